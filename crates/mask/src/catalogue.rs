@@ -1,0 +1,169 @@
+//! The masks that a policy can name.
+
+use std::fmt;
+
+use crate::{Decimal, Dialect};
+
+/// A mask and its options. `docs/masks.md` defines each.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Mask {
+    Keep,
+    Nullify,
+    Redact,
+    /// The value as written; each column reads it as its own type.
+    Constant(String),
+    Partial {
+        first: u32,
+        last: u32,
+        with: String,
+    },
+    Email,
+    Hash {
+        length: u32,
+        fold: bool,
+    },
+    Permute,
+    Digest {
+        algorithm: Algorithm,
+        length: u32,
+    },
+    Truncate(Unit),
+    Bucket(Decimal),
+    Shift {
+        days: u32,
+        by: Option<String>,
+    },
+    Fake {
+        kind: String,
+        by: Option<String>,
+    },
+    Json {
+        paths: Vec<(String, Mask)>,
+        keep_rest: bool,
+    },
+    Sql {
+        default: Option<String>,
+        dialects: Vec<(Dialect, String)>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Algorithm {
+    Sha256,
+    Sha1,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    Year,
+    Month,
+    Day,
+}
+
+impl Algorithm {
+    pub fn digits(self) -> u32 {
+        match self {
+            Algorithm::Sha256 => 64,
+            Algorithm::Sha1 => 40,
+        }
+    }
+}
+
+impl Unit {
+    pub const ALL: [Unit; 3] = [Unit::Year, Unit::Month, Unit::Day];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Unit::Year => "year",
+            Unit::Month => "month",
+            Unit::Day => "day",
+        }
+    }
+}
+
+impl Mask {
+    /// Half of the digest: dropping the rest rules out length extension.
+    pub const HASH_DIGITS: u32 = 32;
+    pub const PARTIAL_FILLER: &str = "****";
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Mask::Keep => "keep",
+            Mask::Nullify => "nullify",
+            Mask::Redact => "redact",
+            Mask::Constant(_) => "constant",
+            Mask::Partial { .. } => "partial",
+            Mask::Email => "email",
+            Mask::Hash { .. } => "hash",
+            Mask::Permute => "permute",
+            Mask::Digest { algorithm: Algorithm::Sha256, .. } => "sha256",
+            Mask::Digest { algorithm: Algorithm::Sha1, .. } => "sha1",
+            Mask::Truncate(_) => "truncate",
+            Mask::Bucket(_) => "bucket",
+            Mask::Shift { .. } => "shift",
+            Mask::Fake { .. } => "fake",
+            Mask::Json { .. } => "json",
+            Mask::Sql { .. } => "sql",
+        }
+    }
+
+    /// The other column of the row that the mask reads.
+    pub fn by(&self) -> Option<&str> {
+        match self {
+            Mask::Shift { by, .. } | Mask::Fake { by, .. } => by.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn is_keyed(&self) -> bool {
+        match self {
+            Mask::Hash { .. } | Mask::Permute | Mask::Shift { .. } | Mask::Fake { .. } => true,
+            Mask::Json { paths, .. } => paths.iter().any(|(_, mask)| mask.is_keyed()),
+            _ => false,
+        }
+    }
+
+    /// Whether a value that is not NULL can become NULL.
+    pub fn can_nullify(&self) -> bool {
+        *self == Mask::Nullify || self.by().is_some()
+    }
+
+    fn options(&self) -> Vec<String> {
+        let mut options = Vec::new();
+        let mut add = |differs: bool, option: String| options.extend(differs.then_some(option));
+        match self {
+            Mask::Keep | Mask::Nullify | Mask::Redact | Mask::Email | Mask::Permute | Mask::Sql { .. } => {}
+            Mask::Constant(value) => add(true, format!("{value:?}")),
+            Mask::Partial { first, last, with } => {
+                add(*first > 0, format!("first {first}"));
+                add(*last > 0, format!("last {last}"));
+                add(with != Mask::PARTIAL_FILLER, format!("with {with:?}"));
+            }
+            Mask::Hash { length, fold } => {
+                add(*length != Mask::HASH_DIGITS, format!("length {length}"));
+                add(*fold, "fold".into());
+            }
+            Mask::Digest { algorithm, length } => add(*length != algorithm.digits(), format!("length {length}")),
+            Mask::Truncate(unit) => add(true, unit.name().into()),
+            Mask::Bucket(size) => add(true, size.to_string()),
+            Mask::Shift { days, .. } => add(true, format!("{days} days")),
+            Mask::Fake { kind, .. } => add(true, kind.clone()),
+            Mask::Json { paths, keep_rest } => {
+                paths.iter().for_each(|(path, mask)| add(true, format!("{path} {mask}")));
+                add(*keep_rest, "rest keep".into());
+            }
+        }
+        options.extend(self.by().map(|by| format!("by {by}")));
+        options
+    }
+}
+
+/// The name, with the options that differ from their defaults.
+impl fmt::Display for Mask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.options().as_slice() {
+            [] => f.write_str(self.name()),
+            options => write!(f, "{}({})", self.name(), options.join(", ")),
+        }
+    }
+}

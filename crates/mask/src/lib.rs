@@ -1,0 +1,30 @@
+//! The masks. Internal to bokashi: not a stable interface.
+//!
+//! ```text
+//! Mask + Type --compile--> IR --+-- eval     the definition
+//!                               +-- sql      one expression for a dialect
+//!                native kernels, tested against eval
+//! ```
+#![doc(hidden)]
+
+mod catalogue;
+mod compile;
+mod decimal;
+mod eval;
+mod ir;
+mod key;
+mod native;
+mod spelling;
+mod sql;
+mod types;
+mod value;
+
+pub use catalogue::{Algorithm, Mask, Unit};
+pub use compile::Misfit;
+pub use decimal::Decimal;
+pub use key::{Key, KeyError};
+pub use native::{BadCell, CellMasker, Cells, Masker};
+pub use spelling::{Conventions, DateOrder, DecimalMark, Unreadable, parse_as};
+pub use sql::{Column, Dialect, Ident, Sql, SqlError, render};
+pub use types::Type;
+pub use value::{NANOS_PER_DAY, Value};

@@ -1,0 +1,76 @@
+//! A batch of text cells in one buffer.
+
+use std::fmt::Write;
+
+use crate::Value;
+
+/// Texts and NULLs, end to end.
+#[derive(Debug, Default)]
+pub struct Cells {
+    text: String,
+    ends: Vec<usize>,
+    present: Vec<bool>,
+}
+
+impl Cells {
+    pub fn with_capacity(cells: usize, bytes: usize) -> Cells {
+        Cells {
+            text: String::with_capacity(bytes),
+            ends: Vec::with_capacity(cells),
+            present: Vec::with_capacity(cells),
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, cell: Option<&str>) {
+        self.text.push_str(cell.unwrap_or_default());
+        self.end_cell(cell.is_some());
+    }
+
+    /// Adds a cell whose text `write` appends.
+    #[inline]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut String)) {
+        write(&mut self.text);
+        self.end_cell(true);
+    }
+
+    pub fn push_value(&mut self, value: &Value) {
+        // Writing to a String cannot fail.
+        let _ = write!(self.text, "{value}");
+        self.end_cell(*value != Value::Null);
+    }
+
+    #[inline]
+    fn end_cell(&mut self, present: bool) {
+        self.ends.push(self.text.len());
+        self.present.push(present);
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<&str> {
+        let start = row.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        self.present[row].then(|| &self.text[start..self.ends[row]])
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Option<&str>> {
+        (0..self.ends.len()).map(|row| self.get(row))
+    }
+
+    /// All the cells' text, with nothing between them.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The text, where each cell ends in it, and which cells are not NULL.
+    pub fn into_parts(self) -> (String, Vec<usize>, Vec<bool>) {
+        (self.text, self.ends, self.present)
+    }
+}
+
+impl FromIterator<Value> for Cells {
+    fn from_iter<I: IntoIterator<Item = Value>>(values: I) -> Cells {
+        let mut cells = Cells::default();
+        values.into_iter().for_each(|value| cells.push_value(&value));
+        cells
+    }
+}

@@ -1,0 +1,122 @@
+//! Fast paths for the masks on text.
+
+use super::Cells;
+use super::sha::KeyedSha;
+use crate::compile::text::{FOLD_TRIMS, HIDDEN_MAILBOX, REDACTED, fold_char};
+use crate::{Key, Mask};
+
+pub(super) struct TextKernel {
+    shape: Shape,
+    width: Option<usize>,
+    padded: bool,
+}
+
+enum Shape {
+    Null,
+    Constant(String),
+    Partial { first: usize, last: usize, with: String },
+    Email,
+    Hash { sha: KeyedSha, length: usize, fold: bool },
+}
+
+impl TextKernel {
+    pub fn new(mask: &Mask, width: Option<u32>, padded: bool, key: &Key) -> Option<TextKernel> {
+        let shape = match mask {
+            Mask::Nullify => Shape::Null,
+            Mask::Redact => Shape::Constant(REDACTED.into()),
+            Mask::Constant(text) => Shape::Constant(text.clone()),
+            Mask::Partial { first, last, with } => {
+                Shape::Partial { first: *first as usize, last: *last as usize, with: with.clone() }
+            }
+            Mask::Email => Shape::Email,
+            Mask::Hash { length, fold } => {
+                Shape::Hash { sha: KeyedSha::new(key), length: *length as usize, fold: *fold }
+            }
+            _ => return None,
+        };
+        Some(TextKernel { shape, width: width.map(|width| width as usize), padded })
+    }
+
+    pub fn apply(&self, cells: &[Option<&str>]) -> Cells {
+        let unpadded: Vec<_>;
+        let cells = if self.padded {
+            unpadded = cells.iter().map(|cell| cell.map(|text| text.trim_end_matches(' '))).collect();
+            &unpadded
+        } else {
+            cells
+        };
+        match &self.shape {
+            Shape::Null => self.each(&vec![None; cells.len()], |_, _| {}),
+            Shape::Constant(constant) => self.each(cells, |_, out| out.push_str(constant)),
+            Shape::Partial { first, last, with } => {
+                self.each(cells, |text, out| partial(text, *first, *last, with, out))
+            }
+            Shape::Email => self.each(cells, email),
+            Shape::Hash { sha, length, fold: false } => self.hash(cells, sha, *length),
+            Shape::Hash { sha, length, fold: true } => self.hash(&fold(cells).iter().collect::<Vec<_>>(), sha, *length),
+        }
+    }
+
+    /// Calls `write` for each cell that is neither NULL nor empty, and cuts what it writes.
+    fn each(&self, cells: &[Option<&str>], mut write: impl FnMut(&str, &mut String)) -> Cells {
+        let mut masked = Cells::with_capacity(cells.len(), cells.len() * 32);
+        for &cell in cells {
+            match cell {
+                None | Some("") => masked.push(cell),
+                Some(text) => masked.push_with(|out| {
+                    let start = out.len();
+                    write(text, out);
+                    if let Some((end, _)) = self.width.and_then(|width| out[start..].char_indices().nth(width)) {
+                        out.truncate(start + end);
+                    }
+                }),
+            }
+        }
+        masked
+    }
+
+    fn hash(&self, cells: &[Option<&str>], sha: &KeyedSha, length: usize) -> Cells {
+        let messages: Vec<&[u8]> =
+            cells.iter().flatten().filter(|text| !text.is_empty()).map(|text| text.as_bytes()).collect();
+        let digits = const_hex::encode(sha.half_digests(&messages).as_flattened());
+        let mut next = 0;
+        self.each(cells, |_, out| {
+            out.push_str(&digits[next..next + length]);
+            next += 32;
+        })
+    }
+}
+
+fn partial(text: &str, first: usize, last: usize, with: &str, out: &mut String) {
+    let mut middle = text.chars();
+    middle.by_ref().take(first).for_each(drop);
+    let head = &text[..text.len() - middle.as_str().len()];
+    middle.by_ref().rev().take(last).for_each(drop);
+    if middle.as_str().is_empty() {
+        out.push_str(with);
+    } else {
+        out.extend([head, with, &text[head.len() + middle.as_str().len()..]]);
+    }
+}
+
+fn email(text: &str, out: &mut String) {
+    out.push_str(HIDDEN_MAILBOX);
+    let mut at_signs = memchr::memchr_iter(b'@', text.as_bytes());
+    if let (Some(at), None) = (at_signs.next(), at_signs.next()) {
+        out.push_str(&text[at..]);
+    }
+}
+
+fn fold(cells: &[Option<&str>]) -> Cells {
+    let mut folded = Cells::with_capacity(cells.len(), cells.len() * 32);
+    for cell in cells {
+        match cell {
+            None => folded.push(None),
+            Some(text) => {
+                folded
+                    .push_with(|out| out.extend(text.trim_matches(|c| FOLD_TRIMS.contains(c)).chars().map(fold_char)));
+            }
+        }
+    }
+    folded
+}

@@ -1,0 +1,105 @@
+//! Walks the IR, asking a dialect for each primitive.
+
+use std::collections::HashMap;
+
+use super::{Sharing, Spelled, Spelling};
+use crate::ir::{Expr, Program, Unary, Variable};
+use crate::{Type, Value};
+
+const KEY_VARIABLE: &str = "bokashi_key";
+
+pub(super) fn render(
+    program: &Program,
+    spelling: &dyn Spelling,
+    input: String,
+    by: String,
+    key_table: &str,
+) -> Spelled {
+    let key = match program.key_name {
+        Some(name) => spelling.unary(&Unary::Sha256Hex, &format!("{} || k", spelling.text(&format!("{name}:"))))?,
+        None => "k".into(),
+    };
+    let key = format!("(select {key} from {key_table})");
+    let mut renderer = Renderer { spelling, input, by, key, variables: HashMap::new() };
+    match spelling.sharing() {
+        Sharing::Lambda(bind) if program.body.contains(&reads_key_in_a_body) => {
+            let key = std::mem::replace(&mut renderer.key, KEY_VARIABLE.into());
+            Ok(bind(KEY_VARIABLE, &key, &renderer.render(&program.body)?))
+        }
+        _ => renderer.render(&program.body),
+    }
+}
+
+fn reads_key_in_a_body(expr: &Expr) -> bool {
+    matches!(expr, Expr::Let(_, _, body) | Expr::EachElement(_, _, body) if body.contains(&|inner| matches!(inner, Expr::Key)))
+}
+
+struct Renderer<'a> {
+    spelling: &'a dyn Spelling,
+    input: String,
+    by: String,
+    key: String,
+    variables: HashMap<Variable, String>,
+}
+
+impl Renderer<'_> {
+    fn render(&mut self, expr: &Expr) -> Spelled {
+        Ok(match expr {
+            Expr::Input => self.input.clone(),
+            Expr::By => self.by.clone(),
+            Expr::Key => self.key.clone(),
+            Expr::Variable(variable) => self.variables.get(variable).map_or("null", String::as_str).to_owned(),
+            Expr::Literal(value) => self.literal(value)?,
+            // These types have no name that holds on every engine, so the column lends its own.
+            Expr::Null(ty) if matches!(ty.element(), Type::Other(_)) => {
+                format!("case when false then {} end", self.input)
+            }
+            Expr::Null(ty) => format!("cast(null as {})", self.spelling.type_name(ty)?),
+            Expr::Let(variable, value, body) => {
+                let value = self.render(value)?;
+                match self.spelling.sharing() {
+                    Sharing::Repeat => self.render_with(*variable, value, body)?,
+                    Sharing::Subquery(bind) | Sharing::Lambda(bind) => {
+                        bind(&name_of(*variable), &value, &self.render_with(*variable, name_of(*variable), body)?)
+                    }
+                }
+            }
+            Expr::EachElement(variable, array, body) => {
+                let body = self.render_with(*variable, name_of(*variable), body)?;
+                self.spelling.each_element(&name_of(*variable), &self.render(array)?, &body)?
+            }
+            Expr::Case(branches, otherwise) => {
+                let mut sql = String::from("case");
+                for (when, then) in branches {
+                    sql += &format!(" when {} then {}", self.render(when)?, self.render(then)?);
+                }
+                format!("{sql} else {} end", self.render(otherwise)?)
+            }
+            Expr::Substr(text, start, count) => {
+                let count = count.map(|count| format!(", {count}")).unwrap_or_default();
+                format!("{}({}, {}{count})", self.spelling.substr(), self.render(text)?, self.render(start)?)
+            }
+            Expr::Unary(op, operand) => self.spelling.unary(op, &self.render(operand)?)?,
+            Expr::Binary(op, left, right) => self.spelling.binary(*op, &self.render(left)?, &self.render(right)?),
+        })
+    }
+
+    fn render_with(&mut self, variable: Variable, sql: String, body: &Expr) -> Spelled {
+        self.variables.insert(variable, sql);
+        self.render(body)
+    }
+
+    fn literal(&self, value: &Value) -> Spelled {
+        Ok(match value {
+            Value::Text(text) => self.spelling.text(text),
+            Value::Integer(_) | Value::Boolean(_) => value.to_string(),
+            Value::Real(number) => self.literal(&Value::Double((*number).into()))?,
+            Value::Double(number) => format!("cast('{number:?}' as {})", self.spelling.type_name(&Type::Double)?),
+            _ => self.spelling.literal(value)?,
+        })
+    }
+}
+
+fn name_of(variable: Variable) -> String {
+    format!("bokashi_{variable}")
+}

@@ -1,0 +1,110 @@
+//! One cell, and its canonical text.
+
+use std::fmt;
+
+use chrono::{Datelike, NaiveDate};
+
+use crate::Decimal;
+
+pub const NANOS_PER_DAY: i128 = 86_400_000_000_000;
+/// 0001-01-01 and 9999-12-31: the dates that every engine can hold.
+pub(crate) const FIRST_DAY: i32 = -719_162;
+pub(crate) const LAST_DAY: i32 = 2_932_896;
+const EPOCH_FROM_YEAR_ONE: i32 = 1 - FIRST_DAY;
+
+/// A cell. Times count from 1970-01-01 (in UTC, if zoned), or from midnight.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Value {
+    Null,
+    /// Text, or the text of a JSON document.
+    Text(String),
+    Integer(i64),
+    Decimal(Decimal),
+    Real(f32),
+    Double(f64),
+    Boolean(bool),
+    Date {
+        days: i32,
+    },
+    Time {
+        nanos: i64,
+    },
+    Timestamp {
+        nanos: i128,
+    },
+    TimestampTz {
+        nanos: i128,
+    },
+    Uuid(u128),
+    Binary(Vec<u8>),
+    Array(Vec<Value>),
+}
+
+pub(crate) fn date_of(days: i32) -> Option<NaiveDate> {
+    NaiveDate::from_num_days_from_ce_opt(days.checked_add(EPOCH_FROM_YEAR_ONE)?)
+}
+
+pub(crate) fn days_of(date: NaiveDate) -> i32 {
+    date.num_days_from_ce() - EPOCH_FROM_YEAR_ONE
+}
+
+pub(crate) fn day_of_nanos(nanos: i128) -> i32 {
+    nanos.div_euclid(NANOS_PER_DAY).clamp(i32::MIN.into(), i32::MAX.into()) as i32
+}
+
+/// The text that files hold and that engines read back. NULL has none, and prints as nothing.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Value::Null => Ok(()),
+            Value::Text(text) => f.write_str(text),
+            Value::Integer(number) => number.fmt(f),
+            Value::Decimal(number) => number.fmt(f),
+            Value::Real(number) => number.fmt(f),
+            Value::Double(number) => number.fmt(f),
+            Value::Boolean(flag) => flag.fmt(f),
+            Value::Date { days } => write_date(f, *days),
+            Value::Time { nanos } => write_time(f, *nanos),
+            Value::Timestamp { nanos } => write_timestamp(f, *nanos, ""),
+            Value::TimestampTz { nanos } => write_timestamp(f, *nanos, "+00"),
+            Value::Uuid(bits) => {
+                let hex = format!("{bits:032x}");
+                f.write_str(&[&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
+            }
+            Value::Binary(bytes) => write!(f, "\\x{}", const_hex::encode(bytes)),
+            Value::Array(elements) => {
+                let elements: Vec<String> = elements.iter().map(Value::to_string).collect();
+                write!(f, "[{}]", elements.join(", "))
+            }
+        }
+    }
+}
+
+/// Engines store infinity as the extreme of the type, far beyond any calendar.
+fn write_date(f: &mut fmt::Formatter<'_>, days: i32) -> fmt::Result {
+    match date_of(days) {
+        Some(date) => write!(f, "{:04}-{:02}-{:02}", date.year(), date.month(), date.day()),
+        None if days < 0 => f.write_str("-infinity"),
+        None => f.write_str("infinity"),
+    }
+}
+
+fn write_time(f: &mut fmt::Formatter<'_>, nanos: i64) -> fmt::Result {
+    let (seconds, fraction) = (nanos / 1_000_000_000, nanos % 1_000_000_000);
+    write!(f, "{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
+    match fraction {
+        0 => Ok(()),
+        _ => f.write_str(format!(".{fraction:09}").trim_end_matches('0')),
+    }
+}
+
+fn write_timestamp(f: &mut fmt::Formatter<'_>, nanos: i128, zone: &str) -> fmt::Result {
+    let days = day_of_nanos(nanos);
+    write_date(f, days)?;
+    if date_of(days).is_some() {
+        f.write_str(" ")?;
+        write_time(f, nanos.rem_euclid(NANOS_PER_DAY) as i64)?;
+        f.write_str(zone)?;
+    }
+    Ok(())
+}
