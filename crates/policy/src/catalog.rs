@@ -1,0 +1,127 @@
+//! What classification needs to know of a source: names, and which columns share values.
+
+use std::fmt;
+
+use unicode_normalization::UnicodeNormalization;
+
+/// The name of a database, schema, table or column.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Name {
+    text: String,
+    folded: String,
+}
+
+impl Name {
+    pub fn new(text: impl Into<String>) -> Name {
+        let text = text.into();
+        Name { folded: fold(&text), text }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// Without letter case and character width.
+    pub fn folded(&self) -> &str {
+        &self.folded
+    }
+}
+
+/// NFKC also joins the separate voicing marks that macOS puts in file names.
+pub(crate) fn fold(text: &str) -> String {
+    text.nfkc().flat_map(char::to_lowercase).collect()
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// A part that is `None` is unknown, as for a file, and fits any pattern.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct TableName {
+    pub database: Option<Name>,
+    pub schema: Option<Name>,
+    pub table: Name,
+    /// A file's name, when it was split into schema and table at a dot that may mean nothing.
+    pub unsplit: Option<Name>,
+}
+
+impl TableName {
+    pub fn in_schema(database: &str, schema: &str, table: &str) -> TableName {
+        TableName {
+            database: Some(Name::new(database)),
+            schema: Some(Name::new(schema)),
+            table: Name::new(table),
+            unsplit: None,
+        }
+    }
+
+    /// `users` is that table in any schema; `raw.users` is in `raw`.
+    pub fn of_file(stem: &str) -> TableName {
+        let (schema, table, unsplit) = match stem.split('.').collect::<Vec<_>>()[..] {
+            [schema, table] if !schema.is_empty() && !table.is_empty() => (Some(schema), table, Some(stem)),
+            _ => (None, stem, None),
+        };
+        TableName {
+            database: None,
+            schema: schema.map(Name::new),
+            table: Name::new(table),
+            unsplit: unsplit.map(Name::new),
+        }
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.schema {
+            Some(schema) => write!(f, "{schema}.{}", self.table),
+            None => self.table.fmt(f),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Catalog {
+    pub tables: Vec<Table>,
+    pub links: Vec<Link>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Table {
+    pub name: TableName,
+    /// Empty if the table was not opened.
+    pub columns: Vec<Name>,
+    /// Whether the job reads its rows. Only then must each column be classified.
+    pub is_read: bool,
+}
+
+/// Positions in a catalog.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ColumnId {
+    pub table: usize,
+    pub column: usize,
+}
+
+/// Two columns that hold the same values.
+#[derive(Debug, Clone, Copy)]
+pub struct Link {
+    pub parent: ColumnId,
+    pub child: ColumnId,
+    pub kind: LinkKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LinkKind {
+    ForeignKey,
+    /// A partition, or an inheriting table.
+    Inheritance,
+}
+
+impl Catalog {
+    pub(crate) fn describe(&self, id: ColumnId) -> String {
+        let table = &self.tables[id.table];
+        format!("{}.{}", table.name, table.columns[id.column])
+    }
+}

@@ -1,0 +1,28 @@
+//! The policy file and what it says of each column. Internal to bokashi: not a stable interface.
+//!
+//! ```text
+//! text --yaml--> tree --read--> Policy --classify(catalog)--> a class for every column
+//! ```
+//!
+//! Nothing here touches a file, a database or the environment.
+#![doc(hidden)]
+
+mod catalog;
+mod classify;
+mod model;
+mod pattern;
+mod problem;
+mod read;
+mod source;
+mod yaml;
+
+pub use catalog::{Catalog, ColumnId, Link, LinkKind, Name, Table, TableName};
+pub use classify::{Class, Classification, classify};
+pub use model::*;
+pub use pattern::{Pattern, TablePattern};
+pub use problem::{Problem, Severity, Span, did_you_mean, listed, printable};
+pub use read::read;
+pub use source::Source;
+
+/// The JSON Schema of `bokashi.yml`, for editors.
+pub const JSON_SCHEMA: &str = include_str!("../../../schema/bokashi.schema.json");

@@ -1,0 +1,191 @@
+//! A policy that has been read and found valid.
+
+use bokashi_mask::{Ident, Mask, Type};
+
+use crate::{Class, Name, Pattern, Problem, Span, TableName, TablePattern};
+
+/// A setting that is an error only when it is used: one that needs an unset `${VARIABLE}`.
+pub type Deferred<T> = Result<T, Problem>;
+
+#[derive(Debug, Clone)]
+pub struct Spanned<T> {
+    pub value: T,
+    pub span: Span,
+}
+
+#[derive(Debug, Clone)]
+pub struct Policy {
+    pub targets: Vec<(String, Deferred<Target>)>,
+    /// `raw`, then the policy's own, most revealing first.
+    pub tiers: Vec<String>,
+    pub tags: Vec<Tag>,
+    pub rules: Vec<TableRules>,
+    pub unclassified: Unclassified,
+    pub roles: Vec<(String, Deferred<Role>)>,
+    pub copy: Deferred<CopySettings>,
+    pub copies: Vec<(String, Deferred<NamedCopy>)>,
+    pub loads: Vec<(String, Deferred<Load>)>,
+    pub dbt_project: Deferred<Option<String>>,
+    pub key_table: Deferred<Vec<Ident>>,
+}
+
+/// A position in `Policy::tiers`. Smaller is more revealing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tier(pub(crate) usize);
+
+impl Tier {
+    pub const RAW: Tier = Tier(0);
+}
+
+/// A position in `Policy::tags`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TagId(pub(crate) usize);
+
+#[derive(Clone, Default)]
+pub struct Target {
+    pub url: String,
+    pub holds: Option<Tier>,
+    pub role_prefix: Option<String>,
+}
+
+/// Leaves out the URL, which may hold a password.
+impl std::fmt::Debug for Target {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Target").field("holds", &self.holds).finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Tag {
+    pub name: String,
+    /// How to read the tag's cells in a file that has only text.
+    pub cell_type: Option<Type>,
+    /// One for each tier.
+    pub(crate) masks: Vec<Spanned<Mask>>,
+}
+
+/// One entry of `columns` or `clear`.
+#[derive(Debug, Clone)]
+pub struct TableRules {
+    pub table: Spanned<TablePattern>,
+    pub columns: Vec<ColumnRule>,
+}
+
+#[derive(Debug, Clone)]
+pub struct ColumnRule {
+    pub column: Spanned<Pattern>,
+    /// `None` is `clear`.
+    pub tag: Option<TagId>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Unclassified {
+    #[default]
+    Error,
+    Nullify,
+    Keep,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Role {
+    pub tier: Option<Tier>,
+    pub inherits: Vec<Spanned<String>>,
+    pub read: Vec<Spanned<TablePattern>>,
+    pub write: Vec<Spanned<TablePattern>>,
+    pub create: Vec<Spanned<TablePattern>>,
+    pub privileges: Vec<(Spanned<TablePattern>, Vec<String>)>,
+    pub members: Vec<String>,
+    pub granted_to: Vec<String>,
+    pub warehouses: Vec<String>,
+    /// `None` is every target.
+    pub targets: Option<Vec<String>>,
+    pub external: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct CopySettings {
+    pub empty: Vec<Spanned<TablePattern>>,
+    /// Tables, and the SQL condition that their rows must meet.
+    pub subset: Vec<(Spanned<TablePattern>, String)>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct NamedCopy {
+    pub from: String,
+    pub to: String,
+    pub tier: Option<Tier>,
+    pub operators: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Load {
+    pub table: Option<TablePattern>,
+    pub files: Option<String>,
+    pub key: Vec<String>,
+    pub purge: bool,
+    pub operators: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mention {
+    None,
+    Wildcard,
+    Exact,
+}
+
+impl Policy {
+    pub fn tier(&self, name: &str) -> Result<Tier, Problem> {
+        find("tier", name, self.tiers.iter().map(String::as_str)).map(Tier)
+    }
+
+    pub fn tier_name(&self, tier: Tier) -> &str {
+        &self.tiers[tier.0]
+    }
+
+    /// The tiers below `raw`, most revealing first.
+    pub fn masked_tiers(&self) -> impl Iterator<Item = Tier> + use<> {
+        (1..self.tiers.len()).map(Tier)
+    }
+
+    pub fn last_tier(&self) -> Tier {
+        Tier(self.tiers.len() - 1)
+    }
+
+    pub fn tag_named(&self, name: &str) -> Result<&Tag, Problem> {
+        find("tag", name, self.tags.iter().map(|tag| tag.name.as_str())).map(|index| &self.tags[index])
+    }
+
+    pub fn tag(&self, id: TagId) -> &Tag {
+        &self.tags[id.0]
+    }
+
+    /// How plainly the rules name a column, which helps to tell a header from the rows above it.
+    pub fn mention(&self, table: &TableName, column: &Name) -> Mention {
+        let rules = self.rules.iter().filter(|rules| rules.table.value.matches(table)).flat_map(|rules| &rules.columns);
+        let patterns = rules.map(|rule| &rule.column.value).filter(|it| !it.is_catch_all() && it.matches(column));
+        patterns.map(|it| if it.is_exact() { Mention::Exact } else { Mention::Wildcard }).max().unwrap_or(Mention::None)
+    }
+
+    /// What a reader of the tier gets of a column.
+    pub fn mask_for(&self, class: Class, tier: Tier) -> &Mask {
+        match class {
+            Class::Tagged(id) => &self.tag(id).mask(tier).value,
+            Class::Unclassified if self.unclassified != Unclassified::Keep && tier != Tier::RAW => &Mask::Nullify,
+            Class::Unclassified | Class::Clear => &Mask::Keep,
+        }
+    }
+}
+
+impl Tag {
+    pub fn mask(&self, tier: Tier) -> &Spanned<Mask> {
+        &self.masks[tier.0]
+    }
+}
+
+/// The position of `name`, or a problem that suggests another.
+pub(crate) fn find<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Result<usize, Problem> {
+    let unknown = || {
+        Problem::error(format!("unknown {kind} `{name}`")).help("the policy defines none").suggest(name, known.clone())
+    };
+    known.clone().position(|candidate| candidate == name).ok_or_else(unknown)
+}

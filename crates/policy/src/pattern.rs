@@ -1,0 +1,169 @@
+//! Patterns for names: `*` is the only wildcard, and case counts only inside backticks.
+
+use std::fmt;
+
+use crate::catalog::fold;
+use crate::{Name, Problem, TableName};
+
+/// A pattern for one name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Pattern {
+    written: String,
+    form: Form,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Form {
+    Verbatim(String),
+    /// The folded text between the wildcards.
+    Pieces(Vec<String>),
+}
+
+/// Greater is more specific: an exact name first, then more literal characters.
+pub(crate) type Specificity = (bool, usize);
+
+impl Pattern {
+    pub fn parse(written: &str) -> Result<Pattern, Problem> {
+        let written = written.trim();
+        let form = match written.strip_prefix('`').map(|rest| rest.strip_suffix('`')) {
+            _ if written.is_empty() => {
+                return Err(Problem::error("a name is empty").help("write a name, or `*` for any"));
+            }
+            Some(Some(exact)) => Form::Verbatim(exact.replace("``", "`")),
+            Some(None) => {
+                return Err(Problem::error(format!("{written} lacks its closing backtick"))
+                    .help("put the whole name in backticks"));
+            }
+            None => Form::Pieces(written.split('*').map(fold).collect()),
+        };
+        Ok(Pattern { written: written.into(), form })
+    }
+
+    pub fn matches(&self, name: &Name) -> bool {
+        match &self.form {
+            Form::Verbatim(exact) => exact == name.as_str(),
+            Form::Pieces(pieces) => fits(pieces, name.folded()).is_some(),
+        }
+    }
+
+    pub fn is_exact(&self) -> bool {
+        !matches!(&self.form, Form::Pieces(pieces) if pieces.len() > 1)
+    }
+
+    pub fn is_catch_all(&self) -> bool {
+        self.specificity() == (false, 0)
+    }
+
+    pub(crate) fn specificity(&self) -> Specificity {
+        let literal = match &self.form {
+            Form::Verbatim(exact) => fold(exact).chars().count(),
+            Form::Pieces(pieces) => pieces.iter().map(|piece| piece.chars().count()).sum(),
+        };
+        (self.is_exact(), literal)
+    }
+
+    /// The one name in `names` that this pattern means.
+    pub fn find(&self, names: &[Name]) -> Option<usize> {
+        let mut matching = (0..names.len()).filter(|&index| self.matches(&names[index]));
+        matching.next().filter(|_| matching.next().is_none())
+    }
+}
+
+fn fits(pieces: &[String], name: &str) -> Option<()> {
+    let (first, rest) = pieces.split_first()?;
+    let mut remaining = name.strip_prefix(first.as_str())?;
+    let Some((last, middle)) = rest.split_last() else { return remaining.is_empty().then_some(()) };
+    for piece in middle {
+        remaining = remaining.split_once(piece.as_str())?.1;
+    }
+    remaining.ends_with(last.as_str()).then_some(())
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.written)
+    }
+}
+
+/// `table`, `schema.table` or `database.schema.table`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TablePattern {
+    written: String,
+    database: Option<Pattern>,
+    schema: Option<Pattern>,
+    table: Pattern,
+}
+
+/// Splits at the dots outside backticks.
+pub(crate) fn split_parts(written: &str) -> Vec<&str> {
+    let mut quoted = false;
+    written
+        .split(|c| {
+            quoted ^= c == '`';
+            c == '.' && !quoted
+        })
+        .collect()
+}
+
+impl TablePattern {
+    pub fn parse(written: &str) -> Result<TablePattern, Problem> {
+        let mut parts = split_parts(written).into_iter().map(Pattern::parse).collect::<Result<Vec<_>, _>>()?;
+        let too_many = || {
+            Problem::error(format!("`{written}` has more parts than database.schema.table"))
+                .help("put a name that holds a dot in backticks")
+        };
+        let table = parts.pop().filter(|_| parts.len() <= 2).ok_or_else(too_many)?;
+        let mut qualifier = || parts.pop().filter(|part| !part.is_catch_all());
+        Ok(TablePattern { written: written.into(), schema: qualifier(), database: qualifier(), table })
+    }
+
+    pub fn matches(&self, name: &TableName) -> bool {
+        let allows = |pattern: &Option<Pattern>, part: &Option<Name>| match (pattern, part) {
+            (Some(pattern), Some(part)) => pattern.matches(part),
+            _ => true,
+        };
+        let as_split = self.table.matches(&name.table) && allows(&self.schema, &name.schema);
+        let as_whole =
+            !self.table.is_catch_all() && name.unsplit.as_ref().is_some_and(|whole| self.table.matches(whole));
+        (as_split || as_whole) && allows(&self.database, &name.database)
+    }
+
+    /// Whether it fits only because the table's schema is unknown, as `audit.*` fits any file.
+    pub fn is_guess_for(&self, name: &TableName) -> bool {
+        let qualifier_is_unchecked = match (&self.schema, &self.database) {
+            (Some(_), _) => name.schema.is_none(),
+            (None, database) => database.is_some() && name.database.is_none(),
+        };
+        self.table.is_catch_all() && qualifier_is_unchecked
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.table.is_exact() && self.schema.iter().chain(&self.database).all(Pattern::is_exact)
+    }
+
+    /// Parts that the table lacks do not count: `a.users` and `bb.users` fit a file equally well.
+    pub(crate) fn specificity_for(&self, name: &TableName) -> Specificity {
+        let checked = [(&self.schema, &name.schema), (&self.database, &name.database)];
+        let qualifiers = checked.into_iter().filter_map(|(pattern, part)| part.as_ref().and(pattern.as_ref()));
+        (self.is_exact(), qualifiers.chain([&self.table]).map(|part| part.specificity().1).sum())
+    }
+
+    /// The table's name, with as many parts as this pattern has, to suggest in its place.
+    pub(crate) fn spell(&self, name: &TableName) -> String {
+        match (&self.schema, &name.schema) {
+            (Some(schema), None) => format!("{schema}.{}", name.table),
+            (None, _) if name.unsplit.is_none() => name.table.to_string(),
+            _ => name.to_string(),
+        }
+    }
+
+    pub(crate) fn names_same_table_as(&self, name: &TableName) -> bool {
+        self.table.matches(&name.table)
+    }
+}
+
+impl fmt::Display for TablePattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.written)
+    }
+}

@@ -1,0 +1,90 @@
+//! What every job reports: a cause, a place and a way out. Never a cell's value or a secret.
+
+use std::fmt::Display;
+
+/// Bytes of the policy file.
+pub type Span = std::ops::Range<usize>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Severity {
+    Warning,
+    Error,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Problem {
+    pub severity: Severity,
+    pub message: String,
+    pub help: Option<String>,
+    /// The places in the policy that it concerns, the main one first.
+    pub spans: Vec<Span>,
+}
+
+impl Problem {
+    pub fn error(message: impl Into<String>) -> Problem {
+        Problem { severity: Severity::Error, message: message.into(), help: None, spans: Vec::new() }
+    }
+
+    pub fn warning(message: impl Into<String>) -> Problem {
+        Problem { severity: Severity::Warning, ..Problem::error(message) }
+    }
+
+    pub fn at(mut self, span: &Span) -> Problem {
+        self.spans.push(span.clone());
+        self
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Problem {
+        self.help = Some(help.into());
+        self
+    }
+
+    /// Suggests the nearest of the known names, or else lists them.
+    pub fn suggest<'a>(self, name: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
+        let known: Vec<&str> = known.into_iter().collect();
+        match did_you_mean(name, known.iter().copied()) {
+            Some(nearest) => self.help(format!("did you mean `{nearest}`?")),
+            None if known.is_empty() => self,
+            None => self.help(format!("the choices are {}", listed(known))),
+        }
+    }
+
+    /// Puts the place before the message.
+    pub fn within(mut self, place: impl Display) -> Problem {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+/// The known name that `name` is most likely a misspelling of.
+pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const LONGEST_NAME: usize = 200;
+    if name.len() > LONGEST_NAME {
+        return None;
+    }
+    let name = name.to_lowercase();
+    let tolerance = (name.chars().count() / 3).max(1);
+    let distance = |candidate: &str| strsim::osa_distance(&name, &candidate.to_lowercase());
+    let scored = known.into_iter().filter(|candidate| candidate.len() <= LONGEST_NAME).map(|it| (distance(it), it));
+    scored.filter(|(distance, _)| *distance <= tolerance).min_by_key(|(distance, _)| *distance).map(|(_, it)| it)
+}
+
+/// Names in backticks, with a long list cut short.
+pub fn listed<T: Display>(names: impl IntoIterator<Item = T>) -> String {
+    const SHOWN: usize = 40;
+    let mut names = names.into_iter();
+    let shown: Vec<String> = names.by_ref().take(SHOWN).map(|name| format!("`{name}`")).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// The text with control characters escaped, so that a name cannot drive the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}

@@ -1,0 +1,98 @@
+//! The places and the jobs between them: `targets`, `copy`, `copies`, `loads` and `dbt`.
+
+use super::reader::{Fields, Reader};
+use crate::yaml::{Content, Node};
+use crate::{CopySettings, Deferred, Load, NamedCopy, Problem, Spanned, TablePattern, Target, Tier};
+
+const SCHEMES: [&str; 4] = ["postgres", "postgresql", "snowflake", "trino"];
+
+fn each<T>(
+    reader: &mut Reader,
+    node: Option<&Node>,
+    read: impl Fn(&mut Reader, &Node) -> T,
+) -> Vec<(String, Deferred<T>)> {
+    let entries = reader.entries(node).into_iter();
+    entries.map(|(name, body)| (name.value, reader.deferred(|reader| read(reader, body)))).collect()
+}
+
+fn tier(reader: &mut Reader, node: Option<&Node>, tiers: &[String]) -> Option<Tier> {
+    reader.choice(node?, "tier", tiers).map(Tier)
+}
+
+fn required_name(reader: &mut Reader, fields: &Fields, key: &str) -> Option<String> {
+    let node = reader.required(fields, key)?;
+    reader.name(node).map(|name| name.value)
+}
+
+pub(super) fn targets(reader: &mut Reader, node: Option<&Node>, tiers: &[String]) -> Vec<(String, Deferred<Target>)> {
+    each(reader, node, |reader, body| {
+        if let Content::Scalar(_) = body.content {
+            return Target { url: url(reader, body).unwrap_or_default(), ..Target::default() };
+        }
+        let fields = reader.fields(Some(body), &["url", "holds", "role_prefix"]);
+        Target {
+            url: reader.required(&fields, "url").and_then(|node| url(reader, node)).unwrap_or_default(),
+            holds: tier(reader, fields.get("holds"), tiers),
+            role_prefix: fields.get("role_prefix").and_then(|node| reader.text(node)),
+        }
+    })
+}
+
+fn url(reader: &mut Reader, node: &Node) -> Option<String> {
+    let url = reader.name(node)?.value;
+    match url.split_once("://") {
+        Some((scheme, _)) if !SCHEMES.contains(&scheme) => {
+            reader.check(&node.span, Err(Problem::error("unknown kind of URL").suggest(scheme, SCHEMES)))
+        }
+        _ => Some(url),
+    }
+}
+
+pub(super) fn copy(reader: &mut Reader, node: Option<&Node>) -> CopySettings {
+    let fields = reader.fields(node, &["empty", "subset"]);
+    let filters = reader.entries(fields.get("subset")).into_iter();
+    let subset = filters.filter_map(|(table, filter)| {
+        let (pattern, filter) = (reader.check(&table.span, TablePattern::parse(&table.value)), reader.name(filter));
+        Some((Spanned { value: pattern?, span: table.span }, filter?.value))
+    });
+    CopySettings { subset: subset.collect(), empty: reader.tables(fields.get("empty")) }
+}
+
+pub(super) fn copies(
+    reader: &mut Reader,
+    node: Option<&Node>,
+    tiers: &[String],
+    roles: &[String],
+) -> Vec<(String, Deferred<NamedCopy>)> {
+    each(reader, node, |reader, body| {
+        let fields = reader.fields(Some(body), &["from", "to", "tier", "operators"]);
+        NamedCopy {
+            from: required_name(reader, &fields, "from").unwrap_or_default(),
+            to: required_name(reader, &fields, "to").unwrap_or_default(),
+            tier: tier(reader, fields.get("tier"), tiers),
+            operators: reader.references(fields.get("operators"), "role", roles),
+        }
+    })
+}
+
+pub(super) fn loads(reader: &mut Reader, node: Option<&Node>, roles: &[String]) -> Vec<(String, Deferred<Load>)> {
+    let one_table = |name: &str| match TablePattern::parse(name)? {
+        table if table.is_exact() => Ok(table),
+        _ => Err(Problem::error("a load fills one table, so its name cannot have a wildcard")),
+    };
+    each(reader, node, |reader, body| {
+        let fields = reader.fields(Some(body), &["table", "files", "key", "purge", "operators"]);
+        Load {
+            table: reader.required(&fields, "table").and_then(|node| reader.parsed(node, one_table)).map(|it| it.value),
+            files: fields.get("files").and_then(|node| reader.text(node)),
+            key: reader.names(fields.get("key")),
+            purge: reader.flag(fields.get("purge")),
+            operators: reader.references(fields.get("operators"), "role", roles),
+        }
+    })
+}
+
+pub(super) fn dbt_project(reader: &mut Reader, node: &Node) -> Option<String> {
+    let fields = reader.fields(Some(node), &["project"]);
+    required_name(reader, &fields, "project")
+}

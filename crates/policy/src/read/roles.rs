@@ -1,0 +1,115 @@
+//! `roles`.
+
+use std::collections::{HashMap, HashSet};
+
+use super::reader::Reader;
+use crate::pattern::split_parts;
+use crate::yaml::Node;
+use crate::{Deferred, Problem, Role, Spanned, TablePattern, Tier};
+
+const KEYS: [&str; 11] = [
+    "tier",
+    "inherits",
+    "read",
+    "write",
+    "create",
+    "privileges",
+    "members",
+    "granted_to",
+    "warehouses",
+    "targets",
+    "external",
+];
+
+pub(super) fn roles(
+    reader: &mut Reader,
+    node: Option<&Node>,
+    tiers: &[String],
+    targets: &[String],
+) -> Vec<(String, Deferred<Role>)> {
+    let entries = reader.entries(node);
+    let names: Vec<String> = entries.iter().map(|(name, _)| name.value.clone()).collect();
+    let mut inherits = HashMap::new();
+    let read = |(name, body): (Spanned<String>, &Node)| {
+        let role = reader.deferred(|reader| {
+            let role = role(reader, body, tiers, &names, targets);
+            inherits.insert(name.value.clone(), role.inherits.clone());
+            role
+        });
+        (name.value, role)
+    };
+    let roles = entries.into_iter().map(read).collect();
+    report_cycles(reader, &names, &inherits);
+    roles
+}
+
+fn role(reader: &mut Reader, body: &Node, tiers: &[String], roles: &[String], targets: &[String]) -> Role {
+    let fields = reader.fields(Some(body), &KEYS);
+    let external = reader.flag(fields.get("external"));
+    for node in ["members", "granted_to"].into_iter().filter(|_| external).filter_map(|key| fields.get(key)) {
+        let problem = Problem::error("bokashi never changes who holds an external role").at(&node.span);
+        reader.report(problem.help("remove this, or grant through a role of the policy's own"));
+    }
+    Role {
+        tier: fields.get("tier").and_then(|tier| reader.choice(tier, "tier", tiers)).map(Tier),
+        inherits: reader.list(fields.get("inherits"), |reader, item| {
+            reader
+                .choice(item, "role", roles)
+                .map(|index| Spanned { value: roles[index].clone(), span: item.span.clone() })
+        }),
+        read: reader.tables(fields.get("read")),
+        write: reader.tables(fields.get("write")),
+        create: reader.list(fields.get("create"), |reader, item| reader.parsed(item, tables_of_schema)),
+        privileges: privileges(reader, fields.get("privileges")),
+        members: reader.names(fields.get("members")),
+        granted_to: reader.names(fields.get("granted_to")),
+        warehouses: reader.names(fields.get("warehouses")),
+        targets: fields.get("targets").map(|node| reader.references(Some(node), "target", targets)),
+        external,
+    }
+}
+
+fn tables_of_schema(schema: &str) -> Result<TablePattern, Problem> {
+    if split_parts(schema).len() > 2 {
+        return Err(Problem::error("`create` names schemas").help("write `schema` or `database.schema`"));
+    }
+    TablePattern::parse(&format!("{schema}.*"))
+}
+
+fn privileges(reader: &mut Reader, node: Option<&Node>) -> Vec<(Spanned<TablePattern>, Vec<String>)> {
+    // A privilege is a keyword and cannot be quoted, so nothing else may pass.
+    let keyword = |text: &str| match text.bytes().all(|byte| byte.is_ascii_alphabetic() || b" _".contains(&byte)) {
+        true if !text.trim().is_empty() => Ok(text.to_ascii_uppercase()),
+        _ => Err(Problem::error("this is not a privilege's name").help("write a keyword such as `truncate`")),
+    };
+    let entries = reader.entries(node).into_iter();
+    let read = entries.filter_map(|(pattern, names)| {
+        let names = reader.list(Some(names), |reader, item| reader.parsed(item, keyword).map(|name| name.value));
+        let value = reader.check(&pattern.span, TablePattern::parse(&pattern.value))?;
+        Some((Spanned { value, span: pattern.span }, names))
+    });
+    read.collect()
+}
+
+/// A depth-first walk without recursion, since a chain may be as long as the file.
+fn report_cycles(reader: &mut Reader, names: &[String], inherits: &HashMap<String, Vec<Spanned<String>>>) {
+    let parents_of = |role: &str| inherits.get(role).map(Vec::as_slice).unwrap_or_default().iter();
+    let mut visited = HashSet::new();
+    for start in names {
+        let mut path = Vec::from_iter(visited.insert(start).then(|| (start, parents_of(start))));
+        while let Some((_, parents)) = path.last_mut() {
+            let Some(parent) = parents.next() else {
+                path.pop();
+                continue;
+            };
+            if visited.insert(&parent.value) {
+                path.push((&parent.value, parents_of(&parent.value)));
+            } else if let Some(at) = path.iter().position(|(role, _)| **role == parent.value) {
+                let cycle: Vec<&str> =
+                    path[at..].iter().map(|(role, _)| role.as_str()).chain([&*parent.value]).collect();
+                let problem = Problem::error(format!("roles inherit in a circle: {}", cycle.join(" -> ")));
+                reader.report(problem.at(&parent.span).help("remove one of these"));
+            }
+        }
+    }
+}
