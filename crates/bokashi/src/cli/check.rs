@@ -1,0 +1,39 @@
+//! `bokashi check`.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::Context;
+use super::output::{Outcome, counted};
+use super::reading::Reading;
+use crate::jobs::Stopped;
+use crate::jobs::check::check_place;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A file, a folder or a target's name, whose columns the policy must cover at every tier
+    place: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
+    let (project, problems) = context.read_policy()?;
+    context.problems.extend(problems);
+    let checked = match project.zip(arguments.place) {
+        Some((project, place)) => {
+            Some(check_place(&project, &place, arguments.reading.options(), &mut context.problems)?)
+        }
+        None => None,
+    };
+    let name = context.source.name();
+    let text = match checked {
+        _ if context.problems.stop_on_error().is_err() => format!("{name} has errors."),
+        Some((tables, columns)) => {
+            format!("{name} is valid for {} in {}.", counted(columns, "column"), counted(tables, "table"))
+        }
+        None => format!("{name} is valid."),
+    };
+    Ok(Outcome::new(text, &json!({ "policy": name })))
+}

@@ -1,0 +1,107 @@
+//! `bokashi copy`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bokashi_engine::files::Format;
+use bokashi_policy::{TableName, printable};
+use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::Context;
+use super::output::{Outcome, counted};
+use super::reading::Reading;
+use crate::jobs::Stopped;
+use crate::jobs::copy::{Report, Request, TableReport, Watcher, copy};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A CSV, TSV, xlsx or Parquet file, a folder of them, or a target's name
+    from: PathBuf,
+    /// A file (by its extension), a folder, or a target's name
+    to: PathBuf,
+    /// What the copy may hold [default: the destination's `holds`, else the last tier]
+    #[arg(long)]
+    tier: Option<String>,
+    /// Copy only the tables that match; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    only: Vec<String>,
+    /// csv, tsv, csv.gz, tsv.gz or parquet [default: the source's; csv for xlsx]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Overwrite the files that this copy writes; others are left alone
+    #[arg(long)]
+    replace: bool,
+    /// Show each column's tag and mask, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
+    let project = context.project()?;
+    let Arguments { from, to, tier, only, format, replace, dry_run, reading } = arguments;
+    let request = Request { from, to, tier, only, format, replace, dry_run, read: reading.options() };
+    let bar = Bar::new();
+    let report = copy(&project, &request, &bar, &mut context.problems);
+    bar.0.finish_and_clear();
+    report.map(|report| Outcome::new(describe(&report), &report))
+}
+
+fn describe(report: &Report) -> String {
+    let tables = counted(report.tables.len(), "table");
+    let rows: u64 = report.tables.iter().filter_map(|table| table.rows).sum();
+    let summary = match report.dry_run {
+        true => format!("Dry run: would copy {tables} at tier {}. No row was read or written.", report.tier),
+        false => format!("Copied {tables} ({}) at tier {}.", counted(rows, "row"), report.tier),
+    };
+    report.tables.iter().map(describe_table).chain([printable(&summary)]).collect::<Vec<_>>().join("\n\n")
+}
+
+fn describe_table(table: &TableReport) -> String {
+    let rows = match table.rows {
+        _ if table.emptied => " (no rows: copy.empty)".into(),
+        Some(rows) => format!(" ({})", counted(rows, "row")),
+        None => String::new(),
+    };
+    let mut columns = Table::new();
+    columns.load_style(presets::NOTHING).set_header(["COLUMN", "TAG", "MASK"]);
+    for column in &table.columns {
+        columns
+            .add_row([&column.column, column.tag.as_deref().unwrap_or("(unclassified)"), &column.mask].map(printable));
+    }
+    format!("{}\n{}", printable(&format!("{} -> {}{rows}", table.source, table.destination)), columns.trim_fmt())
+}
+
+/// Appears once a copy has taken a moment, and only on a terminal.
+struct Bar(ProgressBar, std::sync::Once);
+
+impl Bar {
+    const DELAY: Duration = Duration::from_millis(300);
+
+    fn new() -> Bar {
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left");
+        Bar(
+            ProgressBar::hidden().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())),
+            std::sync::Once::new(),
+        )
+    }
+}
+
+impl Watcher for Bar {
+    fn begin(&self, bytes: u64) {
+        self.0.set_length(bytes);
+    }
+
+    fn table(&self, name: &TableName) {
+        self.0.set_message(printable(&name.to_string()));
+    }
+
+    fn advance(&self, bytes: u64) {
+        if self.0.elapsed() > Bar::DELAY {
+            self.1.call_once(|| self.0.set_draw_target(ProgressDrawTarget::stderr()));
+        }
+        self.0.inc(bytes);
+    }
+}

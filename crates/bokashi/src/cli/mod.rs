@@ -1,0 +1,88 @@
+//! The command line: a file for each command.
+
+mod check;
+mod copy;
+mod output;
+mod reading;
+mod sql;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use bokashi_policy::{Problem, Source};
+use clap::{Parser, Subcommand};
+
+use crate::jobs::project::{self, Project};
+use crate::jobs::{Problems, Stopped};
+use output::Outcome;
+
+/// Masking and access control as code.
+///
+/// Exit status: 0 fine, 1 findings, 2 could not run.
+#[derive(Parser)]
+#[command(name = "bokashi", version, max_term_width = 100)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// The policy file
+    #[arg(long, global = true, value_name = "FILE", default_value = "bokashi.yml")]
+    policy: PathBuf,
+    /// Print the result, and any problems, as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Make a copy that holds only what one tier may see
+    Copy(copy::Arguments),
+    /// Check the policy, and that it covers a place
+    Check(check::Arguments),
+    /// Print a tag's mask as one SQL expression
+    Sql(sql::Arguments),
+    /// Print the policy's JSON Schema, for editors
+    Schema,
+}
+
+/// What a command works with.
+struct Context {
+    policy_path: PathBuf,
+    source: Source,
+    problems: Problems,
+}
+
+impl Context {
+    /// The project if its policy is valid, with the policy's errors and warnings.
+    fn read_policy(&mut self) -> Result<(Option<Project>, Vec<Problem>), Stopped> {
+        let text = self.problems.require(project::read_text(&self.policy_path))?;
+        self.source = Source::new(self.policy_path.display().to_string(), &text);
+        Ok(Project::parse(&self.policy_path, &text))
+    }
+
+    /// Leaves the policy's warnings to `check`.
+    fn project(&mut self) -> Result<Project, Stopped> {
+        let (project, problems) = self.read_policy()?;
+        self.problems.extend(problems.into_iter().filter(Problem::is_error));
+        project.ok_or(Stopped)
+    }
+}
+
+pub fn run() -> ExitCode {
+    // A panic's message could quote a cell, so it is never shown.
+    std::panic::set_hook(Box::new(|_| {}));
+    let arguments = Arguments::parse();
+    let mut context =
+        Context { policy_path: arguments.policy, source: Source::default(), problems: Problems::default() };
+    let command = std::panic::AssertUnwindSafe(|| match arguments.command {
+        Command::Copy(arguments) => copy::run(arguments, &mut context),
+        Command::Check(arguments) => check::run(arguments, &mut context),
+        Command::Sql(arguments) => sql::run(arguments, &mut context),
+        Command::Schema => Ok(Outcome::document(bokashi_policy::JSON_SCHEMA)),
+    });
+    let outcome = std::panic::catch_unwind(command).unwrap_or_else(|_| {
+        Err(context
+            .problems
+            .stop(Problem::error("bokashi stopped on an internal fault").help("please report the command")))
+    });
+    output::print(outcome, &context.problems.into_vec(), &context.source, arguments.json)
+}

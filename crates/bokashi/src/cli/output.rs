@@ -1,0 +1,78 @@
+//! Results go to standard output, and problems to standard error.
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use bokashi_policy::{Problem, Source};
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+
+use crate::jobs::Stopped;
+
+const FINDINGS: u8 = 1;
+const COULD_NOT_RUN: u8 = 2;
+
+/// The result of a command that ran.
+pub struct Outcome {
+    text: String,
+    /// `None` if the text is JSON already.
+    json: Option<Json>,
+}
+
+impl Outcome {
+    pub fn new(text: String, json: &impl Serialize) -> Outcome {
+        Outcome { text, json: Some(json!(json)) }
+    }
+
+    pub fn document(json: &str) -> Outcome {
+        Outcome { text: json.trim_end().into(), json: None }
+    }
+}
+
+pub fn print(outcome: Result<Outcome, Stopped>, problems: &[Problem], source: &Source, as_json: bool) -> ExitCode {
+    let status = match outcome {
+        Err(Stopped) => COULD_NOT_RUN,
+        Ok(_) if problems.iter().any(Problem::is_error) => FINDINGS,
+        Ok(_) => 0,
+    };
+    for problem in problems {
+        // The stream drops the colours where they are not wanted. If it fails, nothing can be said.
+        let _ = writeln!(anstream::stderr(), "{}\n", source.render(problem, true));
+    }
+    let with_problems = |mut result: Json| {
+        result["ok"] = (status == 0).into();
+        result["problems"] = problems.iter().map(|problem| problem_json(problem, source)).collect();
+        format!("{result:#}")
+    };
+    let text = match outcome {
+        Ok(Outcome { json: Some(result), .. }) if as_json => with_problems(result),
+        Ok(Outcome { text, .. }) => text,
+        Err(Stopped) if as_json => with_problems(json!({})),
+        Err(Stopped) => return status.into(),
+    };
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+            let _ = writeln!(std::io::stderr(), "error: cannot print the result: {cause}");
+            COULD_NOT_RUN.into()
+        }
+        _ => status.into(),
+    }
+}
+
+fn problem_json(problem: &Problem, source: &Source) -> Json {
+    let position = problem.spans.first().map(|span| source.position(span));
+    json!({
+        "severity": if problem.is_error() { "error" } else { "warning" },
+        "message": problem.message,
+        "help": problem.help,
+        "file": position.map(|_| source.name()),
+        "line": position.map(|(line, _)| line),
+        "column": position.map(|(_, column)| column),
+    })
+}
+
+/// `1 table`, `2 tables`.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+}

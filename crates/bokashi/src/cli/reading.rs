@@ -1,0 +1,47 @@
+//! The options of every command that reads text files.
+
+use bokashi_engine::files::{Encoding, ReadOptions};
+use bokashi_mask::{DateOrder, DecimalMark};
+use clap::{Args, ValueEnum};
+
+#[derive(Args)]
+#[command(next_help_heading = "Reading text files")]
+pub struct Reading {
+    /// Of files without a byte-order mark, such as cp932 [default: utf-8]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<Encoding>,
+    /// How to read a date such as 01/02/2024 under a date mask
+    #[arg(long, value_name = "ORDER")]
+    date_order: Option<Order>,
+    /// How to read a number such as 1,234 under a number mask
+    #[arg(long, value_name = "MARK")]
+    decimal_mark: Option<Mark>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Order {
+    Dmy,
+    Mdy,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Mark {
+    Point,
+    Comma,
+}
+
+impl Reading {
+    pub fn options(&self) -> ReadOptions {
+        ReadOptions {
+            encoding: self.encoding,
+            date_order: self.date_order.map(|order| match order {
+                Order::Dmy => DateOrder::DayFirst,
+                Order::Mdy => DateOrder::MonthFirst,
+            }),
+            decimal_mark: self.decimal_mark.map(|mark| match mark {
+                Mark::Point => DecimalMark::Point,
+                Mark::Comma => DecimalMark::Comma,
+            }),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The jobs. They print nothing: each returns plain data and notes its problems.
+
+pub mod check;
+pub mod copy;
+mod key;
+mod place;
+pub mod project;
+mod survey;
+
+use bokashi_policy::Problem;
+
+/// The errors and warnings of one run.
+#[derive(Debug, Default)]
+pub struct Problems(Vec<Problem>);
+
+/// A job could not go on. The reason is among its `Problems`.
+#[derive(Debug)]
+pub struct Stopped;
+
+impl Problems {
+    pub fn add(&mut self, problem: Problem) {
+        self.0.push(problem);
+    }
+
+    pub fn stop(&mut self, problem: Problem) -> Stopped {
+        self.add(problem);
+        Stopped
+    }
+
+    pub fn require<T>(&mut self, result: Result<T, Problem>) -> Result<T, Stopped> {
+        result.map_err(|problem| self.stop(problem))
+    }
+
+    pub fn stop_on_error(&self) -> Result<(), Stopped> {
+        if self.0.iter().any(Problem::is_error) { Err(Stopped) } else { Ok(()) }
+    }
+
+    /// Without repeats: a mask that serves several tiers is at fault in each.
+    pub fn into_vec(mut self) -> Vec<Problem> {
+        let mut seen = std::collections::HashSet::new();
+        self.0.retain(|problem| seen.insert((problem.message.clone(), problem.spans.clone())));
+        self.0
+    }
+}
+
+impl Extend<Problem> for Problems {
+    fn extend<I: IntoIterator<Item = Problem>>(&mut self, problems: I) {
+        self.0.extend(problems);
+    }
+}

@@ -1,0 +1,119 @@
+//! A chunk whose rows have been checked against the header.
+
+use std::borrow::Cow;
+
+use bokashi_mask::{CellMasker, Cells};
+
+use super::fault::{Cause, Fault};
+use super::scan::{Record, Records, scan, unquote};
+use super::spell::{needs_quotes, write_cell};
+use super::{Table, input};
+
+pub(super) struct Batch<'a> {
+    table: &'a Table,
+    text: &'a str,
+    found: Records,
+    /// The records that are not blank lines.
+    rows: Vec<Record>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn read(chunk: &'a [u8], table: &'a Table) -> Result<Batch<'a>, Fault> {
+        let style = table.header.style;
+        let text = input::validate(chunk, table.is_transcoded)
+            .map_err(|at| Fault::At(style.count_lines(&chunk[..at]), Cause::Undecodable))?;
+        let (found, fault) = scan(chunk, style.separator);
+        let mut batch = Batch { table, text, rows: Vec::with_capacity(found.records.len()), found };
+        for record in &batch.found.records {
+            if batch.is_row(record).map_err(|cause| batch.fault(record.span().start, cause))? {
+                batch.rows.push(*record);
+            }
+        }
+        fault.map_or(Ok(()), |(at, cause)| Err(batch.fault(at, cause))).map(|()| batch)
+    }
+
+    /// A blank line is no row, except under a single column, where it is a NULL.
+    #[inline]
+    fn is_row(&self, record: &Record) -> Result<bool, Cause> {
+        let header = &self.table.header;
+        let (cells, expected) = (record.cells as usize, header.cells.len());
+        let is_blank =
+            |position| unquote(&self.text[self.found.cell(record, position)]).is_none_or(|text| text.trim().is_empty());
+        if cells != expected {
+            return if (0..cells).all(is_blank) { Ok(false) } else { Err(Cause::Ragged { cells, expected }) };
+        }
+        match header.unnamed.iter().find(|&&position| !is_blank(position)) {
+            Some(position) => Err(Cause::ValueWithoutHeader { position: position + 1 }),
+            None => Ok(true),
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn lines_before(&self, offset: usize) -> usize {
+        if self.table.is_sheet {
+            self.found.records.partition_point(|record| record.span().end <= offset)
+        } else {
+            self.table.header.style.count_lines(&self.text.as_bytes()[..offset])
+        }
+    }
+
+    fn fault(&self, offset: usize, cause: Cause) -> Fault {
+        Fault::At(self.lines_before(offset), cause)
+    }
+
+    fn values(&self, column: usize) -> impl Iterator<Item = Option<Cow<'a, str>>> {
+        let position = self.table.header.columns[column].0;
+        self.rows.iter().map(move |row| unquote(&self.text[self.found.cell(row, position)]))
+    }
+
+    pub fn cells(&self, column: usize) -> Cells {
+        let mut cells = Cells::with_capacity(self.rows.len(), 0);
+        self.values(column).for_each(|value| cells.push(value.as_deref()));
+        cells
+    }
+
+    pub fn mask(&self, column: usize, masker: &CellMasker, by: Option<usize>) -> Result<Cells, Fault> {
+        let values: Vec<_> = self.values(column).collect();
+        let by = by.map(|by| self.cells(by)).unwrap_or_default();
+        let masked =
+            masker.mask(&values.iter().map(Option::as_deref).collect::<Vec<_>>(), &by.iter().collect::<Vec<_>>());
+        masked.map_err(|bad| {
+            let (position, name) = &self.table.header.columns[column];
+            self.fault(self.found.cell(&self.rows[bad.row], *position).start, Cause::BadCell(name.clone(), bad))
+        })
+    }
+
+    /// The rows as they were, byte for byte, but for the masked cells.
+    pub fn splice(&self, masked: &[Option<Cells>]) -> Vec<u8> {
+        let header = &self.table.header;
+        let (text, separator) = (self.text.as_bytes(), header.style.separator);
+        let replacements: Vec<(usize, &Cells, bool)> = (header.columns.iter().zip(masked))
+            .filter_map(|((position, _), cells)| {
+                cells.as_ref().map(|cells| (*position, cells, needs_quotes(cells.text(), separator)))
+            })
+            .collect();
+        let mut out =
+            Vec::with_capacity(text.len() + replacements.iter().map(|(_, cells, _)| cells.text().len()).sum::<usize>());
+        for (index, row) in self.rows.iter().enumerate() {
+            let mut copied_to = row.span().start;
+            for &(position, cells, may_need_quotes) in &replacements {
+                let raw = self.found.cell(row, position);
+                out.extend_from_slice(&text[copied_to..raw.start]);
+                match cells.get(index) {
+                    Some(cell) if !may_need_quotes && cell.len() > 2 => out.extend_from_slice(cell.as_bytes()),
+                    cell => write_cell(&mut out, cell, separator),
+                }
+                copied_to = raw.end;
+            }
+            out.extend_from_slice(&text[copied_to..row.span().end]);
+        }
+        // A last row that has become a lone NULL would vanish without a line break.
+        if header.cells.len() == 1 && !replacements.is_empty() && !self.text.ends_with(['\n', '\r']) {
+            out.extend_from_slice(header.style.line_break.as_bytes());
+        }
+        out
+    }
+}

@@ -1,0 +1,89 @@
+//! What can be wrong in a text file, and what to tell the user.
+
+use bokashi_mask::{BadCell, Unreadable};
+use bokashi_policy::{Name, Problem};
+
+use super::chunks::MAX_RECORD_BYTES;
+
+#[derive(Debug)]
+pub(super) enum Fault {
+    /// After this many lines of a chunk, whose own position only the writer knows.
+    At(usize, Cause),
+    Other(Problem),
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Cause {
+    Undecodable,
+    UnclosedQuote,
+    TextAfterQuote,
+    Ragged { cells: usize, expected: usize },
+    TooLong,
+    NoHeader,
+    DuplicateHeader(Name),
+    ValueWithoutHeader { position: usize },
+    BadCell(Name, BadCell),
+}
+
+impl Fault {
+    pub fn explain(self, lines_before: usize, is_sheet: bool) -> Problem {
+        match self {
+            Fault::Other(problem) => problem,
+            Fault::At(lines, cause) => {
+                let (message, help) = cause.words();
+                let unit = if is_sheet { "row" } else { "line" };
+                Problem::error(message).within(format!("{unit} {}", lines_before + lines + 1)).help(help)
+            }
+        }
+    }
+}
+
+impl Cause {
+    fn words(self) -> (String, &'static str) {
+        const QUOTING: &str = "close the quote; inside a quoted cell, write a quote as \"\"";
+        match self {
+            Cause::Undecodable => (
+                "these bytes are not text in the file's encoding".into(),
+                "name the encoding, such as `--encoding cp932` for Shift_JIS; the default is UTF-8",
+            ),
+            Cause::UnclosedQuote => ("a quote opens here and is never closed".into(), QUOTING),
+            Cause::TextAfterQuote => ("a quote opens here and is not closed at the end of a cell".into(), QUOTING),
+            Cause::Ragged { cells, expected } => (
+                format!("the row has {cells} cell{} and the header has {expected}", if cells == 1 { "" } else { "s" }),
+                "put quotes around a cell that holds a separator or a line break, and remove any footer",
+            ),
+            Cause::TooLong => (
+                format!("the record is longer than the limit of {} MiB", MAX_RECORD_BYTES >> 20),
+                "look for an unclosed quote; Parquet can hold larger values",
+            ),
+            Cause::NoHeader => (
+                "there is no header: the file is empty, or starts with data".into(),
+                "add a row of column names; if this row is one, name one of its columns in the policy",
+            ),
+            Cause::DuplicateHeader(name) => (format!("the header has `{name}` twice"), "rename one of the columns"),
+            Cause::ValueWithoutHeader { position } => {
+                (format!("cell {position} has a value, but its column has no name"), "name the column in the header")
+            }
+            Cause::BadCell(column, BadCell { expected, cause, .. }) => {
+                let (what, help) = match cause {
+                    Unreadable::Malformed => (
+                        format!("is not a valid {expected}"),
+                        "correct or empty the cell, or use a mask for text such as `redact`",
+                    ),
+                    Unreadable::OutOfRange => {
+                        (format!("does not fit the type {expected}"), "correct the cell, or the tag's `type`")
+                    }
+                    Unreadable::AmbiguousDate => (
+                        "is ambiguous: day or month could come first".into(),
+                        "pass `--date-order dmy` or `--date-order mdy`",
+                    ),
+                    Unreadable::AmbiguousNumber => (
+                        "is ambiguous: its mark could set off decimals or thousands".into(),
+                        "pass `--decimal-mark comma` or `--decimal-mark point`",
+                    ),
+                };
+                (format!("the value of `{column}` {what}"), help)
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! A file as a stream of UTF-8.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+
+use bokashi_policy::Problem;
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+use crate::Progress;
+use crate::files::{Encoding, Format, SourceFile, unreadable, xlsx};
+
+pub(super) struct Input<'a> {
+    /// Without its byte-order mark. UTF-8 passes through unchecked, for the workers to validate.
+    pub text: Box<dyn Read + Send + 'a>,
+    pub has_bom: bool,
+    pub is_transcoded: bool,
+}
+
+impl<'a> Input<'a> {
+    pub fn open(file: &SourceFile, declared: Option<Encoding>, progress: Progress<'a>) -> Result<Input<'a>, Problem> {
+        if let Some(sheet) = &file.sheet {
+            let text = Box::new(Cursor::new(xlsx::to_csv(&file.path, sheet)?));
+            progress(file.bytes);
+            return Ok(Input { text, has_bom: false, is_transcoded: false });
+        }
+        let counted = Counted { file: File::open(&file.path).map_err(unreadable)?, progress };
+        let mut bytes: Box<dyn Read + Send> = match file.format {
+            Format::Delimited { gzip: true, .. } => Box::new(MultiGzDecoder::new(counted)),
+            _ => Box::new(counted),
+        };
+        let mut start = Vec::new();
+        bytes.by_ref().take(3).read_to_end(&mut start).map_err(unreadable)?;
+        let bom = encoding_rs::Encoding::for_bom(&start);
+        let (encoding, bom_length) = bom.unwrap_or((declared.map_or(UTF_8, |declared| declared.0), 0));
+        let bytes = Cursor::new(start.split_off(bom_length)).chain(bytes);
+        let text: Box<dyn Read + Send> = match encoding == UTF_8 {
+            true => Box::new(bytes),
+            false => Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(bytes)),
+        };
+        Ok(Input { text, has_bom: bom.is_some(), is_transcoded: encoding != UTF_8 })
+    }
+}
+
+/// The text, or the offset of its first undecodable byte.
+pub(super) fn validate(bytes: &[u8], is_transcoded: bool) -> Result<&str, usize> {
+    let text = simdutf8::compat::from_utf8(bytes).map_err(|error| error.valid_up_to())?;
+    let replacement = is_transcoded.then(|| memchr::memmem::find(bytes, "\u{fffd}".as_bytes()));
+    replacement.flatten().map_or(Ok(text), Err)
+}
+
+struct Counted<'a> {
+    file: File,
+    progress: Progress<'a>,
+}
+
+impl Read for Counted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read(buffer).inspect(|&bytes| (self.progress)(bytes as u64))
+    }
+}

@@ -1,0 +1,160 @@
+//! CSV and TSV, and sheets once they are CSV.
+//!
+//! ```text
+//! input (gunzip, decode) -> chunks of whole records -> workers: scan, mask, spell -> in order to the file
+//! ```
+
+mod batch;
+mod chunks;
+mod fault;
+mod header;
+mod input;
+mod scan;
+mod spell;
+
+use std::fs::File;
+use std::io::Read;
+
+use bokashi_mask::{CellMasker, Conventions, DecimalMark, Key, Misfit};
+use bokashi_policy::{Mention, Name, Problem};
+pub(super) use spell::{Style, write_cell, write_rows};
+
+use super::sink::{self, Encoder, Piece};
+use super::{Format, Output, ReadOptions, SourceFile, changed_meanwhile, maskers, unreadable};
+use crate::{Progress, Treatment, parallel};
+use batch::Batch;
+use chunks::Chunks;
+use fault::Fault;
+use header::Header;
+use input::Input;
+
+/// Small enough to stay in a core's cache from reading to writing.
+const CHUNK_BYTES: usize = 256 << 10;
+/// Each chunk becomes a row group.
+const PARQUET_CHUNK_BYTES: usize = 8 << 20;
+
+pub(super) struct Table {
+    header: Header,
+    options: ReadOptions,
+    /// Whether the text came through a decoder, which marks bad bytes with U+FFFD.
+    is_transcoded: bool,
+    /// Whether places are counted in rows, where a line break within a cell does not count.
+    is_sheet: bool,
+}
+
+pub(super) struct Masked<'a> {
+    table: &'a Table,
+    columns: Vec<Name>,
+    maskers: Vec<Option<(CellMasker, Option<usize>)>>,
+}
+
+struct MaskedChunk {
+    piece: Piece,
+    rows: usize,
+    lines: usize,
+}
+
+impl Table {
+    pub fn open(file: &SourceFile, options: ReadOptions, mention: &dyn Fn(&Name) -> Mention) -> Result<Table, Problem> {
+        let mut input = Input::open(file, options.encoding, &|_| {})?;
+        let mut sample = Vec::new();
+        input.text.by_ref().take(header::SAMPLE_BYTES as u64).read_to_end(&mut sample).map_err(unreadable)?;
+        let is_sheet = file.sheet.is_some();
+        let separators: &[u8] = match file.format {
+            Format::Delimited { tabs: false, .. } => b",;\t|",
+            Format::Delimited { tabs: true, .. } => b"\t,;|",
+            _ => b",",
+        };
+        let mut header = Header::find(&sample, separators, input.is_transcoded, mention)
+            .map_err(|fault| fault.explain(0, is_sheet))?;
+        header.style.has_bom = input.has_bom;
+        Ok(Table { header, options, is_transcoded: input.is_transcoded, is_sheet })
+    }
+
+    pub fn columns(&self) -> Vec<Name> {
+        self.header.columns.iter().map(|(_, name)| name.clone()).collect()
+    }
+
+    pub fn warning(&self) -> Option<Problem> {
+        let (titles, line) = (self.header.titles, self.header.line);
+        let unit = if self.is_sheet { "row" } else { "line" };
+        (titles > 0).then(|| Problem::warning(format!("the header is {unit} {line}; the text above it is left out")))
+    }
+
+    pub fn mask(&self, treatments: &[Treatment], key: &Key) -> Result<Masked<'_>, Vec<(usize, Misfit)>> {
+        // Semicolons are what spreadsheets write where the comma is the decimal mark.
+        let implied_mark = if self.header.style.separator == b';' { DecimalMark::Unknown } else { DecimalMark::Point };
+        let conventions = Conventions {
+            date_order: self.options.date_order,
+            decimal_mark: self.options.decimal_mark.unwrap_or(implied_mark),
+        };
+        let maskers = maskers(treatments, |_, treatment| {
+            Ok((CellMasker::new(&treatment.mask, treatment.cell_type.as_ref(), key, conventions)?, treatment.by))
+        })?;
+        Ok(Masked { table: self, columns: self.columns(), maskers })
+    }
+}
+
+impl Masked<'_> {
+    pub fn write(
+        &self,
+        file: &SourceFile,
+        to: File,
+        output: &Output,
+        with_rows: bool,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        let Table { header, options, is_sheet, .. } = self.table;
+        let names: Vec<&str> = match output.keeps_style {
+            true => header.cells.iter().map(String::as_str).collect(),
+            false => self.columns.iter().map(Name::as_str).collect(),
+        };
+        let (mut sink, encoder) =
+            sink::open(to, output.format, &self.columns, &names, output.keeps_style.then_some(header.style))?;
+        let mut rows = 0;
+        if with_rows {
+            let mut input = Input::open(file, options.encoding, progress)?;
+            let mut start = vec![0; header.text.len()];
+            if input.text.read_exact(&mut start).is_err() || start != header.text {
+                return Err(changed_meanwhile());
+            }
+            let size = if output.format == Format::Parquet { PARQUET_CHUNK_BYTES } else { CHUNK_BYTES };
+            let chunks = Chunks::new(input.text, header.style.separator, size);
+            let work = |chunk: Result<Vec<u8>, Fault>| self.mask_chunk(&chunk?, &encoder, output.keeps_style);
+            parallel::ordered(chunks, work, |results| {
+                let mut lines = if *is_sheet { header.records } else { header.style.count_lines(&header.text) };
+                for result in results {
+                    let chunk = result.map_err(|fault| fault.explain(lines, *is_sheet))?;
+                    sink.append(chunk.piece)?;
+                    (rows, lines) = (rows + chunk.rows as u64, lines + chunk.lines);
+                }
+                Ok(())
+            })?;
+        }
+        sink.finish().map(|()| rows)
+    }
+
+    fn mask_chunk(&self, chunk: &[u8], encoder: &Encoder, keeps_style: bool) -> Result<MaskedChunk, Fault> {
+        let batch = Batch::read(chunk, self.table)?;
+        let mut masked = Vec::new();
+        for (column, masker) in self.maskers.iter().enumerate() {
+            masked.push(masker.as_ref().map(|(masker, by)| batch.mask(column, masker, *by)).transpose()?);
+        }
+        let piece = if keeps_style {
+            encoder.encode_text(batch.splice(&masked))
+        } else {
+            encoder.encode(
+                masked
+                    .into_iter()
+                    .enumerate()
+                    .map(|(column, cells)| cells.unwrap_or_else(|| batch.cells(column)))
+                    .collect(),
+            )
+        };
+        Ok(MaskedChunk {
+            piece: piece.map_err(Fault::Other)?,
+            rows: batch.rows(),
+            lines: batch.lines_before(chunk.len()),
+        })
+    }
+}

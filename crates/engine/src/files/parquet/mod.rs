@@ -1,0 +1,108 @@
+//! Parquet. Between two Parquet files only the masked columns are decoded.
+
+mod columns;
+mod input;
+mod rewrite;
+mod schema;
+mod to_text;
+mod values;
+mod writer;
+
+use std::fs::File;
+use std::path::Path;
+
+use bokashi_mask::{Cells, Key, Misfit, Type};
+use bokashi_policy::{Name, Problem};
+use parquet::schema::types::TypePtr;
+pub(super) use writer::{RowGroup, TextEncoder, Writer};
+
+use super::{Format, changed_meanwhile, maskers, sink, unreadable};
+use crate::{Progress, Treatment, parallel};
+use columns::ColumnMasker;
+use input::Input;
+
+pub(super) struct Table {
+    schema: TypePtr,
+    types: Vec<Type>,
+}
+
+pub(super) struct Masked<'a> {
+    table: &'a Table,
+    maskers: Vec<Option<ColumnMasker>>,
+}
+
+impl Table {
+    pub fn open(path: &Path) -> Result<Table, Problem> {
+        let input = Input::open(path)?;
+        Ok(Table { schema: input.descriptor().root_schema_ptr(), types: schema::column_types(&input) })
+    }
+
+    pub fn columns(&self) -> Vec<Name> {
+        self.schema.get_fields().iter().map(|field| Name::new(field.name())).collect()
+    }
+
+    pub fn mask(&self, treatments: &[Treatment], key: &Key) -> Result<Masked<'_>, Vec<(usize, Misfit)>> {
+        let maskers = maskers(treatments, |column, treatment| ColumnMasker::new(treatment, column, &self.types, key))?;
+        Ok(Masked { table: self, maskers })
+    }
+}
+
+impl Masked<'_> {
+    pub fn write(
+        &self,
+        path: &Path,
+        to: File,
+        format: Format,
+        with_rows: bool,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        let input = Input::open(path)?;
+        if input.descriptor().root_schema_ptr() != self.table.schema {
+            return Err(changed_meanwhile());
+        }
+        let groups = if with_rows { input.metadata().num_row_groups() } else { 0 };
+        if format == Format::Parquet {
+            rewrite::rewrite(&input, groups, &self.maskers, to, progress)
+        } else {
+            self.write_text(&input, groups, to, format, progress)
+        }
+    }
+
+    fn write_text(
+        &self,
+        input: &Input,
+        groups: usize,
+        to: File,
+        format: Format,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        let columns = self.table.columns();
+        let header: Vec<&str> = columns.iter().map(Name::as_str).collect();
+        let (mut sink, encoder) = sink::open(to, format, &columns, &header, None)?;
+        let work = |batch: Result<arrow_array::RecordBatch, _>| {
+            let batch = batch.map_err(unreadable)?;
+            let cells = |column: usize| -> Result<Cells, Problem> {
+                let (array, ty) = (batch.column(column), &self.table.types[column]);
+                match &self.maskers[column] {
+                    Some(masker) => {
+                        to_text::cells(&masker.mask(array, masker.by().map(|by| batch.column(by)), &mut None)?, ty)
+                    }
+                    None => to_text::cells(array, ty),
+                }
+            };
+            Ok((encoder.encode((0..columns.len()).map(cells).collect::<Result<_, _>>()?)?, batch.num_rows() as u64))
+        };
+        let (all_rows, bytes) = (input.metadata().file_metadata().num_rows().max(1) as u64, input.length());
+        let rows = parallel::ordered(input.read_all(groups)?, work, |results| {
+            let mut written = 0;
+            for result in results {
+                let (piece, rows) = result?;
+                sink.append(piece)?;
+                progress(bytes.saturating_mul(rows) / all_rows);
+                written += rows;
+            }
+            Ok::<_, Problem>(written)
+        })?;
+        sink.finish().map(|()| rows)
+    }
+}

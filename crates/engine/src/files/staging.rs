@@ -1,0 +1,97 @@
+//! Keeps a copy out of sight until all of it is written.
+
+use std::fs::{self, DirEntry, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use bokashi_policy::Problem;
+use tempfile::TempDir;
+
+use super::destination::resolve;
+use super::{Destination, unwritable};
+
+const PREFIX: &str = ".bokashi-partial-";
+const LOCK: &str = "lock";
+
+/// A hidden folder on the destination's file system. Dropping it removes it.
+pub struct Staging<'a> {
+    destination: &'a Destination,
+    folder: PathBuf,
+    /// Held while this process lives, so that another can tell a leftover from work in progress.
+    _lock: File,
+    hidden: TempDir,
+}
+
+impl<'a> Staging<'a> {
+    pub fn begin(destination: &'a Destination) -> Result<Staging<'a>, Problem> {
+        let folder = resolve(&destination.folder);
+        let nearest = folder.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(&folder);
+        remove_leftovers(nearest);
+        let create = || {
+            let hidden = tempfile::Builder::new().prefix(PREFIX).tempdir_in(nearest)?;
+            let lock = File::create(hidden.path().join(LOCK))?;
+            lock.lock()?;
+            io::Result::Ok((hidden, lock))
+        };
+        let (hidden, _lock) = create().map_err(|cause| unwritable(cause).within(nearest.display()))?;
+        Ok(Staging { destination, folder, _lock, hidden })
+    }
+
+    /// Without an extension, so that no reader's `**/*.csv` finds half a file.
+    fn path_of(&self, output: usize) -> PathBuf {
+        self.hidden.path().join(output.to_string())
+    }
+
+    /// Opens the file that becomes the destination's output at this position.
+    pub fn create(&self, output: usize) -> Result<File, Problem> {
+        File::create_new(self.path_of(output)).map_err(unwritable)
+    }
+
+    /// A new folder appears in one rename. In an existing one, each file appears in its own.
+    pub fn commit(self) -> Result<(), Problem> {
+        self.destination.check_outputs()?;
+        let publish = || {
+            if self.folder.exists() {
+                return self.move_into(&self.folder);
+            }
+            let assembled = self.hidden.path().join("copy");
+            self.move_into(&assembled)?;
+            self.folder.parent().map_or(Ok(()), fs::create_dir_all)?;
+            fs::rename(assembled, &self.folder)
+        };
+        publish().map_err(|cause| unwritable(cause).within(self.folder.display()))
+    }
+
+    fn move_into(&self, folder: &Path) -> io::Result<()> {
+        let paths: Vec<PathBuf> = self.destination.outputs.iter().map(|output| folder.join(&output.relative)).collect();
+        // Whatever can fail for want of space comes before the first rename.
+        for (index, path) in paths.iter().enumerate() {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            if let Ok(replaced) = path.metadata() {
+                fs::set_permissions(self.path_of(index), replaced.permissions())?;
+            }
+        }
+        paths.iter().enumerate().try_for_each(|(index, path)| fs::rename(self.path_of(index), path))
+    }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+fn is_staging(entry: &DirEntry) -> bool {
+    entry.file_name().to_string_lossy().starts_with(PREFIX)
+}
+
+pub(super) fn holds_anything(folder: &Path) -> bool {
+    entries(folder).any(|entry| !is_staging(&entry))
+}
+
+/// Removes what killed runs left. It holds only masked rows, so a failure here is harmless.
+fn remove_leftovers(folder: &Path) {
+    for entry in entries(folder).filter(is_staging) {
+        if File::open(entry.path().join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok()) {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! A sheet as CSV text, so that it passes through the same reader as every other text file.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
+
+use bokashi_mask::{NANOS_PER_DAY, Value};
+use bokashi_policy::Problem;
+use calamine::{DataRef, ExcelDateTime, Reader, SheetType, Xlsx};
+
+use super::delimited::write_cell;
+use super::unreadable;
+
+/// Of the workbook unpacked, and of a sheet as text: both are held in memory.
+const MAX_BYTES: usize = 1 << 30;
+
+fn too_large() -> Problem {
+    Problem::error("the workbook unpacks to more than 1 GiB").help("save it as CSV, which has no limit")
+}
+
+fn open(path: &Path) -> Result<Xlsx<BufReader<File>>, Problem> {
+    let not_a_workbook =
+        |cause: &dyn std::fmt::Display| unreadable(cause).help("save it as an .xlsx workbook without a password");
+    let archive =
+        zip::ZipArchive::new(File::open(path).map_err(unreadable)?).map_err(|cause| not_a_workbook(&cause))?;
+    if archive.decompressed_size().is_some_and(|size| size > MAX_BYTES as u128) {
+        return Err(too_large());
+    }
+    calamine::open_workbook(path).map_err(|cause: calamine::XlsxError| not_a_workbook(&cause))
+}
+
+/// The library's messages can quote a cell.
+fn damaged<E>(_: E) -> Problem {
+    unreadable("a sheet is damaged")
+}
+
+/// The names of the sheets that have a value, hidden ones included.
+pub(super) fn filled_sheets(path: &Path) -> Result<Vec<String>, Problem> {
+    let mut workbook = open(path)?;
+    let mut filled = Vec::new();
+    for sheet in workbook.sheets_metadata().to_vec().into_iter().filter(|sheet| sheet.typ == SheetType::WorkSheet) {
+        let mut cells = workbook.worksheet_cells_reader(&sheet.name).map_err(damaged)?;
+        while let Some(cell) = cells.next_cell().map_err(damaged)? {
+            if *cell.get_value() != DataRef::Empty {
+                filled.push(sheet.name);
+                break;
+            }
+        }
+    }
+    if filled.is_empty() {
+        return Err(Problem::error("every sheet is empty").help("remove the file from the source"));
+    }
+    Ok(filled)
+}
+
+/// One record for each row, from the first, so that a record's number is its row's.
+pub(super) fn to_csv(path: &Path, sheet: &str) -> Result<Vec<u8>, Problem> {
+    let mut workbook = open(path)?;
+    let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
+    let mut grid = Grid::default();
+    while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(damaged)? {
+        let format = cells.styles().get(style).and_then(|style| style.number_format.as_ref());
+        if let Some(text) = cell_text(cell.get_value(), format.map_or("", |format| &format.format_code)) {
+            grid.put(cell.get_position(), &text)?;
+        }
+    }
+    grid.into_csv()
+}
+
+#[derive(Default)]
+struct Grid {
+    /// Each row's text so far, and how many cells that is.
+    rows: Vec<(Vec<u8>, usize)>,
+    bytes: usize,
+}
+
+impl Grid {
+    const EXCEL_ROWS: usize = 1 << 20;
+    const EXCEL_COLUMNS: usize = 1 << 14;
+
+    fn put(&mut self, (row, column): (u32, u32), text: &str) -> Result<(), Problem> {
+        let (row, column) = (row as usize, column as usize);
+        if row >= Grid::EXCEL_ROWS || column >= Grid::EXCEL_COLUMNS {
+            return Err(damaged(()));
+        }
+        self.rows.resize_with(self.rows.len().max(row + 1), Default::default);
+        let (line, cells) = &mut self.rows[row];
+        let skipped = column.checked_sub(*cells).ok_or_else(|| damaged(()))?;
+        line.extend(std::iter::repeat_n(b',', skipped + usize::from(*cells > 0)));
+        write_cell(line, Some(text), b',');
+        *cells = column + 1;
+        self.bytes += skipped + text.len() + 1;
+        if self.bytes > MAX_BYTES { Err(too_large()) } else { Ok(()) }
+    }
+
+    fn into_csv(self) -> Result<Vec<u8>, Problem> {
+        let width = self.rows.iter().map(|(_, cells)| *cells).max().unwrap_or(0);
+        if self.rows.iter().filter(|(_, cells)| *cells > 0).count() * width > MAX_BYTES {
+            return Err(too_large());
+        }
+        let mut csv = Vec::with_capacity(self.bytes);
+        for (line, cells) in self.rows {
+            csv.extend(line);
+            csv.extend(std::iter::repeat_n(b',', if cells == 0 { 0 } else { width - cells }));
+            csv.push(b'\n');
+        }
+        Ok(csv)
+    }
+}
+
+fn cell_text(value: &DataRef, format: &str) -> Option<String> {
+    Some(match value {
+        DataRef::Empty => return None,
+        DataRef::SharedString(text) => (*text).to_owned(),
+        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.clone(),
+        DataRef::Int(number) => with_zeros(number.to_string(), format),
+        // Excel shows 15 digits; the rest is rounding noise, as in 0.30000000000000004.
+        DataRef::Float(number) if number.fract() != 0.0 => {
+            format!("{number:.14e}").parse().unwrap_or(*number).to_string()
+        }
+        DataRef::Float(number) => with_zeros(number.to_string(), format),
+        DataRef::Bool(flag) => flag.to_string().to_uppercase(),
+        DataRef::DateTime(time) => time_text(time),
+        DataRef::Error(error) => error.to_string(),
+    })
+}
+
+/// Postal codes and IDs are often numbers with a format such as `000-0000`.
+fn with_zeros(digits: String, format: &str) -> String {
+    let layout = format.rsplit(';').next().unwrap_or_default().replace(['\\', '"'], "");
+    let places = layout.matches('0').count();
+    let is_plain = layout.bytes().all(|byte| b"0-".contains(&byte)) && layout.starts_with('0');
+    if !is_plain || digits.len() > places || digits.starts_with('-') {
+        return digits;
+    }
+    let padded = format!("{digits:0>places$}");
+    let mut digits = padded.chars();
+    layout.chars().filter_map(|place| if place == '0' { digits.next() } else { Some(place) }).collect()
+}
+
+fn time_text(time: &ExcelDateTime) -> String {
+    if time.is_duration() || time.as_f64() < 1.0 {
+        let millis = (time.as_f64().abs() * (NANOS_PER_DAY / 1_000_000) as f64).round() as i64;
+        let sign = if time.as_f64() < 0.0 { "-" } else { "" };
+        return format!("{sign}{}", Value::Time { nanos: millis.saturating_mul(1_000_000) });
+    }
+    let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
+    let millis = ((i64::from(hour) * 60 + i64::from(minute)) * 60 + i64::from(second)) * 1000 + i64::from(milli);
+    let date = format!("{year:04}-{month:02}-{day:02}");
+    if millis == 0 { date } else { format!("{date} {}", Value::Time { nanos: millis * 1_000_000 }) }
+}
