@@ -48,6 +48,7 @@ fn linked_groups(catalog: &Catalog) -> Vec<Vec<ColumnId>> {
                 pending.extend(next);
             }
         }
+        group.sort_by_key(|id| (id.table, id.column));
         groups.push(group);
     }
     groups

@@ -1,0 +1,101 @@
+"""The benchmark table, its masks as hand-written SQL, and a stopwatch."""
+
+import hashlib
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+BOKASHI = os.environ["BOKASHI"]
+POLICY = Path(__file__).with_name("bokashi.yml")
+PEPPER = "a pepper for the benchmark"
+KEY = hashlib.sha256(PEPPER.encode()).hexdigest()
+
+
+def pick(words: str, salt: int) -> str:
+    choices = words.split()
+    return f"{choices}[1 + (hash(i, {salt}) % {len(choices)})::int]"
+
+
+def digits(count: int, salt: int) -> str:
+    return f"lpad((hash(i, {salt}) % {10**count})::varchar, {count}, '0')"
+
+
+def table_query(rows: int) -> str:
+    """DuckDB SQL for made-up customers: 15 columns, about 200 bytes a row as CSV."""
+    return f"""
+        select i as id,
+            {pick("佐藤 鈴木 髙橋 田中 伊藤 渡辺 山本 中村 小林 加藤", 1)} || ' '
+                || {pick("太郎 花子 一郎 陽菜 蓮 結衣 大翔 さくら", 2)} as name,
+            {pick("サトウ スズキ タカハシ タナカ イトウ ワタナベ ヤマモト ナカムラ コバヤシ カトウ", 1)} || ' '
+                || {pick("タロウ ハナコ イチロウ ヒナ レン ユイ ヒロト サクラ", 2)} as name_kana,
+            (18 + hash(i, 3) % 70)::int as age,
+            'user' || i || '@example.' || {pick("com jp org", 4)} as mail,
+            date '1940-01-01' + (hash(i, 5) % 25000)::int as birth_day,
+            {pick("男 女", 6)} as gender,
+            {pick("A B O AB", 7)} as blood_type,
+            '090-' || {digits(4, 8)} || '-' || {digits(4, 9)} as phone,
+            {digits(3, 10)} || '-' || {digits(4, 11)} as postal_code,
+            {pick("東京都港区 大阪府大阪市 北海道札幌市 福岡県福岡市 愛知県豊田市", 12)} || '見本'
+                || {digits(1, 13)} || '-' || {digits(2, 14)} || '-' || {digits(2, 15)} as address,
+            {pick("見本 例示 架空 試験", 16)} || {pick("商事 工業 銀行 電機 物産", 17)} as company,
+            {digits(12, 18)} as my_number,
+            (hash(i, 19) % 100000)::int as points,
+            timestamp '2020-01-01' + to_seconds((hash(i, 20) % 150000000)::int) as created_at
+        from range({rows}) as numbers(i)"""
+
+
+def masked_query(source: str) -> str:
+    """The policy's masks in DuckDB, in their cheapest form: the key is a literal."""
+
+    def hashed(column: str) -> str:
+        return f"left(sha256('{KEY}' || {column}), 32) as {column}"
+
+    def partial(column: str, filler: str) -> str:
+        return f"case when length({column}) > 3 then left({column}, 3) || '{filler}' else '{filler}' end as {column}"
+
+    masks = [
+        hashed("mail"),
+        hashed("my_number"),
+        partial("phone", "********"),
+        partial("postal_code", "-****"),
+        partial("address", "-***"),
+        "case when name is not null then '***MASKED***' end as name",
+    ]
+    return f"select * replace ({', '.join(masks)}) from {source}"
+
+
+@dataclass
+class Measurement:
+    seconds: float
+    megabytes: float
+
+
+def run(command: Sequence[str | Path]) -> Measurement:
+    """Runs a program under GNU time, since a child of this process would inherit its peak memory."""
+    started = time.perf_counter()
+    result = subprocess.run(
+        ["/usr/bin/time", "--format=%M", *command],
+        env={**os.environ, "BOKASHI_PEPPER": PEPPER},
+        capture_output=True,
+        text=True,
+    )
+    seconds = time.perf_counter() - started
+    if result.returncode != 0:
+        raise SystemExit(result.stderr)
+    return Measurement(seconds, int(result.stderr.split()[-1]) * 1024 / 1e6)
+
+
+def race(contenders: dict[str, Callable[[], Measurement]], runs: int) -> dict[str, Measurement]:
+    """Takes turns, after one round to warm up. Gives each one's median time and peak memory."""
+    rounds = [{name: contender() for name, contender in contenders.items()} for _ in range(runs + 1)][1:]
+    return {
+        name: Measurement(
+            statistics.median(results[name].seconds for results in rounds),
+            max(results[name].megabytes for results in rounds),
+        )
+        for name in contenders
+    }

@@ -1,0 +1,122 @@
+//! What a copy writes, replaces and leaves alone.
+
+use super::{POLICY, Project, USERS, USERS_WEAK};
+
+#[test]
+fn a_folder_is_mirrored_and_what_cannot_be_read_is_named() {
+    let project = Project::new();
+    project.write("in/a.csv", USERS).write("in/2024/b.TSV", USERS.replace(',', "\t"));
+    project.write("in/notes.txt", USERS).write("in/.hidden/c.csv", USERS);
+    let run = project.succeeds("copy in out --tier weak --json");
+    assert_eq!(run.json()["skipped"], serde_json::json!(["in/.hidden", "in/notes.txt"]));
+    assert!(run.stderr.contains("in/notes.txt is left out"));
+    assert_eq!(project.list("out"), ["2024", "a.csv"]);
+    assert_eq!(project.read("out/2024/b.TSV"), USERS_WEAK.replace(',', "\t"));
+}
+
+#[test]
+fn one_bad_file_leaves_the_destination_as_it_was() {
+    let project = Project::new();
+    project.write("in/a.csv", USERS).write("in/b.csv", "id,mail\n1\n").refuses("copy in new/out", "in/b.csv: line 2");
+    project.write("out/a.csv", "old").refuses("copy in out --replace", "in/b.csv: line 2");
+    assert_eq!((project.list("out"), project.read("out/a.csv")), (vec!["a.csv".into()], "old".into()));
+    project.write("in/c.parquet", USERS).refuses("copy in new", "in/c.parquet: cannot read the file");
+}
+
+#[test]
+fn replace_is_needed_and_spares_other_files() {
+    let project = Project::new();
+    project.write("in/a.csv", USERS).write("out/a.csv", "old").write("out/mine.csv", "mine");
+    project.refuses("copy in out", "--replace");
+    project.refuses("copy in/a.csv out/mine.csv", "--replace");
+    project.succeeds("copy in out --replace --tier weak");
+    assert_eq!(project.list("out"), ["a.csv", "mine.csv"]);
+    assert_eq!([project.read("out/a.csv"), project.read("out/mine.csv")], [USERS_WEAK, "mine"]);
+}
+
+#[test]
+fn the_source_is_never_written() {
+    let project = Project::new();
+    project.write("in/a.csv", USERS).write("in/in/a.csv", USERS);
+    for places in ["in in", "in in/masked", "in .", "in/a.csv in", "in/a.csv new/../in/a.csv"] {
+        project.refuses(&format!("copy {places} --replace"), "is the source, or inside it");
+    }
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink("in", project.path("link")).unwrap();
+        project.refuses("copy in link --replace", "is the source, or inside it");
+    }
+    assert_eq!(project.read("in/a.csv"), USERS);
+}
+
+#[test]
+fn clashing_destinations_are_refused() {
+    let project = Project::new();
+    project.write("in/a.csv", USERS).write("in/a.tsv", USERS).write("file", "");
+    project.refuses("copy in out --format parquet", "would be written to out/a.parquet");
+    project.refuses("copy in out.csv", "one file cannot hold 2 tables");
+    project.refuses("copy in/a.csv out.csv --format parquet", "`--format` says parquet");
+    project.refuses("copy in/a.csv out.xlsx", "read but not written");
+    project.refuses("copy in file --replace", "file is in the way");
+}
+
+#[test]
+fn only_and_empty_narrow_the_copy() {
+    let project = Project::new();
+    project.write("bokashi.yml", format!("{POLICY}copy: {{ empty: ['audit.*', log], subset: {{ big: 'id = 1' }} }}"));
+    for name in ["users", "log", "audit.trail", "big"] {
+        project.write(&format!("in/{name}.csv"), USERS);
+    }
+    project.write("in/broken.csv", "\"");
+    project.refuses("copy in out --only usres", "did you mean `users`?");
+    project.refuses("copy in out --only big", "cannot run on a file");
+    project.succeeds("copy in out --tier weak --only users --only l* --only trail");
+    let contents: Vec<String> = project.list("out").iter().map(|name| project.read(&format!("out/{name}"))).collect();
+    assert_eq!(contents, ["id,mail\n", "id,mail\n", USERS_WEAK]);
+}
+
+#[cfg(unix)]
+mod interrupted {
+    use std::process::{Command, Stdio};
+
+    use super::super::Run;
+    use super::*;
+
+    fn large() -> String {
+        format!("{USERS}{}", "1,hanako@example.com\n".repeat(200_000))
+    }
+
+    #[test]
+    fn a_kill_shows_nothing_and_the_next_run_tidies_up() {
+        let project = Project::new();
+        project.write("in/a.csv", USERS).write("in/b.csv", large());
+        let mut child = project.command("copy in out").stdout(Stdio::null()).spawn().unwrap();
+        let is_writing = || project.list("").iter().any(|name| project.path(name).join("1").exists());
+        while !is_writing() {
+            assert_eq!(child.try_wait().unwrap(), None, "the copy ended before it could be killed");
+            std::thread::yield_now();
+        }
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert!(!project.path("out").exists());
+        project.write("in/b.csv", USERS).succeeds("copy in out");
+        assert_eq!(project.list(""), ["bokashi.yml", "in", "out"]);
+    }
+
+    /// A limit on the size of files fails a write just as a full disk does.
+    #[test]
+    fn a_failed_write_leaves_the_old_copy() {
+        for name in ["out.csv", "out.parquet"] {
+            let project = Project::new();
+            project.write("t.csv", format!("id,mail\n{}", (0..5000).map(|n| format!("{n},{n}\n")).collect::<String>()));
+            project.write(name, "old");
+            let script = r#"trap "" XFSZ; ulimit -f 20; exec "$0" copy t.csv "$1" --replace"#;
+            let mut shell = Command::new("sh");
+            let run =
+                Run::of(shell.args(["-c", script, env!("CARGO_BIN_EXE_bokashi"), name]).current_dir(project.path("")));
+            assert!(run.status == Some(2) && run.stderr.contains("cannot write the copy"), "{run:?}");
+            assert_eq!(project.read(name), "old");
+            assert_eq!(project.list(""), ["bokashi.yml", name, "t.csv"]);
+        }
+    }
+}

@@ -1,0 +1,205 @@
+"""Parquet files from pyarrow and DuckDB, read back by them."""
+
+import datetime as dt
+import json
+import random
+import uuid
+from decimal import Decimal
+
+import pytest
+from support import module
+
+pa, pq, duckdb = module("pyarrow"), module("pyarrow.parquet"), module("duckdb")
+
+EVERY_TYPE = pa.table(
+    {
+        "zip": ["0010001", "", None],
+        "small": pa.array([1, -128, None], pa.int8()),
+        "huge": pa.array([0, 2**64 - 1, None], pa.uint64()),
+        "price": pa.array([Decimal("1.50"), Decimal("-0.01"), None], pa.decimal128(6, 2)),
+        "day": [dt.date(1, 1, 1), dt.date(9999, 12, 31), None],
+        "at": pa.array([1, 1_700_000_000_123_456_789, None], pa.timestamp("ns", "Asia/Tokyo")),
+        "took": pa.array([1, 2, None], pa.duration("ms")),
+        "bytes": [b"\x00\xff", b"", None],
+        "id": pa.array([uuid.UUID(int=1).bytes, uuid.UUID(int=2).bytes, None], pa.uuid()),
+        "kind": pa.array(["a", "b", None]).dictionary_encode(),
+        "list": [[1, None], [], None],
+        "struct": [{"a": 1, "b": ["x"]}, {"a": None, "b": None}, None],
+        "map": pa.array([[("k", 1)], [], None], pa.map_(pa.string(), pa.int32())),
+        "nothing": pa.nulls(3),
+        "mail": ["a@example.com", "", None],
+    }
+)
+
+
+def copy(project, table, to="out.parquet", **options):
+    pq.write_table(table, project / "t.parquet", **options)
+    project.run("copy", "t.parquet", to)
+    return project / to
+
+
+def chunk_bytes(path, column):
+    data, metadata = path.read_bytes(), pq.read_metadata(path)
+    chunks = [metadata.row_group(group).column(column) for group in range(metadata.num_row_groups)]
+    return [
+        data[chunk.dictionary_page_offset or chunk.data_page_offset :][: chunk.total_compressed_size]
+        for chunk in chunks
+    ]
+
+
+@pytest.mark.parametrize("compression", ["none", "snappy", "gzip", "zstd", "lz4", "brotli"])
+@pytest.mark.parametrize("pages", ["1.0", "2.0"])
+def test_unmasked_columns_keep_their_types_and_bytes(project, compression, pages):
+    project.masks(mail="email")
+    out = copy(project, EVERY_TYPE, compression=compression, data_page_version=pages, row_group_size=2)
+    source, result = pq.read_table(project / "t.parquet"), pq.read_table(out)
+    assert result.schema.equals(source.schema)
+    assert result.drop_columns("mail").equals(source.drop_columns("mail"))
+    assert result["mail"].to_pylist() == ["*****@example.com", "", None]
+    assert chunk_bytes(out, 0) == chunk_bytes(project / "t.parquet", 0)
+
+
+def test_any_column_can_be_nullified(project):
+    project.policy(unclassified="nullify")
+    out = pq.read_table(copy(project, EVERY_TYPE))
+    assert out.to_pylist() == [dict.fromkeys(EVERY_TYPE.column_names)] * 3
+
+
+def test_required_columns_become_optional_only_where_they_must(project):
+    fields = [("a", pa.string()), ("b", pa.string()), ("c", pa.struct([pa.field("x", pa.int32(), False)]))]
+    table = pa.table(
+        {"a": ["x"], "b": ["y"], "c": [{"x": 1}]}, pa.schema([pa.field(*field, False) for field in fields])
+    )
+    project.masks(a="redact", b="nullify", c="nullify")
+    out = pq.read_table(copy(project, table))
+    assert [field.nullable for field in out.schema] == [False, True, True]
+    assert out.to_pylist() == [{"a": "***MASKED***", "b": None, "c": None}]
+
+
+def test_masked_columns_keep_their_types(project):
+    project.masks(
+        small={"bucket": 100},
+        huge={"bucket": 10},
+        price="redact",
+        at={"truncate": "day"},
+        kind="redact",
+        id="hash",
+        list="permute",
+    )
+    out = pq.read_table(copy(project, EVERY_TYPE))
+    assert out.schema.equals(pq.read_schema(project / "t.parquet"))
+    assert out["small"].to_pylist() == [0, -128, None]
+    assert out["huge"].to_pylist() == [0, 2**64 - 6, None]
+    assert out["at"].cast(pa.int64()).to_pylist() == [0, 1_699_920_000 * 10**9, None]
+    assert out["kind"].to_pylist() == ["***MASKED***", "***MASKED***", None]
+
+
+def test_old_int96_timestamps(project):
+    moments = pa.array([dt.datetime(2024, 5, 6, 7), dt.datetime(9999, 12, 31)], pa.timestamp("us"))
+    project.masks(masked={"truncate": "year"})
+    out = copy(project, pa.table({"kept": moments, "masked": moments}), use_deprecated_int96_timestamps=True)
+    result = pq.read_table(out, coerce_int96_timestamp_unit="us")
+    assert result["kept"].to_pylist() == moments.to_pylist()
+    assert result["masked"].to_pylist() == [dt.datetime(2024, 1, 1), dt.datetime(9999, 1, 1)]
+
+
+@pytest.mark.parametrize("mask", ["hash", "redact", "nullify"])
+@pytest.mark.parametrize("dictionary", [True, False])
+def test_nothing_of_a_masked_column_survives(project, mask, dictionary):
+    field = pa.field("mail", pa.string(), metadata={"example": "secret in a field"})
+    table = pa.table(
+        {"mail": [f"secret{n % 50}@example.com" for n in range(9000)]}, pa.schema([field], {"note": "secret"})
+    )
+    project.masks(mail=mask)
+    options = {"compression": "none", "use_dictionary": dictionary, "write_page_index": True, "row_group_size": 5000}
+    out = copy(project, table, sorting_columns=[pq.SortingColumn(0)], **options)
+    assert b"secret" in (project / "t.parquet").read_bytes() and b"secret" not in out.read_bytes()
+    assert "secret" not in pq.read_schema(out).to_string(truncate_metadata=False)
+    assert not pq.read_metadata(out).row_group(0).sorting_columns
+    assert len(set(pq.read_table(out)["mail"].to_pylist())) == (50 if mask == "hash" else 1)
+
+
+def test_a_dictionary_does_not_show_which_rows_were_equal(project):
+    project.masks(name="redact")
+    one = copy(project, pa.table({"name": ["a", "b", "a", "c"]}), "one.parquet")
+    other = copy(project, pa.table({"name": ["x", "x", "y", "y"]}), "other.parquet")
+    assert one.read_bytes() == other.read_bytes()
+
+
+def test_bloom_filters_stay_only_on_unmasked_columns(project):
+    project.masks(mail="hash")
+    duckdb.execute(
+        f"copy (select 'm' || i % 9 as mail, 'c' || i % 9 as city from range(9000) r(i)) to '{project / 't.parquet'}'"
+    )
+    project.run("copy", "t.parquet", "out.parquet")
+    query = "select bloom_filter_offset is not null from parquet_metadata(?) order by column_id"
+    assert duckdb.execute(query, [str(project / "t.parquet")]).fetchall() == [(True,), (True,)]
+    assert duckdb.execute(query, [str(project / "out.parquet")]).fetchall() == [(False,), (True,)]
+    assert duckdb.execute(f"select count(*) from '{project / 'out.parquet'}' where city = 'c3'").fetchone() == (1000,)
+
+
+def test_many_row_groups_and_batches_keep_their_rows_together(project):
+    rows = range(30_000)
+    table = pa.table(
+        {
+            "id": rows,
+            "mail": [f"a@{n // 3}" for n in rows],
+            "day": [dt.date(2024, 6, 1)] * len(rows),
+            "who": [n % 2 for n in rows],
+        }
+    )
+    project.masks(mail="email", day={"shift": {"days": 300, "by": "who"}})
+    out = pq.read_table(copy(project, table, row_group_size=11_000, dictionary_pagesize_limit=9000, data_page_size=999))
+    assert out["mail"].to_pylist() == [f"*****@{n // 3}" for n in rows]
+    assert out["day"].to_pylist() == out["day"].to_pylist()[:2] * 15_000
+
+
+def test_parquet_to_csv(project):
+    project.masks(mail="email")
+    assert copy(project, EVERY_TYPE.drop_columns("took"), "out.csv").read_text().splitlines()[1:] == [
+        "0010001,1,0,1.50,0001-01-01,1970-01-01 00:00:00.000000001+00,\\x00ff,00000000-0000-0000-0000-000000000001,a,"
+        '"[1,null]","{""a"":1,""b"":[""x""]}","{""k"":1}",,*****@example.com',
+        '"",-128,18446744073709551615,-0.01,9999-12-31,2023-11-14 22:13:20.123456789+00,\\x,'
+        '00000000-0000-0000-0000-000000000002,b,[],"{""a"":null,""b"":null}",{},,""',
+        "," * 13,
+    ]
+
+
+def test_a_table_without_rows(project):
+    project.masks(mail="hash")
+    out = pq.read_table(copy(project, EVERY_TYPE.slice(0, 0)))
+    assert (out.num_rows, out.column_names) == (0, EVERY_TYPE.column_names)
+
+
+def test_every_misfit_is_refused_before_a_row_moves(project):
+    pq.write_table(EVERY_TYPE, project / "t.parquet")
+    project.masks(small="permute", price="hash", struct="redact", zip={"truncate": "year"})
+    problems = json.loads(project.run("copy", "t.parquet", "out.parquet", "--json", status=2).stdout)["problems"]
+    assert [problem["message"] for problem in problems] == [
+        "t.parquet: column `zip`: `truncate` does not fit the type text",
+        "t.parquet: column `small`: `permute` does not fit the type tinyint",
+        "t.parquet: column `price`: `hash` does not fit the type decimal(6,2)",
+        "t.parquet: column `struct`: `redact` does not fit the type struct",
+    ]
+    assert not (project / "out.parquet").exists()
+
+
+def test_damaged_files_give_an_error_or_a_masked_copy(project):
+    project.masks(mail="hash")
+    pq.write_table(
+        pa.table({"id": range(20), "mail": [f"secret{n}" for n in range(20)]}),
+        project / "t.parquet",
+        compression="none",
+        store_schema=False,
+    )
+    whole, rng = (project / "t.parquet").read_bytes(), random.Random(1)
+    refused = 0
+    for _ in range(150):
+        damaged = bytearray(whole)
+        damaged[rng.randrange(len(whole))] = rng.randrange(256)
+        (project / "t.parquet").write_bytes(damaged)
+        result = project.run("copy", "t.parquet", "out.parquet", "--replace", status=None)
+        assert result.returncode in (0, 2) and "secret" not in result.stderr
+        assert result.returncode == 2 or b"secret" not in (project / "out.parquet").read_bytes()
+        refused += result.returncode == 2
+    assert refused > 0

@@ -1,0 +1,64 @@
+"""Workbooks written by openpyxl."""
+
+import datetime as dt
+
+from support import module
+
+openpyxl = module("openpyxl")
+
+
+def save(project, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(project / "t.xlsx")
+    return book
+
+
+def test_cells_read_as_the_sheet_shows_them(project):
+    rows = [
+        [None, "顧客一覧 taro@example.com"],
+        [],
+        [None, " 郵便番号 ", "code", "Mail", "born", "at", "amount", "ok"],
+        [None, 600001, "007", "a@example.com", dt.date(1980, 4, 12), dt.datetime(2024, 1, 5, 9, 30), 0.1 + 0.2, True],
+        [],
+        [None, None, 'two\n"lines"', None, "1992年1月5日", dt.time(9, 5), 123456789012],
+    ]
+    book = save(project, Sheet1=rows, Sheet2=[])
+    book["Sheet1"]["B4"].number_format = "000\\-0000"
+    book.save(project / "t.xlsx")
+    project.masks(mail="email", born={"truncate": "year"})
+    assert "the header is row 3" in project.run("copy", "t.xlsx", "out").stderr
+    assert (project / "out/t.csv").read_text() == (
+        "郵便番号,code,Mail,born,at,amount,ok\n"
+        "060-0001,007,*****@example.com,1980-01-01,2024-01-05 09:30:00,0.3,TRUE\n"
+        ',"two\n""lines""",,1992-01-01,09:05:00,123456789012,\n'
+    )
+
+
+def test_each_sheet_is_a_table_and_a_hidden_one_needs_rules_too(project):
+    book = save(project, users=[["mail"], ["a@example.com"]], old=[["phone"], ["090"]])
+    book["old"].sheet_state = "hidden"
+    book.save(project / "t.xlsx")
+    project.masks("users", mail="email")
+    assert "no rule covers `phone` in `t.old`" in project.run("copy", "t.xlsx", "out", status=2).stderr
+    project.run("copy", "t.xlsx", "out", "--only", "users")
+    assert [(path.name, path.read_text()) for path in (project / "out").iterdir()] == [
+        ("t.users.csv", "mail\n*****@example.com\n")
+    ]
+
+
+def test_a_bad_cell_is_named_by_its_row(project):
+    save(project, s=[["note", "born"], ["a\nb\nc", "1980-01-01"], [], ["d", "secret"]])
+    project.masks(born={"truncate": "year"})
+    error = project.run("copy", "t.xlsx", "out.csv", status=2).stderr
+    assert "t.xlsx (sheet s): row 4: the value of `born` is not a valid date" in error and "secret" not in error
+
+
+def test_a_file_that_is_no_workbook(project):
+    (project / "t.xlsx").write_text("mail\na@example.com\n")
+    project.masks(mail="email")
+    assert "t.xlsx: cannot read the file" in project.run("copy", "t.xlsx", "out.csv", status=2).stderr
