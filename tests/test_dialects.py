@@ -1,10 +1,14 @@
 """sqlfluff parses the SQL for engines that the tests do not run. It proves syntax, not results."""
 
+import sys
+
 import pytest
 from support import module
 from vectors import SUITES
 
 sqlfluff = module("sqlfluff.core")
+# The rounds of `permute` nest deeply, and the parser recurses.
+sys.setrecursionlimit(50_000)
 DIALECTS = ["snowflake", "trino", "athena", "bigquery", "redshift", "databricks"]
 # The SQL for the other sizes differs only in its numbers.
 TYPES = [suite for suite in SUITES if suite[0] not in ("integer", "bigint", "decimal(38,0)", "real", "char(6)")]

@@ -2,6 +2,7 @@
 
 import datetime as dt
 
+import pytest
 from support import module
 
 openpyxl = module("openpyxl")
@@ -62,3 +63,37 @@ def test_a_file_that_is_no_workbook(project):
     (project / "t.xlsx").write_text("mail\na@example.com\n")
     project.masks(mail="email")
     assert "t.xlsx: cannot read the file" in project.run("copy", "t.xlsx", "out.csv", status=2).stderr
+
+
+def test_a_second_sheet_does_not_detach_the_workbook_s_rules(project):
+    save(project, main=[["mail"], ["a@example.com"]], notes=[["memo"], ["x"]])
+    project.policy(tags={"mail": "email"}, columns={"t": {"mail": "mail"}}, clear={"notes": ["memo"]})
+    project.run("copy", "t.xlsx", "out")
+    assert (project / "out/t.main.csv").read_text() == "mail\n*****@example.com\n"
+
+
+def test_formulas_without_a_value_are_reported(project):
+    save(project, s=[["mail", "sum"], ["a@example.com", "=1+2"]])
+    project.masks(mail="email")
+    assert "formulas without a saved value" in project.run("copy", "t.xlsx", "out.csv").stderr
+
+
+@pytest.mark.parametrize(
+    ("number_format", "number", "expected"),
+    [
+        ('"〒"000-0000', 600001, "060-0001"),
+        ("00000_ ;@", 123, "00123"),
+        ("0##-####-####", 9000000001, "090-0000-0001"),
+        ("[<=999]000;[<=9999]000-00;000-0000", 60, "060"),
+        ('0"000"', 5, "5"),
+        ("0.00", 5, "5"),
+        ("G/標準", 500, "500"),
+    ],
+)
+def test_number_formats_keep_leading_zeros_only(project, number_format, number, expected):
+    book = save(project, s=[["code"], [number]])
+    book["s"]["A2"].number_format = number_format
+    book.save(project / "t.xlsx")
+    project.policy(clear={"t": ["code"]})
+    project.run("copy", "t.xlsx", "out.csv")
+    assert (project / "out.csv").read_text() == f"code\n{expected}\n"

@@ -44,8 +44,9 @@ pub struct TableName {
     pub database: Option<Name>,
     pub schema: Option<Name>,
     pub table: Name,
-    /// A file's name, when it was split into schema and table at a dot that may mean nothing.
-    pub unsplit: Option<Name>,
+    /// Other names of a file's table, in any schema: its name unsplit, since a dot may mean
+    /// nothing, and for a sheet its workbook's.
+    pub aliases: Vec<Name>,
 }
 
 impl TableName {
@@ -54,7 +55,7 @@ impl TableName {
             database: Some(Name::new(database)),
             schema: Some(Name::new(schema)),
             table: Name::new(table),
-            unsplit: None,
+            aliases: Vec::new(),
         }
     }
 
@@ -68,7 +69,7 @@ impl TableName {
             database: None,
             schema: schema.map(Name::new),
             table: Name::new(table),
-            unsplit: unsplit.map(Name::new),
+            aliases: Vec::from_iter(unsplit.map(Name::new)),
         }
     }
 }

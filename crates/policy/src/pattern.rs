@@ -123,9 +123,8 @@ impl TablePattern {
             _ => true,
         };
         let as_split = self.table.matches(&name.table) && allows(&self.schema, &name.schema);
-        let as_whole =
-            !self.table.is_catch_all() && name.unsplit.as_ref().is_some_and(|whole| self.table.matches(whole));
-        (as_split || as_whole) && allows(&self.database, &name.database)
+        let as_alias = !self.table.is_catch_all() && name.aliases.iter().any(|alias| self.table.matches(alias));
+        (as_split || as_alias) && allows(&self.database, &name.database)
     }
 
     /// Whether it fits only because the table's schema is unknown, as `audit.*` fits any file.
@@ -152,9 +151,23 @@ impl TablePattern {
     pub(crate) fn spell(&self, name: &TableName) -> String {
         match (&self.schema, &name.schema) {
             (Some(schema), None) => format!("{schema}.{}", name.table),
-            (None, _) if name.unsplit.is_none() => name.table.to_string(),
+            (None, _) if name.aliases.is_empty() => name.table.to_string(),
             _ => name.to_string(),
         }
+    }
+
+    /// Whether its table part is any dotted part of the name, as `users` is of `users.2024`.
+    pub(crate) fn resembles(&self, name: &TableName) -> bool {
+        self.names_same_table_as(name)
+            || (name.database.is_none() && name.to_string().split('.').any(|part| self.table.matches(&Name::new(part))))
+    }
+
+    /// Whether both name a schema, and not the same one.
+    pub(crate) fn is_for_another_schema_than(&self, other: &TablePattern) -> bool {
+        self.schema
+            .as_ref()
+            .zip(other.schema.as_ref())
+            .is_some_and(|(one, other)| one.is_exact() && !other.matches(&Name::new(one.written.trim_matches('`'))))
     }
 
     pub(crate) fn names_same_table_as(&self, name: &TableName) -> bool {

@@ -57,7 +57,8 @@ fn backticks_tell_names_apart_by_case() {
 
 #[test]
 fn what_stops_a_job() {
-    let cases: [(&str, &[&str], &str); 12] = [
+    let cases: [(&str, &[&str], &str); 13] = [
+        ("columns: {'raw.*': {email: a}}\nclear: {mart.t: [email]}", &["t: email"], "Error: `t.email` is both"),
         ("columns: {t: {id: clear}}", &["s.t: id phone"], "Error: no rule covers `phone` in `s.t`"),
         ("columns: {t: {'e*': a, '*l': b}}", &["s.t: email"], "Error: `s.t.email` is both `a` and `b`"),
         ("columns: {raw.t: {email: a}}\nclear: {marts.t: [email]}", &["t: email"], "Error: `t.email` is both"),

@@ -10,6 +10,9 @@ pub struct Reading {
     /// Of files without a byte-order mark, such as cp932 [default: utf-8]
     #[arg(long, value_name = "NAME")]
     encoding: Option<Encoding>,
+    /// The line (or xlsx row) that holds the column names [default: found]
+    #[arg(long, value_name = "N")]
+    header_row: Option<std::num::NonZeroUsize>,
     /// How to read a date such as 01/02/2024 under a date mask
     #[arg(long, value_name = "ORDER")]
     date_order: Option<Order>,
@@ -34,6 +37,7 @@ impl Reading {
     pub fn options(&self) -> ReadOptions {
         ReadOptions {
             encoding: self.encoding,
+            header_row: self.header_row.map(usize::from),
             date_order: self.date_order.map(|order| match order {
                 Order::Dmy => DateOrder::DayFirst,
                 Order::Mdy => DateOrder::MonthFirst,

@@ -81,6 +81,13 @@ pub fn copy(
     if from.holds.is_none() {
         problems.extend(names().filter_map(|name| unfilterable(&settings, name)));
     }
+    let unused =
+        settings.empty.iter().filter(|it| !survey.listing.tables.iter().any(|file| empties(&it.value, &file.name)));
+    problems.extend(
+        unused.map(|it| {
+            Problem::warning(format!("`copy.empty` names `{}`, which is no file here", it.value)).at(&it.span)
+        }),
+    );
     problems.stop_on_error()?;
     let files: Vec<_> = survey.tables.iter().map(|table| &table.table.file).collect();
     let destination =
@@ -146,6 +153,11 @@ fn unfilterable(settings: &CopySettings, table: &TableName) -> Option<Problem> {
     )
 }
 
+/// `audit.*` fits every file, since a file belongs to any schema, but must not empty them all.
+fn empties(pattern: &TablePattern, table: &TableName) -> bool {
+    pattern.matches(table) && !pattern.is_guess_for(table)
+}
+
 fn describe(policy: &Policy, settings: &CopySettings, tier: Tier, source: &Classified, output: &Output) -> TableReport {
     let file = &source.table.file;
     let columns = source.table.columns.iter().zip(&source.classes).map(|(name, &class)| ColumnReport {
@@ -162,8 +174,7 @@ fn describe(policy: &Policy, settings: &CopySettings, tier: Tier, source: &Class
         source: file.path.display().to_string(),
         destination: output.path.display().to_string(),
         rows: None,
-        // `audit.*` fits every file, since a file belongs to any schema, but must not empty them all.
-        emptied: settings.empty.iter().any(|it| it.value.matches(&file.name) && !it.value.is_guess_for(&file.name)),
+        emptied: settings.empty.iter().any(|it| empties(&it.value, &file.name)),
         columns: columns.collect(),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use bokashi_engine::files::real_path;
 use bokashi_policy::{Problem, Tier};
 
 use super::project::Project;
@@ -16,17 +17,17 @@ impl Place {
     /// A target's name wins over a file of that name, which `./name` still reaches.
     pub fn resolve(argument: &Path, project: &Project) -> Result<Place, Problem> {
         let targets = &project.policy.targets;
-        if let Some((_, target)) = targets.iter().find(|(name, _)| argument.as_os_str() == name.as_str()) {
-            let target = target.as_ref().map_err(Problem::clone)?;
-            return Ok(Place { path: project.folder.join(files_only(Path::new(&target.url))?), holds: target.holds });
-        }
-        let path = files_only(argument)?;
-        let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-        let mut same_place = targets
-            .iter()
-            .flat_map(|(_, target)| target)
-            .filter(|it| real(&project.folder.join(&it.url)) == real(path));
-        Ok(Place { path: path.into(), holds: same_place.find_map(|target| target.holds) })
+        let path = match targets.iter().find(|(name, _)| argument.as_os_str() == name.as_str()) {
+            Some((_, target)) => {
+                project.folder.join(files_only(Path::new(&target.as_ref().map_err(Problem::clone)?.url))?)
+            }
+            None => files_only(argument)?.into(),
+        };
+        // What a target holds goes for every path inside it, however that is spelt.
+        let known = targets.iter().flat_map(|(_, target)| target);
+        let roots = known.filter_map(|target| Some((real_path(&project.folder.join(&target.url)), target.holds?)));
+        let innermost = roots.filter(|(root, _)| real_path(&path).starts_with(root)).max();
+        Ok(Place { path, holds: innermost.map(|(_, tier)| tier) })
     }
 }
 

@@ -31,6 +31,7 @@ fn a_target_that_holds_a_tier_sets_it_and_is_not_masked_again() {
     let targets = "targets: { dev: { url: ../dev, holds: weak }, prod: 'postgres://etl:secret@db/shop' }";
     project.write("conf/p.yml", format!("{POLICY}{targets}")).write("in/t.csv", USERS);
     project.refuses("copy in dev --tier raw --policy conf/p.yml", "the destination holds `weak`");
+    project.refuses("copy in/t.csv dev/new/t.csv --tier raw --policy conf/p.yml", "the destination holds `weak`");
     project.succeeds("copy in dev --policy conf/p.yml");
     assert_eq!(project.read("dev/t.csv"), USERS_WEAK);
     project.refuses("copy ./dev out --policy conf/p.yml", "never masked again");

@@ -13,7 +13,9 @@ fn utf16(text: &str) -> Vec<u8> {
 
 #[test]
 fn saved_variants_give_the_clean_result() {
-    let variants: [(Vec<u8>, &str); 12] = [
+    let variants: [(Vec<u8>, &str); 14] = [
+        (CLEAN.replace(',', ", ").into(), ""),
+        (format!("番号,メール,誕生日\n{CLEAN}").into(), " --header-row 2"),
         (format!("\u{feff}{CLEAN}").into(), ""),
         (CLEAN.replace('\n', "\r\n").into(), ""),
         (CLEAN.replace('\n', "\r").into(), ""),
@@ -52,7 +54,10 @@ fn null_and_empty_stay_apart_in_a_single_column_and_across_formats() {
 
 #[test]
 fn broken_files_name_the_line_and_cause_but_no_value() {
-    let cases: [(&[u8], &str); 13] = [
+    let cases: [(&[u8], &str); 16] = [
+        (b"secret,090-0000-0000,note\n", "line 1: there is no header"),
+        (b"Report,by,secret\nid,mail,note\n1,a,b\n", "line 1: this could be the header"),
+        (b"id,mail,note\n1,a,b\nmail,id,tel\nsecret,2,secret\n", "line 3: this is another header"),
         (b"id,mail,note\n1,secret,a\n2,secret,x,secret\n", "line 3: the row has 4 cells and the header has 3"),
         (b"note,id,mail\n\"a\nb\",1,m\n2,secret\n", "line 4: the row has 2 cells"),
         (b"id,mail\n1,secret,x\n2,secret,y\n", "line 2: the row has 3 cells"),
@@ -78,6 +83,14 @@ fn a_column_without_a_name_is_never_passed_through() {
     Project::new().write("t.csv", "id,mail,\n1,a,secret\n").refuses("copy t.csv out.csv", "no rule covers `column3`");
     let late = format!("id,mail,\n{}1,a,secret\n", "1,a,\n".repeat(100));
     Project::new().write("t.csv", late).refuses("copy t.csv out.csv", "line 102: cell 3 has a value");
+}
+
+#[test]
+fn a_row_of_data_is_not_promoted_to_header() {
+    let project = Project::new();
+    project.write("bokashi.yml", "version: 1\ntags: {a: redact}\ncolumns: {t: {'*': a}}");
+    project.write("t.csv", "住所\n港区\n中京区;山田様方\n").succeeds("copy t.csv out.csv");
+    assert_eq!(project.read("out.csv"), "住所\n***MASKED***\n***MASKED***\n");
 }
 
 fn many_rows(mailbox: &str) -> String {

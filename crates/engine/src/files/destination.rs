@@ -42,6 +42,10 @@ impl Destination {
         let (folder, outputs) =
             match Format::split(&name).map(|(_, named)| named).or_else(as_text).filter(|_| !is_folder) {
                 Some(named) => (to.parent().unwrap_or(Path::new("")), vec![single_output(tables, to, named, format)?]),
+                None if !source.is_folder && !is_folder && to.extension().is_some() => {
+                    return Err(Problem::error(format!("{} does not name a format that can be written", to.display()))
+                        .help("end it with .csv, .tsv, .csv.gz, .tsv.gz or .parquet, or with / for a folder"));
+                }
                 None => (to, folder_outputs(tables, to, format)?),
             };
         let destination = Destination { folder: folder.into(), may_replace, outputs };
@@ -54,11 +58,11 @@ impl Destination {
     }
 
     fn protect_source(&self, source: &Listing, to: &Path) -> Result<(), Problem> {
-        let root = resolve(&source.root);
+        let root = real_path(&source.root);
         let files = source.tables.iter().map(|table| &table.path).chain(&source.skipped);
-        let files: HashSet<PathBuf> = files.map(|path| resolve(path)).collect();
+        let files: HashSet<PathBuf> = files.map(|path| real_path(path)).collect();
         let mut written = self.outputs.iter().map(|output| output.path.as_path()).chain([to]);
-        match written.find(|path| resolve(path).starts_with(&root) || files.contains(&resolve(path))) {
+        match written.find(|path| real_path(path).starts_with(&root) || files.contains(&real_path(path))) {
             Some(path) => Err(Problem::error(format!("{} is the source, or inside it", path.display()))
                 .help("the source is never written; choose another destination")),
             None => Ok(()),
@@ -131,7 +135,7 @@ fn folder_outputs(tables: &[&SourceFile], to: &Path, asked: Option<Format>) -> R
 }
 
 /// The real path, through links, even where its last parts do not exist yet.
-pub(super) fn resolve(path: &Path) -> PathBuf {
+pub fn real_path(path: &Path) -> PathBuf {
     let mut resolved = std::env::current_dir().unwrap_or_default();
     for part in path.components() {
         if part == Component::ParentDir {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use bokashi_policy::{Problem, TableName};
+use bokashi_policy::{Name, Problem, TableName};
 use walkdir::{DirEntry, WalkDir};
 
 use super::format::strip_extension;
@@ -118,11 +118,13 @@ impl Listing {
         };
         let bytes = path.metadata().map_or(0, |metadata| metadata.len()) / sheets.len().max(1) as u64;
         for sheet in &sheets {
+            let workbook = (sheets.len() > 1).then(|| Name::new(stem));
             let stem = match sheet {
                 Some(sheet) if sheets.len() > 1 => format!("{stem}.{}", sheet.replace(['/', '\\', '\0'], "_")),
                 _ => stem.to_owned(),
             };
-            let (name, relative_stem) = (TableName::of_file(&stem), folder.join(&stem));
+            let (mut name, relative_stem) = (TableName::of_file(&stem), folder.join(&stem));
+            name.aliases.extend(workbook);
             self.tables.push(SourceFile {
                 path: path.into(),
                 name,

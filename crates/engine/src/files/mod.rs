@@ -15,7 +15,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bokashi_mask::{DateOrder, DecimalMark, Key, Misfit};
 use bokashi_policy::{Mention, Name, Problem};
-pub use destination::{Destination, Output};
+pub use destination::{Destination, Output, real_path};
 pub use format::{Encoding, Format};
 pub use listing::{Listing, SourceFile};
 pub use staging::Staging;
@@ -26,6 +26,8 @@ use crate::{Progress, Treatment};
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ReadOptions {
     pub encoding: Option<Encoding>,
+    /// The line, or a sheet's row, that holds the column names.
+    pub header_row: Option<usize>,
     pub date_order: Option<DateOrder>,
     pub decimal_mark: Option<DecimalMark>,
 }
@@ -68,11 +70,7 @@ impl FileTable {
                 (table.columns(), Vec::new(), Shape::Parquet(table))
             } else {
                 let table = delimited::Table::open(file, options, mention)?;
-                (
-                    table.columns(),
-                    table.warning().into_iter().map(|it| it.within(file)).collect(),
-                    Shape::Delimited(table),
-                )
+                (table.columns(), table.warnings().map(|it| it.within(file)).collect(), Shape::Delimited(table))
             };
             Ok(FileTable { file: file.clone(), columns, warnings, shape })
         })

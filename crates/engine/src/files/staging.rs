@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bokashi_policy::Problem;
 use tempfile::TempDir;
 
-use super::destination::resolve;
+use super::destination::real_path;
 use super::{Destination, unwritable};
 
 const PREFIX: &str = ".bokashi-partial-";
@@ -24,7 +24,7 @@ pub struct Staging<'a> {
 
 impl<'a> Staging<'a> {
     pub fn begin(destination: &'a Destination) -> Result<Staging<'a>, Problem> {
-        let folder = resolve(&destination.folder);
+        let folder = real_path(&destination.folder);
         let nearest = folder.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(&folder);
         remove_leftovers(nearest);
         let create = || {

@@ -53,18 +53,26 @@ pub(super) fn filled_sheets(path: &Path) -> Result<Vec<String>, Problem> {
     Ok(filled)
 }
 
-/// One record for each row, from the first, so that a record's number is its row's.
-pub(super) fn to_csv(path: &Path, sheet: &str) -> Result<Vec<u8>, Problem> {
+/// One record for each row, from the first, so that a record's number is its row's. Also gives
+/// the number of formulas that have no saved value.
+pub(super) fn to_csv(path: &Path, sheet: &str) -> Result<(Vec<u8>, usize), Problem> {
     let mut workbook = open(path)?;
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
-    let mut grid = Grid::default();
+    let (mut grid, mut has_blanks) = (Grid::default(), false);
     while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(damaged)? {
         let format = cells.styles().get(style).and_then(|style| style.number_format.as_ref());
-        if let Some(text) = cell_text(cell.get_value(), format.map_or("", |format| &format.format_code)) {
-            grid.put(cell.get_position(), &text)?;
+        match cell_text(cell.get_value(), format.map_or("", |format| &format.format_code)) {
+            Some(text) => grid.put(cell.get_position(), &text)?,
+            None => has_blanks = true,
         }
     }
-    grid.into_csv()
+    drop(cells);
+    let mut unsaved = 0;
+    let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
+    while has_blanks && let Some(cell) = cells.next_cell_with_formula().map_err(damaged)? {
+        unsaved += usize::from(cell.formula.is_some() && cell.value == DataRef::Empty);
+    }
+    Ok((grid.into_csv()?, unsaved))
 }
 
 #[derive(Default)]
@@ -120,6 +128,8 @@ fn cell_text(value: &DataRef, format: &str) -> Option<String> {
         }
         DataRef::Float(number) => with_zeros(number.to_string(), format),
         DataRef::Bool(flag) => flag.to_string().to_uppercase(),
+        // The library takes the Japanese name of the General format for a date format.
+        DataRef::DateTime(time) if format.contains("G/標準") => time.as_f64().to_string(),
         DataRef::DateTime(time) => time_text(time),
         DataRef::Error(error) => error.to_string(),
     })
@@ -127,15 +137,34 @@ fn cell_text(value: &DataRef, format: &str) -> Option<String> {
 
 /// Postal codes and IDs are often numbers with a format such as `000-0000`.
 fn with_zeros(digits: String, format: &str) -> String {
-    let layout = format.rsplit(';').next().unwrap_or_default().replace(['\\', '"'], "");
-    let places = layout.matches('0').count();
-    let is_plain = layout.bytes().all(|byte| b"0-".contains(&byte)) && layout.starts_with('0');
+    let applies = |section: &&str| {
+        let limit = section.split_once("[<=").and_then(|(_, rest)| rest.split_once(']')?.0.parse::<u64>().ok());
+        limit.is_none_or(|limit| digits.parse().is_ok_and(|number: u64| number <= limit))
+    };
+    let layout = digit_layout(format.split(';').find(applies).unwrap_or_default());
+    let places = layout.matches(['0', '#']).count();
+    let is_plain = layout.starts_with('0') && layout.bytes().all(|byte| b"0#-".contains(&byte));
     if !is_plain || digits.len() > places || digits.starts_with('-') {
         return digits;
     }
     let padded = format!("{digits:0>places$}");
     let mut digits = padded.chars();
-    layout.chars().filter_map(|place| if place == '0' { digits.next() } else { Some(place) }).collect()
+    layout.chars().filter_map(|place| if place == '-' { Some(place) } else { digits.next() }).collect()
+}
+
+/// A format's placeholders and hyphens, without its conditions, padding and other literal text.
+fn digit_layout(section: &str) -> String {
+    let (mut layout, mut rest) = (String::new(), section.chars());
+    while let Some(c) = rest.next() {
+        match c {
+            '[' => drop(rest.find(|&c| c == ']')),
+            '_' | '*' => drop(rest.next()),
+            '\\' => layout.extend(rest.next().filter(|&c| c == '-')),
+            '"' => layout.extend(rest.by_ref().take_while(|&c| c != '"').filter(|&c| c == '-')),
+            _ => layout.extend(c.is_ascii_graphic().then_some(c)),
+        }
+    }
+    layout
 }
 
 fn time_text(time: &ExcelDateTime) -> String {

@@ -16,7 +16,8 @@ impl Spelling for Trino {
     }
 
     fn text(&self, text: &str) -> String {
-        quote::with_chr(text, |_| false)
+        // A backslash is plain here, but not to every tool that splits or lints SQL.
+        quote::with_chr(text, |c| c == '\\')
     }
 
     fn type_name(&self, ty: &Type) -> Spelled {

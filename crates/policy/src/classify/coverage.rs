@@ -64,7 +64,7 @@ fn missing_table(
     let pattern = &rules.table.value;
     let spellings: Vec<String> = catalog.tables.iter().map(|table| pattern.spell(&table.name)).collect();
     let misspelt = did_you_mean(&pattern.to_string(), spellings.iter().map(String::as_str));
-    let nearest = (catalog.tables.iter().position(|table| pattern.names_same_table_as(&table.name)))
+    let nearest = (catalog.tables.iter().position(|table| pattern.resembles(&table.name)))
         .or_else(|| spellings.iter().position(|spelling| Some(spelling.as_str()) == misspelt));
 
     let tagging = || rules.columns.iter().filter(|rule| rule.tag.is_some());
@@ -108,10 +108,13 @@ fn missing_column(rule: &ColumnRule, tables: &[(&Table, bool)]) -> Option<Proble
 
 fn ambiguous_table(rules: &TableRules, tables: &[&Table]) -> Option<Problem> {
     let mut first_in_schema = HashMap::new();
-    let (one, other) = tables.iter().map(|table| &table.name).find_map(|name| {
-        let first = *first_in_schema.entry((&name.database, &name.schema)).or_insert(name);
-        (first.table != name.table).then_some((first, name))
-    })?;
+    let (one, other) =
+        tables.iter().map(|table| &table.name).filter(|name| rules.table.value.names_same_table_as(name)).find_map(
+            |name| {
+                let first = *first_in_schema.entry((&name.database, &name.schema)).or_insert(name);
+                (first.table != name.table).then_some((first, name))
+            },
+        )?;
     let problem = Problem::error(format!("`{}` fits both `{one}` and `{other}`", rules.table.value));
     Some(problem.at(&rules.table.span).help(format!("backticks match letter case exactly: \"`{}`\"", one.table)))
 }

@@ -1,6 +1,7 @@
 //! A chunk whose rows have been checked against the header.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use bokashi_mask::{CellMasker, Cells};
 
@@ -42,10 +43,36 @@ impl<'a> Batch<'a> {
         if cells != expected {
             return if (0..cells).all(is_blank) { Ok(false) } else { Err(Cause::Ragged { cells, expected }) };
         }
+        if self.is_second_header(record) {
+            return Err(Cause::SecondHeader);
+        }
         match header.unnamed.iter().find(|&&position| !is_blank(position)) {
             Some(position) => Err(Cause::ValueWithoutHeader { position: position + 1 }),
             None => Ok(true),
         }
+    }
+
+    /// Below a second table's header, personal cells would stand in clear columns.
+    #[inline]
+    fn is_second_header(&self, record: &Record) -> bool {
+        let header = &self.table.header;
+        let moved_name = |position: usize| {
+            let text = self.text[self.cell(record, position)].trim_matches('"');
+            let named = header.columns.iter().find(|(_, name)| name.as_str().eq_ignore_ascii_case(text));
+            named.map(|(usual, _)| *usual != position)
+        };
+        let names = || header.columns.iter().filter_map(|(position, _)| moved_name(*position));
+        // The first two cells rule out nearly every row.
+        header.columns.iter().take(2).any(|(position, _)| moved_name(*position).is_some())
+            && names().count() >= header.columns.len().div_ceil(2).max(2)
+            && names().any(|is_moved| is_moved)
+    }
+
+    #[inline]
+    fn cell(&self, record: &Record, position: usize) -> Range<usize> {
+        let cell = self.found.cell(record, position);
+        let is_padded = self.table.header.is_spaced && position > 0 && self.text[cell.clone()].starts_with(' ');
+        cell.start + usize::from(is_padded)..cell.end
     }
 
     pub fn rows(&self) -> usize {
@@ -66,7 +93,7 @@ impl<'a> Batch<'a> {
 
     fn values(&self, column: usize) -> impl Iterator<Item = Option<Cow<'a, str>>> {
         let position = self.table.header.columns[column].0;
-        self.rows.iter().map(move |row| unquote(&self.text[self.found.cell(row, position)]))
+        self.rows.iter().map(move |row| unquote(&self.text[self.cell(row, position)]))
     }
 
     pub fn cells(&self, column: usize) -> Cells {
@@ -100,7 +127,7 @@ impl<'a> Batch<'a> {
         for (index, row) in self.rows.iter().enumerate() {
             let mut copied_to = row.span().start;
             for &(position, cells, may_need_quotes) in &replacements {
-                let raw = self.found.cell(row, position);
+                let raw = self.cell(row, position);
                 out.extend_from_slice(&text[copied_to..raw.start]);
                 match cells.get(index) {
                     Some(cell) if !may_need_quotes && cell.len() > 2 => out.extend_from_slice(cell.as_bytes()),

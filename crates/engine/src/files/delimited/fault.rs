@@ -20,6 +20,8 @@ pub(super) enum Cause {
     Ragged { cells: usize, expected: usize },
     TooLong,
     NoHeader,
+    DoubtfulHeader { rival: usize },
+    SecondHeader,
     DuplicateHeader(Name),
     ValueWithoutHeader { position: usize },
     BadCell(Name, BadCell),
@@ -57,8 +59,16 @@ impl Cause {
                 "look for an unclosed quote; Parquet can hold larger values",
             ),
             Cause::NoHeader => (
-                "there is no header: the file is empty, or starts with data".into(),
-                "add a row of column names; if this row is one, name one of its columns in the policy",
+                "there is no header: this is empty, or holds what looks like data".into(),
+                "add a row of column names; if there is one, give its number with `--header-row`",
+            ),
+            Cause::DoubtfulHeader { rival } => (
+                format!("this could be the header, but the policy's names fit number {rival} better"),
+                "give the header's number with `--header-row`, or remove what is above it",
+            ),
+            Cause::SecondHeader => (
+                "this is another header, with the columns in another order".into(),
+                "put each table in a file or sheet of its own",
             ),
             Cause::DuplicateHeader(name) => (format!("the header has `{name}` twice"), "rename one of the columns"),
             Cause::ValueWithoutHeader { position } => {

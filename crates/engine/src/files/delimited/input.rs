@@ -16,14 +16,20 @@ pub(super) struct Input<'a> {
     pub text: Box<dyn Read + Send + 'a>,
     pub has_bom: bool,
     pub is_transcoded: bool,
+    pub unsaved_formulas: usize,
 }
 
 impl<'a> Input<'a> {
     pub fn open(file: &SourceFile, declared: Option<Encoding>, progress: Progress<'a>) -> Result<Input<'a>, Problem> {
         if let Some(sheet) = &file.sheet {
-            let text = Box::new(Cursor::new(xlsx::to_csv(&file.path, sheet)?));
+            let (csv, unsaved_formulas) = xlsx::to_csv(&file.path, sheet)?;
             progress(file.bytes);
-            return Ok(Input { text, has_bom: false, is_transcoded: false });
+            return Ok(Input {
+                text: Box::new(Cursor::new(csv)),
+                has_bom: false,
+                is_transcoded: false,
+                unsaved_formulas,
+            });
         }
         let counted = Counted { file: File::open(&file.path).map_err(unreadable)?, progress };
         let mut bytes: Box<dyn Read + Send> = match file.format {
@@ -39,7 +45,7 @@ impl<'a> Input<'a> {
             true => Box::new(bytes),
             false => Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(bytes)),
         };
-        Ok(Input { text, has_bom: bom.is_some(), is_transcoded: encoding != UTF_8 })
+        Ok(Input { text, has_bom: bom.is_some(), is_transcoded: encoding != UTF_8, unsaved_formulas: 0 })
     }
 }
 

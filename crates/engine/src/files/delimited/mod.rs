@@ -25,7 +25,7 @@ use crate::{Progress, Treatment, parallel};
 use batch::Batch;
 use chunks::Chunks;
 use fault::Fault;
-use header::Header;
+use header::{Header, Sample};
 use input::Input;
 
 /// Small enough to stay in a core's cache from reading to writing.
@@ -40,6 +40,7 @@ pub(super) struct Table {
     is_transcoded: bool,
     /// Whether places are counted in rows, where a line break within a cell does not count.
     is_sheet: bool,
+    unsaved_formulas: usize,
 }
 
 pub(super) struct Masked<'a> {
@@ -65,20 +66,25 @@ impl Table {
             Format::Delimited { tabs: true, .. } => b"\t,;|",
             _ => b",",
         };
-        let mut header = Header::find(&sample, separators, input.is_transcoded, mention)
-            .map_err(|fault| fault.explain(0, is_sheet))?;
-        header.style.has_bom = input.has_bom;
-        Ok(Table { header, options, is_transcoded: input.is_transcoded, is_sheet })
+        let Input { is_transcoded, has_bom, unsaved_formulas, .. } = input;
+        let sample = Sample { bytes: &sample, is_transcoded, is_sheet, header_row: options.header_row, mention };
+        let mut header = Header::find(&sample, separators).map_err(|fault| fault.explain(0, is_sheet))?;
+        header.style.has_bom = has_bom;
+        Ok(Table { header, options, is_transcoded, is_sheet, unsaved_formulas })
     }
 
     pub fn columns(&self) -> Vec<Name> {
         self.header.columns.iter().map(|(_, name)| name.clone()).collect()
     }
 
-    pub fn warning(&self) -> Option<Problem> {
-        let (titles, line) = (self.header.titles, self.header.line);
+    pub fn warnings(&self) -> impl Iterator<Item = Problem> + use<> {
+        let (titles, line, formulas) = (self.header.titles, self.header.line, self.unsaved_formulas);
         let unit = if self.is_sheet { "row" } else { "line" };
-        (titles > 0).then(|| Problem::warning(format!("the header is {unit} {line}; the text above it is left out")))
+        let title = Problem::warning(format!("the header is {unit} {line}; the text above it is left out"));
+        let unsaved =
+            Problem::warning(format!("formulas without a saved value are copied as NULL ({formulas} in all)"))
+                .help("open the workbook in a spreadsheet, and save it");
+        (titles > 0).then_some(title).into_iter().chain((formulas > 0).then_some(unsaved))
     }
 
     pub fn mask(&self, treatments: &[Treatment], key: &Key) -> Result<Masked<'_>, Vec<(usize, Misfit)>> {
@@ -105,8 +111,13 @@ impl Masked<'_> {
         progress: Progress,
     ) -> Result<u64, Problem> {
         let Table { header, options, is_sheet, .. } = self.table;
+        // Untouched cells keep the space after their separator, so the header must announce it.
+        let pad = |(position, cell): (usize, &String)| {
+            if header.is_spaced && position > 0 { format!(" {cell}") } else { cell.clone() }
+        };
+        let cells: Vec<String> = header.cells.iter().enumerate().map(pad).collect();
         let names: Vec<&str> = match output.keeps_style {
-            true => header.cells.iter().map(String::as_str).collect(),
+            true => cells.iter().map(String::as_str).collect(),
             false => self.columns.iter().map(Name::as_str).collect(),
         };
         let (mut sink, encoder) =
