@@ -1,5 +1,6 @@
 """The benchmark table, its masks as hand-written SQL, and a stopwatch."""
 
+import argparse
 import hashlib
 import os
 import statistics
@@ -13,6 +14,14 @@ BOKASHI = os.environ["BOKASHI"]
 POLICY = Path(__file__).with_name("bokashi.yml")
 PEPPER = "a pepper for the benchmark"
 KEY = hashlib.sha256(PEPPER.encode()).hexdigest()
+
+
+def parse_options(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--alone", action="store_true", help="run only bokashi, once, to see its memory")
+    return parser.parse_args()
 
 
 def pick(words: str, salt: int) -> str:

@@ -1,13 +1,12 @@
 """Times a masked copy of a CSV and a Parquet file beside DuckDB doing the same masks in SQL."""
 
-import argparse
 import os
 import sys
 import tempfile
 from pathlib import Path
 
 import duckdb
-from common import BOKASHI, POLICY, Measurement, masked_query, race, run, table_query
+from common import BOKASHI, POLICY, Measurement, masked_query, parse_options, race, run, table_query
 
 # Prints nothing, and is timed from outside like the others.
 DUCKDB = "import duckdb, sys; duckdb.connect(config={'autoinstall_known_extensions': False}).execute(sys.argv[1])"
@@ -49,16 +48,23 @@ def compare(folder: Path, extension: str, rows: int, runs: int) -> None:
     print(f"  bokashi is {results['DuckDB'].seconds / results['bokashi'].seconds:.1f}x as fast as DuckDB")
 
 
+def alone(folder: Path, extension: str, rows: int) -> None:
+    source, ours = folder / f"user_info.{extension}", folder / f"ours.{extension}"
+    duckdb.execute(f"copy ({table_query(rows)}) to '{source}'")
+    result = fresh(ours, [BOKASHI, "copy", source, ours, "--policy", POLICY])
+    print(f"{extension}: {rows:,} rows, one run: {result.seconds:.2f} s, {result.megabytes:.0f} MB")
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=2_000_000)
-    parser.add_argument("--runs", type=int, default=5)
-    options = parser.parse_args()
+    options = parse_options(__doc__)
     duckdb.execute("set enable_progress_bar = false")
     print(f"DuckDB {duckdb.__version__}, {os.cpu_count()} cores, median of {options.runs}")
     for extension in ("csv", "parquet"):
         with tempfile.TemporaryDirectory() as folder:
-            compare(Path(folder), extension, options.rows, options.runs)
+            if options.alone:
+                alone(Path(folder), extension, options.rows)
+            else:
+                compare(Path(folder), extension, options.rows, options.runs)
 
 
 if __name__ == "__main__":

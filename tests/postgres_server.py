@@ -1,4 +1,4 @@
-"""A throwaway PostgreSQL server on loopback."""
+"""A throwaway PostgreSQL server on loopback, and databases on it."""
 
 import contextlib
 import os
@@ -6,9 +6,48 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import uuid
 from pathlib import Path
 
 from support import missing, module
+
+
+def unique(prefix):
+    return f"{prefix}_{uuid.uuid4().hex[:8]}"
+
+
+class Database:
+    """A name on a server. It prints as its URL, and may not exist yet."""
+
+    def __init__(self, server, name, user="postgres"):
+        self.server, self.name, self.user = server, name, user
+
+    def __str__(self):
+        return self.server.url(self.name, self.user)
+
+    def used_by(self, user):
+        return Database(self.server, self.name, user)
+
+    def connect(self):
+        return self.server.connect(self.name, self.user)
+
+    def rows(self, sql):
+        with self.connect() as connection:
+            cursor = connection.execute(sql)
+            while cursor.nextset():
+                pass
+            return cursor.fetchall() if cursor.description else None
+
+    def values(self, sql):
+        return [value for (value,) in self.rows(sql)]
+
+    def exists(self):
+        return self.name in self.server.databases()
+
+    def dump(self, *options):
+        text = subprocess.run(["pg_dump", *options, str(self)], check=True, capture_output=True, text=True).stdout
+        # These lines hold a random key.
+        return [line for line in text.splitlines() if not line.startswith(("\\restrict", "\\unrestrict"))]
 
 
 class Server:
@@ -19,11 +58,38 @@ class Server:
         return f"postgres://{user}@127.0.0.1:{self.port}/{database}"
 
     def connect(self, database="postgres", user="postgres"):
-        return module("psycopg").connect(self.url(database, user), autocommit=True)
+        return module("psycopg").connect(
+            host=str(self.folder), port=self.port, dbname=database, user=user, autocommit=True
+        )
+
+    def rows(self, sql):
+        return Database(self, "postgres").rows(sql)
+
+    def databases(self):
+        return {name for (name,) in self.rows("select datname from pg_database")}
+
+    def new_name(self):
+        return Database(self, unique("db"))
+
+    def create(self, sql=None, options=""):
+        database = self.new_name()
+        self.rows(f"create database {database.name} {options}")
+        if sql:
+            database.rows(sql)
+        return database
+
+    def role(self, options=""):
+        name = unique("role")
+        self.rows(f"create role {name} login {options}")
+        return name
+
+    def log(self):
+        return (self.folder / "log").read_text()
 
 
 @contextlib.contextmanager
-def running():
+def running(settings="", files=()):
+    """`files` are written into the data folder, by name."""
     if not shutil.which("initdb"):
         missing("PostgreSQL's initdb")
     # The server refuses to run as root.
@@ -33,14 +99,18 @@ def running():
         if owner:
             shutil.chown(folder, owner)
 
-        def run(*command):
-            subprocess.run(command, user=owner, cwd=folder, check=True, capture_output=True)
+        def run(*command, text=None):
+            subprocess.run(
+                command, user=owner, cwd=folder, input=text, text=True, check=True, capture_output=True, umask=0o077
+            )
 
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
-        settings = f"-p {port} -k {folder} -c listen_addresses=127.0.0.1 -c fsync=off"
-        run("pg_ctl", "-D", "data", "-l", "log", "-o", settings, "-w", "start")
+        for file, text in dict(files).items():
+            run("tee", f"data/{file}", text=text)
+        options = f"-p {port} -k {folder} -c listen_addresses=127.0.0.1 -c fsync=off {settings}"
+        run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "-w", "start")
         try:
             yield Server(folder, port)
         finally:

@@ -35,6 +35,10 @@ def shared_data(name):
     return path
 
 
+def hashed(text):
+    return hashlib.sha256((KEY + text).encode()).hexdigest()[:32]
+
+
 class Project:
     """A folder with a policy, in which the binary runs."""
 
@@ -54,14 +58,40 @@ class Project:
             columns={table: {"*": "clear", **{column: column for column in masks}}},
         )
 
-    def run(self, *arguments, status=0, env=None):
+    def rules(self, rules=(), **keys):
+        """Gives each `table.column` its mask, and clears every other column. Equal masks share a tag."""
+        tags, columns = {}, {"*": {"*": "clear"}}
+        for name, mask in dict(rules).items():
+            table, column = name.rsplit(".", 1)
+            tags[json.dumps(mask)] = {"default": mask}
+            columns.setdefault(table, {})[column] = json.dumps(mask)
+        self.policy(tags=tags, columns=columns, **keys)
+
+    def environment(self, changes=None):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PG", "BOKASHI_"))}
-        result = subprocess.run(
-            [BINARY, *map(str, arguments)],
-            cwd=self.folder,
-            env={**inherited, "BOKASHI_PEPPER": PEPPER, **(env or {})},
-            capture_output=True,
-            text=True,
-        )
-        assert status is None or result.returncode == status, result.stderr
-        return result
+        variables = {**inherited, "HOME": self.folder, "BOKASHI_PEPPER": PEPPER, **(changes or {})}
+        return {name: str(value) for name, value in variables.items() if value is not None}
+
+    def start(self, *arguments, env=None):
+        command = [BINARY, *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command, cwd=self.folder, env=self.environment(env), text=True, **pipes)
+
+    def run(self, *arguments, status=0, env=None):
+        process = self.start(*arguments, env=env)
+        stdout, stderr = process.communicate()
+        assert status is None or process.returncode == status, stderr
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def copy(self, source, *options):
+        """Copies a database to a new one on its server."""
+        destination = source.server.new_name()
+        self.run("copy", source, destination, *options)
+        return destination
+
+    def refusal(self, source, *options, env=None):
+        """The error of a copy that must fail and create nothing."""
+        before = source.server.databases()
+        error = self.run("copy", source, source.server.new_name(), *options, status=2, env=env).stderr
+        assert source.server.databases() == before
+        return error

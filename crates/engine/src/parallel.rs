@@ -4,6 +4,30 @@ use std::sync::Mutex;
 use std::sync::mpsc::sync_channel;
 use std::thread;
 
+pub(crate) fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Has `workers` threads take jobs from one queue, which an error empties. Each is told whether it
+/// is the first, which runs on the calling thread.
+pub(crate) fn drain<J: Send, E: Send>(
+    jobs: Vec<J>,
+    workers: usize,
+    work: impl Fn(bool, &mut dyn Iterator<Item = J>) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let queue = Mutex::new(jobs.into_iter());
+    let next = || queue.lock().ok()?.next();
+    let run = |is_first| work(is_first, &mut std::iter::from_fn(next)).inspect_err(|_| while next().is_some() {});
+    thread::scope(|scope| {
+        let others: Vec<_> = (1..workers).map(|_| scope.spawn(|| run(false))).collect();
+        let first = run(true);
+        others
+            .into_iter()
+            .map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .fold(first, Result::and)
+    })
+}
+
 /// Runs `work` on each job and hands the results to `consume` in the jobs' order.
 ///
 /// At most about two results per core wait in memory. When `consume` returns, no more jobs start.
@@ -14,7 +38,7 @@ pub(crate) fn ordered<J, T: Send, R>(
     work: impl Fn(J) -> T + Sync,
     consume: impl FnOnce(&mut dyn Iterator<Item = T>) -> R,
 ) -> R {
-    let workers = thread::available_parallelism().map_or(1, usize::from);
+    let workers = cores();
     let (jobs, work) = (&Mutex::new(jobs.fuse()), &work);
     thread::scope(|scope| {
         let (queue, pending) = sync_channel(2 * workers);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Decimal, Dialect};
+use crate::{Decimal, Dialect, JsonPath};
 
 /// A mask and its options. `docs/masks.md` defines each.
 #[derive(Debug, Clone, PartialEq)]
@@ -38,7 +38,7 @@ pub enum Mask {
         by: Option<String>,
     },
     Json {
-        paths: Vec<(String, Mask)>,
+        paths: Vec<(JsonPath, Mask)>,
         keep_rest: bool,
     },
     Sql {

@@ -63,7 +63,7 @@ impl fmt::Display for Value {
             Value::Real(number) => number.fmt(f),
             Value::Double(number) => number.fmt(f),
             Value::Boolean(flag) => flag.fmt(f),
-            Value::Date { days } => write_date(f, *days),
+            Value::Date { days } => write_date(f, *days, |_| Ok(())),
             Value::Time { nanos } => write_time(f, *nanos),
             Value::Timestamp { nanos } => write_timestamp(f, *nanos, ""),
             Value::TimestampTz { nanos } => write_timestamp(f, *nanos, "+00"),
@@ -80,13 +80,18 @@ impl fmt::Display for Value {
     }
 }
 
-/// Engines store infinity as the extreme of the type, far beyond any calendar.
-fn write_date(f: &mut fmt::Formatter<'_>, days: i32) -> fmt::Result {
-    match date_of(days) {
-        Some(date) => write!(f, "{:04}-{:02}-{:02}", date.year(), date.month(), date.day()),
-        None if days < 0 => f.write_str("-infinity"),
-        None => f.write_str("infinity"),
-    }
+/// `time` writes what follows the day. Engines store infinity as the extreme of the type, far
+/// beyond any calendar.
+fn write_date(
+    f: &mut fmt::Formatter<'_>,
+    days: i32,
+    time: impl FnOnce(&mut fmt::Formatter<'_>) -> fmt::Result,
+) -> fmt::Result {
+    let Some(date) = date_of(days) else { return f.write_str(if days < 0 { "-infinity" } else { "infinity" }) };
+    let (is_ce, year) = date.year_ce();
+    write!(f, "{year:04}-{:02}-{:02}", date.month(), date.day())?;
+    time(f)?;
+    f.write_str(if is_ce { "" } else { " BC" })
 }
 
 fn write_time(f: &mut fmt::Formatter<'_>, nanos: i64) -> fmt::Result {
@@ -99,12 +104,9 @@ fn write_time(f: &mut fmt::Formatter<'_>, nanos: i64) -> fmt::Result {
 }
 
 fn write_timestamp(f: &mut fmt::Formatter<'_>, nanos: i128, zone: &str) -> fmt::Result {
-    let days = day_of_nanos(nanos);
-    write_date(f, days)?;
-    if date_of(days).is_some() {
+    write_date(f, day_of_nanos(nanos), |f| {
         f.write_str(" ")?;
         write_time(f, nanos.rem_euclid(NANOS_PER_DAY) as i64)?;
-        f.write_str(zone)?;
-    }
-    Ok(())
+        f.write_str(zone)
+    })
 }

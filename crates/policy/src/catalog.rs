@@ -94,6 +94,8 @@ pub struct Table {
     pub name: TableName,
     /// Empty if the table was not opened.
     pub columns: Vec<Name>,
+    /// The columns that the job computes afresh from the others, which need no rule.
+    pub computed: Vec<usize>,
     /// Whether the job reads its rows. Only then must each column be classified.
     pub is_read: bool,
 }

@@ -148,7 +148,7 @@ impl TablePattern {
     }
 
     /// The table's name, with as many parts as this pattern has, to suggest in its place.
-    pub(crate) fn spell(&self, name: &TableName) -> String {
+    pub fn spell(&self, name: &TableName) -> String {
         match (&self.schema, &name.schema) {
             (Some(schema), None) => format!("{schema}.{}", name.table),
             (None, _) if name.aliases.is_empty() => name.table.to_string(),

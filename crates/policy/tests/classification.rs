@@ -11,7 +11,7 @@ fn catalog(tables: &[&str]) -> Catalog {
             Some((schema, table)) => TableName::in_schema("shop", schema, table),
             None => TableName::of_file(name),
         };
-        Table { name, columns: columns.split(' ').map(Name::new).collect(), is_read: true }
+        Table { name, columns: columns.split(' ').map(Name::new).collect(), computed: Vec::new(), is_read: true }
     };
     Catalog { tables: tables.iter().map(table).collect(), links: Vec::new() }
 }

@@ -12,7 +12,7 @@ use crate::jobs::check::check_place;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A file, a folder or a target's name, whose columns the policy must cover at every tier
+    /// A postgres:// URL, a file, a folder or a target's name, whose columns the policy must cover at every tier
     place: Option<PathBuf>,
     #[command(flatten)]
     reading: Reading,
@@ -30,8 +30,12 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     let name = context.source.name();
     let text = match checked {
         _ if context.problems.stop_on_error().is_err() => format!("{name} has errors."),
-        Some((tables, columns)) => {
-            format!("{name} is valid for {} in {}.", counted(columns, "column"), counted(tables, "table"))
+        Some(tables) => {
+            format!(
+                "{name} is valid for {} in {}.",
+                counted(tables.iter().sum::<usize>(), "column"),
+                counted(tables.len(), "table")
+            )
         }
         None => format!("{name} is valid."),
     };

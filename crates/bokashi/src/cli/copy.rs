@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bokashi_engine::files::Format;
-use bokashi_policy::{TableName, printable};
+use bokashi_policy::printable;
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
@@ -16,9 +16,9 @@ use crate::jobs::copy::{Report, Request, TableReport, Watcher, copy};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A CSV, TSV, xlsx or Parquet file, a folder of them, or a target's name
+    /// A postgres:// URL, a CSV, TSV, xlsx or Parquet file, a folder of them, or a target's name
     from: PathBuf,
-    /// A file (by its extension), a folder, or a target's name
+    /// A postgres:// URL, a file (by its extension), a folder, or a target's name
     to: PathBuf,
     /// What the copy may hold [default: the destination's `holds`, else the last tier]
     #[arg(long)]
@@ -26,12 +26,15 @@ pub struct Arguments {
     /// Copy only the tables that match; may be repeated
     #[arg(long, value_name = "PATTERN")]
     only: Vec<String>,
-    /// csv, tsv, csv.gz, tsv.gz or parquet [default: the source's; csv for xlsx]
+    /// csv, tsv, csv.gz, tsv.gz or parquet [default: the source's; csv for xlsx, parquet for a database]
     #[arg(long)]
     format: Option<Format>,
-    /// Overwrite the files that this copy writes; others are left alone
+    /// Overwrite the files that this copy writes, or what an earlier copy wrote to the database
     #[arg(long)]
     replace: bool,
+    /// With --replace: erase everything in the destination database, whose name this must be
+    #[arg(long, value_name = "DATABASE", requires = "replace")]
+    destroy: Option<String>,
     /// Show each column's tag and mask, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -41,8 +44,8 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
     let project = context.project()?;
-    let Arguments { from, to, tier, only, format, replace, dry_run, reading } = arguments;
-    let request = Request { from, to, tier, only, format, replace, dry_run, read: reading.options() };
+    let Arguments { from, to, tier, only, format, replace, destroy, dry_run, reading } = arguments;
+    let request = Request { from, to, tier, only, format, replace, destroy, dry_run, read: reading.options() };
     let bar = Bar::new();
     let report = copy(&project, &request, &bar, &mut context.problems);
     bar.0.finish_and_clear();
@@ -61,15 +64,15 @@ fn describe(report: &Report) -> String {
 
 fn describe_table(table: &TableReport) -> String {
     let rows = match table.rows {
-        _ if table.emptied => " (no rows: copy.empty)".into(),
+        _ if table.emptied => " (structure only)".into(),
+        Some(rows) if table.partial => format!(" (a subset: {})", counted(rows, "row")),
         Some(rows) => format!(" ({})", counted(rows, "row")),
         None => String::new(),
     };
     let mut columns = Table::new();
     columns.load_style(presets::NOTHING).set_header(["COLUMN", "TAG", "MASK"]);
     for column in &table.columns {
-        columns
-            .add_row([&column.column, column.tag.as_deref().unwrap_or("(unclassified)"), &column.mask].map(printable));
+        columns.add_row([&column.column, column.tag.as_deref().unwrap_or("-"), &column.mask].map(printable));
     }
     format!("{}\n{}", printable(&format!("{} -> {}{rows}", table.source, table.destination)), columns.trim_fmt())
 }
@@ -81,7 +84,7 @@ impl Bar {
     const DELAY: Duration = Duration::from_millis(300);
 
     fn new() -> Bar {
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left");
+        let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left");
         Bar(
             ProgressBar::hidden().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())),
             std::sync::Once::new(),
@@ -92,10 +95,6 @@ impl Bar {
 impl Watcher for Bar {
     fn begin(&self, bytes: u64) {
         self.0.set_length(bytes);
-    }
-
-    fn table(&self, name: &TableName) {
-        self.0.set_message(printable(&name.to_string()));
     }
 
     fn advance(&self, bytes: u64) {

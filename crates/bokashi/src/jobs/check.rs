@@ -3,27 +3,42 @@
 use std::path::Path;
 
 use bokashi_engine::files::ReadOptions;
+use bokashi_engine::postgres::{Relation, Source};
 
-use super::place::Place;
+use super::place::{Location, Place};
 use super::project::Project;
-use super::survey::Survey;
+use super::survey::{DatabaseSurvey, FileSurvey};
 use super::{Problems, Stopped, key};
 
-/// Returns how many tables and columns it checked. What it finds goes to `problems`.
+/// Returns the number of columns of each table that it checked. What it finds goes to `problems`.
 pub fn check_place(
     project: &Project,
     place: &Path,
     options: ReadOptions,
     problems: &mut Problems,
-) -> Result<(usize, usize), Stopped> {
+) -> Result<Vec<usize>, Stopped> {
     let policy = &project.policy;
-    let place = problems.require(Place::resolve(place, project))?;
-    let survey = Survey::of(policy, &place.path, &[], options, problems)?;
     let key = problems.require(key::drawn())?;
-    for table in &survey.tables {
-        for tier in policy.masked_tiers() {
-            table.mask(policy, tier, &key, problems);
+    match problems.require(Place::resolve(place, project))?.location {
+        Location::Files(path) => {
+            let survey = FileSurvey::of(policy, &path, &[], options, problems)?;
+            for (file, tier) in survey.files.iter().flat_map(|file| policy.masked_tiers().map(move |tier| (file, tier)))
+            {
+                file.columns(policy, tier).treat(problems, |treatments| file.table.mask(&treatments, &key));
+            }
+            Ok(survey.files.iter().map(|file| file.table.columns.len()).collect())
+        }
+        Location::Postgres(info) => {
+            let source =
+                problems.require(policy.key_table.clone().and_then(|key_table| Source::open(&info, &key_table)))?;
+            let is_read: Vec<bool> = source.relations().iter().map(Relation::stores_rows).collect();
+            let survey = DatabaseSurvey::of(policy, &source, &is_read, problems);
+            for table in (0..is_read.len()).filter(|&table| is_read[table]) {
+                for tier in policy.masked_tiers() {
+                    survey.columns(table, tier).treat(problems, |treatments| source.mask(table, treatments, &key));
+                }
+            }
+            Ok(source.relations().iter().filter(|it| it.is_whole_table()).map(|table| table.columns.len()).collect())
         }
     }
-    Ok((survey.tables.len(), survey.tables.iter().map(|table| table.classes.len()).sum()))
 }

@@ -1,15 +1,18 @@
-//! Finds the masking key in the environment.
+//! Finds the masking key.
 
 use std::env::var_os;
 
+use bokashi_engine::postgres::Source;
 use bokashi_mask::{Key, KeyError};
 use bokashi_policy::Problem;
+
+use super::{Problems, Stopped};
 
 const PEPPER: &str = "BOKASHI_PEPPER";
 const KEY: &str = "BOKASHI_KEY";
 
 /// A variable that is set but empty is an error: it is usually a secret that failed to load.
-pub fn given() -> Result<Option<Key>, Problem> {
+fn given() -> Result<Option<Key>, Problem> {
     let invalid = |name: &'static str, help: &'static str| {
         move |cause: KeyError| Problem::error(cause.to_string()).within(name).help(help)
     };
@@ -30,7 +33,23 @@ pub fn drawn() -> Result<Key, Problem> {
     Key::random().map_err(|cause| Problem::error(cause.to_string()).help(format!("set {PEPPER}")))
 }
 
-pub fn drawn_warning() -> Problem {
-    Problem::warning("no key is set, so this run draws its own: keyed masks will give other values next time")
-        .help(format!("set {PEPPER} to a secret of 16 bytes or more"))
+/// The given key, else the database's own, else one drawn for this run. `is_used` says whether any
+/// mask needs it.
+pub fn for_copy(database: Option<&Source>, is_used: bool, problems: &mut Problems) -> Result<Key, Stopped> {
+    let given = problems.require(given())?;
+    let readable = database.filter(|database| is_used && (given.is_none() || database.may_read_key()));
+    match (given, problems.require(readable.map_or(Ok(None), Source::stored_key))?) {
+        (Some(given), Some(stored)) if given != stored => {
+            let problem = Problem::error("the key in the environment differs from the one that the source stores");
+            Err(problems.stop(problem.help(format!("unset {PEPPER} and {KEY}, or set the source's"))))
+        }
+        (Some(key), _) | (_, Some(key)) => Ok(key),
+        (None, None) => {
+            let warning = Problem::warning(
+                "no key is set, so this run draws its own: keyed masks will give other values next time",
+            );
+            problems.extend(is_used.then(|| warning.help(format!("set {PEPPER} to a secret of 16 bytes or more"))));
+            problems.require(drawn())
+        }
+    }
 }

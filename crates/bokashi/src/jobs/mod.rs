@@ -6,6 +6,7 @@ mod key;
 mod place;
 pub mod project;
 mod survey;
+mod treatment;
 
 use bokashi_policy::Problem;
 

@@ -3,45 +3,70 @@
 use std::path::{Path, PathBuf};
 
 use bokashi_engine::files::real_path;
+use bokashi_engine::postgres::Conninfo;
 use bokashi_policy::{Problem, Tier};
 
 use super::project::Project;
 
 pub struct Place {
-    pub path: PathBuf,
-    /// The tier to which its rows are masked already.
+    pub location: Location,
+    /// The tier to which the policy says that its rows are masked.
     pub holds: Option<Tier>,
+}
+
+pub enum Location {
+    Files(PathBuf),
+    Postgres(Conninfo),
 }
 
 impl Place {
     /// A target's name wins over a file of that name, which `./name` still reaches.
     pub fn resolve(argument: &Path, project: &Project) -> Result<Place, Problem> {
         let targets = &project.policy.targets;
-        let path = match targets.iter().find(|(name, _)| argument.as_os_str() == name.as_str()) {
-            Some((_, target)) => {
-                project.folder.join(files_only(Path::new(&target.as_ref().map_err(Problem::clone)?.url))?)
+        let location = match targets.iter().find(|(name, _)| argument.as_os_str() == name.as_str()) {
+            Some((name, target)) => {
+                let url = &target.as_ref().map_err(Problem::clone)?.url;
+                Location::parse(url.as_ref(), &project.folder)
+                    .map_err(|problem| problem.within(format!("the target `{name}`")))?
             }
-            None => files_only(argument)?.into(),
+            None => Location::parse(argument, Path::new(""))?,
         };
-        // What a target holds goes for every path inside it, however that is spelt.
+        // What a target holds goes for everything inside it, however that is named.
         let known = targets.iter().flat_map(|(_, target)| target);
-        let roots = known.filter_map(|target| Some((real_path(&project.folder.join(&target.url)), target.holds?)));
-        let innermost = roots.filter(|(root, _)| real_path(&path).starts_with(root)).max();
-        Ok(Place { path, holds: innermost.map(|(_, tier)| tier) })
+        let enclosing = known.filter_map(|target| {
+            Some((Location::parse(target.url.as_ref(), &project.folder).ok()?.encloses(&location)?, target.holds?))
+        });
+        Ok(Place { holds: enclosing.max().map(|(_, tier)| tier), location })
     }
 }
 
-fn files_only(place: &Path) -> Result<&Path, Problem> {
-    let text = place.to_string_lossy();
-    // Only the scheme is shown: the rest may hold a password.
-    let kind = match text.split_once("://") {
-        Some((scheme, _)) => format!("{scheme}://"),
-        None if place.extension().is_some_and(|extension| extension == "duckdb") => ".duckdb".into(),
-        None if text.is_empty() => {
-            return Err(Problem::error("the place is empty").help("give a file, a folder or a target's name"));
+impl Location {
+    fn parse(place: &Path, folder: &Path) -> Result<Location, Problem> {
+        let text = place.to_string_lossy();
+        // Only the scheme is shown: the rest may hold a password.
+        let kind = match text.split_once("://") {
+            Some(("postgres" | "postgresql", _)) => return Conninfo::parse(&text).map(Location::Postgres),
+            Some((scheme, _)) => format!("{scheme}://"),
+            None if place.extension().is_some_and(|extension| extension == "duckdb") => ".duckdb".into(),
+            None if text.is_empty() || text.contains("password=") => {
+                return Err(Problem::error("this is not a place")
+                    .help("give a postgres:// URL, a file, a folder or a target's name"));
+            }
+            None => return Ok(Location::Files(folder.join(place))),
+        };
+        Err(Problem::error(format!("this release cannot open {kind} places"))
+            .help("export the tables to files, or mask them in SQL with `bokashi sql`"))
+    }
+
+    /// If it is or holds the other, a number that is greater the closer it fits.
+    fn encloses(&self, other: &Location) -> Option<usize> {
+        match (self, other) {
+            (Location::Files(root), Location::Files(path)) => {
+                let root = real_path(root);
+                real_path(path).starts_with(&root).then(|| root.components().count())
+            }
+            (Location::Postgres(one), Location::Postgres(other)) => one.is_same_database(other).then_some(0),
+            _ => None,
         }
-        None => return Ok(place),
-    };
-    Err(Problem::error(format!("this release cannot open {kind} places"))
-        .help("export the tables to files, or mask them in SQL with `bokashi sql`"))
+    }
 }

@@ -28,7 +28,7 @@ fn a_new_column_is_refused_withheld_or_kept_as_the_policy_says() {
 #[test]
 fn a_target_that_holds_a_tier_sets_it_and_is_not_masked_again() {
     let project = Project::new();
-    let targets = "targets: { dev: { url: ../dev, holds: weak }, prod: 'postgres://etl:secret@db/shop' }";
+    let targets = "targets: { dev: { url: ../dev, holds: weak }, prod: 'snowflake://etl:secret@db/shop' }";
     project.write("conf/p.yml", format!("{POLICY}{targets}")).write("in/t.csv", USERS);
     project.refuses("copy in dev --tier raw --policy conf/p.yml", "the destination holds `weak`");
     project.refuses("copy in/t.csv dev/new/t.csv --tier raw --policy conf/p.yml", "the destination holds `weak`");
@@ -37,7 +37,7 @@ fn a_target_that_holds_a_tier_sets_it_and_is_not_masked_again() {
     project.refuses("copy ./dev out --policy conf/p.yml", "never masked again");
     project.write("dev/t.csv", USERS).succeeds("copy dev out --tier weak --policy conf/p.yml");
     assert_eq!(project.read("out/t.csv"), USERS);
-    assert!(!project.refuses("copy prod x --policy conf/p.yml", "postgres://").stderr.contains("secret"));
+    assert!(!project.refuses("copy prod x --policy conf/p.yml", "snowflake://").stderr.contains("secret"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Decides where each table goes, and refuses a destination that would harm anything.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
 use bokashi_policy::Problem;
@@ -12,6 +13,8 @@ use super::{Format, Listing, SourceFile, staging};
 #[derive(Debug)]
 pub struct Destination {
     pub(super) folder: PathBuf,
+    /// Whether the user named the folder, rather than one file in it.
+    pub(super) is_folder: bool,
     pub(super) may_replace: bool,
     /// One for each table, in order.
     pub outputs: Vec<Output>,
@@ -21,16 +24,68 @@ pub struct Destination {
 pub struct Output {
     pub path: PathBuf,
     pub(super) relative: PathBuf,
-    pub(super) format: Format,
+    pub(crate) format: Format,
     /// Whether a text file keeps its separator, line ends and byte-order mark.
     pub(super) keeps_style: bool,
 }
 
+/// A table, as far as the name and format of its copy depend on it.
+struct Origin<'a> {
+    label: String,
+    relative_stem: PathBuf,
+    format: Format,
+    /// The name of the file, if the table is one.
+    file_name: Option<&'a OsStr>,
+}
+
 impl Destination {
     /// `to` is a file if its extension names a format, and a folder otherwise.
-    pub fn plan(
+    pub fn for_files(
         source: &Listing,
         tables: &[&SourceFile],
+        to: &Path,
+        format: Option<Format>,
+        may_replace: bool,
+    ) -> Result<Destination, Problem> {
+        let origins = tables.iter().map(|it| Origin {
+            label: it.to_string(),
+            relative_stem: it.relative_stem.clone(),
+            format: it.format,
+            file_name: it.path.file_name(),
+        });
+        let destination = Destination::plan(&origins.collect::<Vec<_>>(), source.is_folder, to, format, may_replace)?;
+        destination.protect_source(source, to)?;
+        destination.check_vacant(source.is_folder, to).map(|()| destination)
+    }
+
+    /// The same for a database's tables, each named `schema.table`. The default format is Parquet.
+    pub fn for_tables(
+        names: &[String],
+        to: &Path,
+        format: Option<Format>,
+        may_replace: bool,
+    ) -> Result<Destination, Problem> {
+        let stem = |name: &str| name.trim_start_matches('.').replace(['/', '\\'], "_").into();
+        let origins = names.iter().map(|name| Origin {
+            label: name.clone(),
+            relative_stem: stem(name),
+            format: Format::Parquet,
+            file_name: None,
+        });
+        let destination = Destination::plan(&origins.collect::<Vec<_>>(), true, to, format, may_replace)?;
+        destination.check_vacant(true, to).map(|()| destination)
+    }
+
+    fn check_vacant(&self, is_whole_folder: bool, to: &Path) -> Result<(), Problem> {
+        if is_whole_folder && !self.may_replace && staging::holds_anything(to) {
+            return Err(already_exists(to));
+        }
+        self.check_outputs()
+    }
+
+    fn plan(
+        tables: &[Origin],
+        is_from_folder: bool,
         to: &Path,
         format: Option<Format>,
         may_replace: bool,
@@ -42,19 +97,13 @@ impl Destination {
         let (folder, outputs) =
             match Format::split(&name).map(|(_, named)| named).or_else(as_text).filter(|_| !is_folder) {
                 Some(named) => (to.parent().unwrap_or(Path::new("")), vec![single_output(tables, to, named, format)?]),
-                None if !source.is_folder && !is_folder && to.extension().is_some() => {
+                None if !is_from_folder && !is_folder && to.extension().is_some() => {
                     return Err(Problem::error(format!("{} does not name a format that can be written", to.display()))
                         .help("end it with .csv, .tsv, .csv.gz, .tsv.gz or .parquet, or with / for a folder"));
                 }
                 None => (to, folder_outputs(tables, to, format)?),
             };
-        let destination = Destination { folder: folder.into(), may_replace, outputs };
-        destination.protect_source(source, to)?;
-        if source.is_folder && !may_replace && staging::holds_anything(to) {
-            return Err(already_exists(to));
-        }
-        destination.check_outputs()?;
-        Ok(destination)
+        Ok(Destination { is_folder: folder == to, folder: folder.into(), may_replace, outputs })
     }
 
     fn protect_source(&self, source: &Listing, to: &Path) -> Result<(), Problem> {
@@ -89,7 +138,7 @@ fn already_exists(path: &Path) -> Problem {
         .help("pass `--replace` to overwrite the files that this copy writes")
 }
 
-fn single_output(tables: &[&SourceFile], to: &Path, named: Format, asked: Option<Format>) -> Result<Output, Problem> {
+fn single_output(tables: &[Origin], to: &Path, named: Format, asked: Option<Format>) -> Result<Output, Problem> {
     let refuse = |message: String, help| Err(Problem::error(message).within(to.display()).help(help));
     match (tables, asked) {
         _ if named == Format::Xlsx => refuse("xlsx files are read but not written".into(), "write .csv or .parquet"),
@@ -113,19 +162,19 @@ fn has_same_separator(one: Format, other: Format) -> bool {
     matches!((one, other), (Format::Delimited { tabs: a, .. }, Format::Delimited { tabs: b, .. }) if a == b)
 }
 
-fn folder_outputs(tables: &[&SourceFile], to: &Path, asked: Option<Format>) -> Result<Vec<Output>, Problem> {
+fn folder_outputs(tables: &[Origin], to: &Path, asked: Option<Format>) -> Result<Vec<Output>, Problem> {
     let mut sources = HashMap::new();
-    let output = |table: &&SourceFile| {
+    let output = |table: &Origin| {
         let format = asked.unwrap_or(if table.format == Format::Xlsx { Format::CSV } else { table.format });
         let keeps_style = asked.is_none() && format == table.format;
-        let relative = match table.path.file_name() {
+        let relative = match table.file_name {
             Some(name) if keeps_style => table.relative_stem.with_file_name(name),
             _ => table.relative_stem.with_added_extension(format.to_string()),
         };
         let path = to.join(&relative);
-        match sources.insert(relative.clone(), table.to_string()) {
+        match sources.insert(relative.clone(), table.label.clone()) {
             Some(other) => {
-                Err(Problem::error(format!("both {other} and {table} would be written to {}", path.display()))
+                Err(Problem::error(format!("both {other} and {} would be written to {}", table.label, path.display()))
                     .help("rename one of them"))
             }
             None => Ok(Output { path, relative, format, keeps_style }),

@@ -7,7 +7,8 @@ use bokashi_policy::{Name, Problem, TableName};
 use walkdir::{DirEntry, WalkDir};
 
 use super::format::strip_extension;
-use super::{Format, guarded, xlsx};
+use super::record::{self, Record};
+use super::{Format, Provenance, guarded, xlsx};
 
 const READABLE: &str = "bokashi reads .csv, .tsv (also .gz), .parquet and .xlsx";
 
@@ -19,6 +20,8 @@ pub struct SourceFile {
     pub bytes: u64,
     pub(super) format: Format,
     pub(super) sheet: Option<String>,
+    /// What its folder's record says of a file of this name.
+    pub(super) recorded: Option<Provenance>,
     /// Its path within the source, without the extension.
     pub(super) relative_stem: PathBuf,
 }
@@ -67,16 +70,27 @@ impl Listing {
                 })?;
             listing.add(root, Path::new(""), stem, format);
         }
+        listing.attach_records();
         if listing.tables.is_empty() && !listing.problems.iter().any(Problem::is_error) {
             listing.problems.push(Problem::error(format!("{} holds no table", root.display())).help(READABLE));
         }
         Ok(listing)
     }
 
+    fn attach_records(&mut self) {
+        for files in self.tables.chunk_by_mut(|one, next| one.path.parent() == next.path.parent()) {
+            let record = Record::of(files[0].path.parent().unwrap_or(Path::new("")));
+            for file in files {
+                file.recorded = file.path.file_name().and_then(|name| record.files.get(name.to_str()?)).cloned();
+            }
+        }
+    }
+
     fn walk(&mut self) {
         let mut entries = WalkDir::new(&self.root).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
         while let Some(entry) = entries.next() {
             match entry {
+                Ok(entry) if entry.file_name() == record::FILE_NAME => {}
                 // `~$` starts the lock file of an open workbook.
                 Ok(entry) if [".", "~$"].iter().any(|start| entry.file_name().to_string_lossy().starts_with(start)) => {
                     if entry.file_type().is_dir() {
@@ -131,6 +145,7 @@ impl Listing {
                 bytes,
                 format,
                 sheet: sheet.clone(),
+                recorded: None,
                 relative_stem,
             });
         }

@@ -5,19 +5,23 @@ mod destination;
 mod format;
 mod listing;
 mod parquet;
-mod sink;
+mod record;
+pub(crate) mod sink;
 mod staging;
 mod xlsx;
 
 use std::fmt::Display;
 use std::fs::File;
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 
-use bokashi_mask::{DateOrder, DecimalMark, Key, Misfit};
+use bokashi_mask::{DateOrder, DecimalMark, Key, Misfit, Type};
 use bokashi_policy::{Mention, Name, Problem};
 pub use destination::{Destination, Output, real_path};
 pub use format::{Encoding, Format};
 pub use listing::{Listing, SourceFile};
+pub use record::Provenance;
 pub use staging::Staging;
 
 use crate::{Progress, Treatment};
@@ -38,6 +42,8 @@ pub struct FileTable {
     pub columns: Vec<Name>,
     /// What reading it leaves out.
     pub warnings: Vec<Problem>,
+    /// If it is an unchanged copy of a database's table.
+    pub provenance: Option<Provenance>,
     shape: Shape,
 }
 
@@ -72,8 +78,16 @@ impl FileTable {
                 let table = delimited::Table::open(file, options, mention)?;
                 (table.columns(), table.warnings().map(|it| it.within(file)).collect(), Shape::Delimited(table))
             };
-            Ok(FileTable { file: file.clone(), columns, warnings, shape })
+            let provenance = file.recorded.clone().filter(|recorded| recorded.describes(&file.path));
+            Ok(FileTable { file: file.clone(), columns, warnings, provenance, shape })
         })
+    }
+
+    pub fn types(&self) -> Vec<Type> {
+        match &self.shape {
+            Shape::Delimited(_) => vec![Type::TEXT; self.columns.len()],
+            Shape::Parquet(table) => table.types.clone(),
+        }
     }
 
     /// Takes one treatment for each column, and refuses those that do not fit, by position.
@@ -89,26 +103,26 @@ impl FileTable {
 impl MaskedTable<'_> {
     /// Writes the table, or only its structure, and returns the number of rows.
     pub fn write(&self, to: File, output: &Output, with_rows: bool, progress: Progress) -> Result<u64, Problem> {
+        self.write_to(Box::new(to), output, with_rows, progress)
+    }
+
+    /// The same, as plain CSV with a header.
+    pub(crate) fn write_csv(
+        &self,
+        to: &mut (impl Write + Send),
+        with_rows: bool,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        let output = Output { path: PathBuf::new(), relative: PathBuf::new(), format: Format::CSV, keeps_style: false };
+        self.write_to(Box::new(to), &output, with_rows, progress)
+    }
+
+    fn write_to(&self, to: sink::Stream, output: &Output, with_rows: bool, progress: Progress) -> Result<u64, Problem> {
         guarded(self.file, || match &self.masked {
             Masked::Delimited(table) => table.write(self.file, to, output, with_rows, progress),
             Masked::Parquet(table) => table.write(&self.file.path, to, output.format, with_rows, progress),
         })
     }
-}
-
-/// Builds what masks each column that is not kept, or says why some cannot be built.
-fn maskers<T>(
-    treatments: &[Treatment],
-    build: impl Fn(usize, &Treatment) -> Result<T, Misfit>,
-) -> Result<Vec<Option<T>>, Vec<(usize, Misfit)>> {
-    let (mut maskers, mut misfits) = (Vec::new(), Vec::new());
-    for (column, treatment) in treatments.iter().enumerate() {
-        match (treatment.mask != bokashi_mask::Mask::Keep).then(|| build(column, treatment)).transpose() {
-            Ok(masker) => maskers.push(masker),
-            Err(misfit) => misfits.push((column, misfit)),
-        }
-    }
-    if misfits.is_empty() { Ok(maskers) } else { Err(misfits) }
 }
 
 /// Names the file in any problem. The Parquet and xlsx libraries panic on some damaged files.

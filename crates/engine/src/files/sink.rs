@@ -1,9 +1,8 @@
 //! Writes columns of text as a file. Workers encode pieces; one thread appends them in order.
 
-use std::fs::File;
 use std::io::Write;
 
-use bokashi_mask::Cells;
+use bokashi_mask::{Cells, Type};
 use bokashi_policy::{Name, Problem};
 use flate2::write::DeflateEncoder;
 use flate2::{Compression, Crc};
@@ -16,34 +15,43 @@ use super::{Format, unwritable};
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const LAST_DEFLATE_BLOCK: [u8; 2] = [3, 0];
 
-pub(super) enum Encoder {
+pub(crate) type Stream<'a> = Box<dyn Write + Send + 'a>;
+
+/// How much input to make each piece from. For Parquet it becomes a row group; for text it is small
+/// enough to stay in a core's cache from reading to writing.
+pub(crate) fn chunk_bytes(format: Format) -> usize {
+    if format == Format::Parquet { 8 << 20 } else { 256 << 10 }
+}
+
+pub(crate) enum Encoder {
     Text { style: Style, gzip: bool },
     Parquet(TextEncoder),
 }
 
-pub(super) enum Piece {
+pub(crate) enum Piece {
     Plain(Vec<u8>),
     /// With the checksum of the text that it holds.
     Deflated(Vec<u8>, Crc),
     RowGroup(RowGroup),
 }
 
-pub(super) enum Sink {
-    Plain(File),
-    Gzip(File, Crc),
-    Parquet(Box<Writer>),
+pub(crate) enum Sink<'a> {
+    Plain(Stream<'a>),
+    Gzip(Stream<'a>, Crc),
+    Parquet(Box<Writer<'a>>),
 }
 
 /// `header` is a text file's first line. `style` is its spelling, unless the format's standard one.
-pub(super) fn open(
-    mut file: File,
+pub(crate) fn open<'a>(
+    mut file: Stream<'a>,
     format: Format,
     columns: &[Name],
+    types: &[Type],
     header: &[&str],
     style: Option<Style>,
-) -> Result<(Sink, Encoder), Problem> {
+) -> Result<(Sink<'a>, Encoder), Problem> {
     let Format::Delimited { tabs, gzip } = format else {
-        let (writer, encoder) = TextEncoder::open(file, columns)?;
+        let (writer, encoder) = TextEncoder::open(file, columns, types)?;
         return Ok((Sink::Parquet(writer.into()), Encoder::Parquet(encoder)));
     };
     let style = style.unwrap_or(Style::standard(tabs));
@@ -82,7 +90,7 @@ impl Encoder {
     }
 }
 
-impl Sink {
+impl Sink<'_> {
     pub fn append(&mut self, piece: Piece) -> Result<(), Problem> {
         match (self, piece) {
             (Sink::Plain(file), Piece::Plain(bytes)) => file.write_all(&bytes).map_err(unwritable),

@@ -8,6 +8,7 @@ use bokashi_policy::Problem;
 use tempfile::TempDir;
 
 use super::destination::real_path;
+use super::record::{self, Provenance, Record};
 use super::{Destination, unwritable};
 
 const PREFIX: &str = ".bokashi-partial-";
@@ -20,6 +21,7 @@ pub struct Staging<'a> {
     /// Held while this process lives, so that another can tell a leftover from work in progress.
     _lock: File,
     hidden: TempDir,
+    record: Option<Record>,
 }
 
 impl<'a> Staging<'a> {
@@ -34,7 +36,7 @@ impl<'a> Staging<'a> {
             io::Result::Ok((hidden, lock))
         };
         let (hidden, _lock) = create().map_err(|cause| unwritable(cause).within(nearest.display()))?;
-        Ok(Staging { destination, folder, _lock, hidden })
+        Ok(Staging { destination, folder, _lock, hidden, record: None })
     }
 
     /// Without an extension, so that no reader's `**/*.csv` finds half a file.
@@ -47,6 +49,16 @@ impl<'a> Staging<'a> {
         File::create_new(self.path_of(output)).map_err(unwritable)
     }
 
+    /// Notes, in a destination that is a folder, that this finished output is a table masked to `tier`.
+    pub fn record(&mut self, output: usize, tier: &str, types: Vec<String>) -> Result<(), Problem> {
+        if self.destination.is_folder {
+            let provenance = Provenance::new(&self.path_of(output), tier, types).map_err(unwritable)?;
+            let name = self.destination.outputs[output].relative.to_string_lossy().into();
+            self.record.get_or_insert_with(|| Record::of(&self.folder)).files.insert(name, provenance);
+        }
+        Ok(())
+    }
+
     /// A new folder appears in one rename. In an existing one, each file appears in its own.
     pub fn commit(self) -> Result<(), Problem> {
         self.destination.check_outputs()?;
@@ -55,6 +67,7 @@ impl<'a> Staging<'a> {
                 return self.move_into(&self.folder);
             }
             let assembled = self.hidden.path().join("copy");
+            fs::create_dir(&assembled)?;
             self.move_into(&assembled)?;
             self.folder.parent().map_or(Ok(()), fs::create_dir_all)?;
             fs::rename(assembled, &self.folder)
@@ -63,7 +76,12 @@ impl<'a> Staging<'a> {
     }
 
     fn move_into(&self, folder: &Path) -> io::Result<()> {
-        let paths: Vec<PathBuf> = self.destination.outputs.iter().map(|output| folder.join(&output.relative)).collect();
+        let mut paths: Vec<PathBuf> =
+            self.destination.outputs.iter().map(|output| folder.join(&output.relative)).collect();
+        if let Some(record) = &self.record {
+            fs::write(self.path_of(paths.len()), serde_json::to_vec(record)?)?;
+            paths.push(folder.join(record::FILE_NAME));
+        }
         // Whatever can fail for want of space comes before the first rename.
         for (index, path) in paths.iter().enumerate() {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;

@@ -27,7 +27,8 @@ impl Misfit {
             Type::Integer { .. } | Type::Decimal(_) | Type::Real | Type::Double => "`bucket`, `redact` or `nullify`",
             Type::Date | Type::Timestamp | Type::TimestampTz => "`truncate`, `shift`, `redact` or `nullify`",
             Type::Uuid => "`hash`, `redact` or `nullify`",
-            Type::Boolean | Type::Time | Type::Json | Type::Binary => "`redact` or `nullify`",
+            Type::Json => "`json`, `redact` or `nullify`",
+            Type::Boolean | Type::Time | Type::Binary => "`redact` or `nullify`",
             Type::Array(_) | Type::Other(_) => "`nullify`",
         };
         Misfit::new(format!("`{}` does not fit the type {ty}", mask.name()), format!("use {fitting}"))
@@ -37,7 +38,25 @@ impl Misfit {
 impl Mask {
     /// Whether the mask fits a column of type `ty`, given a `by` column of type `by`.
     pub fn check(&self, ty: &Type, by: &Type) -> Result<(), Misfit> {
-        compile(self, ty, by).map(drop)
+        match (self, ty.element()) {
+            (Mask::Json { .. }, Type::Json | Type::Text { .. }) => Ok(()),
+            (Mask::Json { .. }, other) => Err(Misfit::wrong_type(self, other)),
+            _ => compile(self, ty, by).map(drop),
+        }
+    }
+
+    /// What `redact` or `constant` makes of every value of a type other than text.
+    pub fn fixed_value(&self, ty: &Type) -> Result<Option<Value>, Misfit> {
+        match self {
+            Mask::Redact => blank_of(ty).map(Some).ok_or_else(|| Misfit::wrong_type(self, ty)),
+            Mask::Constant(written) => parse_as(written, ty, Conventions::default()).map(Some).map_err(|_| {
+                Misfit::new(
+                    format!("the constant {written:?} is not a value of type {ty}"),
+                    "write a constant of that type, or use `redact` or `nullify`",
+                )
+            }),
+            _ => Ok(None),
+        }
     }
 }
 
@@ -54,10 +73,12 @@ pub(crate) fn compile(mask: &Mask, ty: &Type, by: &Type) -> Result<Program, Misf
 
 fn mask_value(scope: &Scope, mask: &Mask, value: &Expr, ty: &Type, by: &Type) -> Result<Expr, Misfit> {
     match (mask, ty) {
-        (Mask::Fake { .. } | Mask::Json { .. }, _) => Err(Misfit::new(
-            format!("this release cannot apply the `{}` mask", mask.name()),
-            "use `redact` or `nullify`",
-        )),
+        (Mask::Fake { .. }, _) => {
+            Err(Misfit::new("this release cannot apply the `fake` mask", "use `redact` or `nullify`"))
+        }
+        (Mask::Json { .. }, _) => {
+            Err(Misfit::new("the `json` mask runs only inside bokashi, in a copy", "use `redact` or `nullify` in SQL"))
+        }
         (Mask::Sql { .. }, _) => Err(Misfit::new(
             "the `sql` mask needs a database to run it",
             "use a built-in mask such as `partial` for this source",
@@ -68,14 +89,7 @@ fn mask_value(scope: &Scope, mask: &Mask, value: &Expr, ty: &Type, by: &Type) ->
             Ok(Expr::EachElement(variable, Box::new(value.clone()), Box::new(body)))
         }
         (_, Type::Text { width, .. }) => text::mask_text(scope, mask, value, ty, *width),
-        (Mask::Redact, _) => Ok(replace(value, blank_of(ty).ok_or_else(|| Misfit::wrong_type(mask, ty))?, ty)),
-        (Mask::Constant(written), _) => match parse_as(written, ty, Conventions::default()) {
-            Ok(constant) => Ok(replace(value, constant, ty)),
-            Err(_) => Err(Misfit::new(
-                format!("the constant {written:?} is not a value of type {ty}"),
-                "write a constant of that type, or use `redact` or `nullify`",
-            )),
-        },
+        _ if let Some(constant) = mask.fixed_value(ty)? => Ok(replace(value, constant, ty)),
         (Mask::Hash { length, .. }, Type::Uuid) => text::hash_uuid(scope, value, *length),
         (Mask::Permute, _) if number::can_permute(ty) => Ok(number::permute(scope, value, ty)),
         (Mask::Bucket(size), Type::Integer { .. } | Type::Decimal(_) | Type::Real | Type::Double) => {

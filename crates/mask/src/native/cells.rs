@@ -74,3 +74,11 @@ impl FromIterator<Value> for Cells {
         cells
     }
 }
+
+impl<'a> FromIterator<Option<&'a str>> for Cells {
+    fn from_iter<I: IntoIterator<Item = Option<&'a str>>>(texts: I) -> Cells {
+        let mut cells = Cells::default();
+        texts.into_iter().for_each(|text| cells.push(text));
+        cells
+    }
+}

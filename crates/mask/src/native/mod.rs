@@ -1,6 +1,7 @@
 //! Masks applied inside the binary, a batch of one column at a time.
 
 mod cells;
+mod json;
 mod lanes;
 mod permute;
 mod sha;

@@ -27,7 +27,7 @@ impl KeyedSha {
 
     /// The first 16 bytes of each message's digest.
     pub fn half_digests(&self, messages: &[&[u8]]) -> Vec<[u8; 16]> {
-        let Some(compress) = self.lanes else {
+        let Some(compress) = self.lanes.filter(|_| messages.len() > 2) else {
             return messages.iter().map(|message| self.half_digest(message)).collect();
         };
         let mut digests = Vec::with_capacity(messages.len());

@@ -1,5 +1,6 @@
 //! Masks on cells that are only text, as in a CSV file.
 
+use super::json::JsonMasker;
 use super::{Cells, Masker};
 use crate::spelling::parse_moment;
 use crate::{Conventions, Key, Mask, Misfit, Type, Unreadable, Value, parse_as};
@@ -13,6 +14,7 @@ pub struct CellMasker {
 enum Reading {
     Text(Masker),
     Typed(Type, Masker),
+    Json(JsonMasker),
     /// Each cell is whichever of these it looks like.
     Moment {
         date: Box<Masker>,
@@ -42,6 +44,10 @@ impl CellMasker {
         let typed = |ty: Type| masker(&ty).map(|masker| Reading::Typed(ty, masker));
         let reading = match (mask, declared) {
             (Mask::Keep | Mask::Nullify, _) => Reading::Text(masker(&Type::TEXT)?),
+            (Mask::Json { paths, keep_rest }, _) => {
+                mask.check(declared.unwrap_or(&Type::Json), &Type::TEXT)?;
+                Reading::Json(JsonMasker::new(paths, *keep_rest, key, conventions)?)
+            }
             (_, Some(text @ Type::Text { .. })) => Reading::Text(masker(text)?),
             (_, Some(ty)) => typed(ty.clone())?,
             (Mask::Permute, None) => typed(Type::BIGINT)?,
@@ -60,6 +66,7 @@ impl CellMasker {
     pub fn mask(&self, cells: &[Option<&str>], by: &[Option<&str>]) -> Result<Cells, BadCell> {
         let values = match &self.reading {
             Reading::Text(masker) => return Ok(masker.mask_text(cells)),
+            Reading::Json(masker) => return masker.mask(cells),
             Reading::Typed(ty, masker) => {
                 let mut values = read(cells, ty, |text| parse_as(text, ty, self.conventions))?;
                 masker.mask_values(&mut values, by);

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use chrono::{Month, NaiveDate};
+use chrono::{Month, NaiveDate, NaiveTime, Timelike};
 use regex::{Captures, Regex};
 
 use super::{DateOrder, Unreadable};
@@ -20,6 +20,7 @@ static DATES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let weekday = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?";
     let spellings = [
         r"(?<y>[0-9]{4}) ?[-/.年] ?(?<m>[0-9]{1,2}) ?[-/.月] ?(?<d>[0-9]{1,2})(?: ?日)?",
+        r"(?<y>[0-9]{5,6})-(?<m>[0-9]{2})-(?<d>[0-9]{2})",
         r"(?<y>[0-9]{4})(?<m>[0-9]{2})(?<d>[0-9]{2})",
         r"(?<era>令和|平成|昭和|大正|明治|[RHSTM]) ?(?<y>[0-9]{1,2}|元)[-/.年](?<m>[0-9]{1,2})[-/.月](?<d>[0-9]{1,2})日?",
         r"(?<d>[0-9]{1,2})\. ?(?<m>[0-9]{1,2})\. ?(?<y>[0-9]{4})",
@@ -38,17 +39,18 @@ static TIME: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 pub(super) fn parse(text: &str, order: Option<DateOrder>) -> Result<Value, Unreadable> {
-    if let Some(days) = iso_date(text) {
-        return Ok(Value::Date { days });
+    if let Some(moment) = iso_moment(text) {
+        return Ok(moment);
     }
     match text {
         "infinity" => return Ok(Value::Date { days: i32::MAX }),
         "-infinity" => return Ok(Value::Date { days: i32::MIN }),
         _ => {}
     }
+    let (text, is_bc) = text.strip_suffix(" BC").map_or((text, false), |text| (text, true));
     let parts = DATES.iter().find_map(|spelling| spelling.captures(text)).ok_or(Unreadable::Malformed)?;
     let (month, day) = month_and_day(&parts, order)?;
-    let date = year(&parts).and_then(|year| NaiveDate::from_ymd_opt(year, month, day));
+    let date = year(&parts).and_then(|year| NaiveDate::from_ymd_opt(if is_bc { 1 - year } else { year }, month, day));
     let days = days_of(date.ok_or(Unreadable::Malformed)?);
     let Some(time) = parts.name("time") else { return Ok(Value::Date { days }) };
     let (since_midnight, zone) = time_and_zone(time.as_str()).ok_or(Unreadable::Malformed)?;
@@ -59,10 +61,18 @@ pub(super) fn parse(text: &str, order: Option<DateOrder>) -> Result<Value, Unrea
     })
 }
 
-/// The common case, many times faster than the patterns.
-fn iso_date(text: &str) -> Option<i32> {
-    let shaped = text.len() == 10 && text.as_bytes()[4] == b'-' && text.as_bytes()[7] == b'-';
-    shaped.then(|| text.parse().ok().map(days_of))?
+/// The forms that databases print, read many times faster than by the patterns.
+fn iso_moment(text: &str) -> Option<Value> {
+    let (date, time) =
+        text.split_at_checked(10).filter(|(date, _)| date.as_bytes()[4] == b'-' && date.as_bytes()[7] == b'-')?;
+    let days = days_of(date.parse().ok()?);
+    let Some(time) = time.strip_prefix(' ') else { return time.is_empty().then_some(Value::Date { days }) };
+    let in_utc = time.strip_suffix("+00");
+    let time: NaiveTime = in_utc.unwrap_or(time).parse().ok()?;
+    let nanos = i128::from(days) * NANOS_PER_DAY
+        + i128::from(i64::from(time.num_seconds_from_midnight()) * SECOND)
+        + i128::from(time.nanosecond());
+    Some(if in_utc.is_some() { Value::TimestampTz { nanos } } else { Value::Timestamp { nanos } })
 }
 
 /// A time without a zone counts as UTC. A zone that the type lacks is an error: dropping it
@@ -83,6 +93,7 @@ pub(super) fn convert(moment: Value, ty: &Type) -> Result<Value, Unreadable> {
 
 pub(super) fn parse_time(text: &str) -> Result<Value, Unreadable> {
     match time_and_zone(text) {
+        None if text == "24:00:00" => Ok(Value::Time { nanos: NANOS_PER_DAY as i64 }),
         Some((nanos, None)) => Ok(Value::Time { nanos }),
         _ => Err(Unreadable::Malformed),
     }

@@ -64,7 +64,12 @@ pub fn parse_as(text: &str, ty: &Type, conventions: Conventions) -> Result<Value
         Type::Uuid => const_hex::decode_to_array(plain.trim_matches(['{', '}']).replace('-', ""))
             .map(|bytes| Value::Uuid(u128::from_be_bytes(bytes)))
             .map_err(|_| Unreadable::Malformed),
-        Type::Binary | Type::Array(_) | Type::Other(_) => Err(Unreadable::Malformed),
+        Type::Binary => plain
+            .strip_prefix("\\x")
+            .and_then(|digits| const_hex::decode(digits).ok())
+            .map(Value::Binary)
+            .ok_or(Unreadable::Malformed),
+        Type::Array(_) | Type::Other(_) => Err(Unreadable::Malformed),
     }
 }
 

@@ -52,8 +52,8 @@ pub fn classify(policy: &Policy, catalog: &Catalog) -> Classification {
 fn unclassified(policy: &Policy, catalog: &Catalog, classes: &[Vec<Class>]) -> Vec<Problem> {
     let tables = catalog.tables.iter().zip(classes).filter(|(table, _)| table.is_read);
     let problems = tables.filter_map(|(table, classes)| {
-        let columns = table.columns.iter().zip(classes).filter(|(_, class)| **class == Class::Unclassified);
-        let names = listed(columns.map(|(name, _)| name));
+        let is_uncovered = |column: &usize| classes[*column] == Class::Unclassified && !table.computed.contains(column);
+        let names = listed((0..classes.len()).filter(is_uncovered).map(|column| &table.columns[column]));
         let message = format!("no rule covers {names} in `{}`", table.name);
         (!names.is_empty()).then(|| match policy.unclassified {
             Unclassified::Error => Problem::error(message)

@@ -1,6 +1,6 @@
 //! A mask: its name alone, or `{name: options}`.
 
-use bokashi_mask::{Algorithm, Decimal, Dialect, Mask, Unit};
+use bokashi_mask::{Algorithm, Decimal, Dialect, JsonPath, Mask, Unit};
 
 use super::reader::Reader;
 use crate::model::find;
@@ -49,7 +49,7 @@ fn with_options(reader: &mut Reader, name: &Spanned<String>, options: Option<&No
         ("bucket", Some(size)) => reader.parsed(size, bucket_size).map(|size| Mask::Bucket(size.value)),
         ("shift", Some(options)) => shift(reader, options),
         ("fake", Some(options)) => fake(reader, &name.span, options),
-        ("json", Some(options)) => json(reader, &name.span, options),
+        ("json", Some(options)) => json(reader, options),
         ("sql", Some(options)) => sql(reader, options),
         (mask, Some(options)) => reader.check(
             &options.span,
@@ -123,13 +123,9 @@ fn shift(reader: &mut Reader, options: &Node) -> Option<Mask> {
     Some(Mask::Shift { by: by(reader, fields.get("by"))?, days: days? })
 }
 
-fn warn_unavailable(reader: &mut Reader, mask: &str, name: &Span) {
-    let warning = Problem::warning(format!("this release cannot apply the `{mask}` mask")).at(name);
-    reader.report(warning.help("a job that needs it stops; use `redact` or `nullify`"));
-}
-
 fn fake(reader: &mut Reader, name: &Span, options: &Node) -> Option<Mask> {
-    warn_unavailable(reader, "fake", name);
+    let warning = Problem::warning("this release cannot apply the `fake` mask").at(name);
+    reader.report(warning.help("a job that needs it stops; use `redact` or `nullify`"));
     if let Content::Scalar(_) = options.content {
         return Some(Mask::Fake { kind: reader.name(options)?.value, by: None });
     }
@@ -138,12 +134,25 @@ fn fake(reader: &mut Reader, name: &Span, options: &Node) -> Option<Mask> {
     Some(Mask::Fake { by: by(reader, fields.get("by"))?, kind: kind?.value })
 }
 
-fn json(reader: &mut Reader, name: &Span, options: &Node) -> Option<Mask> {
-    warn_unavailable(reader, "json", name);
+fn path_rule(reader: &mut Reader, path: Spanned<String>, node: &Node) -> Option<(JsonPath, Mask)> {
+    let malformed = || {
+        Problem::error("this is not a JSON path")
+            .help("write one such as `$.contacts[*].email`, `$..phone` or `$['a b']`")
+    };
+    let path = reader.check(&path.span, JsonPath::parse(&path.value).ok_or_else(malformed));
+    let Spanned { value: inner, span } = mask(reader, node)?;
+    if matches!(inner, Mask::Json { .. } | Mask::Sql { .. }) || inner.by().is_some() {
+        let problem = Problem::error("`json`, `sql` and masks with `by` cannot stand at a path");
+        return reader.check(&span, Err(problem.help("use a mask that needs only the value")));
+    }
+    Some((path?, inner))
+}
+
+fn json(reader: &mut Reader, options: &Node) -> Option<Mask> {
     let fields = reader.fields(Some(options), &["paths", "rest"]);
     let paths = reader.required(&fields, "paths");
     let entries = reader.entries(paths).into_iter();
-    let paths = entries.filter_map(|(path, node)| Some((path.value, mask(reader, node)?.value))).collect();
+    let paths = entries.filter_map(|(path, node)| path_rule(reader, path, node)).collect();
     let keep_rest = fields.get("rest").and_then(|rest| reader.choice(rest, "setting", &["nullify", "keep"])) == Some(1);
     Some(Mask::Json { paths, keep_rest })
 }

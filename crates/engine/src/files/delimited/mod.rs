@@ -12,26 +12,20 @@ mod input;
 mod scan;
 mod spell;
 
-use std::fs::File;
 use std::io::Read;
 
-use bokashi_mask::{CellMasker, Conventions, DecimalMark, Key, Misfit};
+use bokashi_mask::{CellMasker, Conventions, DecimalMark, Key, Misfit, Type};
 use bokashi_policy::{Mention, Name, Problem};
 pub(super) use spell::{Style, write_cell, write_rows};
 
-use super::sink::{self, Encoder, Piece};
-use super::{Format, Output, ReadOptions, SourceFile, changed_meanwhile, maskers, unreadable};
-use crate::{Progress, Treatment, parallel};
+use super::sink::{self, Encoder, Piece, Stream};
+use super::{Format, Output, ReadOptions, SourceFile, changed_meanwhile, unreadable};
+use crate::{Progress, Treatment, maskers, parallel};
 use batch::Batch;
 use chunks::Chunks;
 use fault::Fault;
 use header::{Header, Sample};
 use input::Input;
-
-/// Small enough to stay in a core's cache from reading to writing.
-const CHUNK_BYTES: usize = 256 << 10;
-/// Each chunk becomes a row group.
-const PARQUET_CHUNK_BYTES: usize = 8 << 20;
 
 pub(super) struct Table {
     header: Header,
@@ -105,7 +99,7 @@ impl Masked<'_> {
     pub fn write(
         &self,
         file: &SourceFile,
-        to: File,
+        to: Stream,
         output: &Output,
         with_rows: bool,
         progress: Progress,
@@ -120,8 +114,9 @@ impl Masked<'_> {
             true => cells.iter().map(String::as_str).collect(),
             false => self.columns.iter().map(Name::as_str).collect(),
         };
+        let types = vec![Type::TEXT; self.columns.len()];
         let (mut sink, encoder) =
-            sink::open(to, output.format, &self.columns, &names, output.keeps_style.then_some(header.style))?;
+            sink::open(to, output.format, &self.columns, &types, &names, output.keeps_style.then_some(header.style))?;
         let mut rows = 0;
         if with_rows {
             let mut input = Input::open(file, options.encoding, progress)?;
@@ -129,8 +124,8 @@ impl Masked<'_> {
             if input.text.read_exact(&mut start).is_err() || start != header.text {
                 return Err(changed_meanwhile());
             }
-            let size = if output.format == Format::Parquet { PARQUET_CHUNK_BYTES } else { CHUNK_BYTES };
-            let chunks = Chunks::new(input.text, header.style.separator, size);
+
+            let chunks = Chunks::new(input.text, header.style.separator, sink::chunk_bytes(output.format));
             let work = |chunk: Result<Vec<u8>, Fault>| self.mask_chunk(&chunk?, &encoder, output.keeps_style);
             parallel::ordered(chunks, work, |results| {
                 let mut lines = if *is_sheet { header.records } else { header.style.count_lines(&header.text) };
@@ -139,7 +134,7 @@ impl Masked<'_> {
                     sink.append(chunk.piece)?;
                     (rows, lines) = (rows + chunk.rows as u64, lines + chunk.lines);
                 }
-                Ok(())
+                Ok::<_, Problem>(())
             })?;
         }
         sink.finish().map(|()| rows)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, new_null_array};
 use arrow_schema::{ArrowError, DataType};
-use bokashi_mask::{Key, Mask, Masker, Misfit, Type};
+use bokashi_mask::{BadCell, CellMasker, Conventions, Key, Mask, Masker, Misfit, Type};
 use bokashi_policy::Problem;
 
 use super::{to_text, values};
@@ -13,9 +13,15 @@ use crate::Treatment;
 
 pub(super) struct ColumnMasker {
     mask: Mask,
-    masker: Masker,
+    kernel: Kernel,
     ty: Type,
     by: Option<(usize, Type)>,
+}
+
+enum Kernel {
+    Values(Masker),
+    /// For `json`, which can meet a document that it cannot read.
+    Documents(CellMasker),
 }
 
 /// The last dictionary, raw and masked: every batch of a column chunk shares one.
@@ -24,13 +30,14 @@ pub(super) type DictionaryCache = Option<(ArrayRef, ArrayRef)>;
 impl ColumnMasker {
     pub fn new(treatment: &Treatment, column: usize, types: &[Type], key: &Key) -> Result<ColumnMasker, Misfit> {
         let by = treatment.by.map(|by| (by, types[by].clone()));
-        let masker = Masker::new(&treatment.mask, &types[column], by.as_ref().map_or(&Type::TEXT, |(_, ty)| ty), key)?;
-        let masker = match &types[column] {
-            // Lists are taken apart here, so that their elements get the fast paths.
-            Type::Array(element) => Masker::new(&treatment.mask, element.element(), &Type::TEXT, key)?,
-            _ => masker,
+        treatment.mask.check(&types[column], by.as_ref().map_or(&Type::TEXT, |(_, ty)| ty))?;
+        // Lists are taken apart here, so that their elements get the fast paths.
+        let (mask, ty) = (treatment.mask.clone(), types[column].element().clone());
+        let kernel = match mask {
+            Mask::Json { .. } => Kernel::Documents(CellMasker::new(&mask, Some(&ty), key, Conventions::default())?),
+            _ => Kernel::Values(Masker::new(&mask, &ty, &Type::TEXT, key)?),
         };
-        Ok(ColumnMasker { mask: treatment.mask.clone(), masker, ty: types[column].element().clone(), by })
+        Ok(ColumnMasker { mask, kernel, ty, by })
     }
 
     pub fn by(&self) -> Option<usize> {
@@ -55,8 +62,7 @@ impl ColumnMasker {
         let by =
             by.zip(self.by.as_ref()).map(|(array, (_, ty))| to_text::cells(array, ty)).transpose()?.unwrap_or_default();
         self.mask_array(array, &by.iter().collect::<Vec<_>>(), cache).map_err(|cause| {
-            Problem::error(format!("cannot store the result of `{}`: {cause}", self.mask))
-                .help("use `redact` or `nullify`")
+            Problem::error(format!("cannot apply `{}`: {cause}", self.mask)).help("use `redact` or `nullify`")
         })
     }
 
@@ -92,13 +98,23 @@ impl ColumnMasker {
                     lists.nulls().cloned(),
                 )?))
             }
-            DataType::Utf8 if self.ty == Type::TEXT => {
-                values::strings(self.masker.mask_text(&array.as_string::<i32>().iter().collect::<Vec<_>>()))
+            _ => self.mask_scalars(array, by),
+        }
+    }
+
+    fn mask_scalars(&self, array: &ArrayRef, by: &[Option<&str>]) -> Result<ArrayRef, ArrowError> {
+        let texts = || array.as_string::<i32>().iter().collect::<Vec<_>>();
+        match &self.kernel {
+            Kernel::Documents(masker) => {
+                let unreadable =
+                    |bad: BadCell| ArrowError::ParseError(format!("a value is not a valid {}", bad.expected));
+                values::strings(masker.mask(&texts(), &[]).map_err(unreadable)?)
             }
-            stored => {
+            Kernel::Values(masker) if self.ty == Type::TEXT => values::strings(masker.mask_text(&texts())),
+            Kernel::Values(masker) => {
                 let mut cells = values::read(array, &self.ty)?;
-                self.masker.mask_values(&mut cells, by);
-                values::write(&cells, &self.ty, stored)
+                masker.mask_values(&mut cells, by);
+                values::write(&cells, &self.ty, array.data_type())
             }
         }
     }

@@ -8,7 +8,6 @@ mod to_text;
 mod values;
 mod writer;
 
-use std::fs::File;
 use std::path::Path;
 
 use bokashi_mask::{Cells, Key, Misfit, Type};
@@ -16,14 +15,15 @@ use bokashi_policy::{Name, Problem};
 use parquet::schema::types::TypePtr;
 pub(super) use writer::{RowGroup, TextEncoder, Writer};
 
-use super::{Format, changed_meanwhile, maskers, sink, unreadable};
-use crate::{Progress, Treatment, parallel};
+use super::sink::{self, Stream};
+use super::{Format, changed_meanwhile, unreadable};
+use crate::{Progress, Treatment, maskers, parallel};
 use columns::ColumnMasker;
 use input::Input;
 
 pub(super) struct Table {
     schema: TypePtr,
-    types: Vec<Type>,
+    pub types: Vec<Type>,
 }
 
 pub(super) struct Masked<'a> {
@@ -51,7 +51,7 @@ impl Masked<'_> {
     pub fn write(
         &self,
         path: &Path,
-        to: File,
+        to: Stream,
         format: Format,
         with_rows: bool,
         progress: Progress,
@@ -72,13 +72,13 @@ impl Masked<'_> {
         &self,
         input: &Input,
         groups: usize,
-        to: File,
+        to: Stream,
         format: Format,
         progress: Progress,
     ) -> Result<u64, Problem> {
         let columns = self.table.columns();
         let header: Vec<&str> = columns.iter().map(Name::as_str).collect();
-        let (mut sink, encoder) = sink::open(to, format, &columns, &header, None)?;
+        let (mut sink, encoder) = sink::open(to, format, &columns, &self.table.types, &header, None)?;
         let work = |batch: Result<arrow_array::RecordBatch, _>| {
             let batch = batch.map_err(unreadable)?;
             let cells = |column: usize| -> Result<Cells, Problem> {
@@ -90,7 +90,10 @@ impl Masked<'_> {
                     None => to_text::cells(array, ty),
                 }
             };
-            Ok((encoder.encode((0..columns.len()).map(cells).collect::<Result<_, _>>()?)?, batch.num_rows() as u64))
+            Ok::<_, Problem>((
+                encoder.encode((0..columns.len()).map(cells).collect::<Result<_, _>>()?)?,
+                batch.num_rows() as u64,
+            ))
         };
         let (all_rows, bytes) = (input.metadata().file_metadata().num_rows().max(1) as u64, input.length());
         let rows = parallel::ordered(input.read_all(groups)?, work, |results| {

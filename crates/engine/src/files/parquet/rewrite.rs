@@ -3,7 +3,6 @@
 //! Nothing of a masked column's old chunk reaches the copy: no page, dictionary, statistics,
 //! index or bloom filter.
 
-use std::fs::File;
 use std::io::Write;
 
 use bokashi_policy::Problem;
@@ -18,6 +17,7 @@ use super::columns::ColumnMasker;
 use super::input::Input;
 use super::schema::{self, OutputColumn};
 use super::writer::{ChunkWriter, Writer};
+use crate::files::sink::Stream;
 use crate::files::{unreadable, unwritable};
 use crate::{Progress, parallel};
 
@@ -33,7 +33,7 @@ pub(super) fn rewrite(
     input: &Input,
     groups: usize,
     maskers: &[Option<ColumnMasker>],
-    to: File,
+    to: Stream,
     progress: Progress,
 ) -> Result<u64, Problem> {
     let columns = schema::output_columns(input, maskers).map_err(unreadable)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::{DataType, Field, Schema, TimeUnit};
 use bokashi_mask::Type;
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, encode_arrow_schema, parquet_to_arrow_schema};
 use parquet::basic::{ConvertedType, LogicalType, Repetition, Type as Physical};
@@ -58,6 +58,43 @@ pub(super) struct OutputColumn {
     pub field: Field,
 }
 
+/// A column for values of the type, and the type as which they are stored: text, if Parquet has
+/// none that holds them all.
+pub(super) fn new_column(name: &str, ty: &Type) -> Result<(OutputColumn, Type)> {
+    let (stored, logical) = match *ty {
+        Type::SMALLINT => (DataType::Int16, None),
+        Type::INTEGER => (DataType::Int32, None),
+        Type::BIGINT => (DataType::Int64, None),
+        Type::Decimal(Some((precision, scale))) => (DataType::Decimal128(precision, scale as i8), None),
+        Type::Real => (DataType::Float32, None),
+        Type::Double => (DataType::Float64, None),
+        Type::Boolean => (DataType::Boolean, None),
+        Type::Date => (DataType::Date32, None),
+        Type::Time => (DataType::Time64(TimeUnit::Microsecond), None),
+        Type::Timestamp => (DataType::Timestamp(TimeUnit::Microsecond, None), None),
+        Type::TimestampTz => (DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())), None),
+        Type::Binary => (DataType::Binary, None),
+        Type::Uuid => (DataType::FixedSizeBinary(16), Some((Physical::FIXED_LEN_BYTE_ARRAY, 16, LogicalType::Uuid))),
+        Type::Json => (DataType::Utf8, Some((Physical::BYTE_ARRAY, -1, LogicalType::Json))),
+        _ => (DataType::Utf8, None),
+    };
+    let ty = type_of(&stored, logical.as_ref().map(|(_, _, logical)| logical));
+    let field = Field::new(name, stored, true);
+    let node = match logical {
+        Some((physical, length, logical)) => Node::primitive_type_builder(name, physical)
+            .with_length(length)
+            .with_logical_type(Some(logical))
+            .build()?
+            .into(),
+        None => node_for(&field)?,
+    };
+    Ok((OutputColumn { node, field }, ty))
+}
+
+fn node_for(field: &Field) -> Result<TypePtr> {
+    Ok(ArrowSchemaConverter::new().convert(&Schema::new(vec![field.clone()]))?.root_schema().get_fields()[0].clone())
+}
+
 pub(super) fn output_columns(input: &Input, maskers: &[Option<ColumnMasker>]) -> Result<Vec<OutputColumn>> {
     let sources = input.descriptor().root_schema().get_fields().iter().zip(input.schema().fields());
     let columns = sources.zip(maskers).map(|((node, field), masker)| {
@@ -65,8 +102,7 @@ pub(super) fn output_columns(input: &Input, maskers: &[Option<ColumnMasker>]) ->
         let Some(masker) = masker else { return Ok(OutputColumn { node: node.clone(), field }) };
         field.set_nullable(field.is_nullable() || masker.can_nullify());
         let node = if node.get_basic_info().repetition() == Repetition::REPEATED || !is_writable(node) {
-            ArrowSchemaConverter::new().convert(&Schema::new(vec![field.clone()]))?.root_schema().get_fields()[0]
-                .clone()
+            node_for(&field)?
         } else if field.is_nullable() {
             Arc::new(optional(node)?)
         } else {

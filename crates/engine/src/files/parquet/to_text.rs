@@ -14,9 +14,7 @@ use crate::files::unreadable;
 
 pub(super) fn cells(array: &ArrayRef, ty: &Type) -> Result<Cells, Problem> {
     if let Some(strings) = array.as_string_opt::<i32>() {
-        let mut cells = Cells::with_capacity(strings.len(), strings.values().len());
-        strings.iter().for_each(|cell| cells.push(cell));
-        return Ok(cells);
+        return Ok(strings.iter().collect());
     }
     let text = |json: Json| if json.is_null() { Value::Null } else { Value::Text(json.to_string()) };
     let values = match array.data_type().is_nested() {

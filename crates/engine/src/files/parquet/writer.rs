@@ -1,14 +1,12 @@
 //! Writes a Parquet file from column chunks that workers have encoded.
 
-use std::fs::File;
 use std::io::{self, BufWriter};
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use arrow_schema::{DataType, Field, Schema};
-use bokashi_mask::Cells;
+use arrow_schema::{Field, Schema};
+use bokashi_mask::{Cells, Conventions, Type, Value, parse_as};
 use bokashi_policy::{Name, Problem};
-use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -17,19 +15,20 @@ use parquet::schema::types::TypePtr;
 
 use super::schema::{self, OutputColumn};
 use super::values;
+use crate::files::sink::Stream;
 use crate::files::unwritable;
 
-pub(crate) struct Writer(pub(super) SerializedFileWriter<BufWriter<File>>);
+pub(crate) struct Writer<'a>(pub(super) SerializedFileWriter<BufWriter<Stream<'a>>>);
 
 pub(crate) struct RowGroup(Vec<ArrowColumnChunk>);
 
-impl Writer {
-    pub(super) fn new(file: File, root: TypePtr) -> Result<Writer, Problem> {
+impl<'a> Writer<'a> {
+    pub(super) fn new(file: Stream<'a>, root: TypePtr) -> Result<Writer<'a>, Problem> {
         let file = BufWriter::with_capacity(1 << 18, file);
         SerializedFileWriter::new(file, root, Arc::default()).map(Writer).map_err(unwritable)
     }
 
-    pub(super) fn next_row_group(&mut self) -> Result<SerializedRowGroupWriter<'_, BufWriter<File>>, Problem> {
+    pub(super) fn next_row_group(&mut self) -> Result<SerializedRowGroupWriter<'_, BufWriter<Stream<'a>>>, Problem> {
         self.0.next_row_group().map_err(unwritable)
     }
 
@@ -82,29 +81,40 @@ impl<'a> ChunkWriter<'a> {
     }
 }
 
-/// Encodes columns of text as strings: guessing types would lose leading zeros.
-pub(crate) struct TextEncoder(Vec<OutputColumn>);
+/// Encodes columns of canonical text as their declared types. Nothing is guessed, which would lose
+/// leading zeros.
+pub(crate) struct TextEncoder(Vec<(OutputColumn, Type)>);
 
 impl TextEncoder {
-    pub fn open(file: File, names: &[Name]) -> Result<(Writer, TextEncoder), Problem> {
-        let fields: Vec<Field> = names.iter().map(|name| Field::new(name.as_str(), DataType::Utf8, true)).collect();
-        let root =
-            ArrowSchemaConverter::new().convert(&Schema::new(fields.clone())).map_err(unwritable)?.root_schema_ptr();
-        let columns =
-            root.get_fields().iter().zip(fields).map(|(node, field)| OutputColumn { node: node.clone(), field });
-        let encoder = TextEncoder(columns.collect());
-        Ok((Writer::new(file, root)?, encoder))
+    pub fn open<'a>(file: Stream<'a>, names: &[Name], types: &[Type]) -> Result<(Writer<'a>, TextEncoder), Problem> {
+        let columns = names.iter().zip(types).map(|(name, ty)| schema::new_column(name.as_str(), ty));
+        let columns: Vec<(OutputColumn, Type)> = columns.collect::<Result<_, _>>().map_err(unwritable)?;
+        let root = schema::root("schema", columns.iter().map(|(column, _)| column.node.clone()).collect());
+        Ok((Writer::new(file, root.map_err(unwritable)?)?, TextEncoder(columns)))
     }
 
     pub fn encode(&self, columns: Vec<Cells>) -> Result<RowGroup, Problem> {
         let mut chunks = Vec::new();
-        for (column, cells) in self.0.iter().zip(columns) {
+        for ((column, ty), cells) in self.0.iter().zip(columns) {
             let mut writer = ChunkWriter::new(column, Compression::SNAPPY, repeats_itself(&cells))?;
-            writer.write(&values::strings(cells).map_err(unwritable)?)?;
+            let array = match ty {
+                Type::Text { .. } | Type::Json => values::strings(cells),
+                _ => values::write(&parse(&cells, ty, &column.field)?, ty, column.field.data_type()),
+            };
+            writer.write(&array.map_err(unwritable)?)?;
             chunks.extend(writer.finish()?);
         }
         Ok(RowGroup(chunks))
     }
+}
+
+fn parse(cells: &Cells, ty: &Type, field: &Field) -> Result<Vec<Value>, Problem> {
+    let values =
+        cells.iter().map(|cell| cell.map_or(Ok(Value::Null), |text| parse_as(text, ty, Conventions::default())));
+    let unfit = |_| {
+        Problem::error(format!("a value of `{}` does not fit Parquet's {ty}", field.name())).help("pass `--format csv`")
+    };
+    values.collect::<Result<_, _>>().map_err(unfit)
 }
 
 /// Whether a dictionary is likely to pay, judged from the first cells.

@@ -1,0 +1,69 @@
+//! From a table's classes to what a tier does to each of its columns.
+
+use bokashi_engine::Treatment;
+use bokashi_mask::{Mask, Misfit};
+use bokashi_policy::{Class, Name, Pattern, Policy, Problem, Tier};
+
+use super::Problems;
+
+/// One table's columns, seen at one tier.
+pub struct Columns<'a> {
+    pub policy: &'a Policy,
+    /// The table, for messages.
+    pub place: String,
+    pub names: &'a [Name],
+    pub classes: &'a [Class],
+    pub tier: Tier,
+}
+
+impl Columns<'_> {
+    pub fn mask(&self, column: usize) -> &Mask {
+        self.policy.mask_for(self.classes[column], self.tier)
+    }
+
+    pub fn needs_key(&self) -> bool {
+        (0..self.classes.len()).any(|column| self.mask(column).is_keyed())
+    }
+
+    /// Hands the treatments to `prepare`, and notes whatever does not fit.
+    pub fn treat<T>(
+        &self,
+        problems: &mut Problems,
+        prepare: impl FnOnce(Vec<Treatment>) -> Result<T, Vec<(usize, Misfit)>>,
+    ) -> Option<T> {
+        let mut treatments = Vec::new();
+        for (column, &class) in self.classes.iter().enumerate() {
+            let mask = self.mask(column).clone();
+            let cell_type = if let Class::Tagged(tag) = class { self.policy.tag(tag).cell_type.clone() } else { None };
+            match self.by_column(&mask) {
+                Ok(by) => treatments.push(Treatment { mask, cell_type, by }),
+                Err(problem) => problems.add(self.blame(column, problem)),
+            }
+        }
+        let prepared = (treatments.len() == self.classes.len()).then(|| prepare(treatments))?;
+        prepared
+            .map_err(|misfits| problems.extend(misfits.into_iter().map(|(column, it)| self.explain(column, it))))
+            .ok()
+    }
+
+    pub fn explain(&self, column: usize, misfit: Misfit) -> Problem {
+        self.blame(column, Problem::error(misfit.reason).help(misfit.help))
+    }
+
+    fn blame(&self, column: usize, problem: Problem) -> Problem {
+        let problem = problem.within(format!("{}: column `{}`", self.place, self.names[column]));
+        match self.classes[column] {
+            Class::Tagged(tag) => problem.at(&self.policy.tag(tag).mask(self.tier).span),
+            _ => problem,
+        }
+    }
+
+    fn by_column(&self, mask: &Mask) -> Result<Option<usize>, Problem> {
+        let Some(by) = mask.by() else { return Ok(None) };
+        let missing = || {
+            Problem::error(format!("`by: {by}` does not name one column of this table"))
+                .suggest(by, self.names.iter().map(Name::as_str))
+        };
+        Pattern::parse(by)?.find(self.names).map(Some).ok_or_else(missing)
+    }
+}

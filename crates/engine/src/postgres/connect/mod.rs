@@ -1,0 +1,11 @@
+//! Connects as psql does.
+
+mod conninfo;
+mod errors;
+mod session;
+mod tls;
+mod user_files;
+
+pub use conninfo::Conninfo;
+pub(super) use errors::Failure;
+pub(super) use session::Session;

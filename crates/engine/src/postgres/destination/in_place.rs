@@ -1,0 +1,79 @@
+//! The slower path: drop and rebuild inside the destination, in one transaction.
+
+use std::collections::BTreeSet;
+
+use bokashi_policy::{Problem, listed};
+
+use super::inventory::{Existing, Object};
+use super::{Build, Destination, Overwrite, Site, Written};
+use crate::postgres::connect::{Failure, Session};
+use crate::postgres::{ident, joined, literal};
+
+impl Destination {
+    pub(super) fn write_in_place(&self, tier: &str, build: Build) -> Result<Written, Problem> {
+        let session = Session::open(&self.info)?;
+        // Lets the server notice a killed copy, and free its locks. Some servers lack the setting.
+        let _ = session.execute("set client_connection_check_interval = '1s'");
+        session
+            .execute(&format!("begin; set search_path = ''; select pg_advisory_xact_lock({})", self.lock_number()))?;
+        let existing = Existing::read(&session)?;
+        self.check_overwrite(&existing)?;
+        self.clear(&session, &existing).map_err(|problem| problem.within(&self.info))?;
+        let earlier = Object::all(&session)?;
+        let written = build(&Site::transaction(&session))?;
+        self.seal(&session, tier, &earlier)?;
+        session.execute("commit")?;
+        Ok(written)
+    }
+
+    fn clear(&self, session: &Session, existing: &Existing) -> Result<(), Problem> {
+        let erases_all = self.overwrite == Overwrite::Everything;
+        let replaced =
+            if erases_all { existing.database.schemas.clone() } else { existing.replaced(&self.contents.schemas) };
+        let kept: Vec<&String> = existing.database.schemas.iter().filter(|schema| !replaced.contains(schema)).collect();
+        let before = attachments(session, &kept)?;
+
+        let is_doomed =
+            |object: &&Object| erases_all || existing.marker.as_ref().is_some_and(|marker| marker.wrote(object));
+        let drops = existing.objects.iter().filter(is_doomed).map(|object| {
+            let kind = match object.kind.as_str() {
+                "statistics object" => "statistics",
+                "foreign-data wrapper" => "foreign data wrapper",
+                kind => kind,
+            };
+            format!("drop {kind} if exists {} cascade;", object.identity)
+        });
+        session.execute(&drops.collect::<String>())?;
+        // Extensions stay, as this role may be unable to install them again. So do their schemas,
+        // and `public`, which a dump takes for granted.
+        let occupied: Vec<String> = session
+            .value("array(select nspname from pg_namespace where oid in (select extnamespace from pg_extension))")?;
+        let emptied = replaced.iter().filter(|schema| *schema != "public" && !occupied.contains(schema));
+        session
+            .execute(&emptied.map(|schema| format!("drop schema {} cascade;", ident(schema))).collect::<String>())?;
+        if erases_all {
+            session.execute("select count(lo_unlink(oid)) from pg_largeobject_metadata")?;
+        }
+        if self.contents.schemas.iter().any(|schema| schema == "public")
+            && !existing.database.schemas.iter().any(|schema| schema == "public")
+        {
+            session.execute("create schema public")?;
+        }
+
+        let lost = listed(before.difference(&attachments(session, &kept)?));
+        if lost.is_empty() {
+            return Ok(());
+        }
+        let help = format!(
+            "drop them and create them again after the copy, or pass `--destroy {}` to erase the whole database",
+            self.info.database()
+        );
+        Err(Problem::error(format!("these depend on the earlier copy, and would be dropped with it: {lost}"))
+            .help(help))
+    }
+}
+
+fn attachments(session: &Session, schemas: &[&String]) -> Result<BTreeSet<String>, Failure> {
+    let schemas = format!("array[{}]::name[]", joined(schemas.iter().map(|schema| literal(schema))));
+    session.value(&format!("array({})", include_str!("sql/attachments.sql").replace("SCHEMAS", &schemas)))
+}

@@ -1,0 +1,89 @@
+//! What a database holds, and what it is like.
+
+use serde::Deserialize;
+
+use super::Marker;
+use crate::postgres::USER_SCHEMA;
+use crate::postgres::connect::{Failure, Session};
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Object {
+    pub schema: Option<String>,
+    pub oid: u32,
+    pub kind: String,
+    /// Quoted by the server.
+    pub identity: String,
+}
+
+impl Object {
+    pub fn all(session: &Session) -> Result<Vec<Object>, Failure> {
+        session.rows(&include_str!("sql/objects.sql").replace("USER_SCHEMA", USER_SCHEMA))
+    }
+
+    pub fn is_in(&self, schemas: &[String]) -> bool {
+        self.schema.as_ref().is_some_and(|schema| schemas.contains(schema))
+    }
+}
+
+impl std::fmt::Display for Object {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.kind, self.identity)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Database {
+    pub owner: String,
+    pub is_owned: bool,
+    pub comment: Option<String>,
+    pub encoding: String,
+    pub collate: String,
+    pub ctype: String,
+    pub provider: Option<char>,
+    pub locale: Option<String>,
+    pub search_path: Option<String>,
+    /// Whether it has grants, limits or settings that a new database would lack.
+    pub is_customised: bool,
+    pub extensions: Vec<String>,
+    /// One that this role may be unable to install again.
+    pub has_foreign_extension: bool,
+    pub has_large_objects: bool,
+    pub schemas: Vec<String>,
+}
+
+impl Database {
+    pub fn read(session: &Session) -> Result<Database, Failure> {
+        let row = session.rows(&include_str!("sql/database.sql").replace("USER_SCHEMA", USER_SCHEMA))?.pop();
+        row.ok_or_else(|| Failure::other("the database has gone"))
+    }
+}
+
+/// A destination that exists already.
+pub(super) struct Existing {
+    pub database: Database,
+    pub marker: Option<Marker>,
+    pub objects: Vec<Object>,
+}
+
+impl Existing {
+    pub fn read(session: &Session) -> Result<Existing, Failure> {
+        Ok(Existing {
+            database: Database::read(session)?,
+            marker: Marker::read(session)?,
+            objects: Object::all(session)?,
+        })
+    }
+
+    /// The objects that no copy wrote.
+    pub fn others(&self) -> impl Iterator<Item = &Object> {
+        self.objects.iter().filter(|object| !self.marker.as_ref().is_some_and(|marker| marker.wrote(object)))
+    }
+
+    /// The schemas that a copy of `incoming` replaces.
+    pub fn replaced(&self, incoming: &[String]) -> Vec<String> {
+        let is_replaced = |schema: &&String| {
+            incoming.contains(schema) || self.marker.as_ref().is_some_and(|it| it.schemas.contains(schema))
+        };
+        self.database.schemas.iter().filter(is_replaced).cloned().collect()
+    }
+}

@@ -1,0 +1,65 @@
+//! Where a copy is built: a database that nobody sees yet, or a transaction.
+
+use bokashi_policy::Problem;
+use tokio_postgres::error::SqlState;
+
+use crate::postgres::connect::Session;
+
+/// More would mostly queue for the servers' disks.
+const MAX_SESSIONS: usize = 8;
+
+#[derive(Clone, Copy)]
+pub(in crate::postgres) struct Site<'a> {
+    pub session: &'a Session,
+    /// How many may work on it at once.
+    pub sessions: usize,
+    pub is_transaction: bool,
+}
+
+impl<'a> Site<'a> {
+    pub(super) fn hidden_database(session: &'a Session) -> Result<Site<'a>, Problem> {
+        relax(session)?;
+        Ok(Site { session, sessions: crate::parallel::cores().min(MAX_SESSIONS), is_transaction: false })
+    }
+
+    pub(super) fn transaction(session: &'a Session) -> Site<'a> {
+        Site { session, sessions: 1, is_transaction: true }
+    }
+
+    pub fn another_session(&self) -> Result<Session, Problem> {
+        let session = Session::open(&self.session.server)?;
+        relax(&session).map(|()| session)
+    }
+
+    /// Runs a statement, and returns the server's message if it failed in a tolerated way.
+    pub fn attempt(&self, sql: &str, tolerated: &[SqlState]) -> Result<Option<String>, Problem> {
+        let needs_savepoint = self.is_transaction && !tolerated.is_empty();
+        let guarded = needs_savepoint.then(|| format!("savepoint attempt; {sql}; release attempt"));
+        match self.session.execute(guarded.as_deref().unwrap_or(sql)) {
+            Ok(()) => Ok(None),
+            Err(failure) if tolerated.iter().any(|code| failure.is(code)) => {
+                if needs_savepoint {
+                    self.session.execute("rollback to attempt; release attempt")?;
+                }
+                Ok(Some(failure.message))
+            }
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    pub fn in_transaction<T>(&self, work: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
+        if self.is_transaction {
+            return work();
+        }
+        self.session.execute("begin")?;
+        let result = work()?;
+        self.session.execute("commit")?;
+        Ok(result)
+    }
+}
+
+/// The swap's own commit makes all earlier ones durable. And only this copy's sessions hold locks
+/// here, some for as long as an index takes to build.
+fn relax(session: &Session) -> Result<(), Problem> {
+    Ok(session.execute("set synchronous_commit = off; set lock_timeout = 0")?)
+}

@@ -1,0 +1,14 @@
+-- Everything that can be dropped by itself and belongs to no extension.
+select d.schema, d.objid::bigint as oid, o.type as kind, o.identity
+from (
+    select n.nspname::text, classid, objid
+    from pg_depend join pg_namespace n on refclassid = 'pg_namespace'::regclass and refobjid = n.oid
+    where deptype = 'n' and classid <> 'pg_extension'::regclass and USER_SCHEMA
+    union all select null, tableoid, oid from pg_event_trigger
+    union all select null, tableoid, oid from pg_publication
+    union all select null, tableoid, oid from pg_foreign_server
+    union all select null, tableoid, oid from pg_foreign_data_wrapper
+) as d(schema, classid, objid)
+cross join lateral pg_identify_object(d.classid, d.objid, 0) as o
+where not exists (select from pg_depend e where e.classid = d.classid and e.objid = d.objid and e.deptype in ('e', 'i'))
+order by d.schema nulls first, d.objid

@@ -1,0 +1,73 @@
+//! Masks the elements inside an array's text, leaving its shape as it is.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use bokashi_mask::{BadCell, CellMasker, Cells};
+
+pub(super) fn mask_arrays(masker: &CellMasker, arrays: &[Option<&str>], by: &[Option<&str>]) -> Result<Cells, BadCell> {
+    let spans: Vec<Vec<Range<usize>>> = arrays.iter().map(|array| elements(array.unwrap_or_default())).collect();
+    let texts = arrays
+        .iter()
+        .zip(&spans)
+        .flat_map(|(array, spans)| spans.iter().map(|span| &array.unwrap_or_default()[span.clone()]));
+    let values: Vec<Option<Cow<str>>> = texts.map(unquote).collect();
+    let by: Vec<Option<&str>> = by.iter().zip(&spans).flat_map(|(by, spans)| vec![*by; spans.len()]).collect();
+    let masked = masker.mask(&values.iter().map(Option::as_deref).collect::<Vec<_>>(), &by)?;
+
+    let (mut masked, mut cells) = (masked.iter(), Cells::default());
+    for (array, spans) in arrays.iter().zip(spans) {
+        let Some(array) = array else {
+            cells.push(None);
+            continue;
+        };
+        cells.push_with(|out| {
+            let mut copied_to = 0;
+            for (span, element) in spans.into_iter().zip(&mut masked) {
+                out.push_str(&array[copied_to..span.start]);
+                quote(element, out);
+                copied_to = span.end;
+            }
+            out.push_str(&array[copied_to..]);
+        });
+    }
+    Ok(cells)
+}
+
+/// Where each element stands in text as the server prints it, such as `[0:1]={"a b",NULL}`.
+fn elements(array: &str) -> Vec<Range<usize>> {
+    let (mut spans, mut start, mut quoted) = (Vec::new(), 0, false);
+    let mut bytes = array.bytes().enumerate().skip_while(|(_, byte)| *byte != b'{');
+    while let Some((at, byte)) = bytes.next() {
+        match byte {
+            b'\\' => drop(bytes.next()),
+            b'"' => quoted = !quoted,
+            b'{' if !quoted => start = at + 1,
+            b',' | b'}' if !quoted => {
+                spans.extend((start < at).then_some(start..at));
+                start = at + 1;
+            }
+            _ => {}
+        }
+    }
+    spans
+}
+
+fn unquote(element: &str) -> Option<Cow<'_, str>> {
+    let Some(inner) = element.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else {
+        return (!element.eq_ignore_ascii_case("null")).then_some(element.into());
+    };
+    let mut rest = inner.chars();
+    Some(std::iter::from_fn(|| rest.next().and_then(|c| if c == '\\' { rest.next() } else { Some(c) })).collect())
+}
+
+fn quote(element: Option<&str>, out: &mut String) {
+    let is_special = |c: char| "{},\"\\ \t\n\r\x0b\x0c".contains(c);
+    match element {
+        None => out.push_str("NULL"),
+        Some(text) if text.is_empty() || text.eq_ignore_ascii_case("null") || text.contains(is_special) => {
+            out.extend(["\"", &text.replace('\\', "\\\\").replace('"', "\\\""), "\""]);
+        }
+        Some(text) => out.push_str(text),
+    }
+}

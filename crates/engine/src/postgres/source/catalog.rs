@@ -1,0 +1,199 @@
+//! What a copy needs to know of a database, in a fixed number of queries.
+
+use std::collections::HashMap;
+
+use bokashi_mask::Type;
+use serde::Deserialize;
+
+use crate::postgres::connect::{Failure, Session};
+use crate::postgres::{USER_SCHEMA, qualified};
+
+pub(super) type Oid = u32;
+
+/// A table, view or foreign table.
+#[derive(Debug, Deserialize)]
+pub struct Relation {
+    pub(super) oid: Oid,
+    pub schema: String,
+    pub name: String,
+    /// `pg_class.relkind`.
+    pub(super) kind: char,
+    pub(super) is_partition: bool,
+    pub(super) parent_oids: Vec<Oid>,
+    /// The numbers of the partition key's columns; 0 is an expression.
+    pub(super) partition_key: Vec<i16>,
+    pub bytes: u64,
+    pub(super) estimated_rows: f64,
+    pub(super) file: Option<Oid>,
+    pub(super) is_readable: bool,
+    pub(super) hides_rows: bool,
+    pub(super) reads_foreign_rows: bool,
+    /// For an extension's table: the `WHERE` clause, perhaps empty, that picks the user's rows.
+    pub(super) extension_filter: Option<String>,
+    #[serde(skip)]
+    pub columns: Vec<Column>,
+    /// Positions in the catalog.
+    #[serde(skip)]
+    pub(super) parents: Vec<usize>,
+    #[serde(skip)]
+    pub(super) children: Vec<usize>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Column {
+    relation: Oid,
+    pub(super) number: i16,
+    pub name: String,
+    pub is_generated: bool,
+    pub(super) is_required: bool,
+    /// With domains resolved, and without `[]`: a name in `pg_catalog`, or `citext`, or else as declared.
+    base_type: String,
+    pub(super) is_built_in: bool,
+    pub(super) is_array: bool,
+    /// Whether binary COPY of it means the same on another server.
+    pub(super) is_portable: bool,
+    pub(super) labels: Option<Vec<String>>,
+    pub(super) declared_type: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct ForeignKey {
+    pub child: Oid,
+    pub child_columns: Vec<String>,
+    pub parent: Oid,
+    pub parent_columns: Vec<String>,
+}
+
+/// A unique index, or an exclusion constraint's.
+#[derive(Debug, Deserialize)]
+pub(super) struct UniqueIndex {
+    pub relation: Oid,
+    pub name: String,
+    /// Those in its expressions too.
+    pub columns: Vec<String>,
+    pub has_expression: bool,
+    pub is_partial: bool,
+    pub nulls_collide: bool,
+}
+
+pub(super) struct Catalog {
+    pub relations: Vec<Relation>,
+    pub foreign_keys: Vec<ForeignKey>,
+    pub unique_indexes: Vec<UniqueIndex>,
+    positions: HashMap<Oid, usize>,
+}
+
+impl Catalog {
+    /// `is_copied` picks relations by schema and name.
+    pub fn read(session: &Session, is_copied: impl Fn(&Relation) -> bool) -> Result<Catalog, Failure> {
+        let query = |sql: &str| sql.replace("USER_SCHEMA", USER_SCHEMA);
+        let mut relations: Vec<Relation> = session.rows(&query(include_str!("sql/relations.sql")))?;
+        relations.retain(is_copied);
+        let positions: HashMap<Oid, usize> = relations.iter().enumerate().map(|(index, it)| (it.oid, index)).collect();
+        for column in session.rows::<Column>(&query(include_str!("sql/columns.sql")))? {
+            if let Some(&index) = positions.get(&column.relation) {
+                relations[index].columns.push(column);
+            }
+        }
+        for child in 0..relations.len() {
+            relations[child].parents =
+                relations[child].parent_oids.iter().filter_map(|oid| positions.get(oid).copied()).collect();
+            relations[child].parents.clone().into_iter().for_each(|parent| relations[parent].children.push(child));
+        }
+        let mut foreign_keys: Vec<ForeignKey> = session.rows(include_str!("sql/foreign_keys.sql"))?;
+        foreign_keys.retain(|key| positions.contains_key(&key.child) && positions.contains_key(&key.parent));
+        let mut unique_indexes: Vec<UniqueIndex> = session.rows(&query(include_str!("sql/unique_indexes.sql")))?;
+        unique_indexes.retain(|index| positions.contains_key(&index.relation));
+        Ok(Catalog { relations, foreign_keys, unique_indexes, positions })
+    }
+
+    /// Only for the OIDs in this catalog's own keys and indexes.
+    pub fn position(&self, oid: Oid) -> usize {
+        self.positions[&oid]
+    }
+
+    /// The relation, and all its partitions or children.
+    pub fn family(&self, relation: usize) -> Vec<usize> {
+        let mut family = vec![relation];
+        let mut next = 0;
+        while let Some(&member) = family.get(next) {
+            family.extend(
+                self.relations[member].children.iter().filter(|child| !family.contains(child)).collect::<Vec<_>>(),
+            );
+            next += 1;
+        }
+        family
+    }
+
+    /// The relation, its first parent, that one's, and so on.
+    pub fn lineage(&self, relation: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(relation), |&child| self.relations[child].parents.first().copied())
+    }
+
+    /// The table that a partition is part of, or else the relation itself.
+    pub fn whole(&self, relation: usize) -> usize {
+        self.lineage(relation).find(|&it| !self.relations[it].is_partition).unwrap_or(relation)
+    }
+}
+
+impl Relation {
+    /// Whether it has rows of its own.
+    pub fn stores_rows(&self) -> bool {
+        self.kind == 'r'
+    }
+
+    /// Whether it is a table, partitioned or not, and no partition.
+    pub fn is_whole_table(&self) -> bool {
+        matches!(self.kind, 'r' | 'p') && !self.is_partition
+    }
+
+    pub fn is_view(&self) -> bool {
+        matches!(self.kind, 'v' | 'm')
+    }
+
+    /// All but the generated columns, which a copy's database computes afresh.
+    pub fn stored_columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| !column.is_generated)
+    }
+
+    pub(in crate::postgres) fn sql(&self) -> String {
+        qualified(&self.schema, &self.name)
+    }
+
+    pub(super) fn column(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name == name)
+    }
+}
+
+impl std::fmt::Display for Relation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}
+
+impl Column {
+    pub(super) fn ignores_case(&self) -> bool {
+        self.base_type == "citext"
+    }
+
+    /// Its own type, or its elements'.
+    pub(super) fn element_type(&self) -> Type {
+        let known = match self.base_type.as_str() {
+            "citext" | "bpchar" => Some(Type::TEXT),
+            _ if !self.is_built_in => None,
+            // Precisions beyond 38 digits, and negative scales.
+            name if name.starts_with("numeric") => Type::parse(name).or(Some(Type::Decimal(None))),
+            name => Type::parse(name),
+        };
+        known.unwrap_or_else(|| Type::Other(self.base_type.clone()))
+    }
+
+    pub(super) fn full_type(&self) -> Type {
+        if self.is_array { Type::Array(self.element_type().into()) } else { self.element_type() }
+    }
+
+    /// A type that every database has, and that reads this column's text.
+    pub fn standard_type(&self) -> String {
+        format!("{}{}", if self.is_built_in { &self.base_type } else { "text" }, if self.is_array { "[]" } else { "" })
+    }
+}

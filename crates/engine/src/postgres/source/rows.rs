@@ -1,0 +1,189 @@
+//! Rows in COPY's text and binary formats.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use bokashi_mask::Cells;
+
+const BINARY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+const BINARY_TRAILER: &[u8] = &[0xff, 0xff];
+/// Each byte that the text format escapes, and the letter that follows the backslash.
+const ESCAPES: [(u8, u8); 7] =
+    [(b'\\', b'\\'), (b'\n', b'n'), (b'\r', b'r'), (b'\t', b't'), (8, b'b'), (11, b'v'), (12, b'f')];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wire {
+    Text,
+    /// Faster at both ends.
+    Binary,
+}
+
+/// How a masked cell is written in the binary format.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Codec {
+    Utf8,
+    Integer { bytes: usize },
+}
+
+impl Wire {
+    pub fn name(self) -> &'static str {
+        match self {
+            Wire::Text => "text",
+            Wire::Binary => "binary",
+        }
+    }
+
+    /// What stands before and after all the rows.
+    pub fn frame(self) -> (&'static [u8], &'static [u8]) {
+        match self {
+            Wire::Text => (&[], &[]),
+            Wire::Binary => (BINARY_HEADER, BINARY_TRAILER),
+        }
+    }
+}
+
+/// A chunk of whole rows. Any method gives `None` if the chunk is not what was asked for.
+pub(super) struct Rows<'a> {
+    wire: Wire,
+    bytes: &'a [u8],
+    width: usize,
+    /// Where each field of each row starts, and where the row ends. A field has its length before
+    /// it in the binary format, and a tab or line feed after it in text.
+    bounds: Vec<usize>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn split(chunk: &'a [u8], wire: Wire, width: usize) -> Option<Rows<'a>> {
+        let mut rows = Rows { wire, bytes: chunk, width, bounds: Vec::with_capacity(chunk.len() / 8) };
+        match wire {
+            Wire::Text => rows.split_text(),
+            Wire::Binary => rows.split_binary(),
+        }?;
+        Some(rows)
+    }
+
+    fn split_text(&mut self) -> Option<()> {
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', self.bytes) {
+            self.bounds.push(start);
+            self.bounds.extend(memchr::memchr_iter(b'\t', &self.bytes[start..end]).map(|tab| start + tab + 1));
+            self.bounds.extend((self.width > 0).then_some(end + 1));
+            self.bounds.len().is_multiple_of(self.width + 1).then_some(())?;
+            start = end + 1;
+        }
+        (start == self.bytes.len()).then_some(())
+    }
+
+    fn split_binary(&mut self) -> Option<()> {
+        // No row can start like the header or the trailer: neither is a possible number of fields.
+        let mut at = if self.bytes.starts_with(BINARY_HEADER) { BINARY_HEADER.len() } else { 0 };
+        while !matches!(self.bytes.get(at..)?, [] | BINARY_TRAILER) {
+            (usize::from(u16::from_be_bytes(*self.bytes[at..].first_chunk()?)) == self.width).then_some(())?;
+            at += 2;
+            for _ in 0..self.width {
+                self.bounds.push(at);
+                at += 4 + i32::from_be_bytes(*self.bytes.get(at..)?.first_chunk()?).max(0) as usize;
+            }
+            self.bounds.push(at);
+        }
+        Some(())
+    }
+
+    pub fn count(&self) -> usize {
+        self.bounds.len() / (self.width + 1)
+    }
+
+    fn each_row(&self) -> impl Iterator<Item = &[usize]> {
+        self.bounds.chunks_exact(self.width + 1)
+    }
+
+    /// One column's values as text.
+    pub fn column(&self, field: usize, codec: Codec) -> Option<Vec<Option<Cow<'a, str>>>> {
+        self.each_row().map(|bounds| self.decode(bounds[field]..bounds[field + 1], codec)).collect()
+    }
+
+    #[inline]
+    fn decode(&self, field: Range<usize>, codec: Codec) -> Option<Option<Cow<'a, str>>> {
+        let field = &self.bytes[field];
+        Some(match (self.wire, codec, field) {
+            (Wire::Text, _, [b'\\', b'N', _]) | (Wire::Binary, _, [0xff, 0xff, 0xff, 0xff]) => None,
+            (Wire::Text, _, [text @ .., _]) if text.contains(&b'\\') => {
+                Some(String::from_utf8(unescape(text)).ok()?.into())
+            }
+            (Wire::Text, _, [text @ .., _]) | (Wire::Binary, Codec::Utf8, [_, _, _, _, text @ ..]) => {
+                Some(str::from_utf8(text).ok()?.into())
+            }
+            (Wire::Binary, Codec::Integer { .. }, [_, _, _, _, first, rest @ ..]) => Some(
+                rest.iter()
+                    .fold(i64::from(*first as i8), |number, byte| number << 8 | i64::from(*byte))
+                    .to_string()
+                    .into(),
+            ),
+            _ => return None,
+        })
+    }
+
+    /// The first `kept` fields of each row, as they were but for the masked ones.
+    pub fn splice(&self, kept: usize, masked: &[(usize, Codec, Cells)]) -> Option<Vec<u8>> {
+        let mut out =
+            Vec::with_capacity(self.bytes.len() + masked.iter().map(|(_, _, cells)| cells.text().len()).sum::<usize>());
+        for (row, bounds) in self.each_row().enumerate() {
+            if self.wire == Wire::Binary {
+                out.extend_from_slice(&(kept as u16).to_be_bytes());
+            }
+            let mut copied_to = bounds[0];
+            for (field, codec, cells) in masked {
+                out.extend_from_slice(&self.bytes[copied_to..bounds[*field]]);
+                self.encode(cells.get(row), *codec, &mut out)?;
+                copied_to = bounds[field + 1];
+            }
+            out.extend_from_slice(&self.bytes[copied_to..bounds[kept]]);
+            if self.wire == Wire::Text {
+                out.truncate(out.len() - usize::from(kept > 0));
+                out.push(b'\n');
+            }
+        }
+        Some(out)
+    }
+
+    #[inline]
+    fn encode(&self, cell: Option<&str>, codec: Codec, out: &mut Vec<u8>) -> Option<()> {
+        let mut with_length = |bytes: &[u8]| {
+            out.extend_from_slice(&i32::try_from(bytes.len()).ok()?.to_be_bytes());
+            out.extend_from_slice(bytes);
+            Some(())
+        };
+        match (self.wire, codec, cell) {
+            (Wire::Binary, Codec::Utf8, Some(text)) => with_length(text.as_bytes())?,
+            (Wire::Binary, Codec::Integer { bytes }, Some(text)) => {
+                with_length(&text.parse::<i64>().ok()?.to_be_bytes()[8 - bytes..])?
+            }
+            (Wire::Binary, _, None) => out.extend_from_slice(&[0xff; 4]),
+            (Wire::Text, _, None) => out.extend_from_slice(b"\\N\t"),
+            (Wire::Text, _, Some(text)) => {
+                escape(text.as_bytes(), out);
+                out.push(b'\t');
+            }
+        }
+        Some(())
+    }
+}
+
+fn escape(text: &[u8], out: &mut Vec<u8>) {
+    if text.iter().all(|&byte| byte >= b' ' && byte != b'\\') {
+        return out.extend_from_slice(text);
+    }
+    for &byte in text {
+        match ESCAPES.iter().find(|(plain, _)| *plain == byte) {
+            Some((_, letter)) => out.extend_from_slice(&[b'\\', *letter]),
+            None => out.push(byte),
+        }
+    }
+}
+
+fn unescape(text: &[u8]) -> Vec<u8> {
+    let plain = |letter| ESCAPES.iter().find(|(_, known)| *known == letter).map_or(letter, |(plain, _)| *plain);
+    let mut rest = text.iter().copied();
+    std::iter::from_fn(|| rest.next().and_then(|byte| if byte == b'\\' { rest.next().map(plain) } else { Some(byte) }))
+        .collect()
+}
