@@ -3,12 +3,12 @@
 import pytest
 
 UNIQUE = "create table u(id int, email text, day date); create unique index on u(lower(email)) include (day);"
-LINKED = "create table u(email text primary key); create table o(email text references u);"
+LINKED = "create table u(email text primary key); create table o(email text references u(email));"
 CASES = {
     "misspelt column": ("create table u(email text)", {"u.emial": "hash"}, "did you mean `email`?"),
     "database for schema": ("create table u(email text)", {"shop.u.email": "hash"}, "did you mean `public.u`?"),
     "partial on unique": (UNIQUE, {"u.email": "partial"}, "use `hash`"),
-    "short hash on unique": (UNIQUE, {"u.email": {"hash": {"length": 3}}}, "the index `u_lower_idx` forbids"),
+    "short hash on unique": (UNIQUE, {"u.email": {"hash": {"length": 3}}}, "the index `u_lower_day_idx` forbids"),
     "bucket on a key": ("create table u(a int, b int, primary key (a, b))", {"u.b": {"bucket": 10}}, "use `permute`"),
     "nulls not distinct": ("create table u(a int unique nulls not distinct)", {"u.a": "nullify"}, "forbids"),
     "not null": ("create table u(a text not null)", {"u.a": "nullify"}, "such as `redact`"),

@@ -3,7 +3,7 @@
 use bokashi_policy::Problem;
 use tokio_postgres::error::SqlState;
 
-use crate::postgres::connect::Session;
+use crate::postgres::connect::{Failure, Session};
 
 /// More would mostly queue for the servers' disks.
 const MAX_SESSIONS: usize = 8;
@@ -31,8 +31,8 @@ impl<'a> Site<'a> {
         relax(&session).map(|()| session)
     }
 
-    /// Runs a statement, and returns the server's message if it failed in a tolerated way.
-    pub fn attempt(&self, sql: &str, tolerated: &[SqlState]) -> Result<Option<String>, Problem> {
+    /// Runs a statement, and returns its failure if that is a tolerated one.
+    pub fn attempt(&self, sql: &str, tolerated: &[SqlState]) -> Result<Option<Failure>, Problem> {
         let needs_savepoint = self.is_transaction && !tolerated.is_empty();
         let guarded = needs_savepoint.then(|| format!("savepoint attempt; {sql}; release attempt"));
         match self.session.execute(guarded.as_deref().unwrap_or(sql)) {
@@ -41,7 +41,7 @@ impl<'a> Site<'a> {
                 if needs_savepoint {
                     self.session.execute("rollback to attempt; release attempt")?;
                 }
-                Ok(Some(failure.message))
+                Ok(Some(failure))
             }
             Err(failure) => Err(failure.into()),
         }
@@ -61,5 +61,8 @@ impl<'a> Site<'a> {
 /// The swap's own commit makes all earlier ones durable. And only this copy's sessions hold locks
 /// here, some for as long as an index takes to build.
 fn relax(session: &Session) -> Result<(), Problem> {
-    Ok(session.execute("set synchronous_commit = off; set lock_timeout = 0")?)
+    session.execute("set synchronous_commit = off; set lock_timeout = 0")?;
+    // At the default, an index of a few million rows is sorted on disk.
+    let is_low = "pg_size_bytes(current_setting('maintenance_work_mem')) < pg_size_bytes('256MB')";
+    Ok(session.execute(&format!("select set_config('maintenance_work_mem', '256MB', false) where {is_low}"))?)
 }

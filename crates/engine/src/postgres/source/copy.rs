@@ -171,7 +171,7 @@ impl Restoration<'_> {
             for statement in entry.statements.iter().filter(|statement| !self.reads_foreign_rows(statement)) {
                 // The comment on an extension is the extension's own, so nothing is lost.
                 let is_loss = entry.kind != "SCHEMA" && !entry.name.starts_with("EXTENSION ");
-                refused.extend(site.attempt(statement, tolerated)?.filter(|_| is_loss));
+                refused.extend(site.attempt(statement, tolerated)?.filter(|_| is_loss).map(|failure| failure.message));
             }
             Ok(())
         };
@@ -275,7 +275,8 @@ impl Restoration<'_> {
 
 /// Tries the statements together, and one by one if a role is missing or out of reach.
 fn grant(site: &Site, statements: &[&String], refused: &mut BTreeSet<String>) -> Result<(), Problem> {
-    const TOLERATED: [SqlState; 4] = [
+    const TOLERATED: [SqlState; 5] = [
+        SqlState::FEATURE_NOT_SUPPORTED,
         SqlState::UNDEFINED_OBJECT,
         SqlState::INSUFFICIENT_PRIVILEGE,
         SqlState::INVALID_PARAMETER_VALUE,
@@ -283,7 +284,10 @@ fn grant(site: &Site, statements: &[&String], refused: &mut BTreeSet<String>) ->
     ];
     if site.attempt(&statements.iter().map(|it| it.as_str()).collect::<String>(), &TOLERATED)?.is_some() {
         for statement in statements {
-            refused.extend(site.attempt(statement, &TOLERATED)?);
+            // A serial column's sequence follows its table's owner, and refuses one of its own.
+            let refusal =
+                site.attempt(statement, &TOLERATED)?.filter(|failure| !failure.is(&SqlState::FEATURE_NOT_SUPPORTED));
+            refused.extend(refusal.map(|failure| failure.message));
         }
     }
     Ok(())

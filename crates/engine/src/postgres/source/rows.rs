@@ -1,8 +1,5 @@
 //! Rows in COPY's text and binary formats.
 
-use std::borrow::Cow;
-use std::ops::Range;
-
 use bokashi_mask::Cells;
 
 const BINARY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
@@ -97,30 +94,35 @@ impl<'a> Rows<'a> {
         self.bounds.chunks_exact(self.width + 1)
     }
 
-    /// One column's values as text.
-    pub fn column(&self, field: usize, codec: Codec) -> Option<Vec<Option<Cow<'a, str>>>> {
-        self.each_row().map(|bounds| self.decode(bounds[field]..bounds[field + 1], codec)).collect()
+    /// One column's values as text. They are gathered in `buffer`, to be validated in one pass.
+    pub fn column<'b>(&self, field: usize, codec: Codec, buffer: &'b mut Vec<u8>) -> Option<Vec<Option<&'b str>>> {
+        buffer.clear();
+        let mut spans = Vec::with_capacity(self.count());
+        for bounds in self.each_row() {
+            let start = buffer.len();
+            let is_present = self.decode(&self.bytes[bounds[field]..bounds[field + 1]], codec, buffer);
+            spans.push(is_present.then_some(start..buffer.len()));
+        }
+        let text = simdutf8::basic::from_utf8(buffer).ok()?;
+        Some(spans.into_iter().map(|span| text.get(span?)).collect())
     }
 
+    /// Returns whether the field is not NULL.
     #[inline]
-    fn decode(&self, field: Range<usize>, codec: Codec) -> Option<Option<Cow<'a, str>>> {
-        let field = &self.bytes[field];
-        Some(match (self.wire, codec, field) {
-            (Wire::Text, _, [b'\\', b'N', _]) | (Wire::Binary, _, [0xff, 0xff, 0xff, 0xff]) => None,
-            (Wire::Text, _, [text @ .., _]) if text.contains(&b'\\') => {
-                Some(String::from_utf8(unescape(text)).ok()?.into())
-            }
+    fn decode(&self, field: &[u8], codec: Codec, out: &mut Vec<u8>) -> bool {
+        match (self.wire, codec, field) {
+            (Wire::Text, _, [b'\\', b'N', _]) | (Wire::Binary, _, [0xff, 0xff, 0xff, 0xff]) => return false,
+            (Wire::Text, _, [text @ .., _]) if text.contains(&b'\\') => unescape(text, out),
             (Wire::Text, _, [text @ .., _]) | (Wire::Binary, Codec::Utf8, [_, _, _, _, text @ ..]) => {
-                Some(str::from_utf8(text).ok()?.into())
+                out.extend_from_slice(text)
             }
-            (Wire::Binary, Codec::Integer { .. }, [_, _, _, _, first, rest @ ..]) => Some(
-                rest.iter()
-                    .fold(i64::from(*first as i8), |number, byte| number << 8 | i64::from(*byte))
-                    .to_string()
-                    .into(),
-            ),
-            _ => return None,
-        })
+            (Wire::Binary, Codec::Integer { .. }, [_, _, _, _, first, rest @ ..]) => {
+                let number = rest.iter().fold(i64::from(*first as i8), |number, byte| number << 8 | i64::from(*byte));
+                out.extend_from_slice(number.to_string().as_bytes());
+            }
+            _ => return false,
+        }
+        true
     }
 
     /// The first `kept` fields of each row, as they were but for the masked ones.
@@ -181,9 +183,10 @@ fn escape(text: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-fn unescape(text: &[u8]) -> Vec<u8> {
+fn unescape(text: &[u8], out: &mut Vec<u8>) {
     let plain = |letter| ESCAPES.iter().find(|(_, known)| *known == letter).map_or(letter, |(plain, _)| *plain);
     let mut rest = text.iter().copied();
-    std::iter::from_fn(|| rest.next().and_then(|byte| if byte == b'\\' { rest.next().map(plain) } else { Some(byte) }))
-        .collect()
+    out.extend(std::iter::from_fn(|| {
+        rest.next().and_then(|byte| if byte == b'\\' { rest.next().map(plain) } else { Some(byte) })
+    }));
 }

@@ -182,12 +182,13 @@ impl MaskedTable<'_> {
     }
 
     fn masked(&self, rows: &Rows) -> Result<Vec<(usize, Codec, Cells)>, Problem> {
+        let (mut buffer, mut by_buffer) = (Vec::new(), Vec::new());
         let mask = |FieldMask { field, masker, by, codec }: &FieldMask| {
             let (codec, column) = (codec.unwrap_or(Codec::Utf8), self.columns[*field]);
             let Some(masker) = masker else { return Ok((*field, codec, Cells::from_iter(vec![None; rows.count()]))) };
-            let values = rows.column(*field, codec).ok_or_else(garbled)?;
-            let by = by.map_or(Some(Vec::new()), |by| rows.column(by, Codec::Utf8)).ok_or_else(garbled)?;
-            let [values, by] = [&values, &by].map(|cells| cells.iter().map(Option::as_deref).collect::<Vec<_>>());
+            let values = rows.column(*field, codec, &mut buffer).ok_or_else(garbled)?;
+            let by =
+                by.map_or(Some(Vec::new()), |by| rows.column(by, Codec::Utf8, &mut by_buffer)).ok_or_else(garbled)?;
             let masked = if column.is_array { mask_arrays(masker, &values, &by) } else { masker.mask(&values, &by) };
             let explain = |bad: BadCell| {
                 Problem::error(format!("a value of `{}` is not a valid {}", column.name, bad.expected))
@@ -208,7 +209,7 @@ impl MaskedTable<'_> {
         let mut masked = self.masked(rows)?.into_iter().peekable();
         let column = |field| match masked.next_if(|(at, ..)| *at == field) {
             Some((_, _, cells)) => Some(cells),
-            None => Some(rows.column(field, Codec::Utf8)?.iter().map(Option::as_deref).collect()),
+            None => Some(rows.column(field, Codec::Utf8, &mut Vec::new())?.into_iter().collect()),
         };
         (0..self.columns.len()).map(column).collect::<Option<_>>().ok_or_else(garbled)
     }
