@@ -1,4 +1,4 @@
-"""Times a masked copy of a PostgreSQL database beside an unmasked `pg_dump | psql`."""
+"""Times a masked copy of a PostgreSQL database beside an unmasked `pg_dump | psql` and binary COPY."""
 
 import contextlib
 import os
@@ -64,9 +64,15 @@ def main() -> None:
             return result
 
         pipe = f"psql -Xqc 'create database dev' {url}/postgres && pg_dump {url}/prod | psql -Xq {url}/dev"
+        binary = (
+            f"psql -Xqc 'create database dev' {url}/postgres"
+            f" && psql -Xqc 'copy user_info to stdout (format binary)' {url}/prod | psql -Xq1 -c '{TABLE}' {url}/dev"
+            " -c 'copy user_info from stdin (format binary, freeze)' -c 'alter table user_info add primary key (id)'"
+        )
         contenders = {
             "bokashi": lambda: fresh([BOKASHI, "copy", f"{url}/prod", f"{url}/dev", "--policy", POLICY]),
             "pg_dump | psql": lambda: fresh(["bash", "-o", "pipefail", "-c", pipe]),
+            "binary COPY": lambda: fresh(["bash", "-o", "pipefail", "-c", binary]),
         }
         results = {"bokashi": contenders["bokashi"]()} if options.alone else race(contenders, options.runs)
         version = psql(f"{url}/postgres", "show server_version").split()[0]
@@ -74,7 +80,9 @@ def main() -> None:
         for contender, result in results.items():
             print(f"  {contender:15} {result.seconds:6.2f} s {result.megabytes:6.0f} MB")
         if not options.alone:
-            print(f"  bokashi takes {results['bokashi'].seconds / results['pg_dump | psql'].seconds:.2f}x the time")
+            print(
+                f"  bokashi takes {results['bokashi'].seconds / results['pg_dump | psql'].seconds:.2f}x the dump's time"
+            )
 
 
 if __name__ == "__main__":

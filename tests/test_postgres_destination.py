@@ -36,7 +36,8 @@ def leftovers(server):
 def test_replace_renews_what_a_copy_wrote(project, source, copy):
     assert "pass `--replace`" in project.run("copy", source, copy, status=2).stderr
     source.rows(
-        "create schema s; create type s.e as enum ('a'); create table s.t(a s.e); create function f() returns int return 1"
+        "create schema s; create type s.e as enum ('a'); create table s.t(a s.e); create function f() returns int return 1;"
+        "create table p(id int) partition by range (id); create table p1 partition of p default"
     )
     project.run("copy", source, copy, "--replace")
     source.rows("drop schema s cascade; insert into users(email) values ('b@x')")
@@ -57,7 +58,7 @@ def test_developers_own_schemas_stay(project, source, copy):
 
 
 def test_anything_else_needs_destroy(project, source, copy):
-    copy.rows("create table scratch(a int); create schema mine")
+    copy.rows("create table scratch(a int) partition by list (a); create schema mine")
     assert (
         "what no copy wrote: `table public.scratch`" in project.run("copy", source, copy, "--replace", status=2).stderr
     )
@@ -86,6 +87,8 @@ def test_a_copy_is_not_masked_again_but_what_people_added_to_it_is(project, sour
     copy.rows(f"create schema mine; set search_path = mine; {USERS}")
     second = project.copy(copy, "--tier", "weak")
     assert second.values("select email from users union all select email from mine.users") == [hashed("a@x")] * 2
+    copy.rows("alter table users add phone text default 'raw'")
+    assert "has since gained columns" in project.refusal(copy, "--tier", "weak")
 
 
 def test_a_file_that_changed_after_the_copy_is_masked_again(project, source):
@@ -121,7 +124,7 @@ def test_an_interrupted_copy_changes_nothing_and_the_next_succeeds(project, sour
     with source.connect() as gate:
         gate.execute("select pg_advisory_lock(1)")
         process = project.start("copy", source, copy, "--replace")
-        while not server.rows("select from pg_locks where locktype = 'advisory' and not granted"):
+        while not server.rows("select pid from pg_locks where locktype = 'advisory' and not granted"):
             assert process.poll() is None, process.communicate()
             time.sleep(0.02)
         assert "another copy" in project.run("copy", source, copy, "--replace", status=2).stderr

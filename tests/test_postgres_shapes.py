@@ -223,6 +223,7 @@ def test_what_is_not_copied_is_named(project, postgres):
         create extension file_fdw; create extension postgres_fdw; create server files foreign data wrapper file_fdw;
         create foreign table people(name text) server files options (filename '{postgres.folder}/people.csv');
         create view v as table people; create materialized view m as table v;
+        create function f() returns setof text language sql as 'table public.people'; create materialized view n as select f();
         create server remote foreign data wrapper postgres_fdw;
         create user mapping for postgres server remote options (user 'u', password 'secret');
         select lo_from_bytea(0, 'secret');
@@ -263,3 +264,12 @@ def test_catalog_queries_do_not_grow_with_the_tables(project, postgres):
 
     project.rules({"*.a": "hash"})
     assert 0 < catalog_queries(2) == catalog_queries(40)
+
+
+def test_functions_that_rely_on_the_search_path(project, postgres):
+    source = postgres.create("""
+        create function low(a text) returns text immutable language sql as 'select lower(a)';
+        create function tidy(a text) returns text immutable language sql as 'select low(a)';
+        create table t(a text check (tidy(a) <> ''), b text generated always as (tidy(a)) stored); insert into t values ('A')""")
+    project.rules()
+    assert project.copy(source).dump() == source.dump()

@@ -92,3 +92,12 @@ def test_random_cycles_match_the_rule(project, postgres, seed):
     assert ids(project.copy(postgres.create(";".join(sql))), "a b c") == [
         [n for n in numbers if (table, n) in kept] for table in tables
     ]
+
+
+def test_an_inheriting_table_s_foreign_key_is_not_its_sibling_s(project, postgres):
+    source = postgres.create("""
+        create table a(id int primary key); create table note(id int);
+        create table on_a(foreign key (id) references a) inherits (note); create table other() inherits (note);
+        insert into a values (1); insert into on_a values (1); insert into other values (1)""")
+    project.rules(copy={"empty": ["a"]})
+    assert ids(project.copy(source), "on_a other") == [[], [1]]

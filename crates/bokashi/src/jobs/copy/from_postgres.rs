@@ -4,11 +4,13 @@ use std::path::Path;
 
 use bokashi_engine::files::{self, Staging};
 use bokashi_engine::postgres::{Column, Conninfo, Copy, Destination, MaskedTable, Relation, Selection, Source};
-use bokashi_policy::{Problem, TableName, Tier, listed};
+use bokashi_mask::{Mask, Misfit};
+use bokashi_policy::{Class, Problem, TableName, Tier, listed};
 
 use super::{Job, Report, TableReport};
 use crate::jobs::place::Location;
 use crate::jobs::survey::{DatabaseSurvey, matching};
+use crate::jobs::treatment::Columns;
 use crate::jobs::{Problems, Stopped, key};
 
 /// A copy that nothing in the source forbids.
@@ -51,6 +53,7 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
     // An unclassified column counts as NULL, which would only add misleading refusals.
     problems.stop_on_error()?;
     if is_to_database {
+        problems.extend(read().flat_map(|table| recomputed_raw(&relations[table], &columns(table))));
         problems.extend(
             source
                 .constraint_problems(&masked)
@@ -87,9 +90,28 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
     Ok(Prepared { job, source, selection, masked, tables, report })
 }
 
+/// A generated column is computed afresh in the copy, so its own tag masks nothing.
+fn recomputed_raw(table: &Relation, columns: &Columns) -> Vec<Problem> {
+    let is_kept = |name: &String| {
+        table.columns.iter().position(|it| it.name == *name).is_some_and(|at| *columns.mask(at) == Mask::Keep)
+    };
+    let is_masked = |at: usize| matches!(columns.classes[at], Class::Tagged(_)) && *columns.mask(at) != Mask::Keep;
+    let exposed = table
+        .columns
+        .iter()
+        .enumerate()
+        .filter(|(at, it)| is_masked(*at) && !it.inputs.is_empty() && it.inputs.iter().all(is_kept));
+    let explain = |(at, column): (usize, &Column)| {
+        let reason = format!("it is generated from {}, which the copy does not mask", listed(&column.inputs));
+        columns.explain(at, Misfit { reason, help: "tag what it is generated from".into() })
+    };
+    exposed.map(explain).collect()
+}
+
 /// For each relation. Tables that people added to a copy may hold anything, so count as raw.
 fn masked_to(job: &Job, source: &Source) -> Result<Vec<Option<Tier>>, Problem> {
     let Some((tier, wrote)) = source.holds() else { return Ok(vec![job.masked_to(None)?; source.relations().len()]) };
+    source.check_unchanged()?;
     let held = job.masked_to(Some(tier))?;
     Ok(source.relations().iter().map(|relation| held.filter(|_| wrote(relation))).collect())
 }
@@ -109,12 +131,16 @@ fn select(job: &Job, source: &Source, held: &[Option<Tier>], problems: &mut Prob
         empty: job.settings.empty.iter().flat_map(|it| find("copy.empty", &it.value, Some(&it.span))).collect(),
         filters: Vec::new(),
     };
+    let mut skipped = Vec::new();
     for (pattern, filter) in &job.settings.subset {
-        // A copy is narrowed already, and the condition was not written for its masked values.
-        let raw =
-            find("copy.subset", &pattern.value, Some(&pattern.span)).into_iter().filter(|&table| held[table].is_none());
-        selection.filters.extend(raw.map(|table| (table, filter.clone())));
+        let (raw, masked): (Vec<usize>, _) = find("copy.subset", &pattern.value, Some(&pattern.span))
+            .into_iter()
+            .partition(|&table| held[table].is_none());
+        selection.filters.extend(raw.into_iter().map(|table| (table, filter.clone())));
+        let warning = Problem::warning("the source is a masked copy, so this condition on raw values is not applied");
+        skipped.extend((!masked.is_empty()).then(|| warning.at(&pattern.span)));
     }
+    problems.extend(skipped);
     selection
 }
 

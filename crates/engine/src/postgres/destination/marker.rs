@@ -18,6 +18,8 @@ pub(in crate::postgres) struct Marker {
     pub schemas: Vec<String>,
     /// The first and last OID that the copy's objects got. What people add later falls outside.
     oids: (u32, u32),
+    /// A digest of how many columns each of its tables had.
+    shape: String,
 }
 
 impl Marker {
@@ -26,13 +28,28 @@ impl Marker {
         Ok(comment.and_then(|comment| serde_json::from_str(comment.lines().last()?.strip_prefix(PREFIX)?).ok()))
     }
 
-    pub(super) fn new(tier: &str, schemas: &[String], created: &[Object]) -> Marker {
+    pub(super) fn new(
+        session: &Session,
+        tier: &str,
+        schemas: &[String],
+        created: &[Object],
+    ) -> Result<Marker, Failure> {
         let oids = || created.iter().map(|object| object.oid);
-        Marker {
-            tier: tier.into(),
-            schemas: schemas.into(),
-            oids: (oids().min().unwrap_or(0), oids().max().unwrap_or(0)),
-        }
+        let oids = (oids().min().unwrap_or(0), oids().max().unwrap_or(0));
+        let marker = Marker { tier: tier.into(), schemas: schemas.into(), oids, shape: String::new() };
+        Ok(Marker { shape: marker.current_shape(session)?, ..marker })
+    }
+
+    fn current_shape(&self, session: &Session) -> Result<String, Failure> {
+        let (first, last) = self.oids;
+        let tables = format!("pg_class where relkind = 'r' and oid between {first} and {last}");
+        let counts = format!("(select string_agg(oid || ':' || relnatts, ',' order by oid) from {tables})");
+        session.value(&format!("left(encode(sha256(convert_to(coalesce({counts}, ''), 'UTF8')), 'hex'), 16)"))
+    }
+
+    /// A column that was added later was never masked.
+    pub fn has_same_columns(&self, session: &Session) -> Result<bool, Failure> {
+        Ok(self.current_shape(session)? == self.shape)
     }
 
     /// Keeps what people wrote in the comment of the database that is replaced.

@@ -203,7 +203,7 @@ impl Destination {
             !earlier.contains(&object.oid) && (object.schema.is_none() || object.is_in(&self.contents.schemas))
         });
         let replaced = self.existing.as_ref().map(|existing| &existing.database);
-        Marker::new(tier, &self.contents.schemas, &created)
+        Marker::new(session, tier, &self.contents.schemas, &created)?
             .write(session, replaced.and_then(|it| it.comment.as_deref()))?;
         let mut databases = replaced.into_iter().chain(self.contents.source.as_ref().map(|(source, _)| source));
         let Some(path) = databases.find_map(|database| database.search_path.as_deref()) else { return Ok(()) };

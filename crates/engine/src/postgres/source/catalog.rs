@@ -45,6 +45,8 @@ pub struct Column {
     pub(super) number: i16,
     pub name: String,
     pub is_generated: bool,
+    /// The columns from which a generated one is computed.
+    pub inputs: Vec<String>,
     pub(super) is_required: bool,
     /// With domains resolved, and without `[]`: a name in `pg_catalog`, or `citext`, or else as declared.
     base_type: String,

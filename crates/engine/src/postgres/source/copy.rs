@@ -144,17 +144,11 @@ impl Restoration<'_> {
     fn prepare(&self, site: &Site) -> Result<(), Problem> {
         // A newer pg_dump sets what an older server does not know; and our lock timeout stays.
         let mut settings = self.before_rows.preamble.iter().filter(|setting| !setting.starts_with("SET lock_timeout"));
-        settings.try_for_each(|setting| site.attempt(setting, &[SqlState::UNDEFINED_OBJECT]).map(drop))
-    }
-
-    /// Runs `work` under the source's search path, which the user's functions may rely on.
-    fn with_search_path<T>(&self, session: &Session, work: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
-        let set =
-            |path| session.execute(&format!("select pg_catalog.set_config('search_path', {}, false)", literal(path)));
-        set(&self.search_path)?;
-        let result = work()?;
-        set("")?;
-        Ok(result)
+        settings.try_for_each(|setting| site.attempt(setting, &[SqlState::UNDEFINED_OBJECT]).map(drop))?;
+        // The dump qualifies every name, but the bodies of the user's functions may not.
+        Ok(site
+            .session
+            .execute(&format!("select pg_catalog.set_config('search_path', {}, false)", literal(&self.search_path)))?)
     }
 
     fn create(&self, site: &Site, entry: &Entry, refused: &mut BTreeSet<String>) -> Result<(), Problem> {
@@ -167,19 +161,17 @@ impl Restoration<'_> {
             "SCHEMA" => &[SqlState::DUPLICATE_SCHEMA],
             _ => &[],
         };
-        let mut run = || {
-            for statement in entry.statements.iter().filter(|statement| !self.reads_foreign_rows(statement)) {
-                // The comment on an extension is the extension's own, so nothing is lost.
-                let is_loss = entry.kind != "SCHEMA" && !entry.name.starts_with("EXTENSION ");
-                refused.extend(site.attempt(statement, tolerated)?.filter(|_| is_loss).map(|failure| failure.message));
-            }
-            Ok(())
-        };
-        let outcome =
-            if entry.kind == "MATERIALIZED VIEW DATA" { self.with_search_path(site.session, run) } else { run() };
-        outcome.map_err(|problem| {
+        let within = |problem: Problem| {
             problem.within(format!("cannot create the {} `{}`", entry.kind.to_lowercase(), entry.name))
-        })
+        };
+        // The comment on an extension is the extension's own, so nothing is lost.
+        let is_loss = entry.kind != "SCHEMA" && !entry.name.starts_with("EXTENSION ");
+        for statement in entry.statements.iter().filter(|statement| !self.reads_foreign_rows(statement)) {
+            refused.extend(
+                site.attempt(statement, tolerated).map_err(within)?.filter(|_| is_loss).map(|failure| failure.message),
+            );
+        }
+        Ok(())
     }
 
     /// Refreshing such a view would fetch raw rows into the copy.
@@ -221,8 +213,9 @@ impl Restoration<'_> {
         let counts = Mutex::new(vec![0; source.relations().len()]);
         let reader = |is_first: bool| (!is_first).then(|| source.another_session()).transpose();
         self.share(site, tables, reader, |site, reader, table| {
-            let load = || self.load_table(site, reader.as_ref().unwrap_or(&source.session), table);
-            let rows = self.with_search_path(site.session, load).map_err(|problem| problem.within(table.relation))?;
+            let rows = self
+                .load_table(site, reader.as_ref().unwrap_or(&source.session), table)
+                .map_err(|problem| problem.within(table.relation))?;
             counts.lock().unwrap_or_else(|poisoned| poisoned.into_inner())[table.index] = rows;
             Ok(())
         })?;

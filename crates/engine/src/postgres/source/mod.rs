@@ -75,6 +75,17 @@ impl Source {
             .map(|marker| (marker.tier.as_str(), |relation: &Relation| marker.covers(&relation.schema, relation.oid)))
     }
 
+    /// Refuses a masked copy whose tables may no longer be masked throughout.
+    pub fn check_unchanged(&self) -> Result<(), Problem> {
+        match self.marker.as_ref().filter(|marker| marker.tier != "raw") {
+            Some(marker) if !marker.has_same_columns(&self.session)? => {
+                Err(Problem::error("the source is a masked copy, but has since gained columns or lost tables")
+                    .help("copy from the raw data; or remove the `bokashi copy` line from its comment, to have it all masked again"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn name_of(&self, relation: &Relation) -> TableName {
         TableName::in_schema(self.server().database(), &relation.schema, &relation.name)
     }
@@ -151,8 +162,9 @@ impl Source {
         let foreign =
             self.relations().iter().filter(|it| it.kind == 'f').map(|it| format!("the rows of the foreign table {it}"));
         let views = self.relations().iter().filter(|it| it.kind == 'm' && it.reads_foreign_rows);
-        let mut omitted: Vec<String> =
-            foreign.chain(views.map(|it| format!("the rows of {it}, which reads a foreign table"))).collect();
+        let mut omitted: Vec<String> = foreign
+            .chain(views.map(|it| format!("the rows of {it}, which may read from outside the database")))
+            .collect();
         omitted.extend(self.session.value::<Vec<String>>(&format!("array({})", include_str!("sql/omissions.sql")))?);
         omitted.extend(self.key_table.iter().map(|table| format!("the key table {}.{}", table.schema, table.name)));
         Ok(omitted.into_iter().map(|what| Problem::warning(format!("not copied: {what}"))).collect())

@@ -72,9 +72,7 @@ impl Source {
         let mut edges = BTreeSet::new();
         for key in &self.catalog.foreign_keys {
             let (child, parent) = (self.catalog.position(key.child), self.catalog.position(key.parent));
-            let has_columns =
-                |table: &usize| key.child_columns.iter().all(|name| self.relations()[*table].column(name).is_some());
-            let children = self.storing(self.catalog.lineage(child).take_while(has_columns).last());
+            let children = self.storing([self.whole(child)]);
             let parents =
                 if self.relations()[parent].stores_rows() { BTreeSet::from([parent]) } else { self.storing([parent]) };
             for (&child, &parent) in children.iter().flat_map(|child| parents.iter().map(move |parent| (child, parent)))

@@ -10,5 +10,8 @@ from (
     union all select null, tableoid, oid from pg_foreign_data_wrapper
 ) as d(schema, classid, objid)
 cross join lateral pg_identify_object(d.classid, d.objid, 0) as o
-where not exists (select from pg_depend e where e.classid = d.classid and e.objid = d.objid and e.deptype in ('e', 'i'))
+-- A partition key's columns depend internally on their own table, so columns do not count.
+where not exists (
+    select from pg_depend e where (e.classid, e.objid, e.objsubid) = (d.classid, d.objid, 0) and e.deptype in ('e', 'i')
+)
 order by d.schema nulls first, d.objid

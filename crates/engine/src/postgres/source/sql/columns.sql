@@ -24,6 +24,10 @@ select
     s.attnum as number,
     s.attname as name,
     s.attgenerated <> '' as is_generated,
+    case when s.attgenerated = '' then '{}' else array(
+        select i.attname from pg_attrdef d join pg_attribute i on i.attrelid = d.adrelid
+        where (d.adrelid, d.adnum) = (s.attrelid, s.attnum) and d.adbin::text like '%:varattno ' || i.attnum || ' %'
+    ) end as inputs,
     s.is_required,
     case when kind.is_citext then 'citext' else format_type(t.oid, s.modifier) end as base_type,
     kind.is_built_in,

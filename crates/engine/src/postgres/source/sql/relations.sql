@@ -1,6 +1,12 @@
 with recursive foreign_readers(oid) as (
     select oid from pg_class where relkind = 'f'
     union
+    -- What a function reads is not recorded, so where there is a way out, any may take it.
+    select r.ev_class
+    from pg_rewrite r
+    join pg_depend d on d.classid = 'pg_rewrite'::regclass and d.objid = r.oid and d.refclassid = 'pg_proc'::regclass
+    where exists (select from pg_foreign_table) or exists (select from pg_extension where extname = 'dblink')
+    union
     select edges.reader
     from foreign_readers
     join (
