@@ -4,6 +4,7 @@
 pub mod files;
 mod parallel;
 pub mod postgres;
+pub mod witness;
 
 use bokashi_mask::{Mask, Misfit, Type};
 

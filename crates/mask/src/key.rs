@@ -51,7 +51,13 @@ impl Key {
         Key::digest_of(Zeroizing::new([mask, ":", self.expose()].concat()).as_bytes())
     }
 
-    pub(crate) fn expose(&self) -> &str {
+    /// Tells keys apart, and says nothing of them.
+    pub fn fingerprint(&self) -> String {
+        self.derive("fingerprint").expose()[..16].into()
+    }
+
+    /// The secret itself.
+    pub fn expose(&self) -> &str {
         &self.0
     }
 }

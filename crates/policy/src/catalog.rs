@@ -87,6 +87,17 @@ impl fmt::Display for TableName {
 pub struct Catalog {
     pub tables: Vec<Table>,
     pub links: Vec<Link>,
+    /// Empty for a job that computes such columns afresh.
+    pub derivations: Vec<(ColumnId, Origin)>,
+}
+
+/// Where the values of a view's column, or of a generated one, come from.
+#[derive(Debug, Clone)]
+pub enum Origin {
+    Copy(ColumnId),
+    /// An expression that may read any of these.
+    Computed(Vec<ColumnId>),
+    Unknown,
 }
 
 #[derive(Debug, Clone)]

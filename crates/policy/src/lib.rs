@@ -7,6 +7,7 @@
 //! Nothing here touches a file, a database or the environment.
 #![doc(hidden)]
 
+pub mod access;
 mod catalog;
 mod classify;
 mod model;
@@ -16,10 +17,10 @@ mod read;
 mod source;
 mod yaml;
 
-pub use catalog::{Catalog, ColumnId, Link, LinkKind, Name, Table, TableName};
+pub use catalog::{Catalog, ColumnId, Link, LinkKind, Name, Origin, Table, TableName};
 pub use classify::{Class, Classification, classify};
 pub use model::*;
-pub use pattern::{Pattern, TablePattern};
+pub use pattern::{ColumnPattern, Pattern, TablePattern};
 pub use problem::{Problem, Severity, Span, did_you_mean, listed, printable};
 pub use read::read;
 pub use source::Source;

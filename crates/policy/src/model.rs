@@ -171,7 +171,18 @@ impl Policy {
         match class {
             Class::Tagged(id) => &self.tag(id).mask(tier).value,
             Class::Unclassified if self.unclassified != Unclassified::Keep && tier != Tier::RAW => &Mask::Nullify,
-            Class::Unclassified | Class::Clear => &Mask::Keep,
+            Class::Derived if tier != Tier::RAW => &Mask::Nullify,
+            Class::Unclassified | Class::Derived | Class::Clear => &Mask::Keep,
+        }
+    }
+
+    /// The tag's name, `clear` or `derived`; `None` if nothing covers the column.
+    pub fn label(&self, class: Class) -> Option<&str> {
+        match class {
+            Class::Tagged(id) => Some(&self.tag(id).name),
+            Class::Clear => Some("clear"),
+            Class::Derived => Some("derived"),
+            Class::Unclassified => None,
         }
     }
 }

@@ -62,6 +62,11 @@ impl Pattern {
         (self.is_exact(), literal)
     }
 
+    /// The pattern's own text as a name, to stand for whatever it would match.
+    pub(crate) fn as_name(&self) -> Name {
+        Name::new(if let Form::Verbatim(exact) = &self.form { exact } else { &self.written })
+    }
+
     /// The one name in `names` that this pattern means.
     pub fn find(&self, names: &[Name]) -> Option<usize> {
         let mut matching = (0..names.len()).filter(|&index| self.matches(&names[index]));
@@ -127,6 +132,27 @@ impl TablePattern {
         (as_split || as_alias) && allows(&self.database, &name.database)
     }
 
+    pub(crate) fn schema(&self) -> Option<&Pattern> {
+        self.schema.as_ref()
+    }
+
+    pub(crate) fn table(&self) -> &Pattern {
+        &self.table
+    }
+
+    pub(crate) fn allows_database(&self, database: &str) -> bool {
+        self.database.as_ref().is_none_or(|pattern| pattern.matches(&Name::new(database)))
+    }
+
+    pub(crate) fn allows_schema(&self, database: &str, schema: &str) -> bool {
+        self.allows_database(database) && self.schema.as_ref().is_none_or(|pattern| pattern.matches(&Name::new(schema)))
+    }
+
+    pub(crate) fn as_name(&self) -> TableName {
+        let [database, schema] = [&self.database, &self.schema].map(|part| part.as_ref().map(Pattern::as_name));
+        TableName { database, schema, table: self.table.as_name(), aliases: Vec::new() }
+    }
+
     /// Whether it fits only because the table's schema is unknown, as `audit.*` fits any file.
     pub fn is_guess_for(&self, name: &TableName) -> bool {
         let qualifier_is_unchecked = match (&self.schema, &self.database) {
@@ -172,6 +198,22 @@ impl TablePattern {
 
     pub(crate) fn names_same_table_as(&self, name: &TableName) -> bool {
         self.table.matches(&name.table)
+    }
+}
+
+/// `column`, or that after a table pattern.
+#[derive(Debug, Clone)]
+pub struct ColumnPattern(TablePattern, Pattern);
+
+impl ColumnPattern {
+    pub fn parse(written: &str) -> Result<ColumnPattern, Problem> {
+        let mut parts = split_parts(written);
+        let column = Pattern::parse(parts.pop().unwrap_or_default())?;
+        Ok(ColumnPattern(TablePattern::parse(&if parts.is_empty() { "*".into() } else { parts.join(".") })?, column))
+    }
+
+    pub fn matches(&self, table: &TableName, column: &Name) -> bool {
+        self.0.matches(table) && self.1.matches(column)
     }
 }
 

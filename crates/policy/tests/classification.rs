@@ -13,7 +13,7 @@ fn catalog(tables: &[&str]) -> Catalog {
         };
         Table { name, columns: columns.split(' ').map(Name::new).collect(), computed: Vec::new(), is_read: true }
     };
-    Catalog { tables: tables.iter().map(table).collect(), links: Vec::new() }
+    Catalog { tables: tables.iter().map(table).collect(), ..Catalog::default() }
 }
 
 /// Every column's tag, and every problem with its help.
@@ -23,6 +23,7 @@ fn outcome(rules: &str, catalog: &Catalog) -> (String, String) {
     let label = |class: &Class| match class {
         Class::Tagged(tag) => policy.tag(*tag).name.as_str(),
         Class::Clear => "clear",
+        Class::Derived => "derived",
         Class::Unclassified => "?",
     };
     let problems = result.problems.iter().map(|it| format!("{:?}: {} ({:?})\n", it.severity, it.message, it.help));

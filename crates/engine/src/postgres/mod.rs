@@ -3,16 +3,27 @@
 //! ```text
 //! source: one read-only snapshot --COPY--> masks, in this process --COPY--> destination, out of sight
 //!         pg_dump: pre-data, post-data ------------------------------------^
+//! live:   catalog --> what is there;  changes --> SQL;  questions --> queries as each role
 //! ```
 
+mod array;
+mod catalog;
 mod connect;
 mod destination;
+mod fit;
+mod key_table;
+mod live;
 mod source;
 
 use bokashi_mask::{Dialect, Ident, Sql};
+pub use catalog::{Column, Relation};
 pub use connect::Conninfo;
 pub use destination::{Contents, Destination, Imported, Overwrite, Written};
-pub use source::{Column, Copy, MaskedTable, Relation, Selection, Source};
+pub use live::{Live, Snapshot, View};
+pub use source::{Copy, MaskedTable, Selection, Source};
+
+/// The schema of bokashi's own objects.
+const OWN_SCHEMA: &str = "bokashi";
 
 fn ident(name: &str) -> Sql {
     Dialect::Postgres.identifier(&Ident::exact(name))

@@ -98,6 +98,10 @@ impl Ident {
         Ident { name: name.into(), follows_engine_case: false }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// A name as a person types it: plain lower case means what the engine would read unquoted,
     /// and anything else, or anything in backticks, is exact.
     pub fn typed(name: &str) -> Ident {

@@ -1,6 +1,7 @@
 //! Gives every column of a catalog its class. Every job starts here.
 
 mod coverage;
+mod derived;
 mod flow;
 mod precedence;
 
@@ -12,7 +13,15 @@ pub enum Class {
     Tagged(TagId),
     /// Reviewed, and not personal.
     Clear,
+    /// Computed from personal data, or from what cannot be followed, and named by no exact rule.
+    Derived,
     Unclassified,
+}
+
+impl Class {
+    pub fn is_personal(self) -> bool {
+        matches!(self, Class::Tagged(_) | Class::Derived)
+    }
 }
 
 #[derive(Debug)]
@@ -42,7 +51,9 @@ pub fn classify(policy: &Policy, catalog: &Catalog) -> Classification {
     problems.extend(coverage::check(policy, catalog, &matched_tables, &verdicts));
 
     let class = |verdict: &Option<Verdict>| verdict.map_or(Class::Unclassified, |verdict| verdict.class());
-    let classes: Vec<Vec<Class>> = verdicts.iter().map(|table| table.iter().map(class).collect()).collect();
+    let mut classes: Vec<Vec<Class>> = verdicts.iter().map(|table| table.iter().map(class).collect()).collect();
+    derived::derive(catalog, &verdicts, &mut classes);
+    problems.extend(derived::warning(catalog, &classes));
     problems.extend(unclassified(policy, catalog, &classes));
     let mut seen = std::collections::HashSet::new();
     problems.retain(|problem| seen.insert((problem.message.clone(), problem.spans.clone())));

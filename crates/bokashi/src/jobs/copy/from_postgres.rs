@@ -62,8 +62,7 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
         );
     }
 
-    let has_rows =
-        |table: usize| source.family(table).into_iter().any(|part| is_read[part] && source.whole(part) == table);
+    let has_rows = |table: usize| source.parts(table).any(|part| is_read[part]);
     let is_wanted = |table: usize| {
         is_to_database || has_rows(table) || selection.only.as_ref().is_none_or(|only| only.contains(&table))
     };
@@ -154,7 +153,7 @@ impl Prepared<'_> {
             let copy = self.source.copy(&self.masked, &self.selection)?;
             let written = copy.restore(destination, &self.report.tier, &self.job.advance())?;
             for (entry, &table) in self.report.tables.iter_mut().zip(&self.tables) {
-                count(entry, &copy, parts(self.source, table).map(|part| (part, written.rows[part])));
+                count(entry, &copy, self.source.parts(table).map(|part| (part, written.rows[part])));
             }
             warnings.extend(written.warnings);
         }
@@ -200,14 +199,6 @@ impl Prepared<'_> {
                 .then(|| Problem::warning(format!("not copied: views and generated columns: {derived}"))),
         ))
     }
-}
-
-/// The table itself, or its partitions.
-fn parts(source: &Source, table: usize) -> impl Iterator<Item = usize> {
-    source
-        .family(table)
-        .into_iter()
-        .filter(move |&part| source.relations()[part].stores_rows() && source.whole(part) == table)
 }
 
 fn count(entry: &mut TableReport, copy: &Copy, parts: impl IntoIterator<Item = (usize, u64)>) {

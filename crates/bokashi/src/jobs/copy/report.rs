@@ -41,11 +41,7 @@ impl TableReport {
     pub fn new(table: String, source: String, columns: &Columns, emptied: bool) -> TableReport {
         let describe = |(index, &class): (usize, &Class)| ColumnReport {
             column: columns.names[index].to_string(),
-            tag: match class {
-                Class::Tagged(tag) => Some(columns.policy.tag(tag).name.clone()),
-                Class::Clear => Some("clear".into()),
-                Class::Unclassified => None,
-            },
+            tag: columns.policy.label(class).map(String::from),
             mask: columns.mask(index).to_string(),
         };
         let columns = columns.classes.iter().enumerate().map(describe).collect();

@@ -49,7 +49,7 @@ impl FileSurvey {
             computed: Vec::new(),
             is_read: table.is_some(),
         });
-        let classification = classify(policy, &Catalog { tables: entries.collect(), links: Vec::new() });
+        let classification = classify(policy, &Catalog { tables: entries.collect(), ..Catalog::default() });
         problems.extend(classification.problems);
         let tables = opened
             .into_iter()

@@ -127,8 +127,15 @@ impl Restoration<'_> {
 
         // Owners and grants come after the rest, since they may take this role's own rights away.
         let owners = entries().filter(|entry| !is_event_trigger(entry)).flat_map(|entry| &entry.ownership);
-        let rights: Vec<&String> =
+        let mut rights: Vec<&String> =
             owners.chain(entries().filter(|entry| is_rights(entry)).flat_map(|entry| &entry.statements)).collect();
+        // Else applying to the source would change what someone sees in the copy.
+        let own_roles: Vec<String> =
+            self.copy.source.own.roles.iter().map(|role| format!(" TO {}", ident(role))).collect();
+        rights.retain(|statement| {
+            let statement = statement.trim_end_matches(';').trim_end_matches(" WITH GRANT OPTION");
+            !own_roles.iter().any(|role| statement.ends_with(role))
+        });
         rights.chunks(100).try_for_each(|batch| grant(site, batch, &mut refused))?;
         for entry in entries().filter(|entry| is_event_trigger(entry)) {
             self.create(site, entry, &mut refused)?;

@@ -4,10 +4,10 @@ use std::process::{Command, Stdio};
 
 use bokashi_policy::Problem;
 
+use super::Source;
 use super::script::Script;
 use super::sequences::Sequences;
-use super::{OWN_SCHEMA, Source};
-use crate::postgres::{literal, qualified};
+use crate::postgres::{ident, literal, qualified};
 
 const PROGRAM_VARIABLE: &str = "BOKASHI_PG_DUMP";
 
@@ -46,7 +46,11 @@ impl Source {
         self.server().export_to(&mut command);
         command.args(["--no-password", "--encoding=UTF8", "--quote-all-identifiers", "--lock-wait-timeout=30000"]);
         command.args(["--no-blobs", "--no-subscriptions", "--no-tablespaces", "--section", section]);
-        command.args(["--snapshot", &self.snapshot, "--exclude-schema", OWN_SCHEMA]);
+        command.args(["--snapshot", &self.snapshot]);
+        command.args(self.own.schemas.iter().map(|schema| format!("--exclude-schema={}", ident(schema))));
+        command.args(
+            self.own.dependents.iter().map(|(schema, name)| format!("--exclude-table={}", qualified(schema, name))),
+        );
         command.args(
             self.key_table.iter().map(|table| format!("--exclude-table={}", qualified(&table.schema, &table.name))),
         );

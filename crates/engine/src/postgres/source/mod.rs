@@ -1,7 +1,5 @@
 //! A database as the source of a copy: one read-only snapshot.
 
-mod array;
-mod catalog;
 mod copy;
 mod dump;
 mod export;
@@ -12,20 +10,19 @@ mod sequences;
 mod subset;
 mod table;
 
-use bokashi_mask::{Dialect, Ident, Key};
-use bokashi_policy::{ColumnId, Link, LinkKind, Name, Problem, Table, TableName, listed};
-use catalog::Catalog;
-pub use catalog::{Column, Relation};
+use bokashi_mask::{Ident, Key};
+use bokashi_policy::{Name, Problem, Table, TableName, listed};
 pub use copy::Copy;
 pub use subset::Selection;
 pub use table::MaskedTable;
 
+use super::catalog::{self, Catalog, Column, Relation};
 use super::connect::{Failure, Session};
 use super::destination::Marker;
-use super::{Conninfo, USER_SCHEMA, joined, literal};
+use super::key_table::KeyTable;
+use super::live::Created;
+use super::{Conninfo, OWN_SCHEMA, USER_SCHEMA, joined, literal};
 
-/// The schema of bokashi's own objects, which no copy holds.
-const OWN_SCHEMA: &str = "bokashi";
 const BEGIN_SNAPSHOT: &str = "begin isolation level repeatable read, read only";
 
 pub struct Source {
@@ -34,13 +31,8 @@ pub struct Source {
     catalog: Catalog,
     marker: Option<Marker>,
     key_table: Option<KeyTable>,
-}
-
-#[derive(serde::Deserialize)]
-struct KeyTable {
-    schema: String,
-    name: String,
-    is_readable: bool,
+    /// What `apply` made, with the schema of the key among its schemas. No copy holds it.
+    own: Created,
 }
 
 impl Source {
@@ -49,15 +41,19 @@ impl Source {
         let read = || -> Result<_, Failure> {
             session.execute(BEGIN_SNAPSHOT)?;
             let snapshot = session.value("pg_export_snapshot()")?;
-            let key_table = find_key_table(&session, key_table)?;
-            let is_key = |it: &Relation| {
-                key_table.as_ref().is_some_and(|key| (&key.schema, &key.name) == (&it.schema, &it.name))
-            };
-            let catalog = Catalog::read(&session, |it| it.schema != OWN_SCHEMA && !is_key(it))?;
-            Ok((snapshot, catalog, Marker::read(&session)?, key_table))
+            let key_table = KeyTable::find(&session, key_table)?;
+            let mut own = Created::read(&session)?;
+            own.schemas.push(OWN_SCHEMA.into());
+            let mut relations = Catalog::relations(&session, true)?;
+            relations.retain(|it| {
+                let is_dependent = own.dependents.iter().any(|(schema, name)| (schema, name) == (&it.schema, &it.name));
+                !(own.schemas.contains(&it.schema) || is_dependent || key_table.iter().any(|table| table.is(it)))
+            });
+            Ok((snapshot, Catalog::of(&session, relations)?, Marker::read(&session)?, key_table, own))
         };
-        let (snapshot, catalog, marker, key_table) = read().map_err(|failure| Problem::from(failure).within(info))?;
-        Ok(Source { session, snapshot, catalog, marker, key_table })
+        let (snapshot, catalog, marker, key_table, own) =
+            read().map_err(|failure| Problem::from(failure).within(info))?;
+        Ok(Source { session, snapshot, catalog, marker, key_table, own })
     }
 
     pub fn server(&self) -> &Conninfo {
@@ -95,6 +91,13 @@ impl Source {
         self.catalog.family(relation)
     }
 
+    /// Where the table's own rows are: in itself, or in its partitions.
+    pub fn parts(&self, table: usize) -> impl Iterator<Item = usize> {
+        self.family(table)
+            .into_iter()
+            .filter(move |&part| self.relations()[part].stores_rows() && self.whole(part) == table)
+    }
+
     /// The table that a partition is part of, or else the relation itself.
     pub fn whole(&self, relation: usize) -> usize {
         self.catalog.whole(relation)
@@ -108,49 +111,14 @@ impl Source {
             columns: relation.columns.iter().map(|column| Name::new(&column.name)).collect(),
             computed: (0..relation.columns.len()).filter(|&column| relation.columns[column].is_generated).collect(),
             // A partition has exactly its table's columns, so one message there says it all.
-            is_read: !relation.is_partition
-                && self.family(index).into_iter().any(|member| is_read[member] && self.whole(member) == index),
+            is_read: !relation.is_partition && self.parts(index).any(|part| is_read[part]),
         });
-        let id = |table: usize, name: &str| Some(ColumnId { table, column: relations[table].column(name)? });
-        let link = |kind, parent: Option<ColumnId>, child: Option<ColumnId>| {
-            Some(Link { parent: parent?, child: child?, kind })
-        };
-        let mut links = Vec::new();
-        for (child, relation) in relations.iter().enumerate() {
-            for (&parent, column) in
-                relation.parents.iter().flat_map(|parent| relation.columns.iter().map(move |it| (parent, it)))
-            {
-                links.extend(link(LinkKind::Inheritance, id(parent, &column.name), id(child, &column.name)));
-            }
-        }
-        for key in &self.catalog.foreign_keys {
-            let (parent, child) = (self.catalog.position(key.parent), self.catalog.position(key.child));
-            let pairs = key.parent_columns.iter().zip(&key.child_columns);
-            links.extend(
-                pairs.filter_map(|(above, below)| link(LinkKind::ForeignKey, id(parent, above), id(child, below))),
-            );
-        }
-        bokashi_policy::Catalog { tables: tables.collect(), links }
+        bokashi_policy::Catalog { tables: tables.collect(), links: self.catalog.links(), derivations: Vec::new() }
     }
 
     /// K as the database stores it: `None` if it has none, and an error if this role may not see it.
     pub fn stored_key(&self) -> Result<Option<Key>, Problem> {
-        let Some(table) = &self.key_table else { return Ok(None) };
-        let problem = |cause: &str| Problem::error(format!("the key table {}.{} {cause}", table.schema, table.name));
-        if !table.is_readable {
-            return Err(
-                problem("cannot be read by this role").help("set BOKASHI_PEPPER or BOKASHI_KEY to the same key")
-            );
-        }
-        let stored: Option<Vec<String>> =
-            self.session.value(&format!("array_agg(k) from {}", super::qualified(&table.schema, &table.name)))?;
-        match stored.as_deref() {
-            None => Ok(None),
-            Some([key]) => Key::from_hex(key)
-                .map(Some)
-                .map_err(|_| problem("does not hold 64 hex digits").help("store K in it again")),
-            Some(_) => Err(problem("has several rows").help("keep one")),
-        }
+        self.key_table.as_ref().map_or(Ok(None), |table| table.read(&self.session))
     }
 
     pub fn may_read_key(&self) -> bool {
@@ -167,13 +135,23 @@ impl Source {
             .collect();
         omitted.extend(self.session.value::<Vec<String>>(&format!("array({})", include_str!("sql/omissions.sql")))?);
         omitted.extend(self.key_table.iter().map(|table| format!("the key table {}.{}", table.schema, table.name)));
+        let masked_schemas = self.own.schemas.iter().filter(|schema| *schema != OWN_SCHEMA);
+        omitted.extend(masked_schemas.map(|schema| format!("the schema of masked views {schema}")));
+        omitted.extend(
+            self.own
+                .dependents
+                .iter()
+                .map(|(schema, name)| format!("{schema}.{name}, which is built on a masked view")),
+        );
+        let roles = listed(&self.own.roles);
+        omitted.extend((!roles.is_empty()).then(|| format!("the grants to this database's own roles, {roles}")));
         Ok(omitted.into_iter().map(|what| Problem::warning(format!("not copied: {what}"))).collect())
     }
 
     fn schemas(&self) -> Result<Vec<String>, Failure> {
-        self.session.value(&format!(
-            "array(select nspname from pg_namespace n where {USER_SCHEMA} and nspname <> '{OWN_SCHEMA}')"
-        ))
+        let all: Vec<String> =
+            self.session.value(&format!("array(select nspname from pg_namespace n where {USER_SCHEMA})"))?;
+        Ok(all.into_iter().filter(|schema| !self.own.schemas.contains(schema)).collect())
     }
 
     /// Holds off DDL until the copy ends, and makes sure that none slipped in since the snapshot: a
@@ -209,21 +187,4 @@ impl Source {
     pub(super) fn plant_flag(&self) -> Result<i32, Failure> {
         self.session.value("flag from (select (random() * 2e9)::integer as flag offset 0) as drawn, pg_advisory_xact_lock_shared(flag, flag)")
     }
-}
-
-/// Looks in the catalog, because naming a table in a closed schema is an error.
-fn find_key_table(session: &Session, name: &[Ident]) -> Result<Option<KeyTable>, Failure> {
-    let mut parts = name
-        .iter()
-        .rev()
-        .map(|part| format!("(parse_ident({}))[1]", literal(&Dialect::Postgres.identifier(part).to_string())));
-    let table = parts.next().unwrap_or("null".into());
-    let in_schema = parts.next().map_or("true".into(), |schema| format!("n.nspname = {schema}"));
-    let found = session.rows(&format!(
-        "select n.nspname as schema, c.relname as name,
-            has_schema_privilege(n.oid, 'usage') and has_table_privilege(c.oid, 'select') and not row_security_active(c.oid) as is_readable
-        from pg_class c join pg_namespace n on n.oid = c.relnamespace
-        where c.relkind = 'r' and c.relname = {table} and {in_schema} order by pg_table_is_visible(c.oid)"
-    ));
-    found.map(|mut tables| tables.pop())
 }

@@ -4,10 +4,10 @@ use bokashi_mask::{Mask, Type};
 use bokashi_policy::{Problem, listed};
 use serde::Deserialize;
 
-use super::catalog::Oid;
-use super::{Column, MaskedTable, OWN_SCHEMA, Relation, Source};
+use super::catalog::{Oid, sequences_query};
+use super::{Column, MaskedTable, Relation, Source};
 use crate::postgres::connect::Session;
-use crate::postgres::{USER_SCHEMA, ident, joined, literal, qualified};
+use crate::postgres::{ident, joined, literal, qualified};
 
 #[derive(Deserialize)]
 struct Sequence {
@@ -69,9 +69,8 @@ impl Sequences {
     /// Also gives the warning for any that had to be derived.
     pub fn read(source: &Source) -> Result<(Sequences, Option<Problem>), Problem> {
         const GRANT: &str = "grant this role SELECT on the sequences";
-        let mut sequences: Vec<Sequence> =
-            source.session.rows(&include_str!("sql/sequences.sql").replace("USER_SCHEMA", USER_SCHEMA))?;
-        sequences.retain(|sequence| sequence.schema != OWN_SCHEMA);
+        let mut sequences: Vec<Sequence> = source.session.rows(&sequences_query())?;
+        sequences.retain(|sequence| !source.own.schemas.contains(&sequence.schema));
         let users = |sequence: &Sequence| {
             sequence.integer_users(source.relations().iter().filter(|it| matches!(it.kind, 'r' | 'p')))
         };

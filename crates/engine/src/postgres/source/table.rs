@@ -1,15 +1,14 @@
 //! One table's rows, read and masked.
 
-use bokashi_mask::{
-    BadCell, CellMasker, Cells, Conventions, Dialect, Ident, Key, Mask, Misfit, SqlError, Type, render,
-};
+use bokashi_mask::{BadCell, CellMasker, Cells, Key, Mask, Misfit, Type};
 use bokashi_policy::Problem;
 
-use super::array::mask_arrays;
 use super::rows::{Codec, Rows, Wire};
 use super::subset::Kept;
 use super::{Column, Relation, Source};
+use crate::postgres::array::mask_arrays;
 use crate::postgres::connect::Session;
+use crate::postgres::fit::{self, Fit};
 use crate::postgres::{ident, joined};
 use crate::{Progress, Treatment, maskers, parallel};
 
@@ -91,43 +90,13 @@ fn codec(column: &Column) -> Option<Codec> {
 
 /// The expression that reads the column, and who masks it.
 fn plan(column: &Column, treatment: &Treatment, relation: &Relation, key: &Key) -> Result<(String, Masking), Misfit> {
-    let (name, mask, ty) = (ident(&column.name), &treatment.mask, column.element_type());
-    let masker = |mask: &Mask, ty: &Type| {
-        CellMasker::new(mask, Some(ty), key, Conventions::default()).map(|it| Masking::Here(it.into()))
-    };
-    match mask {
-        Mask::Nullify => return Ok(("null".into(), Masking::Null)),
-        Mask::Sql { .. } => return Ok((user_sql(mask, column)?, Masking::Elsewhere)),
-        _ => {}
-    }
-    if let Some(constant) = constant(mask, column, &ty)? {
-        return Ok((name.to_string(), masker(&Mask::Constant(constant), &Type::TEXT)?));
-    }
-    mask.check(&ty, &treatment.by.map_or(Type::TEXT, |by| relation.columns[by].full_type()))?;
-    // Values that are equal as citext must stay equal, by the server's own idea of case.
-    let is_folded = column.ignores_case() && matches!(mask, Mask::Hash { .. } | Mask::Digest { .. });
-    Ok((if is_folded { format!("lower(cast({name} as text))") } else { name.to_string() }, masker(mask, &ty)?))
-}
-
-fn user_sql(mask: &Mask, column: &Column) -> Result<String, Misfit> {
-    let target = bokashi_mask::Column { name: Ident::exact(&column.name), ty: column.full_type(), by_type: Type::TEXT };
-    let missing = |cause: SqlError| Misfit { reason: cause.to_string(), help: "add one of them".into() };
-    Ok(format!("cast({} as {})", render(mask, &target, &[], Dialect::Postgres).map_err(missing)?, column.declared_type))
-}
-
-/// The text that replaces every value of a column that is not text. The values need no parsing
-/// then, so NaN and types that masks do not know work too.
-fn constant(mask: &Mask, column: &Column, ty: &Type) -> Result<Option<String>, Misfit> {
-    match (mask, &column.labels, ty) {
-        (Mask::Redact, Some(labels), _) => Ok(labels.first().cloned()),
-        (Mask::Constant(label), Some(labels), _) if !labels.contains(label) => Err(Misfit {
-            reason: format!("the constant {label:?} is not a label of the enum {ty}"),
-            help: format!("use one of {}", bokashi_policy::listed(labels)),
-        }),
-        (Mask::Constant(text), _, Type::Other(_)) => Ok(Some(text.clone())),
-        (_, _, Type::Text { .. }) => Ok(None),
-        _ => Ok(mask.fixed_value(ty)?.map(|value| value.to_string())),
-    }
+    let here = |mask: &Mask, ty: &Type| fit::masker(mask, ty, key).map(|masker| Masking::Here(masker.into()));
+    Ok(match Fit::of(column, treatment, relation)? {
+        Fit::Null => ("null".into(), Masking::Null),
+        Fit::Sql(expression) => (format!("cast({expression} as {})", column.declared_type), Masking::Elsewhere),
+        Fit::Constant(text) => (fit::input(column, false), here(&Mask::Constant(text), &Type::TEXT)?),
+        Fit::Defined { is_folded } => (fit::input(column, is_folded), here(&treatment.mask, &column.element_type())?),
+    })
 }
 
 impl MaskedTable<'_> {

@@ -27,10 +27,16 @@ select
     c.relispartition as is_partition,
     array(select inhparent::bigint from pg_inherits where inhrelid = c.oid order by inhseqno) as parent_oids,
     array(select unnest(partattrs) from pg_partitioned_table where partrelid = c.oid) as partition_key,
-    coalesce(pg_table_size(case when c.relkind = 'r' then c.oid end), 0) as bytes,
+    coalesce(pg_table_size(case when WITH_SIZES and c.relkind = 'r' then c.oid end), 0) as bytes,
     c.reltuples as estimated_rows,
     nullif(c.relfilenode::bigint, 0) as file,
     has_schema_privilege(n.oid, 'usage') and has_table_privilege(c.oid, 'select') as is_readable,
+    pg_get_userbyid(c.relowner) as owner,
+    c.relrowsecurity as has_row_security,
+    exists (
+        select from pg_options_to_table(c.reloptions)
+        where case when option_name = 'security_invoker' then option_value::boolean end
+    ) as is_invoker,
     row_security_active(c.oid) as hides_rows,
     c.oid in (select oid from foreign_readers) as reads_foreign_rows,
     configuration.filter as extension_filter

@@ -30,6 +30,7 @@ select
     ) end as inputs,
     s.is_required,
     case when kind.is_citext then 'citext' else format_type(t.oid, s.modifier) end as base_type,
+    format_type(t.oid, s.modifier) as element_sql,
     kind.is_built_in,
     s.is_array,
     -- Arrays of the user's types, and the reg* types, carry OIDs in their binary form.

@@ -1,8 +1,9 @@
-//! What a copy needs to know of a database, in a fixed number of queries.
+//! The relations, columns and keys of a database, in a fixed number of queries.
 
 use std::collections::HashMap;
 
 use bokashi_mask::Type;
+use bokashi_policy::{ColumnId, Link, LinkKind};
 use serde::Deserialize;
 
 use crate::postgres::connect::{Failure, Session};
@@ -26,6 +27,10 @@ pub struct Relation {
     pub(super) estimated_rows: f64,
     pub(super) file: Option<Oid>,
     pub(super) is_readable: bool,
+    pub(super) owner: String,
+    pub(super) has_row_security: bool,
+    /// Whether it is a view that reads with its reader's rights.
+    pub(super) is_invoker: bool,
     pub(super) hides_rows: bool,
     pub(super) reads_foreign_rows: bool,
     /// For an extension's table: the `WHERE` clause, perhaps empty, that picks the user's rows.
@@ -50,6 +55,8 @@ pub struct Column {
     pub(super) is_required: bool,
     /// With domains resolved, and without `[]`: a name in `pg_catalog`, or `citext`, or else as declared.
     base_type: String,
+    /// The same as SQL.
+    pub(super) element_sql: String,
     pub(super) is_built_in: bool,
     pub(super) is_array: bool,
     /// Whether binary COPY of it means the same on another server.
@@ -85,18 +92,35 @@ pub(super) struct Catalog {
     positions: HashMap<Oid, usize>,
 }
 
+fn query(sql: &str) -> String {
+    sql.replace("USER_SCHEMA", USER_SCHEMA)
+}
+
+pub(super) fn sequences_query() -> String {
+    query(include_str!("sql/sequences.sql"))
+}
+
+fn positions_of(relations: &[Relation]) -> HashMap<Oid, usize> {
+    relations.iter().enumerate().map(|(index, it)| (it.oid, index)).collect()
+}
+
 impl Catalog {
-    /// `is_copied` picks relations by schema and name.
-    pub fn read(session: &Session, is_copied: impl Fn(&Relation) -> bool) -> Result<Catalog, Failure> {
-        let query = |sql: &str| sql.replace("USER_SCHEMA", USER_SCHEMA);
-        let mut relations: Vec<Relation> = session.rows(&query(include_str!("sql/relations.sql")))?;
-        relations.retain(is_copied);
-        let positions: HashMap<Oid, usize> = relations.iter().enumerate().map(|(index, it)| (it.oid, index)).collect();
+    /// With their columns. Measuring a table waits for whoever has locked it.
+    pub fn relations(session: &Session, with_sizes: bool) -> Result<Vec<Relation>, Failure> {
+        let mut relations: Vec<Relation> =
+            session.rows(&query(include_str!("sql/relations.sql")).replace("WITH_SIZES", &with_sizes.to_string()))?;
+        let positions = positions_of(&relations);
         for column in session.rows::<Column>(&query(include_str!("sql/columns.sql")))? {
             if let Some(&index) = positions.get(&column.relation) {
                 relations[index].columns.push(column);
             }
         }
+        Ok(relations)
+    }
+
+    /// Adds what ties these relations together.
+    pub fn of(session: &Session, mut relations: Vec<Relation>) -> Result<Catalog, Failure> {
+        let positions = positions_of(&relations);
         for child in 0..relations.len() {
             relations[child].parents =
                 relations[child].parent_oids.iter().filter_map(|oid| positions.get(oid).copied()).collect();
@@ -112,6 +136,34 @@ impl Catalog {
     /// Only for the OIDs in this catalog's own keys and indexes.
     pub fn position(&self, oid: Oid) -> usize {
         self.positions[&oid]
+    }
+
+    pub fn find(&self, oid: Oid) -> Option<usize> {
+        self.positions.get(&oid).copied()
+    }
+
+    pub fn links(&self) -> Vec<Link> {
+        let relations = &self.relations;
+        let id = |table: usize, name: &str| Some(ColumnId { table, column: relations[table].column(name)? });
+        let link = |kind, parent: Option<ColumnId>, child: Option<ColumnId>| {
+            Some(Link { parent: parent?, child: child?, kind })
+        };
+        let mut links = Vec::new();
+        for (child, relation) in relations.iter().enumerate() {
+            for (&parent, column) in
+                relation.parents.iter().flat_map(|parent| relation.columns.iter().map(move |it| (parent, it)))
+            {
+                links.extend(link(LinkKind::Inheritance, id(parent, &column.name), id(child, &column.name)));
+            }
+        }
+        for key in &self.foreign_keys {
+            let (parent, child) = (self.position(key.parent), self.position(key.child));
+            let pairs = key.parent_columns.iter().zip(&key.child_columns);
+            links.extend(
+                pairs.filter_map(|(above, below)| link(LinkKind::ForeignKey, id(parent, above), id(child, below))),
+            );
+        }
+        links
     }
 
     /// The relation, and all its partitions or children.
@@ -192,6 +244,11 @@ impl Column {
 
     pub(super) fn full_type(&self) -> Type {
         if self.is_array { Type::Array(self.element_type().into()) } else { self.element_type() }
+    }
+
+    /// Its type without domains, as SQL.
+    pub(super) fn plain_type(&self) -> String {
+        format!("{}{}", self.element_sql, if self.is_array { "[]" } else { "" })
     }
 
     /// A type that every database has, and that reads this column's text.

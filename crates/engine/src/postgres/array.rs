@@ -34,6 +34,10 @@ pub(super) fn mask_arrays(masker: &CellMasker, arrays: &[Option<&str>], by: &[Op
     Ok(cells)
 }
 
+pub(super) fn elements_of(array: &str) -> impl Iterator<Item = Option<Cow<'_, str>>> {
+    elements(array).into_iter().map(|span| unquote(&array[span]))
+}
+
 /// Where each element stands in text as the server prints it, such as `[0:1]={"a b",NULL}`.
 fn elements(array: &str) -> Vec<Range<usize>> {
     let (mut spans, mut start, mut quoted) = (Vec::new(), 0, false);

@@ -1,0 +1,71 @@
+//! Stores K. It travels only as COPY data, which no server log holds.
+
+use bokashi_mask::{Ident, Key};
+use bokashi_policy::Problem;
+
+use super::{Live, path_sql};
+use crate::postgres::connect::Failure;
+use crate::postgres::key_table::KeyTable;
+use crate::postgres::{ident, literal};
+
+impl Live {
+    pub(super) fn key_name(&self) -> [Ident; 2] {
+        [Ident::exact(&self.key.schema), Ident::exact(&self.key.name)]
+    }
+
+    pub(super) fn key_table(&self) -> Result<Option<KeyTable>, Failure> {
+        KeyTable::find(&self.session, &self.key_name())
+    }
+
+    /// `None` if the database has none, and an error if this role may not see it.
+    pub fn stored_key(&self) -> Result<Option<Key>, Problem> {
+        self.key_table()?.map_or(Ok(None), |table| table.read(&self.session))
+    }
+
+    pub fn may_read_key(&self) -> Result<bool, Problem> {
+        Ok(self.key_table()?.is_none_or(|table| table.is_readable))
+    }
+
+    /// Within the transaction that `begin` opened.
+    pub fn store_key(&self, key: &Key) -> Result<(), Problem> {
+        self.execute(&self.key_statements()?, key)
+    }
+
+    pub(super) fn key_statements(&self) -> Result<Vec<String>, Failure> {
+        let table = path_sql(&self.key);
+        if self.key_table()?.is_some() {
+            return Ok(vec![format!("delete from {table}"), self.copy_key()]);
+        }
+        let has_schema: bool = self
+            .session
+            .value(&format!("exists (select from pg_namespace where nspname = {})", literal(&self.key.schema)))?;
+        let revoke_defaults = format!(
+            "declare holder text; begin for holder in \
+            select distinct case when grantee = 0 then 'public' else grantee::regrole::text end from pg_class, aclexplode(relacl) \
+            where oid = {name}::regclass and grantee <> relowner \
+            loop execute format('revoke all on %s from %s', {name}, holder); end loop; end",
+            name = literal(&table)
+        );
+        let mut statements =
+            Vec::from_iter((!has_schema).then(|| format!("create schema {}", ident(&self.key.schema))));
+        statements.extend([
+            format!("create table {table} (k text not null)"),
+            format!("create unique index on {table} ((true))"),
+            // Statistics would hold a copy, and a table in a publication cannot lose its row without an identity.
+            format!("alter table {table} alter k set statistics 0, replica identity full"),
+            format!("do {}", literal(&revoke_defaults)),
+            self.copy_key(),
+        ]);
+        Ok(statements)
+    }
+
+    pub(super) fn copy_key(&self) -> String {
+        format!("copy {} (k) from stdin", path_sql(&self.key))
+    }
+
+    pub(super) fn send_key(&self, key: &Key) -> Result<(), Failure> {
+        let mut copy = self.session.copy_in(&self.copy_key())?;
+        copy.send(format!("{}\n", key.expose()).into_bytes())?;
+        copy.finish().map(drop)
+    }
+}

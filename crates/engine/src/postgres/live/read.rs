@@ -1,0 +1,178 @@
+//! Reads a database as it is, in a fixed number of queries.
+
+use std::collections::{BTreeSet, HashMap};
+
+use bokashi_policy::access::{self, Inventory, Kind, Masking, Object, Observed, Path, VIEW_SCHEMA_SUFFIX};
+use bokashi_policy::{Name, Problem, Table, TableName};
+use serde::Deserialize;
+
+use super::marks::ViewMark;
+use super::{Live, path_sql};
+use crate::postgres::catalog::{Catalog, Oid, Relation, sequences_query};
+use crate::postgres::connect::Failure;
+use crate::postgres::destination::Marker;
+use crate::postgres::{OWN_SCHEMA, literal};
+
+/// What the engine alone needs to know of what was read.
+pub struct Snapshot<'a> {
+    pub(super) live: &'a Live,
+    /// In the inventory's order.
+    pub(super) catalog: Catalog,
+    /// The masked views whose owner can read all that they need.
+    pub(super) able_owners: BTreeSet<Path>,
+    /// The tier at which `copy` wrote the database.
+    pub copied_at: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct SchemaRow {
+    name: String,
+    is_masked: bool,
+    objects: usize,
+}
+
+#[derive(Deserialize)]
+struct ViewRow {
+    oid: Oid,
+    comment: Option<String>,
+    digest: String,
+    reads: Vec<Oid>,
+    has_able_owner: bool,
+    is_built_on: bool,
+}
+
+#[derive(Deserialize)]
+struct SequenceRow {
+    schema: String,
+    name: String,
+    users: Vec<(Oid, i16)>,
+}
+
+pub(super) fn path_of(relation: &Relation) -> Path {
+    Path { schema: relation.schema.clone(), name: relation.name.clone() }
+}
+
+impl Live {
+    pub fn read(&self) -> Result<(Snapshot<'_>, Inventory, Observed), Problem> {
+        let mut observed = Observed {
+            state: Default::default(),
+            operator: self.session.value("current_user")?,
+            principals: Default::default(),
+            owners: Default::default(),
+            key: self.key.clone(),
+            routines: self.rows(include_str!("sql/routines.sql"))?,
+            shared_schemas: BTreeSet::new(),
+            invoker_views: BTreeSet::new(),
+        };
+        self.read_roles(&mut observed)?;
+        self.read_grants(&mut observed)?;
+        observed.state.has_key = match self.key_table()? {
+            Some(table) => !table.is_readable || table.read(&self.session)?.is_some(),
+            None => false,
+        };
+
+        let (mut views, mut masked) = (self.masked_views()?, Vec::new());
+        let mut relations = Catalog::relations(&self.session, false)?;
+        let oids: HashMap<Path, Oid> = relations.iter().map(|it| (path_of(it), it.oid)).collect();
+        let mut able_owners = BTreeSet::new();
+        for relation in &relations {
+            let Some(view) = views.remove(&relation.oid) else { continue };
+            let base = relation.schema.strip_suffix(VIEW_SCHEMA_SUFFIX);
+            let base = base.and_then(|schema| oids.get(&Path { schema: schema.into(), name: relation.name.clone() }));
+            // One that stands where a masked view would is ours to replace, whatever its comment.
+            if let Some(masking) = masking(relation, &view, base) {
+                observed.state.masks.insert(path_of(relation), masking);
+                able_owners.extend(view.has_able_owner.then(|| path_of(relation)));
+                masked.push(relation.oid);
+            }
+        }
+        let masked = BTreeSet::from_iter(masked);
+        relations.retain(|it| !masked.contains(&it.oid) && path_of(it) != self.key);
+        let catalog = Catalog::of(&self.session, relations)?;
+        observed.invoker_views = catalog.relations.iter().filter(|it| it.is_invoker).map(path_of).collect();
+
+        let mut inventory = self.inventory(&catalog, &masked)?;
+        for schema in self.rows::<SchemaRow>(include_str!("sql/schemas.sql"))? {
+            if !schema.is_masked {
+                inventory.schemas.extend((schema.name != OWN_SCHEMA).then_some(schema.name));
+                continue;
+            }
+            let views = observed.state.masks.keys().filter(|view| view.schema == schema.name).count();
+            observed.shared_schemas.extend((schema.objects > views).then(|| schema.name.clone()));
+            observed.state.schemas.insert(schema.name);
+        }
+        observed.owners.entry(Object::Database(self.database.clone())).or_default();
+        let copied_at = Marker::read(&self.session)?.map(|marker| marker.tier);
+        Ok((Snapshot { live: self, catalog, able_owners, copied_at }, inventory, observed))
+    }
+
+    fn masked_views(&self) -> Result<HashMap<Oid, ViewRow>, Failure> {
+        let key = format!(
+            "(select c.oid from pg_class c join pg_namespace n on n.oid = c.relnamespace where (n.nspname, c.relname) = ({}, {}))",
+            literal(&self.key.schema),
+            literal(&self.key.name)
+        );
+        let query = super::marks::expand(include_str!("sql/masked_views.sql")).replace("KEY_OID", &key);
+        Ok(self.session.rows::<ViewRow>(&query)?.into_iter().map(|view| (view.oid, view)).collect())
+    }
+
+    fn inventory(&self, catalog: &Catalog, masked: &BTreeSet<Oid>) -> Result<Inventory, Failure> {
+        let mut sequences: HashMap<Oid, Vec<Path>> = HashMap::new();
+        for SequenceRow { schema, name, users } in self.session.rows(&sequences_query())? {
+            for (user, _) in users {
+                sequences.entry(user).or_default().push(Path { schema: schema.clone(), name: name.clone() });
+            }
+        }
+        let describe = |(index, relation): (usize, &Relation)| {
+            let table = Table {
+                name: TableName::in_schema(&self.database, &relation.schema, &relation.name),
+                columns: relation.columns.iter().map(|column| Name::new(&column.name)).collect(),
+                computed: Vec::new(),
+                is_read: false,
+            };
+            let kind = match relation {
+                _ if relation.is_view() => Kind::View,
+                _ if relation.is_partition => Kind::Partition,
+                _ => Kind::Table,
+            };
+            let checks_reader =
+                relation.is_invoker || catalog.lineage(index).any(|it| catalog.relations[it].has_row_security);
+            let sequences = sequences.remove(&relation.oid).unwrap_or_default();
+            (
+                table,
+                access::Relation {
+                    path: path_of(relation),
+                    kind,
+                    owner: relation.owner.clone(),
+                    sequences,
+                    checks_reader,
+                },
+            )
+        };
+        let (tables, relations) = catalog.relations.iter().enumerate().map(describe).unzip();
+        let described =
+            bokashi_policy::Catalog { tables, links: catalog.links(), derivations: self.derivations(catalog, masked)? };
+        Ok(Inventory { database: self.database.clone(), schemas: Vec::new(), catalog: described, relations })
+    }
+}
+
+/// `base` is the relation that a masked view of this name would read.
+fn masking(relation: &Relation, view: &ViewRow, base: Option<&Oid>) -> Option<Masking> {
+    let mark = ViewMark::read(view.comment.as_deref());
+    let is_intact = ViewMark::is_sealed(view.comment.as_deref(), &view.digest)
+        && base.is_some_and(|base| view.reads.contains(base));
+    let (fingerprint, masks) = mark.map(|mark| (mark.fingerprint, mark.masks)).unzip();
+    (masks.is_some() || base.is_some()).then(|| Masking {
+        columns: relation.columns.iter().map(|column| (column.name.clone(), column.declared_type.clone())).collect(),
+        masks: masks.unwrap_or_default(),
+        fingerprint: fingerprint.filter(|_| is_intact),
+        owner: relation.owner.clone(),
+        is_built_on: view.is_built_on,
+    })
+}
+
+impl Snapshot<'_> {
+    pub(super) fn table_sql(&self, relation: usize) -> String {
+        path_sql(&path_of(&self.catalog.relations[relation]))
+    }
+}

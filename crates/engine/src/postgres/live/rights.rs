@@ -1,0 +1,89 @@
+//! Reads the server's roles, and everyone's grants in this database.
+
+use bokashi_policy::access::{Membership, Object, Observed, Path, Principal};
+use serde::Deserialize;
+
+use super::Live;
+use super::marks::RoleMark;
+use crate::postgres::connect::Failure;
+
+#[derive(Deserialize)]
+struct RoleRow {
+    comment: Option<String>,
+    #[serde(flatten)]
+    principal: Principal,
+}
+
+#[derive(Deserialize)]
+struct MembershipRow {
+    role: String,
+    member: String,
+    grantor: Option<String>,
+    administers: bool,
+    gives_rights: bool,
+    is_plain: bool,
+}
+
+/// A kind, a schema, a name, and the columns if the rights are on some alone.
+type ObjectRow = (String, Option<String>, String, Option<Vec<String>>);
+
+#[derive(Deserialize)]
+struct AclRow {
+    owner: String,
+    objects: Vec<ObjectRow>,
+    /// Grantee, privilege, whether it may be passed on, and the grantor unless that is the owner.
+    rights: Vec<(String, String, bool, Option<String>)>,
+}
+
+impl Live {
+    pub(super) fn read_roles(&self, observed: &mut Observed) -> Result<(), Failure> {
+        let state = &mut observed.state;
+        for RoleRow { comment, mut principal } in self.rows(include_str!("sql/principals.sql"))? {
+            if let Some(mark) = RoleMark::read(comment.as_deref()) {
+                if mark.database == self.database {
+                    state.roles.insert(principal.name.clone());
+                    state.record = mark.governs.unwrap_or(std::mem::take(&mut state.record));
+                }
+                principal.home = Some(mark.database);
+            }
+            observed.principals.insert(principal.name.clone(), principal);
+        }
+        for row in self.rows::<MembershipRow>(include_str!("sql/memberships.sql"))? {
+            if row.gives_rights {
+                let terms = state.memberships.entry(Membership { role: row.role, member: row.member }).or_default();
+                terms.grantors.extend(row.grantor);
+                terms.is_irregular |= row.administers || !row.is_plain;
+            } else if let Some(member) =
+                observed.principals.get_mut(&row.member).filter(|_| row.administers && state.roles.contains(&row.role))
+            {
+                // The server gives this to whoever creates a role.
+                member.power.get_or_insert("administers the policy's roles, and so can give them to itself".into());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn read_grants(&self, observed: &mut Observed) -> Result<(), Failure> {
+        for AclRow { owner, objects, rights } in self.rows(include_str!("sql/grants.sql"))? {
+            for (kind, schema, name, columns) in objects {
+                let object = match (kind.as_str(), schema) {
+                    ("future", schema) => Object::FutureTables { schema, creator: name },
+                    ("sequence", Some(schema)) => Object::Sequence(Path { schema, name }),
+                    (_, Some(schema)) => Object::Relation(Path { schema, name }),
+                    ("schema", None) => Object::Schema(name),
+                    (_, None) => Object::Database(name),
+                };
+                observed.owners.insert(object.clone(), owner.clone());
+                let acl = observed.state.grants.entry(object).or_default();
+                for (grantee, privilege, is_grantable, grantor) in &rights {
+                    let (reach, terms) = acl.entry((grantee.clone(), privilege.clone())).or_default();
+                    reach.is_whole |= columns.is_none();
+                    reach.columns.extend(columns.iter().flatten().cloned());
+                    terms.grantors.extend(grantor.clone());
+                    terms.is_irregular |= *is_grantable || grantor.is_some();
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,322 @@
+//! Finds the ways round the masks that a place's catalog shows, for any role.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{
+    Kind, Membership, Model, Object, Observed, PUBLIC, Principal, Reach, Relation, SELECT, State, USAGE, shown,
+};
+use crate::{Class, Tier, listed};
+
+#[derive(Debug, Default)]
+pub struct Audit {
+    pub findings: Vec<Finding>,
+    pub privileged: Vec<Privileged>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub kind: FindingKind,
+    pub role: String,
+    pub object: String,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingKind {
+    RawValue,
+    WrongValue,
+    NotDenied,
+    LostAccess,
+    Grant,
+    Partition,
+    View,
+    DefaultPrivilege,
+    ReadsEverything,
+    Function,
+    Member,
+    Privileged,
+    Key,
+    Drift,
+}
+
+/// Someone whom no mask binds, and who is meant to be so.
+#[derive(Debug, Serialize)]
+pub struct Privileged {
+    pub role: String,
+    pub reason: String,
+}
+
+impl FindingKind {
+    pub fn help(self) -> &'static str {
+        match self {
+            Self::RawValue | Self::WrongValue | Self::LostAccess | Self::Member | Self::Drift => {
+                "run `bokashi plan`, and apply it"
+            }
+            Self::NotDenied => "run `bokashi plan`; if that is empty, the right comes from PUBLIC or another role",
+            Self::Grant | Self::Partition => {
+                "revoke it, or name the role in the policy with `external: true` and `tier: raw`"
+            }
+            Self::View => "revoke it, build the view on the masked view, or clear its columns by name",
+            Self::DefaultPrivilege => {
+                "revoke it with ALTER DEFAULT PRIVILEGES; `apply` grants on new tables once they are classified"
+            }
+            Self::ReadsEverything => "revoke it, or name the role in the policy with `external: true` and `tier: raw`",
+            Self::Function => "revoke EXECUTE, or make it SECURITY INVOKER; if it is harmless, `verify --accept` it",
+            Self::Privileged => "take that away, or give the role `tier: raw`",
+            Self::Key => "revoke it, and run `bokashi key rotate`",
+        }
+    }
+}
+
+/// Who holds which role.
+struct Graph<'a>(BTreeMap<&'a str, Vec<&'a str>>);
+
+impl<'a> Graph<'a> {
+    fn of(memberships: impl Iterator<Item = &'a Membership>) -> Graph<'a> {
+        let mut members: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        memberships.for_each(|it| members.entry(&it.role).or_default().push(&it.member));
+        Graph(members)
+    }
+
+    /// The roles, and everyone who has or can take their rights.
+    fn holders(&self, roles: impl IntoIterator<Item = &'a str>) -> BTreeSet<&'a str> {
+        let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(roles));
+        while let Some(role) = pending.pop() {
+            if found.insert(role) {
+                pending.extend(self.0.get(role).into_iter().flatten());
+            }
+        }
+        found
+    }
+}
+
+struct Auditor<'a> {
+    model: &'a Model<'a>,
+    wanted: &'a State,
+    observed: &'a Observed,
+    actual: Graph<'a>,
+    /// Those who may see raw values: by the policy, as superusers, or as the database's owner.
+    entitled: BTreeSet<&'a str>,
+    audit: Audit,
+}
+
+impl Audit {
+    pub fn of(model: &Model, wanted: &State, observed: &Observed) -> Audit {
+        let (memberships, raw) = (|| observed.state.memberships.keys(), model.tier_role(Tier::RAW));
+        let others = memberships().filter(|it| !observed.state.roles.contains(&it.role));
+        let mut entitled = Graph::of(wanted.memberships.keys().chain(others)).holders([raw.as_str()]);
+        entitled.extend(observed.principals.values().filter(|it| it.is_superuser).map(|it| it.name.as_str()));
+        entitled.extend(observed.owners.get(&Object::Database(model.inventory.database.clone())).map(String::as_str));
+        let mut auditor =
+            Auditor { model, wanted, observed, actual: Graph::of(memberships()), entitled, audit: Audit::default() };
+        auditor.members();
+        let personal: Vec<usize> = (0..model.classes.len()).filter(|&it| model.has_personal_data(it)).collect();
+        if !personal.is_empty() {
+            auditor.privileged(&personal);
+            auditor.grants();
+            auditor.default_privileges(&personal);
+            auditor.built_in_readers();
+            auditor.routines(&personal);
+        }
+        auditor.key();
+        auditor.audit
+    }
+}
+
+impl<'a> Auditor<'a> {
+    fn add(&mut self, kind: FindingKind, role: &str, object: impl ToString, message: String) {
+        self.audit.findings.push(Finding { kind, role: shown(role).into(), object: object.to_string(), message });
+    }
+
+    /// Who holds the privilege on the object.
+    fn holding(&self, object: &Object, privilege: &'a str) -> impl Iterator<Item = (&'a str, &'a Reach)> + use<'a> {
+        let acl = self.observed.state.grants.get(object).into_iter().flatten();
+        acl.filter(move |((_, held), _)| held == privilege).map(|((grantee, _), (reach, _))| (grantee.as_str(), reach))
+    }
+
+    /// Leaves out views of which it is only not known what they hold: their owner may be anyone.
+    fn stores(&self, personal: &[usize]) -> impl Iterator<Item = &'a Relation> {
+        let model = self.model;
+        let is_tagged =
+            move |relation: usize| model.classes[relation].iter().any(|class| matches!(class, Class::Tagged(_)));
+        let stores =
+            personal.iter().filter(move |&&it| model.inventory.relations[it].kind != Kind::View || is_tagged(it));
+        stores.map(|&it| &model.inventory.relations[it])
+    }
+
+    fn members(&mut self) {
+        let actual = &self.observed.state;
+        for it @ Membership { role, member } in actual.memberships.keys() {
+            if actual.roles.contains(role) && !self.wanted.memberships.contains_key(it) {
+                self.add(
+                    FindingKind::Member,
+                    member,
+                    role,
+                    format!("`{member}` holds the role `{role}`, which the policy does not give it"),
+                );
+            }
+        }
+    }
+
+    fn privileged(&mut self, personal: &[usize]) {
+        let observed = self.observed;
+        let mut owned: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        self.stores(personal).for_each(|it| owned.entry(&it.owner).or_default().push(it.path.to_string()));
+        if let Some(owner) = observed.owners.get(&Object::Relation(observed.key.clone())) {
+            owned.entry(owner).or_default().push(observed.key.to_string());
+        }
+        let mut reasons: Vec<(&str, &str, String)> = Vec::new();
+        for Principal { name, is_superuser, power, .. } in observed.principals.values() {
+            let reason = match (owned.get(name.as_str()), power) {
+                _ if *is_superuser => "is a superuser".into(),
+                (Some(paths), _) if paths.len() > 3 => {
+                    format!("owns {} and {} more", listed(&paths[..3]), paths.len() - 3)
+                }
+                (Some(paths), _) => format!("owns {}", listed(paths)),
+                (None, Some(power)) => power.clone(),
+                (None, None) => continue,
+            };
+            let holders = self.actual.holders([name.as_str()]).into_iter().filter(|holder| holder != name);
+            reasons.extend(holders.map(|holder| (holder, name.as_str(), format!("holds `{name}`, which {reason}"))));
+            reasons.push((name, name, reason));
+        }
+        // Whom the policy puts below `raw` must not be above the masks by another way.
+        let bound =
+            Graph::of(self.wanted.memberships.keys()).holders(self.model.roles.iter().map(|it| it.name.as_str()));
+        let is_role = |name: &str| self.model.roles.iter().any(|role| role.name == name);
+        for (role, source, reason) in reasons {
+            let is_bound = is_role(role) || (bound.contains(role) && role != source && !self.entitled.contains(role));
+            if is_bound && !self.model.roles.iter().any(|it| it.name == role && it.is_raw()) {
+                self.add(FindingKind::Privileged, role, source, format!("`{role}` is below tier `raw`, yet {reason}"));
+            } else {
+                self.audit.privileged.push(Privileged { role: role.into(), reason });
+            }
+        }
+    }
+
+    fn grants(&mut self) {
+        let model = self.model;
+        for (index, relation) in model.inventory.relations.iter().enumerate() {
+            let is_exposed = |column: &usize| match model.inventory.catalog.tables[index].is_read {
+                true => model.is_secret(index, *column),
+                false => model.classes[index][*column].is_personal(),
+            };
+            let names = &model.inventory.catalog.tables[index].columns;
+            let secret: Vec<&str> = (0..names.len()).filter(is_exposed).map(|column| names[column].as_str()).collect();
+            if secret.is_empty() || self.observed.invoker_views.contains(&relation.path) {
+                continue;
+            }
+            let (path, object) = (&relation.path, Object::Relation(relation.path.clone()));
+            let (kind, noun) = match relation.kind {
+                Kind::Table => (FindingKind::Grant, "table"),
+                Kind::Partition => (FindingKind::Partition, "partition"),
+                Kind::View => (FindingKind::View, "view"),
+            };
+            for (privilege, verb) in [(SELECT, "read"), ("TRIGGER", "copy, by a trigger,")] {
+                for (grantee, reach) in self.holding(&object, privilege) {
+                    let open = listed(secret.iter().filter(|name| reach.is_whole || reach.columns.contains(**name)));
+                    let is_triggerless =
+                        privilege != SELECT && self.holding(&object, SELECT).any(|(it, _)| it == grantee);
+                    if !open.is_empty() && !self.entitled.contains(grantee) && !is_triggerless {
+                        let how = if reach.is_whole { "a grant on" } else { "a column grant on" };
+                        let message = format!(
+                            "`{}` can {verb} {open} unmasked, through {how} the {noun} `{path}`",
+                            shown(grantee)
+                        );
+                        self.add(kind, grantee, path, message);
+                    }
+                }
+            }
+        }
+    }
+
+    fn default_privileges(&mut self, personal: &[usize]) {
+        let holds_personal =
+            |schema: &String| personal.iter().any(|&it| self.model.inventory.relations[it].path.schema == *schema);
+        let future = self.observed.state.grants.keys().filter(|it| matches!(it, Object::FutureTables { .. }));
+        let at_risk: Vec<&Object> = future
+            .filter(|it| it.schema().is_none_or(|it| self.model.schemas.contains(it) || holds_personal(it)))
+            .collect();
+        for object in at_risk {
+            for (grantee, _) in self.holding(object, SELECT) {
+                if !self.entitled.contains(grantee) {
+                    let message =
+                        format!("default privileges let `{}` read {object} unmasked, rebuilt ones too", shown(grantee));
+                    self.add(FindingKind::DefaultPrivilege, grantee, object, message);
+                }
+            }
+        }
+    }
+
+    fn built_in_readers(&mut self) {
+        for Principal { name, .. } in self.observed.principals.values().filter(|it| it.reads_everything) {
+            for holder in self.actual.holders([name.as_str()]).into_iter().filter(|holder| holder != name) {
+                match self.entitled.contains(holder) {
+                    true => self
+                        .audit
+                        .privileged
+                        .push(Privileged { role: holder.into(), reason: format!("holds `{name}`") }),
+                    false => self.add(
+                        FindingKind::ReadsEverything,
+                        holder,
+                        name,
+                        format!("`{holder}` can read every table unmasked, through `{name}`"),
+                    ),
+                }
+            }
+        }
+    }
+
+    fn routines(&mut self, personal: &[usize]) {
+        let observed = self.observed;
+        let all_readers = observed.principals.values().filter(|it| it.reads_everything).map(|it| it.name.as_str());
+        let owners = self.stores(personal).map(|it| it.owner.as_str());
+        let readers = self.actual.holders(self.entitled.iter().copied().chain(all_readers).chain(owners));
+        for routine in observed.routines.iter().filter(|it| readers.contains(it.owner.as_str())) {
+            let schema = Object::Schema(routine.path.schema.clone());
+            let users = self
+                .holding(&schema, USAGE)
+                .map(|(grantee, _)| grantee)
+                .chain(observed.owners.get(&schema).map(String::as_str));
+            let (users, runners) =
+                (self.actual.holders(users), self.actual.holders(routine.runners.iter().map(String::as_str)));
+            let both: Vec<&str> = match (users.contains(PUBLIC), runners.contains(PUBLIC)) {
+                (true, true) => vec![PUBLIC],
+                (true, false) => runners.into_iter().collect(),
+                (false, true) => users.into_iter().collect(),
+                (false, false) => users.intersection(&runners).copied().collect(),
+            };
+            let is_built_in = |role: &str| observed.principals.get(role).is_some_and(|it| it.is_built_in);
+            for role in both.into_iter().filter(|role| !readers.contains(role) && !is_built_in(role)) {
+                let (path, owner) = (&routine.path, &routine.owner);
+                let message = format!(
+                    "`{}` may run the SECURITY DEFINER function `{path}`, which reads as `{owner}`",
+                    shown(role)
+                );
+                self.add(FindingKind::Function, role, path, message);
+            }
+        }
+    }
+
+    fn key(&mut self) {
+        let (path, object) = (&self.observed.key, Object::Relation(self.observed.key.clone()));
+        let wanted = self.wanted.grants.get(&object);
+        for (grantee, _) in self.holding(&object, SELECT) {
+            match wanted.is_some_and(|acl| acl.contains_key(&(grantee.into(), SELECT.into()))) {
+                true => self.audit.privileged.push(Privileged {
+                    role: grantee.into(),
+                    reason: "owns masked views, and so may read the key".into(),
+                }),
+                false => self.add(
+                    FindingKind::Key,
+                    grantee,
+                    path,
+                    format!("`{}` can read the key in `{path}`", shown(grantee)),
+                ),
+            }
+        }
+    }
+}

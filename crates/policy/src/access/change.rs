@@ -1,0 +1,169 @@
+//! One step from what is to what is wanted.
+
+use std::fmt;
+
+use super::{ColumnChange, Membership, Object, Path, Reach, Record, Terms, shown};
+
+/// In a plan, whatever narrows access comes before whatever widens it, and masks before the grants on them.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Change {
+    RemoveMember {
+        membership: Membership,
+        terms: Terms,
+    },
+    Revoke {
+        object: Object,
+        privileges: Vec<String>,
+        reach: Reach,
+        grantees: Vec<String>,
+        terms: Terms,
+    },
+    /// `exposed` are the masked columns that will be read as they are.
+    DropMasks {
+        view: Path,
+        exposed: Vec<String>,
+    },
+    DropSchema(String),
+    CreateRole(String),
+    Record {
+        role: String,
+        record: Record,
+    },
+    CreateKey(Path),
+    CreateSchema(String),
+    /// If `is_recreated`, the view loses its grants, and the plan gives them again.
+    SetMasks {
+        view: Path,
+        reason: MaskReason,
+        is_recreated: bool,
+        columns: Vec<ColumnChange>,
+    },
+    /// `is_new` is false where it gives back part of what a `Revoke` or a new view took.
+    Grant {
+        object: Object,
+        privileges: Vec<String>,
+        reach: Reach,
+        grantees: Vec<String>,
+        is_new: bool,
+    },
+    SetOwner {
+        view: Path,
+        owner: String,
+    },
+    AddMember {
+        membership: Membership,
+        is_new: bool,
+    },
+    DropRole(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MaskReason {
+    Missing,
+    Altered,
+    Outdated,
+}
+
+impl Change {
+    /// A name for programs.
+    pub fn action(&self) -> &'static str {
+        match self {
+            Change::RemoveMember { .. } => "remove_member",
+            Change::Revoke { .. } => "revoke",
+            Change::DropMasks { .. } => "drop_masks",
+            Change::DropSchema(_) => "drop_schema",
+            Change::CreateRole(_) => "create_role",
+            Change::Record { .. } => "record",
+            Change::CreateKey(_) => "create_key",
+            Change::CreateSchema(_) => "create_schema",
+            Change::SetMasks { .. } => "set_masks",
+            Change::Grant { .. } => "grant",
+            Change::SetOwner { .. } => "set_owner",
+            Change::AddMember { .. } => "add_member",
+            Change::DropRole(_) => "drop_role",
+        }
+    }
+
+    /// Whether it weakens or removes a mask that exists.
+    pub fn weakens(&self) -> bool {
+        match self {
+            Change::DropMasks { exposed, .. } => !exposed.is_empty(),
+            Change::SetMasks { columns, .. } => columns.iter().any(|column| column.is_weaker),
+            _ => false,
+        }
+    }
+
+    pub fn widens(&self) -> bool {
+        match self {
+            Change::Grant { is_new, .. } | Change::AddMember { is_new, .. } => *is_new,
+            Change::SetMasks { reason, columns, .. } if *reason != MaskReason::Missing => {
+                columns.iter().any(|column| column.is_weaker || (column.from.is_none() && column.to != "nullify"))
+            }
+            _ => self.weakens(),
+        }
+    }
+
+    pub fn sign(&self) -> char {
+        match self {
+            Change::RemoveMember { .. } | Change::Revoke { .. } => '-',
+            Change::DropMasks { .. } | Change::DropSchema(_) | Change::DropRole(_) => '-',
+            Change::Record { .. } | Change::SetOwner { .. } => '~',
+            Change::SetMasks { reason, .. } if *reason != MaskReason::Missing => '~',
+            _ => '+',
+        }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rights = |privileges: &[String], reach: &Reach| match reach.is_whole {
+            true => privileges.join(", "),
+            false => format!("{} ({})", privileges.join(", "), joined(&reach.columns)),
+        };
+        let names = |grantees: &[String]| joined(grantees.iter().map(|it| shown(it)));
+        match self {
+            Change::RemoveMember { membership: Membership { role, member }, .. } => {
+                write!(f, "take {role} from {member}")
+            }
+            Change::AddMember { membership: Membership { role, member }, .. } => write!(f, "give {role} to {member}"),
+            Change::Revoke { object, privileges, reach, grantees, .. } => {
+                write!(f, "revoke {} on {object} from {}", rights(privileges, reach), names(grantees))
+            }
+            Change::Grant { object, privileges, reach, grantees, .. } => {
+                write!(f, "grant {} on {object} to {}", rights(privileges, reach), names(grantees))
+            }
+            Change::DropMasks { view, exposed } if exposed.is_empty() => write!(f, "drop the masked view {view}"),
+            Change::DropMasks { view, exposed } => {
+                write!(f, "drop the masked view {view}, and show {} unmasked", joined(exposed))
+            }
+            Change::SetMasks { view, reason, .. } => match reason {
+                MaskReason::Missing => {
+                    write!(f, "create the masked view {view}, which is missing: its table is new here, or was rebuilt")
+                }
+                MaskReason::Altered => {
+                    write!(f, "restore the masked view {view}, which was altered or reads another table")
+                }
+                MaskReason::Outdated => write!(f, "update the masked view {view}"),
+            },
+            Change::SetOwner { view, owner } => write!(f, "make {owner} the owner of {view}"),
+            Change::CreateSchema(name) => write!(f, "create the schema {name}"),
+            Change::DropSchema(name) => write!(f, "drop the empty schema {name}"),
+            Change::CreateRole(name) => write!(f, "create the role {name}"),
+            Change::DropRole(name) => write!(f, "drop the role {name}"),
+            Change::CreateKey(path) => write!(f, "store a key in {path}"),
+            Change::Record { record, .. } => {
+                write!(
+                    f,
+                    "record what is governed: schemas [{}], external roles [{}]",
+                    joined(&record.schemas),
+                    joined(&record.externals)
+                )?;
+                record.target.iter().try_for_each(|target| write!(f, ", target {target}"))
+            }
+        }
+    }
+}
+
+fn joined(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    names.into_iter().map(|name| name.as_ref().to_owned()).collect::<Vec<_>>().join(", ")
+}

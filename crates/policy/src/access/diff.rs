@@ -1,0 +1,221 @@
+//! The changes that take a place from what it has to what is wanted.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Acl, Change, MaskReason, Masking, Model, Object, Observed, Path, Reach, SELECT, State, Terms};
+use crate::{Problem, Tier, listed};
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub changes: Vec<Change>,
+    /// What should go, and has to stay.
+    pub warnings: Vec<Problem>,
+}
+
+struct Diff<'a> {
+    model: &'a Model<'a>,
+    wanted: &'a State,
+    actual: &'a State,
+    observed: &'a Observed,
+}
+
+impl Plan {
+    pub fn between(model: &Model, wanted: &State, observed: &Observed) -> Plan {
+        let (actual, diff) = (&observed.state, Diff { model, wanted, actual: &observed.state, observed });
+        let (revokes, grants) = diff.grants();
+        let (mut changes, mut warnings) = (diff.removed_members(), Vec::new());
+        changes.extend(revokes);
+
+        let orphans = actual.masks.iter().filter(|(view, _)| !wanted.masks.contains_key(view));
+        let (kept, dropped): (Vec<_>, Vec<_>) = orphans.partition(|(_, masking)| masking.is_built_on);
+        changes.extend(
+            dropped
+                .iter()
+                .map(|(view, old)| Change::DropMasks { view: (*view).clone(), exposed: diff.exposed(view, old) }),
+        );
+        for (view, old) in &kept {
+            let problem = match diff.exposed(view, old).is_empty() {
+                true => Problem::warning(format!(
+                    "no role reads `{view}` any more, but it stays, closed, since other objects are built on it"
+                )),
+                false => Problem::error(format!(
+                    "the masks of `{view}` cannot be removed while other objects are built on it"
+                )),
+            };
+            warnings.push(problem.help("drop those objects, and apply again"));
+        }
+        let is_occupied = |schema: &String| {
+            kept.iter().any(|(view, _)| view.schema == *schema) || observed.shared_schemas.contains(schema)
+        };
+        changes.extend(
+            actual.schemas.difference(&wanted.schemas).filter(|it| !is_occupied(it)).cloned().map(Change::DropSchema),
+        );
+
+        changes.extend(wanted.roles.difference(&actual.roles).cloned().map(Change::CreateRole));
+        let keeper = model.tier_role(Tier::RAW);
+        if wanted.record != actual.record && wanted.roles.contains(&keeper) {
+            changes.push(Change::Record { role: keeper, record: wanted.record.clone() });
+        }
+        changes.extend((wanted.has_key && !actual.has_key).then(|| Change::CreateKey(observed.key.clone())));
+        changes.extend(wanted.schemas.difference(&actual.schemas).cloned().map(Change::CreateSchema));
+        changes.extend(wanted.masks.iter().filter_map(|(view, new)| diff.set_masks(view, new)));
+        // A view's new owner needs its schema first, and its former owner can be granted it only after.
+        let (on_relations, on_others): (Vec<_>, _) =
+            grants.into_iter().partition(|it| matches!(it, Change::Grant { object: Object::Relation(_), .. }));
+        changes.extend::<Vec<_>>(on_others);
+        let reowned = wanted
+            .masks
+            .iter()
+            .filter(|(view, new)| new.owner != *diff.surviving(view).map_or(&observed.operator, |old| &old.owner));
+        changes.extend(reowned.map(|(view, new)| Change::SetOwner { view: view.clone(), owner: new.owner.clone() }));
+        changes.extend(on_relations);
+        changes.extend(diff.added_members());
+
+        let is_in_use = |name: &&String| observed.principals.get(*name).is_some_and(|it| it.is_in_use);
+        let (kept, dropped): (Vec<&String>, _) = actual.roles.difference(&wanted.roles).partition(is_in_use);
+        changes.extend(dropped.into_iter().cloned().map(Change::DropRole));
+        warnings.extend((!kept.is_empty()).then(|| {
+            Problem::warning(format!(
+                "{} left the policy, and will have no members or grants here, but cannot be dropped while they own objects or have other rights",
+                listed(kept)
+            ))
+            .help("reassign or revoke those, and apply again")
+        }));
+        Plan { changes, warnings }
+    }
+}
+
+impl Diff<'_> {
+    fn removed_members(&self) -> Vec<Change> {
+        let own = self.actual.memberships.iter().filter(|(it, _)| self.actual.roles.contains(&it.role));
+        let unwanted = own.filter(|(it, terms)| terms.is_irregular || !self.wanted.memberships.contains_key(it));
+        unwanted.map(|(it, terms)| Change::RemoveMember { membership: it.clone(), terms: terms.clone() }).collect()
+    }
+
+    fn added_members(&self) -> impl Iterator<Item = Change> {
+        self.wanted.memberships.keys().filter_map(|membership| {
+            let held = self.actual.memberships.get(membership);
+            held.is_none_or(|terms| terms.is_irregular)
+                .then(|| Change::AddMember { membership: membership.clone(), is_new: held.is_none() })
+        })
+    }
+
+    /// The view as it is, unless it must be made anew: a view can only gain columns, at its end.
+    fn surviving(&self, view: &Path) -> Option<&Masking> {
+        self.actual
+            .masks
+            .get(view)
+            .filter(|old| self.wanted.masks.get(view).is_none_or(|new| new.columns.starts_with(&old.columns)))
+    }
+
+    fn set_masks(&self, view: &Path, new: &Masking) -> Option<Change> {
+        let old = self.actual.masks.get(view);
+        let is_recreated = old.is_some() && self.surviving(view).is_none();
+        let reason = match old.map(|old| &old.fingerprint) {
+            None => MaskReason::Missing,
+            Some(None) => MaskReason::Altered,
+            Some(fingerprint) if *fingerprint != new.fingerprint => MaskReason::Outdated,
+            Some(_) if is_recreated => MaskReason::Altered,
+            Some(_) => return None,
+        };
+        let columns = new.changes_from(old.unwrap_or(&Masking::default()));
+        Some(Change::SetMasks { view: view.clone(), reason, is_recreated, columns })
+    }
+
+    /// The columns that a view masks, and that its readers would read in the table once it is gone.
+    fn exposed(&self, view: &Path, old: &Masking) -> Vec<String> {
+        let Some(relation) = self.model.relation_behind(view) else { return Vec::new() };
+        let is_read = self.model.rights.iter().any(|rights| rights.has(relation, SELECT));
+        let columns = self.model.inventory.catalog.tables[relation].columns.iter().enumerate();
+        let open = columns.filter(|(column, _)| is_read && !self.model.is_secret(relation, *column));
+        open.map(|(_, name)| name.to_string()).filter(|name| old.masks.contains_key(name)).collect()
+    }
+
+    /// Whether bokashi decides what the grantee holds on the object.
+    fn governs(&self, object: &Object, grantee: &String) -> bool {
+        let states = [self.wanted, self.actual];
+        let is_own_role = self.actual.roles.contains(grantee);
+        let is_managed = is_own_role || states.iter().any(|state| state.record.externals.contains(grantee));
+        match object {
+            Object::Relation(path) if *path == self.observed.key || self.actual.masks.contains_key(path) => true,
+            Object::Schema(schema) if self.actual.schemas.contains(schema) => true,
+            Object::Database(_) => is_own_role,
+            _ if is_own_role && !self.wanted.roles.contains(grantee) => true,
+            _ => {
+                is_managed
+                    && object.schema().is_some_and(|schema| states.iter().any(|it| it.record.schemas.contains(schema)))
+            }
+        }
+    }
+
+    /// The revokes, and the grants.
+    fn grants(&self) -> (Vec<Change>, Vec<Change>) {
+        let (mut revokes, mut grants, nothing) = (Vec::new(), Vec::new(), Acl::new());
+        let objects: BTreeSet<&Object> = self.wanted.grants.keys().chain(self.actual.grants.keys()).collect();
+        for object in objects {
+            let [wanted, actual] = [self.wanted, self.actual].map(|state| state.grants.get(object).unwrap_or(&nothing));
+            let view = if let Object::Relation(path) = object { self.wanted.masks.get_key_value(path) } else { None };
+            let is_wiped = view.is_some_and(|(path, _)| self.surviving(path).is_none());
+            let owner = view.map(|(_, masking)| &masking.owner).or(self.observed.owners.get(object));
+            let wanted =
+                |key: &(String, String)| wanted.get(key).filter(|_| Some(&key.0) != owner).map(|(reach, _)| reach);
+
+            let (mut taken, mut given) = (Vec::new(), Vec::new());
+            for key in
+                self.wanted.grants.get(object).unwrap_or(&nothing).keys().filter(|key| !actual.contains_key(*key))
+            {
+                given.extend(wanted(key).map(|reach| (key, (reach.clone(), true))));
+            }
+            for (key, (held, terms)) in actual {
+                let is_governed = self.governs(object, &key.0);
+                let (take, give) = match wanted(key) {
+                    Some(reach) if is_wiped => (None, Some(reach.clone())),
+                    Some(reach) if is_governed => reconcile(held, terms, reach),
+                    Some(reach) => (None, (!held.covers(reach)).then(|| reach.clone())),
+                    None => (is_governed.then(|| held.clone()), None),
+                };
+                taken.extend(take.map(|reach| (key, (reach, terms.clone()))));
+                given.extend(give.map(|reach| (key, (reach.clone(), !held.covers(&reach)))));
+            }
+            let object = || object.clone();
+            revokes.extend(grouped(taken).map(|((reach, mut terms), privileges, grantees)| {
+                // What a governed role passed on falls with its own right to do so.
+                terms.grantors.retain(|grantor| !self.governs(&object(), grantor));
+                Change::Revoke { object: object(), privileges, reach, grantees, terms }
+            }));
+            grants.extend(grouped(given).map(|((reach, is_new), privileges, grantees)| Change::Grant {
+                object: object(),
+                privileges,
+                reach,
+                grantees,
+                is_new,
+            }));
+        }
+        (revokes, grants)
+    }
+}
+
+/// What to revoke and what to grant. A privilege that is revoked on a whole table goes on its columns too.
+fn reconcile(held: &Reach, terms: &Terms, wanted: &Reach) -> (Option<Reach>, Option<Reach>) {
+    if terms.is_irregular || (held.is_whole && !wanted.is_whole) {
+        return (Some(held.clone()), Some(wanted.clone()));
+    }
+    let beyond = |one: &Reach, other: &Reach| {
+        let columns = one.columns.difference(&other.columns).cloned().collect();
+        Some(Reach { is_whole: one.is_whole && !other.is_whole, columns }).filter(|it| !it.is_empty())
+    };
+    if held == wanted { (None, None) } else { (beyond(held, wanted), beyond(wanted, held)) }
+}
+
+/// Gathers each grantee's privileges that share a `T`, and then the grantees that share those.
+fn grouped<T: Ord>(items: Vec<(&(String, String), T)>) -> impl Iterator<Item = (T, Vec<String>, Vec<String>)> {
+    let mut by_grantee: BTreeMap<(&String, T), Vec<String>> = BTreeMap::new();
+    for ((grantee, privilege), shared) in items {
+        by_grantee.entry((grantee, shared)).or_default().push(privilege.clone());
+    }
+    let mut groups: BTreeMap<(T, Vec<String>), Vec<String>> = BTreeMap::new();
+    for ((grantee, shared), privileges) in by_grantee {
+        groups.entry((shared, privileges)).or_default().push(grantee.clone());
+    }
+    groups.into_iter().map(|((shared, privileges), grantees)| (shared, privileges, grantees))
+}

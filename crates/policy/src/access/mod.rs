@@ -1,0 +1,28 @@
+//! Who may see what, and how a place differs from that. Nothing here knows an engine.
+//!
+//! ```text
+//! Policy + Inventory --> Model --> wanted State --+--> Changes
+//!                          |          Observed ---+
+//!                          +--------- Observed -----> Audit
+//! ```
+
+mod audit;
+mod change;
+mod diff;
+mod inventory;
+mod masking;
+mod model;
+mod rights;
+mod roles;
+mod state;
+mod wanted;
+
+pub use audit::{Audit, Finding, FindingKind, Privileged};
+pub use change::{Change, MaskReason};
+pub use diff::Plan;
+pub use inventory::{Inventory, Kind, Path, Relation, Setting};
+pub use masking::{ColumnChange, Masking, Strength};
+pub use model::{InPlace, Model, VIEW_SCHEMA_SUFFIX};
+pub use rights::Rights;
+pub use roles::LiveRole;
+pub use state::*;

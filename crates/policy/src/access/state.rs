@@ -1,0 +1,158 @@
+//! Roles, grants and masks as plain data: those that are wanted, and those that a place has.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Masking, Path};
+
+/// The grantee that stands for everyone. No role can have this name.
+pub const PUBLIC: &str = "public";
+pub const SELECT: &str = "SELECT";
+pub const USAGE: &str = "USAGE";
+pub const WRITES: [&str; 3] = ["INSERT", "UPDATE", "DELETE"];
+
+#[derive(Debug, Default)]
+pub struct State {
+    /// Those that bokashi creates for this database.
+    pub roles: BTreeSet<String>,
+    pub record: Record,
+    pub memberships: BTreeMap<Membership, Terms>,
+    pub grants: BTreeMap<Object, Acl>,
+    /// Those that hold masked views.
+    pub schemas: BTreeSet<String>,
+    /// By the masked view's path.
+    pub masks: BTreeMap<Path, Masking>,
+    pub has_key: bool,
+}
+
+/// What the last `apply` governed, so that the next can revoke what has left the policy.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub target: Option<String>,
+    pub externals: BTreeSet<String>,
+    pub schemas: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Membership {
+    pub role: String,
+    pub member: String,
+}
+
+/// How a right was given.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Terms {
+    /// Those in whose name it must be revoked.
+    pub grantors: BTreeSet<String>,
+    /// Not as bokashi gives it: its holder may pass it on, say.
+    pub is_irregular: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Object {
+    Database(String),
+    Schema(String),
+    Relation(Path),
+    Sequence(Path),
+    /// The tables that `creator` will make, in one schema or in any.
+    FutureTables {
+        schema: Option<String>,
+        creator: String,
+    },
+}
+
+/// By grantee and privilege. An owner's own rights are left out.
+pub type Acl = BTreeMap<(String, String), (Reach, Terms)>;
+
+/// How much of an object a privilege covers.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reach {
+    pub is_whole: bool,
+    pub columns: BTreeSet<String>,
+}
+
+/// A place as it is, with everyone's grants and memberships.
+#[derive(Debug)]
+pub struct Observed {
+    pub state: State,
+    /// The role that is connected.
+    pub operator: String,
+    pub principals: BTreeMap<String, Principal>,
+    pub owners: BTreeMap<Object, String>,
+    pub key: Path,
+    pub routines: Vec<Routine>,
+    /// The schemas for masked views in which people have put objects of their own.
+    pub shared_schemas: BTreeSet<String>,
+    /// The views that read with their reader's own rights, and so open nothing.
+    pub invoker_views: BTreeSet<Path>,
+}
+
+/// A role or user of the server.
+#[derive(Debug, Deserialize)]
+pub struct Principal {
+    pub name: String,
+    /// The database for which bokashi created it.
+    pub home: Option<String>,
+    pub is_superuser: bool,
+    pub is_built_in: bool,
+    /// Whether it is built in, and its members can read any table.
+    pub reads_everything: bool,
+    /// Another way in which it is above the masks, in words.
+    pub power: Option<String>,
+    /// Whether it owns something or has rights that bokashi cannot see, so that it cannot be dropped.
+    pub is_in_use: bool,
+    /// Whether the operator has its rights.
+    pub is_within_reach: bool,
+}
+
+/// A function that runs with its owner's rights.
+#[derive(Debug, Deserialize)]
+pub struct Routine {
+    pub path: Path,
+    pub owner: String,
+    pub runners: Vec<String>,
+}
+
+impl Reach {
+    pub const WHOLE: Reach = Reach { is_whole: true, columns: BTreeSet::new() };
+
+    pub fn covers(&self, other: &Reach) -> bool {
+        self.is_whole || (!other.is_whole && self.columns.is_superset(&other.columns))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.is_whole && self.columns.is_empty()
+    }
+}
+
+impl Object {
+    pub fn schema(&self) -> Option<&String> {
+        match self {
+            Object::Database(_) => None,
+            Object::Schema(schema) => Some(schema),
+            Object::Relation(path) | Object::Sequence(path) => Some(&path.schema),
+            Object::FutureTables { schema, .. } => schema.as_ref(),
+        }
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Object::Database(name) => write!(f, "database {name}"),
+            Object::Schema(name) => write!(f, "schema {name}"),
+            Object::Relation(path) => path.fmt(f),
+            Object::Sequence(path) => write!(f, "sequence {path}"),
+            Object::FutureTables { schema: Some(schema), creator } => write!(f, "{creator}'s new tables in {schema}"),
+            Object::FutureTables { schema: None, creator } => write!(f, "{creator}'s new tables"),
+        }
+    }
+}
+
+/// A grantee as people write it.
+pub fn shown(grantee: &str) -> &str {
+    if grantee == PUBLIC { "PUBLIC" } else { grantee }
+}

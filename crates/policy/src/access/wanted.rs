@@ -1,0 +1,165 @@
+//! The roles, memberships and grants that a model comes to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{InPlace, Masking, Membership, Model, Object, Observed, Path, Reach, Record, SELECT, State, Terms, USAGE};
+use crate::{Problem, Tier};
+
+type Needs<'p> = BTreeMap<(Object, &'p str), Reach>;
+
+impl<'p> Model<'p> {
+    /// `masks` holds the engine's view of each relation that `view_of` names.
+    pub fn wanted(&self, masks: BTreeMap<Path, Masking>, key: &Path) -> State {
+        let mut state =
+            State { schemas: masks.keys().map(|view| view.schema.clone()).collect(), masks, ..State::default() };
+        if self.roles.is_empty() {
+            return state;
+        }
+        let names =
+            |external| self.roles.iter().filter(move |it| it.rules.external == external).map(|it| it.name.clone());
+        state.roles = names(false).chain(self.tiers().into_iter().map(|tier| self.tier_role(tier))).collect();
+        state.record = Record {
+            target: self.setting.target.clone(),
+            externals: names(true).collect(),
+            schemas: self.schemas.clone(),
+        };
+        state.memberships = self.memberships().into_iter().map(|it| (it, Terms::default())).collect();
+
+        let mut grant = |grantee: &str, object: &Object, privilege: &str, reach: &Reach| {
+            let acl = state.grants.entry(object.clone()).or_default();
+            acl.insert((grantee.into(), privilege.into()), (reach.clone(), Terms::default()));
+        };
+        let views: Vec<Option<Path>> = (0..self.classes.len()).map(|relation| self.view_of(relation)).collect();
+        let needs: Vec<Needs> = (0..self.roles.len()).map(|role| self.needs(role, &views)).collect();
+        for (role, own) in self.roles.iter().zip(&needs) {
+            for (need, reach) in own {
+                if !role.joins.iter().any(|&parent| needs[parent].get(need).is_some_and(|held| held.covers(reach))) {
+                    grant(&role.name, &need.0, need.1, reach);
+                }
+            }
+        }
+        let tiers = self.tiers();
+        for (relation, view) in views.iter().enumerate().filter_map(|(relation, view)| Some((relation, view.as_ref()?)))
+        {
+            let mut columns = 0..self.classes[relation].len();
+            let is_keyed =
+                columns.any(|column| tiers.iter().any(|&it| self.mask(relation, column, Some(it)).is_keyed()));
+            state.has_key |= is_keyed;
+            if let Some(builder) = self.builder_of(relation) {
+                grant(&builder.name, &Object::Schema(view.schema.clone()), USAGE, &Reach::WHOLE);
+                grant(&builder.name, &Object::Schema(view.schema.clone()), "CREATE", &Reach::WHOLE);
+                // A view reads with its owner's rights.
+                if is_keyed {
+                    grant(&builder.name, &Object::Relation(key.clone()), SELECT, &Reach::WHOLE);
+                }
+            }
+        }
+        state
+    }
+
+    fn memberships(&self) -> BTreeSet<Membership> {
+        let mut memberships = BTreeSet::new();
+        let mut add =
+            |role: &str, member: &str| memberships.insert(Membership { role: role.into(), member: member.into() });
+        for role in &self.roles {
+            let inherited: Option<Tier> = role.joins.iter().filter_map(|&parent| self.roles[parent].tier).min();
+            if let Some(tier) = role.tier.filter(|_| role.tier != inherited && !self.is_masked_copy()) {
+                add(&self.tier_role(tier), &role.name);
+            }
+            for &parent in &role.joins {
+                add(&self.roles[parent].name, &role.name);
+            }
+            for member in &role.members {
+                add(&role.name, member);
+            }
+        }
+        memberships
+    }
+
+    /// Everything that the role must hold, by whatever way.
+    fn needs(&self, role: usize, views: &[Option<Path>]) -> Needs<'p> {
+        let (mut needs, rights) = (Needs::new(), &self.rights[role]);
+        let mut used: BTreeSet<&String> = rights.creates.iter().collect();
+        let mut need = |object, privilege, reach| drop(needs.insert((object, privilege), reach));
+        for (&index, privileges) in &rights.relations {
+            let (relation, names) = (&self.inventory.relations[index], &self.inventory.catalog.tables[index].columns);
+            for &privilege in privileges {
+                let reach = match if privilege == SELECT { self.in_place(role, index) } else { InPlace::Whole } {
+                    InPlace::Nothing => continue,
+                    InPlace::Columns(open) => {
+                        Reach { is_whole: false, columns: open.iter().map(|&it| names[it].to_string()).collect() }
+                    }
+                    InPlace::Whole => Reach::WHOLE,
+                };
+                need(Object::Relation(relation.path.clone()), privilege, reach);
+                used.insert(&relation.path.schema);
+            }
+            for sequence in relation.sequences.iter().filter(|_| privileges.contains("INSERT")) {
+                need(Object::Sequence(sequence.clone()), USAGE, Reach::WHOLE);
+                need(Object::Sequence(sequence.clone()), SELECT, Reach::WHOLE);
+            }
+            if let Some(view) = views[index].as_ref().filter(|_| privileges.contains(SELECT)) {
+                need(Object::Relation(view.clone()), SELECT, Reach::WHOLE);
+                used.insert(&view.schema);
+            }
+        }
+        rights.creates.iter().for_each(|schema| need(Object::Schema(schema.clone()), "CREATE", Reach::WHOLE));
+        used.iter().for_each(|&schema| need(Object::Schema(schema.clone()), USAGE, Reach::WHOLE));
+        if !used.is_empty() {
+            need(Object::Database(self.inventory.database.clone()), "CONNECT", Reach::WHOLE);
+        }
+        needs
+    }
+
+    /// Why the wanted roles cannot be had on this server.
+    pub fn conflicts(&self, wanted: &State, observed: &Observed) -> Vec<Problem> {
+        let (mut problems, database) = (Vec::new(), &self.inventory.database);
+        for principal in wanted.roles.iter().filter_map(|name| observed.principals.get(name)) {
+            let name = &principal.name;
+            problems.extend(match &principal.home {
+                Some(home) if home == database => None,
+                Some(home) => Some(
+                    Problem::error(format!(
+                        "the role `{name}` belongs to the database `{home}`, and roles are server-wide"
+                    ))
+                    .help("give this target a `role_prefix`; or, if that database is gone, drop the role"),
+                ),
+                None => Some(
+                    Problem::error(format!("the role `{name}` exists, and bokashi did not create it"))
+                        .help("say `external: true` to govern it as it is, or choose another name"),
+                ),
+            });
+        }
+        for role in &self.roles {
+            let help = "create it first; bokashi creates neither logins nor external roles";
+            let existing = || observed.principals.values().filter(|it| !it.is_built_in).map(|it| it.name.as_str());
+            let missing = |what: String, name: &str| match crate::did_you_mean(name, existing()) {
+                Some(nearest) => {
+                    Problem::error(format!("{what} does not exist")).help(format!("did you mean `{nearest}`?"))
+                }
+                None => Problem::error(format!("{what} does not exist")).help(help),
+            };
+            match observed.principals.get(&role.name).map(|it| &it.home) {
+                None if role.rules.external => {
+                    problems.push(missing(format!("the external role `{}`", role.name), &role.name))
+                }
+                Some(Some(home)) if role.rules.external && home == database => problems.push(
+                    Problem::error(format!("bokashi created the role `{}`, so it is not external", role.name))
+                        .help("remove `external`, or hand the role over by removing its comment"),
+                ),
+                _ => {}
+            }
+            let absent = role.members.iter().filter(|member| !observed.principals.contains_key(**member));
+            problems.extend(absent.map(|member| missing(format!("`{member}`, a member of `{}`,", role.key), member)));
+        }
+        if let (Some(target), None) = (&observed.state.record.target, &self.setting.target) {
+            problems.push(
+                Problem::error(format!(
+                    "this database was last applied as the target `{target}`, whose settings a URL lacks"
+                ))
+                .help("name it by a target of the policy"),
+            );
+        }
+        problems
+    }
+}
