@@ -10,7 +10,7 @@ use crate::Treatment;
 pub type Values = Vec<Option<String>>;
 
 /// Some rows of a relation, which is given by its position in the inventory.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Sample {
     pub relation: usize,
     pub skip: u64,

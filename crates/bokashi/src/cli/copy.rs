@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use bokashi_engine::files::Format;
 use bokashi_policy::printable;
-use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::Context;
-use super::output::{Outcome, counted};
+use super::output::{self, Outcome, counted};
 use super::reading::Reading;
 use crate::jobs::Stopped;
-use crate::jobs::copy::{Report, Request, TableReport, Watcher, copy};
+use crate::jobs::copy::{ColumnReport, Report, Request, TableReport, Watcher, copy};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -69,12 +68,9 @@ fn describe_table(table: &TableReport) -> String {
         Some(rows) => format!(" ({})", counted(rows, "row")),
         None => String::new(),
     };
-    let mut columns = Table::new();
-    columns.load_style(presets::NOTHING).set_header(["COLUMN", "TAG", "MASK"]);
-    for column in &table.columns {
-        columns.add_row([&column.column, column.tag.as_deref().unwrap_or("-"), &column.mask].map(printable));
-    }
-    format!("{}\n{}", printable(&format!("{} -> {}{rows}", table.source, table.destination)), columns.trim_fmt())
+    let row = |it: &ColumnReport| vec![it.column.clone(), it.tag.clone().unwrap_or("-".into()), it.mask.clone()];
+    let columns = output::table(["COLUMN", "TAG", "MASK"], table.columns.iter().map(row));
+    format!("{}\n{}", printable(&format!("{} -> {}{rows}", table.source, table.destination)), columns)
 }
 
 /// Appears once a copy has taken a moment, and only on a terminal.

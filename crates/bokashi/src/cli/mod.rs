@@ -1,10 +1,16 @@
 //! The command line: a file for each command.
 
+mod access;
+mod apply;
 mod check;
 mod copy;
+mod key;
 mod output;
+mod plan;
+mod prompt;
 mod reading;
 mod sql;
+mod verify;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -36,6 +42,17 @@ struct Arguments {
 enum Command {
     /// Make a copy that holds only what one tier may see
     Copy(copy::Arguments),
+    /// Show how a database's roles, grants and live masks differ from the policy
+    Plan(plan::Arguments),
+    /// Make them match the policy
+    Apply(apply::Arguments),
+    /// Query as each role, and report leaks and lost access
+    Verify(verify::Arguments),
+    /// Show who sees what, and through which roles
+    Access(access::Arguments),
+    /// Manage the key of keyed masks
+    #[command(subcommand)]
+    Key(key::Arguments),
     /// Check the policy, and that it covers a place
     Check(check::Arguments),
     /// Print a tag's mask as one SQL expression
@@ -75,6 +92,11 @@ pub fn run() -> ExitCode {
         Context { policy_path: arguments.policy, source: Source::default(), problems: Problems::default() };
     let command = std::panic::AssertUnwindSafe(|| match arguments.command {
         Command::Copy(arguments) => copy::run(arguments, &mut context),
+        Command::Plan(arguments) => plan::run(arguments, &mut context),
+        Command::Apply(arguments) => apply::run(arguments, &mut context),
+        Command::Verify(arguments) => verify::run(arguments, &mut context),
+        Command::Access(arguments) => access::run(arguments, &mut context),
+        Command::Key(arguments) => key::run(arguments, &mut context),
         Command::Check(arguments) => check::run(arguments, &mut context),
         Command::Sql(arguments) => sql::run(arguments, &mut context),
         Command::Schema => Ok(Outcome::document(bokashi_policy::JSON_SCHEMA)),

@@ -3,7 +3,8 @@
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use bokashi_policy::{Problem, Source};
+use bokashi_policy::{Problem, Source, printable};
+use comfy_table::{Table, presets};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
@@ -35,10 +36,7 @@ pub fn print(outcome: Result<Outcome, Stopped>, problems: &[Problem], source: &S
         Ok(_) if problems.iter().any(Problem::is_error) => FINDINGS,
         Ok(_) => 0,
     };
-    for problem in problems {
-        // The stream drops the colours where they are not wanted. If it fails, nothing can be said.
-        let _ = writeln!(anstream::stderr(), "{}\n", source.render(problem, true));
-    }
+    print_problems(problems, source);
     let with_problems = |mut result: Json| {
         result["ok"] = (status == 0).into();
         result["problems"] = problems.iter().map(|problem| problem_json(problem, source)).collect();
@@ -59,6 +57,13 @@ pub fn print(outcome: Result<Outcome, Stopped>, problems: &[Problem], source: &S
     }
 }
 
+pub fn print_problems(problems: &[Problem], source: &Source) {
+    for problem in problems {
+        // The stream drops the colours where they are not wanted. If it fails, nothing can be said.
+        let _ = writeln!(anstream::stderr(), "{}\n", source.render(problem, true));
+    }
+}
+
 fn problem_json(problem: &Problem, source: &Source) -> Json {
     let position = problem.spans.first().map(|span| source.position(span));
     json!({
@@ -75,4 +80,21 @@ fn problem_json(problem: &Problem, source: &Source) -> Json {
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or(u64::MAX);
     format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+pub fn table<'a>(header: impl IntoIterator<Item = &'a str>, rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header.into_iter().map(printable));
+    table.add_rows(rows.map(|row| Vec::from_iter(row.iter().map(|cell| printable(cell))))).trim_fmt()
+}
+
+/// A title over a list, which is cut short if it is long. `None` if it is empty.
+pub fn section(title: &str, mut lines: impl Iterator<Item = String>) -> Option<String> {
+    const SHOWN: usize = 50;
+    let shown: String = lines.by_ref().take(SHOWN).map(|line| format!("\n  {}", printable(&line))).collect();
+    match lines.count() {
+        _ if shown.is_empty() => None,
+        0 => Some(format!("{title}:{shown}")),
+        more => Some(format!("{title}:{shown}\n  and {more} more, which `--json` lists")),
+    }
 }

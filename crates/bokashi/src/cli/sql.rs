@@ -30,7 +30,7 @@ pub struct Arguments {
     by_type: Type,
 }
 
-fn dialects() -> impl TypedValueParser<Value = Dialect> {
+pub fn dialects() -> impl TypedValueParser<Value = Dialect> {
     PossibleValuesParser::new(Dialect::ALL.map(Dialect::name))
         .try_map(|name| Dialect::named(&name).ok_or("unknown dialect"))
 }

@@ -12,7 +12,7 @@ const PEPPER: &str = "BOKASHI_PEPPER";
 const KEY: &str = "BOKASHI_KEY";
 
 /// A variable that is set but empty is an error: it is usually a secret that failed to load.
-fn given() -> Result<Option<Key>, Problem> {
+pub fn given() -> Result<Option<Key>, Problem> {
     let invalid = |name: &'static str, help: &'static str| {
         move |cause: KeyError| Problem::error(cause.to_string()).within(name).help(help)
     };
@@ -38,18 +38,26 @@ pub fn drawn() -> Result<Key, Problem> {
 pub fn for_copy(database: Option<&Source>, is_used: bool, problems: &mut Problems) -> Result<Key, Stopped> {
     let given = problems.require(given())?;
     let readable = database.filter(|database| is_used && (given.is_none() || database.may_read_key()));
-    match (given, problems.require(readable.map_or(Ok(None), Source::stored_key))?) {
-        (Some(given), Some(stored)) if given != stored => {
-            let problem = Problem::error("the key in the environment differs from the one that the source stores");
-            Err(problems.stop(problem.help(format!("unset {PEPPER} and {KEY}, or set the source's"))))
-        }
-        (Some(key), _) | (_, Some(key)) => Ok(key),
-        (None, None) => {
+    let stored = problems.require(readable.map_or(Ok(None), Source::stored_key))?;
+    match problems.require(agreed(given, stored))? {
+        Some(key) => Ok(key),
+        None => {
             let warning = Problem::warning(
                 "no key is set, so this run draws its own: keyed masks will give other values next time",
             );
             problems.extend(is_used.then(|| warning.help(format!("set {PEPPER} to a secret of 16 bytes or more"))));
             problems.require(drawn())
         }
+    }
+}
+
+/// The key that both name, or that only one has.
+pub fn agreed(given: Option<Key>, stored: Option<Key>) -> Result<Option<Key>, Problem> {
+    match (given, stored) {
+        (Some(given), Some(stored)) if given != stored => {
+            Err(Problem::error("the key in the environment differs from the one that the database stores")
+                .help(format!("unset {PEPPER} and {KEY}, or set the database's; `bokashi key rotate` replaces it")))
+        }
+        (given, stored) => Ok(given.or(stored)),
     }
 }

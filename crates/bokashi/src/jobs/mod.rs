@@ -3,6 +3,7 @@
 pub mod check;
 pub mod copy;
 mod key;
+pub mod live;
 mod place;
 pub mod project;
 mod survey;
@@ -34,6 +35,12 @@ impl Problems {
 
     pub fn stop_on_error(&self) -> Result<(), Stopped> {
         if self.0.iter().any(Problem::is_error) { Err(Stopped) } else { Ok(()) }
+    }
+
+    /// Runs a step whose warnings another gives too, and keeps them only if it stops.
+    pub fn quietly<T>(&mut self, step: impl FnOnce(&mut Problems) -> Result<T, Stopped>) -> Result<T, Stopped> {
+        let mut own = Problems::default();
+        step(&mut own).inspect_err(|_| self.extend(own.0))
     }
 
     /// Without repeats: a mask that serves several tiers is at fault in each.

@@ -12,6 +12,8 @@ pub struct Place {
     pub location: Location,
     /// The tier to which the policy says that its rows are masked.
     pub holds: Option<Tier>,
+    /// The target that was named; or else every target that is this place.
+    pub targets: Vec<String>,
 }
 
 pub enum Location {
@@ -23,7 +25,8 @@ impl Place {
     /// A target's name wins over a file of that name, which `./name` still reaches.
     pub fn resolve(argument: &Path, project: &Project) -> Result<Place, Problem> {
         let targets = &project.policy.targets;
-        let location = match targets.iter().find(|(name, _)| argument.as_os_str() == name.as_str()) {
+        let named = targets.iter().find(|(name, _)| argument.as_os_str() == name.as_str());
+        let location = match named {
             Some((name, target)) => {
                 let url = &target.as_ref().map_err(Problem::clone)?.url;
                 Location::parse(url.as_ref(), &project.folder)
@@ -32,11 +35,16 @@ impl Place {
             None => Location::parse(argument, Path::new(""))?,
         };
         // What a target holds goes for everything inside it, however that is named.
-        let known = targets.iter().flat_map(|(_, target)| target);
-        let enclosing = known.filter_map(|target| {
-            Some((Location::parse(target.url.as_ref(), &project.folder).ok()?.encloses(&location)?, target.holds?))
+        let enclosing = targets.iter().filter_map(|(name, target)| {
+            let target = target.as_ref().ok()?;
+            Some((Location::parse(target.url.as_ref(), &project.folder).ok()?.encloses(&location)?, name, target.holds))
         });
-        Ok(Place { holds: enclosing.max().map(|(_, tier)| tier), location })
+        let holds = enclosing.clone().filter_map(|(fit, _, holds)| Some((fit, holds?))).max().map(|(_, tier)| tier);
+        let targets = match named {
+            Some((name, _)) => vec![name.clone()],
+            None => enclosing.map(|(_, name, _)| name.clone()).collect(),
+        };
+        Ok(Place { location, holds, targets })
     }
 }
 

@@ -3,6 +3,7 @@
 mod bigquery;
 mod databricks;
 mod duckdb;
+mod key_table;
 mod postgres;
 mod quote;
 mod redshift;

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
-
 use super::{
-    Kind, Membership, Model, Object, Observed, PUBLIC, Principal, Reach, Relation, SELECT, State, USAGE, shown,
+    Finding, FindingKind, Kind, Membership, Model, Object, Observed, PUBLIC, Principal, Privileged, Reach, Relation,
+    SELECT, State, USAGE, shown,
 };
 use crate::{Class, Tier, listed};
 
@@ -13,62 +12,6 @@ use crate::{Class, Tier, listed};
 pub struct Audit {
     pub findings: Vec<Finding>,
     pub privileged: Vec<Privileged>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Finding {
-    pub kind: FindingKind,
-    pub role: String,
-    pub object: String,
-    pub message: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FindingKind {
-    RawValue,
-    WrongValue,
-    NotDenied,
-    LostAccess,
-    Grant,
-    Partition,
-    View,
-    DefaultPrivilege,
-    ReadsEverything,
-    Function,
-    Member,
-    Privileged,
-    Key,
-    Drift,
-}
-
-/// Someone whom no mask binds, and who is meant to be so.
-#[derive(Debug, Serialize)]
-pub struct Privileged {
-    pub role: String,
-    pub reason: String,
-}
-
-impl FindingKind {
-    pub fn help(self) -> &'static str {
-        match self {
-            Self::RawValue | Self::WrongValue | Self::LostAccess | Self::Member | Self::Drift => {
-                "run `bokashi plan`, and apply it"
-            }
-            Self::NotDenied => "run `bokashi plan`; if that is empty, the right comes from PUBLIC or another role",
-            Self::Grant | Self::Partition => {
-                "revoke it, or name the role in the policy with `external: true` and `tier: raw`"
-            }
-            Self::View => "revoke it, build the view on the masked view, or clear its columns by name",
-            Self::DefaultPrivilege => {
-                "revoke it with ALTER DEFAULT PRIVILEGES; `apply` grants on new tables once they are classified"
-            }
-            Self::ReadsEverything => "revoke it, or name the role in the policy with `external: true` and `tier: raw`",
-            Self::Function => "revoke EXECUTE, or make it SECURITY INVOKER; if it is harmless, `verify --accept` it",
-            Self::Privileged => "take that away, or give the role `tier: raw`",
-            Self::Key => "revoke it, and run `bokashi key rotate`",
-        }
-    }
 }
 
 /// Who holds which role.

@@ -47,7 +47,7 @@ pub enum Kind {
     View,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Setting {
     pub target: Option<String>,
     pub role_prefix: String,

@@ -9,6 +9,7 @@
 mod audit;
 mod change;
 mod diff;
+mod finding;
 mod inventory;
 mod masking;
 mod model;
@@ -17,9 +18,10 @@ mod roles;
 mod state;
 mod wanted;
 
-pub use audit::{Audit, Finding, FindingKind, Privileged};
+pub use audit::Audit;
 pub use change::{Change, MaskReason};
 pub use diff::Plan;
+pub use finding::{Finding, FindingKind, Privileged};
 pub use inventory::{Inventory, Kind, Path, Relation, Setting};
 pub use masking::{ColumnChange, Masking, Strength};
 pub use model::{InPlace, Model, VIEW_SCHEMA_SUFFIX};

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use bokashi_engine::files::{Format, ReadOptions};
 use bokashi_engine::postgres::Overwrite;
 use bokashi_policy::{CopySettings, Policy, Problem, TablePattern, Tier};
-pub use report::{Report, TableReport};
+pub use report::{ColumnReport, Report, TableReport};
 
 use super::place::{Location, Place};
 use super::project::Project;

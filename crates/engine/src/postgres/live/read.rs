@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use bokashi_policy::access::{self, Inventory, Kind, Masking, Object, Observed, Path, VIEW_SCHEMA_SUFFIX};
+use bokashi_policy::access::{self, Inventory, Kind, Masking, Observed, Path, VIEW_SCHEMA_SUFFIX};
 use bokashi_policy::{Name, Problem, Table, TableName};
 use serde::Deserialize;
 
@@ -101,7 +101,6 @@ impl Live {
             observed.shared_schemas.extend((schema.objects > views).then(|| schema.name.clone()));
             observed.state.schemas.insert(schema.name);
         }
-        observed.owners.entry(Object::Database(self.database.clone())).or_default();
         let copied_at = Marker::read(&self.session)?.map(|marker| marker.tier);
         Ok((Snapshot { live: self, catalog, able_owners, copied_at }, inventory, observed))
     }

@@ -1,0 +1,114 @@
+//! Makes a place match the policy, wholly or not at all.
+
+use std::path::Path;
+use std::time::Duration;
+
+use bokashi_mask::Key;
+use bokashi_policy::access::Change;
+use bokashi_policy::{Problem, listed};
+
+use super::plan::{Report, bypasses};
+use super::{Governed, Site};
+use crate::jobs::project::Project;
+use crate::jobs::{Problems, Stopped, key};
+
+pub enum Consent<'a> {
+    /// Is shown the plan and its warnings, before anything is locked.
+    Ask(&'a dyn Fn(&Report, &[Problem]) -> Result<(), Problem>),
+    Given {
+        may_weaken: bool,
+    },
+}
+
+/// Returns what it did.
+pub fn apply(
+    project: &Project,
+    place: &Path,
+    consent: Consent,
+    lock_timeout: Duration,
+    problems: &mut Problems,
+) -> Result<Report, Stopped> {
+    let site = problems.require(Site::open(project, place))?;
+    problems.require(site.key())?;
+    let approved = match consent {
+        Consent::Ask(ask) => Some(problems.quietly(|problems| approval(&site, ask, problems))?),
+        Consent::Given { .. } => None,
+    };
+
+    problems.require(site.live.begin(lock_timeout))?;
+    let governed = Governed::read(&site, problems)?;
+    problems.extend(governed.obstacles());
+    problems.stop_on_error()?;
+    let report = problems.require(Report::of(&site, &governed))?;
+    if approved.is_some_and(|sql| sql != report.sql) {
+        let problem = Problem::error("the database changed while you read the plan; nothing was changed");
+        return Err(problems.stop(problem.help("run `apply` again")));
+    }
+    if matches!(consent, Consent::Given { may_weaken: false }) {
+        problems.require(refuse_weakening(&governed.changes))?;
+    }
+
+    let result = match governed.changes.is_empty() {
+        true => governed,
+        false => {
+            let key = problems.require(site.key().and_then(|key| key.map_or_else(key::drawn, Ok)))?;
+            problems.require(site.live.execute(&report.sql, &key))?;
+            problems.quietly(|problems| read_back(&site, &key, problems))?
+        }
+    };
+    problems.require(site.live.commit())?;
+    problems.extend(bypasses(&result));
+    Ok(report)
+}
+
+/// The statements that the user agreed to.
+fn approval(
+    site: &Site,
+    ask: &dyn Fn(&Report, &[Problem]) -> Result<(), Problem>,
+    problems: &mut Problems,
+) -> Result<Vec<String>, Stopped> {
+    let governed = site.observe(problems)?;
+    problems.extend(governed.obstacles());
+    problems.stop_on_error()?;
+    let report = problems.require(Report::of(site, &governed))?;
+    if !report.changes.is_empty() {
+        let mut warnings = std::mem::take(problems).into_vec();
+        warnings.extend(bypasses(&governed));
+        problems.require(ask(&report, &warnings))?;
+    }
+    Ok(report.sql)
+}
+
+fn refuse_weakening(changes: &[Change]) -> Result<(), Problem> {
+    let weakened = listed(changes.iter().flat_map(|change| match change {
+        Change::DropMasks { view, exposed } => exposed.iter().map(|column| format!("{view}.{column}")).collect(),
+        Change::SetMasks { view, columns, .. } => {
+            columns.iter().filter(|it| it.is_weaker).map(|it| format!("{view}.{}", it.column)).collect()
+        }
+        _ => std::collections::BTreeSet::new(),
+    }));
+    match weakened.is_empty() {
+        true => Ok(()),
+        false => {
+            Err(Problem::error(format!("this would weaken or remove the masks of {weakened}; nothing was changed"))
+                .help("read `bokashi plan`, and add `--allow-widening` if that is meant"))
+        }
+    }
+}
+
+/// The server warns, and does not fail, when a grant or a revoke does nothing; only reading shows it.
+fn read_back<'s>(site: &'s Site, key: &Key, problems: &mut Problems) -> Result<Governed<'s>, Stopped> {
+    let mut governed = Governed::read(site, problems)?;
+    // Default privileges come with each new object, and can be revoked only once it exists.
+    let follows = |change: &Change| change.sign() == '-' && !change.widens();
+    if !governed.changes.is_empty() && governed.changes.iter().all(follows) {
+        problems.require(governed.statements().and_then(|statements| site.live.execute(&statements, key)))?;
+        governed = Governed::read(site, problems)?;
+    }
+    if governed.changes.is_empty() {
+        return Ok(governed);
+    }
+    let problem = format!("nothing was changed, because this would still be left to do: {}", listed(&governed.changes));
+    Err(problems
+        .stop(Problem::error(problem).help("run `apply` again once no build is running, as the objects' owner")))
+}

@@ -1,0 +1,94 @@
+//! A place as it is, as the policy wants it, and the way between.
+
+use std::collections::BTreeMap;
+
+use bokashi_engine::postgres::{Snapshot, View};
+use bokashi_policy::access::{Audit, Change, Model, Observed, Path, Plan, State};
+use bokashi_policy::{Problem, Tier};
+
+use super::Site;
+use crate::jobs::treatment::Columns;
+use crate::jobs::{Problems, Stopped};
+
+pub struct Governed<'s> {
+    pub snapshot: Snapshot<'s>,
+    pub model: Model<'s>,
+    pub observed: Observed,
+    pub wanted: State,
+    pub changes: Vec<Change>,
+    views: BTreeMap<Path, View>,
+}
+
+impl<'s> Governed<'s> {
+    pub(super) fn read(site: &'s Site, problems: &mut Problems) -> Result<Governed<'s>, Stopped> {
+        let (snapshot, inventory, observed) = problems.require(site.live.read())?;
+        let (model, found) = problems.require(Model::of(site.policy, site.setting.clone(), inventory))?;
+        problems.extend(found);
+        problems.extend(doubt_of_copy(&model, snapshot.copied_at.as_deref()));
+
+        let mut views = BTreeMap::new();
+        for (relation, path) in (0..model.classes.len()).filter_map(|it| Some((it, model.view_of(it)?))) {
+            let expressions =
+                |tier| columns(&model, relation, tier).treat(problems, |it| snapshot.expressions(relation, &it));
+            let by_tier: Vec<_> = model.tiers().into_iter().map(expressions).collect();
+            if let Some(by_tier) = by_tier.into_iter().collect::<Option<Vec<_>>>() {
+                let view = snapshot.view(&model, &observed, (relation, &path), &by_tier);
+                views.insert(path, view);
+            }
+        }
+        let masks = views.iter().map(|(path, view)| (path.clone(), view.masking.clone())).collect();
+        let wanted = model.wanted(masks, &observed.key);
+        problems.extend(model.conflicts(&wanted, &observed));
+        problems.stop_on_error()?;
+
+        let Plan { changes, warnings } = Plan::between(&model, &wanted, &observed);
+        problems.extend(warnings);
+        problems.stop_on_error()?;
+        Ok(Governed { snapshot, model, observed, wanted, changes, views })
+    }
+
+    pub fn statements(&self) -> Result<Vec<String>, Problem> {
+        self.snapshot.statements(&self.changes, &self.views)
+    }
+
+    pub fn obstacles(&self) -> Vec<Problem> {
+        self.snapshot.obstacles(&self.changes, &self.views, &self.observed)
+    }
+
+    pub fn audit(&self) -> Audit {
+        Audit::of(&self.model, &self.wanted, &self.observed)
+    }
+}
+
+pub fn columns<'m>(model: &'m Model, relation: usize, tier: Tier) -> Columns<'m> {
+    Columns {
+        policy: model.policy,
+        place: model.inventory.relations[relation].path.to_string(),
+        names: &model.inventory.catalog.tables[relation].columns,
+        classes: &model.classes[relation],
+        tier,
+    }
+}
+
+/// Where the target's `holds` and what `copy` recorded do not agree.
+fn doubt_of_copy(model: &Model, copied_at: Option<&str>) -> Option<Problem> {
+    let held = model.setting.holds.filter(|_| model.is_masked_copy());
+    match (held, copied_at) {
+        (Some(held), Some(copied)) if model.policy.tier(copied).is_ok_and(|copied| copied < held) => {
+            let held = model.policy.tier_name(held);
+            let problem = format!("the target says `holds: {held}`, but this database was copied at tier `{copied}`");
+            Some(Problem::error(problem).help("copy it again, or correct `holds`"))
+        }
+        (Some(_), None) => Some(
+            Problem::warning(
+                "`holds` is taken on trust: `copy` did not write this database, and nothing here is masked",
+            )
+            .help("remove `holds` if it has raw data"),
+        ),
+        (None, Some(copied)) if copied != model.policy.tier_name(Tier::RAW) => Some(
+            Problem::warning(format!("this database is a copy at tier `{copied}`, whose values will be masked again"))
+                .help(format!("give its target `holds: {copied}`")),
+        ),
+        _ => None,
+    }
+}

@@ -1,0 +1,98 @@
+//! What `verify` reports.
+
+use serde::Serialize;
+
+use super::{Change, shown};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub kind: FindingKind,
+    pub role: String,
+    pub object: String,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingKind {
+    RawValue,
+    WrongValue,
+    NotDenied,
+    LostAccess,
+    Grant,
+    Partition,
+    View,
+    DefaultPrivilege,
+    ReadsEverything,
+    Function,
+    Member,
+    Privileged,
+    Key,
+    Drift,
+}
+
+/// Someone whom no mask binds, and who is meant to be so.
+#[derive(Debug, Serialize)]
+pub struct Privileged {
+    pub role: String,
+    pub reason: String,
+}
+
+impl FindingKind {
+    /// Whether a person can judge it harmless. A place that differs from its policy never is.
+    pub fn is_acceptable(self) -> bool {
+        !matches!(self, Self::RawValue | Self::WrongValue | Self::LostAccess | Self::Member | Self::Drift)
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::RawValue => "Leak of raw values",
+            Self::WrongValue => "Wrong values",
+            Self::NotDenied => "Not denied",
+            Self::LostAccess => "Lost access",
+            Self::Grant => "Leak through a grant",
+            Self::Partition => "Leak through a partition",
+            Self::View => "Leak through a view",
+            Self::DefaultPrivilege => "Leak through default privileges",
+            Self::ReadsEverything => "Leak through a built-in role",
+            Self::Function => "Possible leak through a function",
+            Self::Member => "Member that the policy lacks",
+            Self::Privileged => "Masked role that is above the masks",
+            Self::Key => "Leak of the key",
+            Self::Drift => "Drift",
+        }
+    }
+
+    pub fn help(self) -> &'static str {
+        match self {
+            Self::RawValue | Self::WrongValue | Self::LostAccess | Self::Member | Self::Drift => {
+                "run `bokashi plan`, and apply it"
+            }
+            Self::NotDenied => "run `bokashi plan`; if that is empty, the right comes from PUBLIC or another role",
+            Self::Grant | Self::Partition => {
+                "revoke it, or name the role in the policy with `external: true` and `tier: raw`"
+            }
+            Self::View => "revoke it, build the view on the masked view, or clear its columns by name",
+            Self::DefaultPrivilege => {
+                "revoke it with ALTER DEFAULT PRIVILEGES; `apply` grants on new tables once they are classified"
+            }
+            Self::ReadsEverything => "revoke it, or name the role in the policy with `external: true` and `tier: raw`",
+            Self::Function => "revoke EXECUTE, or make it SECURITY INVOKER; if it is harmless, `verify --accept` it",
+            Self::Privileged => "take that away, or give the role `tier: raw`",
+            Self::Key => "revoke it, and run `bokashi key rotate`",
+        }
+    }
+}
+
+impl Finding {
+    /// Whether the change takes away what was found.
+    pub fn is_mended_by(&self, change: &Change) -> bool {
+        match change {
+            Change::RemoveMember { membership, .. } => membership.member == self.role && membership.role == self.object,
+            Change::Revoke { object, grantees, .. } => {
+                grantees.iter().any(|it| shown(it) == self.role) && object.to_string() == self.object
+            }
+            _ => false,
+        }
+    }
+}
