@@ -1,6 +1,9 @@
+import os
+
 import postgres_server
 import pytest
-from support import Project
+from governed import Shop
+from support import Project, missing
 
 
 @pytest.fixture
@@ -8,7 +11,30 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
+@pytest.fixture(scope="session", params=["installed", "newest"])
+def postgres_programs(request):
+    """Puts each version's programs first on PATH in turn."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "newest":
+            folder = os.environ.get("NEWEST_POSTGRES") or missing("NEWEST_POSTGRES, the folder of its programs,")
+            patch.setenv("PATH", folder, prepend=os.pathsep)
+        yield
+
+
 @pytest.fixture(scope="session")
-def postgres():
+def postgres(postgres_programs):
     with postgres_server.running() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def server_for_roles(postgres_programs):
+    """Roles are server-wide, so the tests that name them have a server that is emptied after each."""
+    with postgres_server.running("-c log_statement=all") as server:
+        yield server
+
+
+@pytest.fixture
+def shop(project, server_for_roles):
+    yield Shop(project, server_for_roles)
+    server_for_roles.empty()

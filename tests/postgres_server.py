@@ -83,6 +83,18 @@ class Server:
         self.rows(f"create role {name} login {options}")
         return name
 
+    def empty(self):
+        for name in self.databases() - {"postgres", "template0", "template1"}:
+            self.rows(f'drop database "{name}" with (force)')
+        roles = "select oid::regrole::text from pg_roles where oid >= 16384 order by oid desc"
+        # A role cannot go before those that it granted.
+        while names := [name for (name,) in self.rows(roles)]:
+            with self.connect() as connection:
+                for name in names:
+                    with contextlib.suppress(module("psycopg").errors.DependentObjectsStillExist):
+                        connection.execute(f"drop role {name}")
+            assert len(self.rows(roles)) < len(names)
+
     def log(self):
         return (self.folder / "log").read_text()
 

@@ -74,13 +74,13 @@ class Project:
 
     def start(self, *arguments, env=None):
         command = [BINARY, *map(str, arguments)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, cwd=self.folder, env=self.environment(env), text=True, **pipes)
 
-    def run(self, *arguments, status=0, env=None):
+    def run(self, *arguments, status=0, env=None, answer=""):
         process = self.start(*arguments, env=env)
-        stdout, stderr = process.communicate()
-        assert status is None or process.returncode == status, stderr
+        stdout, stderr = process.communicate(answer)
+        assert status is None or process.returncode == status, stderr + stdout
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
     def copy(self, source, *options):

@@ -92,7 +92,12 @@ impl Live {
                 [only] if *only == copy_key => self.send_key(key),
                 _ => self.session.execute(&run.join(";\n")),
             }
-            .map_err(|failure| Problem::from(failure).within("nothing was changed"))?;
+            .map_err(|failure| match failure.is(&SqlState::LOCK_NOT_AVAILABLE) {
+                true => Problem::error("another session has kept a lock on something that must change")
+                    .help("let its transaction end, or raise `--lock-timeout`"),
+                false => failure.into(),
+            })
+            .map_err(|problem| problem.within("nothing was changed"))?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_policy::access::{Change, Membership, Object, Observed, Path, Reach};
+use bokashi_policy::access::{Change, Membership, Object, Observed, Path, Reach, Terms};
 use bokashi_policy::{Problem, listed};
 
 use super::marks::{self, RoleMark, ViewMark};
@@ -119,7 +119,11 @@ impl Snapshot<'_> {
                     }));
                     needs_owner(object);
                 }
-                Change::Revoke { object, .. } => needs_owner(object),
+                Change::Revoke { object, terms, .. } => {
+                    problems.extend(foreign_grantors(change, terms, observed));
+                    needs_owner(object);
+                }
+                Change::RemoveMember { terms, .. } => problems.extend(foreign_grantors(change, terms, observed)),
                 Change::DropMasks { view, .. } | Change::SetOwner { view, .. } => {
                     needs_owner(&Object::Relation(view.clone()))
                 }
@@ -153,6 +157,14 @@ impl Snapshot<'_> {
         }));
         problems
     }
+}
+
+/// What someone gave can be revoked only in their name.
+fn foreign_grantors(change: &Change, terms: &Terms, observed: &Observed) -> Option<Problem> {
+    let is_foreign = |name: &&String| observed.principals.get(*name).is_some_and(|it| !it.is_within_reach);
+    let grantors = listed(terms.grantors.iter().filter(is_foreign));
+    let problem = Problem::error(format!("`{}` cannot {change}, since {grantors} gave it", observed.operator));
+    (!grantors.is_empty()).then(|| problem.help("revoke it as that role, or apply once as a superuser"))
 }
 
 fn rights(verb: &str, object: &Object, privileges: &[String], reach: &Reach) -> String {

@@ -1,0 +1,128 @@
+"""`verify`, with each kind of leak planted."""
+
+import subprocess
+
+import pytest
+from governed import MAIL
+from support import ROOT, module, shared_data
+
+CUSTOMERS = "raw.customers"
+ELSEWHERE = "create schema lab; grant usage on schema lab to public;"
+DEFINER = (
+    "create function lab.peek() returns text language sql security definer as 'select min(mail) from raw.customers';"
+)
+
+# What a superuser plants, the query that then leaks, and the finding.
+LEAKS = {
+    "grant": ("grant select on raw.customers to stranger", "stranger", CUSTOMERS, ("grant", "stranger", CUSTOMERS)),
+    "own role": ("grant select on raw.customers to bi", "dev", CUSTOMERS, ("not_denied", "dev", CUSTOMERS)),
+    "column": ("grant select (mail) on raw.customers to stranger", "stranger", CUSTOMERS, ("grant", "stranger", CUSTOMERS)),
+    "public": ("grant select on raw.customers to public", "guest", CUSTOMERS, ("grant", "PUBLIC", CUSTOMERS)),
+    "read all": ("grant pg_read_all_data to stranger", "stranger", CUSTOMERS, ("reads_everything", "stranger", "pg_read_all_data")),
+    "read all, by way of another": ("create role middle in role pg_read_all_data role bi", "bi", CUSTOMERS, ("reads_everything", "bi", "pg_read_all_data")),
+    "member": ("grant pii_dev to stranger", "stranger", "raw_masked.customers", ("member", "stranger", "pii_dev")),
+    "tier": ("grant pii to bi", "bi", "raw_masked.customers", ("raw_value", "bi", "raw_masked.customers")),
+    "owner": ("alter table raw.customers owner to stranger; grant stranger to guest", "guest", CUSTOMERS, ("privileged", "guest", "stranger")),
+    "edited view": ("create or replace view raw_masked.customers as table raw.customers", "guest", "raw_masked.customers", ("raw_value", "guest", "raw_masked.customers")),
+    "view elsewhere": (ELSEWHERE + "create view lab.v as select lower(mail) as mail from raw.customers; grant select on lab.v to stranger", "stranger", "lab.v", ("view", "stranger", "lab.v")),
+    "view of a view": (ELSEWHERE + "create view lab.a as table raw.customers; create view lab.b as table lab.a; grant select on lab.b to bi", "bi", "lab.b", ("view", "bi", "lab.b")),
+    "materialized masks": (ELSEWHERE + "create materialized view lab.m as table raw_masked.customers; grant select on lab.m to bi", "bi", "lab.m", ("view", "bi", "lab.m")),
+    "view beside the masked": ("create view raw_masked.extra as table raw.customers; grant select on raw_masked.extra to bi", "bi", "raw_masked.extra", ("view", "bi", "raw_masked.extra")),
+    "child table": (ELSEWHERE + f"create table lab.child () inherits (raw.customers); insert into lab.child (mail) values ('{MAIL}'); grant select on lab.child to bi", "bi", "lab.child", ("grant", "bi", "lab.child")),
+    "function": (ELSEWHERE + DEFINER, "guest", "lab.peek() as mail", ("function", "PUBLIC", "lab.peek")),
+    "function for one": (ELSEWHERE + DEFINER + "revoke all on function lab.peek from public; grant execute on function lab.peek to bi", "dev", "lab.peek() as mail", ("function", "dev", "lab.peek")),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("leak", LEAKS)
+def test_a_planted_leak_is_real_and_is_found(shop, leak):
+    plant, role, source, finding = LEAKS[leak]
+    shop.apply()
+    shop.admin.rows(f"create role stranger; grant usage on schema raw to stranger; {plant}")
+    assert shop.ask(role, f"select min(mail) from {source}") == MAIL
+    assert finding in shop.findings()
+
+
+def test_a_grant_on_a_partition_in_any_schema_is_found(shop):
+    shop.owner.rows(
+        ELSEWHERE
+        + "create table raw.visits (id int, mail text) partition by list (id); create table lab.visits_1 partition of raw.visits default"
+    )
+    shop.columns["raw.visits"] = {"id": "clear", "mail": "mail"}
+    shop.apply()
+    shop.owner.rows("grant select on lab.visits_1 to bi")
+    assert shop.findings() == {("partition", "bi", "lab.visits_1")}
+
+
+@pytest.mark.parametrize("scope", ["", "in schema raw"])
+def test_default_privileges_are_found(shop, scope):
+    shop.apply()
+    shop.owner.rows(f"alter default privileges {scope} grant select on tables to public")
+    assert {(kind, role) for kind, role, _ in shop.findings()} == {("default_privilege", "PUBLIC")}
+
+
+def test_a_readable_key_a_wrong_mask_and_lost_access_are_found(shop):
+    shop.apply()
+    shop.owner.rows("grant select on bokashi.key to alice; revoke insert on raw.orders from app")
+    shop.tags["name"]["weak"] = {"partial": {"last": 1}}
+    assert shop.findings() > {
+        ("key", "alice", "bokashi.key"),
+        ("lost_access", "app", "raw.orders"),
+        ("wrong_value", "dev", "raw_masked.customers"),
+    }
+
+
+def test_harmless_objects_are_no_findings(shop):
+    shop.apply()
+    shop.owner.rows(
+        ELSEWHERE
+        + DEFINER
+        + """revoke all on function lab.peek from public; grant execute on function lab.peek to pii;
+        create view lab.ranks as select id, rank from raw.customers; create view lab.own with (security_invoker) as table raw.customers;
+        create role stranger; grant select on lab.ranks, lab.own, raw.orders to stranger; grant select (rank) on raw.customers to stranger"""
+    )
+    assert shop.findings() == set()
+
+
+def test_what_cannot_be_checked_is_never_passed(shop):
+    shop.admin.rows("create role outsider")
+    shop.roles["outsider"] = {"external": True, "tier": "weak", "read": ["raw.*"]}
+    shop.owner.rows("truncate raw.orders; update raw.customers set birthday = null")
+    shop.apply()
+    before = shop.state()
+    report = shop.json("verify", "shop")
+    assert shop.state() == before
+    assert {it["subject"] for it in report["not_checked"]} == {"raw.orders", "raw.customers.birthday", "role outsider"}
+    results = {it["role"]: it["result"] for it in report["roles"]}
+    assert (results["outsider"], results["bi"], results["pii"]) == ("not checked", "partly checked", "passed")
+    assert {it["role"] for it in report["privileged"]} == {"postgres", "keeper"}
+    assert "not checked" in shop.run("verify", "shop", "--strict", status=1).stdout
+
+
+def test_a_database_that_was_never_applied_fails(shop):
+    report = shop.json("verify", "shop", status=1)
+    assert {it["result"] for it in report["roles"]} == {"not checked"}
+
+
+def test_a_column_that_is_blank_in_the_first_rows_is_sampled_further_on(shop):
+    shop.owner.rows("""truncate raw.customers cascade; insert into raw.customers (name) select 'x' from generate_series(1, 500);
+        insert into raw.customers (mail) values ('late@example.com')""")
+    shop.apply()
+    definition = "select id, null::text as name, mail, birthday, rank from raw.customers"
+    shop.owner.rows(f"create or replace view raw_masked.customers as {definition}")
+    assert ("raw_value", "guest", "raw_masked.customers") in shop.findings()
+
+
+def test_pagila_s_rewards_report_is_found_and_can_be_accepted(shop):
+    folder, pagila = shared_data("pagila"), shop.server.create()
+    scripts = ["-f", folder / "pagila-schema.sql", "-f", folder / "pagila-data.sql"]
+    subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", *scripts, str(pagila)], check=True, capture_output=True)
+    shop.policy = module("yaml").safe_load((ROOT / "examples/pagila/bokashi.yml").read_text())
+    shop.policy["roles"] = {tier: {"tier": tier, "read": ["public.*"]} for tier in ["raw", "weak", "strong"]}
+    assert "rewards_report" in shop.apply(place=pagila).stderr
+    assert shop.findings(place=pagila) == {("function", "PUBLIC", "public.rewards_report")}
+    assert shop.findings("--accept", "public.rewards_report", place=pagila) == set()
+    assert (
+        shop.ask("weak", "select email from public_masked.customer where customer_id = 1", pagila)
+        == "*****@sakilacustomer.org"
+    )
