@@ -44,15 +44,19 @@ def psql(url: str, *statements: str) -> str:
     ).stdout
 
 
+def create_prod(url: str, folder: Path, rows: int) -> None:
+    file = folder / "rows.csv"
+    duckdb.execute(f"set enable_progress_bar = false; copy ({table_query(rows)}) to '{file}'")
+    psql(f"{url}/postgres", "create database prod")
+    load = f"\\copy user_info from '{file}' (format csv, header, freeze)"
+    psql(f"{url}/prod", "begin", TABLE, load, "alter table user_info add primary key (id)", "commit", "analyze")
+    file.unlink()
+
+
 def main() -> None:
     options = parse_options(__doc__)
     with tempfile.TemporaryDirectory() as name, server(Path(name)) as url:
-        rows = Path(name) / "rows.csv"
-        duckdb.execute(f"set enable_progress_bar = false; copy ({table_query(options.rows)}) to '{rows}'")
-        psql(f"{url}/postgres", "create database prod")
-        load = f"\\copy user_info from '{rows}' (format csv, header, freeze)"
-        psql(f"{url}/prod", "begin", TABLE, load, "alter table user_info add primary key (id)", "commit", "analyze")
-        rows.unlink()
+        create_prod(url, Path(name), options.rows)
 
         def fresh(command: list[str | Path]) -> Measurement:
             """Each contender creates the destination, and pays for nothing that another left."""
