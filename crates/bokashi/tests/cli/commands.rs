@@ -35,7 +35,8 @@ fn a_target_that_holds_a_tier_sets_it_and_is_not_masked_again() {
     project.succeeds("copy in dev --policy conf/p.yml");
     assert_eq!(project.read("dev/t.csv"), USERS_WEAK);
     project.refuses("copy ./dev out --policy conf/p.yml", "never masked again");
-    project.write("dev/t.csv", USERS).succeeds("copy dev out --tier weak --policy conf/p.yml");
+    let run = project.write("dev/t.csv", USERS).succeeds("copy dev out --tier weak --policy conf/p.yml");
+    assert!(run.stderr.contains("not masked, since the source's target says `holds: weak`"));
     assert_eq!(project.read("out/t.csv"), USERS);
     assert!(!project.refuses("copy prod x --policy conf/p.yml", "snowflake://").stderr.contains("secret"));
 }

@@ -16,6 +16,8 @@ pub(super) fn copy(job: &Job, from: &Path, problems: &mut Problems) -> Result<Re
     let survey = FileSurvey::of(job.policy, from, &job.only, job.request.read, problems)?;
     let held = survey.files.iter().map(|file| job.masked_to(file.table.provenance.as_ref().map(|it| it.tier.as_str())));
     let held = problems.require(held.collect::<Result<Vec<_>, _>>())?;
+    let unrecorded = survey.files.iter().filter(|file| file.table.provenance.is_none());
+    problems.extend(job.taken_on_trust(unrecorded.map(|file| file.table.file.path.display())));
     let files = || survey.files.iter().zip(&held);
     let columns: Vec<Columns> = files().map(|(file, &held)| file.columns(job.policy, job.applied(held))).collect();
     let key = key::for_copy(None, columns.iter().any(Columns::needs_key), problems)?;

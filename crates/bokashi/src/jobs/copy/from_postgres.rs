@@ -43,6 +43,8 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
     let selection = select(job, source, &held, problems);
     problems.stop_on_error()?;
     let is_read = source.may_read(&selection);
+    let unrecorded = relations.iter().zip(&is_read).filter(|(_, is_read)| **is_read && source.holds().is_none());
+    problems.extend(job.taken_on_trust(unrecorded.map(|(relation, _)| relation)));
     problems.extend(source.access_problems(&is_read, is_to_database));
     let survey = DatabaseSurvey::of(job.policy, source, &is_read, problems);
     let columns = |relation: usize| survey.columns(relation, job.applied(held[relation]));

@@ -4,11 +4,12 @@ mod from_files;
 mod from_postgres;
 mod report;
 
+use std::fmt::Display;
 use std::path::PathBuf;
 
 use bokashi_engine::files::{Format, ReadOptions};
 use bokashi_engine::postgres::Overwrite;
-use bokashi_policy::{CopySettings, Policy, Problem, TablePattern, Tier};
+use bokashi_policy::{CopySettings, Policy, Problem, TablePattern, Tier, listed};
 pub use report::{ColumnReport, Report, TableReport};
 
 use super::place::{Location, Place};
@@ -121,6 +122,14 @@ impl<'a> Job<'a> {
             }
             held => Ok(held),
         }
+    }
+
+    /// Takes the tables of which no copy left a record.
+    fn taken_on_trust(&self, unrecorded: impl Iterator<Item = impl Display>) -> Option<Problem> {
+        let held = self.policy.tier_name(self.source_holds.filter(|&held| held != Tier::RAW)?);
+        let names = Some(listed(unrecorded)).filter(|names| !names.is_empty())?;
+        let warning = Problem::warning(format!("not masked, since the source's target says `holds: {held}`: {names}"));
+        Some(warning.help("move raw data out of that place before you copy it"))
     }
 
     /// The tier whose masks apply to a table: `raw`, which has none, if it is masked already.

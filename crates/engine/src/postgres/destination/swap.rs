@@ -17,11 +17,11 @@ const GAINED_OBJECTS: &str = "it gained objects during the copy";
 pub(super) fn is_in_use(maintenance: &Session, database: &str) -> Result<bool, Failure> {
     let sessions =
         format!("exists (select from pg_stat_activity where datname = {} and usesysid is not null)", literal(database));
-    for _ in 0..20 {
+    for _ in 0..100 {
         if !maintenance.value::<bool>(&sessions)? {
             return Ok(false);
         }
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(Duration::from_millis(2));
     }
     Ok(true)
 }
@@ -87,6 +87,10 @@ impl Destination {
                 return Ok(Err(GAINED_OBJECTS));
             }
             renames.insert_str(0, &rename(self.info.database(), &outgoing));
+        }
+        // A rename that still finds our closed sessions sleeps for 100 ms.
+        for database in [&incoming, self.info.database()] {
+            is_in_use(maintenance, database)?;
         }
         // Statements that are sent together form one transaction.
         match maintenance.execute(&renames) {
