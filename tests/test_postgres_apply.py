@@ -204,3 +204,25 @@ def test_the_printed_key_table_works(shop):
     shop.owner.rows(shop.run("key", "sql", "--dialect", "postgres").stdout)
     shop.apply()
     assert shop.mail("bi") == hashed(MAIL)
+
+
+def test_a_lost_key_is_not_replaced_in_passing(shop):
+    shop.run("apply", "shop", "--yes", env=NO_KEY)
+    shop.policy["key_table"] = "vault.key"
+    assert "does not hold their key" in shop.run("apply", "shop", "--yes", env=NO_KEY, status=2).stderr
+
+
+def test_a_key_table_that_a_builder_could_reach_is_refused(shop):
+    shop.policy["key_table"] = "public.key"
+    shop.add_builder().rows("create table mart.people as select mail from raw.customers")
+    shop.columns["mart.people"] = {"mail": "mail"}
+    assert "a schema of its own" in shop.refusal()
+
+
+def test_reordering_or_renaming_tiers_cannot_hide_a_weaker_mask(shop):
+    shop.apply()
+    shop.policy["tiers"] = ["strong", "weak"]
+    assert "--allow-widening" in shop.refusal()
+    shop.policy["tiers"], shop.roles["bi"]["tier"] = ["weak", "other"], "other"
+    shop.tags.update(name={"weak": shop.tags["name"]["weak"]}, mail={"weak": "email", "other": "keep"})
+    assert "raw_masked.customers.mail" in shop.refusal()

@@ -240,3 +240,31 @@ def test_random_values_are_masked_as_the_native_evaluator_masks_them(shop, seed)
     shop.tags["birthday"]["strong"] = {"shift": {"days": 400, "by": "mail"}}
     shop.apply()
     assert shop.findings("--strict", "--rows", 1000) == set()
+
+
+def test_a_function_s_body_decides_whether_it_may_read_a_table(shop):
+    shop.owner.rows("""
+        create function raw.mail_of(int) returns text immutable language sql as 'select mail from raw.customers where id = $1';
+        create function raw.indirect(int) returns text immutable language sql return raw.mail_of($1);
+        create function raw.taxed(int) returns int language sql as 'select $1 * 11 / 10';
+        create materialized view raw.stored as select id, raw.indirect(customer_id) as mail from raw.orders;
+        alter table raw.orders add mail text generated always as (raw.mail_of(customer_id)) stored;
+        create view raw.prices as select id, raw.taxed(yen) as yen from raw.orders;
+        create view raw.sizes as select relname, pg_relation_size(oid) as bytes from pg_class""")
+    shop.apply()
+    assert [shop.mail("dev", table) for table in ["raw_masked.stored", "raw_masked.orders", "raw.stored"]] == [
+        None,
+        None,
+        DENIED,
+    ]
+    assert shop.ask("dev", "select max(yen) from raw.prices") == 4620
+    assert shop.ask("dev", "select count(relname) > 0 from raw.sizes")
+
+
+def test_views_of_withheld_columns_are_withheld_and_a_cleared_copy_is_pointed_out(shop):
+    shop.owner.rows("""alter table raw.customers add phone text default '090';
+        create view raw.phones as select id, phone, mail as label from raw.customers""")
+    shop.policy["unclassified"] = "nullify"
+    shop.clear["raw.phones"] = ["label", "ph*"]
+    assert "`raw.phones.label` is cleared, yet it is a plain copy" in shop.apply().stderr
+    assert shop.ask("dev", "select phone from raw_masked.phones") is None

@@ -203,3 +203,22 @@ def test_any_policy_can_follow_any_other(shop, seed):
             if shop.admin.values("select to_regclass('raw_masked.customers')") != [None]:
                 assert shop.mail(name) == (mails[tier] if sees else DENIED)
         assert shop.findings(place=shop.admin) == set()
+
+
+def test_a_builder_of_the_policy_s_own_can_be_removed(shop):
+    shop.owner.rows("create schema mart")
+    shop.roles["builder"] = {"tier": "raw", "read": ["raw.*"], "create": ["mart"], "members": ["keeper"]}
+    shop.roles["bi"]["read"] = ["mart.*"]
+    shop.apply()
+    shop.ask("builder", "create table mart.people as select id, mail from raw.customers")
+    shop.columns["mart.people"] = {"id": "clear", "mail": "mail"}
+    shop.apply()
+    del shop.roles["builder"]
+    assert "cannot be dropped" in shop.run("apply", "shop", "--yes", status=None).stderr
+    assert shop.mail("builder", "raw.customers") == DENIED
+
+
+def test_a_masked_copy_s_target_that_names_the_raw_database_is_refused(shop):
+    shop.apply()
+    shop.policy["targets"]["shop"] = {"url": str(shop.owner), "holds": "weak", "role_prefix": "dev_"}
+    assert "check the target's URL" in shop.refusal("--allow-widening")

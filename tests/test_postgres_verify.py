@@ -126,3 +126,19 @@ def test_pagila_s_rewards_report_is_found_and_can_be_accepted(shop):
         shop.ask("weak", "select email from public_masked.customer where customer_id = 1", pagila)
         == "*****@sakilacustomer.org"
     )
+
+
+def test_holders_of_an_external_raw_role_are_shown_and_a_masked_member_among_them_is_found(shop):
+    shop.owner.rows("create role bob; create role carol")
+    shop.roles["bi"]["members"] = ["bob"]
+    shop.add_builder()
+    shop.owner.rows("grant dbt to bob, carol")
+    assert shop.findings() == {("privileged", "bob", "dbt")}
+    report = shop.json("access", "shop", "--role", "bob", "--column", "mail")
+    assert report["tables"][0]["columns"][0]["sees"] == {"bi": "hash", "dbt": "raw"}
+    assert {"role": "carol", "reason": "holds `dbt`, which has tier `raw`"} in report["privileged"]
+
+    shop.admin.rows(
+        "revoke dbt from bob granted by keeper; alter table raw.customers owner to bob; grant bob to keeper"
+    )
+    assert ("privileged", "bob", "bob") in shop.findings()

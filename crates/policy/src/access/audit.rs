@@ -56,6 +56,7 @@ impl Audit {
         let mut auditor =
             Auditor { model, wanted, observed, actual: Graph::of(memberships()), entitled, audit: Audit::default() };
         auditor.members();
+        auditor.unlisted_raw_readers();
         let personal: Vec<usize> = (0..model.classes.len()).filter(|&it| model.has_personal_data(it)).collect();
         if !personal.is_empty() {
             auditor.privileged(&personal);
@@ -104,6 +105,36 @@ impl<'a> Auditor<'a> {
         }
     }
 
+    /// Whether it is one of those who run the place, and who may well hold any role.
+    fn is_keeper(&self, role: &str) -> bool {
+        let owner = self.observed.owners.get(&Object::Database(self.model.inventory.database.clone()));
+        role == self.observed.operator
+            || owner.is_some_and(|owner| owner == role)
+            || self.observed.principals.get(role).is_some_and(|it| it.is_superuser)
+    }
+
+    /// Those who have tier `raw` through a role whose members the policy does not decide.
+    fn unlisted_raw_readers(&mut self) {
+        let (wanted, raw) = (Graph::of(self.wanted.memberships.keys()), self.model.tier_role(Tier::RAW));
+        let listed = wanted.holders([raw.as_str()]);
+        let bound = wanted.holders(self.model.roles.iter().map(|it| it.name.as_str()));
+        for &source in listed.iter().filter(|role| !self.observed.state.roles.contains(**role)) {
+            for holder in self.actual.holders([source]).into_iter().filter(|holder| !listed.contains(holder)) {
+                let reason = format!("holds `{source}`, which has tier `raw`");
+                if bound.contains(holder) && !self.is_keeper(holder) {
+                    self.add(
+                        FindingKind::Privileged,
+                        holder,
+                        source,
+                        format!("`{holder}` is below tier `raw`, yet {reason}"),
+                    );
+                } else {
+                    self.audit.privileged.push(Privileged { role: holder.into(), reason });
+                }
+            }
+        }
+    }
+
     fn privileged(&mut self, personal: &[usize]) {
         let observed = self.observed;
         let mut owned: BTreeMap<&str, Vec<String>> = BTreeMap::new();
@@ -131,7 +162,8 @@ impl<'a> Auditor<'a> {
             Graph::of(self.wanted.memberships.keys()).holders(self.model.roles.iter().map(|it| it.name.as_str()));
         let is_role = |name: &str| self.model.roles.iter().any(|role| role.name == name);
         for (role, source, reason) in reasons {
-            let is_bound = is_role(role) || (bound.contains(role) && role != source && !self.entitled.contains(role));
+            let is_bound =
+                is_role(role) || (bound.contains(role) && !self.entitled.contains(role) && !self.is_keeper(role));
             if is_bound && !self.model.roles.iter().any(|it| it.name == role && it.is_raw()) {
                 self.add(FindingKind::Privileged, role, source, format!("`{role}` is below tier `raw`, yet {reason}"));
             } else {
@@ -165,8 +197,10 @@ impl<'a> Auditor<'a> {
                         privilege != SELECT && self.holding(&object, SELECT).any(|(it, _)| it == grantee);
                     if !open.is_empty() && !self.entitled.contains(grantee) && !is_triggerless {
                         let how = if reach.is_whole { "a grant on" } else { "a column grant on" };
+                        let is_tagged = model.classes[index].iter().any(|class| matches!(class, Class::Tagged(_)));
+                        let doubt = if is_tagged { "" } else { ", which may hold personal data" };
                         let message = format!(
-                            "`{}` can {verb} {open} unmasked, through {how} the {noun} `{path}`",
+                            "`{}` can {verb} {open} unmasked, through {how} the {noun} `{path}`{doubt}",
                             shown(grantee)
                         );
                         self.add(kind, grantee, path, message);

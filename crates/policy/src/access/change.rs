@@ -1,5 +1,6 @@
 //! One step from what is to what is wanted.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::{ColumnChange, Membership, Object, Path, Reach, Record, Terms, shown};
@@ -28,6 +29,7 @@ pub enum Change {
     Record {
         role: String,
         record: Record,
+        reorders_tiers: bool,
     },
     CreateKey(Path),
     CreateSchema(String),
@@ -86,10 +88,18 @@ impl Change {
 
     /// Whether it weakens or removes a mask that exists.
     pub fn weakens(&self) -> bool {
+        !self.weakened().is_empty()
+    }
+
+    /// The columns whose masks it weakens or removes.
+    pub fn weakened(&self) -> BTreeSet<String> {
         match self {
-            Change::DropMasks { exposed, .. } => !exposed.is_empty(),
-            Change::SetMasks { columns, .. } => columns.iter().any(|column| column.is_weaker),
-            _ => false,
+            Change::DropMasks { view, exposed } => exposed.iter().map(|column| format!("{view}.{column}")).collect(),
+            Change::SetMasks { view, columns, .. } => {
+                columns.iter().filter(|it| it.is_weaker).map(|it| format!("{view}.{}", it.column)).collect()
+            }
+            Change::Record { reorders_tiers: true, .. } => ["*".into()].into(),
+            _ => BTreeSet::new(),
         }
     }
 
@@ -151,6 +161,9 @@ impl fmt::Display for Change {
             Change::CreateRole(name) => write!(f, "create the role {name}"),
             Change::DropRole(name) => write!(f, "drop the role {name}"),
             Change::CreateKey(path) => write!(f, "store a key in {path}"),
+            Change::Record { record, reorders_tiers: true, .. } => {
+                write!(f, "reorder the tiers: {}", joined(&record.tiers))
+            }
             Change::Record { record, .. } => {
                 write!(
                     f,

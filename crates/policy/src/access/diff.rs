@@ -23,7 +23,13 @@ impl Plan {
     pub fn between(model: &Model, wanted: &State, observed: &Observed) -> Plan {
         let (actual, diff) = (&observed.state, Diff { model, wanted, actual: &observed.state, observed });
         let (revokes, grants) = diff.grants();
-        let (mut changes, mut warnings) = (diff.removed_members(), Vec::new());
+        // The operator needs the rights of a role that it is to lose, until the rest is done.
+        let is_operator_s = |change: &Change| {
+            matches!(change, Change::RemoveMember { membership, .. }
+            if membership.member == observed.operator && !wanted.memberships.contains_key(membership))
+        };
+        let (resignations, mut changes): (Vec<_>, Vec<_>) = diff.removed_members().into_iter().partition(is_operator_s);
+        let mut warnings = Vec::new();
         changes.extend(revokes);
 
         let orphans = actual.masks.iter().filter(|(view, _)| !wanted.masks.contains_key(view));
@@ -54,7 +60,8 @@ impl Plan {
         changes.extend(wanted.roles.difference(&actual.roles).cloned().map(Change::CreateRole));
         let keeper = model.tier_role(Tier::RAW);
         if wanted.record != actual.record && wanted.roles.contains(&keeper) {
-            changes.push(Change::Record { role: keeper, record: wanted.record.clone() });
+            let reorders_tiers = wanted.record.reorders(&actual.record);
+            changes.push(Change::Record { role: keeper, record: wanted.record.clone(), reorders_tiers });
         }
         changes.extend((wanted.has_key && !actual.has_key).then(|| Change::CreateKey(observed.key.clone())));
         changes.extend(wanted.schemas.difference(&actual.schemas).cloned().map(Change::CreateSchema));
@@ -70,6 +77,7 @@ impl Plan {
         changes.extend(reowned.map(|(view, new)| Change::SetOwner { view: view.clone(), owner: new.owner.clone() }));
         changes.extend(on_relations);
         changes.extend(diff.added_members());
+        changes.extend(resignations);
 
         let is_in_use = |name: &&String| observed.principals.get(*name).is_some_and(|it| it.is_in_use);
         let (kept, dropped): (Vec<&String>, _) = actual.roles.difference(&wanted.roles).partition(is_in_use);
@@ -118,7 +126,7 @@ impl Diff<'_> {
             Some(_) if is_recreated => MaskReason::Altered,
             Some(_) => return None,
         };
-        let columns = new.changes_from(old.unwrap_or(&Masking::default()));
+        let columns = new.changes_from(old.unwrap_or(&Masking::default()), self.model.policy);
         Some(Change::SetMasks { view: view.clone(), reason, is_recreated, columns })
     }
 

@@ -65,9 +65,8 @@ impl FindingKind {
 
     pub fn help(self) -> &'static str {
         match self {
-            Self::RawValue | Self::WrongValue | Self::LostAccess | Self::Member | Self::Drift => {
-                "run `bokashi plan`, and apply it"
-            }
+            Self::RawValue => "run `bokashi plan`; if that is empty, the role has a tier through another role",
+            Self::WrongValue | Self::LostAccess | Self::Member | Self::Drift => "run `bokashi plan`, and apply it",
             Self::NotDenied => "run `bokashi plan`; if that is empty, the right comes from PUBLIC or another role",
             Self::Grant | Self::Partition => {
                 "revoke it, or name the role in the policy with `external: true` and `tier: raw`"

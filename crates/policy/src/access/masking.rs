@@ -6,7 +6,7 @@ use bokashi_mask::{Mask, Unit};
 use serde::{Deserialize, Serialize};
 
 use super::Model;
-use crate::Tier;
+use crate::{Policy, Tier};
 
 #[derive(Debug, Clone, Default)]
 pub struct Masking {
@@ -105,7 +105,11 @@ impl Model<'_> {
 }
 
 impl Masking {
-    pub(super) fn changes_from(&self, old: &Masking) -> Vec<ColumnChange> {
+    pub fn is_keyed(&self) -> bool {
+        self.masks.values().flat_map(BTreeMap::values).any(|it| it.rank == KEYED || it.mask.starts_with("shift"))
+    }
+
+    pub fn changes_from(&self, old: &Masking, policy: &Policy) -> Vec<ColumnChange> {
         let mut changes = Vec::new();
         for (column, _) in &self.columns {
             let existed = old.columns.iter().any(|(name, _)| name == column);
@@ -123,7 +127,9 @@ impl Masking {
                 }
                 (Some(old), Some(new)) => {
                     for (tier, new) in new.iter().filter(|(tier, new)| old.get(*tier) != Some(new)) {
-                        let old = old.get(tier);
+                        // A new tier may be another name for one that has left the policy.
+                        let mut gone = old.iter().filter(|(tier, _)| !policy.tiers.contains(tier)).map(|(_, it)| it);
+                        let old = old.get(tier).or_else(|| gone.find(|old| new.is_weaker_than(old)));
                         add(
                             Some(tier),
                             old.map(|it| &*it.mask),

@@ -22,7 +22,7 @@ pub struct LiveRole<'p> {
     /// parent has is granted anew.
     pub(super) joins: Vec<usize>,
     /// Who holds it, apart from the policy's roles.
-    pub members: Vec<&'p String>,
+    pub members: Vec<String>,
 }
 
 impl LiveRole<'_> {
@@ -65,7 +65,7 @@ pub(super) fn resolve<'p>(policy: &'p Policy, setting: &Setting) -> Result<Vec<L
             parents: parents[index].clone(),
             lineage,
             joins: ancestors(&parents, index, is_external).into_iter().filter(|&role| !is_external(role)).collect(),
-            members: holders(rules).filter(|name| !is_key(name)).collect(),
+            members: holders(rules).filter(|name| !is_key(name)).cloned().collect(),
         });
     }
     Ok(roles)

@@ -34,6 +34,17 @@ pub struct Record {
     pub target: Option<String>,
     pub externals: BTreeSet<String>,
     pub schemas: BTreeSet<String>,
+    pub tiers: Vec<String>,
+}
+
+impl Record {
+    /// Whoever holds two tiers gets the earlier one, so a new order can show more.
+    pub(super) fn reorders(&self, old: &Record) -> bool {
+        let shared = |one: &Record, other: &Record| {
+            Vec::from_iter(one.tiers.iter().filter(|it| other.tiers.contains(it)).cloned())
+        };
+        shared(self, old) != shared(old, self)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{InPlace, Masking, Membership, Model, Object, Observed, Path, Reach, Record, SELECT, State, Terms, USAGE};
+use super::{
+    InPlace, Masking, Membership, Model, Object, Observed, PUBLIC, Path, Reach, Record, SELECT, State, Terms, USAGE,
+};
 use crate::{Problem, Tier};
 
 type Needs<'p> = BTreeMap<(Object, &'p str), Reach>;
@@ -22,6 +24,7 @@ impl<'p> Model<'p> {
             target: self.setting.target.clone(),
             externals: names(true).collect(),
             schemas: self.schemas.clone(),
+            tiers: self.policy.tiers.clone(),
         };
         state.memberships = self.memberships().into_iter().map(|it| (it, Terms::default())).collect();
 
@@ -149,8 +152,19 @@ impl<'p> Model<'p> {
                 ),
                 _ => {}
             }
-            let absent = role.members.iter().filter(|member| !observed.principals.contains_key(**member));
+            let absent = role.members.iter().filter(|member| !observed.principals.contains_key(*member));
             problems.extend(absent.map(|member| missing(format!("`{member}`, a member of `{}`,", role.key), member)));
+        }
+        let (key, usage) = (&observed.key, |state: &State, grantee: &str| {
+            let acl = state.grants.get(&Object::Schema(observed.key.schema.clone()));
+            acl.is_some_and(|acl| acl.contains_key(&(grantee.into(), USAGE.into())))
+        });
+        let is_open =
+            |state: &State| self.roles.iter().map(|it| it.name.as_str()).chain([PUBLIC]).any(|it| usage(state, it));
+        if wanted.grants.contains_key(&Object::Relation(key.clone())) && (is_open(wanted) || is_open(&observed.state)) {
+            let problem =
+                format!("the owners of masked views could read the key in `{key}`, since its schema is open to them");
+            problems.push(Problem::error(problem).help("give `key_table` a schema of its own"));
         }
         if let (Some(target), None) = (&observed.state.record.target, &self.setting.target) {
             problems.push(

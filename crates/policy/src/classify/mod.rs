@@ -52,8 +52,9 @@ pub fn classify(policy: &Policy, catalog: &Catalog) -> Classification {
 
     let class = |verdict: &Option<Verdict>| verdict.map_or(Class::Unclassified, |verdict| verdict.class());
     let mut classes: Vec<Vec<Class>> = verdicts.iter().map(|table| table.iter().map(class).collect()).collect();
-    derived::derive(catalog, &verdicts, &mut classes);
+    derived::derive(policy, catalog, &verdicts, &mut classes);
     problems.extend(derived::warning(catalog, &classes));
+    problems.extend(derived::cleared_copies(catalog, &classes));
     problems.extend(unclassified(policy, catalog, &classes));
     let mut seen = std::collections::HashSet::new();
     problems.retain(|problem| seen.insert((problem.message.clone(), problem.spans.clone())));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use bokashi_mask::Mask;
-use bokashi_policy::access::{Audit, Finding, InPlace, Kind, Model, Privileged, SELECT, Setting};
+use bokashi_policy::access::{Audit, Finding, InPlace, Kind, LiveRole, Model, Privileged, SELECT, Setting, State};
 use bokashi_policy::{ColumnPattern, Problem, listed};
 use serde::Serialize;
 
@@ -79,17 +79,30 @@ pub fn access(project: &Project, request: &Request, problems: &mut Problems) -> 
         let limited = listed(keys.filter(|key| !model.roles.iter().any(|role| role.key == *key)));
         let warning = Problem::warning(format!("left out, since they are only for some targets: {limited}"));
         problems.extend((!limited.is_empty()).then(|| warning.help("name a target")));
-        return problems.require(report(&model, request));
+        return problems.require(report(&model, &State::default(), request));
     };
     let site = problems.require(Site::open(project, place))?;
     let governed = site.observe(problems)?;
     let Audit { findings, privileged } = governed.audit();
     let (place, pending_changes) = (Some(site.name.clone()), governed.changes.len());
-    Ok(Report { place, findings, privileged, pending_changes, ..problems.require(report(&governed.model, request))? })
+    Ok(Report {
+        place,
+        findings,
+        privileged,
+        pending_changes,
+        ..problems.require(report(&governed.model, &governed.observed.state, request))?
+    })
 }
 
-fn report(model: &Model, request: &Request) -> Result<Report, Problem> {
-    let roles = chosen_roles(model, request.roles)?;
+/// Only the place knows who holds an external role.
+fn members(role: &LiveRole, actual: &State) -> Vec<String> {
+    let found = actual.memberships.keys().filter(|it| role.rules.external && it.role == role.name);
+    role.members.iter().chain(found.map(|it| &it.member)).cloned().collect()
+}
+
+fn report(model: &Model, actual: &State, request: &Request) -> Result<Report, Problem> {
+    let members: Vec<Vec<String>> = model.roles.iter().map(|role| members(role, actual)).collect();
+    let roles = chosen_roles(model, &members, request.roles)?;
     let patterns = request.columns.iter().map(|it| ColumnPattern::parse(it)).collect::<Result<Vec<_>, _>>()?;
     let is_listed = |relation: &usize| {
         let described = &model.inventory.relations[*relation];
@@ -121,7 +134,7 @@ fn report(model: &Model, request: &Request) -> Result<Report, Problem> {
         tier: model.roles[index].tier.map(tier_name),
         tier_through: names(model, &model.tier_through(index).unwrap_or_default()),
         inherits: names(model, &model.roles[index].parents),
-        members: model.roles[index].members.iter().map(|member| (*member).clone()).collect(),
+        members: members[index].clone(),
         external: model.roles[index].rules.external,
     };
     Ok(Report {
@@ -135,10 +148,10 @@ fn report(model: &Model, request: &Request) -> Result<Report, Problem> {
     })
 }
 
-fn chosen_roles(model: &Model, asked: &[String]) -> Result<Vec<usize>, Problem> {
-    let spellings = |role: usize| {
-        let role = &model.roles[role];
-        [role.key, &role.name].into_iter().chain(role.members.iter().map(|member| member.as_str()))
+fn chosen_roles(model: &Model, members: &[Vec<String>], asked: &[String]) -> Result<Vec<usize>, Problem> {
+    let spellings = |index: usize| {
+        let role = &model.roles[index];
+        [role.key, &role.name].into_iter().chain(members[index].iter().map(String::as_str))
     };
     let all = || 0..model.roles.len();
     if let Some(name) = asked.iter().find(|name| !all().flat_map(spellings).any(|it| it == *name)) {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bokashi_mask::Key;
-use bokashi_policy::access::Change;
+use bokashi_policy::access::{Change, Masking};
 use bokashi_policy::{Problem, listed};
 
 use super::plan::{Report, bypasses};
@@ -51,7 +51,7 @@ pub fn apply(
     let result = match governed.changes.is_empty() {
         true => governed,
         false => {
-            let key = problems.require(site.key().and_then(|key| key.map_or_else(key::drawn, Ok)))?;
+            let key = problems.require(site.key().and_then(|key| key.map_or_else(|| first_key(&governed), Ok)))?;
             problems.require(site.live.execute(&report.sql, &key))?;
             problems.quietly(|problems| read_back(&site, &key, problems))?
         }
@@ -59,6 +59,15 @@ pub fn apply(
     problems.require(site.live.commit())?;
     problems.extend(bypasses(&result));
     Ok(report)
+}
+
+/// A key that went missing is not replaced in passing, since every keyed mask would give new values.
+fn first_key(Governed { observed, wanted, .. }: &Governed) -> Result<Key, Problem> {
+    if wanted.has_key && !observed.state.has_key && observed.state.masks.values().any(Masking::is_keyed) {
+        let problem = Problem::error(format!("keyed masks are in use, but `{}` does not hold their key", observed.key));
+        return Err(problem.help("set BOKASHI_KEY to it, or run `bokashi key init` to have a new one"));
+    }
+    key::drawn()
 }
 
 /// The statements that the user agreed to.
@@ -80,13 +89,7 @@ fn approval(
 }
 
 fn refuse_weakening(changes: &[Change]) -> Result<(), Problem> {
-    let weakened = listed(changes.iter().flat_map(|change| match change {
-        Change::DropMasks { view, exposed } => exposed.iter().map(|column| format!("{view}.{column}")).collect(),
-        Change::SetMasks { view, columns, .. } => {
-            columns.iter().filter(|it| it.is_weaker).map(|it| format!("{view}.{}", it.column)).collect()
-        }
-        _ => std::collections::BTreeSet::new(),
-    }));
+    let weakened = listed(changes.iter().flat_map(Change::weakened));
     match weakened.is_empty() {
         true => Ok(()),
         false => {

@@ -24,7 +24,7 @@ impl<'s> Governed<'s> {
         let (snapshot, inventory, observed) = problems.require(site.live.read())?;
         let (model, found) = problems.require(Model::of(site.policy, site.setting.clone(), inventory))?;
         problems.extend(found);
-        problems.extend(doubt_of_copy(&model, snapshot.copied_at.as_deref()));
+        problems.extend(doubt_of_copy(&model, &observed, snapshot.copied_at.as_deref()));
 
         let mut views = BTreeMap::new();
         for (relation, path) in (0..model.classes.len()).filter_map(|it| Some((it, model.view_of(it)?))) {
@@ -71,7 +71,7 @@ pub fn columns<'m>(model: &'m Model, relation: usize, tier: Tier) -> Columns<'m>
 }
 
 /// Where the target's `holds` and what `copy` recorded do not agree.
-fn doubt_of_copy(model: &Model, copied_at: Option<&str>) -> Option<Problem> {
+fn doubt_of_copy(model: &Model, observed: &Observed, copied_at: Option<&str>) -> Option<Problem> {
     let held = model.setting.holds.filter(|_| model.is_masked_copy());
     match (held, copied_at) {
         (Some(held), Some(copied)) if model.policy.tier(copied).is_ok_and(|copied| copied < held) => {
@@ -79,6 +79,10 @@ fn doubt_of_copy(model: &Model, copied_at: Option<&str>) -> Option<Problem> {
             let problem = format!("the target says `holds: {held}`, but this database was copied at tier `{copied}`");
             Some(Problem::error(problem).help("copy it again, or correct `holds`"))
         }
+        (Some(_), None) if observed.state.masks.values().any(|it| !it.masks.is_empty()) => Some(
+            Problem::error("the target says `holds`, but this database has live masks, and `copy` did not write it")
+                .help("check the target's URL: it seems to name the database with the raw data"),
+        ),
         (Some(_), None) => Some(
             Problem::warning(
                 "`holds` is taken on trust: `copy` did not write this database, and nothing here is masked",

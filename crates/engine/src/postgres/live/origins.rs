@@ -10,6 +10,12 @@ use crate::postgres::catalog::{Catalog, Oid};
 use crate::postgres::connect::Failure;
 use crate::postgres::{USER_SCHEMA, joined};
 
+/// The system's relations, but for those that hold users' values.
+const HARMLESS_CATALOGS: &str = "array(select oid::bigint from pg_class where oid < 16384 and relkind in ('r', 'v') \
+    and relname !~ '^pg_(statistic|stats|largeobject|stat_activity)')";
+const GENERATION_TREES: &str = "array(select json_build_array(adrelid::bigint, adnum, adbin::text) from pg_attrdef \
+    join pg_attribute on (attrelid, attnum) = (adrelid, adnum) where attgenerated <> '')";
+
 #[derive(Deserialize)]
 struct Definition {
     oid: Oid,
@@ -26,19 +32,27 @@ impl Live {
         catalog: &Catalog,
         masked: &BTreeSet<Oid>,
     ) -> Result<Vec<(ColumnId, Origin)>, Failure> {
+        let table_readers: BTreeSet<Oid> =
+            self.session.value(&include_str!("sql/table_readers.sql").replace("USER_SCHEMA", USER_SCHEMA))?;
+        let reads_tables = |tree: &str| called(tree).any(|function| table_readers.contains(&function));
+        let harmless: BTreeSet<Oid> = self.session.value(HARMLESS_CATALOGS)?;
+        let expressions: Vec<(Oid, i16, String)> = self.session.value(GENERATION_TREES)?;
+        let opaque: BTreeSet<(Oid, i16)> =
+            expressions.iter().filter(|(.., tree)| reads_tables(tree)).map(|&(oid, number, _)| (oid, number)).collect();
+
         let mut derivations = Vec::new();
         for (table, relation) in catalog.relations.iter().enumerate() {
             for (column, generated) in relation.columns.iter().enumerate().filter(|(_, it)| it.is_generated) {
                 let inputs =
                     generated.inputs.iter().filter_map(|name| Some(ColumnId { table, column: relation.column(name)? }));
-                derivations.push((ColumnId { table, column }, Origin::Computed(inputs.collect())));
+                let is_opaque = opaque.contains(&(relation.oid, generated.number));
+                let origin = if is_opaque { Origin::Unknown } else { Origin::Computed(inputs.collect()) };
+                derivations.push((ColumnId { table, column }, origin));
             }
         }
         let views = joined(catalog.relations.iter().filter(|it| it.is_view()).map(|it| it.oid));
         let definitions: Vec<Definition> =
             self.rows(&include_str!("sql/view_trees.sql").replace("VIEW_OIDS", &format!("'{{{views}}}'::oid[]")))?;
-        let table_readers: BTreeSet<Oid> =
-            self.session.value(&include_str!("sql/table_readers.sql").replace("USER_SCHEMA", USER_SCHEMA))?;
         let on_masks = built_on(masked, &definitions);
 
         let mut definitions: HashMap<Oid, Definition> = definitions.into_iter().map(|it| (it.oid, it)).collect();
@@ -52,7 +66,7 @@ impl Live {
             let columns_of = |source: Oid, number: Option<i16>| -> Option<Vec<ColumnId>> {
                 match catalog.find(source) {
                     _ if is_stored_unmasked(&source) => None,
-                    None => masked.contains(&source).then(Vec::new),
+                    None => (masked.contains(&source) || harmless.contains(&source)).then(Vec::new),
                     Some(table) => {
                         let columns = catalog.relations[table].columns.iter().enumerate();
                         let picked = columns.filter(|(_, it)| number.is_none_or(|number| it.number == number));
@@ -63,9 +77,7 @@ impl Live {
             let reads_whole_rows = tree.contains(":varattno 0 ");
             let read = reads.iter().map(|&(source, number)| columns_of(source, (!reads_whole_rows).then_some(number)));
             let computed = match read.collect::<Option<Vec<_>>>() {
-                Some(sources) if !called(&tree).any(|function| table_readers.contains(&function)) => {
-                    Origin::Computed(sources.concat())
-                }
+                Some(sources) if !reads_tables(&tree) => Origin::Computed(sources.concat()),
                 _ => Origin::Unknown,
             };
             let copies = copied_columns(&tree);

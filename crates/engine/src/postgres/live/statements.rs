@@ -36,7 +36,7 @@ impl Snapshot<'_> {
         let names = |roles: &[String]| joined(roles.iter().map(|role| ident(role)));
         Ok(match change {
             Change::CreateRole(name) => vec![format!("create role {} nologin", ident(name)), mark(name, None)],
-            Change::Record { role, record } => vec![mark(role, Some(record.clone()))],
+            Change::Record { role, record, .. } => vec![mark(role, Some(record.clone()))],
             Change::DropRole(name) => vec![format!("drop role {}", ident(name))],
             Change::AddMember { membership: Membership { role, member }, .. } => {
                 vec![format!("grant {} to {}", ident(role), ident(member))]
