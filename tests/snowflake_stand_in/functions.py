@@ -1,0 +1,116 @@
+"""The functions that fakesnow lacks or evaluates differently. Each follows sql-reference/functions/<name>."""
+
+import re
+from collections.abc import Callable
+
+from . import errors
+
+# A macro repeats its argument's expression, so `list_transform` names a value that may be costly.
+MACROS = r"""
+create macro sf_fit(x, width) as list_transform([x], lambda v: case when length(v) > width
+    then error('100078 String ''' || v || ''' is too long and would be truncated') else v end)[1];
+create macro sf_divide(a, b) as case when b = 0 then error('100051 Division by zero') else a / b end;
+create macro sf_whole_quotient(a, b) as case when b <> 0 and b = trunc(b) and a % b = 0
+    then a::hugeint // b::hugeint else round(sf_divide(a, b))::hugeint end;
+create macro sf_from_hex(x, digits) as list_transform([x], lambda v: case when length(v) > digits
+    then error('100140 Can''t parse ''' || v || ''' as number') else ('0x' || v)::ubigint::decimal(38, 0) end)[1];
+create macro sf_text(x) as case typeof(x) when 'BLOB' then hex(try_cast(x as blob))
+    when 'DOUBLE' then regexp_replace(x::varchar, '\.0$', '')
+    when 'JSON' then x::varchar::json ->> '$' else x::varchar end;
+create macro sf_scientific(x, digits) as case when isnan(x) then 'NaN' when isinf(x) then x::varchar
+    else regexp_replace(printf('%+.' || digits || 'e', x), 'e\+?(-?)0*(\d)', 'E\1\2') end;
+"""
+# sql-reference/date-time-input-output. DuckDB keeps microseconds, and no offset.
+ELEMENTS = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S", "TZH:TZM": "+00:00"}
+ELEMENTS |= {"FF9": "%f000", "FF6": "%f", "FF3": "%g"}
+ELEMENT = re.compile("|".join(ELEMENTS))
+DAYS_OR_MORE = ("year", "quarter", "month", "week", "day")
+
+
+def literal(text: str | None) -> str:
+    if text is None:
+        return "null::varchar"
+    return "('" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "')"
+
+
+def word(sql: str) -> str:
+    """The content of an argument that is a constant or a keyword."""
+    return sql.strip("()'\"")
+
+
+def time_format(form: str) -> str:
+    if re.search(r"[^-/:. T]", ELEMENT.sub("", form)):
+        raise errors.unsupported(f"the format {form}, in the stand-in")
+    return ELEMENT.sub(lambda match: ELEMENTS[match[0]], form)
+
+
+def to_char(x: str, form: str | None = None) -> str:
+    if form is None:
+        return f"sf_text({x})"
+    form = word(form).upper()
+    if form == "HEX":
+        return f"hex({x})"
+    # sql-reference/sql-format-models: EE is an exponent with no plus sign and no padding.
+    if match := re.fullmatch(r"S9\.(9+)EE", form):
+        return f"sf_scientific(cast({x} as double), {len(match[1])})"
+    if not re.search("YYYY|MM|DD", form):
+        x = f"date '1970-01-01' + cast({x} as time)"
+    return f"strftime({x}, '{time_format(form)}')"
+
+
+def to_number(x: str, *rest: str) -> str:
+    if rest and re.fullmatch("X{1,16}", word(rest[0])):
+        return f"sf_from_hex({x}, {len(word(rest[0]))})"
+    if not all(size.isdigit() for size in rest):
+        raise errors.unsupported(f"the format {rest[0]}, in the stand-in")
+    return f"cast({x} as decimal({', '.join((*rest, *('38', '0')[len(rest) :]))}))"
+
+
+def to_timestamp_tz(x: str, form: str | None = None) -> str:
+    if form and not time_format(word(form)).startswith("%Y-%m-%d"):
+        raise errors.unsupported(f"the format {form}, in the stand-in")
+    return rf"cast(regexp_replace(cast({x} as varchar), ' ([-+]\d\d:?\d\d)$', '\1') as timestamptz)"
+
+
+def dateadd(unit: str, count: str, x: str) -> str:
+    unit = word(unit).lower().removesuffix("s")
+    x = f"cast({x} as timestamp)" if x.startswith("'") else x
+    moved = f"({x}) + interval (cast({count} as integer)) {unit}"
+    return f"cast_to_type({moved}, {x})" if unit in DAYS_OR_MORE else f"({moved})"
+
+
+def sha2(x: str, bits: str = "256") -> str:
+    if bits != "256":
+        raise errors.unsupported(f"SHA2 of {bits} bits, in the stand-in")
+    return f"sha256({x})"
+
+
+def substr(x: str, start: str, length: str | None = None) -> str:
+    if not start.isdigit() or start == "0":
+        start = f"coalesce(nullif(cast({start} as bigint), 0), 0 * cast({start} as bigint) + 1)"
+    if length and not length.isdigit():
+        length = f"(cast({length} as bigint) * (({length}) > 0)::int)"
+    return f"substr(cast({x} as varchar), {start}{', ' + length if length else ''})"
+
+
+def trimmer(name: str) -> Callable[..., str]:
+    return lambda x, characters="' '": f"{name}(cast({x} as varchar), {characters})"
+
+
+FUNCTIONS: dict[str, Callable[..., str]] = {
+    "CONVERT_TIMEZONE": lambda zone, x: f"timezone({zone}, cast({x} as timestamptz))",
+    "DATEADD": dateadd,
+    "DATE_TRUNC": lambda unit, x: f"cast_to_type(date_trunc('{word(unit)}', {x}), {x})",
+    # Bytes of the right length that nobody can predict; nothing here decrypts.
+    "ENCRYPT": lambda x, passphrase: f"unhex(sha256(uuid() || {x}) || sha256(uuid() || {passphrase}))",
+    "LTRIM": trimmer("ltrim"),
+    "RTRIM": trimmer("rtrim"),
+    "SHA2": sha2,
+    "SUBSTR": substr,
+    "TO_CHAR": to_char,
+    "TO_DECIMAL": to_number,
+    "TO_NUMBER": to_number,
+    "TO_TIMESTAMP_TZ": to_timestamp_tz,
+    "TO_VARCHAR": to_char,
+    "TRIM": trimmer("trim"),
+}

@@ -1,0 +1,89 @@
+"""Databases, schemas, roles, users, warehouses and shares; and USE."""
+
+from . import errors, governance
+from .catalog import Grant, Thing, User
+from .lexer import Reader, parse_name
+from .lifecycle import Creation
+from .results import Result, status
+from .session import MANAGE, Session
+
+
+def create(creation: Creation) -> Result:
+    thing, reader = creation.draft(Thing), creation.reader
+    if thing.kind == "SCHEMA" and reader.take("WITH MANAGED ACCESS"):
+        thing.traits.add("MANAGED ACCESS")
+    thing.comment = reader.comment()
+    # sql-reference/sql/create-database: it comes with these two schemas.
+    if thing.kind == "DATABASE":
+        thing.add(Thing("SCHEMA", "PUBLIC", owner=thing.owner, traits=set(thing.traits)))
+        views = thing.add(Thing("SCHEMA", "INFORMATION_SCHEMA"))
+        views.grants.append(Grant("USAGE", creation.session.catalog.role("PUBLIC")))
+    result = creation.finish(thing)
+    # sql-reference/sql/create-database-role: it gets USAGE on its database.
+    if thing.kind == "DATABASE ROLE" and thing in creation.place.children.values():
+        creation.place.grants.append(Grant("USAGE", thing))
+    return result
+
+
+def read_properties(reader: Reader) -> dict[str, str]:
+    fields = {"PASSWORD": "password", "RSA_PUBLIC_KEY": "public_key", "COMMENT": "comment"}
+    names = {"DEFAULT_ROLE": "default_role", "DEFAULT_WAREHOUSE": "default_warehouse"}
+    found = {}
+    while not reader.done:
+        word = reader.expect(*fields, *names)
+        reader.expect("=")
+        if word in fields:
+            found[fields[word]] = reader.string()
+        else:
+            is_text = not reader.done and reader.tokens[reader.at].kind == "string"
+            found[names[word]] = parse_name(reader.string())[0] if is_text else reader.identifier()
+    return found
+
+
+def create_user(creation: Creation) -> Result:
+    user = creation.draft(User)
+    vars(user).update(read_properties(creation.reader))
+    return creation.finish(user)
+
+
+def alter_user(session: Session, reader: Reader) -> Result:
+    rights = session.rights()
+    user = rights.find("USER", reader.name(), MANAGE)
+    rights.need(user)
+    reader.expect("SET")
+    vars(user).update(read_properties(reader))
+    return status()
+
+
+def alter_container(kind: str, session: Session, reader: Reader) -> Result:
+    thing = session.rights().find(kind, reader.name(), "APPLY TAG")
+    return governance.alter_tags(session, reader, thing)
+
+
+def use(session: Session, reader: Reader) -> Result:
+    # developer-guide/stored-procedure/stored-procedures-rights
+    if session.caller:
+        raise errors.SqlError("090236", "Stored procedure execution error: Unsupported statement type 'USE'.")
+    if reader.take("SECONDARY ROLES"):
+        choice = reader.expect("ALL", "NONE")
+        reader.end()
+        session.secondary = choice == "ALL"
+        return status()
+    kind = reader.expect("ROLE", "WAREHOUSE", "DATABASE", "SCHEMA")
+    name = reader.name()
+    reader.end()
+    rights = session.rights()
+    thing = session.catalog.children.get((kind, ".".join(name))) if kind == "ROLE" else rights.lookup(kind, name)
+    if not thing or (kind == "WAREHOUSE" and not rights.has(thing, "USAGE")):
+        raise errors.compilation("002043", "Object does not exist, or operation cannot be performed.")
+    if kind == "ROLE":
+        # sql-reference/sql/use-role
+        if session.user and thing not in session.catalog.held_by(session.user):
+            message = f"Requested role '{thing.name}' is not assigned to the executing user."
+            raise errors.SqlError("003013", f"SQL access control error:\n{message}")
+        session.role = thing
+    elif kind == "WAREHOUSE":
+        session.warehouse = thing.name
+    else:
+        session.namespace = (*thing.path, "PUBLIC")[:2]
+    return status()

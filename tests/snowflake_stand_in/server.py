@@ -1,0 +1,172 @@
+"""The protocol of Snowflake's drivers, with results in JSON."""
+
+import gzip
+import json
+import re
+import sys
+import traceback
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+from uuid import uuid4
+
+from .account import Account
+from .datatypes import Type
+from .errors import SqlError, unsupported
+from .login import Logins
+from .results import Result
+from .session import Session
+
+Json = dict[str, Any]
+CHUNK_KEY = "x-amz-server-side-encryption-customer-key"
+
+
+def success(data: Json | None, code: str | None = None) -> Json:
+    return {"success": True, "code": code, "message": None, "data": data}
+
+
+def failure(error: SqlError, data: Json | None = None) -> Json:
+    return {"success": False, "code": error.code, "message": error.message, "data": data}
+
+
+def row_type(name: str, kind: Type) -> Json:
+    precision, scale, length = None, None, None
+    if kind.family == "NUMBER":
+        precision, scale = kind.sizes
+    elif kind.family.startswith("TIME"):
+        precision, scale = 0, 9
+    elif kind.family in ("VARCHAR", "BINARY"):
+        length = kind.sizes[0]
+    family = {"NUMBER": "fixed", "FLOAT": "real", "VARCHAR": "text"}.get(kind.family, kind.family.lower())
+    sizes = {"precision": precision, "scale": scale, "length": length, "byteLength": length}
+    return {"name": name, "type": family, "nullable": True, **sizes}
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def __init__(self, account: Account) -> None:
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.account = account
+        self.logins = Logins(account)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.statements = 0
+        # By path: what waits to be fetched.
+        self.answers: dict[str, Json] = {}
+        self.chunks: dict[str, bytes] = {}
+        self.redirects: dict[str, str] = {}
+        self.chunk_key = uuid4().hex
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+    def session(self, authorization: str) -> Session:
+        match = re.fullmatch(r'Snowflake Token="(.*)"', authorization)
+        if not match or match[1] not in self.account.sessions:
+            raise SqlError("390104", "User must login again to access the service.")
+        session = self.account.sessions[match[1]]
+        if not session:
+            raise SqlError("390112", "Your session has expired. Please login again.")
+        return session
+
+    def answer(self, path: str, parameters: dict[str, str], authorization: str, body: Json) -> Json | None:
+        if path == "/session/v1/login-request":
+            self.account.logins.append(body)
+            token = self.logins.open(body["data"], parameters)
+            return success({"token": token, "masterToken": uuid4().hex, "validityInSeconds": 3600, "parameters": []})
+        if path == "/session/authenticator-request":
+            token, proof = self.logins.begin_in_browser(body["data"]["LOGIN_NAME"])
+            page, port = f"/sso/{uuid4()}", int(body["data"]["BROWSER_MODE_REDIRECT_PORT"])
+            self.redirects[page] = f"http://localhost:{port}/?token={token}"
+            return success({"ssoUrl": self.url + page, "proofKey": proof})
+        if path == "/queries/v1/query-request":
+            return self.query(self.session(authorization), body)
+        if path == "/queries/v1/abort-request" or path in self.answers:
+            self.session(authorization)
+            return self.answers.get(path, success(None))
+        return None
+
+    def query(self, session: Session, body: Json) -> Json:
+        account, query_id = self.account, str(uuid4())
+        try:
+            if body.get("bindings"):
+                raise unsupported("bind variables, in the stand-in")
+            answer = success(self.result(query_id, account.receive(session, body["sqlText"])))
+        except SqlError as error:
+            answer = failure(error, {"queryId": query_id, "errorCode": error.code, "sqlState": "42000"})
+        except Exception:
+            answer = failure(
+                SqlError("000603", f"The stand-in broke:\n{traceback.format_exc()}"), {"queryId": query_id}
+            )
+        self.statements += 1
+        if account.expire_every and self.statements % account.expire_every == 0:
+            account.expire_sessions()
+        if not account.in_progress:
+            return answer
+        path = f"/queries/{query_id}/result"
+        self.answers[path] = answer
+        return success({"queryId": query_id, "getResultUrl": path}, "333334")
+
+    def result(self, query_id: str, result: Result) -> Json:
+        rows = result.wire_rows()
+        size = self.account.inline_rows or len(rows) or 1
+        chunks = []
+        for start in range(size, len(rows), size):
+            # A chunk is a list of rows without its outer brackets.
+            some, path = rows[start : start + size], f"/chunks/{query_id}/{start}"
+            text = json.dumps(some, ensure_ascii=False)[1:-1].encode()
+            packed = self.chunks[path] = gzip.compress(text)
+            sizes = {"rowCount": len(some), "uncompressedSize": len(text), "compressedSize": len(packed)}
+            chunks.append({"url": self.url + path, **sizes})
+        return {
+            "queryId": query_id,
+            "queryResultFormat": "json",
+            "rowtype": [row_type(name, kind) for name, kind in zip(result.names, result.types, strict=True)],
+            "rowset": rows[:size],
+            "returned": len(rows[:size]),
+            "total": len(rows),
+            **({"chunks": chunks, "chunkHeaders": {CHUNK_KEY: self.chunk_key}} if chunks else {}),
+        }
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    # Headers and body are two writes, and the second would wait 40 ms.
+    disable_nagle_algorithm = True
+    server: Server
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+    def reply(self, status: int, body: bytes = b"", **headers: str) -> None:
+        self.send_response(status)
+        for name, value in (headers | {"Content_Length": str(len(body))}).items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_GET(self) -> None:
+        if self.path in self.server.redirects:
+            self.reply(302, Location=self.server.redirects[self.path])
+        elif self.path not in self.server.chunks:
+            self.do_POST()
+        elif self.headers.get(CHUNK_KEY) == self.server.chunk_key:
+            self.reply(200, self.server.chunks[self.path], Content_Encoding="gzip")
+        else:
+            self.reply(403)
+
+    def do_POST(self) -> None:
+        url = urlsplit(self.path)
+        raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = json.loads((gzip.decompress(raw) if self.headers.get("Content-Encoding") == "gzip" else raw) or b"{}")
+        try:
+            with self.server.account.lock:
+                authorization = self.headers.get("Authorization", "")
+                answer = self.server.answer(url.path, dict(parse_qsl(url.query)), authorization, body)
+        except SqlError as error:
+            answer = failure(error)
+        if answer is None:
+            self.reply(404)
+        else:
+            self.reply(200, json.dumps(answer, ensure_ascii=False).encode(), Content_Type="application/json")
