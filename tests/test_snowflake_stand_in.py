@@ -119,6 +119,11 @@ def test_grants(account):
     assert pick(account, "describe table d.s.t", "type", role="R") == [("VARCHAR(20)",)]
 
 
+def test_a_dropped_role_takes_its_grants_along(account):
+    run(account, "create role q; grant ownership on table d.s.t to role q copy current grants; drop role q")
+    assert pick(account, "show grants on table d.s.t", "privilege", "grantee_name") == [("OWNERSHIP", "ACCOUNTADMIN")]
+
+
 def test_a_mask_follows_filters_views_and_clones(account):
     run(account, f"{HIDE}; alter table d.s.t modify column email set masking policy d.home.hide")
     run(account, "create view d.s.v as select * from t; create table d.s.c clone d.s.t")
@@ -209,7 +214,8 @@ def test_standard_edition_has_tags_but_no_policies():
             "01 00:00.500000000",
         ),
         ("to_char('12:34:56'::time, 'HH24:MI:SS.FF9')", "12:34:56.000000000"),
-        ("to_char(-0.03125::float, 'S9.9999999999999999EE')", "-3.1250000000000000E-2"),
+        ("to_char(-0.03125::float, 'S9.9999999999999999EE')", "-3.125             E-2    "),
+        ("to_char(10::float, 'FMS0.0000EE')", "+1.0000E1"),
         ("to_varchar(to_binary('0aff', 'HEX'), 'HEX')", "0AFF"),
         ("""to_json(parse_json('{"a": [1]}'))""", '{"a":[1]}'),
         ("[1, 2]::vector(float, 2)", "[1.0,2.0]"),

@@ -5,7 +5,7 @@ from sqlglot import exp
 from . import errors
 from .catalog import Column, Relation
 from .datatypes import plain
-from .functions import literal
+from .functions import literal, to_timestamp_tz
 from .lexer import Name, Reader, spell
 from .results import Result, counted, listing, status
 from .rewrite import ROW_ID, Rewriter
@@ -65,9 +65,10 @@ def insert(rewriter: Rewriter, reader: Reader) -> Result:
     is_values = reader.sees("VALUES")
     text = reader.text()
     if is_values:
+        # sql-reference/sql/insert: no subquery, aggregate or semi-structured value. UUID_STRING is unconfirmed.
         text = f"select * from ({text})"
-        # sql-reference/sql/insert: VALUES cannot hold every expression. The exact list is unconfirmed.
-        if found := parse(text).find(exp.ParseJSON, exp.Array, exp.Struct, exp.Uuid):
+        refused = (exp.Query, exp.AggFunc, exp.Window, exp.ParseJSON, exp.Array, exp.Struct, exp.Uuid)
+        if found := parse(text).find(exp.Values).find(*refused):
             raise errors.compilation("002014", f"Invalid expression [{found.sql('snowflake')}] in VALUES clause")
     sql = rewriter.query(text)
     store = rewriter.session.store
@@ -100,7 +101,8 @@ def stage(store: Store, columns: list[Column], sql: str) -> None:
 
 
 def fitted(column: Column, value: str) -> str:
-    sql = f"cast({value} as {column.type.stored})"
+    is_zoned = column.type.family in ("TIMESTAMP_TZ", "TIMESTAMP_LTZ")
+    sql = to_timestamp_tz(value) if is_zoned else f"cast({value} as {column.type.stored})"
     if column.type.family == "VARCHAR":
         sql = f"sf_fit({sql}, {column.type.sizes[0]})"
     # sql-reference/constraints-overview: NOT NULL is the one constraint that is enforced.

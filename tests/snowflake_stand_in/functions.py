@@ -17,8 +17,10 @@ create macro sf_from_hex(x, digits) as list_transform([x], lambda v: case when l
 create macro sf_text(x) as case typeof(x) when 'BLOB' then hex(try_cast(x as blob))
     when 'DOUBLE' then regexp_replace(x::varchar, '\.0$', '')
     when 'JSON' then x::varchar::json ->> '$' else x::varchar end;
-create macro sf_scientific(x, digits) as case when isnan(x) then 'NaN' when isinf(x) then x::varchar
-    else regexp_replace(printf('%+.' || digits || 'e', x), 'e\+?(-?)0*(\d)', 'E\1\2') end;
+create macro sf_scientific(x, digits, blanked) as list_transform([printf('%+.' || digits || 'e', x)], lambda v:
+    case when not isfinite(x) then repeat('#', digits + 10)
+    else rpad(rtrim(split_part(v, 'e', 1), blanked), digits + 3, ' ')
+        || rpad('E' || split_part(v, 'e', 2)::int, 7, ' ') end)[1];
 """
 # sql-reference/date-time-input-output. DuckDB keeps microseconds, and no offset.
 ELEMENTS = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S", "TZH:TZM": "+00:00"}
@@ -50,9 +52,11 @@ def to_char(x: str, form: str | None = None) -> str:
     form = word(form).upper()
     if form == "HEX":
         return f"hex({x})"
-    # sql-reference/sql-format-models: EE is an exponent with no plus sign and no padding.
-    if match := re.fullmatch(r"S9\.(9+)EE", form):
-        return f"sf_scientific(cast({x} as double), {len(match[1])})"
+    # sql-reference/sql-format-models: 9 prints a trailing zero as a space, EE is padded with spaces, FM drops
+    # both, and NaN and infinity overflow. The exact look of the overflow is unconfirmed.
+    if match := re.fullmatch(r"(FM)?S[09]\.(9+|0+)EE", form):
+        sql = f"sf_scientific(cast({x} as double), {len(match[2])}, '{'0' if '9' in match[2] else ''}')"
+        return f"replace({sql}, ' ', '')" if match[1] else sql
     if not re.search("YYYY|MM|DD", form):
         x = f"date '1970-01-01' + cast({x} as time)"
     return f"strftime({x}, '{time_format(form)}')"

@@ -189,9 +189,9 @@ def revoke(session: Session, reader: Reader) -> Result:
         raise errors.compilation("003008", "OWNERSHIP can only be transferred.")
     planned = []
     for thing in statement.things:
-        going = [grant for grant in thing.grants if is_named(grant)]
         # sql-reference/sql/show-grants: a grant with no grantor is the system's, and stays.
-        if any(grant.grantor is None for grant in going) or (thing.kind == "ROLE" and not controls(rights, thing)):
+        going = [grant for grant in thing.grants if is_named(grant) and grant.grantor]
+        if thing.kind == "ROLE" and not controls(rights, thing):
             raise errors.denied(thing.kind, thing.name)
         # Only what an active role granted is revoked, and the statement succeeds either way.
         going = [grant for grant in going if rights.may(MANAGE) or grant.grantor in rights.roles]

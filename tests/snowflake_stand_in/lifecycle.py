@@ -119,13 +119,11 @@ def remove(session: Session, thing: Thing) -> None:
     unlink(session, thing)
     going = set(thing.walk())
     for other in session.catalog.walk():
-        # sql-reference/sql/drop-role: what it owned passes to the role that drops it.
+        # sql-reference/sql/drop-role: what it owned passes to the role that drops it, and what it granted goes.
         if other.owner in going:
             other.owner = session.role
         for grants in (other.grants, *other.future.values()):
-            grants[:] = [grant for grant in grants if grant.grantee not in going]
-            for grant in grants:
-                grant.grantor = session.role if grant.grantor in going else grant.grantor
+            grants[:] = [grant for grant in grants if grant.grantee not in going and grant.grantor not in going]
         columns = other.columns if isinstance(other, Relation) else []
         for tags in (other.tags, *(column.tags for column in columns)):
             for tag in [tag for tag in tags if tag in going]:

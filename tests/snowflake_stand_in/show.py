@@ -181,6 +181,7 @@ def objects(session: Session, reader: Reader, listed: Listed, limit: int) -> Res
 
 
 def imported_keys(rights: Rights, place: Thing) -> Iterator[Row]:
+    # Unconfirmed: the columns are those that drivers read.
     for table in place.walk():
         for key in table.foreign_keys if isinstance(table, Relation) and rights.sees(table) else []:
             for number, (column, target) in enumerate(zip(key.columns, key.targets, strict=True), 1):

@@ -47,7 +47,6 @@ BORROWED: list[Callable[[Any], Any]] = [
     transforms.to_variant,
     transforms.object_construct,
     transforms.array_size,
-    transforms.array_construct_etc,
     transforms.datediff_string_literal_timestamp_cast,
     transforms.values_columns,
     transforms.hex_string,
@@ -201,6 +200,8 @@ class Translator:
             return self.hole(Hole("call", (CONTEXT[type(node)],)))
         elif isinstance(node, exp.Cast):
             return self.cast(node)
+        elif isinstance(node, exp.Array):
+            return f"json_array({', '.join(map(self.sql, node.expressions))})"
         elif isinstance(node, exp.Div):
             # DuckDB divides in floating point, which is not exact for 64 bits.
             is_whole = isinstance(node.parent, exp.Cast) and re.match(r"NUMBER.*,0\)", str(declared(node.parent)))
