@@ -3,6 +3,7 @@ import os
 import postgres_server
 import pytest
 from governed import Shop
+from snowflake_account import Warehouse, opened
 from support import Project, missing
 
 
@@ -38,3 +39,11 @@ def server_for_roles(postgres_programs):
 def shop(project, server_for_roles):
     yield Shop(project, server_for_roles)
     server_for_roles.empty()
+
+
+@pytest.fixture
+def warehouse(project, request):
+    """Enterprise edition, unless the test is marked `standard`."""
+    edition = "standard" if request.node.get_closest_marker("standard") else "enterprise"
+    with opened(project, edition, needs_stand_in=request.node.get_closest_marker("stand_in")) as account:
+        yield Warehouse(project, account, edition)

@@ -2,11 +2,17 @@
 #![doc(hidden)]
 
 pub mod files;
+pub mod live;
+mod marks;
 mod parallel;
 pub mod postgres;
+pub mod snowflake;
 pub mod witness;
 
+use std::io::Write;
+
 use bokashi_mask::{Mask, Misfit, Type};
+use bokashi_policy::Problem;
 
 /// What a copy does to one column.
 #[derive(Debug, Clone)]
@@ -16,7 +22,20 @@ pub struct Treatment {
     pub cell_type: Option<Type>,
     /// The position of the mask's `by` column.
     pub by: Option<usize>,
+    /// Whether the policy keeps it from some reader, even if not at this tier.
+    pub is_secret: bool,
 }
+
+/// What the user allows a copy to overwrite.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Overwrite {
+    Nothing,
+    EarlierCopy,
+    Everything,
+}
+
+/// Why masks do not fit their columns, which go by position.
+pub type Misfits = Vec<(usize, Misfit)>;
 
 /// Is told of each further number of source bytes that a copy has read.
 pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
@@ -25,7 +44,7 @@ pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
 fn maskers<T>(
     treatments: &[Treatment],
     build: impl Fn(usize, &Treatment) -> Result<T, Misfit>,
-) -> Result<Vec<Option<T>>, Vec<(usize, Misfit)>> {
+) -> Result<Vec<Option<T>>, Misfits> {
     let (mut maskers, mut misfits) = (Vec::new(), Vec::new());
     for (column, treatment) in treatments.iter().enumerate() {
         match (treatment.mask != Mask::Keep).then(|| build(column, treatment)).transpose() {
@@ -34,4 +53,19 @@ fn maskers<T>(
         }
     }
     if misfits.is_empty() { Ok(maskers) } else { Err(misfits) }
+}
+
+fn joined<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+fn digest(text: &str) -> String {
+    use sha2::Digest;
+    const_hex::encode(&sha2::Sha256::digest(text)[..16])
+}
+
+/// Masked rows that can be loaded elsewhere.
+pub trait CsvRows {
+    /// As plain CSV with a header. Returns the number of rows.
+    fn write_csv(&self, to: &mut (dyn Write + Send), with_rows: bool, progress: Progress) -> Result<u64, Problem>;
 }

@@ -28,6 +28,22 @@ pub(crate) fn drain<J: Send, E: Send>(
     })
 }
 
+/// The jobs' results in order, or an error. It is for jobs that mostly wait, so `workers` may exceed the cores.
+pub(crate) fn map<J: Sync, T: Send, E: Send>(
+    jobs: &[J],
+    workers: usize,
+    work: impl Fn(&J) -> Result<T, E> + Sync,
+) -> Result<Vec<T>, E> {
+    let mut results: Vec<Option<T>> = jobs.iter().map(|_| None).collect();
+    drain(jobs.iter().zip(&mut results).collect(), workers.min(jobs.len()), |_, jobs| {
+        for (job, result) in jobs {
+            *result = Some(work(job)?);
+        }
+        Ok(())
+    })?;
+    Ok(results.into_iter().flatten().collect())
+}
+
 /// Runs `work` on each job and hands the results to `consume` in the jobs' order.
 ///
 /// At most about two results per core wait in memory. When `consume` returns, no more jobs start.

@@ -35,6 +35,8 @@ pub enum Answer {
     /// There is no such relation or column.
     Missing,
     Failed(String),
+    /// The question could not be put, through no fault of the policy.
+    Unasked(String),
     /// By column; `None` where the values cannot be known.
     Rows(Vec<Option<Values>>),
     Position(Option<u64>),

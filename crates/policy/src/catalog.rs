@@ -89,6 +89,8 @@ pub struct Catalog {
     pub links: Vec<Link>,
     /// Empty for a job that computes such columns afresh.
     pub derivations: Vec<(ColumnId, Origin)>,
+    /// The names of the engine's own tags on columns.
+    pub labels: Vec<(ColumnId, Name)>,
 }
 
 /// Where the values of a view's column, or of a generated one, come from.

@@ -1,6 +1,6 @@
 //! A policy that has been read and found valid.
 
-use bokashi_mask::{Ident, Mask, Type};
+use bokashi_mask::{Dialect, Ident, Mask, Type};
 
 use crate::{Class, Name, Pattern, Problem, Span, TableName, TablePattern};
 
@@ -27,6 +27,15 @@ pub struct Policy {
     pub loads: Vec<(String, Deferred<Load>)>,
     pub dbt_project: Deferred<Option<String>>,
     pub key_table: Deferred<Vec<Ident>>,
+    pub snowflake: Deferred<SnowflakeSettings>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct SnowflakeSettings {
+    /// The database and schema of bokashi's own objects.
+    pub home: Option<[Ident; 2]>,
+    /// That edition has no masking policies.
+    pub is_standard: bool,
 }
 
 /// A position in `Policy::tiers`. Smaller is more revealing.
@@ -111,8 +120,9 @@ pub struct CopySettings {
 
 #[derive(Debug, Clone, Default)]
 pub struct NamedCopy {
-    pub from: String,
-    pub to: String,
+    /// A database, and perhaps a schema.
+    pub from: Vec<Ident>,
+    pub to: Vec<Ident>,
     pub tier: Option<Tier>,
     pub operators: Vec<String>,
 }
@@ -136,6 +146,14 @@ pub enum Mention {
 impl Policy {
     pub fn tier(&self, name: &str) -> Result<Tier, Problem> {
         find("tier", name, self.tiers.iter().map(String::as_str)).map(Tier)
+    }
+
+    pub fn key_table_in(&self, dialect: Dialect) -> Deferred<Vec<Ident>> {
+        let home = if dialect == Dialect::Snowflake { self.snowflake.clone()?.home } else { None };
+        home.map_or_else(
+            || self.key_table.clone(),
+            |[database, schema]| Ok(vec![database, schema, Ident::typed("key")]),
+        )
     }
 
     pub fn tier_name(&self, tier: Tier) -> &str {
@@ -164,6 +182,11 @@ impl Policy {
         let rules = self.rules.iter().filter(|rules| rules.table.value.matches(table)).flat_map(|rules| &rules.columns);
         let patterns = rules.map(|rule| &rule.column.value).filter(|it| !it.is_catch_all() && it.matches(column));
         patterns.map(|it| if it.is_exact() { Mention::Exact } else { Mention::Wildcard }).max().unwrap_or(Mention::None)
+    }
+
+    /// Whether some reader is not to see such a column as it is.
+    pub fn is_secret(&self, class: Class) -> bool {
+        class.is_personal() || (class == Class::Unclassified && self.unclassified != Unclassified::Keep)
     }
 
     /// What a reader of the tier gets of a column.

@@ -148,6 +148,14 @@ impl TablePattern {
         self.allows_database(database) && self.schema.as_ref().is_none_or(|pattern| pattern.matches(&Name::new(schema)))
     }
 
+    /// Whether it could match a table beside this one.
+    pub fn allows_schema_of(&self, name: &TableName) -> bool {
+        name.database
+            .iter()
+            .zip(&name.schema)
+            .all(|(database, schema)| self.allows_schema(database.as_str(), schema.as_str()))
+    }
+
     pub(crate) fn as_name(&self) -> TableName {
         let [database, schema] = [&self.database, &self.schema].map(|part| part.as_ref().map(Pattern::as_name));
         TableName { database, schema, table: self.table.as_name(), aliases: Vec::new() }

@@ -16,7 +16,7 @@ use crate::jobs::live::plan::Report;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// URL or a target's name
+    /// A postgres:// or snowflake:// URL, or a target's name
     place: PathBuf,
     /// Do not ask
     #[arg(long, short)]
@@ -24,7 +24,10 @@ pub struct Arguments {
     /// With --yes: weaken or remove masks that exist
     #[arg(long)]
     allow_widening: bool,
-    /// How long to wait for each lock
+    /// On Snowflake: replace the masking policies that others set on tagged columns
+    #[arg(long)]
+    adopt: bool,
+    /// On PostgreSQL: how long to wait for each lock
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     lock_timeout: u32,
 }
@@ -39,7 +42,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     let consent =
         if arguments.yes { Consent::Given { may_weaken: arguments.allow_widening } } else { Consent::Ask(&ask) };
     let lock_timeout = Duration::from_secs(arguments.lock_timeout.into());
-    let report = apply(&project, &arguments.place, consent, lock_timeout, &mut context.problems)?;
+    let report = apply(&project, (&arguments.place, arguments.adopt), consent, lock_timeout, &mut context.problems)?;
     let text = match arguments.yes {
         _ if report.changes.is_empty() => no_changes(&report),
         true => format!("{}\n\nApplied {}.", diff(&report), summary(&report)),

@@ -15,9 +15,9 @@ use crate::jobs::copy::{ColumnReport, Report, Request, TableReport, Watcher, cop
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// URL, a CSV, TSV, xlsx or Parquet file, a folder of them, or a target's name
+    /// A postgres:// or snowflake:// URL, a CSV, TSV, xlsx or Parquet file, a folder of them, or a target's name
     from: PathBuf,
-    /// A postgres:// URL, a file (by its extension), a folder, or a target's name
+    /// A postgres:// or snowflake:// URL, a file (by its extension), a folder, or a target's name
     to: PathBuf,
     /// What the copy may hold [default: the destination's `holds`, else the last tier]
     #[arg(long)]
@@ -31,7 +31,7 @@ pub struct Arguments {
     /// Overwrite the files that this copy writes, or what an earlier copy wrote to the database
     #[arg(long)]
     replace: bool,
-    /// With --replace: erase everything in the destination database, whose name this must be
+    /// With --replace: erase what no copy wrote in the destination database, whose name this must be
     #[arg(long, value_name = "DATABASE", requires = "replace")]
     destroy: Option<String>,
     /// Show each column's tag and mask, and write nothing
@@ -64,6 +64,8 @@ fn describe(report: &Report) -> String {
 fn describe_table(table: &TableReport) -> String {
     let rows = match table.rows {
         _ if table.emptied => " (structure only)".into(),
+        Some(rows) if table.cloned => format!(" (a clone: {})", counted(rows, "row")),
+        None if table.cloned => " (a clone)".into(),
         Some(rows) if table.partial => format!(" (a subset: {})", counted(rows, "row")),
         Some(rows) => format!(" ({})", counted(rows, "row")),
         None => String::new(),

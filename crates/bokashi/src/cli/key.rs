@@ -38,7 +38,7 @@ pub enum Arguments {
 
 #[derive(clap::Args)]
 pub struct Place {
-    /// A postgres:// URL or a target's name
+    /// A postgres:// or snowflake:// URL, or a target's name
     place: PathBuf,
 }
 
@@ -80,7 +80,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
             Outcome::new(key.fingerprint(), &json!({ "fingerprint": key.fingerprint() }))
         }
         Arguments::Sql { dialect } => {
-            let sql = dialect.key_table(&problems.require(project.policy.key_table.clone())?).to_string();
+            let sql = dialect.key_table(&problems.require(project.policy.key_table_in(dialect))?).to_string();
             Outcome::new(sql.clone(), &json!({ "dialect": dialect.name(), "sql": sql }))
         }
     })

@@ -8,27 +8,39 @@ use bokashi_policy::{Problem, printable};
 use super::Context;
 use super::output::{Outcome, counted};
 use crate::jobs::Stopped;
-use crate::jobs::live::plan::{Report, Step, plan};
+use crate::jobs::live::plan::{Report, Request, Step, plan};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// URL or a target's name
+    /// A postgres:// or snowflake:// URL, or a target's name
     place: PathBuf,
     /// Exit with 1 if anything would change
     #[arg(long)]
     check: bool,
+    /// Print only the SQL, as a script
+    #[arg(long)]
+    sql: bool,
+    /// Show what `apply --adopt` would do
+    #[arg(long)]
+    adopt: bool,
 }
 
 pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
     let project = context.project()?;
-    let report = plan(&project, &arguments.place, &mut context.problems)?;
+    let request = Request { place: &arguments.place, adopts: arguments.adopt, is_script: arguments.sql };
+    let report = plan(&project, &request, &mut context.problems)?;
     if report.changes.is_empty() {
-        return Ok(Outcome::new(no_changes(&report), &report));
+        let comment = if arguments.sql { "-- " } else { "" };
+        return Ok(Outcome::new(format!("{comment}{}", no_changes(&report)), &report));
     }
     if arguments.check {
         context.problems.add(Problem::error("the database does not match the policy").help("run `bokashi apply`"));
     }
     let sql = report.sql.iter().map(|statement| format!("{statement};\n")).collect::<String>();
+    if arguments.sql {
+        let comments: String = diff(&report).lines().map(|line| format!("-- {line}\n")).collect();
+        return Ok(Outcome::new(format!("{comments}\n{}", sql.trim_end()), &report));
+    }
     let sql = sql.split('\n').map(printable).collect::<Vec<_>>().join("\n");
     Ok(Outcome::new(format!("{}\n\nSQL:\n{sql}\nPlan: {}.", diff(&report), summary(&report)), &report))
 }

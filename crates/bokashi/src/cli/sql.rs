@@ -51,7 +51,7 @@ fn expression(arguments: Arguments, Project { policy, .. }: &Project) -> Result<
     let is_typed = arguments.ty.is_some();
     let ty = arguments.ty.or_else(|| tag.cell_type.clone()).unwrap_or(Type::TEXT);
     let column = Column { name: Ident::typed(&arguments.column), ty, by_type: arguments.by_type };
-    let key_table = if mask.value.is_keyed() { policy.key_table.clone()? } else { Vec::new() };
+    let key_table = if mask.value.is_keyed() { policy.key_table_in(arguments.dialect)? } else { Vec::new() };
     let sql = render(&mask.value, &column, &key_table, arguments.dialect).map_err(|cause| {
         let help = match &cause {
             SqlError::Misfit(misfit) if is_typed => misfit.help.clone(),

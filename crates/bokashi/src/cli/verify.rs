@@ -12,7 +12,7 @@ use crate::jobs::live::verify::{Report, Request, RoleReport, verify};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// URL or a target's name
+    /// A postgres:// or snowflake:// URL, or a target's name
     place: PathBuf,
     /// How many rows of each table to compare
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=1000))]

@@ -4,10 +4,13 @@ use std::path::Path;
 
 use bokashi_engine::files::ReadOptions;
 use bokashi_engine::postgres::{Relation, Source};
+use bokashi_engine::snowflake;
+use bokashi_policy::{Classification, classify};
 
 use super::place::{Location, Place};
 use super::project::Project;
 use super::survey::{DatabaseSurvey, FileSurvey};
+use super::treatment::Columns;
 use super::{Problems, Stopped, key};
 
 /// Returns the number of columns of each table that it checked. What it finds goes to `problems`.
@@ -27,6 +30,21 @@ pub fn check_place(
                 file.columns(policy, tier).treat(problems, |treatments| file.table.mask(&treatments, &key));
             }
             Ok(survey.files.iter().map(|file| file.table.columns.len()).collect())
+        }
+        Location::Snowflake(address) => {
+            let source = problems.require(snowflake::Source::open(&address, policy))?;
+            let mut catalog = source.describe();
+            catalog.tables.iter_mut().for_each(|table| table.is_read = true);
+            let Classification { classes, problems: found } = classify(policy, &catalog);
+            problems.extend(found);
+            for (index, (table, classes)) in catalog.tables.iter().zip(&classes).enumerate() {
+                for tier in policy.masked_tiers() {
+                    let columns =
+                        Columns { policy, place: table.name.to_string(), names: &table.columns, classes, tier };
+                    columns.treat(problems, |treatments| source.select(index, &treatments, snowflake::Rows::All));
+                }
+            }
+            Ok(classes.iter().map(Vec::len).collect())
         }
         Location::Postgres(info) => {
             let source =

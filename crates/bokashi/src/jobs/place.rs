@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use bokashi_engine::files::real_path;
 use bokashi_engine::postgres::Conninfo;
+use bokashi_engine::snowflake::Address;
 use bokashi_policy::{Problem, Tier};
 
 use super::project::Project;
@@ -19,6 +20,7 @@ pub struct Place {
 pub enum Location {
     Files(PathBuf),
     Postgres(Conninfo),
+    Snowflake(Address),
 }
 
 impl Place {
@@ -54,11 +56,12 @@ impl Location {
         // Only the scheme is shown: the rest may hold a password.
         let kind = match text.split_once("://") {
             Some(("postgres" | "postgresql", _)) => return Conninfo::parse(&text).map(Location::Postgres),
+            Some(("snowflake", _)) => return Address::parse(&text).map(Location::Snowflake),
             Some((scheme, _)) => format!("{scheme}://"),
             None if place.extension().is_some_and(|extension| extension == "duckdb") => ".duckdb".into(),
             None if text.is_empty() || text.contains("password=") => {
                 return Err(Problem::error("this is not a place")
-                    .help("give a postgres:// URL, a file, a folder or a target's name"));
+                    .help("give a postgres:// or snowflake:// URL, a file, a folder or a target's name"));
             }
             None => return Ok(Location::Files(folder.join(place))),
         };
@@ -74,6 +77,7 @@ impl Location {
                 real_path(path).starts_with(&root).then(|| root.components().count())
             }
             (Location::Postgres(one), Location::Postgres(other)) => one.is_same_database(other).then_some(0),
+            (Location::Snowflake(one), Location::Snowflake(other)) => one.encloses(other),
             _ => None,
         }
     }

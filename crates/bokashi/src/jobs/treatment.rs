@@ -36,7 +36,7 @@ impl Columns<'_> {
             let mask = self.mask(column).clone();
             let cell_type = if let Class::Tagged(tag) = class { self.policy.tag(tag).cell_type.clone() } else { None };
             match self.by_column(&mask) {
-                Ok(by) => treatments.push(Treatment { mask, cell_type, by }),
+                Ok(by) => treatments.push(Treatment { mask, cell_type, by, is_secret: self.policy.is_secret(class) }),
                 Err(problem) => problems.add(self.blame(column, problem)),
             }
         }

@@ -24,7 +24,7 @@ pub use listing::{Listing, SourceFile};
 pub use record::Provenance;
 pub use staging::Staging;
 
-use crate::{Progress, Treatment};
+use crate::{CsvRows, Progress, Treatment};
 
 /// What text files cannot say for themselves.
 #[derive(Debug, Clone, Copy, Default)]
@@ -106,22 +106,18 @@ impl MaskedTable<'_> {
         self.write_to(Box::new(to), output, with_rows, progress)
     }
 
-    /// The same, as plain CSV with a header.
-    pub(crate) fn write_csv(
-        &self,
-        to: &mut (impl Write + Send),
-        with_rows: bool,
-        progress: Progress,
-    ) -> Result<u64, Problem> {
-        let output = Output { path: PathBuf::new(), relative: PathBuf::new(), format: Format::CSV, keeps_style: false };
-        self.write_to(Box::new(to), &output, with_rows, progress)
-    }
-
     fn write_to(&self, to: sink::Stream, output: &Output, with_rows: bool, progress: Progress) -> Result<u64, Problem> {
         guarded(self.file, || match &self.masked {
             Masked::Delimited(table) => table.write(self.file, to, output, with_rows, progress),
             Masked::Parquet(table) => table.write(&self.file.path, to, output.format, with_rows, progress),
         })
+    }
+}
+
+impl CsvRows for MaskedTable<'_> {
+    fn write_csv(&self, to: &mut (dyn Write + Send), with_rows: bool, progress: Progress) -> Result<u64, Problem> {
+        let output = Output { path: PathBuf::new(), relative: PathBuf::new(), format: Format::CSV, keeps_style: false };
+        self.write_to(Box::new(to), &output, with_rows, progress)
     }
 }
 

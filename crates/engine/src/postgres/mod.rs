@@ -18,9 +18,11 @@ mod source;
 use bokashi_mask::{Dialect, Ident, Sql};
 pub use catalog::{Column, Relation};
 pub use connect::Conninfo;
-pub use destination::{Contents, Destination, Imported, Overwrite, Written};
-pub use live::{Live, Snapshot, View};
+pub use destination::{Contents, Destination, Imported, Written, column_type};
+pub use live::Database;
 pub use source::{Copy, MaskedTable, Selection, Source};
+
+use crate::joined;
 
 /// The schema of bokashi's own objects.
 const OWN_SCHEMA: &str = "bokashi";
@@ -35,10 +37,6 @@ fn qualified(schema: &str, name: &str) -> String {
 
 fn literal(text: &str) -> Sql {
     Dialect::Postgres.text(text)
-}
-
-fn joined<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 /// The condition that the namespace `n` is not one of the system's.

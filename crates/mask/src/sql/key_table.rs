@@ -5,8 +5,7 @@ use super::{Dialect, Ident, Sql};
 impl Dialect {
     /// It leaves the table empty, since K must not stand in SQL text.
     pub fn key_table(self, name: &[Ident]) -> Sql {
-        let quoted = |parts: &[Ident]| parts.iter().map(|part| self.identifier(part).0).collect::<Vec<_>>().join(".");
-        let (schema, table) = (quoted(&name[..name.len().saturating_sub(1)]), quoted(name));
+        let (schema, table) = (self.path(&name[..name.len().saturating_sub(1)]).0, self.path(name).0);
         let mut lines = Vec::new();
         match self {
             _ if schema.is_empty() => {}

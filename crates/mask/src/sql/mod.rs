@@ -75,9 +75,14 @@ impl Dialect {
     /// The quoted name.
     pub fn identifier(self, ident: &Ident) -> Sql {
         Sql(match self {
-            Dialect::Snowflake if ident.follows_engine_case => quote::doubled('"', &ident.name.to_ascii_uppercase()),
+            Dialect::Snowflake => quote::doubled('"', &ident.in_snowflake()),
             _ => self.spelling().identifier(&ident.name),
         })
+    }
+
+    /// The quoted parts of a qualified name.
+    pub fn path(self, parts: &[Ident]) -> Sql {
+        Sql(parts.iter().map(|part| self.identifier(part).0).collect::<Vec<_>>().join("."))
     }
 
     /// The quoted text.
@@ -101,6 +106,11 @@ impl Ident {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// As Snowflake's catalog holds it.
+    pub fn in_snowflake(&self) -> String {
+        if self.follows_engine_case { self.name.to_ascii_uppercase() } else { self.name.clone() }
     }
 
     /// A name as a person types it: plain lower case means what the engine would read unquoted,
@@ -147,6 +157,20 @@ pub enum SqlError {
 
 /// One expression that masks the column. Keyed masks read K from column `k` of `key_table`.
 pub fn render(mask: &Mask, column: &Column, key_table: &[Ident], dialect: Dialect) -> Result<Sql, SqlError> {
+    render_with(mask, column, KeySource::Table(dialect.path(key_table)), dialect)
+}
+
+/// The same, but K is what the function returns.
+pub fn render_calling(mask: &Mask, column: &Column, function: &[Ident], dialect: Dialect) -> Result<Sql, SqlError> {
+    render_with(mask, column, KeySource::Function(dialect.path(function)), dialect)
+}
+
+enum KeySource {
+    Table(Sql),
+    Function(Sql),
+}
+
+fn render_with(mask: &Mask, column: &Column, key: KeySource, dialect: Dialect) -> Result<Sql, SqlError> {
     let input = dialect.identifier(&column.name).0;
     if let Mask::Sql { default, dialects } = mask {
         let own = dialects.iter().find(|(written_for, _)| *written_for == dialect).map(|(_, text)| text);
@@ -155,8 +179,7 @@ pub fn render(mask: &Mask, column: &Column, key_table: &[Ident], dialect: Dialec
     }
     let program = compile(mask, &column.ty, &column.by_type)?;
     let by = mask.by().map(|by| dialect.identifier(&Ident::typed(by)).0).unwrap_or_default();
-    let key_table = key_table.iter().map(|part| dialect.identifier(part).0).collect::<Vec<_>>().join(".");
-    renderer::render(&program, dialect.spelling(), input, by, &key_table)
+    renderer::render(&program, dialect.spelling(), input, by, &key)
         .map(Sql)
         .map_err(|Lacks(feature)| SqlError::Unsupported { dialect, feature })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Sharing, Spelled, Spelling};
+use super::{KeySource, Sharing, Spelled, Spelling};
 use crate::ir::{Expr, Program, Unary, Variable};
 use crate::{Type, Value};
 
@@ -13,13 +13,16 @@ pub(super) fn render(
     spelling: &dyn Spelling,
     input: String,
     by: String,
-    key_table: &str,
+    source: &KeySource,
 ) -> Spelled {
-    let key = match program.key_name {
-        Some(name) => spelling.unary(&Unary::Sha256Hex, &format!("{} || k", spelling.text(&format!("{name}:"))))?,
-        None => "k".into(),
+    let derived = |key: &str| match program.key_name {
+        Some(name) => spelling.unary(&Unary::Sha256Hex, &format!("{} || {key}", spelling.text(&format!("{name}:")))),
+        None => Ok(key.into()),
     };
-    let key = format!("(select {key} from {key_table})");
+    let key = match source {
+        KeySource::Table(table) => format!("(select {} from {table})", derived("k")?),
+        KeySource::Function(function) => derived(&format!("{function}()"))?,
+    };
     let mut renderer = Renderer { spelling, input, by, key, variables: HashMap::new() };
     match spelling.sharing() {
         Sharing::Lambda(bind) if program.body.contains(&reads_key_in_a_body) => {

@@ -65,6 +65,7 @@ impl Audit {
             auditor.built_in_readers();
             auditor.routines(&personal);
         }
+        auditor.unmaskable();
         auditor.key();
         auditor.audit
     }
@@ -138,7 +139,9 @@ impl<'a> Auditor<'a> {
     fn privileged(&mut self, personal: &[usize]) {
         let observed = self.observed;
         let mut owned: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        self.stores(personal).for_each(|it| owned.entry(&it.owner).or_default().push(it.path.to_string()));
+        // A mask in place binds its table's owner too.
+        let unbound = self.stores(personal).filter(|_| !self.model.setting.platform.masks_in_place);
+        unbound.for_each(|it| owned.entry(&it.owner).or_default().push(it.path.to_string()));
         if let Some(owner) = observed.owners.get(&Object::Relation(observed.key.clone())) {
             owned.entry(owner).or_default().push(observed.key.to_string());
         }
@@ -180,7 +183,10 @@ impl<'a> Auditor<'a> {
                 false => model.classes[index][*column].is_personal(),
             };
             let names = &model.inventory.catalog.tables[index].columns;
-            let secret: Vec<&str> = (0..names.len()).filter(is_exposed).map(|column| names[column].as_str()).collect();
+            let is_bare =
+                |name: &&str| self.observed.covered.get(&relation.path).is_none_or(|it| !it.contains_key(*name));
+            let secret =
+                Vec::from_iter((0..names.len()).filter(is_exposed).map(|it| names[it].as_str()).filter(is_bare));
             if secret.is_empty() || self.observed.invoker_views.contains(&relation.path) {
                 continue;
             }
@@ -213,10 +219,13 @@ impl<'a> Auditor<'a> {
     fn default_privileges(&mut self, personal: &[usize]) {
         let holds_personal =
             |schema: &String| personal.iter().any(|&it| self.model.inventory.relations[it].path.schema == *schema);
-        let future = self.observed.state.grants.keys().filter(|it| matches!(it, Object::FutureTables { .. }));
-        let at_risk: Vec<&Object> = future
-            .filter(|it| it.schema().is_none_or(|it| self.model.schemas.contains(it) || holds_personal(it)))
-            .collect();
+        let objects = self.observed.state.grants.keys();
+        let future = objects.filter(|it| matches!(it, Object::FutureTables { .. } | Object::Future { .. }));
+        let is_at_risk = |schema: &String| {
+            (self.model.schemas.contains(schema) || holds_personal(schema)) && !self.observed.guarded.contains(schema)
+        };
+        let is_any_at_risk = self.model.inventory.schemas.iter().any(is_at_risk);
+        let at_risk: Vec<&Object> = future.filter(|it| it.schema().map_or(is_any_at_risk, is_at_risk)).collect();
         for object in at_risk {
             for (grantee, _) in self.holding(object, SELECT) {
                 if !self.entitled.contains(grantee) {
@@ -250,7 +259,8 @@ impl<'a> Auditor<'a> {
     fn routines(&mut self, personal: &[usize]) {
         let observed = self.observed;
         let all_readers = observed.principals.values().filter(|it| it.reads_everything).map(|it| it.name.as_str());
-        let owners = self.stores(personal).map(|it| it.owner.as_str());
+        let owners =
+            self.stores(personal).filter(|_| !self.model.setting.platform.masks_in_place).map(|it| it.owner.as_str());
         let readers = self.actual.holders(self.entitled.iter().copied().chain(all_readers).chain(owners));
         for routine in observed.routines.iter().filter(|it| readers.contains(it.owner.as_str())) {
             let schema = Object::Schema(routine.path.schema.clone());
@@ -270,10 +280,23 @@ impl<'a> Auditor<'a> {
             for role in both.into_iter().filter(|role| !readers.contains(role) && !is_built_in(role)) {
                 let (path, owner) = (&routine.path, &routine.owner);
                 let message = format!(
-                    "`{}` may run the SECURITY DEFINER function `{path}`, which reads as `{owner}`",
-                    shown(role)
+                    "`{}` may run the {} `{path}`, which reads as `{owner}`",
+                    shown(role),
+                    self.model.setting.platform.routine
                 );
                 self.add(FindingKind::Function, role, path, message);
+            }
+        }
+    }
+
+    fn unmaskable(&mut self) {
+        let model = self.model;
+        for (index, Relation { path, .. }) in model.inventory.relations.iter().enumerate() {
+            for (column, reason) in model.unmaskable(index) {
+                let column = &model.inventory.catalog.tables[index].columns[column];
+                let message =
+                    format!("`{path}.{column}` {reason}, so the policy's roles below `raw` get no grant on `{path}`");
+                self.add(FindingKind::Unmaskable, "", path, message);
             }
         }
     }
@@ -281,7 +304,7 @@ impl<'a> Auditor<'a> {
     fn key(&mut self) {
         let (path, object) = (&self.observed.key, Object::Relation(self.observed.key.clone()));
         let wanted = self.wanted.grants.get(&object);
-        for (grantee, _) in self.holding(&object, SELECT) {
+        for (grantee, _) in self.holding(&object, SELECT).chain(self.holding(&object, USAGE)) {
             match wanted.is_some_and(|acl| acl.contains_key(&(grantee.into(), SELECT.into()))) {
                 true => self.audit.privileged.push(Privileged {
                     role: grantee.into(),

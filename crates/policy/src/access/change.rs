@@ -57,6 +57,19 @@ pub enum Change {
         is_new: bool,
     },
     DropRole(String),
+    Step(Step),
+}
+
+/// A change to objects that only one engine has.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Step {
+    pub action: &'static str,
+    pub sign: char,
+    pub object: String,
+    pub description: String,
+    pub widens: bool,
+    pub columns: Vec<ColumnChange>,
+    pub sql: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -83,6 +96,7 @@ impl Change {
             Change::SetOwner { .. } => "set_owner",
             Change::AddMember { .. } => "add_member",
             Change::DropRole(_) => "drop_role",
+            Change::Step(step) => step.action,
         }
     }
 
@@ -93,11 +107,13 @@ impl Change {
 
     /// The columns whose masks it weakens or removes.
     pub fn weakened(&self) -> BTreeSet<String> {
+        let weaker = |relation: &dyn fmt::Display, columns: &[ColumnChange]| {
+            columns.iter().filter(|it| it.is_weaker).map(|it| format!("{relation}.{}", it.column)).collect()
+        };
         match self {
             Change::DropMasks { view, exposed } => exposed.iter().map(|column| format!("{view}.{column}")).collect(),
-            Change::SetMasks { view, columns, .. } => {
-                columns.iter().filter(|it| it.is_weaker).map(|it| format!("{view}.{}", it.column)).collect()
-            }
+            Change::SetMasks { view, columns, .. } => weaker(view, columns),
+            Change::Step(step) => weaker(&step.object, &step.columns),
             Change::Record { reorders_tiers: true, .. } => ["*".into()].into(),
             _ => BTreeSet::new(),
         }
@@ -107,9 +123,17 @@ impl Change {
         match self {
             Change::Grant { is_new, .. } | Change::AddMember { is_new, .. } => *is_new,
             Change::SetMasks { reason, columns, .. } if *reason != MaskReason::Missing => {
-                columns.iter().any(|column| column.is_weaker || (column.from.is_none() && column.to != "nullify"))
+                columns.iter().any(ColumnChange::widens)
             }
+            Change::Step(step) => step.widens || step.columns.iter().any(ColumnChange::widens),
             _ => self.weakens(),
+        }
+    }
+
+    pub fn columns(&self) -> &[ColumnChange] {
+        match self {
+            Change::SetMasks { columns, .. } | Change::Step(Step { columns, .. }) => columns,
+            _ => &[],
         }
     }
 
@@ -119,6 +143,7 @@ impl Change {
             Change::DropMasks { .. } | Change::DropSchema(_) | Change::DropRole(_) => '-',
             Change::Record { .. } | Change::SetOwner { .. } => '~',
             Change::SetMasks { reason, .. } if *reason != MaskReason::Missing => '~',
+            Change::Step(step) => step.sign,
             _ => '+',
         }
     }
@@ -160,6 +185,7 @@ impl fmt::Display for Change {
             Change::DropSchema(name) => write!(f, "drop the empty schema {name}"),
             Change::CreateRole(name) => write!(f, "create the role {name}"),
             Change::DropRole(name) => write!(f, "drop the role {name}"),
+            Change::Step(step) => f.write_str(&step.description),
             Change::CreateKey(path) => write!(f, "store a key in {path}"),
             Change::Record { record, reorders_tiers: true, .. } => {
                 write!(f, "reorder the tiers: {}", joined(&record.tiers))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Acl, Change, MaskReason, Masking, Model, Object, Observed, Path, Reach, SELECT, State, Terms};
+use super::{Acl, Change, MaskReason, Masking, Model, Object, Observed, Path, Reach, SELECT, State, Step, Terms};
 use crate::{Problem, Tier, listed};
 
 #[derive(Debug, Default)]
@@ -20,7 +20,8 @@ struct Diff<'a> {
 }
 
 impl Plan {
-    pub fn between(model: &Model, wanted: &State, observed: &Observed) -> Plan {
+    /// The engine's `steps` run once all that narrows access is done, and before any grant.
+    pub fn between(model: &Model, wanted: &State, observed: &Observed, steps: Vec<Step>) -> Plan {
         let (actual, diff) = (&observed.state, Diff { model, wanted, actual: &observed.state, observed });
         let (revokes, grants) = diff.grants();
         // The operator needs the rights of a role that it is to lose, until the rest is done.
@@ -66,6 +67,7 @@ impl Plan {
         changes.extend((wanted.has_key && !actual.has_key).then(|| Change::CreateKey(observed.key.clone())));
         changes.extend(wanted.schemas.difference(&actual.schemas).cloned().map(Change::CreateSchema));
         changes.extend(wanted.masks.iter().filter_map(|(view, new)| diff.set_masks(view, new)));
+        changes.extend(steps.into_iter().map(Change::Step));
         // A view's new owner needs its schema first, and its former owner can be granted it only after.
         let (on_relations, on_others): (Vec<_>, _) =
             grants.into_iter().partition(|it| matches!(it, Change::Grant { object: Object::Relation(_), .. }));
@@ -147,7 +149,8 @@ impl Diff<'_> {
         match object {
             Object::Relation(path) if *path == self.observed.key || self.actual.masks.contains_key(path) => true,
             Object::Schema(schema) if self.actual.schemas.contains(schema) => true,
-            Object::Database(_) => is_own_role,
+            Object::Procedure(_) => true,
+            Object::Database(_) | Object::Warehouse(_) => is_own_role,
             _ if is_own_role && !self.wanted.roles.contains(grantee) => true,
             _ => {
                 is_managed

@@ -28,6 +28,7 @@ pub enum FindingKind {
     Member,
     Privileged,
     Key,
+    Unmaskable,
     Drift,
 }
 
@@ -59,6 +60,7 @@ impl FindingKind {
             Self::Member => "Member that the policy lacks",
             Self::Privileged => "Masked role that is above the masks",
             Self::Key => "Leak of the key",
+            Self::Unmaskable => "Column without the policy's mask",
             Self::Drift => "Drift",
         }
     }
@@ -72,12 +74,13 @@ impl FindingKind {
                 "revoke it, or name the role in the policy with `external: true` and `tier: raw`"
             }
             Self::View => "revoke it, build the view on the masked view, or clear its columns by name",
-            Self::DefaultPrivilege => {
-                "revoke it with ALTER DEFAULT PRIVILEGES; `apply` grants on new tables once they are classified"
-            }
+            Self::DefaultPrivilege => "revoke it; `apply` grants on new tables once they are classified",
             Self::ReadsEverything => "revoke it, or name the role in the policy with `external: true` and `tier: raw`",
-            Self::Function => "revoke EXECUTE, or make it SECURITY INVOKER; if it is harmless, `verify --accept` it",
+            Self::Function => {
+                "revoke it, or have it run with its caller's rights; if it is harmless, `verify --accept` it"
+            }
             Self::Privileged => "take that away, or give the role `tier: raw`",
+            Self::Unmaskable => "`apply --adopt` replaces others' policies; else move the column to a table of its own",
             Self::Key => "revoke it, and run `bokashi key rotate`",
         }
     }
@@ -91,6 +94,7 @@ impl Finding {
             Change::Revoke { object, grantees, .. } => {
                 grantees.iter().any(|it| shown(it) == self.role) && object.to_string() == self.object
             }
+            Change::Step(step) => step.object == self.object && self.kind != FindingKind::Unmaskable,
             _ => false,
         }
     }

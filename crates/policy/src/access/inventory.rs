@@ -1,13 +1,15 @@
 //! What a place holds, and what the policy says of the place.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Deserialize;
 
+use super::Platform;
 use crate::{Catalog, Tier};
 
 /// A relation or a sequence.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 pub struct Path {
     pub schema: String,
     pub name: String,
@@ -27,9 +29,11 @@ pub struct Inventory {
     pub catalog: Catalog,
     /// One for each of the catalog's tables.
     pub relations: Vec<Relation>,
+    /// The schemas in which masks in place cannot hide a table that is yet to come.
+    pub unguarded: BTreeSet<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Relation {
     pub path: Path,
     pub kind: Kind,
@@ -38,10 +42,15 @@ pub struct Relation {
     pub sequences: Vec<Path>,
     /// Whether it decides by its reader which rows to give, as with row security.
     pub checks_reader: bool,
+    /// For masks in place: the tables behind a view, if they are all known and all here.
+    pub reads: Option<Vec<usize>>,
+    /// For masks in place: why a column cannot have one.
+    pub unmaskable: BTreeMap<usize, String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Kind {
+    #[default]
     Table,
     Partition,
     View,
@@ -54,4 +63,5 @@ pub struct Setting {
     pub holds: Option<Tier>,
     /// Starts the names of the roles that carry this database's tiers.
     pub tier_prefix: String,
+    pub platform: Platform,
 }

@@ -43,6 +43,12 @@ pub struct ColumnChange {
     pub is_weaker: bool,
 }
 
+impl ColumnChange {
+    pub(super) fn widens(&self) -> bool {
+        self.is_weaker || (self.from.is_none() && self.to != "nullify")
+    }
+}
+
 const FIXED: u8 = 1;
 const KEYED: u8 = 2;
 const CLEAR: &str = "clear";

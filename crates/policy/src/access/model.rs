@@ -6,9 +6,8 @@ use bokashi_mask::Mask;
 
 use super::rights::names_schema;
 use super::{Inventory, Kind, LiveRole, Path, Relation, Rights, SELECT, Setting, WRITES, roles};
-use crate::{Class, Policy, Problem, Table, Tier, Unclassified, classify, listed};
+use crate::{Class, Policy, Problem, Table, Tier, classify, listed};
 
-pub const VIEW_SCHEMA_SUFFIX: &str = "_masked";
 /// Each lets its holder test a guess at a raw value, or have a value of their choice masked.
 const ALSO_REVEALING: [&str; 2] = ["REFERENCES", "TRIGGER"];
 
@@ -25,6 +24,7 @@ pub struct Model<'p> {
     /// The governed ones: those that a role's pattern matches, or that a rule names.
     pub schemas: BTreeSet<String>,
     named_partitions: BTreeSet<usize>,
+    pub(super) inheriting: BTreeSet<usize>,
 }
 
 /// How much of a relation itself a role may read.
@@ -48,8 +48,10 @@ impl<'p> Model<'p> {
         if let Some(held) = model.setting.holds.filter(|_| model.is_masked_copy()) {
             problems.extend(model.shown_too_much(held));
         } else {
+            model.ask_for_rules();
             let classification = classify(policy, &model.inventory.catalog);
             model.classes = classification.classes;
+            model.find_inheriting_views();
             problems.extend(classification.problems);
             problems.extend((0..model.roles.len()).flat_map(|role| model.refusals(role)));
         }
@@ -66,8 +68,7 @@ impl<'p> Model<'p> {
                 let schema = name.schema.as_ref().map_or("*".into(), ToString::to_string);
                 inventory.schemas.push(schema.clone());
                 let path = Path { schema, name: name.table.to_string() };
-                let (owner, sequences) = Default::default();
-                inventory.relations.push(Relation { path, kind: Kind::Table, owner, sequences, checks_reader: false });
+                inventory.relations.push(Relation { path, ..Relation::default() });
                 inventory.catalog.tables.push(Table {
                     name,
                     columns: Vec::new(),
@@ -117,6 +118,7 @@ impl<'p> Model<'p> {
             classes: inventory.catalog.tables.iter().map(|table| vec![Class::Clear; table.columns.len()]).collect(),
             schemas: own_rights.iter().flat_map(|rights| &rights.schemas).chain(named).cloned().collect(),
             named_partitions: (0..inventory.relations.len()).filter(is_named_partition).collect(),
+            inheriting: BTreeSet::new(),
             own_rights,
             roles,
             setting,
@@ -132,12 +134,8 @@ impl<'p> Model<'p> {
         self.classes[relation].iter().any(|class| class.is_personal())
     }
 
-    /// Whether some reader is not to see the column as it is.
     pub fn is_secret(&self, relation: usize, column: usize) -> bool {
-        match self.classes[relation][column] {
-            Class::Unclassified => self.policy.unclassified != Unclassified::Keep,
-            class => class.is_personal(),
-        }
+        self.policy.is_secret(self.classes[relation][column])
     }
 
     /// What a reader of the tier, or of none, gets of the column.
@@ -153,6 +151,8 @@ impl<'p> Model<'p> {
         let columns = 0..self.classes[relation].len();
         match self.rights[role].has(relation, SELECT) {
             true if self.roles[role].is_raw() || self.is_masked_copy() => InPlace::Whole,
+            true if self.is_masked_in_place(relation) && !self.is_withheld(relation) => InPlace::Whole,
+            true if !self.setting.platform.has_column_grants => InPlace::Nothing,
             true if !self.has_personal_data(relation) && columns.clone().any(|it| !self.is_secret(relation, it)) => {
                 InPlace::Columns(columns.filter(|&column| !self.is_secret(relation, column)).collect())
             }
@@ -164,20 +164,21 @@ impl<'p> Model<'p> {
     pub fn view_of(&self, relation: usize) -> Option<Path> {
         let Relation { path, kind, checks_reader, .. } = &self.inventory.relations[relation];
         let has_view = self.own_rights.iter().any(|rights| rights.has(relation, SELECT))
-            && !(self.is_masked_copy() || *checks_reader)
+            && !(self.is_masked_copy() || *checks_reader || self.setting.platform.masks_in_place)
             && (*kind != Kind::Partition || self.named_partitions.contains(&relation));
-        has_view.then(|| Path { schema: format!("{}{VIEW_SCHEMA_SUFFIX}", path.schema), name: path.name.clone() })
+        let suffix = self.setting.platform.view_schema_suffix;
+        has_view.then(|| Path { schema: format!("{}{suffix}", path.schema), name: path.name.clone() })
     }
 
     pub(super) fn relation_behind(&self, view: &Path) -> Option<usize> {
-        let schema = view.schema.strip_suffix(VIEW_SCHEMA_SUFFIX)?;
+        let schema = view.schema.strip_suffix(self.setting.platform.view_schema_suffix)?;
         self.inventory.relations.iter().position(|it| it.path.name == view.name && it.path.schema == schema)
     }
 
     /// The role that rebuilds the relation, if the policy has one that may own its view.
     pub fn builder_of(&self, relation: usize) -> Option<&LiveRole<'p>> {
         let Relation { path, owner, .. } = &self.inventory.relations[relation];
-        let mut roles = self.roles.iter().zip(&self.rights);
+        let mut roles = self.roles.iter().zip(&self.rights).filter(|_| self.setting.platform.views_bind_tables);
         roles
             .find(|(role, rights)| role.name == *owner && role.is_raw() && rights.creates.contains(&path.schema))
             .map(|it| it.0)
@@ -190,7 +191,7 @@ impl<'p> Model<'p> {
     }
 
     pub fn tier_role(&self, tier: Tier) -> String {
-        format!("{}{}", self.setting.tier_prefix, self.policy.tier_name(tier))
+        format!("{}{}", self.setting.tier_prefix, (self.setting.platform.spell)(self.policy.tier_name(tier)))
     }
 
     /// The shortest chain of roles through which the role may read the relation, itself first.

@@ -9,6 +9,8 @@ use crate::{Problem, Spanned, TablePattern, did_you_mean};
 pub struct Rights<'p> {
     /// Privileges, by the relation's position.
     pub relations: BTreeMap<usize, BTreeSet<&'p str>>,
+    /// Privileges on all of a schema's tables, whichever there will be.
+    pub future: BTreeMap<String, BTreeSet<&'p str>>,
     /// The schemas in which it may create.
     pub creates: BTreeSet<String>,
     /// Every schema that its patterns match, even one that is empty as yet.
@@ -27,9 +29,12 @@ impl<'p> Rights<'p> {
         let mut give = |pattern: &Spanned<TablePattern>, privileges: &[&'p str]| {
             let matched = matching(&pattern.value, inventory);
             problems.extend(matched.is_empty().then(|| unmatched(role, pattern, inventory)).flatten());
-            rights
-                .schemas
-                .extend(inventory.schemas.iter().filter(|it| names_schema(&pattern.value, inventory, it)).cloned());
+            for schema in inventory.schemas.iter().filter(|it| names_schema(&pattern.value, inventory, it)) {
+                rights.schemas.insert(schema.clone());
+                if pattern.value.table().is_catch_all() {
+                    rights.future.entry(schema.clone()).or_default().extend(privileges);
+                }
+            }
             for relation in matched {
                 let is_read_only = inventory.relations[relation].kind == Kind::View && !pattern.value.is_exact();
                 let given = privileges.iter().filter(|privilege| !is_read_only || **privilege == SELECT);
@@ -54,6 +59,9 @@ impl<'p> Rights<'p> {
     pub(super) fn absorb(&mut self, other: &Rights<'p>) {
         for (&relation, privileges) in &other.relations {
             self.relations.entry(relation).or_default().extend(privileges);
+        }
+        for (schema, privileges) in &other.future {
+            self.future.entry(schema.clone()).or_default().extend(privileges);
         }
         self.creates.extend(other.creates.iter().cloned());
         self.schemas.extend(other.schemas.iter().cloned());

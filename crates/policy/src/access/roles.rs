@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Setting;
+use super::{Platform, Setting};
 use crate::{Policy, Problem, Role, Tier};
 
 #[derive(Debug)]
@@ -50,7 +50,7 @@ pub(super) fn resolve<'p>(policy: &'p Policy, setting: &Setting) -> Result<Vec<L
     let parents: Vec<Vec<usize>> = present.iter().map(parents_of).collect();
     let is_external = |role: usize| present[role].1.external;
 
-    let mut roles = Vec::new();
+    let (mut roles, Platform { spell, user_prefix, .. }) = (Vec::new(), setting.platform);
     for (index, &(key, rules)) in present.iter().enumerate() {
         let mut lineage = ancestors(&parents, index, |_| true);
         if !lineage.insert(index) {
@@ -59,13 +59,17 @@ pub(super) fn resolve<'p>(policy: &'p Policy, setting: &Setting) -> Result<Vec<L
         }
         roles.push(LiveRole {
             key,
-            name: if rules.external { key.into() } else { format!("{}{key}", setting.role_prefix) },
+            name: if rules.external { spell(key) } else { format!("{}{}", spell(&setting.role_prefix), spell(key)) },
             rules,
             tier: lineage.iter().filter_map(|&role| present[role].1.tier).min(),
             parents: parents[index].clone(),
             lineage,
             joins: ancestors(&parents, index, is_external).into_iter().filter(|&role| !is_external(role)).collect(),
-            members: holders(rules).filter(|name| !is_key(name)).cloned().collect(),
+            members: (rules.members.iter().map(|name| (user_prefix, name)))
+                .chain(rules.granted_to.iter().map(|name| ("", name)))
+                .filter(|(_, name)| !is_key(name))
+                .map(|(prefix, name)| format!("{prefix}{}", spell(name)))
+                .collect(),
         });
     }
     Ok(roles)

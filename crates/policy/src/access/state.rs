@@ -73,6 +73,14 @@ pub enum Object {
         schema: Option<String>,
         creator: String,
     },
+    /// Whoever's `tables` or `views` that are yet to come, in one schema or in any.
+    Future {
+        schema: Option<String>,
+        kind: String,
+    },
+    Warehouse(String),
+    /// One that bokashi created.
+    Procedure(Path),
 }
 
 /// By grantee and privilege. An owner's own rights are left out.
@@ -86,7 +94,7 @@ pub struct Reach {
 }
 
 /// A place as it is, with everyone's grants and memberships.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Observed {
     pub state: State,
     /// The role that is connected.
@@ -99,10 +107,14 @@ pub struct Observed {
     pub shared_schemas: BTreeSet<String>,
     /// The views that read with their reader's own rights, and so open nothing.
     pub invoker_views: BTreeSet<Path>,
+    /// The columns that have a mask in place, whoever's, and whether it is bokashi's for this database.
+    pub covered: BTreeMap<Path, BTreeMap<String, bool>>,
+    /// The schemas in which a mask in place hides each table that is yet to come.
+    pub guarded: BTreeSet<String>,
 }
 
 /// A role or user of the server.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct Principal {
     pub name: String,
     /// The database for which bokashi created it.
@@ -127,6 +139,19 @@ pub struct Routine {
     pub runners: Vec<String>,
 }
 
+impl State {
+    /// Whether the member is the role, or holds it by any way.
+    pub fn holds(&self, member: &str, role: &str) -> bool {
+        let (mut seen, mut pending) = (BTreeSet::new(), vec![role]);
+        while let Some(role) = pending.pop() {
+            let from = Membership { role: role.into(), member: String::new() };
+            let members = self.memberships.range(from..).map(|(it, _)| it).take_while(|it| it.role == role);
+            pending.extend(members.map(|it| it.member.as_str()).filter(|member| seen.insert(*member)));
+        }
+        member == role || seen.contains(member)
+    }
+}
+
 impl Reach {
     pub const WHOLE: Reach = Reach { is_whole: true, columns: BTreeSet::new() };
 
@@ -142,10 +167,10 @@ impl Reach {
 impl Object {
     pub fn schema(&self) -> Option<&String> {
         match self {
-            Object::Database(_) => None,
+            Object::Database(_) | Object::Warehouse(_) | Object::Procedure(_) => None,
             Object::Schema(schema) => Some(schema),
             Object::Relation(path) | Object::Sequence(path) => Some(&path.schema),
-            Object::FutureTables { schema, .. } => schema.as_ref(),
+            Object::FutureTables { schema, .. } | Object::Future { schema, .. } => schema.as_ref(),
         }
     }
 }
@@ -156,6 +181,11 @@ impl fmt::Display for Object {
             Object::Database(name) => write!(f, "database {name}"),
             Object::Schema(name) => write!(f, "schema {name}"),
             Object::Relation(path) => path.fmt(f),
+            Object::Warehouse(name) => write!(f, "warehouse {name}"),
+            Object::Procedure(path) => write!(f, "procedure {path}"),
+            Object::Future { schema, kind } => {
+                write!(f, "future {kind} in {}", schema.as_deref().unwrap_or("the database"))
+            }
             Object::Sequence(path) => write!(f, "sequence {path}"),
             Object::FutureTables { schema: Some(schema), creator } => write!(f, "{creator}'s new tables in {schema}"),
             Object::FutureTables { schema: None, creator } => write!(f, "{creator}'s new tables"),

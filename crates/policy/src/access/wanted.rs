@@ -42,8 +42,7 @@ impl<'p> Model<'p> {
             }
         }
         let tiers = self.tiers();
-        for (relation, view) in views.iter().enumerate().filter_map(|(relation, view)| Some((relation, view.as_ref()?)))
-        {
+        for (relation, view) in (0..views.len()).filter_map(|relation| Some((relation, self.masked_at(relation)?))) {
             let mut columns = 0..self.classes[relation].len();
             let is_keyed =
                 columns.any(|column| tiers.iter().any(|&it| self.mask(relation, column, Some(it)).is_keyed()));
@@ -106,10 +105,25 @@ impl<'p> Model<'p> {
                 used.insert(&view.schema);
             }
         }
-        rights.creates.iter().for_each(|schema| need(Object::Schema(schema.clone()), "CREATE", Reach::WHOLE));
+        for (schema, privileges) in &rights.future {
+            let future = |kind: &str| Object::Future { schema: Some(schema.clone()), kind: kind.into() };
+            for privilege in self.future_privileges(role, schema, privileges) {
+                let kinds = if privilege == SELECT { &["tables", "views"][..] } else { &["tables"] };
+                kinds.iter().for_each(|kind| need(future(kind), privilege, Reach::WHOLE));
+                used.insert(schema);
+            }
+        }
+        let platform = self.setting.platform;
+        for schema in &rights.creates {
+            platform.create.iter().for_each(|privilege| need(Object::Schema(schema.clone()), privilege, Reach::WHOLE));
+        }
+        let warehouses = self.roles[role].lineage.iter().flat_map(|&held| &self.roles[held].rules.warehouses);
+        for warehouse in warehouses.filter(|_| platform.has_warehouses) {
+            need(Object::Warehouse((platform.spell)(warehouse)), USAGE, Reach::WHOLE);
+        }
         used.iter().for_each(|&schema| need(Object::Schema(schema.clone()), USAGE, Reach::WHOLE));
         if !used.is_empty() {
-            need(Object::Database(self.inventory.database.clone()), "CONNECT", Reach::WHOLE);
+            need(Object::Database(self.inventory.database.clone()), platform.connect, Reach::WHOLE);
         }
         needs
     }

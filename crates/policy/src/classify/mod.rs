@@ -3,6 +3,7 @@
 mod coverage;
 mod derived;
 mod flow;
+mod labels;
 mod precedence;
 
 use crate::{Catalog, ColumnId, Policy, Problem, TableRules, TagId, Unclassified, listed};
@@ -34,6 +35,7 @@ pub struct Classification {
 
 pub fn classify(policy: &Policy, catalog: &Catalog) -> Classification {
     let mut problems = Vec::new();
+    let label_rules = labels::rules(policy);
     let mut verdicts: Vec<Vec<Option<Verdict>>> = Vec::new();
     let mut matched_tables = vec![Vec::new(); policy.rules.len()];
     for (table_index, table) in catalog.tables.iter().enumerate() {
@@ -47,6 +49,7 @@ pub fn classify(policy: &Policy, catalog: &Catalog) -> Classification {
         let decide = |column| precedence::decide(policy, &applicable, table, column, &mut problems);
         verdicts.push(table.columns.iter().map(decide).collect());
     }
+    labels::apply(&label_rules, catalog, &mut verdicts, &mut problems);
     flow::spread(policy, catalog, &mut verdicts, &mut problems);
     problems.extend(coverage::check(policy, catalog, &matched_tables, &verdicts));
 

@@ -1,8 +1,11 @@
-//! The places and the jobs between them: `targets`, `copy`, `copies`, `loads` and `dbt`.
+//! The places and the jobs between them: `targets`, `copy`, `copies`, `loads`, `dbt` and `snowflake`.
+
+use bokashi_mask::Ident;
 
 use super::reader::{Fields, Reader};
+use crate::pattern::split_parts;
 use crate::yaml::{Content, Node};
-use crate::{CopySettings, Deferred, Load, NamedCopy, Problem, Spanned, TablePattern, Target, Tier};
+use crate::{CopySettings, Deferred, Load, NamedCopy, Problem, SnowflakeSettings, Spanned, TablePattern, Target, Tier};
 
 const SCHEMES: [&str; 4] = ["postgres", "postgresql", "snowflake", "trino"];
 
@@ -67,8 +70,8 @@ pub(super) fn copies(
     each(reader, node, |reader, body| {
         let fields = reader.fields(Some(body), &["from", "to", "tier", "operators"]);
         NamedCopy {
-            from: required_name(reader, &fields, "from").unwrap_or_default(),
-            to: required_name(reader, &fields, "to").unwrap_or_default(),
+            from: required_name(reader, &fields, "from").map(|name| parts(&name)).unwrap_or_default(),
+            to: required_name(reader, &fields, "to").map(|name| parts(&name)).unwrap_or_default(),
             tier: tier(reader, fields.get("tier"), tiers),
             operators: reader.references(fields.get("operators"), "role", roles),
         }
@@ -95,4 +98,22 @@ pub(super) fn loads(reader: &mut Reader, node: Option<&Node>, roles: &[String]) 
 pub(super) fn dbt_project(reader: &mut Reader, node: &Node) -> Option<String> {
     let fields = reader.fields(Some(node), &["project"]);
     required_name(reader, &fields, "project")
+}
+
+fn parts(written: &str) -> Vec<Ident> {
+    split_parts(written).into_iter().map(Ident::typed).collect()
+}
+
+pub(super) fn snowflake(reader: &mut Reader, node: Option<&Node>) -> SnowflakeSettings {
+    let fields = reader.fields(node, &["home", "edition"]);
+    let schema = |written: &str| {
+        let both =
+            <[Ident; 2]>::try_from(parts(written)).ok().filter(|it| it.iter().all(|part| !part.name().is_empty()));
+        both.ok_or_else(|| Problem::error("`home` is not a schema's name").help("write `DATABASE.SCHEMA`"))
+    };
+    SnowflakeSettings {
+        home: fields.get("home").and_then(|node| reader.parsed(node, schema)).map(|it| it.value),
+        is_standard: fields.get("edition").and_then(|node| reader.choice(node, "edition", &["standard", "enterprise"]))
+            == Some(0),
+    }
 }

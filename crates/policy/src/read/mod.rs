@@ -13,7 +13,7 @@ use crate::yaml::{self, Node};
 use crate::{Policy, Problem, Unclassified};
 use reader::Reader;
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 14] = [
     "version",
     "targets",
     "tiers",
@@ -27,6 +27,7 @@ const KEYS: [&str; 13] = [
     "loads",
     "dbt",
     "key_table",
+    "snowflake",
 ];
 const DEFAULT_TIERS: [&str; 2] = ["weak", "strong"];
 /// These have another meaning among a tag's keys.
@@ -61,6 +62,7 @@ fn policy(reader: &mut Reader, root: &Node) -> Policy {
         loads: jobs::loads(reader, fields.get("loads"), &names_of(&roles)),
         dbt_project: reader.deferred(|reader| jobs::dbt_project(reader, fields.get("dbt")?)),
         key_table: reader.deferred(|reader| key_table(reader, fields.get("key_table"))),
+        snowflake: reader.deferred(|reader| jobs::snowflake(reader, fields.get("snowflake"))),
         targets,
         tiers,
         tags,

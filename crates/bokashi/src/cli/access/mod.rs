@@ -14,7 +14,7 @@ use crate::jobs::live::access::{ColumnAccess, Report, Request, RoleAccess, Table
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// URL or a target's name [default: only the policy's rules]
+    /// A postgres:// or snowflake:// URL, or a target's name [default: only the policy's rules]
     place: Option<PathBuf>,
     /// Say who can see the columns that match, such as raw.users.email, and through which roles; may be repeated
     #[arg(long, value_name = "PATTERN")]

@@ -6,7 +6,7 @@ use bokashi_engine::files::{Destination, MaskedTable, Staging};
 use bokashi_engine::postgres::{self, Conninfo, Imported};
 use bokashi_policy::{CopySettings, Problem, TableName, TablePattern};
 
-use super::{Job, Report, TableReport};
+use super::{Job, Report, TableReport, into_snowflake};
 use crate::jobs::place::Location;
 use crate::jobs::survey::{FileSurvey, SurveyedFile};
 use crate::jobs::treatment::Columns;
@@ -55,6 +55,7 @@ pub(super) fn copy(job: &Job, from: &Path, problems: &mut Problems) -> Result<Re
     let warnings = problems.require(match &job.to {
         Location::Files(path) => to_files(job, &survey, &masked, path, &mut report).map(|()| Vec::new()),
         Location::Postgres(info) => to_postgres(job, &survey, &masked, info, &mut report),
+        Location::Snowflake(_) => Err(into_snowflake()),
     })?;
     problems.extend(warnings);
     Ok(report)

@@ -2,13 +2,14 @@
 
 mod from_files;
 mod from_postgres;
+mod from_snowflake;
 mod report;
 
 use std::fmt::Display;
 use std::path::PathBuf;
 
+use bokashi_engine::Overwrite;
 use bokashi_engine::files::{Format, ReadOptions};
-use bokashi_engine::postgres::Overwrite;
 use bokashi_policy::{CopySettings, Policy, Problem, TablePattern, Tier, listed};
 pub use report::{ColumnReport, Report, TableReport};
 
@@ -57,9 +58,15 @@ pub fn copy(
     let from = problems.require(Place::resolve(&request.from, project))?;
     let job = problems.require(Job::new(project, request, watcher, from.holds))?;
     match from.location {
+        Location::Snowflake(address) => from_snowflake::copy(&job, &address, problems),
         Location::Files(path) => from_files::copy(&job, &path, problems),
         Location::Postgres(info) => from_postgres::copy(&job, &info, problems),
     }
+}
+
+fn into_snowflake() -> Problem {
+    Problem::error("only Snowflake's own tables can be copied into it")
+        .help("copy to Parquet files, and load those with COPY INTO")
 }
 
 impl<'a> Job<'a> {
@@ -82,10 +89,13 @@ impl<'a> Job<'a> {
             return Err(Problem::error(message).help("leave out `--tier`"));
         }
         let overwrite = match (&to.location, &request.destroy) {
-            (Location::Postgres(_), _) if request.format.is_some() => {
+            (Location::Postgres(_) | Location::Snowflake(_), _) if request.format.is_some() => {
                 return Err(Problem::error("`--format` is for files").help("leave it out"));
             }
             (Location::Postgres(info), Some(name)) if name == info.database() => Overwrite::Everything,
+            (Location::Snowflake(address), Some(name)) if name.eq_ignore_ascii_case(&address.database) => {
+                Overwrite::Everything
+            }
             (_, Some(name)) => {
                 return Err(Problem::error(format!("`--destroy {name}` does not name the destination's database"))
                     .help("check FROM and TO"));

@@ -25,6 +25,8 @@ pub struct TableReport {
     pub emptied: bool,
     /// Whether a subset left out some of its rows.
     pub partial: bool,
+    /// Whether it shares its storage with its source.
+    pub cloned: bool,
     pub columns: Vec<ColumnReport>,
 }
 
@@ -45,6 +47,15 @@ impl TableReport {
             mask: columns.mask(index).to_string(),
         };
         let columns = columns.classes.iter().enumerate().map(describe).collect();
-        TableReport { table, source, destination: String::new(), rows: None, emptied, partial: false, columns }
+        TableReport {
+            table,
+            source,
+            destination: String::new(),
+            rows: None,
+            emptied,
+            partial: false,
+            cloned: false,
+            columns,
+        }
     }
 }

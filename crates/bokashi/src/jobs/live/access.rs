@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use bokashi_mask::Mask;
-use bokashi_policy::access::{Audit, Finding, InPlace, Kind, LiveRole, Model, Privileged, SELECT, Setting, State};
+use bokashi_policy::access::{Audit, Finding, Kind, LiveRole, Model, Privileged, Setting, State};
 use bokashi_policy::{ColumnPattern, Problem, listed};
 use serde::Serialize;
 
-use super::Site;
+use super::{Governed, Site};
 use crate::jobs::project::Project;
 use crate::jobs::{Problems, Stopped};
 
@@ -82,7 +82,7 @@ pub fn access(project: &Project, request: &Request, problems: &mut Problems) -> 
         return problems.require(report(&model, &State::default(), request));
     };
     let site = problems.require(Site::open(project, place))?;
-    let governed = site.observe(problems)?;
+    let governed = Governed::read(&site, problems)?;
     let Audit { findings, privileged } = governed.audit();
     let (place, pending_changes) = (Some(site.name.clone()), governed.changes.len());
     Ok(Report {
@@ -165,13 +165,10 @@ fn chosen_roles(model: &Model, members: &[Vec<String>], asked: &[String]) -> Res
 
 fn table(model: &Model, relation: usize, roles: &[usize], patterns: &[ColumnPattern]) -> TableAccess {
     let (table, view) = (&model.inventory.catalog.tables[relation], model.view_of(relation));
-    let can_read = |role: &usize| {
-        model.rights[*role].has(relation, SELECT)
-            && (view.is_some() || model.in_place(*role, relation) != InPlace::Nothing)
-    };
-    let readers: Vec<usize> = roles.iter().copied().filter(can_read).collect();
+    let readers: Vec<usize> = roles.iter().copied().filter(|&role| model.can_read(role, relation)).collect();
     let sees = |role: usize, column| match model.mask(relation, column, model.roles[role].tier) {
         _ if model.is_masked_copy() => "copy".into(),
+        _ if model.inherits_masks(relation) => "as its tables".into(),
         Mask::Keep if model.is_secret(relation, column) => RAW.into(),
         Mask::Keep => CLEAR.into(),
         Mask::Nullify => NULL.into(),
@@ -182,7 +179,11 @@ fn table(model: &Model, relation: usize, roles: &[usize], patterns: &[ColumnPatt
     };
     let column = |column: usize| ColumnAccess {
         column: table.columns[column].to_string(),
-        tag: model.policy.label(model.classes[relation][column]).filter(|_| !model.is_masked_copy()).map(String::from),
+        tag: model
+            .policy
+            .label(model.classes[relation][column])
+            .filter(|_| !model.is_masked_copy() && !model.inherits_masks(relation))
+            .map(String::from),
         sees: readers.iter().map(|&role| (model.roles[role].name.clone(), sees(role, column))).collect(),
     };
     let reader = |&role: &usize| {

@@ -1,16 +1,15 @@
-//! Makes a place match the policy, wholly or not at all.
+//! Makes a place match the policy: wholly or not at all, where its engine can roll back.
 
 use std::path::Path;
 use std::time::Duration;
 
-use bokashi_mask::Key;
 use bokashi_policy::access::{Change, Masking};
 use bokashi_policy::{Problem, listed};
 
 use super::plan::{Report, bypasses};
 use super::{Governed, Site};
 use crate::jobs::project::Project;
-use crate::jobs::{Problems, Stopped, key};
+use crate::jobs::{Problems, Stopped};
 
 pub enum Consent<'a> {
     /// Is shown the plan and its warnings, before anything is locked.
@@ -23,12 +22,12 @@ pub enum Consent<'a> {
 /// Returns what it did.
 pub fn apply(
     project: &Project,
-    place: &Path,
+    (place, adopts): (&Path, bool),
     consent: Consent,
     lock_timeout: Duration,
     problems: &mut Problems,
 ) -> Result<Report, Stopped> {
-    let site = problems.require(Site::open(project, place))?;
+    let site = problems.require(Site::adopting(project, place, adopts))?;
     problems.require(site.key())?;
     let approved = match consent {
         Consent::Ask(ask) => Some(problems.quietly(|problems| approval(&site, ask, problems))?),
@@ -51,9 +50,12 @@ pub fn apply(
     let result = match governed.changes.is_empty() {
         true => governed,
         false => {
-            let key = problems.require(site.key().and_then(|key| key.map_or_else(|| first_key(&governed), Ok)))?;
-            problems.require(site.live.execute(&report.sql, &key))?;
-            problems.quietly(|problems| read_back(&site, &key, problems))?
+            let key = problems.require(site.key())?;
+            if key.is_none() {
+                problems.require(refuse_new_key(&governed))?;
+            }
+            problems.require(site.live.execute(&report.sql, key.as_ref()))?;
+            problems.quietly(|problems| read_back(&site, problems))?
         }
     };
     problems.require(site.live.commit())?;
@@ -62,12 +64,12 @@ pub fn apply(
 }
 
 /// A key that went missing is not replaced in passing, since every keyed mask would give new values.
-fn first_key(Governed { observed, wanted, .. }: &Governed) -> Result<Key, Problem> {
+fn refuse_new_key(Governed { observed, wanted, .. }: &Governed) -> Result<(), Problem> {
     if wanted.has_key && !observed.state.has_key && observed.state.masks.values().any(Masking::is_keyed) {
         let problem = Problem::error(format!("keyed masks are in use, but `{}` does not hold their key", observed.key));
         return Err(problem.help("set BOKASHI_KEY to it, or run `bokashi key init` to have a new one"));
     }
-    key::drawn()
+    Ok(())
 }
 
 /// The statements that the user agreed to.
@@ -76,7 +78,7 @@ fn approval(
     ask: &dyn Fn(&Report, &[Problem]) -> Result<(), Problem>,
     problems: &mut Problems,
 ) -> Result<Vec<String>, Stopped> {
-    let governed = site.observe(problems)?;
+    let governed = Governed::read(site, problems)?;
     problems.extend(governed.obstacles());
     problems.stop_on_error()?;
     let report = problems.require(Report::of(site, &governed))?;
@@ -100,18 +102,21 @@ fn refuse_weakening(changes: &[Change]) -> Result<(), Problem> {
 }
 
 /// The server warns, and does not fail, when a grant or a revoke does nothing; only reading shows it.
-fn read_back<'s>(site: &'s Site, key: &Key, problems: &mut Problems) -> Result<Governed<'s>, Stopped> {
+fn read_back<'s>(site: &'s Site, problems: &mut Problems) -> Result<Governed<'s>, Stopped> {
     let mut governed = Governed::read(site, problems)?;
-    // Default privileges come with each new object, and can be revoked only once it exists.
-    let follows = |change: &Change| change.sign() == '-' && !change.widens();
+    // Default privileges come with each new object, and can be revoked only once it exists. And a
+    // procedure copies the grants that its tables have by now.
+    let follows = |change: &Change| (change.sign() == '-' || change.action() == "set_procedure") && !change.widens();
     if !governed.changes.is_empty() && governed.changes.iter().all(follows) {
-        problems.require(governed.statements().and_then(|statements| site.live.execute(&statements, key)))?;
+        problems.require(governed.statements().and_then(|statements| site.live.execute(&statements, None)))?;
         governed = Governed::read(site, problems)?;
     }
     if governed.changes.is_empty() {
         return Ok(governed);
     }
-    let problem = format!("nothing was changed, because this would still be left to do: {}", listed(&governed.changes));
+    let outcome =
+        if site.setting.platform.is_atomic { "nothing was changed, because this would be" } else { "this is" };
+    let problem = format!("{outcome} still left to do: {}", listed(&governed.changes));
     Err(problems
         .stop(Problem::error(problem).help("run `apply` again once no build is running, as the objects' owner")))
 }

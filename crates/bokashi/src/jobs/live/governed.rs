@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bokashi_engine::postgres::{Snapshot, View};
+use bokashi_engine::live::{Fitting, Snapshot, View};
 use bokashi_policy::access::{Audit, Change, Model, Observed, Path, Plan, State};
 use bokashi_policy::{Problem, Tier};
 
@@ -11,7 +11,7 @@ use crate::jobs::treatment::Columns;
 use crate::jobs::{Problems, Stopped};
 
 pub struct Governed<'s> {
-    pub snapshot: Snapshot<'s>,
+    pub snapshot: Box<dyn Snapshot + 's>,
     pub model: Model<'s>,
     pub observed: Observed,
     pub wanted: State,
@@ -24,7 +24,7 @@ impl<'s> Governed<'s> {
         let (snapshot, inventory, observed) = problems.require(site.live.read())?;
         let (model, found) = problems.require(Model::of(site.policy, site.setting.clone(), inventory))?;
         problems.extend(found);
-        problems.extend(doubt_of_copy(&model, &observed, snapshot.copied_at.as_deref()));
+        problems.extend(doubt_of_copy(&model, &observed, snapshot.copied_at(site.policy).as_deref()));
 
         let mut views = BTreeMap::new();
         for (relation, path) in (0..model.classes.len()).filter_map(|it| Some((it, model.view_of(it)?))) {
@@ -37,11 +37,16 @@ impl<'s> Governed<'s> {
             }
         }
         let masks = views.iter().map(|(path, view)| (path.clone(), view.masking.clone())).collect();
-        let wanted = model.wanted(masks, &observed.key);
+        let mut wanted = model.wanted(masks, &observed.key);
+        let mut treat = |relation, tier, fitting: Fitting| {
+            columns(&model, relation, tier).treat(problems, |it| fitting(&it).map(|()| it))
+        };
+        let (steps, found) = snapshot.steps(&model, &observed, &mut wanted, &mut treat);
+        problems.extend(found);
         problems.extend(model.conflicts(&wanted, &observed));
         problems.stop_on_error()?;
 
-        let Plan { changes, warnings } = Plan::between(&model, &wanted, &observed);
+        let Plan { changes, warnings } = Plan::between(&model, &wanted, &observed, steps);
         problems.extend(warnings);
         problems.stop_on_error()?;
         Ok(Governed { snapshot, model, observed, wanted, changes, views })
@@ -73,13 +78,15 @@ pub fn columns<'m>(model: &'m Model, relation: usize, tier: Tier) -> Columns<'m>
 /// Where the target's `holds` and what `copy` recorded do not agree.
 fn doubt_of_copy(model: &Model, observed: &Observed, copied_at: Option<&str>) -> Option<Problem> {
     let held = model.setting.holds.filter(|_| model.is_masked_copy());
+    let is_masked = observed.state.masks.values().any(|it| !it.masks.is_empty())
+        || observed.covered.values().flat_map(BTreeMap::values).any(|is_own| *is_own);
     match (held, copied_at) {
         (Some(held), Some(copied)) if model.policy.tier(copied).is_ok_and(|copied| copied < held) => {
             let held = model.policy.tier_name(held);
             let problem = format!("the target says `holds: {held}`, but this database was copied at tier `{copied}`");
             Some(Problem::error(problem).help("copy it again, or correct `holds`"))
         }
-        (Some(_), None) if observed.state.masks.values().any(|it| !it.masks.is_empty()) => Some(
+        (Some(_), None) if is_masked => Some(
             Problem::error("the target says `holds`, but this database has live masks, and `copy` did not write it")
                 .help("check the target's URL: it seems to name the database with the raw data"),
         ),

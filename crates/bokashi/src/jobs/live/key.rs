@@ -7,23 +7,23 @@ use bokashi_mask::Key;
 use bokashi_policy::Problem;
 
 use super::Site;
-use crate::jobs::key::{agreed, drawn, given};
+use crate::jobs::key::{agreed, given};
 use crate::jobs::project::Project;
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The stored key, and whether it is new.
 pub fn init(project: &Project, place: &Path) -> Result<(Key, bool), Problem> {
-    let Site { live, .. } = Site::open(project, place)?;
-    live.begin(LOCK_TIMEOUT)?;
-    let stored = live.stored_key()?;
+    let site = Site::open(project, place)?;
+    site.live.begin(LOCK_TIMEOUT)?;
+    let stored = site.live.stored_key()?;
     let is_new = stored.is_none();
-    let key = agreed(given()?, stored)?.map_or_else(drawn, Ok)?;
+    let key = agreed(given()?, stored)?;
     if is_new {
-        live.store_key(&key)?;
+        site.live.store_key(key.as_ref())?;
     }
-    live.commit()?;
-    Ok((key, is_new))
+    site.live.commit()?;
+    Ok((stored_in(&site)?, is_new))
 }
 
 /// The old key and the new. `ask` is told the place.
@@ -33,16 +33,16 @@ pub fn rotate(
     ask: impl Fn(&str) -> Result<(), Problem>,
 ) -> Result<(Key, Key), Problem> {
     let site = Site::open(project, place)?;
-    let (old, new) = (stored_in(&site)?, given()?.map_or_else(drawn, Ok)?);
-    if old == new {
+    let (old, new) = (stored_in(&site)?, given()?);
+    if Some(&old) == new.as_ref() {
         return Err(Problem::error("the key in the environment is the one that is stored already")
             .help("set BOKASHI_PEPPER to the new secret, or unset it and BOKASHI_KEY to have one drawn"));
     }
     ask(&site.name)?;
     site.live.begin(LOCK_TIMEOUT)?;
-    site.live.store_key(&new)?;
+    site.live.store_key(new.as_ref())?;
     site.live.commit()?;
-    Ok((old, new))
+    Ok((old, stored_in(&site)?))
 }
 
 pub fn stored(project: &Project, place: &Path) -> Result<Key, Problem> {

@@ -9,14 +9,14 @@ pub mod verify;
 
 use std::path::Path;
 
-use bokashi_engine::postgres::Live;
+use bokashi_engine::live::Live;
+use bokashi_engine::{postgres, snowflake};
 use bokashi_mask::Key;
 use bokashi_policy::access::Setting;
 use bokashi_policy::{Policy, Problem, listed};
 
 use super::place::{Location, Place};
 use super::project::Project;
-use super::{Problems, Stopped};
 use governed::Governed;
 
 /// An open place.
@@ -24,17 +24,18 @@ struct Site<'p> {
     policy: &'p Policy,
     /// Without a password.
     name: String,
-    live: Live,
+    live: Box<dyn Live + 'p>,
     setting: Setting,
 }
 
 impl<'p> Site<'p> {
     fn open(project: &'p Project, place: &Path) -> Result<Site<'p>, Problem> {
+        Site::adopting(project, place, false)
+    }
+
+    /// If it `adopts`, others' masking policies give way to the policy's.
+    fn adopting(project: &'p Project, place: &Path, adopts: bool) -> Result<Site<'p>, Problem> {
         let (policy, Place { location, holds, mut targets }) = (&project.policy, Place::resolve(place, project)?);
-        let Location::Postgres(info) = location else {
-            return Err(Problem::error(format!("`{}` is not a database: files have no roles", place.display()))
-                .help("give a postgres:// URL or a target's name; for files, make a masked copy with `bokashi copy`"));
-        };
         if targets.len() > 1 {
             return Err(Problem::error(format!("{} are all this database", listed(&targets)))
                 .help("name one of these targets instead of the URL"));
@@ -42,15 +43,30 @@ impl<'p> Site<'p> {
         let target = targets.pop();
         let settings = policy.targets.iter().find(|(name, _)| Some(name) == target.as_ref());
         let role_prefix = settings.and_then(|(_, it)| it.as_ref().ok()?.role_prefix.clone()).unwrap_or_default();
-        let live = Live::open(&info, &policy.key_table.clone()?)?;
-        let setting = Setting { target, role_prefix, holds, tier_prefix: live.tier_prefix() };
-        Ok(Site { policy, name: info.to_string(), live, setting })
-    }
-
-    /// Outside any transaction.
-    fn observe(&self, problems: &mut Problems) -> Result<Governed<'_>, Stopped> {
-        let governed = self.live.reading(|| Governed::read(self, problems));
-        problems.require(governed)?
+        let (name, live): (_, Box<dyn Live>) = match location {
+            Location::Postgres(_) if adopts => {
+                return Err(Problem::error("`--adopt` is for Snowflake's masking policies").help("leave it out"));
+            }
+            Location::Postgres(info) => {
+                (info.to_string(), Box::new(postgres::Database::open(&info, &policy.key_table.clone()?)?))
+            }
+            Location::Snowflake(address) if address.schema.is_some() => {
+                return Err(Problem::error(format!("{address} is a schema, but roles and masks span its database"))
+                    .help("leave the schema out; the policy says which schemas are governed"));
+            }
+            Location::Snowflake(address) => {
+                (address.to_string(), Box::new(snowflake::Database::open(&address, policy, adopts)?))
+            }
+            Location::Files(_) => {
+                return Err(Problem::error(format!("`{}` is not a database: files have no roles", place.display()))
+                    .help(
+                        "give a database's URL or a target's name; for files, make a masked copy with `bokashi copy`",
+                    ));
+            }
+        };
+        let setting =
+            Setting { target, role_prefix, holds, tier_prefix: live.tier_prefix(), platform: live.platform() };
+        Ok(Site { policy, name, live, setting })
     }
 
     /// The stored key if this role may read it, else the given one.

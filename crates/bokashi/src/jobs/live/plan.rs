@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Governed, Site};
 use crate::jobs::project::Project;
-use crate::jobs::{Problems, Stopped};
+use crate::jobs::{Problems, Stopped, key};
 
 const BYPASSES_SHOWN: usize = 10;
 
@@ -30,16 +30,34 @@ pub struct Step {
     pub columns: Vec<ColumnChange>,
 }
 
-pub fn plan(project: &Project, place: &Path, problems: &mut Problems) -> Result<Report, Stopped> {
-    let site = problems.require(Site::open(project, place))?;
-    let governed = site.observe(problems)?;
+pub struct Request<'a> {
+    pub place: &'a Path,
+    pub adopts: bool,
+    /// Whether someone else is to run its SQL.
+    pub is_script: bool,
+}
+
+pub fn plan(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
+    let site = problems.require(Site::adopting(project, request.place, request.adopts))?;
+    let governed = Governed::read(&site, problems)?;
     problems.require(site.key())?;
     // A role that may only look can still plan.
     let as_warning =
         |obstacle: Problem| Problem { severity: Severity::Warning, ..obstacle.within("`apply` will refuse") };
     problems.extend(governed.obstacles().into_iter().map(as_warning));
     problems.extend(bypasses(&governed));
-    problems.require(Report::of(&site, &governed))
+    let mut report = problems.require(Report::of(&site, &governed))?;
+    if request.is_script && !report.sql.is_empty() {
+        if governed.changes.iter().any(|it| matches!(it, Change::CreateKey(_)))
+            && problems.require(key::given())?.is_some()
+        {
+            return Err(
+                problems.stop(Problem::error("a script cannot carry the key").help("run `bokashi key init` first"))
+            );
+        }
+        report.sql = problems.require(site.live.script(&report.sql))?;
+    }
+    Ok(report)
 }
 
 impl Report {
@@ -50,7 +68,7 @@ impl Report {
             description: change.to_string(),
             widens: change.widens(),
             weakens: change.weakens(),
-            columns: if let Change::SetMasks { columns, .. } = change { columns.clone() } else { Vec::new() },
+            columns: change.columns().into(),
         };
         let changes = governed.changes.iter().map(step).collect();
         Ok(Report { place: site.name.clone(), changes, sql: governed.statements()? })
@@ -59,7 +77,8 @@ impl Report {
 
 /// The ways round the masks that the plan leaves open, because they are not bokashi's to close.
 pub(super) fn bypasses(governed: &Governed) -> Vec<Problem> {
-    let removals: Vec<&Change> = governed.changes.iter().filter(|change| change.sign() == '-').collect();
+    let removals: Vec<&Change> =
+        governed.changes.iter().filter(|change| change.sign() == '-' || matches!(change, Change::Step(_))).collect();
     let findings = governed.audit().findings.into_iter();
     let mut left = findings.filter(|finding| !removals.iter().any(|change| finding.is_mended_by(change)));
     let shown = left.by_ref().take(BYPASSES_SHOWN);

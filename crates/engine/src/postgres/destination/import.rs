@@ -6,14 +6,13 @@ use bokashi_mask::Type;
 use bokashi_policy::{Name, Problem, TableName};
 
 use super::{Contents, Destination, Site, Written};
-use crate::Progress;
-use crate::files::MaskedTable;
 use crate::postgres::{ident, joined, literal, qualified};
+use crate::{CsvRows, Progress};
 
 /// The server would cut a longer name without an error.
 const MAX_NAME_BYTES: usize = 63;
 
-/// A file, and the table that it becomes.
+/// A file or another engine's table, and the table that it becomes.
 pub struct Imported<'a> {
     pub name: &'a TableName,
     pub columns: &'a [Name],
@@ -21,7 +20,7 @@ pub struct Imported<'a> {
     pub types: Vec<Type>,
     /// Each column's type in the database from which the file was copied, if it was.
     pub recorded_types: Option<&'a [String]>,
-    pub rows: &'a MaskedTable<'a>,
+    pub rows: &'a dyn CsvRows,
     pub with_rows: bool,
 }
 
@@ -75,7 +74,7 @@ impl Imported<'_> {
 }
 
 /// Nested values arrive as JSON.
-fn column_type(ty: &Type) -> String {
+pub fn column_type(ty: &Type) -> String {
     match ty {
         Type::Array(_) | Type::Json => "jsonb".into(),
         Type::Other(name) if ["struct", "map"].contains(&name.as_str()) => "jsonb".into(),

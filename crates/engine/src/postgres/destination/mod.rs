@@ -8,7 +8,7 @@ mod site;
 mod swap;
 
 use bokashi_policy::{Problem, listed};
-pub use import::Imported;
+pub use import::{Imported, column_type};
 use inventory::{Database, Existing, Object};
 pub(super) use marker::Marker;
 pub(super) use site::Site;
@@ -16,17 +16,10 @@ use tokio_postgres::error::SqlState;
 
 use super::connect::{Failure, Session};
 use super::{Conninfo, literal};
+use crate::Overwrite;
 
 /// From which databases are created and renamed.
 const MAINTENANCE_DATABASES: [&str; 2] = ["postgres", "template1"];
-
-/// What the user allows a copy to overwrite.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Overwrite {
-    Nothing,
-    EarlierCopy,
-    Everything,
-}
 
 /// What a copy will put in the destination.
 pub struct Contents {

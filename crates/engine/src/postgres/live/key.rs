@@ -1,34 +1,19 @@
 //! Stores K. It travels only as COPY data, which no server log holds.
 
 use bokashi_mask::{Ident, Key};
-use bokashi_policy::Problem;
 
-use super::{Live, path_sql};
+use super::{Database, path_sql};
 use crate::postgres::connect::Failure;
 use crate::postgres::key_table::KeyTable;
 use crate::postgres::{ident, literal};
 
-impl Live {
+impl Database {
     pub(super) fn key_name(&self) -> [Ident; 2] {
         [Ident::exact(&self.key.schema), Ident::exact(&self.key.name)]
     }
 
     pub(super) fn key_table(&self) -> Result<Option<KeyTable>, Failure> {
         KeyTable::find(&self.session, &self.key_name())
-    }
-
-    /// `None` if the database has none, and an error if this role may not see it.
-    pub fn stored_key(&self) -> Result<Option<Key>, Problem> {
-        self.key_table()?.map_or(Ok(None), |table| table.read(&self.session))
-    }
-
-    pub fn may_read_key(&self) -> Result<bool, Problem> {
-        Ok(self.key_table()?.is_none_or(|table| table.is_readable))
-    }
-
-    /// Within the transaction that `begin` opened.
-    pub fn store_key(&self, key: &Key) -> Result<(), Problem> {
-        self.execute(&self.key_statements()?, key)
     }
 
     pub(super) fn key_statements(&self) -> Result<Vec<String>, Failure> {
@@ -63,7 +48,8 @@ impl Live {
         format!("copy {} (k) from stdin", path_sql(&self.key))
     }
 
-    pub(super) fn send_key(&self, key: &Key) -> Result<(), Failure> {
+    pub(super) fn send_key(&self, key: Option<&Key>) -> Result<(), Failure> {
+        let key = key.cloned().map_or_else(Key::random, Ok).map_err(Failure::other)?;
         let mut copy = self.session.copy_in(&self.copy_key())?;
         copy.send(format!("{}\n", key.expose()).into_bytes())?;
         copy.finish().map(drop)

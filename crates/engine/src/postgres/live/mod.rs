@@ -9,33 +9,37 @@ mod statements;
 mod views;
 mod witness;
 
+use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bokashi_mask::{Ident, Key};
-use bokashi_policy::Problem;
-use bokashi_policy::access::Path;
+use bokashi_policy::access::{Change, Inventory, Model, Observed, Path, Platform};
+use bokashi_policy::{Policy, Problem};
 pub(super) use marks::Created;
-pub use read::Snapshot;
+use read::Snapshot;
 use tokio_postgres::error::SqlState;
-pub use views::View;
 
 use super::connect::{Failure, Session};
 use super::key_table::KeyTable;
 use super::{Conninfo, USER_SCHEMA, qualified};
+use crate::live::{self, Live, View};
+use crate::{Misfits, Treatment, digest, maskers};
 
 /// In bytes. The server silently cuts a longer name short.
 const LONGEST_NAME: usize = 63;
 /// "bokashi" in ASCII.
 const APPLY_LOCK: i64 = 0x0062_6f6b_6173_6869;
 
-pub struct Live {
+pub struct Database {
     session: Session,
     database: String,
     key: Path,
+    is_in_transaction: Cell<bool>,
 }
 
-impl Live {
-    pub fn open(info: &Conninfo, key_table: &[Ident]) -> Result<Live, Problem> {
+impl Database {
+    pub fn open(info: &Conninfo, key_table: &[Ident]) -> Result<Database, Problem> {
         let session = Session::open(info)?;
         let key = match (KeyTable::find(&session, key_table)?, key_table) {
             (Some(KeyTable { schema, name, .. }), _) => Path { schema, name },
@@ -44,11 +48,20 @@ impl Live {
         };
         // So that nobody's function can stand in for one that a mask calls.
         session.execute("set search_path = pg_catalog, pg_temp")?;
-        Ok(Live { database: session.value("current_database()")?, session, key })
+        Ok(Database { database: session.value("current_database()")?, session, key, is_in_transaction: false.into() })
     }
 
-    /// Starts the names of the roles that carry this database's tiers.
-    pub fn tier_prefix(&self) -> String {
+    fn rows<T: serde::de::DeserializeOwned>(&self, query: &str) -> Result<Vec<T>, Failure> {
+        self.session.rows(&marks::expand(query).replace("USER_SCHEMA", USER_SCHEMA))
+    }
+}
+
+impl Live for Database {
+    fn platform(&self) -> Platform {
+        Platform::default()
+    }
+
+    fn tier_prefix(&self) -> String {
         const KEPT: usize = 30;
         match self.database.len() > KEPT {
             true => format!(
@@ -60,16 +73,17 @@ impl Live {
         }
     }
 
-    /// Does the work on one moment of the database, and changes nothing.
-    pub fn reading<T>(&self, work: impl FnOnce() -> T) -> Result<T, Problem> {
-        self.session.execute("begin isolation level repeatable read, read only")?;
-        let result = work();
-        self.session.execute("rollback")?;
-        Ok(result)
+    fn read(&self) -> Result<(Box<dyn live::Snapshot + '_>, Inventory, Observed), Problem> {
+        let around = |sql| if self.is_in_transaction.get() { Ok(()) } else { self.session.execute(sql) };
+        around("begin isolation level repeatable read, read only")?;
+        let (snapshot, inventory, observed) = self.snapshot()?;
+        around("rollback")?;
+        Ok((Box::new(snapshot), inventory, observed))
     }
 
     /// Begins the one transaction in which changes are made, once no other has one.
-    pub fn begin(&self, lock_timeout: Duration) -> Result<(), Problem> {
+    fn begin(&self, lock_timeout: Duration) -> Result<(), Problem> {
+        self.is_in_transaction.set(true);
         let timeout = lock_timeout.as_millis().clamp(1, i32::MAX as u128);
         let begin = format!(
             "begin isolation level read committed; set local lock_timeout = {timeout}; select pg_advisory_xact_lock({APPLY_LOCK})"
@@ -82,8 +96,7 @@ impl Live {
         })
     }
 
-    /// `key` is stored where the statements ask for it.
-    pub fn execute(&self, statements: &[String], key: &Key) -> Result<(), Problem> {
+    fn execute(&self, statements: &[String], key: Option<&Key>) -> Result<(), Problem> {
         let copy_key = self.copy_key();
         for run in
             statements.chunk_by(|one, next| *one != copy_key && *next != copy_key).flat_map(|run| run.chunks(200))
@@ -102,20 +115,55 @@ impl Live {
         Ok(())
     }
 
-    pub fn commit(&self) -> Result<(), Problem> {
+    fn commit(&self) -> Result<(), Problem> {
+        self.is_in_transaction.set(false);
         Ok(self.session.execute("commit")?)
     }
 
-    fn rows<T: serde::de::DeserializeOwned>(&self, query: &str) -> Result<Vec<T>, Failure> {
-        self.session.rows(&marks::expand(query).replace("USER_SCHEMA", USER_SCHEMA))
+    fn script(&self, statements: &[String]) -> Result<Vec<String>, Problem> {
+        if statements.contains(&self.copy_key()) {
+            return Err(Problem::error("a script cannot carry the key").help("run `bokashi key init` first"));
+        }
+        let begin = ["begin", "set local search_path = pg_catalog, pg_temp"].map(String::from);
+        Ok([&begin, statements, &["commit".into()]].concat())
+    }
+
+    fn may_read_key(&self) -> Result<bool, Problem> {
+        Ok(self.key_table()?.is_none_or(|table| table.is_readable))
+    }
+
+    fn stored_key(&self) -> Result<Option<Key>, Problem> {
+        self.key_table()?.map_or(Ok(None), |table| table.read(&self.session))
+    }
+
+    fn store_key(&self, key: Option<&Key>) -> Result<(), Problem> {
+        self.execute(&self.key_statements()?, key)
+    }
+}
+
+impl live::Snapshot for Snapshot<'_> {
+    fn copied_at(&self, _: &Policy) -> Option<String> {
+        self.copied_at.clone()
+    }
+
+    fn expressions(&self, relation: usize, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits> {
+        let relation = &self.catalog.relations[relation];
+        maskers(treatments, |column, treatment| self.expression(relation, &relation.columns[column], treatment))
+    }
+
+    fn view(&self, model: &Model, observed: &Observed, at: (usize, &Path), by_tier: &[Vec<Option<String>>]) -> View {
+        self.masked_view(model, observed, at, by_tier)
+    }
+
+    fn statements(&self, changes: &[Change], views: &BTreeMap<Path, View>) -> Result<Vec<String>, Problem> {
+        self.transaction(changes, views)
+    }
+
+    fn obstacles(&self, changes: &[Change], views: &BTreeMap<Path, View>, observed: &Observed) -> Vec<Problem> {
+        self.lacking_rights(changes, views, observed)
     }
 }
 
 fn path_sql(path: &Path) -> String {
     qualified(&path.schema, &path.name)
-}
-
-fn digest(text: &str) -> String {
-    use sha2::Digest;
-    const_hex::encode(&sha2::Sha256::digest(text)[..16])
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use bokashi_policy::{ColumnId, Origin};
 use serde::Deserialize;
 
-use super::Live;
+use super::Database;
 use crate::postgres::catalog::{Catalog, Oid};
 use crate::postgres::connect::Failure;
 use crate::postgres::{USER_SCHEMA, joined};
@@ -25,7 +25,7 @@ struct Definition {
     reads: Vec<(Oid, i16)>,
 }
 
-impl Live {
+impl Database {
     /// `masked` are the masked views, which the catalog leaves out.
     pub(super) fn derivations(
         &self,

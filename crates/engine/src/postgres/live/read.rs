@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use bokashi_policy::access::{self, Inventory, Kind, Masking, Observed, Path, VIEW_SCHEMA_SUFFIX};
+use bokashi_policy::access::{self, Inventory, Kind, Masking, Observed, Path, Platform};
 use bokashi_policy::{Name, Problem, Table, TableName};
 use serde::Deserialize;
 
-use super::marks::ViewMark;
-use super::{Live, path_sql};
+use super::marks::is_sealed;
+use super::{Database, path_sql};
+use crate::marks::{Mark, ViewMark};
 use crate::postgres::catalog::{Catalog, Oid, Relation, sequences_query};
 use crate::postgres::connect::Failure;
 use crate::postgres::destination::Marker;
 use crate::postgres::{OWN_SCHEMA, literal};
 
 /// What the engine alone needs to know of what was read.
-pub struct Snapshot<'a> {
-    pub(super) live: &'a Live,
+pub(super) struct Snapshot<'a> {
+    pub(super) live: &'a Database,
     /// In the inventory's order.
     pub(super) catalog: Catalog,
     /// The masked views whose owner can read all that they need.
@@ -52,17 +53,13 @@ pub(super) fn path_of(relation: &Relation) -> Path {
     Path { schema: relation.schema.clone(), name: relation.name.clone() }
 }
 
-impl Live {
-    pub fn read(&self) -> Result<(Snapshot<'_>, Inventory, Observed), Problem> {
+impl Database {
+    pub(super) fn snapshot(&self) -> Result<(Snapshot<'_>, Inventory, Observed), Problem> {
         let mut observed = Observed {
-            state: Default::default(),
             operator: self.session.value("current_user")?,
-            principals: Default::default(),
-            owners: Default::default(),
             key: self.key.clone(),
             routines: self.rows(include_str!("sql/routines.sql"))?,
-            shared_schemas: BTreeSet::new(),
-            invoker_views: BTreeSet::new(),
+            ..Observed::default()
         };
         self.read_roles(&mut observed)?;
         self.read_grants(&mut observed)?;
@@ -77,7 +74,7 @@ impl Live {
         let mut able_owners = BTreeSet::new();
         for relation in &relations {
             let Some(view) = views.remove(&relation.oid) else { continue };
-            let base = relation.schema.strip_suffix(VIEW_SCHEMA_SUFFIX);
+            let base = relation.schema.strip_suffix(Platform::default().view_schema_suffix);
             let base = base.and_then(|schema| oids.get(&Path { schema: schema.into(), name: relation.name.clone() }));
             // One that stands where a masked view would is ours to replace, whatever its comment.
             if let Some(masking) = masking(relation, &view, base) {
@@ -145,21 +142,26 @@ impl Live {
                     owner: relation.owner.clone(),
                     sequences,
                     checks_reader,
+                    ..Default::default()
                 },
             )
         };
         let (tables, relations) = catalog.relations.iter().enumerate().map(describe).unzip();
-        let described =
-            bokashi_policy::Catalog { tables, links: catalog.links(), derivations: self.derivations(catalog, masked)? };
-        Ok(Inventory { database: self.database.clone(), schemas: Vec::new(), catalog: described, relations })
+        let described = bokashi_policy::Catalog {
+            tables,
+            links: catalog.links(),
+            derivations: self.derivations(catalog, masked)?,
+            labels: Vec::new(),
+        };
+        Ok(Inventory { database: self.database.clone(), catalog: described, relations, ..Inventory::default() })
     }
 }
 
 /// `base` is the relation that a masked view of this name would read.
 fn masking(relation: &Relation, view: &ViewRow, base: Option<&Oid>) -> Option<Masking> {
     let mark = ViewMark::read(view.comment.as_deref());
-    let is_intact = ViewMark::is_sealed(view.comment.as_deref(), &view.digest)
-        && base.is_some_and(|base| view.reads.contains(base));
+    let is_intact =
+        is_sealed(view.comment.as_deref(), &view.digest) && base.is_some_and(|base| view.reads.contains(base));
     let (fingerprint, masks) = mark.map(|mark| (mark.fingerprint, mark.masks)).unzip();
     (masks.is_some() || base.is_some()).then(|| Masking {
         columns: relation.columns.iter().map(|column| (column.name.clone(), column.declared_type.clone())).collect(),

@@ -3,8 +3,8 @@
 use bokashi_policy::access::{Membership, Object, Observed, Path, Principal};
 use serde::Deserialize;
 
-use super::Live;
-use super::marks::RoleMark;
+use super::Database;
+use crate::marks::add_role;
 use crate::postgres::connect::Failure;
 
 #[derive(Deserialize)]
@@ -35,19 +35,12 @@ struct AclRow {
     rights: Vec<(String, String, bool, Option<String>)>,
 }
 
-impl Live {
+impl Database {
     pub(super) fn read_roles(&self, observed: &mut Observed) -> Result<(), Failure> {
-        let state = &mut observed.state;
-        for RoleRow { comment, mut principal } in self.rows(include_str!("sql/principals.sql"))? {
-            if let Some(mark) = RoleMark::read(comment.as_deref()) {
-                if mark.database == self.database {
-                    state.roles.insert(principal.name.clone());
-                    state.record = mark.governs.unwrap_or(std::mem::take(&mut state.record));
-                }
-                principal.home = Some(mark.database);
-            }
-            observed.principals.insert(principal.name.clone(), principal);
+        for RoleRow { comment, principal } in self.rows(include_str!("sql/principals.sql"))? {
+            add_role(observed, &self.database, principal, comment.as_deref());
         }
+        let state = &mut observed.state;
         for row in self.rows::<MembershipRow>(include_str!("sql/memberships.sql"))? {
             if row.gives_rights {
                 let terms = state.memberships.entry(Membership { role: row.role, member: row.member }).or_default();

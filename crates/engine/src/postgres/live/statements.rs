@@ -5,16 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use bokashi_policy::access::{Change, Membership, Object, Observed, Path, Reach, Terms};
 use bokashi_policy::{Problem, listed};
 
-use super::marks::{self, RoleMark, ViewMark};
-use super::{LONGEST_NAME, Snapshot, View, path_sql};
-use crate::postgres::{ident, joined};
+use super::{LONGEST_NAME, Snapshot, marks, path_sql};
+use crate::live::View;
+use crate::marks::{MASKED_SCHEMA, Mark, RoleMark, ViewMark};
+use crate::postgres::{ident, joined, literal};
 
 const TABLE_PRIVILEGES: [&str; 8] =
     ["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE", "REFERENCES", "TRIGGER", "MAINTAIN"];
 
 impl Snapshot<'_> {
     /// To be run in one transaction.
-    pub fn statements(&self, changes: &[Change], views: &BTreeMap<Path, View>) -> Result<Vec<String>, Problem> {
+    pub(super) fn transaction(&self, changes: &[Change], views: &BTreeMap<Path, View>) -> Result<Vec<String>, Problem> {
         let mut statements = Vec::new();
         for change in changes {
             statements.extend(self.statements_of(change, views)?);
@@ -30,7 +31,7 @@ impl Snapshot<'_> {
             format!(
                 "comment on role {} is {}",
                 ident(role),
-                RoleMark { database: self.live.database.clone(), governs }.sql()
+                literal(&RoleMark { database: self.live.database.clone(), governs }.line())
             )
         };
         let names = |roles: &[String]| joined(roles.iter().map(|role| ident(role)));
@@ -67,10 +68,11 @@ impl Snapshot<'_> {
             Change::CreateSchema(name) => {
                 vec![
                     format!("create schema {}", ident(name)),
-                    format!("comment on schema {} is {}", ident(name), marks::schema_sql()),
+                    format!("comment on schema {} is {}", ident(name), literal(MASKED_SCHEMA)),
                 ]
             }
             Change::DropSchema(name) => vec![format!("drop schema {}", ident(name))],
+            Change::Step(step) => step.sql.clone(),
             Change::CreateKey(_) => self.live.key_statements()?,
             Change::DropMasks { view, .. } => vec![format!("drop view {}", path_sql(view))],
             Change::SetOwner { view, owner } => {
@@ -82,8 +84,12 @@ impl Snapshot<'_> {
         })
     }
 
-    /// Why the connected role cannot make these changes.
-    pub fn obstacles(&self, changes: &[Change], views: &BTreeMap<Path, View>, observed: &Observed) -> Vec<Problem> {
+    pub(super) fn lacking_rights(
+        &self,
+        changes: &[Change],
+        views: &BTreeMap<Path, View>,
+        observed: &Observed,
+    ) -> Vec<Problem> {
         let mut problems = Vec::new();
         let mut foreign: BTreeMap<&String, BTreeSet<String>> = BTreeMap::new();
         let mut needs_owner = |object: &Object| {
@@ -179,6 +185,8 @@ fn rights(verb: &str, object: &Object, privileges: &[String], reach: &Reach) -> 
         Object::Schema(name) => format!("{rights} schema {}", ident(name)),
         Object::Relation(path) => format!("{rights} table {}", path_sql(path)),
         Object::Sequence(path) => format!("{rights} sequence {}", path_sql(path)),
+        // The platform says that PostgreSQL has none of these.
+        Object::Future { .. } | Object::Warehouse(_) | Object::Procedure(_) => String::new(),
         Object::FutureTables { schema, creator } => {
             let within = schema.as_ref().map(|schema| format!(" in schema {}", ident(schema))).unwrap_or_default();
             format!("alter default privileges for role {}{within} {rights} tables", ident(creator))
@@ -188,16 +196,12 @@ fn rights(verb: &str, object: &Object, privileges: &[String], reach: &Reach) -> 
 
 fn create_view(path: &Path, view: &View, is_recreated: bool) -> Vec<String> {
     let name = path_sql(path);
-    let mark = ViewMark {
-        fingerprint: view.masking.fingerprint.clone().unwrap_or_default(),
-        masks: view.masking.masks.clone(),
-    };
     let statements = [
         is_recreated.then(|| format!("drop view {name}")),
         view.has_user_sql.then(|| "set local search_path to default".into()),
         Some(format!("create or replace view {name} as {}", view.query)),
         view.has_user_sql.then(|| "set local search_path = pg_catalog, pg_temp".into()),
-        Some(format!("comment on view {name} is {}", mark.sql())),
+        Some(format!("comment on view {name} is {}", literal(&ViewMark::of(&view.masking).line()))),
     ];
     statements.into_iter().flatten().collect()
 }

@@ -3,31 +3,14 @@
 use bokashi_mask::{Dialect, Ident, Mask, Misfit, SqlError, Type, render};
 use bokashi_policy::access::{Masking, Model, Observed, Path};
 
-use super::{Snapshot, digest};
+use super::Snapshot;
+use crate::live::View;
 use crate::postgres::catalog::{Column, Relation};
 use crate::postgres::fit::{self, Fit};
 use crate::postgres::{ident, literal};
-use crate::{Treatment, maskers};
-
-pub struct View {
-    pub masking: Masking,
-    pub(super) query: String,
-    pub(super) relation: usize,
-    /// Whether it holds the user's own SQL, which may name things in any schema.
-    pub(super) has_user_sql: bool,
-}
+use crate::{Treatment, digest};
 
 impl Snapshot<'_> {
-    /// One tier's expression for each column that it does not keep. Refuses masks that do not fit, by position.
-    pub fn expressions(
-        &self,
-        relation: usize,
-        treatments: &[Treatment],
-    ) -> Result<Vec<Option<String>>, Vec<(usize, Misfit)>> {
-        let relation = &self.catalog.relations[relation];
-        maskers(treatments, |column, treatment| self.expression(relation, &relation.columns[column], treatment))
-    }
-
     pub(super) fn expression(
         &self,
         relation: &Relation,
@@ -93,8 +76,7 @@ impl Snapshot<'_> {
         })
     }
 
-    /// `by_tier` holds the `expressions` of each of the model's tiers.
-    pub fn view(
+    pub(super) fn masked_view(
         &self,
         model: &Model,
         observed: &Observed,

@@ -113,7 +113,7 @@ impl Source {
             // A partition has exactly its table's columns, so one message there says it all.
             is_read: !relation.is_partition && self.parts(index).any(|part| is_read[part]),
         });
-        bokashi_policy::Catalog { tables: tables.collect(), links: self.catalog.links(), derivations: Vec::new() }
+        bokashi_policy::Catalog { tables: tables.collect(), links: self.catalog.links(), ..Default::default() }
     }
 
     /// K as the database stores it: `None` if it has none, and an error if this role may not see it.

@@ -52,7 +52,7 @@ impl Source {
     ) -> Result<MaskedTable<'_>, Vec<(usize, Misfit)>> {
         let relation = &self.relations()[index];
         for (_, treatment) in relation.columns.iter().zip(&mut treatments).filter(|(column, _)| column.is_generated) {
-            *treatment = Treatment { mask: Mask::Keep, cell_type: None, by: None };
+            *treatment = Treatment { mask: Mask::Keep, cell_type: None, by: None, is_secret: false };
         }
         let plans =
             maskers(&treatments, |column, treatment| plan(&relation.columns[column], treatment, relation, key))?;

@@ -13,7 +13,7 @@ use bokashi_policy::access::{Audit, Finding, FindingKind, Model, Observed, Privi
 use serde::Serialize;
 pub use tally::{RoleReport, Unchecked};
 
-use super::Site;
+use super::{Governed, Site};
 use crate::jobs::project::Project;
 use crate::jobs::{Problems, Stopped};
 use rights::Probe;
@@ -42,12 +42,12 @@ pub struct Report {
 
 pub fn verify(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
     let site = problems.require(Site::open(project, request.place))?;
-    let governed = site.observe(problems)?;
+    let governed = Governed::read(&site, problems)?;
     let (model, key) = (&governed.model, problems.require(site.key())?);
     let verifier =
-        Verifier { witness: &governed.snapshot, model, observed: &governed.observed, key, rows: request.rows };
+        Verifier { witness: &*governed.snapshot, model, observed: &governed.observed, key, rows: request.rows };
     let mut tally = Tally::new(model);
-    if model.is_masked_copy() && governed.snapshot.copied_at.is_none() {
+    if model.is_masked_copy() && governed.snapshot.copied_at(site.policy).is_none() {
         (0..model.roles.len()).for_each(|role| tally.skip(role, "its rows", "`holds` is taken on trust"));
     }
     let is_governed = |relation: &usize| model.schemas.contains(&model.inventory.relations[*relation].path.schema);
@@ -90,7 +90,8 @@ impl Verifier<'_> {
         let own_roles = self.model.roles.iter().filter(|role| self.observed.state.roles.contains(&role.name));
         self.witness.begin(&Vec::from_iter(own_roles.map(|role| role.name.as_str())))?;
         let views: Vec<_> = relations.iter().map(|&relation| self.model.view_of(relation)).collect();
-        let samples = Samples::draw(self, relations.iter().copied().zip(&views), tally)?;
+        let masked: Vec<_> = relations.iter().map(|&relation| self.model.masked_at(relation)).collect();
+        let samples = Samples::draw(self, relations.iter().copied().zip(&masked), tally)?;
         for (index, role) in self.model.roles.iter().enumerate() {
             let mut probes: Vec<Probe> = Vec::from_iter(self.key_probe(index).filter(|_| relations.is_empty()));
             probes.extend(relations.iter().zip(&views).flat_map(|(&it, view)| self.probes(index, it, view.as_ref())));

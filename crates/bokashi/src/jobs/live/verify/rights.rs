@@ -53,7 +53,7 @@ impl Verifier<'_> {
     /// Nothing can be denied to an owner. The audit says who must not be one.
     fn owns(&self, role: usize, path: &Path) -> bool {
         let owner = self.observed.owners.get(&Object::Relation(path.clone()));
-        self.model.roles[role].lineage.iter().any(|&held| Some(&self.model.roles[held].name) == owner)
+        owner.is_some_and(|owner| self.observed.state.holds(&self.model.roles[role].name, owner))
     }
 }
 
@@ -77,6 +77,7 @@ pub(super) fn judge(role: usize, question: &Question, is_allowed: bool, answer: 
         (true, Answer::Denied | Answer::Missing) => {
             tally.find(FindingKind::LostAccess, role, path, format!("cannot {}, though the policy allows it", act()));
         }
+        (_, Answer::Unasked(reason)) => tally.skip(role, path, &reason),
         (_, Answer::Failed(reason)) if is_allowed || is_read => tally.skip(role, path, &reason),
         _ => {}
     }

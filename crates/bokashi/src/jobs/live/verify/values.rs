@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_engine::Treatment;
 use bokashi_engine::witness::{Answer, Question, Sample, Values};
-use bokashi_policy::access::{FindingKind, Kind, Model, Path, SELECT};
+use bokashi_policy::access::{FindingKind, Kind, Model, Path};
 use bokashi_policy::{Problem, Tier, listed};
 
 use super::{Tally, Verifier};
@@ -84,14 +84,16 @@ impl<'a> Samples<'a> {
             for (tier, answer) in tiers(sample.relation).into_iter().zip(answers.by_ref()) {
                 match answer {
                     Answer::Rows(columns) => drop(drawn.expected.insert(tier, columns)),
-                    Answer::Failed(reason) => self.skip(sample.relation, None, &reason, tally),
+                    Answer::Failed(reason) | Answer::Unasked(reason) => {
+                        self.skip(sample.relation, None, &reason, tally)
+                    }
                     _ => self.skip(sample.relation, None, "the connected role may not read its raw rows", tally),
                 }
             }
-            if drawn.raw(0).is_some_and(<[_]>::is_empty) {
+            if drawn.rows() == Some(0) {
                 self.skip(sample.relation, None, "it is empty", tally);
             }
-            if drawn.raw(0).is_none_or(<[_]>::is_empty) {
+            if drawn.rows().is_none_or(|rows| rows == 0) {
                 drawn.proves.clear();
             }
             self.drawn.entry(sample).or_insert(drawn);
@@ -110,8 +112,7 @@ impl<'a> Samples<'a> {
     }
 
     pub fn questions(&self, role: usize) -> impl Iterator<Item = Question<'a>> {
-        let readable =
-            self.drawn.iter().filter(move |(sample, _)| self.model.rights[role].has(sample.relation, SELECT));
+        let readable = self.drawn.iter().filter(move |(sample, _)| self.model.can_read(role, sample.relation));
         readable.map(|(sample, drawn)| Question::Rows(drawn.view, *sample))
     }
 
@@ -121,6 +122,7 @@ impl<'a> Samples<'a> {
         let (seen, expected) = match (answer, drawn.expected.get(&tier)) {
             (Answer::Rows(seen), Some(expected)) => (seen, expected),
             (Answer::Rows(_) | Answer::Failed(_), None) => return,
+            (Answer::Unasked(reason), _) => return tally.skip(role, self.subject(relation, None), &reason),
             (refusal, _) => {
                 let cause = match refusal {
                     Answer::Failed(reason) => reason,
@@ -135,7 +137,7 @@ impl<'a> Samples<'a> {
         let (mut raw, mut wrong, mut proved) = (Vec::new(), Vec::new(), 0);
         for (column, (seen, expected)) in seen.iter().zip(expected).enumerate() {
             let (Some(seen), Some(expected)) = (seen, expected) else {
-                let reason = "its masked values cannot be computed here: that needs the key, and values other than NaN or infinity";
+                let reason = "its masked values cannot be computed here: that needs the key, no mask of others', and no NaN or infinity";
                 tally.skip(role, self.subject(relation, Some(column)), reason);
                 continue;
             };
@@ -167,17 +169,26 @@ impl<'a> Samples<'a> {
 }
 
 impl Drawn<'_> {
+    fn rows(&self) -> Option<usize> {
+        self.expected.get(&Some(Tier::RAW))?.iter().flatten().next().map(Vec::len)
+    }
+
     fn raw(&self, column: usize) -> Option<&[Option<String>]> {
         self.expected.get(&Some(Tier::RAW))?.get(column)?.as_deref()
     }
 }
 
 fn readers(model: &Model, relation: usize) -> impl Iterator<Item = usize> {
-    (0..model.roles.len()).filter(move |&role| model.rights[role].has(relation, SELECT))
+    (0..model.roles.len()).filter(move |&role| model.can_read(role, relation))
 }
 
 fn treatments(model: &Model, relation: usize, tier: Option<Tier>) -> Vec<Treatment> {
-    let untiered = |column| Treatment { mask: model.mask(relation, column, None).clone(), cell_type: None, by: None };
+    let untiered = |column| Treatment {
+        mask: model.mask(relation, column, None).clone(),
+        cell_type: None,
+        by: None,
+        is_secret: model.is_secret(relation, column),
+    };
     // Whatever does not fit has stopped the job before now.
     tier.and_then(|tier| columns(model, relation, tier).treat(&mut Problems::default(), Ok))
         .unwrap_or_else(|| (0..model.classes[relation].len()).map(untiered).collect())

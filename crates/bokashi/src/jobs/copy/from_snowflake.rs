@@ -1,0 +1,173 @@
+//! A copy of Snowflake's tables: within it, to files, or to PostgreSQL.
+
+use std::path::Path;
+
+use bokashi_engine::files::{self, Staging};
+use bokashi_engine::postgres::{self, Conninfo, Imported};
+use bokashi_engine::snowflake::{Address, Rows, Selection, Source};
+use bokashi_mask::Key;
+use bokashi_policy::{Problem, TableName, classify};
+
+use super::{Job, Report, TableReport};
+use crate::jobs::place::Location;
+use crate::jobs::survey::matching;
+use crate::jobs::treatment::Columns;
+use crate::jobs::{Problems, Stopped, key};
+
+/// A copy that nothing in the source forbids.
+struct Prepared<'a> {
+    job: &'a Job<'a>,
+    source: &'a Source,
+    /// With the tier that its rows will have, for each of the report's tables.
+    selections: Vec<(Selection, &'a str)>,
+    /// If a mask needs one: the key, unless the server is to draw it.
+    key: Option<Option<Key>>,
+    report: Report,
+}
+
+pub(super) fn copy(job: &Job, from: &Address, problems: &mut Problems) -> Result<Report, Stopped> {
+    let source = problems.require(Source::open(from, job.policy))?;
+    let mut prepared = prepare(job, &source, problems)?;
+    let warnings = problems.require(match &job.to {
+        Location::Snowflake(address) => prepared.write_tables(address),
+        Location::Files(path) => prepared.write_files(path).map(|()| Vec::new()),
+        Location::Postgres(info) => prepared.write_postgres(info),
+    })?;
+    problems.extend(warnings);
+    Ok(prepared.report)
+}
+
+/// The tables that `--only` leaves.
+fn chosen(job: &Job, names: &[TableName], problems: &mut Problems) -> Vec<usize> {
+    let subset = job.settings.subset.iter().map(|(pattern, _)| ("copy.subset", pattern));
+    for (setting, pattern) in job.settings.empty.iter().map(|pattern| ("copy.empty", pattern)).chain(subset) {
+        // The copy may be of one schema, and the setting for another.
+        if names.iter().any(|name| pattern.value.allows_schema_of(name)) {
+            problems.extend(matching(setting, &pattern.value, names).err().map(|problem| problem.at(&pattern.span)));
+        }
+    }
+    let only: Vec<usize> =
+        job.only.iter().flat_map(|it| problems.require(matching("--only", it, names))).flatten().collect();
+    (0..names.len()).filter(|table| job.only.is_empty() || only.contains(table)).collect()
+}
+
+fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Result<Prepared<'a>, Stopped> {
+    let mut catalog = source.describe();
+    let names: Vec<TableName> = catalog.tables.iter().map(|table| table.name.clone()).collect();
+    let mut tables = Vec::new();
+    for table in chosen(job, &names, problems) {
+        let held = problems.require(job.masked_to(source.copied_at(table).as_deref()))?;
+        let rows = match problems.require(source.rows(table, &job.settings))? {
+            Rows::Where(_) if held.is_some() => Rows::All,
+            rows => rows,
+        };
+        catalog.tables[table].is_read = !matches!(rows, Rows::None);
+        tables.push((table, held, rows));
+    }
+    let unrecorded = tables.iter().filter(|(table, ..)| source.copied_at(*table).is_none());
+    problems.extend(job.taken_on_trust(unrecorded.map(|(table, ..)| &names[*table])));
+    let classification = classify(job.policy, &catalog);
+    problems.extend(classification.problems);
+    problems.stop_on_error()?;
+
+    let tier = job.resulting_tier(tables.iter().map(|(_, held, _)| *held)).into();
+    let mut report = Report { tier, dry_run: job.request.dry_run, tables: Vec::new(), skipped: Vec::new() };
+    let (mut selections, mut needs_key) = (Vec::new(), false);
+    for (table, held, rows) in tables {
+        let (name, described, classes) =
+            (names[table].to_string(), &catalog.tables[table], &classification.classes[table]);
+        let columns = Columns {
+            policy: job.policy,
+            place: name.clone(),
+            names: &described.columns,
+            classes,
+            tier: job.applied(held),
+        };
+        let entry = TableReport::new(name.clone(), name, &columns, !described.is_read);
+        report.tables.push(TableReport { partial: matches!(rows, Rows::Where(_)), ..entry });
+        needs_key |= described.is_read && columns.needs_key();
+        let selection = columns.treat(problems, |treatments| source.select(table, &treatments, rows));
+        selections.extend(selection.map(|selection| (selection, job.resulting_tier([held]))));
+    }
+    problems.stop_on_error()?;
+    let all = Vec::from_iter(selections.iter().map(|(selection, _)| selection));
+    problems.require(source.check_sight(&all))?;
+    problems.extend(source.omissions(&all));
+
+    let key = needs_key.then(|| key::agreed(key::given()?, source.stored_key()?));
+    let key = problems.require(key.transpose())?;
+    let drawn = Problem::warning("no key is set or stored, so Snowflake draws one, and keeps it for later runs");
+    problems.extend((key == Some(None)).then(|| drawn.help("`bokashi key export` gives it, for other engines")));
+    job.watcher.begin(all.iter().map(|selection| source.bytes(selection.table)).sum());
+    Ok(Prepared { job, source, selections, key, report })
+}
+
+impl Prepared<'_> {
+    /// Whether to go on and write. The masks get their key only once nothing is left to refuse.
+    fn starts(&self) -> Result<bool, Problem> {
+        if let Some(key) = self.key.as_ref().filter(|_| !self.report.dry_run) {
+            self.source.provide_key(key.as_ref())?;
+        }
+        Ok(!self.report.dry_run)
+    }
+
+    fn count(&mut self, rows: Vec<u64>) {
+        self.report.tables.iter_mut().zip(rows).for_each(|(table, rows)| table.rows = Some(rows));
+    }
+
+    /// Returns its warnings.
+    fn write_tables(&mut self, to: &Address) -> Result<Vec<Problem>, Problem> {
+        let transfer = self.source.transfer(to, &self.selections, self.job.overwrite, self.job.only.is_empty())?;
+        for (table, plan) in self.report.tables.iter_mut().zip(&transfer.plans) {
+            (table.destination, table.cloned) = (transfer.destination(plan), plan.is_clone);
+        }
+        if self.starts()? {
+            self.count(transfer.run(&self.job.advance())?);
+        }
+        Ok(transfer.warnings())
+    }
+
+    fn write_files(&mut self, to: &Path) -> Result<(), Problem> {
+        let exports = Vec::from_iter(self.selections.iter().map(|(selection, _)| self.source.export(selection)));
+        let (names, request) = (Vec::from_iter(exports.iter().map(|it| it.name.to_string())), self.job.request);
+        let destination = files::Destination::for_tables(&names, to, request.format, request.replace)?;
+        for (table, output) in self.report.tables.iter_mut().zip(&destination.outputs) {
+            table.destination = output.path.display().to_string();
+        }
+        if !self.starts()? {
+            return Ok(());
+        }
+        let (mut staging, mut rows) = (Staging::begin(&destination)?, Vec::new());
+        for (index, (export, output)) in exports.iter().zip(&destination.outputs).enumerate() {
+            let written = export.write(staging.create(index)?, output, &self.job.advance());
+            rows.push(written.map_err(|problem| problem.within(&export.name))?);
+            staging.record(
+                index,
+                self.selections[index].1,
+                export.types.iter().map(postgres::column_type).collect(),
+            )?;
+        }
+        self.count(rows);
+        staging.commit()
+    }
+
+    fn write_postgres(&mut self, to: &Conninfo) -> Result<Vec<Problem>, Problem> {
+        let exports = Vec::from_iter(self.selections.iter().map(|(selection, _)| self.source.export(selection)));
+        let tables = Vec::from_iter(exports.iter().map(|export| Imported {
+            name: &export.name,
+            columns: &export.columns,
+            types: export.types.clone(),
+            recorded_types: None,
+            rows: export,
+            with_rows: true,
+        }));
+        let destination = postgres::Destination::open(to, Imported::contents(&tables)?, self.job.overwrite)?;
+        self.report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
+        if !self.starts()? {
+            return Ok(Vec::new());
+        }
+        let written = destination.import(&tables, &self.report.tier, &self.job.advance())?;
+        self.count(written.rows);
+        Ok(written.warnings)
+    }
+}

@@ -1,0 +1,62 @@
+//! The comments that mark what `apply` created. Later releases must go on reading them.
+
+use std::collections::BTreeMap;
+
+use bokashi_policy::access::{Masking, Observed, Principal, Record, Strength};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub(crate) const MASKED_SCHEMA: &str = "bokashi masked views";
+
+/// One line of a comment, beside which people may write their own.
+pub(crate) trait Mark: Serialize + DeserializeOwned {
+    const PREFIX: &str;
+
+    fn read(comment: Option<&str>) -> Option<Self> {
+        serde_json::from_str(comment?.lines().find_map(|line| line.strip_prefix(Self::PREFIX))?).ok()
+    }
+
+    fn line(&self) -> String {
+        format!("{}{}", Self::PREFIX, serde_json::json!(self))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RoleMark {
+    pub database: String,
+    /// Only on the role of the tier `raw`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub governs: Option<Record>,
+}
+
+impl Mark for RoleMark {
+    const PREFIX: &str = "bokashi role: ";
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ViewMark {
+    pub fingerprint: String,
+    pub masks: BTreeMap<String, BTreeMap<String, Strength>>,
+}
+
+impl Mark for ViewMark {
+    const PREFIX: &str = "bokashi masks: ";
+}
+
+impl ViewMark {
+    pub fn of(masking: &Masking) -> ViewMark {
+        ViewMark { fingerprint: masking.fingerprint.clone().unwrap_or_default(), masks: masking.masks.clone() }
+    }
+}
+
+/// Notes the role, and what its comment says of it.
+pub(crate) fn add_role(observed: &mut Observed, database: &str, mut principal: Principal, comment: Option<&str>) {
+    if let Some(mark) = RoleMark::read(comment) {
+        if mark.database == database {
+            observed.state.roles.insert(principal.name.clone());
+            observed.state.record = mark.governs.unwrap_or(std::mem::take(&mut observed.state.record));
+        }
+        principal.home = Some(mark.database);
+    }
+    observed.principals.insert(principal.name.clone(), principal);
+}

@@ -1,0 +1,156 @@
+//! A table or a view.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use bokashi_policy::access::Path;
+use serde::{Deserialize, Serialize};
+
+use super::column::{Column, Description};
+use super::protection::{Attachment, PolicyMark};
+use crate::marks::Mark;
+use crate::snowflake::connect::{Failure, Session};
+use crate::snowflake::home::Home;
+use crate::snowflake::qualified;
+
+/// A row of SHOW TABLES or SHOW VIEWS.
+#[derive(Deserialize)]
+struct Listing {
+    name: String,
+    /// Of a table: whether it is permanent.
+    kind: Option<String>,
+    comment: Option<String>,
+    owner: Option<String>,
+    bytes: Option<String>,
+    text: Option<String>,
+    #[serde(flatten)]
+    flags: BTreeMap<String, String>,
+}
+
+#[derive(Clone)]
+pub(in crate::snowflake) struct Table {
+    pub database: String,
+    pub schema: String,
+    pub name: String,
+    /// As a GRANT names it, such as `table` or `materialized view`.
+    pub kind: &'static str,
+    pub is_transient: bool,
+    pub owner: String,
+    pub comment: Option<String>,
+    pub bytes: u64,
+    /// A view's statement, if this role may see it.
+    pub text: String,
+    pub columns: Vec<Column>,
+    /// The policies on it that are not masking policies.
+    pub other_policies: Vec<Attachment>,
+}
+
+/// On each table that `copy` wrote.
+#[derive(Serialize, Deserialize)]
+pub(in crate::snowflake) struct CopyMark {
+    pub tier: String,
+    /// The source's schema.
+    pub from: String,
+    /// Of its name and its columns, so that the mark is void on a table that took the comment along.
+    pub digest: String,
+}
+
+impl Mark for CopyMark {
+    const PREFIX: &str = "bokashi copy: ";
+}
+
+impl CopyMark {
+    pub fn digest_of<'a>(table: &str, columns: impl Iterator<Item = &'a Column>) -> String {
+        crate::digest(&serde_json::json!([table, Vec::from_iter(columns.map(|column| &column.name))]).to_string())
+    }
+}
+
+impl Table {
+    /// Without their columns. Another session's temporary tables are not shown, and this one's are left out.
+    pub fn list(session: &Session, database: &str, schema: &str) -> Result<Vec<Table>, Failure> {
+        let mut tables = Vec::new();
+        for plain in ["table", "view"] {
+            let show = format!("show {plain}s in schema {}", qualified([database, schema]));
+            let listed = session.paged(&show, |it: &Listing| &it.name)?;
+            tables.extend(listed.into_iter().filter(|it| it.kind.as_deref() != Some("TEMPORARY")).map(|it| Table {
+                database: database.into(),
+                schema: schema.into(),
+                kind: it.special_kind().unwrap_or(plain),
+                is_transient: it.kind.as_deref() == Some("TRANSIENT"),
+                name: it.name,
+                owner: it.owner.unwrap_or_default(),
+                comment: it.comment,
+                bytes: it.bytes.and_then(|bytes| bytes.parse().ok()).unwrap_or_default(),
+                text: it.text.unwrap_or_default(),
+                columns: Vec::new(),
+                other_policies: Vec::new(),
+            }));
+        }
+        Ok(tables)
+    }
+
+    pub fn columns_of(session: &Session, domain: &str, name: &str) -> Result<Vec<Column>, Failure> {
+        Ok(session.rows::<Description>(&format!("describe {domain} {name}"))?.into_iter().map(Column::from).collect())
+    }
+
+    pub(super) fn described(
+        &self,
+        session: &Session,
+        home: &Home,
+        policies: &BTreeMap<String, PolicyMark>,
+    ) -> Result<Table, Failure> {
+        let mut table = Table { columns: Table::columns_of(session, self.domain(), &self.sql())?, ..self.clone() };
+        table.read_protection(session, home, policies)?;
+        Ok(table)
+    }
+
+    pub fn sql(&self) -> String {
+        qualified([&*self.database, &self.schema, &self.name])
+    }
+
+    pub fn path(&self) -> Path {
+        Path { schema: self.schema.clone(), name: self.name.clone() }
+    }
+
+    pub fn is_view(&self) -> bool {
+        self.kind.ends_with("view")
+    }
+
+    pub fn domain(&self) -> &'static str {
+        if self.is_view() { "view" } else { "table" }
+    }
+
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name == name)
+    }
+
+    pub fn stored_columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| !column.is_virtual)
+    }
+
+    /// The tier at which `copy` wrote it, if it still has that name and those columns.
+    pub fn copied_at(&self) -> Option<String> {
+        let mark = CopyMark::read(self.comment.as_deref())?;
+        (mark.digest == CopyMark::digest_of(&self.sql(), self.stored_columns())).then_some(mark.tier)
+    }
+}
+
+impl Listing {
+    fn special_kind(&self) -> Option<&'static str> {
+        let kinds = [
+            ("is_materialized", "materialized view"),
+            ("is_external", "external table"),
+            ("is_dynamic", "dynamic table"),
+            ("is_iceberg", "iceberg table"),
+            ("is_event", "event table"),
+        ];
+        let is_set = |flag: &str| self.flags.get(flag).is_some_and(|value| value == "Y" || value == "true");
+        kinds.into_iter().find(|(flag, _)| is_set(flag)).map(|(_, kind)| kind)
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}

@@ -1,0 +1,277 @@
+//! The statements that copy one table. `copy` runs them, and so does a self-service procedure.
+
+use bokashi_mask::{Mask, Misfit};
+use bokashi_policy::{CopySettings, Problem, TableName, listed};
+use serde::Serialize;
+
+use super::checks::Check;
+use crate::marks::Mark;
+use crate::snowflake::catalog::{Attachment, Catalog, Column, CopyMark, Grant, Table};
+use crate::snowflake::connect::{Failure, Session};
+use crate::snowflake::home::Home;
+use crate::snowflake::{Address, ident, joined, literal, masks, qualified};
+use crate::{Misfits, Treatment};
+
+/// Starts the name of a table that is built aside.
+pub(super) const STAGE: &str = "BOKASHI_NEW_";
+/// Each run puts its own mark in the place of this, so that two never share a table.
+pub(super) const ANY_RUN: &str = "BOKASHI_NEW_ANY_RUN_";
+
+pub(super) fn is_copied(table: &Table) -> bool {
+    ["table", "dynamic table", "iceberg table"].contains(&table.kind) && !table.name.starts_with(STAGE)
+}
+
+pub(in crate::snowflake) struct Route {
+    pub from: Address,
+    pub to: Address,
+}
+
+impl Route {
+    pub fn new(from: Address, mut to: Address) -> Result<Route, Problem> {
+        to.schema = to.schema.or(from.schema.clone());
+        let (problem, help) = match () {
+            () if from.connection != to.connection => {
+                ("a copy within Snowflake runs on one connection", "name the same on both sides")
+            }
+            () if from.schema.is_none() && to.schema.is_some() => {
+                ("a database cannot be copied into one schema", "name a schema on both sides, or on neither")
+            }
+            () if from == to => ("the destination is the source", "choose another"),
+            () => return Ok(Route { from, to }),
+        };
+        Err(Problem::error(problem).help(help))
+    }
+
+    pub fn takes(&self, table: &Table) -> bool {
+        is_copied(table) && self.from.schema.as_ref().is_none_or(|schema| *schema == table.schema)
+    }
+}
+
+pub enum Rows {
+    All,
+    None,
+    Where(String),
+}
+
+/// What is read of one table.
+pub struct Selection {
+    pub table: usize,
+    pub rows: Rows,
+    /// For each column that is not kept.
+    pub(super) masks: Vec<Option<String>>,
+    treatments: Vec<Treatment>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TablePlan {
+    /// The source's, for messages.
+    pub(super) name: String,
+    #[serde(skip)]
+    pub(super) source: usize,
+    /// The destination's.
+    pub(super) schema: String,
+    pub(super) schema_sql: String,
+    pub(super) table: String,
+    pub(super) stage: String,
+    pub(super) checks: Vec<Check>,
+    pub(super) build: Vec<String>,
+    /// Puts the stage in place of the table that is there; `rename` does if none is.
+    pub(super) swap: String,
+    pub(super) rename: String,
+    #[serde(skip)]
+    pub is_clone: bool,
+    /// The columns that are copied as clear.
+    #[serde(skip)]
+    pub(super) kept: Vec<String>,
+    #[serde(skip)]
+    pub warnings: Vec<Problem>,
+}
+
+pub(in crate::snowflake) struct Planner<'a> {
+    pub session: &'a Session,
+    pub home: &'a Home,
+    pub catalog: &'a Catalog,
+    /// Whether the plan is for later, when `apply` will have set bokashi's own policies as the policy wants them.
+    pub is_ahead: bool,
+}
+
+impl Planner<'_> {
+    pub fn rows(&self, index: usize, settings: &CopySettings) -> Result<Rows, Problem> {
+        let table = &self.catalog.tables[index];
+        let name = TableName::in_schema(&table.database, &table.schema, &table.name);
+        let filters = Vec::from_iter(settings.subset.iter().filter(|(pattern, _)| pattern.value.matches(&name)));
+        match filters.first() {
+            _ if settings.empty.iter().any(|pattern| pattern.value.matches(&name)) => Ok(Rows::None),
+            Some((pattern, _)) if self.catalog.is_linked(index) => {
+                let problem = Problem::error(format!(
+                    "`copy.subset` filters `{table}`, and does not follow its foreign keys in Snowflake"
+                ));
+                Err(problem.at(&pattern.span).help("copy all of it, or leave it empty"))
+            }
+            Some(_) => Ok(Rows::Where(
+                filters.iter().map(|(_, filter)| format!("({filter}\n)")).collect::<Vec<_>>().join(" and "),
+            )),
+            None => Ok(Rows::All),
+        }
+    }
+
+    /// The masks as SQL, unless one does not fit, or a column that Snowflake masks would be copied as it is.
+    pub fn fit(&self, index: usize, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits> {
+        let (table, masks) =
+            (&self.catalog.tables[index], masks::expressions(self.home, &self.catalog.tables[index], treatments)?);
+        let exposed = |(at, column): (usize, &Column)| {
+            let is_overruled =
+                |it: &&Attachment| it.mark.is_some() && (it.is_guard() || self.is_ahead || treatments[at].is_secret);
+            let policy = column
+                .policies
+                .iter()
+                .find(|it| !is_overruled(it))
+                .filter(|_| masks[at].is_none() && !column.is_virtual)?;
+            let reason = format!("Snowflake masks it with {policy}, but the copy would hold it as it is");
+            Some((at, Misfit { reason, help: "give it a tag with a mask at this tier, or unset that policy".into() }))
+        };
+        let misfits: Misfits = table.columns.iter().enumerate().filter_map(exposed).collect();
+        if misfits.is_empty() { Ok(masks) } else { Err(misfits) }
+    }
+
+    pub fn select(&self, table: usize, treatments: &[Treatment], rows: Rows) -> Result<Selection, Misfits> {
+        let columns = &self.catalog.tables[table].columns;
+        let masks = if matches!(rows, Rows::None) { vec![None; columns.len()] } else { self.fit(table, treatments)? };
+        Ok(Selection { table, rows, masks, treatments: treatments.into() })
+    }
+
+    /// `spell` is given each stored column and its masked value.
+    pub(super) fn query(&self, selection: &Selection, spell: impl Fn(&Column, String) -> String) -> String {
+        let table = &self.catalog.tables[selection.table];
+        let columns = table.columns.iter().zip(&selection.masks).filter(|(column, _)| !column.is_virtual);
+        let cells =
+            columns.map(|(column, mask)| spell(column, mask.clone().unwrap_or(ident(&column.name).to_string())));
+        let filter = match &selection.rows {
+            Rows::All => String::new(),
+            Rows::None => " where false".into(),
+            Rows::Where(condition) => format!(" where {condition}"),
+        };
+        format!("select {} from {}{filter}", joined(cells), table.sql())
+    }
+
+    /// `grants` are the source's.
+    pub fn plan(
+        &self,
+        selection: &Selection,
+        route: &Route,
+        tier: &str,
+        grants: &[Grant],
+    ) -> Result<TablePlan, Failure> {
+        let table = &self.catalog.tables[selection.table];
+        let schema = route.to.schema.clone().unwrap_or(table.schema.clone());
+        let in_schema = |name: &str| qualified([&route.to.database, &schema, name]);
+        let (stage, target) = (in_schema(&format!("{ANY_RUN}{}", crate::digest(&table.name))), in_schema(&table.name));
+        let has_foreign_policy = table.columns.iter().flat_map(|it| &it.policies).any(|it| it.mark.is_none());
+        let is_clone = table.kind == "table"
+            && matches!(selection.rows, Rows::All)
+            && selection.masks.iter().all(Option::is_none)
+            && !has_foreign_policy
+            && table.other_policies.is_empty();
+        let create = format!("create or replace {}table {stage}", if table.is_transient { "transient " } else { "" });
+        let (mut build, mut lost) = match is_clone {
+            true => (vec![format!("{create} clone {}", table.sql())], Vec::new()),
+            false => self.build(selection, &create, &stage),
+        };
+
+        let from = qualified([&*table.database, &table.schema]);
+        let mark = CopyMark { tier: tier.into(), from, digest: CopyMark::digest_of(&target, table.stored_columns()) };
+        let own_lines =
+            table.comment.iter().flat_map(|it| it.lines()).filter(|line| !line.starts_with(CopyMark::PREFIX));
+        let comment = own_lines.map(String::from).chain([mark.line()]).collect::<Vec<_>>().join("\n");
+        build.push(format!("comment on table {stage} is {}", literal(&comment)));
+        let mut rights = Vec::new();
+        for grant in grants.iter().filter(|grant| !grant.is_ownership()) {
+            let option = if grant.can_be_passed_on() { " with grant option" } else { "" };
+            match grant.is_to_role() && (table.kind == "table" || grant.privilege == "SELECT") {
+                true => rights.push(format!(
+                    "grant {} on table {stage} to role {}{option}",
+                    grant.privilege.to_lowercase(),
+                    ident(&grant.grantee())
+                )),
+                false => lost.push(format!("the grant of {} to {}", grant.privilege, grant.grantee())),
+            }
+        }
+        rights.sort_unstable();
+        build.extend(rights);
+        // A role that this one does not hold would keep it from replacing the table next time.
+        match table.owner == self.session.role {
+            true => {}
+            false if self.session.holds(&table.owner)? => {
+                build.push(format!(
+                    "grant ownership on table {stage} to role {} copy current grants",
+                    ident(&table.owner)
+                ));
+            }
+            false => lost.push(format!("the owner {}", table.owner)),
+        }
+
+        let warning = Problem::warning(format!("not kept in the copy of `{table}`: {}", listed(&lost)));
+        let kept = table
+            .columns
+            .iter()
+            .zip(&selection.treatments)
+            .filter(|(_, it)| !it.is_secret && !matches!(selection.rows, Rows::None));
+        Ok(TablePlan {
+            name: table.to_string(),
+            source: selection.table,
+            schema_sql: qualified([&*route.to.database, &schema]),
+            table: table.name.clone(),
+            checks: self.checks(selection),
+            build,
+            swap: format!("alter table {stage} swap with {target}"),
+            rename: format!("alter table {stage} rename to {target}"),
+            is_clone,
+            kept: kept.map(|(column, _)| column.name.clone()).collect(),
+            warnings: Vec::from_iter((!lost.is_empty()).then_some(warning)),
+            stage,
+            schema,
+        })
+    }
+
+    /// A new table, and never a clone that is updated, whose history would hold the raw rows. Also gives what it lacks.
+    fn build(&self, selection: &Selection, create: &str, stage: &str) -> (Vec<String>, Vec<String>) {
+        let (table, mut lost) = (&self.catalog.tables[selection.table], Vec::new());
+        let nullable =
+            || selection.treatments.iter().map(|it| it.mask.can_nullify() || matches!(it.mask, Mask::Sql { .. }));
+        let mut definitions = Vec::new();
+        for (column, is_nullable) in table.columns.iter().zip(nullable()).filter(|(it, _)| !it.is_virtual) {
+            let mut definition = format!("{} {}", ident(&column.name), column.declared);
+            definition.extend((column.is_required && !is_nullable).then_some(" not null"));
+            // A counter would start again, and a sequence is the source's.
+            match column.default.as_ref().map(|it| (it, it.to_uppercase())) {
+                Some((_, upper)) if upper.starts_with("IDENTITY") || upper.ends_with(".NEXTVAL") => {
+                    lost.push(format!("the counter of {}", column.name));
+                }
+                default => definition.extend(default.map(|(default, _)| format!(" default {default}"))),
+            }
+            definition.extend(column.comment.as_ref().map(|comment| format!(" comment {}", literal(comment))));
+            definitions.push(definition);
+        }
+        let key = Vec::from_iter(table.columns.iter().zip(nullable()).filter(|(column, _)| column.is_primary_key));
+        if !key.is_empty() && key.iter().all(|(_, is_nullable)| !is_nullable) {
+            definitions.push(format!("primary key ({})", joined(key.iter().map(|(column, _)| ident(&column.name)))));
+        }
+        let mut statements = vec![format!("{create} ({})", joined(definitions))];
+        // The row access policy comes before the rows, since a future grant may open the table at once.
+        for policy in &table.other_policies {
+            match policy.is_row_access() {
+                true => statements.push(format!(
+                    "alter table {stage} add row access policy {} on ({})",
+                    policy.sql(),
+                    joined(policy.arguments.iter().map(|it| ident(it)))
+                )),
+                false => lost.push(format!("the policy {policy}")),
+            }
+        }
+        if !matches!(selection.rows, Rows::None) {
+            statements.push(format!("insert overwrite into {stage} {}", self.query(selection, |_, value| value)));
+        }
+        (statements, lost)
+    }
+}

@@ -1,0 +1,52 @@
+//! A copy's plan as the body of a procedure.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::plan::{ANY_RUN, STAGE};
+use super::{Route, TablePlan};
+use crate::marks::Mark;
+use crate::snowflake::catalog::{Catalog, CopyMark};
+use crate::snowflake::home::{CLASS_TAG, GUARD_TAG, Home};
+use crate::snowflake::qualified;
+
+pub(in crate::snowflake) fn procedure_body(
+    route: &Route,
+    home: &Home,
+    catalog: &Catalog,
+    plans: &[TablePlan],
+) -> String {
+    let table = |plan: &TablePlan| {
+        let source = &catalog.tables[plan.source];
+        let tags = source
+            .columns
+            .iter()
+            .flat_map(|column| column.tags.iter().map(|tag| json!([column.name, tag.name[2]]).to_string()));
+        let mut entry = json!(plan);
+        entry["source"] = json!({
+            "describe": format!("describe table {}", source.sql()),
+            "columns": Vec::from_iter(source.columns.iter().map(|column| [&column.name, &column.declared])),
+            "kept": plan.kept,
+            "listTags": source.tags_query(),
+            "tags": BTreeSet::from_iter(tags),
+        });
+        entry
+    };
+    let names =
+        BTreeSet::from_iter(plans.iter().map(|plan| &catalog.tables[plan.source].schema).chain(&route.from.schema));
+    let schema = |schema: &&String| {
+        let known = catalog.tables.iter().filter(|table| table.schema == **schema).map(|table| &table.name);
+        json!({ "sql": qualified([&*route.from.database, schema]), "tables": Vec::from_iter(known) })
+    };
+    let plan = json!({
+        "stage": STAGE,
+        "anyRun": ANY_RUN,
+        "mark": CopyMark::PREFIX,
+        "own": { "database": home.database, "schema": home.schema, "classTag": CLASS_TAG, "guardTag": GUARD_TAG },
+        "sources": Vec::from_iter(names.iter().map(schema)),
+        "tables": Vec::from_iter(plans.iter().map(table)),
+    });
+    // The body stands between `$$`.
+    format!("const plan = {};\n{}", plan.to_string().replace('$', "\\u0024"), include_str!("runner.js"))
+}

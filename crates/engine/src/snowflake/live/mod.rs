@@ -1,0 +1,161 @@
+//! A database whose roles, grants and live masks bokashi governs.
+
+mod columns;
+mod guard;
+mod policies;
+mod procedures;
+mod read;
+mod rights;
+mod statements;
+mod views;
+mod witness;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bokashi_mask::{Ident, Key};
+use bokashi_policy::access::{Change, Inventory, Model, Observed, Path, Platform, State, Step};
+use bokashi_policy::{Policy, Problem, Tier};
+use read::Snapshot;
+
+use super::connect::Session;
+use super::home::{Home, KEY_TABLE};
+use super::{Address, masks};
+use crate::live::{self, Live, Treat, View};
+use crate::{Misfits, Treatment};
+
+const VIEW_SCHEMA_SUFFIX: &str = "_MASKED";
+const USER_PREFIX: &str = "user ";
+
+pub struct Database<'p> {
+    session: Session,
+    home: Home,
+    address: Address,
+    policy: &'p Policy,
+    /// Whether others' masking policies give way to bokashi's.
+    adopts: bool,
+}
+
+impl<'p> Database<'p> {
+    pub fn open(address: &Address, policy: &'p Policy, adopts: bool) -> Result<Database<'p>, Problem> {
+        let (home, session) = (Home::of(&policy.snowflake.clone()?), Session::open(address)?);
+        home.require(&session)?;
+        Ok(Database { session, home, address: address.clone(), policy, adopts })
+    }
+
+    fn name(&self) -> &str {
+        &self.address.database
+    }
+
+    /// The home schema is in another database as a rule, so its paths name that too.
+    fn in_home(&self, name: &str) -> Path {
+        Path { schema: self.home.to_string(), name: name.into() }
+    }
+
+    fn key_path(&self) -> Path {
+        self.in_home(KEY_TABLE)
+    }
+}
+
+impl Live for Database<'_> {
+    fn platform(&self) -> Platform {
+        Platform {
+            masks_in_place: !self.home.is_standard,
+            view_schema_suffix: VIEW_SCHEMA_SUFFIX,
+            views_bind_tables: false,
+            has_column_grants: false,
+            has_future_grants: true,
+            has_warehouses: true,
+            is_atomic: false,
+            connect: "USAGE",
+            create: &["CREATE TABLE", "CREATE VIEW"],
+            spell: |name| Ident::typed(name).in_snowflake(),
+            user_prefix: USER_PREFIX,
+            routine: "procedure",
+        }
+    }
+
+    fn tier_prefix(&self) -> String {
+        super::tier_prefix(self.name())
+    }
+
+    fn read(&self) -> Result<(Box<dyn live::Snapshot + '_>, Inventory, Observed), Problem> {
+        let (snapshot, inventory, observed) = self.snapshot()?;
+        Ok((Box::new(snapshot), inventory, observed))
+    }
+
+    /// Every statement commits by itself.
+    fn begin(&self, _: Duration) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    fn execute(&self, statements: &[String], key: Option<&Key>) -> Result<(), Problem> {
+        let [_, draw_key, _] = self.home.key_statements();
+        for (done, statement) in statements.iter().enumerate() {
+            let outcome = match key.filter(|_| *statement == draw_key) {
+                Some(key) => self.store_key(Some(key)),
+                None => self.session.execute(statement).map_err(Problem::from),
+            };
+            let start = statement.split_whitespace().take(6).collect::<Vec<_>>().join(" ");
+            let place = format!(
+                "stopped after {done} of {} statements, which expose nothing new, at `{start}`",
+                statements.len()
+            );
+            outcome.map_err(|problem| problem.within(place))?;
+        }
+        Ok(())
+    }
+
+    fn commit(&self) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    fn script(&self, statements: &[String]) -> Result<Vec<String>, Problem> {
+        Ok(statements.to_vec())
+    }
+
+    fn may_read_key(&self) -> Result<bool, Problem> {
+        Ok(self.home.may_read_key(&self.session)?)
+    }
+
+    fn stored_key(&self) -> Result<Option<Key>, Problem> {
+        self.home.stored_key(&self.session)
+    }
+
+    fn store_key(&self, key: Option<&Key>) -> Result<(), Problem> {
+        self.home.store_key(&self.session, key)
+    }
+}
+
+impl live::Snapshot for Snapshot<'_> {
+    /// A database with live masks of its own is no copy, though it may hold one.
+    fn copied_at(&self, policy: &Policy) -> Option<String> {
+        let tiers = self.catalog.tables.iter().filter_map(|table| table.copied_at());
+        let is_masked =
+            self.catalog.tables.iter().flat_map(|table| &table.columns).any(|it| self.own_policy(it).is_some());
+        tiers.min_by_key(|tier| policy.tier(tier).unwrap_or(Tier::RAW)).filter(|_| !is_masked && self.views.is_empty())
+    }
+
+    fn expressions(&self, relation: usize, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits> {
+        masks::expressions(&self.live.home, &self.catalog.tables[relation], treatments)
+    }
+
+    fn view(&self, model: &Model, observed: &Observed, at: (usize, &Path), by_tier: &[Vec<Option<String>>]) -> View {
+        self.secure_view(model, observed, at, by_tier)
+    }
+
+    fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, treat: Treat) -> (Vec<Step>, Vec<Problem>) {
+        let mut problems = self.shadowed_future_grants(observed, wanted);
+        let mut steps = self.masking_steps(model, observed, treat, &mut problems);
+        steps.extend(self.procedure_steps(model, wanted, treat, &mut problems));
+        (steps, problems)
+    }
+
+    fn statements(&self, changes: &[Change], views: &BTreeMap<Path, View>) -> Result<Vec<String>, Problem> {
+        Ok(changes.iter().flat_map(|change| self.statements_of(change, views)).collect())
+    }
+
+    fn obstacles(&self, changes: &[Change], _: &BTreeMap<Path, View>, observed: &Observed) -> Vec<Problem> {
+        self.lacking_rights(changes, observed).unwrap_or_else(|failure| vec![failure.into()])
+    }
+}

@@ -1,0 +1,179 @@
+//! The procedures through which operators refresh the policy's `copies`.
+
+use std::collections::BTreeMap;
+
+use bokashi_mask::Ident;
+use bokashi_policy::access::{Model, Object, Reach, State, Step, Terms, USAGE};
+use bokashi_policy::{NamedCopy, Problem, Tier};
+use serde::{Deserialize, Serialize};
+
+use super::{Database, Snapshot};
+use crate::digest;
+use crate::live::Treat;
+use crate::marks::Mark;
+use crate::snowflake::catalog::Table;
+use crate::snowflake::connect::Failure;
+use crate::snowflake::copy::{self, Planner, Route};
+use crate::snowflake::{Address, literal};
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct ProcedureMark {
+    database: String,
+    tier: String,
+    to: String,
+    fingerprint: String,
+}
+
+impl Mark for ProcedureMark {
+    const PREFIX: &str = "bokashi procedure: ";
+}
+
+pub(super) struct SelfService<'p> {
+    key: &'p str,
+    rules: &'p NamedCopy,
+    route: Route,
+}
+
+impl SelfService<'_> {
+    pub fn takes(&self, table: &Table) -> bool {
+        self.route.takes(table)
+    }
+}
+
+impl Database<'_> {
+    pub(super) fn installed_procedures(&self) -> Result<BTreeMap<String, ProcedureMark>, Failure> {
+        let listed = self.home.list(&self.session, "user procedures")?.into_iter();
+        let marked = listed.filter_map(|it| Some((it.name, ProcedureMark::read(it.comment.as_deref())?)));
+        Ok(marked.filter(|(_, mark)| mark.database == self.name()).collect())
+    }
+
+    /// Those that copy from this database.
+    pub(super) fn named_copies(&self) -> Result<Vec<SelfService<'_>>, Problem> {
+        let mut copies = Vec::new();
+        for (key, rules) in &self.policy.copies {
+            let rules = rules.as_ref().map_err(Problem::clone)?;
+            let address = |names: &[Ident]| {
+                let problem = Problem::error("`from` and `to` name no place").help("write DATABASE or DATABASE.SCHEMA");
+                Address::of(&self.address.connection, names).ok_or(problem)
+            };
+            let route = address(&rules.from).and_then(|from| Route::new(from, address(&rules.to)?));
+            let route = route.map_err(|problem| problem.within(format!("the copy `{key}`")))?;
+            copies.extend((route.from.database == self.name()).then_some(SelfService { key, rules, route }));
+        }
+        Ok(copies)
+    }
+
+    /// What the policy's targets say that the destination holds.
+    fn held_by(&self, to: &Address) -> Option<Tier> {
+        let targets =
+            self.policy.targets.iter().flat_map(|(_, target)| target).filter(|it| it.url.starts_with("snowflake:"));
+        targets
+            .filter_map(|it| Some((Address::parse(&it.url).ok()?.encloses(to)?, it.holds?)))
+            .max()
+            .map(|(_, tier)| tier)
+    }
+}
+
+impl Snapshot<'_> {
+    pub(super) fn procedure_steps(
+        &self,
+        model: &Model,
+        wanted: &mut State,
+        treat: Treat,
+        problems: &mut Vec<Problem>,
+    ) -> Vec<Step> {
+        let (mut steps, mut names, home) = (Vec::new(), Vec::new(), &self.live.home);
+        for copy in self.live.named_copies().unwrap_or_default() {
+            let name = format!("COPY_{}", Ident::typed(copy.key).in_snowflake());
+            match self.procedure_step(model, &copy, &name, wanted, treat) {
+                Ok(step) => steps.extend(step),
+                Err(found) => {
+                    problems.extend(found.into_iter().map(|it| it.within(format!("the copy `{}`", copy.key))))
+                }
+            }
+            let objects = [
+                Object::Database(home.database.clone()),
+                Object::Schema(home.to_string()),
+                Object::Procedure(self.live.in_home(&name)),
+            ];
+            for role in model.roles.iter().filter(|role| copy.rules.operators.iter().any(|key| key == role.key)) {
+                for object in &objects {
+                    let acl = wanted.grants.entry(object.clone()).or_default();
+                    acl.insert((role.name.clone(), USAGE.into()), (Reach::WHOLE, Terms::default()));
+                }
+            }
+            names.push(name);
+        }
+        steps.extend(self.procedures.keys().filter(|name| !names.contains(name)).map(|name| Step {
+            action: "drop_procedure",
+            sign: '-',
+            object: name.clone(),
+            description: format!("drop the procedure {name}"),
+            sql: vec![format!("drop procedure if exists {}()", home.object(name))],
+            ..Step::default()
+        }));
+        steps
+    }
+
+    fn procedure_step(
+        &self,
+        model: &Model,
+        SelfService { rules, route, .. }: &SelfService,
+        name: &str,
+        wanted: &mut State,
+        treat: Treat,
+    ) -> Result<Option<Step>, Vec<Problem>> {
+        let (policy, held) = (model.policy, self.live.held_by(&route.to));
+        let tier = rules.tier.or(held).unwrap_or(policy.last_tier());
+        if let Some(held) = held.filter(|&held| tier < held) {
+            let problem =
+                Problem::error(format!("its destination holds `{}`, and its tier shows more", policy.tier_name(held)));
+            return Err(vec![problem.help("leave out `tier`")]);
+        }
+        if model.is_masked_copy() {
+            return Err(vec![Problem::error("its source is a masked copy").help("copy from the raw data")]);
+        }
+        if route.from.schema.as_ref().is_some_and(|schema| !model.inventory.schemas.contains(schema)) {
+            let (schema, known) = (route.from.schema.as_deref().unwrap_or_default(), model.inventory.schemas.iter());
+            return Err(vec![
+                Problem::error(format!("there is no schema `{schema}`")).suggest(schema, known.map(String::as_str)),
+            ]);
+        }
+        let settings = policy.copy.clone().map_err(|problem| vec![problem])?;
+        let planner =
+            Planner { session: &self.live.session, home: &self.live.home, catalog: &self.catalog, is_ahead: true };
+        let mut plans = Vec::new();
+        for (index, table) in self.catalog.tables.iter().enumerate().filter(|(_, table)| route.takes(table)) {
+            let Some(treatments) = treat(index, tier, &|it| planner.fit(index, it).map(drop)) else { return Ok(None) };
+            wanted.has_key |= treatments.iter().any(|it| it.mask.is_keyed());
+            let rows = planner.rows(index, &settings).map_err(|problem| vec![problem])?;
+            let selection = planner.select(index, &treatments, rows).map_err(|_| Vec::new())?;
+            let plan = planner.plan(&selection, route, policy.tier_name(tier), &self.grants[index]);
+            plans.push(plan.map_err(|failure| vec![Problem::from(failure).within(table)])?);
+        }
+        let body = copy::procedure_body(route, &self.live.home, &self.catalog, &plans);
+        let to =
+            route.to.schema.iter().fold(route.to.database.clone(), |database, schema| format!("{database}.{schema}"));
+        let mark = ProcedureMark {
+            database: self.live.name().into(),
+            tier: policy.tier_name(tier).into(),
+            to,
+            fingerprint: digest(&body),
+        };
+        let old = self.procedures.get(name);
+        let (sign, verb) = if old.is_some() { ('~', "update") } else { ('+', "create") };
+        Ok((old != Some(&mark)).then(|| Step {
+            action: "set_procedure",
+            sign,
+            object: name.into(),
+            description: format!("{verb} the procedure {name}, which copies to {} at tier {}", mark.to, mark.tier),
+            widens: old.is_none_or(|old| (&old.tier, &old.to) != (&mark.tier, &mark.to)),
+            columns: Vec::new(),
+            sql: vec![format!(
+                "create or replace procedure {}() copy grants returns varchar language javascript comment = {} execute as owner as $$\n{body}$$",
+                self.live.home.object(name),
+                literal(&mark.line())
+            )],
+        }))
+    }
+}

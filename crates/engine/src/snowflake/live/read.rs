@@ -1,0 +1,187 @@
+//! Reads a database as it is.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bokashi_policy::access::{Inventory, Kind, Observed, Path, Relation};
+use bokashi_policy::{ColumnId, Origin, Problem};
+use serde::Deserialize;
+
+use super::guard::Guard;
+use super::policies::Installed;
+use super::procedures::ProcedureMark;
+use super::{Database, views};
+use crate::marks::MASKED_SCHEMA;
+use crate::snowflake::catalog::{self, APPLY_POLICIES, Attachment, Catalog, Column, Grant, MANAGE_GRANTS, Table};
+use crate::snowflake::connect::Failure;
+use crate::snowflake::{ident, literal};
+
+pub(super) struct Snapshot<'a> {
+    pub live: &'a Database<'a>,
+    /// In the inventory's order.
+    pub catalog: Catalog,
+    /// The secure views that `apply` created.
+    pub views: BTreeSet<Path>,
+    pub on_account: Vec<Grant>,
+    /// The grants on each of the catalog's tables.
+    pub grants: Vec<Vec<Grant>>,
+    /// This database's masking policies, by name.
+    pub policies: BTreeMap<String, Installed>,
+    pub guard: Guard,
+    pub procedures: BTreeMap<String, ProcedureMark>,
+    /// The warehouses on which each role has a grant.
+    pub warehouses: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    referenced_database_name: String,
+    referenced_schema_name: String,
+    referenced_object_name: String,
+}
+
+impl Database<'_> {
+    pub(super) fn snapshot(&self) -> Result<(Snapshot<'_>, Inventory, Observed), Problem> {
+        let (session, home) = (&self.session, &self.home);
+        let on_account = Grant::on(session, "account")?;
+        let needed = [&[MANAGE_GRANTS][..], if home.is_standard { &[] } else { &APPLY_POLICIES }].concat();
+        catalog::lacking(session, &on_account, &needed, "see every table, grant and policy")?.map_or(Ok(()), Err)?;
+
+        let mut observed = Observed { operator: session.role.clone(), key: self.key_path(), ..Observed::default() };
+        let mut schemas = catalog::schemas(session, self.name())?;
+        schemas.retain(|schema| !home.is(self.name(), &schema.name));
+        let listed = session.each(&schemas, |schema| Table::list(session, self.name(), &schema.name))?;
+        let (mut inventory, mut tables) =
+            (Inventory { database: self.name().into(), ..Inventory::default() }, Vec::new());
+        for (schema, listed) in schemas.into_iter().zip(listed) {
+            if schema.comment.is_some_and(|comment| comment.contains(MASKED_SCHEMA)) {
+                // DROP SCHEMA would take along whatever people have put there.
+                observed.shared_schemas.insert(schema.name.clone());
+                observed.state.schemas.insert(schema.name);
+            } else {
+                inventory.schemas.push(schema.name);
+            }
+            tables.extend(listed);
+        }
+        let names: BTreeSet<Path> = tables.iter().map(Table::path).collect();
+        let masked = Vec::from_iter(tables.iter().filter(|table| observed.state.schemas.contains(&table.schema)));
+        let maskings = session.each(&masked, |view| views::masking(session, view, &names))?;
+        observed.state.masks = masked.iter().zip(maskings).filter_map(|(view, it)| Some((view.path(), it?))).collect();
+        tables.retain(|table| !observed.state.masks.contains_key(&table.path()));
+
+        let catalog = Catalog::read(session, tables, home)?;
+        let mut snapshot = Snapshot {
+            live: self,
+            views: observed.state.masks.keys().cloned().collect(),
+            on_account,
+            grants: session.each(&catalog.tables, |it| Grant::on(session, &format!("{} {}", it.domain(), it.sql())))?,
+            policies: self.installed_policies()?,
+            guard: self.guard(&inventory.schemas)?,
+            procedures: self.installed_procedures()?,
+            warehouses: BTreeMap::new(),
+            catalog,
+        };
+        snapshot.read_rights(&inventory, &mut observed)?;
+        snapshot.describe(&mut inventory, &mut observed)?;
+        Ok((snapshot, inventory, observed))
+    }
+}
+
+impl Snapshot<'_> {
+    /// The one that `apply` set on the column, for this database.
+    pub fn own_policy<'c>(&self, column: &'c Column) -> Option<&'c Attachment> {
+        let is_own = |it: &&Attachment| it.mark.as_ref().is_some_and(|mark| mark.database == self.live.name());
+        column.policies.iter().filter(|it| !it.is_by_tag).find(is_own)
+    }
+
+    fn describe(&self, inventory: &mut Inventory, observed: &mut Observed) -> Result<(), Problem> {
+        let copied = self.live.named_copies()?;
+        let is_copied = |table: usize| copied.iter().any(|copy| copy.takes(&self.catalog.tables[table]));
+        inventory.catalog = self.catalog.describe(is_copied, false);
+        for (index, (table, reads)) in self.catalog.tables.iter().zip(self.tables_behind_views()?).enumerate() {
+            inventory.catalog.derivations.extend(self.origins(index, reads.as_deref()));
+            let unmaskable = table.columns.iter().map(|column| self.why_unmaskable(table, column));
+            inventory.relations.push(Relation {
+                path: table.path(),
+                kind: if table.is_view() { Kind::View } else { Kind::Table },
+                owner: table.owner.clone(),
+                reads,
+                unmaskable: unmaskable.enumerate().filter_map(|(column, reason)| Some((column, reason?))).collect(),
+                ..Relation::default()
+            });
+            let covered = table.columns.iter().filter(|it| it.policies.iter().any(|policy| self.hides(policy, it)));
+            let covered = covered.map(|column| (column.name.clone(), self.own_policy(column).is_some()));
+            observed.covered.insert(table.path(), covered.collect());
+        }
+        observed.guarded = self.guard.schemas.clone();
+        let is_open = |schema: &&String| self.why_unguardable(schema).is_some() || self.odd_type_in(schema).is_some();
+        inventory.unguarded = inventory.schemas.iter().filter(is_open).cloned().collect();
+        Ok(())
+    }
+
+    fn why_unmaskable(&self, table: &Table, column: &Column) -> Option<String> {
+        let foreign = column.foreign_policies(self.live.name()).next().filter(|_| !self.live.adopts);
+        Some(match foreign {
+            Some(policy) => format!("has the masking policy {policy}, which is not bokashi's for this database"),
+            _ if column.family().is_none() => {
+                format!("has the type {}, for which bokashi has no policy", column.sql_type())
+            }
+            _ if column.is_virtual => "is a virtual column, which takes no masking policy".into(),
+            _ if ["external table", "event table"].contains(&table.kind) => format!("is in an {}", table.kind),
+            _ => return None,
+        })
+    }
+
+    /// The catalog says which tables a view reads, but not which of their columns.
+    fn origins(&self, table: usize, reads: Option<&[usize]>) -> Vec<(ColumnId, Origin)> {
+        let all =
+            |table: usize| (0..self.catalog.tables[table].columns.len()).map(move |column| ColumnId { table, column });
+        let described = &self.catalog.tables[table];
+        let origin = |id: ColumnId| match (&described.columns[id.column], reads) {
+            (Column { is_virtual: true, expression: Some(text), .. }, _) => {
+                let is_named =
+                    |it: &ColumnId| text.to_uppercase().contains(&described.columns[it.column].name.to_uppercase());
+                Some(Origin::Computed(all(table).filter(|it| *it != id).filter(is_named).collect()))
+            }
+            (Column { is_virtual: true, .. }, _) => Some(Origin::Unknown),
+            // There, a view is computed from masked values, or else is classified as a table is.
+            _ if !described.is_view() || !self.live.home.is_standard => None,
+            (_, Some(tables)) => Some(Origin::Computed(tables.iter().flat_map(|&table| all(table)).collect())),
+            (_, None) => Some(Origin::Unknown),
+        };
+        all(table).filter_map(|id| Some((id, origin(id)?))).collect()
+    }
+
+    /// For each of the catalog's relations that is a view of the catalog's tables alone.
+    fn tables_behind_views(&self) -> Result<Vec<Option<Vec<usize>>>, Failure> {
+        let (session, tables, positions) = (&self.live.session, &self.catalog.tables, self.catalog.positions());
+        let direct = session.each(tables, |view| {
+            if view.kind != "view" {
+                return Ok(None);
+            }
+            let [database, schema, name] =
+                [&view.database, &view.schema, &view.name].map(|it| literal(&ident(it).to_string()));
+            let arguments = format!("database_name => {database}, schema_name => {schema}, object_name => {name}");
+            let position = |it: &Reference| {
+                positions
+                    .get(&[&*it.referenced_database_name, &it.referenced_schema_name, &it.referenced_object_name])
+                    .copied()
+            };
+            match session.rows::<Reference>(&format!("select * from table(get_object_references({arguments}))")) {
+                Ok(references) => Ok(references.iter().map(position).collect::<Option<Vec<usize>>>()),
+                // It refuses a view that calls a function, among others.
+                Err(failure) if failure.is_refusal() && !failure.lacks_warehouse() => Ok(None),
+                Err(failure) => Err(failure),
+            }
+        })?;
+        let behind = |view: usize| {
+            let (mut seen, mut pending) = (BTreeSet::new(), direct[view].clone()?);
+            while let Some(next) = pending.pop() {
+                if seen.insert(next) && tables[next].kind == "view" {
+                    pending.extend(direct[next].as_ref()?);
+                }
+            }
+            Some(seen.into_iter().filter(|&it| tables[it].kind != "view").collect())
+        };
+        Ok((0..tables.len()).map(behind).collect())
+    }
+}

@@ -1,0 +1,148 @@
+//! A plan's changes as SQL. Each statement may run twice, so that an `apply` that stopped can be run again.
+
+use std::collections::BTreeMap;
+
+use bokashi_policy::Problem;
+use bokashi_policy::access::{Change, Membership, Object, Observed, Path, USAGE};
+
+use super::Snapshot;
+use super::rights::grantee_sql;
+use crate::live::View;
+use crate::marks::{MASKED_SCHEMA, Mark, RoleMark, ViewMark};
+use crate::snowflake::catalog::lacking;
+use crate::snowflake::connect::Failure;
+use crate::snowflake::home::KEY_TABLE;
+use crate::snowflake::{ident, joined, literal, qualified};
+
+const TABLE_PRIVILEGES: [&str; 8] =
+    ["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE", "REFERENCES", "EVOLVE SCHEMA", "APPLYBUDGET"];
+
+impl Snapshot<'_> {
+    pub(super) fn statements_of(&self, change: &Change, views: &BTreeMap<Path, View>) -> Vec<String> {
+        let mark = |governs| literal(&RoleMark { database: self.live.name().into(), governs }.line());
+        let statement = match change {
+            Change::CreateRole(name) => format!("create role if not exists {} comment = {}", ident(name), mark(None)),
+            Change::Record { role, record, .. } => {
+                format!("comment on role {} is {}", ident(role), mark(Some(record.clone())))
+            }
+            Change::DropRole(name) => format!("drop role if exists {}", ident(name)),
+            Change::AddMember { membership: Membership { role, member }, .. } => {
+                format!("grant role {} to {}", ident(role), grantee_sql(member))
+            }
+            Change::RemoveMember { membership: Membership { role, member }, .. } => {
+                format!("revoke role {} from {}", ident(role), grantee_sql(member))
+            }
+            Change::Grant { object, privileges, grantees, .. } => {
+                let rights = self.rights(object, privileges);
+                let to = |grantee: &String| {
+                    Vec::from_iter(rights.iter().map(|it| format!("grant {it} to {}", grantee_sql(grantee))))
+                };
+                return grantees.iter().flat_map(to).collect();
+            }
+            Change::Revoke { object, privileges, grantees, terms, .. } => {
+                let (rights, cascade) =
+                    (self.rights(object, privileges), if terms.is_irregular { " cascade" } else { "" });
+                let from = |grantee: &String| {
+                    Vec::from_iter(
+                        rights.iter().map(|it| format!("revoke {it} from {}{cascade}", grantee_sql(grantee))),
+                    )
+                };
+                return grantees.iter().flat_map(from).collect();
+            }
+            Change::CreateSchema(name) => {
+                format!(
+                    "create schema if not exists {} comment = {}",
+                    qualified([self.live.name(), name]),
+                    literal(MASKED_SCHEMA)
+                )
+            }
+            Change::CreateKey(_) => return self.live.home.key_statements().into(),
+            Change::DropMasks { view, .. } => format!("drop view if exists {}", self.path_sql(view)),
+            Change::SetMasks { view: path, .. } => {
+                let create = |view: &View| {
+                    let (name, mark) = (self.path_sql(path), literal(&ViewMark::of(&view.masking).line()));
+                    format!("create or replace secure view {name} copy grants comment = {mark}\nas {}", view.query)
+                };
+                return views.get(path).map(create).into_iter().collect();
+            }
+            Change::Step(step) => return step.sql.clone(),
+            // Schemas are kept, and a view keeps its owner.
+            Change::DropSchema(_) | Change::SetOwner { .. } => return Vec::new(),
+        };
+        vec![statement]
+    }
+
+    /// What stands between GRANT and TO. The key is both a table and a function.
+    fn rights(&self, object: &Object, privileges: &[String]) -> Vec<String> {
+        let is_key = *object == Object::Relation(self.live.key_path());
+        let (on_function, rest): (Vec<_>, Vec<_>) = privileges.iter().partition(|it| is_key && *it == USAGE);
+        let targets =
+            [(on_function, format!("function {}", self.live.home.key_call())), (rest, self.object_sql(object))];
+        let asked = targets.into_iter().filter(|(privileges, _)| !privileges.is_empty());
+        asked.map(|(privileges, target)| format!("{} on {target}", joined(privileges).to_lowercase())).collect()
+    }
+
+    pub(super) fn path_sql(&self, path: &Path) -> String {
+        match *path == self.live.key_path() {
+            true => self.live.home.object(KEY_TABLE),
+            false => qualified([self.live.name(), &path.schema, &path.name]),
+        }
+    }
+
+    pub(super) fn scope_sql(&self, schema: &Option<String>) -> String {
+        self.object_sql(&schema.clone().map_or(Object::Database(self.live.name().into()), Object::Schema))
+    }
+
+    pub(super) fn object_sql(&self, object: &Object) -> String {
+        match object {
+            Object::Database(name) => format!("database {}", ident(name)),
+            Object::Schema(name) if *name == self.live.home.to_string() => format!("schema {}", self.live.home.sql()),
+            Object::Schema(name) => format!("schema {}", qualified([self.live.name(), name])),
+            Object::Warehouse(name) => format!("warehouse {}", ident(name)),
+            Object::Procedure(path) => format!("procedure {}()", self.live.home.object(&path.name)),
+            Object::Relation(path) => {
+                let table = self.catalog.tables.iter().find(|it| (&it.schema, &it.name) == (&path.schema, &path.name));
+                let otherwise = if *path == self.live.key_path() { "table" } else { "view" };
+                format!("{} {}", table.map_or(otherwise, |table| table.kind), self.path_sql(path))
+            }
+            Object::Sequence(path) => format!("sequence {}", self.path_sql(path)),
+            Object::Future { schema, kind } => format!("future {kind} in {}", self.scope_sql(schema)),
+            Object::FutureTables { schema, .. } => format!("future tables in {}", self.scope_sql(schema)),
+        }
+    }
+
+    pub(super) fn lacking_rights(&self, changes: &[Change], observed: &Observed) -> Result<Vec<Problem>, Failure> {
+        let (session, mut problems, mut needed) = (&self.live.session, Vec::new(), Vec::new());
+        for change in changes {
+            match change {
+                Change::CreateRole(_) => needed.push("CREATE ROLE"),
+                Change::Step(step) if step.sql.iter().any(|it| it.contains("set tag ")) => needed.push("APPLY TAG"),
+                Change::CreateKey(_) => problems.extend(self.live.home.exposure(session)?),
+                Change::CreateSchema(name) if observed.owners.contains_key(&Object::Schema(name.clone())) => {
+                    let problem = Problem::error(format!("the schema `{name}` exists, and bokashi did not create it"));
+                    problems.push(problem.help("rename it: the masked views need that name"));
+                }
+                Change::Grant { object: object @ Object::Warehouse(name), .. }
+                    if !observed.owners.contains_key(object) =>
+                {
+                    problems.push(
+                        Problem::error(format!("the warehouse `{name}` does not exist")).help("correct `warehouses`"),
+                    );
+                }
+                Change::Grant { object: Object::Relation(_), privileges, .. } => {
+                    problems.extend(privileges.iter().filter(|it| !TABLE_PRIVILEGES.contains(&it.as_str())).map(
+                        |it| {
+                            Problem::error(format!("Snowflake has no privilege `{it}` on a table"))
+                                .suggest(it, TABLE_PRIVILEGES)
+                        },
+                    ));
+                }
+                _ => {}
+            }
+        }
+        needed.sort_unstable();
+        needed.dedup();
+        problems.extend(lacking(session, &self.on_account, &needed, "make these changes")?);
+        Ok(problems)
+    }
+}

@@ -1,0 +1,88 @@
+//! What is particular to masks that sit on the tables themselves.
+
+use std::collections::BTreeSet;
+
+use super::{InPlace, Model, Path, SELECT};
+use crate::Class;
+
+impl Model<'_> {
+    pub fn masks_in_place(&self) -> bool {
+        self.setting.platform.masks_in_place && !self.is_masked_copy() && !self.roles.is_empty()
+    }
+
+    /// Whether bokashi puts its masks on the relation itself.
+    pub fn is_masked_in_place(&self, relation: usize) -> bool {
+        self.masks_in_place() && self.schemas.contains(&self.inventory.relations[relation].path.schema)
+    }
+
+    /// The views that read only tables that are masked in place, and those tables.
+    fn views_of_masked_tables(&self) -> Vec<(usize, Vec<usize>)> {
+        let views =
+            self.inventory.relations.iter().enumerate().filter_map(|(view, it)| Some((view, it.reads.clone()?)));
+        views
+            .filter(|(_, tables)| self.masks_in_place() && tables.iter().all(|&it| self.is_masked_in_place(it)))
+            .collect()
+    }
+
+    /// A mask in place hides an unclassified column from everyone, so each needs a rule, whoever reads it.
+    pub(super) fn ask_for_rules(&mut self) {
+        for relation in 0..self.classes.len() {
+            self.inventory.catalog.tables[relation].is_read |= self.is_masked_in_place(relation);
+        }
+        for (view, _) in self.views_of_masked_tables() {
+            let table = &mut self.inventory.catalog.tables[view];
+            table.computed = (0..table.columns.len()).collect();
+        }
+    }
+
+    /// Such a view is computed from what its reader may see. To mask it too would hash twice.
+    pub(super) fn find_inheriting_views(&mut self) {
+        for (view, tables) in self.views_of_masked_tables() {
+            let is_inherited = |class: &Class| tables.iter().any(|&table| self.classes[table].contains(class));
+            if self.classes[view].iter().filter(|class| class.is_personal()).all(is_inherited) {
+                self.classes[view].fill(Class::Clear);
+                self.inheriting.insert(view);
+            }
+        }
+    }
+
+    /// Whether the view shows whatever its tables' masks let through.
+    pub fn inherits_masks(&self, relation: usize) -> bool {
+        self.inheriting.contains(&relation)
+    }
+
+    /// The secret columns that cannot have bokashi's mask, and why not.
+    pub fn unmaskable(&self, relation: usize) -> impl Iterator<Item = (usize, &str)> {
+        let columns = self.inventory.relations[relation].unmaskable.iter();
+        let secret =
+            columns.filter(move |(column, _)| self.is_masked_in_place(relation) && self.is_secret(relation, **column));
+        secret.map(|(column, reason)| (*column, reason.as_str()))
+    }
+
+    /// Whether it is kept from roles below `raw`, for a column that cannot be masked.
+    pub(super) fn is_withheld(&self, relation: usize) -> bool {
+        let tables =
+            self.inventory.relations[relation].reads.iter().flatten().filter(|_| self.inherits_masks(relation));
+        tables.chain([&relation]).any(|&it| self.unmaskable(it).next().is_some())
+    }
+
+    /// Where a reader finds the relation's own masks.
+    pub fn masked_at(&self, relation: usize) -> Option<Path> {
+        let is_here = self.is_masked_in_place(relation) && !self.inherits_masks(relation);
+        if is_here { Some(self.inventory.relations[relation].path.clone()) } else { self.view_of(relation) }
+    }
+
+    /// Whether the role may read the relation, in place or through its view.
+    pub fn can_read(&self, role: usize, relation: usize) -> bool {
+        self.rights[role].has(relation, SELECT)
+            && (self.in_place(role, relation) != InPlace::Nothing || self.view_of(relation).is_some())
+    }
+
+    /// Those of the role's privileges on a whole schema that are safe on tables that nobody has classified.
+    pub(super) fn future_privileges<'a>(&self, role: usize, schema: &str, all: &BTreeSet<&'a str>) -> Vec<&'a str> {
+        let sees_all = self.roles[role].is_raw() || self.is_masked_copy();
+        let are_hidden = self.masks_in_place() && !self.inventory.unguarded.contains(schema);
+        let safe = all.iter().filter(|privilege| sees_all || (are_hidden && **privilege == SELECT));
+        safe.filter(|_| self.setting.platform.has_future_grants).copied().collect()
+    }
+}

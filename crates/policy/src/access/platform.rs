@@ -1,0 +1,45 @@
+//! The ways in which engines' access control differs.
+
+#[derive(Debug, Clone, Copy)]
+pub struct Platform {
+    /// Whether masks sit on the tables themselves, and not in views beside them.
+    pub masks_in_place: bool,
+    pub view_schema_suffix: &'static str,
+    /// Whether a view holds on to its table, so that whoever rebuilds that must be able to drop it.
+    pub views_bind_tables: bool,
+    pub has_column_grants: bool,
+    pub has_future_grants: bool,
+    pub has_warehouses: bool,
+    /// Whether a failed `apply` is rolled back.
+    pub is_atomic: bool,
+    /// The privilege that opens a database.
+    pub connect: &'static str,
+    /// Those that let a role build in a schema.
+    pub create: &'static [&'static str],
+    /// A typed name, as the catalog holds it.
+    pub spell: fn(&str) -> String,
+    /// Stands before a user's name, where users and roles can share one.
+    pub user_prefix: &'static str,
+    /// What it calls a routine that runs with its owner's rights.
+    pub routine: &'static str,
+}
+
+/// Standard SQL's ways, which are PostgreSQL's.
+impl Default for Platform {
+    fn default() -> Platform {
+        Platform {
+            masks_in_place: false,
+            view_schema_suffix: "_masked",
+            views_bind_tables: true,
+            has_column_grants: true,
+            has_future_grants: false,
+            has_warehouses: false,
+            is_atomic: true,
+            connect: "CONNECT",
+            create: &["CREATE"],
+            spell: str::to_owned,
+            user_prefix: "",
+            routine: "SECURITY DEFINER function",
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! An engine's tag that is named like one of the policy's classifies its column.
+
+use super::at;
+use super::precedence::Verdict;
+use crate::{Catalog, Class, ColumnRule, Name, Pattern, Policy, Problem, Spanned, TagId, Tier};
+
+/// For each tag, a rule that stands for its name.
+pub(super) fn rules(policy: &Policy) -> Vec<(Name, ColumnRule)> {
+    let rule = |(index, tag): (usize, &crate::Tag)| {
+        let column = Spanned { value: Pattern::parse("*").ok()?, span: tag.mask(Tier::RAW).span.clone() };
+        Some((Name::new(&tag.name), ColumnRule { column, tag: Some(TagId(index)) }))
+    };
+    policy.tags.iter().enumerate().filter_map(rule).collect()
+}
+
+/// A label beats any `clear`, which may be older than it, and gives way to a rule with a tag.
+pub(super) fn apply<'p>(
+    rules: &'p [(Name, ColumnRule)],
+    catalog: &Catalog,
+    verdicts: &mut [Vec<Option<Verdict<'p>>>],
+    problems: &mut Vec<Problem>,
+) {
+    for (id, label) in &catalog.labels {
+        let Some((name, rule)) = rules.iter().find(|(name, _)| name.folded() == label.folded()) else { continue };
+        let column = catalog.describe(*id);
+        match *at(verdicts, *id) {
+            Some(earlier) if earlier.rule.tag == rule.tag => continue,
+            Some(earlier) if earlier.class() != Class::Clear => {
+                let rival = rules.iter().find(|(_, other)| std::ptr::eq(other, earlier.rule));
+                problems.extend(rival.map(|(rival, _)| {
+                    Problem::error(format!("the warehouse tags `{column}` both `{rival}` and `{name}`"))
+                        .help("unset one, or give the column a rule")
+                }));
+                continue;
+            }
+            Some(earlier) if earlier.is_exact => {
+                let message =
+                    format!("`{column}` is masked though the policy clears it: the warehouse tags it `{name}`");
+                problems
+                    .push(Problem::warning(message).at(&earlier.rule.column.span).help("remove the rule, or that tag"));
+            }
+            _ => {}
+        }
+        *at(verdicts, *id) = Some(Verdict { rule, is_exact: true });
+    }
+}

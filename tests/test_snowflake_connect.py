@@ -1,0 +1,86 @@
+"""Signing in, and the driver's protocol: expiry, pages and chunks."""
+
+import base64
+import csv
+import sys
+
+import pytest
+from snowflake_account import MAIL
+from support import hashed, module
+
+pytestmark = pytest.mark.stand_in
+
+
+def signs_in(warehouse, settings, env=None, status=0):
+    (warehouse.project / "connections.toml").write_text(f"[test]\n{warehouse.account.connection}{settings}\n")
+    return warehouse.run("check", "prd", env=env, status=status)
+
+
+@pytest.mark.parametrize("passphrase", [None, "open sesame"])
+def test_key_pair(warehouse, passphrase):
+    formats = module("cryptography.hazmat.primitives.serialization")
+    key = module("cryptography.hazmat.primitives.asymmetric.rsa").generate_private_key(65537, 2048)
+    encryption = formats.BestAvailableEncryption(passphrase.encode()) if passphrase else formats.NoEncryption()
+    (warehouse.project / "key.p8").write_bytes(key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.PKCS8, encryption))
+    settings, env = 'authenticator = "SNOWFLAKE_JWT"\nprivate_key_file = "~/key.p8"', {"PRIVATE_KEY_PASSPHRASE": passphrase}
+    assert "authentication rejected" in signs_in(warehouse, settings, env, status=2).stderr
+    public = key.public_key().public_bytes(formats.Encoding.DER, formats.PublicFormat.SubjectPublicKeyInfo)
+    warehouse.server.sql(f"alter user admin set rsa_public_key = '{base64.b64encode(public).decode()}'")
+    signs_in(warehouse, settings, env)
+
+
+@pytest.mark.parametrize("authenticator", ["PROGRAMMATIC_ACCESS_TOKEN", "oauth"])
+def test_token(warehouse, authenticator):
+    settings = f'authenticator = "{authenticator}"\ntoken_file_path = "token"'
+    (warehouse.project / "token").write_text("a-secret-token\n")
+    assert "a-secret-token" not in signs_in(warehouse, settings, status=2).stderr
+    warehouse.server.users["ADMIN"].tokens.add("a-secret-token")
+    signs_in(warehouse, settings)
+
+
+def test_browser_sso_opens_once(warehouse):
+    browser = warehouse.project / "browser"
+    browser.write_text(f"#!{sys.executable}\nimport sys, urllib.request as r\nr.build_opener(r.ProxyHandler({{}})).open(sys.argv[1]).read()\n")
+    browser.chmod(0o755)
+    signs_in(warehouse, 'authenticator = "externalbrowser"', {"BROWSER": browser})
+    assert len(warehouse.server.logins) == 1
+
+
+def test_the_default_connection_and_the_cli_s_file(warehouse):
+    (warehouse.project / "connections.toml").unlink()
+    (warehouse.project / "config.toml").write_text(f'default_connection_name = "mine"\n[connections.mine]\n{warehouse.account.connection}')
+    assert "no `password`" in warehouse.run("check", "snowflake:///x_prd", status=2).stderr
+    warehouse.run("check", "snowflake:///x_prd", env={"SNOWFLAKE_CONNECTIONS_MINE_PASSWORD": "secret"})
+    assert "did you mean `mine`" in warehouse.run("check", "snowflake://mien/x_prd", status=2).stderr
+
+
+def test_no_error_shows_a_password(warehouse):
+    errors = [
+        signs_in(warehouse, "password = hunter2", status=2).stderr,
+        signs_in(warehouse, 'password = "hunter2"', status=2).stderr,
+        warehouse.run("check", "snowflake://me:hunter2@account/db", status=2).stderr,
+    ]
+    assert "line 9" in errors[0] and "hunter2" not in "".join(errors)
+
+
+def test_sessions_that_expire_keep_their_role(warehouse):
+    warehouse.server.expire_every = 40
+    warehouse.apply()
+    assert warehouse.findings("--strict") == set()
+    warehouse.copy()
+    assert warehouse.mail("x_keeper", "x_dev.raw.customers") == hashed(MAIL) and len(warehouse.server.logins) > 6
+
+
+def test_results_that_come_late_and_in_chunks(warehouse):
+    warehouse.load(f"insert into x_prd.raw.orders values {', '.join(f'({n}, 1, 1)' for n in range(3, 101))}")
+    warehouse.server.inline_rows, warehouse.server.in_progress = 3, True
+    warehouse.run("copy", "prd", "out", "--format", "csv", "--only", "orders")
+    with (warehouse.project / "out/raw.orders.csv").open() as file:
+        assert sorted(int(row["id"]) for row in csv.DictReader(file)) == list(range(1, 101))
+
+
+def test_show_is_read_past_10000_rows(warehouse):
+    for number in range(10_000):
+        warehouse.server.sql(f"create role a{number}")
+    assert "external role" not in warehouse.run("plan", "prd").stderr
+    assert [it for it in warehouse.server.history if it.startswith("show roles limit 10000 from")]
