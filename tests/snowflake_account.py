@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from support import module
+from syntax import unparsed_snowflake
 
 DENIED = "denied"
 MAIL = "hanako@example.jp"
@@ -92,6 +93,8 @@ def opened(project, edition, needs_stand_in):
         module("fakesnow")
         with module("snowflake_stand_in").running(edition) as server:
             yield StandIn(server, project.folder)
+            refused = unparsed_snowflake(server.history)
+            assert not refused, "\n".join(refused)
         return
     if os.environ.get("PYTEST_XDIST_WORKER"):
         pytest.fail("tests on a real account share its names: pass -n0")
@@ -162,8 +165,12 @@ class Warehouse:
     def run(self, *arguments, env=None, **options):
         """With the policy as it is by now."""
         self.project.policy(**json.loads(spelt_out(json.dumps(self.policy, ensure_ascii=False))))
-        result = self.project.run(*map(spelt_out, arguments), env={**self.account.environment, **(env or {})}, **options)
-        return subprocess.CompletedProcess(arguments, result.returncode, shortened(result.stdout), shortened(result.stderr))
+        result = self.project.run(
+            *map(spelt_out, arguments), env={**self.account.environment, **(env or {})}, **options
+        )
+        return subprocess.CompletedProcess(
+            arguments, result.returncode, shortened(result.stdout), shortened(result.stderr)
+        )
 
     def json(self, *arguments, **options):
         return json.loads(self.run(*arguments, "--json", **options).stdout)

@@ -1,14 +1,9 @@
 """sqlfluff parses the SQL for engines that the tests do not run. It proves syntax, not results."""
 
-import sys
-
 import pytest
-from support import module
+from syntax import syntax_errors
 from vectors import SUITES
 
-sqlfluff = module("sqlfluff.core")
-# The rounds of `permute` nest deeply, and the parser recurses.
-sys.setrecursionlimit(50_000)
 DIALECTS = ["snowflake", "trino", "athena", "bigquery", "redshift", "databricks"]
 # The SQL for the other sizes differs only in its numbers.
 TYPES = [suite for suite in SUITES if suite[0] not in ("integer", "bigint", "decimal(38,0)", "real", "char(6)")]
@@ -19,13 +14,6 @@ def is_unsupported(dialect, kind, mask):
     if kind.endswith("[]") and mask != "nullify":
         return dialect in ("snowflake", "redshift") or (dialect == "databricks" and is_keyed)
     return dialect == "databricks" and kind == "time"
-
-
-def syntax_errors(dialect, sql):
-    config = sqlfluff.FluffConfig(
-        overrides={"dialect": dialect, "templater": "raw", "max_parse_depth": 0, "max_parse_nodes": 0}
-    )
-    return [violation.desc() for violation in sqlfluff.Linter(config=config).parse_string(sql).violations]
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

@@ -2,11 +2,12 @@
 
 import base64
 import csv
+import json
 import sys
 
 import pytest
 from snowflake_account import MAIL
-from support import hashed, module
+from support import hashed, module, shared_data
 
 pytestmark = pytest.mark.stand_in
 
@@ -21,8 +22,13 @@ def test_key_pair(warehouse, passphrase):
     formats = module("cryptography.hazmat.primitives.serialization")
     key = module("cryptography.hazmat.primitives.asymmetric.rsa").generate_private_key(65537, 2048)
     encryption = formats.BestAvailableEncryption(passphrase.encode()) if passphrase else formats.NoEncryption()
-    (warehouse.project / "key.p8").write_bytes(key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.PKCS8, encryption))
-    settings, env = 'authenticator = "SNOWFLAKE_JWT"\nprivate_key_file = "~/key.p8"', {"PRIVATE_KEY_PASSPHRASE": passphrase}
+    (warehouse.project / "key.p8").write_bytes(
+        key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.PKCS8, encryption)
+    )
+    settings, env = (
+        'authenticator = "SNOWFLAKE_JWT"\nprivate_key_file = "~/key.p8"',
+        {"PRIVATE_KEY_PASSPHRASE": passphrase},
+    )
     assert "authentication rejected" in signs_in(warehouse, settings, env, status=2).stderr
     public = key.public_key().public_bytes(formats.Encoding.DER, formats.PublicFormat.SubjectPublicKeyInfo)
     warehouse.server.sql(f"alter user admin set rsa_public_key = '{base64.b64encode(public).decode()}'")
@@ -40,7 +46,9 @@ def test_token(warehouse, authenticator):
 
 def test_browser_sso_opens_once(warehouse):
     browser = warehouse.project / "browser"
-    browser.write_text(f"#!{sys.executable}\nimport sys, urllib.request as r\nr.build_opener(r.ProxyHandler({{}})).open(sys.argv[1]).read()\n")
+    browser.write_text(
+        f"#!{sys.executable}\nimport sys, urllib.request as r\nr.build_opener(r.ProxyHandler({{}})).open(sys.argv[1]).read()\n"
+    )
     browser.chmod(0o755)
     signs_in(warehouse, 'authenticator = "externalbrowser"', {"BROWSER": browser})
     assert len(warehouse.server.logins) == 1
@@ -48,7 +56,9 @@ def test_browser_sso_opens_once(warehouse):
 
 def test_the_default_connection_and_the_cli_s_file(warehouse):
     (warehouse.project / "connections.toml").unlink()
-    (warehouse.project / "config.toml").write_text(f'default_connection_name = "mine"\n[connections.mine]\n{warehouse.account.connection}')
+    (warehouse.project / "config.toml").write_text(
+        f'default_connection_name = "mine"\n[connections.mine]\n{warehouse.account.connection}'
+    )
     assert "no `password`" in warehouse.run("check", "snowflake:///x_prd", status=2).stderr
     warehouse.run("check", "snowflake:///x_prd", env={"SNOWFLAKE_CONNECTIONS_MINE_PASSWORD": "secret"})
     assert "did you mean `mine`" in warehouse.run("check", "snowflake://mien/x_prd", status=2).stderr
@@ -81,6 +91,41 @@ def test_results_that_come_late_and_in_chunks(warehouse):
 
 def test_show_is_read_past_10000_rows(warehouse):
     for number in range(10_000):
-        warehouse.server.sql(f"create role a{number}")
-    assert "external role" not in warehouse.run("plan", "prd").stderr
+        warehouse.server.catalog.add(module("snowflake_stand_in.catalog").Thing("ROLE", f"A{number}"))
+    # It would refuse the external roles, whose names come after these, if it did not see them.
+    warehouse.run("plan", "prd")
     assert [it for it in warehouse.server.history if it.startswith("show roles limit 10000 from")]
+
+
+def test_recorded_replies_are_understood(warehouse, monkeypatch):
+    folder, server = shared_data("snowflake"), module("snowflake_stand_in.server")
+
+    def recorded(name):
+        mapping = json.loads((folder / f"wire/{name}.json").read_text())
+        return mapping.get("mappings", [mapping])[0]["response"]["jsonBody"]
+
+    def answer(self, path, parameters, authorization, body):
+        if "login" in path:
+            return recorded(login)
+        reply = recorded("select_1")
+        with (folder / "show_grants_on_account.csv").open() as file:
+            tables = {
+                "select current_role": [["ROLE", "WAREHOUSE"], ["TEST_ROLE", None]],
+                "show grants on account": list(csv.reader(file)),
+            }
+        for start, (names, *rows) in tables.items():
+            if body["sqlText"].startswith(start):
+                column = {**reply["data"]["rowtype"][0], "type": "text"}
+                reply["data"].update(
+                    rowtype=[{**column, "name": name} for name in names],
+                    rowset=rows,
+                    returned=len(rows),
+                    total=len(rows),
+                )
+        return reply
+
+    monkeypatch.setattr(server.Server, "answer", answer)
+    login = "login_pat_invalid"
+    assert recorded(login)["message"] in warehouse.run("check", "prd", status=2).stderr
+    login = "login_ok"
+    assert "`TEST_ROLE` needs `APPLY MASKING POLICY`" in warehouse.run("check", "prd", status=2).stderr

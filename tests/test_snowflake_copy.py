@@ -31,9 +31,18 @@ def test_clear_tables_are_cloned_and_the_others_built_with_their_grants_and_owne
     assert warehouse.tables() == ["CUSTOMERS", "ORDERS"]
     assert warehouse.mail("x_keeper", COPIED) == warehouse.mail("x_bi") == hashed(MAIL)
     for table in ["customers", "orders"]:
-        grants = [{(it["privilege"], it["grantee_name"]) for it in warehouse.sql(f"show grants on table {db}.raw.{table}")} for db in ["x_prd", "x_dev"]]
+        grants = [
+            {
+                (it["privilege"], it["grantee_name"])
+                for it in warehouse.sql(f"show grants on table {db}.raw.{table}", "x_keeper")
+            }
+            for db in ["x_prd", "x_dev"]
+        ]
         assert grants[0] == grants[1] == {("OWNERSHIP", "X_LOADER"), ("SELECT", "X_GUEST")}
-    described = [[(it["name"], it["type"], it["null?"]) for it in warehouse.sql(f"describe table {it}")] for it in ["x_prd.raw.customers", COPIED]]
+    described = [
+        [(it["name"], it["type"], it["null?"]) for it in warehouse.sql(f"describe table {it}", "x_keeper")]
+        for it in ["x_prd.raw.customers", COPIED]
+    ]
     assert described[0] == described[1]
 
 
@@ -49,7 +58,10 @@ def test_a_column_that_was_tagged_a_second_ago_is_masked(warehouse):
     three_rows(warehouse)
     warehouse.copy()
     assert copied_names(warehouse) == ["ほげほげ", "ぴよぴよ", None]
-    warehouse.sql("create tag x_prd.raw.pii; alter table x_prd.raw.tbl modify column name set tag x_prd.raw.pii = 'true'", "x_keeper")
+    warehouse.sql(
+        "create tag x_prd.raw.pii; alter table x_prd.raw.tbl modify column name set tag x_prd.raw.pii = 'true'",
+        "x_keeper",
+    )
     warehouse.copy("--replace")
     assert copied_names(warehouse) == [hashed("ほげほげ"), hashed("ぴよぴよ"), None]
 
@@ -71,14 +83,20 @@ def test_others_masks_are_honoured(warehouse, how):
     assert "Snowflake masks it with X_PRD.RAW.MASK" in warehouse.copy(status=2).stderr
     warehouse.columns["raw.tbl"]["name"] = "pii"
     assert "cannot be shown to see `NAME` raw" in warehouse.copy(status=2).stderr
-    warehouse.sql("alter masking policy x_prd.raw.mask set body -> case when current_role() = 'READER' then mask_udf(val) else val end", "x_keeper")
+    warehouse.sql(
+        "alter masking policy x_prd.raw.mask set body -> case when current_role() = 'READER' then mask_udf(val) else val end",
+        "x_keeper",
+    )
     warehouse.copy()
     assert copied_names(warehouse)[0] == hashed("ほげほげ")
 
 
 def test_a_role_that_sees_masks_or_not_every_row_is_refused(warehouse):
-    warehouse.sql("""create row access policy x_prd.raw.few as (id number) returns boolean -> id = 1;
-        alter table x_prd.raw.orders add row access policy x_prd.raw.few on (id)""", "x_keeper")
+    warehouse.sql(
+        """create row access policy x_prd.raw.few as (id number) returns boolean -> id = 1;
+        alter table x_prd.raw.orders add row access policy x_prd.raw.few on (id)""",
+        "x_keeper",
+    )
     assert "hides rows from `X_KEEPER`" in warehouse.copy(status=2).stderr
     warehouse.roles["x_keeper"]["inherits"] = []
     warehouse.roles["x_loader"]["tier"] = "weak"
@@ -87,11 +105,17 @@ def test_a_role_that_sees_masks_or_not_every_row_is_refused(warehouse):
 
 
 def test_a_row_access_policy_comes_along(warehouse):
-    warehouse.sql("""create row access policy x_prd.raw.few as (id number) returns boolean -> id = 1 or is_role_in_session('X_KEEPER');
-        alter table x_prd.raw.orders add row access policy x_prd.raw.few on (id)""", "x_keeper")
+    warehouse.sql(
+        """create row access policy x_prd.raw.few as (id number) returns boolean -> id = 1 or is_role_in_session('X_KEEPER');
+        alter table x_prd.raw.orders add row access policy x_prd.raw.few on (id)""",
+        "x_keeper",
+    )
     assert "clone" not in warehouse.copy().stdout
     warehouse.sql("grant usage on database x_dev to role x_loader; grant usage on schema x_dev.raw to role x_loader")
-    assert [warehouse.ask(role, "select count(*) from x_dev.raw.orders") for role in ["x_keeper", "x_loader"]] == ["2", "1"]
+    assert [warehouse.ask(role, "select count(*) from x_dev.raw.orders") for role in ["x_keeper", "x_loader"]] == [
+        "2",
+        "1",
+    ]
 
 
 def test_replace_replaces_only_what_a_copy_wrote(warehouse):
@@ -112,7 +136,10 @@ def test_replace_replaces_only_what_a_copy_wrote(warehouse):
 def test_empty_and_subset(warehouse):
     warehouse.policy["copy"] = {"empty": ["orders"], "subset": {"raw.customers": "rank = 'gold' -- few"}}
     warehouse.copy()
-    assert [warehouse.ask("x_keeper", f"select count(*) from x_dev.raw.{it}") for it in ["customers", "orders"]] == ["1", "0"]
+    assert [warehouse.ask("x_keeper", f"select count(*) from x_dev.raw.{it}") for it in ["customers", "orders"]] == [
+        "1",
+        "0",
+    ]
 
 
 def test_tags_flow_along_foreign_keys_and_permute_keeps_the_join(warehouse):
@@ -142,7 +169,10 @@ def test_a_failure_names_its_table_and_a_rerun_finishes(warehouse):
     failing(warehouse, "insert CUSTOMERS")
     error = warehouse.copy("--replace", status=2).stderr
     assert "RAW.CUSTOMERS" in error and MAIL not in error
-    assert warehouse.tables() == ["CUSTOMERS", "ORDERS"] and warehouse.ask("x_keeper", "select count(*) from x_dev.raw.orders") == "2"
+    assert (
+        warehouse.tables() == ["CUSTOMERS", "ORDERS"]
+        and warehouse.ask("x_keeper", "select count(*) from x_dev.raw.orders") == "2"
+    )
 
     failing(warehouse, "swap CUSTOMERS")
     assert "cannot swap in RAW.CUSTOMERS" in warehouse.copy("--replace", status=2).stderr
@@ -150,19 +180,25 @@ def test_a_failure_names_its_table_and_a_rerun_finishes(warehouse):
     warehouse.server.before = None
     warehouse.copy()
     assert (warehouse.tables(), warehouse.mail("x_keeper", COPIED)) == (["CUSTOMERS", "ORDERS"], hashed(MAIL))
-    assert not [it for it in warehouse.server.history if it.startswith("update") or ("clone" in it and "CUSTOMERS" in it)]
+    assert not [
+        it for it in warehouse.server.history if it.startswith("update") or ("clone" in it and "CUSTOMERS" in it)
+    ]
 
 
 @pytest.mark.stand_in
 def test_a_column_that_appears_during_the_copy_is_not_cloned(warehouse):
-    warehouse.server.before = lambda it: " clone " in it and warehouse.load("alter table x_prd.raw.orders add column mail varchar")
+    warehouse.server.before = lambda it: (
+        " clone " in it and warehouse.load("alter table x_prd.raw.orders add column mail varchar")
+    )
     assert "changed during the copy" in warehouse.copy(status=2).stderr
     assert warehouse.tables() == []
 
 
 def self_service(warehouse):
     warehouse.sql("create database x_dev", "x_keeper")
-    warehouse.policy["copies"] = {"test": {"from": "x_prd.raw", "to": "x_dev.raw", "tier": "strong", "operators": ["x_bi"]}}
+    warehouse.policy["copies"] = {
+        "test": {"from": "x_prd.raw", "to": "x_dev.raw", "tier": "strong", "operators": ["x_bi"]}
+    }
     warehouse.apply()
     return lambda role="x_bi": warehouse.ask(role, "call x_gov.home.copy_test()")
 
@@ -193,8 +229,14 @@ def test_an_operator_refreshes_the_copy_without_seeing_raw_data(warehouse):
     [
         ("alter table x_prd.raw.orders add column mail varchar", "the column MAIL is new"),
         ("create table x_prd.raw.leads (mail varchar)", "the table LEADS is new"),
-        ("create tag x_prd.raw.name; alter table x_prd.raw.orders modify column yen set tag x_prd.raw.name = 'y'", "YEN has got the tag NAME"),
-        (f"{THEIRS.format('')}; alter table x_prd.raw.customers modify column rank set masking policy x_prd.raw.mask", "RANK has got a masking policy"),
+        (
+            "create tag x_prd.raw.name; alter table x_prd.raw.orders modify column yen set tag x_prd.raw.name = 'y'",
+            "YEN has got the tag NAME",
+        ),
+        (
+            f"{THEIRS.format('')}; alter table x_prd.raw.customers modify column rank set masking policy x_prd.raw.mask",
+            "RANK has got a masking policy",
+        ),
         ("create schema x_dev.raw; create table x_dev.raw.orders (mine int)", "no copy wrote"),
     ],
 )
@@ -225,9 +267,23 @@ def test_out_to_files(warehouse):
     warehouse.run("copy", "prd", "csv", "--format", "csv")
     warehouse.run("copy", "prd", "parquet")
     with (warehouse.project / "csv/raw.customers.csv").open() as file:
-        assert min(csv.DictReader(file), key=lambda row: row["id"]) == {"id": "1", "name": "***MASKED***", "mail": hashed(MAIL), "birthday": "", "rank": "gold"}
+        assert min(csv.DictReader(file), key=lambda row: row["id"]) == {
+            "id": "1",
+            "name": "***MASKED***",
+            "mail": hashed(MAIL),
+            "birthday": "",
+            "rank": "gold",
+        }
     (row,) = module("pyarrow.parquet").read_table(warehouse.project / "parquet/raw.typed.parquet").to_pylist()
-    assert [row["f"], row["b"], str(row["t"]), str(row["z"]), row["x"], row["e"], row["n"]] == [0.1 / 3, True, "2024-02-29 01:02:03.456000", "2024-01-01 00:00:00+00:00", b"\xab\xcd", "", None]
+    assert [row["f"], row["b"], str(row["t"]), str(row["z"]), row["x"], row["e"], row["n"]] == [
+        0.1 / 3,
+        True,
+        "2024-02-29 01:02:03.456000",
+        "2024-01-01 00:00:00+00:00",
+        b"\xab\xcd",
+        "",
+        None,
+    ]
 
 
 def test_out_to_postgres(warehouse, postgres):
@@ -235,7 +291,9 @@ def test_out_to_postgres(warehouse, postgres):
     database = postgres.new_name()
     warehouse.run("copy", "prd", database)
     assert database.values("select mail from raw.customers where id = 1") == [hashed(MAIL)]
-    assert database.rows("select f, v, x, e, n, z = '2024-01-01Z' from raw.typed") == [(0.1 / 3, {"a": 1}, b"\xab\xcd", "", None, True)]
+    assert database.rows("select f, v, x, e, n, z = '2024-01-01Z' from raw.typed") == [
+        (0.1 / 3, {"a": 1}, b"\xab\xcd", "", None, True)
+    ]
 
 
 def test_check_and_what_cannot_be_copied(warehouse):

@@ -22,8 +22,17 @@ def test_one_select_gives_each_tier_its_own_values(warehouse):
     warehouse.apply()
     assert {role: warehouse.ask(role, ROW.format("raw")) for role in BY_ROLE} == BY_ROLE
     assert warehouse.plan() == [] and warehouse.findings("--strict") == set()
-    tags = warehouse.sql("select * from table(x_prd.information_schema.tag_references_all_columns('x_prd.raw.customers', 'table'))", "x_keeper")
-    assert {it["column_name"]: it["tag_value"] for it in tags if it["tag_name"] == "BOKASHI_CLASS"} == {"ID": "clear", "NAME": "name", "MAIL": "mail", "BIRTHDAY": "birthday", "RANK": "clear"}
+    tags = warehouse.sql(
+        "select * from table(x_prd.information_schema.tag_references_all_columns('x_prd.raw.customers', 'table'))",
+        "x_keeper",
+    )
+    assert {it["column_name"]: it["tag_value"] for it in tags if it["tag_name"] == "BOKASHI_CLASS"} == {
+        "ID": "clear",
+        "NAME": "name",
+        "MAIL": "mail",
+        "BIRTHDAY": "birthday",
+        "RANK": "clear",
+    }
     (table,) = warehouse.json("access", "prd", "--column", "mail", "--role", "x_bi")["tables"]
     assert table["columns"][0]["sees"] == {"X_BI": "hash"}
 
@@ -33,10 +42,15 @@ def test_standard_edition_gets_secure_views(warehouse):
     warehouse.load("create view x_prd.raw.contacts as select id, upper(mail) as mail from x_prd.raw.customers")
     warehouse.apply()
     assert {role: warehouse.ask(role, ROW.format("raw_masked")) for role in BY_ROLE} == BY_ROLE
-    assert [warehouse.mail("x_dev", f"x_prd.{it}") for it in ["raw.customers", "raw.contacts", "raw_masked.contacts"]] == [DENIED, DENIED, None]
+    assert [
+        warehouse.ask("x_dev", f"select max(mail) from x_prd.{it}")
+        for it in ["raw.customers", "raw.contacts", "raw_masked.contacts"]
+    ] == [DENIED, DENIED, None]
     assert warehouse.findings("--strict") == set()
 
-    warehouse.sql("create or replace view x_prd.raw_masked.customers copy grants as select * from x_prd.raw.customers", "x_keeper")
+    warehouse.sql(
+        "create or replace view x_prd.raw_masked.customers copy grants as select * from x_prd.raw.customers", "x_keeper"
+    )
     warehouse.sql("grant select on table x_prd.raw.customers to role public")
     assert warehouse.findings() > {("raw_value", "X_BI", "RAW_MASKED.CUSTOMERS"), ("grant", "PUBLIC", "RAW.CUSTOMERS")}
     warehouse.apply()
@@ -77,19 +91,26 @@ def test_a_view_has_its_tables_masks_and_is_not_masked_twice(warehouse):
 
 def test_a_column_of_a_type_with_no_policy_is_never_readable(warehouse):
     warehouse.apply()
-    warehouse.load("create table x_prd.raw.faces (id int, face vector(float, 3)); create view x_prd.raw.seen as select * from x_prd.raw.faces")
+    warehouse.load(
+        "create table x_prd.raw.faces (id int, face vector(float, 3)); create view x_prd.raw.seen as select * from x_prd.raw.faces"
+    )
     warehouse.tags["face"] = "nullify"
     warehouse.columns["raw.faces"] = {"id": "clear", "face": "face"}
     assert "VECTOR" in warehouse.apply().stderr
     warehouse.load("create table x_prd.raw.later (face vector(float, 3))")
-    assert [warehouse.ask("x_dev", f"select count(*) from x_prd.raw.{it}") for it in ["faces", "seen", "later"]] == [DENIED] * 3
+    assert [warehouse.ask("x_dev", f"select count(*) from x_prd.raw.{it}") for it in ["faces", "seen", "later"]] == [
+        DENIED
+    ] * 3
     assert warehouse.ask("x_pii", "select count(*) from x_prd.raw.faces") == "0"
 
 
 @pytest.mark.parametrize("how", ["set masking policy x_prd.raw.theirs", "set tag x_prd.raw.secret = 'yes'"])
 def test_others_policies_stay_until_they_are_adopted(warehouse, how):
-    warehouse.sql(f"""{OPEN_POLICY}; create tag x_prd.raw.secret; alter tag x_prd.raw.secret set masking policy x_prd.raw.theirs;
-        alter table x_prd.raw.customers modify column mail {how}""", "x_keeper")
+    warehouse.sql(
+        f"""{OPEN_POLICY}; create tag x_prd.raw.secret; alter tag x_prd.raw.secret set masking policy x_prd.raw.theirs;
+        alter table x_prd.raw.customers modify column mail {how}""",
+        "x_keeper",
+    )
     assert "has the masking policy X_PRD.RAW.THEIRS" in warehouse.run("plan", "prd").stderr
     warehouse.apply()
     assert (warehouse.mail("x_bi"), warehouse.mail("x_pii")) == (DENIED, MAIL)
@@ -102,11 +123,16 @@ def test_others_policies_stay_until_they_are_adopted(warehouse, how):
 
 def test_a_policy_that_is_swapped_or_edited_is_found_and_never_stays_readable(warehouse):
     warehouse.apply()
-    (name,) = [it["name"] for it in warehouse.sql("show masking policies in schema x_gov.home") if "_NAME_" in it["name"]]
+    (name,) = [
+        it["name"] for it in warehouse.sql("show masking policies in schema x_gov.home") if "_NAME_" in it["name"]
+    ]
     warehouse.sql(f"alter masking policy x_gov.home.{name} set body -> val", "x_keeper")
     assert ("raw_value", "X_GUEST", "RAW.CUSTOMERS") in warehouse.findings()
     assert warehouse.plan() == [f"restore the masking policy {name}"]
-    warehouse.sql(f"{OPEN_POLICY}; alter table x_prd.raw.customers modify column mail set masking policy x_prd.raw.theirs force", "x_keeper")
+    warehouse.sql(
+        f"{OPEN_POLICY}; alter table x_prd.raw.customers modify column mail set masking policy x_prd.raw.theirs force",
+        "x_keeper",
+    )
     warehouse.apply()
     assert warehouse.mail("x_dev") == DENIED
 
@@ -133,7 +159,10 @@ def test_what_cannot_be_checked_is_never_passed(warehouse):
     warehouse.roles["x_idle"] = {"read": ["raw.orders"], "granted_to": ["x_keeper"]}
     warehouse.apply()
     report = warehouse.json("verify", "prd")
-    assert {(it["subject"], *it["roles"]) for it in report["not_checked"]} == {("role X_LONELY", "X_LONELY"), ("RAW.ORDERS", "X_IDLE")}
+    assert {(it["subject"], *it["roles"]) for it in report["not_checked"]} == {
+        ("role X_LONELY", "X_LONELY"),
+        ("RAW.ORDERS", "X_IDLE"),
+    }
 
 
 def test_tables_without_a_key_and_blank_first_rows_are_sampled_alike(warehouse):
@@ -231,14 +260,17 @@ def swap_masks_and_tiers(warehouse):
     warehouse.columns["raw.customers"].update(name="one", mail="two")
     warehouse.tags.update(one={"weak": "keep"}, two={})
     warehouse.apply()
-    warehouse.columns["raw.customers"].update(name="two", mail="one", rank="name")
+    warehouse.columns["raw.customers"].update(name="two", mail="one")
     warehouse.tags.update(one={}, two={"weak": "keep"})
     warehouse.roles["x_late"].update(tier="raw", read=["raw.orders"])
 
 
 def adopt(warehouse):
-    warehouse.sql("""create masking policy x_prd.raw.theirs as (val varchar) returns varchar -> null;
-        alter table x_prd.raw.customers modify column mail set masking policy x_prd.raw.theirs""", "x_keeper")
+    warehouse.sql(
+        """create masking policy x_prd.raw.theirs as (val varchar) returns varchar -> null;
+        alter table x_prd.raw.customers modify column mail set masking policy x_prd.raw.theirs""",
+        "x_keeper",
+    )
     warehouse.sql("grant select on table x_prd.raw.customers to role x_late")
     warehouse.roles["x_late"]["read"] = ["raw.*"]
     first_apply(warehouse)
@@ -262,7 +294,11 @@ def test_stopping_after_any_statement_exposes_nothing_new(warehouse, prepare):
     look()
     allowed = prefixes[0][1] | prefixes[-1][1]
     assert len(prefixes) > 10 and prefixes[0][1] != prefixes[-1][1]
-    assert [(before, seen - allowed) for (before, _), (_, seen) in zip(prefixes, prefixes[1:], strict=False) if seen - allowed] == []
+    assert [
+        (before, seen - allowed)
+        for (before, _), (_, seen) in zip(prefixes, prefixes[1:], strict=False)
+        if seen - allowed
+    ] == []
 
 
 @pytest.mark.stand_in
@@ -292,7 +328,10 @@ def test_dev_and_prod_in_one_account(warehouse):
     warehouse.policy["targets"]["dev"] = {"url": warehouse.url("x_dev"), "holds": "weak", "role_prefix": "dev_"}
     warehouse.run("copy", "prd", "dev")
     warehouse.apply(place="dev")
-    assert (warehouse.mail("dev_x_bi", "x_dev.raw.customers"), warehouse.mail("dev_x_pii")) == ("*****@example.jp", DENIED)
+    assert (warehouse.mail("dev_x_bi", "x_dev.raw.customers"), warehouse.mail("dev_x_pii")) == (
+        "*****@example.jp",
+        DENIED,
+    )
     assert warehouse.plan() == [] and warehouse.findings(place="dev") == set()
     warehouse.policy["targets"] = {"dev": {**warehouse.policy["targets"]["dev"], "url": warehouse.url("x_prd")}}
     assert "check the target's URL" in warehouse.run("plan", "dev", status=2).stderr
@@ -308,10 +347,21 @@ def test_the_key_is_drawn_in_the_server_or_sent_so_that_history_lacks_it(warehou
     history = "".join(warehouse.server.history)
     assert not [secret for secret in [drawn, KEY, KEY[:8], PEPPER] if secret in history]
     assert "account_usage" not in history.lower()
-    assert {warehouse.ask(role, query) for role in BY_ROLE for query in ["select k from x_gov.home.key", "select x_gov.home.bokashi_key()"]} == {DENIED}
+    assert {
+        warehouse.ask(role, query)
+        for role in BY_ROLE
+        for query in ["select k from x_gov.home.key", "select x_gov.home.bokashi_key()"]
+    } == {DENIED}
 
 
 def test_a_home_that_future_grants_would_open_is_refused(warehouse):
     warehouse.sql("grant select on future tables in database x_gov to role x_loader")
     assert "would let `X_LOADER` read the key" in warehouse.refusal()
     assert warehouse.tables("x_gov.home") == []
+
+
+def test_a_broken_view_is_named_and_stops_nothing(warehouse):
+    warehouse.load(
+        "create table x_prd.raw.gone (n int); create view x_prd.raw.orphan as select n from x_prd.raw.gone; drop table x_prd.raw.gone"
+    )
+    assert "RAW.ORPHAN" in warehouse.apply().stderr

@@ -11,12 +11,12 @@ use super::{Governed, Site};
 use crate::jobs::project::Project;
 use crate::jobs::{Problems, Stopped};
 
+/// Is shown the plan and its warnings, before anything is locked.
+type Asker<'a> = &'a dyn Fn(&Report, &[Problem]) -> Result<(), Problem>;
+
 pub enum Consent<'a> {
-    /// Is shown the plan and its warnings, before anything is locked.
-    Ask(&'a dyn Fn(&Report, &[Problem]) -> Result<(), Problem>),
-    Given {
-        may_weaken: bool,
-    },
+    Ask(Asker<'a>),
+    Given { may_weaken: bool },
 }
 
 /// Returns what it did.
@@ -73,11 +73,7 @@ fn refuse_new_key(Governed { observed, wanted, .. }: &Governed) -> Result<(), Pr
 }
 
 /// The statements that the user agreed to.
-fn approval(
-    site: &Site,
-    ask: &dyn Fn(&Report, &[Problem]) -> Result<(), Problem>,
-    problems: &mut Problems,
-) -> Result<Vec<String>, Stopped> {
+fn approval(site: &Site, ask: Asker, problems: &mut Problems) -> Result<Vec<String>, Stopped> {
     let governed = Governed::read(site, problems)?;
     problems.extend(governed.obstacles());
     problems.stop_on_error()?;

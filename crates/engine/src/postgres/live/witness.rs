@@ -78,18 +78,15 @@ impl Witness for Snapshot<'_> {
             sample_query(cells, &self.table_sql(sample.relation), sample)
         };
         let answers = self.run(None, samples.iter().zip(&plans).map(query))?;
-        let evaluate =
-            |(((sample, _), plan), answer): ((&(Sample, _), &Vec<Option<Expectation>>), Result<String, Answer>)| {
-                let width = plan.iter().flatten().map(|it| 1 + usize::from(it.by.is_some())).sum();
-                let mut inputs = by_column(&answer?, width).into_iter();
-                let columns = self.catalog.relations[sample.relation].columns.iter().zip(plan);
-                Ok(Answer::Rows(columns.map(|(column, it)| it.as_ref()?.evaluate(column, &mut inputs)).collect()))
-            };
-        Ok(samples
-            .iter()
-            .zip(&plans)
-            .zip(answers)
-            .map(|each| evaluate(each).unwrap_or_else(|refusal: Answer| refusal))
+        let evaluate = |sample: &Sample, plan: &[Option<Expectation>], rows: String| {
+            let width = plan.iter().flatten().map(|it| 1 + usize::from(it.by.is_some())).sum();
+            let mut inputs = by_column(&rows, width).into_iter();
+            let columns = self.catalog.relations[sample.relation].columns.iter().zip(plan);
+            Answer::Rows(columns.map(|(column, it)| it.as_ref()?.evaluate(column, &mut inputs)).collect())
+        };
+        let each = samples.iter().zip(&plans).zip(answers);
+        Ok(each
+            .map(|(((sample, _), plan), rows)| rows.map_or_else(|refusal| refusal, |rows| evaluate(sample, plan, rows)))
             .collect())
     }
 

@@ -31,6 +31,8 @@ pub(super) fn schemas(session: &Session, database: &str) -> Result<Vec<Schema>, 
 
 pub(super) struct Catalog {
     pub tables: Vec<Table>,
+    /// The views that cannot be described, which are not among the tables.
+    pub broken: Vec<String>,
     links: Vec<Link>,
 }
 
@@ -49,11 +51,15 @@ impl Catalog {
     /// `tables` are only listed as yet.
     pub fn read(session: &Session, tables: Vec<Table>, home: &Home) -> Result<Catalog, Problem> {
         let policies = home.policies(session)?;
-        let mut tables = session.each(&tables, |table| {
-            table.described(session, home, &policies).map_err(|failure| Problem::from(failure).within(table))
+        let described = session.each(&tables, |table| match table.described(session, home, &policies) {
+            Err(failure) if table.is_view() && failure.is_refusal() && !failure.lacks_warehouse() => Ok(None),
+            result => result.map(Some).map_err(|failure| Problem::from(failure).within(table)),
         })?;
+        let broken =
+            tables.iter().zip(&described).filter(|(_, it)| it.is_none()).map(|(view, _)| view.to_string()).collect();
+        let mut tables: Vec<Table> = described.into_iter().flatten().collect();
         protection::count_arguments(session, &mut tables)?;
-        let mut catalog = Catalog { tables, links: Vec::new() };
+        let mut catalog = Catalog { tables, broken, links: Vec::new() };
         catalog.links = catalog.foreign_keys(session)?;
         Ok(catalog)
     }

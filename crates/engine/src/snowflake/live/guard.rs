@@ -103,8 +103,9 @@ impl Snapshot<'_> {
     /// What the guard would break there.
     pub(super) fn why_unguardable(&self, schema: &str) -> Option<String> {
         let of_table = |table: &Table| {
-            let foreign = || table.columns.iter().flat_map(|column| column.foreign_policies(self.live.name()));
-            let clashing = foreign().find(|it| it.is_by_tag || it.is_conditional);
+            let staying = table.columns.iter().filter(|it| !self.adopted.contains(&(table.path(), it.name.clone())));
+            let mut foreign = staying.flat_map(|column| column.foreign_policies(self.live.name()));
+            let clashing = foreign.find(|it| it.is_by_tag || it.is_conditional);
             let policy = clashing.or(table.other_policies.iter().find(|it| it.is_row_access()));
             let view =
                 self.guard.materialized.contains(&table.path()).then(|| format!("a materialized view on `{table}`"));

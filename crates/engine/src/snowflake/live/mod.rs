@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use bokashi_mask::{Ident, Key};
 use bokashi_policy::access::{Change, Inventory, Model, Observed, Path, Platform, State, Step};
-use bokashi_policy::{Policy, Problem, Tier};
+use bokashi_policy::{Policy, Problem, Tier, listed};
 use read::Snapshot;
 
 use super::connect::Session;
@@ -146,6 +146,11 @@ impl live::Snapshot for Snapshot<'_> {
 
     fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, treat: Treat) -> (Vec<Step>, Vec<Problem>) {
         let mut problems = self.shadowed_future_grants(observed, wanted);
+        let broken = format!(
+            "these views cannot be described, and get neither grants nor masks: {}",
+            listed(&self.catalog.broken)
+        );
+        problems.extend((!self.catalog.broken.is_empty()).then(|| Problem::warning(broken).help("mend or drop them")));
         let mut steps = self.masking_steps(model, observed, treat, &mut problems);
         steps.extend(self.procedure_steps(model, wanted, treat, &mut problems));
         (steps, problems)

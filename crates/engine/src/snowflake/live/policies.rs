@@ -198,7 +198,7 @@ impl Snapshot<'_> {
             sign: '-',
             object: name.clone(),
             description: format!("drop the masking policy {name}"),
-            sql: vec![format!("drop masking policy if exists {}", self.live.home.object(name))],
+            sql: vec![format!("drop masking policy {}", self.live.home.object(name))],
             ..Step::default()
         };
         unused.map(drop).collect()

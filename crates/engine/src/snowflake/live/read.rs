@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_policy::access::{Inventory, Kind, Observed, Path, Relation};
-use bokashi_policy::{ColumnId, Origin, Problem};
+use bokashi_policy::{ColumnId, Origin, Problem, classify};
 use serde::Deserialize;
 
 use super::guard::Guard;
@@ -27,6 +27,8 @@ pub(super) struct Snapshot<'a> {
     /// This database's masking policies, by name.
     pub policies: BTreeMap<String, Installed>,
     pub guard: Guard,
+    /// The columns on which others' policies are to give way.
+    pub adopted: BTreeSet<(Path, String)>,
     pub procedures: BTreeMap<String, ProcedureMark>,
     /// The warehouses on which each role has a grant.
     pub warehouses: BTreeMap<String, Vec<String>>,
@@ -78,6 +80,7 @@ impl Database<'_> {
             guard: self.guard(&inventory.schemas)?,
             procedures: self.installed_procedures()?,
             warehouses: BTreeMap::new(),
+            adopted: BTreeSet::new(),
             catalog,
         };
         snapshot.read_rights(&inventory, &mut observed)?;
@@ -93,7 +96,7 @@ impl Snapshot<'_> {
         column.policies.iter().filter(|it| !it.is_by_tag).find(is_own)
     }
 
-    fn describe(&self, inventory: &mut Inventory, observed: &mut Observed) -> Result<(), Problem> {
+    fn describe(&mut self, inventory: &mut Inventory, observed: &mut Observed) -> Result<(), Problem> {
         let copied = self.live.named_copies()?;
         let is_copied = |table: usize| copied.iter().any(|copy| copy.takes(&self.catalog.tables[table]));
         inventory.catalog = self.catalog.describe(is_copied, false);
@@ -111,6 +114,13 @@ impl Snapshot<'_> {
             let covered = table.columns.iter().filter(|it| it.policies.iter().any(|policy| self.hides(policy, it)));
             let covered = covered.map(|column| (column.name.clone(), self.own_policy(column).is_some()));
             observed.covered.insert(table.path(), covered.collect());
+        }
+        if self.live.adopts {
+            let classes = classify(self.live.policy, &inventory.catalog).classes;
+            for (table, classes) in self.catalog.tables.iter().zip(classes).filter(|(table, _)| !table.is_view()) {
+                let secret = table.columns.iter().zip(classes).filter(|(_, class)| self.live.policy.is_secret(*class));
+                self.adopted.extend(secret.map(|(column, _)| (table.path(), column.name.clone())));
+            }
         }
         observed.guarded = self.guard.schemas.clone();
         let is_open = |schema: &&String| self.why_unguardable(schema).is_some() || self.odd_type_in(schema).is_some();

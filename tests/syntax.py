@@ -1,0 +1,47 @@
+"""sqlfluff's word on SQL that no real engine runs in the tests."""
+
+import functools
+import re
+import sys
+
+from support import module
+
+# The rounds of `permute` nest deeply, and the parser recurses.
+sys.setrecursionlimit(50_000)
+
+
+@functools.cache
+def linter(dialect):
+    sqlfluff = module("sqlfluff.core")
+    settings = {"dialect": dialect, "templater": "raw", "max_parse_depth": 0, "max_parse_nodes": 0}
+    return sqlfluff.Linter(config=sqlfluff.FluffConfig(overrides=settings))
+
+
+def syntax_errors(dialect, sql):
+    return [violation.desc() for violation in linter(dialect).parse_string(sql).violations]
+
+
+# Snowflake has these forms and sqlfluff 4.5 lacks them, so each is parsed as its nearest relative.
+GAPS = {
+    r" exempt_other_policies = true$": "",
+    r"^(alter tag \S+ set masking policy) \S+ force$": r"\1 p",
+    r"^drop masking policy": "drop table",
+    r"^comment on role (\S+) is": r"alter role \1 set comment =",
+    r"^show grants on (?:function|procedure) (\S+)\(\)": r"show grants on table \1",
+    r"^show (?:imported keys|tags|user procedures) in": "show tables in",
+}
+PARSED_SHAPES = set()
+
+
+def unparsed_snowflake(statements):
+    """Those that it refuses. Statements that differ only in their names and texts are parsed once."""
+    refused = []
+    for statement in statements:
+        shape = re.sub(r"""(?s)\$\$.*\$\$|'(?:[^'\\]|\\.)*'|"[^"]*"|\d+""", "?", statement)
+        # It takes half a minute over `permute`, which the dialects' own test gives it.
+        if shape not in PARSED_SHAPES and "permute:" not in statement:
+            PARSED_SHAPES.add(shape)
+            for gap, relative in GAPS.items():
+                statement = re.sub(gap, relative, statement)
+            refused += [statement[:300]] * bool(syntax_errors("snowflake", statement + ";\n"))
+    return refused
