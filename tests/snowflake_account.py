@@ -18,7 +18,8 @@ DENIED = "denied"
 MAIL = "hanako@example.jp"
 DATABASES = ["x_prd", "x_dev", "x_gov"]
 SETUP = """
-    create role x_keeper; create role x_loader; grant role x_loader to role x_keeper; grant role x_keeper to user {user};
+    create role x_keeper; create role x_loader; grant role x_loader to role x_keeper;
+    grant role x_keeper to user {user};
     grant manage grants, create role, create database on account to role x_keeper;
     grant usage on warehouse {warehouse} to role x_keeper; grant usage on warehouse {warehouse} to role x_loader;
     grant create database on account to role x_loader"""

@@ -246,7 +246,7 @@ def test_the_source_s_stored_key(project, postgres):
         f"create table t(a text); insert into t values ('x'); create table secrets as select '{KEY}' as k"
     )
     project.rules({"t.a": "hash"}, key_table="public.secrets")
-    assert "differs from the one that the source stores" in project.refusal(
+    assert "differs from the one that the database stores" in project.refusal(
         source, env={"BOKASHI_PEPPER": "another pepper, as long"}
     )
     copy = postgres.new_name()

@@ -1,10 +1,11 @@
 """Copies within Snowflake, out of it, and by self-service."""
 
 import csv
+import shutil
 
 import pytest
 from snowflake_account import DENIED, MAIL
-from support import hashed, module
+from support import hashed, missing, module
 
 COPIED = "x_dev.raw.customers"
 THEIRS = """create function x_prd.raw.mask_udf(val string) returns varchar as $$ sha1(val) $$;
@@ -133,6 +134,25 @@ def test_replace_replaces_only_what_a_copy_wrote(warehouse):
     assert warehouse.mail("x_keeper") == hashed(MAIL)
 
 
+def test_someone_s_clone_of_a_copied_table_is_not_a_copy(warehouse):
+    warehouse.copy()
+    warehouse.sql("create schema x_dev.mine; create table x_dev.mine.orders clone x_dev.raw.orders", "x_keeper")
+    assert (
+        "no copy wrote"
+        in warehouse.run("copy", warehouse.url("x_prd/raw"), warehouse.url("x_dev/mine"), "--replace", status=2).stderr
+    )
+
+
+def test_a_role_whose_tier_shows_less_than_the_copy_gets_no_grant_on_it(warehouse):
+    warehouse.roles["x_analyst"] = {"tier": "weak", "read": ["raw.customers"]}
+    warehouse.apply()
+    assert "SELECT to X_GUEST, whose tier shows less" in warehouse.copy("--tier", "weak").stderr
+    assert {it["grantee_name"] for it in warehouse.sql(f"show grants on table {COPIED}", "x_keeper")} == {
+        "X_LOADER",
+        "X_ANALYST",
+    }
+
+
 def test_empty_and_subset(warehouse):
     warehouse.policy["copy"] = {"empty": ["orders"], "subset": {"raw.customers": "rank = 'gold' -- few"}}
     warehouse.copy()
@@ -195,6 +215,7 @@ def test_a_column_that_appears_during_the_copy_is_not_cloned(warehouse):
 
 
 def self_service(warehouse):
+    shutil.which("node") or missing("node")
     warehouse.sql("create database x_dev", "x_keeper")
     warehouse.policy["copies"] = {
         "test": {"from": "x_prd.raw", "to": "x_dev.raw", "tier": "strong", "operators": ["x_bi"]}
@@ -213,7 +234,7 @@ def test_an_operator_refreshes_the_copy_without_seeing_raw_data(warehouse):
     three_rows(warehouse)
     warehouse.columns["raw.tbl"]["name"] = "pii"
     call = self_service(warehouse)
-    assert (call("x_guest"), call(), call()) == (DENIED, "Copied 3 tables.", "Copied 3 tables.")
+    assert (call("x_guest"), call(), call()) == (DENIED, "Tables copied: 3", "Tables copied: 3")
     assert warehouse.tables() == ["CUSTOMERS", "ORDERS", "TBL"] and warehouse.mail("x_keeper", COPIED) == hashed(MAIL)
     assert copied_names(warehouse) == [hashed("ほげほげ"), hashed("ぴよぴよ"), None]
     assert warehouse.plan() == [] and warehouse.findings() == set()
@@ -237,6 +258,10 @@ def test_an_operator_refreshes_the_copy_without_seeing_raw_data(warehouse):
             f"{THEIRS.format('')}; alter table x_prd.raw.customers modify column rank set masking policy x_prd.raw.mask",
             "RANK has got a masking policy",
         ),
+        (
+            "create row access policy x_prd.raw.few as (id number) returns boolean -> id = 1; alter table x_prd.raw.orders add row access policy x_prd.raw.few on (id)",
+            "hides rows",
+        ),
         ("create schema x_dev.raw; create table x_dev.raw.orders (mine int)", "no copy wrote"),
     ],
 )
@@ -253,6 +278,14 @@ def test_the_procedure_raises_a_failure_without_its_value(warehouse):
     failing(warehouse, "insert CUSTOMERS")
     error = raised(warehouse)
     assert "RAW.CUSTOMERS" in error and MAIL not in error and warehouse.tables() == []
+
+
+def test_weakening_a_mask_that_only_a_procedure_uses_needs_its_flag(warehouse):
+    warehouse.policy["tiers"] = ["weak", "strong", "test"]
+    warehouse.policy["copies"] = {"test": {"from": "x_prd.raw", "to": "x_dev.raw"}}
+    warehouse.apply()
+    warehouse.tags["mail"]["test"] = "email"
+    assert "RAW.CUSTOMERS.MAIL" in warehouse.refusal()
 
 
 def typed_table(warehouse):

@@ -360,8 +360,27 @@ def test_a_home_that_future_grants_would_open_is_refused(warehouse):
     assert warehouse.tables("x_gov.home") == []
 
 
-def test_a_broken_view_is_named_and_stops_nothing(warehouse):
-    warehouse.load(
-        "create table x_prd.raw.gone (n int); create view x_prd.raw.orphan as select n from x_prd.raw.gone; drop table x_prd.raw.gone"
-    )
-    assert "RAW.ORPHAN" in warehouse.apply().stderr
+@pytest.mark.stand_in
+def test_a_broken_view_is_named_and_one_of_no_table_needs_rules(warehouse):
+    def fail(statement):
+        if statement.startswith("describe view"):
+            raise warehouse.account.error("002037", "Failure during expansion of view")
+
+    warehouse.load("create view x_prd.raw.odd as select 'a@example.com' as mail")
+    assert "no rule covers `MAIL` in `RAW.ODD`" in warehouse.refusal()
+    warehouse.server.before = fail
+    assert "RAW.ODD" in warehouse.apply().stderr
+
+
+def test_one_copied_schema_does_not_make_its_database_a_copy(warehouse):
+    warehouse.run("copy", warehouse.url("x_prd/raw"), warehouse.url("x_prd/lab"))
+    assert "holds" not in warehouse.run("plan", "prd").stderr
+    warehouse.policy["targets"]["prd"] = {"url": warehouse.url("x_prd"), "holds": "strong"}
+    assert "taken on trust" in warehouse.run("plan", "prd").stderr
+
+
+def test_a_raw_role_s_procedure_in_another_database_is_found(warehouse):
+    warehouse.apply()
+    warehouse.load("""create database x_dev; create schema x_dev.s;
+        create procedure x_dev.s.peek() returns varchar language javascript execute as owner as $$return 1$$; grant usage on procedure x_dev.s.peek() to role x_dev""")
+    assert warehouse.findings() == {("function", "X_DEV", "X_DEV.S.PEEK")}

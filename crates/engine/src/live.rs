@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bokashi_mask::Key;
 use bokashi_policy::access::{Change, Inventory, Masking, Model, Observed, Path, Platform, State, Step};
-use bokashi_policy::{Policy, Problem, Tier};
+use bokashi_policy::{Problem, Tier};
 
 use crate::witness::Witness;
 use crate::{Misfits, Treatment};
@@ -40,7 +40,7 @@ pub type Treat<'a> = &'a mut dyn FnMut(usize, Tier, Fitting) -> Option<Vec<Treat
 /// What the engine alone needs to know of what was read. Relations go by their position in the inventory.
 pub trait Snapshot: Witness {
     /// The tier at which `copy` wrote the database.
-    fn copied_at(&self, policy: &Policy) -> Option<String>;
+    fn copied_at(&self, model: &Model) -> Option<String>;
     /// One tier's expression for each column that it does not keep.
     fn expressions(&self, relation: usize, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits>;
     /// `by_tier` holds the `expressions` of each of the model's tiers.

@@ -263,11 +263,12 @@ impl<'a> Auditor<'a> {
             self.stores(personal).filter(|_| !self.model.setting.platform.masks_in_place).map(|it| it.owner.as_str());
         let readers = self.actual.holders(self.entitled.iter().copied().chain(all_readers).chain(owners));
         for routine in observed.routines.iter().filter(|it| readers.contains(it.owner.as_str())) {
+            // Of a schema in another database, it is not known who may use it.
             let schema = Object::Schema(routine.path.schema.clone());
             let users = self
                 .holding(&schema, USAGE)
                 .map(|(grantee, _)| grantee)
-                .chain(observed.owners.get(&schema).map(String::as_str));
+                .chain([observed.owners.get(&schema).map_or(PUBLIC, String::as_str)]);
             let (users, runners) =
                 (self.actual.holders(users), self.actual.holders(routine.runners.iter().map(String::as_str)));
             let both: Vec<&str> = match (users.contains(PUBLIC), runners.contains(PUBLIC)) {

@@ -117,7 +117,13 @@ impl Prepared<'_> {
 
     /// Returns its warnings.
     fn write_tables(&mut self, to: &Address) -> Result<Vec<Problem>, Problem> {
-        let transfer = self.source.transfer(to, &self.selections, self.job.overwrite, self.job.only.is_empty())?;
+        let transfer = self.source.transfer(
+            to,
+            &self.selections,
+            (self.job.policy, self.job.tier),
+            self.job.overwrite,
+            self.job.only.is_empty(),
+        )?;
         for (table, plan) in self.report.tables.iter_mut().zip(&transfer.plans) {
             (table.destination, table.cloned) = (transfer.destination(plan), plan.is_clone);
         }

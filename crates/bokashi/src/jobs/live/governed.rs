@@ -24,7 +24,7 @@ impl<'s> Governed<'s> {
         let (snapshot, inventory, observed) = problems.require(site.live.read())?;
         let (model, found) = problems.require(Model::of(site.policy, site.setting.clone(), inventory))?;
         problems.extend(found);
-        problems.extend(doubt_of_copy(&model, &observed, snapshot.copied_at(site.policy).as_deref()));
+        problems.extend(doubt_of_copy(&model, &observed, snapshot.copied_at(&model).as_deref()));
 
         let mut views = BTreeMap::new();
         for (relation, path) in (0..model.classes.len()).filter_map(|it| Some((it, model.view_of(it)?))) {
@@ -79,6 +79,7 @@ pub fn columns<'m>(model: &'m Model, relation: usize, tier: Tier) -> Columns<'m>
 fn doubt_of_copy(model: &Model, observed: &Observed, copied_at: Option<&str>) -> Option<Problem> {
     let held = model.setting.holds.filter(|_| model.is_masked_copy());
     let is_masked = observed.state.masks.values().any(|it| !it.masks.is_empty())
+        || !observed.guarded.is_empty()
         || observed.covered.values().flat_map(BTreeMap::values).any(|is_own| *is_own);
     match (held, copied_at) {
         (Some(held), Some(copied)) if model.policy.tier(copied).is_ok_and(|copied| copied < held) => {
@@ -92,7 +93,7 @@ fn doubt_of_copy(model: &Model, observed: &Observed, copied_at: Option<&str>) ->
         ),
         (Some(_), None) => Some(
             Problem::warning(
-                "`holds` is taken on trust: `copy` did not write this database, and nothing here is masked",
+                "`holds` is taken on trust: `copy` did not write all of this database, and nothing here is masked",
             )
             .help("remove `holds` if it has raw data"),
         ),

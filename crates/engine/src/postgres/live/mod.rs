@@ -14,8 +14,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bokashi_mask::{Ident, Key};
+use bokashi_policy::Problem;
 use bokashi_policy::access::{Change, Inventory, Model, Observed, Path, Platform};
-use bokashi_policy::{Policy, Problem};
 pub(super) use marks::Created;
 use read::Snapshot;
 use tokio_postgres::error::SqlState;
@@ -142,7 +142,7 @@ impl Live for Database {
 }
 
 impl live::Snapshot for Snapshot<'_> {
-    fn copied_at(&self, _: &Policy) -> Option<String> {
+    fn copied_at(&self, _: &Model) -> Option<String> {
         self.copied_at.clone()
     }
 

@@ -51,8 +51,10 @@ pub(in crate::snowflake) struct CopyMark {
     pub tier: String,
     /// The source's schema.
     pub from: String,
-    /// Of its name and its columns, so that the mark is void on a table that took the comment along.
-    pub digest: String,
+    /// Its own name, so that the mark is void on a clone, which takes the comment along.
+    pub table: String,
+    /// A digest of their names.
+    pub columns: String,
 }
 
 impl Mark for CopyMark {
@@ -60,8 +62,8 @@ impl Mark for CopyMark {
 }
 
 impl CopyMark {
-    pub fn digest_of<'a>(table: &str, columns: impl Iterator<Item = &'a Column>) -> String {
-        crate::digest(&serde_json::json!([table, Vec::from_iter(columns.map(|column| &column.name))]).to_string())
+    pub fn digest_of<'a>(columns: impl Iterator<Item = &'a Column>) -> String {
+        crate::digest(&serde_json::json!(Vec::from_iter(columns.map(|column| &column.name))).to_string())
     }
 }
 
@@ -128,10 +130,14 @@ impl Table {
         self.columns.iter().filter(|column| !column.is_virtual)
     }
 
-    /// The tier at which `copy` wrote it, if it still has that name and those columns.
+    /// If `copy` wrote it.
+    pub fn copy_mark(&self) -> Option<CopyMark> {
+        CopyMark::read(self.comment.as_deref()).filter(|mark| mark.table == self.sql())
+    }
+
+    /// The tier at which `copy` wrote it, if it still has those columns.
     pub fn copied_at(&self) -> Option<String> {
-        let mark = CopyMark::read(self.comment.as_deref())?;
-        (mark.digest == CopyMark::digest_of(&self.sql(), self.stored_columns())).then_some(mark.tier)
+        self.copy_mark().filter(|mark| mark.columns == CopyMark::digest_of(self.stored_columns())).map(|mark| mark.tier)
     }
 }
 

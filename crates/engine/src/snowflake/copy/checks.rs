@@ -53,7 +53,9 @@ impl Planner<'_> {
             refusal: format!("`{role}` lacks tier `raw`, and so sees this table masked"),
             help: "name that role in the policy with `external: true` and `tier: raw`, and apply",
         }));
-        checks.extend(table.other_policies.iter().filter(|it| it.is_row_access()).map(|policy| Check {
+        // A procedure cannot ask which policies a table has by the time it runs.
+        let may_hide_rows = table.other_policies.iter().any(Attachment::is_row_access) || self.is_ahead;
+        checks.extend(may_hide_rows.then(|| Check {
             sql: vec![format!(
                 "select (select count(*) from {}) >= (select row_count from {}.information_schema.tables where table_schema = {} and table_name = {})",
                 table.sql(),
@@ -61,7 +63,7 @@ impl Planner<'_> {
                 literal(&table.schema),
                 literal(&table.name)
             )],
-            refusal: format!("the policy {policy} hides rows from `{role}`"),
+            refusal: format!("a row access policy hides rows from `{role}`, or rows arrived as they were counted"),
             help: "copy as a role that sees them all",
         }));
         checks

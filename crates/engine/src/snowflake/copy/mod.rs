@@ -4,6 +4,7 @@ mod checks;
 mod export;
 mod plan;
 mod procedure;
+mod rights;
 mod run;
 
 use bokashi_mask::Key;
@@ -11,6 +12,7 @@ use bokashi_policy::{CopySettings, Policy, Problem, listed};
 pub(super) use plan::{Planner, Route};
 pub use plan::{Rows, Selection, TablePlan};
 pub(super) use procedure::procedure_body;
+use rights::Audience;
 
 use super::Address;
 use super::catalog::{self, APPLY_POLICIES, Catalog, Grant, Table};

@@ -4,6 +4,7 @@ use bokashi_mask::{Mask, Misfit};
 use bokashi_policy::{CopySettings, Problem, TableName, listed};
 use serde::Serialize;
 
+use super::Audience;
 use super::checks::Check;
 use crate::marks::Mark;
 use crate::snowflake::catalog::{Attachment, Catalog, Column, CopyMark, Grant, Table};
@@ -74,6 +75,7 @@ pub struct TablePlan {
     pub(super) schema_sql: String,
     pub(super) table: String,
     pub(super) stage: String,
+    pub(super) target: String,
     pub(super) checks: Vec<Check>,
     pub(super) build: Vec<String>,
     /// Puts the stage in place of the table that is there; `rename` does if none is.
@@ -161,7 +163,7 @@ impl Planner<'_> {
         selection: &Selection,
         route: &Route,
         tier: &str,
-        grants: &[Grant],
+        (grants, audience): (&[Grant], &Audience),
     ) -> Result<TablePlan, Failure> {
         let table = &self.catalog.tables[selection.table];
         let schema = route.to.schema.clone().unwrap_or(table.schema.clone());
@@ -180,36 +182,22 @@ impl Planner<'_> {
         };
 
         let from = qualified([&*table.database, &table.schema]);
-        let mark = CopyMark { tier: tier.into(), from, digest: CopyMark::digest_of(&target, table.stored_columns()) };
+        let mark = CopyMark {
+            tier: tier.into(),
+            from,
+            table: target.clone(),
+            columns: CopyMark::digest_of(table.stored_columns()),
+        };
         let own_lines =
             table.comment.iter().flat_map(|it| it.lines()).filter(|line| !line.starts_with(CopyMark::PREFIX));
         let comment = own_lines.map(String::from).chain([mark.line()]).collect::<Vec<_>>().join("\n");
         build.push(format!("comment on table {stage} is {}", literal(&comment)));
-        let mut rights = Vec::new();
-        for grant in grants.iter().filter(|grant| !grant.is_ownership()) {
-            let option = if grant.can_be_passed_on() { " with grant option" } else { "" };
-            match grant.is_to_role() && (table.kind == "table" || grant.privilege == "SELECT") {
-                true => rights.push(format!(
-                    "grant {} on table {stage} to role {}{option}",
-                    grant.privilege.to_lowercase(),
-                    ident(&grant.grantee())
-                )),
-                false => lost.push(format!("the grant of {} to {}", grant.privilege, grant.grantee())),
-            }
-        }
-        rights.sort_unstable();
+        // A clone keeps its source's masks.
+        let was_masked = !is_clone && table.columns.iter().flat_map(|it| &it.policies).any(|it| !it.is_guard());
+        let [rights, not_granted] =
+            self.rights(table, &stage, grants, if was_masked { audience } else { &Audience::Anyone })?;
         build.extend(rights);
-        // A role that this one does not hold would keep it from replacing the table next time.
-        match table.owner == self.session.role {
-            true => {}
-            false if self.session.holds(&table.owner)? => {
-                build.push(format!(
-                    "grant ownership on table {stage} to role {} copy current grants",
-                    ident(&table.owner)
-                ));
-            }
-            false => lost.push(format!("the owner {}", table.owner)),
-        }
+        lost.extend(not_granted);
 
         let warning = Problem::warning(format!("not kept in the copy of `{table}`: {}", listed(&lost)));
         let kept = table
@@ -230,6 +218,7 @@ impl Planner<'_> {
             kept: kept.map(|(column, _)| column.name.clone()).collect(),
             warnings: Vec::from_iter((!lost.is_empty()).then_some(warning)),
             stage,
+            target,
             schema,
         })
     }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use bokashi_mask::Key;
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Policy, Problem, Tier, listed};
 
 use super::plan::{ANY_RUN, STAGE};
 use super::{Route, Selection, Source, TablePlan};
-use crate::marks::Mark;
 use crate::snowflake::catalog::{self, CopyMark, Grant, Table};
 use crate::snowflake::connect::Failure;
 use crate::snowflake::{Address, ident, qualified};
@@ -31,15 +30,17 @@ impl Source {
         &self,
         to: &Address,
         selections: &[(Selection, &str)],
+        (policy, tier): (&Policy, Tier),
         overwrite: Overwrite,
         is_whole: bool,
     ) -> Result<Transfer<'_>, Problem> {
         let (session, route, planner) = (&self.session, Route::new(self.address.clone(), to.clone())?, self.planner());
+        let audience = planner.audience(&self.address.database, policy, tier)?;
         let plans = session.each(selections, |(selection, tier)| {
             let table = &self.catalog.tables[selection.table];
             let grants = Grant::on(session, &format!("table {}", table.sql()));
             grants
-                .and_then(|it| planner.plan(selection, &route, tier, &it))
+                .and_then(|it| planner.plan(selection, &route, tier, (&it, &audience)))
                 .map_err(|it| Problem::from(it).within(table))
         })?;
         let schemas = catalog::schemas(session, &to.database)
@@ -77,22 +78,15 @@ impl Transfer<'_> {
 
     fn is_obsolete(&self, table: &Table) -> bool {
         let sources = || self.source.catalog.tables.iter();
-        let Some(CopyMark { from, .. }) = CopyMark::read(table.comment.as_deref()) else { return false };
+        let Some(CopyMark { from, .. }) = table.copy_mark() else { return false };
         let is_from = |source: &&Table| qualified([&*source.database, &source.schema]) == from;
-        // Someone's clone of a copied table has its comment too, but not its name.
-        let is_as_written = || {
-            let columns = Table::columns_of(&self.source.session, "table", &table.sql()).unwrap_or_default();
-            Table { columns, ..table.clone() }.copied_at().is_some()
-        };
-        sources().any(|it| is_from(&it))
-            && !sources().filter(is_from).any(|it| it.name == table.name)
-            && is_as_written()
+        sources().any(|it| is_from(&it)) && !sources().filter(is_from).any(|it| it.name == table.name)
     }
 
     fn check_overwrite(&self, overwrite: Overwrite) -> Result<(), Problem> {
         let replaced = || self.plans.iter().filter_map(|plan| self.replaced(plan));
         let others = listed(replaced().filter(|table| table.kind != "table"));
-        let unmarked = listed(replaced().filter(|table| CopyMark::read(table.comment.as_deref()).is_none()));
+        let unmarked = listed(replaced().filter(|table| table.copy_mark().is_none()));
         let was_interrupted = self.present().any(|table| table.name.starts_with(STAGE));
         let (problem, help) = match overwrite {
             _ if !others.is_empty() => (format!("{others} are not plain tables"), "drop or rename them".into()),
@@ -125,7 +119,10 @@ impl Transfer<'_> {
         let run = format!("{STAGE}{}_", &Key::random().map_err(Failure::other)?.fingerprint()[..8]);
         let own = |sql: &str| sql.replace(ANY_RUN, &run);
         let discard = |table: &str| session.execute(&format!("drop table if exists {table}"));
-        self.prepare()?;
+        self.prepare().map_err(|failure| {
+            let problem = Problem::from(failure).within(format!("cannot create {}", self.route.to));
+            problem.help(format!("create it, and give `{}` USAGE on it and CREATE TABLE in its schemas", session.role))
+        })?;
 
         let built = session.each(&self.plans, |plan| {
             self.build(plan, &own, progress)

@@ -67,12 +67,13 @@ for (const table of plan.tables) {
       try {
         existing.set(table.schemaSql, tablesIn(table.schemaSql));
       } catch (missing) {
-        execute("create schema " + table.schemaSql);
+        about("cannot use or create " + table.schemaSql, () => execute("create schema " + table.schemaSql));
         existing.set(table.schemaSql, new Map());
       }
     }
     const there = existing.get(table.schemaSql);
-    if (there.has(table.table) && !(there.get(table.table) || "").includes(plan.mark)) {
+    const mark = (there.get(table.table) || "").split("\n").find((line) => line.startsWith(plan.mark));
+    if (there.has(table.table) && !(mark && JSON.parse(mark.slice(plan.mark.length)).table === table.target)) {
       throw "the destination has a table of this name that no copy wrote";
     }
   });
@@ -102,4 +103,4 @@ for (const table of plan.tables) {
     discard(table.stage);
   });
 }
-return "Copied " + plan.tables.length + " tables.";
+return "Tables copied: " + plan.tables.length;

@@ -128,12 +128,11 @@ impl Live for Database<'_> {
 }
 
 impl live::Snapshot for Snapshot<'_> {
-    /// A database with live masks of its own is no copy, though it may hold one.
-    fn copied_at(&self, policy: &Policy) -> Option<String> {
-        let tiers = self.catalog.tables.iter().filter_map(|table| table.copied_at());
-        let is_masked =
-            self.catalog.tables.iter().flat_map(|table| &table.columns).any(|it| self.own_policy(it).is_some());
-        tiers.min_by_key(|tier| policy.tier(tier).unwrap_or(Tier::RAW)).filter(|_| !is_masked && self.views.is_empty())
+    /// Only if it wrote every governed table: a database with raw data may hold a copy too.
+    fn copied_at(&self, model: &Model) -> Option<String> {
+        let governed = self.catalog.tables.iter().filter(|it| !it.is_view() && model.schemas.contains(&it.schema));
+        let tiers = governed.map(|table| table.copied_at()).collect::<Option<Vec<_>>>()?;
+        tiers.into_iter().min_by_key(|tier| model.policy.tier(tier).unwrap_or(Tier::RAW))
     }
 
     fn expressions(&self, relation: usize, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits> {

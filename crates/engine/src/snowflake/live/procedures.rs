@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bokashi_mask::Ident;
-use bokashi_policy::access::{Model, Object, Reach, State, Step, Terms, USAGE};
+use bokashi_policy::access::{Masking, Model, Object, Reach, State, Step, Strength, Terms, USAGE};
 use bokashi_policy::{NamedCopy, Problem, Tier};
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,8 @@ pub(super) struct ProcedureMark {
     tier: String,
     to: String,
     fingerprint: String,
+    /// By column and tier, for those that are not clear.
+    masks: BTreeMap<String, BTreeMap<String, Strength>>,
 }
 
 impl Mark for ProcedureMark {
@@ -142,13 +144,20 @@ impl Snapshot<'_> {
         let settings = policy.copy.clone().map_err(|problem| vec![problem])?;
         let planner =
             Planner { session: &self.live.session, home: &self.live.home, catalog: &self.catalog, is_ahead: true };
-        let mut plans = Vec::new();
+        let audience = planner.audience(self.live.name(), policy, tier).map_err(|failure| vec![failure.into()])?;
+        let (mut plans, mut masking) = (Vec::new(), Masking::default());
         for (index, table) in self.catalog.tables.iter().enumerate().filter(|(_, table)| route.takes(table)) {
             let Some(treatments) = treat(index, tier, &|it| planner.fit(index, it).map(drop)) else { return Ok(None) };
             wanted.has_key |= treatments.iter().any(|it| it.mask.is_keyed());
+            for (column, treatment) in table.columns.iter().zip(&treatments) {
+                let (name, strength) = (format!("{table}.{}", column.name), Strength::of(&treatment.mask));
+                masking.columns.push((name.clone(), String::new()));
+                // Under one name whatever the tier is, so that another tier's masks are compared too.
+                masking.masks.extend(treatment.is_secret.then(|| (name, [("its tier".into(), strength)].into())));
+            }
             let rows = planner.rows(index, &settings).map_err(|problem| vec![problem])?;
             let selection = planner.select(index, &treatments, rows).map_err(|_| Vec::new())?;
-            let plan = planner.plan(&selection, route, policy.tier_name(tier), &self.grants[index]);
+            let plan = planner.plan(&selection, route, policy.tier_name(tier), (&self.grants[index], &audience));
             plans.push(plan.map_err(|failure| vec![Problem::from(failure).within(table)])?);
         }
         let body = copy::procedure_body(route, &self.live.home, &self.catalog, &plans);
@@ -159,8 +168,10 @@ impl Snapshot<'_> {
             tier: policy.tier_name(tier).into(),
             to,
             fingerprint: digest(&body),
+            masks: masking.masks.clone(),
         };
         let old = self.procedures.get(name);
+        let before = old.map(|old| Masking { masks: old.masks.clone(), ..masking.clone() });
         let (sign, verb) = if old.is_some() { ('~', "update") } else { ('+', "create") };
         Ok((old != Some(&mark)).then(|| Step {
             action: "set_procedure",
@@ -168,7 +179,7 @@ impl Snapshot<'_> {
             object: name.into(),
             description: format!("{verb} the procedure {name}, which copies to {} at tier {}", mark.to, mark.tier),
             widens: old.is_none_or(|old| (&old.tier, &old.to) != (&mark.tier, &mark.to)),
-            columns: Vec::new(),
+            columns: before.map(|before| masking.changes_from(&before, policy)).unwrap_or_default(),
             sql: vec![format!(
                 "create or replace procedure {}() copy grants returns varchar language javascript comment = {} execute as owner as $$\n{body}$$",
                 self.live.home.object(name),

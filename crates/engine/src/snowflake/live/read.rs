@@ -190,7 +190,7 @@ impl Snapshot<'_> {
                     pending.extend(direct[next].as_ref()?);
                 }
             }
-            Some(seen.into_iter().filter(|&it| tables[it].kind != "view").collect())
+            Some(Vec::from_iter(seen.into_iter().filter(|&it| tables[it].kind != "view"))).filter(|it| !it.is_empty())
         };
         Ok((0..tables.len()).map(behind).collect())
     }

@@ -164,9 +164,10 @@ impl Snapshot<'_> {
                     self.warehouses.entry(role.clone()).or_default().push(name.clone());
                     note(observed, &Object::Warehouse(name.clone()), std::slice::from_ref(grant));
                 }
-                ("PROCEDURE", [first, schema, signature]) if first == database && !home.is(first, schema) => {
+                ("PROCEDURE", [first, schema, signature]) if !home.is(first, schema) => {
+                    let schema = if first == database { schema.clone() } else { format!("{first}.{schema}") };
                     let name = signature.split('(').next().unwrap_or_default().trim_matches('"').into();
-                    let (owner, runners) = routines.entry(Path { schema: schema.clone(), name }).or_default();
+                    let (owner, runners) = routines.entry(Path { schema, name }).or_default();
                     if grant.is_ownership() { *owner = grantee(grant) } else { runners.push(grantee(grant)) }
                 }
                 _ => {}

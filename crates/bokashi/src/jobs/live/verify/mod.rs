@@ -47,7 +47,7 @@ pub fn verify(project: &Project, request: &Request, problems: &mut Problems) -> 
     let verifier =
         Verifier { witness: &*governed.snapshot, model, observed: &governed.observed, key, rows: request.rows };
     let mut tally = Tally::new(model);
-    if model.is_masked_copy() && governed.snapshot.copied_at(site.policy).is_none() {
+    if model.is_masked_copy() && governed.snapshot.copied_at(model).is_none() {
         (0..model.roles.len()).for_each(|role| tally.skip(role, "its rows", "`holds` is taken on trust"));
     }
     let is_governed = |relation: &usize| model.schemas.contains(&model.inventory.relations[*relation].path.schema);
