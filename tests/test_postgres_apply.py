@@ -226,3 +226,10 @@ def test_reordering_or_renaming_tiers_cannot_hide_a_weaker_mask(shop):
     shop.policy["tiers"], shop.roles["bi"]["tier"] = ["weak", "other"], "other"
     shop.tags.update(name={"weak": shop.tags["name"]["weak"]}, mail={"weak": "email", "other": "keep"})
     assert "raw_masked.customers.mail" in shop.refusal()
+
+
+def test_the_script_does_what_apply_does(shop):
+    assert "key init" in shop.run("plan", "shop", "--sql", env=NO_KEY, status=2).stderr
+    shop.run("key", "init", "shop")
+    shop.owner.rows(shop.run("plan", "shop", "--sql").stdout)
+    assert (shop.plan(), shop.mail("bi")) == ([], hashed(MAIL))
