@@ -45,7 +45,7 @@ def tls_server(pki, name):
 
 
 @pytest.fixture(scope="module")
-def server(pki):
+def server(pki, postgres_programs):
     with tls_server(pki, "server") as server:
         server.rows(
             f"create role app login password '{PASSWORD}' createdb; create role certified login; create role plain login"
@@ -92,7 +92,7 @@ def test_sslmode(project, pki, server, login, options, expected):
 
 
 @pytest.mark.parametrize(("name", "root"), [("common_name", "ca"), ("self_signed", "self_signed")])
-def test_certificates_without_alternative_names(project, pki, name, root):
+def test_certificates_without_alternative_names(project, postgres_programs, pki, name, root):
     with tls_server(pki, name) as server:
         server.rows("create role app login password 'p'")
         options = f"hostaddr=127.0.0.1&sslmode=verify-full&sslrootcert={pki}/{root}.crt"
