@@ -15,17 +15,11 @@ use serde::Deserialize;
 pub(super) use table::{CopyMark, Table};
 
 use super::connect::{Failure, Session};
-use super::home::Home;
+use super::home::{Home, Named};
 use super::{ident, qualified};
 
-#[derive(Deserialize)]
-pub(super) struct Schema {
-    pub name: String,
-    pub comment: Option<String>,
-}
-
-pub(super) fn schemas(session: &Session, database: &str) -> Result<Vec<Schema>, Failure> {
-    let all = session.paged(&format!("show schemas in database {}", ident(database)), |it: &Schema| &it.name)?;
+pub(super) fn schemas(session: &Session, database: &str) -> Result<Vec<Named>, Failure> {
+    let all = session.paged(&format!("show schemas in database {}", ident(database)), |it: &Named| &it.name)?;
     Ok(all.into_iter().filter(|schema| schema.name != "INFORMATION_SCHEMA").collect())
 }
 
