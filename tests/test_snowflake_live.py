@@ -372,6 +372,23 @@ def test_a_broken_view_is_named_and_one_of_no_table_needs_rules(warehouse):
     assert "RAW.ODD" in warehouse.apply().stderr
 
 
+def test_a_view_that_could_not_be_read_is_not_passed_over_as_broken(warehouse):
+    def time_out(statement):
+        if statement.startswith("describe view"):
+            raise warehouse.account.error("000630", "Statement reached its statement or warehouse timeout")
+
+    warehouse.apply()
+    warehouse.load("create view x_prd.raw.odd as select 'a@example.com' as mail")
+    warehouse.server.before = time_out
+    assert "RAW.ODD" in warehouse.run("verify", "prd", status=2).stderr
+
+
+def test_a_policy_without_roles_says_that_it_masks_nothing(warehouse):
+    assert "no column is masked" not in warehouse.run("plan", "prd").stderr
+    del warehouse.policy["roles"]
+    assert "no column is masked" in warehouse.apply().stderr
+
+
 def test_one_copied_schema_does_not_make_its_database_a_copy(warehouse):
     warehouse.run("copy", warehouse.url("x_prd/raw"), warehouse.url("x_prd/lab"))
     assert "holds" not in warehouse.run("plan", "prd").stderr

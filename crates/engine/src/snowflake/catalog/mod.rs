@@ -46,7 +46,7 @@ impl Catalog {
     pub fn read(session: &Session, tables: Vec<Table>, home: &Home) -> Result<Catalog, Problem> {
         let policies = home.policies(session)?;
         let described = session.each(&tables, |table| match table.described(session, home, &policies) {
-            Err(failure) if table.is_view() && failure.is_refusal() && !failure.lacks_warehouse() => Ok(None),
+            Err(failure) if table.is_view() && failure.is_invalid_view() => Ok(None),
             result => result.map(Some).map_err(|failure| Problem::from(failure).within(table)),
         })?;
         let broken =

@@ -23,6 +23,11 @@ impl Failure {
         self.code == "000606"
     }
 
+    /// Its query no longer compiles, or no longer fits its columns, so nobody can read it.
+    pub fn is_invalid_view(&self) -> bool {
+        ["002037", "002057"].contains(&self.code.as_str())
+    }
+
     pub fn lacks_column(&self) -> bool {
         self.code == "000904"
     }

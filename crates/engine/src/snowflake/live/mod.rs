@@ -150,6 +150,10 @@ impl live::Snapshot for Snapshot<'_> {
             listed(&self.catalog.broken)
         );
         problems.extend((!self.catalog.broken.is_empty()).then(|| Problem::warning(broken).help("mend or drop them")));
+        if model.roles.is_empty() && !model.policy.tags.is_empty() && !model.is_masked_copy() {
+            let unmasked = Problem::warning("no column is masked here, because the policy has no role for this place");
+            problems.push(unmasked.help("add `roles`: masks go on the schemas that their grants name"));
+        }
         let mut steps = self.masking_steps(model, observed, treat, &mut problems);
         steps.extend(self.procedure_steps(model, wanted, treat, &mut problems));
         (steps, problems)
