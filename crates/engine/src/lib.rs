@@ -5,18 +5,21 @@ pub mod files;
 pub mod generated;
 pub mod live;
 pub mod load;
+mod location;
 mod marks;
 mod parallel;
 pub mod postgres;
 pub mod sample;
 pub mod snowflake;
 mod view_lineage;
+pub mod warehouse;
 pub mod witness;
 
 use std::io::Write;
 
-use bokashi_mask::{Mask, Misfit, Type};
+use bokashi_mask::{Key, Mask, Misfit, Type};
 use bokashi_policy::Problem;
+pub use location::{Console, Location};
 
 /// What a copy does to one column.
 #[derive(Debug, Clone)]
@@ -44,6 +47,24 @@ pub type Misfits = Vec<(usize, Misfit)>;
 /// Is told of each further number of source bytes that a copy has read.
 pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
 
+/// The key that both name, or that only one has.
+pub fn agreed_key(given: Option<Key>, stored: Option<Key>) -> Result<Option<Key>, Problem> {
+    match (given, stored) {
+        (Some(given), Some(stored)) if given != stored => Err(other_key()),
+        (given, stored) => Ok(given.or(stored)),
+    }
+}
+
+fn other_key() -> Problem {
+    Problem::error("the key in the environment differs from the one that the database stores")
+        .help("unset BOKASHI_PEPPER and BOKASHI_KEY, or set the database's; `bokashi key rotate` replaces it")
+}
+
+pub fn key_for_one_run() -> Problem {
+    Problem::warning("no key is set, so this run draws its own: keyed masks will give other values next time")
+        .help("set BOKASHI_PEPPER to a secret of 16 bytes or more")
+}
+
 /// Builds what masks each column that is not kept, or says why some cannot be built.
 fn maskers<T>(
     treatments: &[Treatment],
@@ -61,6 +82,11 @@ fn maskers<T>(
 
 fn joined<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// An environment variable, unless it is empty.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn digest(text: &str) -> String {

@@ -5,7 +5,7 @@ use std::path::Path;
 use bokashi_dbt::package::Frozen;
 use bokashi_engine::files::ReadOptions;
 use bokashi_engine::postgres::{Relation, Source};
-use bokashi_engine::snowflake;
+use bokashi_engine::warehouse::Rows;
 use bokashi_policy::access::Occupant;
 use bokashi_policy::{Catalog, Policy, Problem};
 
@@ -72,18 +72,18 @@ fn check_place(
             }
             Ok(survey.files.iter().map(|file| file.table.columns.len()).collect())
         }
-        Location::Snowflake(address) => {
-            let source = problems.require(snowflake::Source::open(&address, policy))?;
+        Location::Warehouse(place) => {
+            let source = problems.require(place.source(policy))?;
             let mut catalog = source.describe(classifier.dbt.is_none());
             catalog.tables.iter_mut().for_each(|table| table.is_read = true);
-            let classified = classifier.classify(catalog, Some(source.database()), Reach::NextBuild, problems);
+            let classified = classifier.classify(catalog, Some(place.database()), Reach::NextBuild, problems);
             review_in_place(policy, &classified, |names| source.occupants(names), problems)?;
             let tables = &classified.catalog.tables;
             for (index, (table, classes)) in tables.iter().zip(&classified.classification.classes).enumerate() {
                 for tier in policy.masked_tiers() {
                     let columns =
                         Columns { policy, place: table.name.to_string(), names: &table.columns, classes, tier };
-                    columns.treat(problems, |treatments| source.select(index, &treatments, snowflake::Rows::All));
+                    columns.treat(problems, |treatments| source.select(index, &treatments, Rows::All));
                 }
             }
             Ok(tables.iter().map(|table| table.columns.len()).collect())

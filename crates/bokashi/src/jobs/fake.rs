@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use bokashi_engine::generated::Generated;
-use bokashi_engine::{postgres, snowflake};
+use bokashi_engine::postgres;
 use bokashi_mask::People;
 use bokashi_policy::{Name, Problem};
 use chrono::NaiveDate;
@@ -45,8 +45,9 @@ pub fn fake(project: &Project, request: &Request) -> Result<Report, Problem> {
         Location::Postgres(info) => {
             postgres::write_fakes(&info, schema, table, &generated).map(|()| format!("{} in {info}", request.table))
         }
-        Location::Snowflake(address) => snowflake::write_fakes(&address, schema, table, &generated)
-            .map(|()| format!("{} in {address}", request.table)),
+        Location::Warehouse(place) => {
+            place.write_fakes(schema, table, &generated).map(|()| format!("{} in {place}", request.table))
+        }
     }?;
     let columns = generated.columns.iter().map(Name::to_string).collect();
     Ok(Report { destination, rows: request.rows, seed: request.seed, columns })

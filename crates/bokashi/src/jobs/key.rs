@@ -3,6 +3,7 @@
 use std::env::var_os;
 
 use bokashi_engine::postgres::Source;
+use bokashi_engine::{agreed_key, key_for_one_run};
 use bokashi_mask::{Key, KeyError};
 use bokashi_policy::Problem;
 
@@ -39,25 +40,11 @@ pub fn for_copy(database: Option<&Source>, is_used: bool, problems: &mut Problem
     let given = problems.require(given())?;
     let readable = database.filter(|database| is_used && (given.is_none() || database.may_read_key()));
     let stored = problems.require(readable.map_or(Ok(None), Source::stored_key))?;
-    match problems.require(agreed(given, stored))? {
+    match problems.require(agreed_key(given, stored))? {
         Some(key) => Ok(key),
         None => {
-            let warning = Problem::warning(
-                "no key is set, so this run draws its own: keyed masks will give other values next time",
-            );
-            problems.extend(is_used.then(|| warning.help(format!("set {PEPPER} to a secret of 16 bytes or more"))));
+            problems.extend(is_used.then(key_for_one_run));
             problems.require(drawn())
         }
-    }
-}
-
-/// The key that both name, or that only one has.
-pub fn agreed(given: Option<Key>, stored: Option<Key>) -> Result<Option<Key>, Problem> {
-    match (given, stored) {
-        (Some(given), Some(stored)) if given != stored => {
-            Err(Problem::error("the key in the environment differs from the one that the database stores")
-                .help(format!("unset {PEPPER} and {KEY}, or set the database's; `bokashi key rotate` replaces it")))
-        }
-        (given, stored) => Ok(given.or(stored)),
     }
 }

@@ -24,7 +24,7 @@ pub struct Destination {
 pub struct Output {
     pub path: PathBuf,
     pub(super) relative: PathBuf,
-    pub(crate) format: Format,
+    pub format: Format,
     /// Whether a text file keeps its separator, line ends and byte-order mark.
     pub(super) keeps_style: bool,
 }

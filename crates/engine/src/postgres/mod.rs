@@ -19,6 +19,7 @@ mod source;
 
 use bokashi_mask::{Dialect, Ident, Sql};
 pub use catalog::{Column, Relation};
+pub(crate) use connect::console;
 pub use connect::{Conninfo, SignIn};
 pub use destination::{Contents, Destination, Imported, Written, column_type};
 pub use fake::write_fakes;

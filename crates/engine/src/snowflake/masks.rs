@@ -1,9 +1,10 @@
 //! A mask as SQL on a column, the same for copies, policies and views.
 
-use bokashi_mask::{Dialect, Ident, Mask, Misfit, SqlError, Type, render_calling};
+use bokashi_mask::{Dialect, Ident, Mask, Misfit, Type, render_calling};
 
 use super::catalog::{Column, Table};
 use super::home::Home;
+use crate::warehouse::misfit;
 use crate::{Misfits, Treatment, maskers};
 
 /// One expression for each column that is not kept.
@@ -38,11 +39,7 @@ pub(super) fn expression(
         ty: column.ty(),
         by_type: by.map_or(Type::TEXT, |it| it.0.ty()),
     };
-    let masked =
-        render_calling(mask, &target, &home.key_function(), Dialect::Snowflake).map_err(|cause| match cause {
-            SqlError::Misfit(misfit) => misfit,
-            cause => Misfit { reason: cause.to_string(), help: "choose another mask, or write a `sql` mask".into() },
-        })?;
+    let masked = render_calling(mask, &target, &home.key_function(), Dialect::Snowflake).map_err(misfit)?;
     // A cast to a width would fail, and quote the value, where a `sql` mask gives a longer one.
     let is_text = matches!(target.ty, Type::Text { .. });
     Ok(if is_text { masked.to_string() } else { format!("cast({masked} as {})", column.sql_type()) })

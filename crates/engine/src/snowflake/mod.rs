@@ -14,12 +14,10 @@ mod home;
 mod live;
 mod load;
 mod masks;
+mod place;
 
 use bokashi_mask::{Dialect, Ident, Sql};
 pub use connect::Address;
-pub use copy::{Rows, Selection, Source};
-pub use fake::write_fakes;
-pub use live::Database;
 pub use load::{Loader, Outcome, StagedFile};
 
 use crate::joined;

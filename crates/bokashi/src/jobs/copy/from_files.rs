@@ -6,7 +6,7 @@ use bokashi_engine::files::{Destination, MaskedTable, Staging};
 use bokashi_engine::postgres::{self, Conninfo, Imported};
 use bokashi_policy::{Class, CopySettings, Problem, TableName, TablePattern};
 
-use super::{Job, Report, TableReport, into_snowflake};
+use super::{Job, Report, TableReport};
 use crate::jobs::place::Location;
 use crate::jobs::scan::{GLANCE, doubts};
 use crate::jobs::survey::{FileSurvey, SurveyedFile};
@@ -61,7 +61,7 @@ pub(super) fn copy(job: &Job, from: &Path, problems: &mut Problems) -> Result<Re
     let warnings = problems.require(match &job.to {
         Location::Files(path) => to_files(job, &survey, &masked, path, &mut report).map(|()| Vec::new()),
         Location::Postgres(info) => to_postgres(job, &survey, &masked, info, &mut report),
-        Location::Snowflake(_) => Err(into_snowflake()),
+        Location::Warehouse(place) => Err(place.refuses_import()),
     })?;
     problems.extend(warnings);
     Ok(report)

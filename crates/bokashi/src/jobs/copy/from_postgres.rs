@@ -7,7 +7,7 @@ use bokashi_engine::postgres::{Column, Conninfo, Copy, Destination, MaskedTable,
 use bokashi_mask::{Mask, Misfit};
 use bokashi_policy::{Class, Problem, TableName, Tier, listed};
 
-use super::{Job, Report, TableReport, into_snowflake};
+use super::{Job, Report, TableReport};
 use crate::jobs::dbt::{Classified, Reach};
 use crate::jobs::place::Location;
 use crate::jobs::scan::{GLANCE, doubts};
@@ -34,7 +34,7 @@ pub(super) fn copy(job: &Job, from: &Conninfo, problems: &mut Problems) -> Resul
     let warnings = problems.require(match &job.to {
         Location::Files(path) => prepared.write_files(path),
         Location::Postgres(info) => prepared.write_database(info),
-        Location::Snowflake(_) => Err(into_snowflake()),
+        Location::Warehouse(place) => Err(place.refuses_import()),
     })?;
     problems.extend(warnings);
     Ok(prepared.report)

@@ -2,7 +2,7 @@
 
 mod from_files;
 mod from_postgres;
-mod from_snowflake;
+mod from_warehouse;
 mod report;
 
 use std::fmt::Display;
@@ -60,15 +60,10 @@ pub fn copy(
     let from = problems.require(Place::resolve(&request.from, project))?;
     let job = problems.require(Job::new(project, request, watcher, &from))?;
     match from.location {
-        Location::Snowflake(address) => from_snowflake::copy(&job, &address, problems),
+        Location::Warehouse(place) => from_warehouse::copy(&job, &*place, problems),
         Location::Files(path) => from_files::copy(&job, &path, problems),
         Location::Postgres(info) => from_postgres::copy(&job, &info, problems),
     }
-}
-
-fn into_snowflake() -> Problem {
-    Problem::error("only Snowflake's own tables can be copied into it")
-        .help("copy to Parquet files, and load those with COPY INTO")
 }
 
 impl<'a> Job<'a> {
@@ -91,11 +86,11 @@ impl<'a> Job<'a> {
             return Err(Problem::error(message).help("leave out `--tier`"));
         }
         let overwrite = match (&to.location, &request.destroy) {
-            (Location::Postgres(_) | Location::Snowflake(_), _) if request.format.is_some() => {
+            (Location::Postgres(_) | Location::Warehouse(_), _) if request.format.is_some() => {
                 return Err(Problem::error("`--format` is for files").help("leave it out"));
             }
             (Location::Postgres(info), Some(name)) if name == info.database() => Overwrite::Everything,
-            (Location::Snowflake(address), Some(name)) if name.eq_ignore_ascii_case(&address.database) => {
+            (Location::Warehouse(place), Some(name)) if name.eq_ignore_ascii_case(place.database()) => {
                 Overwrite::Everything
             }
             (_, Some(name)) => {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use bokashi_dbt::Graph;
 pub use bokashi_dbt::Reach;
-use bokashi_engine::{postgres, snowflake};
+use bokashi_engine::postgres;
 use bokashi_policy::{Catalog, Classification, Policy, Problem, classify};
 
 use super::place::{Location, Place};
@@ -109,9 +109,7 @@ impl<'p> Surveyed<'p> {
                 let source = postgres::Source::open(&info, &policy.key_table.clone()?)?;
                 (classifier.describe(&source, &vec![false; source.relations().len()])?, Some(info.database().into()))
             }
-            Some(Location::Snowflake(address)) => {
-                (snowflake::Source::open(&address, policy)?.describe(false), Some(address.database))
-            }
+            Some(Location::Warehouse(place)) => (place.source(policy)?.describe(false), Some(place.database().into())),
             Some(Location::Files(_)) => {
                 return Err(
                     Problem::error("dbt does not build in files").help("name a database, or leave the place out")

@@ -3,11 +3,12 @@
 use std::path::Path;
 use std::time::Duration;
 
+use bokashi_engine::agreed_key;
 use bokashi_mask::Key;
 use bokashi_policy::Problem;
 
 use super::Site;
-use crate::jobs::key::{agreed, given};
+use crate::jobs::key::given;
 use crate::jobs::project::Project;
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -18,7 +19,7 @@ pub fn init(project: &Project, place: &Path) -> Result<(Key, bool), Problem> {
     site.live.begin(LOCK_TIMEOUT)?;
     let stored = site.live.stored_key()?;
     let is_new = stored.is_none();
-    let key = agreed(given()?, stored)?;
+    let key = agreed_key(given()?, stored)?;
     if is_new {
         site.live.store_key(key.as_ref())?;
     }
@@ -51,7 +52,7 @@ pub fn stored(project: &Project, place: &Path) -> Result<Key, Problem> {
 
 /// Why the key in the environment would not do for this place.
 pub fn mismatch(stored: &Key) -> Option<Problem> {
-    given().and_then(|given| agreed(given, Some(stored.clone()))).err()
+    given().and_then(|given| agreed_key(given, Some(stored.clone()))).err()
 }
 
 fn stored_in(site: &Site) -> Result<Key, Problem> {

@@ -10,7 +10,7 @@ pub mod verify;
 use std::path::Path;
 
 use bokashi_engine::live::Live;
-use bokashi_engine::{postgres, snowflake};
+use bokashi_engine::postgres;
 use bokashi_mask::Key;
 use bokashi_policy::access::Setting;
 use bokashi_policy::{Policy, Problem, listed};
@@ -46,7 +46,8 @@ impl<'p> Site<'p> {
     }
 
     fn connect(project: &'p Project, place: &Path, adopts: bool, uses_dbt: bool) -> Result<Site<'p>, Problem> {
-        let (policy, Place { location, holds, mut targets }) = (&project.policy, Place::resolve(place, project)?);
+        let (policy, Place { location, holds, mut targets, role_prefix }) =
+            (&project.policy, Place::resolve(place, project)?);
         if targets.len() > 1 {
             return Err(Problem::error(format!("{} are all this database", listed(&targets)))
                 .help("name one of these targets instead of the URL"));
@@ -56,8 +57,6 @@ impl<'p> Site<'p> {
             false => Classifier { policy, dbt: None },
         };
         let target = targets.pop();
-        let settings = policy.targets.iter().find(|(name, _)| Some(name) == target.as_ref());
-        let role_prefix = settings.and_then(|(_, it)| it.as_ref().ok()?.role_prefix.clone()).unwrap_or_default();
         let (name, live): (_, Box<dyn Live>) = match location {
             Location::Postgres(_) if adopts => {
                 return Err(Problem::error("`--adopt` is for Snowflake's masking policies").help("leave it out"));
@@ -65,13 +64,7 @@ impl<'p> Site<'p> {
             Location::Postgres(info) => {
                 (info.to_string(), Box::new(postgres::Database::open(&info, &policy.key_table.clone()?)?))
             }
-            Location::Snowflake(address) if address.schema.is_some() => {
-                return Err(Problem::error(format!("{address} is a schema, but roles and masks span its database"))
-                    .help("leave the schema out; the policy says which schemas are governed"));
-            }
-            Location::Snowflake(address) => {
-                (address.to_string(), Box::new(snowflake::Database::open(&address, policy, adopts)?))
-            }
+            Location::Warehouse(place) => (place.to_string(), place.live(policy, adopts)?),
             Location::Files(_) => {
                 return Err(Problem::error(format!("`{}` is not a database: files have no roles", place.display()))
                     .help(
@@ -87,6 +80,6 @@ impl<'p> Site<'p> {
     /// The stored key if this role may read it, else the given one.
     fn key(&self) -> Result<Option<Key>, Problem> {
         let stored = if self.live.may_read_key()? { self.live.stored_key()? } else { None };
-        super::key::agreed(super::key::given()?, stored)
+        bokashi_engine::agreed_key(super::key::given()?, stored)
     }
 }

@@ -11,14 +11,12 @@ use crate::jobs::{Problems, Stopped};
 
 pub fn load(
     project: &Project,
-    (address, targets): (&Address, &[String]),
+    (address, targets, role_prefix): (&Address, &[String], &str),
     request: &Request,
     allows_bind_history: bool,
     problems: &mut Problems,
 ) -> Result<Report, Stopped> {
     let (policy, rules) = (&project.policy, problems.require(project.policy.load(request.name))?);
-    let settings = policy.targets.iter().filter(|(name, _)| targets.contains(name)).flat_map(|(_, it)| it);
-    let role_prefix = settings.filter_map(|it| it.role_prefix.as_deref()).next().unwrap_or_default();
     let mut loader = problems.require(Loader::open((address, role_prefix), policy, request.name, request.is_dry))?;
     if !request.files.is_empty() || !rules.files.as_ref().is_some_and(|files| files.starts_with('@')) {
         if !allows_bind_history {

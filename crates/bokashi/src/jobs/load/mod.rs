@@ -73,18 +73,19 @@ pub fn load(
     problems: &mut Problems,
 ) -> Result<Report, Stopped> {
     let rules = problems.require(project.policy.load(request.name))?;
-    let Place { location, targets, .. } = problems.require(raw_place(project, place))?;
+    let Place { location, targets, role_prefix, .. } = problems.require(raw_place(project, place))?;
+    let elsewhere =
+        Problem::error("a load fills a table in PostgreSQL or Snowflake").help("give its URL, or a target's name");
     match location {
         Location::Postgres(info) => {
             let loads = problems.require(postgres::Loads::open(&info))?;
             run(project, &targets, &mut loads.loader(request.name, rules, request.is_dry), request, problems)
         }
-        Location::Snowflake(address) => {
-            into_snowflake::load(project, (&address, &targets), request, allows_bind_history, problems)
+        Location::Warehouse(place) => {
+            let address = problems.require(place.of_kind().ok_or(elsewhere))?;
+            into_snowflake::load(project, (address, &targets, &role_prefix), request, allows_bind_history, problems)
         }
-        Location::Files(_) => Err(problems.stop(
-            Problem::error("a load fills a table in PostgreSQL or Snowflake").help("give its URL, or a target's name"),
-        )),
+        Location::Files(_) => Err(problems.stop(elsewhere)),
     }
 }
 

@@ -1,8 +1,8 @@
 //! Reads a place's columns and some of their values, and tells what each looks like.
 
 use bokashi_engine::files::{FileTable, Listing, ReadOptions};
+use bokashi_engine::postgres;
 use bokashi_engine::sample::SampledColumn;
-use bokashi_engine::{postgres, snowflake};
 use bokashi_policy::{Catalog, Class, Policy, Problem, Table, TableName, TablePattern, listed};
 use bokashi_scan::{Finding, Kind, assess_table, is_no_header, kind_named};
 
@@ -78,12 +78,12 @@ impl Look {
                 let sampled = source.sample(&tables, DEPTH)?;
                 (catalog, Some(info.database().into()), tables, sampled)
             }
-            Location::Snowflake(address) => {
-                let source = snowflake::Source::open(address, policy)?;
+            Location::Warehouse(place) => {
+                let source = place.source(policy)?;
                 let catalog = source.describe(false);
                 let tables = chosen(&catalog, (0..catalog.tables.len()).collect(), only)?;
                 let sampled = source.sample(&tables, DEPTH)?;
-                (catalog, Some(address.database.clone()), tables, sampled)
+                (catalog, Some(place.database().into()), tables, sampled)
             }
             Location::Files(path) => {
                 let mut listing = Listing::of(path)?;

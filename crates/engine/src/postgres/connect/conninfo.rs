@@ -8,6 +8,7 @@ use bokashi_policy::Problem;
 use percent_encoding::percent_decode_str;
 
 use super::user_files;
+use crate::variable;
 
 /// The parameters that are understood, and their variables.
 const PARAMETERS: [(&str, &str); 17] = [
@@ -164,10 +165,6 @@ impl fmt::Display for Conninfo {
         self.get("port").iter().try_for_each(|port| write!(f, ":{port}"))?;
         write!(f, "/{}", self.database())
     }
-}
-
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn default_host(port: &str) -> &'static str {

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use bokashi_policy::Problem;
 
-use super::conninfo::{Conninfo, is_default_socket, variable};
+use super::conninfo::{Conninfo, is_default_socket};
+use crate::variable;
 
 pub(super) fn in_home(name: &str) -> PathBuf {
     std::env::home_dir().unwrap_or_default().join(name)

@@ -12,7 +12,7 @@ pub(super) use column::{Column, FAMILIES};
 pub(super) use grants::{APPLY_POLICIES, Grant, MANAGE_GRANTS, lacking};
 pub(super) use protection::{Attachment, PolicyMark};
 use serde::Deserialize;
-pub(super) use table::{CopyMark, Table};
+pub(super) use table::Table;
 
 use super::connect::{Failure, Session};
 use super::home::{Home, Named};

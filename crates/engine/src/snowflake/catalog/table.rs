@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use bokashi_policy::access::Path;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::column::{Column, Description};
 use super::protection::{Attachment, PolicyMark};
@@ -12,6 +12,7 @@ use crate::marks::Mark;
 use crate::snowflake::connect::{Failure, Session};
 use crate::snowflake::home::Home;
 use crate::snowflake::qualified;
+use crate::warehouse::CopyMark;
 
 /// A row of SHOW TABLES or SHOW VIEWS.
 #[derive(Deserialize)]
@@ -43,28 +44,6 @@ pub(in crate::snowflake) struct Table {
     pub columns: Vec<Column>,
     /// The policies on it that are not masking policies.
     pub other_policies: Vec<Attachment>,
-}
-
-/// On each table that `copy` wrote.
-#[derive(Serialize, Deserialize)]
-pub(in crate::snowflake) struct CopyMark {
-    pub tier: String,
-    /// The source's schema.
-    pub from: String,
-    /// Its own name, so that the mark is void on a clone, which takes the comment along.
-    pub table: String,
-    /// A digest of their names.
-    pub columns: String,
-}
-
-impl Mark for CopyMark {
-    const PREFIX: &str = "bokashi copy: ";
-}
-
-impl CopyMark {
-    pub fn digest_of<'a>(columns: impl Iterator<Item = &'a Column>) -> String {
-        crate::digest(&serde_json::json!(Vec::from_iter(columns.map(|column| &column.name))).to_string())
-    }
 }
 
 impl Table {
@@ -135,9 +114,13 @@ impl Table {
         CopyMark::read(self.comment.as_deref()).filter(|mark| mark.table == self.sql())
     }
 
+    pub fn columns_digest(&self) -> String {
+        CopyMark::digest_of(self.stored_columns().map(|column| &column.name))
+    }
+
     /// The tier at which `copy` wrote it, if it still has those columns.
     pub fn copied_at(&self) -> Option<String> {
-        self.copy_mark().filter(|mark| mark.columns == CopyMark::digest_of(self.stored_columns())).map(|mark| mark.tier)
+        self.copy_mark().filter(|mark| mark.columns == self.columns_digest()).map(|mark| mark.tier)
     }
 }
 

@@ -33,12 +33,6 @@ impl Address {
         let address = Address { connection: connection.into(), database: parts.next()?, schema: parts.next() };
         (names.len() <= 2 && names.iter().all(|it| !it.name().is_empty())).then_some(address)
     }
-
-    /// If it is or holds the other, a number that is greater the closer it fits.
-    pub fn encloses(&self, other: &Address) -> Option<usize> {
-        let is_same_database = (&self.connection, &self.database) == (&other.connection, &other.database);
-        (is_same_database && (self.schema.is_none() || self.schema == other.schema)).then_some(self.schema.iter().len())
-    }
 }
 
 impl fmt::Display for Address {

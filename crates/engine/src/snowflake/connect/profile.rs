@@ -11,6 +11,8 @@ use snowflake_connector_rs::{
 };
 use toml::{Table, Value};
 
+use crate::variable;
+
 /// The server's own timeout ends a statement sooner.
 const PATIENCE: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -22,10 +24,6 @@ struct Profile {
 pub(super) fn config(name: &str) -> Result<ClientConfig, Problem> {
     let profile = Profile::find(name)?;
     profile.config().map_err(|problem| problem.within(format!("the connection `{}`", profile.name)))
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn folder() -> PathBuf {

@@ -6,11 +6,12 @@ use bokashi_mask::Type;
 use bokashi_policy::Problem;
 use serde::Serialize;
 
-use super::{Planner, Rows, Selection};
+use super::Planner;
 use crate::digest;
 use crate::snowflake::catalog::{Attachment, Column, Table};
 use crate::snowflake::connect::Session;
 use crate::snowflake::{holds_role, ident, joined, literal, qualified, raw_role};
+use crate::warehouse::{Rows, Selection};
 
 /// It passes if the last statement gives TRUE.
 #[derive(Serialize)]

@@ -10,10 +10,10 @@ mod sample;
 
 use bokashi_mask::Key;
 use bokashi_policy::access::Occupant;
-use bokashi_policy::{CopySettings, Policy, Problem, listed};
+use bokashi_policy::{Policy, Problem, listed};
 pub(super) use checks::{Check, sight_checks};
+pub use plan::TablePlan;
 pub(super) use plan::{Planner, Route};
-pub use plan::{Rows, Selection, TablePlan};
 pub(super) use procedure::procedure_body;
 use rights::Audience;
 
@@ -22,7 +22,9 @@ use super::catalog::{self, APPLY_POLICIES, Catalog, Grant, Table};
 use super::connect::{Failure, Session};
 use super::home::Home;
 use crate::marks::MASKED_SCHEMA;
-use crate::{Misfits, Treatment};
+use crate::sample::SampledColumn;
+use crate::warehouse::{self, Export, Order, Rows, Selection, Transfer, Warehouse};
+use crate::{Location, Misfits, Treatment, agreed_key};
 
 pub struct Source {
     session: Session,
@@ -31,6 +33,8 @@ pub struct Source {
     catalog: Catalog,
     /// The views, and the tables whose rows are not Snowflake's to give.
     omitted: Vec<Table>,
+    /// `None` if the server is to draw it.
+    key: Option<Key>,
 }
 
 impl Source {
@@ -68,6 +72,7 @@ impl Source {
             home,
             address: address.clone(),
             omitted,
+            key: None,
         })
     }
 
@@ -75,17 +80,23 @@ impl Source {
         Planner { session: &self.session, home: &self.home, catalog: &self.catalog, is_ahead: false }
     }
 
-    pub fn database(&self) -> &str {
-        &self.address.database
+    /// Names what is there and is not copied.
+    fn omissions(&self, selections: &[&Selection]) -> Option<Problem> {
+        let tables = selections.iter().map(|it| &self.catalog.tables[it.table]);
+        let columns = tables.flat_map(|table| {
+            table.columns.iter().filter(|it| it.is_virtual).map(move |it| format!("virtual column {table}.{}", it.name))
+        });
+        let names = listed(self.omitted.iter().map(|it| format!("{} {it}", it.kind)).chain(columns));
+        (!names.is_empty()).then(|| Problem::warning(format!("not copied: {names}")))
     }
+}
 
-    /// For classification, with no table marked as read. `with_classes`, those that were last applied count as tags.
-    pub fn describe(&self, with_classes: bool) -> bokashi_policy::Catalog {
+impl warehouse::Source for Source {
+    fn describe(&self, with_classes: bool) -> bokashi_policy::Catalog {
         self.catalog.describe(|_| false, with_classes)
     }
 
-    /// Those with these schemas and names.
-    pub fn occupants(&self, names: &[[&str; 2]]) -> Result<Vec<Occupant>, Problem> {
+    fn occupants(&self, names: &[[&str; 2]]) -> Result<Vec<Occupant>, Problem> {
         let all = self.catalog.tables.iter().chain(&self.omitted);
         let named = Vec::from_iter(all.filter(|table| names.contains(&[&table.schema, &table.name])));
         let occupant = |table: &&Table| {
@@ -102,55 +113,52 @@ impl Source {
         Ok(self.session.each(&named, occupant)?)
     }
 
-    /// The tier at which an earlier copy wrote the table.
-    pub fn copied_at(&self, table: usize) -> Option<String> {
+    fn copied_at(&self, table: usize) -> Option<String> {
         self.catalog.tables[table].copied_at()
     }
 
-    pub fn bytes(&self, table: usize) -> u64 {
+    fn bytes(&self, table: usize) -> u64 {
         self.catalog.tables[table].bytes
     }
 
-    pub fn rows(&self, table: usize, settings: &CopySettings) -> Result<Rows, Problem> {
-        self.planner().rows(table, settings)
+    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
+        self.session.each(tables, |&table| sample::sample(&self.session, &self.catalog.tables[table], depth))
     }
 
-    /// Takes one treatment for each column, and refuses those that do not fit, by position.
-    pub fn select(&self, table: usize, treatments: &[Treatment], rows: Rows) -> Result<Selection, Misfits> {
+    fn select(&self, table: usize, treatments: &[Treatment], rows: Rows) -> Result<Selection, Misfits> {
         self.planner().select(table, treatments, rows)
     }
 
-    /// Names what is there and is not copied.
-    pub fn omissions(&self, selections: &[&Selection]) -> Option<Problem> {
-        let tables = selections.iter().map(|it| &self.catalog.tables[it.table]);
-        let columns = tables.flat_map(|table| {
-            table.columns.iter().filter(|it| it.is_virtual).map(move |it| format!("virtual column {table}.{}", it.name))
-        });
-        let names = listed(self.omitted.iter().map(|it| format!("{} {it}", it.kind)).chain(columns));
-        (!names.is_empty()).then(|| Problem::warning(format!("not copied: {names}")))
-    }
-
     /// Refuses a role that does not see each selected row as it is.
-    pub fn check_sight(&self, selections: &[&Selection]) -> Result<(), Problem> {
+    fn review(&self, selections: &[&Selection], _: &Location) -> Result<Vec<Problem>, Problem> {
         let planner = self.planner();
         let checks = selections.iter().flat_map(|it| planner.checks(it).into_iter().map(|check| (it.table, check)));
         let run = |(table, check): &(usize, checks::Check)| {
             check.run(&self.session).map_err(|it| it.within(&self.catalog.tables[*table]))
         };
-        self.session.each(&Vec::from_iter(checks), run).map(drop)
+        self.session.each(&Vec::from_iter(checks), run)?;
+        Ok(Vec::from_iter(self.omissions(selections)))
     }
 
-    /// The key that the masks will use, if there is one yet.
-    pub fn stored_key(&self) -> Result<Option<Key>, Problem> {
+    fn settle_key(&mut self, given: Option<Key>, _: &Location) -> Result<Option<Problem>, Problem> {
         self.home.require(&self.session)?;
-        self.home.stored_key(&self.session)
+        self.key = agreed_key(given, self.home.stored_key(&self.session)?)?;
+        let drawn = Problem::warning("no key is set or stored, so Snowflake draws one, and keeps it for later runs");
+        Ok(self.key.is_none().then(|| drawn.help("`bokashi key export` gives it, for other engines")))
     }
 
-    /// Stores the key, or a drawn one, unless the masks have theirs.
-    pub fn provide_key(&self, key: Option<&Key>) -> Result<(), Problem> {
+    fn provide_key(&self) -> Result<(), Problem> {
         match self.home.has_key_function(&self.session)? {
             true => Ok(()),
-            false => self.home.store_key(&self.session, key),
+            false => self.home.store_key(&self.session, self.key.as_ref()),
         }
+    }
+
+    fn export<'a>(&'a self, selection: &'a Selection) -> Export<'a> {
+        export::export(self, selection)
+    }
+
+    fn transfer<'a>(&'a self, to: &dyn Warehouse, order: &Order<'a>) -> Result<Box<dyn Transfer + 'a>, Problem> {
+        Ok(Box::new(run::Run::plan(self, to.of_kind().ok_or_else(|| to.refuses_import())?, order)?))
     }
 }

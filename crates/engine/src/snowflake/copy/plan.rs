@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::Audience;
 use super::checks::Check;
-use crate::marks::Mark;
-use crate::snowflake::catalog::{Attachment, Catalog, Column, CopyMark, Grant, Table};
+use crate::snowflake::catalog::{Attachment, Catalog, Column, Grant, Table};
 use crate::snowflake::connect::{Failure, Session};
 use crate::snowflake::home::Home;
 use crate::snowflake::{Address, ident, joined, literal, masks, qualified};
+use crate::warehouse::{CopyMark, Rows, Selection};
 use crate::{Misfits, Treatment};
 
 /// Starts the name of a table that is built aside.
@@ -46,21 +46,6 @@ impl Route {
     pub fn takes(&self, table: &Table) -> bool {
         is_copied(table) && self.from.schema.as_ref().is_none_or(|schema| *schema == table.schema)
     }
-}
-
-pub enum Rows {
-    All,
-    None,
-    Where(String),
-}
-
-/// What is read of one table.
-pub struct Selection {
-    pub table: usize,
-    pub rows: Rows,
-    /// For each column that is not kept.
-    pub(super) masks: Vec<Option<String>>,
-    treatments: Vec<Treatment>,
 }
 
 #[derive(Serialize)]
@@ -102,20 +87,7 @@ impl Planner<'_> {
     pub fn rows(&self, index: usize, settings: &CopySettings) -> Result<Rows, Problem> {
         let table = &self.catalog.tables[index];
         let name = TableName::in_schema(&table.database, &table.schema, &table.name);
-        let filters = Vec::from_iter(settings.subset.iter().filter(|(pattern, _)| pattern.value.matches(&name)));
-        match filters.first() {
-            _ if settings.empty.iter().any(|pattern| pattern.value.matches(&name)) => Ok(Rows::None),
-            Some((pattern, _)) if self.catalog.is_linked(index) => {
-                let problem = Problem::error(format!(
-                    "`copy.subset` filters `{table}`, and does not follow its foreign keys in Snowflake"
-                ));
-                Err(problem.at(&pattern.span).help("copy all of it, or leave it empty"))
-            }
-            Some(_) => Ok(Rows::Where(
-                filters.iter().map(|(_, filter)| format!("({filter}\n)")).collect::<Vec<_>>().join(" and "),
-            )),
-            None => Ok(Rows::All),
-        }
+        Rows::of(&name, self.catalog.is_linked(index), settings)
     }
 
     /// The masks as SQL, unless one does not fit, or a column that Snowflake masks would be copied as it is.
@@ -149,12 +121,7 @@ impl Planner<'_> {
         let columns = table.columns.iter().zip(&selection.masks).filter(|(column, _)| !column.is_virtual);
         let cells =
             columns.map(|(column, mask)| spell(column, mask.clone().unwrap_or(ident(&column.name).to_string())));
-        let filter = match &selection.rows {
-            Rows::All => String::new(),
-            Rows::None => " where false".into(),
-            Rows::Where(condition) => format!(" where {condition}"),
-        };
-        format!("select {} from {}{filter}", joined(cells), table.sql())
+        format!("select {} from {}{}", joined(cells), table.sql(), selection.rows.filter())
     }
 
     /// `grants` are the source's.
@@ -182,16 +149,8 @@ impl Planner<'_> {
         };
 
         let from = qualified([&*table.database, &table.schema]);
-        let mark = CopyMark {
-            tier: tier.into(),
-            from,
-            table: target.clone(),
-            columns: CopyMark::digest_of(table.stored_columns()),
-        };
-        let own_lines =
-            table.comment.iter().flat_map(|it| it.lines()).filter(|line| !line.starts_with(CopyMark::PREFIX));
-        let comment = own_lines.map(String::from).chain([mark.line()]).collect::<Vec<_>>().join("\n");
-        build.push(format!("comment on table {stage} is {}", literal(&comment)));
+        let mark = CopyMark { tier: tier.into(), from, table: target.clone(), columns: table.columns_digest() };
+        build.push(format!("comment on table {stage} is {}", literal(&mark.added_to(table.comment.as_deref()))));
         // A clone keeps its source's masks.
         let was_masked = !is_clone && table.columns.iter().flat_map(|it| &it.policies).any(|it| !it.is_guard());
         let [rights, not_granted] =

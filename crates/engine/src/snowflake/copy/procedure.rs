@@ -7,9 +7,10 @@ use serde_json::json;
 use super::plan::{ANY_RUN, STAGE};
 use super::{Route, TablePlan};
 use crate::marks::Mark;
-use crate::snowflake::catalog::{Catalog, CopyMark};
+use crate::snowflake::catalog::Catalog;
 use crate::snowflake::home::{CLASS_TAG, GUARD_TAG, Home};
 use crate::snowflake::qualified;
+use crate::warehouse::CopyMark;
 
 pub(in crate::snowflake) fn procedure_body(
     route: &Route,

@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 
 use bokashi_mask::Key;
-use bokashi_policy::{Policy, Problem, Tier, listed};
+use bokashi_policy::Problem;
 
 use super::plan::{ANY_RUN, STAGE};
-use super::{Route, Selection, Source, TablePlan};
-use crate::snowflake::catalog::{self, CopyMark, Grant, Table};
+use super::{Route, Source, TablePlan};
+use crate::snowflake::catalog::{self, Grant, Table};
 use crate::snowflake::connect::Failure;
 use crate::snowflake::{Address, ident, qualified};
+use crate::warehouse::{CopyMark, Order, Replaced, Transfer, dropped};
 use crate::{Overwrite, Progress};
 
-/// A copy that nothing forbids.
-pub struct Transfer<'a> {
+pub(super) struct Run<'a> {
     source: &'a Source,
     route: Route,
-    pub plans: Vec<TablePlan>,
+    plans: Vec<TablePlan>,
     has_database: bool,
     /// What each of the destination's schemas holds; `None` if it is missing.
     existing: BTreeMap<String, Option<Vec<Table>>>,
@@ -24,20 +24,14 @@ pub struct Transfer<'a> {
     obsolete: Vec<Table>,
 }
 
-impl Source {
-    /// Each selection comes with the tier that its rows will have. Changes nothing.
-    pub fn transfer(
-        &self,
-        to: &Address,
-        selections: &[(Selection, &str)],
-        (policy, tier): (&Policy, Tier),
-        overwrite: Overwrite,
-        is_whole: bool,
-    ) -> Result<Transfer<'_>, Problem> {
-        let (session, route, planner) = (&self.session, Route::new(self.address.clone(), to.clone())?, self.planner());
-        let audience = planner.audience(&self.address.database, policy, tier)?;
+impl<'a> Run<'a> {
+    pub fn plan(source: &'a Source, to: &Address, order: &Order) -> Result<Run<'a>, Problem> {
+        let &Order { selections, policy, tier, overwrite, is_whole } = order;
+        let (session, route, planner) =
+            (&source.session, Route::new(source.address.clone(), to.clone())?, source.planner());
+        let audience = planner.audience(&source.address.database, policy, tier)?;
         let plans = session.each(selections, |(selection, tier)| {
-            let table = &self.catalog.tables[selection.table];
+            let table = &source.catalog.tables[selection.table];
             let grants = Grant::on(session, &format!("table {}", table.sql()));
             grants
                 .and_then(|it| planner.plan(selection, &route, tier, (&it, &audience)))
@@ -48,7 +42,7 @@ impl Source {
             .or_else(|it| if it.is_denied() { Ok(None) } else { Err(it) })?;
         let mut existing = BTreeMap::new();
         for schema in plans.iter().map(|plan| &plan.schema) {
-            if self.home.is(&to.database, schema) {
+            if source.home.is(&to.database, schema) {
                 return Err(Problem::error("the destination is bokashi's home schema").help("choose another"));
             }
             if !existing.contains_key(schema) {
@@ -57,17 +51,14 @@ impl Source {
                     .insert(schema.clone(), is_there.then(|| Table::list(session, &to.database, schema)).transpose()?);
             }
         }
-        let mut transfer =
-            Transfer { source: self, route, plans, has_database: schemas.is_some(), existing, obsolete: Vec::new() };
-        transfer.check_overwrite(overwrite).map_err(|problem| problem.within(to))?;
+        let mut run = Run { source, route, plans, has_database: schemas.is_some(), existing, obsolete: Vec::new() };
+        run.check_overwrite(overwrite).map_err(|problem| problem.within(to))?;
         if is_whole && overwrite != Overwrite::Nothing {
-            transfer.obsolete = transfer.present().filter(|table| transfer.is_obsolete(table)).cloned().collect();
+            run.obsolete = run.present().filter(|table| run.is_obsolete(table)).cloned().collect();
         }
-        Ok(transfer)
+        Ok(run)
     }
-}
 
-impl Transfer<'_> {
     fn present(&self) -> impl Iterator<Item = &Table> {
         self.existing.values().flatten().flatten()
     }
@@ -84,69 +75,13 @@ impl Transfer<'_> {
     }
 
     fn check_overwrite(&self, overwrite: Overwrite) -> Result<(), Problem> {
-        let replaced = || self.plans.iter().filter_map(|plan| self.replaced(plan));
-        let others = listed(replaced().filter(|table| table.kind != "table"));
-        let unmarked = listed(replaced().filter(|table| table.copy_mark().is_none()));
-        let was_interrupted = self.present().any(|table| table.name.starts_with(STAGE));
-        let (problem, help) = match overwrite {
-            _ if !others.is_empty() => (format!("{others} are not plain tables"), "drop or rename them".into()),
-            Overwrite::Everything => return Ok(()),
-            _ if !unmarked.is_empty() => (
-                format!("the copy would erase what no copy wrote: {unmarked}"),
-                format!("rename them, or pass `--replace --destroy {}` to replace them", self.route.to.database),
-            ),
-            Overwrite::Nothing if replaced().next().is_some() && !was_interrupted => {
-                ("it holds an earlier copy".into(), "pass `--replace`, which replaces only what a copy wrote".into())
-            }
-            _ => return Ok(()),
-        };
-        Err(Problem::error(problem).help(help))
-    }
-
-    pub fn warnings(&self) -> Vec<Problem> {
-        let gone = format!("dropped from the copy, since the source no longer has them: {}", listed(&self.obsolete));
-        let gone = (!self.obsolete.is_empty()).then(|| Problem::warning(gone));
-        self.plans.iter().flat_map(|plan| plan.warnings.clone()).chain(gone).collect()
-    }
-
-    pub fn destination(&self, plan: &TablePlan) -> String {
-        format!("{}.{}.{}", self.route.to.database, plan.schema, plan.table)
-    }
-
-    /// Returns the rows of each table.
-    pub fn run(&self, progress: Progress) -> Result<Vec<u64>, Problem> {
-        let session = &self.source.session;
-        let run = format!("{STAGE}{}_", &Key::random().map_err(Failure::other)?.fingerprint()[..8]);
-        let own = |sql: &str| sql.replace(ANY_RUN, &run);
-        let discard = |table: &str| session.execute(&format!("drop table if exists {table}"));
-        self.prepare().map_err(|failure| {
-            let problem = Problem::from(failure).within(format!("cannot create {}", self.route.to));
-            problem.help(format!("create it, and give `{}` USAGE on it and CREATE TABLE in its schemas", session.role))
-        })?;
-
-        let built = session.each(&self.plans, |plan| {
-            self.build(plan, &own, progress)
-                .map_err(|problem| problem.within(format!("nothing was replaced: {}", plan.name)))
+        let replaced = self.plans.iter().filter_map(|plan| self.replaced(plan)).map(|table| Replaced {
+            name: table.to_string(),
+            is_table: table.kind == "table",
+            is_copy: table.copy_mark().is_some(),
         });
-        // They hold only masked rows, and the next copy drops any that stay.
-        let rows = built
-            .inspect_err(|_| drop(session.each(&self.plans, |plan| Ok::<_, ()>(discard(&own(&plan.stage)).is_ok()))))?;
-
-        // Until the last table is in place, some stage is left, by which a second run knows to go on.
-        let leftovers =
-            Vec::from_iter(self.present().filter(|table| table.name.starts_with(STAGE)).chain(&self.obsolete));
-        session
-            .each(&leftovers, |table| discard(&table.sql()).map_err(|failure| Problem::from(failure).within(table)))?;
-        session.each(&self.plans, |plan| {
-            let swap =
-                session.execute_once(&own(if self.replaced(plan).is_some() { &plan.swap } else { &plan.rename }));
-            swap.and_then(|()| discard(&own(&plan.stage))).map_err(|failure| {
-                Problem::from(failure)
-                    .within(format!("cannot swap in {}", plan.name))
-                    .help("each table is either old or new; run the copy again")
-            })
-        })?;
-        Ok(rows)
+        let was_interrupted = self.present().any(|table| table.name.starts_with(STAGE));
+        overwrite.check(&Vec::from_iter(replaced), was_interrupted, &self.route.to.database)
     }
 
     fn prepare(&self) -> Result<(), Failure> {
@@ -181,5 +116,51 @@ impl Transfer<'_> {
             .value(&format!("select count(*) from {stage}"))?
             .and_then(|rows| rows.parse().ok())
             .unwrap_or_default())
+    }
+}
+
+impl Transfer for Run<'_> {
+    fn warnings(&self) -> Vec<Problem> {
+        self.plans.iter().flat_map(|plan| plan.warnings.clone()).chain(dropped(&self.obsolete)).collect()
+    }
+
+    fn destinations(&self) -> Vec<(String, bool)> {
+        let name = |plan: &TablePlan| format!("{}.{}.{}", self.route.to.database, plan.schema, plan.table);
+        self.plans.iter().map(|plan| (name(plan), plan.is_clone)).collect()
+    }
+
+    fn run(&self, progress: Progress) -> Result<Vec<u64>, Problem> {
+        let session = &self.source.session;
+        let run = format!("{STAGE}{}_", &Key::random().map_err(Failure::other)?.fingerprint()[..8]);
+        let own = |sql: &str| sql.replace(ANY_RUN, &run);
+        let discard = |table: &str| session.execute(&format!("drop table if exists {table}"));
+        self.prepare().map_err(|failure| {
+            let problem = Problem::from(failure).within(format!("cannot create {}", self.route.to));
+            problem.help(format!("create it, and give `{}` USAGE on it and CREATE TABLE in its schemas", session.role))
+        })?;
+
+        let built = session.each(&self.plans, |plan| {
+            self.build(plan, &own, progress)
+                .map_err(|problem| problem.within(format!("nothing was replaced: {}", plan.name)))
+        });
+        // They hold only masked rows, and the next copy drops any that stay.
+        let rows = built
+            .inspect_err(|_| drop(session.each(&self.plans, |plan| Ok::<_, ()>(discard(&own(&plan.stage)).is_ok()))))?;
+
+        // Until the last table is in place, some stage is left, by which a second run knows to go on.
+        let leftovers =
+            Vec::from_iter(self.present().filter(|table| table.name.starts_with(STAGE)).chain(&self.obsolete));
+        session
+            .each(&leftovers, |table| discard(&table.sql()).map_err(|failure| Problem::from(failure).within(table)))?;
+        session.each(&self.plans, |plan| {
+            let swap =
+                session.execute_once(&own(if self.replaced(plan).is_some() { &plan.swap } else { &plan.rename }));
+            swap.and_then(|()| discard(&own(&plan.stage))).map_err(|failure| {
+                Problem::from(failure)
+                    .within(format!("cannot swap in {}", plan.name))
+                    .help("each table is either old or new; run the copy again")
+            })
+        })?;
+        Ok(rows)
     }
 }

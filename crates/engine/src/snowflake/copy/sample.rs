@@ -2,10 +2,9 @@
 
 use bokashi_policy::Problem;
 
-use super::Source;
 use crate::sample::{LENGTH, SampledColumn, VALUES};
-use crate::snowflake::catalog::Column;
-use crate::snowflake::connect::Failure;
+use crate::snowflake::catalog::{Column, Table};
+use crate::snowflake::connect::{Failure, Session};
 use crate::snowflake::ident;
 
 fn unsampled(column: &Column) -> SampledColumn {
@@ -24,34 +23,27 @@ fn unsampled(column: &Column) -> SampledColumn {
     }
 }
 
-impl Source {
-    /// The columns of each of these tables, with values from `depth` of its rows. With none, no row is read.
-    pub fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
-        let sample = |&table: &usize| {
-            let table = &self.catalog.tables[table];
-            let mut columns = Vec::from_iter(table.columns.iter().map(unsampled));
-            // Rows come in no fixed order, so the values are chosen by their digests.
-            let values = |(at, column): (usize, &Column)| {
-                let cell = column.as_text(&ident(&column.name).to_string());
-                format!(
-                    "(select {at} as place, left(cell, {LENGTH}) as cell from (select distinct {cell} as cell from first_rows) \
+pub(super) fn sample(session: &Session, table: &Table, depth: usize) -> Result<Vec<SampledColumn>, Problem> {
+    let mut columns = Vec::from_iter(table.columns.iter().map(unsampled));
+    // Rows come in no fixed order, so the values are chosen by their digests.
+    let values = |(at, column): (usize, &Column)| {
+        let cell = column.as_text(&ident(&column.name).to_string());
+        format!(
+            "(select {at} as place, left(cell, {LENGTH}) as cell from (select distinct {cell} as cell from first_rows) \
                     where cell <> '' order by sha2(cell) limit {VALUES})"
-                )
-            };
-            let read = table.columns.iter().enumerate().filter(|(at, _)| depth > 0 && columns[*at].is_worth_reading());
-            let all = Vec::from_iter(read.map(values)).join(" union all ");
-            if !all.is_empty() {
-                let query = format!("with first_rows as (select * from {} limit {depth}) {all}", table.sql());
-                for row in self.session.cells(&query).map_err(|it: Failure| Problem::from(it).within(table))? {
-                    if let [Some(at), Some(cell)] = &row.0[..]
-                        && let Some(column) = at.parse().ok().and_then(|at: usize| columns.get_mut(at))
-                    {
-                        column.keep([cell.as_str()].into_iter());
-                    }
-                }
+        )
+    };
+    let read = table.columns.iter().enumerate().filter(|(at, _)| depth > 0 && columns[*at].is_worth_reading());
+    let all = Vec::from_iter(read.map(values)).join(" union all ");
+    if !all.is_empty() {
+        let query = format!("with first_rows as (select * from {} limit {depth}) {all}", table.sql());
+        for row in session.cells(&query).map_err(|it: Failure| Problem::from(it).within(table))? {
+            if let [Some(at), Some(cell)] = &row.0[..]
+                && let Some(column) = at.parse().ok().and_then(|at: usize| columns.get_mut(at))
+            {
+                column.keep([cell.as_str()].into_iter());
             }
-            Ok(columns)
-        };
-        self.session.each(tables, sample)
+        }
     }
+    Ok(columns)
 }

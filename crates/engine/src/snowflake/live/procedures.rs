@@ -15,6 +15,7 @@ use crate::snowflake::catalog::Table;
 use crate::snowflake::connect::Failure;
 use crate::snowflake::copy::{self, Planner, Route};
 use crate::snowflake::{Address, literal};
+use crate::warehouse::Warehouse;
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct ProcedureMark {

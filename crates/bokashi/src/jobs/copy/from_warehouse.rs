@@ -1,11 +1,10 @@
-//! A copy of Snowflake's tables: within it, to files, or to PostgreSQL.
+//! A copy of a warehouse's tables: within it, to files, or to PostgreSQL.
 
 use std::path::Path;
 
 use bokashi_engine::files::{self, Staging};
 use bokashi_engine::postgres::{self, Conninfo, Imported};
-use bokashi_engine::snowflake::{Address, Rows, Selection, Source};
-use bokashi_mask::Key;
+use bokashi_engine::warehouse::{Order, Rows, Selection, Source, Warehouse};
 use bokashi_policy::{Problem, TableName};
 
 use super::{Job, Report, TableReport};
@@ -19,24 +18,21 @@ use crate::jobs::{Problems, Stopped, key};
 /// A copy that nothing in the source forbids.
 struct Prepared<'a> {
     job: &'a Job<'a>,
-    source: &'a Source,
+    source: Box<dyn Source>,
     /// With the tier that its rows will have, for each of the report's tables.
     selections: Vec<(Selection, &'a str)>,
-    /// If a mask needs one: the key, unless the server is to draw it.
-    key: Option<Option<Key>>,
-    report: Report,
+    needs_key: bool,
 }
 
-pub(super) fn copy(job: &Job, from: &Address, problems: &mut Problems) -> Result<Report, Stopped> {
-    let source = problems.require(Source::open(from, job.policy))?;
-    let mut prepared = prepare(job, &source, problems)?;
+pub(super) fn copy(job: &Job, from: &dyn Warehouse, problems: &mut Problems) -> Result<Report, Stopped> {
+    let (prepared, mut report) = prepare(job, from, problems)?;
     let warnings = problems.require(match &job.to {
-        Location::Snowflake(address) => prepared.write_tables(address),
-        Location::Files(path) => prepared.write_files(path).map(|()| Vec::new()),
-        Location::Postgres(info) => prepared.write_postgres(info),
+        Location::Warehouse(place) => prepared.write_tables(&**place, &mut report),
+        Location::Files(path) => prepared.write_files(path, &mut report).map(|()| Vec::new()),
+        Location::Postgres(info) => prepared.write_postgres(info, &mut report),
     })?;
     problems.extend(warnings);
-    Ok(prepared.report)
+    Ok(report)
 }
 
 /// The tables that `--only` leaves.
@@ -53,13 +49,15 @@ fn chosen(job: &Job, names: &[TableName], problems: &mut Problems) -> Vec<usize>
     (0..names.len()).filter(|table| job.only.is_empty() || only.contains(table)).collect()
 }
 
-fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Result<Prepared<'a>, Stopped> {
+fn prepare<'a>(job: &'a Job, from: &dyn Warehouse, problems: &mut Problems) -> Result<(Prepared<'a>, Report), Stopped> {
+    let mut source = problems.require(from.source(job.policy))?;
     let mut catalog = source.describe(true);
     let names: Vec<TableName> = catalog.tables.iter().map(|table| table.name.clone()).collect();
     let mut tables = Vec::new();
     for table in chosen(job, &names, problems) {
         let held = problems.require(job.masked_to(source.copied_at(table).as_deref()))?;
-        let rows = match problems.require(source.rows(table, &job.settings))? {
+        let is_linked = catalog.links.iter().any(|link| [link.parent.table, link.child.table].contains(&table));
+        let rows = match problems.require(Rows::of(&names[table], is_linked, &job.settings))? {
             Rows::Where(_) if held.is_some() => Rows::All,
             rows => rows,
         };
@@ -69,12 +67,12 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
     let unrecorded = tables.iter().filter(|(table, ..)| source.copied_at(*table).is_none());
     problems.extend(job.taken_on_trust(unrecorded.map(|(table, ..)| &names[*table])));
     let Classified { catalog, classification, .. } =
-        job.classifier.classify(catalog, Some(source.database()), Reach::Stored, problems);
+        job.classifier.classify(catalog, Some(from.database()), Reach::Stored, problems);
     problems.stop_on_error()?;
 
     let raw = tables.iter().filter(|(table, held, _)| catalog.tables[*table].is_read && job.is_masking(*held));
     let raw = Vec::from_iter(raw.map(|(table, ..)| *table));
-    // By names alone: in a copy, no raw row leaves Snowflake.
+    // By names alone: in a copy, no raw row leaves the warehouse.
     let named = raw.iter().zip(problems.require(source.sample(&raw, 0))?);
     problems.extend(doubts(named.map(|(&it, columns)| (&names[it], &classification.classes[it][..], columns))));
 
@@ -99,53 +97,48 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
     }
     problems.stop_on_error()?;
     let all = Vec::from_iter(selections.iter().map(|(selection, _)| selection));
-    problems.require(source.check_sight(&all))?;
-    problems.extend(source.omissions(&all));
-
-    let key = needs_key.then(|| key::agreed(key::given()?, source.stored_key()?));
-    let key = problems.require(key.transpose())?;
-    let drawn = Problem::warning("no key is set or stored, so Snowflake draws one, and keeps it for later runs");
-    problems.extend((key == Some(None)).then(|| drawn.help("`bokashi key export` gives it, for other engines")));
+    let warnings = problems.require(source.review(&all, &job.to))?;
+    problems.extend(warnings);
+    if needs_key {
+        let drawn = problems.require(key::given().and_then(|given| source.settle_key(given, &job.to)))?;
+        problems.extend(drawn);
+    }
     job.watcher.begin(all.iter().map(|selection| source.bytes(selection.table)).sum());
-    Ok(Prepared { job, source, selections, key, report })
+    Ok((Prepared { job, source, selections, needs_key }, report))
+}
+
+fn count(report: &mut Report, rows: Vec<u64>) {
+    report.tables.iter_mut().zip(rows).for_each(|(table, rows)| table.rows = Some(rows));
 }
 
 impl Prepared<'_> {
     /// Whether to go on and write. The masks get their key only once nothing is left to refuse.
     fn starts(&self) -> Result<bool, Problem> {
-        if let Some(key) = self.key.as_ref().filter(|_| !self.report.dry_run) {
-            self.source.provide_key(key.as_ref())?;
+        if self.needs_key && !self.job.request.dry_run {
+            self.source.provide_key()?;
         }
-        Ok(!self.report.dry_run)
-    }
-
-    fn count(&mut self, rows: Vec<u64>) {
-        self.report.tables.iter_mut().zip(rows).for_each(|(table, rows)| table.rows = Some(rows));
+        Ok(!self.job.request.dry_run)
     }
 
     /// Returns its warnings.
-    fn write_tables(&mut self, to: &Address) -> Result<Vec<Problem>, Problem> {
-        let transfer = self.source.transfer(
-            to,
-            &self.selections,
-            (self.job.policy, self.job.tier),
-            self.job.overwrite,
-            self.job.only.is_empty(),
-        )?;
-        for (table, plan) in self.report.tables.iter_mut().zip(&transfer.plans) {
-            (table.destination, table.cloned) = (transfer.destination(plan), plan.is_clone);
+    fn write_tables(&self, to: &dyn Warehouse, report: &mut Report) -> Result<Vec<Problem>, Problem> {
+        let &Job { policy, tier, overwrite, .. } = self.job;
+        let order = Order { selections: &self.selections, policy, tier, overwrite, is_whole: self.job.only.is_empty() };
+        let transfer = self.source.transfer(to, &order)?;
+        for (table, destination) in report.tables.iter_mut().zip(transfer.destinations()) {
+            (table.destination, table.cloned) = destination;
         }
         if self.starts()? {
-            self.count(transfer.run(&self.job.advance())?);
+            count(report, transfer.run(&self.job.advance())?);
         }
         Ok(transfer.warnings())
     }
 
-    fn write_files(&mut self, to: &Path) -> Result<(), Problem> {
+    fn write_files(&self, to: &Path, report: &mut Report) -> Result<(), Problem> {
         let exports = Vec::from_iter(self.selections.iter().map(|(selection, _)| self.source.export(selection)));
         let (names, request) = (Vec::from_iter(exports.iter().map(|it| it.name.to_string())), self.job.request);
         let destination = files::Destination::for_tables(&names, to, request.format, request.replace)?;
-        for (table, output) in self.report.tables.iter_mut().zip(&destination.outputs) {
+        for (table, output) in report.tables.iter_mut().zip(&destination.outputs) {
             table.destination = output.path.display().to_string();
         }
         if !self.starts()? {
@@ -153,7 +146,7 @@ impl Prepared<'_> {
         }
         let (mut staging, mut rows) = (Staging::begin(&destination)?, Vec::new());
         for (index, (export, output)) in exports.iter().zip(&destination.outputs).enumerate() {
-            let written = export.write(staging.create(index)?, output, &self.job.advance());
+            let written = export.write(&mut staging.create(index)?, output.format, &self.job.advance());
             rows.push(written.map_err(|problem| problem.within(&export.name))?);
             staging.record(
                 index,
@@ -161,11 +154,11 @@ impl Prepared<'_> {
                 export.types.iter().map(postgres::column_type).collect(),
             )?;
         }
-        self.count(rows);
+        count(report, rows);
         staging.commit()
     }
 
-    fn write_postgres(&mut self, to: &Conninfo) -> Result<Vec<Problem>, Problem> {
+    fn write_postgres(&self, to: &Conninfo, report: &mut Report) -> Result<Vec<Problem>, Problem> {
         let exports = Vec::from_iter(self.selections.iter().map(|(selection, _)| self.source.export(selection)));
         let tables = Vec::from_iter(exports.iter().map(|export| Imported {
             name: &export.name,
@@ -176,12 +169,12 @@ impl Prepared<'_> {
             with_rows: true,
         }));
         let destination = postgres::Destination::open(to, Imported::contents(&tables)?, self.job.overwrite)?;
-        self.report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
+        report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
         if !self.starts()? {
             return Ok(Vec::new());
         }
-        let written = destination.import(&tables, &self.report.tier, &self.job.advance())?;
-        self.count(written.rows);
+        let written = destination.import(&tables, &report.tier, &self.job.advance())?;
+        count(report, written.rows);
         Ok(written.warnings)
     }
 }

@@ -1,0 +1,62 @@
+//! Masked rows on their way out of a warehouse.
+
+use std::io::Write;
+
+use bokashi_mask::{Cells, Conventions, Type, parse_as};
+use bokashi_policy::{Name, Problem, TableName};
+
+use crate::files::{Format, sink};
+use crate::{CsvRows, Progress};
+
+/// Takes some rows, as columns of text.
+pub(crate) type Deliver<'a> = &'a mut dyn FnMut(Vec<Cells>) -> Result<(), Problem>;
+type Read<'a> = Box<dyn Fn(Deliver) -> Result<(), Problem> + 'a>;
+
+pub struct Export<'a> {
+    pub name: TableName,
+    pub columns: Vec<Name>,
+    pub types: Vec<Type>,
+    /// Its share of the copy's progress.
+    pub(crate) bytes: u64,
+    pub(crate) read: Read<'a>,
+}
+
+impl Export<'_> {
+    /// Returns the number of rows.
+    pub fn write(&self, to: &mut (dyn Write + Send), format: Format, progress: Progress) -> Result<u64, Problem> {
+        let header: Vec<&str> = self.columns.iter().map(Name::as_str).collect();
+        let (mut sink, encoder) = sink::open(Box::new(to), format, &self.columns, &self.types, &header, None)?;
+        let mut count = 0;
+        (self.read)(&mut |columns| match columns.first().map_or(0, |cells| cells.iter().len()) {
+            0 => Ok(()),
+            rows => {
+                count += rows as u64;
+                sink.append(encoder.encode(columns.into_iter().zip(&self.types).map(respelt).collect())?)
+            }
+        })?;
+        progress(self.bytes);
+        sink.finish().map(|()| count)
+    }
+}
+
+/// As the other sources spell them: engines pad fractions, and write exponents.
+fn respelt((cells, ty): (Cells, &Type)) -> Cells {
+    if !matches!(ty, Type::Real | Type::Double | Type::Time | Type::Timestamp | Type::TimestampTz) {
+        return cells;
+    }
+    let mut respelt = Cells::default();
+    for cell in cells.iter() {
+        match cell.and_then(|text| parse_as(text, ty, Conventions::default()).ok()) {
+            Some(value) => respelt.push_value(&value),
+            None => respelt.push(cell),
+        }
+    }
+    respelt
+}
+
+impl CsvRows for Export<'_> {
+    /// Its selection says whether it has rows.
+    fn write_csv(&self, to: &mut (dyn Write + Send), _: bool, progress: Progress) -> Result<u64, Problem> {
+        self.write(to, Format::CSV, progress)
+    }
+}
