@@ -1,7 +1,9 @@
 import os
+from pathlib import Path
 
 import postgres_server
 import pytest
+import trino_cluster
 from governed import Shop
 from inbox import Inbox
 from snowflake_account import Warehouse, opened
@@ -34,6 +36,24 @@ def server_for_roles(postgres_programs):
     """Roles are server-wide, so the tests that name them have a server that is emptied after each."""
     with postgres_server.running("-c log_statement=all") as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def trino(tmp_path_factory):
+    """It is slow to start. A new folder in TRINO_CLUSTER keeps one between runs, for as long as the shell lives."""
+    own, is_worker = tmp_path_factory.getbasetemp(), "PYTEST_XDIST_WORKER" in os.environ
+    if kept := os.environ.get("TRINO_CLUSTER"):
+        return trino_cluster.shared(Path(kept), os.getppid())
+    return trino_cluster.shared(*((own.parent / "trino", os.getppid()) if is_worker else (own / "trino", os.getpid())))
+
+
+@pytest.fixture(scope="session")
+def trino_key(trino, tmp_path_factory):
+    """The policy's `key_table`: the tests' key, stored in the cluster's PostgreSQL as the docs say to."""
+    project = Project(tmp_path_factory.mktemp("key"))
+    project.policy()
+    project.run("key", "init", trino.postgres)
+    return "pg.bokashi.key"
 
 
 @pytest.fixture

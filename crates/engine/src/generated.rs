@@ -4,11 +4,14 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
-use bokashi_mask::{Cells, People};
+use bokashi_mask::{Dialect, People};
 use bokashi_policy::{Name, Problem};
 
 use crate::files::{Format, sink};
-use crate::{CsvRows, Progress, parallel};
+use crate::{CsvRows, Progress, joined, parallel};
+
+/// Keeps a statement well under the 1 MB that Snowflake and Trino take.
+const CELLS_IN_A_STATEMENT: usize = 15_000;
 
 pub struct Generated {
     pub people: People,
@@ -17,9 +20,13 @@ pub struct Generated {
 }
 
 impl Generated {
-    /// Each as columns.
-    pub(crate) fn pieces(&self, size: u64) -> impl Iterator<Item = Vec<Cells>> {
-        self.ranges(size).map(|numbers| self.people.rows(numbers))
+    /// As VALUES lists of text. They are nobody's data, so they may stand in SQL.
+    pub(crate) fn values(&self, dialect: Dialect) -> impl Iterator<Item = String> {
+        self.ranges((CELLS_IN_A_STATEMENT / self.columns.len().max(1)).max(1) as u64).map(move |numbers| {
+            let (rows, columns) = (0..(numbers.end - numbers.start) as usize, self.people.rows(numbers));
+            let row = |row| joined(columns.iter().map(|cells| dialect.text(cells.get(row).unwrap_or_default())));
+            format!("values {}", joined(rows.map(|at| format!("({})", row(at)))))
+        })
     }
 
     fn ranges(&self, size: u64) -> impl Iterator<Item = Range<u64>> + use<> {

@@ -11,6 +11,7 @@ mod parallel;
 pub mod postgres;
 pub mod sample;
 pub mod snowflake;
+mod trino;
 mod view_lineage;
 pub mod warehouse;
 pub mod witness;

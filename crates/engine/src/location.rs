@@ -8,8 +8,8 @@ use bokashi_policy::Problem;
 
 use crate::files::real_path;
 use crate::postgres::{self, Conninfo};
-use crate::snowflake;
 use crate::warehouse::Warehouse;
+use crate::{snowflake, trino};
 
 #[derive(Clone)]
 pub enum Location {
@@ -36,6 +36,7 @@ impl Location {
         Ok(match text.split_once("://") {
             Some(("postgres" | "postgresql", _)) => Location::Postgres(Conninfo::parse(&text)?),
             Some(("snowflake", _)) => Location::Warehouse(Arc::new(snowflake::Address::parse(&text)?)),
+            Some(("trino", _)) => Location::Warehouse(Arc::new(trino::Address::parse(&text)?)),
             // Only the scheme is shown: the rest may hold a password.
             Some((scheme, _)) => {
                 return Err(Problem::error(format!("this release cannot open {scheme}:// places"))

@@ -1,15 +1,12 @@
-//! A new table of made-up people. They are nobody's data, so they may stand in SQL text.
+//! A new table of made-up people.
 
-use bokashi_mask::{Cells, Ident};
+use bokashi_mask::{Dialect, Ident};
 use bokashi_policy::Problem;
 
 use super::catalog::Table;
 use super::connect::Session;
-use super::{Address, ident, joined, literal, qualified};
+use super::{Address, ident, joined, qualified};
 use crate::generated::{Generated, occupied};
-
-/// Keeps a statement well under Snowflake's 1 MB.
-const CELLS_IN_A_STATEMENT: usize = 15_000;
 
 pub fn write_fakes(address: &Address, schema: Option<&str>, name: &str, generated: &Generated) -> Result<(), Problem> {
     let spelt = |name: &str| Ident::typed(name).in_snowflake();
@@ -22,13 +19,7 @@ pub fn write_fakes(address: &Address, schema: Option<&str>, name: &str, generate
     let columns =
         columns.zip(generated.people.types()).map(|(name, ty)| format!("{} {ty}", ident(&spelt(name.as_str()))));
     session.execute_once(&format!("create table {table} ({})", joined(columns)))?;
-    let insert = |columns: Vec<Cells>| {
-        let row =
-            |row| format!("({})", joined(columns.iter().map(|cells| literal(cells.get(row).unwrap_or_default()))));
-        let rows = 0..columns.first().map_or(0, |cells| cells.iter().len());
-        session.execute_once(&format!("insert into {table} values {}", joined(rows.map(row))))
-    };
-    let size = (CELLS_IN_A_STATEMENT / generated.columns.len().max(1)).max(1);
-    let filled = generated.pieces(size as u64).try_for_each(insert);
+    let insert = |values| session.execute_once(&format!("insert into {table} {values}"));
+    let filled = generated.values(Dialect::Snowflake).try_for_each(insert);
     Ok(filled.inspect_err(|_| drop(session.execute(&format!("drop table if exists {table}"))))?)
 }

@@ -10,6 +10,7 @@ use std::fmt::Display;
 use bokashi_mask::Key;
 use bokashi_policy::access::Occupant;
 use bokashi_policy::{Catalog, Policy, Problem, Tier};
+pub(crate) use export::Deliver;
 pub use export::Export;
 pub(crate) use replace::{CopyMark, Replaced, dropped};
 pub(crate) use selection::misfit;

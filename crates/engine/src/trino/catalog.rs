@@ -1,0 +1,107 @@
+//! A schema's tables, in a number of queries that does not grow with them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use bokashi_mask::Type;
+use bokashi_policy::{Problem, TableName};
+
+use super::connect::Session;
+use super::{ident, literal, qualified};
+use crate::marks::Mark;
+use crate::warehouse::CopyMark;
+
+pub(super) struct Table {
+    pub catalog: String,
+    pub schema: String,
+    pub name: String,
+    pub is_view: bool,
+    pub comment: Option<String>,
+    /// Empty if Trino cannot open it.
+    pub columns: Vec<Column>,
+}
+
+pub(super) struct Column {
+    pub name: String,
+    pub declared: String,
+    pub ty: Type,
+    pub is_required: bool,
+}
+
+pub(super) fn type_of(declared: &str) -> Type {
+    match declared.strip_prefix("array(").and_then(|rest| rest.strip_suffix(')')) {
+        Some(element) => Type::Array(type_of(element).into()),
+        None if declared == "varbinary" => Type::Binary,
+        None => Type::parse(declared).unwrap_or(Type::Other(declared.into())),
+    }
+}
+
+/// The name of the catalog's connector.
+pub(super) fn connector(session: &Session, catalog: &str) -> Result<String, Problem> {
+    let all = session.texts("select catalog_name, connector_name from system.metadata.catalogs")?;
+    let found = all.iter().find(|[name, _]| name == catalog).map(|[_, connector]| connector.clone());
+    found.ok_or_else(|| {
+        Problem::error(format!("Trino has no catalog `{catalog}` that this user may see"))
+            .suggest(catalog, all.iter().map(|[name, _]| name.as_str()))
+    })
+}
+
+pub(super) fn schemas(session: &Session, catalog: &str) -> Result<Vec<String>, Problem> {
+    Ok(session.texts(&format!("show schemas from {}", ident(catalog)))?.into_iter().map(|[name]| name).collect())
+}
+
+impl Table {
+    pub fn list(session: &Session, catalog: &str, schema: &str) -> Result<Vec<Table>, Problem> {
+        let (views, named) = (qualified([catalog, "information_schema"]), literal(schema));
+        let queries = [
+            format!("select table_name, table_type from {views}.tables where table_schema = {named}"),
+            format!(
+                "select table_name, comment from system.metadata.table_comments \
+                where catalog_name = {} and schema_name = {named}",
+                literal(catalog)
+            ),
+            format!(
+                "select table_name, column_name, data_type, is_nullable from {views}.columns \
+                where table_schema = {named} order by ordinal_position"
+            ),
+        ];
+        let mut results = session.each(&queries, |query| session.texts::<4>(query))?.into_iter();
+        let [kinds, comments, columns] = [(); 3].map(|()| results.next().unwrap_or_default());
+        let listed = |[name, kind, ..]: [String; 4]| {
+            let (catalog, schema, is_view) = (catalog.into(), schema.into(), kind == "VIEW");
+            (name.clone(), Table { catalog, schema, name, is_view, comment: None, columns: Vec::new() })
+        };
+        let mut tables = BTreeMap::from_iter(kinds.into_iter().map(listed));
+        for [table, comment, ..] in comments {
+            tables.entry(table).and_modify(|table| table.comment = Some(comment));
+        }
+        for [table, name, declared, nullable] in columns {
+            let column = Column { name, ty: type_of(&declared), declared, is_required: nullable == "NO" };
+            tables.entry(table).and_modify(|table| table.columns.push(column));
+        }
+        Ok(tables.into_values().collect())
+    }
+
+    pub fn sql(&self) -> String {
+        qualified([&*self.catalog, &self.schema, &self.name])
+    }
+
+    pub fn table_name(&self) -> TableName {
+        TableName::in_schema(&self.catalog, &self.schema, &self.name)
+    }
+
+    pub fn columns_digest(&self) -> String {
+        CopyMark::digest_of(self.columns.iter().map(|column| &column.name))
+    }
+
+    /// If `copy` wrote it.
+    pub fn copy_mark(&self) -> Option<CopyMark> {
+        CopyMark::read(self.comment.as_deref()).filter(|mark| mark.table == self.sql())
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}

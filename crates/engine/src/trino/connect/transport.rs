@@ -1,0 +1,136 @@
+//! Requests to the coordinator, repeated where the protocol allows.
+
+use std::error::Error;
+use std::time::{Duration, Instant};
+
+use bokashi_policy::Problem;
+use bytes::Bytes;
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::{Certificate, Client, Method, RequestBuilder, StatusCode, redirect};
+use tokio::runtime::Runtime;
+use url::Url;
+
+use super::address::{Address, Credential};
+
+/// The server answers each poll within seconds, however long its query runs.
+const PATIENCE: Duration = Duration::from_secs(120);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+pub(super) struct Transport {
+    address: Address,
+    client: Client,
+    runtime: Runtime,
+}
+
+/// An attempt that failed, and may be made again after a pause, which the server may name.
+struct Setback(Problem, Option<Duration>);
+
+impl Transport {
+    pub fn open(address: &Address) -> Result<Transport, Problem> {
+        // A redirect would carry the query, or a credential, to a server that the user did not name.
+        let mut builder = Client::builder().redirect(redirect::Policy::none()).read_timeout(PATIENCE);
+        if let Some(path) = &address.root_certificates {
+            let read = std::fs::read(path).ok().and_then(|pem| Certificate::from_pem_bundle(&pem).ok());
+            builder = builder.tls_certs_only(read.filter(|it| !it.is_empty()).ok_or_else(|| {
+                Problem::error(format!("cannot read a certificate from {}", path.display()))
+                    .help("give `sslrootcert` a PEM file")
+            })?);
+        }
+        let client = builder.connect_timeout(PATIENCE / 4).build().map_err(|cause| unreached(address, &cause))?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        Ok(Transport { address: address.clone(), client, runtime: runtime.map_err(|it| unreached(address, &it))? })
+    }
+
+    fn request(&self, method: Method, url: Url) -> RequestBuilder {
+        let user = || self.address.user.clone().or_else(|| whoami::username().ok()).unwrap_or_default();
+        let request = self.client.request(method, url);
+        match (&self.address.credential, &self.address.user) {
+            (Some(Credential::Token(token)), None) => request.bearer_auth(token),
+            (Some(Credential::Token(token)), Some(user)) => request.bearer_auth(token).header("X-Trino-User", user),
+            (Some(Credential::Password(password)), _) => request.basic_auth(user(), Some(password)),
+            (None, _) => request.header("X-Trino-User", user()),
+        }
+    }
+
+    /// Sending it twice is safe, since a query starts only with its first poll.
+    pub fn submit(&self, sql: &str, headers: &HeaderMap, gives_up: &dyn Fn() -> bool) -> Result<Bytes, Problem> {
+        let mut url = self.address.server.clone();
+        url.set_path("v1/statement");
+        self.repeat(|| self.request(Method::POST, url.clone()).headers(headers.clone()).body(sql.to_owned()), gives_up)
+    }
+
+    pub fn poll(&self, next: &Url, gives_up: &dyn Fn() -> bool) -> Result<Bytes, Problem> {
+        self.repeat(|| self.request(Method::GET, next.clone()), gives_up)
+    }
+
+    /// Failing that, the server abandons a query that nobody polls.
+    pub fn cancel(&self, next: &Url) {
+        drop(
+            self.runtime
+                .block_on(async { self.request(Method::DELETE, next.clone()).timeout(LONGEST_PAUSE).send().await }),
+        );
+    }
+
+    pub fn locate(&self, next: &str) -> Result<Url, Problem> {
+        Url::parse(next).ok().filter(|url| url.origin() == self.address.server.origin()).ok_or_else(|| {
+            Problem::error(format!("{} says that its results are at another address", self.address))
+                .help("if it is behind a proxy, set `http-server.process-forwarded=true` on the coordinator")
+        })
+    }
+
+    fn repeat(&self, request: impl Fn() -> RequestBuilder, gives_up: &dyn Fn() -> bool) -> Result<Bytes, Problem> {
+        let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
+        loop {
+            let Setback(problem, asked) = match self.runtime.block_on(self.attempt(request()))? {
+                Ok(body) => return Ok(body),
+                Err(setback) => setback,
+            };
+            let wait = asked.unwrap_or(pause).max(FIRST_PAUSE);
+            if gives_up() || start.elapsed().saturating_add(wait) > PATIENCE {
+                return Err(problem);
+            }
+            std::thread::sleep(wait);
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    async fn attempt(&self, request: RequestBuilder) -> Result<Result<Bytes, Setback>, Problem> {
+        let request = request.build().map_err(|_| {
+            Problem::error("the user's name or the token holds a character that HTTP forbids").help("check them")
+        })?;
+        // A page is sent again until the next is asked for. A server that never answered is not waited for.
+        let is_poll = request.method() == Method::GET;
+        let broken = |cause: reqwest::Error| {
+            let problem = unreached(&self.address, &cause.without_url());
+            if is_poll { Ok(Err(Setback(problem, None))) } else { Err(problem) }
+        };
+        let response = match self.client.execute(request).await {
+            Ok(response) => response,
+            Err(cause) => return broken(cause),
+        };
+        let refusal = Problem::error(format!("{} answered HTTP {}", self.address, response.status()));
+        match response.status() {
+            StatusCode::OK => response.bytes().await.map_or_else(broken, |body| Ok(Ok(body))),
+            StatusCode::TOO_MANY_REQUESTS
+            | StatusCode::BAD_GATEWAY
+            | StatusCode::SERVICE_UNAVAILABLE
+            | StatusCode::GATEWAY_TIMEOUT => {
+                let asked = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+                Ok(Err(Setback(refusal.help("try again later"), asked.map(Duration::from_secs))))
+            }
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                Err(refusal.help("check the user, and set TRINO_PASSWORD or TRINO_ACCESS_TOKEN"))
+            }
+            _ => Err(refusal.help("check that this is a Trino coordinator, and that it is still running")),
+        }
+    }
+}
+
+fn unreached(address: &Address, failure: &(dyn Error + 'static)) -> Problem {
+    let cause = std::iter::successors(Some(failure), |&it| it.source()).last().unwrap_or(failure);
+    Problem::error(format!("cannot reach {address}: {cause}")).help(match address.server.scheme() {
+        "https" => "check the host and the port; `?sslrootcert=FILE` names a private authority",
+        _ => "check the host and the port; `?ssl=true` turns TLS on",
+    })
+}

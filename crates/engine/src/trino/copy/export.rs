@@ -1,0 +1,80 @@
+//! Masked rows on their way out of Trino. The cluster masks what it can, and the rest is masked here.
+
+use bokashi_mask::{CellMasker, Cells, Conventions, Mask, Type};
+use bokashi_policy::{Name, Problem};
+
+use super::Source;
+use super::query::{masked, unpadded};
+use crate::trino::catalog::Column;
+use crate::trino::connect::Row;
+use crate::trino::ident;
+use crate::warehouse::{Deliver, Export, Selection};
+
+pub(super) fn export<'a>(source: &'a Source, selection: &'a Selection) -> Export<'a> {
+    let table = &source.tables[selection.table];
+    let exported = |column: &Column| match &column.ty {
+        Type::Array(_) => Type::Json,
+        Type::Other(name) if name.starts_with("map(") || name.starts_with("row(") => Type::Json,
+        Type::Other(_) => Type::TEXT,
+        &Type::TINYINT => Type::SMALLINT,
+        ty => ty.clone(),
+    };
+    Export {
+        name: table.table_name(),
+        columns: table.columns.iter().map(|column| Name::new(&column.name)).collect(),
+        types: table.columns.iter().map(exported).collect(),
+        bytes: 0,
+        read: Box::new(move |deliver| read(source, selection, deliver)),
+    }
+}
+
+/// Where the protocol's own spelling is not that of other sources.
+pub(super) fn as_text(value: String, ty: &Type) -> String {
+    match ty {
+        Type::Text { padded: true, .. } => unpadded(&value),
+        Type::Binary => format!("chr(92) || 'x' || lower(to_hex({value}))"),
+        Type::TimestampTz => format!("replace(cast(at_timezone({value}, 'UTC') as varchar), ' UTC', '+00')"),
+        _ => value,
+    }
+}
+
+/// For a mask that the cluster cannot run, since it has no SQL or K is not there.
+fn own_masker(source: &Source, mask: &Mask, column: &Column) -> Result<Option<CellMasker>, Problem> {
+    if !(matches!(mask, Mask::Json { .. }) || (mask.is_keyed() && source.fingerprint.get().is_none())) {
+        return Ok(None);
+    }
+    if matches!(column.ty, Type::Array(_)) {
+        return Err(Problem::error("only the cluster can mask an array, and it has no key")
+            .help("point `key_table` at a table that holds one, or use a mask that needs none"));
+    }
+    let masker = CellMasker::new(mask, Some(&column.ty), &source.key, Conventions::default());
+    masker.map(Some).map_err(|misfit| Problem::error(misfit.reason).help(misfit.help))
+}
+
+fn read(source: &Source, selection: &Selection, deliver: Deliver) -> Result<(), Problem> {
+    let columns = &source.tables[selection.table].columns;
+    let blame = |at: usize, problem: Problem| problem.within(format!("column `{}`", columns[at].name));
+    let raw = |at: usize| as_text(ident(&columns[at].name).to_string(), &columns[at].ty);
+    let (mut cells, mut bys, mut maskers) = (Vec::new(), Vec::new(), Vec::new());
+    for (at, (column, treatment)) in columns.iter().zip(&selection.treatments).enumerate() {
+        let mask = if selection.masks[at].is_some() { &treatment.mask } else { &Mask::Keep };
+        let masker = own_masker(source, mask, column).map_err(|problem| blame(at, problem))?;
+        cells.push(if masker.is_some() { raw(at) } else { as_text(masked(selection, at, column), &column.ty) });
+        let by = treatment.by.filter(|_| masker.is_some());
+        bys.extend(by.map(raw));
+        maskers.push(masker.map(|masker| (masker, by.map(|_| columns.len() + bys.len() - 1))));
+    }
+    source.session.pages(&source.query(selection, cells.into_iter().chain(bys)), &mut |rows: Vec<Row>| {
+        let column = |at: usize| rows.iter().map(move |row| row.get(at).and_then(Option::as_deref));
+        let masked = maskers.iter().enumerate().map(|(at, masker)| match masker {
+            None => Ok(Cells::from_iter(column(at))),
+            Some((masker, by)) => {
+                let by = Vec::from_iter(by.iter().flat_map(|&by| column(by)));
+                masker.mask(&Vec::from_iter(column(at)), &by).map_err(|bad| {
+                    blame(at, Problem::error(format!("a value is not {}", bad.expected)).help("choose another mask"))
+                })
+            }
+        });
+        deliver(masked.collect::<Result<_, _>>()?)
+    })
+}

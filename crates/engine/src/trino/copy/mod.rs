@@ -1,0 +1,196 @@
+//! A schema as the source of a copy.
+
+mod export;
+mod query;
+mod run;
+mod sample;
+
+use std::sync::OnceLock;
+
+use bokashi_mask::{Key, Mask};
+use bokashi_policy::access::Occupant;
+use bokashi_policy::{Catalog, Name, Policy, Problem, listed};
+
+use super::catalog::{self, Table};
+use super::connect::Session;
+use super::key_table::KeyTable;
+use super::{Address, literal};
+use crate::sample::SampledColumn;
+use crate::warehouse::{self, Export, Order, Rows, Selection, Transfer, Warehouse};
+use crate::{Location, Misfits, Treatment, key_for_one_run, other_key};
+
+pub(super) struct Source {
+    session: Session,
+    address: Address,
+    tables: Vec<Table>,
+    views: Vec<Table>,
+    /// Tells this run's tables from another's.
+    run: String,
+    key_table: KeyTable,
+    /// Whether that table is this run's own.
+    draws_key: bool,
+    /// Of its key, once masks may read that.
+    fingerprint: OnceLock<String>,
+    /// For the masks that an export applies here.
+    key: Key,
+}
+
+/// The destination, if the rows stay in Trino.
+fn in_cluster(to: &Location) -> Option<&Address> {
+    if let Location::Warehouse(place) = to { place.of_kind() } else { None }
+}
+
+impl Source {
+    pub fn open(address: &Address, policy: &Policy) -> Result<Source, Problem> {
+        address.require_schema()?;
+        let (mut session, key_table) = (Session::open(address)?, KeyTable::named(&policy.key_table.clone()?, address));
+        // The connectors for databases would hide each column of a type that Trino lacks.
+        let property = format!("{}.unsupported_type_handling", address.catalog);
+        if session.texts(&format!("show session like {}", literal(&property)))?.iter().any(|[it]| *it == property) {
+            session.set(&property, "CONVERT_TO_VARCHAR")?;
+        }
+        catalog::connector(&session, &address.catalog)?;
+        let mut all = Table::list(&session, &address.catalog, &address.schema)?;
+        all.retain(|it| !run::is_aside(it) && !key_table.could_be(&it.schema, &it.name));
+        let (views, tables): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.is_view);
+        if tables.is_empty() {
+            let others = catalog::schemas(&session, &address.catalog)?;
+            let problem = Problem::error(format!("{address} has no table that this user may see"));
+            return Err(
+                problem.suggest(&address.schema, others.iter().filter(|it| **it != address.schema).map(|it| &**it))
+            );
+        }
+        let random = || Key::random().map_err(|cause| Problem::error(cause.to_string()));
+        Ok(Source {
+            session,
+            address: address.clone(),
+            tables,
+            views,
+            run: random()?.fingerprint(),
+            key_table,
+            draws_key: false,
+            fingerprint: OnceLock::new(),
+            key: random()?,
+        })
+    }
+
+    fn check(&self, selection: &Selection, to: &Location) -> Result<(), Problem> {
+        let table = &self.tables[selection.table];
+        let is_json = |at: &usize| matches!(selection.treatments[*at].mask, Mask::Json { .. });
+        let json = (0..table.columns.len()).filter(|&at| selection.masks[at].is_some()).find(is_json);
+        if let (Some(at), Some(_)) = (json, in_cluster(to)) {
+            let problem = Problem::error("the `json` mask cannot run inside Trino");
+            let problem = problem.help("use `redact`, `nullify` or `sql`, or copy to files");
+            return Err(problem.within(format!("column `{}`", table.columns[at].name)));
+        }
+        // The catalog leaves out the columns that this user is denied, and the tables that Trino cannot open.
+        self.session.rows(&format!(
+            "explain (type validate) select * from {}{}",
+            table.sql(),
+            selection.rows.filter()
+        ))?;
+        Ok(())
+    }
+}
+
+impl warehouse::Source for Source {
+    fn describe(&self, _: bool) -> Catalog {
+        let described = |table: &Table| bokashi_policy::Table {
+            name: table.table_name(),
+            columns: table.columns.iter().map(|column| Name::new(&column.name)).collect(),
+            computed: Vec::new(),
+            is_read: false,
+        };
+        Catalog { tables: self.tables.iter().map(described).collect(), ..Catalog::default() }
+    }
+
+    fn occupants(&self, names: &[[&str; 2]]) -> Result<Vec<Occupant>, Problem> {
+        let named = self.tables.iter().chain(&self.views).filter(|it| names.contains(&[&it.schema, &it.name]));
+        let occupant = |table: &Table| Occupant {
+            schema: table.schema.clone(),
+            name: table.name.clone(),
+            kind: if table.is_view { "view" } else { "table" }.into(),
+            owner: String::new(),
+            is_built_by_dbt: None,
+            grantees: Default::default(),
+        };
+        Ok(named.map(occupant).collect())
+    }
+
+    fn copied_at(&self, table: usize) -> Option<String> {
+        let table = &self.tables[table];
+        table.copy_mark().filter(|mark| mark.columns == table.columns_digest()).map(|mark| mark.tier)
+    }
+
+    /// Trino tells no size without reading.
+    fn bytes(&self, _: usize) -> u64 {
+        0
+    }
+
+    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
+        let sample = |table: &Table| sample::sample(&self.session, table, depth).map_err(|it| it.within(table));
+        self.session.each(tables, |&table| sample(&self.tables[table]))
+    }
+
+    fn select(&self, table: usize, treatments: &[Treatment], rows: Rows) -> Result<Selection, Misfits> {
+        let masks = match rows {
+            Rows::None => vec![None; treatments.len()],
+            _ => query::masks(&self.tables[table], treatments)?,
+        };
+        Ok(Selection { table, rows, masks, treatments: treatments.into() })
+    }
+
+    fn review(&self, selections: &[&Selection], to: &Location) -> Result<Vec<Problem>, Problem> {
+        self.session
+            .each(selections, |it| self.check(it, to).map_err(|problem| problem.within(&self.tables[it.table])))?;
+        let views = listed(self.views.iter().map(|view| format!("view {view}")));
+        Ok(Vec::from_iter((!views.is_empty()).then(|| Problem::warning(format!("not copied: {views}")))))
+    }
+
+    fn settle_key(&mut self, given: Option<Key>, to: &Location) -> Result<Option<Problem>, Problem> {
+        match (self.key_table.fingerprint(&self.session)?, given, in_cluster(to)) {
+            (Some(stored), Some(given), _) if stored != given.fingerprint() => return Err(other_key()),
+            (Some(stored), given, destination) => {
+                self.fingerprint = stored.into();
+                if destination.is_none() {
+                    self.key = given.map_or_else(|| self.key_table.read(&self.session), Ok)?;
+                }
+            }
+            (None, Some(_), Some(_)) => return Err(self.key_table.cannot_take_key()),
+            (None, Some(given), None) => self.key = given,
+            (None, None, Some(to)) => {
+                (self.key_table, self.draws_key) = (KeyTable::scratch(&to.catalog, &self.run), true);
+                return Ok(Some(key_for_one_run().help("point `key_table` at a table that holds one")));
+            }
+            (None, None, None) => return Ok(Some(key_for_one_run())),
+        }
+        Ok(None)
+    }
+
+    fn provide_key(&self) -> Result<(), Problem> {
+        if self.draws_key {
+            let drawn = self.key_table.draw(&self.session).and_then(|()| self.key_table.fingerprint(&self.session));
+            let fingerprint =
+                drawn.map_err(|problem| problem.within("cannot draw a key in the destination's catalog"))?;
+            self.fingerprint.get_or_init(|| fingerprint.unwrap_or_default());
+        }
+        Ok(())
+    }
+
+    fn export<'a>(&'a self, selection: &'a Selection) -> Export<'a> {
+        export::export(self, selection)
+    }
+
+    fn transfer<'a>(&'a self, to: &dyn Warehouse, order: &Order<'a>) -> Result<Box<dyn Transfer + 'a>, Problem> {
+        Ok(Box::new(run::Run::plan(self, to.of_kind().ok_or_else(|| to.refuses_import())?, order)?))
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        if self.draws_key && self.fingerprint.get().is_some() {
+            // If it stays, the next run that draws a key drops it.
+            drop(self.key_table.discard(&self.session));
+        }
+    }
+}

@@ -1,0 +1,211 @@
+"""Copies on a real cluster."""
+
+import csv
+import json
+import signal
+import time
+
+import pytest
+from support import KEY, PEPPER, hashed, module
+
+NO_KEY = {"BOKASHI_PEPPER": None}
+PEOPLE = (
+    "create table people as select * from (values (1, 'taro@example.com'), (2, '花子@例え.jp'), (3, null)) t (id, mail)"
+)
+MASKED = [[1, hashed("taro@example.com")], [2, hashed("花子@例え.jp")], [3, None]]
+
+
+@pytest.fixture(scope="module")
+def people(trino):
+    return trino.create(PEOPLE)
+
+
+def masked_rows(schema):
+    return schema.rows("select * from people order by id")
+
+
+def test_postgres_goes_into_iceberg_with_every_column_and_no_key_in_any_query(project, trino, trino_key):
+    source, destination = trino.new_name("pg"), trino.new_name("lake")
+    trino.postgres.rows(f"""
+        create schema {source.name}; set search_path = {source.name};
+        create table people (id smallint, mail varchar(40), code char(4), doc jsonb, seen timestamptz(3), host inet, "it's ""x\""" text);
+        insert into people values (1, 'taro@example.com', 'ab', '{{"a": 1}}', '2024-01-02 03:04:05.678+09', '10.0.0.1', 'a\\b');
+        comment on table people is 'Everyone';
+        create table orders as select 'taro@example.com' as mail from generate_series(1, 3)""")
+    project.rules({"*.mail": "hash"}, key_table=trino_key)
+    report = json.loads(project.run("copy", source, destination, "--json").stdout)
+    assert [(it["destination"], it["rows"]) for it in report["tables"]] == [
+        (f"{destination.sql}.orders", 3),
+        (f"{destination.sql}.people", 1),
+    ]
+    assert masked_rows(destination) == [
+        [1, hashed("taro@example.com"), "ab", '{"a":1}', "2024-01-01 18:04:05.678000 UTC", "10.0.0.1", "a\\b"]
+    ]
+    assert destination.rows("select count(*) from people join orders using (mail)") == [[3]]
+    assert "COMMENT 'Everyone\nbokashi copy: " in destination.rows("show create table people")[0][0]
+
+    queries = [text for _, text in trino.queries("")]
+    assert not any(KEY in text or PEPPER in text for text in queries)
+    reading = [text for text in queries if f'from "pg"."{source.name}"."people"' in text]
+    assert {text.split()[0] for text in reading} == {"explain", "create"}, "no row comes to the client"
+    for form in ["explain", "explain analyze verbose"]:
+        plan = trino.rows(f"{form} with {reading[-1].partition(' as with ')[2]}")[0][0]
+        assert "sha256" in plan and KEY[:16] not in plan
+
+
+@pytest.mark.parametrize("catalog", ["pg", "hive"])
+def test_a_copy_is_replaced_only_when_asked_and_is_never_masked_again(project, trino, trino_key, people, catalog):
+    destination, second = trino.new_name(catalog), trino.new_name()
+    project.rules({"people.mail": "hash"}, key_table=trino_key)
+    project.run("copy", people, destination, env=NO_KEY)
+    assert "holds an earlier copy" in project.run("copy", people, destination, status=2).stderr
+    assert "without any grants" in project.run("copy", people, destination, "--replace").stderr
+    assert destination.tables() == ["people"]
+    project.run("copy", destination, second)
+    assert masked_rows(destination) == masked_rows(second) == MASKED
+
+
+def test_what_no_copy_wrote_is_kept_unless_it_is_destroyed_by_name(project, trino, trino_key):
+    source = trino.create(PEOPLE, "create table gone as select 1 as id", "create view shown as select * from people")
+    destination = trino.create("create table people as select 7 as id", "create table own as select 1 as id")
+    project.rules({"people.mail": "hash"}, key_table=trino_key)
+    assert "what no copy wrote" in project.run("copy", source, destination, "--replace", status=2).stderr
+    project.run("copy", source, destination, "--replace", "--destroy", "memory", "--dry-run")
+    assert masked_rows(destination) == [[7]]
+    assert "not copied: view" in project.run("copy", source, destination, "--replace", "--destroy", "memory").stderr
+    source.rows("drop table gone")
+    assert "no longer has them: gone" in project.run("copy", source, destination, "--replace").stderr
+    assert (destination.tables(), masked_rows(destination)) == (["own", "people"], MASKED)
+
+
+def test_a_failure_replaces_nothing_and_quotes_no_value(project, trino):
+    source = trino.create(PEOPLE, "create table other as select 1 as id")
+    destination = trino.new_name()
+    project.rules({"people.mail": "redact"})
+    project.run("copy", source, destination)
+    before = masked_rows(destination)
+    project.rules({"people.mail": {"sql": {"default": "cast(cast(val as integer) as varchar)"}}})
+    error = project.run("copy", source, destination, "--replace", status=2).stderr
+    assert "nothing was replaced" in error and "INVALID_CAST_ARGUMENT" in error
+    assert "taro" not in error and "花子" not in error
+    assert (destination.tables(), masked_rows(destination)) == (["other", "people"], before)
+
+
+def test_without_a_key_a_run_draws_one_for_all_its_tables_and_drops_it(project, trino):
+    source = trino.create(PEOPLE, "create table again as select * from people")
+    destination = trino.new_name()
+    project.rules({"*.mail": "hash"})
+    assert "draws its own" in project.run("copy", source, destination, env=NO_KEY).stderr
+    assert destination.rows("select count(*), min(length(mail)) from people join again using (mail)") == [[2, 32]]
+    assert masked_rows(destination) != MASKED
+    assert trino.rows("show tables from memory.bokashi") == []
+
+
+def test_refusals_come_before_anything_is_created(project, trino, trino_key, people):
+    destination = trino.new_name()
+    keys = trino.create(f"create table two as select * from (values '{KEY}', '{KEY}') t (k)")
+    hidden = trino.create("create table people as select 1 as id, 'a' as mail, 'b' as secret")
+
+    def refusal(source=people, to=destination, mask="hash", env=None, **keys):
+        project.rules({"people.mail": mask}, **keys)
+        return project.run("copy", source, to, status=2, env=env).stderr
+
+    assert "key_table: CATALOG.bokashi.key" in refusal()
+    assert "differs from the one" in refusal(key_table=trino_key, env={"BOKASHI_PEPPER": "another pepper, as long"})
+    assert "exactly one key" in refusal(key_table=f"{keys.sql}.two")
+    assert "cannot run inside Trino" in refusal(mask={"json": {"paths": {"$.a": "redact"}}})
+    assert "is the source" in refusal(to=people, mask="redact")
+    assert "Access Denied" in refusal(hidden.url("limited"), destination.url("limited"), "redact")
+    assert "`memory`" in refusal(str(people).replace("memory", "memori"))
+    project.policy()
+    assert "mail" in project.run("copy", people, destination, status=2).stderr
+    assert [destination.name] not in trino.rows("show schemas from memory")
+    assert "masked copy" in project.run("apply", people, status=2).stderr
+
+
+def test_ctrl_c_cancels_the_query_and_leaves_nothing(project, trino):
+    destination = trino.new_name()
+    project.rules(copy={"subset": {"lineitem": "sha512(to_utf8(comment)) = to_utf8('')"}})
+    process = project.start(
+        "copy", f"trino://tester@127.0.0.1:{trino.port}/tpch/sf100", destination, "--only", "lineitem"
+    )
+
+    def states():
+        return [state for state, text in trino.queries(destination.name) if text.startswith("create table")]
+
+    while states() != ["RUNNING"]:
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.2)
+    process.send_signal(signal.SIGINT)
+    assert "interrupted" in process.communicate(timeout=60)[1]
+    assert (process.returncode, states(), destination.tables()) == (2, ["FAILED"], [])
+
+
+def test_a_second_run_goes_on_from_one_that_was_killed(project, trino, people):
+    destination = trino.new_name()
+    project.rules({"people.mail": "redact"})
+    project.run("copy", people, destination)
+    destination.rows("create table bokashi_new_1 as select 1 as id")
+    project.run("copy", people, destination)
+    assert destination.tables() == ["people"]
+
+
+def test_a_wide_table_stays_within_the_limit_on_stages(project, trino, trino_key):
+    cells = ", ".join(f"cast('v{n}' as varchar) as c{n}" for n in range(160))
+    source, destination = trino.create(f"create table wide as select {cells}"), trino.new_name()
+    project.rules({"wide.c*": "hash"}, key_table=trino_key)
+    project.run("copy", source, destination)
+    assert destination.rows("select * from wide") == [[hashed(f"v{n}") for n in range(160)]]
+
+
+def test_files_get_the_same_bytes_wherever_the_key_is(project, trino, trino_key):
+    source = trino.create("""create table t as select
+        bigint '41' as id, cast('taro@example.com' as varchar) as mail, date '1990-05-06' as born, cast('ab' as char(4)) as code,
+        json '{"mail":"taro@example.com","n":1}' as doc, real '1.2345678' as small, 1e22 as large, decimal '1.50' as price,
+        timestamp '2024-01-02 03:04:05.123456 Asia/Tokyo' as seen, x'00ff' as bytes, array[1, null] as list, map(array['a'], array[true]) as pairs""")
+    masks = {"t.id": "permute", "t.mail": "hash", "t.born": {"shift": {"days": 30, "by": "id"}}}
+    masks["t.doc"] = {"json": {"paths": {"$.mail": "hash"}, "rest": "keep"}}
+    project.rules(masks)
+    project.run("copy", source, "here")
+    project.rules(masks, key_table=trino_key)
+    project.run("copy", source, "there", env=NO_KEY)
+    project.run("copy", source, "text", "--format", "csv")
+    parquet = module("pyarrow.parquet")
+    [here], [there] = (
+        [parquet.read_table(it) for it in (project / name).rglob("*.parquet")] for name in ["here", "there"]
+    )
+    assert here.equals(there) and str(here.schema.field("seen").type).startswith("timestamp[us")
+    [row] = csv.DictReader(next((project / "text").rglob("*.csv")).read_text().splitlines())
+    assert row.pop("id") != "41" and row.pop("born") != "1990-05-06"
+    assert json.loads(row.pop("doc")) == {"mail": hashed("taro@example.com"), "n": 1}
+    assert float(row.pop("large")) == 1e22
+    assert row == {
+        "mail": hashed("taro@example.com"),
+        "code": "ab",
+        "small": "1.2345678",
+        "price": "1.50",
+        "seen": "2024-01-01 18:04:05.123456+00",
+        "bytes": "\\x00ff",
+        "list": "[1,null]",
+        "pairs": '{"a":true}',
+    }
+
+
+def test_an_export_follows_every_page(project, trino):
+    project.rules({"lineitem.comment": "hash"})
+    project.run("copy", f"trino://tester@127.0.0.1:{trino.port}/tpch/tiny", "out", "--only", "lineitem")
+    table = module("pyarrow.parquet").read_table(next((project / "out").rglob("*.parquet")))
+    expected = trino.rows("select count(*), sum(orderkey) from tpch.tiny.lineitem")
+    assert [[table.num_rows, sum(table["orderkey"].to_pylist())]] == expected
+
+
+def test_fake_people_are_found_by_scan_and_copied_by_the_policy_of_init(project, trino):
+    source, destination = trino.create(), trino.new_name()
+    project.run(
+        "fake", "--rows", 50, "--seed", 1, "--out", source, "--columns", "col7=ja.email,born=ja.birth_date,age=age"
+    )
+    project.run("init", source)
+    project.run("copy", source, destination, env=NO_KEY)
+    assert destination.rows(
+        f"select count(*), count(raw.col7) from user_info left join {source.sql}.user_info raw on raw.col7 = user_info.col7"
+    ) == [[50, 0]]
