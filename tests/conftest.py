@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,27 @@ from governed import Shop
 from inbox import Inbox
 from snowflake_account import Warehouse, opened
 from support import Project, missing
+
+# The parsers make millions of objects, and at the default the collector walks them over and over.
+gc.set_threshold(100_000)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-version", action="store_true", help="run every PostgreSQL test on the newest version too")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        is_rerun = hasattr(item, "callspec") and item.callspec.params.get("postgres_programs") == "newest"
+        return not is_rerun or item.get_closest_marker("every_version") or config.getoption("every_version")
+
+    items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_root(tmp_path_factory):
+    own = tmp_path_factory.getbasetemp()
+    os.environ["TESTS_CACHE"] = str(own.parent if os.environ.get("PYTEST_XDIST_WORKER") else own)
 
 
 @pytest.fixture

@@ -1,10 +1,12 @@
 """A dbt project in a folder, run by the real dbt."""
 
+import functools
 import json
 import os
 import subprocess
+from pathlib import Path
 
-from support import missing
+from support import cache_folder, missing
 
 OFFLINE = {
     "DO_NOT_TRACK": "1",
@@ -13,6 +15,16 @@ OFFLINE = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_GCE_CHECK": "true",
 }
+
+
+@functools.cache
+def server(program):
+    """It ends with its input, and so with this process."""
+    # dbt searches all its variables for secrets with each line that it logs.
+    variables = {**OFFLINE, "PATH": os.environ["PATH"], "HOME": str(cache_folder("home")), "PYTHONUTF8": "1"}
+    python = Path(program).resolve().with_name("python")
+    command = [python, "-P", Path(__file__).with_name("dbt_server.py")]
+    return subprocess.Popen(command, env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
 def postgres_output(database, schema, threads=4):
@@ -45,9 +57,13 @@ class DbtProject:
 
     def run(self, *arguments, status=0, env=None):
         """What dbt printed."""
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PG", "DBT_"))}
-        command = [self.program, "--no-use-colors", *map(str, arguments)]
-        variables = {**inherited, **OFFLINE, "HOME": str(self.folder), **(env or {})}
-        result = subprocess.run(command, cwd=self.folder, env=variables, capture_output=True, text=True)
-        assert status is None or result.returncode == status, result.stdout + result.stderr
-        return result.stdout + result.stderr
+        process = server(self.program)
+        call = {
+            "arguments": ["--no-use-colors", "--log-level-file=none", *map(str, arguments)],
+            "folder": str(self.folder),
+            "variables": {"HOME": str(self.folder), **(env or {})},
+        }
+        print(json.dumps(call), file=process.stdin, flush=True)
+        found, printed = json.loads(process.stdout.readline())
+        assert status is None or found == status, printed
+        return printed

@@ -35,6 +35,13 @@ def shared_data(name):
     return path
 
 
+def cache_folder(name):
+    """For work that a run need not do twice. Its workers share it."""
+    folder = Path(os.environ["TESTS_CACHE"]) / name
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
 def hashed(text):
     return hashlib.sha256((KEY + text).encode()).hexdigest()[:32]
 

@@ -1,10 +1,11 @@
 """sqlfluff's word on SQL that no real engine runs in the tests."""
 
 import functools
+import hashlib
 import re
 import sys
 
-from support import module
+from support import cache_folder, module
 
 # The rounds of `permute` nest deeply, and the parser recurses.
 sys.setrecursionlimit(50_000)
@@ -34,18 +35,21 @@ GAPS = {
     r"\(\?\)": "('bound')",
     r"^show (?:imported keys|tags|user procedures) in": "show tables in",
 }
-PARSED_SHAPES = set()
+NAMES_AND_TEXTS = re.compile(r"""(?s)\$\$.*\$\$|'(?:[^'\\]|\\.)*'|"[^"]*"|\d+""")
 
 
 def unparsed_snowflake(statements):
     """Those that it refuses. Statements that differ only in their names and texts are parsed once."""
-    refused = []
-    for statement in statements:
-        shape = re.sub(r"""(?s)\$\$.*\$\$|'(?:[^'\\]|\\.)*'|"[^"]*"|\d+""", "?", statement)
-        # It takes half a minute over `permute`, which the dialects' own test gives it.
-        if shape not in PARSED_SHAPES and "permute:" not in statement:
-            PARSED_SHAPES.add(shape)
+    refused, parsed = [], cache_folder("parsed")
+    shapes = {NAMES_AND_TEXTS.sub("?", it): it for it in dict.fromkeys(statements)}
+    for shape, statement in shapes.items():
+        record = parsed / hashlib.sha256(shape.encode()).hexdigest()
+        # The dialects' own test gives it `permute`, which takes it longest.
+        if not record.exists() and "permute:" not in statement:
             for gap, relative in GAPS.items():
                 statement = re.sub(gap, relative, statement)
-            refused += [statement[:300]] * bool(syntax_errors("snowflake", statement + ";\n"))
+            if syntax_errors("snowflake", statement + ";\n"):
+                refused.append(statement[:300])
+            else:
+                record.touch()
     return refused

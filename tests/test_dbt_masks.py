@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from dbt_project import DbtProject
 from governed import MAIL
 from support import KEY, hashed, module
@@ -91,7 +90,6 @@ def test_on_duckdb_the_project_builds_with_the_macro_its_override_and_the_guard(
     assert "mart.audience.email_hash  mail, masked" in project.run("lineage", "--column", "email_hash").stdout
 
 
-@pytest.mark.parametrize("postgres_programs", ["installed"], indirect=True)
 def test_a_hook_s_view_gives_each_type_what_the_evaluator_does(project, server_for_roles, request):
     request.addfinalizer(server_for_roles.empty)
     mart = Transformed(project, server_for_roles)

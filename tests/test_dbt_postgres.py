@@ -18,7 +18,6 @@ WITH_MAIL = {
     "history.plan_history": "mail",
 }
 ONLY_WARNING = "NULL below tier `raw`, since personal data may go into them: `mart.dim_customers.street_code`"
-on_one_version = pytest.mark.parametrize("postgres_programs", ["installed"], indirect=True)
 
 
 @pytest.fixture
@@ -62,6 +61,7 @@ def polling(mart, role, queries):
     assert MAIL not in str(seen)
 
 
+@pytest.mark.every_version
 def test_every_kind_of_node_is_masked_from_its_first_build_and_through_rebuilds(mart):
     mart.dbt.write(
         "models/mart/frozen.sql",
@@ -127,7 +127,6 @@ def test_every_kind_of_node_is_masked_from_its_first_build_and_through_rebuilds(
     assert_sound(mart)
 
 
-@on_one_version
 def test_a_changed_model_and_its_children_are_hidden_until_the_package_is_written_again(mart):
     mart.start()
     mart.edit("models/staging/stg_customers.sql", "birthday, plan,", "birthday, mail as plan,")
@@ -165,7 +164,6 @@ def test_a_changed_model_and_its_children_are_hidden_until_the_package_is_writte
     assert_sound(mart)
 
 
-@on_one_version
 def test_changes_outside_a_model_s_own_file_make_the_package_stale_too(mart):
     mart.dbt.write("macros/pick.sql", "{% macro pick() %}plan{% endmacro %}")
     mart.dbt.write("models/mart/picked.sql", "select id, {{ pick() }} as picked from {{ source('lake', 'customers') }}")
@@ -187,7 +185,6 @@ def test_changes_outside_a_model_s_own_file_make_the_package_stale_too(mart):
     assert mart.row("analyst", "mart.starred", "note") == DENIED
 
 
-@on_one_version
 def test_an_old_package_does_not_undo_a_newer_apply(mart):
     mart.start()
     mart.tags["mail"]["weak"] = "redact"
@@ -204,7 +201,6 @@ def test_an_old_package_does_not_undo_a_newer_apply(mart):
     assert mart.row("bi", "mart_masked.contacts_v1") == DENIED
 
 
-@on_one_version
 def test_a_failed_or_partial_build_shows_nothing_and_says_what_it_dropped(mart):
     mart.start()
     before = mart.admin.dump()
@@ -229,7 +225,6 @@ def test_a_failed_or_partial_build_shows_nothing_and_says_what_it_dropped(mart):
     )
 
 
-@on_one_version
 def test_an_incremental_table_keeps_its_masks_while_dbt_changes_its_columns(mart):
     model = "{{ config(materialized='incremental', on_schema_change='sync_all_columns') }} select id, mail, %s from {{ source('lake', 'customers') }}"
     mart.dbt.write("models/mart/growing.sql", model % "plan")
@@ -249,7 +244,6 @@ def test_an_incremental_table_keeps_its_masks_while_dbt_changes_its_columns(mart
     assert mart.findings() == set()
 
 
-@on_one_version
 def test_rows_that_earlier_code_wrote_stay_hidden_in_their_children(mart):
     source = "from {{ source('lake', 'customers') }}"
     parents = {
@@ -292,7 +286,6 @@ def test_rows_that_earlier_code_wrote_stay_hidden_in_their_children(mart):
     assert "has a GRANT on all tables" in mart.dbt.run("run", "-s", "generous", status=1)
 
 
-@on_one_version
 def test_a_view_no_longer_replaces_a_table_of_its_name(mart):
     """Someone builds a view's model as a table for one role, and the nightly run makes it a view again."""
 
@@ -341,7 +334,6 @@ def test_a_view_no_longer_replaces_a_table_of_its_name(mart):
     assert_sound(mart)
 
 
-@on_one_version
 def test_on_a_masked_copy_the_same_package_only_grants(mart):
     mart.start()
     mart.run("copy", "shop", "dev")
@@ -357,7 +349,6 @@ def test_on_a_masked_copy_the_same_package_only_grants(mart):
     assert mart.admin.name not in written and mart.dev.name not in written
 
 
-@on_one_version
 def test_a_build_that_would_go_round_the_masks_is_stopped(mart):
     select = " select id, mail from {{ source('lake', 'customers') }}"
     mart.owner.rows("create role outsider")

@@ -68,6 +68,7 @@ def test_a_higher_tier_is_marked_and_a_stronger_mask_is_not(shop):
     assert f"+ give bokashi_{shop.admin.name}_weak to guest  [widens access]" in shop.run("plan", "shop").stdout
 
 
+@pytest.mark.every_version
 def test_a_rebuild_from_table_to_view_and_back_is_drift_that_apply_mends(shop):
     dbt, old = shop.add_builder(), None
     shop.columns["mart.people"] = {"id": "clear", "mail": "mail"}
@@ -91,6 +92,7 @@ def test_a_table_that_was_swapped_in_by_renames_gets_its_view_back(shop):
     assert shop.ask("bi", "select max(yen) from raw_masked.orders") == 4201
 
 
+@pytest.mark.every_version
 def test_a_view_that_was_edited_is_restored_and_one_revoked_table_is_reported_alone(shop):
     shop.apply()
     shop.owner.rows("revoke select on raw_masked.orders from guest")
@@ -101,6 +103,7 @@ def test_a_view_that_was_edited_is_restored_and_one_revoked_table_is_reported_al
     assert shop.mail("bi") == hashed(MAIL)
 
 
+@pytest.mark.every_version
 def test_a_renamed_column_makes_the_view_anew_unless_something_is_built_on_it(shop):
     shop.apply()
     shop.owner.rows(
@@ -174,6 +177,7 @@ def test_a_reader_who_polls_throughout_never_sees_a_raw_value(shop):
     assert set(seen) == {hashed(MAIL), "*****@example.jp", ("raw.customers", errors.InsufficientPrivilege)}
 
 
+@pytest.mark.every_version
 def test_the_key_is_in_no_output_definition_or_log_and_no_role_can_read_it(shop):
     said = [shop.run("plan", "shop"), shop.apply(), shop.run("verify", "shop"), shop.run("key", "fingerprint", "shop")]
     plan = shop.ask("bi", "explain (verbose, analyze, format json) select * from raw_masked.customers")
@@ -212,6 +216,7 @@ def test_a_lost_key_is_not_replaced_in_passing(shop):
     assert "does not hold their key" in shop.run("apply", "shop", "--yes", env=NO_KEY, status=2).stderr
 
 
+@pytest.mark.every_version
 def test_a_key_table_that_a_builder_could_reach_is_refused(shop):
     shop.policy["key_table"] = "public.key"
     shop.add_builder().rows("create table mart.people as select mail from raw.customers")
@@ -228,6 +233,7 @@ def test_reordering_or_renaming_tiers_cannot_hide_a_weaker_mask(shop):
     assert "raw_masked.customers.mail" in shop.refusal()
 
 
+@pytest.mark.every_version
 def test_the_script_does_what_apply_does(shop):
     assert "key init" in shop.run("plan", "shop", "--sql", env=NO_KEY, status=2).stderr
     shop.run("key", "init", "shop")

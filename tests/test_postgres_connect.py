@@ -8,6 +8,7 @@ import postgres_server
 import pytest
 from support import missing
 
+pytestmark = pytest.mark.every_version
 PASSWORD = "s3cr3t:p@ss/\\w?"
 HBA = """local all postgres trust
 local all app scram-sha-256

@@ -33,6 +33,7 @@ def leftovers(server):
     return {name for name in server.databases() if name.startswith("bokashi_")}
 
 
+@pytest.mark.every_version
 def test_replace_renews_what_a_copy_wrote(project, source, copy):
     assert "pass `--replace`" in project.run("copy", source, copy, status=2).stderr
     source.rows(
@@ -101,6 +102,7 @@ def test_a_file_that_changed_after_the_copy_is_masked_again(project, source):
     }
 
 
+@pytest.mark.every_version
 def test_plain_files_become_tables(project, postgres):
     (project / "raw.users.csv").write_text('zip,email\n0010001,a@x\n,""\n"\\.",\n')
     project.rules({"users.email": "hash"})
@@ -140,6 +142,7 @@ def test_an_interrupted_copy_changes_nothing_and_the_next_succeeds(project, sour
     assert emails(copy) == ["x"] and not leftovers(server)
 
 
+@pytest.mark.every_version
 def test_another_session_forces_the_slower_path(project, source):
     copy = project.copy(source)
     with copy.connect() as developer:
@@ -147,6 +150,7 @@ def test_another_session_forces_the_slower_path(project, source):
         assert developer.execute("select count(*) from users").fetchone() == (1,)
 
 
+@pytest.mark.every_version
 def test_another_server_never_sees_raw_values_and_keeps_the_roles_that_it_has(project, source):
     owner, known, unknown = (source.server.role() for _ in range(3))
     source.rows(

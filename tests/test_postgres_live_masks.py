@@ -8,6 +8,7 @@ from governed import DENIED, MAIL
 from support import KEY, hashed
 
 
+@pytest.mark.every_version
 def test_one_select_gives_each_tier_its_own_values(shop):
     shop.apply()
     query = "select array[name, mail, birthday::text, rank] from raw_masked.customers where id = 1"
@@ -21,6 +22,7 @@ def test_one_select_gives_each_tier_its_own_values(shop):
     assert shop.findings("--strict") == set()
 
 
+@pytest.mark.every_version
 def test_only_the_raw_tier_reads_a_table_with_tags_and_nobody_writes_through_a_view(shop):
     shop.apply()
     assert shop.mail("alice", "raw.customers") == MAIL
@@ -73,6 +75,7 @@ TYPED = {
 }
 
 
+@pytest.mark.every_version
 def test_views_keep_the_table_s_types_and_agree_with_a_masked_copy(shop):
     shop.admin.rows("create extension citext")
     shop.owner.rows(f"""create type raw.mood as enum ('fine', 'sad');
@@ -110,6 +113,7 @@ def test_a_mask_that_a_view_cannot_apply_is_refused(shop, mask, cause):
     assert "raw.customers" in error and cause in error
 
 
+@pytest.mark.every_version
 def test_derived_columns_keep_a_mask_only_through_a_plain_copy(shop):
     shop.owner.rows("""
         alter table raw.customers add domain text generated always as (split_part(mail, '@', 1)) stored;
@@ -141,6 +145,7 @@ def test_derived_columns_keep_a_mask_only_through_a_plain_copy(shop):
     assert shop.findings() == set()
 
 
+@pytest.mark.every_version
 def test_partitions_are_closed_and_can_still_be_dropped(shop):
     shop.owner.rows("""create table raw.visits (id int, mail text) partition by list (id);
         create table raw.visits_1 partition of raw.visits for values in (1); insert into raw.visits values (1, 'v@example.com')""")
@@ -151,6 +156,7 @@ def test_partitions_are_closed_and_can_still_be_dropped(shop):
     assert shop.plan() == []
 
 
+@pytest.mark.every_version
 def test_row_security_is_never_bypassed_by_a_masked_view(shop):
     shop.owner.rows(
         "alter table raw.orders enable row level security; create policy cheap on raw.orders using (yen < 1000)"
@@ -172,6 +178,7 @@ def test_a_view_that_a_raw_reader_shares_stays_masked(shop):
     assert shop.findings() == set()
 
 
+@pytest.mark.every_version
 def test_a_key_lookup_and_a_key_join_use_the_table_s_index(shop):
     shop.owner.rows(
         "insert into raw.customers (mail) select i || '@example.com' from generate_series(1, 5000) i; analyze"
@@ -184,6 +191,7 @@ def test_a_key_lookup_and_a_key_join_use_the_table_s_index(shop):
         assert "customers_pkey" in str(shop.ask("bi", f"explain (format json) select mail from {query}"))
 
 
+@pytest.mark.every_version
 def test_the_builder_owns_the_views_of_its_tables_and_cannot_read_the_key(shop):
     dbt = shop.add_builder()
     dbt.rows("create table mart.people as select id, mail from raw.customers")
@@ -242,6 +250,7 @@ def test_random_values_are_masked_as_the_native_evaluator_masks_them(shop, seed)
     assert shop.findings("--strict", "--rows", 1000) == set()
 
 
+@pytest.mark.every_version
 def test_a_function_s_body_decides_whether_it_may_read_a_table(shop):
     shop.owner.rows("""
         create function raw.mail_of(int) returns text immutable language sql as 'select mail from raw.customers where id = $1';

@@ -15,6 +15,7 @@ WEEK = (
 )
 
 
+@pytest.mark.every_version
 def test_a_load_merges_once_and_keeps_masks_and_grants(inbox, shop):
     shop.apply()
     path, structure = inbox.put(WEEK), shop.admin.dump("--schema-only")
@@ -36,6 +37,7 @@ def test_a_load_merges_once_and_keeps_masks_and_grants(inbox, shop):
     assert digests == [([hashlib.sha256(path.read_bytes()).hexdigest()],)]
 
 
+@pytest.mark.every_version
 def test_an_operator_loads_without_reading_or_learning_what_is_there(inbox, shop):
     inbox.put(WEEK)
     assert "run `bokashi apply`" in inbox.error(place=inbox.operator, status=2)
@@ -63,6 +65,7 @@ def test_an_operator_loads_without_reading_or_learning_what_is_there(inbox, shop
     assert len(inbox.history()) == 2
 
 
+@pytest.mark.every_version
 def test_a_server_s_error_shows_no_row_that_was_there(inbox, shop):
     shop.owner.rows("""alter table raw.customers add constraint senior check (rank <> 'none' or birthday < '1950-01-01');
         create function raw.tell() returns trigger language plpgsql as $$ begin raise notice '%', old;
@@ -82,6 +85,7 @@ def test_a_server_s_error_shows_no_row_that_was_there(inbox, shop):
     assert [it[2] for it in inbox.history()] == [False] * 3
 
 
+@pytest.mark.every_version
 def test_the_function_runs_nothing_of_its_caller_s(inbox, shop):
     shop.apply()
     request = json.dumps({"action": "merge", "columns": ["mail"], "mode": "commit"})
@@ -132,6 +136,7 @@ def test_every_bad_row_is_named_and_nothing_is_loaded_or_purged(inbox):
     assert "only the first 100" in report["problems"][-1]["message"]
 
 
+@pytest.mark.every_version
 def test_types_that_only_the_server_reads(inbox):
     inbox.shop.admin.rows("create extension citext; create domain raw.even as int check (value % 2 = 0)")
     inbox.table("id citext, ip inet, tags text[], doc json, n raw.even, twice int generated always as (n * 2) stored")

@@ -28,6 +28,7 @@ def counts(database):
 
 
 @pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.every_version
 def test_same_structure_and_counts_with_no_personal_data(project, postgres, pagila, in_place):
     project.policy(**POLICY)
     reader, copy = postgres.role("in role pg_read_all_data"), postgres.create(options="connection limit 50" * in_place)

@@ -58,6 +58,7 @@ def test_a_withheld_key_cannot_be_referenced(project, postgres):
     assert "references public.u.email, which gets `nullify`" in project.refusal(source)
 
 
+@pytest.mark.every_version
 def test_row_security_that_could_hide_rows(project, postgres):
     reader = postgres.role("in role pg_read_all_data")
     source = postgres.create(
@@ -95,6 +96,7 @@ def test_a_missing_or_old_pg_dump(project, postgres):
         ("", {"t.a": {"json": {"paths": {}}}}, "not a valid JSON document"),
     ],
 )
+@pytest.mark.every_version
 def test_errors_never_quote_a_value(project, postgres, sql, rules, expected):
     project.rules(rules)
     error = project.refusal(

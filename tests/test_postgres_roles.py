@@ -6,6 +6,8 @@ import pytest
 from governed import DENIED, MAIL
 from support import hashed
 
+pytestmark = pytest.mark.every_version
+
 
 def test_read_expands_to_the_database_the_schema_and_the_relation(shop):
     shop.owner.rows(f"revoke all on database {shop.owner.name} from public; create role bob login")

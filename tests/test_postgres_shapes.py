@@ -7,6 +7,8 @@ import pytest
 from support import KEY, hashed
 from vectors import TEXTS
 
+pytestmark = pytest.mark.every_version
+
 
 def test_names_that_differ_only_by_case(project, postgres):
     source = postgres.create("""

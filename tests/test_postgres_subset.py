@@ -30,6 +30,7 @@ def ids(database, tables="region customer purchase audit"):
         ({"subset": {"region": "id = 2"}}, ["--only", "audit"], [[2], [2], [2], [2, 3]]),
     ],
 )
+@pytest.mark.every_version
 def test_children_go_and_parents_come(project, postgres, settings, options, expected):
     project.rules(copy=settings)
     assert ids(project.copy(postgres.create(SHOP), *options)) == expected

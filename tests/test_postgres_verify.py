@@ -35,6 +35,7 @@ LEAKS = {
 
 
 @pytest.mark.parametrize("leak", LEAKS)
+@pytest.mark.every_version
 def test_a_planted_leak_is_real_and_is_found(shop, leak):
     plant, role, source, finding = LEAKS[leak]
     shop.apply()
@@ -55,6 +56,7 @@ def test_a_grant_on_a_partition_in_any_schema_is_found(shop):
 
 
 @pytest.mark.parametrize("scope", ["", "in schema raw"])
+@pytest.mark.every_version
 def test_default_privileges_are_found(shop, scope):
     shop.apply()
     shop.owner.rows(f"alter default privileges {scope} grant select on tables to public")
@@ -72,6 +74,7 @@ def test_a_readable_key_a_wrong_mask_and_lost_access_are_found(shop):
     }
 
 
+@pytest.mark.every_version
 def test_harmless_objects_are_no_findings(shop):
     shop.apply()
     shop.owner.rows(
@@ -84,6 +87,7 @@ def test_harmless_objects_are_no_findings(shop):
     assert shop.findings() == set()
 
 
+@pytest.mark.every_version
 def test_what_cannot_be_checked_is_never_passed(shop):
     shop.admin.rows("create role outsider")
     shop.roles["outsider"] = {"external": True, "tier": "weak", "read": ["raw.*"]}
@@ -128,6 +132,7 @@ def test_pagila_s_rewards_report_is_found_and_can_be_accepted(shop):
     )
 
 
+@pytest.mark.every_version
 def test_holders_of_an_external_raw_role_are_shown_and_a_masked_member_among_them_is_found(shop):
     shop.owner.rows("create role bob; create role carol")
     shop.roles["bi"]["members"] = ["bob"]

@@ -72,6 +72,7 @@ def test_duckdb(project, duck, case):
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case[2] != "sha1"], ids=case_id)
+@pytest.mark.every_version
 def test_postgres(project, duck, pg, case):
     kind, values, _ = case
     expected = native(project, duck, *case)

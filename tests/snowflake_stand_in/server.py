@@ -135,7 +135,8 @@ class Server(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
-    # Headers and body are two writes, and the second would wait 40 ms.
+    # Headers and body go out in one write, and no part of a long one waits 40 ms.
+    wbufsize = 1 << 16
     disable_nagle_algorithm = True
     server: Server
 

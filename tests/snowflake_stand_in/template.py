@@ -113,7 +113,7 @@ def parse(text: str) -> Any:
     return trees[0]
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=4096)
 def translate(text: str, arguments: Name = ()) -> Template:
     """`arguments` are those of the policy or function whose body `text` is."""
     try:
