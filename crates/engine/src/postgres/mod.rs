@@ -10,6 +10,7 @@ mod array;
 mod catalog;
 mod connect;
 mod destination;
+mod escapes;
 mod fake;
 mod fit;
 mod key_table;

@@ -16,6 +16,7 @@ use serde_json::{Value as Json, json};
 use super::catalog::{Catalog, Relation};
 use super::connect::{Failure, Session};
 use super::destination::Marker;
+use super::escapes::escape;
 use super::{Conninfo, LONGEST_NAME, column_type, literal, qualified};
 use crate::load::{self, Attempt, Entry, Field, Fill, Form, Mode, Spelling, Verdict};
 
@@ -266,18 +267,9 @@ fn copy_row(out: &mut Vec<u8>, number: u64, cells: &[Option<Cow<str>>]) {
     let _ = write!(out, "{number}");
     for cell in cells {
         out.push(b'\t');
-        let Some(text) = cell else {
-            out.extend_from_slice(b"\\N");
-            continue;
-        };
-        for piece in text.as_bytes().split_inclusive(|byte| b"\\\t\n\r".contains(byte)) {
-            match piece.split_last() {
-                Some((b'\\', rest)) => out.extend([rest, b"\\\\"].concat()),
-                Some((b'\t', rest)) => out.extend([rest, b"\\t"].concat()),
-                Some((b'\n', rest)) => out.extend([rest, b"\\n"].concat()),
-                Some((b'\r', rest)) => out.extend([rest, b"\\r"].concat()),
-                _ => out.extend_from_slice(piece),
-            }
+        match cell {
+            Some(text) => escape(text.as_bytes(), out),
+            None => out.extend_from_slice(b"\\N"),
         }
     }
     out.push(b'\n');
