@@ -193,6 +193,24 @@ def test_without_a_key_only_new_rows_are_added(inbox):
     assert inbox.rows("select n, a from raw.t order by n") == [(1, "x"), (2, None), (3, "")]
 
 
+def test_new_rows_keep_the_file_s_order(inbox):
+    inbox.table("n serial, id int, note text")
+    ids = random.Random(7).sample(range(8000), 8000)
+    for given in [ids[::2], ids]:
+        inbox.put("id,note\n" + "".join(f"{it},{'x' * (it % 900)}\n" for it in given))
+        inbox.load()
+    assert [it for (it,) in inbox.rows("select id from raw.t order by n")] == ids[::2] + ids[1::2]
+
+
+@pytest.mark.parametrize(
+    ("kind", "one", "same"), [("money", "1", "1.00"), ("numeric", "1.0", "1"), ("int[]", "{1}", "{ 1}")]
+)
+def test_a_key_repeats_however_it_is_spelt(inbox, kind, one, same):
+    inbox.table(f"id {kind}, day int, n int", key=["id", "day"])
+    inbox.put(f"id,day,n\n{one},1,1\n{one},2,1\n{same},1,2\n")
+    assert inbox.flaws() == [(4, None, "line 2 has the same key and other values")]
+
+
 def test_purge_takes_only_matching_files_and_only_after_the_commit(inbox, shop):
     inbox.rules["purge"] = True
     assert "no file matches `inbox/No.1_*`" in inbox.error()

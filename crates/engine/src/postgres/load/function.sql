@@ -28,12 +28,14 @@ declare
     assignments text[] := '{}';
     changes text[] := '{}';
     source text;
+    new_rows text;
     identity text;
     is_there text;
     is_changed text;
     flaws jsonb := '[]';
     found_flaws jsonb;
-    has_repeats boolean;
+    may_repeat boolean;
+    has_rows boolean;
     inserted bigint;
     updated bigint := 0;
     rule_name text;
@@ -165,8 +167,10 @@ begin
         return jsonb_build_object('flaws', flaws);
     end if;
 
+    -- The planner needs little more than the number of rows.
+    perform set_config('default_statistics_target', '10', true);
     analyze pg_temp.bokashi_rows;
-    source := format('(select place, %s from pg_temp.bokashi_rows) as s', array_to_string(typed, ', '));
+    source := format('(select ctid, place, %s from pg_temp.bokashi_rows) as s', array_to_string(typed, ', '));
     identity := format('row(%s)::text', array_to_string(likeness[:][1:1], ', '));
     for field in
         select conname as name, pg_get_expr(conbin, conrelid) as rule from pg_constraint
@@ -186,9 +190,16 @@ begin
         matches := array[format('row(%s)::text = %s', array_to_string(likeness[:][2:2], ', '), identity)];
         assignments := '{}';
     end if;
-    execute format('select exists (select from %s group by %s having count(*) > 1)', source, array_to_string(keys, ', '))
-    into has_repeats;
-    if has_repeats then
+    -- Equal keys have equal hashes, which are far cheaper to sort. A few types, such as money, have none.
+    begin
+        execute format('select count(distinct %s) < count(*) from %s', (
+            select string_agg(format('hash_array_extended(array[%s], %s)', it, seed), ' # ')
+            from unnest(keys) with ordinality as key(it, seed)
+        ), source) into may_repeat;
+    exception when undefined_function then
+        may_repeat := true;
+    end;
+    if may_repeat then
         execute format(
             'with repeats as (select place, first_value(place) over w as first, %1$s <> first_value(%1$s) over w as differs '
             'from %2$s window w as (partition by %3$s order by place)), '
@@ -223,11 +234,18 @@ begin
                 target_sql, array_to_string(assignments, ', '), source, is_changed
             ) into updated;
         end if;
-        -- The sort keeps the file's order. It also ends the join first, which could rescan a table that it is filling.
+        -- Staged rows lie in the file's order, and the new ones are fetched by address to keep it without sorting them.
+        -- The grouping also ends the join first, which could rescan a table that it is filling.
+        execute format('select exists (select from %s)', target_sql) into has_rows;
+        new_rows := case when not has_rows then source else format(
+            '(select array_agg(ctid) as ctids from %1$s where not %2$s group by place >> 16 order by place >> 16) as batch, '
+            'lateral (select * from %1$s where ctid = any(ctids) offset 0) as s',
+            source, is_there
+        ) end;
         execute format(
-            'insert into %s (%s) overriding system value select %s from %s where not %s order by place',
+            'insert into %s (%s) overriding system value select %s from %s',
             target_sql, (select string_agg(quote_ident(it), ', ') from unnest(names) as it),
-            (select string_agg('c' || it, ', ') from generate_series(1, cardinality(names)) as it), source, is_there
+            (select string_agg('c' || it, ', ') from generate_series(1, cardinality(names)) as it), new_rows
         );
         get diagnostics inserted = row_count;
         set constraints all immediate;
