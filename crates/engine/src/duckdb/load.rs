@@ -1,0 +1,256 @@
+//! Loads. Rows are staged in memory, and merged in one transaction.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+
+use bokashi_mask::Type;
+use bokashi_policy::access::{LOAD_SCHEMA, Path, Platform};
+use bokashi_policy::{Load, Name, Problem, Severity, Signs, TableName, Whereabouts, column_named};
+
+use super::catalog::{Column, Relation};
+use super::connect::{Failure, PLACE, Session};
+use super::tokens::{tokens, unquoted};
+use super::types::{from_text, holding};
+use super::{Address, ident, joined, literal, qualified};
+use crate::load::{self, Attempt, Counts, Field, Fill, Form, MOST_FLAWS, Mode, Spelling, StagedFlaw, Verdict};
+
+pub struct Loader<'a> {
+    session: Session,
+    database: &'a str,
+    name: &'a str,
+    rules: &'a Load,
+    is_dry: bool,
+    path: Path,
+    /// `None` if it is yet to be created.
+    table: Option<Relation>,
+    fields: RefCell<Vec<Field>>,
+}
+
+fn field(column: &Column) -> Field {
+    let is_enum = column.declared.starts_with("ENUM(") && column.declared.ends_with(')');
+    Field {
+        name: Name::new(&column.name),
+        ty: if is_enum { Type::Other("enum".into()) } else { column.ty() },
+        is_required: column.is_required,
+        has_default: column.expression.is_some(),
+        is_generated: column.is_generated,
+        labels: is_enum.then(|| tokens(&column.declared).filter_map(|token| unquoted(token, "'")).collect()),
+        signs: Signs::default(),
+    }
+}
+
+fn both(conditions: impl Iterator<Item = String>) -> String {
+    Vec::from_iter(conditions).join(" and ")
+}
+
+impl<'a> Loader<'a> {
+    pub fn open(address: &'a Address, name: &'a str, rules: &'a Load, is_dry: bool) -> Result<Loader<'a>, Problem> {
+        let session = match (address.path.exists(), is_dry) {
+            (false, true) if rules.create => Session::open()?,
+            (true, false) => Session::writing(&address.path)?,
+            (false, false) if rules.create => Session::writing(&address.path)?,
+            _ => Session::reading(&address.path)?,
+        };
+        // A time without a zone is read as DuckDB's own client would read it.
+        session.execute("reset timezone")?;
+        let mut tables = Relation::all(&session)?;
+        if let Some(mark) = tables.iter().filter_map(Relation::copy_mark).find(|mark| mark.tier != "raw") {
+            return Err(Problem::error(format!("{address} is a copy at tier `{}`, and the files are raw", mark.tier))
+                .help("load them where the raw data is, and copy that again"));
+        }
+        tables.retain(Relation::is_table);
+        let database = &address.database;
+        let names = Vec::from_iter(tables.iter().map(|it| TableName::in_schema(database, &it.schema, &it.name)));
+        let found = rules.find(database, names.iter(), Platform::default().new_name);
+        let (path, table) = match found.map_err(|problem| Problem { severity: Severity::Error, ..problem })? {
+            Whereabouts::At(at) => {
+                (Path { schema: tables[at].schema.clone(), name: tables[at].name.clone() }, Some(tables.swap_remove(at)))
+            }
+            Whereabouts::Missing(path) => (path, None),
+        };
+        Ok(Loader { session, database, name, rules, is_dry, path, table, fields: RefCell::default() })
+    }
+
+    /// The type of the field at this position.
+    fn declared(&self, at: usize, field: &Field) -> Result<String, Failure> {
+        Ok(match self.column(field) {
+            Some(column) => column.declared.clone(),
+            None => holding(&self.session, &field.ty, &format!("from (select cells[{}] as cell from bokashi_cells)", at + 2))?
+                .unwrap_or("varchar".into()),
+        })
+    }
+
+    fn column(&self, field: &Field) -> Option<&Column> {
+        self.table.as_ref()?.columns.iter().find(|column| column.name == field.name.as_str())
+    }
+
+    fn bad_rows(&self, rest: &str) -> Result<Vec<u64>, Failure> {
+        self.session.values("bokashi_row", &format!("from {rest} order by bokashi_row limit {}", MOST_FLAWS + 1))
+    }
+
+    /// Makes `bokashi_rows`, which has the table's names and types, and each key once.
+    fn check(&self, fields: &[Field], key: &[&Field]) -> Result<Vec<StagedFlaw>, Failure> {
+        let (mut flaws, mut values) = (Vec::new(), Vec::new());
+        let cells = "(select cast(cells[1] as ubigint) as bokashi_row, cells from bokashi_cells)";
+        for (at, field) in fields.iter().enumerate() {
+            let (cell, declared) = (format!("cells[{}]", at + 2), self.declared(at, field)?);
+            let value = format!("cast({} as {declared})", from_text(&cell, &field.ty));
+            if !matches!(field.ty, Type::Text { .. }) {
+                let bad = self.bad_rows(&format!("{cells} where {cell} is not null and try({value}) is null"))?;
+                let (column, expected) = (field.name.to_string(), field.ty.to_string());
+                flaws.extend(bad.into_iter().map(|row| StagedFlaw::Type { row, column: column.clone(), expected: expected.clone() }));
+            }
+            let collation = self.column(field).and_then(|it| it.collation.as_ref()).filter(|_| key.iter().any(|it| it.name == field.name));
+            values.push(format!("{value}{} as {}", collation.map(|it| format!(" collate {it}")).unwrap_or_default(), ident(field.name.as_str())));
+        }
+        if !flaws.is_empty() {
+            return Ok(flaws);
+        }
+        let names = |fields: &mut dyn Iterator<Item = &Field>| joined(fields.map(|field| ident(field.name.as_str())));
+        let (whole, key) = (format!("row({})", names(&mut fields.iter())), names(&mut key.iter().copied()));
+        self.session.execute(&format!(
+            "create temp table bokashi_typed as select *, min(bokashi_row) over (partition by {key}) as bokashi_first
+            from (select bokashi_row, {} from {cells})",
+            joined(values)
+        ))?;
+        self.session.execute("create temp view bokashi_rows as from bokashi_typed where bokashi_row = bokashi_first")?;
+        let is_given = |name: &String| fields.iter().any(|field| field.name.as_str().eq_ignore_ascii_case(name));
+        for rule in self.table.iter().flat_map(|it| &it.constraints).filter(|it| it.columns.iter().all(is_given)) {
+            let Some(expression) = &rule.expression else { continue };
+            let bad = self.bad_rows(&format!("bokashi_typed where not ({expression})"))?;
+            flaws.extend(bad.into_iter().map(|row| StagedFlaw::Check { row, name: rule.name.clone() }));
+        }
+        let clashes: Vec<[u64; 2]> = self.session.values(
+            "[bokashi_row, bokashi_first]",
+            &format!(
+                "from bokashi_typed where bokashi_first in (select bokashi_first from bokashi_typed where bokashi_row <> bokashi_first)
+                qualify {whole} is distinct from first_value({whole}) over (partition by bokashi_first order by bokashi_row)
+                order by bokashi_row limit {}",
+                MOST_FLAWS + 1
+            ),
+        )?;
+        flaws.extend(clashes.into_iter().map(|[row, first]| StagedFlaw::Clash { row, first }));
+        Ok(flaws)
+    }
+
+    /// Within a transaction, if it `writes`.
+    fn apply(&self, fields: &[Field], key: &[&Field], writes: bool) -> Result<Counts, Failure> {
+        let (session, table) = (&self.session, qualified([PLACE, &self.path.schema, &self.path.name]));
+        let name = |field: &Field| ident(field.name.as_str());
+        let names = joined(fields.iter().map(name));
+        if self.table.is_none() {
+            if !writes {
+                return Ok(Counts { inserted: session.value("count(*)", "from bokashi_rows")?, updated: 0 });
+            }
+            let mut entries = Vec::new();
+            for (at, field) in fields.iter().enumerate() {
+                entries.push(format!("{} {}", name(field), self.declared(at, field)?));
+            }
+            entries.extend((!self.rules.key.is_empty()).then(|| format!("primary key ({})", joined(key.iter().map(|it| name(it))))));
+            session.execute(&format!("create schema if not exists {}", qualified([PLACE, &self.path.schema])))?;
+            session.execute(&format!("create table {table} ({})", joined(entries)))?;
+        }
+        let is_it = both(key.iter().map(|it| format!("kept.{0} is not distinct from given.{0}", name(it))));
+        let differs = |field: &Field| match self.column(field).is_some_and(|it| it.collation.is_some()) {
+            true => format!("encode(kept.{0}) is distinct from encode(given.{0})", name(field)),
+            false => format!("kept.{0} is distinct from given.{0}", name(field)),
+        };
+        let pairs = format!("from bokashi_rows as given join {table} as kept on {is_it}");
+        // To set an indexed column, even to its own value, is to delete the row, which its children forbid.
+        let mut changed = Vec::from_iter(fields.iter().filter(|field| !key.iter().any(|it| it.name == field.name)));
+        let counts = joined(changed.iter().map(|it| format!("count(*) filter ({})", differs(it))).chain(["count(*)".into()]));
+        let mut counts = session.value::<Vec<u64>>(&format!("[{counts}]"), &pairs)?.into_iter();
+        changed.retain(|_| counts.next() > Some(0));
+        let is_changed = String::from_iter(changed.iter().map(|it| format!("{} or ", differs(it)))) + "false";
+        let new = format!("from bokashi_rows as given anti join {table} as kept on {is_it}");
+        let updated = session.value("count(distinct given.bokashi_row)", &format!("{pairs} where {is_changed}"))?;
+        if !writes {
+            return Ok(Counts { inserted: session.value("count(*)", &new)?, updated });
+        }
+        if updated > 0 {
+            let values = joined(changed.iter().map(|it| format!("{0} = given.{0}", name(it))));
+            session.execute(&format!("update {table} as kept set {values} from bokashi_rows as given where {is_it} and ({is_changed})"))?;
+        }
+        let inserted = session.change(&format!("insert into {table} ({names}) select {names} {new} order by bokashi_row"))?;
+        Ok(Counts { inserted, updated })
+    }
+
+    /// With `counts` if the rows were loaded.
+    fn record(&self, attempt: &Attempt, counts: Option<Counts>) -> Result<(), Failure> {
+        let history = qualified([PLACE, LOAD_SCHEMA, "history"]);
+        self.session.execute(&format!("create schema if not exists {}", qualified([PLACE, LOAD_SCHEMA])))?;
+        self.session.execute(&format!(
+            "create table if not exists {history} (\"at\" timestamptz, who text, load text, files text[], digests text[],
+            is_loaded boolean, rows_read bigint, inserted bigint, updated bigint)"
+        ))?;
+        let [files, digests] = [&attempt.files, &attempt.digests].map(|all| joined(all.iter().map(|it| literal(it))));
+        let [who, load] = [&whoami::username().unwrap_or_default(), self.name].map(literal);
+        let outcome = match counts {
+            Some(Counts { inserted, updated }) => format!("true, {}, {inserted}, {updated}", attempt.rows_read),
+            None => format!("false, {}, null, null", attempt.rows_read),
+        };
+        self.session.execute(&format!("insert into {history} values (now(), {who}, {load}, [{files}], [{digests}], {outcome})"))
+    }
+}
+
+impl load::Loader for Loader<'_> {
+    fn form(&mut self) -> Result<Form, Problem> {
+        let fields = self.table.as_ref().map(|table| Vec::from_iter(table.columns.iter().map(field)));
+        // No `apply` is awaited for any column.
+        let signs = fields.iter().flatten().map(|field| (field.name.to_string(), Signs::default())).collect();
+        Ok(Form { table: Form::name_of(self.database, &self.path), fields, signs })
+    }
+
+    fn new_name(&self, name: &str) -> String {
+        (Platform::default().new_name)(name)
+    }
+
+    fn spelling(&self) -> Spelling {
+        json_row
+    }
+
+    fn stage(&self, fields: &[Field], _: bool, fill: Fill) -> Result<(), Problem> {
+        self.fields.replace(fields.to_vec());
+        self.session.execute("create temp table bokashi_cells (cells varchar[])")?;
+        let insert = r#"insert into bokashi_cells select unnest(from_json_strict($1, '[["varchar"]]'))"#;
+        fill(&mut |rows| match rows.split_first() {
+            Some((_, rows)) => Ok(self.session.execute_with(insert, &[b"[", rows, b"]"].concat())?),
+            None => Ok(()),
+        })
+    }
+
+    fn merge(&self, attempt: &Attempt, mode: Mode) -> Result<Verdict, Problem> {
+        let fields = self.fields.borrow();
+        let named = |name: &String| column_named(&Name::new(name), fields.iter().map(|it| &it.name)).map(|at| &fields[at]);
+        let key = Vec::from_iter(self.rules.key.iter().filter_map(named));
+        let key = if self.rules.key.is_empty() { fields.iter().collect() } else { key };
+        let flaws = self.check(&fields, &key)?;
+        if !flaws.is_empty() || mode == Mode::Check {
+            return Ok(Verdict { flaws, counts: None });
+        }
+        self.session.execute("begin")?;
+        let counts = self.apply(&fields, &key, mode == Mode::Commit)?;
+        if mode == Mode::Commit {
+            self.record(attempt, Some(counts))?;
+        }
+        self.session.execute("commit")?;
+        Ok(Verdict { flaws, counts: Some(counts) })
+    }
+
+    fn give_up(&self, attempt: &Attempt) -> Result<(), Problem> {
+        // It fails if no transaction has begun.
+        let _ = self.session.execute("rollback");
+        if self.is_dry { Ok(()) } else { Ok(self.record(attempt, None)?) }
+    }
+}
+
+/// A comma, and an array of the row's number and its cells.
+fn json_row(out: &mut Vec<u8>, number: u64, cells: &[Option<Cow<str>>]) {
+    out.extend_from_slice(format!(",[\"{number}\"").as_bytes());
+    for cell in cells {
+        out.push(b',');
+        // Writing to a Vec cannot fail.
+        let _ = serde_json::to_writer(&mut *out, cell);
+    }
+    out.push(b']');
+}
