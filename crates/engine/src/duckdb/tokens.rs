@@ -56,3 +56,16 @@ pub(super) fn portable(sql: &str, database: &str, schemas: &[&str], in_main: &[&
     }
     all.concat()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::portable;
+
+    /// Releases before 2.0 keep the name in a view, where dbt always writes it.
+    #[test]
+    fn a_view_loses_its_database_s_name() {
+        let sql = r#"SELECT shop.raw.t.a, shop.id, 'shop.raw.t' FROM "shop".raw.t, shop.u, other.shop.raw.t"#;
+        let expected = "SELECT raw.t.a, shop.id, 'shop.raw.t' FROM raw.t, main.u, other.shop.raw.t";
+        assert_eq!(portable(sql, "Shop", &["main", "raw"], &["u"]), expected);
+    }
+}
