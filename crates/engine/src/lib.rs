@@ -1,6 +1,8 @@
 //! The places that hold rows. Internal to bokashi: not a stable interface.
 #![doc(hidden)]
 
+mod constraints;
+pub mod duckdb;
 pub mod files;
 pub mod generated;
 pub mod live;

@@ -43,7 +43,7 @@ impl Location {
                     .help("export the tables to files, or mask them in SQL with `bokashi sql`"));
             }
             None if place.extension().is_some_and(|extension| extension == "duckdb") => {
-                return Err(no_place("this release cannot open .duckdb places".into()));
+                Location::Warehouse(Arc::new(crate::duckdb::Address::of(folder.join(place))))
             }
             None if text.is_empty() || text.contains("password=") => {
                 return Err(no_place("this is not a place".into()));

@@ -2,7 +2,7 @@
 
 use bokashi_engine::Treatment;
 use bokashi_mask::{Mask, Misfit};
-use bokashi_policy::{Class, Name, Pattern, Policy, Problem, Tier};
+use bokashi_policy::{Class, Name, Pattern, Policy, Problem, Tier, listed};
 
 use super::Problems;
 
@@ -44,6 +44,19 @@ impl Columns<'_> {
         prepared
             .map_err(|misfits| problems.extend(misfits.into_iter().map(|(column, it)| self.explain(column, it))))
             .ok()
+    }
+
+    /// A generated column is computed afresh in a copy, so its own tag masks nothing. Only such a one has `inputs`.
+    pub fn recomputed_raw(&self, inputs: impl Fn(usize) -> Vec<usize>) -> Vec<Problem> {
+        let is_kept = |&at: &usize| *self.mask(at) == Mask::Keep;
+        let masked = (0..self.classes.len()).filter(|at| matches!(self.classes[*at], Class::Tagged(_)) && !is_kept(at));
+        let exposed = masked.map(|at| (at, inputs(at))).filter(|(_, it)| !it.is_empty() && it.iter().all(is_kept));
+        let explain = |(at, inputs): (usize, Vec<usize>)| {
+            let inputs = listed(inputs.iter().map(|&input| &self.names[input]));
+            let reason = format!("it is generated from {inputs}, which the copy does not mask");
+            self.explain(at, Misfit { reason, help: "tag what it is generated from".into() })
+        };
+        exposed.map(explain).collect()
     }
 
     pub fn explain(&self, column: usize, misfit: Misfit) -> Problem {

@@ -63,9 +63,10 @@ impl<'a> Loader<'a> {
         let names = Vec::from_iter(tables.iter().map(|it| TableName::in_schema(database, &it.schema, &it.name)));
         let found = rules.find(database, names.iter(), Platform::default().new_name);
         let (path, table) = match found.map_err(|problem| Problem { severity: Severity::Error, ..problem })? {
-            Whereabouts::At(at) => {
-                (Path { schema: tables[at].schema.clone(), name: tables[at].name.clone() }, Some(tables.swap_remove(at)))
-            }
+            Whereabouts::At(at) => (
+                Path { schema: tables[at].schema.clone(), name: tables[at].name.clone() },
+                Some(tables.swap_remove(at)),
+            ),
             Whereabouts::Missing(path) => (path, None),
         };
         Ok(Loader { session, database, name, rules, is_dry, path, table, fields: RefCell::default() })
@@ -75,8 +76,12 @@ impl<'a> Loader<'a> {
     fn declared(&self, at: usize, field: &Field) -> Result<String, Failure> {
         Ok(match self.column(field) {
             Some(column) => column.declared.clone(),
-            None => holding(&self.session, &field.ty, &format!("from (select cells[{}] as cell from bokashi_cells)", at + 2))?
-                .unwrap_or("varchar".into()),
+            None => holding(
+                &self.session,
+                &field.ty,
+                &format!("from (select cells[{}] as cell from bokashi_cells)", at + 2),
+            )?
+            .unwrap_or("varchar".into()),
         })
     }
 
@@ -98,10 +103,21 @@ impl<'a> Loader<'a> {
             if !matches!(field.ty, Type::Text { .. }) {
                 let bad = self.bad_rows(&format!("{cells} where {cell} is not null and try({value}) is null"))?;
                 let (column, expected) = (field.name.to_string(), field.ty.to_string());
-                flaws.extend(bad.into_iter().map(|row| StagedFlaw::Type { row, column: column.clone(), expected: expected.clone() }));
+                flaws.extend(bad.into_iter().map(|row| StagedFlaw::Type {
+                    row,
+                    column: column.clone(),
+                    expected: expected.clone(),
+                }));
             }
-            let collation = self.column(field).and_then(|it| it.collation.as_ref()).filter(|_| key.iter().any(|it| it.name == field.name));
-            values.push(format!("{value}{} as {}", collation.map(|it| format!(" collate {it}")).unwrap_or_default(), ident(field.name.as_str())));
+            let collation = self
+                .column(field)
+                .and_then(|it| it.collation.as_ref())
+                .filter(|_| key.iter().any(|it| it.name == field.name));
+            values.push(format!(
+                "{value}{} as {}",
+                collation.map(|it| format!(" collate {it}")).unwrap_or_default(),
+                ident(field.name.as_str())
+            ));
         }
         if !flaws.is_empty() {
             return Ok(flaws);
@@ -113,7 +129,8 @@ impl<'a> Loader<'a> {
             from (select bokashi_row, {} from {cells})",
             joined(values)
         ))?;
-        self.session.execute("create temp view bokashi_rows as from bokashi_typed where bokashi_row = bokashi_first")?;
+        self.session
+            .execute("create temp view bokashi_rows as from bokashi_typed where bokashi_row = bokashi_first")?;
         let is_given = |name: &String| fields.iter().any(|field| field.name.as_str().eq_ignore_ascii_case(name));
         for rule in self.table.iter().flat_map(|it| &it.constraints).filter(|it| it.columns.iter().all(is_given)) {
             let Some(expression) = &rule.expression else { continue };
@@ -146,7 +163,10 @@ impl<'a> Loader<'a> {
             for (at, field) in fields.iter().enumerate() {
                 entries.push(format!("{} {}", name(field), self.declared(at, field)?));
             }
-            entries.extend((!self.rules.key.is_empty()).then(|| format!("primary key ({})", joined(key.iter().map(|it| name(it))))));
+            entries.extend(
+                (!self.rules.key.is_empty())
+                    .then(|| format!("primary key ({})", joined(key.iter().map(|it| name(it))))),
+            );
             session.execute(&format!("create schema if not exists {}", qualified([PLACE, &self.path.schema])))?;
             session.execute(&format!("create table {table} ({})", joined(entries)))?;
         }
@@ -158,7 +178,8 @@ impl<'a> Loader<'a> {
         let pairs = format!("from bokashi_rows as given join {table} as kept on {is_it}");
         // To set an indexed column, even to its own value, is to delete the row, which its children forbid.
         let mut changed = Vec::from_iter(fields.iter().filter(|field| !key.iter().any(|it| it.name == field.name)));
-        let counts = joined(changed.iter().map(|it| format!("count(*) filter ({})", differs(it))).chain(["count(*)".into()]));
+        let counts =
+            joined(changed.iter().map(|it| format!("count(*) filter ({})", differs(it))).chain(["count(*)".into()]));
         let mut counts = session.value::<Vec<u64>>(&format!("[{counts}]"), &pairs)?.into_iter();
         changed.retain(|_| counts.next() > Some(0));
         let is_changed = String::from_iter(changed.iter().map(|it| format!("{} or ", differs(it)))) + "false";
@@ -169,9 +190,12 @@ impl<'a> Loader<'a> {
         }
         if updated > 0 {
             let values = joined(changed.iter().map(|it| format!("{0} = given.{0}", name(it))));
-            session.execute(&format!("update {table} as kept set {values} from bokashi_rows as given where {is_it} and ({is_changed})"))?;
+            session.execute(&format!(
+                "update {table} as kept set {values} from bokashi_rows as given where {is_it} and ({is_changed})"
+            ))?;
         }
-        let inserted = session.change(&format!("insert into {table} ({names}) select {names} {new} order by bokashi_row"))?;
+        let inserted =
+            session.change(&format!("insert into {table} ({names}) select {names} {new} order by bokashi_row"))?;
         Ok(Counts { inserted, updated })
     }
 
@@ -189,7 +213,8 @@ impl<'a> Loader<'a> {
             Some(Counts { inserted, updated }) => format!("true, {}, {inserted}, {updated}", attempt.rows_read),
             None => format!("false, {}, null, null", attempt.rows_read),
         };
-        self.session.execute(&format!("insert into {history} values (now(), {who}, {load}, [{files}], [{digests}], {outcome})"))
+        self.session
+            .execute(&format!("insert into {history} values (now(), {who}, {load}, [{files}], [{digests}], {outcome})"))
     }
 }
 
@@ -221,7 +246,8 @@ impl load::Loader for Loader<'_> {
 
     fn merge(&self, attempt: &Attempt, mode: Mode) -> Result<Verdict, Problem> {
         let fields = self.fields.borrow();
-        let named = |name: &String| column_named(&Name::new(name), fields.iter().map(|it| &it.name)).map(|at| &fields[at]);
+        let named =
+            |name: &String| column_named(&Name::new(name), fields.iter().map(|it| &it.name)).map(|at| &fields[at]);
         let key = Vec::from_iter(self.rules.key.iter().filter_map(named));
         let key = if self.rules.key.is_empty() { fields.iter().collect() } else { key };
         let flaws = self.check(&fields, &key)?;

@@ -32,7 +32,8 @@ pub(super) fn expression((index, table): (usize, &Relation), at: usize, how: &Tr
         (mask, _) if is_native(mask, &ty) => {
             mask.check(&ty, &by.map_or(Type::TEXT, |by| by.ty()))?;
             let by = by.map(|by| format!(", {}", to_text(&ident(&by.name).to_string(), &by.ty()))).unwrap_or_default();
-            let call = |value: &str, ty: &Type| from_text(&format!("{}({}{by})", function(index, at), to_text(value, ty)), ty);
+            let call =
+                |value: &str, ty: &Type| from_text(&format!("{}({}{by})", function(index, at), to_text(value, ty)), ty);
             each_element(&name, &ty, 0, &call)
         }
         (mask, _) => {

@@ -68,11 +68,14 @@ pub(super) fn from_text(text: &str, ty: &Type) -> String {
 pub(super) fn holding(session: &Session, ty: &Type, texts: &str) -> Result<Option<String>, Failure> {
     Ok(match ty {
         Type::Text { .. } | Type::Other(_) => None,
-        Type::Array(element) => Some(format!("{}[]", holding(session, element, texts)?.as_deref().unwrap_or("varchar"))),
+        Type::Array(element) => {
+            Some(format!("{}[]", holding(session, element, texts)?.as_deref().unwrap_or("varchar")))
+        }
         Type::Decimal(None) => {
             let digits = |part| format!("coalesce(max(length(split_part(ltrim(cell, '-'), '.', {part}))), 0)");
             let odd = r"count(*) filter (not regexp_full_match(cell, '-?\d*\.?\d*'))";
-            let [whole, scale, odd]: [u64; 3] = session.value(&format!("[{}, {}, {odd}]", digits(1), digits(2)), texts)?;
+            let [whole, scale, odd]: [u64; 3] =
+                session.value(&format!("[{}, {}, {odd}]", digits(1), digits(2)), texts)?;
             (odd == 0 && whole + scale <= 38).then(|| format!("decimal(38, {scale})"))
         }
         Type::Integer { min: 0, .. } => Some("bigint".into()),

@@ -29,6 +29,13 @@ pub struct Output {
     pub(super) keeps_style: bool,
 }
 
+impl Output {
+    /// For rows on their way to a database.
+    pub(crate) fn unnamed(format: Format) -> Output {
+        Output { path: PathBuf::new(), relative: PathBuf::new(), format, keeps_style: false }
+    }
+}
+
 /// A table, as far as the name and format of its copy depend on it.
 struct Origin<'a> {
     label: String,

@@ -15,7 +15,6 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 
 use bokashi_mask::{Conventions, DateOrder, DecimalMark, Key, Misfit, Type};
 use bokashi_policy::{Mention, Name, Problem};
@@ -24,6 +23,7 @@ pub use format::{Encoding, Format};
 pub use listing::{Listing, SourceFile};
 pub use record::Provenance;
 pub(crate) use rows::Rows;
+pub(crate) use staging::Aside;
 pub use staging::Staging;
 
 use crate::{CsvRows, Progress, Treatment};
@@ -146,8 +146,7 @@ impl MaskedTable<'_> {
 
 impl CsvRows for MaskedTable<'_> {
     fn write_csv(&self, to: &mut (dyn Write + Send), with_rows: bool, progress: Progress) -> Result<u64, Problem> {
-        let output = Output { path: PathBuf::new(), relative: PathBuf::new(), format: Format::CSV, keeps_style: false };
-        self.write_to(Box::new(to), &output, with_rows, progress)
+        self.write_to(Box::new(to), &Output::unnamed(Format::CSV), with_rows, progress)
     }
 }
 
@@ -161,7 +160,7 @@ fn unreadable(cause: impl Display) -> Problem {
     Problem::error(format!("cannot read the file: {cause}")).help("export it again, or leave it out with `--only`")
 }
 
-fn unwritable(cause: impl Display) -> Problem {
+pub(crate) fn unwritable(cause: impl Display) -> Problem {
     Problem::error(format!("cannot write the copy: {cause}")).help("check the destination's free space and permissions")
 }
 

@@ -14,29 +14,43 @@ use super::{Destination, unwritable};
 const PREFIX: &str = ".bokashi-partial-";
 const LOCK: &str = "lock";
 
-/// A hidden folder on the destination's file system. Dropping it removes it.
-pub struct Staging<'a> {
-    destination: &'a Destination,
-    folder: PathBuf,
+/// A hidden folder on a destination's file system. Dropping it removes it.
+pub(crate) struct Aside {
     /// Held while this process lives, so that another can tell a leftover from work in progress.
     _lock: File,
     hidden: TempDir,
+}
+
+pub struct Staging<'a> {
+    destination: &'a Destination,
+    folder: PathBuf,
+    hidden: Aside,
     record: Option<Record>,
 }
 
-impl<'a> Staging<'a> {
-    pub fn begin(destination: &'a Destination) -> Result<Staging<'a>, Problem> {
-        let folder = real_path(&destination.folder);
-        let nearest = folder.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(&folder);
+impl Aside {
+    /// The folder need not exist.
+    pub fn near(folder: &Path) -> Result<Aside, Problem> {
+        let nearest = folder.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(folder);
         remove_leftovers(nearest);
         let create = || {
             let hidden = tempfile::Builder::new().prefix(PREFIX).tempdir_in(nearest)?;
             let lock = File::create(hidden.path().join(LOCK))?;
             lock.lock()?;
-            io::Result::Ok((hidden, lock))
+            io::Result::Ok(Aside { _lock: lock, hidden })
         };
-        let (hidden, _lock) = create().map_err(|cause| unwritable(cause).within(nearest.display()))?;
-        Ok(Staging { destination, folder, _lock, hidden, record: None })
+        create().map_err(|cause| unwritable(cause).within(nearest.display()))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.hidden.path()
+    }
+}
+
+impl<'a> Staging<'a> {
+    pub fn begin(destination: &'a Destination) -> Result<Staging<'a>, Problem> {
+        let folder = real_path(&destination.folder);
+        Ok(Staging { destination, hidden: Aside::near(&folder)?, folder, record: None })
     }
 
     /// Without an extension, so that no reader's `**/*.csv` finds half a file.

@@ -5,6 +5,7 @@ use std::io::Write;
 use bokashi_mask::{Cells, Conventions, Type, parse_as};
 use bokashi_policy::{Name, Problem, TableName};
 
+use super::Arrival;
 use crate::files::{Format, sink};
 use crate::{CsvRows, Progress};
 
@@ -22,6 +23,10 @@ pub struct Export<'a> {
 }
 
 impl Export<'_> {
+    pub fn arrival(&self, tier: &str) -> Arrival {
+        Arrival { name: self.name.clone(), columns: self.columns.clone(), types: self.types.clone(), tier: tier.into() }
+    }
+
     /// Returns the number of rows.
     pub fn write(&self, to: &mut (dyn Write + Send), format: Format, progress: Progress) -> Result<u64, Problem> {
         let header: Vec<&str> = self.columns.iter().map(Name::as_str).collect();

@@ -1,6 +1,7 @@
 //! What the jobs know of an engine that masks rows by its own SQL.
 
 mod export;
+mod import;
 mod replace;
 mod selection;
 
@@ -12,6 +13,7 @@ use bokashi_policy::access::Occupant;
 use bokashi_policy::{Catalog, Policy, Problem, Tier};
 pub(crate) use export::Deliver;
 pub use export::Export;
+pub use import::{Arrival, Import, WriteTable};
 pub(crate) use replace::{CopyMark, Replaced, dropped};
 pub(crate) use selection::misfit;
 pub use selection::{Rows, Selection};
@@ -34,6 +36,10 @@ pub trait Warehouse: Any + Display + Send + Sync {
     /// If it `adopts`, others' masking policies give way to the policy's.
     fn live<'p>(&self, policy: &'p Policy, adopts: bool) -> Result<Box<dyn Live + 'p>, Problem>;
     fn write_fakes(&self, schema: Option<&str>, table: &str, generated: &Generated) -> Result<(), Problem>;
+    /// Plans a copy of another engine's tables, or of files. It changes nothing.
+    fn import(&self, _: Vec<Arrival>, _: Overwrite) -> Result<Box<dyn Import>, Problem> {
+        Err(refused_import(self.engine()))
+    }
 }
 
 impl dyn Warehouse {
@@ -43,9 +49,13 @@ impl dyn Warehouse {
     }
 
     pub fn refuses_import(&self) -> Problem {
-        Problem::error(format!("only {}'s own tables can be copied into it", self.engine()))
-            .help("copy to Parquet files, and load those")
+        refused_import(self.engine())
     }
+}
+
+fn refused_import(engine: &str) -> Problem {
+    Problem::error(format!("only {engine}'s own tables can be copied into it"))
+        .help("copy to Parquet files, and load those")
 }
 
 /// The tables of an open place. They go by their positions in `describe`.
@@ -62,6 +72,10 @@ pub trait Source {
     fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem>;
     /// Takes one treatment for each column, and refuses those that do not fit, by position.
     fn select(&self, table: usize, treatments: &[Treatment], rows: Rows) -> Result<Selection, Misfits>;
+    /// The columns from which a copy within the engine computes this one afresh, if it does.
+    fn recomputed_from(&self, _table: usize, _column: usize) -> Vec<usize> {
+        Vec::new()
+    }
     /// Refuses a copy that would come out wrong, and warns of what it leaves out.
     fn review(&self, selections: &[&Selection], to: &Location) -> Result<Vec<Problem>, Problem>;
     /// Chooses the masks' key, if one needs it, and warns if that is drawn. It changes nothing in the place.

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use bokashi_engine::files::{Destination, MaskedTable, Staging};
 use bokashi_engine::postgres::{self, Conninfo, Imported};
+use bokashi_engine::warehouse::{Arrival, Warehouse};
+use bokashi_mask::Type;
 use bokashi_policy::{Class, CopySettings, Problem, TableName, TablePattern};
 
 use super::{Job, Report, TableReport};
@@ -61,7 +63,7 @@ pub(super) fn copy(job: &Job, from: &Path, problems: &mut Problems) -> Result<Re
     let warnings = problems.require(match &job.to {
         Location::Files(path) => to_files(job, &survey, &masked, path, &mut report).map(|()| Vec::new()),
         Location::Postgres(info) => to_postgres(job, &survey, &masked, info, &mut report),
-        Location::Warehouse(place) => Err(place.refuses_import()),
+        Location::Warehouse(place) => to_warehouse(job, &survey, &masked, &**place, &mut report),
     })?;
     problems.extend(warnings);
     Ok(report)
@@ -125,6 +127,32 @@ fn to_postgres(
     let written = destination.import(&files, &report.tier, &job.advance())?;
     report.tables.iter_mut().zip(written.rows).for_each(|(table, rows)| table.rows = Some(rows));
     Ok(written.warnings)
+}
+
+/// Returns its warnings.
+fn to_warehouse(
+    job: &Job,
+    survey: &FileSurvey,
+    masked: &[MaskedTable],
+    to: &dyn Warehouse,
+    report: &mut Report,
+) -> Result<Vec<Problem>, Problem> {
+    let arrival = |SurveyedFile { table, .. }: &SurveyedFile| {
+        let mut types = table.types();
+        for (ty, recorded) in types.iter_mut().zip(table.provenance.iter().flat_map(|it| &it.types)) {
+            *ty = Type::parse(recorded).unwrap_or(Type::TEXT);
+        }
+        Arrival { name: table.file.name.clone(), columns: table.columns.clone(), types, tier: report.tier.clone() }
+    };
+    let import = to.import(survey.files.iter().map(arrival).collect(), job.overwrite)?;
+    report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
+    if !report.dry_run {
+        import.run(&mut |index, file, output| {
+            let table = &mut report.tables[index];
+            masked[index].write(file, output, !table.emptied, &job.advance()).map(|rows| table.rows = Some(rows))
+        })?;
+    }
+    Ok(import.warnings())
 }
 
 /// Copying every row of a table that the policy narrows would expose more than was asked.

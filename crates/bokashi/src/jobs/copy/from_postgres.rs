@@ -4,15 +4,14 @@ use std::path::Path;
 
 use bokashi_engine::files::{self, Staging};
 use bokashi_engine::postgres::{Column, Conninfo, Copy, Destination, MaskedTable, Relation, Selection, Source};
-use bokashi_mask::{Mask, Misfit};
-use bokashi_policy::{Class, Problem, TableName, Tier, listed};
+use bokashi_engine::warehouse::{Arrival, Warehouse};
+use bokashi_policy::{Name, Problem, TableName, Tier, listed};
 
 use super::{Job, Report, TableReport};
 use crate::jobs::dbt::{Classified, Reach};
 use crate::jobs::place::Location;
 use crate::jobs::scan::{GLANCE, doubts};
 use crate::jobs::survey::{DatabaseSurvey, matching};
-use crate::jobs::treatment::Columns;
 use crate::jobs::{Problems, Stopped, key};
 
 /// A copy that nothing in the source forbids.
@@ -34,7 +33,7 @@ pub(super) fn copy(job: &Job, from: &Conninfo, problems: &mut Problems) -> Resul
     let warnings = problems.require(match &job.to {
         Location::Files(path) => prepared.write_files(path),
         Location::Postgres(info) => prepared.write_database(info),
-        Location::Warehouse(place) => Err(place.refuses_import()),
+        Location::Warehouse(place) => prepared.write_warehouse(&**place),
     })?;
     problems.extend(warnings);
     Ok(prepared.report)
@@ -58,7 +57,10 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
     // An unclassified column counts as NULL, which would only add misleading refusals.
     problems.stop_on_error()?;
     if is_to_database {
-        problems.extend(read().flat_map(|table| recomputed_raw(&relations[table], &columns(table))));
+        for (table, relation) in read().map(|table| (table, &relations[table])) {
+            let inputs = |at: usize| relation.columns[at].inputs.iter().map(|name| relation.column(name)).collect();
+            problems.extend(columns(table).recomputed_raw(|at| Option::unwrap_or_default(inputs(at))));
+        }
         problems.extend(
             source
                 .constraint_problems(&masked)
@@ -99,24 +101,6 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
     };
     job.watcher.begin(read().map(|table| relations[table].bytes).sum());
     Ok(Prepared { job, source, selection, masked, tables, report })
-}
-
-/// A generated column is computed afresh in the copy, so its own tag masks nothing.
-fn recomputed_raw(table: &Relation, columns: &Columns) -> Vec<Problem> {
-    let is_kept = |name: &String| {
-        table.columns.iter().position(|it| it.name == *name).is_some_and(|at| *columns.mask(at) == Mask::Keep)
-    };
-    let is_masked = |at: usize| matches!(columns.classes[at], Class::Tagged(_)) && *columns.mask(at) != Mask::Keep;
-    let exposed = table
-        .columns
-        .iter()
-        .enumerate()
-        .filter(|(at, it)| is_masked(*at) && !it.inputs.is_empty() && it.inputs.iter().all(is_kept));
-    let explain = |(at, column): (usize, &Column)| {
-        let reason = format!("it is generated from {}, which the copy does not mask", listed(&column.inputs));
-        columns.explain(at, Misfit { reason, help: "tag what it is generated from".into() })
-    };
-    exposed.map(explain).collect()
 }
 
 /// For each relation. Tables that people added to a copy may hold anything, so count as raw.
@@ -196,6 +180,32 @@ impl Prepared<'_> {
             }
             staging.commit()?;
         }
+        Ok(Vec::from_iter(self.underived()))
+    }
+
+    fn write_warehouse(&mut self, to: &dyn Warehouse) -> Result<Vec<Problem>, Problem> {
+        let arrival = |table: &Relation| Arrival {
+            name: self.source.name_of(table),
+            columns: table.stored_columns().map(|column| Name::new(&column.name)).collect(),
+            types: table.stored_columns().map(Column::full_type).collect(),
+            tier: self.report.tier.clone(),
+        };
+        let tables = self.tables.iter().map(|&table| arrival(&self.source.relations()[table]));
+        let import = to.import(tables.collect(), self.job.overwrite)?;
+        self.report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
+        if !self.report.dry_run {
+            let copy = self.source.copy(&self.masked, &self.selection)?;
+            import.run(&mut |index, file, output| {
+                let parts = copy.export(self.tables[index], file, output, &self.job.advance());
+                parts.map(|parts| count(&mut self.report.tables[index], &copy, parts))
+            })?;
+        }
+        Ok(import.warnings().into_iter().chain(self.underived()).collect())
+    }
+
+    /// Names what only PostgreSQL could compute afresh.
+    fn underived(&self) -> Option<Problem> {
+        let relations = self.source.relations();
         let generated = |table: &Relation| -> Vec<String> {
             table
                 .columns
@@ -206,10 +216,7 @@ impl Prepared<'_> {
         };
         let views = relations.iter().filter(|it| it.is_view()).map(Relation::to_string);
         let derived = listed(self.tables.iter().flat_map(|&table| generated(&relations[table])).chain(views));
-        Ok(Vec::from_iter(
-            (!derived.is_empty())
-                .then(|| Problem::warning(format!("not copied: views and generated columns: {derived}"))),
-        ))
+        (!derived.is_empty()).then(|| Problem::warning(format!("not copied: views and generated columns: {derived}")))
     }
 }
 

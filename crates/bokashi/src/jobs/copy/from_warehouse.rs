@@ -1,4 +1,4 @@
-//! A copy of a warehouse's tables: within it, to files, or to PostgreSQL.
+//! A copy of a warehouse's tables: within its engine, or to any other place.
 
 use std::path::Path;
 
@@ -27,12 +27,17 @@ struct Prepared<'a> {
 pub(super) fn copy(job: &Job, from: &dyn Warehouse, problems: &mut Problems) -> Result<Report, Stopped> {
     let (prepared, mut report) = prepare(job, from, problems)?;
     let warnings = problems.require(match &job.to {
-        Location::Warehouse(place) => prepared.write_tables(&**place, &mut report),
+        Location::Warehouse(place) if is_within(job, from) => prepared.write_tables(&**place, &mut report),
+        Location::Warehouse(place) => prepared.write_other_engine(&**place, &mut report),
         Location::Files(path) => prepared.write_files(path, &mut report).map(|()| Vec::new()),
         Location::Postgres(info) => prepared.write_postgres(info, &mut report),
     })?;
     problems.extend(warnings);
     Ok(report)
+}
+
+fn is_within(job: &Job, from: &dyn Warehouse) -> bool {
+    matches!(&job.to, Location::Warehouse(to) if to.engine() == from.engine())
 }
 
 /// The tables that `--only` leaves.
@@ -91,6 +96,9 @@ fn prepare<'a>(job: &'a Job, from: &dyn Warehouse, problems: &mut Problems) -> R
         };
         let entry = TableReport::new(name.clone(), name, &columns, !described.is_read);
         report.tables.push(TableReport { partial: matches!(rows, Rows::Where(_)), ..entry });
+        if described.is_read && is_within(job, from) {
+            problems.extend(columns.recomputed_raw(|column| source.recomputed_from(table, column)));
+        }
         needs_key |= described.is_read && columns.needs_key();
         let selection = columns.treat(problems, |treatments| source.select(table, &treatments, rows));
         selections.extend(selection.map(|selection| (selection, job.resulting_tier([held]))));
@@ -99,6 +107,7 @@ fn prepare<'a>(job: &'a Job, from: &dyn Warehouse, problems: &mut Problems) -> R
     let all = Vec::from_iter(selections.iter().map(|(selection, _)| selection));
     let warnings = problems.require(source.review(&all, &job.to))?;
     problems.extend(warnings);
+    problems.stop_on_error()?;
     if needs_key {
         let drawn = problems.require(key::given().and_then(|given| source.settle_key(given, &job.to)))?;
         problems.extend(drawn);
@@ -132,6 +141,21 @@ impl Prepared<'_> {
             count(report, transfer.run(&self.job.advance())?);
         }
         Ok(transfer.warnings())
+    }
+
+    fn write_other_engine(&self, to: &dyn Warehouse, report: &mut Report) -> Result<Vec<Problem>, Problem> {
+        let exports = Vec::from_iter(self.selections.iter().map(|(selection, _)| self.source.export(selection)));
+        let tables = exports.iter().zip(&self.selections).map(|(export, (_, tier))| export.arrival(tier));
+        let import = to.import(tables.collect(), self.job.overwrite)?;
+        report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
+        if self.starts()? {
+            import.run(&mut |index, mut file, output| {
+                let written = exports[index].write(&mut file, output.format, &self.job.advance());
+                report.tables[index].rows = Some(written.map_err(|problem| problem.within(&exports[index].name))?);
+                Ok(())
+            })?;
+        }
+        Ok(import.warnings())
     }
 
     fn write_files(&self, to: &Path, report: &mut Report) -> Result<(), Problem> {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use bokashi_engine::files::ReadOptions;
 use bokashi_engine::load::{Attempt, Feed, Flaw, Form, Loader, MOST_FLAWS, Mode, Reading, Sheet, Verdict, infer};
-use bokashi_engine::postgres;
+use bokashi_engine::{duckdb, postgres};
 use bokashi_policy::{Load, Mention, Name, Problem, Tier, column_named};
 use inbox::Input;
 use serde::Serialize;
@@ -74,12 +74,16 @@ pub fn load(
 ) -> Result<Report, Stopped> {
     let rules = problems.require(project.policy.load(request.name))?;
     let Place { location, targets, role_prefix, .. } = problems.require(raw_place(project, place))?;
-    let elsewhere =
-        Problem::error("a load fills a table in PostgreSQL or Snowflake").help("give its URL, or a target's name");
+    let elsewhere = Problem::error("a load fills a table in PostgreSQL, Snowflake or DuckDB")
+        .help("give its URL, or a target's name");
     match location {
         Location::Postgres(info) => {
             let loads = problems.require(postgres::Loads::open(&info))?;
             run(project, &targets, &mut loads.loader(request.name, rules, request.is_dry), request, problems)
+        }
+        Location::Warehouse(ref place) if let Some(address) = place.of_kind() => {
+            let mut loader = problems.require(duckdb::Loader::open(address, request.name, rules, request.is_dry))?;
+            run(project, &targets, &mut loader, request, problems)
         }
         Location::Warehouse(place) => {
             let address = problems.require(place.of_kind().ok_or(elsewhere))?;

@@ -66,7 +66,7 @@ pub(super) struct Index {
 }
 
 /// A schema, a sequence, a type or a macro.
-#[derive(Deserialize, PartialEq)]
+#[derive(Deserialize)]
 pub(super) struct Object {
     pub kind: String,
     pub schema: String,
@@ -77,6 +77,10 @@ pub(super) struct Object {
 impl Object {
     pub fn all(session: &Session) -> Result<Vec<Object>, Failure> {
         session.values("it", include_str!("objects.sql"))
+    }
+
+    pub fn label(&self) -> String {
+        format!("{} {}.{}", self.kind, self.schema, self.name)
     }
 }
 
@@ -93,7 +97,8 @@ impl Relation {
         for table in relations.iter_mut().filter(|it| it.is_table()) {
             for (column, entry) in table.columns.iter_mut().zip(outline(&table.sql)) {
                 column.is_generated = entry.contains(" GENERATED ALWAYS");
-                column.collation = entry.split(" COLLATE ").nth(1).and_then(|it| it.split(' ').next()).map(String::from);
+                column.collation =
+                    entry.split(" COLLATE ").nth(1).and_then(|it| it.split(' ').next()).map(String::from);
             }
         }
         Ok(relations)
@@ -145,11 +150,13 @@ impl Relation {
             nulls_collide: false,
         };
         let keys = self.constraints.iter().filter(|it| ["PRIMARY KEY", "UNIQUE"].contains(&it.kind.as_str()));
-        let keys = keys.map(|it| unique(&it.name, it.columns.iter().filter_map(|it| self.position(it)).collect(), false));
+        let keys =
+            keys.map(|it| unique(&it.name, it.columns.iter().filter_map(|it| self.position(it)).collect(), false));
         let indexes = self.indexes.iter().filter(|it| it.is_unique).map(|it| {
             let has_expression = it.expressions.iter().any(|it| it.starts_with('('));
             // The list has lost the quotes of a plain name.
-            let columns = it.expressions.iter().flat_map(|it| self.position(it).map_or(self.named_in(it), |at| vec![at]));
+            let columns =
+                it.expressions.iter().flat_map(|it| self.position(it).map_or(self.named_in(it), |at| vec![at]));
             unique(&it.name, columns.collect(), has_expression)
         });
         keys.chain(indexes).collect()

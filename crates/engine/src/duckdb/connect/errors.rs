@@ -51,7 +51,9 @@ impl From<Failure> for Problem {
             {
                 (format!("DuckDB: {}", without_enums(said, |_| false)), "check any `sql` mask or `subset` on it")
             }
-            ("IO", said) if ["Could not write", "Could not fsync", "Cannot open"].iter().any(|it| said.starts_with(it)) => {
+            ("IO", said)
+                if ["Could not write", "Could not fsync", "Cannot open"].iter().any(|it| said.starts_with(it)) =>
+            {
                 ("DuckDB cannot read or write a file".into(), "check its free space and permissions")
             }
             ("Out of Memory", _) => ("DuckDB ran out of memory".into(), "work on fewer rows, or on a larger machine"),

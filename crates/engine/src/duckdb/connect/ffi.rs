@@ -155,7 +155,8 @@ impl Connection {
             return Err(Problem::error(format!("libduckdb {version} is too old")).help(INSTALL));
         }
         // SAFETY: each call fills a handle, which `drop` frees, or leaves it null, which that allows.
-        match unsafe { (api.open)(null(), &mut new.database) == 0 && (api.connect)(new.database, &mut new.handle) == 0 } {
+        match unsafe { (api.open)(null(), &mut new.database) == 0 && (api.connect)(new.database, &mut new.handle) == 0 }
+        {
             true => Ok(new),
             false => Err(Problem::error(format!("libduckdb {version} does not start")).help(INSTALL)),
         }
@@ -177,7 +178,8 @@ impl Connection {
             if (api.prepare)(self.handle, sql.as_ptr(), &mut answer.statement) != 0 {
                 return Err(Failure::Planning(text((api.prepare_error)(answer.statement)).unwrap_or_default()));
             }
-            if parameter.is_some_and(|it| (api.bind_varchar_length)(answer.statement, 1, it.as_ptr(), it.len() as u64) != 0)
+            if parameter
+                .is_some_and(|it| (api.bind_varchar_length)(answer.statement, 1, it.as_ptr(), it.len() as u64) != 0)
             {
                 return Err(Failure::Unexpected);
             }
@@ -231,7 +233,9 @@ unsafe extern "C" fn call(info: Handle, input: Handle, output: Handle) {
                     }
                 }
             }
-            Ok(Some(Err(cause))) => (api.scalar_function_set_error)(info, CString::new(cause).unwrap_or_default().as_ptr()),
+            Ok(Some(Err(cause))) => {
+                (api.scalar_function_set_error)(info, CString::new(cause).unwrap_or_default().as_ptr())
+            }
             _ => (api.scalar_function_set_error)(info, c"a mask failed".as_ptr()),
         }
     }
@@ -266,7 +270,8 @@ impl Iterator for Answer<'_> {
         let api = self.api;
         // SAFETY: the result is alive, its types are checked, and a fetched chunk is flat and ours to free.
         unsafe {
-            if (0..(api.column_count)(&mut self.outcome)).any(|at| (api.column_type)(&mut self.outcome, at) != VARCHAR) {
+            if (0..(api.column_count)(&mut self.outcome)).any(|at| (api.column_type)(&mut self.outcome, at) != VARCHAR)
+            {
                 return Some(Err(Failure::Unexpected));
             }
             let mut chunk = (api.fetch_chunk)(self.outcome);

@@ -34,8 +34,10 @@ impl Destination {
             let relations = Relation::all(session)?;
             let marked = relations.iter().map(|it| (it.to_string(), it.copy_mark().is_some()));
             // These carry no mark, so only the source can vouch for them.
-            let own = Object::all(session)?.into_iter().filter(|it| it.kind != "schema" && !objects.contains(it));
-            let all = marked.chain(own.map(|it| (format!("{} {}.{}", it.kind, it.schema, it.name), false)));
+            let known = Vec::from_iter(objects.iter().map(Object::label));
+            let own =
+                Object::all(session)?.into_iter().filter(|it| it.kind != "schema" && !known.contains(&it.label()));
+            let all = marked.chain(own.map(|it| (it.label(), false)));
             let replaced = Vec::from_iter(all.map(|(name, is_copy)| Replaced { name, is_table: true, is_copy }));
             overwrite.check(&replaced, false, &to.database).map_err(|problem| problem.within(to))?;
             let gone = listed(relations.iter().filter(|it| it.is_table() && !tables.contains(&it.to_string())));
@@ -57,7 +59,8 @@ impl Destination {
         let (new, old_log) = (aside.path().join("copy"), aside.path().join("log"));
         let options = storage.map(|version| format!(", storage_version {}", literal(version))).unwrap_or_default();
         session.attach(&new, COPY, &options)?;
-        let filled = fill(aside.path()).and_then(|done| Ok(session.execute(&format!("checkpoint {COPY}")).map(|()| done)?));
+        let filled =
+            fill(aside.path()).and_then(|done| Ok(session.execute(&format!("checkpoint {COPY}")).map(|()| done)?));
         let closed = session.execute("use memory").and_then(|()| session.execute(&format!("detach {COPY}")));
         let done = filled?;
         closed?;

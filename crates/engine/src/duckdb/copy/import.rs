@@ -13,7 +13,7 @@ use crate::duckdb::catalog::Relation;
 use crate::duckdb::connect::{Failure, Session, spelt};
 use crate::duckdb::types::{from_text, holding};
 use crate::duckdb::{Address, ident, joined, literal, qualified};
-use crate::files::{Output, unwritable};
+use crate::files::{Format, Output, unwritable};
 use crate::warehouse::{self, Arrival, WriteTable};
 
 pub(in crate::duckdb) struct Import {
@@ -52,7 +52,7 @@ impl warehouse::Import for Import {
         self.destination.write(session, None, |folder| {
             for (index, table) in self.tables.iter().enumerate() {
                 let (file, [schema, name]) = (folder.join(index.to_string()), place_of(table));
-                write(index, File::create_new(&file).map_err(unwritable)?, &Output::parquet())?;
+                write(index, File::create_new(&file).map_err(unwritable)?, &Output::unnamed(Format::Parquet))?;
                 session.execute(&format!("create schema if not exists {}", qualified([COPY, schema])))?;
                 create_from_parquet(session, &qualified([COPY, schema, name]), (&table.columns, &table.types), &file)
                     .map_err(|problem| problem.within(&table.name))?;
@@ -78,7 +78,8 @@ pub(in crate::duckdb) fn create_from_parquet(
     (names, types): (&[Name], &[Type]),
     file: &Path,
 ) -> Result<(), Problem> {
-    let pattern = String::from_iter(spelt(file)?.chars().map(|c| if "*?[".contains(c) { format!("[{c}]") } else { c.into() }));
+    let pattern =
+        String::from_iter(spelt(file)?.chars().map(|c| if "*?[".contains(c) { format!("[{c}]") } else { c.into() }));
     let aliases = joined((0..names.len()).map(|at| format!("c{at}")));
     let rows = format!("read_parquet({}, hive_partitioning = false) as masked({aliases})", literal(&pattern));
     let stored: Vec<String> = session.values("column_type", &format!("from (describe from {rows})"))?;

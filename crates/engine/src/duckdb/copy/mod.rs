@@ -68,7 +68,8 @@ impl Source {
 
     fn stored_key(&self) -> Result<Option<Key>, Problem> {
         let Some(table) = &self.key_table else { return Ok(None) };
-        let problem = |cause: &str| Problem::error(format!("the key table {cause}")).help("store K in it, as its one row");
+        let problem =
+            |cause: &str| Problem::error(format!("the key table {cause}")).help("store K in it, as its one row");
         match &self.session.values::<String>("k", &format!("from {table} limit 2"))?[..] {
             [] => Ok(None),
             [key] => Key::from_hex(key).map(Some).map_err(|_| problem("does not hold 64 hex digits")),
@@ -128,7 +129,9 @@ impl warehouse::Source for Source {
             let id = |column| ColumnId { table: index, column };
             // A copy computes them afresh, but a model may have stored what it read of one.
             let derived = computed.iter().filter(|_| self.has_dbt);
-            catalog.derivations.extend(derived.map(|&at| (id(at), Origin::computed_from(table.inputs(at).into_iter().map(id)))));
+            catalog
+                .derivations
+                .extend(derived.map(|&at| (id(at), Origin::computed_from(table.inputs(at).into_iter().map(id)))));
             catalog.tables.push(Table {
                 name: TableName::in_schema(&self.database, &table.schema, &table.name),
                 columns: table.columns.iter().map(|column| Name::new(&column.name)).collect(),

@@ -80,7 +80,8 @@ impl<'a> Run<'a> {
         }
         self.execute(&format!("copy from database memory to {COPY} (schema)"))?;
         for Object { schema, name, comment, .. } in types() {
-            let spelt: String = session.value(&format!("typeof(cast(null as {}))", qualified([PLACE, schema, name])), "")?;
+            let spelt: String =
+                session.value(&format!("typeof(cast(null as {}))", qualified([PLACE, schema, name])), "")?;
             let path = qualified([COPY, schema, name]);
             self.execute(&format!("create type {path} as {}", self.structure.scrubbed(&spelt)))?;
             self.comment("type", &path, comment)?;
@@ -120,7 +121,13 @@ impl<'a> Run<'a> {
     }
 
     /// DuckDB cannot add a foreign key later, and finds a parent only if an earlier statement wrote it.
-    fn insert_by_generation(&self, table: &Relation, keys: &[&Constraint], insert: &str, rows: &str) -> Result<u64, Failure> {
+    fn insert_by_generation(
+        &self,
+        table: &Relation,
+        keys: &[&Constraint],
+        insert: &str,
+        rows: &str,
+    ) -> Result<u64, Failure> {
         let session = &self.source.session;
         let has_parent = |key: &&Constraint| {
             let pairs = || key.columns.iter().zip(&key.parent_columns).map(|(own, theirs)| (ident(own), ident(theirs)));
@@ -129,10 +136,14 @@ impl<'a> Run<'a> {
             format!("({is_null}exists (from {} as parent where {}))", table.path(COPY), is_it.join(" and "))
         };
         let is_ready = Vec::from_iter(keys.iter().map(has_parent)).join(" and ");
-        self.execute(&format!("create or replace temp table bokashi_rest as select row_number() over () as bokashi_row, * from {rows}"))?;
+        self.execute(&format!(
+            "create or replace temp table bokashi_rest as select row_number() over () as bokashi_row, * from {rows}"
+        ))?;
         let (columns, mut count) = (table.stored_names(), 0);
         loop {
-            self.execute(&format!("create or replace temp table bokashi_next as from bokashi_rest as child where {is_ready}"))?;
+            self.execute(&format!(
+                "create or replace temp table bokashi_next as from bokashi_rest as child where {is_ready}"
+            ))?;
             match session.change(&format!("{insert} select {columns} from bokashi_next order by bokashi_row"))? {
                 // Any that are left have no parent, and fail.
                 0 => return Ok(count + session.change(&format!("{insert} select {columns} from bokashi_rest"))?),
@@ -149,10 +160,14 @@ impl<'a> Run<'a> {
             let sequence = default.and_then(|it| tokens(it).find_map(|token| unquoted(token, "'")));
             let Some(sequence) = sequence.filter(|_| selection.treatments[at].mask == Mask::Permute) else { continue };
             let name = literal(sequence.rsplit('.').next().unwrap_or_default().trim_matches('"'));
-            let next = format!("select min(start_value) from duckdb_sequences() where database_name = '{COPY}' and sequence_name = {name}");
+            let next = format!(
+                "select min(start_value) from duckdb_sequences() where database_name = '{COPY}' and sequence_name = {name}"
+            );
             let is_ahead = format!("count(*) filter ({} >= ({next})) > 0", ident(&column.name));
             if self.source.session.value(&is_ahead, &format!("from {}", table.path(COPY)))? {
-                let message = format!("`permute` left keys ahead of the sequence `{sequence}`, so a later insert can collide with one");
+                let message = format!(
+                    "`permute` left keys ahead of the sequence `{sequence}`, so a later insert can collide with one"
+                );
                 self.warnings.borrow_mut().push(Problem::warning(message).help("give new rows their keys yourself"));
             }
         }
@@ -166,7 +181,8 @@ impl<'a> Run<'a> {
         self.execute(&format!("detach {PLACE}"))?;
         self.execute("set enable_external_access = false")?;
         let schemas = Vec::from_iter(self.objects.iter().map(|it| it.schema.as_str()));
-        let in_main = Vec::from_iter(tables.iter().chain(views).filter(|it| it.schema == "main").map(|it| it.name.as_str()));
+        let in_main =
+            Vec::from_iter(tables.iter().chain(views).filter(|it| it.schema == "main").map(|it| it.name.as_str()));
         let mut waiting = Vec::from_iter(views);
         loop {
             let create = |view: &mut &Relation| {
@@ -192,8 +208,10 @@ impl Transfer for Run<'_> {
     fn run(&self, progress: Progress) -> Result<Vec<u64>, Problem> {
         let Source { session, tables, .. } = self.source;
         // Whatever reads the source can read the copy.
-        let storage: Option<String> = session
-            .value("rtrim(tags['storage_version'], '+')", &format!("from duckdb_databases() where database_name = '{PLACE}'"))?;
+        let storage: Option<String> = session.value(
+            "rtrim(tags['storage_version'], '+')",
+            &format!("from duckdb_databases() where database_name = '{PLACE}'"),
+        )?;
         self.destination.write(session, storage.as_deref().filter(|it| !it.contains(' ')), |_| {
             self.create_objects()?;
             let mut rows = vec![0; self.selections.len()];

@@ -63,7 +63,9 @@ impl<'a> Structure<'a> {
         for (table, selection) in source.tables.iter().zip(&selected) {
             for (at, column) in table.stored_columns() {
                 let is_clear = selection.is_some_and(|it| it.treatments[at].mask == Mask::Keep);
-                without_enums(&column.declared, |it| if is_clear { &mut clear } else { &mut hidden }.insert(it.to_owned()));
+                without_enums(&column.declared, |it| {
+                    if is_clear { &mut clear } else { &mut hidden }.insert(it.to_owned())
+                });
             }
         }
         let hides = !hidden.is_empty() || selections.iter().any(|(_, tier)| *tier != "raw");
@@ -103,14 +105,22 @@ impl<'a> Structure<'a> {
             }
             let collation = column.collation.as_ref().map(|it| format!(" collate {it}")).unwrap_or_default();
             let default = expression.map(|it| format!(" default ({it})")).unwrap_or_default();
-            let default = default.replace(&format!("nextval('{}.{}.", self.source.database, table.schema), &format!("nextval('{}.", table.schema));
-            format!("{name} {}{collation}{default}{}", column.declared, if column.is_required { " not null" } else { "" })
+            let default = default.replace(
+                &format!("nextval('{}.{}.", self.source.database, table.schema),
+                &format!("nextval('{}.", table.schema),
+            );
+            format!(
+                "{name} {}{collation}{default}{}",
+                column.declared,
+                if column.is_required { " not null" } else { "" }
+            )
         };
         // The catalog has no SQL for a key into its own table.
         let rule = |rule: &Constraint| match &rule.parent {
             None => rule.sql.clone(),
             Some(parent) => {
-                let [own, theirs] = [&rule.columns, &rule.parent_columns].map(|it| joined(it.iter().map(|it| ident(it))));
+                let [own, theirs] =
+                    [&rule.columns, &rule.parent_columns].map(|it| joined(it.iter().map(|it| ident(it))));
                 format!("foreign key ({own}) references {} ({theirs})", qualified([&table.schema, parent]))
             }
         };
@@ -129,7 +139,8 @@ impl<'a> Structure<'a> {
                 defaults.extend(Structure::hides_default(selection, at, column).then(name));
             }
             for rule in table.constraints.iter().filter(|rule| !self.keeps(selection, rule)) {
-                if rule.parent.is_some() { &mut keys } else { &mut checks }.push(format!("{table}({})", joined(&rule.columns)));
+                if rule.parent.is_some() { &mut keys } else { &mut checks }
+                    .push(format!("{table}({})", joined(&rule.columns)));
             }
         }
         let all = [

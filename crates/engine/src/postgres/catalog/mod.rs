@@ -216,7 +216,7 @@ impl Relation {
         qualified(&self.schema, &self.name)
     }
 
-    pub(super) fn column(&self, name: &str) -> Option<usize> {
+    pub fn column(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
     }
 }
@@ -244,7 +244,7 @@ impl Column {
         known.unwrap_or_else(|| Type::Other(self.base_type.clone()))
     }
 
-    pub(super) fn full_type(&self) -> Type {
+    pub fn full_type(&self) -> Type {
         if self.is_array { Type::Array(self.element_type().into()) } else { self.element_type() }
     }
 
