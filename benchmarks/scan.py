@@ -25,6 +25,16 @@ PAGILA = {
     "staff": "first_name last_name email username password picture",
     "address": "address address2 postal_code phone",
 }
+# The usual kinds are names, emails, phones, addresses, postal codes, birth dates, numbers that a state or a card issuer
+# gives a person, IP addresses and credentials. These of DfE's personal columns hold none of them (model-labelled).
+UNUSUAL = {
+    "free text": "comment reason_comment release_comment recommendation_assessor_note review_note review_decision_note"
+    " assessor_feedback failure_reason_assessor_feedback safeguarding_concern_reasons subject filename",
+    "bundles of data": "filter_params trs_match trs_data additional_dttp_data searchable onelogin_idv_return_codes",
+    "a system's own IDs": "onelogin_uid teacher_auth_one_login_uid dfe_sign_in_uid provider_trainee_id",
+    "traits": "payroll_gender gender_digit ethnic_group ethnic_background additional_ethnic_background occupation",
+    "facts about a document": "passport_expiry_date passport_country_of_issue_code",
+}
 
 # Each table's columns and their values; and the columns that are personal.
 Tables = dict[str, dict[str, list[str]]]
@@ -105,6 +115,16 @@ def piicatcher() -> Callable[[str, list[str]], bool]:
     return detects
 
 
+def report(title: str, columns: int, personal: Columns, finds: dict[str, Columns]) -> None:
+    print(f"{title}: {columns} columns, {len(personal)} personal")
+    for name, found in finds.items():
+        right = len(found & personal)
+        print(f"  {name:14} recall {right / len(personal):6.1%}, precision {right / max(len(found), 1):6.1%}")
+    if "--errors" in sys.argv:
+        for name, errors in {"missed": personal - finds["bokashi"], "wrong": finds["bokashi"] - personal}.items():
+            print(f"  {name}: {' '.join(sorted('.'.join(it) for it in errors))}")
+
+
 def main() -> None:
     detects = piicatcher()
     for title, (tables, personal) in {"DfE": dfe(), "Pagila": pagila(), "Japanese": japanese()}.items():
@@ -115,13 +135,14 @@ def main() -> None:
             for name, values in columns.items()
             if detects(name, values)
         }
-        print(f"{title}: {sum(map(len, tables.values()))} columns, {len(personal)} personal")
-        for name, found in {"bokashi": every, "bokashi, sure": sure, "piicatcher": peer}.items():
-            right = len(found & personal)
-            print(f"  {name:14} recall {right / len(personal):4.0%}, precision {right / max(len(found), 1):4.0%}")
-        if "--errors" in sys.argv:
-            for name, columns in {"missed": personal - every, "wrong": every - personal}.items():
-                print(f"  {name}: {' '.join(sorted('.'.join(it) for it in columns))}")
+        size = sum(map(len, tables.values()))
+        finds = {"bokashi": every, "bokashi, sure": sure, "piicatcher": peer}
+        report(title, size, personal, finds)
+        if title == "DfE":
+            # Every harmless column stays, so each false alarm still counts, whatever its kind.
+            others = {it for it in personal if it[1] in " ".join(UNUSUAL.values()).split()}
+            usual = {name: found - others for name, found in finds.items()}
+            report("DfE, usual kinds", size - len(others), personal - others, usual)
 
 
 if __name__ == "__main__":

@@ -31,6 +31,8 @@ def test_names_count_with_their_table_in_any_spelling(project):
         "DateOfBirth": "birth_date",
         "last_login_ip": "ip_address",
         "password_hash": "credential",
+        "occupation": "sensitive",
+        "building_name": "address",
     }
     harmless = [
         "id",
@@ -41,11 +43,15 @@ def test_names_count_with_their_table_in_any_spelling(project):
         "商品名",
         "メール配信フラグ",
         "shipped",
+        "action_name",
+        "building_permits",
     ]
     (project / "in").mkdir()
     (project / "in/customers.csv").write_text(",".join([*personal, *harmless]) + "\n")
-    (project / "in/products.csv").write_text("id,name,名前\n")
-    assert kinds(found(project, "in")) == {f"customers.{name}": kind for name, kind in personal.items()}
+    (project / "in/products.csv").write_text("id,name,名前,note\n")
+    (project / "in/visits.csv").write_text("id,note\n")
+    expected = {f"customers.{name}": kind for name, kind in personal.items()}
+    assert kinds(found(project, "in")) == {**expected, "visits.note": "free_text"}
 
 
 def test_values_give_away_columns_whose_names_say_nothing(project):
@@ -84,6 +90,23 @@ def test_values_give_away_columns_whose_names_say_nothing(project):
     assert [it["kind"] for it in found(project, "u.csv").values()] == list(cells.values())
 
 
+def test_values_that_a_spreadsheet_respelt_are_still_found(project):
+    project.run("fake", "--rows", 30, "--out", "made.csv", "--columns", "a=ja.card_number,b=ja.birth_date")
+    lines = ["c1,c2,c3,c4,c5"]
+    for line in (project / "made.csv").read_text().splitlines()[1:]:
+        card, (year, month, day) = line.split(",")[0], line.split(",")[1].split("-")
+        lines.append(f'{card}.0,{card[0]}.{card[1:]}E+15,"{int(card):,}",{day}/{month}/{year},{month}/{day}/{year}')
+    (project / "t.csv").write_text("\n".join(lines))
+    assert [it["kind"] for it in found(project, "t.csv").values()] == ["card_number"] * 3 + ["birth_date"] * 2
+
+
+def test_a_file_whose_rows_cannot_be_read_is_not_called_harmless(project):
+    (project / "t.csv").write_text(f"Export\nid,c\n1,{MAIL}\n2,{MAIL}\nTotal: 2\n")
+    error = project.run("scan", "t.csv", status=2).stderr
+    assert "t.csv" in error and "line 2" in error and MAIL not in error
+    assert kinds(found(project, "t.csv", "--header-row", 2)) == {"t.c": "email"}
+
+
 def test_placeholders_do_not_use_up_the_sample(project, postgres):
     values = ["unknown"] * 500 + [f"x{n}@example.jp" for n in range(100)]
     (project / "t.csv").write_text("\n".join(["c", *values]))
@@ -97,6 +120,7 @@ def test_placeholders_do_not_use_up_the_sample(project, postgres):
         "顧客一覧,担当 山田\n氏名,病歴\n佐藤花子,喘息\n",
         "Mary Smith,Leeds\nJohn Brown,York\n",
         "男,東京都港区芝1-2-3\n女,\n",
+        "Details,,,Values\nid,day,届け先,金額\n1,2024-01-05,見本荘,1200\n",
     ],
 )
 def test_a_first_row_that_is_no_header_is_neither_shown_nor_written(project, text):

@@ -98,7 +98,12 @@ pub fn is_no_header(names_and_first_values: &[(&str, &str)]) -> bool {
     let is_name =
         |text: &str| kind_named(text).is_some() && values::kind_of(text).is_none() && text.chars().count() < 30;
     let names_below = pairs().filter(|(_, first)| is_name(first)).count();
+    // Cells that span several columns leave most without a name, and the real names are the first values.
+    let unnamed = pairs().zip(1..).filter(|((name, _), position)| *name == format!("column{position}")).count();
+    let is_word = |text: &str| text.starts_with(char::is_alphabetic) && values::kind_of(text).is_none();
+    let is_grouping = unnamed >= pairs().len().div_ceil(2).max(2) && pairs().all(|(_, first)| is_word(first));
     pairs().any(is_value)
+        || is_grouping
         || (names_below >= pairs().len().div_ceil(3).max(2) && !pairs().any(|(name, _)| is_name(name)))
 }
 

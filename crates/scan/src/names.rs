@@ -17,6 +17,8 @@ enum Weight {
     OfPeople,
     /// Doubtful of a person, and else nothing.
     PerhapsOfPeople,
+    /// Doubtful, but nothing of a known thing.
+    NotOfThings,
 }
 use Weight::*;
 
@@ -84,7 +86,7 @@ const RULES: [(Kind, Weight, &str, &str); 26] = [
         "address(es)?( line)?|addr|street|juu?sho|jyuu?syo|banchi|house (number|no)|apartment|residence|(birth ?place|place of birth)",
         "住所|番地|町名|建物名|マンション名|部屋番号|本籍|居住地|届け先$|送付先$",
     ),
-    (Address, PerhapsOfPeople, "city|town|building|shikuchou?son", "市区町村|所在地"),
+    (Address, PerhapsOfPeople, "city|town|building( names?| number| no)?$|shikuchou?son", "市区町村|所在地"),
     (
         Username,
         Sure,
@@ -123,9 +125,9 @@ const RULES: [(Kind, Weight, &str, &str); 26] = [
         "ethnic(ity)?|race|religion|disabilit(y|ies)|nationalit(y|ies)|sexual orientation|diagnosis|medical (history|conditions?)|allerg(y|ies)|criminal|marital",
         "国籍|宗教|人種|病歴|既往|障害(者|等級|区分)|アレルギー|犯罪歴|要配慮",
     ),
-    (Sensitive, PerhapsOfPeople, "gender|sex|blood (type|group)|seibetsu", "性別|血液型"),
+    (Sensitive, PerhapsOfPeople, "gender|sex|blood (type|group)|occupation|seibetsu", "性別|血液型|職業"),
     (Sensitive, PerhapsOfPeople, "photo|picture|avatar|portrait|signature|fingerprint", "顔写真|写真|署名"),
-    (FreeText, PerhapsOfPeople, "notes?|memo|remarks?|comments?|bio(graphy)?|bikou?", "備考|メモ|コメント|特記"),
+    (FreeText, NotOfThings, "notes?|memo|remarks?|comments?|feedback$|bio(graphy)?|bikou?", "備考|メモ|コメント|特記"),
     (
         FreeText,
         Doubtful,
@@ -138,7 +140,7 @@ const RULES: [(Kind, Weight, &str, &str); 26] = [
 /// A last word that makes a column a fact about the personal one, as in `email_verified_at`.
 const ABOUT: &str = r"^(is|has|can|should|use|allow|provide|valid|num|n) .|\brequires? .|\b(id|ids|uuid|fk|type|types|kind|status|state|flag|flg|kbn|kubun|count|cnt|at|on|date|time|verified|confirmed|enabled|required|valid|sent|opt|in|out|consent|format|length|template|subject|domain|provider|version|check|checked|match|matched|method|source|preference|frequency|attempts|changed|updated|country|expiry|expires|policy|settings?|size|model|color|url|permission|disclosure)$|(フラグ|区分|種別|有無|可否|回数|件数|日時|更新日|変更日|確認|配信|件名|コード|ステータス|期限)$";
 const PEOPLE: &str = r"\b(customer|cust|client|user|member|employee|emp|staff|person|people|contact|patient|student|teacher|pupil|applicant|candidate|trainee|lead|subscriber|guest|passenger|driver|author|actor|owner|recipient|sender|buyer|seller|donor|tenant|resident|parent|child|children|guardian|spouse|partner|referee|manager|admin|worker|doctor|profile|account|holder|visitor|attendee|participant|claimant|billing|shipping|delivery|home|emergency|personal|address|kokyaku|kaiin|shain|syain|kanja|tantou?(sha)?|riyou?sha)(e?s)?\b|顧客|会員|社員|従業員|職員|患者|生徒|学生|利用者|ユーザ|担当|代表者|申込|応募|契約者|保護者|受取|お客|得意先|名簿|注文者|購入者|配送先|届け先|自宅|緊急|配偶者|保証人|講師";
-const THINGS: &str = r"\b(product|item|categor(y|ie)|brand|compan(y|ie)|corp|organi[sz]ation|org|store|shop|branch|warehouse|office|school|institution|provider|course|subject|department|dept|team|group|role|project|task|job|plan|campaign|event|tag|file|table|column|schema|host|server|service|app|application|class|model|field|attribute|key|type|status|countr(y|ie)|cit(y|ie)|region|state|prefecture|language|currenc(y|ie)|film|movie|book|bank|template|feature|setting|page|site|venue|station|facility|hotel|supplier|vendor|maker|channel|domain|report|blob|attachment|document|authorit(y|ie)|district|nationalit(y|ie)|reason|shou?hin|syou?hin|tenpo|kaisha|busho)(e?s)?\b|商品|製品|品|会社|企業|法人|店|部署|部門|組織|学校|施設|倉庫|事業所|銀行|ファイル|カテゴリ|分類|件|プラン|サービス|イベント|キャンペーン|プロジェクト|都道府県|県|国|駅|科目|講座|役職|ブランド|メーカー|仕入先|項目|案件";
+const THINGS: &str = r"\b(product|item|categor(y|ie)|brand|compan(y|ie)|corp|organi[sz]ation|org|store|shop|branch|warehouse|office|school|institution|provider|course|subject|department|dept|team|group|role|project|task|job|plan|campaign|event|tag|file|table|column|schema|host|server|service|app|application|action|class|model|field|attribute|key|type|status|countr(y|ie)|cit(y|ie)|region|state|prefecture|language|currenc(y|ie)|film|movie|book|bank|template|feature|setting|page|site|venue|station|facility|hotel|supplier|vendor|maker|channel|domain|report|blob|attachment|document|authorit(y|ie)|district|nationalit(y|ie)|reason|shou?hin|syou?hin|tenpo|kaisha|busho)(e?s)?\b|商品|製品|品|会社|企業|法人|店|部署|部門|組織|学校|施設|倉庫|事業所|銀行|ファイル|カテゴリ|分類|件|プラン|サービス|イベント|キャンペーン|プロジェクト|都道府県|県|国|駅|科目|講座|役職|ブランド|メーカー|仕入先|項目|案件";
 
 struct Patterns {
     rules: Vec<(Kind, Weight, Regex)>,
@@ -211,7 +213,8 @@ pub(crate) fn assess(subject: &Subject) -> Option<Finding> {
         (OfPeople, None) if kind != Name => (80, ""),
         (OfPeople, Some(false)) if [Email, Phone].contains(&kind) => (55, ", though perhaps a business's"),
         (OfPeople, None) | (Doubtful, _) | (PerhapsOfPeople, Some(true)) => (60, ""),
-        (OfPeople | PerhapsOfPeople, _) => return None,
+        (NotOfThings, None | Some(true)) => (60, ""),
+        (OfPeople | PerhapsOfPeople | NotOfThings, _) => return None,
     };
     Some(Finding { kind, confidence, reason: format!("its name suggests {}{context}", kind.words().1) })
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 use std::sync::LazyLock;
 
-use bokashi_mask::{Conventions, Type, Value, known_names, parse_as};
+use bokashi_mask::{Conventions, DateOrder, Type, Value, known_names, parse_as};
 use regex::Regex;
 use unicode_normalization::UnicodeNormalization;
 
@@ -75,6 +75,14 @@ fn narrow(value: &str) -> String {
         c
     });
     hyphenated.collect()
+}
+
+/// The digits of a long number that a spreadsheet or a data frame has respelt, as `3.53011133330000E+15` or `….0`.
+fn plain_number(value: &str) -> Option<String> {
+    let Ok(Value::Decimal(number)) = parse_as(value, &Type::Decimal(Some((16, 0))), Conventions::default()) else {
+        return None;
+    };
+    Some(number.to_string()).filter(|digits| digits.len() >= 12 && value.parse::<IpAddr>().is_err())
 }
 
 fn is_valid(kind: Kind, text: &str) -> bool {
@@ -170,7 +178,12 @@ pub(crate) fn assess(Subject { ty, values, .. }: &Subject) -> Option<Finding> {
     let mut counts: BTreeMap<(Kind, bool), usize> = BTreeMap::new();
     distinct
         .iter()
-        .filter_map(|value| patterns.kind_of(value))
+        .filter_map(|value| {
+            let is_checked = |found: &(Kind, bool)| [CardNumber, IdNumber].contains(&found.0);
+            let found = patterns.kind_of(value);
+            let respelt = || patterns.kind_of(&plain_number(value)?).filter(is_checked);
+            found.filter(|(_, is_whole)| *is_whole).or_else(respelt).or(found)
+        })
         .for_each(|found| *counts.entry(found).or_default() += 1);
     let total = distinct.len();
     let finding = |((kind, is_whole), count): ((Kind, bool), usize)| {
@@ -207,11 +220,15 @@ fn is_code(values: &HashSet<String>) -> bool {
 /// Dates that spread over decades, and end before a child's age.
 fn birth_dates(values: &HashSet<String>) -> Option<Finding> {
     const YEAR: i32 = 365;
-    let day = |value: &String| match parse_as(value, &Type::Date, Conventions::default()) {
+    // Only the years matter, so either order of day and month will do.
+    let read =
+        |value, order| parse_as(value, &Type::Date, Conventions { date_order: Some(order), ..Conventions::default() });
+    let day = |value| match read(value, DateOrder::DayFirst).or_else(|_| read(value, DateOrder::MonthFirst)) {
         Ok(Value::Date { days }) if !value.contains(':') => Some(days),
         _ => None,
     };
-    let mut days = values.iter().map(day).collect::<Option<Vec<_>>>().filter(|days| days.len() >= 10)?;
+    let mut days =
+        values.iter().map(String::as_str).map(day).collect::<Option<Vec<_>>>().filter(|days| days.len() >= 10)?;
     days.sort_unstable();
     let [first, middle, last] = [0, days.len() / 2, days.len() - 1].map(|at| days[at]);
     let is_likely = first > -70 * YEAR && middle < 28 * YEAR && last - first > 20 * YEAR && last < 48 * YEAR;
