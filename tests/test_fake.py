@@ -147,3 +147,33 @@ def test_snowflake_gets_the_same_people(warehouse):
     assert sorted((it["mail"], it["address"]) for it in rows) == sorted(
         (it["mail"], it["address"]) for it in read(warehouse.project / "a.csv")
     )
+
+
+def test_snowflake_s_policies_and_copies_give_the_fakes_of_a_file(warehouse):
+    kinds = {"name": "ja.name", "kana": "ja.name_kana", "home": "ja.address", "tel": "ja.phone", "num": "ja.my_number"}
+    kinds |= {"card": "en.card_number", "born": "ja.birth_date", "short": "en.name"}
+    masks = {name: {"kind": kind, "by": "id"} for name, kind in kinds.items()} | {"mail": "en.email"}
+    types = {name: {"born": "date", "short": "varchar(6)"}.get(name, "varchar") for name in masks}
+    rows = [[key, *("1990-01-02" if name == "born" else f"v{n}" for name in masks)] for n, key in enumerate([1, 22, 1])]
+    rows += [[None, *rows[0][1:]], [4, *[None] * len(masks)]]
+    rows = [[n, *row] for n, row in enumerate(rows)]
+    values = ", ".join(str(tuple(row)).replace("None", "null") for row in rows)
+    warehouse.load(f"""create table x_prd.raw.people (n int, id int, {", ".join(map(" ".join, types.items()))});
+        insert into x_prd.raw.people values {values}""")
+    for name, mask in masks.items():
+        warehouse.tags[f"fake_{name}"] = {"default": {"fake": mask}, "type": types[name]}
+    warehouse.columns["raw.people"] = {"n": "clear", "id": "clear", **{name: f"fake_{name}" for name in masks}}
+    with (warehouse.project / "people.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["n", "id", *masks], *rows])
+    warehouse.run("copy", "people.csv", "masked.csv")
+    native = [{name: cell or None for name, cell in row.items()} for row in read(warehouse.project / "masked.csv")]
+    assert native[0]["name"] == native[2]["name"] != native[1]["name"] and native[0]["mail"] != native[2]["mail"]
+
+    warehouse.apply()
+    warehouse.copy()
+    cells = ", ".join("to_char(born, 'YYYY-MM-DD') as born" if name == "born" else name for name in native[0])
+    query = f"select {cells} from {{}}.raw.people order by n"
+    assert warehouse.sql(query.format("x_prd"), "x_bi") == native
+    assert warehouse.sql(query.format("x_dev"), "x_keeper") == native
+    assert warehouse.sql(query.format("x_prd"), "x_pii")[0]["name"] == "v0"
+    assert warehouse.plan() == [] and warehouse.findings("--strict") == set()
