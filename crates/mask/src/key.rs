@@ -42,6 +42,11 @@ impl Key {
         Ok(Key::digest_of(pepper.as_ref()))
     }
 
+    /// Public, so that it may stand in SQL text.
+    pub(crate) fn for_trials() -> Key {
+        Key::digest_of(b"bokashi's public test pepper")
+    }
+
     fn digest_of(bytes: &[u8]) -> Key {
         Key(Zeroizing::new(const_hex::encode(Sha256::digest(bytes))))
     }

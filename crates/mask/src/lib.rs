@@ -29,6 +29,6 @@ pub use json_path::JsonPath;
 pub use key::{Key, KeyError};
 pub use native::{BadCell, CellMasker, Cells, Masker};
 pub use spelling::{Conventions, DateOrder, DecimalMark, Unreadable, parse_as};
-pub use sql::{Column, Dialect, Ident, Sql, SqlError, render, render_calling};
+pub use sql::{Column, Dialect, Ident, Sql, SqlError, Trial, render, render_calling};
 pub use types::Type;
 pub use value::{NANOS_PER_DAY, Value};

@@ -3,6 +3,7 @@
 mod access;
 mod apply;
 mod check;
+mod conform;
 mod copy;
 mod dbt;
 mod fake;
@@ -81,6 +82,8 @@ enum Command {
     Dbt(dbt::Arguments),
     /// Print a tag's mask as one SQL expression
     Sql(sql::Arguments),
+    /// Check that an engine's masks give the same bytes as bokashi's own
+    Conform(conform::Arguments),
     /// Print the policy's JSON Schema, for editors
     Schema,
 }
@@ -138,6 +141,7 @@ pub fn run() -> ExitCode {
         Command::Lineage(arguments) => lineage::run(arguments, &mut context),
         Command::Dbt(arguments) => dbt::run(arguments, &mut context),
         Command::Sql(arguments) => sql::run(arguments, &mut context),
+        Command::Conform(arguments) => conform::run(arguments, &mut context),
         Command::Schema => Ok(Outcome::document(bokashi_policy::JSON_SCHEMA)),
     });
     let outcome = std::panic::catch_unwind(command).unwrap_or_else(|_| {

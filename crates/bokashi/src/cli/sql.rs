@@ -35,7 +35,7 @@ pub fn dialects() -> impl TypedValueParser<Value = Dialect> {
         .try_map(|name| Dialect::named(&name).ok_or("unknown dialect"))
 }
 
-fn sql_type(name: &str) -> Result<Type, String> {
+pub fn sql_type(name: &str) -> Result<Type, String> {
     Type::parse(name).ok_or_else(|| format!("the choices are {}, each also with []", Type::NAMES.join(", ")))
 }
 

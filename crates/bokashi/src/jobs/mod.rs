@@ -1,6 +1,7 @@
 //! The jobs. They print nothing: each returns plain data and notes its problems.
 
 pub mod check;
+pub mod conform;
 pub mod copy;
 pub mod dbt;
 pub mod fake;

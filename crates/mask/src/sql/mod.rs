@@ -9,6 +9,7 @@ mod quote;
 mod redshift;
 mod renderer;
 mod snowflake;
+mod trial;
 mod trino;
 mod user_sql;
 
@@ -17,6 +18,7 @@ use std::fmt;
 use crate::compile::compile;
 use crate::ir::{Binary, Unary};
 use crate::{Mask, Misfit, Type, Value};
+pub use trial::Trial;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
@@ -168,6 +170,8 @@ pub fn render_calling(mask: &Mask, column: &Column, function: &[Ident], dialect:
 enum KeySource {
     Table(Sql),
     Function(Sql),
+    /// The column `k` of the row itself.
+    Column,
 }
 
 fn render_with(mask: &Mask, column: &Column, key: KeySource, dialect: Dialect) -> Result<Sql, SqlError> {

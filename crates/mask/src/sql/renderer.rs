@@ -22,6 +22,7 @@ pub(super) fn render(
     let key = match source {
         KeySource::Table(table) => format!("(select {} from {table})", derived("k")?),
         KeySource::Function(function) => derived(&format!("{function}()"))?,
+        KeySource::Column => derived("k")?,
     };
     let mut renderer = Renderer { spelling, input, by, key, variables: HashMap::new() };
     match spelling.sharing() {
@@ -52,7 +53,7 @@ impl Renderer<'_> {
             Expr::By => self.by.clone(),
             Expr::Key => self.key.clone(),
             Expr::Variable(variable) => self.variables.get(variable).map_or("null", String::as_str).to_owned(),
-            Expr::Literal(value) => self.literal(value)?,
+            Expr::Literal(value) => literal(self.spelling, value)?,
             // These types have no name that holds on every engine, so the column lends its own.
             Expr::Null(ty) if matches!(ty.element(), Type::Other(_)) => {
                 format!("case when false then {} end", self.input)
@@ -91,16 +92,16 @@ impl Renderer<'_> {
         self.variables.insert(variable, sql);
         self.render(body)
     }
+}
 
-    fn literal(&self, value: &Value) -> Spelled {
-        Ok(match value {
-            Value::Text(text) => self.spelling.text(text),
-            Value::Integer(_) | Value::Boolean(_) => value.to_string(),
-            Value::Real(number) => self.literal(&Value::Double((*number).into()))?,
-            Value::Double(number) => format!("cast('{number:?}' as {})", self.spelling.type_name(&Type::Double)?),
-            _ => self.spelling.literal(value)?,
-        })
-    }
+pub(super) fn literal(spelling: &dyn Spelling, value: &Value) -> Spelled {
+    Ok(match value {
+        Value::Text(text) => spelling.text(text),
+        Value::Integer(_) | Value::Boolean(_) => value.to_string(),
+        Value::Real(number) => literal(spelling, &Value::Double((*number).into()))?,
+        Value::Double(number) => format!("cast('{number:?}' as {})", spelling.type_name(&Type::Double)?),
+        _ => spelling.literal(value)?,
+    })
 }
 
 fn name_of(variable: Variable) -> String {
