@@ -10,8 +10,8 @@ use serde_json::Value as Json;
 use crate::Graph;
 use crate::declared::named;
 use crate::graph::pending;
-use crate::node::{Node, texts};
-use crate::tracing::Traced;
+use crate::node::{Node, hook_texts, texts};
+use crate::tracing::{Traced, UNSEEN_BRANCH};
 
 impl Graph<'_> {
     /// Misspelt names, and what lineage cannot follow.
@@ -28,32 +28,14 @@ impl Graph<'_> {
             problems.extend(unknown.into_iter().map(|(reason, names)| {
                 let help = match reason.contains("may read any table") {
                     true => "list the function under `dbt.functions` if it reads only its arguments, or tag or clear each column",
+                    false if reason == UNSEEN_BRANCH => "let the branches differ only in their conditions, or tag or clear each by its exact table and column",
                     false => "tag or clear each by its exact table and column; until then it is NULL below tier `raw`",
                 };
                 Problem::error(format!("it is unknown what goes into {} in `{}`: {reason}", listed(names), traced.subject.name())).help(help)
             }));
             problems.extend(self.unnamed(traced));
-            problems.extend(self.unseen_branch(traced, classification));
         }
         problems
-    }
-
-    /// dbt compiles whichever branch the next run would take.
-    fn unseen_branch(&self, traced: &Traced, classification: &Classification) -> Option<Problem> {
-        let code = &traced.subject.model()?.raw_code;
-        let is_branch = |after: &str| {
-            let tags = after.split("endif").next().unwrap_or_default().split("{%").skip(1);
-            tags.map(|tag| tag.trim_start_matches('-').trim_start()).any(|tag| tag.starts_with("el"))
-        };
-        let has_branch = code.contains("not is_incremental") || code.split("is_incremental(").skip(1).any(is_branch);
-        let mut read = traced.reads.iter().flat_map(|&relation| &self.ids[relation]);
-        (has_branch && read.any(|id| classification.of(*id).is_personal())).then(|| {
-            Problem::warning(format!(
-                "`{}` runs other SQL in a full refresh than otherwise, and only one of the two is classified",
-                traced.subject.name()
-            ))
-            .help("let both give the same columns, or tag by exact rules those that differ")
-        })
     }
 
     fn unnamed(&self, traced: &Traced) -> Option<Problem> {
@@ -92,11 +74,9 @@ impl Graph<'_> {
     }
 
     /// Nodes that would be rebuilt without their masks, and grants that dbt and `apply` would both decide.
-    pub fn review_settings(&self, policy: &Policy) -> Vec<Problem> {
+    pub fn review_settings(&self, policy: &Policy, classification: Option<&Classification>) -> Vec<Problem> {
         let built = || self.relations.iter().filter_map(|traced| traced.subject.built());
-        let calls = |hooks: &Json, name: &str| {
-            hooks.as_array().into_iter().flatten().filter_map(|hook| hook["sql"].as_str()).any(|sql| sql.contains(name))
-        };
+        let calls = |hooks: &Json, name: &str| hook_texts(hooks).any(|sql| sql.contains(name));
         let is_hooked = |node: &&Node| {
             calls(&node.config.pre_hooks, "bokashi.before_build")
                 && calls(&node.config.post_hooks, "bokashi.after_build")
@@ -120,6 +100,8 @@ impl Graph<'_> {
                     .help("take the policy's roles out of `grants`")
             }));
         }
+        let classification = classification.filter(|_| !policy.roles.is_empty());
+        problems.extend(classification.into_iter().flat_map(|it| self.stray_grants(it)));
         problems
     }
 

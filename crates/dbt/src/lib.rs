@@ -7,10 +7,13 @@
 #![doc(hidden)]
 
 mod binding;
+mod branches;
 mod checks;
 mod declared;
 mod freshness;
+mod grants;
 mod graph;
+mod jinja;
 mod manifest;
 mod node;
 pub mod package;

@@ -67,6 +67,10 @@ pub(crate) fn texts(value: &Json) -> impl Iterator<Item = &str> {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Json::as_str)
 }
 
+pub(crate) fn hook_texts(hooks: &Json) -> impl Iterator<Item = &str> {
+    hooks.as_array().into_iter().flatten().filter_map(|hook| hook["sql"].as_str())
+}
+
 impl Documented {
     /// What `config` says wins, as in dbt.
     pub fn meta(&self, key: &str) -> Option<&Json> {

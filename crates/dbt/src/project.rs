@@ -13,6 +13,9 @@ use crate::{freshness, md5};
 /// As dbt_snow_mask has it.
 pub(crate) const META_KEY: &str = "masking_policy";
 
+/// The macros that a call of each name may run, but for dbt's and bokashi's own.
+pub(crate) type MacrosByName<'p> = BTreeMap<&'p str, Vec<&'p Macro>>;
+
 pub struct Project {
     pub(crate) dialect: Dialect,
     pub(crate) nodes: Vec<Node>,
@@ -95,13 +98,24 @@ impl Project {
                 pending.extend(self.macros.get(id).iter().flat_map(|it| &it.depends_on.macros));
             }
         }
-        let is_built_in = |package: &str| {
-            let adapter = package.strip_prefix("dbt_");
-            ["dbt", "bokashi"].contains(&package)
-                || adapter.is_some_and(|it| [&self.adapter, "postgres", "spark"].contains(&it))
-        };
-        found.retain(|id| self.macros.get(*id).is_some_and(|it| !is_built_in(&it.package_name)));
+        found.retain(|id| self.macros.get(*id).is_some_and(|it| !self.is_built_in(it)));
         found
+    }
+
+    /// The manifest lists only the calls that dbt has seen, so those in other branches and in hooks go by name.
+    pub(crate) fn macros_by_name(&self) -> MacrosByName<'_> {
+        let mut by_name = MacrosByName::new();
+        for it in self.macros.values().filter(|it| !self.is_built_in(it)) {
+            let dispatched = it.name.split_once("__").map(|(_, name)| name);
+            dispatched.into_iter().chain([it.name.as_str()]).for_each(|name| by_name.entry(name).or_default().push(it));
+        }
+        by_name
+    }
+
+    fn is_built_in(&self, it: &Macro) -> bool {
+        let adapter = it.package_name.strip_prefix("dbt_");
+        ["dbt", "bokashi"].contains(&it.package_name.as_str())
+            || adapter.is_some_and(|it| [&self.adapter, "postgres", "spark"].contains(&it))
     }
 }
 

@@ -3,14 +3,16 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 
-use bokashi_lineage::{Flow, Relation, Rest, Tables, trace};
+use bokashi_lineage::{Flow, Relation, Rest, Tables, Variation, trace};
 use bokashi_policy::{Catalog, Name};
 
 use crate::Project;
 use crate::binding::{Place, Subject, folded};
+use crate::branches::Branches;
 use crate::node::Node;
 
 const EPHEMERAL_PREFIX: &str = "__dbt__cte__";
+pub(crate) const UNSEEN_BRANCH: &str = "a full refresh runs other SQL for it than other runs do";
 
 pub(crate) struct Traced<'p> {
     pub subject: Subject<'p>,
@@ -122,7 +124,10 @@ struct Tracing<'p, 'c> {
     /// By folded schema and name.
     by_name: RefCell<HashMap<[String; 2], Vec<usize>>>,
     by_id: HashMap<&'p str, usize>,
+    branches: Branches<'p>,
     current: Cell<usize>,
+    /// That of the current model.
+    variation: RefCell<Variation>,
 }
 
 pub(crate) fn trace_all<'p>(project: &'p Project, catalog: &Catalog, place: &Place) -> Vec<Traced<'p>> {
@@ -133,7 +138,9 @@ pub(crate) fn trace_all<'p>(project: &'p Project, catalog: &Catalog, place: &Pla
         all: RefCell::default(),
         by_name: RefCell::default(),
         by_id: HashMap::new(),
+        branches: Branches::of(project),
         current: Cell::new(0),
+        variation: RefCell::new(Variation::NONE),
     };
     for subject in place.subjects(project) {
         let ids = Vec::from_iter(subject.nodes.iter().map(|node| node.unique_id.as_str()));
@@ -198,7 +205,11 @@ impl<'p> Tracing<'p, '_> {
     fn follow(&self, index: usize) {
         let Some(node) = self.all.borrow()[index].subject.model() else { return };
         self.current.set(index);
+        self.variation.replace(self.branches.variation(node));
         let query = || match node.query() {
+            Some(sql) if *self.variation.borrow() == Variation::Anything => {
+                trace(&sql, self.project.dialect, self).doubted(UNSEEN_BRANCH)
+            }
             Some(sql) => trace(&sql, self.project.dialect, self),
             None if node.is_sql() => Relation::unknown("the manifest lacks its compiled SQL"),
             None => Relation::unknown("it is not written in SQL"),
@@ -253,6 +264,11 @@ impl Tables for Tracing<'_, '_> {
             named if named.len() == 1 => self.read(*named.first()?),
             _ => Relation::unknown(format!("it reads the ephemeral model `{name}` without `ref`")),
         })
+    }
+
+    fn doubt(&self, alias: &str) -> Option<&str> {
+        matches!(&*self.variation.borrow(), Variation::Items(aliases) if aliases.contains(&alias.to_lowercase()))
+            .then_some(UNSEEN_BRANCH)
     }
 
     fn trusts(&self, function: &str) -> bool {

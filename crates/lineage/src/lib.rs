@@ -16,10 +16,12 @@ mod parse;
 mod query;
 mod relation;
 mod scope;
+mod variation;
 
 use bokashi_mask::Dialect;
 pub use flow::{Flow, Source};
 pub use relation::{Column, Relation, Rest};
+pub use variation::{Variation, mark};
 
 /// A long chain of operators is as deep as it is long, and the parser's tree is dropped by recursion.
 fn stack_bytes(sql: &str) -> usize {
@@ -38,6 +40,11 @@ pub trait Tables {
     /// Whether a function that is not built in reads nothing but its arguments.
     fn trusts(&self, _function: &str) -> bool {
         false
+    }
+
+    /// Why a select item with this alias may hold more than its SQL says.
+    fn doubt(&self, _alias: &str) -> Option<&str> {
+        None
     }
 
     /// Whether the server wrote the SQL, with a cast wherever a function takes `varchar` as `text`.

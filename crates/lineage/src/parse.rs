@@ -51,9 +51,8 @@ impl dialects::Dialect for Trino {
     }
 }
 
-/// With the names that a view's statement gives its columns.
-pub(crate) fn query(sql: &str, dialect: Dialect) -> Result<(Box<Query>, Vec<String>), String> {
-    let grammar: &dyn dialects::Dialect = match dialect {
+pub(crate) fn grammar(dialect: Dialect) -> &'static dyn dialects::Dialect {
+    match dialect {
         Dialect::Snowflake => &dialects::SnowflakeDialect,
         Dialect::Postgres => &dialects::PostgreSqlDialect {},
         Dialect::Duckdb => &dialects::DuckDbDialect,
@@ -61,7 +60,12 @@ pub(crate) fn query(sql: &str, dialect: Dialect) -> Result<(Box<Query>, Vec<Stri
         Dialect::Bigquery => &dialects::BigQueryDialect,
         Dialect::Redshift => &dialects::RedshiftSqlDialect {},
         Dialect::Databricks => &dialects::DatabricksDialect,
-    };
+    }
+}
+
+/// With the names that a view's statement gives its columns.
+pub(crate) fn query(sql: &str, dialect: Dialect) -> Result<(Box<Query>, Vec<String>), String> {
+    let grammar = grammar(dialect);
     if sql.len() > MAX_BYTES {
         return Err("its SQL is longer than 16 MiB".into());
     }

@@ -130,7 +130,7 @@ impl Tracer<'_> {
                 (flow, None) => Relation::of([Column::new("", flow)]),
             },
             SelectItem::ExprWithAlias { expr, alias } => {
-                Relation::of([Column::new(&alias.value, self.flow(expr, scope))])
+                Relation::of([Column::new(&alias.value, self.aliased(expr, &alias.value, scope))])
             }
             SelectItem::ExprWithAliases { expr, aliases } => {
                 Relation::of(aliases.iter().map(|alias| Column::new(&alias.value, self.flow(expr, scope).computed())))
@@ -146,6 +146,10 @@ impl Tracer<'_> {
         }
     }
 
+    fn aliased(&self, expr: &Expr, alias: &str, scope: &Scope) -> Flow {
+        self.flow(expr, scope).with(&self.tables.doubt(alias).map(Flow::unknown).unwrap_or_default())
+    }
+
     fn starred(&self, mut relation: Relation, options: &WildcardAdditionalOptions, scope: &Scope) -> Relation {
         if options.opt_ilike.is_some() || options.opt_alias.is_some() {
             relation.add_rest(&[Rest::Each(Flow::unknown("it picks columns by a pattern"))]);
@@ -159,7 +163,7 @@ impl Tracer<'_> {
         excepted.for_each(|name| relation.remove(&name.value));
         for replaced in options.opt_replace.iter().flat_map(|it| &it.items) {
             let name = &replaced.column_name.value;
-            relation.put(name, Column::new(name, self.flow(&replaced.expr, scope)));
+            relation.put(name, Column::new(name, self.aliased(&replaced.expr, name, scope)));
         }
         let renames = options.opt_rename.iter().flat_map(|rename| match rename {
             RenameSelectItem::Single(one) => std::slice::from_ref(one),

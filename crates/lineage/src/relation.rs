@@ -55,6 +55,16 @@ impl Relation {
         Relation::of_any(Flow::unknown(reason))
     }
 
+    /// With the same columns, each of which may hold anything.
+    pub fn doubted(mut self, reason: &str) -> Relation {
+        let doubt = Flow::unknown(reason);
+        self.columns.iter_mut().for_each(|column| Rc::make_mut(&mut column.flow).add(&doubt));
+        if !self.rest.is_empty() {
+            self.rest.push(Rest::Each(doubt));
+        }
+        self.in_any_order()
+    }
+
     pub(crate) fn of_any(flow: Flow) -> Relation {
         Relation { rest: vec![Rest::Each(flow)], ..Relation::default() }
     }

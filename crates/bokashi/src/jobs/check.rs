@@ -40,7 +40,12 @@ pub fn check(
 fn review(policy: &Policy, Classified { catalog, classification, graph }: &Classified) -> Vec<Problem> {
     let Some(graph) = graph else { return Vec::new() };
     let stale = Frozen::of(graph, policy, classification).staleness(graph, policy);
-    graph.review(catalog, classification).into_iter().chain(graph.review_settings(policy)).chain(stale).collect()
+    graph
+        .review(catalog, classification)
+        .into_iter()
+        .chain(graph.review_settings(policy, Some(classification)))
+        .chain(stale)
+        .collect()
 }
 
 /// `occupants` gives the place's relations of these schemas and names.

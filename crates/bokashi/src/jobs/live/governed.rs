@@ -118,6 +118,10 @@ fn doubt_of_copy(model: &Model, observed: &Observed, copied_at: Option<&str>) ->
 fn dbt_warnings(graph: &Graph, model: &Model) -> Vec<Problem> {
     let stale =
         model.classification.as_ref().and_then(|it| Frozen::of(graph, model.policy, it).staleness(graph, model.policy));
-    let found = graph.pending().into_iter().chain(stale).chain(graph.review_settings(model.policy));
+    let found = graph
+        .pending()
+        .into_iter()
+        .chain(stale)
+        .chain(graph.review_settings(model.policy, model.classification.as_ref()));
     found.map(|problem| Problem { severity: Severity::Warning, ..problem }).collect()
 }

@@ -10,12 +10,6 @@
   {{ return(not (kind in ['table', 'view', 'seed'] or (kind != 'snapshot' and should_full_refresh()))) }}
 {% endmacro %}
 
-{#- Whether a full refresh runs SQL of its own, which the package may not have seen. bokashi looks for the same. -#}
-{% macro has_refresh_branch() %}
-  {% set branch = 'not\\s+is_incremental|is_incremental\\((?:(?!\\bendif\\b).)*\\{%-?\\s*el(se|if)\\b' %}
-  {{ return(true if modules.re.search('(?s)' ~ branch, model.raw_code or '') else false) }}
-{% endmacro %}
-
 {#- By column. `earlier` has the classes of the rows that stay, whose masks are never weakened here. -#}
 {% macro classes(standing, names, earlier) %}
   {% set classes, unknown, held = {}, [], [] %}
@@ -46,8 +40,7 @@
   {% endif %}
   {% do bokashi.hiding(classes.unknown, 'the package does not know them. Run `dbt docs generate` and `bokashi dbt package`') %}
   {% do bokashi.hiding(classes.held, 'its earlier rows may hold other data there.'
-    ~ (' Run it with --full-refresh; or, if' if not bokashi.has_refresh_branch() else ' If')
-    ~ ' they do not, pass --vars "{bokashi_release: [' ~ model.name ~ ']}"') %}
+    ~ ' Run it with --full-refresh; or, if they do not, pass --vars "{bokashi_release: [' ~ model.name ~ ']}"') %}
 {% endmacro %}
 
 {% macro hiding(names, reason) %}

@@ -53,7 +53,7 @@
   {% do bokashi.pg_refuse_exposure(briefing) if bokashi.has_secrets(standing) %}
   {#- dbt locks these without a macro that could be overridden. -#}
   {% do bokashi.pg_lock(this, cascades=true) if kind in ['seed', 'materialized_view'] %}
-  {% if bokashi.keeps_rows() or bokashi.has_refresh_branch() %}
+  {% if bokashi.keeps_rows() %}
     {#- dbt may drop the view on the way, and the only record of its masks with it. -#}
     {% set earlier = bokashi.pg_classes_of(this, briefing, standing.columns) %}
     {% do bokashi.run("select set_config('bokashi.classes', " ~ bokashi.literal(tojson(earlier)) ~ ', true)') %}
@@ -121,7 +121,7 @@
   {% endif %}
 
   {% set earlier = {} %}
-  {% if bokashi.keeps_rows() or bokashi.has_refresh_branch() %}
+  {% if bokashi.keeps_rows() %}
     {% set noted = bokashi.pg_json("nullif(current_setting('bokashi.classes', true), '')::json") %}
     {% set earlier = noted or bokashi.pg_classes_of(this, briefing, standing.columns) %}
   {% endif %}
