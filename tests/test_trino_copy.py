@@ -9,9 +9,8 @@ import pytest
 from support import KEY, PEPPER, hashed, module
 
 NO_KEY = {"BOKASHI_PEPPER": None}
-PEOPLE = (
-    "create table people as select * from (values (1, 'taro@example.com'), (2, '花子@例え.jp'), (3, null)) t (id, mail)"
-)
+PEOPLE = """create table people as select id, cast(mail as varchar) as mail
+    from (values (1, 'taro@example.com'), (2, '花子@例え.jp'), (3, null)) t (id, mail)"""
 MASKED = [[1, hashed("taro@example.com")], [2, hashed("花子@例え.jp")], [3, None]]
 
 
@@ -104,7 +103,7 @@ def test_without_a_key_a_run_draws_one_for_all_its_tables_and_drops_it(project, 
 def test_refusals_come_before_anything_is_created(project, trino, trino_key, people):
     destination = trino.new_name()
     keys = trino.create(f"create table two as select * from (values '{KEY}', '{KEY}') t (k)")
-    hidden = trino.create("create table people as select 1 as id, 'a' as mail, 'b' as secret")
+    hidden = trino.create("create table people as select 1 as id, varchar 'a' as mail, 'b' as secret")
 
     def refusal(source=people, to=destination, mask="hash", env=None, **keys):
         project.rules({"people.mail": mask}, **keys)

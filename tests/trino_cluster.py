@@ -20,7 +20,7 @@ import postgres_server
 from postgres_server import unique
 from support import missing
 
-PASSWORD = "p@ss:word/合言葉"
+PASSWORD = "p@ss:word/clé"
 TOKEN_KEY = b"signs the tokens of the tests, and nothing else"
 PLUGINS = ["hive", "iceberg", "memory", "password-authenticators", "postgresql", "tpch"]
 # `limited` may not read any column named `secret`, nor the key.

@@ -29,24 +29,21 @@ impl Location {
     /// A path is relative to `folder`.
     pub fn parse(place: &Path, folder: &Path) -> Result<Location, Problem> {
         let text = place.to_string_lossy();
-        let no_place = |message: String| {
-            Problem::error(message)
-                .help("give a postgres://, snowflake:// or trino:// URL, a file, a folder or a target's name")
-        };
         Ok(match text.split_once("://") {
             Some(("postgres" | "postgresql", _)) => Location::Postgres(Conninfo::parse(&text)?),
             Some(("snowflake", _)) => Location::Warehouse(Arc::new(snowflake::Address::parse(&text)?)),
             Some(("trino", _)) => Location::Warehouse(Arc::new(trino::Address::parse(&text)?)),
             // Only the scheme is shown: the rest may hold a password.
             Some((scheme, _)) => {
-                return Err(Problem::error(format!("this release cannot open {scheme}:// places"))
+                return Err(Problem::error(format!("bokashi cannot open {scheme}:// places"))
                     .help("export the tables to files, or mask them in SQL with `bokashi sql`"));
             }
             None if place.extension().is_some_and(|extension| extension == "duckdb") => {
                 Location::Warehouse(Arc::new(crate::duckdb::Address::of(folder.join(place))))
             }
             None if text.is_empty() || text.contains("password=") => {
-                return Err(no_place("this is not a place".into()));
+                return Err(Problem::error("this is not a place")
+                    .help("give a postgres://, snowflake:// or trino:// URL, a file, a folder or a target's name"));
             }
             None => Location::Files(folder.join(place)),
         })

@@ -30,4 +30,4 @@ pub use read::read;
 pub use source::Source;
 
 /// The JSON Schema of `bokashi.yml`, for editors.
-pub const JSON_SCHEMA: &str = include_str!("../../../schema/bokashi.schema.json");
+pub const JSON_SCHEMA: &str = include_str!("../bokashi.schema.json");

@@ -245,3 +245,38 @@ impl fmt::Display for TablePattern {
         f.write_str(&self.written)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn fuzz_a_pattern_matches_what_its_regex_does(written in "[abB山*+]{1,6}", name in "[aAb山+]{0,6}") {
+            let pattern = Pattern::parse(&written).unwrap();
+            let regex = regex::Regex::new(&format!("^(?:{})$", pattern.regex())).unwrap();
+            prop_assert_eq!(pattern.matches(&Name::new(&name)), regex.is_match(&name));
+        }
+
+        #[test]
+        fn fuzz_backticks_hold_any_name(schema in "[a`.* Ａ]{1,5}", table in "[a`.* Ａ]{1,5}") {
+            let [one, other] = [&schema, &table].map(|name| name.replace('`', "``"));
+            let pattern = TablePattern::parse(&format!("`{one}`.`{other}`")).unwrap();
+            let name = pattern.as_name();
+            prop_assert_eq!((name.schema.as_ref().map(Name::as_str), name.table.as_str()), (Some(&*schema), &*table));
+            prop_assert!(pattern.is_exact() && pattern.matches(&name));
+        }
+
+        #[test]
+        fn fuzz_any_text_is_refused_or_matches_itself(written in "[a`.* Ａİ＊\u{3099}]{0,8}") {
+            if let Ok(pattern) = TablePattern::parse(&written) {
+                prop_assert!(!pattern.is_exact() || pattern.matches(&pattern.as_name()));
+            }
+        }
+    }
+}

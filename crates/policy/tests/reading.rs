@@ -104,7 +104,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
-    fn a_damaged_policy_is_read_or_explained(at in 0..1200usize, cut in 0..20usize, insert in "[-:,*&{}\\[\\]$`'\"山 \r\n]{0,3}") {
+    fn fuzz_a_damaged_policy_is_read_or_explained(at in 0..1200usize, cut in 0..20usize, insert in "[-:,*&{}\\[\\]$`'\"山 \r\n]{0,3}") {
         let whole = include_str!("../../../examples/customers/bokashi.yml");
         let text = [&whole[..whole.floor_char_boundary(at)], &insert, &whole[whole.floor_char_boundary(at + cut)..]].concat();
         let (policy, problems) = parse(&text);

@@ -15,9 +15,9 @@ use crate::jobs::copy::{ColumnReport, Report, Request, TableReport, Watcher, cop
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// or snowflake:// URL, a CSV, TSV, xlsx or Parquet file, a folder of them, or a target's name
+    /// A postgres://, snowflake:// or trino:// URL; a .duckdb, CSV, TSV, xlsx or Parquet file; a folder; or a target's name
     from: PathBuf,
-    /// A postgres:// or snowflake:// URL, a file (by its extension), a folder, or a target's name
+    /// A database's URL, a file (by its extension), a folder, or a target's name
     to: PathBuf,
     /// What the copy may hold [default: the destination's `holds`, else the last tier]
     #[arg(long)]

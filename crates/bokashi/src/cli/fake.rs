@@ -13,7 +13,7 @@ use crate::jobs::fake::{Request, USER_INFO, fake};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A file, a postgres:// or snowflake:// URL, or a target's name
+    /// A file, a database's URL, or a target's name
     #[arg(long, value_name = "PLACE")]
     out: PathBuf,
     #[arg(long, value_name = "N", default_value_t = 1000)]

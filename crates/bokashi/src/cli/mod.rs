@@ -6,6 +6,7 @@ mod check;
 mod conform;
 mod copy;
 mod dbt;
+mod examples;
 mod fake;
 mod key;
 mod lineage;
@@ -24,7 +25,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use bokashi_policy::{Problem, Source};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::jobs::project::{self, Project};
 use crate::jobs::{Problems, Stopped};
@@ -86,6 +87,18 @@ enum Command {
     Conform(conform::Arguments),
     /// Print the policy's JSON Schema, for editors
     Schema,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+fn command() -> clap::Command {
+    examples::added_to(Arguments::command(), "")
+}
+
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command(), "bokashi", &mut script);
+    Outcome::document(&String::from_utf8_lossy(&script))
 }
 
 /// What a command works with.
@@ -119,10 +132,11 @@ impl Context {
     }
 }
 
+/// Runs the command that the process was given.
 pub fn run() -> ExitCode {
     // A panic's message could quote a cell, so it is never shown.
     std::panic::set_hook(Box::new(|_| {}));
-    let arguments = Arguments::parse();
+    let arguments = Arguments::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     let mut context =
         Context { policy_path: arguments.policy, source: Source::default(), problems: Problems::default() };
     let command = std::panic::AssertUnwindSafe(|| match arguments.command {
@@ -143,6 +157,7 @@ pub fn run() -> ExitCode {
         Command::Sql(arguments) => sql::run(arguments, &mut context),
         Command::Conform(arguments) => conform::run(arguments, &mut context),
         Command::Schema => Ok(Outcome::document(bokashi_policy::JSON_SCHEMA)),
+        Command::Completions { shell } => Ok(completions(shell)),
     });
     let outcome = std::panic::catch_unwind(command).unwrap_or_else(|_| {
         Err(context

@@ -16,7 +16,7 @@ const COULD_NOT_RUN: u8 = 2;
 /// The result of a command that ran.
 pub struct Outcome {
     text: String,
-    /// `None` if the text is JSON already.
+    /// `None` if the text is a document, which has no other form.
     json: Option<Json>,
 }
 
@@ -25,8 +25,8 @@ impl Outcome {
         Outcome { text, json: Some(json!(json)) }
     }
 
-    pub fn document(json: &str) -> Outcome {
-        Outcome { text: json.trim_end().into(), json: None }
+    pub fn document(text: &str) -> Outcome {
+        Outcome { text: text.trim_end().into(), json: None }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::jobs::{Stopped, project};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// or snowflake:// URL, a file, a folder or a target's name
+    /// A database's URL, a file, a folder or a target's name
     place: PathBuf,
     /// Add a rule to the policy for each column that has none
     #[arg(long)]

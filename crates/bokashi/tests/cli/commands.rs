@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{POLICY, Project, Run, USERS, USERS_WEAK};
+use super::{PEPPER, POLICY, Project, Run, USERS, USERS_WEAK};
 
 #[test]
 fn a_dry_run_shows_each_column_and_writes_nothing() {
@@ -49,7 +49,7 @@ fn the_key_comes_from_the_environment_or_is_drawn() {
         let run = Run::of(project.command("copy t.csv out.csv --replace").env_clear().envs(variables.iter().copied()));
         (run.status, run.stderr, project.read("out.csv"))
     };
-    let pepper = ("BOKASHI_PEPPER", "0123456789abcdef-tests");
+    let pepper = ("BOKASHI_PEPPER", PEPPER);
     assert_eq!(
         copy(&[pepper]),
         copy(&[("BOKASHI_KEY", "669282f884647fbc4e270134a35efc5ff84c108bb567468ddaacd8142458df29")])
@@ -114,4 +114,13 @@ fn sql_quotes_names_and_reads_the_key_from_its_table() {
     assert_eq!(sql("--dialect postgres --tier raw"), "\"val\"\n");
     project.refuses("sql mail --dialect postgres --type varchar(11)", "{hash: {length: 11}}");
     project.refuses("sql mial --dialect postgres", "did you mean `mail`?");
+}
+
+#[test]
+fn bash_completes_commands_and_options() {
+    let project = Project::new();
+    let script = project.succeeds("completions bash").stdout;
+    let ask = "COMP_WORDS=(bokashi copy --dr); COMP_CWORD=2; _bokashi bokashi --dr copy; echo ${COMPREPLY[*]}";
+    project.write("ask.sh", format!("{script}\n{ask}"));
+    assert_eq!(Run::of(std::process::Command::new("bash").arg(project.path("ask.sh"))).stdout, "--dry-run\n");
 }

@@ -4,6 +4,7 @@
 mod commands;
 mod destinations;
 mod examples;
+mod library;
 mod text_files;
 
 use std::fs;
@@ -16,6 +17,7 @@ tags: { mail: { weak: email, strong: hash }, born: { default: { truncate: month 
 columns: { '*': { mail: mail, born: born } }
 clear: { '*': [id, note] }
 ";
+const PEPPER: &str = "0123456789abcdef-tests";
 const USERS: &str = "id,mail\n007,taro@example.com\n";
 const USERS_WEAK: &str = "id,mail\n007,*****@example.com\n";
 
@@ -60,7 +62,7 @@ impl Project {
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_bokashi"));
         command.args(arguments.split(' ')).current_dir(self.path(""));
-        command.env_clear().env("BOKASHI_PEPPER", "0123456789abcdef-tests");
+        command.env_clear().env("BOKASHI_PEPPER", PEPPER);
         command
     }
 

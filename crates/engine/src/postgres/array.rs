@@ -75,3 +75,32 @@ fn quote(element: Option<&str>, out: &mut String) {
         Some(text) => out.push_str(text),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn fuzz_quoted_elements_read_back(given in prop::collection::vec(prop::option::of(r#"(null|[{},"\\ 山=]){0,4}"#), 0..4)) {
+            let mut array = String::from("[0:1]={");
+            for element in &given {
+                quote(element.as_deref(), &mut array);
+                array.push(',');
+            }
+            let array = format!("{}}}", array.strip_suffix(',').unwrap_or(&array));
+            prop_assert_eq!(Vec::from_iter(elements_of(&array).map(|it| it.map(String::from))), given);
+        }
+
+        #[test]
+        fn fuzz_any_text_has_elements_in_order(array in r#"[{},"\\山a]{0,12}"#) {
+            prop_assert!(elements(&array).is_sorted_by(|one, next| one.end < next.start));
+            prop_assert_eq!(elements_of(&array).count(), elements(&array).len());
+        }
+    }
+}

@@ -29,10 +29,11 @@ pub fn load(
         return Err(problems.stop(problem.help("give the load `encoding` or `decimal_mark`, and run `bokashi apply`")));
     }
     let form = problems.require(loader.form())?;
-    let outcome = problems.require(load_stage(project, targets, (&form, rules), &loader))?;
-    problems.extend(outcome.flaws.iter().map(Flaw::problem).chain(outcome.problems));
+    let mut warnings = Vec::new();
+    let outcome = problems.require(load_stage(project, targets, (&form, rules), &loader, &mut warnings))?;
+    problems.extend(warnings.into_iter().chain(outcome.flaws.iter().map(Flaw::problem)).chain(outcome.problems));
     let file = |it: StagedFile| FileReport { name: it.name, digest: it.digest, purged: it.is_purged };
-    Ok(Report {
+    let mut report = Report {
         load: request.name.into(),
         table: form.table.to_string(),
         dry_run: request.is_dry,
@@ -40,12 +41,11 @@ pub fn load(
         created: form.fields.is_none() && problems.stop_on_error().is_ok(),
         files: outcome.files.into_iter().map(file).collect(),
         rows_read: outcome.rows_read,
-        inserted: outcome.counts.map(|it| it.inserted),
-        updated: outcome.counts.map(|it| it.updated),
-        unchanged: outcome.counts.map(|it| outcome.rows_read.saturating_sub(it.inserted + it.updated)),
         bad_rows: outcome.flaws,
-        partly_read: Vec::new(),
-    })
+        ..Report::default()
+    };
+    report.count(outcome.counts);
+    Ok(report)
 }
 
 fn load_stage(
@@ -53,9 +53,10 @@ fn load_stage(
     targets: &[String],
     (form, rules): (&Form, &Load),
     loader: &Loader,
+    warnings: &mut Vec<Problem>,
 ) -> Result<Outcome, Problem> {
-    let signed = |mut fields: Vec<Field>| {
-        fields::add_signs(&mut fields, &project.policy, form, rules);
+    let mut signed = |mut fields: Vec<Field>| {
+        warnings.extend(fields::add_signs(&mut fields, &project.policy, form, rules));
         fields
     };
     if let Some(fields) = &form.fields {

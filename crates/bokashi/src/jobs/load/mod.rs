@@ -7,7 +7,9 @@ mod into_snowflake;
 use std::path::{Path, PathBuf};
 
 use bokashi_engine::files::ReadOptions;
-use bokashi_engine::load::{Attempt, Feed, Flaw, Form, Loader, MOST_FLAWS, Mode, Reading, Sheet, Verdict, infer};
+use bokashi_engine::load::{
+    Attempt, Counts, Feed, Flaw, Form, Loader, MOST_FLAWS, Mode, Reading, Sheet, Verdict, infer,
+};
 use bokashi_engine::{duckdb, postgres};
 use bokashi_policy::{Load, Mention, Name, Problem, Tier, column_named};
 use inbox::Input;
@@ -45,6 +47,13 @@ pub struct Report {
     /// The files that hold more than was loaded.
     #[serde(skip)]
     pub partly_read: Vec<PathBuf>,
+}
+
+impl Report {
+    fn count(&mut self, counts: Option<Counts>) {
+        (self.inserted, self.updated) = counts.map(|it| (it.inserted, it.updated)).unzip();
+        self.unchanged = counts.map(|it| self.rows_read.saturating_sub(it.inserted + it.updated));
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -201,8 +210,7 @@ impl Job<'_> {
         problems.extend(is_cut.then(|| Problem::error(format!("only the first {MOST_FLAWS} problems are shown"))));
         report.loaded = mode == Mode::Commit && report.bad_rows.is_empty();
         report.created = form.fields.is_none() && report.bad_rows.is_empty();
-        (report.inserted, report.updated) = counts.map(|it| (it.inserted, it.updated)).unzip();
-        report.unchanged = counts.map(|it| report.rows_read.saturating_sub(it.inserted + it.updated));
+        report.count(counts);
         Ok(())
     }
 

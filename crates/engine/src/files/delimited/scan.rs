@@ -148,7 +148,7 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn whatever_is_accepted_reads_as_in_the_csv_crate(text in ANY_TEXT) {
+        fn fuzz_whatever_is_accepted_reads_as_in_the_csv_crate(text in ANY_TEXT) {
             if let Some(rows) = rows(&text) {
                 let reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text.as_bytes());
                 let expected: Vec<Vec<String>> = reader.into_deserialize().map(Result::unwrap).collect();
@@ -157,7 +157,7 @@ mod tests {
         }
 
         #[test]
-        fn chunks_of_any_size_hold_the_same_records(text in ANY_TEXT, size in 1usize..50) {
+        fn fuzz_chunks_of_any_size_hold_the_same_records(text in ANY_TEXT, size in 1usize..50) {
             let chunks: Vec<String> = Chunks::new(text.as_bytes(), b',', size).map(|chunk| String::from_utf8(chunk.unwrap()).unwrap()).collect();
             prop_assert_eq!(&chunks.concat(), &text);
             let pieces: Option<Vec<_>> = chunks.iter().map(|chunk| rows(chunk)).collect();

@@ -209,3 +209,39 @@ fn url_parameters(url: &str) -> Result<Vec<(String, String)>, Problem> {
         in_query.chain(in_place.map(Some)).map(|pair| pair.and_then(|(name, value)| decode(name).zip(decode(value))));
     pairs.collect::<Option<_>>().ok_or_else(malformed)
 }
+
+#[cfg(test)]
+mod tests {
+    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const PART: &str = r"[0-9a山@:/?#%=&,\[\] ]{0,5}";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn fuzz_escaped_parts_read_back(user in PART, password in PART, database in PART) {
+            let [u, p, d] = [&user, &password, &database].map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC));
+            let found = BTreeMap::from_iter(url_parameters(&format!("postgres://{u}:{p}@[::1]:9,h/{d}")).unwrap());
+            let parts = ["user", "password", "dbname", "host", "port"].map(|name| &*found[name]);
+            prop_assert_eq!(parts, [&user, &password, &database, "::1,h", "9,"]);
+        }
+
+        #[test]
+        fn fuzz_a_password_never_prints(before in PART, after in PART, is_in_query: bool) {
+            let url = match is_in_query {
+                true => format!("postgres://h?password={before}secret{after}"),
+                false => format!("postgres://u:{before}secret{after}@h/d"),
+            };
+            let shown = match Conninfo::parse(&url) {
+                Ok(info) => String::from_iter(info.servers().iter().map(Conninfo::to_string)),
+                Err(problem) => format!("{problem:?}"),
+            };
+            prop_assert!(!shown.contains("secret"), "{shown}");
+        }
+    }
+}

@@ -169,3 +169,71 @@ impl<'a> Rows<'a> {
         Some(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    type Table = Vec<[Option<String>; 3]>;
+
+    fn tables() -> impl Strategy<Value = Table> {
+        prop::collection::vec(prop::array::uniform3(prop::option::of("[a山N.\\\\\t\n\r\x08\x0b\x0c]{0,4}")), 0..5)
+    }
+
+    fn wires() -> impl Strategy<Value = Wire> {
+        prop::sample::select(&[Wire::Text, Wire::Binary][..])
+    }
+
+    /// As the server's manual describes the formats.
+    fn written(table: &Table, wire: Wire) -> Vec<u8> {
+        let text = |cell: &Option<String>| {
+            let escapes = [("\\", r"\\"), ("\t", r"\t"), ("\n", r"\n"), ("\r", r"\r")];
+            let escapes = escapes.into_iter().chain([("\x08", r"\b"), ("\x0b", r"\v"), ("\x0c", r"\f")]);
+            cell.clone().map_or(r"\N".into(), |text| escapes.fold(text, |text, (from, to)| text.replace(from, to)))
+        };
+        let binary = |cell: &Option<String>| {
+            cell.as_ref().map_or(vec![0xff; 4], |it| [&(it.len() as u32).to_be_bytes(), it.as_bytes()].concat())
+        };
+        let row = |row: &[Option<String>; 3]| match wire {
+            Wire::Text => (row.each_ref().map(text).join("\t") + "\n").into_bytes(),
+            Wire::Binary => [vec![0, 3], row.each_ref().map(binary).concat()].concat(),
+        };
+        table.iter().flat_map(row).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn fuzz_a_field_moves_into_another_and_the_rest_stay(mut table in tables(), wire in wires(), to in 0..3usize) {
+            let (stream, mut buffer) = ([wire.frame().0, &written(&table, wire), wire.frame().1].concat(), Vec::new());
+            let rows = Rows::split(&stream, wire, 3).unwrap();
+            let cells = Cells::from_iter(rows.column(1, Codec::Utf8, &mut buffer).unwrap());
+            table.iter_mut().for_each(|row| row[to] = row[1].clone());
+            prop_assert_eq!(rows.splice(3, &[(to, Codec::Utf8, cells)]), Some(written(&table, wire)));
+        }
+
+        #[test]
+        fn fuzz_a_damaged_stream_is_refused_or_stays_well_formed(
+            table in tables(),
+            wire in wires(),
+            (at, cut) in (any::<prop::sample::Index>(), 0..6usize),
+            noise in prop::collection::vec(prop::sample::select(&b"\0\x01\x03\t\n\\N\x7f\x80\xff"[..]), 0..6),
+            codec in prop::sample::select(&[Codec::Utf8, Codec::Integer { bytes: 4 }][..]),
+        ) {
+            let (mut stream, mut buffer) = (written(&table, wire), Vec::new());
+            let at = at.index(stream.len() + 1);
+            stream.splice(at..stream.len().min(at + cut), noise);
+            if let Some(rows) = Rows::split(&stream, wire, 3)
+                && let Some(cells) = rows.column(1, codec, &mut buffer)
+                && let Some(spliced) = rows.splice(2, &[(1, codec, Cells::from_iter(cells))])
+            {
+                prop_assert_eq!(Rows::split(&spliced, wire, 2).map(|it| it.count()), Some(rows.count()));
+                prop_assert!(wire == Wire::Binary || rows.count() == memchr::memchr_iter(b'\n', &stream).count());
+            }
+        }
+    }
+}

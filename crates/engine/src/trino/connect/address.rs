@@ -123,7 +123,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(9), ..Default::default() })]
 
         #[test]
-        fn a_password_never_prints(before in "[0-9a@:/?#%=&\\[ ]{0,4}", after in "[0-9a@:/?#%=&\\] ]{0,4}") {
+        fn fuzz_a_password_never_prints(before in "[0-9a@:/?#%=&\\[ ]{0,4}", after in "[0-9a@:/?#%=&\\] ]{0,4}") {
             let shown = match Address::parse(&format!("trino://u:{before}secret{after}@h/c/s")) {
                 Ok(address) => address.to_string(),
                 Err(problem) => format!("{problem:?}"),

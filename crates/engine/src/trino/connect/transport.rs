@@ -3,9 +3,10 @@
 use std::error::Error;
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bokashi_policy::Problem;
 use bytes::Bytes;
-use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::header::{AUTHORIZATION, HeaderMap, RETRY_AFTER};
 use reqwest::{Certificate, Client, Method, RequestBuilder, StatusCode, redirect};
 use tokio::runtime::Runtime;
 use url::Url;
@@ -48,7 +49,7 @@ impl Transport {
         match (&self.address.credential, &self.address.user) {
             (Some(Credential::Token(token)), None) => request.bearer_auth(token),
             (Some(Credential::Token(token)), Some(user)) => request.bearer_auth(token).header("X-Trino-User", user),
-            (Some(Credential::Password(password)), _) => request.basic_auth(user(), Some(password)),
+            (Some(Credential::Password(password)), _) => request.header(AUTHORIZATION, basic(&user(), password)),
             (None, _) => request.header("X-Trino-User", user()),
         }
     }
@@ -125,6 +126,13 @@ impl Transport {
             _ => Err(refusal.help("check that this is a Trino coordinator, and that it is still running")),
         }
     }
+}
+
+/// Trino reads it as ISO-8859-1, so only a gateway in front of it can take any other character.
+fn basic(user: &str, password: &str) -> String {
+    let login = format!("{user}:{password}");
+    let latin1: Result<Vec<u8>, _> = login.chars().map(u8::try_from).collect();
+    format!("Basic {}", BASE64_STANDARD.encode(latin1.unwrap_or(login.into_bytes())))
 }
 
 fn unreached(address: &Address, failure: &(dyn Error + 'static)) -> Problem {

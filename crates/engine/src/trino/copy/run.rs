@@ -5,7 +5,7 @@ use bokashi_policy::{Problem, listed};
 use super::Source;
 use super::query::{masked, widened};
 use crate::trino::catalog::{self, Table};
-use crate::trino::{Address, ident, literal, qualified};
+use crate::trino::{Address, ident, qualified};
 use crate::warehouse::{CopyMark, Order, Replaced, Selection, Transfer, dropped};
 use crate::{Overwrite, Progress, digest};
 
@@ -96,8 +96,10 @@ impl<'a> Run<'a> {
                 ident(&column.name)
             )
         });
-        let (stage, comment) = (self.aside(NEW, &table.name), literal(&mark.added_to(table.comment.as_deref())));
-        let create = format!("create table {stage} comment {comment} as {}", self.source.query(selection, cells));
+        // COMMENT takes a plain literal, and no expression.
+        let comment = mark.added_to(table.comment.as_deref()).replace('\'', "''");
+        let stage = self.aside(NEW, &table.name);
+        let create = format!("create table {stage} comment '{comment}' as {}", self.source.query(selection, cells));
         let written = self.source.session.texts(&create).map_err(|problem| problem.within(table))?;
         Ok(written.first().and_then(|[rows]| rows.parse().ok()).unwrap_or_default())
     }

@@ -48,11 +48,12 @@ impl Trial {
         self.dialect.has(&self.ty).map_err(|lack| self.unsupported(lack))?;
         self.masked(mask, Reading::Subquery)?;
         let masker = Masker::new(mask, &self.ty, &BY_TYPE, &Key::for_trials())?;
-        let result = |(value, by): &(Value, Value)| {
-            match (masker.evaluate(value, (*by != Value::Null).then(|| by.to_string()).as_deref()), &self.ty) {
-                (Value::Text(text), Type::Text { padded: true, .. }) => Value::Text(text.trim_end_matches(' ').into()),
-                (other, _) => other,
-            }
+        let result = |(value, by): &(Value, Value)| match (
+            masker.evaluate(value, (*by != Value::Null).then(|| by.to_string()).as_deref()),
+            &self.ty,
+        ) {
+            (Value::Text(text), Type::Text { padded: true, .. }) => Value::Text(text.trim_end_matches(' ').into()),
+            (other, _) => other,
         };
         self.checks.push(Check { mask: mask.clone(), expected: self.inputs.iter().map(result).collect() });
         Ok(())
