@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use bokashi_policy::Problem;
+use flate2::read::MultiGzDecoder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
@@ -83,17 +84,21 @@ impl Artifact<'_> {
     }
 
     fn text(&self) -> Result<String, Problem> {
-        let too_large = || self.problem("it is larger than 1 GiB");
-        let file = File::open(self.path).map_err(|cause| self.problem(cause))?;
-        if file.metadata().is_ok_and(|it| it.len() > MAX_BYTES) {
-            return Err(too_large());
-        }
-        let reader: Box<dyn Read> = match self.path.extension().is_some_and(|it| it == "gz") {
-            true => Box::new(flate2::read::MultiGzDecoder::new(file)),
-            false => Box::new(file),
+        let is_packed = self.path.extension().is_some_and(|it| it == "gz");
+        let open = || {
+            let file = File::open(self.path)?;
+            let reader: Box<dyn Read> = if is_packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+            io::Result::Ok(reader.take(MAX_BYTES + 1))
         };
-        let text = std::io::read_to_string(reader.take(MAX_BYTES + 1)).map_err(|cause| self.problem(cause))?;
-        if text.len() as u64 > MAX_BYTES { Err(too_large()) } else { Ok(text) }
+        // Measured first, so that refusing it takes no memory.
+        let size = match is_packed {
+            true => open().and_then(|mut reader| io::copy(&mut reader, &mut io::sink())),
+            false => self.path.metadata().map(|it| it.len()),
+        };
+        if size.map_err(|cause| self.problem(cause))? > MAX_BYTES {
+            return Err(self.problem("it is larger than 1 GiB"));
+        }
+        open().and_then(io::read_to_string).map_err(|cause| self.problem(cause))
     }
 
     fn parse<T: DeserializeOwned>(&self, text: &str) -> Result<T, Problem> {

@@ -1,7 +1,7 @@
 //! A sheet as CSV text, so that it passes through the same reader as every other text file.
 
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use bokashi_mask::{NANOS_PER_DAY, Value};
@@ -18,15 +18,27 @@ fn too_large() -> Problem {
     Problem::error("the workbook unpacks to more than 1 GiB").help("save it as CSV, which has no limit")
 }
 
+fn not_a_workbook(cause: impl std::fmt::Display) -> Problem {
+    unreadable(cause).help("save it as an .xlsx workbook without a password")
+}
+
 fn open(path: &Path) -> Result<Xlsx<BufReader<File>>, Problem> {
-    let not_a_workbook =
-        |cause: &dyn std::fmt::Display| unreadable(cause).help("save it as an .xlsx workbook without a password");
-    let archive =
-        zip::ZipArchive::new(File::open(path).map_err(unreadable)?).map_err(|cause| not_a_workbook(&cause))?;
-    if archive.decompressed_size().is_some_and(|size| size > MAX_BYTES as u128) {
-        return Err(too_large());
+    calamine::open_workbook(path).map_err(not_a_workbook)
+}
+
+/// The library unpacks a part whatever its stated size is, so each is measured first.
+fn check_size(path: &Path) -> Result<(), Problem> {
+    let mut archive = zip::ZipArchive::new(File::open(path).map_err(unreadable)?).map_err(not_a_workbook)?;
+    let mut room = MAX_BYTES as u64;
+    for index in 0..archive.len() {
+        let part = archive.by_index(index).map_err(not_a_workbook)?;
+        let size = part.size();
+        room = room.checked_sub(size).ok_or_else(too_large)?;
+        if io::copy(&mut part.take(size + 1), &mut io::sink()).map_err(not_a_workbook)? > size {
+            return Err(not_a_workbook("a part is larger than it says"));
+        }
     }
-    calamine::open_workbook(path).map_err(|cause: calamine::XlsxError| not_a_workbook(&cause))
+    Ok(())
 }
 
 /// The library's messages can quote a cell.
@@ -36,6 +48,7 @@ fn damaged<E>(_: E) -> Problem {
 
 /// The names of the sheets that have a value, hidden ones included.
 pub(super) fn filled_sheets(path: &Path) -> Result<Vec<String>, Problem> {
+    check_size(path)?;
     let mut workbook = open(path)?;
     let mut filled = Vec::new();
     for sheet in workbook.sheets_metadata().to_vec().into_iter().filter(|sheet| sheet.typ == SheetType::WorkSheet) {
