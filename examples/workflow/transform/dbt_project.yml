@@ -1,0 +1,10 @@
+name: app
+profile: app
+
+models:
+  +materialized: table
+  +pre-hook: "{{ bokashi.before_build() }}"
+  +post-hook: "{{ bokashi.after_build() }}"
+dispatch:
+  - macro_namespace: dbt
+    search_order: [app, bokashi, dbt]

@@ -1,0 +1,3 @@
+select age / 10 * 10 as decade, count(mail) as customers
+from {{ ref('customers') }}
+group by 1
