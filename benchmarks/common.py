@@ -57,24 +57,28 @@ def table_query(rows: int) -> str:
         from range({rows}) as numbers(i)"""
 
 
-def masked_query(source: str) -> str:
-    """The policy's masks in DuckDB, in their cheapest form: the key is a literal."""
+def masks(digest: str) -> dict[str, str]:
+    """The policy's masks in their cheapest form: the key is a literal. `digest` is SQL for the hex SHA-256 of `{}`."""
 
     def hashed(column: str) -> str:
-        return f"left(sha256('{KEY}' || {column}), 32) as {column}"
+        return f"""left({digest.format(f"'{KEY}' || {column}")}, 32)"""
 
     def partial(column: str, filler: str) -> str:
-        return f"case when length({column}) > 3 then left({column}, 3) || '{filler}' else '{filler}' end as {column}"
+        return f"case when length({column}) > 3 then left({column}, 3) || '{filler}' else '{filler}' end"
 
-    masks = [
-        hashed("mail"),
-        hashed("my_number"),
-        partial("phone", "********"),
-        partial("postal_code", "-****"),
-        partial("address", "-***"),
-        "case when name is not null then '***MASKED***' end as name",
-    ]
-    return f"select * replace ({', '.join(masks)}) from {source}"
+    return {
+        "mail": hashed("mail"),
+        "my_number": hashed("my_number"),
+        "phone": partial("phone", "********"),
+        "postal_code": partial("postal_code", "-****"),
+        "address": partial("address", "-***"),
+        "name": "case when name is not null then '***MASKED***' end",
+    }
+
+
+def masked_query(source: str) -> str:
+    replaced = ", ".join(f"{sql} as {column}" for column, sql in masks("sha256({})").items())
+    return f"select * replace ({replaced}) from {source}"
 
 
 @dataclass

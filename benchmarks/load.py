@@ -7,11 +7,10 @@ from pathlib import Path
 
 import duckdb
 from common import BOKASHI, POLICY, Measurement, parse_options, race, run, table_query
-from postgres import TABLE, psql, server
+from postgres import DIGEST, TABLE, psql, server
 
 # What the table holds of the file beforehand. Of the rows that are there, every second differs.
 CASES = {"Empty table": "false", "Half there, a quarter changed": "id % 2 = 0", "All there, none changed": "true"}
-DIGEST = "select count(*), sum(hashtext(t::text)) from user_info as t"
 
 
 def by_hand(url: str, file: Path) -> list[str | Path]:

@@ -1,4 +1,4 @@
-"""Times a masked copy of a PostgreSQL database beside an unmasked `pg_dump | psql` and binary COPY."""
+"""Times a masked copy of a PostgreSQL database beside an unmasked `pg_dump | psql`, binary COPY, and pg_anon."""
 
 import contextlib
 import os
@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
-from common import BOKASHI, POLICY, Measurement, parse_options, race, run, table_query
+from common import BOKASHI, POLICY, Measurement, masks, parse_options, race, run, table_query
 
 TABLE = """create table user_info (
     id bigint, name text, name_kana text, age integer, mail text, birth_day date, gender text, blood_type text,
     phone text, postal_code text, address text, company text, my_number text, points integer, created_at timestamp)"""
+DIGEST = "select count(*), sum(hashtext(t::text)) from user_info as t"
 
 
 @contextlib.contextmanager
@@ -53,6 +54,19 @@ def create_prod(url: str, folder: Path, rows: int) -> None:
     file.unlink()
 
 
+def by_pg_anon(url: str, folder: Path) -> str:
+    """A shell command that dumps with the same masks, and restores."""
+    fields = masks("encode(sha256(convert_to({}, 'UTF8')), 'hex')")
+    rules = {"dictionary": [{"schema": "public", "table": "user_info", "fields": fields}]}
+    (folder / "rules.py").write_text(repr(rules))
+    program, server = os.environ["PG_ANON"], f"--db-host=127.0.0.1 --db-port={url.rsplit(':')[-1]} --db-user=postgres"
+    return (
+        f"cd {folder} && psql -Xqc 'create database dev' {url}/postgres && {program} dump {server} --db-name=prod"
+        f" --prepared-sens-dict-file={folder}/rules.py --output-dir={folder}/dump --clear-output-dir"
+        f" && {program} restore {server} --db-name=dev --input-dir={folder}/dump"
+    )
+
+
 def main() -> None:
     options = parse_options(__doc__)
     with tempfile.TemporaryDirectory() as name, server(Path(name)) as url:
@@ -79,14 +93,17 @@ def main() -> None:
             "binary COPY": lambda: fresh(["bash", "-o", "pipefail", "-c", binary]),
         }
         results = {"bokashi": contenders["bokashi"]()} if options.alone else race(contenders, options.runs)
+        if not options.alone:
+            contenders["bokashi"]()
+            expected = psql(f"{url}/dev", DIGEST)
+            results["pg_anon, once"] = fresh(["bash", "-c", by_pg_anon(url, Path(name))])
+            if psql(f"{url}/dev", DIGEST) != expected:
+                raise SystemExit("bokashi and pg_anon wrote different rows")
         version = psql(f"{url}/postgres", "show server_version").split()[0]
         print(f"PostgreSQL {version}, {os.cpu_count()} cores, {options.rows:,} rows")
         for contender, result in results.items():
-            print(f"  {contender:15} {result.seconds:6.2f} s {result.megabytes:6.0f} MB")
-        if not options.alone:
-            print(
-                f"  bokashi takes {results['bokashi'].seconds / results['pg_dump | psql'].seconds:.2f}x the dump's time"
-            )
+            ratio = "" if options.alone else f"{result.seconds / results['pg_dump | psql'].seconds:6.2f}x the dump"
+            print(f"  {contender:15} {result.seconds:6.2f} s {result.megabytes:6.0f} MB {ratio}")
 
 
 if __name__ == "__main__":
