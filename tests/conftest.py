@@ -16,6 +16,8 @@ gc.set_threshold(100_000)
 
 def pytest_addoption(parser):
     parser.addoption("--every-version", action="store_true", help="run every PostgreSQL test on the newest version too")
+    parser.addoption("--kills", type=int, default=5, help="how many times to kill each job")
+    parser.addoption("--damages", type=int, default=40, help="how many damaged files of each kind to try")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -51,7 +51,9 @@ def test_the_query_passes_on_duckdb(project, duck):
 
 
 def test_the_query_lists_what_a_wrong_duckdb_gives(project, duck):
-    duck.execute("create macro sha1(x) as case x when 'a' then upper(system.sha1(x)) when '@' then null else system.sha1(x) end")
+    duck.execute(
+        "create macro sha1(x) as case x when 'a' then upper(system.sha1(x)) when '@' then null else system.sha1(x) end"
+    )
     verdict, *rows = duck.execute(script(project, "duckdb", "--type", "text")).fetchall()
     assert re.fullmatch(r"FAILED: 2 of \d+ results differ", verdict[0])
     a, at = (hashlib.sha1(text).hexdigest() for text in (b"a", b"@"))
@@ -90,7 +92,12 @@ def test_a_wrong_result_and_an_error_on_postgres_are_findings(project, postgres)
             as $$ select case when $1 = 'taro@example.com' then 1 else position($2 in $1) end $$;
         alter function pg_catalog.translate(text, text, text) rename to lost""")
     report = conform(project, database, "--type", "text", status=1)
-    wrong = {"input": "taro@example.com", "by": None, "expected": "*****@example.com", "actual": "*****taro@example.com"}
+    wrong = {
+        "input": "taro@example.com",
+        "by": None,
+        "expected": "*****@example.com",
+        "actual": "*****taro@example.com",
+    }
     assert report["differences"] == [{"type": "text", "mask": "email", **wrong}]
     (error,) = report["errors"]
     assert error["mask"] == "hash(fold)" and "translate" in error["reason"]

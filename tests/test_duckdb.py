@@ -63,7 +63,10 @@ def test_a_copy_keeps_the_structure_and_every_join(project, source, out):
     project.rules({"users.mail": "hash", "users.id": "permute", "notes.author": "permute", "users.age": {"bucket": 10}})
     before = source.path.read_bytes()
     done = project.run("copy", source, out, "--json")
-    assert [(it["table"], it["rows"]) for it in json.loads(done.stdout)["tables"]] == [("raw.notes", 3), ("raw.users", 2)]
+    assert [(it["table"], it["rows"]) for it in json.loads(done.stdout)["tables"]] == [
+        ("raw.notes", 3),
+        ("raw.users", 2),
+    ]
     assert "ahead of the sequence `ids`" in done.stdout
     assert source.path.read_bytes() == before
     with source.connect(read_only=True) as one, out.connect() as other:
@@ -71,7 +74,11 @@ def test_a_copy_keeps_the_structure_and_every_join(project, source, out):
             assert other.sql(f"{query} order by all").fetchall() == one.sql(f"{query} order by all").fetchall()
         a, b = hashed("a@example.com"), hashed("b@example.com")
         joined = "select n.id, up, mail, loud, age from raw.notes n join raw.users u on author = u.id order by 1"
-        assert other.sql(joined).fetchall() == [(1, 9, b, b.upper(), 40), (4, 1, b, b.upper(), 40), (9, None, a, a.upper(), 30)]
+        assert other.sql(joined).fetchall() == [
+            (1, 9, b, b.upper(), 40),
+            (4, 1, b, b.upper(), 40),
+            (9, None, a, a.upper(), 30),
+        ]
         assert other.sql("select mail from above").fetchall() == [(a,), (b,)]
         added = """insert into raw.users (mail) values ('c') returning id, nextval('raw.loose'), plus(1)"""
         assert other.sql(added).fetchall() == [(7, 101, 3)]
@@ -92,7 +99,13 @@ def test_no_raw_byte_is_left_in_or_beside_the_copy(project, source, out):
         create schema fts_main_t; create table fts_main_t.dict as select 'CANARY-term' as term;
         create schema bokashi; create table bokashi.key as select '{KEY}' as k; create view k as from bokashi.key;
     """)
-    masks = {"mail": "hash", "w": "hash", "ws": "redact", "nested": "nullify", "doc": {"json": {"paths": {"$.a": "hash"}}}}
+    masks = {
+        "mail": "hash",
+        "w": "hash",
+        "ws": "redact",
+        "nested": "nullify",
+        "doc": {"json": {"paths": {"$.a": "hash"}}},
+    }
     project.rules({f"t.{column}": mask for column, mask in masks.items()})
     # The search can see each of them, in a file that the same code wrote.
     project.run("copy", source, out, "--tier", "raw")
@@ -103,7 +116,9 @@ def test_no_raw_byte_is_left_in_or_beside_the_copy(project, source, out):
         connection.execute("pragma disable_checkpoint_on_shutdown; insert into t (mail) values ('CANARY-log')")
     assert b"CANARY-log" in (project / "dev.duckdb.wal").read_bytes()
 
-    warnings = project.run("copy", source, out, "--replace", env={"BOKASHI_PEPPER": None, "TMPDIR": project.folder}).stderr
+    warnings = project.run(
+        "copy", source, out, "--replace", env={"BOKASHI_PEPPER": None, "TMPDIR": project.folder}
+    ).stderr
     assert {path.name for path in project.folder.iterdir()} == {"bokashi.yml", "raw.csv", "shop.duckdb", "dev.duckdb"}
     assert b"CANARY" not in out.path.read_bytes() and KEY[:12].encode() not in out.path.read_bytes()
     doc = json.dumps({"a": hashed("CANARY-doc")}, separators=(",", ":"))
@@ -111,7 +126,14 @@ def test_no_raw_byte_is_left_in_or_beside_the_copy(project, source, out):
         (hashed("CANARY-cell"), hashed("CANARY-label"), ["***MASKED***"], None, doc)
     ]
     assert out.column("select table_name from information_schema.tables order by 1") == ["t", "v"]
-    for named in ["main.t__dbt_backup", "bokashi.key", "fts_main_t.dict", "main.outside", "main.t.twin", "main.t(mail)"]:
+    for named in [
+        "main.t__dbt_backup",
+        "bokashi.key",
+        "fts_main_t.dict",
+        "main.outside",
+        "main.t.twin",
+        "main.t(mail)",
+    ]:
         assert f"`{named}`" in warnings
     assert "CANARY" not in warnings
     assert "differs from the one" in refusal(project, source, out, "--replace", env={"BOKASHI_PEPPER": "x" * 16})
@@ -125,7 +147,9 @@ def test_every_mask_gives_what_it_gives_on_files(project, source, out):
         for number, (kind, values, masks) in enumerate(it for it in SUITES if "char" not in it[0]):
             columns = "".join(f", cast(val as {kind}) as c{at}" for at in range(len(masks)))
             rows = "(select unnest($1) as val, generate_subscripts($1, 1) as n)"
-            connection.execute(f"create table t{number} as select n, nullif(n % 5, 3) as grp{columns} from {rows}", [[*values, None]])
+            connection.execute(
+                f"create table t{number} as select n, nullif(n % 5, 3) as grp{columns} from {rows}", [[*values, None]]
+            )
             connection.execute(f"copy t{number} to '{project / 'files'}/t{number}.parquet'")
             rules |= {f"t{number}.c{at}": mask for at, mask in enumerate(masks)}
             tables.append(f"t{number}")
@@ -143,7 +167,12 @@ def test_duckdb_s_own_types_take_masks(project, source, out):
         '2024-05-06 07:08:09.123456789'::timestamp_ns as ns, '2024-05-06'::timestamp_s as s, 255::utinyint as u,
         1234::hugeint as h, [['a', null], null] as deep, ['a', 'b']::text[2] as fixed, interval 1 day as gap, 'Ab' as own""")
     masks = {"ns": {"truncate": "month"}, "s": {"truncate": "year"}, "u": {"bucket": 10}, "h": {"bucket": 100}}
-    masks |= {"deep": "hash", "fixed": "redact", "gap": {"constant": "2 days"}, "own": {"sql": {"default": "lower(val)"}}}
+    masks |= {
+        "deep": "hash",
+        "fixed": "redact",
+        "gap": {"constant": "2 days"},
+        "own": {"sql": {"default": "lower(val)"}},
+    }
     project.masks(**masks)
     project.run("copy", source, out)
     assert out.types("t") == source.types("t")
@@ -165,9 +194,17 @@ def test_duckdb_s_own_types_take_masks(project, source, out):
             "would be masked by another `by`",
         ),
         ("t (a text); insert into t values ('CANARY')", {"t.a": {"sql": {"default": "val::int"}}}, "Conversion Error"),
-        ("t (a text); insert into t values ('$CANARY')", {"t.a": {"sql": {"default": "'{}'::json->>val"}}}, "may quote"),
+        (
+            "t (a text); insert into t values ('$CANARY')",
+            {"t.a": {"sql": {"default": "'{}'::json->>val"}}},
+            "may quote",
+        ),
         ("t (a enum('CANARY'))", {"t.a": {"sql": {"default": "abs(val)"}}}, "No function matches"),
-        ("t (a text); insert into t values ('CANARY')", {"t.a": {"json": {"paths": {"$.a": "hash"}}}}, "`a` is not a valid"),
+        (
+            "t (a text); insert into t values ('CANARY')",
+            {"t.a": {"json": {"paths": {"$.a": "hash"}}}},
+            "`a` is not a valid",
+        ),
         (
             "t (a text unique); insert into t values ('CANARY1'), ('CANARY2')",
             {"t.a": {"sql": {"default": "left(val, 6)"}}},
@@ -217,7 +254,9 @@ def test_fewer_rows(project, source, out):
     project.rules({"t.mail": "hash"}, copy={"empty": ["users"], "subset": {"t": "mail like 'b@%'"}})
     warnings = project.run("copy", source, out).stderr
     assert "`raw.notes(author)`" in warnings
-    assert out.rows("select (select count(*) from raw.users), (select count(*) from raw.notes), id from t") == [(0, 3, 2)]
+    assert out.rows("select (select count(*) from raw.users), (select count(*) from raw.notes), id from t") == [
+        (0, 3, 2)
+    ]
     assert "`main.above`, `raw.mails`" in project.run("copy", source, out, "--only", "t", "--replace").stderr
 
 
@@ -253,7 +292,14 @@ def test_to_and_from_postgres(project, source, out, postgres):
     project.run("copy", database, out)
     project.run("copy", source, "direct.duckdb")
     assert (out.types("t"), out.texts("t")) == (source.types("t"), DuckFile(project / "direct.duckdb").texts("t"))
-    assert out.types("public.extra") == ["VARCHAR", "DECIMAL(38,3)", "VARCHAR", "VARCHAR[]", "DECIMAL(38,1)[]", "VARCHAR"]
+    assert out.types("public.extra") == [
+        "VARCHAR",
+        "DECIMAL(38,3)",
+        "VARCHAR",
+        "VARCHAR[]",
+        "DECIMAL(38,1)[]",
+        "VARCHAR",
+    ]
     words = ["a b", None, "NULL", "it's", '"\\', ""]
     assert out.rows("select id, words from t join public.extra using (mail)") == [(1, words)]
 
@@ -264,7 +310,17 @@ def test_from_another_warehouse(project, out, warehouse):
 
 
 def test_scan_init_and_fake(project, source, out):
-    project.run("fake", "--out", source, "--table", "raw.people", "--rows", 300, "--columns", "x=en.email,born=en.birth_date,age")
+    project.run(
+        "fake",
+        "--out",
+        source,
+        "--table",
+        "raw.people",
+        "--rows",
+        300,
+        "--columns",
+        "x=en.email,born=en.birth_date,age",
+    )
     assert source.types("raw.people")[:2] == ["VARCHAR", "DATE"]
     assert "exists" in project.run("fake", "--out", source, "--table", "raw.PEOPLE", status=2).stderr
     project.run("init", source)
@@ -284,7 +340,9 @@ def test_tags_follow_a_dbt_project(project, source, out):
     files = {
         "dbt_project.yml": json.dumps({"name": "shop", "profile": "shop"}),
         "profiles.yml": json.dumps({"shop": {"target": "dev", "outputs": {"dev": output}}}),
-        "models/sources.yml": json.dumps({"sources": [{"name": "raw", "tables": [{"name": "users", "columns": [tagged]}]}]}),
+        "models/sources.yml": json.dumps(
+            {"sources": [{"name": "raw", "tables": [{"name": "users", "columns": [tagged]}]}]}
+        ),
         "models/staged.sql": "select id, mail as address, loud from {{ source('raw', 'users') }}",
         "models/mart.sql": "{{ config(materialized='table') }} select * from {{ ref('staged') }}",
     }

@@ -34,7 +34,9 @@ def counts(report):
 
 def test_rows_are_merged_by_their_key(project, shop):
     shop.run(TABLE)
-    rows = 'mail,n,code,born,g\nA@example.com,5,CANARY,,\nb@example.com,2,b,,\nc@example.com,3,"""\\\n",2024/1/2,it\'s\n'
+    rows = (
+        'mail,n,code,born,g\nA@example.com,5,CANARY,,\nb@example.com,2,b,,\nc@example.com,3,"""\\\n",2024/1/2,it\'s\n'
+    )
     before = shop.path.read_bytes()
     assert counts(load(project, rows, "--dry-run")) == [3, 1, 1, 1]
     assert shop.path.read_bytes() == before

@@ -1,0 +1,63 @@
+"""Each way to install bokashi gives a binary that works outside the checkout. Only scripts/test-slow runs this file."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+# Unoptimised, and with the dependencies that are built already.
+INSTALL = ["cargo", "install", "--debug", "--target-dir", ROOT / "target"]
+
+
+def run(*command, folder):
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def from_git(folder):
+    run(*INSTALL, "--locked", "--git", ROOT.as_uri(), "bokashi", "--root", folder, folder=folder)
+
+
+def from_packages(folder):
+    """With the internal crates' packages in place of a registry's."""
+    run("cargo", "package", "--workspace", "--no-verify", "--allow-dirty", "--target-dir", folder, folder=ROOT)
+    crates = {}
+    for package in folder.glob("package/*.crate"):
+        with tarfile.open(package) as archive:
+            archive.extractall(folder / "sources", filter="data")
+        crates[package.stem.rsplit("-", 1)[0]] = folder / "sources" / package.stem
+    own = crates.pop("bokashi")
+    patches = [f"--config=patch.crates-io.{name}.path='{path}'" for name, path in crates.items()]
+    run(*INSTALL, "--locked", "--path", own, *patches, "--root", folder, folder=folder)
+    shutil.rmtree(folder / "sources")
+
+
+def from_wheel(folder):
+    run(Path(sys.executable).with_name("maturin"), "build", "--locked", "--out", folder / "dist", folder=ROOT)
+    run(sys.executable, "-m", "venv", folder, folder=folder)
+    run(folder / "bin/pip", "install", "--no-index", *folder.glob("dist/*.whl"), folder=folder)
+
+
+@pytest.mark.parametrize("install", [from_git, from_packages, from_wheel])
+def test_it_runs_the_main_job(tmp_path, install):
+    install(tmp_path)
+    work = tmp_path / "work"
+    work.mkdir()
+
+    def bokashi(*arguments):
+        return run(tmp_path / "bin/bokashi", *arguments, folder=work)
+
+    bokashi("fake", "--rows", "20", "--out", "people.csv")
+    bokashi("init", "people.csv")
+    bokashi("copy", "people.csv", "masked.csv")
+    raw, masked = ((work / name).read_text() for name in ["people.csv", "masked.csv"])
+    assert (raw.count("@example"), masked.count("@example"), masked.count("\n")) == (20, 0, 21)
+    assert "properties" in json.loads(bokashi("schema"))
+    bokashi("dbt", "package", "package", "--macros-only")
+    assert (work / "package/macros/hooks.sql").exists()

@@ -1,0 +1,141 @@
+"""Jobs that are killed at random moments. The place is as before or as after, and the next run succeeds.
+
+`--kills N` sets how many times each is killed.
+"""
+
+import random
+import shutil
+import time
+
+import pytest
+from governed import DENIED, MAIL
+from inbox import HEADER
+from support import hashed
+
+ROWS = 5000
+
+
+@pytest.fixture
+def kills(request, project):
+    """Times a whole run. Then, again and again: resets, kills a run, lets the test look, and runs to the end."""
+
+    def kills(arguments, reset, is_needed=lambda: True):
+        reset()
+        started = time.monotonic()
+        project.run(*arguments)
+        whole, moments, left = time.monotonic() - started, random.Random(1), request.config.getoption("kills")
+        while left:
+            reset()
+            process = project.start(*arguments)
+            time.sleep(moments.uniform(0, whole))
+            process.kill()
+            process.communicate()
+            assert process.returncode in (0, -9)
+            # A run that ended first does not count, and was quicker than the one that was timed.
+            left, whole = (left - 1, whole) if process.returncode else (left, whole * 0.95)
+            yield "killed"
+            if is_needed():
+                project.run(*arguments)
+            yield "done"
+
+    return kills
+
+
+def settle(server):
+    """Waits until the server has noticed that its client is gone."""
+    while server.rows("select 1 from pg_stat_activity where application_name in ('bokashi', 'pg_dump')"):
+        time.sleep(0.005)
+
+
+def test_a_copy_to_files(project, kills):
+    source = "id,mail\n" + f"1,{MAIL}\n" * ROWS * 4
+    masked = source.replace(MAIL, hashed(MAIL))
+    (project / "in").mkdir()
+    for name in "ab":
+        (project / f"in/{name}.csv").write_text(source)
+    project.rules({"*.mail": "hash"})
+
+    def reset():
+        shutil.rmtree(project / "dev", ignore_errors=True)
+        (project / "dev/out").mkdir(parents=True)
+        for name in "ab":
+            (project / f"dev/out/{name}.csv").write_text("old")
+
+    for moment in kills(["copy", "in", "dev/out", "--replace"], reset):
+        everything = [path for path in (project / "dev").rglob("*") if path.is_file()]
+        assert not any(MAIL.encode() in path.read_bytes() for path in everything)
+        texts = {(project / f"dev/out/{name}.csv").read_text() for name in "ab"}
+        assert texts <= {"old", masked} if moment == "killed" else (texts, len(everything)) == ({masked}, 2)
+    assert (project / "in/a.csv").read_text() == source
+
+
+@pytest.mark.parametrize(
+    "own_objects", ["", "create schema mine; create table mine.notes ()"], ids=["swap", "in place"]
+)
+def test_a_copy_of_a_database(project, postgres, kills, own_objects):
+    tables = (
+        f"create table {name} (id int primary key, mail text);"
+        f"insert into {name} select n, '{MAIL}' from generate_series(1, {ROWS}) as n;"
+        for name in "ab"
+    )
+    source = postgres.create("".join(tables))
+    project.rules({"*.mail": "hash"})
+    destination = project.copy(source)
+    destination.rows(own_objects or "select")
+    databases = postgres.databases()
+    mails = "select mail, count(*) from (table a union all table b) as both_tables group by mail"
+
+    def reset():
+        destination.rows("update a set mail = 'old'; update b set mail = 'old'")
+
+    for moment in kills(["copy", source, destination, "--replace"], reset):
+        settle(postgres)
+        allowed = [hashed(MAIL), "old"] if moment == "killed" else [hashed(MAIL)]
+        assert destination.rows(mails) in [[(mail, 2 * ROWS)] for mail in allowed]
+        assert destination.values("select to_regclass('mine.notes') is not null") == [bool(own_objects)]
+        assert moment == "killed" or postgres.databases() == databases
+    assert source.rows(mails) == [(MAIL, 2 * ROWS)]
+
+
+def test_an_apply(shop, kills):
+    """From no roles at all, so that it creates roles, the key, views and grants."""
+    roles = shop.roles
+
+    def reset():
+        shop.policy["roles"] = {}
+        shop.run("apply", "shop", "--yes", "--allow-widening")
+        shop.policy["roles"] = roles
+        shop.project.policy(**shop.policy)
+
+    shop.apply()
+    applied = [], shop.role_names()
+    reset()
+    bare = shop.plan(), shop.role_names()
+    for moment in kills(["apply", "shop", "--yes"], reset):
+        settle(shop.server)
+        state = shop.plan(), shop.role_names()
+        assert state == applied or (moment == "killed" and state == bare)
+        if state != bare:
+            assert (shop.mail("bi"), shop.mail("bi", "raw.customers")) == (hashed(MAIL), DENIED)
+    assert shop.mail("postgres", "raw.customers") == MAIL
+
+
+def test_a_load(inbox, kills):
+    shop, file = inbox.shop, inbox.folder / "No.1_a.csv"
+    inbox.rules["purge"] = True
+    shop.apply()
+    text = HEADER + f"{MAIL},a,2000-01-01,new\n" + "".join(f"u{n}@example.jp,b,2000-01-01,new\n" for n in range(ROWS))
+
+    def reset():
+        shop.owner.rows("truncate raw.customers cascade")
+        shop.owner.rows(f"insert into raw.customers (id, mail, rank) values (1, '{MAIL}', 'old')")
+        shop.owner.rows("select setval('raw.customers_id_seq', 1)")
+        inbox.put(text)
+
+    for moment in kills(["load", "people", inbox.operator], reset, file.exists):
+        settle(shop.server)
+        state = inbox.rows("select rank, count(*) from raw.customers group by rank"), file.exists()
+        loaded, untouched = [("new", ROWS + 1)], [("old", 1)]
+        assert state == (loaded, False) or (moment == "killed" and state in [(loaded, True), (untouched, True)])
+        assert (shop.mail("bi"), shop.mail("kei", "raw.customers")) == (hashed(MAIL), DENIED)
+    assert shop.plan() == []
