@@ -260,30 +260,42 @@ def test_rows_that_earlier_code_wrote_stay_hidden_in_their_children(mart):
             mart.dbt.write(f"models/mart/{name}_child.sql", f"select id, c from {{{{ ref('{name}') }}}}")
 
     def seen():
-        tables = ["kept_child", "skipped_child", "stored", "stored_child", "branched"]
+        tables = ["kept_child", "skipped_child", "stored", "stored_child"]
         return [mart.ask("analyst", f"select max(c) from mart_masked.{it} where id = 1") for it in tables]
 
-    branches = "{% if is_incremental() %} plan {% else %} mail {% endif %}"
-    mart.dbt.write(
-        "models/mart/branched.sql", f"{{{{ config(materialized='incremental') }}}} select id, {branches} as c {source}"
-    )
     write("mail")
     mart.start()
-    assert seen() == [WEAK_MAIL] * 5
+    assert seen() == [WEAK_MAIL] * 4
     write("plan")
-    assert "runs other SQL in a full refresh" in mart.package().stderr
-    output = mart.dbt.run("run", "-s", "kept+", "skipped_child", "stored+", "branched")
+    mart.package()
+    output = mart.dbt.run("run", "-s", "kept+", "skipped_child", "stored+")
     assert "its parent `skipped` holds rows that earlier code wrote" in output
-    assert seen() == [None] * 5
-    mart.dbt.run("run", "-s", "kept+", "skipped+", "stored+", "branched", "--full-refresh")
+    assert seen() == [None] * 4
+    mart.dbt.run("run", "-s", "kept+", "skipped+", "stored+", "--full-refresh")
     plan = mart.admin.values("select plan from lake.user_info where id = 1")
-    assert seen() == [*plan * 4, None]
-    mart.dbt.run("run", "-s", "branched", "--vars", "{bokashi_release: [branched]}")
-    assert seen()[-1] is not None
+    assert seen() == plan * 4
 
     hook = "{{ config(post_hook='grant select on all tables in schema mart to analyst') }}"
     mart.dbt.write("models/mart/generous.sql", f"{hook} select 1 as n")
     assert "has a GRANT on all tables" in mart.dbt.run("run", "-s", "generous", status=1)
+
+
+def test_a_full_refresh_s_own_branch_is_hidden_and_fakes_reach_the_hooks(mart):
+    source = "from {{ source('lake', 'customers') }}"
+    branches = "{% if is_incremental() %} plan {% else %} mail {% endif %}"
+    config = "{{ config(materialized='incremental') }}"
+    mart.dbt.write("models/mart/branched.sql", f"{config} select id, name, {branches} as c {source}")
+    mart.tags["name"] = {"default": {"fake": "ja.name"}}
+    mart.package()
+    mart.apply()
+    mart.dbt.run("run", "-s", "branched")
+    # Now dbt compiles the branch with the clear column.
+    mart.package()
+    assert "a full refresh runs other SQL" in mart.run("check", "shop", status=1).stderr
+    mart.dbt.run("run", "-s", "branched", "--full-refresh")
+    raw, seen = mart.row("pii", "mart_masked.branched"), mart.row("bi", "mart_masked.branched")
+    assert (raw["c"], seen["c"], seen["id"]) == (MAIL, None, 1)
+    assert seen["name"] not in (None, raw["name"]) and mart.findings() == set()
 
 
 def test_a_view_no_longer_replaces_a_table_of_its_name(mart):

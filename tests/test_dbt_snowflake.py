@@ -160,6 +160,25 @@ def test_a_changed_model_is_hidden_before_its_rows_arrive_and_after_a_failed_hoo
     assert "weaken or remove the masks of" in mart.warehouse.refusal()
 
 
+def test_a_project_moves_from_its_own_policies_with_no_bare_moment(mart):
+    """The steps of docs/dbt-snow-mask.md, with a fake as one of the masks."""
+    warehouse = mart.warehouse
+    warehouse.sql(
+        """create masking policy x_prd.lake.pii_mail as (val varchar) returns varchar -> null;
+        alter table x_prd.lake.user_info modify column mail set masking policy x_prd.lake.pii_mail""",
+        "x_keeper",
+    )
+    warehouse.policy["tags"]["name"] = {"default": {"fake": "ja.name"}}
+    mart.package()
+    assert "unset" not in mart.run("plan", "prd", "--adopt", "--sql").stdout
+    assert "in place of `X_PRD.LAKE.PII_MAIL on MAIL`" in warehouse.apply("--adopt").stdout
+    mart.dbt.run("run", "-s", "+dim_customers")
+    name, mail = mart.cell("x_bi", "mart.dim_customers", "name, email")
+    assert mail == hashed(MAIL) and name not in (None, mart.cell("x_pii", "mart.dim_customers", "name"))
+    warehouse.sql("drop masking policy x_prd.lake.pii_mail", "x_keeper")
+    assert warehouse.plan() == [] and warehouse.findings() == set()
+
+
 def test_the_guard_keeps_a_table_and_its_grants_from_a_view_of_its_name(mart):
     warehouse = mart.warehouse
     mart.package()
