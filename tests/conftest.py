@@ -5,9 +5,10 @@ from pathlib import Path
 import postgres_server
 import pytest
 import trino_cluster
+from desk import NEW, Desk
 from governed import Shop
 from inbox import Inbox
-from snowflake_account import Warehouse, opened
+from snowflake_account import MAIL, Warehouse, opened
 from support import Project, missing
 
 # The parsers make millions of objects, and at the default the collector walks them over and over.
@@ -97,3 +98,9 @@ def warehouse(project, request):
     edition = "standard" if request.node.get_closest_marker("standard") else "enterprise"
     with opened(project, edition, needs_stand_in=request.node.get_closest_marker("stand_in")) as account:
         yield Warehouse(project, account, edition)
+
+
+@pytest.fixture
+def desk(warehouse):
+    yield Desk(warehouse)
+    assert not warehouse.server or not [it for it in warehouse.server.history if MAIL in it or NEW in it]
