@@ -214,8 +214,12 @@ trait Spelling {
 enum Sharing {
     /// It cannot, and the value's SQL is repeated.
     Repeat,
-    /// Takes the variable, its value and the body.
-    Subquery(fn(&str, &str, &str) -> String),
+    Subquery(Bind),
     /// The same, but no subquery may stand inside it, so the key is read outside.
-    Lambda(fn(&str, &str, &str) -> String),
+    Lambda(Bind),
+    /// The same, where the time to compile lambdas grows exponentially with their depth.
+    FlatLambda(Bind),
 }
+
+/// Takes the variable, its value and the body.
+type Bind = fn(&str, &str, &str) -> String;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{KeySource, Sharing, Spelled, Spelling};
+use super::{Bind, KeySource, Sharing, Spelled, Spelling};
 use crate::ir::{Expr, Program, Unary, Variable};
 use crate::{Type, Value};
 
@@ -26,7 +26,7 @@ pub(super) fn render(
     };
     let mut renderer = Renderer { spelling, input, by, key, variables: HashMap::new() };
     match spelling.sharing() {
-        Sharing::Lambda(bind) if program.body.contains(&reads_key_in_a_body) => {
+        Sharing::Lambda(bind) | Sharing::FlatLambda(bind) if program.body.contains(&reads_key_in_a_body) => {
             let key = std::mem::replace(&mut renderer.key, KEY_VARIABLE.into());
             Ok(bind(KEY_VARIABLE, &key, &renderer.render(&program.body)?))
         }
@@ -63,7 +63,10 @@ impl Renderer<'_> {
                 let value = self.render(value)?;
                 match self.spelling.sharing() {
                     Sharing::Repeat => self.render_with(*variable, value, body)?,
-                    Sharing::Subquery(bind) | Sharing::Lambda(bind) => {
+                    Sharing::FlatLambda(bind) if matches!(**body, Expr::Let(..)) => {
+                        self.render_chain(bind, *variable, &value, body)?
+                    }
+                    Sharing::Subquery(bind) | Sharing::Lambda(bind) | Sharing::FlatLambda(bind) => {
                         bind(&name_of(*variable), &value, &self.render_with(*variable, name_of(*variable), body)?)
                     }
                 }
@@ -86,6 +89,20 @@ impl Renderer<'_> {
             Expr::Unary(op, operand) => self.spelling.unary(op, &self.render(operand)?)?,
             Expr::Binary(op, left, right) => self.spelling.binary(*op, &self.render(left)?, &self.render(right)?),
         })
+    }
+
+    /// Passes a row of the values so far from one lambda to the next.
+    fn render_chain(&mut self, bind: Bind, first: Variable, value: &str, mut body: &Expr) -> Spelled {
+        let (name, mut row, mut fields, mut last) = (name_of(first), format!("row({value})"), Vec::new(), first);
+        loop {
+            let field = format!("{name}[{}]", fields.len() + 1);
+            fields.push(field.clone());
+            let Expr::Let(variable, value, rest) = body else {
+                return Ok(bind(&name, &row, &self.render_with(last, field, body)?));
+            };
+            row = bind(&name, &row, &format!("row({}, {})", fields.join(", "), self.render_with(last, field, value)?));
+            (last, body) = (*variable, rest);
+        }
     }
 
     fn render_with(&mut self, variable: Variable, sql: String, body: &Expr) -> Spelled {

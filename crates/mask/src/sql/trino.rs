@@ -100,6 +100,6 @@ impl Spelling for Trino {
     }
 
     fn sharing(&self) -> Sharing {
-        Sharing::Lambda(|name, value, body| format!("element_at(transform(array[{value}], {name} -> {body}), 1)"))
+        Sharing::FlatLambda(|name, value, body| format!("element_at(transform(array[{value}], {name} -> {body}), 1)"))
     }
 }
