@@ -79,10 +79,10 @@ impl Plan {
         changes
             .extend(reowned.map(|(view, new)| Change::SetOwner { relation: view.clone(), owner: new.owner.clone() }));
         changes.extend(on_relations);
-        let (handovers, warning) = model.handovers(observed);
+        changes.extend(diff.added_members());
+        let (handovers, warning) = model.handovers(wanted, observed);
         changes.extend(handovers);
         warnings.extend(warning);
-        changes.extend(diff.added_members());
         changes.extend(resignations);
 
         let is_in_use = |name: &&String| observed.principals.get(*name).is_some_and(|it| it.is_in_use);

@@ -99,7 +99,11 @@ impl Model<'_> {
     }
 
     /// Only its owner can rebuild a relation, so in a masked copy those of dbt go to the role that builds there.
-    pub(super) fn handovers(&self, observed: &Observed) -> (Vec<Change>, Option<Problem>) {
+    pub(super) fn handovers(&self, wanted: &State, observed: &Observed) -> (Vec<Change>, Option<Problem>) {
+        let is_within_reach = |role: &String| {
+            observed.principals.get(role).is_some_and(|it| it.is_within_reach)
+                || wanted.memberships.keys().any(|it| it.role == *role && it.member == observed.operator)
+        };
         let (mut changes, mut unreached) = (Vec::new(), BTreeSet::new());
         let built = self.inventory.nodes().filter(|node| node.path.is_some()).filter_map(|node| node.relation);
         for Relation { path, owner, .. } in built.map(|it| &self.inventory.relations[it]).filter(|it| it.is_copied) {
@@ -109,10 +113,7 @@ impl Model<'_> {
             else {
                 continue;
             };
-            match [name, owner]
-                .into_iter()
-                .find(|it| !observed.principals.get(*it).is_some_and(|it| it.is_within_reach))
-            {
+            match [name, owner].into_iter().find(|it| !is_within_reach(it)) {
                 Some(role) => drop(unreached.insert(role)),
                 None => changes.push(Change::SetOwner { relation: path.clone(), owner: name.clone() }),
             }
