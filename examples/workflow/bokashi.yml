@@ -26,7 +26,7 @@ roles:
   pii: { tier: raw }
   pii_dev: { inherits: [dev, pii], members: [alice] }
   dbt: { targets: [prd], external: true, tier: raw, read: [lake.*], create: [mart] }
-  builder: { targets: [dev], read: [lake.*], create: [mart], members: [bob] }
+  builder: { targets: [dev], read: [lake.*], create: [mart], members: [bob, keeper] } # keeper hands it the copied models
 
 loads:
   people: { table: lake.user_info, files: "inbox/people_*.csv", key: [mail], create: true, purge: true }

@@ -22,6 +22,7 @@ prd() {
     dbt deps --quiet
     dbt compile --quiet
 
+    bokashi key init prd
     mkdir -p inbox
     bokashi fake --rows 1000 --seed 1 --as-of 2026-04-01 --out inbox/people_1.csv --replace
     bokashi load people prd

@@ -54,6 +54,7 @@ jobs:
       - name: Load, build and verify production
         if: github.event_name != 'pull_request'
         run: |
+          bokashi key init prd
           mkdir -p inbox
           bokashi fake --rows 1000 --seed 1 --as-of 2026-04-01 --out inbox/people_1.csv --replace
           bokashi load people prd
