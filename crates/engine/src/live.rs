@@ -36,6 +36,10 @@ pub trait Live {
     fn store_key(&self, key: Option<&Key>) -> Result<(), Problem>;
 }
 
+pub fn key_in_script() -> Problem {
+    Problem::error("a script cannot carry the key").help("run `bokashi key init` first")
+}
+
 /// Says why a relation's treatments do not fit it.
 pub type Fitting<'a> = &'a dyn Fn(&[Treatment]) -> Result<(), Misfits>;
 /// Gives a relation's treatments at a tier, or notes why they do not fit.

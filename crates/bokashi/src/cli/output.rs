@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
+use bokashi_policy::access::Privileged;
 use bokashi_policy::{Problem, Source, printable};
 use comfy_table::{Table, presets};
 use serde::Serialize;
@@ -97,4 +98,8 @@ pub fn section(title: &str, mut lines: impl Iterator<Item = String>) -> Option<S
         0 => Some(format!("{title}:{shown}")),
         more => Some(format!("{title}:{shown}\n  and {more} more, which `--json` lists")),
     }
+}
+
+pub fn above_the_masks(privileged: &[Privileged]) -> Option<String> {
+    section("Above the masks", privileged.iter().map(|it| format!("`{}` {}", it.role, it.reason)))
 }

@@ -6,7 +6,7 @@ use bokashi_policy::access::Finding;
 use bokashi_policy::{Problem, printable};
 
 use super::Context;
-use super::output::{Outcome, counted, section, table};
+use super::output::{Outcome, above_the_masks, counted, section, table};
 use crate::jobs::Stopped;
 use crate::jobs::live::verify::{Report, Request, RoleReport, verify};
 
@@ -50,7 +50,7 @@ fn describe(report: &Report) -> String {
     let sections = [
         section("Accepted", report.accepted.iter().map(|it| it.message.clone())),
         section("Not checked", unchecked),
-        section("Above the masks", report.privileged.iter().map(|it| format!("`{}` {}", it.role, it.reason))),
+        above_the_masks(&report.privileged),
     ];
     [roles]
         .into_iter()

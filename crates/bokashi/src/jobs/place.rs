@@ -9,6 +9,8 @@ use super::project::Project;
 
 pub struct Place {
     pub location: Location,
+    /// As the argument or its target spells it, perhaps with a password.
+    pub written: String,
     /// The tier to which the policy says that its rows are masked.
     pub holds: Option<Tier>,
     /// The target that was named; or else every target that is this place.
@@ -22,13 +24,13 @@ impl Place {
     pub fn resolve(argument: &Path, project: &Project) -> Result<Place, Problem> {
         let targets = &project.policy.targets;
         let named = targets.iter().find(|(name, _)| argument.as_os_str() == name.as_str());
-        let location = match named {
+        let (location, written) = match named {
             Some((name, target)) => {
                 let url = &target.as_ref().map_err(Problem::clone)?.url;
-                Location::parse(url.as_ref(), &project.folder)
-                    .map_err(|problem| problem.within(format!("the target `{name}`")))?
+                let location = Location::parse(url.as_ref(), &project.folder);
+                (location.map_err(|problem| problem.within(format!("the target `{name}`")))?, url.clone())
             }
-            None => Location::parse(argument, Path::new(""))?,
+            None => (Location::parse(argument, Path::new(""))?, argument.to_string_lossy().into()),
         };
         // What a target holds goes for everything inside it, however that is named.
         let enclosing = targets.iter().filter_map(|(name, target)| {
@@ -42,6 +44,6 @@ impl Place {
         };
         let own = targets.iter().filter(|(name, _)| names.contains(name)).flat_map(|(_, target)| target);
         let role_prefix = own.filter_map(|target| target.role_prefix.clone()).next().unwrap_or_default();
-        Ok(Place { location, holds, targets: names, role_prefix })
+        Ok(Place { location, written, holds, targets: names, role_prefix })
     }
 }

@@ -3,18 +3,20 @@
 use bokashi_mask::{CellMasker, Cells, Conventions, Dialect, Ident, Key, Mask, Misfit, Type, render};
 use bokashi_policy::Problem;
 
-use super::catalog::Relation;
+use super::catalog::{Column, Relation};
 use super::connect::Session;
 use super::types::{from_text, to_text, without_enums};
 use super::{ident, literal};
 use crate::Treatment;
 use crate::warehouse::{Selection, misfit};
 
-fn is_native(mask: &Mask, ty: &Type) -> bool {
+fn is_native(mask: &Mask, column: &Column) -> bool {
     match mask {
         Mask::Keep | Mask::Nullify | Mask::Sql { .. } => false,
         Mask::Json { .. } => true,
-        _ => mask.is_keyed() || matches!(ty.element(), Type::Text { .. }),
+        // The SQL of a mask names years that nanoseconds cannot reach.
+        _ if column.declared.starts_with("TIMESTAMP_NS") => true,
+        _ => mask.is_keyed() || matches!(column.ty().element(), Type::Text { .. }),
     }
 }
 
@@ -29,7 +31,7 @@ pub(super) fn expression((index, table): (usize, &Relation), at: usize, how: &Tr
     let masked = match (&how.mask, &ty) {
         (Mask::Nullify, _) => "null".into(),
         (Mask::Constant(text), Type::Other(_)) => format!("case when {name} is not null then {} end", literal(text)),
-        (mask, _) if is_native(mask, &ty) => {
+        (mask, _) if is_native(mask, column) => {
             mask.check(&ty, &by.map_or(Type::TEXT, |by| by.ty()))?;
             let by = by.map(|by| format!(", {}", to_text(&ident(&by.name).to_string(), &by.ty()))).unwrap_or_default();
             let call =
@@ -54,7 +56,7 @@ fn each_element(value: &str, ty: &Type, depth: usize, mask: &dyn Fn(&str, &Type)
 pub(super) fn provide(session: &Session, table: &Relation, selection: &Selection, key: &Key) -> Result<(), Problem> {
     for (at, column) in table.stored_columns() {
         let (Treatment { mask, by, .. }, ty, name) = (&selection.treatments[at], column.ty(), column.name.clone());
-        if !is_native(mask, &ty) {
+        if !is_native(mask, column) {
             continue;
         }
         let masker = CellMasker::new(mask, Some(ty.element()), key, Conventions::default())

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use bokashi_policy::printable;
 
 use super::Context;
-use super::output::{Outcome, counted, section, table};
+use super::output::{Outcome, above_the_masks, counted, table};
 use crate::jobs::Stopped;
 use crate::jobs::live::access::{ColumnAccess, Report, Request, RoleAccess, TableAccess, access};
 
@@ -41,7 +41,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
         false => columns(&report).map(|(table, column)| readers(&report, table, column)).collect(),
     };
     parts.extend(super::verify::findings(&report.findings));
-    parts.extend(section("Above the masks", report.privileged.iter().map(|it| format!("`{}` {}", it.role, it.reason))));
+    parts.extend(above_the_masks(&report.privileged));
     parts.extend(caveats(&report).iter().map(|caveat| printable(caveat)));
     Ok(Outcome::new(parts.join("\n\n"), &report))
 }

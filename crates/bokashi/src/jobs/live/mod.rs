@@ -46,7 +46,7 @@ impl<'p> Site<'p> {
     }
 
     fn connect(project: &'p Project, place: &Path, adopts: bool, uses_dbt: bool) -> Result<Site<'p>, Problem> {
-        let (policy, Place { location, holds, mut targets, role_prefix }) =
+        let (policy, Place { location, holds, mut targets, role_prefix, .. }) =
             (&project.policy, Place::resolve(place, project)?);
         if targets.len() > 1 {
             return Err(Problem::error(format!("{} are all this database", listed(&targets)))

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use bokashi_engine::live::key_in_script;
 use bokashi_policy::access::{Change, ColumnChange};
 use bokashi_policy::{Problem, Severity};
 use serde::Serialize;
@@ -51,9 +52,7 @@ pub fn plan(project: &Project, request: &Request, problems: &mut Problems) -> Re
         if governed.changes.iter().any(|it| matches!(it, Change::CreateKey(_)))
             && problems.require(key::given())?.is_some()
         {
-            return Err(
-                problems.stop(Problem::error("a script cannot carry the key").help("run `bokashi key init` first"))
-            );
+            return Err(problems.stop(key_in_script()));
         }
         report.sql = problems.require(site.live.script(&report.sql))?;
     }

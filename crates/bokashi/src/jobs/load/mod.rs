@@ -104,15 +104,12 @@ pub fn load(
 
 /// The database for the operators' page, and its targets.
 pub fn served_place(project: &Project, argument: &Path) -> Result<(postgres::Conninfo, Vec<String>), Problem> {
-    let Place { location: Location::Postgres(_), targets, .. } = raw_place(project, argument)? else {
+    let Place { location: Location::Postgres(_), written, targets, .. } = raw_place(project, argument)? else {
         return Err(
             Problem::error("`serve` is for PostgreSQL").help("on Snowflake, operators call the load's procedure")
         );
     };
-    let named = project.policy.targets.iter().find(|(name, _)| argument.as_os_str() == name.as_str());
-    let url =
-        named.and_then(|(_, target)| target.as_ref().ok()).map_or(argument.to_string_lossy(), |it| (&it.url).into());
-    Ok((postgres::Conninfo::without_credentials(&url)?, targets))
+    Ok((postgres::Conninfo::without_credentials(&written)?, targets))
 }
 
 /// A place that may hold what the files do.

@@ -2,8 +2,6 @@
 
 use bokashi_policy::Problem;
 
-use crate::duckdb::types::without_enums;
-
 /// Starts the errors of bokashi's own functions.
 pub(super) const OWN: &str = "bokashi: ";
 
@@ -49,7 +47,9 @@ impl From<Failure> for Problem {
             ("Parser" | "Binder" | "Catalog" | "Permission" | "Dependency", said)
                 if matches!(failure, Failure::Planning(_)) =>
             {
-                (format!("DuckDB: {}", without_enums(said, |_| false)), "check any `sql` mask or `subset` on it")
+                // An enum's labels are values, and may stand inside other quotes.
+                let said = said.split_inclusive("ENUM").next().unwrap_or_default();
+                (format!("DuckDB: {said}"), "check any `sql` mask or `subset` on it")
             }
             ("IO", said)
                 if ["Could not write", "Could not fsync", "Cannot open"].iter().any(|it| said.starts_with(it)) =>

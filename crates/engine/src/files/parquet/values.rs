@@ -74,7 +74,9 @@ pub(super) fn write(values: &[Value], ty: &Type, stored: &DataType) -> Result<Ar
             values.iter().map(|value| if let $pattern = value { Some($cell) } else { None })
         };
     }
-    let ticks = |nanos: &i128| nanos.div_euclid(nanos_per_tick(stored)).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+    // DuckDB reads only the negated maximum as minus infinity.
+    let ticks =
+        |nanos: &i128| nanos.div_euclid(nanos_per_tick(stored)).clamp((-i64::MAX).into(), i64::MAX.into()) as i64;
     let array: ArrayRef = match *ty {
         Type::Text { .. } | Type::Json => Arc::new(StringArray::from_iter(cells!(Value::Text(text) => text))),
         Type::Binary => Arc::new(BinaryArray::from_iter(cells!(Value::Binary(bytes) => bytes))),
@@ -85,7 +87,9 @@ pub(super) fn write(values: &[Value], ty: &Type, stored: &DataType) -> Result<Ar
         Type::Boolean => Arc::new(BooleanArray::from_iter(cells!(Value::Boolean(flag) => *flag))),
         Type::Real => Arc::new(PrimitiveArray::<Float32Type>::from_iter(cells!(Value::Real(number) => *number))),
         Type::Double => Arc::new(PrimitiveArray::<Float64Type>::from_iter(cells!(Value::Double(number) => *number))),
-        Type::Date => Arc::new(PrimitiveArray::<Date32Type>::from_iter(cells!(Value::Date { days } => *days))),
+        Type::Date => {
+            Arc::new(PrimitiveArray::<Date32Type>::from_iter(cells!(Value::Date { days } => (*days).max(-i32::MAX))))
+        }
         Type::Integer { .. } => {
             Arc::new(PrimitiveArray::<Int64Type>::from_iter(cells!(Value::Integer(number) => *number)))
         }

@@ -123,7 +123,7 @@ impl Live for Database {
 
     fn script(&self, statements: &[String]) -> Result<Vec<String>, Problem> {
         if statements.contains(&self.copy_key()) {
-            return Err(Problem::error("a script cannot carry the key").help("run `bokashi key init` first"));
+            return Err(crate::live::key_in_script());
         }
         let begin = ["begin", "set local search_path = pg_catalog, pg_temp"].map(String::from);
         Ok([&begin, statements, &["commit".into()]].concat())

@@ -136,11 +136,14 @@ impl Restoration<'_> {
             let statement = statement.trim_end_matches(';').trim_end_matches(" WITH GRANT OPTION");
             !own_roles.iter().any(|role| statement.ends_with(role))
         });
-        rights.chunks(100).try_for_each(|batch| grant(site, batch, &mut refused))?;
+        // A new owner needs CREATE on the schema, which a later statement may give it.
+        let again = Vec::from_iter(grant(site, &rights)?.into_iter().map(|(statement, _)| statement));
+        let mut failed = grant(site, &again)?;
         for entry in entries().filter(|entry| is_event_trigger(entry)) {
             self.create(site, entry, &mut refused)?;
-            grant(site, &Vec::from_iter(&entry.ownership), &mut refused)?;
+            failed.extend(grant(site, &Vec::from_iter(&entry.ownership))?);
         }
+        refused.extend(failed.into_iter().map(|(_, reason)| reason));
         let help = "create those roles there, or connect as a role that may act for them";
         let lost =
             Problem::warning(format!("some owners, grants, policies or comments were not kept: {}", listed(&refused)));
@@ -273,8 +276,9 @@ impl Restoration<'_> {
     }
 }
 
-/// Tries the statements together, and one by one if a role is missing or out of reach.
-fn grant(site: &Site, statements: &[&String], refused: &mut BTreeSet<String>) -> Result<(), Problem> {
+/// Tries the statements together, and one by one if a role is missing or out of reach. Gives those that were refused,
+/// and why.
+fn grant<'a>(site: &Site, statements: &[&'a String]) -> Result<Vec<(&'a String, String)>, Problem> {
     const TOLERATED: [SqlState; 5] = [
         SqlState::FEATURE_NOT_SUPPORTED,
         SqlState::UNDEFINED_OBJECT,
@@ -282,13 +286,17 @@ fn grant(site: &Site, statements: &[&String], refused: &mut BTreeSet<String>) ->
         SqlState::INVALID_PARAMETER_VALUE,
         SqlState::INVALID_GRANT_OPERATION,
     ];
-    if site.attempt(&statements.iter().map(|it| it.as_str()).collect::<String>(), &TOLERATED)?.is_some() {
-        for statement in statements {
+    let mut refused = Vec::new();
+    for batch in statements.chunks(100) {
+        if site.attempt(&batch.iter().map(|it| it.as_str()).collect::<String>(), &TOLERATED)?.is_none() {
+            continue;
+        }
+        for &statement in batch {
             // A serial column's sequence follows its table's owner, and refuses one of its own.
             let refusal =
                 site.attempt(statement, &TOLERATED)?.filter(|failure| !failure.is(&SqlState::FEATURE_NOT_SUPPORTED));
-            refused.extend(refusal.map(|failure| failure.message));
+            refused.extend(refusal.map(|failure| (statement, failure.message)));
         }
     }
-    Ok(())
+    Ok(refused)
 }

@@ -143,8 +143,8 @@ impl warehouse::Source for Source {
     fn review(&self, selections: &[&Selection], to: &Location) -> Result<Vec<Problem>, Problem> {
         self.session
             .each(selections, |it| self.check(it, to).map_err(|problem| problem.within(&self.tables[it.table])))?;
-        let views = listed(self.views.iter().map(|view| format!("view {view}")));
-        Ok(Vec::from_iter((!views.is_empty()).then(|| Problem::warning(format!("not copied: {views}")))))
+        let views = listed(&self.views);
+        Ok(Vec::from_iter((!views.is_empty()).then(|| Problem::warning(format!("not copied: the views {views}")))))
     }
 
     fn settle_key(&mut self, given: Option<Key>, to: &Location) -> Result<Option<Problem>, Problem> {
