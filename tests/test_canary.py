@@ -56,7 +56,7 @@ def test_no_command_shows_a_value_or_the_key(project, inbox):
     both(0, "conform", "shop", "--type", "uuid")
     both(0, "completions", "bash")
     both(0, "fake", "--rows", 3, "--out", "fake.csv", "--replace")
-    run(0, "init", "shop", "--policy", "new.yml")
+    run(0, "init", shop.owner, "--policy", "new.yml")
     run(0, "copy", "shop", dev, "--tier", "weak")
     both(0, "copy", "shop", "out", "--replace", "--format", "csv")
 

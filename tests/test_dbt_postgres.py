@@ -295,6 +295,7 @@ def test_a_full_refresh_s_own_branch_is_hidden_and_fakes_reach_the_hooks(mart):
     mart.dbt.run("run", "-s", "branched", "--full-refresh")
     raw, seen = mart.row("pii", "mart_masked.branched"), mart.row("bi", "mart_masked.branched")
     assert (raw["c"], seen["c"], seen["id"]) == (MAIL, None, 1)
+    mart.dbt.run("compile")
     assert seen["name"] not in (None, raw["name"]) and mart.findings() == set()
 
 

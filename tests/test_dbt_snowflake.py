@@ -170,9 +170,9 @@ def test_a_project_moves_from_its_own_policies_with_no_bare_moment(mart):
     )
     warehouse.policy["tags"]["name"] = {"default": {"fake": "ja.name"}}
     mart.package()
-    assert "unset" not in mart.run("plan", "prd", "--adopt", "--sql").stdout
+    assert "unset" not in str(warehouse.json("plan", "prd", "--adopt")["sql"])
     assert "in place of `X_PRD.LAKE.PII_MAIL on MAIL`" in warehouse.apply("--adopt").stdout
-    mart.dbt.run("run", "-s", "+dim_customers")
+    mart.dbt.run("build")
     name, mail = mart.cell("x_bi", "mart.dim_customers", "name, email")
     assert mail == hashed(MAIL) and name not in (None, mart.cell("x_pii", "mart.dim_customers", "name"))
     warehouse.sql("drop masking policy x_prd.lake.pii_mail", "x_keeper")

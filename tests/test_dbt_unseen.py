@@ -4,6 +4,7 @@ import pytest
 from manifest import USERS, Manifest
 
 IF, ELSE, END = "{% if is_incremental() %}", "{% else %}", "{% endif %}"
+ROLES = {"bi": {"tier": "strong", "read": ["mart.*"]}}
 KNOWN = {"id": "clear clear", "c": "clear clear"}
 ONLY_C = {"id": "clear clear", "c": "unknown None"}
 NEITHER = {"id": "unknown None", "c": "unknown None"}
@@ -70,6 +71,7 @@ def test_a_doubted_column_is_unknown_in_children_until_a_rule_names_it(manifest)
     ],
 )
 def test_a_grant_that_a_build_would_run_fails_the_check(manifest, column, hook, error):
+    manifest.policy["roles"] = ROLES
     macro(manifest, "share", "grant select on {{ this }} to intern")
     macro(manifest, "indirectly", "{{ share() }}")
     manifest.model("m", f"select {column} from {USERS}", config={"materialized": "table", "post-hook": [{"sql": hook}]})
@@ -78,6 +80,7 @@ def test_a_grant_that_a_build_would_run_fails_the_check(manifest, column, hook, 
 
 
 def test_a_grant_at_the_end_of_a_run_fails_the_check(manifest):
+    manifest.policy["roles"] = ROLES
     macro(manifest, "open_up", "{% do run_query('grant select on all tables in schema mart to intern') %}")
     hook = {"resource_type": "operation", "package_name": "other", "name": "other-on-run-end-0"}
     manifest.nodes["operation.other.0"] = hook | {"raw_code": "{{ open_up() }}"}

@@ -14,12 +14,13 @@ SHOP = """
 create schema raw; create schema vacant;
 create type mood as enum ('ok', 'it''s (so), so'); create type pair as struct(n integer, m mood);
 create sequence ids start 5; create sequence raw.loose start 100; select nextval('raw.loose');
-create macro plus(a, b := 2) as a + b; create macro some_users() as table select id from raw.users;
+create macro plus(a, b := 2) as a + b;
 create table raw.users (
     id integer primary key default nextval('ids'), mail text not null unique, loud as (upper(mail)),
     "nick, (name)" text collate nocase default 'x,y', m mood, p pair, age integer check (age >= 0)
 );
 insert into raw.users (mail, m, age) values ('a@example.com', 'ok', 31), ('b@example.com', null, 47);
+create macro some_users() as table select id from raw.users;
 create table raw.notes (id integer primary key, author integer references raw.users, up integer references raw.notes);
 insert into raw.notes values (9, 5, null); insert into raw.notes values (1, 6, 9); insert into raw.notes values (4, 6, 1);
 create unique index by_mail on raw.users (lower(mail)); create index by_author on raw.notes (author);
@@ -264,7 +265,7 @@ TYPED = r"""create table t as select * from (values
     (1, 'a@example.com', '', -1.50::decimal(6, 2), 1e30::double, true, '0044-03-15 (BC)'::date, '12:34:56.5'::time,
     '2024-01-02 03:04:05.678'::timestamp, '2024-01-02 03:04:05+09'::timestamptz, '123e4567-e89b-12d3-a456-426614174000'::uuid,
     '\x00\xFFa'::blob, '{"a": 1}'::json),
-    (2, null, e'"\\.\n,', null, 'nan', null, 'infinity', null, '-infinity', null, null, null, null)
+    (2, null, e'"\\.\n,', null, 'nan', null, '-infinity', null, '-infinity', 'infinity', null, null, null)
 ) as _(id, mail, note, price, big, flag, born, clock, seen, zoned, uid, bytes, doc)"""
 
 

@@ -78,5 +78,6 @@ def test_a_first_load_makes_the_file_and_a_copy_takes_none(project, shop):
     assert shop.types("t") == ["VARCHAR", "VARCHAR", "DECIMAL(38,2)", "DATE"]
     assert shop.texts("t")[-1] == ("19999@example.com", "0019999", "19999.25", "2024-01-02")
     assert counts(load(project, "mail,zip\n1@example.com,001\nnew@x,\nnew@x,\n", key=[])) == [3, 1, 0, 2]
+    project.rules({"t.mail": "hash"})
     project.run("copy", shop, "dev.duckdb")
     assert "is a copy at tier" in json.dumps(load(project, rows, place="dev.duckdb", status=2))

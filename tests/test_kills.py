@@ -124,7 +124,7 @@ def test_a_load(inbox, kills):
     shop, file = inbox.shop, inbox.folder / "No.1_a.csv"
     inbox.rules["purge"] = True
     shop.apply()
-    text = HEADER + f"{MAIL},a,2000-01-01,new\n" + "".join(f"u{n}@example.jp,b,2000-01-01,new\n" for n in range(ROWS))
+    text = HEADER + f"{MAIL},a,2000-01-02,new\n" + "".join(f"u{n}@example.jp,b,2000-01-02,new\n" for n in range(ROWS))
 
     def reset():
         shop.owner.rows("truncate raw.customers cascade")

@@ -47,8 +47,9 @@ def test_postgres_goes_into_iceberg_with_every_column_and_no_key_in_any_query(pr
     assert not any(KEY in text or PEPPER in text for text in queries)
     reading = [text for text in queries if f'from "pg"."{source.name}"."people"' in text]
     assert {text.split()[0] for text in reading} == {"explain", "create"}, "no row comes to the client"
+    (query,) = [text for text in queries if text.startswith("create") and f'"{source.name}"."orders"' in text]
     for form in ["explain", "explain analyze verbose"]:
-        plan = trino.rows(f"{form} with {reading[-1].partition(' as with ')[2]}")[0][0]
+        plan = trino.rows(f"{form} with {query.partition(' as with ')[2]}")[0][0]
         assert "sha256" in plan and KEY[:16] not in plan
 
 
@@ -71,7 +72,7 @@ def test_what_no_copy_wrote_is_kept_unless_it_is_destroyed_by_name(project, trin
     assert "what no copy wrote" in project.run("copy", source, destination, "--replace", status=2).stderr
     project.run("copy", source, destination, "--replace", "--destroy", "memory", "--dry-run")
     assert masked_rows(destination) == [[7]]
-    assert "not copied: view" in project.run("copy", source, destination, "--replace", "--destroy", "memory").stderr
+    assert "not copied: the views" in project.run("copy", source, destination, "--replace", "--destroy", "memory").stderr
     source.rows("drop table gone")
     assert "no longer has them: gone" in project.run("copy", source, destination, "--replace").stderr
     assert (destination.tables(), masked_rows(destination)) == (["own", "people"], MASKED)

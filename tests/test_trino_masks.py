@@ -29,9 +29,9 @@ def test_a_mask_that_does_nothing_is_noticed(project, trino):
     assert verdict[0].startswith("FAILED") and {row[1] for row in rows} == kinds
 
 
-def through_the_macro(sql, tags):
+def through_the_macro(sql, types):
     """The query, with a call of `bokashi.mask` in place of each mask."""
-    calls = iter(f"{{{{ bokashi.mask('val', '{name}', by_type='integer') }}}}" for name in tags)
+    calls = iter(f"{{{{ bokashi.mask('val', '{tag}', type='{kind}', by_type='integer') }}}}" for tag, kind in types.items())
     sql = re.sub(r"(?m)^(when \d+ then) .*$", lambda line: f"{line[1]} {next(calls)}", sql)
     assert next(calls, None) is None
     return sql
@@ -56,14 +56,16 @@ def test_dbt_trino_gives_the_vectors_of_both_packages(project, trino):
     settings = {"models": {"+materialized": "table"}, "vars": {"bokashi_key": "bokashi_test_key"}}
     dbt.write("dbt_project.yml", {"name": "vec_project", "profile": "vec_profile", **settings})
 
-    tags = {}
+    tags, types = {}, {}
     for number, suite in enumerate(BUILT_IN):
-        own = {f"t{number}_{at}": {"default": mask, "type": suite["type"]} for at, mask in enumerate(suite["masks"])}
-        tags |= own
+        # The package has a decimal's SQL only if a tag declares it.
+        declared = {"type": suite["type"]} if suite["type"].startswith("decimal") else {}
+        for at, mask in enumerate(suite["masks"]):
+            tags[f"t{number}_{at}"], types[f"t{number}_{at}"] = {"default": mask, **declared}, suite["type"]
     project.policy(tags=tags)
     project.run("dbt", "package", "package")
     dbt.install(bokashi=project / "package", dbt_privacy=project / "package/dbt_privacy")
-    dbt.write("models/masks.sql", through_the_macro(script(project, "trino"), tags))
+    dbt.write("models/masks.sql", through_the_macro(script(project, "trino"), types))
 
     vectors = comparable_with_postgres()
     # The recorded peppers hold the name of the recorded table.

@@ -124,7 +124,7 @@ def sign_in_settings(folder, port):
     ]:
         subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
     (folder / "server.pem").write_text((folder / "server.key").read_text() + (folder / "server.crt").read_text())
-    digest = hashlib.pbkdf2_hmac("sha256", PASSWORD.encode(), b"salt", 1000)
+    digest = hashlib.pbkdf2_hmac("sha1", PASSWORD.encode(), b"salt", 1000)
     (folder / "passwords").write_text(f"tester:1000:{b'salt'.hex()}:{digest.hex()}\n")
     (folder / "token.key").write_bytes(base64.b64encode(TOKEN_KEY))
     (folder / "rules.json").write_text(json.dumps(RULES))
