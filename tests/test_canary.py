@@ -37,7 +37,7 @@ def test_no_command_shows_a_value_or_the_key(project, inbox):
 
     # By COPY, since this test's own statements are logged too.
     with shop.owner.connect() as connection:
-        connection.execute("alter table raw.customers add check (mail like '%@%')")
+        connection.execute("alter table raw.customers add check (mail like '%@%'), drop constraint customers_mail_key")
         with connection.cursor().copy(
             "copy raw.customers (mail, name, birthday, rank) from stdin (format csv)"
         ) as rows:

@@ -70,7 +70,8 @@ def test_dbt_trino_gives_the_vectors_of_both_packages(project, trino):
     vectors = comparable_with_postgres()
     # The recorded peppers hold the name of the recorded table.
     this = f"{{% do context.update({{'this': '{recorded.CONTEXTS['c0']['this']}'}}) %}}"
-    dbt.write("models/users.sql", this + recorded.model(vectors.values(), None).replace(" as text)", " as varchar)"))
+    model = recorded.model(vectors.values(), None).replace(" as text)", " as varchar)")
+    dbt.write("models/users.sql", this + model.replace("s::int", "cast(s as integer)"))
     dbt.run("run", "--no-partial-parse")
 
     assert [verdict[:7] for (verdict,) in schema.rows("select verdict from masks")] == ["OK: all"]
