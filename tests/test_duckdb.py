@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
-from duckdb_file import CONFIG, DuckFile
+from duckdb_file import CONFIG, DuckFile, duckdb
 from snowflake_account import MAIL
 from support import KEY, hashed, missing
 from vectors import SUITES
@@ -250,6 +251,29 @@ def test_only_an_earlier_copy_is_replaced_and_none_is_masked_twice(project, sour
     assert out.column("show tables") == ["t", "v"]
 
 
+def test_tables_may_use_macros_types_and_the_database_s_name(project, source, out):
+    source.run("""
+        create macro five() as 5; create type plan as enum ('a', 'b'); create sequence s;
+        create table t (
+            id integer default nextval('shop.main.s'), n integer default five() check (n >= five()), g as (n + five()),
+            p plan check (p <> 'a'::plan), mail text collate nocase
+        );
+        insert into t (mail) values ('A@x'), ('a@x')""")
+    project.rules({"t.mail": "hash"})
+    assert re.search(r"(?m)^ g .*recomputed", project.run("copy", source, out).stdout)
+    out.run("insert into t default values")
+    assert out.rows("select id, g, mail from t") == [(1, 10, hashed("a@x")), (2, 10, hashed("a@x")), (3, 10, None)]
+
+
+def test_a_macro_keeps_no_label_of_a_masked_enum(project, source, out):
+    with duckdb.connect(source.path, config=CONFIG | {"storage_compatibility_version": "v1.5.0"}) as connection:
+        connection.execute("""create type who as enum ('CANARY'); create table t (mail who);
+            create macro loud(x who) as upper(x); create macro plus(x integer) as x + 1""")
+    project.rules({"t.mail": "hash"})
+    assert "`main.loud`" in project.run("copy", source, out).stderr
+    assert b"CANARY" not in out.path.read_bytes() and out.column("select plus(1)") == [2]
+
+
 def test_fewer_rows(project, source, out):
     source.run(SHOP + ONE + "insert into t values (2, 'b@example.com')")
     project.rules({"t.mail": "hash"}, copy={"empty": ["users"], "subset": {"t": "mail like 'b@%'"}})
@@ -259,6 +283,8 @@ def test_fewer_rows(project, source, out):
         (0, 3, 2)
     ]
     assert "`main.above`, `raw.mails`" in project.run("copy", source, out, "--only", "t", "--replace").stderr
+    project.rules({"t.mail": "hash"}, copy={"empty": ["public.users"]})
+    assert "did you mean `raw.users`?" in project.run("copy", source, out, "--replace", status=2).stderr
 
 
 TYPED = r"""create table t as select * from (values

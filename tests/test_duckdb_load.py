@@ -63,7 +63,8 @@ def test_a_bad_row_stops_everything(project, shop):
         (5, "mail", "the value is a masked one"),
         (6, "g", "the value is none of `gold`, `it's`"),
     ]
-    assert flaws("mail,tags\nc@x,[1]\nd@x,[x]\n") == [(3, "tags", "the value is not a valid integer[]")]
+    for cell in ["[x]", "[1.5]"]:
+        assert flaws(f"mail,tags\nc@x,[1.0]\nd@x,{cell}\n") == [(3, "tags", "the value is not a valid integer[]")]
     report = json.dumps(load(project, "mail,n,code\nb@example.com,9,b\nc@x,1,CANARY\n", status=1))
     assert "breaks a unique constraint" in report and "CANARY" not in report
     assert shop.texts("t") == before

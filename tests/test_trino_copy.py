@@ -65,6 +65,13 @@ def test_a_copy_is_replaced_only_when_asked_and_is_never_masked_again(project, t
     assert masked_rows(destination) == masked_rows(second) == MASKED
 
 
+def test_what_may_surprise_is_warned_of(project, trino):
+    source = trino.create("create table t as select timestamp '2020-12-31 23:59:59.999999999' as seen")
+    project.rules(copy={"empty": ["other.t"]})
+    warnings = project.run("copy", source, trino.new_name(), "--dry-run").stderr
+    assert f"microseconds: `{source.name}.t.seen`" in warnings and f"did you mean `{source.name}.t`?" in warnings
+
+
 def test_what_no_copy_wrote_is_kept_unless_it_is_destroyed_by_name(project, trino, trino_key):
     source = trino.create(PEOPLE, "create table gone as select 1 as id", "create view shown as select * from people")
     destination = trino.create("create table people as select 7 as id", "create table own as select 1 as id")

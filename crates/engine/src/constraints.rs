@@ -61,7 +61,7 @@ impl Constrained<'_> {
                     if column.ignores_case != referenced.ignores_case =>
                 {
                     (
-                        "differs from it in being citext, so their digests would differ".into(),
+                        "differs from it in ignoring letter case, so their digests would differ".into(),
                         "use `{hash: {fold: true}}`",
                     )
                 }

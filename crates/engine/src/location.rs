@@ -38,7 +38,7 @@ impl Location {
                 return Err(Problem::error(format!("bokashi cannot open {scheme}:// places"))
                     .help("export the tables to files, or mask them in SQL with `bokashi sql`"));
             }
-            None if place.extension().is_some_and(|extension| extension == "duckdb") => {
+            None if place.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("duckdb")) => {
                 Location::Warehouse(Arc::new(crate::duckdb::Address::of(folder.join(place))))
             }
             None if text.is_empty() || text.contains("password=") => {

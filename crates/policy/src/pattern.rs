@@ -155,7 +155,7 @@ impl TablePattern {
         &self.table
     }
 
-    pub(crate) fn allows_database(&self, database: &str) -> bool {
+    pub fn allows_database(&self, database: &str) -> bool {
         self.database.as_ref().is_none_or(|pattern| pattern.matches(&Name::new(database)))
     }
 
@@ -219,7 +219,7 @@ impl TablePattern {
             .is_some_and(|(one, other)| one.is_exact() && !other.matches(&Name::new(one.written.trim_matches('`'))))
     }
 
-    pub(crate) fn names_same_table_as(&self, name: &TableName) -> bool {
+    pub fn names_same_table_as(&self, name: &TableName) -> bool {
         self.table.matches(&name.table)
     }
 }

@@ -51,6 +51,7 @@ fn summary(report: &Report) -> String {
         _ => String::new(),
     };
     let rows = format!("{verb} {} into {}{counts}.", counted(report.rows_read, "row"), report.table);
-    let created = report.created.then(|| "The table is new, and closed to others until `bokashi apply`.".into());
+    let closed = if report.has_no_roles { "" } else { ", and closed to others until `bokashi apply`" };
+    let created = report.created.then(|| format!("The table is new{closed}."));
     Vec::from_iter(files.chain([rows]).chain(created).map(|line| printable(&line))).join("\n")
 }

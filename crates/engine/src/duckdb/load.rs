@@ -39,6 +39,16 @@ fn field(column: &Column) -> Field {
     }
 }
 
+/// Whether the cast lost a fraction. Of a type that the reader does not know, only DuckDB sees the numbers.
+fn is_rounded(cell: &str, value: &str, ty: &Type, declared: &str) -> String {
+    let is_inexact = ["FLOAT", "DOUBLE", "TIME", "INTERVAL"].iter().any(|name| declared.contains(name));
+    if is_inexact || !matches!(ty, Type::Array(_) | Type::Other(_)) {
+        return "false".into();
+    }
+    let fractions = |text: &str| format!(r"regexp_extract_all({text}, '\.\d*[1-9]')");
+    format!("not list_has_all({}, {})", fractions(&format!("cast(try({value}) as varchar)")), fractions(cell))
+}
+
 fn both(conditions: impl Iterator<Item = String>) -> String {
     Vec::from_iter(conditions).join(" and ")
 }
@@ -101,7 +111,8 @@ impl<'a> Loader<'a> {
             let (cell, declared) = (format!("cells[{}]", at + 2), self.declared(at, field)?);
             let value = format!("cast({} as {declared})", from_text(&cell, &field.ty));
             if !matches!(field.ty, Type::Text { .. }) {
-                let bad = self.bad_rows(&format!("{cells} where {cell} is not null and try({value}) is null"))?;
+                let is_bad = format!("try({value}) is null or {}", is_rounded(&cell, &value, &field.ty, &declared));
+                let bad = self.bad_rows(&format!("{cells} where {cell} is not null and ({is_bad})"))?;
                 let (column, expected) = (field.name.to_string(), field.ty.to_string());
                 flaws.extend(bad.into_iter().map(|row| StagedFlaw::Type {
                     row,

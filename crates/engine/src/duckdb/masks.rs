@@ -36,7 +36,9 @@ pub(super) fn expression((index, table): (usize, &Relation), at: usize, how: &Tr
             let by = by.map(|by| format!(", {}", to_text(&ident(&by.name).to_string(), &by.ty()))).unwrap_or_default();
             let call =
                 |value: &str, ty: &Type| from_text(&format!("{}({}{by})", function(index, at), to_text(value, ty)), ty);
-            each_element(&name, &ty, 0, &call)
+            // Values that the collation holds equal must stay equal.
+            let is_folded = column.ignores_case() && matches!(mask, Mask::Hash { .. } | Mask::Digest { .. });
+            each_element(&if is_folded { format!("lower({name})") } else { name }, &ty, 0, &call)
         }
         (mask, _) => {
             let target = bokashi_mask::Column { name: Ident::exact(&column.name), ty, by_type: Type::TEXT };

@@ -10,7 +10,8 @@ use super::format::strip_extension;
 use super::record::{self, Record};
 use super::{Format, Provenance, guarded, xlsx};
 
-const READABLE: &str = "bokashi reads .csv, .tsv (also .gz), .parquet and .xlsx";
+const READABLE: &str =
+    "bokashi reads .csv, .tsv (also .gz), .parquet and .xlsx, and a .duckdb file that is named itself";
 
 /// One table: a file, or a sheet of one.
 #[derive(Debug, Clone)]

@@ -128,7 +128,10 @@ pub(super) fn malformed(expected: &dyn std::fmt::Display) -> Problem {
 
 fn explain(cause: Unreadable, ty: &Type) -> Problem {
     match cause {
-        Unreadable::Malformed if matches!(ty, Type::Date | Type::Timestamp | Type::TimestampTz) => {
+        Unreadable::Malformed if *ty == Type::Timestamp => {
+            malformed(ty).help("write the year first and in full, and no time zone; or give the load a `date_format`")
+        }
+        Unreadable::Malformed if matches!(ty, Type::Date | Type::TimestampTz) => {
             malformed(ty).help("write the year first and in full, or give the load a `date_format`")
         }
         Unreadable::Malformed => malformed(ty),

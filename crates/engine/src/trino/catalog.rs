@@ -28,6 +28,12 @@ pub(super) struct Column {
     pub is_required: bool,
 }
 
+impl Column {
+    pub fn is_finer_than_microseconds(&self) -> bool {
+        (7..=12).any(|digits| ["time", "timestamp"].iter().any(|it| self.declared.contains(&format!("{it}({digits})"))))
+    }
+}
+
 pub(super) fn type_of(declared: &str) -> Type {
     match declared.strip_prefix("array(").and_then(|rest| rest.strip_suffix(')')) {
         Some(element) => Type::Array(type_of(element).into()),

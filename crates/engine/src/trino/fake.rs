@@ -3,7 +3,7 @@
 use bokashi_mask::{Dialect, Type};
 use bokashi_policy::Problem;
 
-use super::catalog::Table;
+use super::catalog::{Table, schemas};
 use super::connect::Session;
 use super::{Address, ident, qualified};
 use crate::generated::{Generated, occupied};
@@ -18,6 +18,9 @@ pub(super) fn write_fakes(address: &Address, name: &str, generated: &Generated) 
     let (table, types) = (qualified([&*address.catalog, &address.schema, &name]), generated.people.types().into_iter());
     let types = Vec::from_iter(types.map(|ty| if ty == Type::TEXT { "varchar".into() } else { ty.to_string() }));
     let columns = generated.columns.iter().zip(&types).map(|(name, ty)| format!("{} {ty}", ident(name.as_str())));
+    if !schemas(&session, &address.catalog)?.contains(&address.schema) {
+        session.rows(&format!("create schema {}", qualified([&*address.catalog, &address.schema])))?;
+    }
     session.rows(&format!("create table {table} ({})", joined(columns)))?;
     let cells = joined(types.iter().enumerate().map(|(at, ty)| format!("cast(c{at} as {ty})")));
     let names = joined((0..types.len()).map(|at| format!("c{at}")));

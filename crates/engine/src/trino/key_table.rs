@@ -39,9 +39,9 @@ impl KeyTable {
         KeyTable { catalog: catalog.into(), schema: SCRATCH_SCHEMA.into(), name: format!("{SCRATCH}{run}") }
     }
 
-    /// In whichever catalog, since several may show one database.
+    /// In whichever catalog, since several may show one database. `key init` uses the scratch schema's name too.
     pub fn could_be(&self, schema: &str, name: &str) -> bool {
-        (schema, name) == (&self.schema, &self.name) || (schema == SCRATCH_SCHEMA && name.starts_with(SCRATCH))
+        (schema, name) == (&self.schema, &self.name) || schema == SCRATCH_SCHEMA
     }
 
     fn sql(&self) -> String {

@@ -29,6 +29,8 @@ pub trait Warehouse: Any + Display + Send + Sync {
     fn engine(&self) -> &'static str;
     /// What a table pattern's first part, and `--destroy`, name.
     fn database(&self) -> &str;
+    /// As against one of its schemas.
+    fn is_whole_database(&self) -> bool;
     /// If it is or holds the other, a number that is greater the closer it fits.
     fn encloses(&self, other: &dyn Warehouse) -> Option<usize>;
     fn console(&self) -> Result<Box<dyn Console>, Problem>;

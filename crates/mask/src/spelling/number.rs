@@ -13,7 +13,10 @@ pub(super) fn parse(text: &str, ty: &Type, mark: DecimalMark) -> Result<Value, U
     }
     let digits = undecorate(text, mark)?;
     let exact = || Decimal::parse(&digits).ok_or(Unreadable::Malformed);
+    let is_numeral = digits.contains(|c: char| c.is_ascii_digit());
     match *ty {
+        Type::Real if is_numeral && digits.parse().is_ok_and(f32::is_infinite) => Err(Unreadable::OutOfRange),
+        Type::Double if is_numeral && digits.parse().is_ok_and(f64::is_infinite) => Err(Unreadable::OutOfRange),
         Type::Real => digits.parse().map(Value::Real).map_err(|_| Unreadable::Malformed),
         Type::Double => digits.parse().map(Value::Double).map_err(|_| Unreadable::Malformed),
         Type::Integer { min, max } => {

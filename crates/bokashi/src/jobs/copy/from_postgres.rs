@@ -85,10 +85,8 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
     let describe = |&table: &usize| {
         let name = relations[table].to_string();
         let mut entry = TableReport::new(name.clone(), name, &columns(table), !has_rows(table));
-        for (column, _) in
-            entry.columns.iter_mut().zip(&relations[table].columns).filter(|(_, column)| column.is_generated)
-        {
-            column.mask = if is_to_database { "recomputed" } else { "left out" }.into();
+        for (at, _) in relations[table].columns.iter().enumerate().filter(|(_, column)| column.is_generated) {
+            entry.note_generated(at, is_to_database);
         }
         entry
     };

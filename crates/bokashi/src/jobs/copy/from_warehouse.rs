@@ -5,7 +5,7 @@ use std::path::Path;
 use bokashi_engine::files::{self, Staging};
 use bokashi_engine::postgres::{self, Conninfo, Imported};
 use bokashi_engine::warehouse::{Order, Rows, Selection, Source, Warehouse};
-use bokashi_policy::{Problem, TableName};
+use bokashi_policy::{Problem, Severity, TableName};
 
 use super::{Job, Report, TableReport};
 use crate::jobs::dbt::{Classified, Reach};
@@ -41,12 +41,18 @@ fn is_within(job: &Job, from: &dyn Warehouse) -> bool {
 }
 
 /// The tables that `--only` leaves.
-fn chosen(job: &Job, names: &[TableName], problems: &mut Problems) -> Vec<usize> {
+fn chosen(job: &Job, from: &dyn Warehouse, names: &[TableName], problems: &mut Problems) -> Vec<usize> {
     let subset = job.settings.subset.iter().map(|(pattern, _)| ("copy.subset", pattern));
     for (setting, pattern) in job.settings.empty.iter().map(|pattern| ("copy.empty", pattern)).chain(subset) {
-        // The copy may be of one schema, and the setting for another.
-        if names.iter().any(|name| pattern.value.allows_schema_of(name)) {
-            problems.extend(matching(setting, &pattern.value, names).err().map(|problem| problem.at(&pattern.span)));
+        let (wanted, span) = (&pattern.value, &pattern.span);
+        let Err(problem) = matching(setting, wanted, names).map_err(|problem| problem.at(span)) else { continue };
+        // The setting may be for a schema that this copy does not cover, or may misspell one that it does.
+        if names.iter().any(|name| wanted.allows_schema_of(name)) {
+            problems.add(problem);
+        } else if let Some(namesake) = names.iter().find(|name| wanted.names_same_table_as(name)) {
+            let is_covered = from.is_whole_database() && wanted.allows_database(from.database());
+            let severity = if is_covered { Severity::Error } else { Severity::Warning };
+            problems.add(Problem { severity, ..problem }.help(format!("did you mean `{namesake}`?")));
         }
     }
     let only: Vec<usize> =
@@ -59,7 +65,7 @@ fn prepare<'a>(job: &'a Job, from: &dyn Warehouse, problems: &mut Problems) -> R
     let mut catalog = source.describe(true);
     let names: Vec<TableName> = catalog.tables.iter().map(|table| table.name.clone()).collect();
     let mut tables = Vec::new();
-    for table in chosen(job, &names, problems) {
+    for table in chosen(job, from, &names, problems) {
         let held = problems.require(job.masked_to(source.copied_at(table).as_deref()))?;
         let is_linked = catalog.links.iter().any(|link| [link.parent.table, link.child.table].contains(&table));
         let rows = match problems.require(Rows::of(&names[table], is_linked, &job.settings))? {
@@ -94,7 +100,10 @@ fn prepare<'a>(job: &'a Job, from: &dyn Warehouse, problems: &mut Problems) -> R
             classes,
             tier: job.applied(held),
         };
-        let entry = TableReport::new(name.clone(), name, &columns, !described.is_read);
+        let mut entry = TableReport::new(name.clone(), name, &columns, !described.is_read);
+        for &column in &described.computed {
+            entry.note_generated(column, is_within(job, from) && !source.recomputed_from(table, column).is_empty());
+        }
         report.tables.push(TableReport { partial: matches!(rows, Rows::Where(_)), ..entry });
         if described.is_read && is_within(job, from) {
             problems.extend(columns.recomputed_raw(|column| source.recomputed_from(table, column)));

@@ -58,4 +58,9 @@ impl TableReport {
             columns,
         }
     }
+
+    /// No mask touches a generated column.
+    pub fn note_generated(&mut self, column: usize, is_recomputed: bool) {
+        self.columns[column].mask = if is_recomputed { "recomputed" } else { "left out" }.into();
+    }
 }

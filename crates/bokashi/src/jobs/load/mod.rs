@@ -37,6 +37,9 @@ pub struct Report {
     pub loaded: bool,
     /// Whether the table is new, or would be.
     pub created: bool,
+    /// Whether the engine lets anyone read a new table.
+    #[serde(skip)]
+    pub has_no_roles: bool,
     pub files: Vec<FileReport>,
     pub rows_read: u64,
     /// These three are only for someone who may read raw data.
@@ -92,7 +95,7 @@ pub fn load(
         }
         Location::Warehouse(ref place) if let Some(address) = place.of_kind() => {
             let mut loader = problems.require(duckdb::Loader::open(address, request.name, rules, request.is_dry))?;
-            run(project, &targets, &mut loader, request, problems)
+            Ok(Report { has_no_roles: true, ..run(project, &targets, &mut loader, request, problems)? })
         }
         Location::Warehouse(place) => {
             let address = problems.require(place.of_kind().ok_or(elsewhere))?;

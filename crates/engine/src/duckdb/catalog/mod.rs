@@ -88,6 +88,10 @@ impl Column {
     pub fn ty(&self) -> Type {
         type_of(&self.declared)
     }
+
+    pub fn ignores_case(&self) -> bool {
+        self.collation.as_ref().is_some_and(|it| it.split('.').any(|part| part.eq_ignore_ascii_case("nocase")))
+    }
 }
 
 impl Relation {
@@ -184,6 +188,25 @@ impl Constraint {
     pub fn pairs(&self, child: &Relation, parent: &Relation) -> Vec<(usize, usize)> {
         let pairs = self.columns.iter().zip(&self.parent_columns);
         pairs.filter_map(|(below, above)| child.position(below).zip(parent.position(above))).collect()
+    }
+}
+
+/// The positions of the tables, each after those that it references.
+pub(super) fn parents_first(tables: &[Relation]) -> Vec<usize> {
+    let (mut order, mut is_placed) = (Vec::new(), vec![false; tables.len()]);
+    loop {
+        let before = order.len();
+        for (at, table) in tables.iter().enumerate() {
+            if !is_placed[at] && table.parents(tables).all(|(_, parent)| parent == at || is_placed[parent]) {
+                is_placed[at] = true;
+                order.push(at);
+            }
+        }
+        if order.len() == before {
+            // DuckDB allows no cycle. If there were one, creating its tables would fail.
+            order.extend((0..tables.len()).filter(|&at| !is_placed[at]));
+            return order;
+        }
     }
 }
 

@@ -25,7 +25,8 @@ impl Failure {
         let (cause, help) = match split(message).1 {
             said if said.contains("version number") || said.contains("storage version") => (
                 format!("its storage format is not one that libduckdb {version} reads"),
-                "set BOKASHI_DUCKDB to the library of the DuckDB release that wrote it",
+                "set BOKASHI_DUCKDB to the library of the release that wrote it, or write it with an earlier \
+                `storage_compatibility_version`",
             ),
             said if said.contains("lock") || said.contains("another process") => {
                 ("another program has it open".into(), "close it there, and try again")
@@ -34,6 +35,15 @@ impl Failure {
             said => (format!("DuckDB cannot open it: {said}"), "check the path and its permissions"),
         };
         Problem::error(cause).help(help)
+    }
+
+    /// Of a statement that reads no row.
+    pub fn of_structure(self) -> Problem {
+        let (Failure::Planning(message) | Failure::Running(message)) = self else { return self.into() };
+        let help = "recreate or drop what it names in the source, or copy to Parquet files, which take only the tables";
+        let is_about_structure = matches!(split(&message).0, "Binder" | "Catalog" | "Dependency");
+        let problem = Problem::from(Failure::Planning(message)).within("cannot copy the structure");
+        if is_about_structure { problem.help(help) } else { problem }
     }
 }
 

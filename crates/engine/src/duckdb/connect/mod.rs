@@ -56,6 +56,10 @@ impl Session {
         self.0.run(sql, None).map(drop)
     }
 
+    pub fn comment(&self, kind: &str, path: &str, comment: &Option<String>) -> Result<(), Failure> {
+        comment.iter().try_for_each(|text| self.execute(&format!("comment on {kind} {path} is {}", literal(text))))
+    }
+
     /// The text is `$1`.
     pub fn execute_with(&self, sql: &str, text: &[u8]) -> Result<(), Failure> {
         self.0.run(sql, Some(text)).map(drop)

@@ -2,6 +2,7 @@
 
 mod destination;
 mod import;
+mod objects;
 mod run;
 mod structure;
 

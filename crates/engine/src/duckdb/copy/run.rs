@@ -5,11 +5,11 @@ use std::cell::RefCell;
 use bokashi_mask::{Mask, Type};
 use bokashi_policy::{Problem, listed};
 
-use super::Source;
 use super::destination::{COPY, Destination, mark};
 use super::structure::Structure;
+use super::{Source, objects};
 use crate::Progress;
-use crate::duckdb::catalog::{Constraint, Object, Relation};
+use crate::duckdb::catalog::{Constraint, Object, Relation, parents_first};
 use crate::duckdb::connect::{Failure, PLACE};
 use crate::duckdb::tokens::{portable, tokens, unquoted};
 use crate::duckdb::{Address, ident, literal, qualified};
@@ -23,25 +23,6 @@ pub(super) struct Run<'a> {
     objects: Vec<Object>,
     destination: Destination,
     warnings: RefCell<Vec<Problem>>,
-}
-
-/// The positions of the tables, each after those that it references.
-fn parents_first(tables: &[Relation]) -> Vec<usize> {
-    let (mut order, mut is_placed) = (Vec::new(), vec![false; tables.len()]);
-    loop {
-        let before = order.len();
-        for (at, table) in tables.iter().enumerate() {
-            if !is_placed[at] && table.parents(tables).all(|(_, parent)| parent == at || is_placed[parent]) {
-                is_placed[at] = true;
-                order.push(at);
-            }
-        }
-        if order.len() == before {
-            // DuckDB allows no cycle. If there were one, creating its tables would fail.
-            order.extend((0..tables.len()).filter(|&at| !is_placed[at]));
-            return order;
-        }
-    }
 }
 
 impl<'a> Run<'a> {
@@ -61,37 +42,10 @@ impl<'a> Run<'a> {
         self.source.session.execute(sql)
     }
 
-    fn comment(&self, kind: &str, path: &str, comment: &Option<String>) -> Result<(), Failure> {
-        comment.iter().try_for_each(|text| self.execute(&format!("comment on {kind} {path} is {}", literal(text))))
-    }
-
-    /// Schemas, sequences, macros and types. Only DuckDB can copy a macro whole, and it then copies all the
-    /// structure, so that is pruned in memory first.
-    fn create_objects(&self) -> Result<(), Failure> {
-        let Source { session, tables, views, withheld, .. } = self.source;
-        let types = || self.objects.iter().filter(|it| it.kind == "type");
-        self.execute(&format!("copy from database {PLACE} to memory (schema)"))?;
-        let children_first = |all| parents_first(all).into_iter().rev().map(move |at| &all[at]);
-        for relation in views.iter().chain(children_first(withheld)).chain(children_first(tables)) {
-            self.execute(&format!("drop {} if exists {} cascade", relation.kind, relation.path("memory")))?;
-        }
-        for Object { schema, name, .. } in types() {
-            self.execute(&format!("drop type if exists {} cascade", qualified(["memory", schema, name])))?;
-        }
-        self.execute(&format!("copy from database memory to {COPY} (schema)"))?;
-        for Object { schema, name, comment, .. } in types() {
-            let spelt: String =
-                session.value(&format!("typeof(cast(null as {}))", qualified([PLACE, schema, name])), "")?;
-            let path = qualified([COPY, schema, name]);
-            self.execute(&format!("create type {path} as {}", self.structure.scrubbed(&spelt)))?;
-            self.comment("type", &path, comment)?;
-        }
-        Ok(())
-    }
-
     fn describe(&self, relation: &Relation, tier: &str) -> Result<(), Problem> {
         for column in &relation.columns {
-            self.comment("column", &format!("{}.{}", relation.path(COPY), ident(&column.name)), &column.comment)?;
+            let path = format!("{}.{}", relation.path(COPY), ident(&column.name));
+            self.source.session.comment("column", &path, &column.comment)?;
         }
         mark(&self.source.session, relation, tier)
     }
@@ -101,7 +55,7 @@ impl<'a> Run<'a> {
         let (session, table) = (&self.source.session, &self.source.tables[selection.table]);
         let use_schema = |database| self.execute(&format!("use {}", qualified([database, &table.schema])));
         use_schema(COPY)?;
-        self.execute(&self.structure.create_table(selection))?;
+        self.execute(&self.structure.create_table(selection)).map_err(Failure::of_structure)?;
         self.describe(table, tier)?;
         // The user's own SQL names what the source has.
         use_schema(PLACE)?;
@@ -114,7 +68,7 @@ impl<'a> Run<'a> {
         use_schema(COPY)?;
         for index in &table.indexes {
             self.execute(&self.structure.scrubbed(&index.sql))?;
-            self.comment("index", &qualified([COPY, &table.schema, &index.name]), &index.comment)?;
+            session.comment("index", &qualified([COPY, &table.schema, &index.name]), &index.comment)?;
         }
         self.warn_of_sequences(table, selection)?;
         Ok(count)
@@ -213,7 +167,9 @@ impl Transfer for Run<'_> {
             &format!("from duckdb_databases() where database_name = '{PLACE}'"),
         )?;
         self.destination.write(session, storage.as_deref().filter(|it| !it.contains(' ')), |_| {
-            self.create_objects()?;
+            let warning =
+                objects::create(self.source, &self.objects, &self.structure).map_err(Failure::of_structure)?;
+            self.warnings.borrow_mut().extend(warning);
             let mut rows = vec![0; self.selections.len()];
             for table in parents_first(tables) {
                 let Some(at) = self.selections.iter().position(|(it, _)| it.table == table) else { continue };

@@ -38,7 +38,7 @@ pub(super) fn broken_constraints(tables: &[Relation], selections: &[&Selection])
             name: &it.name,
             ty: it.ty(),
             is_required: it.is_required,
-            ignores_case: false,
+            ignores_case: it.ignores_case(),
         });
         let (name, rows) = (table.to_string(), table.rows as f64);
         Some(Constrained { name, rows, columns: slots.collect(), treatments: &selection.treatments })

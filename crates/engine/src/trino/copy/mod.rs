@@ -143,8 +143,17 @@ impl warehouse::Source for Source {
     fn review(&self, selections: &[&Selection], to: &Location) -> Result<Vec<Problem>, Problem> {
         self.session
             .each(selections, |it| self.check(it, to).map_err(|problem| problem.within(&self.tables[it.table])))?;
-        let views = listed(&self.views);
-        Ok(Vec::from_iter((!views.is_empty()).then(|| Problem::warning(format!("not copied: the views {views}")))))
+        let too_fine = selections.iter().map(|it| &self.tables[it.table]).flat_map(|table| {
+            table
+                .columns
+                .iter()
+                .filter(|it| it.is_finer_than_microseconds())
+                .map(move |it| format!("{table}.{}", it.name))
+        });
+        let all =
+            [("not copied: the views", listed(&self.views)), ("may be rounded to microseconds:", listed(too_fine))];
+        let found = all.into_iter().filter(|(_, names)| !names.is_empty());
+        Ok(found.map(|(what, names)| Problem::warning(format!("{what} {names}"))).collect())
     }
 
     fn settle_key(&mut self, given: Option<Key>, to: &Location) -> Result<Option<Problem>, Problem> {
