@@ -157,7 +157,7 @@ def test_a_changed_model_and_its_children_are_hidden_until_the_package_is_writte
     assert [mart.ask("analyst", query) for query in plans] == ["gold", None]
     assert "weaken or remove the masks of `mart_masked.receipts.plan`" in mart.refusal()
     assert (
-        "the manifest clears `mart.receipts.plan`, which the source's live masks still cover"
+        "the manifest clears `mart.receipts.plan`, which the source still holds to be personal"
         in mart.run("copy", "shop", "dev", status=2).stderr
     )
     mart.dbt.run("build", "--full-refresh")
@@ -168,11 +168,18 @@ def test_changes_outside_a_model_s_own_file_make_the_package_stale_too(mart):
     mart.dbt.write("macros/pick.sql", "{% macro pick() %}plan{% endmacro %}")
     mart.dbt.write("models/mart/picked.sql", "select id, {{ pick() }} as picked from {{ source('lake', 'customers') }}")
     mart.dbt.write("models/mart/starred.sql", "select * from {{ source('lake', 'orders') }}")
-    mart.start()
+    source = "source('lake', 'orders')"
+    chosen = "select id, mail, {{ var('c', 'plan') }} as c from {{ source('lake', 'customers') }}"
+    each = "{% for it in adapter.get_columns_in_relation(" + source + ") %}, {{ it.name }}{% endfor %}"
+    mart.dbt.write("models/mart/chosen.sql", chosen)
+    mart.dbt.write("models/mart/listed.sql", f"select id, concat(0{each}) as c from {{{{ {source} }}}}")
+    assert "bokashi:" not in mart.start()
     mart.edit("macros/pick.sql", "plan", "mail")
     mart.edit("seeds/staff.yml", "columns:", "columns:\n      - { name: team, config: { tags: [name] } }")
     mart.owner.rows("alter table lake.orders add note text default 'call 090-0000-0000'")
-    output = mart.dbt.run("build")
+    output = mart.dbt.run("build", "--vars", "{c: mail}")
+    assert "its SQL names `mail` more often" in output and "its SQL names `note` more often" in output
+    assert [mart.row("analyst", f"mart_masked.{it}")["c"] for it in ["chosen", "listed"]] == [None, None]
     assert "the macro `shop.pick` has changed" in output and "`staff` has changed" in output
     assert mart.row("analyst", "mart_masked.picked") == {"id": None, "picked": None}
     assert mart.row("analyst", "staging_masked.staff")["team"] is None
@@ -280,6 +287,20 @@ def test_rows_that_earlier_code_wrote_stay_hidden_in_their_children(mart):
     assert "has a GRANT on all tables" in mart.dbt.run("run", "-s", "generous", status=1)
 
 
+def test_a_model_that_no_role_reads_remembers_what_it_was_built_of(mart):
+    model = "{{ config(materialized='table', schema='inner') }} select id, %s as c from {{ source('lake', 'customers') }}"
+    mart.roles["dbt"]["create"].append("inner")
+    mart.dbt.write("models/unread.sql", model % "mail")
+    mart.package()
+    mart.apply()
+    mart.dbt.run("run", "-s", "unread")
+    mart.dbt.write("models/unread.sql", model % "plan")
+    mart.package()
+    assert "the manifest clears `inner.unread.c`" in mart.run("copy", "shop", "dev", status=2).stderr
+    mart.roles["bi"]["read"].append("inner.*")
+    assert "would read `inner.unread.c` in the clear" in mart.refusal("--allow-widening")
+
+
 def test_a_full_refresh_s_own_branch_is_hidden_and_fakes_reach_the_hooks(mart):
     source = "from {{ source('lake', 'customers') }}"
     branches = "{% if is_incremental() %} plan {% else %} mail {% endif %}"
@@ -348,8 +369,10 @@ def test_a_view_no_longer_replaces_a_table_of_its_name(mart):
 
 
 def test_on_a_masked_copy_the_same_package_only_grants(mart):
+    keyed = "select {{ bokashi.mask('mail', tag='mail') }} as h from {{ source('lake', 'customers') }}"
+    mart.dbt.write("models/mart/keyed.sql", "{{ config(materialized='view') }}" + keyed)
     mart.start()
-    mart.run("copy", "shop", "dev")
+    assert "mart.keyed, which is built on a masked view or the key" in mart.run("copy", "shop", "dev").stderr
     assert mart.dev.rows("select email, street_code from mart.dim_customers where id = 1") == [(hashed(MAIL), None)]
     mart.apply(place="dev")
     mart.dbt.run("build", "--target", "dev", "--full-refresh")
@@ -360,6 +383,10 @@ def test_on_a_masked_copy_the_same_package_only_grants(mart):
     assert mart.dev.values("select nspname from pg_namespace where nspname ~ 'masked|bokashi'") == []
     written = "".join(path.read_text() for path in (mart.project / PACKAGE).rglob("*.*"))
     assert mart.admin.name not in written and mart.dev.name not in written
+    mart.dev.rows("create table mart.mine ()")
+    assert "what no copy wrote: `table mart.mine`\n" in mart.run("copy", "shop", "dev", "--replace", status=2).stderr
+    mart.dev.rows("drop table mart.mine")
+    mart.run("copy", "shop", "dev", "--replace")
 
 
 def test_a_build_that_would_go_round_the_masks_is_stopped(mart):
@@ -367,10 +394,10 @@ def test_a_build_that_would_go_round_the_masks_is_stopped(mart):
     mart.owner.rows("create role outsider")
     mart.dbt.write("models/mart/shared.sql", "{{ config(grants={'select': ['bi']}) }} select 1 as one")
     mart.dbt.write("models/mart/granted.sql", "{{ config(grants={'select': ['outsider']}) }}" + select)
-    mart.dbt.write(
-        "models/mart/hooked.sql", "{{ config(post_hook='grant select on {{ this }} to outsider') }}" + select
-    )
     mart.package()
+    mart.dbt.write("macros/share.sql", "{% macro share() %}grant select on {{ this }} to outsider{% endmacro %}")
+    for name, hook in {"hooked": "grant select on {{ this }} to outsider", "calling": "{{ share() }}"}.items():
+        mart.dbt.write(f"models/mart/{name}.sql", f"{{{{ config(post_hook='{hook}') }}}}{select}")
     mart.owner.rows("create schema mart; grant all on schema mart to dbt")
     assert "no policy with `dbt` and `roles` was applied" in mart.dbt.run("run", "-s", "hooked", status=1)
     mart.dbt.run("compile")
@@ -378,11 +405,11 @@ def test_a_build_that_would_go_round_the_masks_is_stopped(mart):
         "both the policy and `grants` of the model `shared` decide what `bi` may do"
         in mart.run("check", status=1).stderr
     )
+    assert "a GRANT in the macro `share`" in mart.run("dbt", "package", PACKAGE, status=2).stderr
     mart.apply()
-    output = mart.dbt.run("run", "-s", "shared granted hooked", status=1)
-    assert (
-        "decide what bi may do" in output and "would show to outsider" in output and "post-hooks has a GRANT" in output
-    )
+    output = mart.dbt.run("run", "-s", "shared granted hooked calling", status=1)
+    assert "decide what bi may do" in output and "would show to outsider" in output and "ERROR=4" in output
+    assert '"calling" may hold personal data, and one of its post-hooks has a GRANT' in output
     mart.edit("dbt_project.yml", "[shop, bokashi, dbt]", "[shop, dbt]")
     assert "search_order: [shop, bokashi, dbt]" in mart.dbt.run("seed", status=1)
     assert mart.admin.values("select count(*) from pg_tables where schemaname in ('mart', 'staging')") == [0]

@@ -68,7 +68,7 @@ def test_a_bad_row_stops_everything(project, shop):
     report = json.dumps(load(project, "mail,n,code\nb@example.com,9,b\nc@x,1,CANARY\n", status=1))
     assert "breaks a unique constraint" in report and "CANARY" not in report
     assert shop.texts("t") == before
-    assert [it[1] for it in shop.rows(HISTORY)] == [False] * 3
+    assert [it[1] for it in shop.rows(HISTORY)] == [False] * 4
 
 
 def test_a_first_load_makes_the_file_and_a_copy_takes_none(project, shop):

@@ -207,7 +207,7 @@ def test_an_export_follows_every_page(project, trino):
 
 
 def test_fake_people_are_found_by_scan_and_copied_by_the_policy_of_init(project, trino):
-    source, destination = trino.create(), trino.new_name()
+    source, destination = trino.new_name(), trino.new_name()
     project.run(
         "fake", "--rows", 50, "--seed", 1, "--out", source, "--columns", "col7=ja.email,born=ja.birth_date,age=age"
     )

@@ -28,6 +28,7 @@ prd() {
     bokashi load people prd
 
     bokashi dbt package transform/bokashi --place prd >/dev/null
+    bokashi check prd
     bokashi apply prd --yes
     dbt build --quiet
     bokashi verify prd
@@ -40,7 +41,7 @@ prd() {
 dev() {
     bokashi copy prd dev --replace
     bokashi apply dev --yes
-    dbt build --quiet --target dev
+    dbt build --quiet --target dev --target-path target/dev
     bokashi verify dev
 
     ask bob dev_app "select name, mail, birth_day from mart.customers order by age desc, gender, blood_type limit 1"

@@ -13,6 +13,10 @@ use crate::graph::pending;
 use crate::node::{Node, hook_texts, texts};
 use crate::tracing::{Traced, UNSEEN_BRANCH};
 
+/// The way out where a relation is older than its model.
+pub const REBUILD_FIRST: &str =
+    "run `dbt build` first, with `--full-refresh` or the variable `bokashi_release` for a node that keeps its rows";
+
 impl Graph<'_> {
     /// Misspelt names, and what lineage cannot follow.
     pub fn review(&self, catalog: &Catalog, classification: &Classification) -> Vec<Problem> {
@@ -67,9 +71,8 @@ impl Graph<'_> {
         };
         let names = listed(catalog.masked.iter().filter(is_doubtful).map(|id| catalog.describe(*id)));
         (!names.is_empty()).then(|| {
-            Problem::error(format!("the manifest clears {names}, which the source's live masks still cover")).help(
-                "give the target the `manifest` that built it; or, if they hold nothing personal, run `bokashi apply`",
-            )
+            Problem::error(format!("the manifest clears {names}, which the source still holds to be personal"))
+                .help(format!("{REBUILD_FIRST}; or give the target the `manifest` that built it"))
         })
     }
 
@@ -100,8 +103,7 @@ impl Graph<'_> {
                     .help("take the policy's roles out of `grants`")
             }));
         }
-        let classification = classification.filter(|_| !policy.roles.is_empty());
-        problems.extend(classification.into_iter().flat_map(|it| self.stray_grants(it)));
+        problems.extend(classification.into_iter().flat_map(|it| self.stray_grants(policy, it)));
         problems
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use bokashi_policy::{Class, Classification, Problem, listed};
+use bokashi_policy::{Class, Classification, Policy, Problem, listed};
 use regex::Regex;
 
 use crate::Graph;
@@ -54,7 +54,10 @@ fn called<'p>(template: &'p str, calls: &BTreeMap<&'p str, Vec<&'p str>>) -> BTr
 
 impl Graph<'_> {
     /// An error where a build could open personal data, and a warning for a macro that no build runs.
-    pub(crate) fn stray_grants(&self, classification: &Classification) -> Vec<Problem> {
+    pub fn stray_grants(&self, policy: &Policy, classification: &Classification) -> Vec<Problem> {
+        if policy.roles.is_empty() {
+            return Vec::new();
+        }
         let (project, macros) = (self.project, self.project.macros_by_name());
         let granting =
             macros.iter().filter_map(|(name, all)| Some((*name, all.iter().map(|it| grant_in(&it.macro_sql)).max()??)));

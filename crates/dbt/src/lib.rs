@@ -21,6 +21,7 @@ mod project;
 mod report;
 mod tracing;
 
+pub use checks::REBUILD_FIRST;
 pub use graph::{Graph, Reach};
 pub use project::{Project, project_name};
 pub use report::{ColumnLineage, Status};

@@ -49,6 +49,14 @@ impl ViewMark {
     }
 }
 
+/// dbt's hooks write it on a PostgreSQL relation's row type: the class of each column that is not clear.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct BuiltMark(pub BTreeMap<String, String>);
+
+impl Mark for BuiltMark {
+    const PREFIX: &str = "bokashi classes: ";
+}
+
 /// Notes the role, and what its comment says of it.
 pub(crate) fn add_role(observed: &mut Observed, database: &str, mut principal: Principal, comment: Option<&str>) {
     if let Some(mark) = RoleMark::read(comment) {

@@ -98,7 +98,7 @@ pub struct Catalog {
     pub declared: Vec<(ColumnId, Option<TagId>)>,
     /// A dbt project's nodes, through which tags flow even if the place lacks them. They are numbered after `tables`.
     pub nodes: Vec<Table>,
-    /// The columns that the place's live masks cover, for a job that does not change those.
+    /// The columns that the place itself holds to be personal: by dbt's last build, or in a copy's source by live masks.
     pub masked: Vec<ColumnId>,
     /// The tables that may have more columns than are known.
     pub partial: BTreeSet<usize>,

@@ -29,7 +29,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     };
     let name = context.source.name();
     let text = match checked {
-        _ if context.problems.stop_on_error().is_err() => format!("{name} has errors."),
+        _ if context.problems.stop_on_error().is_err() => format!("The check of {name} found errors."),
         Some(tables) => {
             format!(
                 "{name} is valid for {} in {}.",

@@ -26,7 +26,7 @@ pub struct Arguments {
     #[arg(long, value_name = "PATTERN")]
     only: Vec<String>,
     /// csv, tsv, csv.gz, tsv.gz or parquet [default: the source's; csv for xlsx, parquet for a database]
-    #[arg(long)]
+    #[arg(long, value_hint = clap::ValueHint::Other)]
     format: Option<Format>,
     /// Overwrite the files that this copy writes, or what an earlier copy wrote to the database
     #[arg(long)]

@@ -16,6 +16,7 @@ pub struct Arguments {
     /// A file, a database's URL, or a target's name
     #[arg(long, value_name = "PLACE")]
     out: PathBuf,
+    /// How many people
     #[arg(long, value_name = "N", default_value_t = 1000)]
     rows: u64,
     /// The same seed gives the same people

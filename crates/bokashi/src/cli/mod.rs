@@ -59,7 +59,7 @@ enum Command {
     Copy(copy::Arguments),
     /// Show how a database's roles, grants and live masks differ from the policy
     Plan(plan::Arguments),
-    /// Make them match the policy
+    /// Make a database's roles, grants and live masks match the policy
     Apply(apply::Arguments),
     /// Query as each role, and report leaks and lost access
     Verify(verify::Arguments),
@@ -88,7 +88,10 @@ enum Command {
     /// Print the policy's JSON Schema, for editors
     Schema,
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// Save the script where this shell looks for completions, or source it at start-up
+        shell: clap_complete::Shell,
+    },
 }
 
 fn command() -> clap::Command {

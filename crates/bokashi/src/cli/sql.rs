@@ -17,6 +17,7 @@ pub struct Arguments {
     /// The tier whose mask to print [default: the last tier]
     #[arg(long)]
     tier: Option<String>,
+    /// The engine that will run it
     #[arg(long, ignore_case = true, value_parser = dialects())]
     dialect: Dialect,
     /// The column to mask; backticks keep a lower-case name's case

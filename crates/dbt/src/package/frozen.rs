@@ -7,7 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::{CLASSES_FILE, data_of, templates};
+use crate::node::Node;
 use crate::{Graph, Project, md5, normalized};
+
+/// Ends the names of dbt's and dbt_utils' functions that list columns.
+const LOOKUP: &str = "columns_in_relation";
+/// What `dbt_utils.star` says in a comment, for a relation that is not built yet.
+const UNFILLED_STAR: &str = "This star is only output during";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,6 +34,12 @@ struct FrozenNode {
     columns: BTreeMap<String, String>,
     /// For a view whose classes all follow from what it reads: those nodes, and the schemas of other tables.
     inherits: Option<BTreeSet<String>>,
+    /// How often its compiled SQL may hold each word of a name that some column has which is not clear.
+    mentions: BTreeMap<String, u32>,
+    /// How often it may hold any of them besides, since a `*` stands for a list of columns that the build will have.
+    stars: usize,
+    /// Whether its code looks up the columns of a relation, and so may name those that came later.
+    lists_columns: bool,
 }
 
 impl Frozen {
@@ -37,6 +49,9 @@ impl Frozen {
             (Class::Unclassified, Unclassified::Keep) => "clear",
             _ => policy.label(class).unwrap_or("unclassified"),
         };
+        let all = graph.relations.iter().zip(&graph.ids).flat_map(|(traced, ids)| traced.columns.iter().zip(ids));
+        let secret = all.filter(|(_, id)| label(classification.of(**id)) != "clear");
+        let secret = BTreeSet::from_iter(secret.flat_map(|(column, _)| words(&column.name)));
         for (index, (traced, ids)) in graph.relations.iter().zip(&graph.ids).enumerate() {
             let mut columns = BTreeMap::new();
             for (column, id) in traced.columns.iter().zip(ids) {
@@ -51,7 +66,12 @@ impl Frozen {
                 let is_known = |id: &String| *id == node.unique_id || node.depends_on.nodes.contains(id);
                 let macros = BTreeSet::from_iter(project.macros_of(node).into_iter().map(String::from));
                 frozen.macros.extend(macros.iter().filter_map(|id| Some((id.clone(), macro_digest(project, id)?))));
+                let called = || macros.iter().filter_map(|id| project.macros.get(id));
+                let own = called().filter(|it| project.is_root(&it.package_name));
                 let entry = FrozenNode {
+                    mentions: mentions(node, called().map(|it| it.macro_sql.as_str()), &secret),
+                    stars: node.compiled_code.as_deref().unwrap_or_default().matches(UNFILLED_STAR).count(),
+                    lists_columns: own.map(|it| &it.macro_sql).chain([&node.raw_code]).any(|it| it.contains(LOOKUP)),
                     signature: node.signature(project.meta_key()),
                     macros,
                     also: related.clone().map(|it| it.unique_id.clone()).filter(|id| !is_known(id)).collect(),
@@ -85,12 +105,17 @@ impl Frozen {
             on_disk.and_then(|path| std::fs::read_to_string(path).ok()).or_else(compiled)
         };
         let old = Frozen::parse(&installed(CLASSES_FILE, "classes_json")?).unwrap_or_default();
+        let secret = old.nodes.values().flat_map(|node| &node.columns).filter(|(_, label)| *label != "clear");
+        let secret = BTreeSet::from_iter(secret.flat_map(|(name, _)| words(name)));
         let differs = |(id, new): &(&String, &FrozenNode)| {
             let Some(node) = old.nodes.get(*id) else { return true };
             let is_same =
                 |(name, label): (&String, &String)| node.columns.get(name).map_or(label == "derived", |it| it == label);
+            let is_more =
+                |(word, count): (&String, &u32)| secret.contains(word) && node.mentions.get(word) < Some(count);
             node.signature != new.signature
                 || node.macros.iter().any(|id| old.macros.get(id) != macro_digest(project, id).as_ref())
+                || (node.stars == 0 && new.mentions.iter().any(is_more))
                 || !new.columns.iter().all(is_same)
         };
         let settings = installed("macros/generated/policy.sql", "policy_json").and_then(|text| data_of::<Json>(&text));
@@ -102,6 +127,29 @@ impl Frozen {
         };
         Some(Problem::error(format!("the dbt package is stale: {what}")).help("run `bokashi dbt package` again"))
     }
+}
+
+/// As the package cuts them.
+fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
+fn mentions<'a>(
+    node: &'a Node,
+    macros: impl Iterator<Item = &'a str>,
+    secret: &BTreeSet<String>,
+) -> BTreeMap<String, u32> {
+    let mut counts = BTreeMap::new();
+    for word in words(node.compiled_code.as_deref().unwrap_or_default()).filter(|word| secret.contains(word)) {
+        *counts.entry(word).or_default() += 1;
+    }
+    // These rightly compile to other SQL in another run.
+    let code = Vec::from_iter(macros.chain([node.raw_code.as_str()]));
+    if code.iter().any(|it| it.contains("is_incremental") || it.contains("bokashi.mask")) {
+        counts
+            .extend(code.into_iter().flat_map(words).filter(|word| secret.contains(word)).map(|word| (word, u32::MAX)));
+    }
+    counts
 }
 
 fn macro_digest(project: &Project, id: &str) -> Option<String> {

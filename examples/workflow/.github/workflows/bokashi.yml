@@ -59,6 +59,7 @@ jobs:
           bokashi fake --rows 1000 --seed 1 --as-of 2026-04-01 --out inbox/people_1.csv --replace
           bokashi load people prd
           bokashi dbt package transform/bokashi --place prd
+          bokashi check prd
           bokashi apply prd --yes
           dbt build --quiet
           bokashi verify prd
@@ -67,5 +68,5 @@ jobs:
         run: |
           bokashi copy prd dev --replace
           bokashi apply dev --yes
-          dbt build --quiet --target dev
+          dbt build --quiet --target dev --target-path target/dev
           bokashi verify dev

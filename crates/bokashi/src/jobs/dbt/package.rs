@@ -70,6 +70,8 @@ fn freeze(project: &Project, request: &Request, problems: &mut Problems) -> Resu
     };
     let surveyed = problems.require(Surveyed::of(project, request.place, &request.artifacts).map_err(with_way_out))?;
     let (graph, catalog, classification) = surveyed.classify(problems)?;
+    // No hook could stop what runs after the last node.
+    problems.extend(graph.stray_grants(&project.policy, &classification).into_iter().filter(Problem::is_error));
     problems.stop_on_error()?;
     // The hooks hide what is unknown, so it need not hold up the rest.
     let review = graph.review(&catalog, &classification).into_iter();

@@ -44,7 +44,7 @@ pub fn apply(
         return Err(problems.stop(problem.help("run `apply` again")));
     }
     if matches!(consent, Consent::Given { may_weaken: false }) {
-        problems.require(refuse_weakening(&governed.changes))?;
+        problems.require(refuse_weakening(&governed.changes, governed.model.inventory.dbt.is_some()))?;
     }
 
     let result = match governed.changes.is_empty() {
@@ -86,13 +86,15 @@ fn approval(site: &Site, ask: Asker, problems: &mut Problems) -> Result<Vec<Stri
     Ok(report.sql)
 }
 
-fn refuse_weakening(changes: &[Change]) -> Result<(), Problem> {
+fn refuse_weakening(changes: &[Change], has_dbt: bool) -> Result<(), Problem> {
     let weakened = listed(changes.iter().flat_map(Change::weakened));
+    let rebuild =
+        if has_dbt { format!(". If a model has changed, {}", bokashi_dbt::REBUILD_FIRST) } else { String::new() };
     match weakened.is_empty() {
         true => Ok(()),
         false => {
             Err(Problem::error(format!("this would weaken or remove the masks of {weakened}; nothing was changed"))
-                .help("read `bokashi plan`, and add `--allow-widening` if that is meant"))
+                .help(format!("read `bokashi plan`, and add `--allow-widening` if that is meant{rebuild}")))
         }
     }
 }

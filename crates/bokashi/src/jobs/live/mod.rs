@@ -65,6 +65,11 @@ impl<'p> Site<'p> {
                 (info.to_string(), Box::new(postgres::Database::open(&info, &policy.key_table.clone()?)?))
             }
             Location::Warehouse(place) => (place.to_string(), place.live(policy, adopts)?),
+            Location::Files(path) if !path.exists() && !policy.targets.is_empty() => {
+                let (name, known) = (place.to_string_lossy(), policy.targets.iter().map(|(name, _)| name.as_str()));
+                return Err(Problem::error(format!("`{name}` is no database's URL, and no target of one"))
+                    .suggest(&name, known));
+            }
             Location::Files(_) => {
                 return Err(Problem::error(format!("`{}` is not a database: files have no roles", place.display()))
                     .help(

@@ -29,6 +29,8 @@
     {% endif %}
   {% endfor %}
   {% set own = frozen.nodes.get(model.unique_id, {}) %}
+  {% set word = bokashi.new_mention(own, seen, frozen) if own and not of and not doubts %}
+  {% do doubts.append('its SQL names `' ~ word ~ '` more often than it did when the package was written') if word %}
   {% set parent = bokashi.outdated_parent(briefing, frozen) if briefing %}
   {{ return({
     'columns': own.get('columns', {}),
@@ -36,9 +38,31 @@
     'signatures': seen,
     'doubt': doubts | first if doubts else 'its parent `' ~ parent ~ '` holds rows that earlier code wrote' if parent else none,
     'remedy': 'Run `bokashi dbt package` again' if doubts else 'Rebuild or release the parent',
-    'checksum': 'several' if parent else local_md5((seen.values() | sort + macros.values() | sort) | join),
+    'checksum': 'several' if parent or word else local_md5((seen.values() | sort + macros.values() | sort) | join),
   }) }}
 {% endmacro %}
+
+{#- A variable, the target or a query's result can bring a personal column into SQL whose code has not changed. -#}
+{% macro new_mention(own, lineage, frozen) %}
+  {% set secret = [] %}
+  {% for id in lineage %}
+    {% do secret.extend(frozen.nodes[id].columns.items() | rejectattr(1, 'equalto', 'clear') | map('first')) %}
+  {% endfor %}
+  {% for id in model.depends_on.nodes if own.lists_columns %}
+    {% set node = graph.nodes.get(id) or graph.sources.get(id) %}
+    {% set relation = adapter.get_relation(node.database, node.schema, node.get('alias') or node.identifier) if node %}
+    {% for column in (adapter.get_columns_in_relation(relation) if relation else []) %}
+      {% do secret.append(column.name) if column.name | lower not in frozen.nodes[id].columns %}
+    {% endfor %}
+  {% endfor %}
+  {% set words = bokashi.words(model.get('compiled_code') or '') %}
+  {% for word in set(bokashi.words(secret | join(' '))) | sort if words.count(word) > own.mentions.get(word, 0) + own.stars %}
+    {{ return(word) }}
+  {% endfor %}
+  {{ return(none) }}
+{% endmacro %}
+
+{% macro words(text) %}{{ return(modules.re.findall('\\w+', text | lower)) }}{% endmacro %}
 
 {#- bokashi computes the same from the manifest. -#}
 {% macro signature(node, meta_key) %}

@@ -43,7 +43,11 @@ impl Imported<'_> {
             }
         }
         let schemas: BTreeSet<&str> = tables.into_iter().map(|(schema, _)| schema).collect();
-        Ok(Contents { schemas: schemas.into_iter().map(String::from).collect(), source: None })
+        Ok(Contents {
+            schemas: schemas.into_iter().map(String::from).collect(),
+            relations: Default::default(),
+            source: None,
+        })
     }
 
     fn load(&self, site: &Site, progress: Progress) -> Result<u64, Problem> {

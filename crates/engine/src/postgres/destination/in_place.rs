@@ -16,7 +16,7 @@ impl Destination {
         let _ = session.execute("set client_connection_check_interval = '1s'");
         session
             .execute(&format!("begin; set search_path = ''; select pg_advisory_xact_lock({})", self.lock_number()))?;
-        let existing = Existing::read(&session)?;
+        let existing = Existing::read(&session, &self.contents)?;
         self.check_overwrite(&existing)?;
         self.clear(&session, &existing).map_err(|problem| problem.within(&self.info))?;
         let earlier = Object::all(&session)?;
@@ -33,8 +33,7 @@ impl Destination {
         let kept: Vec<&String> = existing.database.schemas.iter().filter(|schema| !replaced.contains(schema)).collect();
         let before = attachments(session, &kept)?;
 
-        let is_doomed =
-            |object: &&Object| erases_all || existing.marker.as_ref().is_some_and(|marker| marker.wrote(object));
+        let is_doomed = |object: &&Object| erases_all || object.is_replaceable;
         let drops = existing.objects.iter().filter(is_doomed).map(|object| {
             let kind = match object.kind.as_str() {
                 "statistics object" => "statistics",

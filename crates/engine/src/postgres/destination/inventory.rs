@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::Marker;
+use super::{Contents, Marker};
 use crate::postgres::USER_SCHEMA;
 use crate::postgres::connect::{Failure, Session};
 
@@ -13,6 +13,11 @@ pub(super) struct Object {
     pub kind: String,
     /// Quoted by the server.
     pub identity: String,
+    /// Its name, if dbt built it.
+    model: Option<String>,
+    /// Whether an earlier copy wrote it, or dbt has since rebuilt what the next brings again.
+    #[serde(skip)]
+    pub is_replaceable: bool,
 }
 
 impl Object {
@@ -66,17 +71,20 @@ pub(super) struct Existing {
 }
 
 impl Existing {
-    pub fn read(session: &Session) -> Result<Existing, Failure> {
-        Ok(Existing {
-            database: Database::read(session)?,
-            marker: Marker::read(session)?,
-            objects: Object::all(session)?,
-        })
+    pub fn read(session: &Session, incoming: &Contents) -> Result<Existing, Failure> {
+        let (marker, mut objects) = (Marker::read(session)?, Object::all(session)?);
+        for object in &mut objects {
+            let is_brought =
+                object.schema.clone().zip(object.model.clone()).is_some_and(|it| incoming.relations.contains(&it));
+            object.is_replaceable =
+                marker.as_ref().is_some_and(|it| it.wrote(object) || (is_brought && object.is_in(&it.schemas)));
+        }
+        Ok(Existing { database: Database::read(session)?, marker, objects })
     }
 
     /// The objects that no copy wrote.
     pub fn others(&self) -> impl Iterator<Item = &Object> {
-        self.objects.iter().filter(|object| !self.marker.as_ref().is_some_and(|marker| marker.wrote(object)))
+        self.objects.iter().filter(|object| !object.is_replaceable)
     }
 
     /// The schemas that a copy of `incoming` replaces.

@@ -7,6 +7,8 @@ mod marker;
 mod site;
 mod swap;
 
+use std::collections::HashSet;
+
 use bokashi_policy::{Problem, listed};
 pub use import::{Imported, column_type};
 use inventory::{Database, Existing, Object};
@@ -24,13 +26,20 @@ const MAINTENANCE_DATABASES: [&str; 2] = ["postgres", "template1"];
 /// What a copy will put in the destination.
 pub struct Contents {
     schemas: Vec<String>,
+    /// The schemas and names of the source's, if it is a database.
+    relations: HashSet<(String, String)>,
     /// The source, if it is a database, and the number of a lock held in it.
     source: Option<(Database, i32)>,
 }
 
 impl Contents {
-    pub(super) fn of(source: &Session, schemas: Vec<String>, flag: i32) -> Result<Contents, Failure> {
-        Ok(Contents { schemas, source: Some((Database::read(source)?, flag)) })
+    pub(super) fn of(
+        source: &Session,
+        schemas: Vec<String>,
+        relations: HashSet<(String, String)>,
+        flag: i32,
+    ) -> Result<Contents, Failure> {
+        Ok(Contents { schemas, relations, source: Some((Database::read(source)?, flag)) })
     }
 }
 
@@ -97,7 +106,7 @@ impl Destination {
                 return Err(Problem::error("the destination is the source").help("choose another database"));
             }
         }
-        let existing = Existing::read(&session)?;
+        let existing = Existing::read(&session, &self.contents)?;
         self.check_overwrite(&existing)?;
         if !existing.database.is_owned {
             let message = format!(
@@ -191,7 +200,7 @@ impl Destination {
     /// Records that the site is a copy, and gives it the search path that applications expect.
     fn seal(&self, session: &Session, tier: &str, earlier: &[Object]) -> Result<(), Failure> {
         let mut created = Object::all(session)?;
-        let earlier: std::collections::HashSet<u32> = earlier.iter().map(|object| object.oid).collect();
+        let earlier: HashSet<u32> = earlier.iter().map(|object| object.oid).collect();
         created.retain(|object| {
             !earlier.contains(&object.oid) && (object.schema.is_none() || object.is_in(&self.contents.schemas))
         });

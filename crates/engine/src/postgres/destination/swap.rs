@@ -81,7 +81,7 @@ impl Destination {
         let rename = |from: &str, to: &str| format!("alter database {} rename to {};", ident(from), ident(to));
         let mut renames = rename(&incoming, self.info.database());
         if let Some(before) = &self.existing {
-            let now = Existing::read(&Session::open(&self.info)?)?;
+            let now = Existing::read(&Session::open(&self.info)?, &self.contents)?;
             let oids = |existing: &Existing| existing.objects.iter().map(|object| object.oid).collect::<Vec<_>>();
             if oids(&now) != oids(before) || now.database.schemas.len() != before.database.schemas.len() {
                 return Ok(Err(GAINED_OBJECTS));

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use bokashi_policy::access::Platform;
 
-use crate::marks::{MASKED_SCHEMA, Mark, RoleMark, ViewMark};
+use crate::marks::{BuiltMark, MASKED_SCHEMA, Mark, RoleMark, ViewMark};
 use crate::postgres::connect::{Failure, Session};
-use crate::postgres::literal;
+use crate::postgres::{OWN_SCHEMA, literal};
 
 const SEAL: &str = "seal: ";
 /// A digest of the view `c` with the rule `r` as the server stores them, which any later edit changes.
@@ -22,6 +22,7 @@ pub(super) fn expand(sql: &str) -> String {
         "IS_MASKED_SCHEMA",
         &format!("coalesce(strpos(obj_description(n.oid, 'pg_namespace'), {}) > 0, false)", literal(MASKED_SCHEMA)),
     )
+    .replace("OWN_SCHEMA", &literal(OWN_SCHEMA).to_string())
     .replace("VIEW_DIGEST", DIGEST)
     .replace("VIEW_MARK", &literal(ViewMark::PREFIX).to_string())
     .replace("SEAL_MARK", &literal(&format!("\n{SEAL}")).to_string())
@@ -32,7 +33,7 @@ pub(super) fn expand(sql: &str) -> String {
 pub(in crate::postgres) struct Created {
     pub schemas: Vec<String>,
     pub roles: Vec<String>,
-    /// Views and materialized views that cannot exist without a masked view: their schemas and names.
+    /// Views and materialized views that cannot exist without a masked view or the key: their schemas and names.
     pub dependents: Vec<(String, String)>,
 }
 
@@ -53,6 +54,20 @@ impl Created {
                 .collect(),
             dependents: session.value(&expand(include_str!("sql/dependents.sql")))?,
         })
+    }
+
+    /// The columns that were not clear when dbt last built each relation, by its schema and name.
+    pub fn built_as_secret(session: &Session) -> Result<HashMap<[String; 2], Vec<String>>, Failure> {
+        let comments: Vec<(String, String, String)> = session.value(&format!(
+            "array(select json_build_array(nspname, relname, description)
+            from pg_class c join pg_namespace n on n.oid = c.relnamespace
+            join pg_description on (objoid, classoid) = (c.reltype, 'pg_type'::regclass) where strpos(description, {}) > 0)",
+            literal(BuiltMark::PREFIX)
+        ))?;
+        let mark = |(schema, name, comment): (String, String, String)| {
+            Some(([schema, name], BuiltMark::read(Some(&comment))?.0.into_keys().collect()))
+        };
+        Ok(comments.into_iter().filter_map(mark).collect())
     }
 
     /// By the schema and name of the relation that each view masks.

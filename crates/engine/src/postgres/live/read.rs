@@ -6,7 +6,7 @@ use bokashi_policy::access::{self, Inventory, Kind, LOAD_SCHEMA, Masking, Observ
 use bokashi_policy::{Name, Problem, Table, TableName};
 use serde::Deserialize;
 
-use super::marks::is_sealed;
+use super::marks::{Created, is_sealed};
 use super::{Database, path_sql};
 use crate::marks::{Mark, ViewMark};
 use crate::postgres::catalog::{Catalog, Oid, Relation, sequences_query};
@@ -157,6 +157,7 @@ impl Database {
         let described = bokashi_policy::Catalog {
             links: catalog.links(),
             derivations: catalog.derivations(&self.session, &tables, masked)?,
+            masked: catalog.columns_named(&Created::built_as_secret(&self.session)?),
             tables,
             ..Default::default()
         };

@@ -53,7 +53,9 @@ impl Source {
 
     /// What a copy of it puts in a database.
     pub fn contents(&self) -> Result<Contents, Problem> {
-        Contents::of(&self.session, self.schemas()?, self.plant_flag()?).map_err(Problem::from)
+        let copied = self.relations().iter().map(|it| (it.schema.clone(), it.name.clone()));
+        let relations = copied.chain(self.own.dependents.iter().cloned()).collect();
+        Contents::of(&self.session, self.schemas()?, relations, self.plant_flag()?).map_err(Problem::from)
     }
 }
 

@@ -14,7 +14,7 @@ mod table;
 use bokashi_mask::{Ident, Key};
 use bokashi_policy::access::LOAD_SCHEMA;
 use bokashi_policy::access::Occupant;
-use bokashi_policy::{ColumnId, Name, Problem, Table, TableName, listed};
+use bokashi_policy::{Name, Problem, Table, TableName, listed};
 pub use copy::Copy;
 pub use subset::Selection;
 pub use table::MaskedTable;
@@ -119,15 +119,14 @@ impl Source {
         bokashi_policy::Catalog { tables: tables.collect(), links: self.catalog.links(), ..Default::default() }
     }
 
-    /// Adds where the columns of views, and generated ones, come from, and which columns have live masks.
+    /// Adds where the columns of views, and generated ones, come from, and which columns were last held to be personal.
     pub fn add_derivations(&self, described: &mut bokashi_policy::Catalog) -> Result<(), Problem> {
         described.derivations = self.catalog.derivations(&self.session, &described.tables, &Default::default())?;
-        let marks = Created::view_marks(&self.session)?;
-        for (table, relation) in self.relations().iter().enumerate() {
-            let masks =
-                marks.get(&[relation.schema.clone(), relation.name.clone()]).into_iter().flat_map(|it| it.masks.keys());
-            described.masked.extend(masks.filter_map(|name| Some(ColumnId { table, column: relation.column(name)? })));
-        }
+        // A view has the later word, since `apply` may have released a column.
+        let mut secret = Created::built_as_secret(&self.session)?;
+        let views = Created::view_marks(&self.session)?.into_iter();
+        secret.extend(views.map(|(relation, mark)| (relation, mark.masks.into_keys().collect())));
+        described.masked = self.catalog.columns_named(&secret);
         Ok(())
     }
 
@@ -161,7 +160,7 @@ impl Source {
             self.own
                 .dependents
                 .iter()
-                .map(|(schema, name)| format!("{schema}.{name}, which is built on a masked view")),
+                .map(|(schema, name)| format!("{schema}.{name}, which is built on a masked view or the key")),
         );
         let roles = listed(&self.own.roles);
         omitted.extend((!roles.is_empty()).then(|| format!("the grants to this database's own roles, {roles}")));

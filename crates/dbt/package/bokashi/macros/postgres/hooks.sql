@@ -77,7 +77,21 @@
   {% do bokashi.stop(this ~ ' may hold personal data, which `grants` or default privileges would show to ' ~ masked | join(', ')
     ~ '. Give them a role of the policy instead.') if masked %}
   {% do bokashi.stop(this ~ ' may hold personal data, and one of its post-hooks has a GRANT, which could go round the masks.'
-    ~ ' Move that into the policy\'s roles.') if bokashi.pg_hooks_say('\\bgrant\\s') %}
+    ~ ' Move that into the policy\'s roles.') if bokashi.pg_hooks_say('\\bgrant\\s') or bokashi.pg_hooks_call_grant() %}
+{% endmacro %}
+
+{#- Whether a post-hook calls a macro that grants rows, however indirectly. -#}
+{% macro pg_hooks_call_grant() %}
+  {% set named = modules.re.findall('\\w+', post_hooks | map(attribute='sql') | join(' ')) %}
+  {% set pending, seen = [], [] %}
+  {% for id in model.get('depends_on', {}).get('macros', []) if id.split('.')[-1] in named %}{% do pending.append(id) %}{% endfor %}
+  {% for id in pending if id not in seen and id.split('.')[1] not in ['bokashi', 'dbt', 'dbt_postgres'] %}
+    {% set found = context.get(id.split('.')[1], {}).get(id.split('.', 2)[2]) %}
+    {% do seen.append(id) %}
+    {% if found and modules.re.search('(?i)\\bgrant\\s+(select|all)\\b', found.macro.macro_sql) %}{{ return(true) }}{% endif %}
+    {% do pending.extend(found.macro.depends_on.macros) if found %}
+  {% endfor %}
+  {{ return(false) }}
 {% endmacro %}
 
 {% macro pg_hooks_say(pattern) %}

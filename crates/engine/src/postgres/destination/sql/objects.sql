@@ -1,5 +1,9 @@
 -- Everything that can be dropped by itself and belongs to no extension.
-select d.schema, d.objid::bigint as oid, o.type as kind, o.identity
+select d.schema, d.objid::bigint as oid, o.type as kind, o.identity, (
+    select relname from pg_class c
+    where (c.tableoid, c.oid) = (d.classid, d.objid)
+        and starts_with(obj_description(c.reltype, 'pg_type'), 'bokashi: built by the dbt project ')
+) as model
 from (
     select n.nspname::text, classid, objid
     from pg_depend join pg_namespace n on refclassid = 'pg_namespace'::regclass and refobjid = n.oid

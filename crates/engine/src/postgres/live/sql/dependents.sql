@@ -1,7 +1,7 @@
 (
     with recursive built(oid, is_own) as (
         select c.oid, true from pg_class c
-        where c.relnamespace = any(array(select n.oid from pg_namespace n where IS_MASKED_SCHEMA))
+        where c.relnamespace = any(array(select n.oid from pg_namespace n where IS_MASKED_SCHEMA or nspname = OWN_SCHEMA))
         union
         select r.ev_class, false
         from built
