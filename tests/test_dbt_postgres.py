@@ -288,7 +288,9 @@ def test_rows_that_earlier_code_wrote_stay_hidden_in_their_children(mart):
 
 
 def test_a_model_that_no_role_reads_remembers_what_it_was_built_of(mart):
-    model = "{{ config(materialized='table', schema='inner') }} select id, %s as c from {{ source('lake', 'customers') }}"
+    model = (
+        "{{ config(materialized='table', schema='inner') }} select id, %s as c from {{ source('lake', 'customers') }}"
+    )
     mart.roles["dbt"]["create"].append("inner")
     mart.dbt.write("models/unread.sql", model % "mail")
     mart.package()

@@ -79,7 +79,9 @@ def test_what_no_copy_wrote_is_kept_unless_it_is_destroyed_by_name(project, trin
     assert "what no copy wrote" in project.run("copy", source, destination, "--replace", status=2).stderr
     project.run("copy", source, destination, "--replace", "--destroy", "memory", "--dry-run")
     assert masked_rows(destination) == [[7]]
-    assert "not copied: the views" in project.run("copy", source, destination, "--replace", "--destroy", "memory").stderr
+    assert (
+        "not copied: the views" in project.run("copy", source, destination, "--replace", "--destroy", "memory").stderr
+    )
     source.rows("drop table gone")
     assert "no longer has them: `gone`" in project.run("copy", source, destination, "--replace").stderr
     assert (destination.tables(), masked_rows(destination)) == (["own", "people"], MASKED)

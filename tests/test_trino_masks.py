@@ -31,7 +31,9 @@ def test_a_mask_that_does_nothing_is_noticed(project, trino):
 
 def through_the_macro(sql, types):
     """The query, with a call of `bokashi.mask` in place of each mask."""
-    calls = iter(f"{{{{ bokashi.mask('val', '{tag}', type='{kind}', by_type='integer') }}}}" for tag, kind in types.items())
+    calls = iter(
+        f"{{{{ bokashi.mask('val', '{tag}', type='{kind}', by_type='integer') }}}}" for tag, kind in types.items()
+    )
     sql = re.sub(r"(?m)^(when \d+ then) .*$", lambda line: f"{line[1]} {next(calls)}", sql)
     assert next(calls, None) is None
     return sql

@@ -84,7 +84,10 @@ impl Session {
 
     pub fn rows(&self, sql: &str) -> Result<Vec<Row>, Problem> {
         let mut rows = Vec::new();
-        self.pages(sql, &mut |page| Ok(rows.extend(page)))?;
+        self.pages(sql, &mut |page| {
+            rows.extend(page);
+            Ok(())
+        })?;
         Ok(rows)
     }
 
