@@ -197,8 +197,11 @@ fn url_parameters(url: &str) -> Result<Vec<(String, String)>, Problem> {
             None => server.split_once(':').unwrap_or((server, "")),
         })
         .unzip();
-    // Either means that a password with `/` in it has been taken for a port and a database.
-    if database.contains('@') || !ports.concat().bytes().all(|byte| byte.is_ascii_digit()) {
+    // Each means that a password with `@` or `/` in it has been taken for a host, a port or a database.
+    if login.contains("password=")
+        || database.contains('@')
+        || !ports.concat().bytes().all(|byte| byte.is_ascii_digit())
+    {
         return Err(malformed());
     }
     let (hosts, ports) = (hosts.join(","), if ports.concat().is_empty() { String::new() } else { ports.join(",") });

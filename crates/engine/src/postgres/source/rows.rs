@@ -61,10 +61,11 @@ impl<'a> Rows<'a> {
     fn split_text(&mut self) -> Option<()> {
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', self.bytes) {
+            let before = self.bounds.len();
             self.bounds.push(start);
             self.bounds.extend(memchr::memchr_iter(b'\t', &self.bytes[start..end]).map(|tab| start + tab + 1));
             self.bounds.extend((self.width > 0).then_some(end + 1));
-            self.bounds.len().is_multiple_of(self.width + 1).then_some(())?;
+            (self.bounds.len() - before == self.width + 1).then_some(())?;
             start = end + 1;
         }
         (start == self.bytes.len()).then_some(())
