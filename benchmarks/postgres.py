@@ -61,7 +61,8 @@ def by_pg_anon(url: str, folder: Path) -> str:
     (folder / "rules.py").write_text(repr(rules))
     program, server = os.environ["PG_ANON"], f"--db-host=127.0.0.1 --db-port={url.rsplit(':')[-1]} --db-user=postgres"
     return (
-        f"cd {folder} && psql -Xqc 'create database dev' {url}/postgres && {program} dump {server} --db-name=prod"
+        f"cd {folder} && psql -Xqc 'create database dev' {url}/postgres && {program} init {server} --db-name=prod"
+        f" && {program} dump {server} --db-name=prod"
         f" --prepared-sens-dict-file={folder}/rules.py --output-dir={folder}/dump --clear-output-dir"
         f" && {program} restore {server} --db-name=dev --input-dir={folder}/dump"
     )

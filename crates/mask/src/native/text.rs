@@ -87,15 +87,16 @@ impl TextKernel {
     }
 }
 
+#[inline]
 fn partial(text: &str, first: usize, last: usize, with: &str, out: &mut String) {
-    let mut middle = text.chars();
-    middle.by_ref().take(first).for_each(drop);
-    let head = &text[..text.len() - middle.as_str().len()];
-    middle.by_ref().rev().take(last).for_each(drop);
-    if middle.as_str().is_empty() {
-        out.push_str(with);
-    } else {
-        out.extend([head, with, &text[head.len() + middle.as_str().len()..]]);
+    let mut starts = (0..text.len()).filter(|&at| text.is_char_boundary(at));
+    let head = starts.nth(first);
+    let tail = last.checked_sub(1).map_or(Some(text.len()), |others| starts.nth_back(others));
+    let (head, tail) = head.zip(tail).unwrap_or((0, text.len()));
+    out.push_str(&text[..head]);
+    out.push_str(with);
+    if last > 0 {
+        out.push_str(&text[tail..]);
     }
 }
 

@@ -18,6 +18,8 @@ pub(super) struct Batch<'a> {
     found: Records,
     /// The records that are not blank lines.
     rows: Vec<Record>,
+    /// Whether some column's name starts with this byte, in either case.
+    initials: [bool; 256],
 }
 
 impl<'a> Batch<'a> {
@@ -52,7 +54,12 @@ impl<'a> Batch<'a> {
         let text = input::validate(chunk, table.is_transcoded)
             .map_err(|at| Fault::At(style.count_lines(&chunk[..at]), Cause::Undecodable))?;
         let (found, fault) = scan(chunk, style.separator);
-        let mut batch = Batch { table, text, rows: Vec::with_capacity(found.records.len()), found };
+        let mut initials = [false; 256];
+        for initial in table.header.columns.iter().filter_map(|(_, name)| name.as_str().bytes().next()) {
+            initials[usize::from(initial.to_ascii_lowercase())] = true;
+            initials[usize::from(initial.to_ascii_uppercase())] = true;
+        }
+        let mut batch = Batch { table, text, rows: Vec::with_capacity(found.records.len()), found, initials };
         let mut faults = Vec::new();
         for record in &batch.found.records {
             match batch.is_row(record) {
@@ -96,8 +103,12 @@ impl<'a> Batch<'a> {
             named.map(|(usual, _)| *usual != position)
         };
         let names = || header.columns.iter().filter_map(|(position, _)| moved_name(*position));
+        let starts_like_one = |position: usize| {
+            let initial = self.text.as_bytes()[self.cell(record, position)].iter().find(|byte| **byte != b'"');
+            initial.is_some_and(|byte| self.initials[usize::from(*byte)])
+        };
         // The first two cells rule out nearly every row.
-        header.columns.iter().take(2).any(|(position, _)| moved_name(*position).is_some())
+        header.columns.iter().take(2).any(|(position, _)| starts_like_one(*position) && moved_name(*position).is_some())
             && names().count() >= header.columns.len().div_ceil(2).max(2)
             && names().any(|is_moved| is_moved)
     }
@@ -137,10 +148,18 @@ impl<'a> Batch<'a> {
     }
 
     pub fn mask(&self, column: usize, masker: &CellMasker, by: Option<usize>) -> Result<Cells, Fault> {
-        let values: Vec<_> = self.values(column).collect();
+        let mut unescaped = Vec::new();
+        let borrow = |(row, value)| match value? {
+            Cow::Borrowed(text) => Some(text),
+            Cow::Owned(text) => {
+                unescaped.push((row, text));
+                None
+            }
+        };
+        let mut values = Vec::from_iter(self.values(column).enumerate().map(borrow));
+        unescaped.iter().for_each(|(row, text): &(usize, String)| values[*row] = Some(text));
         let by = by.map(|by| self.cells(by)).unwrap_or_default();
-        let masked =
-            masker.mask(&values.iter().map(Option::as_deref).collect::<Vec<_>>(), &by.iter().collect::<Vec<_>>());
+        let masked = masker.mask(&values, &by.iter().collect::<Vec<_>>());
         masked.map_err(|bad| {
             let (position, name) = &self.table.header.columns[column];
             self.fault(self.found.cell(&self.rows[bad.row], *position).start, Cause::BadCell(name.clone(), bad))

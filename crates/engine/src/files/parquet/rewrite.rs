@@ -5,9 +5,10 @@
 
 use std::io::Write;
 
+use arrow_array::cast::AsArray;
 use bokashi_policy::Problem;
 use parquet::arrow::arrow_writer::ArrowColumnChunk;
-use parquet::basic::Encoding;
+use parquet::basic::{Compression, Encoding};
 use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
@@ -16,7 +17,7 @@ use parquet::file::writer::SerializedRowGroupWriter;
 use super::columns::ColumnMasker;
 use super::input::Input;
 use super::schema::{self, OutputColumn};
-use super::writer::{ChunkWriter, Writer};
+use super::writer::{ChunkWriter, Writer, repeats_itself};
 use crate::files::sink::Stream;
 use crate::files::{unreadable, unwritable};
 use crate::{Progress, parallel};
@@ -79,11 +80,20 @@ impl Rewrite<'_> {
         let first_leaf = self.leaves[column].first().ok_or_else(|| unreadable("the column is an empty group"))?;
         let chunk = metadata.column(*first_leaf);
         let has_dictionary = is_all_dictionary(chunk);
-        let mut writer =
-            ChunkWriter::new(&self.columns[column], chunk.compression(), has_dictionary || !masker.keeps_variety())?;
+        let with_dictionary = has_dictionary || !masker.keeps_variety();
+        let mut batches =
+            if has_dictionary { &self.dictionaries } else { self.input }.read_column(group, column)?.peekable();
+        // Snappy finds only repeats, and digests of distinct texts have none.
+        let first = batches.peek().and_then(|batch| batch.as_ref().ok()?.column(0).as_string_opt::<i32>());
+        let is_noise = !with_dictionary && first.is_some_and(|texts| !repeats_itself(texts.iter()));
+        let compression = match chunk.compression() {
+            Compression::SNAPPY if is_noise => Compression::UNCOMPRESSED,
+            same => same,
+        };
+        let mut writer = ChunkWriter::new(&self.columns[column], compression, with_dictionary)?;
         let mut by = masker.by().map(|by| self.input.read_column(group, by)).transpose()?;
         let (mut cache, mut rows) = (None, 0);
-        for batch in if has_dictionary { &self.dictionaries } else { self.input }.read_column(group, column)? {
+        for batch in batches {
             let batch = batch.map_err(unreadable)?;
             let by = by.as_mut().and_then(Iterator::next).transpose().map_err(unreadable)?;
             writer.write(&masker.mask(batch.column(0), by.as_ref().map(|by| by.column(0)), &mut cache)?)?;

@@ -96,7 +96,7 @@ impl TextEncoder {
     pub fn encode(&self, columns: Vec<Cells>) -> Result<RowGroup, Problem> {
         let mut chunks = Vec::new();
         for ((column, ty), cells) in self.0.iter().zip(columns) {
-            let mut writer = ChunkWriter::new(column, Compression::SNAPPY, repeats_itself(&cells))?;
+            let mut writer = ChunkWriter::new(column, Compression::SNAPPY, repeats_itself(cells.iter()))?;
             let array = match ty {
                 Type::Text { .. } | Type::Json => values::strings(cells),
                 _ => values::write(&parse(&cells, ty, &column.field)?, ty, column.field.data_type()),
@@ -118,7 +118,7 @@ fn parse(cells: &Cells, ty: &Type, field: &Field) -> Result<Vec<Value>, Problem>
 }
 
 /// Whether a dictionary is likely to pay, judged from the first cells.
-fn repeats_itself(cells: &Cells) -> bool {
-    let sample: Vec<&str> = cells.iter().flatten().take(1000).collect();
+pub(super) fn repeats_itself<'a>(cells: impl Iterator<Item = Option<&'a str>>) -> bool {
+    let sample: Vec<&str> = cells.flatten().take(1000).collect();
     sample.iter().collect::<std::collections::HashSet<_>>().len() * 10 < sample.len() * 9
 }
