@@ -17,6 +17,7 @@ gc.set_threshold(100_000)
 
 def pytest_addoption(parser):
     parser.addoption("--every-version", action="store_true", help="run every PostgreSQL test on the newest version too")
+    parser.addoption("--slow", action="store_true", help="run only the tests that are left out otherwise")
     parser.addoption("--kills", type=int, default=5, help="how many times to kill each job")
     parser.addoption("--damages", type=int, default=40, help="how many damaged files of each kind to try")
 
@@ -24,7 +25,11 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         is_rerun = hasattr(item, "callspec") and item.callspec.params.get("postgres_programs") == "newest"
-        return not is_rerun or item.get_closest_marker("every_version") or config.getoption("every_version")
+        if is_rerun and config.getoption("every_version"):
+            return True
+        if is_rerun and not item.get_closest_marker("every_version"):
+            return False
+        return bool(is_rerun or item.get_closest_marker("slow")) == config.getoption("slow")
 
     items[:] = filter(is_wanted, items)
 

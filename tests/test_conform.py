@@ -124,6 +124,7 @@ def test_snowflake_passes_and_is_only_read(warehouse, history):
     assert [it for it in history if not it.startswith(("with bokashi_test_key", "use ", "select "))] == []
 
 
+@pytest.mark.slow
 def test_the_query_passes_on_snowflake(warehouse, history):
     (row,) = warehouse.account.sql(script(warehouse.project, "snowflake"))
     assert row["VERDICT"].startswith("OK: all")

@@ -160,6 +160,7 @@ def test_a_changed_model_is_hidden_before_its_rows_arrive_and_after_a_failed_hoo
     assert "weaken or remove the masks of" in mart.warehouse.refusal()
 
 
+@pytest.mark.slow
 def test_a_project_moves_from_its_own_policies_with_no_bare_moment(mart):
     """The steps of docs/dbt-snow-mask.md, with a fake as one of the masks."""
     warehouse = mart.warehouse

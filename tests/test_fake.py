@@ -138,6 +138,7 @@ def test_a_database_gets_a_new_table_and_keeps_an_old_one(project, postgres):
     assert database.rows(f"select count(distinct mail), {ages} from lake.people") == [(2500, True)]
 
 
+@pytest.mark.slow
 def test_snowflake_gets_the_same_people(warehouse):
     command = ["fake", "--rows", 1200, "--out", "prd", "--table", "raw.people"]
     warehouse.run(*command)
@@ -149,6 +150,7 @@ def test_snowflake_gets_the_same_people(warehouse):
     )
 
 
+@pytest.mark.slow
 def test_snowflake_s_policies_and_copies_give_the_fakes_of_a_file(warehouse):
     kinds = {"name": "ja.name", "kana": "ja.name_kana", "home": "ja.address", "tel": "ja.phone", "num": "ja.my_number"}
     kinds |= {"card": "en.card_number", "born": "ja.birth_date", "short": "en.name"}

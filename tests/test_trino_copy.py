@@ -159,6 +159,7 @@ def test_a_second_run_goes_on_from_one_that_was_killed(project, trino, people):
     assert destination.tables() == ["people"]
 
 
+@pytest.mark.slow
 def test_a_wide_table_stays_within_the_limit_on_stages(project, trino, trino_key):
     cells = ", ".join(f"cast('v{n}' as varchar) as c{n}" for n in range(160))
     source, destination = trino.create(f"create table wide as select {cells}"), trino.new_name()

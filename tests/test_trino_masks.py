@@ -5,6 +5,7 @@ import json
 import re
 
 import dbt_privacy_vectors as recorded
+import pytest
 from dbt_project import DbtProject
 from vectors import BUILT_IN
 
@@ -13,6 +14,7 @@ def script(project, dialect, *options):
     return project.run("conform", "--dialect", dialect, "--sql", *options).stdout
 
 
+@pytest.mark.slow
 def test_conform_passes_and_so_does_the_printed_query(project, trino):
     report = json.loads(project.run("conform", trino.new_name(), "--json").stdout)
     assert (report["differences"], report["errors"], report["not_checked"]) == ([], [], [])
