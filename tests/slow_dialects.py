@@ -77,7 +77,5 @@ def test_the_query_parses_where_nothing_can_run_it(tmp_path, dialect):
     # The masks themselves take minutes, and the usual tests parse them.
     sql = re.sub(r"(?m)^when (\d+) then .*$", r"when \1 then val", script(tmp_path, dialect))
     # So do the rows, which are all of a kind.
-    sql = re.sub(
-        r"(?m)^(\(([4-9]|\d\d), .*\),|union all select ([4-9]|\d\d), .*(?<! typed)(?<! applied))\n", "", sql
-    )
+    sql = re.sub(r"(?m)^(\(([4-9]|\d\d), .*\),|union all select ([4-9]|\d\d), .*(?<! typed)(?<! applied))\n", "", sql)
     assert syntax_errors(dialect, sql) == []

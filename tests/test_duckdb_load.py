@@ -75,7 +75,7 @@ def test_a_first_load_makes_the_file_and_a_copy_takes_none(project, shop):
     rows = "mail,zip,price,born\n" + "".join(f"{n}@example.com,00{n},{n}.25,2024-01-02\n" for n in range(20000))
     assert counts(load(project, rows, "--dry-run", create=True)) == [20000, 20000, 0, 0]
     assert not shop.path.exists()
-    assert load(project, rows, create=True)["created"]
+    assert "The table is new.\n" in project.run("load", "people", shop, "in.csv").stdout
     assert shop.types("t") == ["VARCHAR", "VARCHAR", "DECIMAL(38,2)", "DATE"]
     assert shop.texts("t")[-1] == ("19999@example.com", "0019999", "19999.25", "2024-01-02")
     assert counts(load(project, "mail,zip\n1@example.com,001\nnew@x,\nnew@x,\n", key=[])) == [3, 1, 0, 2]

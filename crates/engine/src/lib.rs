@@ -2,7 +2,7 @@
 #![doc(hidden)]
 
 mod constraints;
-pub mod duckdb;
+mod duckdb;
 pub mod files;
 pub mod generated;
 pub mod live;

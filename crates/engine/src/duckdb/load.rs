@@ -14,7 +14,7 @@ use super::types::{from_text, holding};
 use super::{Address, ident, joined, literal, qualified};
 use crate::load::{self, Attempt, Counts, Field, Fill, Form, MOST_FLAWS, Mode, Spelling, StagedFlaw, Verdict};
 
-pub struct Loader<'a> {
+pub(super) struct Loader<'a> {
     session: Session,
     database: &'a str,
     name: &'a str,
@@ -239,6 +239,10 @@ impl load::Loader for Loader<'_> {
 
     fn new_name(&self, name: &str) -> String {
         (Platform::default().new_name)(name)
+    }
+
+    fn has_roles(&self) -> bool {
+        false
     }
 
     fn spelling(&self) -> Spelling {

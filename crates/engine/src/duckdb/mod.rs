@@ -16,7 +16,6 @@ mod tokens;
 mod types;
 
 use bokashi_mask::{Dialect, Ident, Sql};
-pub use load::Loader;
 pub use place::Address;
 
 use crate::joined;

@@ -3,13 +3,14 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use bokashi_policy::{Policy, Problem};
+use bokashi_policy::{Load, Policy, Problem};
 
 use super::connect::Session;
-use super::{copy, fake};
+use super::{copy, fake, load};
 use crate::files::real_path;
 use crate::generated::Generated;
 use crate::live::Live;
+use crate::load::Loader;
 use crate::warehouse::{Arrival, Import, Source, Warehouse};
 use crate::{Console, Overwrite};
 
@@ -68,6 +69,15 @@ impl Warehouse for Address {
 
     fn write_fakes(&self, schema: Option<&str>, table: &str, generated: &Generated) -> Result<(), Problem> {
         fake::write_fakes(self, schema.unwrap_or("main"), table, generated)
+    }
+
+    fn loader<'a>(
+        &'a self,
+        name: &'a str,
+        rules: &'a Load,
+        is_dry: bool,
+    ) -> Result<Option<Box<dyn Loader + 'a>>, Problem> {
+        Ok(Some(Box::new(load::Loader::open(self, name, rules, is_dry)?)))
     }
 
     fn import(&self, tables: Vec<Arrival>, overwrite: Overwrite) -> Result<Box<dyn Import>, Problem> {

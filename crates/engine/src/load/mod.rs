@@ -30,6 +30,10 @@ pub trait Loader {
     fn form(&mut self) -> Result<Form, Problem>;
     /// A new column's name, as the catalog would hold it.
     fn new_name(&self, name: &str) -> String;
+    /// Without them, a new table is open to whoever opens its database.
+    fn has_roles(&self) -> bool {
+        true
+    }
     fn spelling(&self) -> Spelling;
     /// `fill` sends the rows, which hold these fields. If it `creates` the table, they are its columns.
     fn stage(&self, fields: &[Field], creates: bool, fill: Fill) -> Result<(), Problem>;

@@ -10,7 +10,7 @@ use std::fmt::Display;
 
 use bokashi_mask::Key;
 use bokashi_policy::access::Occupant;
-use bokashi_policy::{Catalog, Policy, Problem, Tier};
+use bokashi_policy::{Catalog, Load, Policy, Problem, Tier};
 pub(crate) use export::Deliver;
 pub use export::Export;
 pub use import::{Arrival, Import, WriteTable};
@@ -20,6 +20,7 @@ pub use selection::{Rows, Selection};
 
 use crate::generated::Generated;
 use crate::live::Live;
+use crate::load::Loader;
 use crate::sample::SampledColumn;
 use crate::{Console, Location, Misfits, Overwrite, Progress, Treatment};
 
@@ -38,6 +39,15 @@ pub trait Warehouse: Any + Display + Send + Sync {
     /// If it `adopts`, others' masking policies give way to the policy's.
     fn live<'p>(&self, policy: &'p Policy, adopts: bool) -> Result<Box<dyn Live + 'p>, Problem>;
     fn write_fakes(&self, schema: Option<&str>, table: &str, generated: &Generated) -> Result<(), Problem>;
+    /// For a load of local files, if the engine needs nothing but a `Loader` for that.
+    fn loader<'a>(
+        &'a self,
+        _name: &'a str,
+        _: &'a Load,
+        _is_dry: bool,
+    ) -> Result<Option<Box<dyn Loader + 'a>>, Problem> {
+        Ok(None)
+    }
     /// Plans a copy of another engine's tables, or of files. It changes nothing.
     fn import(&self, _: Vec<Arrival>, _: Overwrite) -> Result<Box<dyn Import>, Problem> {
         Err(refused_import(self.engine()))

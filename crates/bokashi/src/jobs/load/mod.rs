@@ -10,7 +10,7 @@ use bokashi_engine::files::ReadOptions;
 use bokashi_engine::load::{
     Attempt, Counts, Feed, Flaw, Form, Loader, MOST_FLAWS, Mode, Reading, Sheet, Verdict, infer,
 };
-use bokashi_engine::{duckdb, postgres};
+use bokashi_engine::postgres;
 use bokashi_policy::{Load, Mention, Name, Problem, Tier, column_named};
 use inbox::Input;
 use serde::Serialize;
@@ -93,11 +93,10 @@ pub fn load(
             let loads = problems.require(postgres::Loads::open(&info))?;
             run(project, &targets, &mut loads.loader(request.name, rules, request.is_dry), request, problems)
         }
-        Location::Warehouse(ref place) if let Some(address) = place.of_kind() => {
-            let mut loader = problems.require(duckdb::Loader::open(address, request.name, rules, request.is_dry))?;
-            Ok(Report { has_no_roles: true, ..run(project, &targets, &mut loader, request, problems)? })
-        }
         Location::Warehouse(place) => {
+            if let Some(mut loader) = problems.require(place.loader(request.name, rules, request.is_dry))? {
+                return run(project, &targets, &mut *loader, request, problems);
+            }
             let address = problems.require(place.of_kind().ok_or(elsewhere))?;
             into_snowflake::load(project, (address, &targets, &role_prefix), request, allows_bind_history, problems)
         }
@@ -136,6 +135,7 @@ pub fn run(
     let rules = problems.require(project.policy.load(request.name))?;
     let form = problems.require(loader.form())?;
     let mut report = Report {
+        has_no_roles: !loader.has_roles(),
         load: request.name.into(),
         table: form.table.to_string(),
         dry_run: request.is_dry,
