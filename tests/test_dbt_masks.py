@@ -26,6 +26,7 @@ RENDER = """
 {% endmacro %}"""
 
 
+@pytest.mark.slow
 def test_every_dialect_renders_what_the_sql_command_prints(project):
     cases = [(kind, mask) for kind, _, mask in CASES if mask != "keep"]
     cases += [("text", {"constant": AWKWARD}), ("date", {"sql": "nullif(val, val)"}), ("varchar(6)", "hash")]
@@ -90,6 +91,7 @@ def test_on_duckdb_the_project_builds_with_the_macro_its_override_and_the_guard(
     assert "mart.audience.email_hash  mail, masked" in project.run("lineage", "--column", "email_hash").stdout
 
 
+@pytest.mark.slow
 def test_a_hook_s_view_gives_each_type_what_the_evaluator_does(project, server_for_roles, request):
     request.addfinalizer(server_for_roles.empty)
     mart = Transformed(project, server_for_roles)

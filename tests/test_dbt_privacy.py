@@ -146,6 +146,7 @@ def test_the_deliberate_differences(engine, outcome):
     assert classes == DIFFERENCES[engine.name]
 
 
+@pytest.mark.slow
 def test_errors_leave_out_the_seed(outcome):
     assert "mial" in outcome.errors["misspelt"]
     assert [error for error in outcome.errors.values() if "秘密" in error] == []

@@ -130,6 +130,7 @@ def test_no_statement_of_a_build_shows_a_raw_value_and_the_plan_stays_empty(mart
     assert mart.cell("x_bi", "staging.staff", "id") == DENIED
 
 
+@pytest.mark.slow
 def test_a_changed_model_is_hidden_before_its_rows_arrive_and_after_a_failed_hook(mart):
     mart.start()
     mart.edit("models/staging/stg_customers.sql", "birthday, plan,", "birthday, mail as plan,")
@@ -198,6 +199,7 @@ def test_the_guard_keeps_a_table_and_its_grants_from_a_view_of_its_name(mart):
     assert {"PLANS", "AUDIENCE"} <= set(warehouse.tables("x_prd.mart"))
 
 
+@pytest.mark.slow
 def test_on_a_masked_copy_the_hooks_only_grant(mart):
     warehouse = mart.warehouse
     mart.start()
@@ -217,6 +219,7 @@ def test_on_a_masked_copy_the_hooks_only_grant(mart):
 
 
 @pytest.mark.standard
+@pytest.mark.slow
 def test_standard_edition_keeps_its_secure_views_and_stops_a_model_that_changed_since_apply(mart):
     mart.start()
     mart.warehouse.apply()

@@ -359,6 +359,7 @@ def test_scan_init_and_fake(project, source, out):
     assert not set(out.column("select x from raw.people")) & set(source.column("select x from raw.people"))
 
 
+@pytest.mark.slow
 def test_tags_follow_a_dbt_project(project, source, out):
     source.run("create schema raw; create table raw.users (id int, mail text, loud as (upper(mail)))")
     source.run("insert into raw.users values (1, 'a@example.com')")

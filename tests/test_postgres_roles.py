@@ -175,6 +175,7 @@ def test_dev_and_prod_on_one_server_do_not_touch_each_other(shop):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_any_policy_can_follow_any_other(shop, seed):
     """The expected answers are worked out here, apart from the product."""
     draw, tiers = random.Random(seed), ["raw", "weak", "strong", None]

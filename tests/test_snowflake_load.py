@@ -258,7 +258,7 @@ def test_a_session_that_expires_between_batches_loads_nothing(desk, warehouse):
 
 
 @pytest.mark.stand_in
-@pytest.mark.parametrize("is_staged", [True, False])
+@pytest.mark.parametrize("is_staged", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_new_table_is_classified_and_closed_before_it_has_a_row(desk, warehouse, is_staged):
     def load(content, **options):
         desk.put(content)

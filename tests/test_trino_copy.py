@@ -53,7 +53,7 @@ def test_postgres_goes_into_iceberg_with_every_column_and_no_key_in_any_query(pr
         assert "sha256" in plan and KEY[:16] not in plan
 
 
-@pytest.mark.parametrize("catalog", ["pg", "hive"])
+@pytest.mark.parametrize("catalog", ["pg", pytest.param("hive", marks=pytest.mark.slow)])
 def test_a_copy_is_replaced_only_when_asked_and_is_never_masked_again(project, trino, trino_key, people, catalog):
     destination, second = trino.new_name(catalog), trino.new_name()
     project.rules({"people.mail": "hash"}, key_table=trino_key)
@@ -110,6 +110,7 @@ def test_without_a_key_a_run_draws_one_for_all_its_tables_and_drops_it(project, 
     assert trino.rows("show tables from memory.bokashi") == []
 
 
+@pytest.mark.slow
 def test_refusals_come_before_anything_is_created(project, trino, trino_key, people):
     destination = trino.new_name()
     keys = trino.create(f"create table two as select * from (values '{KEY}', '{KEY}') t (k)")
