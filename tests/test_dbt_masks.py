@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from dbt_project import DbtProject
 from governed import MAIL
 from support import KEY, hashed, module
