@@ -350,13 +350,24 @@ def test_scan_init_and_fake(project, source, out):
     )
     assert source.types("raw.people")[:2] == ["VARCHAR", "DATE"]
     assert "exists" in project.run("fake", "--out", source, "--table", "raw.PEOPLE", status=2).stderr
+    source.run("create table bytes as select encode(x) as a, {b: encode(x)} as c from raw.people")
     project.run("init", source)
     found = json.loads(project.run("scan", source, "--json", status=None).stdout)["columns"]
-    assert [it["tag"] != "clear" for it in found if it["column"] in ("x", "born")] == [True, True]
+    assert [it["tag"] != "clear" for it in found if it["column"] in ("x", "born", "a", "c")] == [True] * 4
     project.run("check", source)
     project.run("copy", source, out)
     assert len(out.column("select x from raw.people")) == 300
     assert not set(out.column("select x from raw.people")) & set(source.column("select x from raw.people"))
+    project.policy(clear={"*": ["*"]})
+    assert "look personal: `main.bytes.c`, `raw.people.x`" in project.run("copy", source, out, "--replace").stderr
+
+
+def test_every_table_that_could_be_the_key_s_is_left_out(project, source, out):
+    source.run("create table t as select 1 as id; create schema a; create schema b")
+    source.run(f"create table a.keys as select '{KEY}' as k; create table b.keys as from a.keys")
+    project.policy(key_table="keys", clear={"*": ["*"]})
+    assert "`a.keys`, `b.keys`" in project.run("copy", source, out).stderr
+    assert out.column("select table_name from information_schema.tables") == ["t"]
 
 
 @pytest.mark.slow

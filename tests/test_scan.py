@@ -207,6 +207,21 @@ def test_init_fits_masks_to_types_widths_and_keys(project, postgres):
     assert not [it for it in ["h@example", "Hanako", "花子", "04-12", "192.0.2.1", "secret", "5550100"] if it in dump]
 
 
+def test_values_that_cannot_be_judged_are_masked_and_marked_for_review(project, postgres):
+    database = postgres.create(f"""create table t (id int, a bytea not null, b bytea[], c point);
+        insert into t values (1, '{MAIL}', array['{MAIL}'::bytea], '(35.68,139.76)')""")
+    for name in ["csv", "parquet"]:
+        project.policy(unclassified="keep")
+        project.run("copy", database, name, "--format", name)
+        assert [found(project, name)[f"public.t.{column}"]["review"] for column in "ab"] == [True, True]
+    (project / "bokashi.yml").unlink()
+    project.run("init", database)
+    text = (project / "bokashi.yml").read_text()
+    assert yaml.safe_load(text)["clear"] == {"public.t": ["id"]} and text.count("review: its values are") == 3
+    dump = "\n".join(project.copy(database).dump("--data-only"))
+    assert MAIL.encode().hex() not in dump and "35.68" not in dump
+
+
 def test_init_without_a_place_is_a_valid_start(project):
     project.run("init")
     assert project.run("check").stderr == ""

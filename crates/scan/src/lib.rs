@@ -10,6 +10,7 @@ pub use masks::{Constraints, fits};
 
 /// A finding below this confidence is marked for review.
 const SURE: u8 = 80;
+const UNREAD: u8 = 50;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -137,6 +138,26 @@ fn assess(subject: &Subject) -> Option<Finding> {
         }),
         // Where the values only hold something among other text, the name says more.
         (Some(name), Some(values)) if name.is_sure() && values.kind == Kind::FreeText => Some(name),
-        (name, values) => name.into_iter().chain(values).max_by_key(|it| it.confidence),
+        (name, values) => name.into_iter().chain(values).max_by_key(|it| it.confidence).or_else(|| opaque(subject)),
     }
+}
+
+/// What cannot be judged must not pass for harmless.
+fn opaque(Subject { ty, values, .. }: &Subject) -> Option<Finding> {
+    let name = ty.to_string().to_lowercase();
+    let is_or_holds =
+        |types: &[&str]| name.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| types.contains(&it));
+    let (kind, reason) = if is_or_holds(&["binary", "varbinary"]) || values.iter().any(|it| spells_bytes(it)) {
+        (Kind::FreeText, "its values are binary, and may hold anything")
+    } else if is_or_holds(&["geometry", "geography", "point"]) {
+        (Kind::Location, "its values are places, which may be people's")
+    } else {
+        return None;
+    };
+    Some(Finding { kind, confidence: UNREAD, reason: reason.into() })
+}
+
+/// Whether it has bytes as an export writes them, by themselves or inside JSON.
+fn spells_bytes(text: &str) -> bool {
+    text.split(r"\x").skip(1).any(|rest| rest.bytes().take_while(u8::is_ascii_hexdigit).count() >= 8)
 }

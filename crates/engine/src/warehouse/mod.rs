@@ -82,6 +82,10 @@ pub trait Source {
     fn bytes(&self, table: usize) -> u64;
     /// The columns of each of these tables, with values from `depth` of its rows. With none, no row is read.
     fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem>;
+    /// Whether its rows are on this machine anyway, so that a copy may glance at some.
+    fn is_local(&self) -> bool {
+        false
+    }
     /// Takes one treatment for each column, and refuses those that do not fit, by position.
     fn select(&self, table: usize, treatments: &[Treatment], rows: Rows) -> Result<Selection, Misfits>;
     /// The columns from which a copy within the engine computes this one afresh, if it does.

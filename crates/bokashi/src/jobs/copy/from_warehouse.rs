@@ -10,7 +10,7 @@ use bokashi_policy::{Problem, Severity, TableName};
 use super::{Job, Report, TableReport};
 use crate::jobs::dbt::{Classified, Reach};
 use crate::jobs::place::Location;
-use crate::jobs::scan::doubts;
+use crate::jobs::scan::{GLANCE, doubts};
 use crate::jobs::survey::matching;
 use crate::jobs::treatment::Columns;
 use crate::jobs::{Problems, Stopped, key};
@@ -83,9 +83,9 @@ fn prepare<'a>(job: &'a Job, from: &dyn Warehouse, problems: &mut Problems) -> R
 
     let raw = tables.iter().filter(|(table, held, _)| catalog.tables[*table].is_read && job.is_masking(*held));
     let raw = Vec::from_iter(raw.map(|(table, ..)| *table));
-    // By names alone: in a copy, no raw row leaves the warehouse.
-    let named = raw.iter().zip(problems.require(source.sample(&raw, 0))?);
-    problems.extend(doubts(named.map(|(&it, columns)| (&names[it], &classification.classes[it][..], columns))));
+    // In a copy, no raw row leaves a warehouse, so there it goes by names alone.
+    let sampled = raw.iter().zip(problems.require(source.sample(&raw, if source.is_local() { GLANCE } else { 0 }))?);
+    problems.extend(doubts(sampled.map(|(&it, columns)| (&names[it], &classification.classes[it][..], columns))));
 
     let tier = job.resulting_tier(tables.iter().map(|(_, held, _)| *held)).into();
     let mut report = Report { tier, dry_run: job.request.dry_run, tables: Vec::new(), skipped: Vec::new() };

@@ -171,6 +171,10 @@ impl warehouse::Source for Source {
         tables.map(|table| self.sample_of(table, depth).map_err(|problem| problem.within(table))).collect()
     }
 
+    fn is_local(&self) -> bool {
+        true
+    }
+
     fn select(&self, table: usize, treatments: &[Treatment], rows: Rows) -> Result<Selection, Misfits> {
         let (relation, mut treatments) = (&self.tables[table], treatments.to_vec());
         for (_, treatment) in relation.columns.iter().zip(&mut treatments).filter(|(column, _)| column.is_generated) {
