@@ -132,6 +132,10 @@ impl Mask {
         }
     }
 
+    pub fn is_digest(&self) -> bool {
+        matches!(self, Mask::Hash { .. } | Mask::Digest { .. })
+    }
+
     /// Whether a value that is not NULL can become NULL.
     pub fn can_nullify(&self) -> bool {
         *self == Mask::Nullify || self.by().is_some()

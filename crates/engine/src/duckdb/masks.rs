@@ -37,7 +37,7 @@ pub(super) fn expression((index, table): (usize, &Relation), at: usize, how: &Tr
             let call =
                 |value: &str, ty: &Type| from_text(&format!("{}({}{by})", function(index, at), to_text(value, ty)), ty);
             // Values that the collation holds equal must stay equal.
-            let is_folded = column.ignores_case() && matches!(mask, Mask::Hash { .. } | Mask::Digest { .. });
+            let is_folded = column.ignores_case() && mask.is_digest();
             each_element(&if is_folded { format!("lower({name})") } else { name }, &ty, 0, &call)
         }
         (mask, _) => {

@@ -32,7 +32,7 @@ impl Fit {
             return Ok(Fit::Constant(constant));
         }
         mask.check(&ty, &treatment.by.map_or(Type::TEXT, |by| relation.columns[by].full_type()))?;
-        Ok(Fit::Defined { is_folded: column.ignores_case() && matches!(mask, Mask::Hash { .. } | Mask::Digest { .. }) })
+        Ok(Fit::Defined { is_folded: column.ignores_case() && mask.is_digest() })
     }
 }
 

@@ -18,8 +18,6 @@ pub(super) struct Batch<'a> {
     found: Records,
     /// The records that are not blank lines.
     rows: Vec<Record>,
-    /// Whether some column's name starts with this byte, in either case.
-    initials: [bool; 256],
 }
 
 impl<'a> Batch<'a> {
@@ -54,12 +52,7 @@ impl<'a> Batch<'a> {
         let text = input::validate(chunk, table.is_transcoded)
             .map_err(|at| Fault::At(style.count_lines(&chunk[..at]), Cause::Undecodable))?;
         let (found, fault) = scan(chunk, style.separator);
-        let mut initials = [false; 256];
-        for initial in table.header.columns.iter().filter_map(|(_, name)| name.as_str().bytes().next()) {
-            initials[usize::from(initial.to_ascii_lowercase())] = true;
-            initials[usize::from(initial.to_ascii_uppercase())] = true;
-        }
-        let mut batch = Batch { table, text, rows: Vec::with_capacity(found.records.len()), found, initials };
+        let mut batch = Batch { table, text, rows: Vec::with_capacity(found.records.len()), found };
         let mut faults = Vec::new();
         for record in &batch.found.records {
             match batch.is_row(record) {
@@ -105,7 +98,7 @@ impl<'a> Batch<'a> {
         let names = || header.columns.iter().filter_map(|(position, _)| moved_name(*position));
         let starts_like_one = |position: usize| {
             let initial = self.text.as_bytes()[self.cell(record, position)].iter().find(|byte| **byte != b'"');
-            initial.is_some_and(|byte| self.initials[usize::from(*byte)])
+            initial.is_some_and(|byte| header.initials[usize::from(*byte)])
         };
         // The first two cells rule out nearly every row.
         header.columns.iter().take(2).any(|(position, _)| starts_like_one(*position) && moved_name(*position).is_some())

@@ -35,6 +35,8 @@ pub(super) struct Header {
     pub is_spaced: bool,
     /// The position and name of each column.
     pub columns: Vec<(usize, Name)>,
+    /// Whether one of those names starts with this byte, in either case.
+    pub initials: [bool; 256],
     /// Positions with neither a name nor values, as spreadsheets leave at the edges.
     pub unnamed: Vec<usize>,
 }
@@ -99,6 +101,11 @@ impl Header {
             name_columns(row, &reading.rows[reading.header + 1..]).map_err(|cause| Fault::At(row.line - 1, cause))?;
         let line_break = ["\r\n", "\r"].into_iter().find(|end| text.ends_with(end)).unwrap_or("\n");
         let style = Style { separator: reading.separator, line_break, has_bom: false };
+        let mut initials = [false; 256];
+        for initial in columns.iter().filter_map(|(_, name)| name.as_str().bytes().next()) {
+            initials[usize::from(initial.to_ascii_lowercase())] = true;
+            initials[usize::from(initial.to_ascii_uppercase())] = true;
+        }
         Ok(Header {
             style,
             text: text.into(),
@@ -109,6 +116,7 @@ impl Header {
             has_wide_title: reading.rows[..reading.header].iter().any(|row| row.filled > 1),
             cells: row.cells.clone(),
             columns,
+            initials,
             unnamed,
         })
     }

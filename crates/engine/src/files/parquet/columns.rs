@@ -50,7 +50,7 @@ impl ColumnMasker {
 
     /// Whether distinct values stay distinct.
     pub fn keeps_variety(&self) -> bool {
-        matches!(self.mask, Mask::Hash { .. } | Mask::Digest { .. } | Mask::Permute)
+        self.mask.is_digest() || matches!(self.mask, Mask::Permute)
     }
 
     pub fn mask(
