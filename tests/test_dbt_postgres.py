@@ -157,7 +157,7 @@ def test_a_changed_model_and_its_children_are_hidden_until_the_package_is_writte
     assert [mart.ask("analyst", query) for query in plans] == ["gold", None]
     assert "weaken or remove the masks of `mart_masked.receipts.plan`" in mart.refusal()
     assert (
-        "the manifest clears `mart.receipts.plan`, which the source still holds to be personal"
+        "the source masks `mart.receipts.plan` more than the manifest does"
         in mart.run("copy", "shop", "dev", status=2).stderr
     )
     mart.dbt.run("build", "--full-refresh")
@@ -298,9 +298,43 @@ def test_a_model_that_no_role_reads_remembers_what_it_was_built_of(mart):
     mart.dbt.run("run", "-s", "unread")
     mart.dbt.write("models/unread.sql", model % "plan")
     mart.package()
-    assert "the manifest clears `inner.unread.c`" in mart.run("copy", "shop", "dev", status=2).stderr
+    assert "the source masks `inner.unread.c` more" in mart.run("copy", "shop", "dev", status=2).stderr
     mart.roles["bi"]["read"].append("inner.*")
-    assert "would read `inner.unread.c` in the clear" in mart.refusal("--allow-widening")
+    assert "would see more of `inner.unread.c`" in mart.refusal("--allow-widening")
+
+
+@pytest.mark.slow
+def test_earlier_rows_never_get_another_tag_s_masks(mart):
+    # No role has the tier `weak`, at which alone the two tags differ.
+    mart.roles["analyst"]["tier"] = "strong"
+    mart.tags["postal"]["strong"] = "hash"
+    mart.roles["dbt"]["create"].append("inner")
+
+    def write(column):
+        for name, schema in [("seen", "mart"), ("unread", "inner")]:
+            config = f"{{{{ config(materialized='incremental', schema='{schema}') }}}}"
+            mart.dbt.write(
+                f"models/{name}.sql", f"{config} select id, {column} as c from {{{{ source('lake', 'customers') }}}}"
+            )
+        mart.package()
+
+    def copy(status):
+        return mart.run("copy", "shop", "out", "--tier", "weak", "--replace", status=status).stderr
+
+    write("mail")
+    mart.apply()
+    mart.dbt.run("run", "-s", "seen", "unread")
+    write("postal_code")
+    refusal = "the source masks `inner.unread.c`, `mart.seen.c` more than the manifest does"
+    assert refusal in copy(2)
+    assert "its earlier rows may hold other data" in mart.dbt.run("run", "-s", "seen", "unread")
+    mart.package()
+    assert refusal in copy(2)
+    mart.dbt.run("run", "-s", "seen", "unread", "--full-refresh")
+    mart.package()
+    # Another mask for the same tag says nothing against the rows.
+    mart.tags["postal"]["strong"] = "keep"
+    copy(0)
 
 
 def test_a_full_refresh_s_own_branch_is_hidden_and_fakes_reach_the_hooks(mart):

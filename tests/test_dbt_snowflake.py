@@ -159,6 +159,28 @@ def test_a_changed_model_is_hidden_before_its_rows_arrive_and_after_a_failed_hoo
     assert "its parent `receipts` holds rows that earlier code wrote" in output
     assert mart.warehouse.ask("x_analyst", "select max(plan) from x_prd.mart.plans_sold") is None
     assert "weaken or remove the masks of" in mart.warehouse.refusal()
+    assert "`MART.RECEIPTS.PLAN` more than the manifest does" in mart.run("copy", "prd", "out", status=2).stderr
+
+
+@pytest.mark.slow
+def test_an_operator_s_copy_stops_at_a_column_that_was_rebuilt_with_another_tag(mart):
+    warehouse = mart.warehouse
+    warehouse.sql("create database x_dev", "x_keeper")
+    warehouse.policy["copies"] = {
+        "test": {"from": "x_prd.mart", "to": "x_dev.mart", "tier": "weak", "operators": ["x_bi"]}
+    }
+    mart.dbt.write(
+        "models/mart/moved.sql",
+        "{{ config(materialized='table') }} select postal_code as c from {{ ref('stg_customers') }}",
+    )
+    mart.start()
+    warehouse.apply()
+    assert "Tables copied" in warehouse.ask("x_bi", "call x_gov.home.copy_test()")
+    mart.edit("models/mart/moved.sql", "postal_code", "name")
+    mart.package()
+    mart.dbt.run("run", "-s", "moved")
+    with pytest.raises(warehouse.account.error, match="the column C has got the tag"):
+        warehouse.sql("call x_gov.home.copy_test()", "x_bi")
 
 
 @pytest.mark.slow
@@ -232,3 +254,9 @@ def test_standard_edition_keeps_its_secure_views_and_stops_a_model_that_changed_
     mart.package()
     assert "`stg_customers` has changed since the last `bokashi apply`" in mart.dbt.run("build", status=1)
     assert mart.cell("x_analyst", "mart_masked.dim_customers", "plan") == "gold"
+    mart.edit("models/staging/stg_customers.sql", "mail as plan", "plan")
+    mart.dbt.write(
+        "models/mart/receipts.sql", "{{ config(materialized='incremental') }} select 1 as id, 'none' as email"
+    )
+    mart.dbt.run("compile")
+    assert "`MART.RECEIPTS.EMAIL` more than the manifest does" in mart.run("copy", "prd", "out", status=2).stderr

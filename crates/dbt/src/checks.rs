@@ -63,17 +63,17 @@ impl Graph<'_> {
     }
 
     /// A table may still hold what an earlier version of its model stored.
-    pub fn behind_manifest(&self, catalog: &Catalog, classification: &Classification) -> Option<Problem> {
+    pub fn behind_manifest(&self, policy: &Policy, catalog: &Catalog, classes: &[Vec<Class>]) -> Option<Problem> {
         let built: BTreeSet<usize> =
             self.relations.iter().filter_map(|it| it.subject.model().and(it.subject.placed)).collect();
-        let is_doubtful = |id: &&ColumnId| {
-            built.contains(&id.table) && catalog.tables[id.table].is_read && classification.of(**id) == Class::Clear
-        };
-        let names = listed(catalog.masked.iter().filter(is_doubtful).map(|id| catalog.describe(*id)));
-        (!names.is_empty()).then(|| {
-            Problem::error(format!("the manifest clears {names}, which the source still holds to be personal"))
-                .help(format!("{REBUILD_FIRST}; or give the target the `manifest` that built it"))
-        })
+        let names =
+            catalog.weakened(policy, classes, |table| built.contains(&table) && catalog.tables[table].is_read)?;
+        let problem =
+            format!("the source masks {names} more than the manifest does, so other code may have written those rows");
+        let help = format!(
+            "{REBUILD_FIRST}; or give the target the `manifest` that built it. If only a tag changed, `apply` it"
+        );
+        Some(Problem::error(problem).help(help))
     }
 
     /// Nodes that would be rebuilt without their masks, and grants that dbt and `apply` would both decide.

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use bokashi_policy::Held;
 use bokashi_policy::access::{Masking, Observed, Principal, Record, Strength};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub(crate) const MASKED_SCHEMA: &str = "bokashi masked views";
+/// Starts the comment that dbt's hooks leave on a PostgreSQL relation's row type.
+pub(crate) const BUILT_BY_DBT: &str = "bokashi: built by the dbt project ";
 
 /// One line of a comment, beside which people may write their own.
 pub(crate) trait Mark: Serialize + DeserializeOwned {
@@ -55,6 +58,14 @@ pub(crate) struct BuiltMark(pub BTreeMap<String, String>);
 
 impl Mark for BuiltMark {
     const PREFIX: &str = "bokashi classes: ";
+}
+
+/// What is recorded of a column, if that holds it to be personal.
+pub(crate) fn held(label: Option<String>, view: Option<&ViewMark>, column: &str) -> Option<Held> {
+    match view {
+        Some(view) => Some(Held { label, masks: Some(view.masks.get(column)?.clone()) }),
+        None => label.is_some().then_some(Held { label, masks: None }),
+    }
 }
 
 /// Notes the role, and what its comment says of it.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::TagId;
+use crate::{Held, TagId};
 
 /// The name of a database, schema, table or column.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -99,7 +99,7 @@ pub struct Catalog {
     /// A dbt project's nodes, through which tags flow even if the place lacks them. They are numbered after `tables`.
     pub nodes: Vec<Table>,
     /// The columns that the place itself holds to be personal: by dbt's last build, or in a copy's source by live masks.
-    pub masked: Vec<ColumnId>,
+    pub held: Vec<(ColumnId, Held)>,
     /// The tables that may have more columns than are known.
     pub partial: BTreeSet<usize>,
 }

@@ -12,6 +12,9 @@ use super::{ident, literal, qualified};
 use crate::marks::Mark;
 
 pub(super) const CLASS_TAG: &str = "BOKASHI_CLASS";
+pub(super) const CLEAR: &str = "clear";
+/// The class of a view's column that has its tables' masks. No tag of a policy is likely to share the name.
+pub(super) const INHERITED: &str = "(as its tables)";
 pub(super) const GUARD_TAG: &str = "BOKASHI_GUARD_";
 pub(super) const KEY_TABLE: &str = "KEY";
 /// It is secure, so that K shows in no query profile.

@@ -22,6 +22,8 @@ pub use load::{Loader, Outcome, StagedFile};
 
 use crate::joined;
 
+const VIEW_SCHEMA_SUFFIX: &str = "_MASKED";
+
 fn ident(name: &str) -> Sql {
     Dialect::Snowflake.identifier(&Ident::exact(name))
 }

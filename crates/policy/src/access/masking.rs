@@ -86,7 +86,7 @@ impl Strength {
     }
 
     /// Where two masks cannot be compared, the new one counts as weaker.
-    fn is_weaker_than(&self, old: &Strength) -> bool {
+    pub(crate) fn is_weaker_than(&self, old: &Strength) -> bool {
         let is_same_kind = self.mask.split('(').next() == old.mask.split('(').next() && !self.extents.is_empty();
         match self.rank {
             _ if self.mask == old.mask => false,

@@ -75,7 +75,7 @@ impl<'p> Classifier<'p> {
         let mut classification = classify(self.policy, &catalog);
         problems.extend(std::mem::take(&mut classification.problems));
         if let Some(graph) = graph.as_ref().filter(|_| reach == Reach::Stored) {
-            problems.extend(graph.behind_manifest(&catalog, &classification));
+            problems.extend(graph.behind_manifest(self.policy, &catalog, &classification.classes));
         }
         Classified { catalog, classification, graph }
     }

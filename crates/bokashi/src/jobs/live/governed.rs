@@ -6,7 +6,7 @@ use bokashi_dbt::package::Frozen;
 use bokashi_dbt::{Graph, Reach};
 use bokashi_engine::live::{Fitting, Snapshot, View};
 use bokashi_policy::access::{Audit, Change, Model, Observed, Path, Plan, State};
-use bokashi_policy::{Class, ColumnId, Problem, Severity, Tier, listed};
+use bokashi_policy::{Problem, Severity, Tier};
 
 use super::Site;
 use crate::jobs::treatment::Columns;
@@ -88,16 +88,12 @@ pub fn columns<'m>(model: &'m Model, relation: usize, tier: Tier) -> Columns<'m>
 
 /// A model's first masked view has no earlier masks to be compared with, and its rows may be older than the manifest.
 fn opened_too_soon(model: &Model, observed: &Observed) -> Option<Problem> {
-    let catalog = &model.inventory.catalog;
-    let is_opened = |id: &&ColumnId| {
-        let is_first = model.view_of(id.table).is_some_and(|view| !observed.state.masks.contains_key(&view));
-        is_first && model.classes[id.table][id.column] == Class::Clear
-    };
-    let names = listed(catalog.masked.iter().filter(is_opened).map(|id| catalog.describe(*id)));
-    (!names.is_empty()).then(|| {
-        Problem::error(format!("roles would read {names} in the clear, though dbt last built them as personal"))
-            .help(bokashi_dbt::REBUILD_FIRST)
-    })
+    let is_first = |table| model.view_of(table).is_some_and(|view| !observed.state.masks.contains_key(&view));
+    let names = model.inventory.catalog.weakened(model.policy, &model.classes, is_first)?;
+    Some(
+        Problem::error(format!("roles would see more of {names} than dbt last built them for"))
+            .help(bokashi_dbt::REBUILD_FIRST),
+    )
 }
 
 /// Where the target's `holds` and what `copy` recorded do not agree.

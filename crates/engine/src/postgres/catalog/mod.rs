@@ -144,16 +144,6 @@ impl Catalog {
         self.positions.get(&oid).copied()
     }
 
-    /// The names are given by each relation's schema and name.
-    pub fn columns_named(&self, names: &HashMap<[String; 2], Vec<String>>) -> Vec<ColumnId> {
-        let mut ids = Vec::new();
-        for (table, relation) in self.relations.iter().enumerate() {
-            let own = names.get(&[relation.schema.clone(), relation.name.clone()]).into_iter().flatten();
-            ids.extend(own.filter_map(|name| Some(ColumnId { table, column: relation.column(name)? })));
-        }
-        ids
-    }
-
     pub fn links(&self) -> Vec<Link> {
         let relations = &self.relations;
         let id = |table: usize, name: &str| Some(ColumnId { table, column: relations[table].column(name)? });

@@ -3,8 +3,9 @@
 use serde::Deserialize;
 
 use super::{Contents, Marker};
-use crate::postgres::USER_SCHEMA;
+use crate::marks::BUILT_BY_DBT;
 use crate::postgres::connect::{Failure, Session};
+use crate::postgres::{USER_SCHEMA, literal};
 
 #[derive(Debug, Deserialize)]
 pub(super) struct Object {
@@ -22,7 +23,8 @@ pub(super) struct Object {
 
 impl Object {
     pub fn all(session: &Session) -> Result<Vec<Object>, Failure> {
-        session.rows(&include_str!("sql/objects.sql").replace("USER_SCHEMA", USER_SCHEMA))
+        let query = include_str!("sql/objects.sql").replace("USER_SCHEMA", USER_SCHEMA);
+        session.rows(&query.replace("BUILT_BY_DBT", &literal(BUILT_BY_DBT).to_string()))
     }
 
     pub fn is_in(&self, schemas: &[String]) -> bool {

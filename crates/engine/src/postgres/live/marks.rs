@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 
 use bokashi_policy::access::Platform;
+use bokashi_policy::{ColumnId, Held};
 
-use crate::marks::{BuiltMark, MASKED_SCHEMA, Mark, RoleMark, ViewMark};
+use crate::marks::{self, BuiltMark, MASKED_SCHEMA, Mark, RoleMark, ViewMark};
+use crate::postgres::catalog::Catalog;
 use crate::postgres::connect::{Failure, Session};
 use crate::postgres::{OWN_SCHEMA, literal};
 
@@ -56,18 +58,28 @@ impl Created {
         })
     }
 
-    /// The columns that were not clear when dbt last built each relation, by its schema and name.
-    pub fn built_as_secret(session: &Session) -> Result<HashMap<[String; 2], Vec<String>>, Failure> {
-        let comments: Vec<(String, String, String)> = session.value(&format!(
-            "array(select json_build_array(nspname, relname, description)
+    /// The columns that were not clear when dbt last built them, or that one of the `views` masks.
+    pub fn held(
+        session: &Session,
+        catalog: &Catalog,
+        views: &HashMap<[String; 2], ViewMark>,
+    ) -> Result<Vec<(ColumnId, Held)>, Failure> {
+        let comments: Vec<([String; 2], String)> = session.value(&format!(
+            "array(select json_build_array(array[nspname, relname], description)
             from pg_class c join pg_namespace n on n.oid = c.relnamespace
             join pg_description on (objoid, classoid) = (c.reltype, 'pg_type'::regclass) where strpos(description, {}) > 0)",
             literal(BuiltMark::PREFIX)
         ))?;
-        let mark = |(schema, name, comment): (String, String, String)| {
-            Some(([schema, name], BuiltMark::read(Some(&comment))?.0.into_keys().collect()))
-        };
-        Ok(comments.into_iter().filter_map(mark).collect())
+        let (comments, mut held) = (HashMap::<_, _>::from_iter(comments), Vec::new());
+        for (table, relation) in catalog.relations.iter().enumerate() {
+            let name = [relation.schema.clone(), relation.name.clone()];
+            let (built, view) = (BuiltMark::read(comments.get(&name).map(String::as_str)), views.get(&name));
+            held.extend(relation.columns.iter().enumerate().filter_map(|(column, it)| {
+                let label = built.as_ref().and_then(|mark| mark.0.get(&it.name).cloned());
+                Some((ColumnId { table, column }, marks::held(label, view, &it.name)?))
+            }));
+        }
+        Ok(held)
     }
 
     /// By the schema and name of the relation that each view masks.

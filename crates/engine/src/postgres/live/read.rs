@@ -157,7 +157,8 @@ impl Database {
         let described = bokashi_policy::Catalog {
             links: catalog.links(),
             derivations: catalog.derivations(&self.session, &tables, masked)?,
-            masked: catalog.columns_named(&Created::built_as_secret(&self.session)?),
+            // Where a view is there, the plan compares its masks.
+            held: Created::held(&self.session, catalog, &HashMap::new())?,
             tables,
             ..Default::default()
         };

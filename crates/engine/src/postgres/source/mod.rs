@@ -25,6 +25,7 @@ use super::destination::Marker;
 use super::key_table::KeyTable;
 use super::live::Created;
 use super::{Conninfo, OWN_SCHEMA, USER_SCHEMA, joined, literal};
+use crate::marks::BUILT_BY_DBT;
 
 const BEGIN_SNAPSHOT: &str = "begin isolation level repeatable read, read only";
 
@@ -122,16 +123,13 @@ impl Source {
     /// Adds where the columns of views, and generated ones, come from, and which columns were last held to be personal.
     pub fn add_derivations(&self, described: &mut bokashi_policy::Catalog) -> Result<(), Problem> {
         described.derivations = self.catalog.derivations(&self.session, &described.tables, &Default::default())?;
-        // A view has the later word, since `apply` may have released a column.
-        let mut secret = Created::built_as_secret(&self.session)?;
-        let views = Created::view_marks(&self.session)?.into_iter();
-        secret.extend(views.map(|(relation, mark)| (relation, mark.masks.into_keys().collect())));
-        described.masked = self.catalog.columns_named(&secret);
+        described.held = Created::held(&self.session, &self.catalog, &Created::view_marks(&self.session)?)?;
         Ok(())
     }
 
     pub fn occupants(&self) -> Result<Vec<Occupant>, Problem> {
-        Ok(self.session.rows(&include_str!("sql/occupants.sql").replace("USER_SCHEMA", USER_SCHEMA))?)
+        let query = include_str!("sql/occupants.sql").replace("USER_SCHEMA", USER_SCHEMA);
+        Ok(self.session.rows(&query.replace("BUILT_BY_DBT", &literal(BUILT_BY_DBT).to_string()))?)
     }
 
     /// K as the database stores it: `None` if it has none, and an error if this role may not see it.
@@ -152,18 +150,22 @@ impl Source {
             .chain(views.map(|it| format!("the rows of {it}, which may read from outside the database")))
             .collect();
         omitted.extend(self.session.value::<Vec<String>>(&format!("array({})", include_str!("sql/omissions.sql")))?);
-        omitted.extend(self.key_table.iter().map(|table| format!("the key table {}.{}", table.schema, table.name)));
-        let masked_schemas =
-            self.own.schemas.iter().filter(|schema| ![OWN_SCHEMA, LOAD_SCHEMA].contains(&schema.as_str()));
-        omitted.extend(masked_schemas.map(|schema| format!("the schema of masked views {schema}")));
+        let dependents = self.own.dependents.iter();
         omitted.extend(
-            self.own
-                .dependents
-                .iter()
-                .map(|(schema, name)| format!("{schema}.{name}, which is built on a masked view or the key")),
+            dependents.map(|(schema, name)| format!("{schema}.{name}, which is built on a masked view or the key")),
         );
-        let roles = listed(&self.own.roles);
-        omitted.extend((!roles.is_empty()).then(|| format!("the grants to this database's own roles, {roles}")));
+        // In one line, since every copy of a governed database leaves these out.
+        let key_table = self.key_table.iter().map(|table| format!("{}.{}", table.schema, table.name));
+        let schemas: Vec<String> = self.session.value("array(select nspname from pg_namespace order by 1)")?;
+        let own = [
+            ("the key table", listed(key_table)),
+            ("the schemas", listed(schemas.iter().filter(|it| self.own.schemas.contains(it)))),
+            ("the grants to", listed(&self.own.roles)),
+        ];
+        let own = Vec::from_iter(
+            own.iter().filter(|(_, names)| !names.is_empty()).map(|(what, names)| format!("{what} {names}")),
+        );
+        omitted.extend((!own.is_empty()).then(|| format!("bokashi's own objects: {}", own.join("; "))));
         Ok(omitted.into_iter().map(|what| Problem::warning(format!("not copied: {what}"))).collect())
     }
 

@@ -10,6 +10,7 @@ use super::Planner;
 use crate::digest;
 use crate::snowflake::catalog::{Attachment, Column, Table};
 use crate::snowflake::connect::Session;
+use crate::snowflake::home::CLEAR;
 use crate::snowflake::{holds_role, ident, joined, literal, qualified, raw_role};
 use crate::warehouse::{Rows, Selection};
 
@@ -55,7 +56,7 @@ pub(in crate::snowflake) fn sight_checks(
     for column in table.stored_columns() {
         for policy in &column.policies {
             match &policy.mark {
-                Some(_) if policy.is_guard() && column.class.as_deref() == Some("clear") => {}
+                Some(_) if policy.is_guard() && column.class.as_deref() == Some(CLEAR) => {}
                 Some(mark) => drop(databases.insert(&mark.database)),
                 None => checks.push(Check {
                     sql: probe(table, column, policy).unwrap_or_else(|| vec!["select false".into()]),

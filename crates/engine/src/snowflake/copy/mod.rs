@@ -8,20 +8,22 @@ mod rights;
 mod run;
 mod sample;
 
+use std::collections::HashMap;
+
 use bokashi_mask::Key;
 use bokashi_policy::access::Occupant;
-use bokashi_policy::{Policy, Problem, listed};
+use bokashi_policy::{ColumnId, Policy, Problem, listed};
 pub(super) use checks::{Check, sight_checks};
 pub use plan::TablePlan;
 pub(super) use plan::{Planner, Route};
 pub(super) use procedure::procedure_body;
 use rights::Audience;
 
-use super::Address;
 use super::catalog::{self, APPLY_POLICIES, Catalog, Grant, Table};
 use super::connect::{Failure, Session};
-use super::home::Home;
-use crate::marks::MASKED_SCHEMA;
+use super::home::{CLEAR, Home};
+use super::{Address, VIEW_SCHEMA_SUFFIX};
+use crate::marks::{self, MASKED_SCHEMA, Mark, ViewMark};
 use crate::sample::SampledColumn;
 use crate::warehouse::{self, Export, Order, Rows, Selection, Transfer, Warehouse};
 use crate::{Location, Misfits, Treatment, agreed_key};
@@ -33,6 +35,8 @@ pub struct Source {
     catalog: Catalog,
     /// The views, and the tables whose rows are not Snowflake's to give.
     omitted: Vec<Table>,
+    /// With dbt on Standard edition, by the schema and name of the table that each view masks.
+    views: HashMap<[String; 2], ViewMark>,
     /// `None` if the server is to draw it.
     key: Option<Key>,
 }
@@ -54,10 +58,16 @@ impl Source {
             let problem = Problem::error(format!("{address} does not exist, or `{}` may not use it", session.role));
             return Err(problem.suggest(name, schemas.iter().map(|schema| schema.name.as_str())));
         }
+        let masked =
+            Vec::from_iter(schemas.extract_if(.., |it| it.comment.iter().any(|it| it.contains(MASKED_SCHEMA))));
+        let mut views = HashMap::new();
+        for schema in masked.iter().filter(|_| home.is_standard && matches!(policy.dbt, Ok(Some(_)))) {
+            let base = schema.name.strip_suffix(VIEW_SCHEMA_SUFFIX).unwrap_or_default();
+            let mark = |view: Table| Some(([base.into(), view.name], ViewMark::read(view.comment.as_deref())?));
+            views.extend(Table::list(&session, &address.database, &schema.name)?.into_iter().filter_map(mark));
+        }
         schemas.retain(|schema| {
-            let is_own =
-                home.is(&address.database, &schema.name) || schema.comment.iter().any(|it| it.contains(MASKED_SCHEMA));
-            !is_own && address.schema.as_ref().is_none_or(|name| *name == schema.name)
+            !home.is(&address.database, &schema.name) && address.schema.as_ref().is_none_or(|name| *name == schema.name)
         });
         let listed = session.each(&schemas, |schema| Table::list(&session, &address.database, &schema.name))?;
         let (tables, others): (Vec<_>, Vec<_>) = listed.into_iter().flatten().partition(plan::is_copied);
@@ -72,6 +82,7 @@ impl Source {
             home,
             address: address.clone(),
             omitted,
+            views,
             key: None,
         })
     }
@@ -93,7 +104,15 @@ impl Source {
 
 impl warehouse::Source for Source {
     fn describe(&self, with_classes: bool) -> bokashi_policy::Catalog {
-        self.catalog.describe(|_| false, with_classes)
+        let mut described = self.catalog.describe(|_| false, with_classes);
+        for (table, Table { schema, name, columns, .. }) in self.catalog.tables.iter().enumerate() {
+            let view = self.views.get(&[schema.clone(), name.clone()]);
+            described.held.extend(columns.iter().enumerate().filter_map(|(column, it)| {
+                let label = it.class.clone().filter(|class| class != CLEAR);
+                Some((ColumnId { table, column }, marks::held(label, view, &it.name)?))
+            }));
+        }
+        described
     }
 
     fn occupants(&self, names: &[[&str; 2]]) -> Result<Vec<Occupant>, Problem> {

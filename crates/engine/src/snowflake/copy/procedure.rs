@@ -1,6 +1,6 @@
 //! A copy's plan as the body of a procedure.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
@@ -12,11 +12,13 @@ use crate::snowflake::home::{CLASS_TAG, GUARD_TAG, Home};
 use crate::snowflake::qualified;
 use crate::warehouse::CopyMark;
 
-pub(in crate::snowflake) fn procedure_body(
+/// `built_as` gives the classes that a table's columns must still have, since dbt may rebuild it from other code.
+pub(in crate::snowflake) fn procedure_body<'a>(
     route: &Route,
     home: &Home,
     catalog: &Catalog,
     plans: &[TablePlan],
+    built_as: impl Fn(usize) -> BTreeMap<&'a str, &'a str>,
 ) -> String {
     let table = |plan: &TablePlan| {
         let source = &catalog.tables[plan.source];
@@ -29,6 +31,7 @@ pub(in crate::snowflake) fn procedure_body(
             "describe": format!("describe table {}", source.sql()),
             "columns": Vec::from_iter(source.columns.iter().map(|column| [&column.name, &column.declared])),
             "kept": plan.kept,
+            "builtAs": Vec::from_iter(built_as(plan.source)),
             "listTags": source.tags_query(),
             "tags": BTreeSet::from_iter(tags),
         });

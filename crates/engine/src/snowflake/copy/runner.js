@@ -35,9 +35,10 @@ function checkSource({ source }) {
   for (const [database, schema, tag, value, column] of rows(source.listTags, fields)) {
     const isHome = database === plan.own.database && schema === plan.own.schema;
     if (isHome && tag.startsWith(plan.own.guardTag)) continue;
+    const builtAs = new Map(source.builtAs).get(column);
     const isKnown =
       isHome && tag === plan.own.classTag
-        ? value === "clear" || !source.kept.includes(column)
+        ? value === "clear" || (!source.kept.includes(column) && (builtAs === undefined || builtAs === value))
         : source.tags.includes(JSON.stringify([column, tag]));
     if (!isKnown) throw outdated("the column " + column + " has got the tag " + tag);
   }

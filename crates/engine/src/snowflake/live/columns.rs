@@ -7,10 +7,9 @@ use bokashi_policy::access::{Masking, Model, Observed, Step, Strength};
 use bokashi_policy::{Problem, listed};
 
 use super::Snapshot;
-use super::guard::{CLEAR, INHERITED};
 use super::hooks::HIDDEN;
 use crate::snowflake::catalog::{Column, Table};
-use crate::snowflake::home::CLASS_TAG;
+use crate::snowflake::home::{CLASS_TAG, CLEAR, INHERITED};
 use crate::snowflake::{ident, joined, literal};
 
 /// The most that one statement may set.

@@ -10,12 +10,8 @@ use super::policies::{Definition, VALUE};
 use super::{Database, Snapshot};
 use crate::snowflake::catalog::{Attachment, Column, FAMILIES, PolicyMark, Table};
 use crate::snowflake::connect::Failure;
-use crate::snowflake::home::{CLASS_TAG, GUARD_TAG};
+use crate::snowflake::home::{CLASS_TAG, CLEAR, GUARD_TAG, INHERITED};
 use crate::snowflake::{holds_role, ident, literal, qualified, raw_role};
-
-pub(super) const CLEAR: &str = "clear";
-/// The class of a view's column that has its tables' masks. No tag of a policy is likely to share the name.
-pub(super) const INHERITED: &str = "(as its tables)";
 
 #[derive(Default)]
 pub(super) struct Guard {

@@ -22,11 +22,10 @@ use read::Snapshot;
 
 use super::connect::Session;
 use super::home::{Home, KEY_TABLE};
-use super::{Address, masks};
+use super::{Address, VIEW_SCHEMA_SUFFIX, masks};
 use crate::live::{self, Live, Treat, View};
 use crate::{Misfits, Treatment};
 
-const VIEW_SCHEMA_SUFFIX: &str = "_MASKED";
 const USER_PREFIX: &str = "user ";
 
 pub struct Database<'p> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bokashi_mask::Ident;
+use bokashi_mask::{Ident, Mask};
 use bokashi_policy::access::{Masking, Model, Object, Reach, State, Step, Strength, Terms, USAGE};
 use bokashi_policy::{NamedCopy, Problem, Tier};
 use serde::{Deserialize, Serialize};
@@ -161,7 +161,13 @@ impl Snapshot<'_> {
             let plan = planner.plan(&selection, route, policy.tier_name(tier), (&self.grants[index], &audience));
             plans.push(plan.map_err(|failure| vec![Problem::from(failure).within(table)])?);
         }
-        let body = copy::procedure_body(route, &self.live.home, &self.catalog, &plans);
+        let built_as = |table: usize| {
+            let classes = self.catalog.tables[table].columns.iter().zip(&model.classes[table]);
+            let shown = classes
+                .filter(|(_, class)| self.built.contains(&table) && *policy.mask_for(**class, tier) != Mask::Nullify);
+            shown.filter_map(|(column, class)| Some((column.name.as_str(), policy.label(*class)?))).collect()
+        };
+        let body = copy::procedure_body(route, &self.live.home, &self.catalog, &plans, built_as);
         let to =
             route.to.schema.iter().fold(route.to.database.clone(), |database, schema| format!("{database}.{schema}"));
         let mark = ProcedureMark {

@@ -6,9 +6,11 @@
   {% set of_view, of_type = bokashi.pg_json("array[obj_description(" ~ bokashi.pg_oid(schema ~ '_masked', table) ~ ", 'pg_class'), "
     ~ "(select obj_description(reltype, 'pg_type') from pg_class where oid = " ~ bokashi.pg_oid(schema, table) ~ ')]') %}
   {% set mark = bokashi.marked(of_view, 'bokashi masks: ') %}
-  {% set classes = {} if mark else bokashi.marked(of_type, 'bokashi classes: ') %}
+  {% set built = bokashi.marked(of_type, 'bokashi classes: ') %}
+  {% set classes = {} if mark else built %}
   {% for name, masks in mark.get('masks', {}).items() %}
-    {% set label = labels.get(name | lower) %}
+    {#- Two tags may differ only at a tier that no role has, and at which a copy is made. -#}
+    {% set label = built[name] if briefing.masks.get(built.get(name)) == masks else labels.get(name | lower) %}
     {% do classes.update({name: label if briefing.masks.get(label) == masks else 'derived'}) %}
   {% endfor %}
   {{ return(dict(classes, **mark.get('hidden', {}))) }}

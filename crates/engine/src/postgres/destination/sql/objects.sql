@@ -2,7 +2,7 @@
 select d.schema, d.objid::bigint as oid, o.type as kind, o.identity, (
     select relname from pg_class c
     where (c.tableoid, c.oid) = (d.classid, d.objid)
-        and starts_with(obj_description(c.reltype, 'pg_type'), 'bokashi: built by the dbt project ')
+        and starts_with(obj_description(c.reltype, 'pg_type'), BUILT_BY_DBT)
 ) as model
 from (
     select n.nspname::text, classid, objid

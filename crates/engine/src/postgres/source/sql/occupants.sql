@@ -1,7 +1,7 @@
 -- dbt's hooks leave a comment on the row type of what they build. Before they have first run, nothing has one.
 with marks as (
     select objoid from pg_description
-    where classoid = 'pg_type'::regclass and starts_with(description, 'bokashi: built by the dbt project ')
+    where classoid = 'pg_type'::regclass and starts_with(description, BUILT_BY_DBT)
 )
 select
     n.nspname as schema,

@@ -5,8 +5,6 @@ union all
 select 'the subscription ' || subname from pg_subscription
 where subdbid = (select oid from pg_database where datname = current_database())
 union all
-select 'bokashi''s own schema, ' || nspname from pg_namespace where nspname in ('bokashi', 'bokashi_loads')
-union all
 -- Applications keep secrets in these.
 select distinct 'the database setting ' || split_part(setting, '=', 1)
 from pg_db_role_setting, unnest(setconfig) as setting

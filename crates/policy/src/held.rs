@@ -1,0 +1,38 @@
+//! What a place itself records of a personal column, whose rows may be older than the rules that now classify it.
+
+use std::collections::BTreeMap;
+
+use crate::access::Strength;
+use crate::{Catalog, Class, ColumnId, Policy, Tier, listed};
+
+#[derive(Debug, Clone, Default)]
+pub struct Held {
+    /// The class that dbt's hooks or `apply` gave it: a label, or a hook's word for a column that it hid.
+    pub label: Option<String>,
+    /// Its masked view's masks, by tier. They have the later word, since `apply` may have released the column.
+    pub masks: Option<BTreeMap<String, Strength>>,
+}
+
+impl Held {
+    /// Whether some tier would get more of its rows as this class.
+    fn is_weakened_by(&self, policy: &Policy, class: Class) -> bool {
+        let built = policy.personal_classes().find(|it| policy.label(*it) == self.label.as_deref());
+        let is_weaker = |tier: Tier| {
+            let live = self.masks.as_ref().and_then(|masks| masks.get(policy.tier_name(tier)).cloned());
+            let assumed = built.or(self.masks.is_none().then_some(Class::Derived));
+            let old = live.or_else(|| assumed.map(|it| Strength::of(policy.mask_for(it, tier))));
+            old.is_some_and(|old| Strength::of(policy.mask_for(class, tier)).is_weaker_than(&old))
+        };
+        built != Some(class) && (class == Class::Clear || policy.masked_tiers().any(is_weaker))
+    }
+}
+
+impl Catalog {
+    /// The names of the columns in the `chosen` tables that `classes` would show more of than the place does.
+    pub fn weakened(&self, policy: &Policy, classes: &[Vec<Class>], chosen: impl Fn(usize) -> bool) -> Option<String> {
+        let is_weakened = |(id, held): &&(ColumnId, Held)| {
+            chosen(id.table) && held.is_weakened_by(policy, classes[id.table][id.column])
+        };
+        Some(listed(self.held.iter().filter(is_weakened).map(|(id, _)| self.describe(*id)))).filter(|it| !it.is_empty())
+    }
+}
