@@ -82,12 +82,42 @@ def test_values_give_away_columns_whose_names_say_nothing(project):
         "$2b$12$abcdefghijklmnopqrstuv{}": "credential",
         f'"{{{{""to"": ""{MAIL}"", ""n"": {{}}}}}}"': "free_text",
         "折り返しは03-1234-567{}まで": "free_text",
+        "090.3201.203{}": "phone",
+        "https://example.jp/?u=taro{}%40example.jp": "free_text",
+        "あ" * 3000 + "{}": "free_text",
         "12345678901{}": None,
         "2024-01-0{}": None,
     }
     rows = [",".join(cell.format(n) for cell in cells) for n in range(1, 10)]
     (project / "u.csv").write_text("\n".join([",".join(f"c{n}" for n in range(len(cells))), *rows]))
     assert [it["kind"] for it in found(project, "u.csv").values()] == list(cells.values())
+
+
+def test_names_and_addresses_are_found_inside_nested_values(project, postgres):
+    database = postgres.create("")
+    project.run("fake", "--rows", 30, "--out", database, "--table", "p", "--columns", "n=ja.name,e=en.name")
+    database.rows("""create table t as select array[n] as a, jsonb_build_object('name', n) as b, row(1, e)::text as c,
+        json_build_object('last_name', md5(n)) as d, json_build_object('name', 'Blue Widget', 'price', length(n)) as thing
+        from p""")
+    columns = kinds(found(project, database, "--only", "t"))
+    assert columns == {"public.t.a": "name", "public.t.b": "name", "public.t.c": "name", "public.t.d": "free_text"}
+    (project / "t.tsv").write_text("id\tc\n1\t" + json.dumps({"a": "茨城県つくば市研究学園2-52-28"}))
+    assert list(kinds(found(project, "t.tsv"))) == ["t.c"]
+
+
+def test_a_few_numbers_with_right_check_digits_are_found_among_other_values(project):
+    cards = ["4111111111111111", "5555555555554444", "3530111333300000"]
+    for others, expected in [("INV-{}", {"t.c": "card_number"}), ("41111111111{:04}1", {})]:
+        (project / "t.csv").write_text("\n".join(["c", *cards, *map(others.format, range(40))]))
+        assert kinds(found(project, "t.csv")) == expected
+
+
+def test_copy_warns_of_an_enum_whose_labels_are_personal(project, postgres):
+    database = postgres.create(f"""create type who as enum ('{MAIL}'); create type sex as enum ('female', 'male');
+        create table users as select '{MAIL}'::who as email, 'male'::sex as gender""")
+    project.run("init", database)
+    warning = project.run("copy", database, "out").stderr
+    assert "enum's labels, yet these look personal: `public.users.email`\n" in warning and MAIL not in warning
 
 
 def test_values_that_a_spreadsheet_respelt_are_still_found(project):
@@ -118,6 +148,7 @@ def test_placeholders_do_not_use_up_the_sample(project, postgres):
     "text",
     [
         "顧客一覧,担当 山田\n氏名,病歴\n佐藤花子,喘息\n",
+        "担当: 山田 太郎 090-1234-5678,出力日 2024/1/5\nid,氏名\n1,佐藤 花子\n",
         "Mary Smith,Leeds\nJohn Brown,York\n",
         "男,東京都港区芝1-2-3\n女,\n",
         "Details,,,Values\nid,day,届け先,金額\n1,2024-01-05,見本荘,1200\n",

@@ -11,6 +11,8 @@ pub use masks::{Constraints, fits};
 /// A finding below this confidence is marked for review.
 const SURE: u8 = 80;
 const UNREAD: u8 = 50;
+/// Characters. Samples are cut, and prose may mention anyone.
+const LONG: usize = 1000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -90,6 +92,12 @@ pub fn kind_named(name: &str) -> Option<Kind> {
     assess(&Subject { table: "", column: name, ty: &Type::TEXT, values: &[], is_among_people: true }).map(|it| it.kind)
 }
 
+/// What a key inside JSON says. A bare `name` could be anything's.
+fn kind_keyed(key: &str) -> Option<Kind> {
+    let subject = Subject { table: "", column: key, ty: &Type::TEXT, values: &[], is_among_people: false };
+    kind_named(key).filter(|kind| *kind != Kind::Name || assess(&subject).is_some_and(|it| it.is_sure()))
+}
+
 /// Whether what was taken for a file's header is a row of data, or a title above the header.
 pub fn is_no_header(names_and_first_values: &[(&str, &str)]) -> bool {
     let pairs = || names_and_first_values.iter();
@@ -103,9 +111,15 @@ pub fn is_no_header(names_and_first_values: &[(&str, &str)]) -> bool {
     let unnamed = pairs().zip(1..).filter(|((name, _), position)| *name == format!("column{position}")).count();
     let is_word = |text: &str| text.starts_with(char::is_alphabetic) && values::kind_of(text).is_none();
     let is_grouping = unnamed >= pairs().len().div_ceil(2).max(2) && pairs().all(|(_, first)| is_word(first));
-    pairs().any(is_value)
-        || is_grouping
-        || (names_below >= pairs().len().div_ceil(3).max(2) && !pairs().any(|(name, _)| is_name(name)))
+    let has_date_or_phone = pairs().any(|(name, _)| name.matches(char::is_numeric).count() >= 6);
+    let telling = if has_date_or_phone { 1 } else { pairs().len().div_ceil(3).max(2) };
+    pairs().any(is_value) || is_grouping || (names_below >= telling && !pairs().any(|(name, _)| is_name(name)))
+}
+
+/// Whether the values alone are surely personal.
+pub fn are_personal(values: &[String]) -> bool {
+    let subject = Subject { table: "", column: "", ty: &Type::TEXT, values, is_among_people: false };
+    values::assess(&subject).is_some_and(|it| it.is_sure())
 }
 
 /// Each column's finding, from its name, type and values.
@@ -151,6 +165,8 @@ fn opaque(Subject { ty, values, .. }: &Subject) -> Option<Finding> {
         (Kind::FreeText, "its values are binary, and may hold anything")
     } else if is_or_holds(&["geometry", "geography", "point"]) {
         (Kind::Location, "its values are places, which may be people's")
+    } else if values.iter().any(|it| it.chars().count() > LONG) {
+        (Kind::FreeText, "its values are long, and may hold anything")
     } else {
         return None;
     };

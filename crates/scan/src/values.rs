@@ -1,5 +1,6 @@
 //! What a column's values look like.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 use std::sync::LazyLock;
@@ -13,7 +14,7 @@ use crate::{Finding, Subject};
 
 /// Each is looked for inside a value too. `\d` and `\b` are ASCII.
 const SHAPES: [(Kind, &str); 11] = [
-    (Email, r"[A-Za-z0-9._%+'-]+@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"),
+    (Email, r"[A-Za-z0-9._%+'-]+(@|%40)[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"),
     (
         Credential,
         r"\$(2[aby]|argon2id?|scrypt|pbkdf2[a-z0-9-]*|[156y])\$[!-~]{20,200}|pbkdf2_sha\d+\$[!-~]{20,200}|\beyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*|\bAKIA[A-Z0-9]{16}\b|\b(gh[pousr]_|sk_live_|xox[abp]-)[A-Za-z0-9-]{20,}|-----BEGIN [A-Z ]*PRIVATE KEY",
@@ -23,7 +24,7 @@ const SHAPES: [(Kind, &str); 11] = [
     (IdNumber, r"\b[1-8]\d{2}-\d{2}-\d{4}\b|\b[A-CEGHJ-PR-TW-Z]{2} ?\d{2} ?\d{2} ?\d{2} ?[A-D]\b"),
     (
         Phone,
-        r"\+\d{1,3}[ .-]?\(?\d{1,4}\)?([ .-]?\d{2,4}){2,4}\b|(\(0\d{1,4}\) ?|\b0\d{1,4}[ (-])\d{1,4}[ )-]\d{3,4}\b|\b0[5789]0\d{8}\b|(\([2-9]\d{2}\) ?|\b[2-9]\d{2}[.-])\d{3}[.-]\d{4}\b",
+        r"\+\d{1,3}[ .-]?\(?\d{1,4}\)?([ .-]?\d{2,4}){2,4}\b|(\(0\d{1,4}\) ?|\b0\d{1,4}[ (.-])\d{1,4}[ ).-]\d{3,4}\b|\b0[5789]0\d{8}\b|(\([2-9]\d{2}\) ?|\b[2-9]\d{2}[.-])\d{3}[.-]\d{4}\b",
     ),
     (IpAddress, r"\b\d{1,3}(\.\d{1,3}){3}\b(/32)?|\b[0-9a-fA-F]{1,4}(:[0-9a-fA-F]{0,4}){2,7}\b"),
     (
@@ -40,6 +41,7 @@ const SHAPES: [(Kind, &str); 11] = [
 const POSTAL_CODE: &str = r"^(\d{3}-\d{4}|\d{5}-\d{4}|[A-Z]{1,2}\d[A-Z0-9]? \d[A-Z]{2})$";
 const HONOURED: &str = r"(\p{Han}{1,4}) ?(\p{Han}{1,3})? ?(様|さん|さま|殿)";
 const JSON_KEY: &str = r#""([^"\\]{1,40})" ?: ?"[^"]"#;
+const JSON_ESCAPES: &str = r"(\\u[0-9a-fA-F]{4})+";
 const COMPANY: &str = "株式会社|有限会社|合同会社|[(]株[)]|[店社院所局駅校館市町区県業]$|商事|物産|(?i:\\b(inc|ltd|llc|co|corp|group)\\b)";
 
 struct Patterns {
@@ -47,6 +49,7 @@ struct Patterns {
     postal_code: Regex,
     honoured: Regex,
     json_key: Regex,
+    json_escapes: Regex,
     company: Regex,
     families: HashSet<String>,
     givens: HashSet<String>,
@@ -60,6 +63,7 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
         postal_code: regex(POSTAL_CODE)?,
         honoured: regex(HONOURED)?,
         json_key: regex(JSON_KEY)?,
+        json_escapes: regex(JSON_ESCAPES)?,
         company: regex(COMPANY)?,
         families,
         givens,
@@ -119,13 +123,28 @@ impl Patterns {
         let whole =
             whole.or(self.postal_code.is_match(value).then_some(PostalCode)).or(self.is_name(value).then_some(Name));
         let is_honoured = |found: regex::Captures| self.starts_with_family(&found[1]).is_some();
-        let keyed =
-            || self.json_key.captures_iter(value).find_map(|key| crate::kind_named(&key[1]).filter(|it| *it != Name));
+        let keyed = || self.json_key.captures_iter(value).find_map(|key| crate::kind_keyed(&key[1]));
         let held = || {
             let named = || self.honoured.captures_iter(value).any(is_honoured).then_some(Name);
             found.first().map(|(kind, _)| *kind).or_else(named).or_else(keyed)
         };
-        whole.map(|kind| (kind, true)).or_else(|| Some((held()?, false)))
+        let nested = || self.has_name_inside(value).then_some((Name, true));
+        whole.map(|kind| (kind, true)).or_else(|| Some((held()?, false))).or_else(nested)
+    }
+
+    /// As an element of JSON, an array or a struct, in any engine's spelling. A lone Latin word is more often a key.
+    fn has_name_inside(&self, value: &str) -> bool {
+        let mut elements = value.split(|c| "{}[](),:=\"'\\".contains(c)).map(str::trim);
+        value.starts_with(['{', '[', '('])
+            && elements.any(|it| (!it.is_ascii() || it.contains(' ')) && self.is_name(it))
+    }
+
+    /// Many programs write every Japanese character in JSON as `\uXXXX`. The value may be cut short, so it is not parsed.
+    fn unescaped<'v>(&self, value: &'v str) -> Cow<'v, str> {
+        self.json_escapes.replace_all(value, |found: &regex::Captures| {
+            let units = found[0].split(r"\u").filter_map(|hex| u16::from_str_radix(hex, 16).ok());
+            String::from_utf16_lossy(&Vec::from_iter(units))
+        })
     }
 
     /// What follows it.
@@ -174,7 +193,7 @@ pub(crate) fn kind_of(text: &str) -> Option<Kind> {
 
 pub(crate) fn assess(Subject { ty, values, .. }: &Subject) -> Option<Finding> {
     let patterns = PATTERNS.as_ref().ok()?;
-    let distinct = HashSet::<String>::from_iter(values.iter().map(|value| narrow(value)));
+    let distinct = HashSet::<String>::from_iter(values.iter().map(|value| narrow(&patterns.unescaped(value))));
     let mut counts: BTreeMap<(Kind, bool), usize> = BTreeMap::new();
     distinct
         .iter()
@@ -186,6 +205,7 @@ pub(crate) fn assess(Subject { ty, values, .. }: &Subject) -> Option<Finding> {
         })
         .for_each(|found| *counts.entry(found).or_default() += 1);
     let total = distinct.len();
+    let long_numbers = distinct.iter().filter(|it| it.matches(|c: char| c.is_ascii_digit()).count() >= 9).count();
     let finding = |((kind, is_whole), count): ((Kind, bool), usize)| {
         let share = 100 * count / total;
         // One number in ten has a right check digit by chance, and many a word is someone's name.
@@ -193,6 +213,7 @@ pub(crate) fn assess(Subject { ty, values, .. }: &Subject) -> Option<Finding> {
         let confidence = match (is_whole, is_by_chance) {
             (true, true) if kind == Name && count >= 3 && share >= 20 => 60 + 25 * u8::from(share >= 50 && count >= 5),
             (true, true) if share >= 80 => 60 + 25 * u8::from(count >= 3 && kind != PostalCode),
+            (true, true) if [IdNumber, CardNumber].contains(&kind) && count >= 3 && count * 3 > long_numbers => 60,
             (true, true) => return None,
             (true, false) if share >= 50 => 95,
             (false, true)

@@ -4,7 +4,7 @@ use bokashi_engine::files::{FileTable, Listing, ReadOptions};
 use bokashi_engine::postgres;
 use bokashi_engine::sample::SampledColumn;
 use bokashi_policy::{Catalog, Class, Policy, Problem, Table, TableName, TablePattern, listed};
-use bokashi_scan::{Finding, Kind, assess_table, is_no_header, kind_named};
+use bokashi_scan::{Finding, Kind, are_personal, assess_table, is_no_header, kind_named};
 
 use crate::jobs::Problems;
 use crate::jobs::place::Location;
@@ -115,15 +115,21 @@ impl Look {
     }
 }
 
-/// Warns of the columns that are called clear, and surely are not.
-pub fn doubts<'t>(tables: impl Iterator<Item = (&'t TableName, &'t [Class], Vec<SampledColumn>)>) -> Option<Problem> {
-    let doubted = tables.flat_map(|(name, classes, columns)| {
+/// Warns of what a copy would leave readable, though it is surely personal.
+pub fn doubts<'t>(tables: impl Iterator<Item = (&'t TableName, &'t [Class], Vec<SampledColumn>)>) -> Vec<Problem> {
+    let (mut clear, mut enums) = (Vec::new(), Vec::new());
+    for (name, classes, columns) in tables {
+        let describe = |column: &SampledColumn| format!("{name}.{}", column.name);
+        enums.extend(columns.iter().filter(|it| it.is_enum && are_personal(&it.values)).map(describe));
         let Looked { columns, findings, .. } = Looked::of(0, name, columns);
-        let each = columns.into_iter().zip(findings).zip(classes);
-        let doubted = each
-            .filter(|((_, finding), class)| **class == Class::Clear && finding.as_ref().is_some_and(Finding::is_sure));
-        doubted.map(move |((column, _), _)| format!("{name}.{}", column.name))
-    });
-    let names = Some(listed(doubted)).filter(|names| !names.is_empty())?;
-    Some(Problem::warning(format!("copied as clear, yet look personal: {names}")).help("`bokashi scan` says why"))
+        for ((column, finding), class) in columns.iter().zip(findings).zip(classes) {
+            clear.extend((*class == Class::Clear && finding.is_some_and(|it| it.is_sure())).then(|| describe(column)));
+        }
+    }
+    let warnings = [
+        (clear, "copied as clear, yet look personal", "`bokashi scan` says why"),
+        (enums, "no mask hides an enum's labels, yet these look personal", "make them text columns in the source"),
+    ];
+    let due = warnings.into_iter().filter(|(names, ..)| !names.is_empty());
+    due.map(|(names, what, help)| Problem::warning(format!("{what}: {}", listed(names))).help(help)).collect()
 }
