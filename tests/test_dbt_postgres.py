@@ -337,6 +337,32 @@ def test_earlier_rows_never_get_another_tag_s_masks(mart):
     copy(0)
 
 
+@pytest.mark.slow
+def test_a_new_tag_names_the_nodes_whose_earlier_rows_it_may_miss(mart):
+    mart.start()
+    mart.edit("models/mart/receipts.sql", "o.yen,", "0 as yen,")
+    mart.clear["lake.orders"].remove("yen")
+    mart.tags["amount"] = "nullify"
+    mart.policy["columns"] = {"lake.orders": {"yen": "amount"}}
+    mart.package()
+    assert "but earlier rows stay in `mart.receipts`\n" in mart.apply().stderr
+    assert "earlier rows" not in mart.apply().stderr
+
+
+@pytest.mark.slow
+def test_a_snapshot_s_held_column_returns_with_its_earlier_tag(mart):
+    mart.start()
+    mart.edit("snapshots/plan_history.sql", "id, mail,", "id, plan as mail,")
+    mart.package()
+    assert "Tag them for what those rows hold" in mart.dbt.run("snapshot")
+    assert mart.row("analyst", "history_masked.plan_history")["mail"] is None
+    column = {"name": "mail", "config": {"meta": {"masking_policy": "mail"}}}
+    mart.dbt.write("snapshots/held.yml", {"snapshots": [{"name": "plan_history", "columns": [column]}]})
+    mart.package()
+    assert "bokashi:" not in mart.dbt.run("snapshot")
+    assert mart.row("analyst", "history_masked.plan_history", "id, mail")["mail"] == WEAK_MAIL
+
+
 def test_a_full_refresh_s_own_branch_is_hidden_and_fakes_reach_the_hooks(mart):
     source = "from {{ source('lake', 'customers') }}"
     branches = "{% if is_incremental() %} plan {% else %} mail {% endif %}"

@@ -14,8 +14,8 @@ use crate::node::{Node, hook_texts, texts};
 use crate::tracing::{Traced, UNSEEN_BRANCH};
 
 /// The way out where a relation is older than its model.
-pub const REBUILD_FIRST: &str =
-    "run `dbt build` first, with `--full-refresh` or the variable `bokashi_release` for a node that keeps its rows";
+pub const REBUILD_FIRST: &str = "run `dbt build` first, with `--full-refresh` for an incremental model. \
+    In a snapshot, tag the column for what its earlier rows hold";
 
 impl Graph<'_> {
     /// Misspelt names, and what lineage cannot follow.
@@ -74,6 +74,23 @@ impl Graph<'_> {
             "{REBUILD_FIRST}; or give the target the `manifest` that built it. If only a tag changed, `apply` it"
         );
         Some(Problem::error(problem).help(help))
+    }
+
+    /// A new tag follows today's code, and nothing records where earlier code put that column's values.
+    pub fn older_than_tags(&self, retagged: &BTreeSet<&str>) -> Option<Problem> {
+        let is_retagged = |it: &Traced| it.subject.nodes.iter().any(|node| retagged.contains(&*node.unique_id));
+        let mut pending = Vec::from_iter((0..self.relations.len()).filter(|&it| is_retagged(&self.relations[it])));
+        let mut descendants = BTreeSet::new();
+        while let Some(parent) = pending.pop() {
+            let children = (0..self.relations.len()).filter(|&it| self.relations[it].reads.contains(&parent));
+            pending.extend(children.filter(|&child| descendants.insert(child)));
+        }
+        let subjects = descendants.into_iter().map(|it| &self.relations[it].subject);
+        let keeping = subjects.filter(|it| it.placed.is_some() && it.built().is_some_and(Node::keeps_rows));
+        let names = Some(listed(keeping.map(|it| it.name()))).filter(|names| !names.is_empty())?;
+        let problem = format!("a new tag masks only what today's code derives, but earlier rows stay in {names}");
+        let help = "if earlier code put the tagged values in another column there, tag that too, or run a full refresh";
+        Some(Problem::warning(problem).help(help))
     }
 
     /// Nodes that would be rebuilt without their masks, and grants that dbt and `apply` would both decide.

@@ -64,6 +64,14 @@ impl Briefing {
         };
         self.tagged.iter().all(agrees) && of_sources(self) == of_sources(new)
     }
+
+    /// The nodes with a column that has got a tag, or another one, since `old`.
+    pub fn retagged_since(&self, old: &Briefing) -> BTreeSet<&str> {
+        let is_retagged = |(node, labels): &(&String, &BTreeMap<String, String>)| {
+            labels.iter().any(|(column, label)| old.tagged.get(*node).and_then(|it| it.get(column)) != Some(label))
+        };
+        self.tagged.iter().filter(is_retagged).map(|(node, _)| node.as_str()).collect()
+    }
 }
 
 /// The schemas that dbt has yet to create, and on which the policy's roles need grants before it builds there.

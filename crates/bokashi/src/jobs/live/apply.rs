@@ -88,8 +88,8 @@ fn approval(site: &Site, ask: Asker, problems: &mut Problems) -> Result<Vec<Stri
 
 fn refuse_weakening(changes: &[Change], has_dbt: bool) -> Result<(), Problem> {
     let weakened = listed(changes.iter().flat_map(Change::weakened));
-    let rebuild =
-        if has_dbt { format!(". If a model has changed, {}", bokashi_dbt::REBUILD_FIRST) } else { String::new() };
+    let rebuild = format!(". It would also open a changed model's earlier rows, so {}", bokashi_dbt::REBUILD_FIRST);
+    let rebuild = if has_dbt { &rebuild } else { "" };
     match weakened.is_empty() {
         true => Ok(()),
         false => {

@@ -49,6 +49,9 @@ impl<'s> Governed<'s> {
         }
         let masks = views.iter().map(|(path, view)| (path.clone(), view.masking.clone())).collect();
         let mut wanted = model.wanted(masks, &observed.key);
+        if let (Some(graph), Some(old), Some(new)) = (&graph, &observed.state.record.dbt, &wanted.record.dbt) {
+            problems.extend(graph.older_than_tags(&new.retagged_since(old)));
+        }
         let mut treat = |relation, tier, fitting: Fitting| {
             columns(&model, relation, tier).treat(problems, |it| fitting(&it).map(|()| it))
         };

@@ -39,8 +39,9 @@
       ~ '. ' ~ standing.remedy ~ ', and rebuild it.') %}
   {% endif %}
   {% do bokashi.hiding(classes.unknown, 'the package does not know them. Run `dbt docs generate` and `bokashi dbt package`') %}
-  {% do bokashi.hiding(classes.held, 'its earlier rows may hold other data there.'
-    ~ ' Run it with --full-refresh; or, if they do not, pass --vars "{bokashi_release: [' ~ model.name ~ ']}"') %}
+  {% set can_refresh = model.resource_type != 'snapshot' and config.get('full_refresh') is not false %}
+  {% do bokashi.hiding(classes.held, 'its earlier rows may hold other data there. '
+    ~ ('Run it with --full-refresh' if can_refresh else 'Tag them for what those rows hold') ~ '; or, if they do not, pass --vars "{bokashi_release: [' ~ model.name ~ ']}"') %}
 {% endmacro %}
 
 {% macro hiding(names, reason) %}

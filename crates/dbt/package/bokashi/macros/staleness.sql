@@ -37,7 +37,8 @@
     'inherits': own.get('inherits'),
     'signatures': seen,
     'doubt': doubts | first if doubts else 'its parent `' ~ parent ~ '` holds rows that earlier code wrote' if parent else none,
-    'remedy': 'Run `bokashi dbt package` again' if doubts else 'Rebuild or release the parent',
+    'remedy': 'Run `bokashi dbt package` again' ~ (', then `bokashi apply`' if 'bokashi apply' in doubts[0] else '') if doubts
+      else 'Rebuild or release the parent',
     'checksum': 'several' if parent or word else local_md5((seen.values() | sort + macros.values() | sort) | join),
   }) }}
 {% endmacro %}
