@@ -268,6 +268,17 @@ def test_catalog_queries_do_not_grow_with_the_tables(project, postgres):
     assert 0 < catalog_queries(2) == catalog_queries(40)
 
 
+def test_the_wal_writer_is_woken_only_as_megabytes_arrive(project, postgres):
+    def transactions(rows):
+        source = postgres.create(f"create table t as select repeat('x', 1000) as a from generate_series(1, {rows})")
+        before = postgres.rows("select txid_current()")[0][0]
+        project.copy(source)
+        return postgres.rows("select txid_current()")[0][0] - before
+
+    project.rules()
+    assert 0 < transactions(20_000) - transactions(2_000) < 25
+
+
 def test_functions_that_rely_on_the_search_path(project, postgres):
     source = postgres.create("""
         create function low(a text) returns text immutable language sql as 'select lower(a)';

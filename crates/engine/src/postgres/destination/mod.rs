@@ -6,6 +6,7 @@ mod inventory;
 mod marker;
 mod site;
 mod swap;
+mod wal_writer;
 
 use std::collections::HashSet;
 

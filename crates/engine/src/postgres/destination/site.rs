@@ -3,6 +3,7 @@
 use bokashi_policy::Problem;
 use tokio_postgres::error::SqlState;
 
+use super::wal_writer::WalWriter;
 use crate::postgres::connect::{Failure, Session};
 
 /// More would mostly queue for the servers' disks.
@@ -14,16 +15,18 @@ pub(in crate::postgres) struct Site<'a> {
     /// How many may work on it at once.
     pub sessions: usize,
     pub is_transaction: bool,
+    pub wal_writer: Option<&'a WalWriter>,
 }
 
 impl<'a> Site<'a> {
-    pub(super) fn hidden_database(session: &'a Session) -> Result<Site<'a>, Problem> {
+    pub(super) fn hidden_database(session: &'a Session, wal_writer: &'a WalWriter) -> Result<Site<'a>, Problem> {
         relax(session)?;
-        Ok(Site { session, sessions: crate::parallel::cores().min(MAX_SESSIONS), is_transaction: false })
+        let sessions = crate::parallel::cores().min(MAX_SESSIONS);
+        Ok(Site { session, sessions, is_transaction: false, wal_writer: Some(wal_writer) })
     }
 
     pub(super) fn transaction(session: &'a Session) -> Site<'a> {
-        Site { session, sessions: 1, is_transaction: true }
+        Site { session, sessions: 1, is_transaction: true, wal_writer: None }
     }
 
     pub fn another_session(&self) -> Result<Session, Problem> {

@@ -6,6 +6,7 @@ use bokashi_policy::Problem;
 use tokio_postgres::error::SqlState;
 
 use super::inventory::{Database, Existing};
+use super::wal_writer::WalWriter;
 use super::{Build, Destination, Site, Written};
 use crate::postgres::connect::{Failure, Session};
 use crate::postgres::{ident, literal};
@@ -73,7 +74,7 @@ impl Destination {
         let [incoming, outgoing] = self.siblings(maintenance)?;
         let warning = self.create(maintenance, &incoming)?;
         let session = Session::open(&self.info.with_database(&incoming))?;
-        let mut written = build(&Site::hidden_database(&session)?)?;
+        let mut written = WalWriter::woken_through(maintenance, |it| build(&Site::hidden_database(&session, it)?))?;
         written.warnings.extend(warning);
         self.seal(&session, tier, &[])?;
         drop(session);

@@ -255,8 +255,11 @@ impl Restoration<'_> {
                 .copy_in(&format!("copy {target} {names} from stdin (format {}, freeze {freezes})", wire.name()))?;
             writer.send(wire.frame().0.into())?;
             let reading = (reader, &self.copy.kept[table.index], self.progress);
-            let read =
-                table.read(reading, (wire, CHUNK_BYTES), |rows| table.splice(rows), |bytes| Ok(writer.send(bytes)?))?;
+            let send = |bytes: Vec<u8>| {
+                site.wal_writer.inspect(|it| it.note(bytes.len()));
+                Ok(writer.send(bytes)?)
+            };
+            let read = table.read(reading, (wire, CHUNK_BYTES), |rows| table.splice(rows), send)?;
             writer.send(wire.frame().1.into())?;
             match writer.finish()? {
                 written if written == read => Ok(written),
