@@ -97,8 +97,8 @@ def test_names_and_addresses_are_found_inside_nested_values(project, postgres):
     database = postgres.create("")
     project.run("fake", "--rows", 30, "--out", database, "--table", "p", "--columns", "n=ja.name,e=en.name")
     database.rows("""create table t as select array[n] as a, jsonb_build_object('name', n) as b, row(1, e)::text as c,
-        json_build_object('last_name', md5(n)) as d, json_build_object('name', 'Blue Widget', 'price', length(n)) as thing
-        from p""")
+        json_build_object('last_name', md5(n)) as d,
+        json_build_object('name', 'Blue Widget', 'price', length(n)) as thing from p""")
     columns = kinds(found(project, database, "--only", "t"))
     assert columns == {"public.t.a": "name", "public.t.b": "name", "public.t.c": "name", "public.t.d": "free_text"}
     (project / "t.tsv").write_text("id\tc\n1\t" + json.dumps({"a": "茨城県つくば市研究学園2-52-28"}))

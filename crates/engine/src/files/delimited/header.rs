@@ -36,7 +36,7 @@ pub(super) struct Header {
     /// The position and name of each column.
     pub columns: Vec<(usize, Name)>,
     /// Whether one of those names starts with this byte, in either case.
-    pub initials: [bool; 256],
+    pub initials: Box<[bool; 256]>,
     /// Positions with neither a name nor values, as spreadsheets leave at the edges.
     pub unnamed: Vec<usize>,
 }
@@ -101,7 +101,7 @@ impl Header {
             name_columns(row, &reading.rows[reading.header + 1..]).map_err(|cause| Fault::At(row.line - 1, cause))?;
         let line_break = ["\r\n", "\r"].into_iter().find(|end| text.ends_with(end)).unwrap_or("\n");
         let style = Style { separator: reading.separator, line_break, has_bom: false };
-        let mut initials = [false; 256];
+        let mut initials = Box::new([false; 256]);
         for initial in columns.iter().filter_map(|(_, name)| name.as_str().bytes().next()) {
             initials[usize::from(initial.to_ascii_lowercase())] = true;
             initials[usize::from(initial.to_ascii_uppercase())] = true;
