@@ -271,9 +271,11 @@ def test_catalog_queries_do_not_grow_with_the_tables(project, postgres):
 def test_the_wal_writer_is_woken_only_as_megabytes_arrive(project, postgres):
     def transactions(rows):
         source = postgres.create(f"create table t as select repeat('x', 1000) as a from generate_series(1, {rows})")
-        before = postgres.rows("select txid_current()")[0][0]
-        project.copy(source)
-        return postgres.rows("select txid_current()")[0][0] - before
+        start = len(postgres.log())
+        project.run("copy", source, postgres.new_name(), env={"PGOPTIONS": "-c log_statement=all"})
+        log = postgres.log()[start:]
+        assert "ERROR" not in log
+        return log.count("statement: select pg_current_xact_id()")
 
     project.rules()
     assert 0 < transactions(20_000) - transactions(2_000) < 25
