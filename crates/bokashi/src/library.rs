@@ -40,8 +40,7 @@ impl Policy {
         let (project, problems) = Project::parse(path, text);
         project.map(|project| Policy(project.policy)).ok_or_else(|| {
             let source = Source::new(path.display().to_string(), text);
-            let errors = problems.iter().filter(|it| it.is_error()).map(|it| source.render(it, false));
-            Error(Vec::from_iter(errors).join("\n\n"))
+            Error(source.render_all(problems.iter().filter(|it| it.is_error()), false).join("\n\n"))
         })
     }
 

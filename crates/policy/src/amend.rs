@@ -1,5 +1,7 @@
 //! Adds entries to a policy's text, and leaves every other byte where it is.
 
+use std::collections::HashMap;
+
 use crate::yaml::{self, Content, Node};
 use crate::{Problem, Span};
 
@@ -52,9 +54,10 @@ struct Editor<'t> {
 
 /// Those that go below each next key, in the order in which the keys first come.
 fn by_key<'a>(additions: &[&'a Addition], depth: usize) -> Vec<(&'a str, Vec<&'a Addition>)> {
-    let mut groups: Vec<(&str, Vec<&Addition>)> = Vec::new();
+    let (mut groups, mut positions) = (Vec::<(&str, Vec<&Addition>)>::new(), HashMap::new());
     for (key, addition) in additions.iter().filter_map(|it| Some((it.path.get(depth)?, *it))) {
-        match groups.iter_mut().rfind(|(known, _)| known == key) {
+        let position = *positions.entry(key).or_insert(groups.len());
+        match groups.get_mut(position) {
             Some((_, group)) => group.push(addition),
             None => groups.push((key, vec![addition])),
         }
@@ -126,8 +129,12 @@ impl Editor<'_> {
     fn add(&mut self, node: &Node, key_at: usize, additions: &[&Addition], depth: usize) {
         let mut new = Vec::from_iter(additions.iter().copied().filter(|it| it.path.len() == depth));
         let pairs = if let Content::Map(pairs) = &node.content { &pairs[..] } else { &[] };
+        let by_name = HashMap::<&str, _>::from_iter(pairs.iter().filter_map(|pair| match &pair.0.content {
+            Content::Scalar(name) => Some((&**name, pair)),
+            _ => None,
+        }));
         for (key, group) in by_key(additions, depth) {
-            match pairs.iter().find(|(it, _)| matches!(&it.content, Content::Scalar(it) if **it == *key)) {
+            match by_name.get(key) {
                 Some((key, value)) if matches!(value.content, Content::Null) && !self.is_flow(node) => {
                     let written = &self.text[value.span.clone()];
                     self.edits.extend(["~", "null"].contains(&written).then(|| (value.span.clone(), String::new())));

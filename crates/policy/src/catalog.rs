@@ -28,11 +28,20 @@ impl Name {
     pub fn folded(&self) -> &str {
         &self.folded
     }
+
+    /// Also without spaces, `_` and `-`.
+    pub(crate) fn unspaced(&self) -> String {
+        unspaced(&self.folded)
+    }
 }
 
 /// NFKC also joins the separate voicing marks that macOS puts in file names.
 pub(crate) fn fold(text: &str) -> String {
-    text.nfkc().flat_map(char::to_lowercase).collect()
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.nfkc().flat_map(char::to_lowercase).collect() }
+}
+
+pub(crate) fn unspaced(text: &str) -> String {
+    text.replace([' ', '_', '-'], "")
 }
 
 impl fmt::Display for Name {
@@ -60,6 +69,10 @@ impl TableName {
             table: Name::new(table),
             aliases: Vec::new(),
         }
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.database.is_none()
     }
 
     /// `users` is that table in any schema; `raw.users` is in `raw`.

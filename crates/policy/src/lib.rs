@@ -12,6 +12,7 @@ mod amend;
 mod catalog;
 mod classify;
 mod held;
+mod index;
 mod load;
 mod model;
 mod pattern;

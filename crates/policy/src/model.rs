@@ -1,8 +1,11 @@
 //! A policy that has been read and found valid.
 
+use std::collections::HashMap;
+
 use bokashi_mask::{Dialect, Ident, Mask, Type};
 
 use crate::catalog::fold;
+use crate::index::RuleIndex;
 use crate::{Class, Load, Name, Pattern, Problem, Span, TableName, TablePattern};
 
 /// A setting that is an error only when it is used: one that needs an unset `${VARIABLE}`.
@@ -31,6 +34,9 @@ pub struct Policy {
     pub snowflake: Deferred<SnowflakeSettings>,
     /// The label of `Class::Masked`, for each tier.
     pub(crate) masked_labels: Vec<String>,
+    pub(crate) index: RuleIndex,
+    /// By their folded names.
+    pub(crate) tags_by_name: HashMap<String, Vec<TagId>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -98,6 +104,8 @@ pub struct ColumnRule {
     pub column: Spanned<Pattern>,
     /// `None` is `clear`.
     pub tag: Option<TagId>,
+    /// Whether it stands in a list under `clear`, which is often written in bulk.
+    pub is_listed: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -184,8 +192,8 @@ impl Policy {
 
     /// As other tools name a tag: exactly, or else in any letter case.
     pub fn tag_like(&self, name: &str) -> Option<TagId> {
-        let folded = || self.tags.iter().position(|tag| fold(&tag.name) == fold(name));
-        self.tags.iter().position(|tag| tag.name == name).or_else(folded).map(TagId)
+        let alike = self.tags_by_name.get(&fold(name))?;
+        alike.iter().find(|id| self.tag(**id).name == name).or(alike.first()).copied()
     }
 
     /// Each class whose values some tier is not to see, but for `Class::Unclassified`.
@@ -200,8 +208,9 @@ impl Policy {
 
     /// How plainly the rules name a column, which helps to tell a header from the rows above it.
     pub fn mention(&self, table: &TableName, column: &Name) -> Mention {
-        let rules = self.rules.iter().filter(|rules| rules.table.value.matches(table)).flat_map(|rules| &rules.columns);
-        let patterns = rules.map(|rule| &rule.column.value).filter(|it| !it.is_catch_all() && it.matches(column));
+        let (matching, respelt) = self.rules_for(&self.entries_for(table), column);
+        let rules = matching.iter().chain(respelt.iter().filter(|_| table.is_file()));
+        let patterns = rules.map(|it| &it.rule.column.value).filter(|it| !it.is_catch_all());
         patterns.map(|it| if it.is_exact() { Mention::Exact } else { Mention::Wildcard }).max().unwrap_or(Mention::None)
     }
 

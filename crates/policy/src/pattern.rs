@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::catalog::fold;
-use crate::{Name, Problem, TableName};
+use crate::catalog::{fold, unspaced};
+use crate::{Name, Problem, TableName, did_you_mean};
 
 /// A pattern for one name.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,6 +17,14 @@ enum Form {
     Verbatim(String),
     /// The folded text between the wildcards.
     Pieces(Vec<String>),
+}
+
+/// What every name that a pattern matches has.
+pub(crate) enum Anchor<'p> {
+    /// Unspaced.
+    Name(String),
+    Start(&'p str),
+    End(&'p str),
 }
 
 /// Greater is more specific: an exact name first, then more literal characters.
@@ -43,6 +51,46 @@ impl Pattern {
         match &self.form {
             Form::Verbatim(exact) => exact == name.as_str(),
             Form::Pieces(pieces) => fits(pieces, name.folded()).is_some(),
+        }
+    }
+
+    /// Whether it is that name but for spaces, `_` and `-`. One in backticks never is.
+    pub fn matches_unspaced(&self, name: &Name) -> bool {
+        matches!(&self.form, Form::Pieces(pieces) if pieces.len() == 1 && unspaced(&pieces[0]) == name.unspaced())
+    }
+
+    pub(crate) fn anchor(&self) -> Anchor<'_> {
+        match &self.form {
+            Form::Pieces(pieces) if let [start, .., end] = &pieces[..] => {
+                if start.len() >= end.len() {
+                    Anchor::Start(start)
+                } else {
+                    Anchor::End(end)
+                }
+            }
+            _ => Anchor::Name(unspaced(&self.literal())),
+        }
+    }
+
+    /// Folded, and without its wildcards.
+    pub(crate) fn literal(&self) -> String {
+        match &self.form {
+            Form::Verbatim(exact) => fold(exact),
+            Form::Pieces(pieces) => pieces.concat(),
+        }
+    }
+
+    /// Whether it would match the name but for a misspelling.
+    fn is_near(&self, name: &Name) -> bool {
+        let is_near = |written: &str, real: &str| did_you_mean(written, [real]).is_some();
+        let letters = Vec::from_iter(name.folded().chars());
+        let length = |piece: &str| piece.chars().count().min(letters.len());
+        match self.anchor() {
+            _ if self.matches(name) => true,
+            Anchor::Name(_) => is_near(&self.literal(), name.folded()),
+            Anchor::Start("") => false,
+            Anchor::Start(start) => is_near(start, &String::from_iter(&letters[..length(start)])),
+            Anchor::End(end) => is_near(end, &String::from_iter(&letters[letters.len() - length(end)..])),
         }
     }
 
@@ -209,6 +257,12 @@ impl TablePattern {
     pub(crate) fn resembles(&self, name: &TableName) -> bool {
         self.names_same_table_as(name)
             || (name.database.is_none() && name.to_string().split('.').any(|part| self.table.matches(&Name::new(part))))
+    }
+
+    /// Whether it may have been meant for this table, which it does not match.
+    pub(crate) fn is_near(&self, name: &TableName) -> bool {
+        let is_in_schema = self.schema.iter().zip(&name.schema).all(|(pattern, schema)| pattern.is_near(schema));
+        (self.table.is_exact() && self.resembles(name)) || (is_in_schema && self.table.is_near(&name.table))
     }
 
     /// Whether both name a schema, and not the same one.

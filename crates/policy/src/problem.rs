@@ -3,6 +3,8 @@
 use std::fmt::Display;
 
 pub(crate) const UNCOVERED: &str = "no rule covers";
+/// Only so many problems of a run get a suggestion, since each compares its name with every known one.
+pub(crate) const SUGGESTIONS: usize = 20;
 
 /// Bytes of the policy file.
 pub type Span = std::ops::Range<usize>;

@@ -1,6 +1,6 @@
 //! Shows problems beside the lines of the policy that they concern.
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use regex::{Captures, Regex};
 
 use crate::{Problem, Severity, Span, printable};
@@ -10,6 +10,21 @@ use crate::{Problem, Severity, Span, printable};
 pub struct Source {
     name: String,
     text: String,
+    /// The line and column at every `STRIDE` bytes, so that no position is counted from the start.
+    marks: Vec<(usize, usize)>,
+}
+
+const STRIDE: usize = 1024;
+/// So many problems are shown with their lines, since drawing them takes a pass over the whole policy.
+const QUOTED: usize = 20;
+
+fn advanced(position: (usize, usize), bytes: &[u8]) -> (usize, usize) {
+    bytes.iter().fold(position, |(line, column), byte| match byte {
+        b'\n' => (line + 1, 1),
+        // These go on with a character.
+        0x80..0xc0 => (line, column),
+        _ => (line, column + 1),
+    })
 }
 
 impl Source {
@@ -24,7 +39,9 @@ impl Source {
             [part(1), part(4), &shown, part(3)].concat()
         };
         let text = passwords.map(|passwords| passwords.replace_all(text, blank).into_owned()).unwrap_or_default();
-        Source { name: name.into(), text }
+        let starts = |at: &mut _, bytes| Some(std::mem::replace(at, advanced(*at, bytes)));
+        let marks = text.as_bytes().chunks(STRIDE).chain([&[][..]]).scan((1, 1), starts).collect();
+        Source { name: name.into(), text, marks }
     }
 
     pub fn name(&self) -> &str {
@@ -33,18 +50,30 @@ impl Source {
 
     /// Line and column, from 1.
     pub fn position(&self, span: &Span) -> (usize, usize) {
-        let before = &self.text[..self.text.floor_char_boundary(span.start)];
-        let line_start = before.rfind('\n').map_or(0, |at| at + 1);
-        (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1)
+        let at = self.text.floor_char_boundary(span.start);
+        let mark = self.marks.get(at / STRIDE).copied().unwrap_or((1, 1));
+        advanced(mark, &self.text.as_bytes()[at - at % STRIDE..at])
     }
 
-    pub fn render(&self, problem: &Problem, color: bool) -> String {
+    /// The first few with the lines that they concern, and the others with their positions.
+    pub fn render_all<'a>(&self, problems: impl IntoIterator<Item = &'a Problem>, color: bool) -> Vec<String> {
+        let mut placed = 0;
+        let render = |problem: &Problem| {
+            placed += usize::from(!problem.spans.is_empty());
+            self.draw(problem, placed <= QUOTED, color)
+        };
+        problems.into_iter().map(render).collect()
+    }
+
+    fn draw(&self, problem: &Problem, quotes: bool, color: bool) -> String {
         let level = match problem.severity {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
         };
         let mut group = Group::with_title(level.primary_title(printable(&problem.message)));
-        if !problem.spans.is_empty() {
+        if let Some((line, column)) = problem.spans.first().filter(|_| !quotes).map(|span| self.position(span)) {
+            group = group.element(Origin::path(&self.name).line(line).char_column(column));
+        } else if !problem.spans.is_empty() {
             let marks = problem.spans.iter().enumerate().map(|(index, span)| {
                 let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
                 kind.span(self.text.floor_char_boundary(span.start)..self.text.ceil_char_boundary(span.end))

@@ -90,7 +90,21 @@ fn a_snippet_shows_the_place_and_hides_passwords() {
 3 |   本番: { url: 'postgres://etl:****@db/shop?password=*******', hodls: weak }
   |                                                                ^^^^^
   help: did you mean `holds`?";
-    assert_eq!(Source::new("bokashi.yml", text).render(&parse(text).1[0], false), expected);
+    assert_eq!(Source::new("bokashi.yml", text).render_all(&parse(text).1, false), [expected]);
+}
+
+#[test]
+fn every_problem_of_a_long_policy_has_its_position() {
+    let rules = String::from_iter((0..300).map(|n| format!("  表{n:03}: {{ 氏名: tag{n} }}\n")));
+    let text = format!("version: 1\ncolumns:\n{rules}");
+    let rendered = Source::new("bokashi.yml", &text).render_all(&parse(&text).1, false);
+    assert_eq!(rendered.len(), 300);
+    for (n, problem) in rendered.iter().enumerate() {
+        assert!(
+            problem.contains(&format!("`tag{n}`")) && problem.contains(&format!("bokashi.yml:{}:15", n + 3)),
+            "{problem}"
+        );
+    }
 }
 
 #[test]
@@ -109,7 +123,7 @@ proptest! {
         let text = [&whole[..whole.floor_char_boundary(at)], &insert, &whole[whole.floor_char_boundary(at + cut)..]].concat();
         let (policy, problems) = parse(&text);
         let source = Source::new("bokashi.yml", &text);
-        let errors = problems.iter().filter(|problem| source.render(problem, false).starts_with("error")).count();
+        let errors = source.render_all(&problems, false).iter().filter(|problem| problem.starts_with("error")).count();
         prop_assert_eq!(policy.is_none(), errors > 0);
     }
 }

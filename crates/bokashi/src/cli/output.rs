@@ -59,9 +59,9 @@ pub fn print(outcome: Result<Outcome, Stopped>, problems: &[Problem], source: &S
 }
 
 pub fn print_problems(problems: &[Problem], source: &Source) {
-    for problem in problems {
+    for problem in source.render_all(problems, true) {
         // The stream drops the colours where they are not wanted. If it fails, nothing can be said.
-        let _ = writeln!(anstream::stderr(), "{}\n", source.render(problem, true));
+        let _ = writeln!(anstream::stderr(), "{problem}\n");
     }
 }
 

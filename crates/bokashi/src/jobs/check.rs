@@ -7,12 +7,12 @@ use bokashi_engine::files::ReadOptions;
 use bokashi_engine::postgres::{Relation, Source};
 use bokashi_engine::warehouse::Rows;
 use bokashi_policy::access::Occupant;
-use bokashi_policy::{Catalog, Policy, Problem};
+use bokashi_policy::{Catalog, Policy, Problem, Table};
 
 use super::dbt::{Artifacts, Classified, Classifier, Reach};
 use super::place::{Location, Place};
 use super::project::Project;
-use super::survey::{DatabaseSurvey, FileSurvey};
+use super::survey::{DatabaseSurvey, FileSurvey, SurveyedFile};
 use super::treatment::Columns;
 use super::{Problems, Stopped, key};
 
@@ -38,13 +38,15 @@ pub fn check(
 }
 
 fn review(policy: &Policy, Classified { catalog, classification, graph }: &Classified) -> Vec<Problem> {
-    let Some(graph) = graph else { return Vec::new() };
+    let idle = classification.idle.iter().cloned();
+    let Some(graph) = graph else { return idle.collect() };
     let stale = Frozen::of(graph, policy, classification).staleness(graph, policy);
     graph
         .review(catalog, classification)
         .into_iter()
         .chain(graph.review_settings(policy, Some(classification)))
         .chain(stale)
+        .chain(idle)
         .collect()
 }
 
@@ -55,10 +57,22 @@ fn review_in_place(
     occupants: impl FnOnce(&[[&str; 2]]) -> Result<Vec<Occupant>, Problem>,
     problems: &mut Problems,
 ) -> Result<(), Stopped> {
+    problems.extend(review(policy, classified));
     let Some(graph) = &classified.graph else { return Ok(()) };
     let occupants = problems.require(occupants(&graph.built_here()))?;
-    problems.extend(review(policy, classified).into_iter().chain(graph.against(policy, &occupants)));
+    problems.extend(graph.against(policy, &occupants));
     Ok(())
+}
+
+fn idle_rules(classifier: &Classifier, survey: &FileSurvey) -> Vec<Problem> {
+    let tables = survey.files.iter().map(|SurveyedFile { table, .. }| Table {
+        name: table.file.name.clone(),
+        columns: table.columns.clone(),
+        computed: Vec::new(),
+        is_read: true,
+    });
+    let catalog = Catalog { tables: tables.collect(), ..Catalog::default() };
+    classifier.classify(catalog, None, Reach::Stored, &mut Problems::default()).classification.idle
 }
 
 fn check_place(
@@ -75,6 +89,7 @@ fn check_place(
             {
                 file.columns(policy, tier).treat(problems, |treatments| file.table.mask(&treatments, &key));
             }
+            problems.extend(idle_rules(classifier, &survey));
             Ok(survey.files.iter().map(|file| file.table.columns.len()).collect())
         }
         Location::Warehouse(place) => {

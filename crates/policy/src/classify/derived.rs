@@ -106,13 +106,23 @@ pub(super) fn warning(catalog: &Catalog, classes: &[Vec<Class>]) -> Option<Probl
     (!names.is_empty()).then(|| warning.help("to show one, tag or clear it by its exact table and column"))
 }
 
-/// A view can be redefined after its column was reviewed.
-pub(super) fn cleared_copies(catalog: &Catalog, classes: &[Vec<Class>]) -> impl Iterator<Item = Problem> {
+/// A view can be redefined after its column was reviewed, and a list may be older than the source's tag.
+pub(super) fn cleared_copies(
+    catalog: &Catalog,
+    verdicts: &[Vec<Option<Verdict>>],
+    classes: &[Vec<Class>],
+) -> Vec<Problem> {
     let class = |id: &ColumnId| classes[id.table][id.column];
-    catalog.derivations.iter().filter_map(move |(id, origin)| {
+    let problem = |(id, origin): &(ColumnId, Origin)| {
         let source = origin.copied().filter(|source| class(id) == Class::Clear && class(source).is_personal())?;
         let [cleared, source] = [*id, source].map(|id| catalog.describe(id));
-        let warning = Problem::warning(format!("`{cleared}` is cleared, yet it is a plain copy of `{source}`"));
-        Some(warning.help("remove it from `clear`, unless everyone may see it raw"))
-    })
+        let message = format!("`{cleared}` is cleared, yet it is a plain copy of `{source}`");
+        Some(match verdicts[id.table][id.column].filter(|verdict| verdict.rule.is_listed) {
+            Some(listed) => Problem::error(message)
+                .at(&listed.rule.column.span)
+                .help("remove it from the list; if everyone may see this column, make it `clear` under `columns`"),
+            None => Problem::warning(message).help("remove its rule, unless everyone may see it raw"),
+        })
+    };
+    catalog.derivations.iter().filter_map(problem).collect()
 }

@@ -8,9 +8,13 @@ use crate::{Catalog, Class, ColumnRule, Name, Pattern, Policy, Problem, Spanned,
 pub(super) fn rules(policy: &Policy) -> Vec<(Name, ColumnRule)> {
     let rule = |(index, tag): (usize, &crate::Tag)| {
         let column = Spanned { value: Pattern::parse("*").ok()?, span: tag.mask(Tier::RAW).span.clone() };
-        Some((Name::new(&tag.name), ColumnRule { column, tag: Some(TagId(index)) }))
+        Some((Name::new(&tag.name), ColumnRule { column, tag: Some(TagId(index)), is_listed: false }))
     };
-    let clear = Pattern::parse("*").map(|value| ColumnRule { column: Spanned { value, span: 0..0 }, tag: None });
+    let clear = Pattern::parse("*").map(|value| ColumnRule {
+        column: Spanned { value, span: 0..0 },
+        tag: None,
+        is_listed: false,
+    });
     policy.tags.iter().enumerate().filter_map(rule).chain(clear.map(|rule| (Name::new(""), rule))).collect()
 }
 
@@ -23,7 +27,7 @@ pub(super) fn declare<'p>(
     problems: &mut Vec<Problem>,
 ) {
     for (id, tag) in &catalog.declared {
-        let Some((_, rule)) = rules.iter().find(|(_, rule)| rule.tag == *tag) else { continue };
+        let Some((_, rule)) = tag.map_or(rules.last(), |tag| rules.get(tag.0)) else { continue };
         let verdict = Verdict { rule, is_exact: true };
         if let Some(rival) = at(verdicts, *id).replace(verdict).filter(|it| it.is_exact && it.rule.tag != *tag) {
             let (column, declared, ruled) = (catalog.describe(*id), verdict.label(policy), rival.label(policy));
@@ -35,17 +39,15 @@ pub(super) fn declare<'p>(
 
 /// A label beats any `clear`, which may be older than it, and gives way to a rule with a tag.
 pub(super) fn apply<'p>(
+    policy: &Policy,
     rules: &'p [(Name, ColumnRule)],
     catalog: &Catalog,
     verdicts: &mut [Vec<Option<Verdict<'p>>>],
     problems: &mut Vec<Problem>,
 ) {
     for (id, label) in &catalog.labels {
-        let Some((name, rule)) =
-            rules.iter().find(|(name, rule)| rule.tag.is_some() && name.folded() == label.folded())
-        else {
-            continue;
-        };
+        let tag = policy.tags_by_name.get(label.folded()).and_then(|alike| alike.first());
+        let Some((name, rule)) = tag.and_then(|tag| rules.get(tag.0)) else { continue };
         let column = catalog.describe(*id);
         match *at(verdicts, *id) {
             Some(earlier) if earlier.rule.tag == rule.tag => continue,

@@ -3,13 +3,16 @@
 mod coverage;
 mod derived;
 mod flow;
+mod idle;
 mod labels;
+mod matching;
 mod precedence;
 mod unclassified;
 
 use std::collections::BTreeSet;
 
-use crate::{Catalog, ColumnId, Policy, Problem, TableRules, TagId, Tier};
+use crate::{Catalog, ColumnId, Policy, Problem, TagId, Tier};
+use coverage::Coverage;
 pub use flow::linked_groups;
 use precedence::Verdict;
 
@@ -39,6 +42,8 @@ pub struct Classification {
     pub own: BTreeSet<ColumnId>,
     /// If any is an error, the job must not run.
     pub problems: Vec<Problem>,
+    /// Warnings of rules and tags that do nothing here, and let nothing through. They are for `check`.
+    pub idle: Vec<Problem>,
 }
 
 impl Classification {
@@ -54,33 +59,24 @@ pub fn classify(policy: &Policy, catalog: &Catalog) -> Classification {
     let catalog = with_nodes.as_ref().unwrap_or(catalog);
     let mut problems = Vec::new();
     let label_rules = labels::rules(policy);
-    let mut verdicts: Vec<Vec<Option<Verdict>>> = Vec::new();
-    let mut matched_tables = vec![Vec::new(); policy.rules.len()];
-    for (table_index, table) in catalog.tables.iter().enumerate() {
-        let mut applicable: Vec<&TableRules> = Vec::new();
-        for (rules, matched) in policy.rules.iter().zip(&mut matched_tables) {
-            if rules.table.value.matches(&table.name) {
-                applicable.push(rules);
-                matched.push(table_index);
-            }
-        }
-        let decide = |column| precedence::decide(policy, &applicable, table, column, &mut problems);
-        verdicts.push(table.columns.iter().map(decide).collect());
-    }
+    let (mut verdicts, uses) = matching::apply(policy, catalog, &mut problems);
     labels::declare(policy, &label_rules, catalog, &mut verdicts, &mut problems);
-    labels::apply(&label_rules, catalog, &mut verdicts, &mut problems);
+    labels::apply(policy, &label_rules, catalog, &mut verdicts, &mut problems);
     flow::spread(policy, catalog, &mut verdicts, &mut problems);
-    problems.extend(coverage::check(policy, catalog, &matched_tables, &verdicts));
+    let coverage = Coverage::of(policy, catalog, &uses, &verdicts);
+    let (risky, mut idle) = coverage.idle_rules();
+    problems.extend(coverage.problems().into_iter().chain(risky));
 
     let class = |verdict: &Option<Verdict>| verdict.map_or(Class::Unclassified, |verdict| verdict.class());
     let mut classes: Vec<Vec<Class>> = verdicts.iter().map(|table| table.iter().map(class).collect()).collect();
     let own = derived::derive(policy, catalog, &verdicts, &mut classes);
     problems.extend(derived::warning(catalog, &classes));
-    problems.extend(derived::cleared_copies(catalog, &classes));
+    problems.extend(derived::cleared_copies(catalog, &verdicts, &classes));
     problems.extend(unclassified::problems(policy, catalog, &classes));
+    idle.extend(idle::unused_tags(policy, &classes));
     let mut seen = std::collections::HashSet::new();
     problems.retain(|problem| seen.insert((problem.message.clone(), problem.spans.clone())));
-    Classification { classes, own, problems }
+    Classification { classes, own, problems, idle }
 }
 
 fn at<T>(grid: &mut [Vec<T>], id: ColumnId) -> &mut T {

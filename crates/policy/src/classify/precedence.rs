@@ -1,7 +1,7 @@
 //! Which of the rules that match a column wins.
 
-use crate::pattern::Specificity;
-use crate::{Class, ColumnRule, Name, Policy, Problem, Table, TablePattern, TableRules};
+use crate::index::PlacedRule;
+use crate::{Class, ColumnRule, Name, Policy, Problem, Table};
 
 /// The rule that decided a column.
 #[derive(Debug, Clone, Copy)]
@@ -11,7 +11,11 @@ pub(super) struct Verdict<'p> {
     pub is_exact: bool,
 }
 
-impl Verdict<'_> {
+impl<'p> Verdict<'p> {
+    pub fn by(&PlacedRule { table, rule, .. }: &PlacedRule<'p>) -> Verdict<'p> {
+        Verdict { rule, is_exact: table.is_exact() && rule.column.value.is_exact() }
+    }
+
     pub fn class(&self) -> Class {
         self.rule.tag.map_or(Class::Clear, Class::Tagged)
     }
@@ -26,37 +30,40 @@ impl Verdict<'_> {
     }
 }
 
+pub(super) struct Decision<'p> {
+    pub winner: PlacedRule<'p>,
+    /// The tag's rule that would win but for a `clear` list.
+    pub defeated: Option<PlacedRule<'p>>,
+}
+
 pub(super) fn decide<'p>(
     policy: &Policy,
-    applicable: &[&'p TableRules],
+    rules: &[PlacedRule<'p>],
     table: &Table,
     column: &Name,
     problems: &mut Vec<Problem>,
-) -> Option<Verdict<'p>> {
-    let mut ranked: Vec<((bool, Specificity, Specificity), Verdict, &TablePattern)> = Vec::new();
-    for rules in applicable {
-        for rule in rules.columns.iter().filter(|rule| rule.column.value.matches(column)) {
-            let verdict = Verdict { rule, is_exact: rules.table.value.is_exact() && rule.column.value.is_exact() };
-            let rank =
-                (verdict.is_firm(), rule.column.value.specificity(), rules.table.value.specificity_for(&table.name));
-            ranked.push((rank, verdict, &rules.table.value));
-        }
-    }
-    let &(best, winner, pattern) = ranked.iter().max_by_key(|(rank, ..)| *rank)?;
-    // A file belongs to any schema, so a `clear` for one schema must not undo another's tag.
-    let is_contested = |other| {
-        table.name.schema.is_none() && winner.class() == Class::Clear && pattern.is_for_another_schema_than(other)
+) -> Option<Decision<'p>> {
+    let rank = |it: &&PlacedRule| {
+        (Verdict::by(it).is_firm(), it.rule.column.value.specificity(), it.table.specificity_for(&table.name))
     };
-    let mut rivals = ranked.iter().filter(|(rank, _, other)| *rank == best || is_contested(other));
-    if let Some((_, rival, _)) = rivals.find(|(_, rival, _)| rival.class() != winner.class()) {
-        let (one, other) = (rival.label(policy), winner.label(policy));
-        let message = format!("`{}.{column}` is both `{one}` and `{other}`, and neither rule wins", table.name);
-        let help = match winner.is_exact {
-            true if table.name.schema.is_none() => "remove one, or name the file `schema.table` to say which is meant",
-            true => "remove one of them",
-            false => "add a rule with the exact table and column",
-        };
-        problems.push(Problem::error(message).at(&winner.rule.column.span).at(&rival.rule.column.span).help(help));
-    }
-    Some(winner)
+    let winner = rules.iter().max_by_key(rank)?;
+    // A file belongs to any schema, so a `clear` for one schema must not undo another's tag.
+    let is_contested = |other: &PlacedRule| {
+        table.name.schema.is_none() && winner.rule.tag.is_none() && winner.table.is_for_another_schema_than(other.table)
+    };
+    let mut rivals = rules.iter().filter(|it| it.rule.tag != winner.rule.tag);
+    let Some(rival) = rivals.find(|it| rank(it) == rank(&winner) || is_contested(it)) else {
+        let unlisted = || rules.iter().filter(|it| !it.rule.is_listed).max_by_key(rank);
+        let defeated = winner.rule.is_listed.then(unlisted).flatten().filter(|it| it.rule.tag.is_some());
+        return Some(Decision { winner: *winner, defeated: defeated.copied() });
+    };
+    let [one, other] = [rival, winner].map(|it| Verdict::by(it).label(policy));
+    let message = format!("`{}.{column}` is both `{one}` and `{other}`, and neither rule wins", table.name);
+    let help = match Verdict::by(winner).is_exact {
+        true if table.name.schema.is_none() => "remove one, or name the file `schema.table` to say which is meant",
+        true => "remove one of them",
+        false => "add a rule with the exact table and column",
+    };
+    problems.push(Problem::error(message).at(&winner.rule.column.span).at(&rival.rule.column.span).help(help));
+    Some(Decision { winner: *winner, defeated: None })
 }

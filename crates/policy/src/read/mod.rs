@@ -7,11 +7,15 @@ mod reader;
 mod roles;
 mod rules;
 
+use std::collections::HashMap;
+
 use bokashi_mask::Ident;
 
+use crate::catalog::fold;
+use crate::index::RuleIndex;
 use crate::pattern::split_parts;
 use crate::yaml::{self, Node};
-use crate::{Policy, Problem, Unclassified};
+use crate::{Policy, Problem, TagId, Unclassified};
 use reader::Reader;
 
 const KEYS: [&str; 14] = [
@@ -40,7 +44,7 @@ pub fn read(text: &str, variable: &dyn Fn(&str) -> Option<String>) -> (Option<Po
         Ok(root) => root,
         Err(problem) => return (None, vec![problem]),
     };
-    let mut reader = Reader { problems: Vec::new(), unset: Vec::new(), variable };
+    let mut reader = Reader { problems: Vec::new(), unset: Vec::new(), unknown_names: 0, variable };
     let policy = policy(&mut reader, &root);
     let mut problems = [reader.problems, reader.unset].concat();
     problems.sort_by_key(|problem| problem.spans.first().map(|span| span.start));
@@ -55,8 +59,11 @@ fn policy(reader: &mut Reader, root: &Node) -> Policy {
     let targets = jobs::targets(reader, fields.get("targets"), &tiers);
     let tags = rules::tags(reader, fields.get("tags"), &tiers);
     let roles = roles::roles(reader, fields.get("roles"), &tiers, &names_of(&targets));
+    let rules = rules::rules(reader, fields.get("columns"), fields.get("clear"), &tags);
+    let mut tags_by_name = HashMap::<_, Vec<_>>::new();
+    tags.iter().enumerate().for_each(|(at, tag)| tags_by_name.entry(fold(&tag.name)).or_default().push(TagId(at)));
     Policy {
-        rules: rules::rules(reader, fields.get("columns"), fields.get("clear"), &tags),
+        index: RuleIndex::of(&rules),
         unclassified: unclassified(reader, fields.get("unclassified")).unwrap_or_default(),
         copy: reader.deferred(|reader| jobs::copy(reader, fields.get("copy"))),
         copies: jobs::copies(reader, fields.get("copies"), &tiers, &names_of(&roles)),
@@ -68,6 +75,8 @@ fn policy(reader: &mut Reader, root: &Node) -> Policy {
         targets,
         tiers,
         tags,
+        tags_by_name,
+        rules,
         roles,
     }
 }

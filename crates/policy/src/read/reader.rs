@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use crate::model::find;
+use crate::problem::SUGGESTIONS;
 use crate::yaml::{Content, Node};
 use crate::{Deferred, Problem, Span, Spanned, TablePattern};
 
@@ -14,6 +15,8 @@ pub(super) struct Reader<'a> {
     pub problems: Vec<Problem>,
     /// Problems with variables, which `deferred` may claim.
     pub unset: Vec<Problem>,
+    /// How many names have been looked for in vain.
+    pub unknown_names: usize,
     pub variable: &'a dyn Fn(&str) -> Option<String>,
 }
 
@@ -111,7 +114,14 @@ impl Reader<'_> {
 
     /// The position in `known` of the name that the node holds.
     pub fn choice<S: AsRef<str>>(&mut self, node: &Node, kind: &str, known: &[S]) -> Option<usize> {
-        self.parsed(node, |name| find(kind, name, known.iter().map(S::as_ref))).map(|index| index.value)
+        let may_suggest = self.unknown_names < SUGGESTIONS;
+        let position = |name: &str| match known.iter().position(|it| it.as_ref() == name) {
+            None if may_suggest => find(kind, name, known.iter().map(S::as_ref)),
+            position => position.ok_or_else(|| Problem::error(format!("unknown {kind} `{name}`"))),
+        };
+        let index = self.parsed(node, position);
+        self.unknown_names += usize::from(index.is_none());
+        index.map(|index| index.value)
     }
 
     pub fn flag(&mut self, node: Option<&Node>) -> bool {

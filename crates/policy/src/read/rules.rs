@@ -1,9 +1,12 @@
 //! `tags`, `columns` and `clear`.
 
+use std::collections::HashMap;
+
 use bokashi_mask::{Mask, Type};
 
 use super::masks;
 use super::reader::Reader;
+use crate::problem::SUGGESTIONS;
 use crate::yaml::{Content, Node};
 use crate::{ColumnRule, Pattern, Problem, Spanned, TablePattern, TableRules, Tag, TagId, did_you_mean};
 
@@ -93,14 +96,15 @@ pub(super) fn rules(
     clear: Option<&Node>,
     tags: &[Tag],
 ) -> Vec<TableRules> {
-    let known: Vec<&str> = tags.iter().map(|tag| tag.name.as_str()).chain([CLEAR]).collect();
+    let named = tags.iter().enumerate().map(|(at, tag)| (tag.name.as_str(), Some(TagId(at))));
+    let known = HashMap::from_iter(named.chain([(CLEAR, None)]));
     let mut rules = by_table(reader, columns, |reader, body| {
         let entries = reader.entries(Some(body));
-        entries.into_iter().filter_map(|(column, tag)| column_rule(reader, column, tag, &known)).collect()
+        entries.into_iter().filter_map(|(column, tag)| column_rule(reader, column, tag, (tags, &known))).collect()
     });
     rules.extend(by_table(reader, clear, |reader, body| {
         reader.list(Some(body), |reader, item| {
-            Some(ColumnRule { column: reader.parsed(item, Pattern::parse)?, tag: None })
+            Some(ColumnRule { column: reader.parsed(item, Pattern::parse)?, tag: None, is_listed: true })
         })
     }));
     rules
@@ -119,17 +123,27 @@ fn by_table(
     rules.collect()
 }
 
-fn column_rule(reader: &mut Reader, column: Spanned<String>, tag: &Node, known: &[&str]) -> Option<ColumnRule> {
+fn column_rule(
+    reader: &mut Reader,
+    column: Spanned<String>,
+    tag: &Node,
+    (tags, known): (&[Tag], &HashMap<&str, Option<TagId>>),
+) -> Option<ColumnRule> {
     let pattern = reader.check(&column.span, Pattern::parse(&column.value));
-    let index = reader.parsed(tag, |name| {
-        crate::model::find("tag", name, known.iter().copied()).map_err(|problem| {
-            if masks::NAMES.contains(&name) && did_you_mean(name, known.iter().copied()).is_none() {
-                problem.help(format!("`{name}` is a mask: give it to a tag under `tags`, and name that tag here"))
-            } else {
-                problem
-            }
-        })
-    })?;
-    let tag = (known[index.value] != CLEAR).then_some(TagId(index.value));
-    Some(ColumnRule { column: Spanned { value: pattern?, span: column.span }, tag })
+    let may_suggest = reader.unknown_names < SUGGESTIONS;
+    let tag = reader.parsed(tag, |name| known.get(name).copied().ok_or_else(|| unknown_tag(name, tags, may_suggest)));
+    reader.unknown_names += usize::from(tag.is_none());
+    Some(ColumnRule { tag: tag?.value, column: Spanned { value: pattern?, span: column.span }, is_listed: false })
+}
+
+fn unknown_tag(name: &str, tags: &[Tag], may_suggest: bool) -> Problem {
+    let problem = Problem::error(format!("unknown tag `{name}`"));
+    let known = || tags.iter().map(|tag| tag.name.as_str()).chain([CLEAR]);
+    if !may_suggest {
+        problem
+    } else if masks::NAMES.contains(&name) && did_you_mean(name, known()).is_none() {
+        problem.help(format!("`{name}` is a mask: give it to a tag under `tags`, and name that tag here"))
+    } else {
+        problem.suggest(name, known())
+    }
 }
