@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
 from pathlib import Path
 
@@ -100,25 +101,31 @@ class Server:
 
 
 @contextlib.contextmanager
-def running(settings="", files=()):
+def scratch():
+    """A folder, a free port, and the options that run a program there. Servers refuse to run as root."""
+    owner = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as name:
+        if owner:
+            shutil.chown(name, owner)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        yield Path(name), port, {"user": owner, "cwd": name, "umask": 0o077}
+
+
+@contextlib.contextmanager
+def running(settings="", files=(), standby_of=None):
     """`files` are written into the data folder, by name."""
     if not shutil.which("initdb"):
         missing("PostgreSQL's initdb")
-    # The server refuses to run as root.
-    owner = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        if owner:
-            shutil.chown(folder, owner)
+    with scratch() as (folder, port, there):
 
         def run(*command, text=None):
-            subprocess.run(
-                command, user=owner, cwd=folder, input=text, text=True, check=True, capture_output=True, umask=0o077
-            )
+            subprocess.run(command, input=text, text=True, check=True, capture_output=True, **there)
 
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
+        if standby_of:
+            run("pg_basebackup", "-D", "data", "-d", standby_of.url(), "-R", "-c", "fast", "--no-sync")
+        else:
+            run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
         for file, text in dict(files).items():
             run("tee", f"data/{file}", text=text)
         options = f"-p {port} -k {folder} -c listen_addresses=127.0.0.1 -c fsync=off {settings}"
@@ -127,3 +134,24 @@ def running(settings="", files=()):
             yield Server(folder, port)
         finally:
             run("pg_ctl", "-D", "data", "-m", "immediate", "stop")
+
+
+@contextlib.contextmanager
+def pooling(server, users=("postgres",)):
+    """PgBouncer in transaction mode, with one connection to the server for each database and user."""
+    program = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer") or missing("PgBouncer")
+    with scratch() as (folder, port, there):
+        (folder / "users").write_text("".join(f'"{user}" ""\n' for user in users))
+        (folder / "pool.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={server.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {port}\nunix_socket_dir = {folder}\nlogfile = log\nauth_type = trust\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 1\nquery_wait_timeout = 20\n"
+        )
+        with subprocess.Popen([program, "-q", "pool.ini"], **there) as process:
+            try:
+                while not (folder / f".s.PGSQL.{port}").exists():
+                    assert process.poll() is None
+                    time.sleep(0.02)
+                yield Server(folder, port)
+            finally:
+                process.kill()

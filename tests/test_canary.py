@@ -106,12 +106,11 @@ def test_no_command_shows_a_value_or_the_key(project, inbox):
     for mask in ["permute", {"bucket": 5}, {"json": {"paths": {"$.a": "hash"}}}]:
         with_mask(mask, 2, "copy", "customers.csv", "out.csv")
 
+    with_mask(failing_sql, 2, "copy", "shop", "out", "--replace")
     run(0, "key", "rotate", "shop", "--yes", pepper=f"another {PEPPER}")
     run(0, "key", "rotate", "shop", "--yes")
     check(shop.server.log()[start:], "the server's log")
     check("\n".join(dev.dump()), "the copy")
-    # The source's own error is in its own log, which the threat model says.
-    with_mask(failing_sql, 2, "copy", "shop", "out", "--replace")
 
     manifest = Manifest(project)
     manifest.model("m", f"select mail from raw.users where mail = '{CANARY}'")

@@ -58,6 +58,29 @@ def test_developers_own_schemas_stay(project, source, copy):
     assert len(copy.rows("table mine.v")) == 1
 
 
+@pytest.mark.every_version
+def test_developers_publications_keep_their_tables(project, source, copy):
+    source.rows("create schema s; create table s.t(a int); create table old(a int)")
+    project.run("copy", source, copy, "--replace")
+    copy.rows("create publication mine for table users (id) where (id > 0), s.t, old")
+    published = "select tablename, attnames, rowfilter from pg_publication_tables where tablename <> 'old' order by 1"
+    before = copy.rows(published)
+    source.rows("drop table old")
+    assert "`mine` has lost a member" in project.run("copy", source, copy, "--replace").stderr
+    assert copy.rows(published) == before and len(before) == 2
+    copy.used_by("postgres").rows("create publication theirs for tables in schema s")
+    assert "publications `theirs`" in project.run("copy", source, copy, "--replace", status=2).stderr
+    project.run("copy", source, copy.used_by("postgres"), "--replace")
+    assert len(copy.rows(published)) == 3
+
+
+def test_developers_event_triggers_do_not_vanish_with_the_copy_s_functions(project, source):
+    source.rows("create function f() returns event_trigger language plpgsql as 'begin end'")
+    copy = project.copy(source)
+    copy.rows("create event trigger mine on sql_drop execute function f()")
+    assert "event trigger mine" in project.run("copy", source, copy, "--replace", status=2).stderr
+
+
 def test_anything_else_needs_destroy(project, source, copy):
     copy.rows("create table scratch(a int) partition by list (a); create schema mine")
     assert (

@@ -57,8 +57,8 @@ def test_a_permuted_key_keeps_every_join_even_in_the_partition_without_a_foreign
             "columns": {**POLICY["columns"], "customer": {"customer_id": "key"}},
         }
     )
-    copy = pagila.server.new_name()
-    assert "ahead of the sequences `public.customer_customer_id_seq`" in project.run("copy", pagila, copy).stderr
+    copy = project.copy(pagila)
+    assert copy.values("select nextval('customer_customer_id_seq') > max(customer_id) from customer") == [True]
     totals = (
         "select address_id, sum(amount), count(*) from payment join customer using (customer_id) group by 1 order by 1"
     )
@@ -69,9 +69,11 @@ def test_a_permuted_key_keeps_every_join_even_in_the_partition_without_a_foreign
 def test_one_store_s_customers(project, pagila):
     project.policy(**POLICY, copy={"subset": {"public.customer": "store_id = 1"}})
     copy = project.copy(pagila)
-    assert counts(copy)["customer"] == 326
-    rentals = "select count(*) from rental join customer using (customer_id)"
-    assert [counts(copy)["rental"]] == pagila.values(f"{rentals} where store_id = 1")
+    for table in ["customer", "rental", "payment"]:
+        own = f"select count(*) from {table} t join customer c using (customer_id) where c.store_id = 1"
+        assert copy.values(own) == pagila.values(own)
+    # A few payments are for another customer's rental.
+    assert counts(copy)["customer"] == 326 + 4
     orphans = "select count(*) from payment where customer_id not in (select customer_id from customer) or rental_id not in (select rental_id from rental)"
     assert copy.values(orphans) == [0] and counts(copy)["payment_p2022_07"] > 0
 

@@ -50,6 +50,24 @@ def test_sequences(project, postgres):
     ) == [(6, 101, 7)]
 
 
+def test_sequences_go_on_where_permuted_keys_are_not(project, postgres):
+    source = postgres.create("""
+        create table few(id serial primary key); insert into few select from generate_series(1, 500);
+        create table high(id int generated always as identity (start 40000) primary key) partition by hash (id);
+        create table high0 partition of high for values with (modulus 1, remainder 0);
+        insert into high select from generate_series(1, 9000);
+        create table small(id smallserial primary key); insert into small select from generate_series(1, 500)""")
+    project.rules({"*.id": "permute"})
+    copy = postgres.new_name()
+    warnings = project.run("copy", source, copy).stderr
+    assert "`public.small_id_seq`" in warnings and "few" not in warnings
+    for table, rows in [("few", 40_000), ("high", 40_000), ("small", 200)]:
+        assert copy.values(
+            f"with new as (insert into {table} select from generate_series(1, {rows}) returning 1) "
+            "select count(*) from new"
+        ) == [rows]
+
+
 def test_a_role_with_select_on_tables_only(project, postgres):
     reader, copy = postgres.role(), postgres.new_name()
     source = postgres.create(SEQUENCES)

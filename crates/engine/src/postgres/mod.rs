@@ -26,7 +26,7 @@ pub use destination::{Contents, Destination, Imported, Written, column_type};
 pub use fake::write_fakes;
 pub use live::Database;
 pub use load::Loads;
-pub use source::{Copy, MaskedTable, Selection, Source};
+pub use source::{Copy, MaskedTable, Selection, Source, Structure};
 
 use crate::joined;
 

@@ -90,7 +90,10 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
         }
         entry
     };
-    let tier = job.resulting_tier(read().map(|table| held[table])).into();
+    let tier: String = job.resulting_tier(read().map(|table| held[table])).into();
+    if tier != "raw" || !is_to_database {
+        problems.extend(source.large_object_problems(&masked, is_to_database).unwrap_or_else(|problem| vec![problem]));
+    }
     let report = Report {
         tier,
         dry_run: job.request.dry_run,
@@ -140,16 +143,17 @@ fn select(job: &Job, source: &Source, held: &[Option<Tier>], problems: &mut Prob
 impl Prepared<'_> {
     /// Returns its warnings.
     fn write_database(&mut self, to: &Conninfo) -> Result<Vec<Problem>, Problem> {
-        let mut warnings = Vec::from_iter(self.source.check_restorable()?);
         let destination = Destination::open(to, self.source.contents()?, self.job.overwrite)?;
+        let structure = self.source.structure()?;
+        let mut warnings = structure.warnings.clone();
         self.report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
         if !self.report.dry_run {
             let copy = self.source.copy(&self.masked, &self.selection)?;
-            let written = copy.restore(destination, &self.report.tier, &self.job.advance())?;
+            let written = copy.restore(&structure, destination, &self.report.tier, &self.job.advance())?;
             for (entry, &table) in self.report.tables.iter_mut().zip(&self.tables) {
                 count(entry, &copy, self.source.parts(table).map(|part| (part, written.rows[part])));
             }
-            warnings.extend(written.warnings);
+            warnings.extend(copy.warning.into_iter().chain(written.warnings));
         }
         Ok(warnings)
     }
@@ -161,6 +165,7 @@ impl Prepared<'_> {
         for (table, output) in self.report.tables.iter_mut().zip(&destination.outputs) {
             table.destination = output.path.display().to_string();
         }
+        let mut warnings = Vec::from_iter(self.underived());
         if !self.report.dry_run {
             let copy = self.source.copy(&self.masked, &self.selection)?;
             let mut staging = Staging::begin(&destination)?;
@@ -177,8 +182,9 @@ impl Prepared<'_> {
                 )?;
             }
             staging.commit()?;
+            warnings.extend(copy.warning);
         }
-        Ok(Vec::from_iter(self.underived()))
+        Ok(warnings)
     }
 
     fn write_warehouse(&mut self, to: &dyn Warehouse) -> Result<Vec<Problem>, Problem> {
@@ -191,14 +197,16 @@ impl Prepared<'_> {
         let tables = self.tables.iter().map(|&table| arrival(&self.source.relations()[table]));
         let import = to.import(tables.collect(), self.job.overwrite)?;
         self.report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
+        let mut warnings = Vec::from_iter(self.underived());
         if !self.report.dry_run {
             let copy = self.source.copy(&self.masked, &self.selection)?;
+            warnings.extend(copy.warning.clone());
             import.run(&mut |index, file, output| {
                 let parts = copy.export(self.tables[index], file, output, &self.job.advance());
                 parts.map(|parts| count(&mut self.report.tables[index], &copy, parts))
             })?;
         }
-        Ok(import.warnings().into_iter().chain(self.underived()).collect())
+        Ok(import.warnings().into_iter().chain(warnings).collect())
     }
 
     /// Names what only PostgreSQL could compute afresh.

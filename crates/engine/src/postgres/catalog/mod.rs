@@ -34,6 +34,8 @@ pub struct Relation {
     /// Whether it is a view that reads with its reader's rights.
     pub(super) is_invoker: bool,
     pub(super) hides_rows: bool,
+    /// Whether it is unlogged, and this is a standby.
+    pub(super) is_only_on_primary: bool,
     pub(super) reads_foreign_rows: bool,
     /// For an extension's table: the `WHERE` clause, perhaps empty, that picks the user's rows.
     pub(super) extension_filter: Option<String>,
@@ -65,6 +67,10 @@ pub struct Column {
     pub(super) is_portable: bool,
     pub(super) labels: Option<Vec<String>>,
     pub(super) declared_type: String,
+    /// As SQL.
+    pub(super) collation: Option<String>,
+    /// Whether its collation holds some different texts equal.
+    pub(super) is_nondeterministic: bool,
 }
 
 #[derive(Debug, Deserialize)]
@@ -73,6 +79,9 @@ pub(super) struct ForeignKey {
     pub child_columns: Vec<String>,
     pub parent: Oid,
     pub parent_columns: Vec<String>,
+    /// Those of the child's that no CHECK names, and no other key references.
+    pub unconstrained_columns: Vec<String>,
+    pub is_match_full: bool,
 }
 
 /// A unique index, or an exclusion constraint's.
@@ -186,6 +195,14 @@ impl Catalog {
         std::iter::successors(Some(relation), |&child| self.relations[child].parents.first().copied())
     }
 
+    /// Whether the column may decide in which partition a row of the relation lies.
+    pub fn is_in_partition_key(&self, relation: usize, column: &str) -> bool {
+        self.lineage(relation).map(|ancestor| &self.relations[ancestor]).any(|ancestor| {
+            let is_in_key = |number| ancestor.partition_key.iter().any(|part| [0, number].contains(part));
+            ancestor.column(column).is_some_and(|at| is_in_key(ancestor.columns[at].number))
+        })
+    }
+
     /// The table that a partition is part of, or else the relation itself.
     pub fn whole(&self, relation: usize) -> usize {
         self.lineage(relation).find(|&it| !self.relations[it].is_partition).unwrap_or(relation)
@@ -228,6 +245,10 @@ impl std::fmt::Display for Relation {
 }
 
 impl Column {
+    pub(super) fn may_name_large_object(&self) -> bool {
+        self.base_type == "oid"
+    }
+
     pub(super) fn ignores_case(&self) -> bool {
         self.base_type == "citext"
     }
@@ -255,6 +276,8 @@ impl Column {
 
     /// A type that every database has, and that reads this column's text.
     pub fn standard_type(&self) -> String {
-        format!("{}{}", if self.is_built_in { &self.base_type } else { "text" }, if self.is_array { "[]" } else { "" })
+        // The reg* types name objects of their own database.
+        let is_standard = self.is_built_in && !self.base_type.starts_with("reg");
+        format!("{}{}", if is_standard { &self.base_type } else { "text" }, if self.is_array { "[]" } else { "" })
     }
 }

@@ -3,7 +3,7 @@
 use std::error::Error as _;
 
 use bokashi_policy::Problem;
-use tokio_postgres::error::{DbError, SqlState};
+use tokio_postgres::error::SqlState;
 
 /// Classes of SQLSTATE whose main message names objects and never a row's values.
 const ABOUT_THE_SERVER: [&str; 9] = ["08", "23", "25", "28", "3D", "40", "53", "55", "57"];
@@ -26,6 +26,11 @@ impl Failure {
         Failure::new(&error, &[])
     }
 
+    /// For an error of which only the code is known.
+    pub fn of_code(code: &str) -> Failure {
+        Failure { code: Some(SqlState::from_code(code)), message: withheld(code) }
+    }
+
     pub fn other(cause: impl std::fmt::Display) -> Failure {
         Failure { code: None, message: cause.to_string() }
     }
@@ -37,13 +42,14 @@ impl Failure {
         let is_safe = ABOUT_THE_SERVER.iter().chain(also_safe).any(|class| server.code().code().starts_with(class));
         // A function can raise any code with any text.
         let is_from_a_function = server.routine() == Some("exec_stmt_raise");
-        let message = if is_safe && !is_from_a_function { server.message().into() } else { withheld(server) };
+        let message =
+            if is_safe && !is_from_a_function { server.message().into() } else { withheld(server.code().code()) };
         Failure { code: Some(server.code().clone()), message }
     }
 }
 
-fn withheld(error: &DbError) -> String {
-    let kind = match error.code().code() {
+fn withheld(code: &str) -> String {
+    let kind = match code {
         "22001" => "a value is too long for its type",
         "22003" => "a number is out of range",
         "22012" => "division by zero",
@@ -53,7 +59,7 @@ fn withheld(error: &DbError) -> String {
         "P0001" => "a function raised an exception",
         _ => "the server raised an error",
     };
-    format!("{kind} (SQLSTATE {}; the message may quote a value, and is only in the server's log)", error.code().code())
+    format!("{kind} (SQLSTATE {code}; its message is withheld, since it may quote a value)")
 }
 
 impl From<tokio_postgres::Error> for Failure {
@@ -68,6 +74,10 @@ impl From<Failure> for Problem {
             Some("23505" | "23P01") => "masked values collide; use `hash` or `permute` at full length",
             Some("23514" | "23502" | "23503") => {
                 "if a masked value breaks it, choose a mask whose results fit, such as `constant` or `sql`"
+            }
+            Some("22021" | "22P05") => "copy to a new database, which gets the source's encoding",
+            Some("40001") if failure.message.contains("recovery") => {
+                "set `hot_standby_feedback`, or raise `max_standby_streaming_delay`, on the standby"
             }
             Some("28P01" | "28000") => "check the user, its password (PGPASSWORD or a private ~/.pgpass) and `sslmode`",
             Some("42501") => "grant that right, or connect as a role that has it",

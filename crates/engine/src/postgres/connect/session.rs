@@ -1,7 +1,9 @@
 //! One connection, behind blocking calls.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::pin::Pin;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use bokashi_policy::Problem;
@@ -12,22 +14,37 @@ use tokio::runtime::Runtime;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config, CopyInSink, CopyOutStream, SimpleQueryMessage};
 
-use super::{Conninfo, Failure, tls};
+use super::pool::LocalSettings;
+use super::{Charset, Conninfo, Failure, SQL_ASCII, UTF8, tls};
+use crate::postgres::literal;
 
 /// Values must read the same whatever the server's, the role's or the user's defaults are.
-const SETTINGS: &str = "set datestyle = 'ISO, YMD'; set intervalstyle = postgres; set timezone = 'UTC';
-    set extra_float_digits = 3; set bytea_output = hex; set lc_monetary = 'C'; set standard_conforming_strings = on;
-    set xmloption = content; set array_nulls = on; set row_security = off; set synchronize_seqscans = off; set jit = off;
-    set statement_timeout = 0; set idle_in_transaction_session_timeout = 0; set lock_timeout = '30s';
-    select set_config(name, setting, false) from (values
-        ('idle_session_timeout', '0'), ('transaction_timeout', '0')) as wanted(name, setting)
-    where current_setting(name, true) is not null";
+const SETTINGS: &str = "statement_timeout = 0; datestyle = 'ISO, YMD'; intervalstyle = postgres; timezone = 'UTC';
+    extra_float_digits = 3; bytea_output = hex; lc_monetary = 'C'; standard_conforming_strings = on;
+    xmloption = content; array_nulls = on; row_security = off; synchronize_seqscans = off; jit = off;
+    quote_all_identifiers = off; transform_null_equals = off; idle_in_transaction_session_timeout = 0;
+    lock_timeout = '30s'";
+/// Each with the first version that has it.
+const NEWER_SETTINGS: [(u32, &str); 2] =
+    [(14_00_00, "idle_session_timeout = 0"), (17_00_00, "transaction_timeout = 0")];
+/// A server that this client did not start itself has not had its name from the start.
+const FIRST_QUESTION: &str = "set local statement_timeout = 0; select pg_catalog.current_setting('server_version_num'),
+    pg_catalog.current_setting('server_encoding'), reset_val from pg_catalog.pg_settings where name = 'application_name'";
+/// A connection that was just closed keeps its place on the server for a moment.
+const WAITS_FOR_A_PLACE: [u64; 5] = [5, 20, 50, 150, 400];
 
 pub(in crate::postgres) struct Session {
     client: Client,
     runtime: Runtime,
     /// The one server that answered, so that further sessions reach the same.
     pub server: Conninfo,
+    /// As in `server_version_num`.
+    pub version: u32,
+    /// The database's.
+    pub encoding: String,
+    charset: OnceLock<Charset>,
+    /// Only behind a pooler.
+    local_settings: Option<Mutex<LocalSettings>>,
 }
 
 impl Session {
@@ -35,8 +52,26 @@ impl Session {
         Session::try_open(info)?.map_err(|failure| Problem::from(failure).within(format!("cannot connect to {info}")))
     }
 
+    /// One more for the same database, if the server has room. A pooler would make it wait for this one to end.
+    pub fn spare(&self) -> Option<Session> {
+        (!self.is_pooled()).then(|| Session::connect(&self.server).ok()?.ok())?
+    }
+
     /// The outer error is one in the parameters, and the inner one the last server's.
     pub fn try_open(info: &Conninfo) -> Result<Result<Session, Failure>, Problem> {
+        for wait in WAITS_FOR_A_PLACE {
+            match Session::connect(info)? {
+                Err(failure) if failure.is(&SqlState::TOO_MANY_CONNECTIONS) => {
+                    std::thread::sleep(Duration::from_millis(wait));
+                }
+                outcome => return Ok(outcome),
+            }
+        }
+        Session::connect(info)
+    }
+
+    /// The same, but it does not wait for a place.
+    pub fn connect(info: &Conninfo) -> Result<Result<Session, Failure>, Problem> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::other)?;
         let mut failure = Failure::other("no server is named");
         for server in info.servers() {
@@ -46,8 +81,7 @@ impl Session {
                 match runtime.block_on(config.ssl_mode(mode).connect(tls.clone())) {
                     Ok((client, connection)) => {
                         runtime.spawn(connection);
-                        let session = Session { client, runtime, server };
-                        return Ok(session.execute(SETTINGS).map(|()| session));
+                        return Ok(Session::start(client, runtime, server));
                     }
                     Err(error) => failures.push(error.into()),
                 }
@@ -64,8 +98,87 @@ impl Session {
         Ok(Err(failure))
     }
 
+    fn start(client: Client, runtime: Runtime, server: Conninfo) -> Result<Session, Failure> {
+        let answer = runtime.block_on(client.simple_query(FIRST_QUESTION))?;
+        let [version, encoding, name] = [0, 1, 2].map(|at| cells(&answer, at).next().unwrap_or_default());
+        // The server cuts a long name short, and respells what is not ASCII.
+        let given = server.get("application_name").unwrap_or_default();
+        let is_direct = !name.is_empty() && (given.starts_with(name) || !given.is_ascii());
+        let session = Session {
+            version: version.parse().map_err(Failure::other)?,
+            encoding: encoding.into(),
+            charset: OnceLock::new(),
+            local_settings: (!is_direct).then(Mutex::default),
+            client,
+            runtime,
+            server,
+        };
+        let newer = NEWER_SETTINGS.iter().filter(|(first, _)| session.version >= *first).map(|(_, setting)| *setting);
+        session.set(&Vec::from_iter(SETTINGS.split(';').map(str::trim).chain(newer)))?;
+        Ok(session)
+    }
+
+    pub fn is_pooled(&self) -> bool {
+        self.local_settings.is_some()
+    }
+
+    /// Each is `name = value`, and holds from now on. A plain SET would reach a pool's other clients.
+    pub fn set(&self, assignments: &[&str]) -> Result<(), Failure> {
+        let statement = |assignment: &&str| match &self.local_settings {
+            Some(settings) => settings.lock().unwrap_or_else(PoisonError::into_inner).add(assignment),
+            None => format!("set {assignment};"),
+        };
+        self.execute(&String::from_iter(assignments.iter().map(statement)))
+    }
+
+    fn request<'s>(&self, sql: &'s str) -> Cow<'s, str> {
+        match &self.local_settings {
+            Some(settings) => settings.lock().unwrap_or_else(PoisonError::into_inner).around(sql).into(),
+            None => sql.into(),
+        }
+    }
+
+    /// `begin`, `commit` and `rollback` must come first in it.
     pub fn execute(&self, sql: &str) -> Result<(), Failure> {
-        Ok(self.runtime.block_on(self.client.batch_execute(sql))?)
+        Ok(self.runtime.block_on(self.client.batch_execute(&self.request(sql)))?)
+    }
+
+    pub(super) fn ask(&self, sql: &str) -> Result<Vec<SimpleQueryMessage>, Failure> {
+        Ok(self.runtime.block_on(self.client.simple_query(&self.request(sql)))?)
+    }
+
+    /// Undoes what `work` sets, and keeps its failure from ending the transaction.
+    pub fn aside<T>(&self, work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+        self.execute("savepoint aside")?;
+        let (outcome, undone) = (work(), self.execute("rollback to aside; release aside"));
+        outcome.and_then(|result| undone.map(|()| result))
+    }
+
+    /// `None` for a database in UTF-8.
+    pub fn charset(&self) -> Result<Option<&Charset>, Failure> {
+        if self.encoding == UTF8 || self.charset.get().is_some() {
+            return Ok(self.charset.get());
+        }
+        let answer = match self.encoding.as_str() {
+            SQL_ASCII => Vec::new(),
+            _ => self.ask(&format!(
+                "do {}; select pg_catalog.current_setting('bokashi.characters')",
+                literal(include_str!("characters.sql"))
+            ))?,
+        };
+        let listing = cells(&answer, 0).next().unwrap_or_default();
+        Ok(Some(self.charset.get_or_init(|| Charset::new(&self.encoding, listing))))
+    }
+
+    /// The statement in a form that can be sent, though it may hold what UTF-8 cannot say.
+    pub fn sendable<'s>(&self, statement: &'s str) -> Result<Cow<'s, str>, Failure> {
+        if self.encoding == UTF8 || !Charset::is_untranslatable(statement) {
+            return Ok(statement.into());
+        }
+        let bytes = self.charset()?.and_then(|charset| charset.encode(statement));
+        let bytes = bytes.ok_or_else(|| Failure::other(format!("{} lacks one of its characters", self.encoding)))?;
+        let text = format!("convert_from(decode('{}', 'hex'), getdatabaseencoding())", const_hex::encode(bytes));
+        Ok(format!("do $$begin execute {text}; end$$;").into())
     }
 
     /// Reads each row of the query by its columns' names.
@@ -78,15 +191,22 @@ impl Session {
         &self,
         queries: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Vec<T>, Failure> {
-        let as_json = queries
-            .into_iter()
-            .map(|query| format!("select pg_catalog.to_json(result) from ({}) as result;", query.as_ref()));
-        let messages = self.runtime.block_on(self.client.simple_query(&as_json.collect::<String>()))?;
-        let documents = messages
-            .iter()
-            .filter_map(|message| if let SimpleQueryMessage::Row(row) = message { row.get(0) } else { None });
-        let unexpected = |_| Failure::other("the server's catalog has an unexpected form");
-        documents.map(|document| serde_json::from_str(document).map_err(unexpected)).collect()
+        let document = match self.encoding.as_str() {
+            UTF8 => "pg_catalog.to_json(result)",
+            _ => "encode(convert_to(pg_catalog.to_json(result)::text, getdatabaseencoding()), 'hex')",
+        };
+        let as_json = queries.into_iter().map(|it| format!("select {document} from ({}) as result;", it.as_ref()));
+        let unexpected = || Failure::other("the server's catalog has an unexpected form");
+        let read = |document: &str| {
+            if self.encoding == UTF8 {
+                return serde_json::from_str(document).map_err(|_| unexpected());
+            }
+            let bytes = const_hex::decode(document).map_err(|_| unexpected())?;
+            let charset = if bytes.is_ascii() { None } else { self.charset()? };
+            let text = charset.map_or_else(|| String::from_utf8_lossy(&bytes), |it| it.decode(&bytes, true).into());
+            serde_json::from_str(&text).map_err(|_| unexpected())
+        };
+        cells(&self.ask(&as_json.collect::<String>())?, 0).map(read).collect()
     }
 
     /// The value of one expression, which may be followed by `from ...`.
@@ -128,6 +248,13 @@ impl Session {
     pub fn copy_in(&self, sql: &str) -> Result<CopyIn<'_>, Failure> {
         Ok(CopyIn { sink: Box::pin(self.runtime.block_on(self.client.copy_in(sql))?), runtime: &self.runtime })
     }
+}
+
+fn cells(messages: &[SimpleQueryMessage], column: usize) -> impl Iterator<Item = &str> {
+    messages.iter().filter_map(move |message| match message {
+        SimpleQueryMessage::Row(row) => row.try_get(column).ok()?,
+        _ => None,
+    })
 }
 
 /// A `COPY ... FROM STDIN` under way. Dropping it fails the statement.

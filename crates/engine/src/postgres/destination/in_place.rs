@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use bokashi_policy::{Problem, listed};
 
 use super::inventory::{Existing, Object};
-use super::{Build, Destination, Overwrite, Site, Written};
+use super::publications::Membership;
+use super::{Build, COPIED_LARGE_OBJECT, Destination, Overwrite, Site, Written};
 use crate::postgres::connect::{Failure, Session};
 use crate::postgres::{ident, joined, literal};
 
@@ -13,15 +14,23 @@ impl Destination {
     pub(super) fn write_in_place(&self, tier: &str, build: Build) -> Result<Written, Problem> {
         let session = Session::open(&self.info)?;
         // Lets the server notice a killed copy, and free its locks. Some servers lack the setting.
-        let _ = session.execute("set client_connection_check_interval = '1s'");
-        session
-            .execute(&format!("begin; set search_path = ''; select pg_advisory_xact_lock({})", self.lock_number()))?;
+        let _ = (!session.is_pooled()).then(|| session.set(&["client_connection_check_interval = '1s'"]));
+        session.execute(&format!(
+            "begin isolation level read committed; set local search_path = ''; select pg_advisory_xact_lock({})",
+            self.lock_number()
+        ))?;
         let existing = Existing::read(&session, &self.contents)?;
         self.check_overwrite(&existing)?;
+        let memberships = Membership::all(&session)?;
         self.clear(&session, &existing).map_err(|problem| problem.within(&self.info))?;
-        let earlier = Object::all(&session)?;
-        let written = build(&Site::transaction(&session))?;
+        let memberships = Membership::lost(memberships, &session)?;
+        let (earlier, site) = (Object::all(&session)?, Site::transaction(&session));
+        let mut written = build(&site)?;
+        for membership in memberships {
+            written.warnings.extend(membership.restore(&site)?);
+        }
         self.seal(&session, tier, &earlier)?;
+        written.warnings.extend(self.carry_settings(&site)?);
         session.execute("commit")?;
         Ok(written)
     }
@@ -31,7 +40,9 @@ impl Destination {
         let replaced =
             if erases_all { existing.database.schemas.clone() } else { existing.replaced(&self.contents.schemas) };
         let kept: Vec<&String> = existing.database.schemas.iter().filter(|schema| !replaced.contains(schema)).collect();
-        let before = attachments(session, &kept)?;
+        let loose = joined(existing.others().filter(|it| it.schema.is_none()).map(|it| it.oid));
+        let attachments = || if erases_all { Ok(BTreeSet::new()) } else { attachments(session, &kept, &loose) };
+        let before = attachments()?;
 
         let is_doomed = |object: &&Object| erases_all || object.is_replaceable;
         let drops = existing.objects.iter().filter(is_doomed).map(|object| {
@@ -50,16 +61,18 @@ impl Destination {
         let emptied = replaced.iter().filter(|schema| *schema != "public" && !occupied.contains(schema));
         session
             .execute(&emptied.map(|schema| format!("drop schema {} cascade;", ident(schema))).collect::<String>())?;
-        if erases_all {
-            session.execute("select count(lo_unlink(oid)) from pg_largeobject_metadata")?;
-        }
+        session.execute(&format!(
+            "select count(lo_unlink(oid)) from pg_largeobject_metadata
+            where {erases_all} or obj_description(oid, 'pg_largeobject') = {}",
+            literal(COPIED_LARGE_OBJECT)
+        ))?;
         if self.contents.schemas.iter().any(|schema| schema == "public")
             && !existing.database.schemas.iter().any(|schema| schema == "public")
         {
             session.execute("create schema public")?;
         }
 
-        let lost = listed(before.difference(&attachments(session, &kept)?));
+        let lost = listed(before.difference(&attachments()?));
         if lost.is_empty() {
             return Ok(());
         }
@@ -72,7 +85,8 @@ impl Destination {
     }
 }
 
-fn attachments(session: &Session, schemas: &[&String]) -> Result<BTreeSet<String>, Failure> {
+fn attachments(session: &Session, schemas: &[&String], oids: &str) -> Result<BTreeSet<String>, Failure> {
     let schemas = format!("array[{}]::name[]", joined(schemas.iter().map(|schema| literal(schema))));
-    session.value(&format!("array({})", include_str!("sql/attachments.sql").replace("SCHEMAS", &schemas)))
+    let query = include_str!("sql/attachments.sql").replace("OIDS", &format!("'{{{oids}}}'::oid[]"));
+    session.value(&format!("array({})", query.replace("SCHEMAS", &schemas)))
 }

@@ -1,8 +1,10 @@
 //! What a database holds, and what it is like.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
-use super::{Contents, Marker};
+use super::{CARRIED_SETTINGS, COPIED_LARGE_OBJECT, Contents, Marker};
 use crate::marks::BUILT_BY_DBT;
 use crate::postgres::connect::{Failure, Session};
 use crate::postgres::{USER_SCHEMA, literal};
@@ -48,19 +50,25 @@ pub(super) struct Database {
     pub ctype: String,
     pub provider: Option<char>,
     pub locale: Option<String>,
-    pub search_path: Option<String>,
+    /// Of an ICU locale.
+    pub rules: Option<String>,
+    /// Those that a copy carries.
+    pub settings: BTreeMap<String, String>,
     /// Whether it has grants, limits or settings that a new database would lack.
     pub is_customised: bool,
     pub extensions: Vec<String>,
     /// One that this role may be unable to install again.
     pub has_foreign_extension: bool,
+    /// Besides those that a copy wrote.
     pub has_large_objects: bool,
     pub schemas: Vec<String>,
 }
 
 impl Database {
     pub fn read(session: &Session) -> Result<Database, Failure> {
-        let row = session.rows(&include_str!("sql/database.sql").replace("USER_SCHEMA", USER_SCHEMA))?.pop();
+        let query = include_str!("sql/database.sql").replace("USER_SCHEMA", USER_SCHEMA);
+        let query = query.replace("COPIED_LARGE_OBJECT", &literal(COPIED_LARGE_OBJECT).to_string());
+        let row = session.rows(&query.replace("CARRIED_SETTINGS", CARRIED_SETTINGS))?.pop();
         row.ok_or_else(|| Failure::other("the database has gone"))
     }
 }

@@ -4,6 +4,8 @@ mod import;
 mod in_place;
 mod inventory;
 mod marker;
+mod publications;
+mod settings;
 mod site;
 mod swap;
 mod wal_writer;
@@ -14,6 +16,7 @@ use bokashi_policy::{Problem, listed};
 pub use import::{Imported, column_type};
 use inventory::{Database, Existing, Object};
 pub(super) use marker::Marker;
+pub(super) use settings::CARRIED_SETTINGS;
 pub(super) use site::Site;
 use tokio_postgres::error::SqlState;
 
@@ -23,14 +26,34 @@ use crate::Overwrite;
 
 /// From which databases are created and renamed.
 const MAINTENANCE_DATABASES: [&str; 2] = ["postgres", "template1"];
+/// The comment on each large object that a copy wrote. Later releases must go on reading it.
+pub(super) const COPIED_LARGE_OBJECT: &str = "bokashi copy";
+const IS_READ_ONLY: &str = "current_setting('transaction_read_only')::boolean";
 
 /// What a copy will put in the destination.
 pub struct Contents {
     schemas: Vec<String>,
     /// The schemas and names of the source's, if it is a database.
     relations: HashSet<(String, String)>,
-    /// The source, if it is a database, and the number of a lock held in it.
-    source: Option<(Database, i32)>,
+    source: Option<SourceDatabase>,
+}
+
+struct SourceDatabase {
+    database: Database,
+    /// The number of a lock that is held in it.
+    flag: i32,
+    /// Only for a standby, whose primary does not see that lock.
+    identity: Option<String>,
+}
+
+/// What a database shares with its standbys, if this role may see it.
+fn identity(session: &Session) -> Result<Option<String>, Failure> {
+    match session.value("has_function_privilege('pg_control_system()', 'execute')")? {
+        true => session.value(
+            "system_identifier || ':' || oid from pg_control_system(), pg_database where datname = current_database()",
+        ),
+        false => Ok(None),
+    }
 }
 
 impl Contents {
@@ -40,7 +63,12 @@ impl Contents {
         relations: HashSet<(String, String)>,
         flag: i32,
     ) -> Result<Contents, Failure> {
-        Ok(Contents { schemas, relations, source: Some((Database::read(source)?, flag)) })
+        let identity = if source.value("pg_is_in_recovery()")? { identity(source)? } else { None };
+        Ok(Contents {
+            schemas,
+            relations,
+            source: Some(SourceDatabase { database: Database::read(source)?, flag, identity }),
+        })
     }
 }
 
@@ -62,6 +90,14 @@ pub struct Destination {
     overwrite: Overwrite,
 }
 
+type Opened = Result<Result<Session, Failure>, Problem>;
+
+fn maintenance_session(info: &Conninfo, open: fn(&Conninfo) -> Opened) -> Option<Session> {
+    let others = MAINTENANCE_DATABASES.into_iter().filter(|name| *name != info.database());
+    let mut sessions = others.filter_map(|name| open(&info.with_database(name)).ok()?.ok());
+    sessions.find(|session| !session.is_pooled() && matches!(session.value(IS_READ_ONLY), Ok(false)))
+}
+
 impl Destination {
     /// Refuses a destination that the copy would harm. Changes nothing.
     pub fn open(info: &Conninfo, contents: Contents, overwrite: Overwrite) -> Result<Destination, Problem> {
@@ -71,8 +107,12 @@ impl Destination {
             Err(failure) => return Err(Problem::from(failure).within(format!("cannot connect to {info}"))),
         };
         let info = first.as_ref().map_or(info, |session| &session.server).clone();
-        let others = MAINTENANCE_DATABASES.into_iter().filter(|name| *name != info.database());
-        let maintenance = others.filter_map(|name| Session::open(&info.with_database(name)).ok()).next();
+        let maintenance = match &first {
+            // A pooler holds on to the databases that a swap would rename.
+            Some(session) if session.is_pooled() => None,
+            Some(_) => maintenance_session(&info, Session::connect),
+            None => maintenance_session(&info, Session::try_open),
+        };
         let mut destination = Destination { info, maintenance, existing: None, contents, overwrite };
         destination.inspect(first).map_err(|problem| problem.within(&destination.info))?;
         Ok(destination)
@@ -81,9 +121,7 @@ impl Destination {
     fn inspect(&mut self, mut session: Option<Session>) -> Result<(), Problem> {
         if let Some(maintenance) = &self.maintenance {
             self.info = maintenance.server.with_database(self.info.database());
-            if !maintenance.value::<bool>(&format!("pg_try_advisory_lock({})", self.lock_number()))? {
-                return Err(Problem::error("another copy to this database is running").help("wait for it to end"));
-            }
+            self.lock(maintenance)?;
             // Another copy may have created it since the first look.
             if session.is_none()
                 && maintenance.value(&format!(
@@ -97,15 +135,24 @@ impl Destination {
         let Some(session) = session else {
             return match self.may_create_databases()? {
                 true => Ok(()),
-                false => Err(Problem::error("the database does not exist, and this role cannot create it")
+                false => Err(Problem::error("the database does not exist, and this connection cannot create it")
                     .help("create it, owned by this role")),
             };
         };
-        if let Some((_, flag)) = &self.contents.source {
+        if let Some(SourceDatabase { flag, identity: standby, .. }) = &self.contents.source {
             let here = "database = (select oid from pg_database where datname = current_database())";
             if session.value(&format!("exists (select from pg_locks where locktype = 'advisory' and classid = {flag} and objid = {flag} and {here})"))? {
                 return Err(Problem::error("the destination is the source").help("choose another database"));
             }
+            if standby.is_some() && *standby == identity(&session)? {
+                return Err(
+                    Problem::error("the source is a standby of the destination").help("choose another database")
+                );
+            }
+        }
+        if session.value(IS_READ_ONLY)? {
+            return Err(Problem::error("the database is read-only for this role")
+                .help("connect to its primary, or turn its `default_transaction_read_only` off"));
         }
         let existing = Existing::read(&session, &self.contents)?;
         self.check_overwrite(&existing)?;
@@ -118,6 +165,13 @@ impl Destination {
         }
         self.existing = Some(existing);
         Ok(())
+    }
+
+    fn lock(&self, maintenance: &Session) -> Result<(), Problem> {
+        match maintenance.value(&format!("pg_try_advisory_lock({})", self.lock_number()))? {
+            true => Ok(()),
+            false => Err(Problem::error("another copy to this database is running").help("wait for it to end")),
+        }
     }
 
     fn lock_number(&self) -> String {
@@ -155,12 +209,15 @@ impl Destination {
     /// Why a fresh database cannot be swapped in, if it cannot.
     fn obstacle_to_swap(&self) -> Result<Option<&'static str>, Failure> {
         let (Some(existing), Some(maintenance)) = (&self.existing, &self.maintenance) else {
-            return Ok(self.existing.as_ref().map(|_| "this role cannot connect to the `postgres` database"));
+            return Ok(self
+                .existing
+                .as_ref()
+                .map(|_| "this role has no second, direct connection to the `postgres` database"));
         };
         let Existing { database, .. } = existing;
         let (replaced, spares) = (existing.replaced(&self.contents.schemas), self.overwrite != Overwrite::Everything);
         let is_brought =
-            |name: &String| self.contents.source.as_ref().is_some_and(|(source, _)| source.extensions.contains(name));
+            |name: &String| self.contents.source.as_ref().is_some_and(|it| it.database.extensions.contains(name));
         let has_own_schemas = database.schemas.iter().any(|schema| schema != "public" && !replaced.contains(schema));
         let has_own_objects = existing.others().next().is_some()
             || database.has_large_objects
@@ -177,12 +234,12 @@ impl Destination {
     }
 
     /// Builds the copy out of sight, then shows it.
-    pub(super) fn write(self, tier: &str, build: Build) -> Result<Written, Problem> {
+    pub(super) fn write(mut self, tier: &str, build: Build) -> Result<Written, Problem> {
         let mut obstacle = self.obstacle_to_swap()?;
         if let Some(maintenance) = &self.maintenance {
             self.remove_siblings(maintenance)?;
             if obstacle.is_none() {
-                match self.swap_in(maintenance, tier, build)? {
+                match self.swap_in(tier, build)? {
                     Ok(written) => return Ok(written),
                     Err(reason) => obstacle = Some(reason),
                 }
@@ -198,7 +255,7 @@ impl Destination {
         Ok(written)
     }
 
-    /// Records that the site is a copy, and gives it the search path that applications expect.
+    /// Records that the site is a copy.
     fn seal(&self, session: &Session, tier: &str, earlier: &[Object]) -> Result<(), Failure> {
         let mut created = Object::all(session)?;
         let earlier: HashSet<u32> = earlier.iter().map(|object| object.oid).collect();
@@ -207,10 +264,6 @@ impl Destination {
         });
         let replaced = self.existing.as_ref().map(|existing| &existing.database);
         Marker::new(session, tier, &self.contents.schemas, &created)?
-            .write(session, replaced.and_then(|it| it.comment.as_deref()))?;
-        let mut databases = replaced.into_iter().chain(self.contents.source.as_ref().map(|(source, _)| source));
-        let Some(path) = databases.find_map(|database| database.search_path.as_deref()) else { return Ok(()) };
-        let name = super::ident(session.server.database());
-        session.execute(&format!("select pg_catalog.set_config('search_path', {}, false); alter database {name} set search_path from current", literal(path)))
+            .write(session, replaced.and_then(|it| it.comment.as_deref()))
     }
 }

@@ -29,13 +29,19 @@ impl<'a> Site<'a> {
         Site { session, sessions: 1, is_transaction: true, wal_writer: None }
     }
 
-    pub fn another_session(&self) -> Result<Session, Problem> {
-        let session = Session::open(&self.session.server)?;
-        relax(&session).map(|()| session)
+    /// If the server has room.
+    pub fn spare_session(&self) -> Option<Session> {
+        self.session.spare().filter(|session| relax(session).is_ok())
+    }
+
+    /// The statement that gives a setting to this copy, and to nobody who gets its session later.
+    pub fn set(&self, assignment: &str) -> String {
+        format!("set {}{assignment}", if self.is_transaction { "local " } else { "" })
     }
 
     /// Runs a statement, and returns its failure if that is a tolerated one.
     pub fn attempt(&self, sql: &str, tolerated: &[SqlState]) -> Result<Option<Failure>, Problem> {
+        let sql = &*self.session.sendable(sql)?;
         let needs_savepoint = self.is_transaction && !tolerated.is_empty();
         let guarded = needs_savepoint.then(|| format!("savepoint attempt; {sql}; release attempt"));
         match self.session.execute(guarded.as_deref().unwrap_or(sql)) {

@@ -7,11 +7,12 @@ use tokio_postgres::error::SqlState;
 
 use super::inventory::{Database, Existing};
 use super::wal_writer::WalWriter;
-use super::{Build, Destination, Site, Written};
+use super::{Build, Destination, Site, Written, maintenance_session};
 use crate::postgres::connect::{Failure, Session};
 use crate::postgres::{ident, literal};
 
 pub(super) const IN_USE: &str = "other sessions are connected to it";
+const NO_SIBLING: &str = "this role cannot create a database beside it, or connect to that";
 const GAINED_OBJECTS: &str = "it gained objects during the copy";
 
 /// This program's own session may take a moment to leave.
@@ -45,14 +46,9 @@ impl Destination {
     }
 
     /// The inner error says why the swap could not happen after all; nothing has changed then.
-    pub(super) fn swap_in(
-        &self,
-        maintenance: &Session,
-        tier: &str,
-        build: Build,
-    ) -> Result<Result<Written, &'static str>, Problem> {
-        let outcome = self.build_and_rename(maintenance, tier, build);
-        match (outcome, self.remove_siblings(maintenance)) {
+    pub(super) fn swap_in(&mut self, tier: &str, build: Build) -> Result<Result<Written, &'static str>, Problem> {
+        let outcome = self.build_and_rename(tier, build);
+        match (outcome, self.maintenance().and_then(|it| Ok(self.remove_siblings(it)?))) {
             (Ok(Ok(mut written)), Err(failure)) => {
                 let warning =
                     Problem::warning(format!("the replaced database could not be dropped: {}", failure.message));
@@ -65,20 +61,57 @@ impl Destination {
         }
     }
 
-    fn build_and_rename(
-        &self,
-        maintenance: &Session,
-        tier: &str,
-        build: Build,
-    ) -> Result<Result<Written, &'static str>, Problem> {
-        let [incoming, outgoing] = self.siblings(maintenance)?;
-        let warning = self.create(maintenance, &incoming)?;
-        let session = Session::open(&self.info.with_database(&incoming))?;
-        let mut written = WalWriter::woken_through(maintenance, |it| build(&Site::hidden_database(&session, it)?))?;
-        written.warnings.extend(warning);
-        self.seal(&session, tier, &[])?;
-        drop(session);
+    fn maintenance(&self) -> Result<&Session, Problem> {
+        self.maintenance.as_ref().ok_or_else(|| Problem::error("cannot connect to the `postgres` database again"))
+    }
 
+    fn fill(&self, session: &Session, tier: &str, build: Build) -> Result<Written, Problem> {
+        WalWriter::woken_through(self.maintenance.as_ref(), |wal_writer| {
+            let site = Site::hidden_database(session, wal_writer)?;
+            let mut written = build(&site)?;
+            self.seal(session, tier, &[])?;
+            written.warnings.extend(self.carry_settings(&site)?);
+            Ok(written)
+        })
+    }
+
+    /// For a role that may have only one connection. It gives up its lock meanwhile, so another copy may step in.
+    fn fill_on_one_connection(&mut self, name: &str, tier: &str, build: Build) -> Result<Written, Problem> {
+        let query = format!("oid::bigint from pg_database where datname = {}", literal(name));
+        let created: Option<u32> = self.maintenance()?.value(&query)?;
+        self.maintenance = None;
+        let written =
+            Session::open(&self.info.with_database(name)).and_then(|session| self.fill(&session, tier, build));
+        let again = maintenance_session(&self.info, Session::try_open);
+        again.iter().try_for_each(|session| self.lock(session))?;
+        self.maintenance = again;
+        match self.maintenance()?.value::<Option<u32>>(&query)? == created {
+            true => written,
+            false => Err(Problem::error("another copy to this database ran meanwhile").help("run this one again")),
+        }
+    }
+
+    fn build_and_rename(&mut self, tier: &str, build: Build) -> Result<Result<Written, &'static str>, Problem> {
+        let [incoming, outgoing] = self.siblings(self.maintenance()?)?;
+        let warning = match self.create(self.maintenance()?, &incoming) {
+            Err(_) if self.existing.is_some() => return Ok(Err(NO_SIBLING)),
+            created => created?,
+        };
+        let mut written = match Session::try_open(&self.info.with_database(&incoming))? {
+            Ok(session) => self.fill(&session, tier, build)?,
+            Err(_) if self.existing.is_some() => return Ok(Err(NO_SIBLING)),
+            Err(failure) if failure.is(&SqlState::TOO_MANY_CONNECTIONS) => {
+                self.fill_on_one_connection(&incoming, tier, build)?
+            }
+            Err(failure) => {
+                return Err(
+                    Problem::from(failure).help(format!("create the database `{}` first", self.info.database()))
+                );
+            }
+        };
+        written.warnings.extend(warning);
+
+        let maintenance = self.maintenance()?;
         let rename = |from: &str, to: &str| format!("alter database {} rename to {};", ident(from), ident(to));
         let mut renames = rename(&incoming, self.info.database());
         if let Some(before) = &self.existing {
@@ -108,16 +141,17 @@ impl Destination {
         let create = |options: &str| {
             maintenance.execute(&format!("create database {} template template0 {owner} {options}", ident(name)))
         };
-        let model = replaced.or(self.contents.source.as_ref().map(|(source, _)| source));
-        let is_recent = maintenance.value::<bool>("current_setting('server_version_num')::integer >= 150000")?;
-        match create(&model.map(|database| locale_options(database, is_recent)).unwrap_or_default()) {
+        let model = replaced.or(self.contents.source.as_ref().map(|source| &source.database));
+        match create(&model.map(|it| locale_options(it, maintenance.version >= 15_00_00)).unwrap_or_default()) {
             Ok(()) => Ok(None),
             Err(failure) => {
-                create("").map_err(|failure| Problem::from(failure).within("cannot create the database"))?;
-                Ok(Some(Problem::warning(format!(
-                    "the copy has its server's default encoding and locale: {}",
-                    failure.message
-                ))))
+                // Only its own encoding is sure to hold the source's bytes, and the locale C goes with any.
+                let encoding = model.map(|it| format!("encoding {}", literal(&it.encoding))).unwrap_or_default();
+                create(&encoding)
+                    .or_else(|_| create(&format!("{encoding} locale 'C'")))
+                    .or_else(|_| create(""))
+                    .map_err(|failure| Problem::from(failure).within("cannot create the database"))?;
+                Ok(Some(Problem::warning(format!("the copy has another locale: {}", failure.message))))
             }
         }
     }
@@ -126,7 +160,10 @@ impl Destination {
 fn locale_options(database: &Database, knows_providers: bool) -> String {
     let locale = literal(database.locale.as_deref().unwrap_or_default());
     let provider = match database.provider {
-        Some('i') => format!("locale_provider icu icu_locale {locale}"),
+        Some('i') => {
+            let rules = database.rules.as_ref().map(|it| format!("icu_rules {}", literal(it))).unwrap_or_default();
+            format!("locale_provider icu icu_locale {locale} {rules}")
+        }
         Some('b') => format!("locale_provider builtin builtin_locale {locale}"),
         _ if knows_providers => "locale_provider libc".into(),
         _ => String::new(),

@@ -21,11 +21,11 @@ pub(in crate::postgres) struct WalWriter {
 
 impl WalWriter {
     /// `idle` is a session on the same server, outside any transaction.
-    pub(super) fn woken_through<T>(idle: &Session, work: impl FnOnce(&WalWriter) -> T) -> T {
+    pub(super) fn woken_through<T>(idle: Option<&Session>, work: impl FnOnce(&WalWriter) -> T) -> T {
         let (alarm, rings) = sync_channel(1);
         thread::scope(|scope| {
             // If it fails, the copy is only slower.
-            scope.spawn(move || rings.into_iter().try_for_each(|()| idle.execute(EMPTY_TRANSACTION)));
+            idle.map(|idle| scope.spawn(move || rings.into_iter().try_for_each(|()| idle.execute(EMPTY_TRANSACTION))));
             let writer = WalWriter { alarm, bytes: AtomicUsize::new(0) };
             work(&writer)
         })

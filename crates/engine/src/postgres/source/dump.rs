@@ -1,13 +1,14 @@
 //! The structure of a database, from pg_dump.
 
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use bokashi_policy::Problem;
 
 use super::Source;
 use super::script::Script;
 use super::sequences::Sequences;
-use crate::postgres::{ident, literal, qualified};
+use crate::postgres::connect::UTF8;
+use crate::postgres::{ident, qualified};
 
 const PROGRAM_VARIABLE: &str = "BOKASHI_PG_DUMP";
 
@@ -18,10 +19,8 @@ fn pg_dump() -> Command {
 }
 
 impl Source {
-    pub(super) fn check_pg_dump(&self) -> Result<(), Problem> {
-        let server = self
-            .session
-            .value::<u32>(&format!("current_setting({})::integer / 10000", literal("server_version_num")))?;
+    fn check_pg_dump(&self) -> Result<(), Problem> {
+        let server = self.session.version / 10000;
         let help =
             format!("install the PostgreSQL {server} client programs, or name their pg_dump in {PROGRAM_VARIABLE}");
         let output = pg_dump().arg("--version").output();
@@ -40,13 +39,39 @@ impl Source {
         }
     }
 
-    /// `section` is `pre-data` or `post-data`.
-    pub(super) fn dump(&self, section: &str, sequences: &Sequences) -> Result<Script, Problem> {
+    /// On a connection of its own if it can have one, and else on this session's.
+    pub(super) fn dump(&self, sequences: &Sequences) -> Result<Script, Problem> {
+        let failed = |cause: &dyn std::fmt::Display| Problem::error(format!("pg_dump failed: {cause}"));
+        let text_of = |output: Output| match output.status.success() {
+            true => Ok(output.stdout),
+            false => {
+                Err(failed(&String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or("it gave no reason")))
+            }
+        };
+        let direct = || {
+            let mut command = self.dump_command(sequences, &self.session.encoding);
+            self.server().export_to(&mut command);
+            let bytes =
+                text_of(command.args(["--snapshot", &self.snapshot]).output().map_err(|cause| failed(&cause))?)?;
+            match self.session.charset()? {
+                Some(charset) => Ok(charset.decode(&bytes, true)),
+                None => String::from_utf8(bytes).map_err(|cause| failed(&cause)),
+            }
+        };
+        let relayed = || {
+            let bytes = text_of(self.session.lend(&mut self.dump_command(sequences, UTF8))?)?;
+            String::from_utf8(bytes).map_err(|cause| failed(&cause))
+        };
+        self.check_pg_dump()?;
+        let text = if self.session.is_pooled() { relayed() } else { direct().or_else(|it| relayed().map_err(|_| it)) };
+        Ok(Script::parse(&text?))
+    }
+
+    fn dump_command(&self, sequences: &Sequences, encoding: &str) -> Command {
         let mut command = pg_dump();
-        self.server().export_to(&mut command);
-        command.args(["--no-password", "--encoding=UTF8", "--quote-all-identifiers", "--lock-wait-timeout=30000"]);
-        command.args(["--no-blobs", "--no-subscriptions", "--no-tablespaces", "--section", section]);
-        command.args(["--snapshot", &self.snapshot]);
+        command.args(["--no-password", "--encoding", encoding, "--quote-all-identifiers", "--lock-wait-timeout=30000"]);
+        command.args(["--no-blobs", "--no-subscriptions", "--no-tablespaces"]);
+        command.args(["--section=pre-data", "--section=post-data"]);
         command.args(self.own.schemas.iter().map(|schema| format!("--exclude-schema={}", ident(schema))));
         command.args(
             self.own.dependents.iter().map(|(schema, name)| format!("--exclude-table={}", qualified(schema, name))),
@@ -56,11 +81,6 @@ impl Source {
         );
         // It reads every sequence even for a section that holds none.
         command.args(sequences.unreadable().map(|sequence| format!("--exclude-table-data={sequence}")));
-        let failed = |cause: &dyn std::fmt::Display| Problem::error(format!("pg_dump failed: {cause}"));
-        let output = command.output().map_err(|cause| failed(&cause))?;
-        if !output.status.success() {
-            return Err(failed(&String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or("it gave no reason")));
-        }
-        Ok(Script::parse(str::from_utf8(&output.stdout).map_err(|cause| failed(&cause))?))
+        command
     }
 }

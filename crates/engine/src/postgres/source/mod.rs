@@ -3,7 +3,11 @@
 mod copy;
 mod dump;
 mod export;
+mod large_objects;
+mod load_order;
 mod refusals;
+mod rehearsal;
+mod restore;
 mod rows;
 mod sample;
 mod script;
@@ -16,12 +20,13 @@ use bokashi_policy::access::LOAD_SCHEMA;
 use bokashi_policy::access::Occupant;
 use bokashi_policy::{Name, Problem, Table, TableName, listed};
 pub use copy::Copy;
+pub use restore::Structure;
 pub use subset::Selection;
 pub use table::MaskedTable;
 
 use super::catalog::{self, Catalog, Column, Relation};
 use super::connect::{Failure, Session};
-use super::destination::Marker;
+use super::destination::{CARRIED_SETTINGS, Marker};
 use super::key_table::KeyTable;
 use super::live::Created;
 use super::{Conninfo, OWN_SCHEMA, USER_SCHEMA, joined, literal};
@@ -149,7 +154,10 @@ impl Source {
         let mut omitted: Vec<String> = foreign
             .chain(views.map(|it| format!("the rows of {it}, which may read from outside the database")))
             .collect();
-        omitted.extend(self.session.value::<Vec<String>>(&format!("array({})", include_str!("sql/omissions.sql")))?);
+        let unlogged = self.relations().iter().filter(|it| it.is_only_on_primary && it.stores_rows());
+        omitted.extend(unlogged.map(|it| format!("the rows of the unlogged table {it}, which a standby lacks")));
+        let others = include_str!("sql/omissions.sql").replace("CARRIED_SETTINGS", CARRIED_SETTINGS);
+        omitted.extend(self.session.value::<Vec<String>>(&format!("array({others})"))?);
         let dependents = self.own.dependents.iter();
         omitted.extend(
             dependents.map(|(schema, name)| format!("{schema}.{name}, which is built on a masked view or the key")),
@@ -196,11 +204,11 @@ impl Source {
         }
     }
 
-    /// Another session that sees the same rows.
-    fn another_session(&self) -> Result<Session, Problem> {
-        let session = Session::open(self.server())?;
-        session.execute(&format!("{BEGIN_SNAPSHOT}; set transaction snapshot {}", literal(&self.snapshot)))?;
-        Ok(session)
+    /// Another session that sees the same rows, if the server has room.
+    fn spare_session(&self) -> Option<Session> {
+        let session = self.session.spare()?;
+        session.execute(&format!("{BEGIN_SNAPSHOT}; set transaction snapshot {}", literal(&self.snapshot))).ok()?;
+        Some(session)
     }
 
     /// Takes a lock that nobody else would, and returns its number. Whoever sees that lock in a

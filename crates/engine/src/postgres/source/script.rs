@@ -23,6 +23,26 @@ pub(super) struct Entry {
     pub ownership: Option<String>,
 }
 
+/// The kinds of entry that wait for the rows. Whatever follows the first of them does too.
+const AFTER_ROWS: [&str; 14] = [
+    "CONSTRAINT",
+    "CHECK CONSTRAINT",
+    "FK CONSTRAINT",
+    "INDEX",
+    "INDEX ATTACH",
+    "STATISTICS",
+    "RULE",
+    "TRIGGER",
+    "EVENT TRIGGER",
+    "ROW SECURITY",
+    "POLICY",
+    "PUBLICATION",
+    "DEFAULT ACL",
+    "MATERIALIZED VIEW DATA",
+];
+/// The kind of an entry that holds for those that follow it.
+pub(super) const SETTING: &str = "SETTING";
+
 /// What can hide a semicolon or a comment. The dump has standard strings and quotes every name.
 static TOKENS: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(
@@ -55,6 +75,11 @@ impl Script {
         script
     }
 
+    /// The entries before the rows, and those after them.
+    pub fn sections(&self) -> (&[Entry], &[Entry]) {
+        self.entries.split_at(self.entries.iter().take_while(|it| !AFTER_ROWS.contains(&&*it.kind)).count())
+    }
+
     fn add(&mut self, statement: &str) {
         let is_ownership = statement.starts_with("ALTER ")
             && statement
@@ -63,6 +88,12 @@ impl Script {
         match self.entries.last_mut() {
             _ if statement.is_empty() => {}
             None => self.preamble.push(statement.into()),
+            Some(_) if statement.starts_with("SET default_") => self.entries.push(Entry {
+                kind: SETTING.into(),
+                name: String::new(),
+                statements: vec![statement.into()],
+                ownership: None,
+            }),
             Some(entry) if is_ownership => entry.ownership = Some(statement.into()),
             Some(entry) => entry.statements.push(statement.into()),
         }

@@ -1,6 +1,6 @@
 //! The state of sequences.
 
-use bokashi_mask::{Mask, Type};
+use bokashi_mask::Type;
 use bokashi_policy::{Problem, listed};
 use serde::Deserialize;
 
@@ -9,12 +9,16 @@ use super::{Column, MaskedTable, Relation, Source};
 use crate::postgres::connect::Session;
 use crate::postgres::{ident, joined, literal, qualified};
 
+/// So many further keys are enough for a copy.
+const AMPLE_ROOM: i128 = 1 << 20;
+
 #[derive(Deserialize)]
 struct Sequence {
     schema: String,
     name: String,
     is_readable: bool,
-    ascends: bool,
+    is_only_on_primary: bool,
+    step: i64,
     min: i64,
     max: i64,
     /// The columns that own it, or whose default draws from it.
@@ -45,7 +49,7 @@ impl Sequence {
 
     /// The furthest value that the columns hold, within the sequence's own range.
     fn furthest(&self, users: &[(&Relation, &Column)]) -> String {
-        let (aggregate, pick) = if self.ascends { ("max", "greatest") } else { ("min", "least") };
+        let (aggregate, pick) = if self.step > 0 { ("max", "greatest") } else { ("min", "least") };
         let each = users.iter().map(|(relation, column)| {
             let column = ident(&column.name);
             format!(
@@ -56,6 +60,32 @@ impl Sequence {
             )
         });
         format!("{pick}({})", joined(each))
+    }
+
+    /// The last value that it can give to the columns.
+    fn end(&self, users: &[(&Relation, &Column)]) -> i128 {
+        let ranges = users.iter().filter_map(|(_, column)| match column.full_type() {
+            Type::Integer { min, max } => Some((min, max)),
+            _ => None,
+        });
+        let (min, max) = ranges.fold((self.min, self.max), |(low, high), (min, max)| (low.max(min), high.min(max)));
+        i128::from(if self.step > 0 { max } else { min })
+    }
+
+    /// The key after which the most values are free, and their number.
+    fn widest_gap(&self, users: &[(&Relation, &Column)]) -> String {
+        let keys =
+            users.iter().map(|(relation, column)| format!("select {} from {}", ident(&column.name), relation.sql()));
+        format!(
+            "json_build_array(key, abs(coalesce(lead(key) over onward, {}) - key::numeric) - 1)
+            from ({}) as keys(key) where key between {} and {} window onward as (order by key {})
+            order by abs(coalesce(lead(key) over onward, {0}) - key::numeric) desc limit 1",
+            self.end(users) + i128::from(self.step.signum()),
+            Vec::from_iter(keys).join(" union "),
+            self.min,
+            self.max,
+            if self.step > 0 { "asc" } else { "desc" }
+        )
     }
 }
 
@@ -70,7 +100,7 @@ impl Sequences {
     pub fn read(source: &Source) -> Result<(Sequences, Option<Problem>), Problem> {
         const GRANT: &str = "grant this role SELECT on the sequences";
         let mut sequences: Vec<Sequence> = source.session.rows(&sequences_query())?;
-        sequences.retain(|sequence| !source.own.schemas.contains(&sequence.schema));
+        sequences.retain(|sequence| !source.own.schemas.contains(&sequence.schema) && !sequence.is_only_on_primary);
         let users = |sequence: &Sequence| {
             sequence.integer_users(source.relations().iter().filter(|it| matches!(it.kind, 'r' | 'p')))
         };
@@ -109,35 +139,46 @@ impl Sequences {
         Ok(destination.execute(&calls.collect::<String>())?)
     }
 
-    /// Warns of each sequence that will one day draw a key that `permute` has used already.
-    pub fn overtaken(&self, tables: &[MaskedTable], destination: &Session) -> Result<Option<Problem>, Problem> {
-        #[derive(Deserialize)]
-        struct Overtaken {
-            name: String,
+    /// Moves each sequence out of the way of its masked keys: past them all, or else into their widest gap. It warns of
+    /// those that have little room there.
+    pub fn avoid_masked_keys(
+        &self,
+        source: &Source,
+        tables: &[MaskedTable],
+        destination: &Session,
+    ) -> Result<Option<Problem>, Problem> {
+        let mut cramped = Vec::new();
+        for (sequence, state) in &self.0 {
+            let is_user = |table: &&MaskedTable| {
+                let mut lineage = source.catalog.lineage(table.index).map(|it| source.relations()[it].oid);
+                lineage.any(|oid| sequence.users.iter().any(|user| user.0 == oid))
+            };
+            let mut users = Vec::new();
+            for table in tables.iter().filter(is_user) {
+                let whole = &source.relations()[source.whole(table.index)];
+                let lineage = source.catalog.lineage(table.index).map(|it| &source.relations()[it]);
+                let masked = sequence.integer_users(lineage).into_iter().filter(|(_, it)| table.is_masked(&it.name));
+                users.extend(masked.map(|(_, column)| (whole, column)));
+            }
+            users.dedup_by_key(|(relation, column)| (relation.oid, column.name.clone()));
+            if users.is_empty() {
+                continue;
+            }
+            let Some(mut key) = destination.value::<Option<i64>>(&sequence.furthest(&users))? else { continue };
+            let step = i128::from(sequence.step);
+            if state.last_value.is_some_and(|last| (i128::from(last) - i128::from(key)) * step.signum() > 0) {
+                continue;
+            }
+            if (sequence.end(&users) - i128::from(key)) / step < AMPLE_ROOM {
+                let free: u64;
+                (key, free) = destination.value(&sequence.widest_gap(&users))?;
+                let room = i128::from(free) / step.abs();
+                cramped.extend((room < AMPLE_ROOM).then(|| format!("`{sequence}` ({room})")));
+            }
+            destination.execute(&format!("select pg_catalog.setval({}, {key})", literal(&sequence.sql())))?;
         }
-        let is_permuted = |table: &MaskedTable, column: &Column| {
-            table.relation.column(&column.name).is_some_and(|at| table.treatments[at].mask == Mask::Permute)
-        };
-        let permuting: Vec<&MaskedTable> =
-            tables.iter().filter(|table| table.treatments.iter().any(|it| it.mask == Mask::Permute)).collect();
-        let queries = self.0.iter().filter_map(|(sequence, _)| {
-            let mut users = sequence.integer_users(permuting.iter().map(|table| table.relation));
-            users.retain(|(relation, column)| {
-                permuting.iter().any(|table| table.relation.oid == relation.oid && is_permuted(table, column))
-            });
-            let (name, beyond) = (literal(&sequence.to_string()), if sequence.ascends { ">" } else { "<" });
-            (!users.is_empty()).then(|| {
-                format!(
-                    "select {name} as name from {} where {} {beyond} last_value",
-                    sequence.sql(),
-                    sequence.furthest(&users)
-                )
-            })
-        });
-        let names = listed(destination.rows_of_each::<Overtaken>(queries)?.into_iter().map(|it| it.name));
-        let warning = Problem::warning(format!(
-            "`permute` left keys ahead of the sequences {names}, so a later insert can collide with one"
-        ));
-        Ok((!names.is_empty()).then(|| warning.help("in the copy, `setval` each past its column's largest value")))
+        let warning =
+            Problem::warning(format!("masked keys leave room for only so many new rows: {}", joined(&cramped)));
+        Ok((!cramped.is_empty()).then(|| warning.help("make those columns and their sequences `bigint`")))
     }
 }

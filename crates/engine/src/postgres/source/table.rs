@@ -3,14 +3,18 @@
 use bokashi_mask::{BadCell, CellMasker, Cells, Key, Mask, Misfit, Type};
 use bokashi_policy::Problem;
 
+use super::rehearsal::rehearse;
 use super::rows::{Codec, Rows, Wire};
-use super::subset::Kept;
+use super::subset::Portion;
 use super::{Column, Relation, Source};
 use crate::postgres::array::mask_arrays;
-use crate::postgres::connect::Session;
+use crate::postgres::connect::{Charset, Session};
 use crate::postgres::fit::{self, Fit};
 use crate::postgres::{ident, joined};
 use crate::{Progress, Treatment, maskers, parallel};
+
+/// Foreign keys are followed from one to the next so many times.
+const LONGEST_CHAIN: usize = 4;
 
 /// A table with a mask ready for each column that needs one.
 pub struct MaskedTable<'a> {
@@ -34,6 +38,18 @@ struct FieldMask {
     codec: Option<Codec>,
 }
 
+/// Where a table's rows come from.
+#[derive(Clone, Copy)]
+pub(super) struct Reading<'a> {
+    pub session: &'a Session,
+    pub portion: &'a Portion,
+    pub progress: Progress<'a>,
+    /// The source's, unless that is UTF-8.
+    pub charset: Option<&'a Charset>,
+    /// Whether the rows will be turned back into that encoding.
+    pub keeps_encoding: bool,
+}
+
 /// Who masks a column.
 enum Masking {
     /// The source, in the expression that reads it; or nobody.
@@ -54,8 +70,11 @@ impl Source {
         for (_, treatment) in relation.columns.iter().zip(&mut treatments).filter(|(column, _)| column.is_generated) {
             *treatment = Treatment { mask: Mask::Keep, cell_type: None, by: None, is_secret: false };
         }
-        let plans =
-            maskers(&treatments, |column, treatment| plan(&relation.columns[column], treatment, relation, key))?;
+        let plans = maskers(&treatments, |at, treatment| {
+            let (column, spelling) = (&relation.columns[at], self.referenced_spelling(index, at, LONGEST_CHAIN));
+            let (input, masking) = plan(column, treatment, relation, key)?;
+            Ok((spelling.filter(|_| matches!(masking, Masking::Here(_))).unwrap_or(input), masking))
+        })?;
         let columns: Vec<&Column> = relation.stored_columns().collect();
         let (mut selected, mut groups, mut masks) = (Vec::new(), Vec::new(), Vec::new());
         for ((column, treatment), plan) in
@@ -77,6 +96,32 @@ impl Source {
         }
         selected.extend(groups);
         Ok(MaskedTable { index, relation, columns, selected, masks, treatments })
+    }
+
+    /// Under a collation that ignores case or accents, a foreign key may spell its parent's key otherwise. Their masks
+    /// agree only if it is read as the parent spells it.
+    fn referenced_spelling(&self, table: usize, column: usize, depth: usize) -> Option<String> {
+        let name = &self.relations()[table].columns[column].name;
+        let owners = Vec::from_iter(self.catalog.lineage(table).map(|it| self.relations()[it].oid));
+        self.catalog.foreign_keys.iter().filter(|key| depth > 0 && owners.contains(&key.child)).find_map(|key| {
+            let (at, parent) = (key.child_columns.iter().position(|it| it == name)?, self.catalog.position(key.parent));
+            let referenced = key.parent_columns.iter().filter_map(|it| self.relations()[parent].column(it));
+            let (referenced, relation) = (Vec::from_iter(referenced), &self.relations()[parent]);
+            let target = Some(*referenced.get(at)?).filter(|&it| relation.columns[it].is_nondeterministic)?;
+            let spelling = self.referenced_spelling(parent, target, depth - 1);
+            let spelling = spelling.unwrap_or_else(|| ident(&relation.columns[target].name).to_string());
+            let collation = |it: usize| relation.columns[it].collation.iter().map(|it| format!(" collate {it}"));
+            let own = key.child_columns.iter().zip(&referenced);
+            let own = joined(own.map(|(name, &it)| format!("{}{}", ident(name), String::from_iter(collation(it)))));
+            let (theirs, aliases) =
+                (joined(key.parent_columns.iter().map(|it| ident(it))), joined((0..referenced.len()).map(|it| format!("bokashi_{it}"))));
+            Some(format!(
+                "coalesce((select bokashi_key collate \"C\" from (select {spelling}, {theirs} from {}) as parent(bokashi_key, {aliases})
+                where ({aliases}) = ({own}) limit 1), {} collate \"C\")",
+                relation.sql(),
+                ident(name)
+            ))
+        })
     }
 }
 
@@ -109,24 +154,26 @@ impl MaskedTable<'_> {
     /// Reads the kept rows in chunks, has workers turn each into a `T`, and consumes those in order.
     pub(super) fn read<T: Send>(
         &self,
-        (session, kept, progress): (&Session, &Kept, Progress),
+        Reading { session, portion, progress, charset, keeps_encoding }: Reading,
         (wire, chunk_bytes): (Wire, usize),
         work: impl Fn(&Rows) -> Result<T, Problem> + Sync,
         mut consume: impl FnMut(T) -> Result<(), Problem>,
     ) -> Result<u64, Problem> {
         let mut count = 0;
-        let table =
-            format!("only {} {}", self.relation.sql(), self.relation.extension_filter.as_deref().unwrap_or_default());
-        for condition in kept.conditions() {
-            let rows = if condition.is_empty() {
-                table.clone()
-            } else {
-                format!("(select ctid, * from {table}) as t where {condition}")
-            };
-            let sql =
-                format!("copy (select {} from {rows}) to stdout (format {})", joined(&self.selected), wire.name());
+        let encoding = charset.map(|it| format!(", encoding '{}'", it.name)).unwrap_or_default();
+        let own_sql = joined(self.own_sql());
+        for rows in portion.sources(self.relation) {
+            if !own_sql.is_empty() {
+                rehearse(session, &format!("select {own_sql} from {rows}"))?;
+            }
+            let sql = format!(
+                "copy (select {} from {rows}) to stdout (format {}{encoding})",
+                joined(&self.selected),
+                wire.name()
+            );
             let work = |chunk: Result<Vec<u8>, _>| {
-                let chunk = chunk?;
+                let mut chunk = chunk?;
+                charset.inspect(|charset| chunk = charset.decode(&chunk, keeps_encoding).into_bytes());
                 let rows = Rows::split(&chunk, wire, self.selected.len()).ok_or_else(garbled)?;
                 progress(chunk.len() as u64);
                 Ok::<_, Problem>((work(&rows)?, rows.count() as u64))
@@ -148,6 +195,45 @@ impl MaskedTable<'_> {
             }?;
         }
         Ok(count)
+    }
+
+    /// The expressions of its `sql` masks.
+    fn own_sql(&self) -> impl Iterator<Item = &String> {
+        let stored = self.relation.columns.iter().zip(&self.treatments).filter(|(column, _)| !column.is_generated);
+        stored.zip(&self.selected).filter(|((_, it), _)| matches!(it.mask, Mask::Sql { .. })).map(|(_, sql)| sql)
+    }
+
+    pub(super) fn is_masked(&self, column: &str) -> bool {
+        self.relation.column(column).is_some_and(|at| self.treatments[at].mask != Mask::Keep)
+    }
+
+    /// Refuses masked rows that hold what UTF-8 cannot say. It takes the result of `cells`.
+    pub(super) fn check_translatable(&self, cells: &[Cells], charset: &Charset) -> Result<(), Problem> {
+        let found = cells.iter().zip(&self.columns).find(|(cells, _)| Charset::is_untranslatable(cells.text()));
+        found.map_or(Ok(()), |(_, column)| {
+            Err(Problem::error(format!("`{}` holds bytes of {} that are no character in UTF-8", column.name, charset.name))
+                .help("copy to a new PostgreSQL database, which keeps them; or give the column a mask that replaces or converts them"))
+        })
+    }
+
+    /// The same as `splice`, for a source that is not in UTF-8.
+    pub(super) fn splice_encoded(
+        &self,
+        rows: &Rows,
+        charset: &Charset,
+        keeps_encoding: bool,
+    ) -> Result<Vec<u8>, Problem> {
+        let text = String::from_utf8(self.splice(rows)?).map_err(|_| garbled())?;
+        if !keeps_encoding {
+            if Charset::is_untranslatable(&text) {
+                self.check_translatable(&self.cells(rows)?, charset)?;
+            }
+            return Ok(text.into_bytes());
+        }
+        charset.encode(&text).ok_or_else(|| {
+            Problem::error(format!("a mask gives a character that {} lacks", charset.name))
+                .help("choose another mask, or create the destination with the encoding UTF8")
+        })
     }
 
     fn masked(&self, rows: &Rows) -> Result<Vec<(usize, Codec, Cells)>, Problem> {

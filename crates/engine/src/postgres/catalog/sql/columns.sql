@@ -1,7 +1,7 @@
 -- Follows each column's type through domains and arrays, down to the type of one element.
 with recursive steps as (
     select
-        a.attrelid, a.attnum, a.attname, a.attgenerated, a.attnotnull as is_required,
+        a.attrelid, a.attnum, a.attname, a.attgenerated, a.attcollation, a.attnotnull as is_required,
         format_type(a.atttypid, a.atttypmod) as declared_type,
         a.atttypid as type, a.atttypmod as modifier, false as is_array, false as has_own_element
     from pg_attribute a
@@ -10,7 +10,8 @@ with recursive steps as (
     where a.attnum > 0 and not a.attisdropped and c.relkind in ('r', 'p', 'v', 'm', 'f') and USER_SCHEMA
     union all
     select
-        s.attrelid, s.attnum, s.attname, s.attgenerated, s.is_required or (t.typnotnull and not s.is_array), s.declared_type,
+        s.attrelid, s.attnum, s.attname, s.attgenerated, s.attcollation,
+        s.is_required or (t.typnotnull and not s.is_array), s.declared_type,
         case when t.typtype = 'd' then t.typbasetype else t.typelem end,
         case when t.typtype = 'd' then t.typtypmod else s.modifier end,
         s.is_array or t.typtype <> 'd',
@@ -37,7 +38,9 @@ select
     not s.has_own_element and t.typsend <> 0
         and (kind.is_citext or t.typtype = 'e' or (kind.is_built_in and t.typtype <> 'c' and t.typname !~ '^reg')) as is_portable,
     (select array_agg(enumlabel order by enumsortorder) from pg_enum where enumtypid = t.oid) as labels,
-    s.declared_type
+    s.declared_type,
+    (select format('%s.%I', collnamespace::regnamespace, collname) from pg_collation where oid = s.attcollation) as collation,
+    exists (select from pg_collation where oid = s.attcollation and not collisdeterministic) as is_nondeterministic
 from steps s
 join pg_type t on t.oid = s.type
 cross join lateral (

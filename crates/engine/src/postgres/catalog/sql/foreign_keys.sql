@@ -8,7 +8,16 @@ select
     array(
         select attname from unnest(k.confkey) with ordinality as key(number, place)
         join pg_attribute on attrelid = k.confrelid and attnum = number order by place
-    ) as parent_columns
+    ) as parent_columns,
+    array(
+        select attname from pg_attribute
+        where attrelid = k.conrelid and attnum = any (k.conkey) and not exists (
+            select from pg_constraint other
+            where (other.conrelid = attrelid and other.contype = 'c' and attnum = any (other.conkey))
+                or (other.confrelid = attrelid and attnum = any (other.confkey))
+        )
+    ) as unconstrained_columns,
+    k.confmatchtype = 'f' as is_match_full
 from pg_constraint k
 where k.contype = 'f' and k.conparentid = 0
 order by k.oid

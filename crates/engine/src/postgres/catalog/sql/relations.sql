@@ -38,6 +38,7 @@ select
         where case when option_name = 'security_invoker' then option_value::boolean end
     ) as is_invoker,
     row_security_active(c.oid) as hides_rows,
+    c.relpersistence = 'u' and pg_is_in_recovery() as is_only_on_primary,
     c.oid in (select oid from foreign_readers) as reads_foreign_rows,
     configuration.filter as extension_filter
 from pg_class c

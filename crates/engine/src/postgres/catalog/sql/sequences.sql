@@ -2,7 +2,8 @@ select
     n.nspname as schema,
     c.relname as name,
     has_schema_privilege(n.oid, 'usage') and has_sequence_privilege(s.seqrelid, 'select') as is_readable,
-    s.seqincrement > 0 as ascends,
+    c.relpersistence = 'u' and pg_is_in_recovery() as is_only_on_primary,
+    s.seqincrement as step,
     s.seqmin as min,
     s.seqmax as max,
     coalesce((

@@ -10,6 +10,7 @@ from (
     where deptype = 'n' and classid <> 'pg_extension'::regclass and USER_SCHEMA
     union all select null, tableoid, oid from pg_event_trigger
     union all select null, tableoid, oid from pg_publication
+    union all select null, tableoid, oid from pg_cast where oid >= 16384
     union all select null, tableoid, oid from pg_foreign_server
     union all select null, tableoid, oid from pg_foreign_data_wrapper
 ) as d(schema, classid, objid)

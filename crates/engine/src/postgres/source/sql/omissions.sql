@@ -1,5 +1,3 @@
-select 'large objects (' || count(*) || ')' from pg_largeobject_metadata having count(*) > 0
-union all
 select distinct 'the credentials for the foreign server ' || srvname from pg_user_mappings
 union all
 select 'the subscription ' || subname from pg_subscription
@@ -9,4 +7,4 @@ union all
 select distinct 'the database setting ' || split_part(setting, '=', 1)
 from pg_db_role_setting, unnest(setconfig) as setting
 where setdatabase = (select oid from pg_database where datname = current_database())
-    and not (setrole = 0 and setting like 'search_path=%')
+    and not (setrole = 0 and split_part(setting, '=', 1) in CARRIED_SETTINGS)
