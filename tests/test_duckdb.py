@@ -314,11 +314,13 @@ def test_to_and_from_postgres(project, source, out, postgres):
     assert database.rows("select mail, born::text, bytes from main.t where id = 1") == [
         (hashed("a@example.com"), "0044-03-15 BC", b"\x00\xffa")
     ]
-    database.rows(r"""create table extra as select 'a@example.com' as mail, 1.250::numeric as n, 'NaN'::numeric as odd,
-        array['a b', null, 'NULL', 'it''s', '"\', ''] as words, array[1.5] as ns, array[[1], [2]] as deep""")
     project.run("copy", database, out)
     project.run("copy", source, "direct.duckdb")
     assert (out.types("t"), out.texts("t")) == (source.types("t"), DuckFile(project / "direct.duckdb").texts("t"))
+    database.rows(r"""create table extra as select mail, 1.250::numeric as n, 'NaN'::numeric as odd,
+        array['a b', null, 'NULL', 'it''s', '"\', ''] as words, array[1.5] as ns, array[[1], [2]] as deep
+        from main.t where id = 1""")
+    project.run("copy", database, out, "--replace")
     assert out.types("public.extra") == [
         "VARCHAR",
         "DECIMAL(38,3)",
@@ -359,7 +361,7 @@ def test_scan_init_and_fake(project, source, out):
     assert len(out.column("select x from raw.people")) == 300
     assert not set(out.column("select x from raw.people")) & set(source.column("select x from raw.people"))
     project.policy(clear={"*": ["*"]})
-    assert "look personal: `main.bytes.c`, `raw.people.x`" in project.run("copy", source, out, "--replace").stderr
+    assert "personal data: `main.bytes.c`, `raw.people.x`" in refusal(project, source, out, "--replace")
 
 
 def test_every_table_that_could_be_the_key_s_is_left_out(project, source, out):
@@ -400,7 +402,7 @@ def test_tags_follow_a_dbt_project(project, source, out):
 
 def test_what_cannot_be_done_is_said_plainly(project, source, out):
     source.run(ONE)
-    project.rules()
+    project.rules({"t.mail": "hash"})
     for command in ["plan", "apply", "verify"]:
         assert "DuckDB has no roles" in project.run(command, source, status=2).stderr
     assert "install libduckdb" in refusal(project, source, out, env={"BOKASHI_DUCKDB": project / "none.so"})

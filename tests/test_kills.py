@@ -65,7 +65,7 @@ def test_a_copy_to_files(project, kills):
         everything = [path for path in (project / "dev").rglob("*") if path.is_file()]
         assert not any(MAIL.encode() in path.read_bytes() for path in everything)
         texts = {(project / f"dev/out/{name}.csv").read_text() for name in "ab"}
-        assert texts <= {"old", masked} if moment == "killed" else (texts, len(everything)) == ({masked}, 2)
+        assert texts in ({"old"}, {masked}) if moment == "killed" else (texts, len(everything)) == ({masked}, 3)
     assert (project / "in/a.csv").read_text() == source
 
 

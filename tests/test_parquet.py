@@ -78,6 +78,7 @@ def test_required_columns_become_optional_only_where_they_must(project):
 
 def test_masked_columns_keep_their_types(project):
     project.masks(
+        mail="keep",
         small={"bucket": 100},
         huge={"bucket": 10},
         price="redact",

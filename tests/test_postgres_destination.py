@@ -105,16 +105,6 @@ def test_production_cannot_be_ruined_by_swapped_arguments(project, source):
     assert emails(source) == ["a@x"]
 
 
-def test_a_copy_is_not_masked_again_but_what_people_added_to_it_is(project, source):
-    copy = project.copy(source, "--tier", "weak")
-    assert "never masked again" in project.refusal(copy)
-    copy.rows(f"create schema mine; set search_path = mine; {USERS}")
-    second = project.copy(copy, "--tier", "weak")
-    assert second.values("select email from users union all select email from mine.users") == [hashed("a@x")] * 2
-    copy.rows("alter table users add phone text default 'raw'")
-    assert "has since gained columns" in project.refusal(copy, "--tier", "weak")
-
-
 def test_a_file_that_changed_after_the_copy_is_masked_again(project, source):
     project.run("copy", source, "files", "--format", "csv")
     project.run("copy", "files", "same")

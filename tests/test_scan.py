@@ -112,14 +112,6 @@ def test_a_few_numbers_with_right_check_digits_are_found_among_other_values(proj
         assert kinds(found(project, "t.csv")) == expected
 
 
-def test_copy_warns_of_an_enum_whose_labels_are_personal(project, postgres):
-    database = postgres.create(f"""create type who as enum ('{MAIL}'); create type sex as enum ('female', 'male');
-        create table users as select '{MAIL}'::who as email, 'male'::sex as gender""")
-    project.run("init", database)
-    warning = project.run("copy", database, "out").stderr
-    assert "enum's labels, yet these look personal: `public.users.email`\n" in warning and MAIL not in warning
-
-
 def test_values_that_a_spreadsheet_respelt_are_still_found(project):
     project.run("fake", "--rows", 30, "--out", "made.csv", "--columns", "a=ja.card_number,b=ja.birth_date")
     lines = ["c1,c2,c3,c4,c5"]

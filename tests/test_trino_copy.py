@@ -63,13 +63,17 @@ def test_a_copy_is_replaced_only_when_asked_and_is_never_masked_again(project, t
     assert destination.tables() == ["people"]
     project.run("copy", destination, second)
     assert masked_rows(destination) == masked_rows(second) == MASKED
+    destination.rows("insert into people values (4, 'ann@example.com')")
+    assert "masked again" in project.run("copy", destination, second, "--replace").stderr
+    assert masked_rows(second)[::3] == [[1, hashed(MASKED[0][1])], [4, hashed("ann@example.com")]]
 
 
 def test_what_may_surprise_is_warned_of(project, trino):
     source = trino.create("create table t as select timestamp '2020-12-31 23:59:59.999999999' as seen")
     project.rules(copy={"empty": ["other.t"]})
-    warnings = project.run("copy", source, trino.new_name(), "--dry-run").stderr
-    assert f"microseconds: `{source.name}.t.seen`" in warnings and f"did you mean `{source.name}.t`?" in warnings
+    assert f"did you mean `{source.name}.t`?" in project.run("copy", source, trino.new_name(), status=2).stderr
+    project.rules(copy={"empty": ["default.t"]})
+    assert f"microseconds: `{source.name}.t.seen`" in project.run("copy", source, trino.new_name(), "--dry-run").stderr
 
 
 def test_what_no_copy_wrote_is_kept_unless_it_is_destroyed_by_name(project, trino, trino_key):

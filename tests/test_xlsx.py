@@ -47,7 +47,7 @@ def test_each_sheet_is_a_table_and_a_hidden_one_needs_rules_too(project):
     project.masks("users", mail="email")
     assert "no rule covers `phone` in `t.old`" in project.run("copy", "t.xlsx", "out", status=2).stderr
     project.run("copy", "t.xlsx", "out", "--only", "users")
-    assert [(path.name, path.read_text()) for path in (project / "out").iterdir()] == [
+    assert [(path.name, path.read_text()) for path in (project / "out").glob("*.csv")] == [
         ("t.users.csv", "mail\n*****@example.com\n")
     ]
 

@@ -130,6 +130,8 @@ FUNCTIONS: dict[str, Callable[..., str]] = {
     # Bytes of the right length that nobody can predict; nothing here decrypts.
     "ENCRYPT": lambda x, passphrase: f"unhex(sha256(uuid() || {x}) || sha256(uuid() || {passphrase}))",
     "FLATTEN": lambda x: f'(select unnest(cast({x} as json[])) as "VALUE")',
+    # Snowflake does not say which function it uses, only that the order of rows does not count.
+    "HASH_AGG": lambda *columns: f"coalesce(sum(hash({', '.join(columns)})) % 9223372036854775807, 0)::bigint",
     "LTRIM": trimmer("ltrim"),
     "REGEXP_LIKE": regexp_like,
     "REGEXP_REPLACE": lambda x, pattern, new="''": f"regexp_replace({x}, {posix(pattern)}, {new}, 'g')",

@@ -67,6 +67,7 @@ impl Generated {
         let mut file =
             std::fs::create_dir_all(&folder).and_then(|()| builder.tempfile_in(&folder)).map_err(unwritable)?;
         self.write(Box::new(&mut file), format)?;
+        file.as_file().sync_data().map_err(unwritable)?;
         file.persist(path).map(drop).map_err(|failure| unwritable(failure.error))
     }
 }

@@ -11,6 +11,7 @@ mod location;
 mod marks;
 mod parallel;
 pub mod postgres;
+mod provenance;
 pub mod sample;
 pub mod snowflake;
 mod trino;
@@ -23,6 +24,7 @@ use std::io::Write;
 use bokashi_mask::{Key, Mask, Misfit, Type};
 use bokashi_policy::Problem;
 pub use location::{Console, Location};
+pub use provenance::Provenance;
 
 /// What a copy does to one column.
 #[derive(Debug, Clone)]

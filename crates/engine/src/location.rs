@@ -41,7 +41,7 @@ impl Location {
             None if place.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("duckdb")) => {
                 Location::Warehouse(Arc::new(crate::duckdb::Address::of(folder.join(place))))
             }
-            None if text.is_empty() || text.contains("password=") => {
+            None if text.is_empty() || is_mistyped_connection(&text) => {
                 return Err(Problem::error("this is not a place")
                     .help("give a postgres://, snowflake:// or trino:// URL, a file, a folder or a target's name"));
             }
@@ -72,4 +72,10 @@ impl Location {
             Location::Warehouse(warehouse) => warehouse.console(),
         }
     }
+}
+
+/// It would otherwise become a folder of that name.
+fn is_mistyped_connection(text: &str) -> bool {
+    ["password=", "dbname="].iter().any(|keyword| text.contains(keyword))
+        || ["postgres:", "postgresql:", "snowflake:", "trino:", "jdbc:"].iter().any(|scheme| text.starts_with(scheme))
 }

@@ -1,6 +1,6 @@
 //! What `scan` is shown of a table. Raw values leave an engine only here and in `verify`, and stay in memory.
 
-use bokashi_mask::{Conventions, Type, parse_as};
+use bokashi_mask::{CellMasker, Conventions, Key, Mask, Type, parse_as};
 use bokashi_policy::{Name, Problem};
 
 use crate::files::{FileTable, Rows};
@@ -29,6 +29,29 @@ impl SampledColumn {
     pub(crate) fn new(name: &str, ty: Type) -> SampledColumn {
         let (is_required, is_unique, is_enum, is_generated, values, labels) = Default::default();
         SampledColumn { name: Name::new(name), ty, is_required, is_unique, is_enum, is_generated, values, labels }
+    }
+
+    /// False if some value shows that this mask was not applied. Not every mask leaves such a sign.
+    pub fn could_come_from(&self, mask: &Mask) -> bool {
+        let values = Vec::from_iter(self.values.iter().map(|value| Some(value.as_str())));
+        let is_digest = |text: &str, length: u32| {
+            text.replace('-', "").bytes().all(|it| it.is_ascii_hexdigit())
+                && [length as usize, 36].contains(&text.len())
+        };
+        match mask {
+            _ if matches!(self.ty, Type::Array(_)) && *mask != Mask::Nullify => true,
+            Mask::Hash { length, .. } | Mask::Digest { length, .. } => {
+                self.values.iter().all(|it| is_digest(it, *length))
+            }
+            Mask::Permute | Mask::Shift { .. } | Mask::Fake { .. } | Mask::Json { .. } | Mask::Sql { .. } => true,
+            // The others leave their own results as they are, and use no key.
+            _ => {
+                let ty = Some(&self.ty).filter(|ty| **ty != Type::TEXT);
+                let masker =
+                    Key::random().ok().and_then(|key| CellMasker::new(mask, ty, &key, Conventions::default()).ok());
+                masker.and_then(|it| it.mask(&values, &[]).ok()).is_some_and(|masked| masked.iter().eq(values))
+            }
+        }
     }
 
     pub(crate) fn is_worth_reading(&self) -> bool {

@@ -182,6 +182,11 @@ impl Policy {
         (1..self.tiers.len()).map(Tier)
     }
 
+    /// The names of the tiers that show more than this one.
+    pub fn tiers_above(&self, tier: Tier) -> &[String] {
+        &self.tiers[..tier.0]
+    }
+
     pub fn last_tier(&self) -> Tier {
         Tier(self.tiers.len() - 1)
     }

@@ -122,6 +122,11 @@ pub fn are_personal(values: &[String]) -> bool {
     values::assess(&subject).is_some_and(|it| it.is_sure())
 }
 
+/// Whether there is an email address in the text.
+pub fn holds_address(text: &str) -> bool {
+    (text.contains(['@', '＠']) || text.contains("%40")) && values::holds(Kind::Email, text)
+}
+
 /// Each column's finding, from its name, type and values.
 pub fn assess_table<'a>(
     table: &str,

@@ -191,6 +191,11 @@ pub(crate) fn kind_of(text: &str) -> Option<Kind> {
     PATTERNS.as_ref().ok()?.kind_of(&narrow(text)).filter(|(_, is_whole)| *is_whole).map(|(kind, _)| kind)
 }
 
+pub(crate) fn holds(kind: Kind, text: &str) -> bool {
+    let mut shapes = PATTERNS.iter().flat_map(|patterns| &patterns.shapes);
+    shapes.any(|(own, shape)| *own == kind && shape.is_match(&narrow(text)))
+}
+
 pub(crate) fn assess(Subject { ty, values, .. }: &Subject) -> Option<Finding> {
     let patterns = PATTERNS.as_ref().ok()?;
     let distinct = HashSet::<String>::from_iter(values.iter().map(|value| narrow(&patterns.unescaped(value))));

@@ -26,7 +26,7 @@ fn a_new_column_is_refused_withheld_or_kept_as_the_policy_says() {
 }
 
 #[test]
-fn a_target_that_holds_a_tier_sets_it_and_is_not_masked_again() {
+fn a_target_that_holds_a_tier_sets_it_and_proves_nothing() {
     let project = Project::new();
     let targets = "targets: { dev: { url: ../dev, holds: weak }, prod: 'snowflake://etl:secret@db/shop' }";
     project.write("conf/p.yml", format!("{POLICY}{targets}")).write("in/t.csv", USERS);
@@ -36,8 +36,8 @@ fn a_target_that_holds_a_tier_sets_it_and_is_not_masked_again() {
     assert_eq!(project.read("dev/t.csv"), USERS_WEAK);
     project.refuses("copy ./dev out --policy conf/p.yml", "never masked again");
     let run = project.write("dev/t.csv", USERS).succeeds("copy dev out --tier weak --policy conf/p.yml");
-    assert!(run.stderr.contains("not masked, since the source's target says `holds: weak`"));
-    assert_eq!(project.read("out/t.csv"), USERS);
+    assert!(run.stderr.contains("nothing proves that a copy wrote all of `t`"));
+    assert_eq!(project.read("out/t.csv"), USERS_WEAK);
     assert!(!project.refuses("copy prod x --policy conf/p.yml", "snowflake://").stderr.contains("secret"));
 }
 

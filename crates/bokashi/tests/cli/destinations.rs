@@ -75,6 +75,84 @@ fn only_and_empty_narrow_the_copy() {
     assert_eq!(contents, ["id,mail\n", "id,mail\n", USERS_WEAK]);
 }
 
+#[test]
+fn a_misspelt_table_under_copy_stops_it() {
+    let project = Project::new();
+    project.write("in/users.csv", USERS).write("in/audit.trail.csv", USERS);
+    let with = |settings: &str| project.write("bokashi.yml", format!("{POLICY}copy: {{ {settings} }}"));
+    for settings in ["subset: { usres: 'id = 1' }", "empty: [usres]", "empty: [public.user]"] {
+        with(settings).refuses("copy in out", "users`?");
+        project.refuses("copy in/users.csv out.csv", "users`?");
+    }
+    with("empty: ['audti.*']").refuses("copy in out", "did you mean `audit.trail`?");
+    with("empty: [sessions]").refuses("copy in out", "if it is for a database, write `schema.table`");
+    project.succeeds("copy in/users.csv out.csv");
+    with("empty: [public.sessions, 'logs.*']").succeeds("copy in out");
+}
+
+#[test]
+fn a_wildcard_does_not_clear_personal_values() {
+    let project = Project::new();
+    project.write("t.csv", "id,email\n1,ann@example.com\n");
+    for clear in ["'*': [id, 'e*']", "t: ['*']", "'*': [id, email]"] {
+        let run = project
+            .write("bokashi.yml", format!("version: 1\nclear: {{ {clear} }}"))
+            .refuses("copy t.csv out.csv", "`t.email`");
+        assert!(!run.stderr.contains("ann@"));
+    }
+    let known = "version: 1\ntags: { public: keep }\ncolumns: { t: { email: public } }\nclear: { t: ['*'] }";
+    project.write("bokashi.yml", known).succeeds("copy t.csv out.csv");
+}
+
+#[test]
+fn an_address_in_a_name_stops_the_copy() {
+    for path in ["in/ann@example.com/t.csv", "in/ann@example.com.csv", "in/inbox_ann%40example.com.csv"] {
+        let run = Project::new().write(path, USERS).refuses("copy in out", "holds an email address");
+        assert!(!run.stderr.contains("ann"), "{run:?}");
+    }
+}
+
+#[test]
+fn a_name_that_is_meant_for_a_file_never_becomes_a_folder() {
+    let project = Project::new();
+    project.write("in/a.csv", USERS);
+    for name in ["dev.sql", "dev.dump", "dev.jsonl", "dev.sqlite3", "dev.sql.gz", "dev.tar.bz2", "-"] {
+        project.refuses(&format!("copy in {name}"), "does not name a format");
+    }
+    project.refuses("copy in postgres:/localhost/dev", "this is not a place");
+    for name in ["dev.sql/", "export.2024", "export.v2"] {
+        project.succeeds(&format!("copy in {name}"));
+        assert_eq!(project.list(name), ["a.csv"]);
+    }
+}
+
+#[test]
+fn replace_leaves_nothing_of_an_earlier_copy_that_shows_more() {
+    let project = Project::new();
+    project.write("in/a.csv", USERS).write("in/sub/b.csv", USERS).succeeds("copy in out --tier raw");
+    project.write("out/notes.txt", "mine");
+    project.refuses("copy in out --replace --only a", "show more than this tier: `sub/b.csv`");
+    project.succeeds("copy in out --replace --format parquet");
+    assert_eq!([project.list("out"), project.list("out/sub")].concat(), ["a.parquet", "notes.txt", "sub", "b.parquet"]);
+    project
+        .write("out/a.tsv", USERS)
+        .refuses("copy in out --replace", "no copy is known to have written them: `a.tsv`");
+    assert_eq!([project.read("out/a.tsv"), project.read("out/notes.txt")], [USERS, "mine"]);
+}
+
+#[test]
+fn a_folder_that_was_left_half_replaced_is_no_source() {
+    let project = Project::new();
+    project
+        .write("in/a.csv", USERS)
+        .write("in/b.csv", USERS)
+        .write("out/mine/.keep", "")
+        .write("out/.bokashi-incomplete", "");
+    project.write("out/a.csv", USERS).refuses("copy out again", "was cut short");
+    project.succeeds("copy in out --replace");
+    assert_eq!(project.list("out"), ["a.csv", "b.csv", "mine"]);
+}
+
 #[cfg(unix)]
 mod interrupted {
     use std::process::{Command, Stdio};
@@ -101,6 +179,26 @@ mod interrupted {
         assert!(!project.path("out").exists());
         project.write("in/b.csv", USERS).succeeds("copy in out");
         assert_eq!(project.list(""), ["bokashi.yml", "in", "out"]);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_folder_is_replaced_in_one_step_with_its_permissions_and_other_files() {
+        use std::os::unix::fs::{MetadataExt, PermissionsExt};
+        let project = Project::new();
+        project.write("in/a.csv", USERS).write("in/b.csv", USERS).succeeds("copy in out");
+        std::fs::set_permissions(project.write("out/notes.txt", "mine").path("out"), PermissionsExt::from_mode(0o750))
+            .unwrap();
+        let inodes = || ["out", "out/notes.txt"].map(|name| project.path(name).metadata().unwrap().ino());
+        let (_held_open, before) = (std::fs::File::open(project.path("out")).unwrap(), inodes());
+        project.succeeds("copy in out --replace --tier weak");
+        assert!(inodes()[0] != before[0] && inodes()[1] == before[1]);
+        assert_eq!(project.path("out").metadata().unwrap().mode() & 0o777, 0o750);
+        assert_eq!([project.read("out/a.csv"), project.read("out/b.csv")], [USERS_WEAK; 2]);
+        assert_eq!(
+            [project.list(""), project.list("out")],
+            [["bokashi.yml", "in", "out"], ["a.csv", "b.csv", "notes.txt"]]
+        );
     }
 
     /// A limit on the size of files fails a write just as a full disk does.

@@ -5,6 +5,8 @@ mod commands;
 mod destinations;
 mod examples;
 mod library;
+mod partitions;
+mod recopies;
 mod text_files;
 
 use std::fs;
@@ -52,9 +54,11 @@ impl Project {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// Without the record of a copy.
     fn list(&self, folder: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(folder)).unwrap();
         let mut names: Vec<String> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.retain(|name| name != ".bokashi-copy.json");
         names.sort();
         names
     }

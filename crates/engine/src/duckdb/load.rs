@@ -64,7 +64,9 @@ impl<'a> Loader<'a> {
         // A time without a zone is read as DuckDB's own client would read it.
         session.execute("reset timezone")?;
         let mut tables = Relation::all(&session)?;
-        if let Some(mark) = tables.iter().filter_map(Relation::copy_mark).find(|mark| mark.tier != "raw") {
+        if let Some(mark) =
+            tables.iter().filter_map(Relation::copy_mark).map(|mark| mark.provenance).find(|it| it.tier != "raw")
+        {
             return Err(Problem::error(format!("{address} is a copy at tier `{}`, and the files are raw", mark.tier))
                 .help("load them where the raw data is, and copy that again"));
         }

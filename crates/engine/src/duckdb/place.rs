@@ -45,10 +45,6 @@ impl Warehouse for Address {
         &self.database
     }
 
-    fn is_whole_database(&self) -> bool {
-        true
-    }
-
     fn encloses(&self, other: &dyn Warehouse) -> Option<usize> {
         (self.path == other.of_kind::<Address>()?.path).then_some(0)
     }

@@ -7,7 +7,9 @@ use std::path::{Component, Path, PathBuf};
 use bokashi_policy::Problem;
 
 use super::format::strip_extension;
-use super::{Format, Listing, SourceFile, staging};
+use super::layout::SUCCESS;
+use super::superseded::Supersedes;
+use super::{Format, Listing, MaskedTable, SourceFile, staging};
 
 /// The files that a copy will write, all within one folder.
 #[derive(Debug)]
@@ -16,128 +18,188 @@ pub struct Destination {
     /// Whether the user named the folder, rather than one file in it.
     pub(super) is_folder: bool,
     pub(super) may_replace: bool,
-    /// One for each table, in order.
+    /// The tiers that show more than this copy's, if it is of a whole place.
+    pub(super) wider_tiers: Vec<String>,
+    /// The real paths of the source's files.
+    pub(super) sources: HashSet<PathBuf>,
+    /// The empty files that tell readers that a table in parts is whole.
+    pub(super) markers: Vec<PathBuf>,
+    /// In the order of their tables.
     pub outputs: Vec<Output>,
+    /// Each table's file or folder, for the report.
+    pub places: Vec<PathBuf>,
+}
+
+/// What the user asked of a destination.
+pub struct WriteOptions {
+    pub format: Option<Format>,
+    pub may_replace: bool,
+    /// The tiers that show more than the copy's.
+    pub wider_tiers: Vec<String>,
 }
 
 #[derive(Debug)]
 pub struct Output {
-    pub path: PathBuf,
-    pub(super) relative: PathBuf,
+    pub table: usize,
+    /// The one part of the table that it holds, if it does not hold all.
+    pub(super) part: Option<usize>,
+    /// Its path within the folder.
+    pub relative: PathBuf,
     pub format: Format,
     /// Whether a text file keeps its separator, line ends and byte-order mark.
     pub(super) keeps_style: bool,
+    pub(super) supersedes: Supersedes,
 }
 
 impl Output {
     /// For rows on their way to a database.
     pub(crate) fn unnamed(format: Format) -> Output {
-        Output { path: PathBuf::new(), relative: PathBuf::new(), format, keeps_style: false }
+        let (relative, supersedes) = (PathBuf::new(), Supersedes::OtherFormats);
+        Output { table: 0, part: None, relative, format, keeps_style: false, supersedes }
     }
 }
 
-/// A table, as far as the name and format of its copy depend on it.
+/// A table or a part, as far as the name and format of its copy depend on it.
 struct Origin<'a> {
     label: String,
     relative_stem: PathBuf,
     format: Format,
-    /// The name of the file, if the table is one.
+    /// The name of the file, if the copy may keep it.
     file_name: Option<&'a OsStr>,
+    parts: Vec<Origin<'a>>,
+    supersedes: Supersedes,
+}
+
+impl<'a> Origin<'a> {
+    fn of_file(file: &'a SourceFile, relative_stem: &Path, supersedes: Supersedes) -> Origin<'a> {
+        let file_name = file.path.file_name().filter(|_| relative_stem == file.relative_stem);
+        let (label, relative_stem) = (file.to_string(), relative_stem.into());
+        Origin { label, relative_stem, format: file.format, file_name, parts: Vec::new(), supersedes }
+    }
+
+    fn of_table((table, is_emptied): (&MaskedTable<'a>, bool)) -> Origin<'a> {
+        let supersedes =
+            if is_emptied || table.masks_partitions() { Supersedes::AllPartitions } else { Supersedes::OtherParts };
+        // More partitions would tell of the rows that are left out.
+        let parts = table.parts().take(if is_emptied { 1 } else { usize::MAX });
+        let parts = parts.map(|(file, stem)| Origin::of_file(file, stem, supersedes)).collect();
+        Origin { parts, ..Origin::of_file(table.file, &table.file.relative_stem, Supersedes::OtherFormats) }
+    }
 }
 
 impl Destination {
-    /// `to` is a file if its extension names a format, and a folder otherwise.
+    /// Each table comes with whether it is emptied. `to` is a file if its extension names a format.
     pub fn for_files(
         source: &Listing,
-        tables: &[&SourceFile],
+        tables: &[(&MaskedTable, bool)],
         to: &Path,
-        format: Option<Format>,
-        may_replace: bool,
+        options: WriteOptions,
     ) -> Result<Destination, Problem> {
-        let origins = tables.iter().map(|it| Origin {
-            label: it.to_string(),
-            relative_stem: it.relative_stem.clone(),
-            format: it.format,
-            file_name: it.path.file_name(),
-        });
-        let destination = Destination::plan(&origins.collect::<Vec<_>>(), source.is_folder, to, format, may_replace)?;
+        let mut destination =
+            Destination::plan(&Vec::from_iter(tables.iter().copied().map(Origin::of_table)), to, options)?;
+        let in_parts =
+            tables.iter().map(|(table, _)| table).filter(|it| destination.is_folder && !it.file.parts.is_empty());
+        let markers = in_parts.map(|table| table.file.relative_stem.join(SUCCESS));
+        destination.markers = markers.filter(|marker| source.root.join(marker).is_file()).collect();
+        destination.sources = source.files().map(real_path).collect();
+        destination.wider_tiers.retain(|_| source.is_folder);
         destination.protect_source(source, to)?;
-        destination.check_vacant(source.is_folder, to).map(|()| destination)
+        destination.check(source.is_folder).map(|()| destination)
     }
 
     /// The same for a database's tables, each named `schema.table`. The default format is Parquet.
-    pub fn for_tables(
-        names: &[String],
-        to: &Path,
-        format: Option<Format>,
-        may_replace: bool,
-    ) -> Result<Destination, Problem> {
-        let stem = |name: &str| name.trim_start_matches('.').replace(['/', '\\'], "_").into();
+    pub fn for_tables(names: &[String], to: &Path, options: WriteOptions) -> Result<Destination, Problem> {
         let origins = names.iter().map(|name| Origin {
             label: name.clone(),
-            relative_stem: stem(name),
+            relative_stem: name.trim_start_matches('.').replace(['/', '\\'], "_").into(),
             format: Format::Parquet,
             file_name: None,
+            parts: Vec::new(),
+            supersedes: Supersedes::OtherFormats,
         });
-        let destination = Destination::plan(&origins.collect::<Vec<_>>(), true, to, format, may_replace)?;
-        destination.check_vacant(true, to).map(|()| destination)
+        let destination = Destination::plan(&Vec::from_iter(origins), to, options)?;
+        destination.check(true).map(|()| destination)
     }
 
-    fn check_vacant(&self, is_whole_folder: bool, to: &Path) -> Result<(), Problem> {
-        if is_whole_folder && !self.may_replace && staging::holds_anything(to) {
-            return Err(already_exists(to));
+    fn check(&self, is_whole_place: bool) -> Result<(), Problem> {
+        if is_whole_place && self.is_folder && !self.may_replace && staging::holds_anything(&self.folder) {
+            return Err(already_exists(&self.folder));
         }
-        self.check_outputs()
+        self.check_vacant()?;
+        self.superseded().map(drop)
     }
 
-    fn plan(
-        tables: &[Origin],
-        is_from_folder: bool,
-        to: &Path,
-        format: Option<Format>,
-        may_replace: bool,
-    ) -> Result<Destination, Problem> {
-        let name = to.file_name().unwrap_or_default().to_string_lossy();
-        let is_folder = to.is_dir() || to.to_string_lossy().ends_with(std::path::is_separator);
-        let as_text =
-            || strip_extension(&name, "txt").map(|_| format.unwrap_or(Format::Delimited { tabs: true, gzip: false }));
-        let (folder, outputs) =
-            match Format::split(&name).map(|(_, named)| named).or_else(as_text).filter(|_| !is_folder) {
-                Some(named) => (to.parent().unwrap_or(Path::new("")), vec![single_output(tables, to, named, format)?]),
-                None if !is_from_folder && !is_folder && to.extension().is_some() => {
-                    return Err(Problem::error(format!("{} does not name a format that can be written", to.display()))
-                        .help("end it with .csv, .tsv, .csv.gz, .tsv.gz or .parquet, or with / for a folder"));
-                }
-                None => (to, folder_outputs(tables, to, format)?),
-            };
-        Ok(Destination { is_folder: folder == to, folder: folder.into(), may_replace, outputs })
+    fn plan(tables: &[Origin], to: &Path, options: WriteOptions) -> Result<Destination, Problem> {
+        let WriteOptions { format, may_replace, wider_tiers } = options;
+        let (folder, outputs, places) = match named_format(to, format)? {
+            Some(named) => {
+                let output = single_output(tables, to, named, format)?;
+                (to.parent().unwrap_or(Path::new("")), vec![output], vec![to.into()])
+            }
+            None => {
+                let outputs = folder_outputs(tables, to, format)?;
+                let place = |files: &[Output]| match files[0].part {
+                    Some(_) => to.join(&tables[files[0].table].relative_stem),
+                    None => to.join(&files[0].relative),
+                };
+                let places = outputs.chunk_by(|one, next| one.table == next.table).map(place).collect();
+                (to, outputs, places)
+            }
+        };
+        let (is_folder, folder, sources, markers) = (folder == to, folder.into(), HashSet::new(), Vec::new());
+        Ok(Destination { folder, is_folder, may_replace, wider_tiers, sources, markers, outputs, places })
+    }
+
+    fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.outputs.iter().map(|output| self.folder.join(&output.relative))
     }
 
     fn protect_source(&self, source: &Listing, to: &Path) -> Result<(), Problem> {
         let root = real_path(&source.root);
-        let files = source.tables.iter().map(|table| &table.path).chain(&source.skipped);
-        let files: HashSet<PathBuf> = files.map(|path| real_path(path)).collect();
-        let mut written = self.outputs.iter().map(|output| output.path.as_path()).chain([to]);
-        match written.find(|path| real_path(path).starts_with(&root) || files.contains(&real_path(path))) {
+        let is_source = |path: PathBuf| path.starts_with(&root) || self.sources.contains(&path);
+        match [to.into()].into_iter().chain(self.paths()).find(|path| is_source(real_path(path))) {
             Some(path) => Err(Problem::error(format!("{} is the source, or inside it", path.display()))
                 .help("the source is never written; choose another destination")),
             None => Ok(()),
         }
     }
 
-    pub(super) fn check_outputs(&self) -> Result<(), Problem> {
-        for Output { path, .. } in &self.outputs {
+    pub(super) fn check_vacant(&self) -> Result<(), Problem> {
+        for path in self.paths() {
             let blocked_folder = path.ancestors().skip(1).find(|folder| folder.exists() && !folder.is_dir());
-            if let Some(obstacle) = blocked_folder.or((path.exists() && !path.is_file()).then_some(path)) {
+            if let Some(obstacle) = blocked_folder.or((path.exists() && !path.is_file()).then_some(&path)) {
                 let message = format!("cannot write {}: {} is in the way", path.display(), obstacle.display());
                 return Err(Problem::error(message).help("move it, or choose another destination"));
             }
             if !self.may_replace && path.symlink_metadata().is_ok() {
-                return Err(already_exists(path));
+                return Err(already_exists(&path));
             }
         }
         Ok(())
     }
+}
+
+/// The format of the one file that `to` names. A folder has none.
+fn named_format(to: &Path, asked: Option<Format>) -> Result<Option<Format>, Problem> {
+    if to.is_dir() || to.to_string_lossy().ends_with(std::path::is_separator) {
+        return Ok(None);
+    }
+    let name = to.file_name().unwrap_or_default().to_string_lossy();
+    let as_text = strip_extension(&name, "txt").map(|_| asked.unwrap_or(Format::Delimited { tabs: true, gzip: false }));
+    match Format::split(&name).map(|(_, named)| named).or(as_text) {
+        None if name == "-" || to.extension().is_some_and(is_file_type) => {
+            Err(Problem::error(format!("{} does not name a format that can be written", to.display()))
+                .help("end it with .csv, .tsv, .csv.gz, .tsv.gz or .parquet, or with / for a folder"))
+        }
+        named => Ok(named),
+    }
+}
+
+/// Such as `sql` or `bz2`, and unlike the end of `export.2024` or `export.v2`.
+fn is_file_type(extension: &OsStr) -> bool {
+    let text = extension.as_encoded_bytes();
+    let letters = text.iter().filter(|it| it.is_ascii_alphabetic()).count();
+    text.len() <= 8 && text.iter().all(u8::is_ascii_alphanumeric) && letters >= 2 && letters + 1 >= text.len()
 }
 
 fn already_exists(path: &Path) -> Problem {
@@ -153,10 +215,9 @@ fn single_output(tables: &[Origin], to: &Path, named: Format, asked: Option<Form
             refuse(format!("the name says {named} and `--format` says {asked}"), "change one of them")
         }
         ([table], _) => Ok(Output {
-            path: to.into(),
             relative: to.file_name().unwrap_or_default().into(),
-            format: named,
             keeps_style: asked.is_none() && has_same_separator(table.format, named),
+            ..Output::unnamed(named)
         }),
         _ => refuse(
             format!("one file cannot hold {} tables", tables.len()),
@@ -170,24 +231,25 @@ fn has_same_separator(one: Format, other: Format) -> bool {
 }
 
 fn folder_outputs(tables: &[Origin], to: &Path, asked: Option<Format>) -> Result<Vec<Output>, Problem> {
-    let mut sources = HashMap::new();
-    let output = |table: &Origin| {
-        let format = asked.unwrap_or(if table.format == Format::Xlsx { Format::CSV } else { table.format });
-        let keeps_style = asked.is_none() && format == table.format;
-        let relative = match table.file_name {
-            Some(name) if keeps_style => table.relative_stem.with_file_name(name),
-            _ => table.relative_stem.with_added_extension(format.to_string()),
-        };
-        let path = to.join(&relative);
-        match sources.insert(relative.clone(), table.label.clone()) {
-            Some(other) => {
-                Err(Problem::error(format!("both {other} and {} would be written to {}", table.label, path.display()))
-                    .help("rename one of them"))
+    let (mut outputs, mut labels) = (Vec::new(), HashMap::new());
+    for (table, whole) in tables.iter().enumerate() {
+        let parts = whole.parts.iter().enumerate().map(|(part, origin)| (Some(part), origin));
+        for (part, origin) in parts.chain(whole.parts.is_empty().then_some((None, whole))) {
+            let format = asked.unwrap_or(if origin.format == Format::Xlsx { Format::CSV } else { origin.format });
+            let keeps_style = asked.is_none() && format == origin.format;
+            let relative = match origin.file_name {
+                Some(name) if keeps_style => origin.relative_stem.with_file_name(name),
+                _ => origin.relative_stem.with_added_extension(format.to_string()),
+            };
+            if let Some(other) = labels.insert(relative.clone(), &origin.label) {
+                let (label, path) = (&origin.label, to.join(relative));
+                let message = format!("both {other} and {label} would be written to {}", path.display());
+                return Err(Problem::error(message).help("rename one of them"));
             }
-            None => Ok(Output { path, relative, format, keeps_style }),
+            outputs.push(Output { table, part, relative, format, keeps_style, supersedes: origin.supersedes });
         }
-    };
-    tables.iter().map(output).collect()
+    }
+    Ok(outputs)
 }
 
 /// The real path, through links, even where its last parts do not exist yet.

@@ -1,5 +1,6 @@
 //! Finds the tables in a file or folder.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -7,29 +8,46 @@ use bokashi_policy::{Name, Problem, TableName};
 use walkdir::{DirEntry, WalkDir};
 
 use super::format::strip_extension;
-use super::record::{self, Record};
-use super::{Format, Provenance, guarded, xlsx};
+use super::layout::{Membership, SUCCESS, Shown};
+use super::publish::INCOMPLETE;
+use super::record::{self, RecordedFile, Records};
+use super::{Format, guarded, real_path, xlsx};
 
 const READABLE: &str =
     "bokashi reads .csv, .tsv (also .gz), .parquet and .xlsx, and a .duckdb file that is named itself";
+/// What writers leave beside a table's parts.
+const BOOKKEEPING: [&str; 5] = [SUCCESS, "_metadata", "_common_metadata", "_started_", "_committed_"];
 
-/// One table: a file, or a sheet of one.
+/// One table: a file, a sheet of one, or a folder of parts.
 #[derive(Debug, Clone)]
 pub struct SourceFile {
     pub path: PathBuf,
     pub name: TableName,
     pub bytes: u64,
+    /// Its path, without the values of partitions.
+    shown: String,
     pub(super) format: Format,
     pub(super) sheet: Option<String>,
-    /// What its folder's record says of a file of this name.
-    pub(super) recorded: Option<Provenance>,
+    /// What a copy recorded of a file of this name.
+    pub(super) recorded: Option<RecordedFile>,
     /// Its path within the source, without the extension.
     pub(super) relative_stem: PathBuf,
+    pub(super) parts: Vec<SourceFile>,
+    /// Why its parts are not all of its rows, or more than those.
+    pub(super) defect: Option<Problem>,
+}
+
+impl SourceFile {
+    /// The names of folders and files that a copy of it would repeat.
+    pub fn names_in_path(&self) -> impl Iterator<Item = String> {
+        let files = self.parts.iter().filter_map(|part| part.relative_stem.file_name());
+        self.relative_stem.iter().chain(files).map(|name| name.to_string_lossy().into())
+    }
 }
 
 impl fmt::Display for SourceFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.path.display())?;
+        f.write_str(&self.shown)?;
         self.sheet.iter().try_for_each(|sheet| write!(f, " (sheet {sheet})"))
     }
 }
@@ -41,7 +59,7 @@ pub struct Listing {
     /// In the order of their paths.
     pub tables: Vec<SourceFile>,
     /// What is in the folder and is no table.
-    pub skipped: Vec<PathBuf>,
+    skipped: Vec<PathBuf>,
     pub problems: Vec<Problem>,
 }
 
@@ -70,46 +88,83 @@ impl Listing {
                 })?;
             listing.add(root, Path::new(""), stem, format);
         }
-        listing.attach_records();
+        let mut records = Records::default();
+        listing.tables.iter_mut().for_each(|file| file.recorded = records.find(&file.path));
+        if listing.is_folder {
+            listing.gather_parts();
+        }
         if listing.tables.is_empty() && !listing.problems.iter().any(Problem::is_error) {
             listing.problems.push(Problem::error(format!("{} holds no table", root.display())).help(READABLE));
         }
         Ok(listing)
     }
 
-    fn attach_records(&mut self) {
-        for files in self.tables.chunk_by_mut(|one, next| one.path.parent() == next.path.parent()) {
-            let record = Record::of(files[0].path.parent().unwrap_or(Path::new("")));
-            for file in files {
-                file.recorded = file.path.file_name().and_then(|name| record.files.get(name.to_str()?)).cloned();
-            }
+    pub fn is_folder(&self) -> bool {
+        self.is_folder
+    }
+
+    /// What is in the folder and is no table.
+    pub fn skipped(&self) -> impl Iterator<Item = String> {
+        self.skipped.iter().map(|path| self.shown(path))
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
+        let tables = self.tables.iter().flat_map(|table| table.parts.iter().chain([table]));
+        tables.map(|file| &file.path).chain(&self.skipped).map(PathBuf::as_path)
+    }
+
+    fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.root).unwrap_or(Path::new(""))
+    }
+
+    fn shown(&self, path: &Path) -> String {
+        match self.relative(path) {
+            relative if relative.as_os_str().is_empty() => path.display().to_string(),
+            relative => self.root.join(Shown(relative).to_string()).display().to_string(),
         }
     }
 
     fn walk(&mut self) {
         let mut entries = WalkDir::new(&self.root).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
         while let Some(entry) = entries.next() {
-            match entry {
-                Ok(entry) if entry.file_name() == record::FILE_NAME => {}
-                // `~$` starts the lock file of an open workbook.
-                Ok(entry) if [".", "~$"].iter().any(|start| entry.file_name().to_string_lossy().starts_with(start)) => {
-                    if entry.file_type().is_dir() {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(cause) => {
+                    let place = self.shown(cause.path().unwrap_or(&self.root));
+                    let cause = cause.io_error().map_or("it links to a folder above it".into(), ToString::to_string);
+                    let problem = Problem::error(format!("cannot list the source: {place}: {cause}"));
+                    self.problems.push(problem.help("mend or remove that entry"));
+                    continue;
+                }
+            };
+            let (name, is_folder) = (entry.file_name().to_string_lossy(), entry.file_type().is_dir());
+            let is_bookkeeping = BOOKKEEPING.iter().any(|start| name.starts_with(start)) && !name.contains('.');
+            // `~$` starts the lock file of an open workbook.
+            let is_hidden = name.starts_with('.') || name.starts_with("~$");
+            match () {
+                () if name == INCOMPLETE => self.problems.push(
+                    Problem::error(format!(
+                        "the copy into {} was cut short",
+                        self.shown(&entry.path().with_file_name(""))
+                    ))
+                    .help("run that copy again"),
+                ),
+                () if name == record::FILE_NAME || (is_hidden && name.ends_with(".crc")) => {}
+                () if is_bookkeeping && !is_folder => {}
+                () if is_hidden || (is_folder && ["_temporary", "_delta_log"].contains(&&*name)) => {
+                    if is_folder {
                         entries.skip_current_dir();
                     }
                     self.skip(entry.path(), "it is hidden");
                 }
-                Ok(entry) if entry.file_type().is_dir() => {}
-                Ok(entry) => self.visit(&entry),
-                Err(cause) => self
-                    .problems
-                    .push(Problem::error(format!("cannot list the source: {cause}")).help("mend or remove that entry")),
+                () if is_folder => {}
+                () => self.visit(&entry),
             }
         }
     }
 
     fn visit(&mut self, entry: &DirEntry) {
-        let folder =
-            entry.path().parent().and_then(|parent| parent.strip_prefix(&self.root).ok()).unwrap_or(Path::new(""));
+        let folder = self.relative(entry.path()).parent().unwrap_or(Path::new(""));
         match entry.file_name().to_str().map(Format::split) {
             Some(Some((stem, format))) if entry.file_type().is_file() => self.add(entry.path(), folder, stem, format),
             Some(_) => self.skip(entry.path(), "it is not a CSV, TSV, Parquet or xlsx file"),
@@ -118,13 +173,14 @@ impl Listing {
     }
 
     fn skip(&mut self, path: &Path, reason: &str) {
-        self.problems.push(Problem::warning(format!("{} is left out: {reason}", path.display())));
+        self.problems.push(Problem::warning(format!("{} is left out: {reason}", self.shown(path))));
         self.skipped.push(path.into());
     }
 
     fn add(&mut self, path: &Path, folder: &Path, stem: &str, format: Format) {
+        let shown = self.shown(path);
         let sheets = match format {
-            Format::Xlsx => match guarded(&path.display(), || xlsx::filled_sheets(path)) {
+            Format::Xlsx => match guarded(&shown, || xlsx::filled_sheets(path)) {
                 Ok(sheets) => sheets.into_iter().map(Some).collect(),
                 Err(problem) => return self.problems.push(problem),
             },
@@ -143,11 +199,94 @@ impl Listing {
                 path: path.into(),
                 name,
                 bytes,
+                shown: shown.clone(),
                 format,
                 sheet: sheet.clone(),
                 recorded: None,
                 relative_stem,
+                parts: Vec::new(),
+                defect: None,
             });
         }
+    }
+
+    /// Makes one table of the files that are its parts or its partitions.
+    fn gather_parts(&mut self) {
+        let mut positions = HashMap::new();
+        for file in std::mem::take(&mut self.tables) {
+            let Membership { table, is_part, is_partitioned } = Membership::of(&self.root, &file.relative_stem);
+            if !is_partitioned && (!is_part || file.format == Format::Xlsx) {
+                self.tables.push(file);
+                continue;
+            }
+            let position = *positions.entry(table.clone()).or_insert(self.tables.len());
+            if position == self.tables.len() {
+                self.tables.push(self.table_in_parts(table, file.format));
+            }
+            self.tables[position].add_part(file);
+        }
+        for position in positions.values() {
+            let aliases = &mut self.tables[*position].name.aliases;
+            aliases.sort_by(|one, other| one.as_str().cmp(other.as_str()));
+            aliases.dedup();
+        }
+        for skipped in &self.skipped {
+            let Membership { table, is_part, .. } = Membership::of(&self.root, self.relative(skipped));
+            if let Some(&position) = positions.get(&table).filter(|_| is_part) {
+                let problem = Problem::error(format!("its part {} cannot be read", self.shown(skipped)));
+                self.tables[position].defect = Some(problem.help(READABLE));
+            }
+        }
+    }
+
+    fn table_in_parts(&self, relative_stem: PathBuf, format: Format) -> SourceFile {
+        let path = PathBuf::from_iter(self.root.iter().chain(&relative_stem));
+        let own_name = if path == self.root { real_path(&path) } else { path.clone() };
+        // The user may have named one partition.
+        let own_name = Membership::of(Path::new(""), &own_name.join("part-0")).table;
+        SourceFile {
+            name: TableName::of_file(&own_name.file_name().unwrap_or_default().to_string_lossy()),
+            bytes: 0,
+            shown: path.display().to_string(),
+            format,
+            sheet: None,
+            recorded: None,
+            relative_stem,
+            parts: Vec::new(),
+            defect: table_format(&path).map(|format| {
+                Problem::error(format!("it is {format} table, whose files also hold deleted rows"))
+                    .help("copy it through Trino, or export it to Parquet first")
+            }),
+            path,
+        }
+    }
+}
+
+impl SourceFile {
+    fn add_part(&mut self, mut part: SourceFile) {
+        if part.format != self.format {
+            let problem = Problem::error(format!("it has parts in both {} and {}", self.format, part.format));
+            self.defect = Some(problem.help("keep one of the two"));
+        }
+        // A rule that names a part must not fall silent.
+        self.name.aliases.extend(part.name.aliases.iter().chain([&part.name.table]).cloned());
+        self.bytes += part.bytes;
+        if part.shown != part.path.display().to_string() {
+            part.shown += &format!(" (file {} of its table)", self.parts.len() + 1);
+        }
+        self.parts.push(part);
+    }
+}
+
+/// A format in which a log, and not the folder, says which files are the table's.
+fn table_format(folder: &Path) -> Option<&'static str> {
+    let is_iceberg = || {
+        let mut files = std::fs::read_dir(folder.with_file_name("metadata")).into_iter().flatten().flatten();
+        folder.ends_with("data") && files.any(|file| file.file_name().to_string_lossy().ends_with(".metadata.json"))
+    };
+    match () {
+        () if folder.join("_delta_log").is_dir() => Some("a Delta Lake"),
+        () if folder.join(".hoodie").is_dir() => Some("a Hudi"),
+        () => is_iceberg().then_some("an Iceberg"),
     }
 }

@@ -2,31 +2,38 @@
 
 mod delimited;
 mod destination;
+mod durable;
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+mod exchange;
 mod format;
+mod layout;
 mod listing;
 mod parquet;
+mod parts;
+mod publish;
 mod record;
 mod rows;
 pub(crate) mod sink;
 mod staging;
+mod superseded;
 mod xlsx;
 
 use std::fmt::Display;
-use std::fs::File;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 
 use bokashi_mask::{Conventions, DateOrder, DecimalMark, Key, Misfit, Type};
 use bokashi_policy::{Mention, Name, Problem};
-pub use destination::{Destination, Output, real_path};
+pub use destination::{Destination, Output, WriteOptions, real_path};
+pub(crate) use durable::sync_folder;
 pub use format::{Encoding, Format};
 pub use listing::{Listing, SourceFile};
-pub use record::Provenance;
 pub(crate) use rows::Rows;
 pub(crate) use staging::Aside;
 pub use staging::Staging;
 
-use crate::{CsvRows, Progress, Treatment};
+use crate::{CsvRows, Progress, Provenance, Treatment};
 
 /// What text files cannot say for themselves.
 #[derive(Debug, Clone, Copy, Default)]
@@ -44,14 +51,17 @@ pub struct FileTable {
     pub columns: Vec<Name>,
     /// What reading it leaves out.
     pub warnings: Vec<Problem>,
-    /// If it is an unchanged copy of a database's table.
+    /// If a copy wrote it, and it has not changed since.
     pub provenance: Option<Provenance>,
+    /// Each column's type in PostgreSQL, if that copy was of a database.
+    pub recorded_types: Vec<String>,
     shape: Shape,
 }
 
 enum Shape {
     Delimited(delimited::Table),
     Parquet(parquet::Table),
+    Parts(parts::Table),
 }
 
 /// A table with a mask ready for each column that needs one.
@@ -63,6 +73,7 @@ pub struct MaskedTable<'a> {
 enum Masked<'a> {
     Delimited(delimited::Masked<'a>),
     Parquet(parquet::Masked<'a>),
+    Parts(parts::Masked<'a>),
 }
 
 impl FileTable {
@@ -72,6 +83,9 @@ impl FileTable {
         options: ReadOptions,
         mention: &dyn Fn(&Name) -> Mention,
     ) -> Result<FileTable, Problem> {
+        if !file.parts.is_empty() {
+            return FileTable::open_parts(file, options, mention);
+        }
         guarded(file, || {
             let (columns, warnings, shape) = if file.format == Format::Parquet {
                 let table = parquet::Table::open(&file.path)?;
@@ -80,8 +94,28 @@ impl FileTable {
                 let table = delimited::Table::open(file, options, mention)?;
                 (table.columns(), table.warnings().map(|it| it.within(file)).collect(), Shape::Delimited(table))
             };
-            let provenance = file.recorded.clone().filter(|recorded| recorded.describes(&file.path));
-            Ok(FileTable { file: file.clone(), columns, warnings, provenance, shape })
+            let recorded = file.recorded.clone().filter(|recorded| recorded.describes(&file.path));
+            let (provenance, recorded_types) = recorded.map(|it| (Some(it.provenance), it.types)).unwrap_or_default();
+            Ok(FileTable { file: file.clone(), columns, warnings, provenance, recorded_types, shape })
+        })
+    }
+
+    fn open_parts(
+        file: &SourceFile,
+        options: ReadOptions,
+        mention: &dyn Fn(&Name) -> Mention,
+    ) -> Result<FileTable, Problem> {
+        file.defect.iter().try_for_each(|defect| Err(defect.clone().within(file)))?;
+        let table = parts::Table::open(&file.parts, options, mention)?;
+        let files = || table.parts.iter().map(|part| &part.file);
+        let first = files().next().and_then(|part| part.provenance.clone());
+        Ok(FileTable {
+            file: file.clone(),
+            columns: table.columns.clone(),
+            warnings: files().flat_map(|part| part.warnings.clone()).collect(),
+            provenance: first.filter(|first| files().all(|part| part.provenance.as_ref() == Some(first))),
+            recorded_types: Vec::new(),
+            shape: Shape::Parts(table),
         })
     }
 
@@ -89,11 +123,12 @@ impl FileTable {
         match &self.shape {
             Shape::Delimited(_) => vec![Type::TEXT; self.columns.len()],
             Shape::Parquet(table) => table.types.clone(),
+            Shape::Parts(table) => table.types.clone(),
         }
     }
 
     pub(crate) fn is_text(&self) -> bool {
-        matches!(self.shape, Shape::Delimited(_))
+        self.file.format != Format::Parquet
     }
 
     pub(crate) fn has_unsaved_formulas(&self) -> bool {
@@ -109,6 +144,7 @@ impl FileTable {
         match &self.shape {
             Shape::Delimited(table) => table.conventions(),
             Shape::Parquet(_) => Conventions::default(),
+            Shape::Parts(table) => table.parts.first().map(|part| part.file.conventions()).unwrap_or_default(),
         }
     }
 
@@ -117,6 +153,7 @@ impl FileTable {
         guarded(&self.file, || match &self.shape {
             Shape::Delimited(table) => table.read(&self.file, work, consume),
             Shape::Parquet(table) => table.read(&self.file.path, work, consume),
+            Shape::Parts(table) => table.read(work, consume),
         })
     }
 
@@ -125,28 +162,63 @@ impl FileTable {
         let masked = match &self.shape {
             Shape::Delimited(table) => Masked::Delimited(table.mask(treatments, key)?),
             Shape::Parquet(table) => Masked::Parquet(table.mask(treatments, key)?),
+            Shape::Parts(table) => Masked::Parts(table.mask(treatments, key)?),
         };
         Ok(MaskedTable { file: &self.file, masked })
     }
 }
 
-impl MaskedTable<'_> {
-    /// Writes the table, or only its structure, and returns the number of rows.
-    pub fn write(&self, to: File, output: &Output, with_rows: bool, progress: Progress) -> Result<u64, Problem> {
-        self.write_to(Box::new(to), output, with_rows, progress)
+impl<'a> MaskedTable<'a> {
+    /// Writes what the output holds of the table, or only its structure, and returns the number of rows.
+    pub fn write(
+        &self,
+        to: &mut (dyn Write + Send),
+        output: &Output,
+        with_rows: bool,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        let (file, to) = (self.file, Box::new(to));
+        match (&self.masked, output.part) {
+            (Masked::Parts(table), Some(part)) => table.parts[part].file.write(*to, output, with_rows, progress),
+            (Masked::Parts(table), None) => table.write(to, output.format, with_rows, progress),
+            (Masked::Delimited(table), _) => guarded(file, || table.write(file, to, output, with_rows, progress)),
+            (Masked::Parquet(table), _) => {
+                guarded(file, || table.write(&file.path, to, output.format, with_rows, progress))
+            }
+        }
     }
 
-    fn write_to(&self, to: sink::Stream, output: &Output, with_rows: bool, progress: Progress) -> Result<u64, Problem> {
-        guarded(self.file, || match &self.masked {
-            Masked::Delimited(table) => table.write(self.file, to, output, with_rows, progress),
-            Masked::Parquet(table) => table.write(&self.file.path, to, output.format, with_rows, progress),
-        })
+    /// Hands on the masked rows in batches of a size that suits `format`, and returns their number.
+    fn batches(
+        &self,
+        format: Format,
+        encode: sink::Encode,
+        append: sink::Append,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        match &self.masked {
+            Masked::Delimited(table) => {
+                guarded(self.file, || table.batches(self.file, format, encode, append, progress))
+            }
+            Masked::Parquet(table) => guarded(self.file, || table.batches(&self.file.path, encode, append, progress)),
+            Masked::Parts(table) => table.batches(format, encode, append, progress),
+        }
+    }
+
+    /// Each of its files, if it is in parts, with that file's path in a copy, without the extension.
+    fn parts(&self) -> impl Iterator<Item = (&'a SourceFile, &Path)> {
+        let parts = if let Masked::Parts(table) = &self.masked { &table.parts[..] } else { &[] };
+        parts.iter().map(|part| (part.file.file, part.relative_stem.as_path()))
+    }
+
+    fn masks_partitions(&self) -> bool {
+        matches!(&self.masked, Masked::Parts(table) if table.masks_partitions)
     }
 }
 
 impl CsvRows for MaskedTable<'_> {
     fn write_csv(&self, to: &mut (dyn Write + Send), with_rows: bool, progress: Progress) -> Result<u64, Problem> {
-        self.write_to(Box::new(to), &Output::unnamed(Format::CSV), with_rows, progress)
+        self.write(to, &Output::unnamed(Format::CSV), with_rows, progress)
     }
 }
 

@@ -1,31 +1,35 @@
-//! A folder's record of which files are masked copies of a database's tables.
+//! A folder's record of the files that copies wrote in it.
 //!
 //! Each entry holds its file's checksum, so that raw data saved over a file is masked again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flate2::CrcReader;
 use serde::{Deserialize, Serialize};
+
+use super::real_path;
+use crate::Provenance;
 
 /// Later releases must go on reading it.
 pub(super) const FILE_NAME: &str = ".bokashi-copy.json";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Record {
-    /// By file name.
-    pub files: BTreeMap<String, Provenance>,
+    /// By their paths within the folder.
+    pub files: BTreeMap<PathBuf, RecordedFile>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Provenance {
-    pub tier: String,
-    /// Each column's type in PostgreSQL.
+pub struct RecordedFile {
+    #[serde(flatten)]
+    pub provenance: Provenance,
+    /// Each column's type in PostgreSQL, if the rows came from a database.
     pub types: Vec<String>,
     /// The size, and the CRC-32.
-    checksum: (u64, u32),
+    pub(super) checksum: (u64, u32),
 }
 
 impl Record {
@@ -38,17 +42,30 @@ impl Record {
     }
 }
 
-impl Provenance {
-    pub(super) fn new(path: &Path, tier: &str, types: Vec<String>) -> io::Result<Provenance> {
-        Ok(Provenance { tier: tier.into(), types, checksum: checksum(path)? })
-    }
-
+impl RecordedFile {
     pub(super) fn describes(&self, path: &Path) -> bool {
-        checksum(path).is_ok_and(|checksum| checksum == self.checksum)
+        let checksum = || {
+            let mut reader = BufReader::with_capacity(1 << 18, CrcReader::new(File::open(path)?));
+            io::Result::Ok((io::copy(&mut reader, &mut io::sink())?, reader.get_ref().crc().sum()))
+        };
+        checksum().is_ok_and(|checksum| checksum == self.checksum)
     }
 }
 
-fn checksum(path: &Path) -> io::Result<(u64, u32)> {
-    let mut reader = BufReader::with_capacity(1 << 18, CrcReader::new(File::open(path)?));
-    Ok((io::copy(&mut reader, &mut io::sink())?, reader.get_ref().crc().sum()))
+/// Finds a file in the record of any folder above it, and reads each record once.
+#[derive(Default)]
+pub(super) struct Records {
+    real_folders: HashMap<PathBuf, PathBuf>,
+    records: HashMap<PathBuf, Record>,
+}
+
+impl Records {
+    pub fn find(&mut self, file: &Path) -> Option<RecordedFile> {
+        let (folder, name) = (file.parent()?, file.file_name()?);
+        let file = self.real_folders.entry(folder.into()).or_insert_with(|| real_path(folder)).join(name);
+        file.ancestors().skip(1).find_map(|folder| {
+            let record = self.records.entry(folder.into()).or_insert_with(|| Record::of(folder));
+            record.files.get(file.strip_prefix(folder).ok()?).cloned()
+        })
+    }
 }

@@ -16,6 +16,10 @@ const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const LAST_DEFLATE_BLOCK: [u8; 2] = [3, 0];
 
 pub(crate) type Stream<'a> = Box<dyn Write + Send + 'a>;
+/// Takes some rows as columns of text, on any core.
+pub(crate) type Encode<'a> = &'a (dyn Fn(Vec<Cells>) -> Result<Piece, Problem> + Sync);
+/// Takes the pieces in order.
+pub(crate) type Append<'a> = &'a mut dyn FnMut(Piece) -> Result<(), Problem>;
 
 /// How much input to make each piece from. For Parquet it becomes a row group; for text it is small
 /// enough to stay in a core's cache from reading to writing.

@@ -1,15 +1,18 @@
 //! Keeps a copy out of sight until all of it is written.
 
 use std::fs::{self, DirEntry, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use bokashi_policy::Problem;
 use tempfile::TempDir;
 
 use super::destination::real_path;
-use super::record::{self, Provenance, Record};
-use super::{Destination, unwritable};
+use super::durable::Flusher;
+use super::publish::{Changes, publish};
+use super::record::{Record, RecordedFile};
+use super::{Destination, Output, unwritable};
+use crate::Provenance;
 
 const PREFIX: &str = ".bokashi-partial-";
 const LOCK: &str = "lock";
@@ -25,7 +28,10 @@ pub struct Staging<'a> {
     destination: &'a Destination,
     folder: PathBuf,
     hidden: Aside,
-    record: Option<Record>,
+    flusher: Flusher,
+    /// Each staged file, and its path within the folder.
+    files: Vec<(PathBuf, PathBuf)>,
+    record: Record,
 }
 
 impl Aside {
@@ -50,60 +56,46 @@ impl Aside {
 impl<'a> Staging<'a> {
     pub fn begin(destination: &'a Destination) -> Result<Staging<'a>, Problem> {
         let folder = real_path(&destination.folder);
-        Ok(Staging { destination, hidden: Aside::near(&folder)?, folder, record: None })
+        let (hidden, flusher) = (Aside::near(&folder)?, Flusher::start().map_err(unwritable)?);
+        Ok(Staging { destination, hidden, folder, flusher, files: Vec::new(), record: Record::default() })
     }
 
-    /// Without an extension, so that no reader's `**/*.csv` finds half a file.
-    fn path_of(&self, output: usize) -> PathBuf {
-        self.hidden.path().join(output.to_string())
+    /// It has no extension, so that no reader's `**/*.csv` finds half a file.
+    fn next_path(&self) -> PathBuf {
+        self.hidden.path().join(self.files.len().to_string())
     }
 
-    /// Opens the file that becomes the destination's output at this position.
-    pub fn create(&self, output: usize) -> Result<File, Problem> {
-        File::create_new(self.path_of(output)).map_err(unwritable)
+    /// Stages the output, which `fill` writes. Its record has the table's provenance and its types in PostgreSQL.
+    pub fn write<T>(
+        &mut self,
+        Output { relative, .. }: &Output,
+        (provenance, types): (&Provenance, &[String]),
+        fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T, Problem>,
+    ) -> Result<T, Problem> {
+        let staged = self.next_path();
+        let mut file = self.flusher.create(&staged).map_err(unwritable)?;
+        let filled = fill(&mut file)?;
+        let recorded = RecordedFile { provenance: provenance.clone(), types: types.into(), checksum: file.finish() };
+        // JSON cannot hold a name that is not Unicode.
+        self.record.files.extend(relative.to_str().map(|name| (name.into(), recorded)));
+        self.files.push((staged, relative.clone()));
+        Ok(filled)
     }
 
-    /// Notes, in a destination that is a folder, that this finished output is a table masked to `tier`.
-    pub fn record(&mut self, output: usize, tier: &str, types: Vec<String>) -> Result<(), Problem> {
-        if self.destination.is_folder {
-            let provenance = Provenance::new(&self.path_of(output), tier, types).map_err(unwritable)?;
-            let name = self.destination.outputs[output].relative.to_string_lossy().into();
-            self.record.get_or_insert_with(|| Record::of(&self.folder)).files.insert(name, provenance);
+    pub fn commit(mut self) -> Result<(), Problem> {
+        for marker in &self.destination.markers {
+            let staged = self.next_path();
+            File::create_new(&staged).map_err(unwritable)?;
+            self.files.push((staged, marker.clone()));
         }
-        Ok(())
-    }
-
-    /// A new folder appears in one rename. In an existing one, each file appears in its own.
-    pub fn commit(self) -> Result<(), Problem> {
-        self.destination.check_outputs()?;
-        let publish = || {
-            if self.folder.exists() {
-                return self.move_into(&self.folder);
-            }
-            let assembled = self.hidden.path().join("copy");
-            fs::create_dir(&assembled)?;
-            self.move_into(&assembled)?;
-            self.folder.parent().map_or(Ok(()), fs::create_dir_all)?;
-            fs::rename(assembled, &self.folder)
-        };
-        publish().map_err(|cause| unwritable(cause).within(self.folder.display()))
-    }
-
-    fn move_into(&self, folder: &Path) -> io::Result<()> {
-        let mut paths: Vec<PathBuf> =
-            self.destination.outputs.iter().map(|output| folder.join(&output.relative)).collect();
-        if let Some(record) = &self.record {
-            fs::write(self.path_of(paths.len()), serde_json::to_vec(record)?)?;
-            paths.push(folder.join(record::FILE_NAME));
-        }
-        // Whatever can fail for want of space comes before the first rename.
-        for (index, path) in paths.iter().enumerate() {
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            if let Ok(replaced) = path.metadata() {
-                fs::set_permissions(self.path_of(index), replaced.permissions())?;
-            }
-        }
-        paths.iter().enumerate().try_for_each(|(index, path)| fs::rename(self.path_of(index), path))
+        let Staging { destination, folder, hidden, flusher, files, record } = self;
+        flusher.finish().map_err(unwritable)?;
+        // Copies into one folder take turns with its record.
+        let _turn = File::open(&folder).and_then(|folder| folder.lock().map(|()| folder));
+        destination.check_vacant()?;
+        let removed = destination.superseded()?;
+        publish(Changes { folder: &folder, hidden: hidden.path(), files, removed, record })
+            .map_err(|cause| unwritable(cause).within(folder.display()))
     }
 }
 
@@ -119,7 +111,7 @@ pub(super) fn holds_anything(folder: &Path) -> bool {
     entries(folder).any(|entry| !is_staging(&entry))
 }
 
-/// Removes what killed runs left. It holds only masked rows, so a failure here is harmless.
+/// Removes what killed runs left. It holds only copies, so a failure here loses nothing.
 fn remove_leftovers(folder: &Path) {
     for entry in entries(folder).filter(is_staging) {
         if File::open(entry.path().join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok()) {

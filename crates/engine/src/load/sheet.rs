@@ -35,7 +35,7 @@ impl Sheet {
         let mut tables = Vec::new();
         for file in &listing.tables {
             let table = FileTable::open(file, reading.options, &mention)?;
-            if table.provenance.as_ref().is_some_and(|it| it.tier != "raw") {
+            if table.provenance.as_ref().is_some_and(crate::Provenance::is_masked) {
                 let problem = Problem::error(format!("{file}: the file is a masked copy"));
                 return Err(problem.help("use a file from the original system"));
             }

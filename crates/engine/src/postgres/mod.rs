@@ -22,7 +22,7 @@ use bokashi_mask::{Dialect, Ident, Sql};
 pub use catalog::{Column, Relation};
 pub(crate) use connect::console;
 pub use connect::{Conninfo, SignIn};
-pub use destination::{Contents, Destination, Imported, Written, column_type};
+pub use destination::{Contents, CopyRecord, Destination, Imported, Written, column_type};
 pub use fake::write_fakes;
 pub use live::Database;
 pub use load::Loads;

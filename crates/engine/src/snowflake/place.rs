@@ -19,10 +19,6 @@ impl Warehouse for Address {
         &self.database
     }
 
-    fn is_whole_database(&self) -> bool {
-        self.schema.is_none()
-    }
-
     fn encloses(&self, other: &dyn Warehouse) -> Option<usize> {
         let other: &Address = other.of_kind()?;
         let is_same_database = (&self.connection, &self.database) == (&other.connection, &other.database);

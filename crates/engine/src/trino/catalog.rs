@@ -10,6 +10,7 @@ use super::connect::Session;
 use super::{ident, literal, qualified};
 use crate::marks::Mark;
 use crate::warehouse::CopyMark;
+use crate::{Provenance, joined};
 
 pub(super) struct Table {
     pub catalog: String,
@@ -98,6 +99,23 @@ impl Table {
 
     pub fn columns_digest(&self) -> String {
         CopyMark::digest_of(self.columns.iter().map(|column| &column.name))
+    }
+
+    /// Of the masked columns of `stored`, which is this table or a copy of it, in any order of rows.
+    pub fn checksum(
+        &self,
+        session: &Session,
+        stored: &str,
+        provenance: &Provenance,
+    ) -> Result<Option<String>, Problem> {
+        let masked = self.columns.iter().filter(|it| provenance.masked_columns().any(|name| name == it.name));
+        // Not every type can be hashed.
+        let cell =
+            |it: &Column| format!("{}{}", ident(&it.name), if let Type::Other(_) = it.ty { " is null" } else { "" });
+        let cells = joined(masked.map(cell));
+        let query = format!("select coalesce(to_hex(checksum(row({cells}))), '') from {stored}");
+        let rows = (!cells.is_empty()).then(|| session.texts(&query)).transpose()?;
+        Ok(rows.and_then(|mut rows| rows.pop()).map(|[checksum]| checksum))
     }
 
     /// If `copy` wrote it.

@@ -19,10 +19,6 @@ impl Warehouse for Address {
         &self.catalog
     }
 
-    fn is_whole_database(&self) -> bool {
-        self.schema.is_empty()
-    }
-
     fn encloses(&self, other: &dyn Warehouse) -> Option<usize> {
         let other: &Address = other.of_kind()?;
         let named = [(&self.catalog, &other.catalog), (&self.schema, &other.schema)].into_iter();

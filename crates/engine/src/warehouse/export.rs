@@ -7,7 +7,7 @@ use bokashi_policy::{Name, Problem, TableName};
 
 use super::Arrival;
 use crate::files::{Format, sink};
-use crate::{CsvRows, Progress};
+use crate::{CsvRows, Progress, Provenance};
 
 /// Takes some rows, as columns of text.
 pub(crate) type Deliver<'a> = &'a mut dyn FnMut(Vec<Cells>) -> Result<(), Problem>;
@@ -23,8 +23,13 @@ pub struct Export<'a> {
 }
 
 impl Export<'_> {
-    pub fn arrival(&self, tier: &str) -> Arrival {
-        Arrival { name: self.name.clone(), columns: self.columns.clone(), types: self.types.clone(), tier: tier.into() }
+    pub fn arrival(&self, provenance: &Provenance) -> Arrival {
+        Arrival {
+            name: self.name.clone(),
+            columns: self.columns.clone(),
+            types: self.types.clone(),
+            provenance: provenance.clone(),
+        }
     }
 
     /// Returns the number of rows.

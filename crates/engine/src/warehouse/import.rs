@@ -1,10 +1,11 @@
 //! Masked rows on their way into a warehouse.
 
-use std::fs::File;
+use std::io::Write;
 
 use bokashi_mask::Type;
 use bokashi_policy::{Name, Problem, TableName};
 
+use crate::Provenance;
 use crate::files::Output;
 
 /// A file, or another engine's table.
@@ -13,12 +14,11 @@ pub struct Arrival {
     pub columns: Vec<Name>,
     /// As its source has them, which a file may only be able to spell.
     pub types: Vec<Type>,
-    /// The tier that its rows will have.
-    pub tier: String,
+    pub provenance: Provenance,
 }
 
 /// Writes the masked rows of the table at this position, in the form that the engine asks for.
-pub type WriteTable<'a> = &'a mut dyn FnMut(usize, File, &Output) -> Result<(), Problem>;
+pub type WriteTable<'a> = &'a mut dyn FnMut(usize, &mut (dyn Write + Send), &Output) -> Result<(), Problem>;
 
 /// An import that nothing forbids.
 pub trait Import {

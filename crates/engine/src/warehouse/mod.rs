@@ -22,7 +22,7 @@ use crate::generated::Generated;
 use crate::live::Live;
 use crate::load::Loader;
 use crate::sample::SampledColumn;
-use crate::{Console, Location, Misfits, Overwrite, Progress, Treatment};
+use crate::{Console, Location, Misfits, Overwrite, Progress, Provenance, Treatment};
 
 /// A place in such an engine, not yet opened. It prints without secrets.
 pub trait Warehouse: Any + Display + Send + Sync {
@@ -30,8 +30,6 @@ pub trait Warehouse: Any + Display + Send + Sync {
     fn engine(&self) -> &'static str;
     /// What a table pattern's first part, and `--destroy`, name.
     fn database(&self) -> &str;
-    /// As against one of its schemas.
-    fn is_whole_database(&self) -> bool;
     /// If it is or holds the other, a number that is greater the closer it fits.
     fn encloses(&self, other: &dyn Warehouse) -> Option<usize>;
     fn console(&self) -> Result<Box<dyn Console>, Problem>;
@@ -76,8 +74,14 @@ pub trait Source {
     fn describe(&self, with_classes: bool) -> Catalog;
     /// The relations with these schemas and names.
     fn occupants(&self, names: &[[&str; 2]]) -> Result<Vec<Occupant>, Problem>;
-    /// The tier at which an earlier copy wrote the table.
-    fn copied_at(&self, table: usize) -> Option<String>;
+    /// What an earlier copy recorded of the table.
+    fn provenance(&self, table: usize) -> Option<Provenance>;
+    /// Whether its masked columns still hold exactly what that copy wrote. It reads them.
+    fn is_unchanged(&self, table: usize) -> Result<bool, Problem>;
+    /// The database's schemas that this place does not cover.
+    fn other_schemas(&self) -> &[String] {
+        &[]
+    }
     /// Its share of a copy's progress.
     fn bytes(&self, table: usize) -> u64;
     /// The columns of each of these tables, with values from `depth` of its rows. With none, no row is read.
@@ -104,8 +108,7 @@ pub trait Source {
 }
 
 pub struct Order<'a> {
-    /// Each with the tier that its rows will have.
-    pub selections: &'a [(Selection, &'a str)],
+    pub selections: &'a [(Selection, Provenance)],
     pub policy: &'a Policy,
     pub tier: Tier,
     pub overwrite: Overwrite,

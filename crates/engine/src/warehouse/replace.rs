@@ -3,19 +3,24 @@
 use bokashi_policy::{Problem, listed};
 use serde::{Deserialize, Serialize};
 
-use crate::Overwrite;
+use super::Order;
 use crate::marks::Mark;
+use crate::{Overwrite, Provenance};
 
 /// On each table that `copy` wrote.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CopyMark {
-    pub tier: String,
+    #[serde(flatten)]
+    pub provenance: Provenance,
     /// The source's schema.
     pub from: String,
     /// Its own name, so that the mark is void on a clone, which takes the comment along.
     pub table: String,
     /// A digest of their names.
     pub columns: String,
+    /// The engine's digest of the rows of the masked columns. Format 1 has none, and so proves nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<String>,
 }
 
 impl Mark for CopyMark {
@@ -25,6 +30,15 @@ impl Mark for CopyMark {
 impl CopyMark {
     pub fn digest_of<'a>(columns: impl Iterator<Item = &'a String>) -> String {
         crate::digest(&serde_json::json!(Vec::from_iter(columns)).to_string())
+    }
+
+    /// Whether the table has the columns, and the masked ones the rows, that the copy wrote.
+    pub fn proves<E>(
+        &self,
+        columns: &str,
+        checksum: impl FnOnce(&Provenance) -> Result<Option<String>, E>,
+    ) -> Result<bool, E> {
+        Ok(self.columns == columns && self.checksum.is_some() && self.checksum == checksum(&self.provenance)?)
     }
 
     /// The comment of the copy of a table that has this one.
@@ -66,4 +80,14 @@ impl Overwrite {
 pub(crate) fn dropped(tables: &[impl std::fmt::Display]) -> Option<Problem> {
     let message = format!("dropped from the copy, since the source no longer has them: {}", listed(tables));
     (!tables.is_empty()).then(|| Problem::warning(message))
+}
+
+impl Order<'_> {
+    /// Refuses to leave an earlier copy's tables, if they show more than this copy's tier.
+    pub(crate) fn check_beside(&self, staying: impl Iterator<Item = (String, CopyMark)>) -> Result<(), Problem> {
+        let tiers = self.policy.tiers_above(self.tier);
+        let wider = listed(staying.filter(|(_, mark)| tiers.contains(&mark.provenance.tier)).map(|(name, _)| name));
+        let problem = Problem::error(format!("an earlier copy left these, which show more than this tier: {wider}"));
+        if wider.is_empty() { Ok(()) } else { Err(problem.help("drop them, or copy to another schema")) }
+    }
 }

@@ -1,7 +1,7 @@
 //! What a copy reads of one table.
 
 use bokashi_mask::{Misfit, SqlError};
-use bokashi_policy::{CopySettings, Problem, TableName};
+use bokashi_policy::{Condition, Problem, TableName};
 
 use crate::Treatment;
 
@@ -12,17 +12,16 @@ pub enum Rows {
 }
 
 impl Rows {
-    /// `is_linked` if it has a foreign key, or one points at it.
-    pub fn of(table: &TableName, is_linked: bool, settings: &CopySettings) -> Result<Rows, Problem> {
-        let filters = Vec::from_iter(settings.subset.iter().filter(|(pattern, _)| pattern.value.matches(table)));
-        match filters.first() {
-            _ if settings.empty.iter().any(|pattern| pattern.value.matches(table)) => Ok(Rows::None),
+    /// `is_linked` if it has a foreign key, or one points at it. The `conditions` are those still to be applied.
+    pub fn of(table: &TableName, is_linked: bool, is_emptied: bool, conditions: &[Condition]) -> Result<Rows, Problem> {
+        match conditions.first() {
+            _ if is_emptied => Ok(Rows::None),
             Some((pattern, _)) if is_linked => {
                 let message = format!("`copy.subset` filters `{table}`, and follows foreign keys only in PostgreSQL");
                 Err(Problem::error(message).at(&pattern.span).help("copy all of it, or leave it empty"))
             }
             Some(_) => Ok(Rows::Where(
-                filters.iter().map(|(_, filter)| format!("({filter}\n)")).collect::<Vec<_>>().join(" and "),
+                conditions.iter().map(|(_, filter)| format!("({filter}\n)")).collect::<Vec<_>>().join(" and "),
             )),
             None => Ok(Rows::All),
         }

@@ -40,6 +40,8 @@ pub struct Classification {
     pub classes: Vec<Vec<Class>>,
     /// The personal columns that would not be so, or not in this way, by their sources alone.
     pub own: BTreeSet<ColumnId>,
+    /// The clear columns that only a wildcard covers, so that nobody need have looked at them.
+    pub cleared_by_wildcard: BTreeSet<ColumnId>,
     /// If any is an error, the job must not run.
     pub problems: Vec<Problem>,
     /// Warnings of rules and tags that do nothing here, and let nothing through. They are for `check`.
@@ -76,7 +78,12 @@ pub fn classify(policy: &Policy, catalog: &Catalog) -> Classification {
     idle.extend(idle::unused_tags(policy, &classes));
     let mut seen = std::collections::HashSet::new();
     problems.retain(|problem| seen.insert((problem.message.clone(), problem.spans.clone())));
-    Classification { classes, own, problems, idle }
+    let ids =
+        (0..classes.len()).flat_map(|table| (0..classes[table].len()).map(move |column| ColumnId { table, column }));
+    let is_loose = |id: &ColumnId| {
+        classes[id.table][id.column] == Class::Clear && verdicts[id.table][id.column].is_some_and(|it| !it.is_firm())
+    };
+    Classification { cleared_by_wildcard: ids.filter(is_loose).collect(), classes, own, problems, idle }
 }
 
 fn at<T>(grid: &mut [Vec<T>], id: ColumnId) -> &mut T {

@@ -2,15 +2,18 @@
 
 use std::path::Path;
 
+use bokashi_engine::Provenance;
 use bokashi_engine::files::{self, Staging};
-use bokashi_engine::postgres::{Column, Conninfo, Copy, Destination, MaskedTable, Relation, Selection, Source};
+use bokashi_engine::postgres::{
+    Column, Conninfo, Copy, CopyRecord, Destination, MaskedTable, Relation, Selection, Source,
+};
 use bokashi_engine::warehouse::{Arrival, Warehouse};
-use bokashi_policy::{Name, Problem, TableName, Tier, listed};
+use bokashi_policy::{Extent, Name, Problem, TableName, Tier, listed};
 
-use super::{Job, Report, TableReport};
+use super::proof::{SourceTable, TableMasking};
+use super::{Job, Report, TableReport, glance};
 use crate::jobs::dbt::{Classified, Reach};
 use crate::jobs::place::Location;
-use crate::jobs::scan::{GLANCE, doubts};
 use crate::jobs::survey::{DatabaseSurvey, matching};
 use crate::jobs::{Problems, Stopped, key};
 
@@ -22,6 +25,8 @@ struct Prepared<'a> {
     masked: Vec<MaskedTable<'a>>,
     /// The relation that each of the report's tables is.
     tables: Vec<usize>,
+    /// What to record of each of those.
+    provenances: Vec<Provenance>,
     report: Report,
 }
 
@@ -41,15 +46,29 @@ pub(super) fn copy(job: &Job, from: &Conninfo, problems: &mut Problems) -> Resul
 
 fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Result<Prepared<'a>, Stopped> {
     let (relations, is_to_database) = (source.relations(), matches!(job.to, Location::Postgres(_)));
-    let held = problems.require(masked_to(job, source))?;
-    let selection = select(job, source, &held, problems);
+    let mut selection = select(job, source, problems);
     problems.stop_on_error()?;
     let is_read = source.may_read(&selection);
-    let unrecorded = relations.iter().zip(&is_read).filter(|(_, is_read)| **is_read && source.holds().is_none());
-    problems.extend(job.taken_on_trust(unrecorded.map(|(relation, _)| relation)));
     problems.extend(source.access_problems(&is_read, is_to_database));
     let survey = DatabaseSurvey::of(&job.classifier, source, (&is_read, Reach::Stored), problems)?;
-    let columns = |relation: usize| survey.columns(relation, job.applied(held[relation]));
+    let Classified { catalog, classification, .. } = &survey.classified;
+    let has_rows = |table: usize| source.parts(table).any(|part| is_read[part]);
+    let is_wanted = |table: usize| {
+        is_to_database || has_rows(table) || selection.only.as_ref().is_none_or(|only| only.contains(&table))
+    };
+    let tables: Vec<usize> =
+        (0..relations.len()).filter(|&table| relations[table].is_whole_table() && is_wanted(table)).collect();
+    let described = tables.iter().map(|&table| SourceTable {
+        partitions: source.parts(table).filter(|part| *part != table).map(|part| &catalog.tables[part].name).collect(),
+        ..SourceTable::of(&catalog.tables[table], &classification.classes[table], source.provenance(table))
+    });
+    let maskings = job.plan_masking(&Vec::from_iter(described), &|at, _| source.is_unchanged(tables[at]), problems)?;
+    let masking = |relation: usize| tables.binary_search(&source.whole(relation)).ok().map(|at| &maskings[at]);
+    selection.filters.retain(|(table, sql)| {
+        let is_due = |it: &TableMasking| it.conditions.iter().any(|(_, due)| due == sql);
+        masking(*table).is_none_or(is_due)
+    });
+    let columns = |relation: usize| survey.columns(relation, masking(relation).map_or(job.tier, |it| it.applied));
     let read = || (0..relations.len()).filter(|&relation| is_read[relation]);
     let key = key::for_copy(Some(source), read().any(|table| columns(table).needs_key()), problems)?;
     let masked: Vec<MaskedTable> =
@@ -69,19 +88,12 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
         );
     }
 
-    let has_rows = |table: usize| source.parts(table).any(|part| is_read[part]);
-    let is_wanted = |table: usize| {
-        is_to_database || has_rows(table) || selection.only.as_ref().is_none_or(|only| only.contains(&table))
-    };
-    let tables: Vec<usize> =
-        (0..relations.len()).filter(|&table| relations[table].is_whole_table() && is_wanted(table)).collect();
-    let raw = Vec::from_iter(tables.iter().copied().filter(|&table| has_rows(table) && job.is_masking(held[table])));
-    let Classified { catalog, classification, .. } = &survey.classified;
+    let shown = || tables.iter().copied().filter(|_| job.tier != Tier::RAW);
+    problems.extend(shown().filter_map(|it| glance::address_in_names(job.policy, &catalog.tables[it], [].into_iter())));
+    let sampled = Vec::from_iter(shown().filter(|&table| has_rows(table)));
     // What cannot be read fails the copy itself.
-    let sampled = raw.iter().zip(source.sample(&raw, GLANCE).unwrap_or_default());
-    problems.extend(doubts(
-        sampled.map(|(&it, columns)| (&catalog.tables[it].name, &classification.classes[it][..], columns)),
-    ));
+    let samples = sampled.iter().copied().zip(source.sample(&sampled, glance::ROWS).unwrap_or_default());
+    problems.extend(glance::doubts(&catalog.tables, classification, samples.collect()));
     let describe = |&table: &usize| {
         let name = relations[table].to_string();
         let mut entry = TableReport::new(name.clone(), name, &columns(table), !has_rows(table));
@@ -90,7 +102,7 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
         }
         entry
     };
-    let tier: String = job.resulting_tier(read().map(|table| held[table])).into();
+    let tier: String = job.overall_tier(maskings.iter()).into();
     if tier != "raw" || !is_to_database {
         problems.extend(source.large_object_problems(&masked, is_to_database).unwrap_or_else(|problem| vec![problem]));
     }
@@ -101,43 +113,27 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
         skipped: Vec::new(),
     };
     job.watcher.begin(read().map(|table| relations[table].bytes).sum());
-    Ok(Prepared { job, source, selection, masked, tables, report })
+    let provenances = maskings.iter().map(|it| it.provenance.clone()).collect();
+    Ok(Prepared { job, source, selection, masked, tables, provenances, report })
 }
 
-/// For each relation. Tables that people added to a copy may hold anything, so count as raw.
-fn masked_to(job: &Job, source: &Source) -> Result<Vec<Option<Tier>>, Problem> {
-    let Some((tier, wrote)) = source.holds() else { return Ok(vec![job.masked_to(None)?; source.relations().len()]) };
-    source.check_unchanged()?;
-    let held = job.masked_to(Some(tier))?;
-    Ok(source.relations().iter().map(|relation| held.filter(|_| wrote(relation))).collect())
-}
-
-fn select(job: &Job, source: &Source, held: &[Option<Tier>], problems: &mut Problems) -> Selection {
+fn select(job: &Job, source: &Source, problems: &mut Problems) -> Selection {
     let relations = source.relations();
     let tables: Vec<usize> =
         (0..relations.len()).filter(|&it| relations[it].is_whole_table() || relations[it].stores_rows()).collect();
     let names: Vec<TableName> = tables.iter().map(|&table| source.name_of(&relations[table])).collect();
-    let mut find = |setting, pattern, span: Option<&_>| -> Vec<usize> {
-        let found = matching(setting, pattern, &names).map_err(|problem| span.into_iter().fold(problem, Problem::at));
-        problems.require(found).unwrap_or_default().into_iter().map(|index| tables[index]).collect()
-    };
-    let mut selection = Selection {
-        only: (!job.only.is_empty())
-            .then(|| job.only.iter().flat_map(|pattern| find("--only", pattern, None)).collect()),
-        empty: job.settings.empty.iter().flat_map(|it| find("copy.empty", &it.value, Some(&it.span))).collect(),
-        filters: Vec::new(),
-    };
-    let mut skipped = Vec::new();
-    for (pattern, filter) in &job.settings.subset {
-        let (raw, masked): (Vec<usize>, _) = find("copy.subset", &pattern.value, Some(&pattern.span))
-            .into_iter()
-            .partition(|&table| held[table].is_none());
-        selection.filters.extend(raw.into_iter().map(|table| (table, filter.clone())));
-        let warning = Problem::warning("the source is a masked copy, so this condition on raw values is not applied");
-        skipped.extend((!masked.is_empty()).then(|| warning.at(&pattern.span)));
+    problems.extend(
+        job.settings.unmatched(&names, Extent::Database { name: source.server().database(), other_schemas: &[] }),
+    );
+    let only = job.only.iter().flat_map(|pattern| problems.require(matching("--only", pattern, &names))).flatten();
+    let named = || tables.iter().copied().zip(&names);
+    let filters =
+        |(table, name)| job.settings.conditions_for(name).into_iter().map(move |(_, sql)| (table, sql.into()));
+    Selection {
+        only: Some(only.map(|at| tables[at]).collect()).filter(|_| !job.only.is_empty()),
+        empty: named().filter(|(_, name)| job.settings.empties(name)).map(|(table, _)| table).collect(),
+        filters: named().flat_map(filters).collect(),
     }
-    problems.extend(skipped);
-    selection
 }
 
 impl Prepared<'_> {
@@ -149,7 +145,10 @@ impl Prepared<'_> {
         self.report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
         if !self.report.dry_run {
             let copy = self.source.copy(&self.masked, &self.selection)?;
-            let written = copy.restore(&structure, destination, &self.report.tier, &self.job.advance())?;
+            let names = self.report.tables.iter().map(|table| table.table.clone());
+            let record =
+                CopyRecord { tier: self.report.tier.clone(), tables: names.zip(self.provenances.clone()).collect() };
+            let written = copy.restore(&structure, destination, &record, &self.job.advance())?;
             for (entry, &table) in self.report.tables.iter_mut().zip(&self.tables) {
                 count(entry, &copy, self.source.parts(table).map(|part| (part, written.rows[part])));
             }
@@ -159,27 +158,20 @@ impl Prepared<'_> {
     }
 
     fn write_files(&mut self, to: &Path) -> Result<Vec<Problem>, Problem> {
-        let (relations, request) = (self.source.relations(), self.job.request);
         let names: Vec<String> = self.report.tables.iter().map(|table| table.table.clone()).collect();
-        let destination = files::Destination::for_tables(&names, to, request.format, request.replace)?;
-        for (table, output) in self.report.tables.iter_mut().zip(&destination.outputs) {
-            table.destination = output.path.display().to_string();
-        }
+        let destination = files::Destination::for_tables(&names, to, self.job.write_options(&self.report))?;
+        self.report.place_in(&destination);
         let mut warnings = Vec::from_iter(self.underived());
         if !self.report.dry_run {
             let copy = self.source.copy(&self.masked, &self.selection)?;
             let mut staging = Staging::begin(&destination)?;
-            for (index, (entry, &table)) in self.report.tables.iter_mut().zip(&self.tables).enumerate() {
-                count(
-                    entry,
-                    &copy,
-                    copy.export(table, staging.create(index)?, &destination.outputs[index], &self.job.advance())?,
-                );
-                staging.record(
-                    index,
-                    &self.report.tier,
-                    relations[table].stored_columns().map(Column::standard_type).collect(),
-                )?;
+            for (output, entry) in destination.outputs.iter().zip(&mut self.report.tables) {
+                let (table, provenance) = (self.tables[output.table], &self.provenances[output.table]);
+                let types = Vec::from_iter(self.source.relations()[table].stored_columns().map(Column::standard_type));
+                let parts = staging.write(output, (provenance, &types), |file| {
+                    copy.export(table, file, output, &self.job.advance())
+                })?;
+                count(entry, &copy, parts);
             }
             staging.commit()?;
             warnings.extend(copy.warning);
@@ -188,13 +180,14 @@ impl Prepared<'_> {
     }
 
     fn write_warehouse(&mut self, to: &dyn Warehouse) -> Result<Vec<Problem>, Problem> {
-        let arrival = |table: &Relation| Arrival {
+        let arrival = |(table, provenance): (&Relation, &Provenance)| Arrival {
             name: self.source.name_of(table),
             columns: table.stored_columns().map(|column| Name::new(&column.name)).collect(),
             types: table.stored_columns().map(Column::full_type).collect(),
-            tier: self.report.tier.clone(),
+            provenance: provenance.clone(),
         };
-        let tables = self.tables.iter().map(|&table| arrival(&self.source.relations()[table]));
+        let tables =
+            self.tables.iter().map(|&table| &self.source.relations()[table]).zip(&self.provenances).map(arrival);
         let import = to.import(tables.collect(), self.job.overwrite)?;
         self.report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
         let mut warnings = Vec::from_iter(self.underived());

@@ -1,16 +1,18 @@
 //! A copy of a warehouse's tables: within its engine, or to any other place.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
+use bokashi_engine::Provenance;
 use bokashi_engine::files::{self, Staging};
 use bokashi_engine::postgres::{self, Conninfo, Imported};
 use bokashi_engine::warehouse::{Order, Rows, Selection, Source, Warehouse};
-use bokashi_policy::{Problem, Severity, TableName};
+use bokashi_policy::{Extent, Problem, TableName, Tier};
 
-use super::{Job, Report, TableReport};
+use super::proof::SourceTable;
+use super::{Job, Report, TableReport, glance};
 use crate::jobs::dbt::{Classified, Reach};
 use crate::jobs::place::Location;
-use crate::jobs::scan::{GLANCE, doubts};
 use crate::jobs::survey::matching;
 use crate::jobs::treatment::Columns;
 use crate::jobs::{Problems, Stopped, key};
@@ -19,8 +21,8 @@ use crate::jobs::{Problems, Stopped, key};
 struct Prepared<'a> {
     job: &'a Job<'a>,
     source: Box<dyn Source>,
-    /// With the tier that its rows will have, for each of the report's tables.
-    selections: Vec<(Selection, &'a str)>,
+    /// For each of the report's tables.
+    selections: Vec<(Selection, Provenance)>,
     needs_key: bool,
 }
 
@@ -41,20 +43,7 @@ fn is_within(job: &Job, from: &dyn Warehouse) -> bool {
 }
 
 /// The tables that `--only` leaves.
-fn chosen(job: &Job, from: &dyn Warehouse, names: &[TableName], problems: &mut Problems) -> Vec<usize> {
-    let subset = job.settings.subset.iter().map(|(pattern, _)| ("copy.subset", pattern));
-    for (setting, pattern) in job.settings.empty.iter().map(|pattern| ("copy.empty", pattern)).chain(subset) {
-        let (wanted, span) = (&pattern.value, &pattern.span);
-        let Err(problem) = matching(setting, wanted, names).map_err(|problem| problem.at(span)) else { continue };
-        // The setting may be for a schema that this copy does not cover, or may misspell one that it does.
-        if names.iter().any(|name| wanted.allows_schema_of(name)) {
-            problems.add(problem);
-        } else if let Some(namesake) = names.iter().find(|name| wanted.names_same_table_as(name)) {
-            let is_covered = from.is_whole_database() && wanted.allows_database(from.database());
-            let severity = if is_covered { Severity::Error } else { Severity::Warning };
-            problems.add(Problem { severity, ..problem }.help(format!("did you mean `{namesake}`?")));
-        }
-    }
+fn chosen(job: &Job, names: &[TableName], problems: &mut Problems) -> Vec<usize> {
     let only: Vec<usize> =
         job.only.iter().flat_map(|it| problems.require(matching("--only", it, names))).flatten().collect();
     (0..names.len()).filter(|table| job.only.is_empty() || only.contains(table)).collect()
@@ -64,41 +53,46 @@ fn prepare<'a>(job: &'a Job, from: &dyn Warehouse, problems: &mut Problems) -> R
     let mut source = problems.require(from.source(job.policy))?;
     let mut catalog = source.describe(true);
     let names: Vec<TableName> = catalog.tables.iter().map(|table| table.name.clone()).collect();
-    let mut tables = Vec::new();
-    for table in chosen(job, from, &names, problems) {
-        let held = problems.require(job.masked_to(source.copied_at(table).as_deref()))?;
-        let is_linked = catalog.links.iter().any(|link| [link.parent.table, link.child.table].contains(&table));
-        let rows = match problems.require(Rows::of(&names[table], is_linked, &job.settings))? {
-            Rows::Where(_) if held.is_some() => Rows::All,
-            rows => rows,
-        };
-        catalog.tables[table].is_read = !matches!(rows, Rows::None);
-        tables.push((table, held, rows));
-    }
-    let unrecorded = tables.iter().filter(|(table, ..)| source.copied_at(*table).is_none());
-    problems.extend(job.taken_on_trust(unrecorded.map(|(table, ..)| &names[*table])));
+    let extent = Extent::Database { name: from.database(), other_schemas: source.other_schemas() };
+    problems.extend(job.settings.unmatched(&names, extent));
+    let chosen = chosen(job, &names, problems);
+    chosen.iter().for_each(|&table| catalog.tables[table].is_read = !job.settings.empties(&names[table]));
     let Classified { catalog, classification, .. } =
         job.classifier.classify(catalog, Some(from.database()), Reach::Stored, problems);
+    let masked = || chosen.iter().copied().filter(|_| job.tier != Tier::RAW);
+    problems
+        .extend(masked().filter_map(|it| glance::address_in_names(job.policy, &catalog.tables[it], [].into_iter())));
     problems.stop_on_error()?;
+    let tables = chosen
+        .iter()
+        .map(|&it| SourceTable::of(&catalog.tables[it], &classification.classes[it], source.provenance(it)));
+    let maskings = job.plan_masking(&Vec::from_iter(tables), &|at, _| source.is_unchanged(chosen[at]), problems)?;
 
-    let raw = tables.iter().filter(|(table, held, _)| catalog.tables[*table].is_read && job.is_masking(*held));
-    let raw = Vec::from_iter(raw.map(|(table, ..)| *table));
-    // In a copy, no raw row leaves a warehouse, so there it goes by names alone.
-    let sampled = raw.iter().zip(problems.require(source.sample(&raw, if source.is_local() { GLANCE } else { 0 }))?);
-    problems.extend(doubts(sampled.map(|(&it, columns)| (&names[it], &classification.classes[it][..], columns))));
+    let read = Vec::from_iter(masked().filter(|&table| catalog.tables[table].is_read));
+    // Rows leave a warehouse for a look only where a wildcard clears some of their columns.
+    let has_wildcard = BTreeSet::from_iter(classification.cleared_by_wildcard.iter().map(|id| id.table));
+    let (with_rows, by_name): (Vec<usize>, Vec<usize>) =
+        read.iter().partition(|it| source.is_local() || has_wildcard.contains(it));
+    let mut samples = Vec::new();
+    for (tables, rows) in [(with_rows, glance::ROWS), (by_name, 0)] {
+        samples.extend(tables.iter().copied().zip(problems.require(source.sample(&tables, rows))?));
+    }
+    problems.extend(glance::doubts(&catalog.tables, &classification, samples));
 
-    let tier = job.resulting_tier(tables.iter().map(|(_, held, _)| *held)).into();
+    let tier = job.overall_tier(maskings.iter()).into();
     let mut report = Report { tier, dry_run: job.request.dry_run, tables: Vec::new(), skipped: Vec::new() };
     let (mut selections, mut needs_key) = (Vec::new(), false);
-    for (table, held, rows) in tables {
+    for (&table, masking) in chosen.iter().zip(maskings) {
         let (name, described, classes) =
             (names[table].to_string(), &catalog.tables[table], &classification.classes[table]);
+        let is_linked = catalog.links.iter().any(|link| [link.parent.table, link.child.table].contains(&table));
+        let rows = problems.require(Rows::of(&names[table], is_linked, !described.is_read, &masking.conditions))?;
         let columns = Columns {
             policy: job.policy,
             place: name.clone(),
             names: &described.columns,
             classes,
-            tier: job.applied(held),
+            tier: masking.applied,
         };
         let mut entry = TableReport::new(name.clone(), name, &columns, !described.is_read);
         for &column in &described.computed {
@@ -110,7 +104,7 @@ fn prepare<'a>(job: &'a Job, from: &dyn Warehouse, problems: &mut Problems) -> R
         }
         needs_key |= described.is_read && columns.needs_key();
         let selection = columns.treat(problems, |treatments| source.select(table, &treatments, rows));
-        selections.extend(selection.map(|selection| (selection, job.resulting_tier([held]))));
+        selections.extend(selection.map(|selection| (selection, masking.provenance)));
     }
     problems.stop_on_error()?;
     let all = Vec::from_iter(selections.iter().map(|(selection, _)| selection));
@@ -154,12 +148,12 @@ impl Prepared<'_> {
 
     fn write_other_engine(&self, to: &dyn Warehouse, report: &mut Report) -> Result<Vec<Problem>, Problem> {
         let exports = Vec::from_iter(self.selections.iter().map(|(selection, _)| self.source.export(selection)));
-        let tables = exports.iter().zip(&self.selections).map(|(export, (_, tier))| export.arrival(tier));
+        let tables = exports.iter().zip(&self.selections).map(|(export, (_, provenance))| export.arrival(provenance));
         let import = to.import(tables.collect(), self.job.overwrite)?;
         report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
         if self.starts()? {
-            import.run(&mut |index, mut file, output| {
-                let written = exports[index].write(&mut file, output.format, &self.job.advance());
+            import.run(&mut |index, file, output| {
+                let written = exports[index].write(file, output.format, &self.job.advance());
                 report.tables[index].rows = Some(written.map_err(|problem| problem.within(&exports[index].name))?);
                 Ok(())
             })?;
@@ -169,23 +163,18 @@ impl Prepared<'_> {
 
     fn write_files(&self, to: &Path, report: &mut Report) -> Result<(), Problem> {
         let exports = Vec::from_iter(self.selections.iter().map(|(selection, _)| self.source.export(selection)));
-        let (names, request) = (Vec::from_iter(exports.iter().map(|it| it.name.to_string())), self.job.request);
-        let destination = files::Destination::for_tables(&names, to, request.format, request.replace)?;
-        for (table, output) in report.tables.iter_mut().zip(&destination.outputs) {
-            table.destination = output.path.display().to_string();
-        }
+        let names = Vec::from_iter(exports.iter().map(|it| it.name.to_string()));
+        let destination = files::Destination::for_tables(&names, to, self.job.write_options(report))?;
+        report.place_in(&destination);
         if !self.starts()? {
             return Ok(());
         }
         let (mut staging, mut rows) = (Staging::begin(&destination)?, Vec::new());
-        for (index, (export, output)) in exports.iter().zip(&destination.outputs).enumerate() {
-            let written = export.write(&mut staging.create(index)?, output.format, &self.job.advance());
+        for ((export, output), (_, provenance)) in exports.iter().zip(&destination.outputs).zip(&self.selections) {
+            let types = Vec::from_iter(export.types.iter().map(postgres::column_type));
+            let written = staging
+                .write(output, (provenance, &types), |file| export.write(file, output.format, &self.job.advance()));
             rows.push(written.map_err(|problem| problem.within(&export.name))?);
-            staging.record(
-                index,
-                self.selections[index].1,
-                export.types.iter().map(postgres::column_type).collect(),
-            )?;
         }
         count(report, rows);
         staging.commit()
@@ -193,11 +182,12 @@ impl Prepared<'_> {
 
     fn write_postgres(&self, to: &Conninfo, report: &mut Report) -> Result<Vec<Problem>, Problem> {
         let exports = Vec::from_iter(self.selections.iter().map(|(selection, _)| self.source.export(selection)));
-        let tables = Vec::from_iter(exports.iter().map(|export| Imported {
+        let tables = Vec::from_iter(exports.iter().zip(&self.selections).map(|(export, (_, provenance))| Imported {
             name: &export.name,
             columns: &export.columns,
             types: export.types.clone(),
-            recorded_types: None,
+            recorded_types: &[],
+            provenance,
             rows: export,
             with_rows: true,
         }));

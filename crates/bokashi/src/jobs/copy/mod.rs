@@ -3,14 +3,15 @@
 mod from_files;
 mod from_postgres;
 mod from_warehouse;
+mod glance;
+mod proof;
 mod report;
 
-use std::fmt::Display;
 use std::path::PathBuf;
 
 use bokashi_engine::Overwrite;
-use bokashi_engine::files::{Format, ReadOptions};
-use bokashi_policy::{CopySettings, Policy, Problem, TablePattern, Tier, listed};
+use bokashi_engine::files::{Format, ReadOptions, WriteOptions};
+use bokashi_policy::{CopySettings, Policy, Problem, TablePattern, Tier};
 pub use report::{ColumnReport, Report, TableReport};
 
 use super::dbt::{Artifacts, Classifier};
@@ -42,7 +43,7 @@ struct Job<'a> {
     classifier: Classifier<'a>,
     request: &'a Request,
     watcher: &'a dyn Watcher,
-    /// What the policy says that the source holds.
+    /// What the policy says that the source holds. It proves nothing.
     source_holds: Option<Tier>,
     to: Location,
     tier: Tier,
@@ -115,43 +116,9 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// The tier to which a table is masked already: the one that a copy `recorded` for it, else the
-    /// policy's word for its place. Such a table is never masked again.
-    fn masked_to(&self, recorded: Option<&str>) -> Result<Option<Tier>, Problem> {
-        let recorded = recorded
-            .map(|name| self.policy.tier(name).map_err(|problem| problem.within("the source is a copy")))
-            .transpose()?;
-        match recorded.or(self.source_holds).filter(|&held| held != Tier::RAW) {
-            Some(held) if held < self.tier => {
-                let [held, wanted] = [held, self.tier].map(|tier| self.policy.tier_name(tier));
-                let message =
-                    format!("the source is a `{held}` copy and is never masked again, so it cannot give `{wanted}`");
-                Err(Problem::error(message).help(format!("copy from the raw data, or pass `--tier {held}`")))
-            }
-            held => Ok(held),
-        }
-    }
-
-    /// Takes the tables of which no copy left a record.
-    fn taken_on_trust(&self, unrecorded: impl Iterator<Item = impl Display>) -> Option<Problem> {
-        let held = self.policy.tier_name(self.source_holds.filter(|&held| held != Tier::RAW)?);
-        let names = Some(listed(unrecorded)).filter(|names| !names.is_empty())?;
-        let warning = Problem::warning(format!("not masked, since the source's target says `holds: {held}`: {names}"));
-        Some(warning.help("move raw data out of that place before you copy it"))
-    }
-
-    /// The tier whose masks apply to a table: `raw`, which has none, if it is masked already.
-    fn applied(&self, masked_to: Option<Tier>) -> Tier {
-        if masked_to.is_some() { Tier::RAW } else { self.tier }
-    }
-
-    fn is_masking(&self, masked_to: Option<Tier>) -> bool {
-        self.applied(masked_to) != Tier::RAW
-    }
-
-    /// The most revealing tier among the tables of the copy.
-    fn resulting_tier(&self, masked_to: impl IntoIterator<Item = Option<Tier>>) -> &str {
-        self.policy.tier_name(masked_to.into_iter().map(|held| held.unwrap_or(self.tier)).min().unwrap_or(self.tier))
+    fn write_options(&self, report: &Report) -> WriteOptions {
+        let wider_tiers = self.policy.tiers_above(self.policy.tier(&report.tier).unwrap_or(self.tier)).into();
+        WriteOptions { format: self.request.format, may_replace: self.request.replace, wider_tiers }
     }
 
     fn advance(&self) -> impl Fn(u64) + Sync {

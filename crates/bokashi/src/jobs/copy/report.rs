@@ -1,5 +1,6 @@
 //! What a copy did, or would do.
 
+use bokashi_engine::files::Destination;
 use bokashi_policy::Class;
 use serde::Serialize;
 
@@ -36,6 +37,14 @@ pub struct ColumnReport {
     /// `clear`, a tag's name, or nothing if no rule covers it.
     pub tag: Option<String>,
     pub mask: String,
+}
+
+impl Report {
+    pub fn place_in(&mut self, destination: &Destination) {
+        for (table, place) in self.tables.iter_mut().zip(&destination.places) {
+            table.destination = place.display().to_string();
+        }
+    }
 }
 
 impl TableReport {

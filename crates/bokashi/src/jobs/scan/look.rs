@@ -3,8 +3,8 @@
 use bokashi_engine::files::{FileTable, Listing, ReadOptions};
 use bokashi_engine::postgres;
 use bokashi_engine::sample::SampledColumn;
-use bokashi_policy::{Catalog, Class, Policy, Problem, Table, TableName, TablePattern, listed};
-use bokashi_scan::{Finding, Kind, are_personal, assess_table, is_no_header, kind_named};
+use bokashi_policy::{Catalog, Policy, Problem, Table, TableName, TablePattern, listed};
+use bokashi_scan::{Finding, Kind, assess_table, is_no_header, kind_named};
 
 use crate::jobs::Problems;
 use crate::jobs::place::Location;
@@ -12,8 +12,6 @@ use crate::jobs::survey::matching;
 
 /// Values are looked for in so many of a table's first rows.
 const DEPTH: usize = 100_000;
-/// The same, for the glance that a copy takes.
-pub const GLANCE: usize = 200;
 
 pub struct Look {
     pub catalog: Catalog,
@@ -113,23 +111,4 @@ impl Look {
         let tables = indexes.into_iter().zip(sampled).map(looked).collect();
         Ok(Look { catalog, database, tables })
     }
-}
-
-/// Warns of what a copy would leave readable, though it is surely personal.
-pub fn doubts<'t>(tables: impl Iterator<Item = (&'t TableName, &'t [Class], Vec<SampledColumn>)>) -> Vec<Problem> {
-    let (mut clear, mut enums) = (Vec::new(), Vec::new());
-    for (name, classes, columns) in tables {
-        let describe = |column: &SampledColumn| format!("{name}.{}", column.name);
-        enums.extend(columns.iter().filter(|it| it.is_enum && are_personal(&it.values)).map(describe));
-        let Looked { columns, findings, .. } = Looked::of(0, name, columns);
-        for ((column, finding), class) in columns.iter().zip(findings).zip(classes) {
-            clear.extend((*class == Class::Clear && finding.is_some_and(|it| it.is_sure())).then(|| describe(column)));
-        }
-    }
-    let warnings = [
-        (clear, "copied as clear, yet look personal", "`bokashi scan` says why"),
-        (enums, "no mask hides an enum's labels, yet these look personal", "make them text columns in the source"),
-    ];
-    let due = warnings.into_iter().filter(|(names, ..)| !names.is_empty());
-    due.map(|(names, what, help)| Problem::warning(format!("{what}: {}", listed(names))).help(help)).collect()
 }

@@ -10,7 +10,6 @@ use bokashi_engine::files::ReadOptions;
 use bokashi_policy::{Catalog, Class, Policy, Problem, TablePattern, amend, classify};
 use bokashi_scan::Kind;
 use look::Look;
-pub use look::{GLANCE, doubts};
 use propose::{Proposal, Proposer, tag_line};
 use serde::Serialize;
 

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use bokashi_engine::files::{FileTable, Listing, ReadOptions, SourceFile};
-use bokashi_policy::{Catalog, Class, Policy, Table, TableName, TablePattern, Tier};
+use bokashi_policy::{Catalog, Class, Classification, Policy, Table, TableName, TablePattern, Tier};
 
 use super::matching;
-use crate::jobs::dbt::{Classifier, Reach};
+use crate::jobs::dbt::{Classified, Classifier, Reach};
 use crate::jobs::treatment::Columns;
 use crate::jobs::{Problems, Stopped};
 
@@ -14,9 +14,13 @@ pub struct FileSurvey {
     pub listing: Listing,
     /// The tables that the job reads.
     pub files: Vec<SurveyedFile>,
+    pub catalog: Catalog,
+    pub classification: Classification,
 }
 
 pub struct SurveyedFile {
+    /// In the listing and the catalog.
+    pub position: usize,
     pub table: FileTable,
     pub classes: Vec<Class>,
 }
@@ -52,12 +56,12 @@ impl FileSurvey {
             is_read: table.is_some(),
         });
         let catalog = Catalog { tables: entries.collect(), ..Catalog::default() };
-        let classification = classifier.classify(catalog, None, Reach::Stored, problems).classification;
-        let tables = opened
-            .into_iter()
-            .zip(classification.classes)
-            .filter_map(|(table, classes)| Some(SurveyedFile { table: table?, classes }));
-        Ok(FileSurvey { listing, files: tables.collect() })
+        let Classified { catalog, classification, .. } = classifier.classify(catalog, None, Reach::Stored, problems);
+        let files =
+            opened.into_iter().zip(&classification.classes).enumerate().filter_map(|(position, (table, classes))| {
+                Some(SurveyedFile { position, table: table?, classes: classes.clone() })
+            });
+        Ok(FileSurvey { listing, files: files.collect(), catalog, classification })
     }
 }
 

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use bokashi_policy::{Problem, listed};
 
-use crate::Overwrite;
 use crate::duckdb::catalog::{Object, Relation};
 use crate::duckdb::connect::Session;
-use crate::duckdb::{Address, literal};
-use crate::files::{Aside, unwritable};
+use crate::duckdb::{Address, ident, joined, literal};
+use crate::files::{Aside, sync_folder, unwritable};
 use crate::warehouse::{CopyMark, Replaced};
+use crate::{Overwrite, Provenance};
 
 /// The name under which a session has the new file.
 pub(super) const COPY: &str = "bokashi_copy";
@@ -77,14 +77,25 @@ impl Destination {
             }
             fs::rename(&new, &self.path).inspect_err(|_| drop(fs::rename(&old_log, &log)))
         };
-        publish().map(|()| done).map_err(|cause| unwritable(cause).within(&self.shown))
+        publish()
+            .inspect(|()| sync_folder(folder))
+            .map(|()| done)
+            .map_err(|cause| unwritable(cause).within(&self.shown))
     }
 }
 
-/// Records in its comment that a copy wrote it.
-pub(super) fn mark(session: &Session, relation: &Relation, tier: &str) -> Result<(), Problem> {
-    let (from, table) = (relation.schema.clone(), relation.to_string());
-    let mark = CopyMark { tier: tier.into(), from, table, columns: relation.columns_digest() };
+/// Records in its comment that a copy wrote it, once it has all its rows.
+pub(super) fn mark(session: &Session, relation: &Relation, provenance: &Provenance) -> Result<(), Problem> {
+    let (from, table, path) = (relation.schema.clone(), relation.to_string(), relation.path(COPY));
+    let (columns, checksum) = (relation.columns_digest(), checksum(session, &path, provenance)?);
+    let mark = CopyMark { provenance: provenance.clone(), from, table, columns, checksum };
     let comment = literal(&mark.added_to(relation.comment.as_deref()));
-    Ok(session.execute(&format!("comment on {} {} is {comment}", relation.kind, relation.path(COPY)))?)
+    Ok(session.execute(&format!("comment on {} {path} is {comment}", relation.kind))?)
+}
+
+/// Of the masked columns, in any order of rows. If another release of DuckDB hashes otherwise, they are masked again.
+pub(super) fn checksum(session: &Session, table: &str, provenance: &Provenance) -> Result<Option<String>, Problem> {
+    let columns = joined(provenance.masked_columns().map(ident));
+    let sum = format!("concat(count(*), ':', sum(hash({columns})))");
+    Ok((!columns.is_empty()).then(|| session.value(&sum, &format!("from {table}"))).transpose()?)
 }

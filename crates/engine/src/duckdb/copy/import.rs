@@ -52,7 +52,7 @@ impl warehouse::Import for Import {
         self.destination.write(session, None, |folder| {
             for (index, table) in self.tables.iter().enumerate() {
                 let (file, [schema, name]) = (folder.join(index.to_string()), place_of(table));
-                write(index, File::create_new(&file).map_err(unwritable)?, &Output::unnamed(Format::Parquet))?;
+                write(index, &mut File::create_new(&file).map_err(unwritable)?, &Output::unnamed(Format::Parquet))?;
                 session.execute(&format!("create schema if not exists {}", qualified([COPY, schema])))?;
                 create_from_parquet(session, &qualified([COPY, schema, name]), (&table.columns, &table.types), &file)
                     .map_err(|problem| problem.within(&table.name))?;
@@ -60,7 +60,7 @@ impl warehouse::Import for Import {
             }
             for relation in Relation::all(session)? {
                 let is_it = |it: &&Arrival| place_of(it).join(".").eq_ignore_ascii_case(&relation.to_string());
-                self.tables.iter().find(is_it).map_or(Ok(()), |table| mark(session, &relation, &table.tier))?;
+                self.tables.iter().find(is_it).map_or(Ok(()), |table| mark(session, &relation, &table.provenance))?;
             }
             Ok(())
         })

@@ -19,7 +19,7 @@ use super::types::to_text;
 use super::{Address, ident, joined, masks};
 use crate::sample::{LENGTH, SampledColumn, VALUES};
 use crate::warehouse::{self, Export, Order, Rows, Selection, Transfer, Warehouse};
-use crate::{Location, Misfits, Treatment, agreed_key, key_for_one_run, maskers};
+use crate::{Location, Misfits, Provenance, Treatment, agreed_key, key_for_one_run, maskers};
 
 /// Of an export, so much text goes out at a time, and becomes a row group.
 const PIECE_BYTES: usize = 8 << 20;
@@ -157,9 +157,14 @@ impl warehouse::Source for Source {
         Ok(named.map(occupant).collect())
     }
 
-    fn copied_at(&self, table: usize) -> Option<String> {
+    fn provenance(&self, table: usize) -> Option<Provenance> {
+        self.tables[table].copy_mark().map(|mark| mark.provenance)
+    }
+
+    fn is_unchanged(&self, table: usize) -> Result<bool, Problem> {
         let table = &self.tables[table];
-        table.copy_mark().filter(|mark| mark.columns == table.columns_digest()).map(|mark| mark.tier)
+        let checksum = |provenance: &_| destination::checksum(&self.session, &table.path(PLACE), provenance);
+        table.copy_mark().map_or(Ok(false), |mark| mark.proves(&table.columns_digest(), checksum))
     }
 
     fn bytes(&self, table: usize) -> u64 {

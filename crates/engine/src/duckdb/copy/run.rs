@@ -8,17 +8,18 @@ use bokashi_policy::{Problem, listed};
 use super::destination::{COPY, Destination, mark};
 use super::structure::Structure;
 use super::{Source, objects};
-use crate::Progress;
 use crate::duckdb::catalog::{Constraint, Object, Relation, parents_first};
 use crate::duckdb::connect::{Failure, PLACE};
 use crate::duckdb::tokens::{portable, tokens, unquoted};
 use crate::duckdb::{Address, ident, literal, qualified};
 use crate::warehouse::{Order, Selection, Source as _, Transfer};
+use crate::{Progress, Provenance};
 
 pub(super) struct Run<'a> {
     source: &'a Source,
-    selections: &'a [(Selection, &'a str)],
-    tier: &'a str,
+    selections: &'a [(Selection, Provenance)],
+    /// For the views.
+    provenance: Provenance,
     structure: Structure<'a>,
     objects: Vec<Object>,
     destination: Destination,
@@ -34,29 +35,28 @@ impl<'a> Run<'a> {
         let (objects, structure) = (Object::all(&source.session)?, Structure::of(source, order.selections));
         let destination = Destination::open(to, order.overwrite, &tables, &objects)?;
         let warnings = [destination.warnings.clone(), structure.warnings()].concat().into();
-        let tier = order.policy.tier_name(order.tier);
-        Ok(Run { source, selections: order.selections, tier, structure, objects, destination, warnings })
+        let provenance = Provenance { tier: order.policy.tier_name(order.tier).into(), ..Provenance::default() };
+        Ok(Run { source, selections: order.selections, provenance, structure, objects, destination, warnings })
     }
 
     fn execute(&self, sql: &str) -> Result<(), Failure> {
         self.source.session.execute(sql)
     }
 
-    fn describe(&self, relation: &Relation, tier: &str) -> Result<(), Problem> {
+    fn describe(&self, relation: &Relation, provenance: &Provenance) -> Result<(), Problem> {
         for column in &relation.columns {
             let path = format!("{}.{}", relation.path(COPY), ident(&column.name));
             self.source.session.comment("column", &path, &column.comment)?;
         }
-        mark(&self.source.session, relation, tier)
+        mark(&self.source.session, relation, provenance)
     }
 
     /// Returns the number of rows.
-    fn copy_table(&self, selection: &Selection, tier: &str) -> Result<u64, Problem> {
+    fn copy_table(&self, selection: &Selection, provenance: &Provenance) -> Result<u64, Problem> {
         let (session, table) = (&self.source.session, &self.source.tables[selection.table]);
         let use_schema = |database| self.execute(&format!("use {}", qualified([database, &table.schema])));
         use_schema(COPY)?;
         self.execute(&self.structure.create_table(selection)).map_err(Failure::of_structure)?;
-        self.describe(table, tier)?;
         // The user's own SQL names what the source has.
         use_schema(PLACE)?;
         let (rows, insert) = (self.source.query(selection)?, format!("insert into {} by name", table.path(COPY)));
@@ -66,6 +66,7 @@ impl<'a> Run<'a> {
             ref keys => self.insert_by_generation(table, keys, &insert, &rows)?,
         };
         use_schema(COPY)?;
+        self.describe(table, provenance)?;
         for index in &table.indexes {
             self.execute(&self.structure.scrubbed(&index.sql))?;
             session.comment("index", &qualified([COPY, &table.schema, &index.name]), &index.comment)?;
@@ -146,7 +147,7 @@ impl<'a> Run<'a> {
             if created.is_empty() {
                 break;
             }
-            created.iter().try_for_each(|view| self.describe(view, self.tier).map_err(|it| it.within(view)))?;
+            created.iter().try_for_each(|view| self.describe(view, &self.provenance).map_err(|it| it.within(view)))?;
         }
         let message = format!("views not copied, since they need files, or what the copy lacks: {}", listed(&waiting));
         self.warnings.borrow_mut().extend((!waiting.is_empty()).then(|| Problem::warning(message)));
@@ -173,8 +174,8 @@ impl Transfer for Run<'_> {
             let mut rows = vec![0; self.selections.len()];
             for table in parents_first(tables) {
                 let Some(at) = self.selections.iter().position(|(it, _)| it.table == table) else { continue };
-                let (selection, tier) = &self.selections[at];
-                rows[at] = self.copy_table(selection, tier).map_err(|problem| problem.within(&tables[table]))?;
+                let (selection, provenance) = &self.selections[at];
+                rows[at] = self.copy_table(selection, provenance).map_err(|problem| problem.within(&tables[table]))?;
                 progress(self.source.bytes(table));
             }
             self.create_views().map(|()| rows)

@@ -56,7 +56,7 @@ pub(super) fn broken_constraints(tables: &[Relation], selections: &[&Selection])
 }
 
 impl<'a> Structure<'a> {
-    pub fn of(source: &'a Source, selections: &'a [(Selection, &str)]) -> Structure<'a> {
+    pub fn of(source: &'a Source, selections: &'a [(Selection, crate::Provenance)]) -> Structure<'a> {
         let mut selected = vec![None; source.tables.len()];
         selections.iter().for_each(|(selection, _)| selected[selection.table] = Some(selection));
         let (mut clear, mut hidden) = (HashSet::new(), HashSet::new());
@@ -68,7 +68,7 @@ impl<'a> Structure<'a> {
                 });
             }
         }
-        let hides = !hidden.is_empty() || selections.iter().any(|(_, tier)| *tier != "raw");
+        let hides = !hidden.is_empty() || selections.iter().any(|(_, provenance)| provenance.tier != "raw");
         Structure { source, selected, clear_enums: hides.then(|| &clear - &hidden) }
     }
 

@@ -14,11 +14,11 @@ mod spell;
 
 use std::io::Read;
 
-use bokashi_mask::{CellMasker, Conventions, DecimalMark, Key, Misfit, Type};
+use bokashi_mask::{CellMasker, Cells, Conventions, DecimalMark, Key, Misfit, Type};
 use bokashi_policy::{Mention, Name, Problem};
 pub(super) use spell::{Style, write_cell, write_rows};
 
-use super::sink::{self, Encoder, Piece, Stream};
+use super::sink::{self, Append, Encode, Piece, Stream};
 use super::{Format, Output, ReadOptions, SourceFile, changed_meanwhile, rows, unreadable};
 use crate::{Progress, Treatment, maskers, parallel};
 use batch::Batch;
@@ -42,6 +42,9 @@ pub(super) struct Masked<'a> {
     columns: Vec<Name>,
     maskers: Vec<Option<(CellMasker, Option<usize>)>>,
 }
+
+/// Takes a chunk's rows, and the cells of those columns that are masked.
+type EncodeChunk<'a> = &'a (dyn Fn(&Batch, Vec<Option<Cells>>) -> Result<Piece, Problem> + Sync);
 
 struct MaskedChunk {
     piece: Piece,
@@ -138,7 +141,7 @@ impl Masked<'_> {
         with_rows: bool,
         progress: Progress,
     ) -> Result<u64, Problem> {
-        let Table { header, is_sheet, .. } = self.table;
+        let header = &self.table.header;
         // Untouched cells keep the space after their separator, so the header must announce it.
         let pad = |(position, cell): (usize, &String)| {
             if header.is_spaced && position > 0 { format!(" {cell}") } else { cell.clone() }
@@ -151,42 +154,60 @@ impl Masked<'_> {
         let types = vec![Type::TEXT; self.columns.len()];
         let (mut sink, encoder) =
             sink::open(to, output.format, &self.columns, &types, &names, output.keeps_style.then_some(header.style))?;
-        let mut rows = 0;
-        if with_rows {
-            let (input, mut lines) = self.table.body(file, progress)?;
-            let chunks = Chunks::new(input.text, header.style.separator, sink::chunk_bytes(output.format));
-            let work = |chunk: Result<Vec<u8>, Fault>| self.mask_chunk(&chunk?, &encoder, output.keeps_style);
-            parallel::ordered(chunks, work, |results| {
-                for result in results {
-                    let chunk = result.map_err(|fault| fault.explain(lines, *is_sheet))?;
-                    sink.append(chunk.piece)?;
-                    (rows, lines) = (rows + chunk.rows as u64, lines + chunk.lines);
-                }
-                Ok::<_, Problem>(())
-            })?;
-        }
+        let (encode, append) = (|cells| encoder.encode(cells), &mut |piece| sink.append(piece));
+        let splice = |batch: &Batch, masked: Vec<_>| encoder.encode_text(batch.splice(&masked));
+        let rows = match (with_rows, output.keeps_style) {
+            (false, _) => 0,
+            (true, true) => self.pieces(file, output.format, &splice, append, progress)?,
+            (true, false) => self.batches(file, output.format, &encode, append, progress)?,
+        };
         sink.finish().map(|()| rows)
     }
 
-    fn mask_chunk(&self, chunk: &[u8], encoder: &Encoder, keeps_style: bool) -> Result<MaskedChunk, Fault> {
+    pub fn batches(
+        &self,
+        file: &SourceFile,
+        format: Format,
+        encode: Encode,
+        append: Append,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        let encode = |batch: &Batch, masked: Vec<Option<Cells>>| {
+            encode(masked.into_iter().enumerate().map(|(at, cells)| cells.unwrap_or_else(|| batch.cells(at))).collect())
+        };
+        self.pieces(file, format, &encode, append, progress)
+    }
+
+    fn pieces(
+        &self,
+        file: &SourceFile,
+        format: Format,
+        encode: EncodeChunk,
+        append: Append,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        let (input, mut lines) = self.table.body(file, progress)?;
+        let chunks = Chunks::new(input.text, self.table.header.style.separator, sink::chunk_bytes(format));
+        let work = |chunk: Result<Vec<u8>, Fault>| self.mask_chunk(&chunk?, encode);
+        parallel::ordered(chunks, work, |results| {
+            let mut rows = 0;
+            for result in results {
+                let chunk = result.map_err(|fault| fault.explain(lines, self.table.is_sheet))?;
+                append(chunk.piece)?;
+                (rows, lines) = (rows + chunk.rows as u64, lines + chunk.lines);
+            }
+            Ok(rows)
+        })
+    }
+
+    fn mask_chunk(&self, chunk: &[u8], encode: EncodeChunk) -> Result<MaskedChunk, Fault> {
         let batch = Batch::read(chunk, self.table)?;
         let mut masked = Vec::new();
         for (column, masker) in self.maskers.iter().enumerate() {
             masked.push(masker.as_ref().map(|(masker, by)| batch.mask(column, masker, *by)).transpose()?);
         }
-        let piece = if keeps_style {
-            encoder.encode_text(batch.splice(&masked))
-        } else {
-            encoder.encode(
-                masked
-                    .into_iter()
-                    .enumerate()
-                    .map(|(column, cells)| cells.unwrap_or_else(|| batch.cells(column)))
-                    .collect(),
-            )
-        };
         Ok(MaskedChunk {
-            piece: piece.map_err(Fault::Other)?,
+            piece: encode(&batch, masked).map_err(Fault::Other)?,
             rows: batch.rows(),
             lines: batch.lines_before(chunk.len()),
         })

@@ -15,7 +15,7 @@ use bokashi_policy::{Name, Problem};
 use parquet::schema::types::TypePtr;
 pub(super) use writer::{RowGroup, TextEncoder, Writer};
 
-use super::sink::{self, Stream};
+use super::sink::{self, Append, Encode, Stream};
 use super::{Format, Rows, changed_meanwhile, rows, unreadable};
 use crate::{Progress, Treatment, maskers, parallel};
 use columns::ColumnMasker;
@@ -75,26 +75,21 @@ impl Masked<'_> {
         with_rows: bool,
         progress: Progress,
     ) -> Result<u64, Problem> {
-        let input = self.table.reopen(path)?;
-        let groups = if with_rows { input.metadata().num_row_groups() } else { 0 };
         if format == Format::Parquet {
-            rewrite::rewrite(&input, groups, &self.maskers, to, progress)
-        } else {
-            self.write_text(&input, groups, to, format, progress)
+            let input = self.table.reopen(path)?;
+            let groups = if with_rows { input.metadata().num_row_groups() } else { 0 };
+            return rewrite::rewrite(&input, groups, &self.maskers, to, progress);
         }
-    }
-
-    fn write_text(
-        &self,
-        input: &Input,
-        groups: usize,
-        to: Stream,
-        format: Format,
-        progress: Progress,
-    ) -> Result<u64, Problem> {
         let columns = self.table.columns();
         let header: Vec<&str> = columns.iter().map(Name::as_str).collect();
         let (mut sink, encoder) = sink::open(to, format, &columns, &self.table.types, &header, None)?;
+        let write_rows = || self.batches(path, &|cells| encoder.encode(cells), &mut |it| sink.append(it), progress);
+        let rows = with_rows.then(write_rows).transpose()?;
+        sink.finish().map(|()| rows.unwrap_or(0))
+    }
+
+    pub fn batches(&self, path: &Path, encode: Encode, append: Append, progress: Progress) -> Result<u64, Problem> {
+        let input = self.table.reopen(path)?;
         let work = |batch: Result<arrow_array::RecordBatch, _>| {
             let batch = batch.map_err(unreadable)?;
             let cells = |column: usize| -> Result<Cells, Problem> {
@@ -107,21 +102,20 @@ impl Masked<'_> {
                 }
             };
             Ok::<_, Problem>((
-                encoder.encode((0..columns.len()).map(cells).collect::<Result<_, _>>()?)?,
+                encode((0..self.maskers.len()).map(cells).collect::<Result<_, _>>()?)?,
                 batch.num_rows() as u64,
             ))
         };
         let (all_rows, bytes) = (input.metadata().file_metadata().num_rows().max(1) as u64, input.length());
-        let rows = parallel::ordered(input.read_all(groups)?, work, |results| {
+        parallel::ordered(input.read_all(input.metadata().num_row_groups())?, work, |results| {
             let mut written = 0;
             for result in results {
                 let (piece, rows) = result?;
-                sink.append(piece)?;
+                append(piece)?;
                 progress(bytes.saturating_mul(rows) / all_rows);
                 written += rows;
             }
-            Ok::<_, Problem>(written)
-        })?;
-        sink.finish().map(|()| rows)
+            Ok(written)
+        })
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use bokashi_mask::Type;
 use bokashi_policy::{Name, Problem, TableName};
 
-use super::{Contents, Destination, Site, Written};
+use super::{Contents, CopyRecord, Destination, Site, Written};
 use crate::postgres::{LONGEST_NAME, ident, joined, literal, qualified};
-use crate::{CsvRows, Progress};
+use crate::{CsvRows, Progress, Provenance};
 
 /// A file or another engine's table, and the table that it becomes.
 pub struct Imported<'a> {
@@ -16,7 +16,8 @@ pub struct Imported<'a> {
     /// Each column's type in the file.
     pub types: Vec<Type>,
     /// Each column's type in the database from which the file was copied, if it was.
-    pub recorded_types: Option<&'a [String]>,
+    pub recorded_types: &'a [String],
+    pub provenance: &'a Provenance,
     pub rows: &'a dyn CsvRows,
     pub with_rows: bool,
 }
@@ -52,7 +53,7 @@ impl Imported<'_> {
 
     fn load(&self, site: &Site, progress: Progress) -> Result<u64, Problem> {
         let table = qualified(self.schema(), self.name.table.as_str());
-        let types = match self.recorded_types.filter(|types| types.len() == self.columns.len()) {
+        let types = match Some(self.recorded_types).filter(|types| types.len() == self.columns.len()) {
             Some(recorded) => {
                 // The server accepts only a type's name here, so nothing else can reach the DDL.
                 site.session.execute(&format!(
@@ -100,7 +101,8 @@ impl Destination {
             .iter()
             .map(|schema| format!("create schema if not exists {};", ident(schema)))
             .collect();
-        self.write(tier, &|site| {
+        let recorded = |file: &Imported| (format!("{}.{}", file.schema(), file.name.table), file.provenance.clone());
+        self.write(&CopyRecord { tier: tier.into(), tables: files.iter().map(recorded).collect() }, &|site| {
             site.session.execute(&schemas)?;
             let rows = files.iter().map(|file| file.load(site, progress).map_err(|problem| problem.within(file.name)));
             Ok(Written { rows: rows.collect::<Result<_, _>>()?, warnings: Vec::new() })

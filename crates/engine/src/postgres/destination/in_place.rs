@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use bokashi_policy::{Problem, listed};
 
 use super::inventory::{Existing, Object};
+use super::marker::{CopyRecord, current_transaction};
 use super::publications::Membership;
 use super::{Build, COPIED_LARGE_OBJECT, Destination, Overwrite, Site, Written};
 use crate::postgres::connect::{Failure, Session};
 use crate::postgres::{ident, joined, literal};
 
 impl Destination {
-    pub(super) fn write_in_place(&self, tier: &str, build: Build) -> Result<Written, Problem> {
+    pub(super) fn write_in_place(&self, record: &CopyRecord, build: Build) -> Result<Written, Problem> {
         let session = Session::open(&self.info)?;
         // Lets the server notice a killed copy, and free its locks. Some servers lack the setting.
         let _ = (!session.is_pooled()).then(|| session.set(&["client_connection_check_interval = '1s'"]));
@@ -29,7 +30,7 @@ impl Destination {
         for membership in memberships {
             written.warnings.extend(membership.restore(&site)?);
         }
-        self.seal(&session, tier, &earlier)?;
+        self.seal(&session, record, &earlier, current_transaction(&session)?)?;
         written.warnings.extend(self.carry_settings(&site)?);
         session.execute("commit")?;
         Ok(written)

@@ -15,6 +15,7 @@ use std::collections::HashSet;
 use bokashi_policy::{Problem, listed};
 pub use import::{Imported, column_type};
 use inventory::{Database, Existing, Object};
+pub use marker::CopyRecord;
 pub(super) use marker::Marker;
 pub(super) use settings::CARRIED_SETTINGS;
 pub(super) use site::Site;
@@ -234,18 +235,18 @@ impl Destination {
     }
 
     /// Builds the copy out of sight, then shows it.
-    pub(super) fn write(mut self, tier: &str, build: Build) -> Result<Written, Problem> {
+    pub(super) fn write(mut self, record: &CopyRecord, build: Build) -> Result<Written, Problem> {
         let mut obstacle = self.obstacle_to_swap()?;
         if let Some(maintenance) = &self.maintenance {
             self.remove_siblings(maintenance)?;
             if obstacle.is_none() {
-                match self.swap_in(tier, build)? {
+                match self.swap_in(record, build)? {
                     Ok(written) => return Ok(written),
                     Err(reason) => obstacle = Some(reason),
                 }
             }
         }
-        let mut written = self.write_in_place(tier, build)?;
+        let mut written = self.write_in_place(record, build)?;
         let notice = format!(
             "{} was written in one transaction on one connection, which is slower: {}",
             self.info,
@@ -256,14 +257,20 @@ impl Destination {
     }
 
     /// Records that the site is a copy.
-    fn seal(&self, session: &Session, tier: &str, earlier: &[Object]) -> Result<(), Failure> {
+    fn seal(
+        &self,
+        session: &Session,
+        record: &CopyRecord,
+        earlier: &[Object],
+        first_transaction: u64,
+    ) -> Result<(), Failure> {
         let mut created = Object::all(session)?;
         let earlier: HashSet<u32> = earlier.iter().map(|object| object.oid).collect();
         created.retain(|object| {
             !earlier.contains(&object.oid) && (object.schema.is_none() || object.is_in(&self.contents.schemas))
         });
         let replaced = self.existing.as_ref().map(|existing| &existing.database);
-        Marker::new(session, tier, &self.contents.schemas, &created)?
+        Marker::new(session, record, &self.contents.schemas, &created, first_transaction)?
             .write(session, replaced.and_then(|it| it.comment.as_deref()))
     }
 }

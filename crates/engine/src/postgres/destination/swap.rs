@@ -6,6 +6,7 @@ use bokashi_policy::Problem;
 use tokio_postgres::error::SqlState;
 
 use super::inventory::{Database, Existing};
+use super::marker::{CopyRecord, current_transaction};
 use super::wal_writer::WalWriter;
 use super::{Build, Destination, Site, Written, maintenance_session};
 use crate::postgres::connect::{Failure, Session};
@@ -46,8 +47,12 @@ impl Destination {
     }
 
     /// The inner error says why the swap could not happen after all; nothing has changed then.
-    pub(super) fn swap_in(&mut self, tier: &str, build: Build) -> Result<Result<Written, &'static str>, Problem> {
-        let outcome = self.build_and_rename(tier, build);
+    pub(super) fn swap_in(
+        &mut self,
+        record: &CopyRecord,
+        build: Build,
+    ) -> Result<Result<Written, &'static str>, Problem> {
+        let outcome = self.build_and_rename(record, build);
         match (outcome, self.maintenance().and_then(|it| Ok(self.remove_siblings(it)?))) {
             (Ok(Ok(mut written)), Err(failure)) => {
                 let warning =
@@ -65,23 +70,24 @@ impl Destination {
         self.maintenance.as_ref().ok_or_else(|| Problem::error("cannot connect to the `postgres` database again"))
     }
 
-    fn fill(&self, session: &Session, tier: &str, build: Build) -> Result<Written, Problem> {
+    fn fill(&self, session: &Session, record: &CopyRecord, build: Build) -> Result<Written, Problem> {
         WalWriter::woken_through(self.maintenance.as_ref(), |wal_writer| {
             let site = Site::hidden_database(session, wal_writer)?;
+            let first_transaction = current_transaction(session)?;
             let mut written = build(&site)?;
-            self.seal(session, tier, &[])?;
+            self.seal(session, record, &[], first_transaction)?;
             written.warnings.extend(self.carry_settings(&site)?);
             Ok(written)
         })
     }
 
     /// For a role that may have only one connection. It gives up its lock meanwhile, so another copy may step in.
-    fn fill_on_one_connection(&mut self, name: &str, tier: &str, build: Build) -> Result<Written, Problem> {
+    fn fill_on_one_connection(&mut self, name: &str, record: &CopyRecord, build: Build) -> Result<Written, Problem> {
         let query = format!("oid::bigint from pg_database where datname = {}", literal(name));
         let created: Option<u32> = self.maintenance()?.value(&query)?;
         self.maintenance = None;
         let written =
-            Session::open(&self.info.with_database(name)).and_then(|session| self.fill(&session, tier, build));
+            Session::open(&self.info.with_database(name)).and_then(|session| self.fill(&session, record, build));
         let again = maintenance_session(&self.info, Session::try_open);
         again.iter().try_for_each(|session| self.lock(session))?;
         self.maintenance = again;
@@ -91,17 +97,21 @@ impl Destination {
         }
     }
 
-    fn build_and_rename(&mut self, tier: &str, build: Build) -> Result<Result<Written, &'static str>, Problem> {
+    fn build_and_rename(
+        &mut self,
+        record: &CopyRecord,
+        build: Build,
+    ) -> Result<Result<Written, &'static str>, Problem> {
         let [incoming, outgoing] = self.siblings(self.maintenance()?)?;
         let warning = match self.create(self.maintenance()?, &incoming) {
             Err(_) if self.existing.is_some() => return Ok(Err(NO_SIBLING)),
             created => created?,
         };
         let mut written = match Session::try_open(&self.info.with_database(&incoming))? {
-            Ok(session) => self.fill(&session, tier, build)?,
+            Ok(session) => self.fill(&session, record, build)?,
             Err(_) if self.existing.is_some() => return Ok(Err(NO_SIBLING)),
             Err(failure) if failure.is(&SqlState::TOO_MANY_CONNECTIONS) => {
-                self.fill_on_one_connection(&incoming, tier, build)?
+                self.fill_on_one_connection(&incoming, record, build)?
             }
             Err(failure) => {
                 return Err(

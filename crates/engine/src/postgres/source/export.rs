@@ -1,6 +1,6 @@
 //! A database's tables as files.
 
-use std::fs::File;
+use std::io::Write;
 
 use bokashi_mask::Type;
 use bokashi_policy::{Name, Problem};
@@ -16,7 +16,7 @@ impl Copy<'_> {
     pub fn export(
         &self,
         whole: usize,
-        to: File,
+        to: &mut (dyn Write + Send),
         output: &Output,
         progress: Progress,
     ) -> Result<Vec<(usize, u64)>, Problem> {

@@ -30,6 +30,7 @@ use super::destination::{CARRIED_SETTINGS, Marker};
 use super::key_table::KeyTable;
 use super::live::Created;
 use super::{Conninfo, OWN_SCHEMA, USER_SCHEMA, joined, literal};
+use crate::Provenance;
 use crate::marks::BUILT_BY_DBT;
 
 const BEGIN_SNAPSHOT: &str = "begin isolation level repeatable read, read only";
@@ -73,22 +74,17 @@ impl Source {
         &self.catalog.relations
     }
 
-    /// The tier at which an earlier copy wrote this database, and whether it wrote the relation.
-    pub fn holds(&self) -> Option<(&str, impl Fn(&Relation) -> bool)> {
-        self.marker
-            .as_ref()
-            .map(|marker| (marker.tier.as_str(), |relation: &Relation| marker.covers(&relation.schema, relation.oid)))
+    /// What an earlier copy recorded of the table.
+    pub fn provenance(&self, table: usize) -> Option<Provenance> {
+        self.marker.as_ref()?.provenance(&self.relations()[table])
     }
 
-    /// Refuses a masked copy whose tables may no longer be masked throughout.
-    pub fn check_unchanged(&self) -> Result<(), Problem> {
-        match self.marker.as_ref().filter(|marker| marker.tier != "raw") {
-            Some(marker) if !marker.has_same_columns(&self.session)? => {
-                Err(Problem::error("the source is a masked copy, but has since gained columns or lost tables")
-                    .help("copy from the raw data; or remove the `bokashi copy` line from its comment, to have it all masked again"))
-            }
-            _ => Ok(()),
-        }
+    /// Whether it holds only what that copy wrote. It reads its rows.
+    pub fn is_unchanged(&self, table: usize) -> Result<bool, Problem> {
+        let parts = Vec::from_iter(self.parts(table).map(|part| &self.relations()[part]));
+        // Others' rights may not reach every partition, and a row that is hidden would go unexamined.
+        let marker = self.marker.as_ref().filter(|_| parts.iter().all(|it| it.is_readable && !it.hides_rows));
+        Ok(marker.map_or(Ok(false), |marker| marker.proves(&self.session, &parts))?)
     }
 
     pub fn name_of(&self, relation: &Relation) -> TableName {

@@ -11,7 +11,7 @@ use super::script::{Entry, SETTING, Script};
 use super::sequences::Sequences;
 use super::{Copy, Source};
 use crate::postgres::connect::{Charset, UTF8};
-use crate::postgres::destination::{Destination, Site, Written};
+use crate::postgres::destination::{CopyRecord, Destination, Site, Written};
 use crate::postgres::{ident, literal};
 use crate::{Progress, parallel};
 
@@ -73,12 +73,12 @@ impl Copy<'_> {
         &self,
         structure: &Structure,
         destination: Destination,
-        tier: &str,
+        record: &CopyRecord,
         progress: Progress,
     ) -> Result<Written, Problem> {
-        let (order, large_objects) = (LoadOrder::of(&structure.script), self.large_objects(tier == "raw")?);
+        let (order, large_objects) = (LoadOrder::of(&structure.script), self.large_objects(record.tier == "raw")?);
         let restoration = Restoration { copy: self, structure, order, large_objects, progress };
-        destination.write(tier, &|site| restoration.build(site))
+        destination.write(record, &|site| restoration.build(site))
     }
 }
 

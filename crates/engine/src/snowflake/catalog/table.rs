@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use bokashi_policy::TableName;
 use bokashi_policy::access::Path;
 use serde::Deserialize;
 
 use super::column::{Column, Description};
 use super::protection::{Attachment, PolicyMark};
+use crate::Provenance;
 use crate::marks::Mark;
 use crate::snowflake::connect::{Failure, Session};
 use crate::snowflake::home::Home;
-use crate::snowflake::qualified;
+use crate::snowflake::{ident, qualified};
 use crate::warehouse::CopyMark;
 
 /// A row of SHOW TABLES or SHOW VIEWS.
@@ -105,6 +107,10 @@ impl Table {
         self.columns.iter().position(|column| column.name == name)
     }
 
+    pub fn table_name(&self) -> TableName {
+        TableName::in_schema(&self.database, &self.schema, &self.name)
+    }
+
     pub fn stored_columns(&self) -> impl Iterator<Item = &Column> {
         self.columns.iter().filter(|column| !column.is_virtual)
     }
@@ -120,7 +126,18 @@ impl Table {
 
     /// The tier at which `copy` wrote it, if it still has those columns.
     pub fn copied_at(&self) -> Option<String> {
-        self.copy_mark().filter(|mark| mark.columns == self.columns_digest()).map(|mark| mark.tier)
+        self.copy_mark().filter(|mark| mark.columns == self.columns_digest()).map(|mark| mark.provenance.tier)
+    }
+
+    /// The query for a digest of the masked columns of `stored`, which is this table or a copy of it.
+    pub fn checksum_query(&self, stored: &str, provenance: &Provenance) -> Option<String> {
+        let masked = self.stored_columns().filter(|it| provenance.masked_columns().any(|name| name == it.name));
+        // HASH_AGG refuses the geospatial types.
+        let cell = |it: &Column| {
+            format!("{}{}", ident(&it.name), if it.declared.starts_with("GEO") { " is null" } else { "" })
+        };
+        let cells = Some(crate::joined(masked.map(cell))).filter(|cells| !cells.is_empty())?;
+        Some(format!("select to_varchar(hash_agg({cells})) from {stored}"))
     }
 }
 

@@ -26,7 +26,7 @@ use super::{Address, VIEW_SCHEMA_SUFFIX};
 use crate::marks::{self, MASKED_SCHEMA, Mark, ViewMark};
 use crate::sample::SampledColumn;
 use crate::warehouse::{self, Export, Order, Rows, Selection, Transfer, Warehouse};
-use crate::{Location, Misfits, Treatment, agreed_key};
+use crate::{Location, Misfits, Provenance, Treatment, agreed_key};
 
 pub struct Source {
     session: Session,
@@ -35,6 +35,7 @@ pub struct Source {
     catalog: Catalog,
     /// The views, and the tables whose rows are not Snowflake's to give.
     omitted: Vec<Table>,
+    other_schemas: Vec<String>,
     /// With dbt on Standard edition, by the schema and name of the table that each view masks.
     views: HashMap<[String; 2], ViewMark>,
     /// `None` if the server is to draw it.
@@ -66,9 +67,10 @@ impl Source {
             let mark = |view: Table| Some(([base.into(), view.name], ViewMark::read(view.comment.as_deref())?));
             views.extend(Table::list(&session, &address.database, &schema.name)?.into_iter().filter_map(mark));
         }
-        schemas.retain(|schema| {
-            !home.is(&address.database, &schema.name) && address.schema.as_ref().is_none_or(|name| *name == schema.name)
+        let others = schemas.extract_if(.., |schema| {
+            home.is(&address.database, &schema.name) || address.schema.as_ref().is_some_and(|name| *name != schema.name)
         });
+        let other_schemas = others.map(|schema| schema.name).collect();
         let listed = session.each(&schemas, |schema| Table::list(&session, &address.database, &schema.name))?;
         let (tables, others): (Vec<_>, Vec<_>) = listed.into_iter().flatten().partition(plan::is_copied);
         if tables.is_empty() {
@@ -82,6 +84,7 @@ impl Source {
             home,
             address: address.clone(),
             omitted,
+            other_schemas,
             views,
             key: None,
         })
@@ -132,8 +135,18 @@ impl warehouse::Source for Source {
         Ok(self.session.each(&named, occupant)?)
     }
 
-    fn copied_at(&self, table: usize) -> Option<String> {
-        self.catalog.tables[table].copied_at()
+    fn provenance(&self, table: usize) -> Option<Provenance> {
+        self.catalog.tables[table].copy_mark().map(|mark| mark.provenance)
+    }
+
+    fn is_unchanged(&self, table: usize) -> Result<bool, Problem> {
+        let table = &self.catalog.tables[table];
+        let checksum = |it: &_| table.checksum_query(&table.sql(), it).map_or(Ok(None), |sql| self.session.value(&sql));
+        Ok(table.copy_mark().map_or(Ok(false), |mark| mark.proves(&table.columns_digest(), checksum))?)
+    }
+
+    fn other_schemas(&self) -> &[String] {
+        &self.other_schemas
     }
 
     fn bytes(&self, table: usize) -> u64 {

@@ -1,7 +1,7 @@
 //! The statements that copy one table. `copy` runs them, and so does a self-service procedure.
 
 use bokashi_mask::{Mask, Misfit};
-use bokashi_policy::{CopySettings, Problem, TableName, listed};
+use bokashi_policy::{CopySettings, Problem, listed};
 use serde::Serialize;
 
 use super::Audience;
@@ -11,12 +11,15 @@ use crate::snowflake::connect::{Failure, Session};
 use crate::snowflake::home::Home;
 use crate::snowflake::{Address, ident, joined, literal, masks, qualified};
 use crate::warehouse::{CopyMark, Rows, Selection};
-use crate::{Misfits, Treatment};
+use crate::{Misfits, Provenance, Treatment};
 
 /// Starts the name of a table that is built aside.
 pub(super) const STAGE: &str = "BOKASHI_NEW_";
 /// Each run puts its own mark in the place of this, so that two never share a table.
 pub(super) const ANY_RUN: &str = "BOKASHI_NEW_ANY_RUN_";
+
+/// Stands for the checksum of a table that is yet to be built.
+pub(super) const ANY_CHECKSUM: &str = "BOKASHI_ANY_CHECKSUM";
 
 pub(super) fn is_copied(table: &Table) -> bool {
     ["table", "dynamic table", "iceberg table"].contains(&table.kind) && !table.name.starts_with(STAGE)
@@ -63,6 +66,10 @@ pub struct TablePlan {
     pub(super) target: String,
     pub(super) checks: Vec<Check>,
     pub(super) build: Vec<String>,
+    /// Its result takes the place of `ANY_CHECKSUM` in `finish`.
+    pub(super) checksum: Option<String>,
+    /// The comment and the grants.
+    pub(super) finish: Vec<String>,
     /// Puts the stage in place of the table that is there; `rename` does if none is.
     pub(super) swap: String,
     pub(super) rename: String,
@@ -85,9 +92,8 @@ pub(in crate::snowflake) struct Planner<'a> {
 
 impl Planner<'_> {
     pub fn rows(&self, index: usize, settings: &CopySettings) -> Result<Rows, Problem> {
-        let table = &self.catalog.tables[index];
-        let name = TableName::in_schema(&table.database, &table.schema, &table.name);
-        Rows::of(&name, self.catalog.is_linked(index), settings)
+        let name = self.catalog.tables[index].table_name();
+        Rows::of(&name, self.catalog.is_linked(index), settings.empties(&name), &settings.conditions_for(&name))
     }
 
     /// The masks as SQL, unless one does not fit, or a column that Snowflake masks would be copied as it is.
@@ -129,7 +135,7 @@ impl Planner<'_> {
         &self,
         selection: &Selection,
         route: &Route,
-        tier: &str,
+        provenance: &Provenance,
         (grants, audience): (&[Grant], &Audience),
     ) -> Result<TablePlan, Failure> {
         let table = &self.catalog.tables[selection.table];
@@ -143,19 +149,27 @@ impl Planner<'_> {
             && !has_foreign_policy
             && table.other_policies.is_empty();
         let create = format!("create or replace {}table {stage}", if table.is_transient { "transient " } else { "" });
-        let (mut build, mut lost) = match is_clone {
+        let (build, mut lost) = match is_clone {
             true => (vec![format!("{create} clone {}", table.sql())], Vec::new()),
             false => self.build(selection, &create, &stage),
         };
 
         let from = qualified([&*table.database, &table.schema]);
-        let mark = CopyMark { tier: tier.into(), from, table: target.clone(), columns: table.columns_digest() };
-        build.push(format!("comment on table {stage} is {}", literal(&mark.added_to(table.comment.as_deref()))));
+        let checksum = table.checksum_query(&stage, provenance);
+        let mark = CopyMark {
+            provenance: provenance.clone(),
+            from,
+            table: target.clone(),
+            columns: table.columns_digest(),
+            checksum: checksum.as_ref().map(|_| ANY_CHECKSUM.into()),
+        };
+        let comment = literal(&mark.added_to(table.comment.as_deref()));
+        let mut finish = vec![format!("comment on table {stage} is {comment}")];
         // A clone keeps its source's masks.
         let was_masked = !is_clone && table.columns.iter().flat_map(|it| &it.policies).any(|it| !it.is_guard());
         let [rights, not_granted] =
             self.rights(table, &stage, grants, if was_masked { audience } else { &Audience::Anyone })?;
-        build.extend(rights);
+        finish.extend(rights);
         lost.extend(not_granted);
 
         let warning = Problem::warning(format!("not kept in the copy of `{table}`: {}", listed(&lost)));
@@ -171,6 +185,8 @@ impl Planner<'_> {
             table: table.name.clone(),
             checks: self.checks(selection),
             build,
+            checksum,
+            finish,
             swap: format!("alter table {stage} swap with {target}"),
             rename: format!("alter table {stage} rename to {target}"),
             is_clone,

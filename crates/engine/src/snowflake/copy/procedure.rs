@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::plan::{ANY_RUN, STAGE};
+use super::plan::{ANY_CHECKSUM, ANY_RUN, STAGE};
 use super::{Route, TablePlan};
 use crate::marks::Mark;
 use crate::snowflake::catalog::Catalog;
@@ -18,6 +18,7 @@ pub(in crate::snowflake) fn procedure_body<'a>(
     home: &Home,
     catalog: &Catalog,
     plans: &[TablePlan],
+    wider_tiers: &[String],
     built_as: impl Fn(usize) -> BTreeMap<&'a str, &'a str>,
 ) -> String {
     let table = |plan: &TablePlan| {
@@ -46,6 +47,8 @@ pub(in crate::snowflake) fn procedure_body<'a>(
     let plan = json!({
         "stage": STAGE,
         "anyRun": ANY_RUN,
+        "anyChecksum": ANY_CHECKSUM,
+        "widerTiers": wider_tiers,
         "mark": CopyMark::PREFIX,
         "own": { "database": home.database, "schema": home.schema, "classTag": CLASS_TAG, "guardTag": GUARD_TAG },
         "sources": Vec::from_iter(names.iter().map(schema)),

@@ -1,11 +1,11 @@
 //! Runs a copy within Snowflake: every table is built aside, and only then is any swapped in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_mask::Key;
 use bokashi_policy::Problem;
 
-use super::plan::{ANY_RUN, STAGE};
+use super::plan::{ANY_CHECKSUM, ANY_RUN, STAGE};
 use super::{Route, Source, TablePlan};
 use crate::snowflake::catalog::{self, Grant, Table};
 use crate::snowflake::connect::Failure;
@@ -30,11 +30,11 @@ impl<'a> Run<'a> {
         let (session, route, planner) =
             (&source.session, Route::new(source.address.clone(), to.clone())?, source.planner());
         let audience = planner.audience(&source.address.database, policy, tier)?;
-        let plans = session.each(selections, |(selection, tier)| {
+        let plans = session.each(selections, |(selection, provenance)| {
             let table = &source.catalog.tables[selection.table];
             let grants = Grant::on(session, &format!("table {}", table.sql()));
             grants
-                .and_then(|it| planner.plan(selection, &route, tier, (&it, &audience)))
+                .and_then(|it| planner.plan(selection, &route, provenance, (&it, &audience)))
                 .map_err(|it| Problem::from(it).within(table))
         })?;
         let schemas = catalog::schemas(session, &to.database)
@@ -56,6 +56,11 @@ impl<'a> Run<'a> {
         if is_whole && overwrite != Overwrite::Nothing {
             run.obsolete = run.present().filter(|table| run.is_obsolete(table)).cloned().collect();
         }
+        let replaced = run.plans.iter().filter_map(|plan| run.replaced(plan));
+        let leaving = BTreeSet::from_iter(replaced.chain(&run.obsolete).map(Table::sql));
+        let staying = run.present().filter(|table| !leaving.contains(&table.sql()));
+        let checked = order.check_beside(staying.filter_map(|it| Some((it.to_string(), it.copy_mark()?))));
+        checked.map_err(|problem| problem.within(to))?;
         Ok(run)
     }
 
@@ -111,6 +116,10 @@ impl<'a> Run<'a> {
             return Err(Problem::error("its columns changed during the copy").help("run it again"));
         }
         rest.iter().try_for_each(|statement| session.execute(&own(statement)))?;
+        let checksum = plan.checksum.as_ref().map_or(Ok(None), |query| session.value(&own(query)))?.unwrap_or_default();
+        plan.finish
+            .iter()
+            .try_for_each(|statement| session.execute(&own(statement).replace(ANY_CHECKSUM, &checksum)))?;
         progress(source.bytes);
         Ok(session
             .value(&format!("select count(*) from {stage}"))?

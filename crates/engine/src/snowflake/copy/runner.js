@@ -54,6 +54,11 @@ function tablesIn(schema) {
   return new Map(rows("show tables in schema " + schema, ["name", "comment", "kind"]).filter((it) => it[2] !== "TEMPORARY"));
 }
 
+function markOf(comment) {
+  const line = (comment || "").split("\n").find((line) => line.startsWith(plan.mark));
+  return line ? JSON.parse(line.slice(plan.mark.length)) : {};
+}
+
 for (const { sql, tables } of plan.sources) {
   for (const name of tablesIn(sql).keys()) {
     if (!tables.includes(name) && !name.startsWith(plan.stage)) throw outdated("the table " + name + " is new");
@@ -73,11 +78,18 @@ for (const table of plan.tables) {
       }
     }
     const there = existing.get(table.schemaSql);
-    const mark = (there.get(table.table) || "").split("\n").find((line) => line.startsWith(plan.mark));
-    if (there.has(table.table) && !(mark && JSON.parse(mark.slice(plan.mark.length)).table === table.target)) {
+    if (there.has(table.table) && markOf(there.get(table.table)).table !== table.target) {
       throw "the destination has a table of this name that no copy wrote";
     }
   });
+}
+for (const [schema, tables] of existing) {
+  const written = plan.tables.filter((table) => table.schemaSql === schema).map((table) => table.table);
+  for (const [name, comment] of tables) {
+    if (!written.includes(name) && !name.startsWith(plan.stage) && plan.widerTiers.includes(markOf(comment).tier)) {
+      throw "an earlier copy left " + name + ", which shows more than this tier; drop it";
+    }
+  }
 }
 
 const discard = (table) => execute("drop table if exists " + table);
@@ -89,6 +101,8 @@ try {
         // A clone takes whatever columns its source has by then.
         if (index === 0) checkSource(table);
       });
+      const checksum = table.checksum ? rows(table.checksum, [1])[0][0] : "";
+      table.finish.forEach((statement) => execute(statement.split(plan.anyChecksum).join(checksum)));
     });
   }
 } catch (error) {

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use bokashi_mask::{Ident, Mask};
 use bokashi_policy::access::{Masking, Model, Object, Reach, State, Step, Strength, Terms, USAGE};
-use bokashi_policy::{NamedCopy, Problem, Tier};
+use bokashi_policy::{Extent, NamedCopy, Problem, Tier};
 use serde::{Deserialize, Serialize};
 
 use super::{Database, Snapshot};
-use crate::digest;
 use crate::live::Treat;
 use crate::marks::Mark;
 use crate::snowflake::catalog::Table;
@@ -16,6 +15,7 @@ use crate::snowflake::connect::Failure;
 use crate::snowflake::copy::{self, Planner, Route};
 use crate::snowflake::{Address, literal};
 use crate::warehouse::Warehouse;
+use crate::{Provenance, digest};
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct ProcedureMark {
@@ -143,6 +143,21 @@ impl Snapshot<'_> {
             ]);
         }
         let settings = policy.copy.clone().map_err(|problem| vec![problem])?;
+        let taken = self.catalog.tables.iter().filter(|table| route.takes(table));
+        let other_schemas = Vec::from_iter(
+            model
+                .inventory
+                .schemas
+                .iter()
+                .filter(|schema| route.from.schema.as_ref().is_some_and(|own| own != *schema))
+                .cloned(),
+        );
+        let extent = Extent::Database { name: self.live.name(), other_schemas: &other_schemas };
+        let mut unmatched = settings.unmatched(&Vec::from_iter(taken.map(Table::table_name)), extent);
+        unmatched.retain(Problem::is_error);
+        if !unmatched.is_empty() {
+            return Err(unmatched);
+        }
         let planner =
             Planner { session: &self.live.session, home: &self.live.home, catalog: &self.catalog, is_ahead: true };
         let audience = planner.audience(self.live.name(), policy, tier).map_err(|failure| vec![failure.into()])?;
@@ -158,7 +173,11 @@ impl Snapshot<'_> {
             }
             let rows = planner.rows(index, &settings).map_err(|problem| vec![problem])?;
             let selection = planner.select(index, &treatments, rows).map_err(|_| Vec::new())?;
-            let plan = planner.plan(&selection, route, policy.tier_name(tier), (&self.grants[index], &audience));
+            let masks = table.columns.iter().zip(&treatments).filter(|(it, _)| !it.is_virtual);
+            let masks = masks.map(|(column, treatment)| (column.name.as_str(), &treatment.mask));
+            let conditions = settings.conditions_for(&table.table_name());
+            let provenance = Provenance::new(policy.tier_name(tier), masks, &conditions);
+            let plan = planner.plan(&selection, route, &provenance, (&self.grants[index], &audience));
             plans.push(plan.map_err(|failure| vec![Problem::from(failure).within(table)])?);
         }
         let built_as = |table: usize| {
@@ -167,7 +186,8 @@ impl Snapshot<'_> {
                 .filter(|(_, class)| self.built.contains(&table) && *policy.mask_for(**class, tier) != Mask::Nullify);
             shown.filter_map(|(column, class)| Some((column.name.as_str(), policy.label(*class)?))).collect()
         };
-        let body = copy::procedure_body(route, &self.live.home, &self.catalog, &plans, built_as);
+        let body =
+            copy::procedure_body(route, &self.live.home, &self.catalog, &plans, policy.tiers_above(tier), built_as);
         let to =
             route.to.schema.iter().fold(route.to.database.clone(), |database, schema| format!("{database}.{schema}"));
         let mark = ProcedureMark {

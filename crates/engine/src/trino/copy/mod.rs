@@ -17,13 +17,14 @@ use super::key_table::KeyTable;
 use super::{Address, literal};
 use crate::sample::SampledColumn;
 use crate::warehouse::{self, Export, Order, Rows, Selection, Transfer, Warehouse};
-use crate::{Location, Misfits, Treatment, key_for_one_run, other_key};
+use crate::{Location, Misfits, Provenance, Treatment, key_for_one_run, other_key};
 
 pub(super) struct Source {
     session: Session,
     address: Address,
     tables: Vec<Table>,
     views: Vec<Table>,
+    other_schemas: Vec<String>,
     /// Tells this run's tables from another's.
     run: String,
     key_table: KeyTable,
@@ -53,12 +54,11 @@ impl Source {
         let mut all = Table::list(&session, &address.catalog, &address.schema)?;
         all.retain(|it| !run::is_aside(it) && !key_table.could_be(&it.schema, &it.name));
         let (views, tables): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.is_view);
+        let mut other_schemas = catalog::schemas(&session, &address.catalog)?;
+        other_schemas.retain(|schema| *schema != address.schema);
         if tables.is_empty() {
-            let others = catalog::schemas(&session, &address.catalog)?;
             let problem = Problem::error(format!("{address} has no table that this user may see"));
-            return Err(
-                problem.suggest(&address.schema, others.iter().filter(|it| **it != address.schema).map(|it| &**it))
-            );
+            return Err(problem.suggest(&address.schema, other_schemas.iter().map(String::as_str)));
         }
         let random = || Key::random().map_err(|cause| Problem::error(cause.to_string()));
         Ok(Source {
@@ -66,6 +66,7 @@ impl Source {
             address: address.clone(),
             tables,
             views,
+            other_schemas,
             run: random()?.fingerprint(),
             key_table,
             draws_key: false,
@@ -117,9 +118,18 @@ impl warehouse::Source for Source {
         Ok(named.map(occupant).collect())
     }
 
-    fn copied_at(&self, table: usize) -> Option<String> {
+    fn provenance(&self, table: usize) -> Option<Provenance> {
+        self.tables[table].copy_mark().map(|mark| mark.provenance)
+    }
+
+    fn is_unchanged(&self, table: usize) -> Result<bool, Problem> {
         let table = &self.tables[table];
-        table.copy_mark().filter(|mark| mark.columns == table.columns_digest()).map(|mark| mark.tier)
+        let checksum = |provenance: &_| table.checksum(&self.session, &table.sql(), provenance);
+        table.copy_mark().map_or(Ok(false), |mark| mark.proves(&table.columns_digest(), checksum))
+    }
+
+    fn other_schemas(&self) -> &[String] {
+        &self.other_schemas
     }
 
     /// Trino tells no size without reading.

@@ -7,7 +7,7 @@ use super::query::{masked, widened};
 use crate::trino::catalog::{self, Table};
 use crate::trino::{Address, ident, qualified};
 use crate::warehouse::{CopyMark, Order, Replaced, Selection, Transfer, dropped};
-use crate::{Overwrite, Progress, digest};
+use crate::{Overwrite, Progress, Provenance, digest};
 
 /// These start the names of a table that is being built, and of one that is on its way out.
 const NEW: &str = "bokashi_new_";
@@ -21,7 +21,7 @@ pub(super) struct Run<'a> {
     source: &'a Source,
     to: Address,
     connector: String,
-    selections: &'a [(Selection, &'a str)],
+    selections: &'a [(Selection, Provenance)],
     has_schema: bool,
     present: Vec<Table>,
     /// Tables that an earlier copy wrote, and that the source no longer has.
@@ -56,6 +56,9 @@ impl<'a> Run<'a> {
             let is_gone = |table: &&Table| !source.tables.iter().any(|it| it.name == table.name);
             run.obsolete = run.present.iter().filter(is_ours).filter(is_gone).map(|it| it.name.clone()).collect();
         }
+        let is_staying = |it: &&Table| !run.obsolete.contains(&it.name) && !run.names().any(|name| *name == it.name);
+        let staying = run.present.iter().filter(is_staying).filter_map(|it| Some((it.to_string(), it.copy_mark()?)));
+        order.check_beside(staying).map_err(|problem| problem.within(to))?;
         Ok(run)
     }
 
@@ -85,10 +88,8 @@ impl<'a> Run<'a> {
     }
 
     /// Returns its number of rows.
-    fn build(&self, (selection, tier): &(Selection, &str)) -> Result<u64, Problem> {
+    fn build(&self, (selection, provenance): &(Selection, Provenance)) -> Result<u64, Problem> {
         let table = &self.source.tables[selection.table];
-        let (tier, columns) = (tier.to_string(), table.columns_digest());
-        let mark = CopyMark { tier, from: self.origin(), table: self.there(&table.name), columns };
         let cells = table.columns.iter().enumerate().map(|(at, column)| {
             format!(
                 "{} as {}",
@@ -96,11 +97,15 @@ impl<'a> Run<'a> {
                 ident(&column.name)
             )
         });
+        let stage = self.aside(NEW, &table.name);
+        let (session, query) = (&self.source.session, self.source.query(selection, cells));
+        let written = session.texts(&format!("create table {stage} as {query}")).map_err(|it| it.within(table))?;
+        let (columns, checksum) = (table.columns_digest(), table.checksum(session, &stage, provenance)?);
+        let (provenance, from) = (provenance.clone(), self.origin());
+        let mark = CopyMark { provenance, from, table: self.there(&table.name), columns, checksum };
         // COMMENT takes a plain literal, and no expression.
         let comment = mark.added_to(table.comment.as_deref()).replace('\'', "''");
-        let stage = self.aside(NEW, &table.name);
-        let create = format!("create table {stage} comment '{comment}' as {}", self.source.query(selection, cells));
-        let written = self.source.session.texts(&create).map_err(|problem| problem.within(table))?;
+        session.finish(&format!("comment on table {stage} is '{comment}'")).map_err(|it| it.within(table))?;
         Ok(written.first().and_then(|[rows]| rows.parse().ok()).unwrap_or_default())
     }
 
