@@ -144,3 +144,15 @@ def test_a_record_past_the_limit(project):
     (project / "t.csv.gz").write_bytes(gzip.compress(b'id\n1\n"') + gzip.compress(b"a" * 10 * MIB) * 200)
     project.rules()
     assert "64 MiB" in refusal(project, "copy", "t.csv.gz", "out.csv")
+
+
+@pytest.mark.parametrize(
+    ("mask", "to"), [("email", "out.parquet"), ("nullify", "out.csv"), ({"partial": {"first": 1}}, "out.csv")]
+)
+def test_a_long_value_that_a_dictionary_repeats(project, mask, to):
+    pa, pq = module("pyarrow"), module("pyarrow.parquet")
+    mail = pa.DictionaryArray.from_arrays([0] * 500, ["a" * MIB + "@example.com"])
+    pq.write_table(pa.table({"id": range(500), "mail": mail}), project / "t.parquet")
+    project.masks(mail=mask)
+    status, printed = capped(project, "copy", "t.parquet", to)
+    assert status == 0 and "500 rows" in printed

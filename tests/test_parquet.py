@@ -1,5 +1,7 @@
 """Parquet files from pyarrow and DuckDB, read back by them."""
 
+import base64
+import csv
 import datetime as dt
 import json
 import random
@@ -97,11 +99,76 @@ def test_masked_columns_keep_their_types(project):
 
 def test_old_int96_timestamps(project):
     moments = pa.array([dt.datetime(2024, 5, 6, 7), dt.datetime(9999, 12, 31)], pa.timestamp("us"))
-    project.masks(masked={"truncate": "year"})
-    out = copy(project, pa.table({"kept": moments, "masked": moments}), use_deprecated_int96_timestamps=True)
-    result = pq.read_table(out, coerce_int96_timestamp_unit="us")
-    assert result["kept"].to_pylist() == moments.to_pylist()
-    assert result["masked"].to_pylist() == [dt.datetime(2024, 1, 1), dt.datetime(9999, 1, 1)]
+    project.masks(masked={"truncate": "year"}, listed={"truncate": "year"})
+    table = pa.table({"kept": moments, "masked": moments, "listed": [moments.to_pylist(), None]})
+    out = copy(project, table, use_deprecated_int96_timestamps=True)
+    result, years = pq.read_table(out, coerce_int96_timestamp_unit="us"), [dt.datetime(it, 1, 1) for it in (2024, 9999)]
+    assert result.to_pydict() == {"kept": moments.to_pylist(), "masked": years, "listed": [years, None]}
+    assert pq.ParquetFile(out).schema.equals(pq.ParquetFile(project / "t.parquet").schema)
+    text = copy(project, table, "out.csv", use_deprecated_int96_timestamps=True).read_text()
+    assert '"[""2024-01-01 00:00:00"",""9999-01-01 00:00:00""]"\n9999-12-31 00:00:00,9999-01-01 00:00:00,\n' in text
+
+
+def test_int96_keeps_its_nanoseconds(project):
+    moments = pa.array([1_700_000_000_123_456_789, -1], pa.timestamp("ns"))
+    table = pa.table({"id": [1, 2], "kept": moments, "moved": moments})
+    project.masks(moved={"shift": {"days": 9, "by": "id"}})
+    out = pq.read_table(copy(project, table, use_deprecated_int96_timestamps=True))
+    assert [it % 10**9 for it in out["moved"].cast(pa.int64()).to_pylist()] == [123_456_789, 999_999_999]
+    lines = copy(project, table, "out.csv", use_deprecated_int96_timestamps=True).read_text().splitlines()
+    assert [line.split(",")[1] for line in lines[1:]] == [
+        "2023-11-14 22:13:20.123456789",
+        "1969-12-31 23:59:59.999999999",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ("interval '14 months 3 days 4.005 seconds'", "14 mons 3 days 4.005 secs"),
+        ("['nan'::double, 'inf', 1.5]", '["NaN","inf",1.5]'),
+        ("{u: '00000000-0000-0000-0000-000000000001'::uuid}", '{"u":"00000000-0000-0000-0000-000000000001"}'),
+        ("map {1: 'a\"b'}", '{"1":"a\\"b"}'),
+        ("['infinity'::timestamp, '-infinity']", '["infinity","-infinity"]'),
+        ("'-infinity'::date", "-infinity"),
+    ],
+)
+def test_values_as_text(project, value, text):
+    duckdb.execute(f"copy (select {value} as v) to '{project / 't.parquet'}'")
+    project.masks()
+    project.run("copy", "t.parquet", "out.csv")
+    assert list(csv.reader((project / "out.csv").read_text().splitlines())) == [["v"], [text]]
+
+
+def test_a_map_keeps_a_repeated_key_and_fixed_bytes_are_bytes(project):
+    project.masks()
+    entries = pa.array([[("k", 1), ("k", 2)]], pa.map_(pa.string(), pa.int32()))
+    out = copy(project, pa.table({"m": entries, "b": pa.array([b"ab"], pa.binary(2))}), "out.csv")
+    assert out.read_text() == 'm,b\n"{""k"":1,""k"":2}",\\x6162\n'
+
+
+def test_a_date_beyond_the_calendar_is_not_called_infinite(project):
+    project.masks()
+    pq.write_table(pa.table({"day": pa.array([200_000_000], pa.date32())}), project / "t.parquet")
+    assert "`day` cannot be written as text" in project.run("copy", "t.parquet", "out.csv", status=2).stderr
+
+
+def test_what_postgres_cannot_store_is_refused_with_its_place(project, postgres):
+    project.masks(mail="hash")
+    rows = "id,mail,note\n" + "1,a\0,b\n" * 40_000
+    (project / "t.csv").write_text(rows)
+    project.run("copy", "t.csv", postgres.new_name())
+    (project / "t.csv").write_text(rows + "2,a,b\0\n")
+    error = project.run("copy", "t.csv", postgres.new_name(), status=2).stderr
+    assert "line 40002: the value of `note` has a NUL character" in error
+    for values, cause in [
+        (["a"] * 5000 + ["\0"], "a NUL"),
+        ([["\\u0000"]] * 5000 + [["\0"]], "a NUL"),
+        (pa.array([1000] * 5000 + [1001], pa.timestamp("ns")), "nanoseconds"),
+    ]:
+        pq.write_table(pa.table({"mail": ["a"] * 5001, "v": values}), project / "t.parquet")
+        error = project.run("copy", "t.parquet", postgres.new_name(), status=2).stderr
+        assert f"row 5001: the value of `v` has {cause}" in error
 
 
 @pytest.mark.parametrize("mask", ["hash", "redact", "nullify"])
@@ -194,7 +261,7 @@ def test_damaged_files_give_an_error_or_a_masked_copy(project):
         store_schema=False,
     )
     whole, rng = (project / "t.parquet").read_bytes(), random.Random(1)
-    refused = 0
+    statuses = set()
     for _ in range(150):
         damaged = bytearray(whole)
         damaged[rng.randrange(len(whole))] = rng.randrange(256)
@@ -202,5 +269,88 @@ def test_damaged_files_give_an_error_or_a_masked_copy(project):
         result = project.run("copy", "t.parquet", "out.parquet", "--replace", status=None)
         assert result.returncode in (0, 2) and "secret" not in result.stderr
         assert result.returncode == 2 or b"secret" not in (project / "out.parquet").read_bytes()
-        refused += result.returncode == 2
-    assert refused > 0
+        statuses.add(result.returncode)
+    assert statuses == {0, 2}
+
+
+def edit_footer(path, old, new):
+    """Replaces bytes of the footer's Thrift, in which a field is a byte for its type and then twice its number."""
+    data = path.read_bytes()
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    assert data[start:].count(old) == 1 and len(old) == len(new)
+    path.write_bytes(data[:start] + data[start:].replace(old, new))
+
+
+@pytest.mark.parametrize("to", ["out.csv", "out.parquet"])
+@pytest.mark.parametrize(
+    ("old", "new", "is_read"),
+    [
+        (b"\x16\x0c\x19\x1c", b"\x16\x00\x19\x1c", True),
+        (b"\x16\x0c\x19\x1c", b"\x16\x0e\x19\x1c", False),
+        (b"\x16\x0c\x26\x08", b"\x16\x00\x26\x08", False),
+        (b"\x16\x0c\x26\x08", b"\x16\x0e\x26\x08", False),
+    ],
+    ids=["a total of 0", "a larger total", "a group of 0", "a larger group"],
+)
+def test_a_wrong_count_of_rows_loses_none(project, to, old, new, is_read):
+    pq.write_table(pa.table({"id": range(6), "mail": ["a@b"] * 6}), project / "t.parquet", store_schema=False)
+    edit_footer(project / "t.parquet", old, new)
+    project.masks(mail="email")
+    result = project.run("copy", "t.parquet", to, status=0 if is_read else 2)
+    if is_read:
+        assert duckdb.execute(f"from '{project / to}'").fetchall() == [(n, "*****@b") for n in range(6)]
+    else:
+        assert "another number of rows" in result.stderr
+
+
+def test_a_dictionary_offset_of_zero_means_none(project):
+    pq.write_table(pa.table({"id": [7, 7]}), project / "t.parquet", store_schema=False)
+    offset = pq.read_metadata(project / "t.parquet").row_group(0).column(0).data_page_offset
+    edit_footer(project / "t.parquet", bytes([0x26, 2 * offset, 0x26, 8]), b"\x26\x08\x26\x00")
+    project.masks()
+    project.run("copy", "t.parquet", "out.parquet")
+    assert pq.read_table(project / "out.parquet").to_pydict() == {"id": [7, 7]}
+
+
+def test_a_type_of_a_later_parquet_is_copied_as_bytes(project):
+    pq.write_table(pa.table({"v": ["a"]}), project / "t.parquet", store_schema=False)
+    edit_footer(project / "t.parquet", b"\x25\x00\x4c\x1c\x00\x00", b"\x6c\x0c\xa0\x1f\x00\x00")
+    project.masks()
+    project.run("copy", "t.parquet", "out.parquet")
+    assert pq.read_table(project / "out.parquet").to_pydict() == {"v": [b"a"]}
+
+
+@pytest.mark.parametrize("rows", [2000, 600_000], ids=["held in memory", "streamed"])
+@pytest.mark.parametrize(("column", "damage"), [(0, "header"), (0, "bit"), (1, "bit")])
+def test_a_damaged_page_does_not_replace_a_good_copy(project, rows, column, damage):
+    project.masks(n="nullify")
+    options = {"compression": "none", "use_dictionary": False, "write_page_checksum": damage == "bit"}
+    good = copy(project, pa.table({"id": range(rows), "n": range(rows)}), **options).read_bytes()
+    data = bytearray((project / "t.parquet").read_bytes())
+    at = pq.read_metadata(project / "t.parquet").row_group(0).column(column).data_page_offset
+    if damage == "header":
+        data[at : at + 512] = bytes(512)
+    else:
+        data[at + 5000] ^= 1
+    (project / "t.parquet").write_bytes(data)
+    error = project.run("copy", "t.parquet", "out.parquet", "--replace", status=2).stderr
+    assert f"column `{['id', 'n'][column]}`" in error and (project / "out.parquet").read_bytes() == good
+
+
+def test_no_value_travels_in_a_schema_or_an_unused_dictionary_entry(project):
+    child = pa.field("n", pa.int64(), metadata={"example": "secret"})
+    table = pa.table(
+        {
+            "kept": pa.array([{"n": 1}], pa.struct([child])),
+            "shared_with": [{"users": {"secret@example.com": True}}],
+            "by_mail": pa.array([[("secret@example.com", 1)]], pa.map_(pa.string(), pa.int32())),
+            "mail": pa.DictionaryArray.from_arrays([0], ["a@example.com", "b@secret.example"]),
+        }
+    )
+    project.masks(shared_with="nullify", by_mail="nullify", mail="email")
+    out = copy(project, table, compression="none")
+    schema = base64.b64decode(pq.read_metadata(out).metadata[b"ARROW:schema"])
+    assert b"secret" not in out.read_bytes() + schema
+    assert pq.read_table(out).to_pylist() == [
+        {"kept": {"n": 1}, "shared_with": None, "by_mail": None, "mail": "*****@example.com"}
+    ]

@@ -143,7 +143,8 @@ def test_placeholders_do_not_use_up_the_sample(project, postgres):
         "担当: 山田 太郎 090-1234-5678,出力日 2024/1/5\nid,氏名\n1,佐藤 花子\n",
         "Mary Smith,Leeds\nJohn Brown,York\n",
         "男,東京都港区芝1-2-3\n女,\n",
-        "Details,,,Values\nid,day,届け先,金額\n1,2024-01-05,見本荘,1200\n",
+        "Zq Xv,Leeds\nKw Yj,York\n",
+        "zqxv,leeds\nkwyj,york\n",
     ],
 )
 def test_a_first_row_that_is_no_header_is_neither_shown_nor_written(project, text):
@@ -151,6 +152,20 @@ def test_a_first_row_that_is_no_header_is_neither_shown_nor_written(project, tex
     error = project.run("init", "t.csv", status=2).stderr
     assert "--header-row" in error and text.split(",")[0] not in error
     assert not (project / "bokashi.yml").exists()
+
+
+def test_a_row_of_groups_above_the_header_is_left_out(project):
+    (project / "t.csv").write_text("Details,,,Values\nid,day,届け先,金額\n1,2024-01-05,見本荘,1200\n")
+    project.run("init", "t.csv")
+    project.run("scan", "t.csv")
+    project.run("copy", "t.csv", "out.csv")
+    assert (project / "out.csv").read_text().startswith("id,day,届け先,金額\n1,")
+
+
+def test_scan_takes_a_header_that_the_policy_names(project):
+    (project / "t.csv").write_text("c1,c2\n氏名,住所\n")
+    project.masks(c1="redact", c2="redact")
+    project.run("scan", "t.csv")
 
 
 LAYOUTS = [

@@ -1,6 +1,8 @@
 """Workbooks written by openpyxl."""
 
 import datetime as dt
+import re
+import zipfile
 
 import pytest
 from support import module
@@ -72,10 +74,43 @@ def test_a_second_sheet_does_not_detach_the_workbook_s_rules(project):
     assert (project / "out/t.main.csv").read_text() == "mail\n*****@example.com\n"
 
 
-def test_formulas_without_a_value_are_reported(project):
+@pytest.mark.parametrize(
+    ("saved", "expected"),
+    [
+        ("><f>1+2</f><v/>", None),
+        ("><f>1+2</f><v>0</v>", None),
+        ("><f>1+2</f><v>3</v>", "3"),
+        (' t="str"><f>""</f><v></v>', '""'),
+    ],
+    ids=["none", "a writer's zero", "a number", "empty text"],
+)
+def test_a_formula_needs_its_saved_value(project, saved, expected):
     save(project, s=[["mail", "sum"], ["a@example.com", "=1+2"]])
+    with zipfile.ZipFile(project / "t.xlsx") as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    with zipfile.ZipFile(project / "t.xlsx", "w") as archive:
+        for name, xml in parts.items():
+            archive.writestr(name, re.sub('<c r="B2">.*?</c>', f'<c r="B2"{saved}</c>', xml))
     project.masks(mail="email")
-    assert "formulas without a saved value" in project.run("copy", "t.xlsx", "out.csv").stderr
+    result = project.run("copy", "t.xlsx", "out.csv", status=0 if expected else 2)
+    if expected:
+        assert (project / "out.csv").read_text() == f"mail,sum\n*****@example.com,{expected}\n"
+    else:
+        assert "a formula has no saved value" in result.stderr
+
+
+def test_text_does_not_become_a_formula(project):
+    harmless = ["+81(0)3-0000", "-5", "- see (a)", "@ann", "=)", "====="]
+    project.masks(mail="redact")
+    for index, text in enumerate(["x", "=1+2", '=HYPERLINK("x")', "-2+cmd|x", "@SUM(A1)"]):
+        book = save(project, s=[["mail", "note"], *(["=A1", it] for it in [*harmless, text])])
+        for row in book["s"]:
+            for cell in row:
+                cell.data_type = "s"
+        book.save(project / "t.xlsx")
+        error = project.run("copy", "t.xlsx", f"{index}.csv", status=2 if index else 0).stderr
+        assert not index or "row 8: the text in `note` would be a formula" in error
+    project.run("copy", "t.xlsx", "out.parquet")
 
 
 @pytest.mark.parametrize(
@@ -87,6 +122,7 @@ def test_formulas_without_a_value_are_reported(project):
         ("[<=999]000;[<=9999]000-00;000-0000", 60, "060"),
         ('0"000"', 5, "5"),
         ("0.00", 5, "5"),
+        ("yyyy-mm-dd", 9000000001, "9000000001"),
         ("G/標準", 500, "500"),
     ],
 )

@@ -13,7 +13,9 @@ fn utf16(text: &str) -> Vec<u8> {
 
 #[test]
 fn saved_variants_give_the_clean_result() {
-    let variants: [(Vec<u8>, &str); 14] = [
+    let variants: [(Vec<u8>, &str); 16] = [
+        (format!("Customer,,Dates\n{CLEAN}").into(), ""),
+        (CLEAN.replace("\n8", "\n\u{feff}id,\"Mail\",born\n8").into(), ""),
         (CLEAN.replace(',', ", ").into(), ""),
         (format!("番号,メール,誕生日\n{CLEAN}").into(), " --header-row 2"),
         (format!("\u{feff}{CLEAN}").into(), ""),
@@ -54,7 +56,21 @@ fn null_and_empty_stay_apart_in_a_single_column_and_across_formats() {
 
 #[test]
 fn broken_files_name_the_line_and_cause_but_no_value() {
-    let cases: [(&[u8], &str); 16] = [
+    let cases: [(&[u8], &str); 27] = [
+        (b"7,secret@example.com,\nid,mail,note\n1,a@example.com,b\n", "line 1: this could be the header or a row"),
+        (b"secret@example.com\nmail\na@example.com\n", "line 1: this could be the header or a row"),
+        (
+            b"a,b,c,\nsecret,x,y,\nsecret,z,w,\n\nid,mail,note,born\n1,a,b,\n",
+            "line 1: this could be the header or a row",
+        ),
+        (b"id,note\n1,a\nid,mail\n2,secret\n", "line 3: this is another header"),
+        (b"id,note\n1,a\n,\nStaff,\nName,Phone\nsecret,secret\n", "line 5: this is another header"),
+        (b"id,mail\n1,a\nmail, id\nsecret,2\n", "line 3: this is another header"),
+        (b"id,\"note\n1,secret\"\n2,b\n", "line 1: a quote opens here and closes in a later line"),
+        (b"id,mail\n1,\"secret\n2,secret\"\n", "line 2: a quote opens here and closes in a later line"),
+        (b"```csv\nid,mail\n1,secret\n```\n", "line 1: this is a Markdown code fence"),
+        (b"Here it is:\n\n```\nmail\nsecret\n```\n", "line 3: this is a Markdown code fence"),
+        (b"\xef\xbb\xbf \r\n\r\n", "line 1: there is no header: the file is empty"),
         (b"secret,090-0000-0000,note\n", "line 1: there is no header"),
         (b"Report,by,secret\nid,mail,note\n1,a,b\n", "line 1: this could be the header"),
         (b"id,mail,note\n1,a,b\nmail,id,tel\nsecret,2,secret\n", "line 3: this is another header"),
@@ -68,7 +84,7 @@ fn broken_files_name_the_line_and_cause_but_no_value() {
         (b"\xff\xfei\0d\0\n\x001\0\n\0\0\xd8a\0", "line 3: these bytes are not text"),
         (b"i\0d\0\n\x001\0", "line 1: these bytes are not text"),
         (b"1,secret@example.com\n2,secret@example.com\n", "line 1: there is no header"),
-        (b"", "line 1: there is no header"),
+        (b"", "line 1: there is no header: the file is empty"),
         (b"id,born\n1,secret\n", "line 2: the value of `born` is not a valid date"),
         (b"id,born\n1,01/02/2024\n", "line 2: the value of `born` is ambiguous"),
     ];
@@ -91,6 +107,126 @@ fn a_row_of_data_is_not_promoted_to_header() {
     project.write("bokashi.yml", "version: 1\ntags: {a: redact}\ncolumns: {t: {'*': a}}");
     project.write("t.csv", "住所\n港区\n中京区;山田様方\n").succeeds("copy t.csv out.csv");
     assert_eq!(project.read("out.csv"), "住所\n***MASKED***\n***MASKED***\n");
+}
+
+const ALL_SECRET: &str = "version: 1\ntags: {a: redact}\ncolumns: {t: {'*': a}}";
+
+#[test]
+fn a_first_row_without_evidence_is_no_header() {
+    let policies = [
+        ALL_SECRET,
+        "version: 1",
+        "version: 1\nunclassified: nullify",
+        "version: 1\ntags: {a: redact}\ncolumns: {t: {'z*': a, '*': a}}",
+        "version: 1\ntags: {a: redact}\ncolumns: {t: {'*': clear, who: a}}",
+        "version: 1\ntags: {a: redact}\ncolumns: {t: {'*': a}, '*': {email: a}}",
+    ];
+    let files = [
+        "Zq Smith,Tokyo\n",
+        "Zq Smith,Tokyo\nBob Jones,Osaka\n",
+        "zq,tokyo\nbob,osaka\n",
+        "Zq Smith\nBob Jones\n",
+        "Zq 太郎,営業\n例示 花子,総務\n",
+        "Zq Smith,n/a\nBob Jones,42\n",
+        "Zq Smith,email\nBob Jones,post\nCy Young,email\n",
+    ];
+    for (policy, file) in policies.into_iter().flat_map(|policy| files.map(|file| (policy, file))) {
+        let project = Project::new();
+        let run = project.write("bokashi.yml", policy).write("t.csv", file).refuses("copy t.csv out.csv", "no header");
+        assert!(!format!("{run:?}").to_lowercase().contains("zq"), "{run:?}");
+    }
+}
+
+#[test]
+fn a_header_shows_by_its_words_or_its_values_or_the_option() {
+    let cases = [
+        ("Name,City\nAnn,Tokyo\n", ""),
+        ("社員名,部署\n見本,営業\n", ""),
+        ("Player,Goals\nAnn,3\n", ""),
+        ("player,club\nAnn,Leeds\n", ""),
+        ("Player,Club\nAnn,Leeds\n", " --header-row 1"),
+    ];
+    for (file, options) in cases {
+        let project = Project::new();
+        project.write("bokashi.yml", ALL_SECRET).write("t.csv", file).succeeds(&format!("copy t.csv out.csv{options}"));
+        assert_eq!(project.read("out.csv"), format!("{}\n***MASKED***,***MASKED***\n", file.lines().next().unwrap()));
+    }
+    let project = Project::new();
+    project.write("bokashi.yml", "version: 1\nclear: {t: ['*']}").write("t.csv", "Player,Club\nAnn,Leeds\n");
+    project.succeeds("copy t.csv out.csv");
+}
+
+#[test]
+fn headers_match_rules_with_other_spacing() {
+    let policy =
+        "version: 1\ntags: {a: redact}\ncolumns: {t: {postal_code: a, first_name: a}}\nclear: {t: [userid, '*_id']}";
+    let project = Project::new();
+    project.write("bokashi.yml", policy).write("t.csv", "User ID,Postal Code,First-Name\n1,100-0001,Ann\n");
+    project.succeeds("copy t.csv out.csv");
+    assert_eq!(project.read("out.csv"), "User ID,Postal Code,First-Name\n1,***MASKED***,***MASKED***\n");
+    project.succeeds("scan t.csv --write");
+    assert_eq!(project.read("bokashi.yml"), policy);
+    project.write("t.csv", "userid,user id,Tax ID,postal_code\n1,2,3,4\n");
+    project.refuses("copy t.csv again.csv", "no rule covers `user id`, `Tax ID`");
+}
+
+#[test]
+fn stray_quotes_never_join_rows() {
+    for (name, separator) in [("t.csv", ","), ("t.tsv", "\t")] {
+        for (count, note) in [(2, 0), (2, 1), (2, 2), (100, 0), (100, 1), (100, 2), (30_000, 1)] {
+            let row = |cells: [String; 2], text: &str| {
+                let mut cells = cells.to_vec();
+                cells.insert(note, text.into());
+                cells.join(separator) + "\n"
+            };
+            let text = |n| {
+                if n == 1 {
+                    "\"big"
+                } else if n == count {
+                    "5 inch\""
+                } else {
+                    "plain"
+                }
+            };
+            let rows =
+                String::from_iter((0..count + 2).map(|n| row([n.to_string(), format!("u{n}@example.com")], text(n))));
+            let project = Project::new();
+            project.write(name, row(["id".into(), "mail".into()], "note") + &rows);
+            project.refuses(&format!("copy {name} out"), "line 3: a quote opens here and closes in a later line");
+        }
+    }
+}
+
+#[test]
+fn another_table_is_found_where_a_chunk_ends() {
+    for length in 9..14 {
+        let rows = format!("1,{}\n", "x".repeat((256 << 10) - length));
+        let file = format!("id,note\n{rows}\nName,Phone\nsecret,secret\n");
+        Project::new().write("t.csv", file).refuses("copy t.csv out.csv", "line 4: this is another header");
+    }
+}
+
+#[test]
+fn utf8_is_not_read_as_another_encoding() {
+    for (encoding, before) in [("cp932", 1), ("windows-1252", 300_000)] {
+        let project = Project::new();
+        project.write("t.csv", format!("id,note\n{}2,佐藤\n", "1,ab\n".repeat(before)));
+        project.refuses(
+            &format!("copy t.csv out.csv --encoding {encoding}"),
+            &format!("line {}: this is UTF-8", before + 2),
+        );
+    }
+    Project::new().write("t.csv", USERS).succeeds("copy t.csv out.csv --encoding cp932");
+}
+
+#[test]
+fn a_header_has_a_limit_and_a_place() {
+    let project = Project::new();
+    for quote in ["", "\""] {
+        project.write("t.csv", format!("id,{quote}{}{quote}\n1,2\n", "x".repeat(1 << 20)));
+        project.refuses("copy t.csv out.csv", "line 1: the header does not end within the limit of 1 MiB");
+    }
+    project.write("t.csv", USERS).refuses("copy t.csv out.csv --header-row 9", "line 9: there is no header: no row");
 }
 
 fn many_rows(mailbox: &str) -> String {

@@ -6,6 +6,7 @@ mod durable;
 #[cfg(any(target_os = "linux", target_os = "macos"))]
 mod exchange;
 mod format;
+mod labels;
 mod layout;
 mod listing;
 mod parquet;
@@ -16,6 +17,7 @@ mod rows;
 pub(crate) mod sink;
 mod staging;
 mod superseded;
+mod unfit;
 mod xlsx;
 
 use std::fmt::Display;
@@ -23,7 +25,7 @@ use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use bokashi_mask::{Conventions, DateOrder, DecimalMark, Key, Misfit, Type};
+use bokashi_mask::{Cells, Conventions, DateOrder, DecimalMark, Key, Misfit, Type};
 use bokashi_policy::{Mention, Name, Problem};
 pub use destination::{Destination, Output, WriteOptions, real_path};
 pub(crate) use durable::sync_folder;
@@ -59,7 +61,7 @@ pub struct FileTable {
 }
 
 enum Shape {
-    Delimited(delimited::Table),
+    Delimited(Box<delimited::Table>),
     Parquet(parquet::Table),
     Parts(parts::Table),
 }
@@ -67,6 +69,7 @@ enum Shape {
 /// A table with a mask ready for each column that needs one.
 pub struct MaskedTable<'a> {
     file: &'a SourceFile,
+    source: &'a FileTable,
     masked: Masked<'a>,
 }
 
@@ -87,14 +90,14 @@ impl FileTable {
             return FileTable::open_parts(file, options, mention);
         }
         guarded(file, || {
+            let recorded = file.recorded.clone().filter(|recorded| recorded.describes(&file.path));
             let (columns, warnings, shape) = if file.format == Format::Parquet {
                 let table = parquet::Table::open(&file.path)?;
                 (table.columns(), Vec::new(), Shape::Parquet(table))
             } else {
-                let table = delimited::Table::open(file, options, mention)?;
-                (table.columns(), table.warnings().map(|it| it.within(file)).collect(), Shape::Delimited(table))
+                let table = delimited::Table::open(file, options, mention, recorded.is_some())?;
+                (table.columns(), table.warnings().map(|it| it.within(file)).collect(), Shape::Delimited(table.into()))
             };
-            let recorded = file.recorded.clone().filter(|recorded| recorded.describes(&file.path));
             let (provenance, recorded_types) = recorded.map(|it| (Some(it.provenance), it.types)).unwrap_or_default();
             Ok(FileTable { file: file.clone(), columns, warnings, provenance, recorded_types, shape })
         })
@@ -122,9 +125,32 @@ impl FileTable {
     pub fn types(&self) -> Vec<Type> {
         match &self.shape {
             Shape::Delimited(_) => vec![Type::TEXT; self.columns.len()],
-            Shape::Parquet(table) => table.types.clone(),
+            Shape::Parquet(table) => table.types(),
             Shape::Parts(table) => table.types.clone(),
         }
+    }
+
+    /// Why the first row may be data, if it may. Its cells would then be shown and copied as names, unmasked.
+    pub fn doubt_about_header(&self) -> Option<Problem> {
+        match &self.shape {
+            Shape::Delimited(table) => table.doubt_about_header().map(|problem| problem.within(&self.file)),
+            Shape::Parquet(_) => None,
+            // One part's evidence holds for those with the same header.
+            Shape::Parts(table) => {
+                let files = || table.parts.iter().map(|part| &part.file);
+                let proven = files().find(|file| file.doubt_about_header().is_none()).map(|file| &file.columns);
+                files().filter(|file| Some(&file.columns) != proven).find_map(FileTable::doubt_about_header)
+            }
+        }
+    }
+
+    /// Refuses a sheet whose formulas have values that only a spreadsheet could compute.
+    pub fn check_formulas(&self) -> Result<(), Problem> {
+        if let Shape::Parts(table) = &self.shape {
+            return table.parts.iter().try_for_each(|part| part.file.check_formulas());
+        }
+        let problem = || Problem::error("a formula has no saved value").help("open the workbook in a spreadsheet, and save it");
+        if self.has_unsaved_formulas() { Err(problem().within(&self.file)) } else { Ok(()) }
     }
 
     pub(crate) fn is_text(&self) -> bool {
@@ -164,7 +190,7 @@ impl FileTable {
             Shape::Parquet(table) => Masked::Parquet(table.mask(treatments, key)?),
             Shape::Parts(table) => Masked::Parts(table.mask(treatments, key)?),
         };
-        Ok(MaskedTable { file: &self.file, masked })
+        Ok(MaskedTable { file: &self.file, source: self, masked })
     }
 }
 
@@ -218,7 +244,16 @@ impl<'a> MaskedTable<'a> {
 
 impl CsvRows for MaskedTable<'_> {
     fn write_csv(&self, to: &mut (dyn Write + Send), with_rows: bool, progress: Progress) -> Result<u64, Problem> {
-        self.write(to, &Output::unnamed(Format::CSV), with_rows, progress)
+        let (columns, types) = (&self.source.columns, self.source.types());
+        let header = Vec::from_iter(columns.iter().map(Name::as_str));
+        let (mut sink, encoder) = sink::open(Box::new(to), Format::CSV, columns, &types, &header, None)?;
+        let encode = |cells: Vec<Cells>| {
+            let mut each = cells.iter().zip(&types).zip(columns);
+            each.try_for_each(|((cells, ty), name)| unfit::for_postgres(cells, ty, name))?;
+            encoder.encode(cells)
+        };
+        let rows = with_rows.then(|| self.batches(Format::CSV, &encode, &mut |it| sink.append(it), progress)).transpose()?;
+        sink.finish().map(|()| rows.unwrap_or(0))
     }
 }
 

@@ -14,6 +14,8 @@ use super::unreadable;
 /// Of the workbook unpacked, and of a sheet as text: both are held in memory.
 const MAX_BYTES: usize = 1 << 30;
 
+const DAYS_TO_YEAR_10000: f64 = 2_958_466.0;
+
 fn too_large() -> Problem {
     Problem::error("the workbook unpacks to more than 1 GiB").help("save it as CSV, which has no limit")
 }
@@ -71,21 +73,40 @@ pub(super) fn filled_sheets(path: &Path) -> Result<Vec<String>, Problem> {
 pub(super) fn to_csv(path: &Path, sheet: &str) -> Result<(Vec<u8>, usize), Problem> {
     let mut workbook = open(path)?;
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
-    let (mut grid, mut has_blanks) = (Grid::default(), false);
+    let (mut grid, mut has_blanks, mut has_zeros) = (Grid::default(), false, false);
     while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(damaged)? {
         let format = cells.styles().get(style).and_then(|style| style.number_format.as_ref());
+        has_zeros |= matches!(cell.get_value(), DataRef::Float(0.0) | DataRef::Int(0));
         match cell_text(cell.get_value(), format.map_or("", |format| &format.format_code)) {
             Some(text) => grid.put(cell.get_position(), &text)?,
             None => has_blanks = true,
         }
     }
     drop(cells);
-    let mut unsaved = 0;
+    let (mut unsaved, mut zeros, mut others) = (0, 0, 0);
+    let is_uncomputed = asks_to_be_computed(path)?;
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
-    while has_blanks && let Some(cell) = cells.next_cell_with_formula().map_err(damaged)? {
-        unsaved += usize::from(cell.formula.is_some() && cell.value == DataRef::Empty);
+    while (has_blanks || (is_uncomputed && has_zeros))
+        && let Some(cell) = cells.next_cell_with_formula().map_err(damaged)?
+    {
+        match cell.value {
+            _ if cell.formula.is_none() => {}
+            DataRef::Empty => unsaved += 1,
+            DataRef::Float(0.0) | DataRef::Int(0) => zeros += 1,
+            _ => others += 1,
+        }
     }
-    Ok((grid.into_csv()?, unsaved))
+    // Programs that cannot compute formulas save no value for them, or 0 for all.
+    Ok((grid.into_csv()?, unsaved + if is_uncomputed && others == 0 { zeros } else { 0 }))
+}
+
+/// Whether the writer left it to the spreadsheet to compute the formulas when it opens the workbook.
+fn asks_to_be_computed(path: &Path) -> Result<bool, Problem> {
+    let mut archive = zip::ZipArchive::new(File::open(path).map_err(unreadable)?).map_err(not_a_workbook)?;
+    let Ok(mut part) = archive.by_name("xl/workbook.xml") else { return Ok(false) };
+    let mut xml = Vec::new();
+    part.read_to_end(&mut xml).map_err(not_a_workbook)?;
+    Ok(memchr::memmem::find(&xml, b"fullCalcOnLoad=\"1\"").is_some())
 }
 
 #[derive(Default)]
@@ -143,6 +164,10 @@ fn cell_text(value: &DataRef, format: &str) -> Option<String> {
         DataRef::Bool(flag) => flag.to_string().to_uppercase(),
         // The library takes the Japanese name of the General format for a date format.
         DataRef::DateTime(time) if format.contains("G/標準") => time.as_f64().to_string(),
+        // Such a number is no date, whatever its format: Excel shows `####`.
+        DataRef::DateTime(time) if !time.is_duration() && !(0.0..DAYS_TO_YEAR_10000).contains(&time.as_f64()) => {
+            time.as_f64().to_string()
+        }
         DataRef::DateTime(time) => time_text(time),
         DataRef::Error(error) => error.to_string(),
     })

@@ -1,10 +1,12 @@
 //! Reads a place's columns and some of their values, and tells what each looks like.
 
+use std::collections::HashSet;
+
 use bokashi_engine::files::{FileTable, Listing, ReadOptions};
 use bokashi_engine::postgres;
 use bokashi_engine::sample::SampledColumn;
 use bokashi_policy::{Catalog, Policy, Problem, Table, TableName, TablePattern, listed};
-use bokashi_scan::{Finding, Kind, assess_table, is_no_header, kind_named};
+use bokashi_scan::{Finding, Kind, assess_table, kind_named};
 
 use crate::jobs::Problems;
 use crate::jobs::place::Location;
@@ -46,8 +48,8 @@ impl Looked {
 /// The positions of the tables that `only` leaves, of these.
 fn chosen(catalog: &Catalog, all: Vec<usize>, only: &[TablePattern]) -> Result<Vec<usize>, Problem> {
     let names = Vec::from_iter(all.iter().map(|&table| catalog.tables[table].name.clone()));
-    let picked =
-        only.iter().map(|pattern| matching("--only", pattern, &names)).collect::<Result<Vec<_>, _>>()?.concat();
+    let picked = only.iter().map(|pattern| matching("--only", pattern, &names)).collect::<Result<Vec<_>, _>>()?;
+    let picked = HashSet::<usize>::from_iter(picked.concat());
     Ok(all.into_iter().enumerate().filter(|(at, _)| only.is_empty() || picked.contains(at)).map(|(_, it)| it).collect())
 }
 
@@ -92,14 +94,9 @@ impl Look {
                 let (tables, mut sampled) = (chosen(&catalog, (0..listing.tables.len()).collect(), only)?, Vec::new());
                 for (index, file) in tables.iter().map(|&index| (index, &listing.tables[index])) {
                     let table = FileTable::open(file, options, &|name| policy.mention(&file.name, name))?;
-                    let columns = table.sample(DEPTH)?;
-                    let firsts =
-                        columns.iter().map(|it| (it.name.as_str(), it.values.first().map_or("", String::as_str)));
-                    if options.header_row.is_none() && is_no_header(&Vec::from_iter(firsts)) {
-                        return Err(Problem::error(format!("{file}: its first row looks like data or a title"))
-                            .help("add a row of column names; if there is one, give its number with `--header-row`"));
-                    }
-                    sampled.push(columns);
+                    table.check_formulas()?;
+                    sampled.push(table.sample(DEPTH)?);
+                    table.doubt_about_header().map_or(Ok(()), Err)?;
                     problems.extend(table.warnings);
                     catalog.tables[index].columns = table.columns;
                 }

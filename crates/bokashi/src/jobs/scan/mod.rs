@@ -131,7 +131,9 @@ fn save(path: &Path, text: &str) -> Result<(), Problem> {
         new.as_file().set_permissions(old.metadata()?.permissions())?;
         Ok(new.persist(old).map(drop)?)
     };
-    path.canonicalize().map_or_else(|_| std::fs::write(path, text), replace).map_err(|cause| {
+    // Half a new policy would block the next `init`.
+    let create = |_| std::fs::write(path, text).inspect_err(|_| drop(std::fs::remove_file(path)));
+    path.canonicalize().map_or_else(create, replace).map_err(|cause| {
         Problem::error(format!("cannot write {}: {cause}", path.display())).help("check its folder and permissions")
     })
 }

@@ -40,23 +40,39 @@ impl FileSurvey {
         let names: Vec<TableName> = listing.tables.iter().map(|file| file.name.clone()).collect();
         problems.extend(only.iter().filter_map(|pattern| matching("--only", pattern, &names).err()));
         let mut open = |file: &SourceFile| {
-            let table =
-                problems.require(FileTable::open(file, options, &|column| policy.mention(&file.name, column))).ok()?;
-            problems.extend(table.warnings.iter().cloned());
-            Some(table)
+            let table = FileTable::open(file, options, &|column| policy.mention(&file.name, column));
+            problems.require(table.and_then(|table| table.check_formulas().map(|()| table))).ok()
         };
         let is_selected = |file: &SourceFile| only.is_empty() || only.iter().any(|pattern| pattern.matches(&file.name));
-        let opened: Vec<Option<FileTable>> =
-            listing.tables.iter().map(|file| is_selected(file).then(|| open(file))?).collect();
+        let mut opened = Vec::from_iter(listing.tables.iter().map(|file| is_selected(file).then(|| open(file))?));
+        let classify = |opened: &[Option<FileTable>], problems: &mut Problems| {
+            let entries = listing.tables.iter().zip(opened).map(|(file, table)| Table {
+                name: file.name.clone(),
+                columns: table.as_ref().map(|table| table.columns.clone()).unwrap_or_default(),
+                computed: Vec::new(),
+                is_read: table.is_some(),
+            });
+            let catalog = Catalog { tables: entries.collect(), ..Catalog::default() };
+            classifier.classify(catalog, None, Reach::Stored, problems)
+        };
 
-        let entries = listing.tables.iter().zip(&opened).map(|(file, table)| Table {
-            name: file.name.clone(),
-            columns: table.as_ref().map(|table| table.columns.clone()).unwrap_or_default(),
-            computed: Vec::new(),
-            is_read: table.is_some(),
-        });
-        let catalog = Catalog { tables: entries.collect(), ..Catalog::default() };
-        let Classified { catalog, classification, .. } = classifier.classify(catalog, None, Reach::Stored, problems);
+        // A first row that may be data passes only where all is clear. This trial's problems could quote it.
+        let doubts = Vec::from_iter(opened.iter().map(|table| table.as_ref()?.doubt_about_header()));
+        if doubts.iter().any(Option::is_some) {
+            let classes = classify(&opened, &mut Problems::default()).classification.classes;
+            let tagging = policy.rules.iter().filter(|rules| rules.columns.iter().any(|rule| rule.tag.is_some()));
+            let tagged = Vec::from_iter(tagging.map(|rules| &rules.table.value).filter(|table| table.is_exact()));
+            for (at, doubt) in doubts.into_iter().enumerate().filter_map(|(at, doubt)| Some((at, doubt?))) {
+                // A rule for this very table expects personal data in it, which columns without names would hide.
+                let is_tagged = || tagged.iter().any(|table| table.matches(&names[at]));
+                if classes[at].iter().any(|&class| policy.is_secret(class)) || is_tagged() {
+                    problems.add(doubt);
+                    opened[at] = None;
+                }
+            }
+        }
+        problems.extend(opened.iter().flatten().flat_map(|table| table.warnings.iter().cloned()));
+        let Classified { catalog, classification, .. } = classify(&opened, problems);
         let files =
             opened.into_iter().zip(&classification.classes).enumerate().filter_map(|(position, (table, classes))| {
                 Some(SurveyedFile { position, table: table?, classes: classes.clone() })

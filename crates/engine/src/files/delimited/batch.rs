@@ -6,9 +6,10 @@ use std::ops::Range;
 use bokashi_mask::{CellMasker, Cells};
 
 use super::fault::{Cause, Fault};
+use super::later_header::{LaterHeader, REACH};
 use super::scan::{Record, Records, scan, unquote};
 use super::spell::{needs_quotes, write_cell};
-use super::{Table, input};
+use super::{Chunk, Table, input, runaway};
 use crate::files::Rows;
 use crate::load::MOST_FLAWS;
 
@@ -21,13 +22,13 @@ pub(super) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub fn read(chunk: &'a [u8], table: &'a Table) -> Result<Batch<'a>, Fault> {
+    pub fn read(chunk: &'a Chunk, table: &'a Table) -> Result<Batch<'a>, Fault> {
         let (batch, faults) = Batch::read_on(chunk, table)?;
         faults.into_iter().next().map_or(Ok(batch), |(at, cause)| Err(Fault::At(at, cause)))
     }
 
-    pub fn rows_of(chunk: &[u8], table: &Table) -> Result<Rows, Fault> {
-        let (batch, faults) = Batch::read_on(chunk, table)?;
+    pub fn rows_of(chunk: &Chunk, table: &Table) -> Result<Rows, Fault> {
+        let ((batch, faults), chunk) = (Batch::read_on(chunk, table)?, &chunk.bytes);
         let (mut counted_to, mut lines) = (0, 0);
         let line = |row: &Record| match table.is_sheet {
             true => batch.lines_before(row.span().start),
@@ -47,15 +48,20 @@ impl<'a> Batch<'a> {
     }
 
     /// Also gives the first records that are no rows, each after so many lines.
-    fn read_on(chunk: &'a [u8], table: &'a Table) -> Result<(Batch<'a>, Vec<(usize, Cause)>), Fault> {
-        let style = table.header.style;
+    fn read_on(chunk: &'a Chunk, table: &'a Table) -> Result<(Batch<'a>, Vec<(usize, Cause)>), Fault> {
+        let (style, mut reach, chunk) =
+            (table.header.style, if chunk.follows_gap { REACH } else { 0 }, &chunk.bytes[..]);
         let text = input::validate(chunk, table.is_transcoded)
             .map_err(|at| Fault::At(style.count_lines(&chunk[..at]), Cause::Undecodable))?;
         let (found, fault) = scan(chunk, style.separator);
         let mut batch = Batch { table, text, rows: Vec::with_capacity(found.records.len()), found };
         let mut faults = Vec::new();
         for record in &batch.found.records {
-            match batch.is_row(record) {
+            let follows_gap = reach > 0;
+            // Such a record has room only for its separators and its line break.
+            let is_blank = record.span().len() <= record.cells as usize + 1;
+            reach = if is_blank { REACH } else { reach.saturating_sub(1) };
+            match batch.is_row(record, follows_gap) {
                 Ok(true) => batch.rows.push(*record),
                 Err(cause) if faults.len() <= MOST_FLAWS => {
                     faults.push((batch.lines_before(record.span().start), cause))
@@ -64,12 +70,16 @@ impl<'a> Batch<'a> {
             }
         }
         faults.extend(fault.map(|(at, cause)| (batch.lines_before(at), cause)));
+        if let Some(at) = batch.runaway_quote() {
+            faults.push((batch.lines_before(at), Cause::RunawayQuote));
+            faults.sort_by_key(|(line, _)| *line);
+        }
         Ok((batch, faults))
     }
 
     /// A blank line is no row, except under a single column, where it is a NULL.
     #[inline]
-    fn is_row(&self, record: &Record) -> Result<bool, Cause> {
+    fn is_row(&self, record: &Record, follows_gap: bool) -> Result<bool, Cause> {
         let header = &self.table.header;
         let (cells, expected) = (record.cells as usize, header.cells.len());
         let is_blank =
@@ -77,8 +87,10 @@ impl<'a> Batch<'a> {
         if cells != expected {
             return if (0..cells).all(is_blank) { Ok(false) } else { Err(Cause::Ragged { cells, expected }) };
         }
-        if self.is_second_header(record) {
-            return Err(Cause::SecondHeader);
+        match self.later_header(record, follows_gap) {
+            Some(LaterHeader::Repeated) => return Ok(false),
+            Some(LaterHeader::Other) => return Err(Cause::SecondHeader),
+            None => {}
         }
         match header.unnamed.iter().find(|&&position| !is_blank(position)) {
             Some(position) => Err(Cause::ValueWithoutHeader { position: position + 1 }),
@@ -86,24 +98,28 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Below a second table's header, personal cells would stand in clear columns.
     #[inline]
-    fn is_second_header(&self, record: &Record) -> bool {
-        let header = &self.table.header;
-        let moved_name = |position: usize| {
-            let text = self.text[self.cell(record, position)].trim_matches('"');
-            let named = header.columns.iter().find(|(_, name)| name.as_str().eq_ignore_ascii_case(text));
-            named.map(|(usual, _)| *usual != position)
-        };
-        let names = || header.columns.iter().filter_map(|(position, _)| moved_name(*position));
-        let starts_like_one = |position: usize| {
-            let initial = self.text.as_bytes()[self.cell(record, position)].iter().find(|byte| **byte != b'"');
-            initial.is_some_and(|byte| header.initials[usize::from(*byte)])
-        };
+    fn later_header(&self, record: &Record, follows_gap: bool) -> Option<LaterHeader> {
+        let names = self.table.known_names.as_ref()?;
+        let cell = |position| &self.text[self.found.cell(record, position)];
         // The first two cells rule out nearly every row.
-        header.columns.iter().take(2).any(|(position, _)| starts_like_one(*position) && moved_name(*position).is_some())
-            && names().count() >= header.columns.len().div_ceil(2).max(2)
-            && names().any(|is_moved| is_moved)
+        let is_suspect = follows_gap || self.table.header.columns.iter().take(2).any(|(at, _)| names.has(cell(*at)));
+        is_suspect.then(|| names.judge((0..record.cells as usize).map(cell)))?
+    }
+
+    /// Where the first cell starts that has swallowed rows.
+    fn runaway_quote(&self) -> Option<usize> {
+        let Table { header, is_sheet, is_own_copy, .. } = self.table;
+        if *is_sheet || *is_own_copy {
+            return None;
+        }
+        self.found.multiline.chunk_by(|one, next| one.0 == next.0).find_map(|multiline| {
+            let record = self.found.records.get(multiline[0].0).filter(|it| it.cells as usize == header.cells.len())?;
+            let cells = Vec::from_iter((0..header.cells.len()).map(|at| &self.text[self.found.cell(record, at)]));
+            let found =
+                multiline.iter().find(|(_, at)| runaway::holds_rows(&cells, *at, header.style.separator.into()));
+            found.map(|(_, at)| self.found.cell(record, *at).start)
+        })
     }
 
     #[inline]
@@ -125,8 +141,8 @@ impl<'a> Batch<'a> {
         }
     }
 
-    fn fault(&self, offset: usize, cause: Cause) -> Fault {
-        Fault::At(self.lines_before(offset), cause)
+    pub fn lines_before_cell(&self, row: usize, column: usize) -> usize {
+        self.lines_before(self.found.cell(&self.rows[row], self.table.header.columns[column].0).start)
     }
 
     fn values(&self, column: usize) -> impl Iterator<Item = Option<Cow<'a, str>>> {
@@ -138,6 +154,11 @@ impl<'a> Batch<'a> {
         let mut cells = Cells::with_capacity(self.rows.len(), 0);
         self.values(column).for_each(|value| cells.push(value.as_deref()));
         cells
+    }
+
+    /// The masked columns, with the others as they are.
+    pub fn completed(&self, masked: Vec<Option<Cells>>) -> Vec<Cells> {
+        masked.into_iter().enumerate().map(|(column, cells)| cells.unwrap_or_else(|| self.cells(column))).collect()
     }
 
     pub fn mask(&self, column: usize, masker: &CellMasker, by: Option<usize>) -> Result<Cells, Fault> {
@@ -153,10 +174,8 @@ impl<'a> Batch<'a> {
         unescaped.iter().for_each(|(row, text): &(usize, String)| values[*row] = Some(text));
         let by = by.map(|by| self.cells(by)).unwrap_or_default();
         let masked = masker.mask(&values, &by.iter().collect::<Vec<_>>());
-        masked.map_err(|bad| {
-            let (position, name) = &self.table.header.columns[column];
-            self.fault(self.found.cell(&self.rows[bad.row], *position).start, Cause::BadCell(name.clone(), bad))
-        })
+        let name = &self.table.header.columns[column].1;
+        masked.map_err(|bad| Fault::At(self.lines_before_cell(bad.row, column), Cause::BadCell(name.clone(), bad)))
     }
 
     /// The rows as they were, byte for byte, but for the masked cells.

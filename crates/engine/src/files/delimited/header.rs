@@ -3,13 +3,13 @@
 //! Taking a row of data for the header would copy it unmasked, and taking a title for it would
 //! detach every rule. So a row is passed over only on good evidence, and doubt is an error.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 
 use bokashi_policy::{Mention, Name};
 
+use super::evidence::{Row, choose_header};
 use super::fault::{Cause, Fault};
-use super::scan::{scan, unquote};
+use super::scan::scan;
 use super::{Style, input};
 
 /// The header must end within this many bytes.
@@ -35,24 +35,10 @@ pub(super) struct Header {
     pub is_spaced: bool,
     /// The position and name of each column.
     pub columns: Vec<(usize, Name)>,
-    /// Whether one of those names starts with this byte, in either case.
-    pub initials: Box<[bool; 256]>,
+    /// Whether it is known to be no row of data.
+    pub is_proven: bool,
     /// Positions with neither a name nor values, as spreadsheets leave at the edges.
     pub unnamed: Vec<usize>,
-}
-
-#[derive(Default)]
-struct Row {
-    record: usize,
-    line: usize,
-    is_spaced: bool,
-    span: std::ops::Range<usize>,
-    cells: Vec<String>,
-    filled: usize,
-    /// How plainly the policy names its cells, summed.
-    score: usize,
-    /// Whether a cell that the policy does not name looks like a value.
-    has_data: bool,
 }
 
 /// The start of a file, and what is known of it.
@@ -69,6 +55,8 @@ struct Reading {
     separator: u8,
     rows: Vec<Row>,
     header: usize,
+    /// How many lines were read.
+    lines: usize,
     /// Whether the rows above the header could as well be the table's.
     is_doubtful: bool,
     fault: Option<(usize, Cause)>,
@@ -79,11 +67,22 @@ impl Header {
     pub fn find(known: &Sample, separators: &[u8]) -> Result<Header, Fault> {
         let Sample { bytes: sample, is_transcoded, .. } = *known;
         let readings = separators.iter().rev().map(|&separator| Reading::new(known, separator));
-        let reading = readings.max_by_key(Reading::merit).ok_or(Fault::At(0, Cause::NoHeader))?;
+        let reading = readings.max_by_key(Reading::merit).ok_or(Fault::At(0, Cause::Empty))?;
         let at = |offset, cause| Fault::At(line_breaks(&sample[..offset]), cause);
+        let mut above = reading.rows.iter().take(reading.header + 1);
+        if let Some(fence) = above.find(|row| row.filled == 1 && row.cells[0].starts_with("```")) {
+            return Err(Fault::At(fence.line - 1, Cause::CodeFence));
+        }
         let Some(row) = reading.rows.get(reading.header) else {
-            let (offset, cause) = reading.fault.unwrap_or((0, Cause::NoHeader));
-            return Err(at(offset, cause));
+            let is_cut = sample.len() == SAMPLE_BYTES;
+            let is_passed = known.header_row.is_some_and(|line| line <= reading.lines);
+            return Err(match (reading.fault, known.header_row) {
+                (_, Some(line)) if is_passed => Fault::At(line.saturating_sub(1), Cause::NothingThere),
+                (None | Some((_, Cause::UnclosedQuote)), _) if is_cut => Fault::At(reading.lines, Cause::HeaderTooLong),
+                (Some((offset, cause)), _) => at(offset, cause),
+                (None, Some(line)) => Fault::At(line.saturating_sub(1), Cause::NothingThere),
+                (None, None) => Fault::At(0, Cause::Empty),
+            });
         };
         let text =
             input::validate(&sample[..row.span.end], is_transcoded).map_err(|offset| at(offset, Cause::Undecodable))?;
@@ -97,15 +96,16 @@ impl Header {
         if row.has_data && known.header_row.is_none() {
             return Err(Fault::At(row.line - 1, Cause::NoHeader));
         }
-        let (columns, unnamed) =
-            name_columns(row, &reading.rows[reading.header + 1..]).map_err(|cause| Fault::At(row.line - 1, cause))?;
+        // A line break is common in a name, but not with as many separators as make a row.
+        let separators = |cell: &String| cell.bytes().filter(|byte| *byte == reading.separator).count();
+        let holds_rows = |cell: &String| cell.contains(['\n', '\r']) && separators(cell) >= row.cells.len().max(2) - 1;
+        if !known.is_sheet && known.header_row.is_none() && row.cells.iter().any(holds_rows) {
+            return Err(Fault::At(row.line - 1, Cause::RunawayQuote));
+        }
+        let below = &reading.rows[reading.header + 1..];
+        let (columns, unnamed) = name_columns(row, below).map_err(|cause| Fault::At(row.line - 1, cause))?;
         let line_break = ["\r\n", "\r"].into_iter().find(|end| text.ends_with(end)).unwrap_or("\n");
         let style = Style { separator: reading.separator, line_break, has_bom: false };
-        let mut initials = Box::new([false; 256]);
-        for initial in columns.iter().filter_map(|(_, name)| name.as_str().bytes().next()) {
-            initials[usize::from(initial.to_ascii_lowercase())] = true;
-            initials[usize::from(initial.to_ascii_uppercase())] = true;
-        }
         Ok(Header {
             style,
             text: text.into(),
@@ -116,7 +116,7 @@ impl Header {
             has_wide_title: reading.rows[..reading.header].iter().any(|row| row.filled > 1),
             cells: row.cells.clone(),
             columns,
-            initials,
+            is_proven: known.header_row.is_some() || row.is_proven_header(below),
             unnamed,
         })
     }
@@ -168,9 +168,9 @@ impl Reading {
         let rows: Vec<Row> = rows.filter(|row| row.filled > 0).take(SAMPLE_ROWS.saturating_add(wanted)).collect();
         let (header, is_doubtful) = match sample.header_row {
             Some(line) => (rows.iter().position(|row| row.line == line).unwrap_or(rows.len()), false),
-            None => named_header(&rows).unwrap_or_else(|| (header_below_titles(&rows).unwrap_or(0), false)),
+            None => choose_header(&rows),
         };
-        Reading { separator, rows, header, is_doubtful, fault }
+        Reading { separator, rows, header, lines: next_line - 1, is_doubtful, fault }
     }
 
     /// The right separator yields the policy's names, and splits the header as it splits the next row.
@@ -179,54 +179,4 @@ impl Reading {
         let fits_next = self.rows.get(self.header + 1).is_none_or(|next| next.cells.len() == header.cells.len());
         Some((header.score, header.cells.len() > 1 && fits_next, header.filled))
     }
-}
-
-/// The row that the policy names best, and whether anything above it is more than a title.
-fn named_header(rows: &[Row]) -> Option<(usize, bool)> {
-    // A score of 1 is one cell that fits a wildcard, which a cell of data easily does.
-    let candidates = rows.iter().enumerate().filter(|(index, row)| row.score > usize::from(*index > 0 && row.has_data));
-    let (index, header) = candidates.rev().max_by_key(|(_, row)| row.score)?;
-    let is_title = |row: &Row| match header.score {
-        1 => row.filled == 1 && header.filled > 1,
-        _ => row.filled < header.filled.max(2),
-    };
-    Some((index, !rows[..index].iter().all(is_title)))
-}
-
-/// With no name to go by: a few rows of one cell, above a table whose first row is its fullest.
-fn header_below_titles(rows: &[Row]) -> Option<usize> {
-    let index = rows.iter().position(|row| row.filled > 1)?;
-    let (header, below) = (&rows[index], &rows[index + 1..]);
-    let is_its_row = |row: &Row| row.cells.len() == header.cells.len() && (2..=header.filled).contains(&row.filled);
-    (!header.has_data && index <= below.len().min(3) && below.iter().all(is_its_row)).then_some(index)
-}
-
-impl Row {
-    fn of(texts: &[Cow<str>], mention: &dyn Fn(&Name) -> Mention) -> Row {
-        let cells: Vec<String> =
-            texts.iter().map(|text| unquote(text.trim()).unwrap_or_default().trim().into()).collect();
-        let mut row = Row::default();
-        for cell in cells.iter().filter(|cell| !cell.is_empty()) {
-            row.filled += 1;
-            match mention(&Name::new(cell)) {
-                Mention::Exact => row.score += 2,
-                _ if is_email_address(cell) => row.has_data = true,
-                Mention::Wildcard => row.score += 1,
-                Mention::None => row.has_data |= is_numeric(cell),
-            }
-        }
-        let is_spaced =
-            texts.len() > 1 && !texts[0].starts_with(' ') && texts[1..].iter().all(|text| text.starts_with(' '));
-        Row { cells, is_spaced, ..row }
-    }
-}
-
-fn is_email_address(cell: &str) -> bool {
-    cell.split_once('@').is_some_and(|(mailbox, domain)| !mailbox.is_empty() && domain.contains('.'))
-}
-
-/// A number, a phone number or a date.
-fn is_numeric(cell: &str) -> bool {
-    let is_japanese_date = ['年', '月', '日'].iter().all(|unit| cell.contains(*unit));
-    cell.contains(char::is_numeric) && (is_japanese_date || !cell.contains(char::is_alphabetic))
 }

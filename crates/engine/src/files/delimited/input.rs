@@ -31,11 +31,7 @@ impl<'a> Input<'a> {
                 unsaved_formulas,
             });
         }
-        let counted = Counted { file: File::open(&file.path).map_err(unreadable)?, progress };
-        let mut bytes: Box<dyn Read + Send> = match file.format {
-            Format::Delimited { gzip: true, .. } => Box::new(MultiGzDecoder::new(counted)),
-            _ => Box::new(counted),
-        };
+        let mut bytes = unpacked(file, progress)?;
         let mut start = Vec::new();
         bytes.by_ref().take(3).read_to_end(&mut start).map_err(unreadable)?;
         let bom = encoding_rs::Encoding::for_bom(&start);
@@ -47,6 +43,32 @@ impl<'a> Input<'a> {
         };
         Ok(Input { text, has_bom: bom.is_some(), is_transcoded: encoding != UTF_8, unsaved_formulas: 0 })
     }
+}
+
+fn unpacked<'a>(file: &SourceFile, progress: Progress<'a>) -> Result<Box<dyn Read + Send + 'a>, Problem> {
+    let counted = Counted { file: File::open(&file.path).map_err(unreadable)?, progress };
+    Ok(match file.format {
+        Format::Delimited { gzip: true, .. } => Box::new(MultiGzDecoder::new(counted)),
+        _ => Box::new(counted),
+    })
+}
+
+/// How many lines come before the first that is not ASCII, if the file is UTF-8 from there. Most UTF-8 decodes
+/// without an error in the older encodings, to other characters, while their text is hardly ever valid UTF-8.
+pub(super) fn lines_before_utf8(file: &SourceFile) -> Result<Option<usize>, Problem> {
+    const WINDOW: u64 = 1 << 20;
+    let (mut bytes, mut window, mut lines) = (unpacked(file, &|_| {})?, Vec::new(), 0);
+    while window.is_ascii() {
+        lines += memchr::memchr_iter(b'\n', &window).count();
+        window.clear();
+        if bytes.by_ref().take(WINDOW).read_to_end(&mut window).map_err(unreadable)? == 0 {
+            return Ok(None);
+        }
+    }
+    let is_cut = bytes.take(WINDOW).read_to_end(&mut window).map_err(unreadable)? as u64 == WINDOW;
+    let is_utf8 = str::from_utf8(&window).map_or_else(|error| is_cut && error.error_len().is_none(), |_| true);
+    let ascii = window.iter().take_while(|byte| byte.is_ascii());
+    Ok(is_utf8.then(|| lines + ascii.filter(|byte| **byte == b'\n').count()))
 }
 
 /// The text, or the offset of its first undecodable byte.

@@ -6,9 +6,12 @@
 
 mod batch;
 mod chunks;
+mod evidence;
 mod fault;
 mod header;
 mod input;
+mod later_header;
+mod runaway;
 mod scan;
 mod spell;
 
@@ -19,13 +22,14 @@ use bokashi_policy::{Mention, Name, Problem};
 pub(super) use spell::{Style, write_cell, write_rows};
 
 use super::sink::{self, Append, Encode, Piece, Stream};
-use super::{Format, Output, ReadOptions, SourceFile, changed_meanwhile, rows, unreadable};
+use super::{Format, Output, ReadOptions, SourceFile, changed_meanwhile, rows, unfit, unreadable};
 use crate::{Progress, Treatment, maskers, parallel};
 use batch::Batch;
 use chunks::Chunks;
-use fault::Fault;
+use fault::{Cause, Fault};
 use header::{Header, Sample};
 use input::Input;
+use later_header::KnownNames;
 
 pub(super) struct Table {
     header: Header,
@@ -34,7 +38,18 @@ pub(super) struct Table {
     is_transcoded: bool,
     /// Whether places are counted in rows, where a line break within a cell does not count.
     is_sheet: bool,
+    /// Whether a copy wrote it, so that its first line is its only header and its quotes are sound.
+    is_own_copy: bool,
+    /// To find a later header by, where there can be one.
+    known_names: Option<KnownNames>,
     pub unsaved_formulas: usize,
+}
+
+/// Whole records.
+struct Chunk {
+    bytes: Vec<u8>,
+    /// Whether a blank record comes shortly before it.
+    follows_gap: bool,
 }
 
 pub(super) struct Masked<'a> {
@@ -44,7 +59,7 @@ pub(super) struct Masked<'a> {
 }
 
 /// Takes a chunk's rows, and the cells of those columns that are masked.
-type EncodeChunk<'a> = &'a (dyn Fn(&Batch, Vec<Option<Cells>>) -> Result<Piece, Problem> + Sync);
+type EncodeChunk<'a> = &'a (dyn Fn(&Batch, Vec<Option<Cells>>) -> Result<Piece, Fault> + Sync);
 
 struct MaskedChunk {
     piece: Piece,
@@ -53,8 +68,22 @@ struct MaskedChunk {
 }
 
 impl Table {
-    pub fn open(file: &SourceFile, options: ReadOptions, mention: &dyn Fn(&Name) -> Mention) -> Result<Table, Problem> {
+    pub fn open(
+        file: &SourceFile,
+        options: ReadOptions,
+        mention: &dyn Fn(&Name) -> Mention,
+        is_own_copy: bool,
+    ) -> Result<Table, Problem> {
+        let options =
+            if is_own_copy { ReadOptions { encoding: None, header_row: Some(1), ..options } } else { options };
         let mut input = Input::open(file, options.encoding, &|_| {})?;
+        if input.is_transcoded
+            && !input.has_bom
+            && options.encoding.is_some_and(|encoding| encoding.0.is_ascii_compatible())
+            && let Some(lines) = input::lines_before_utf8(file)?
+        {
+            return Err(Fault::At(lines, Cause::LooksLikeUtf8).explain(0, false));
+        }
         let mut sample = Vec::new();
         input.text.by_ref().take(header::SAMPLE_BYTES as u64).read_to_end(&mut sample).map_err(unreadable)?;
         let is_sheet = file.sheet.is_some();
@@ -67,7 +96,8 @@ impl Table {
         let sample = Sample { bytes: &sample, is_transcoded, is_sheet, header_row: options.header_row, mention };
         let mut header = Header::find(&sample, separators).map_err(|fault| fault.explain(0, is_sheet))?;
         header.style.has_bom = has_bom;
-        Ok(Table { header, options, is_transcoded, is_sheet, unsaved_formulas })
+        let known_names = (!is_own_copy && header.columns.len() > 1).then(|| KnownNames::of(&header.cells));
+        Ok(Table { header, options, is_transcoded, is_sheet, is_own_copy, known_names, unsaved_formulas })
     }
 
     pub fn columns(&self) -> Vec<Name> {
@@ -75,13 +105,14 @@ impl Table {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = Problem> + use<> {
-        let (titles, line, formulas) = (self.header.titles, self.header.line, self.unsaved_formulas);
-        let unit = if self.is_sheet { "row" } else { "line" };
+        let (unit, line) = (if self.is_sheet { "row" } else { "line" }, self.header.line);
         let title = Problem::warning(format!("the header is {unit} {line}; the text above it is left out"));
-        let unsaved =
-            Problem::warning(format!("formulas without a saved value are copied as NULL ({formulas} in all)"))
-                .help("open the workbook in a spreadsheet, and save it");
-        (titles > 0).then_some(title).into_iter().chain((formulas > 0).then_some(unsaved))
+        (self.header.titles > 0).then_some(title).into_iter()
+    }
+
+    pub fn doubt_about_header(&self) -> Option<Problem> {
+        (!self.header.is_proven)
+            .then(|| Fault::At(self.header.line - 1, Cause::UnprovenHeader).explain(0, self.is_sheet))
     }
 
     pub fn has_wide_title(&self) -> bool {
@@ -108,6 +139,15 @@ impl Table {
         Ok((input, if *is_sheet { header.records } else { header.style.count_lines(&header.text) }))
     }
 
+    fn chunks(&self, input: Input, output: Format) -> impl Iterator<Item = Result<Chunk, Fault>> + Send {
+        let (separator, mut ends_in_gap) = (self.header.style.separator, false);
+        Chunks::new(input.text, separator, sink::chunk_bytes(output)).map(move |bytes| {
+            let bytes = bytes?;
+            let follows_gap = std::mem::replace(&mut ends_in_gap, later_header::ends_in_gap(&bytes, separator));
+            Ok(Chunk { bytes, follows_gap })
+        })
+    }
+
     pub fn read<T: Send>(
         &self,
         file: &SourceFile,
@@ -115,8 +155,8 @@ impl Table {
         consume: rows::Consume<T>,
     ) -> Result<(), Problem> {
         let (input, lines) = self.body(file, &|_| {})?;
-        let chunks = Chunks::new(input.text, self.header.style.separator, sink::chunk_bytes(Format::CSV));
-        let work = |(number, chunk): (usize, Result<Vec<u8>, Fault>)| {
+        let chunks = self.chunks(input, Format::CSV);
+        let work = |(number, chunk): (usize, Result<Chunk, Fault>)| {
             let rows = chunk.and_then(|chunk| Batch::rows_of(&chunk, self)).or_else(|fault| fault.into_rows(self))?;
             Ok(rows.worked(number, work))
         };
@@ -154,8 +194,14 @@ impl Masked<'_> {
         let types = vec![Type::TEXT; self.columns.len()];
         let (mut sink, encoder) =
             sink::open(to, output.format, &self.columns, &types, &names, output.keeps_style.then_some(header.style))?;
-        let (encode, append) = (|cells| encoder.encode(cells), &mut |piece| sink.append(piece));
-        let splice = |batch: &Batch, masked: Vec<_>| encoder.encode_text(batch.splice(&masked));
+        let encode = |cells: Vec<Cells>| {
+            if self.table.is_sheet && output.format != Format::Parquet {
+                cells.iter().zip(&self.columns).try_for_each(|(cells, name)| unfit::for_spreadsheets(cells, name))?;
+            }
+            encoder.encode(cells)
+        };
+        let append = &mut |piece| sink.append(piece);
+        let splice = |batch: &Batch, masked: Vec<_>| encoder.encode_text(batch.splice(&masked)).map_err(Fault::Other);
         let rows = match (with_rows, output.keeps_style) {
             (false, _) => 0,
             (true, true) => self.pieces(file, output.format, &splice, append, progress)?,
@@ -173,7 +219,10 @@ impl Masked<'_> {
         progress: Progress,
     ) -> Result<u64, Problem> {
         let encode = |batch: &Batch, masked: Vec<Option<Cells>>| {
-            encode(masked.into_iter().enumerate().map(|(at, cells)| cells.unwrap_or_else(|| batch.cells(at))).collect())
+            encode(batch.completed(masked)).map_err(|problem| {
+                let culprit = self.mask_batch(batch).ok().and_then(|it| unfit::first_row(&batch.completed(it), encode));
+                culprit.map_or(Fault::Other(problem), |(row, it)| Fault::Unfit(batch.lines_before_cell(row, 0), it))
+            })
         };
         self.pieces(file, format, &encode, append, progress)
     }
@@ -187,8 +236,8 @@ impl Masked<'_> {
         progress: Progress,
     ) -> Result<u64, Problem> {
         let (input, mut lines) = self.table.body(file, progress)?;
-        let chunks = Chunks::new(input.text, self.table.header.style.separator, sink::chunk_bytes(format));
-        let work = |chunk: Result<Vec<u8>, Fault>| self.mask_chunk(&chunk?, encode);
+        let chunks = self.table.chunks(input, format);
+        let work = |chunk: Result<Chunk, Fault>| self.mask_chunk(&chunk?, encode);
         parallel::ordered(chunks, work, |results| {
             let mut rows = 0;
             for result in results {
@@ -200,16 +249,14 @@ impl Masked<'_> {
         })
     }
 
-    fn mask_chunk(&self, chunk: &[u8], encode: EncodeChunk) -> Result<MaskedChunk, Fault> {
+    fn mask_chunk(&self, chunk: &Chunk, encode: EncodeChunk) -> Result<MaskedChunk, Fault> {
         let batch = Batch::read(chunk, self.table)?;
-        let mut masked = Vec::new();
-        for (column, masker) in self.maskers.iter().enumerate() {
-            masked.push(masker.as_ref().map(|(masker, by)| batch.mask(column, masker, *by)).transpose()?);
-        }
-        Ok(MaskedChunk {
-            piece: encode(&batch, masked).map_err(Fault::Other)?,
-            rows: batch.rows(),
-            lines: batch.lines_before(chunk.len()),
-        })
+        let piece = encode(&batch, self.mask_batch(&batch)?)?;
+        Ok(MaskedChunk { piece, rows: batch.rows(), lines: batch.lines_before(chunk.bytes.len()) })
+    }
+
+    fn mask_batch(&self, batch: &Batch) -> Result<Vec<Option<Cells>>, Fault> {
+        let maskers = self.maskers.iter().enumerate();
+        maskers.map(|(column, it)| it.as_ref().map(|(masker, by)| batch.mask(column, masker, *by)).transpose()).collect()
     }
 }

@@ -15,6 +15,8 @@ pub(super) struct Records {
     pub records: Vec<Record>,
     /// Where each cell of each record ends.
     cell_ends: Vec<u32>,
+    /// The record and position of each cell that has a line break.
+    pub multiline: Vec<(usize, usize)>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -39,6 +41,15 @@ impl Records {
         let index = record.first_cell as usize + position;
         let start = if position == 0 { record.start } else { self.cell_ends[index - 1] + 1 };
         start as usize..self.cell_ends[index] as usize
+    }
+
+    #[cold]
+    fn note_line_break(&mut self) {
+        let first_cell = self.records.last().map_or(0, |last| last.first_cell + last.cells);
+        let cell = (self.records.len(), self.cell_ends.len() - first_cell as usize);
+        if self.multiline.last() != Some(&cell) {
+            self.multiline.push(cell);
+        }
     }
 
     /// Returns where the next record starts.
@@ -70,7 +81,7 @@ pub(super) fn unquote(cell: &str) -> Option<Cow<'_, str>> {
 ///
 /// A quote counts only at the start of a cell. LF, CRLF and CR each end a record.
 pub(super) fn scan(text: &[u8], separator: u8) -> (Records, Option<(usize, Cause)>) {
-    let mut found = Records { records: Vec::new(), cell_ends: Vec::with_capacity(text.len() / 8) };
+    let mut found = Records { cell_ends: Vec::with_capacity(text.len() / 8), ..Records::default() };
     let (mut cell_start, mut resume_at, mut quoted) = (0, 0, false);
     let (blocks, rest) = text.as_chunks::<64>();
     let mut padded = [0; 64];
@@ -95,7 +106,7 @@ pub(super) fn scan(text: &[u8], separator: u8) -> (Records, Option<(usize, Cause
                 (true, b'"', None | Some(b'\n' | b'\r')) => quoted = false,
                 (true, b'"', Some(&next)) if next == separator => quoted = false,
                 (true, b'"', Some(_)) => return (found, Some((cell_start, Cause::TextAfterQuote))),
-                (true, _, _) => {}
+                (true, _, _) => found.note_line_break(),
                 (false, b'"', _) => quoted = at == cell_start,
                 (false, byte, next) => {
                     cell_start = found.end_record(at, at + if (byte, next) == (b'\r', Some(&b'\n')) { 2 } else { 1 });

@@ -8,6 +8,7 @@ use arrow_schema::{ArrowError, DataType};
 use bokashi_mask::{BadCell, CellMasker, Conventions, Key, Mask, Masker, Misfit, Type};
 use bokashi_policy::Problem;
 
+use super::schema::ColumnType;
 use super::{to_text, values};
 use crate::Treatment;
 
@@ -15,7 +16,7 @@ pub(super) struct ColumnMasker {
     mask: Mask,
     kernel: Kernel,
     ty: Type,
-    by: Option<(usize, Type)>,
+    by: Option<(usize, ColumnType)>,
 }
 
 enum Kernel {
@@ -28,11 +29,11 @@ enum Kernel {
 pub(super) type DictionaryCache = Option<(ArrayRef, ArrayRef)>;
 
 impl ColumnMasker {
-    pub fn new(treatment: &Treatment, column: usize, types: &[Type], key: &Key) -> Result<ColumnMasker, Misfit> {
+    pub fn new(treatment: &Treatment, column: usize, types: &[ColumnType], key: &Key) -> Result<ColumnMasker, Misfit> {
         let by = treatment.by.map(|by| (by, types[by].clone()));
-        treatment.mask.check(&types[column], by.as_ref().map_or(&Type::TEXT, |(_, ty)| ty))?;
+        treatment.mask.check(&types[column].ty, by.as_ref().map_or(&Type::TEXT, |(_, by)| &by.ty))?;
         // Lists are taken apart here, so that their elements get the fast paths.
-        let (mask, ty) = (treatment.mask.clone(), types[column].element().clone());
+        let (mask, ty) = (treatment.mask.clone(), types[column].ty.element().clone());
         let kernel = match mask {
             Mask::Json { .. } => Kernel::Documents(CellMasker::new(&mask, Some(&ty), key, Conventions::default())?),
             _ => Kernel::Values(Masker::new(&mask, &ty, &Type::TEXT, key)?),
@@ -42,6 +43,10 @@ impl ColumnMasker {
 
     pub fn by(&self) -> Option<usize> {
         self.by.as_ref().map(|(column, _)| *column)
+    }
+
+    pub fn nullifies(&self) -> bool {
+        self.mask == Mask::Nullify
     }
 
     pub fn can_nullify(&self) -> bool {

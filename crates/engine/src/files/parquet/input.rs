@@ -1,185 +1,147 @@
-//! A Parquet file that many threads read at once.
+//! A Parquet file's footer, and its values in batches of a bounded size.
 
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Schema};
 use bokashi_policy::Problem;
-use bytes::Bytes;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
-};
-use parquet::basic::Type as Physical;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::parquet_to_arrow_schema;
+use parquet::basic::{Encoding, Type as Physical};
+use parquet::column::page::{Page, PageReader};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
-use parquet::file::reader::{ChunkReader, Length};
-use parquet::schema::types::SchemaDescriptor;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+};
+use parquet::file::reader::{Length, SerializedPageReader};
+use parquet::schema::types::{SchemaDescriptor, TypePtr};
 
+use super::shared_file::SharedFile;
+use super::{legacy, schema, soundness};
 use crate::files::unreadable;
 
+/// Of a usual batch, and of one whose every value is the longest of its dictionary.
 const BATCH_BYTES: i64 = 4 << 20;
+const MAX_BATCH_BYTES: i64 = 16 << 20;
 const MAX_BATCH_ROWS: i64 = 4096;
+const MAX_ROW_BYTES: i64 = 256 << 20;
+
+pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Problem>> + Send>;
 
 pub(super) struct Input {
     pub file: SharedFile,
+    pub footer: FileMetaData,
+    /// Those that have rows.
+    pub groups: Vec<RowGroupMetaData>,
+    /// The top-level columns, as they are decoded.
+    pub nodes: Vec<TypePtr>,
     /// Gives each Parquet type one Arrow type, whatever the writer's own Arrow schema says.
-    plain: ArrowReaderMetadata,
+    pub schema: Schema,
+    /// The leaves of each top-level column.
+    pub leaves: Vec<Range<usize>>,
 }
 
 impl Input {
     pub fn open(path: &Path) -> Result<Input, Problem> {
-        let file = File::open(path).map_err(unreadable)?;
-        let length = file.metadata().map_err(unreadable)?.len();
-        let file = SharedFile { file: Arc::new(Mutex::new(file)), length, buffer: 1 << 10 };
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let mut input = Input { plain: ArrowReaderMetadata::load(&file, options).map_err(unreadable)?, file };
-        input.metadata().row_groups().iter().try_for_each(|group| check_layout(group, length))?;
-        let fields = input.descriptor().root_schema().get_fields();
-        if fields.is_empty() || fields.len() != input.schema().fields().len() {
+        let file = SharedFile::open(path).map_err(unreadable)?;
+        let metadata = ParquetMetaDataReader::new().parse_and_finish(&file).map_err(unreadable)?;
+        let footer = metadata.file_metadata().clone();
+        let groups = soundness::row_groups(metadata, file.len())?;
+        let descriptor = footer.schema_descr();
+        let nodes = descriptor.root_schema().get_fields().iter().map(|it| legacy::as_bytes(&schema::writable(it)?));
+        let nodes = nodes.collect::<Result<Vec<_>, _>>().map_err(unreadable)?;
+        let schema = schema::descriptor(nodes.clone()).and_then(|it| parquet_to_arrow_schema(&it, None));
+        let schema = schema.map_err(unreadable)?;
+        let all = Vec::from_iter(0..descriptor.num_columns());
+        let leaves = all.chunk_by(|a, b| descriptor.get_column_root_idx(*a) == descriptor.get_column_root_idx(*b));
+        let leaves = Vec::from_iter(leaves.map(|leaves| leaves[0]..leaves[0] + leaves.len()));
+        if nodes.is_empty() || nodes.len() != schema.fields().len() || nodes.len() != leaves.len() {
             return Err(unreadable("it has no columns, or an empty group of them"));
         }
-        // Nanoseconds, the default for these old timestamps, overflow after the year 2262.
-        let is_int96 =
-            |column: usize| fields[column].is_primitive() && fields[column].get_physical_type() == Physical::INT96;
-        input.plain = input.retyped(|column, ty| {
-            (is_int96(column) && !ty.is_nested()).then_some(DataType::Timestamp(TimeUnit::Microsecond, None))
-        })?;
-        Ok(input)
-    }
-
-    pub fn metadata(&self) -> &ParquetMetaData {
-        self.plain.metadata()
+        Ok(Input { file, footer, groups, nodes, schema, leaves })
     }
 
     pub fn descriptor(&self) -> &SchemaDescriptor {
-        self.plain.parquet_schema()
+        self.footer.schema_descr()
     }
 
-    pub fn schema(&self) -> &SchemaRef {
-        self.plain.schema()
+    pub fn read_all(&self) -> impl Iterator<Item = Result<RecordBatch, Problem>> + Send {
+        self.groups.iter().flat_map(|group| {
+            let columns = 0..self.nodes.len();
+            let batches =
+                self.batch_rows(group, columns.clone()).and_then(|rows| self.read(group, columns, rows, false));
+            batches.unwrap_or_else(|problem| Box::new(std::iter::once(Err(problem))))
+        })
     }
 
-    pub fn length(&self) -> u64 {
-        self.file.length
+    /// With `keeps_dictionary`, a text column stays a dictionary and its indexes.
+    ///
+    /// The library is shown a file of these chunks alone, so the cost does not grow with the other columns.
+    pub fn read(
+        &self,
+        group: &RowGroupMetaData,
+        columns: Range<usize>,
+        batch_rows: usize,
+        keeps_dictionary: bool,
+    ) -> Result<Batches, Problem> {
+        let reader = || {
+            let descriptor = Arc::new(schema::descriptor(self.nodes[columns.clone()].to_vec())?);
+            let chunks = &group.columns()[self.leaves[columns.start].start..self.leaves[columns.end - 1].end];
+            let part = RowGroupMetaData::builder(descriptor.clone()).set_num_rows(group.num_rows());
+            let footer = FileMetaData::new(self.footer.version(), group.num_rows(), None, None, descriptor, None);
+            let metadata = ParquetMetaData::new(footer, vec![part.set_column_metadata(chunks.to_vec()).build()?]);
+            let fields = self.schema.fields()[columns].iter().map(|field| match field.data_type() {
+                DataType::Utf8 if keeps_dictionary => {
+                    let dictionary = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+                    Arc::new(field.as_ref().clone().with_data_type(dictionary))
+                }
+                _ => field.clone(),
+            });
+            let options = ArrowReaderOptions::new().with_schema(Schema::new(Vec::from_iter(fields)).into());
+            let metadata = ArrowReaderMetadata::try_new(metadata.into(), options)?;
+            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), metadata);
+            builder.with_batch_size(batch_rows).build()
+        };
+        let (mut reader, mut missing) = (reader().map_err(unreadable)?, group.num_rows());
+        Ok(Box::new(std::iter::from_fn(move || match reader.next() {
+            Some(batch) => Some(batch.inspect(|batch| missing -= batch.num_rows() as i64).map_err(unreadable)),
+            None => (std::mem::take(&mut missing) != 0).then(|| Err(soundness::miscounted())),
+        })))
     }
 
-    /// The leaves of each top-level column.
-    pub fn leaves(&self) -> Vec<Vec<usize>> {
-        let mut leaves = vec![Vec::new(); self.schema().fields().len()];
-        for leaf in 0..self.descriptor().num_columns() {
-            leaves[self.descriptor().get_column_root_idx(leaf)].push(leaf);
+    /// How many rows of these columns to decode at once.
+    pub fn batch_rows(&self, group: &RowGroupMetaData, columns: impl Iterator<Item = usize>) -> Result<usize, Problem> {
+        let (mut usual, mut most) = (0i64, 0i64);
+        for chunk in columns.flat_map(|column| &group.columns()[self.leaves[column].clone()]) {
+            let bytes = chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0));
+            usual = usual.saturating_add(bytes.max(0) / group.num_rows());
+            let longest = self.longest_repeated(chunk).map_err(unreadable)?;
+            most = most.saturating_add(longest.saturating_mul(chunk.num_values() / group.num_rows()));
         }
-        leaves
-    }
-
-    fn retyped(&self, retype: impl Fn(usize, &DataType) -> Option<DataType>) -> Result<ArrowReaderMetadata, Problem> {
-        let fields = self.schema().fields().iter().enumerate().map(|(column, field)| {
-            let ty = retype(column, field.data_type()).unwrap_or_else(|| field.data_type().clone());
-            field.as_ref().clone().with_data_type(ty)
-        });
-        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Vec<Field>>())));
-        ArrowReaderMetadata::try_new(self.plain.metadata().clone(), options).map_err(unreadable)
-    }
-
-    /// A way of reading that keeps text columns as a dictionary and its indexes.
-    pub fn with_dictionaries(&self) -> Result<Input, Problem> {
-        let dictionary = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
-        let plain = self.retyped(|_, ty| (*ty == DataType::Utf8).then(|| dictionary.clone()))?;
-        Ok(Input { file: self.file.clone(), plain })
-    }
-
-    pub fn read_all(&self, groups: usize) -> Result<ParquetRecordBatchReader, Problem> {
-        self.read((0..groups).collect(), ProjectionMask::all())
-    }
-
-    pub fn read_column(&self, group: usize, column: usize) -> Result<ParquetRecordBatchReader, Problem> {
-        self.read(vec![group], ProjectionMask::roots(self.descriptor(), [column]))
-    }
-
-    fn read(&self, groups: Vec<usize>, columns: ProjectionMask) -> Result<ParquetRecordBatchReader, Problem> {
-        let row_bytes = groups
-            .iter()
-            .map(|&group| self.metadata().row_group(group))
-            .map(|it| it.total_byte_size() / it.num_rows().max(1));
-        let rows = (BATCH_BYTES / row_bytes.max().unwrap_or(1).max(1)).clamp(1, MAX_BATCH_ROWS);
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.plain.clone());
-        builder
-            .with_row_groups(groups)
-            .with_projection(columns)
-            .with_batch_size(rows as usize)
-            .build()
-            .map_err(unreadable)
-    }
-}
-
-/// Unmasked chunks are copied by their stated range, which must not reach into another column.
-fn check_layout(group: &RowGroupMetaData, length: u64) -> Result<(), Problem> {
-    let chunks = group.columns().iter().filter(|chunk| chunk.compressed_size() != 0);
-    let mut ranges: Vec<(i64, i64)> =
-        chunks.map(|it| (it.dictionary_page_offset().unwrap_or(it.data_page_offset()), it.compressed_size())).collect();
-    ranges.sort_unstable();
-    let end = ranges
-        .into_iter()
-        .try_fold(4, |end, (start, size)| start.checked_add(size).filter(|_| start >= end && size > 0));
-    let is_sound =
-        end.is_some_and(|end| end as u64 <= length) && group.columns().iter().all(|chunk| chunk.file_path().is_none());
-    if is_sound || group.num_rows() == 0 {
-        Ok(())
-    } else {
-        Err(unreadable("its column chunks overlap, or lie outside it"))
-    }
-}
-
-/// Clones of a `File` share one position, so each read seeks under a lock.
-#[derive(Clone)]
-pub(super) struct SharedFile {
-    file: Arc<Mutex<File>>,
-    length: u64,
-    buffer: usize,
-}
-
-impl SharedFile {
-    /// For long reads, where the default suits page headers.
-    pub fn with_buffer(&self, buffer: usize) -> SharedFile {
-        SharedFile { buffer, ..self.clone() }
-    }
-}
-
-pub(super) struct Cursor {
-    file: Arc<Mutex<File>>,
-    position: u64,
-}
-
-impl Read for Cursor {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut file = self.file.lock().map_err(|_| io::Error::other("another reader failed"))?;
-        file.seek(SeekFrom::Start(self.position))?;
-        file.read(buffer).inspect(|&read| self.position += read as u64)
-    }
-}
-
-impl Length for SharedFile {
-    fn len(&self) -> u64 {
-        self.length
-    }
-}
-
-impl ChunkReader for SharedFile {
-    type T = BufReader<Cursor>;
-
-    fn get_read(&self, position: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(self.buffer, Cursor { file: self.file.clone(), position }))
-    }
-
-    fn get_bytes(&self, position: u64, length: usize) -> Result<Bytes, ParquetError> {
-        if position.saturating_add(length as u64) > self.length {
-            return Err(ParquetError::EOF("a page lies beyond the end of the file".into()));
+        if usual > MAX_ROW_BYTES {
+            return Err(Problem::error(format!("its rows are larger than the limit of {} MiB", MAX_ROW_BYTES >> 20))
+                .help("only a copy to Parquet that leaves the large columns clear can take them"));
         }
-        let mut bytes = vec![0; length];
-        Cursor { file: self.file.clone(), position }.read_exact(&mut bytes)?;
-        Ok(bytes.into())
+        Ok((BATCH_BYTES / usual.max(1)).min(MAX_BATCH_BYTES / most.max(1)).clamp(1, MAX_BATCH_ROWS) as usize)
+    }
+
+    /// The size of the largest value that may be stored once and decoded many times.
+    fn longest_repeated(&self, chunk: &ColumnChunkMetaData) -> Result<i64, ParquetError> {
+        let has_dictionary =
+            chunk.encodings().any(|it| matches!(it, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY));
+        let is_small = chunk.unencoded_byte_array_data_bytes().is_some_and(|bytes| bytes < BATCH_BYTES);
+        if chunk.column_type() != Physical::BYTE_ARRAY || !has_dictionary || is_small {
+            return Ok(chunk.column_descr().type_length().max(8).into());
+        }
+        let mut pages = SerializedPageReader::new(Arc::new(self.file.clone()), chunk, 0, None)?;
+        let Some(Page::DictionaryPage { buf, .. }) = pages.get_next_page()? else { return Ok(8) };
+        let (mut longest, mut rest) = (8, &buf[..]);
+        while let Some((length, after)) = rest.split_first_chunk() {
+            let length = u32::from_le_bytes(*length);
+            (longest, rest) = (longest.max(length), after.get(length as usize..).unwrap_or_default());
+        }
+        Ok(longest.into())
     }
 }

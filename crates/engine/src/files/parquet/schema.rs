@@ -1,32 +1,50 @@
 //! A Parquet file's types as masks see them, and the schema of its masked copy.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Schema, TimeUnit};
+use arrow_schema::{DataType, Field, FieldRef, Schema, TimeUnit};
 use bokashi_mask::Type;
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, encode_arrow_schema, parquet_to_arrow_schema};
 use parquet::basic::{ConvertedType, LogicalType, Repetition, Type as Physical};
 use parquet::errors::Result;
 use parquet::file::metadata::KeyValue;
-use parquet::schema::types::{Type as Node, TypePtr};
+use parquet::schema::types::{SchemaDescriptor, Type as Node, TypePtr};
 
 use super::columns::ColumnMasker;
 use super::input::Input;
+use super::legacy;
+use crate::files::labels;
 
-pub(super) fn column_types(input: &Input) -> Vec<Type> {
-    let types = input.schema().fields().iter().zip(input.leaves()).map(|(field, leaves)| {
-        let leaf = leaves.first().map(|&leaf| input.descriptor().column(leaf));
-        type_of(field.data_type(), leaf.as_ref().and_then(|leaf| leaf.logical_type_ref()))
+#[derive(Clone)]
+pub(super) struct ColumnType {
+    pub name: String,
+    pub ty: Type,
+    /// For each leaf, the type that Arrow's does not tell.
+    pub leaves: Vec<Option<Type>>,
+}
+
+pub(super) fn column_types(input: &Input) -> Vec<ColumnType> {
+    let types = input.schema.fields().iter().zip(&input.leaves).map(|(field, leaves)| {
+        let leaves = Vec::from_iter(leaves.clone().map(|leaf| leaf_type(input.descriptor().column(leaf).self_type())));
+        ColumnType { name: field.name().clone(), ty: type_of(field.data_type(), leaves[0].as_ref()), leaves }
     });
     types.collect()
 }
 
-/// Arrow's types do not say which bytes are UUIDs and which text is JSON; `leaf` does.
-pub(super) fn type_of(ty: &DataType, leaf: Option<&LogicalType>) -> Type {
+/// Arrow's types do not say which bytes are UUIDs and which text is JSON.
+fn leaf_type(leaf: &Node) -> Option<Type> {
+    match leaf.get_basic_info().logical_type_ref() {
+        Some(LogicalType::Json) => Some(Type::Json),
+        Some(LogicalType::Uuid) => Some(Type::Uuid),
+        _ => legacy::type_of(leaf),
+    }
+}
+
+pub(super) fn type_of(ty: &DataType, leaf: Option<&Type>) -> Type {
     let unsigned = |max: u32| Type::Integer { min: 0, max: max.into() };
     match (ty, leaf) {
-        (DataType::Utf8, Some(LogicalType::Json)) => Type::Json,
-        (DataType::FixedSizeBinary(16), Some(LogicalType::Uuid)) => Type::Uuid,
+        (DataType::Utf8 | DataType::FixedSizeBinary(_), Some(leaf)) => leaf.clone(),
         (DataType::Utf8, _) => Type::TEXT,
         (DataType::Binary, _) => Type::Binary,
         (DataType::Boolean, _) => Type::Boolean,
@@ -55,6 +73,8 @@ pub(super) fn type_of(ty: &DataType, leaf: Option<&LogicalType>) -> Type {
 /// A column of the copy.
 pub(super) struct OutputColumn {
     pub node: TypePtr,
+    /// The same, as the library can encode it.
+    pub encoded: TypePtr,
     pub field: Field,
 }
 
@@ -78,9 +98,8 @@ pub(super) fn new_column(name: &str, ty: &Type) -> Result<(OutputColumn, Type)> 
         Type::Json => (DataType::Utf8, Some((Physical::BYTE_ARRAY, -1, LogicalType::Json))),
         _ => (DataType::Utf8, None),
     };
-    let ty = type_of(&stored, logical.as_ref().map(|(_, _, logical)| logical));
     let field = Field::new(name, stored, true);
-    let node = match logical {
+    let node: TypePtr = match logical {
         Some((physical, length, logical)) => Node::primitive_type_builder(name, physical)
             .with_length(length)
             .with_logical_type(Some(logical))
@@ -88,7 +107,8 @@ pub(super) fn new_column(name: &str, ty: &Type) -> Result<(OutputColumn, Type)> 
             .into(),
         None => node_for(&field)?,
     };
-    Ok((OutputColumn { node, field }, ty))
+    let ty = type_of(field.data_type(), leaf_type(&node).as_ref());
+    Ok((OutputColumn { encoded: node.clone(), node, field }, ty))
 }
 
 fn node_for(field: &Field) -> Result<TypePtr> {
@@ -96,30 +116,55 @@ fn node_for(field: &Field) -> Result<TypePtr> {
 }
 
 pub(super) fn output_columns(input: &Input, maskers: &[Option<ColumnMasker>]) -> Result<Vec<OutputColumn>> {
-    let sources = input.descriptor().root_schema().get_fields().iter().zip(input.schema().fields());
-    let columns = sources.zip(maskers).map(|((node, field), masker)| {
-        let mut field = field.as_ref().clone();
-        let Some(masker) = masker else { return Ok(OutputColumn { node: node.clone(), field }) };
+    let columns = maskers.iter().enumerate().map(|(column, masker)| {
+        let (node, mut field) = (&input.nodes[column], input.schema.field(column).clone());
+        if masker.as_ref().is_some_and(ColumnMasker::nullifies) && has_values_for_names(node) {
+            return Ok(new_column(node.name(), &Type::TEXT)?.0);
+        }
+        let Some(masker) = masker else {
+            let stored = writable(&input.descriptor().root_schema().get_fields()[column])?;
+            return Ok(OutputColumn { node: stored, encoded: node.clone(), field });
+        };
         field.set_nullable(field.is_nullable() || masker.can_nullify());
-        let node = if node.get_basic_info().repetition() == Repetition::REPEATED || !is_writable(node) {
+        let encoded = if node.get_basic_info().repetition() == Repetition::REPEATED || has_decimals(node) {
             node_for(&field)?
         } else if field.is_nullable() {
             Arc::new(optional(node)?)
         } else {
             node.clone()
         };
-        Ok(OutputColumn { node, field })
+        let sources = input.descriptor().columns()[input.leaves[column].clone()].iter().map(|leaf| leaf.self_type());
+        Ok(OutputColumn { node: legacy::restored(&encoded, sources)?, encoded, field })
     });
     columns.collect()
 }
 
-/// The writer has no INT96, and picks its own width for each decimal.
-fn is_writable(node: &Node) -> bool {
-    match node {
-        Node::GroupType { fields, .. } => fields.iter().all(|field| is_writable(field)),
-        Node::PrimitiveType { basic_info, physical_type, .. } => {
-            *physical_type != Physical::INT96 && basic_info.converted_type() != ConvertedType::DECIMAL
+/// A logical type of a later Parquet cannot be written again, so it becomes the plain type that readers take it for.
+pub(super) fn writable(node: &TypePtr) -> Result<TypePtr> {
+    legacy::map_leaves(node, &mut |leaf| match leaf.as_ref() {
+        Node::PrimitiveType { basic_info: info, physical_type, type_length, .. } if is_of_unknown_type(leaf) => {
+            let builder = Node::primitive_type_builder(info.name(), *physical_type).with_length(*type_length);
+            builder.with_repetition(info.repetition()).with_id(info.has_id().then(|| info.id())).build().map(Arc::new)
         }
+        _ => Ok(leaf.clone()),
+    })
+}
+
+pub(super) fn is_of_unknown_type(leaf: &Node) -> bool {
+    matches!(leaf.get_basic_info().logical_type_ref(), Some(LogicalType::_Unknown { .. }))
+}
+
+/// A struct that was inferred from JSON objects has their keys for fields, and those can be data.
+fn has_values_for_names(node: &Node) -> bool {
+    let is_value = |field: &TypePtr| labels::may_be_a_value(field.name()) || has_values_for_names(field);
+    matches!(node, Node::GroupType { fields, .. } if fields.iter().any(is_value))
+}
+
+/// The writer picks its own width for each decimal.
+fn has_decimals(node: &Node) -> bool {
+    match node {
+        Node::GroupType { fields, .. } => fields.iter().any(|field| has_decimals(field)),
+        Node::PrimitiveType { basic_info, .. } => basic_info.converted_type() == ConvertedType::DECIMAL,
     }
 }
 
@@ -150,6 +195,10 @@ pub(super) fn root(name: &str, columns: Vec<TypePtr>) -> Result<TypePtr> {
     Node::group_type_builder(name).with_fields(columns).build().map(Arc::new)
 }
 
+pub(super) fn descriptor(columns: Vec<TypePtr>) -> Result<SchemaDescriptor> {
+    root("schema", columns).map(SchemaDescriptor::new)
+}
+
 /// The writer's Arrow types (zone names, durations, categories), which are all that is carried
 /// over of a file's metadata: anything else there may have been computed from raw values.
 pub(super) fn arrow_types(
@@ -157,16 +206,31 @@ pub(super) fn arrow_types(
     columns: &[OutputColumn],
     maskers: &[Option<ColumnMasker>],
 ) -> Option<KeyValue> {
-    let metadata = input.metadata().file_metadata().key_value_metadata()?;
+    let metadata = input.footer.key_value_metadata()?;
     metadata.iter().find(|entry| entry.key == ARROW_SCHEMA_META_KEY)?;
     let written = parquet_to_arrow_schema(input.descriptor(), Some(metadata)).ok()?;
     let fields = written.fields().iter().zip(columns).zip(maskers).map(|((written, column), masker)| {
         let is_masked = masker.is_some();
         let source = if is_masked && written.data_type().is_nested() { &column.field } else { written };
-        let extension = written.metadata().iter().filter(|(key, _)| !is_masked && key.starts_with("ARROW:extension:"));
-        let extension: std::collections::HashMap<_, _> =
-            extension.map(|(key, value)| (key.clone(), value.clone())).collect();
-        source.clone().with_nullable(column.field.is_nullable()).with_metadata(extension)
+        bare(source, !is_masked).with_nullable(column.field.is_nullable())
     });
     Some(KeyValue::new(ARROW_SCHEMA_META_KEY.into(), encode_arrow_schema(&Schema::new(fields.collect::<Vec<_>>()))))
+}
+
+/// Without metadata at any depth, but perhaps for what names an extension type.
+fn bare(field: &Field, keeps_extensions: bool) -> Field {
+    let child = |field: &FieldRef| Arc::new(bare(field, keeps_extensions));
+    let ty = match field.data_type() {
+        DataType::List(element) => DataType::List(child(element)),
+        DataType::LargeList(element) => DataType::LargeList(child(element)),
+        DataType::ListView(element) => DataType::ListView(child(element)),
+        DataType::LargeListView(element) => DataType::LargeListView(child(element)),
+        DataType::FixedSizeList(element, size) => DataType::FixedSizeList(child(element), *size),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(child).collect()),
+        DataType::Map(entries, is_sorted) => DataType::Map(child(entries), *is_sorted),
+        other => other.clone(),
+    };
+    let kept = field.metadata().iter().filter(|(key, _)| keeps_extensions && key.starts_with("ARROW:extension:"));
+    let kept: HashMap<_, _> = kept.map(|(key, value)| (key.clone(), value.clone())).collect();
+    field.clone().with_data_type(ty).with_metadata(kept)
 }

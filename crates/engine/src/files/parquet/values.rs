@@ -12,7 +12,11 @@ use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, DataType, TimeUnit};
 use bokashi_mask::{Cells, Decimal, Type, Value};
 
+use super::legacy;
+
 type Result<T> = std::result::Result<T, ArrowError>;
+
+const INT96: DataType = DataType::FixedSizeBinary(legacy::WIDTH);
 
 /// Fails where the default would give NULL. Its own message would quote the value.
 fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
@@ -52,6 +56,9 @@ pub(super) fn read(array: &dyn Array, ty: &Type) -> Result<Vec<Value>> {
         Type::Double => Ok(collect(array.as_primitive::<Float64Type>(), Value::Double)),
         Type::Date => Ok(collect(array.as_primitive::<Date32Type>(), |days| Value::Date { days })),
         Type::Integer { .. } => integers(&Value::Integer),
+        Type::Timestamp if *array.data_type() == INT96 => {
+            Ok(collect(array.as_fixed_size_binary(), |bytes| Value::Timestamp { nanos: legacy::read_timestamp(bytes) }))
+        }
         Type::Timestamp => integers(&|ticks| Value::Timestamp { nanos: i128::from(ticks) * tick }),
         Type::TimestampTz => integers(&|ticks| Value::TimestampTz { nanos: i128::from(ticks) * tick }),
         Type::Time => {
@@ -96,6 +103,10 @@ pub(super) fn write(values: &[Value], ty: &Type, stored: &DataType) -> Result<Ar
         Type::Time => {
             Arc::new(PrimitiveArray::<Time64NanosecondType>::from_iter(cells!(Value::Time { nanos } => *nanos)))
         }
+        Type::Timestamp if *stored == INT96 => Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(
+            cells!(Value::Timestamp { nanos } => legacy::write_timestamp(*nanos)),
+            legacy::WIDTH,
+        )?),
         Type::Timestamp | Type::TimestampTz => {
             let cells = cells!(Value::Timestamp { nanos } | Value::TimestampTz { nanos } => ticks(nanos));
             Arc::new(PrimitiveArray::<Int64Type>::from_iter(cells))

@@ -9,14 +9,18 @@ use bokashi_mask::{Cells, Conventions, Type, Value, parse_as};
 use bokashi_policy::{Name, Problem};
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
-use parquet::schema::types::TypePtr;
+use parquet::schema::types::{ColumnDescPtr, TypePtr};
 
 use super::schema::{self, OutputColumn};
 use super::values;
 use crate::files::sink::Stream;
 use crate::files::unwritable;
+
+pub(super) const DICTIONARY_BYTES: usize = 1 << 20;
 
 pub(crate) struct Writer<'a>(pub(super) SerializedFileWriter<BufWriter<Stream<'a>>>);
 
@@ -46,39 +50,65 @@ impl<'a> Writer<'a> {
 
 /// Encodes one column of one row group.
 pub(super) struct ChunkWriter<'a> {
-    field: &'a Field,
+    column: &'a OutputColumn,
     leaves: Vec<ArrowColumnWriter>,
 }
 
 impl<'a> ChunkWriter<'a> {
+    /// A dictionary is used until it is larger than `dictionary_bytes`.
     pub fn new(
         column: &'a OutputColumn,
         compression: Compression,
-        with_dictionary: bool,
+        dictionary_bytes: Option<usize>,
     ) -> Result<ChunkWriter<'a>, Problem> {
         let properties = WriterProperties::builder()
             .set_compression(compression)
-            .set_dictionary_enabled(with_dictionary)
+            .set_dictionary_enabled(dictionary_bytes.is_some())
+            .set_dictionary_page_size_limit(dictionary_bytes.unwrap_or(DICTIONARY_BYTES))
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true);
         // The library hands out column writers only for a whole file, so this one has one column.
         let leaves = || {
-            let root = schema::root("schema", vec![column.node.clone()])?;
+            let root = schema::root("schema", vec![column.encoded.clone()])?;
             let file = SerializedFileWriter::new(io::sink(), root, properties.build().into())?;
             ArrowRowGroupWriterFactory::try_new(&file, Schema::new(vec![column.field.clone()]).into())?
                 .create_column_writers(0)
         };
-        Ok(ChunkWriter { field: &column.field, leaves: leaves().map_err(unwritable)? })
+        Ok(ChunkWriter { column, leaves: leaves().map_err(unwritable)? })
     }
 
     pub fn write(&mut self, array: &ArrayRef) -> Result<(), Problem> {
-        let leaves = compute_leaves(self.field, array).map_err(unwritable)?;
+        let leaves = compute_leaves(&self.column.field, array).map_err(unwritable)?;
         self.leaves.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf)).map_err(unwritable)
     }
 
     pub fn finish(self) -> Result<Vec<ArrowColumnChunk>, Problem> {
-        self.leaves.into_iter().map(|leaf| leaf.close().map_err(unwritable)).collect()
+        let chunks = self.leaves.into_iter().map(ArrowColumnWriter::close).collect::<Result<Vec<_>, _>>();
+        let mut chunks = chunks.map_err(unwritable)?;
+        if self.column.node != self.column.encoded {
+            let descriptor = schema::descriptor(vec![self.column.node.clone()]).map_err(unwritable)?;
+            for (chunk, leaf) in chunks.iter_mut().zip(descriptor.columns()) {
+                chunk.close_mut().metadata = relabelled(&chunk.close().metadata, leaf).map_err(unwritable)?;
+            }
+        }
+        Ok(chunks)
     }
+}
+
+/// The same pages under another type with the same bytes, and without statistics, which depend on the type.
+pub(super) fn relabelled(
+    chunk: &ColumnChunkMetaData,
+    leaf: &ColumnDescPtr,
+) -> Result<ColumnChunkMetaData, ParquetError> {
+    ColumnChunkMetaData::builder(leaf.clone())
+        .set_compression(chunk.compression())
+        .set_encodings_mask(*chunk.encodings_mask())
+        .set_num_values(chunk.num_values())
+        .set_total_compressed_size(chunk.compressed_size())
+        .set_total_uncompressed_size(chunk.uncompressed_size())
+        .set_data_page_offset(chunk.data_page_offset())
+        .set_dictionary_page_offset(chunk.dictionary_page_offset())
+        .build()
 }
 
 /// Encodes columns of canonical text as their declared types. Nothing is guessed, which would lose
@@ -96,7 +126,8 @@ impl TextEncoder {
     pub fn encode(&self, columns: Vec<Cells>) -> Result<RowGroup, Problem> {
         let mut chunks = Vec::new();
         for ((column, ty), cells) in self.0.iter().zip(columns) {
-            let mut writer = ChunkWriter::new(column, Compression::SNAPPY, repeats_itself(cells.iter()))?;
+            let dictionary = repeats_itself(cells.iter()).then_some(DICTIONARY_BYTES);
+            let mut writer = ChunkWriter::new(column, Compression::SNAPPY, dictionary)?;
             let array = match ty {
                 Type::Text { .. } | Type::Json => values::strings(cells),
                 _ => values::write(&parse(&cells, ty, &column.field)?, ty, column.field.data_type()),
@@ -114,7 +145,20 @@ fn parse(cells: &Cells, ty: &Type, field: &Field) -> Result<Vec<Value>, Problem>
     let unfit = |_| {
         Problem::error(format!("a value of `{}` does not fit Parquet's {ty}", field.name())).help("pass `--format csv`")
     };
-    values.collect::<Result<_, _>>().map_err(unfit)
+    let values = values.collect::<Result<Vec<_>, _>>().map_err(unfit)?;
+    let has_nanoseconds = |value: &Value| match *value {
+        Value::Time { nanos } => nanos % 1000 != 0,
+        Value::Timestamp { nanos } | Value::TimestampTz { nanos } => nanos % 1000 != 0,
+        _ => false,
+    };
+    if values.iter().any(has_nanoseconds) {
+        return Err(Problem::error(format!(
+            "a value of `{}` has nanoseconds, which the copy would lose",
+            field.name()
+        ))
+        .help("copy to a folder with `--format csv`, or give the column the mask `truncate`"));
+    }
+    Ok(values)
 }
 
 /// Whether a dictionary is likely to pay, judged from the first cells.
