@@ -54,6 +54,17 @@ def test_each_sheet_is_a_table_and_a_hidden_one_needs_rules_too(project):
     ]
 
 
+def test_workbooks_of_many_sheets_keep_their_own_cells(project):
+    (project / "in").mkdir()
+    for name in "ab":
+        save(project, **{f"s{n}": [["note"], [f"{name}{n}"]] for n in range(5)})
+        (project / "t.xlsx").rename(project / f"in/{name}.xlsx")
+    project.rules()
+    project.run("copy", "in", "out")
+    copied = [path.read_text() for path in sorted((project / "out").glob("*.csv"))]
+    assert copied == [f"note\n{name}{n}\n" for name in "ab" for n in range(5)]
+
+
 def test_a_bad_cell_is_named_by_its_row(project):
     save(project, s=[["note", "born"], ["a\nb\nc", "1980-01-01"], [], ["d", "secret"]])
     project.masks(born={"truncate": "year"})

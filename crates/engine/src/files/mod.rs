@@ -149,7 +149,8 @@ impl FileTable {
         if let Shape::Parts(table) = &self.shape {
             return table.parts.iter().try_for_each(|part| part.file.check_formulas());
         }
-        let problem = || Problem::error("a formula has no saved value").help("open the workbook in a spreadsheet, and save it");
+        let problem =
+            || Problem::error("a formula has no saved value").help("open the workbook in a spreadsheet, and save it");
         if self.has_unsaved_formulas() { Err(problem().within(&self.file)) } else { Ok(()) }
     }
 
@@ -252,7 +253,8 @@ impl CsvRows for MaskedTable<'_> {
             each.try_for_each(|((cells, ty), name)| unfit::for_postgres(cells, ty, name))?;
             encoder.encode(cells)
         };
-        let rows = with_rows.then(|| self.batches(Format::CSV, &encode, &mut |it| sink.append(it), progress)).transpose()?;
+        let rows =
+            with_rows.then(|| self.batches(Format::CSV, &encode, &mut |it| sink.append(it), progress)).transpose()?;
         sink.finish().map(|()| rows.unwrap_or(0))
     }
 }

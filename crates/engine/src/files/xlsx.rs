@@ -1,8 +1,10 @@
 //! A sheet as CSV text, so that it passes through the same reader as every other text file.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use bokashi_mask::{NANOS_PER_DAY, Value};
 use bokashi_policy::Problem;
@@ -15,6 +17,20 @@ use super::unreadable;
 const MAX_BYTES: usize = 1 << 30;
 
 const DAYS_TO_YEAR_10000: f64 = 2_958_466.0;
+const FEW_SHEETS: usize = 3;
+
+type Workbook = Xlsx<BufReader<File>>;
+
+struct Opened {
+    version: (PathBuf, u64, Option<SystemTime>),
+    workbook: Workbook,
+    is_uncomputed: bool,
+}
+
+thread_local! {
+    /// Opening a workbook reads the texts of all its sheets, so one with many stays open for the next sheet.
+    static LAST_OPENED: Cell<Option<Opened>> = const { Cell::new(None) };
+}
 
 fn too_large() -> Problem {
     Problem::error("the workbook unpacks to more than 1 GiB").help("save it as CSV, which has no limit")
@@ -24,7 +40,7 @@ fn not_a_workbook(cause: impl std::fmt::Display) -> Problem {
     unreadable(cause).help("save it as an .xlsx workbook without a password")
 }
 
-fn open(path: &Path) -> Result<Xlsx<BufReader<File>>, Problem> {
+fn open(path: &Path) -> Result<Workbook, Problem> {
     calamine::open_workbook(path).map_err(not_a_workbook)
 }
 
@@ -71,7 +87,18 @@ pub(super) fn filled_sheets(path: &Path) -> Result<Vec<String>, Problem> {
 /// One record for each row, from the first, so that a record's number is its row's. Also gives
 /// the number of formulas that have no saved value.
 pub(super) fn to_csv(path: &Path, sheet: &str) -> Result<(Vec<u8>, usize), Problem> {
-    let mut workbook = open(path)?;
+    let metadata = path.metadata().map_err(unreadable)?;
+    let version = (path.to_owned(), metadata.len(), metadata.modified().ok());
+    let mut opened = match LAST_OPENED.take().filter(|opened| opened.version == version) {
+        Some(opened) => opened,
+        None => Opened { version, workbook: open(path)?, is_uncomputed: asks_to_be_computed(path)? },
+    };
+    let read = read_sheet(&mut opened.workbook, sheet, opened.is_uncomputed);
+    LAST_OPENED.set(Some(opened).filter(|opened| opened.workbook.sheets_metadata().len() > FEW_SHEETS));
+    read
+}
+
+fn read_sheet(workbook: &mut Workbook, sheet: &str, is_uncomputed: bool) -> Result<(Vec<u8>, usize), Problem> {
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
     let (mut grid, mut has_blanks, mut has_zeros) = (Grid::default(), false, false);
     while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(damaged)? {
@@ -84,7 +111,6 @@ pub(super) fn to_csv(path: &Path, sheet: &str) -> Result<(Vec<u8>, usize), Probl
     }
     drop(cells);
     let (mut unsaved, mut zeros, mut others) = (0, 0, 0);
-    let is_uncomputed = asks_to_be_computed(path)?;
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
     while (has_blanks || (is_uncomputed && has_zeros))
         && let Some(cell) = cells.next_cell_with_formula().map_err(damaged)?

@@ -257,6 +257,8 @@ impl Masked<'_> {
 
     fn mask_batch(&self, batch: &Batch) -> Result<Vec<Option<Cells>>, Fault> {
         let maskers = self.maskers.iter().enumerate();
-        maskers.map(|(column, it)| it.as_ref().map(|(masker, by)| batch.mask(column, masker, *by)).transpose()).collect()
+        maskers
+            .map(|(column, it)| it.as_ref().map(|(masker, by)| batch.mask(column, masker, *by)).transpose())
+            .collect()
     }
 }

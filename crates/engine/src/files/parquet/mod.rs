@@ -77,7 +77,14 @@ impl Table {
 }
 
 impl Masked<'_> {
-    pub fn write(&self, path: &Path, to: Stream, format: Format, with_rows: bool, progress: Progress) -> Result<u64, Problem> {
+    pub fn write(
+        &self,
+        path: &Path,
+        to: Stream,
+        format: Format,
+        with_rows: bool,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
         if format == Format::Parquet {
             let mut input = self.table.reopen(path)?;
             input.groups.retain(|_| with_rows);
@@ -95,7 +102,8 @@ impl Masked<'_> {
         let input = self.table.reopen(path)?;
         let work = |(rows_before, batch): (usize, Result<RecordBatch, Problem>)| {
             let batch = batch?;
-            let cells = || (0..self.maskers.len()).map(|column| self.cells(&batch, column)).collect::<Result<Vec<_>, _>>();
+            let cells =
+                || (0..self.maskers.len()).map(|column| self.cells(&batch, column)).collect::<Result<Vec<_>, _>>();
             let piece = encode(cells()?).map_err(|problem| {
                 let culprit = cells().ok().and_then(|cells| unfit::first_row(&cells, encode));
                 culprit.map_or(problem, |(row, problem)| problem.within(format!("row {}", rows_before + row + 1)))
