@@ -156,3 +156,12 @@ def test_a_long_value_that_a_dictionary_repeats(project, mask, to):
     project.masks(mail=mask)
     status, printed = capped(project, "copy", "t.parquet", to)
     assert status == 0 and "500 rows" in printed
+
+
+def test_a_parquet_row_past_the_limit(project):
+    pa, pq = module("pyarrow"), module("pyarrow.parquet")
+    options = {"compression": "zstd", "write_statistics": False, "use_dictionary": False}
+    pq.write_table(pa.table({"blob": [bytes(257 * MIB)]}), project / "t.parquet", **options)
+    project.policy(clear={"t": ["blob"]})
+    assert "256 MiB" in refusal(project, "copy", "t.parquet", "out.csv")
+    assert capped(project, "copy", "t.parquet", "out.parquet")[0] == 0

@@ -117,12 +117,15 @@ impl Input {
         for chunk in columns.flat_map(|column| &group.columns()[self.leaves[column].clone()]) {
             let bytes = chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0));
             usual = usual.saturating_add(bytes.max(0) / group.num_rows());
+            if usual > MAX_ROW_BYTES {
+                return Err(Problem::error(format!(
+                    "its rows are larger than the limit of {} MiB",
+                    MAX_ROW_BYTES >> 20
+                ))
+                .help("only a copy to Parquet that leaves the large columns clear can take them"));
+            }
             let longest = self.longest_repeated(chunk).map_err(unreadable)?;
             most = most.saturating_add(longest.saturating_mul(chunk.num_values() / group.num_rows()));
-        }
-        if usual > MAX_ROW_BYTES {
-            return Err(Problem::error(format!("its rows are larger than the limit of {} MiB", MAX_ROW_BYTES >> 20))
-                .help("only a copy to Parquet that leaves the large columns clear can take them"));
         }
         Ok((BATCH_BYTES / usual.max(1)).min(MAX_BATCH_BYTES / most.max(1)).clamp(1, MAX_BATCH_ROWS) as usize)
     }
