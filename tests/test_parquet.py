@@ -9,6 +9,7 @@ import uuid
 from decimal import Decimal
 
 import pytest
+from duckdb_file import DuckFile
 from support import module
 
 pa, pq, duckdb = module("pyarrow"), module("pyarrow.parquet"), module("duckdb")
@@ -354,3 +355,11 @@ def test_no_value_travels_in_a_schema_or_an_unused_dictionary_entry(project):
     assert pq.read_table(out).to_pylist() == [
         {"kept": {"n": 1}, "shared_with": None, "by_mail": None, "mail": "*****@example.com"}
     ]
+
+
+def test_a_database_s_nanoseconds_are_not_dropped(project):
+    DuckFile(project / "db.duckdb", "create table t as select '2024-01-05 09:30:00.123456789'::timestamp_ns as moment")
+    project.masks()
+    assert "`moment` has nanoseconds" in project.run("copy", "db.duckdb", "out", status=2).stderr
+    project.run("copy", "db.duckdb", "out", "--format", "csv")
+    assert (project / "out/main.t.csv").read_text() == "moment\n2024-01-05 09:30:00.123456789\n"

@@ -1,9 +1,10 @@
 """`scan` and `init`, on files, PostgreSQL and the Snowflake stand-in."""
 
 import json
+import subprocess
 
 import pytest
-from support import module
+from support import BINARY, module
 
 yaml = module("yaml")
 MAIL = "hanako@example.jp"
@@ -285,3 +286,9 @@ def test_on_snowflake_init_starts_from_what_is_attached(warehouse):
     policy = yaml.safe_load((warehouse.project / "new.yml").read_text())
     assert policy["columns"]["RAW.T"] == {"A": "hide", "B": "pii", "D": "email"}
     assert policy["columns"]["RAW.CUSTOMERS"] == {"NAME": "name", "MAIL": "email", "BIRTHDAY": "birth_date"}
+
+
+def test_a_policy_that_cannot_be_written_whole_is_not_left(project):
+    command = ["sh", "-c", 'trap "" XFSZ; ulimit -f 0; exec "$0" init', BINARY]
+    run = subprocess.run(command, cwd=project.folder, env=project.environment(), capture_output=True, text=True)
+    assert run.returncode == 2 and "cannot write" in run.stderr and not (project / "bokashi.yml").exists()

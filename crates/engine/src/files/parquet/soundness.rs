@@ -59,7 +59,7 @@ fn check_ranges(groups: &[RowGroupMetaData], length: u64) -> Result<(), Problem>
 
 /// The chunk must be whole pages and nothing else, which match their checksums and hold the stated number of values.
 pub(super) fn check_pages(file: impl ChunkReader, chunk: &ColumnChunkMetaData) -> Result<(), Problem> {
-    let damaged = |cause| unreadable(format!("a page is damaged ({cause})"));
+    let damaged = |cause| unreadable(format!("a page is damaged or encrypted ({cause})"));
     // Called uncompressed, the pages are handed over as they are stored.
     let stored = chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build().map_err(damaged)?;
     let mut values = 0;
