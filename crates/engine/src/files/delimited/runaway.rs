@@ -26,6 +26,10 @@ pub(super) fn holds_rows(cells: &[&str], position: usize, separator: char) -> bo
         if columns.len() < 2 || (line.trim().is_empty() && !is_first && !is_last) {
             continue;
         }
+        // An address's line ends in a comma as often as a row of two cells does, so that tells nothing.
+        if width == 2 && separator == ',' && !is_first && !is_last && line.ends_with(',') && !line.contains('@') {
+            continue;
+        }
         lines += 1;
         // What is left of a quoted cell that was cut off may hold separators.
         let spare = (line.matches(separator).count() + 1).checked_sub(columns.len());
@@ -36,6 +40,7 @@ pub(super) fn holds_rows(cells: &[&str], position: usize, separator: char) -> bo
             match (shape(cell), shape(cells[column])) {
                 (Shape::Email, Shape::Email) if !cell.starts_with(' ') || is_padded() => return true,
                 (Shape::Empty, _) => {}
+                _ if cell.starts_with(' ') && !is_padded() => unlike += 1,
                 (found, own) if found == own || own == Shape::Empty => alike += 1,
                 _ => unlike += 1,
             }
@@ -65,6 +70,7 @@ mod tests {
             &["\"big,Ann\n5 inch\"", "Bob"],
             &["1", "\",Ann\n2,\"", "Bob"],
             &["a@example.com", "\"cut off\nb@example.com,5 inch\"", "2"],
+            &["Ann", "\"big\nBob,\nCy,\nDi,5 inch\""],
             &["", "\"big\nBob,5 inch\""],
         ] {
             assert!(judge(cells), "{cells:?}");
@@ -76,6 +82,7 @@ mod tests {
         for cells in [
             &["Ann", "\"Flat 2\nLondon, UK\""][..],
             &["1", "\"Flat 2\nLondon,UK\""],
+            &["Ann", "\"Flat 2,\nHigh Street,\nSoho,\nLondon\""],
             &["1", "a@example.com", "\"Dear Ann,\nred, green, blue\nThanks, and bye, Bob\""],
             &["Ann", "\"{\n  \"\"a\"\": 1,\n  \"\"b\"\": 2,\n  \"\"c\"\": 3\n}\""],
             &["Ann", "\"合計\n1,200円\""],
