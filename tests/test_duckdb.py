@@ -34,7 +34,7 @@ STRUCTURE = [
     "select table_name, column_name, data_type, is_nullable, comment from duckdb_columns() where not internal",
     "select table_name, constraint_type, constraint_column_names, referenced_table from duckdb_constraints()",
     "select sql, comment from duckdb_indexes()",
-    "select sql, comment from duckdb_sequences()",
+    "select if(sequence_name = 'ids', increment_by::text, sql), comment from duckdb_sequences()",
     "select type_name, logical_type, comment from duckdb_types() where not internal",
     "select function_name, macro_definition, comment from duckdb_functions() where not internal",
     "select sql, split_part(comment, chr(10), 1) = 'V' is true from duckdb_views() where not internal",
@@ -69,7 +69,6 @@ def test_a_copy_keeps_the_structure_and_every_join(project, source, out):
         ("raw.notes", 3),
         ("raw.users", 2),
     ]
-    assert "ahead of the sequence `ids`" in done.stdout
     assert source.path.read_bytes() == before
     with source.connect(read_only=True) as one, out.connect() as other:
         for query in STRUCTURE:
@@ -83,7 +82,8 @@ def test_a_copy_keeps_the_structure_and_every_join(project, source, out):
         ]
         assert other.sql("select mail from above").fetchall() == [(a,), (b,)]
         added = """insert into raw.users (mail) values ('c') returning id, nextval('raw.loose'), plus(1)"""
-        assert other.sql(added).fetchall() == [(7, 101, 3)]
+        [(last,)] = other.sql("select max(id) from raw.users").fetchall()
+        assert other.sql(added).fetchall() == [(last + 1, 101, 3)]
         assert other.sql("""select count(*) from raw.users where "nick, (name)" = 'X,Y'""").fetchall() == [(3,)]
 
 
@@ -134,7 +134,7 @@ def test_no_raw_byte_is_left_in_or_beside_the_copy(project, source, out):
         "fts_main_t.dict",
         "main.outside",
         "main.t.twin",
-        "main.t(mail)",
+        "table main.t",
     ]:
         assert f"`{named}`" in warnings
     assert "CANARY" not in warnings
@@ -270,19 +270,82 @@ def test_a_macro_keeps_no_label_of_a_masked_enum(project, source, out):
         connection.execute("""create type who as enum ('CANARY'); create table t (mail who);
             create macro loud(x who) as upper(x); create macro plus(x integer) as x + 1""")
     project.rules({"t.mail": "hash"})
-    assert "`main.loud`" in project.run("copy", source, out).stderr
-    assert b"CANARY" not in out.path.read_bytes() and out.column("select plus(1)") == [2]
+    project.run("copy", source, out)
+    assert b"CANARY" not in out.path.read_bytes() and out.rows("select plus(1), loud('a')") == [(2, "A")]
+
+
+@pytest.mark.parametrize("mask", ["hash", "email"])
+def test_no_object_spells_out_a_value(project, source, out, mask):
+    source.run("""
+        create type who as enum ('zqlabel'); create sequence s;
+        create table t (
+            id integer, mail text default 'zqdefault' check (mail not in ('zqceo')), name text, w who, born date default '1985-03-04',
+            is_ann as (lower(mail) = 'zqann@example.com'), note text default 'For Zqann Smith', plan text default 'free',
+            check (mail like '%@%'), check (name <> '' and plan in ('free', 'paid'))
+        );
+        insert into t (id, mail, name, w, note) values (1, 'zqann@example.com', 'Zqann Smith', 'zqlabel', null);
+        create index i on t ((mail = 'zqindex')); create view v as select id, name as who from t where mail = 'zqann@example.com';
+        create view a as select id, 'zqlabel'::who as label from v where who <> 'zqrenamed';
+        create macro m(x, y := 'zqann@example.com', z := [1.5]) as x = y, (x, y, z, u) as 'Zqann Smith';
+        create macro rows_of() as table from t where name = 'zqmacro';
+        comment on table t is 'Such as Zqann Smith'; comment on column t.mail is 'Like zqleft@example.com';
+        comment on column t.name is 'In full'; comment on view v is 'zqann@example.com'; comment on index i is 'Zqann Smith';
+        comment on macro m is 'Zqann Smith'; comment on sequence s is 'Zqann Smith'; comment on type who is 'zqlabel'""")
+    project.rules({"t.mail": mask, "t.name": "redact", "t.w": "redact", "t.born": {"truncate": "year"}})
+    warnings = project.run("copy", source, out).stderr
+    assert not re.findall(rb"(?i)zq[a-z]{3}\w*|1985-03-04", out.path.read_bytes() + warnings.encode())
+    assert "not copied" not in warnings
+    assert out.rows("select id, is_ann, m(mail) from a join t using (id)") == [(1, True, True)] * (mask == "hash")
+    assert out.column("select comment from duckdb_columns() where table_name = 't' and column_name = 'name'") == [
+        "In full"
+    ]
+    checks = "".join(out.column("select constraint_text from duckdb_constraints()"))
+    assert ("%@%" in checks, hashed("zqceo") in checks, "paid" in checks) == (mask == "email", mask == "hash", True)
+
+
+def test_renamed_tables_and_indexes_that_need_an_enum(project, source, out):
+    source.run("""
+        create type kind as enum ('a', 'b'); create type plan as enum ('free'); create macro one(x := 1) as x;
+        create table u (id integer primary key, k kind, p plan, code text); insert into u values (1, 'a', 'free', 'free');
+        create index by_code on u (enum_code(k)); create index as_plan on u ((code::plan)); create index plain on u (code);
+        create table o (u integer references u); insert into o values (1); alter table o rename to orders;
+        create table n (id integer primary key, up integer references n); insert into n values (1, null);
+        insert into n values (2, 1); alter table n rename to nodes""")
+    tags = {"key": "permute", "text": "hash"}
+    project.policy(tags=tags, columns={"*": {"id": "key"}, "u": {"k": "text", "code": "text", "p": "clear"}})
+    warnings = project.run("copy", source, out).stderr
+    assert "`index main.as_plan`, `index main.by_code`" in warnings
+    assert out.column("select index_name from duckdb_indexes()") == ["plain"]
+    assert out.rows("select one(), n.up = 1 from orders o join u on o.u = u.id join nodes n on n.up = u.id") == [
+        (1, False)
+    ]
+    assert len(out.rows("from duckdb_constraints() where constraint_type = 'FOREIGN KEY'")) == 2
+
+
+def test_nanoseconds_leave_as_text(project, source, postgres):
+    fine, coarse = "2024-05-06 07:08:09.123456789", "2024-05-06 07:08:09.123456"
+    source.run(f"create table t as select '{fine}'::timestamp_ns as fine, '{coarse}'::timestamp_ns as coarse")
+    project.rules()
+    copy = postgres.new_name()
+    project.run("copy", source, "t.parquet")
+    project.run("copy", source, copy)
+    assert copy.rows("select fine, coarse::text, pg_typeof(coarse) = 'timestamp'::regtype from main.t") == [
+        (fine, coarse, True)
+    ]
+    assert source.rows(f"select fine::text, coarse::text from '{project / 't.parquet'}'") == [(fine, coarse)]
 
 
 def test_fewer_rows(project, source, out):
     source.run(SHOP + ONE + "insert into t values (2, 'b@example.com')")
     project.rules({"t.mail": "hash"}, copy={"empty": ["users"], "subset": {"t": "mail like 'b@%'"}})
     warnings = project.run("copy", source, out).stderr
-    assert "`raw.notes(author)`" in warnings
+    assert "`raw.notes.author`" in warnings and out.column("select distinct author from raw.notes") == [None]
     assert out.rows("select (select count(*) from raw.users), (select count(*) from raw.notes), id from t") == [
         (0, 3, 2)
     ]
     assert "`main.above`, `raw.mails`" in project.run("copy", source, out, "--only", "t", "--replace").stderr
+    source.run("create table raw.keys (owner integer not null references raw.users)")
+    assert "add `raw.keys` to `copy.empty`" in refusal(project, source, out, "--replace")
     project.rules({"t.mail": "hash"}, copy={"empty": ["public.users"]})
     assert "did you mean `raw.users`?" in project.run("copy", source, out, "--replace", status=2).stderr
 

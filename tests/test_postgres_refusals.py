@@ -26,7 +26,11 @@ CASES = {
         "{hash: {length: 7}}",
     ),
     "hash on a number": ("create table u(a bigint)", {"u.a": "hash"}, "use `permute`"),
-    "hash on an enum": ("create type g as enum ('f'); create table u(a g)", {"u.a": "hash"}, "does not fit the type g"),
+    "bucket on an enum": (
+        "create type g as enum ('f'); create table u(a g)",
+        {"u.a": {"bucket": 2}},
+        "does not fit the type g",
+    ),
     "tag on a generated column": (
         "create table u(a text, b text generated always as (upper(a)) stored)",
         {"u.b": "hash"},

@@ -182,7 +182,7 @@ def test_awkward_text_is_kept_or_hashed_exactly(project, postgres, text_format):
         connection.cursor().executemany(
             "insert into n values (%s, %s, %s, %s)", [(n, *[value] * 3) for n, value in enumerate(values)]
         )
-    project.rules({"n.masked": "hash", "n.gone": "nullify"})
+    project.rules({"n.kept": "keep", "n.masked": "hash", "n.gone": "nullify"})
     assert project.copy(source).rows("select kept, masked, gone from n order by id") == [
         (value, value and hashed(value), None) for value in values
     ]

@@ -78,7 +78,7 @@ def test_a_writer_with_few_connections(project, postgres, limit, is_reader_too):
 def test_other_encodings_keep_their_bytes(project, postgres, encoding, odd, known, spelt):
     source = postgres.create(options=f"encoding '{encoding}' template template0")
     sql = b"""create type town as enum ('ODD'); create table t(mail text, part text, note text default 'ODD', town town);
-        comment on table t is 'ODD'; create table "KNOWN"(mail text); insert into "KNOWN" values ('ODD');
+        comment on table t is 'ODD'; create table "KNOWN"(mail text); insert into "KNOWN" values ('ODD too');
         insert into t values ('KNOWN', 'KNOWN and more', 'ODD', 'ODD')"""
     in_bytes(source, sql.replace(b"ODD", odd).replace(b"KNOWN", known))
     project.rules({"*.mail": "hash", "t.part": {"partial": {"first": len(spelt)}}})
@@ -239,7 +239,7 @@ def test_odd_shapes(project, postgres):
         project.run("copy", source, copy, "--replace")
     assert copy.dump() == source.dump()
     for kind in ["csv", "parquet"]:
-        project.run("copy", source, kind, "--format", kind, "--only", "regs", "--only", "c")
+        project.run("copy", source, kind, "--format", kind, "--only", "regs", "--only", "nothing")
         back = postgres.new_name()
         project.run("copy", kind, back)
         assert back.rows("select c, t from regs") == [("p", "d")]
@@ -270,8 +270,10 @@ def test_a_transaction_pool_keeps_its_settings(project, server_for_roles):
         tags={"mail": "hash"},
         columns={"users": {"mail": "mail"}},
         clear={"users": ["id"], "orders": ["*"]},
+        loads={"people": {"files": "users.csv", "table": "public.users", "key": ["id"]}},
         roles={"bi": {"tier": "strong", "read": ["public.users"]}},
     )
+    (project / "users.csv").write_text("id,mail\n3,c@example.com\n")
     state = """select array(select name from pg_settings where source = 'session' and name <> 'application_name'),
         array(select name from pg_prepared_statements), array(select objid from pg_locks where locktype = 'advisory')"""
     with postgres_server.pooling(server) as pool:
@@ -287,6 +289,7 @@ def test_a_transaction_pool_keeps_its_settings(project, server_for_roles):
             ["plan", source],
             ["apply", source, "--yes"],
             ["verify", source],
+            ["load", "people", source],
             ["access", source],
             ["key", "fingerprint", source],
             ["fake", "--out", source, "--table", "made.people", "--rows", 3],

@@ -34,6 +34,16 @@ pub(super) fn mask_arrays(masker: &CellMasker, arrays: &[Option<&str>], by: &[Op
     Ok(cells)
 }
 
+/// The array with each element replaced, but for NULLs.
+pub(crate) fn map_elements(array: &str, mut replace: impl FnMut(&str) -> Option<String>) -> String {
+    let edit = |span: Range<usize>| {
+        let mut element = String::new();
+        quote(unquote(&array[span.clone()]).and_then(|it| replace(&it)).as_deref(), &mut element);
+        (span, element)
+    };
+    crate::structure::edited(array, elements(array).into_iter().map(edit).collect())
+}
+
 pub(super) fn elements_of(array: &str) -> impl Iterator<Item = Option<Cow<'_, str>>> {
     elements(array).into_iter().map(|span| unquote(&array[span]))
 }

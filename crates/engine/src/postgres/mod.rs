@@ -18,6 +18,7 @@ mod live;
 mod load;
 mod source;
 
+pub(crate) use array::map_elements;
 use bokashi_mask::{Dialect, Ident, Sql};
 pub use catalog::{Column, Relation};
 pub(crate) use connect::console;
@@ -26,7 +27,7 @@ pub use destination::{Contents, CopyRecord, Destination, Imported, Written, colu
 pub use fake::write_fakes;
 pub use live::Database;
 pub use load::Loads;
-pub use source::{Copy, MaskedTable, Selection, Source, Structure};
+pub use source::{Copy, MaskedTable, Secrets, Selection, Source, Structure};
 
 use crate::joined;
 

@@ -5,9 +5,10 @@ use std::path::Path;
 use bokashi_engine::Provenance;
 use bokashi_engine::files::{self, Staging};
 use bokashi_engine::postgres::{
-    Column, Conninfo, Copy, CopyRecord, Destination, MaskedTable, Relation, Selection, Source,
+    Column, Conninfo, Copy, CopyRecord, Destination, MaskedTable, Relation, Secrets, Selection, Source,
 };
 use bokashi_engine::warehouse::{Arrival, Warehouse};
+use bokashi_mask::{Key, Mask};
 use bokashi_policy::{Extent, Name, Problem, TableName, Tier, listed};
 
 use super::proof::{SourceTable, TableMasking};
@@ -23,6 +24,9 @@ struct Prepared<'a> {
     source: &'a Source,
     selection: Selection,
     masked: Vec<MaskedTable<'a>>,
+    /// For each column of each relation, whether or not it gives rows.
+    masks: Vec<Vec<Option<Mask>>>,
+    key: Key,
     /// The relation that each of the report's tables is.
     tables: Vec<usize>,
     /// What to record of each of those.
@@ -56,8 +60,11 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
     let is_wanted = |table: usize| {
         is_to_database || has_rows(table) || selection.only.as_ref().is_none_or(|only| only.contains(&table))
     };
-    let tables: Vec<usize> =
-        (0..relations.len()).filter(|&table| relations[table].is_whole_table() && is_wanted(table)).collect();
+    let (tables, blank): (Vec<usize>, Vec<usize>) = (0..relations.len())
+        .filter(|&table| relations[table].is_whole_table() && is_wanted(table))
+        .partition(|&table| is_to_database || relations[table].stored_columns().next().is_some());
+    let blank = Some(listed(blank.iter().map(|&table| &relations[table]))).filter(|names| !names.is_empty());
+    problems.extend(blank.map(|names| Problem::warning(format!("not copied, since they store no column: {names}"))));
     let described = tables.iter().map(|&table| SourceTable {
         partitions: source.parts(table).filter(|part| *part != table).map(|part| &catalog.tables[part].name).collect(),
         ..SourceTable::of(&catalog.tables[table], &classification.classes[table], source.provenance(table))
@@ -114,7 +121,8 @@ fn prepare<'a>(job: &'a Job, source: &'a Source, problems: &mut Problems) -> Res
     };
     job.watcher.begin(read().map(|table| relations[table].bytes).sum());
     let provenances = maskings.iter().map(|it| it.provenance.clone()).collect();
-    Ok(Prepared { job, source, selection, masked, tables, provenances, report })
+    let masks = (0..relations.len()).map(|it| survey.masks(it, columns(it).tier, &is_read)).collect();
+    Ok(Prepared { job, source, selection, masked, masks, key, tables, provenances, report })
 }
 
 fn select(job: &Job, source: &Source, problems: &mut Problems) -> Selection {
@@ -140,7 +148,8 @@ impl Prepared<'_> {
     /// Returns its warnings.
     fn write_database(&mut self, to: &Conninfo) -> Result<Vec<Problem>, Problem> {
         let destination = Destination::open(to, self.source.contents()?, self.job.overwrite)?;
-        let structure = self.source.structure()?;
+        let (masks, reads_rows) = (std::mem::take(&mut self.masks), !self.report.dry_run);
+        let structure = self.source.structure(&Secrets { masks, key: &self.key, tables: &self.masked, reads_rows })?;
         let mut warnings = structure.warnings.clone();
         self.report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
         if !self.report.dry_run {

@@ -1,7 +1,8 @@
 //! A PostgreSQL database's columns, classified.
 
 use bokashi_engine::postgres::Source;
-use bokashi_policy::{Policy, Tier};
+use bokashi_mask::Mask;
+use bokashi_policy::{Class, Policy, Tier};
 
 use crate::jobs::dbt::{Classified, Classifier, Reach};
 use crate::jobs::treatment::Columns;
@@ -24,6 +25,15 @@ impl<'a> DatabaseSurvey<'a> {
         let catalog = problems.require(classifier.describe(source, is_read))?;
         let classified = classifier.classify(catalog, Some(source.server().database()), reach, problems);
         Ok(DatabaseSurvey { policy: classifier.policy, source, classified })
+    }
+
+    /// `None` for a column that needs no rule, since its table gives no rows.
+    pub fn masks(&self, relation: usize, tier: Tier, is_read: &[bool]) -> Vec<Option<Mask>> {
+        let needs_rules = tier == Tier::RAW || self.source.family(relation).into_iter().any(|it| is_read[it]);
+        let classes = self.classified.classification.classes[relation].iter();
+        classes
+            .map(|&it| (needs_rules || it != Class::Unclassified).then(|| self.policy.mask_for(it, tier).clone()))
+            .collect()
     }
 
     /// Partitions go by their table's name, so that what they all share is said once.

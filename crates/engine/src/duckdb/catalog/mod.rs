@@ -1,5 +1,6 @@
 //! What a database holds.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use bokashi_mask::Type;
@@ -105,6 +106,16 @@ impl Relation {
                     entry.split(" COLLATE ").nth(1).and_then(|it| it.split(' ').next()).map(String::from);
             }
         }
+        // A key into its own table keeps the name that the table had before it was renamed.
+        let names = HashSet::<_>::from_iter(relations.iter().map(|it| (it.schema.clone(), it.name.to_lowercase())));
+        for table in &mut relations {
+            for key in &mut table.constraints {
+                let is_gone = |parent: &String| !names.contains(&(table.schema.clone(), parent.to_lowercase()));
+                if key.parent.as_ref().is_some_and(|parent| key.sql.is_empty() || is_gone(parent)) {
+                    key.parent = Some(table.name.clone());
+                }
+            }
+        }
         Ok(relations)
     }
 
@@ -129,7 +140,7 @@ impl Relation {
         joined(self.stored_columns().map(|(_, column)| qualified([&column.name])))
     }
 
-    fn named_in(&self, sql: &str) -> Vec<usize> {
+    pub fn named_in(&self, sql: &str) -> Vec<usize> {
         Vec::from_iter((0..self.columns.len()).filter(|&at| tokens(sql).any(|it| names(it, &self.columns[at].name))))
     }
 

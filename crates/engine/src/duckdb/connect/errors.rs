@@ -37,6 +37,11 @@ impl Failure {
         Problem::error(cause).help(help)
     }
 
+    /// Whether an expression does not fit the types or the values that it was given.
+    pub fn is_misfit(&self) -> bool {
+        matches!(self, Failure::Planning(it) | Failure::Running(it) if ["Binder", "Conversion", "Invalid Input"].contains(&split(it).0))
+    }
+
     /// Of a statement that reads no row.
     pub fn of_structure(self) -> Problem {
         let (Failure::Planning(message) | Failure::Running(message)) = self else { return self.into() };

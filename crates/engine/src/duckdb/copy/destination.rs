@@ -85,11 +85,16 @@ impl Destination {
 }
 
 /// Records in its comment that a copy wrote it, once it has all its rows.
-pub(super) fn mark(session: &Session, relation: &Relation, provenance: &Provenance) -> Result<(), Problem> {
+pub(super) fn mark(
+    session: &Session,
+    relation: &Relation,
+    comment: Option<&str>,
+    provenance: &Provenance,
+) -> Result<(), Problem> {
     let (from, table, path) = (relation.schema.clone(), relation.to_string(), relation.path(COPY));
     let (columns, checksum) = (relation.columns_digest(), checksum(session, &path, provenance)?);
     let mark = CopyMark { provenance: provenance.clone(), from, table, columns, checksum };
-    let comment = literal(&mark.added_to(relation.comment.as_deref()));
+    let comment = literal(&mark.added_to(comment));
     Ok(session.execute(&format!("comment on {} {path} is {comment}", relation.kind))?)
 }
 

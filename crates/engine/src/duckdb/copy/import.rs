@@ -60,7 +60,10 @@ impl warehouse::Import for Import {
             }
             for relation in Relation::all(session)? {
                 let is_it = |it: &&Arrival| place_of(it).join(".").eq_ignore_ascii_case(&relation.to_string());
-                self.tables.iter().find(is_it).map_or(Ok(()), |table| mark(session, &relation, &table.provenance))?;
+                self.tables
+                    .iter()
+                    .find(is_it)
+                    .map_or(Ok(()), |table| mark(session, &relation, None, &table.provenance))?;
             }
             Ok(())
         })

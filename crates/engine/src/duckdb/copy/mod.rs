@@ -2,8 +2,10 @@
 
 mod destination;
 mod import;
+mod macros;
 mod objects;
 mod run;
+mod scrub;
 mod structure;
 
 use std::path::PathBuf;
@@ -78,15 +80,32 @@ impl Source {
         }
     }
 
-    /// The masked rows, with the table's own names. It may be asked for once.
-    fn query(&self, selection: &Selection) -> Result<String, Problem> {
+    /// The masked rows, with the table's own names, and NULL in the `nulled` columns. It may be asked for once.
+    fn query(&self, selection: &Selection, nulled: &[usize]) -> Result<String, Problem> {
         let table = &self.tables[selection.table];
         masks::provide(&self.session, table, selection, &self.key)?;
         let value = |(at, column): (usize, &Column)| {
-            selection.masks[at].clone().unwrap_or_else(|| ident(&column.name).to_string())
+            let value = selection.masks[at].clone().unwrap_or_else(|| ident(&column.name).to_string());
+            if nulled.contains(&at) { format!("case when false then {value} end") } else { value }
         };
         let (values, filter) = (joined(table.stored_columns().map(value)), selection.rows.filter());
         Ok(format!("(select {values} from {}{filter}) as masked({})", table.path(PLACE), table.stored_names()))
+    }
+
+    /// Whether the copy of the column would hold times that are finer than other places' timestamps.
+    fn has_nanoseconds(&self, selection: &Selection, at: usize) -> bool {
+        let table = &self.tables[selection.table];
+        let (column, mask) = (&table.columns[at], &selection.treatments[at].mask);
+        let finer = || {
+            format!(
+                r"from {} where regexp_matches(cast({} as varchar), '\.\d{{7}}')",
+                table.path(PLACE),
+                ident(&column.name)
+            )
+        };
+        column.declared == "TIMESTAMP_NS"
+            && matches!(mask, Mask::Keep | Mask::Shift { .. } | Mask::Sql { .. })
+            && !matches!(self.session.value("count(*)", &finer()), Ok(0))
     }
 
     fn sample_of(&self, table: &Relation, depth: usize) -> Result<Vec<SampledColumn>, Problem> {
@@ -223,14 +242,17 @@ impl warehouse::Source for Source {
         let table = &self.tables[selection.table];
         let stored = || table.stored_columns().map(|(_, column)| column);
         let texts = joined(stored().map(|column| to_text(&ident(&column.name).to_string(), &column.ty())));
+        let ty = |(at, it): (usize, &Column)| {
+            if self.has_nanoseconds(selection, at) { Type::TEXT } else { exported(it.ty()) }
+        };
         Export {
             name: TableName::in_schema(&self.database, &table.schema, &table.name),
             columns: stored().map(|column| Name::new(&column.name)).collect(),
-            types: stored().map(|column| exported(column.ty())).collect(),
+            types: table.stored_columns().map(ty).collect(),
             bytes: self.bytes(selection.table),
             read: Box::new(move |deliver| {
                 let mut piece: Vec<Cells> = Vec::new();
-                for chunk in self.session.chunks(&format!("select {texts} from {}", self.query(selection)?))? {
+                for chunk in self.session.chunks(&format!("select {texts} from {}", self.query(selection, &[])?))? {
                     let chunk = chunk?;
                     piece.resize_with(chunk.len(), Cells::default);
                     piece.iter_mut().zip(chunk).for_each(|(all, more)| more.iter().for_each(|cell| all.push(cell)));

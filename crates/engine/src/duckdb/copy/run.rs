@@ -2,16 +2,17 @@
 
 use std::cell::RefCell;
 
-use bokashi_mask::{Mask, Type};
 use bokashi_policy::{Problem, listed};
 
 use super::destination::{COPY, Destination, mark};
+use super::macros::Macro;
 use super::structure::Structure;
 use super::{Source, objects};
 use crate::duckdb::catalog::{Constraint, Object, Relation, parents_first};
 use crate::duckdb::connect::{Failure, PLACE};
-use crate::duckdb::tokens::{portable, tokens, unquoted};
-use crate::duckdb::{Address, ident, literal, qualified};
+use crate::duckdb::tokens::portable;
+use crate::duckdb::{Address, ident, qualified};
+use crate::structure::Definition;
 use crate::warehouse::{Order, Selection, Source as _, Transfer};
 use crate::{Progress, Provenance};
 
@@ -22,6 +23,7 @@ pub(super) struct Run<'a> {
     provenance: Provenance,
     structure: Structure<'a>,
     objects: Vec<Object>,
+    macros: Vec<Macro>,
     destination: Destination,
     warnings: RefCell<Vec<Problem>>,
 }
@@ -32,47 +34,85 @@ impl<'a> Run<'a> {
             return Err(Problem::error(format!("{to} is the source itself")).help("copy to another file"));
         }
         let tables = Vec::from_iter(order.selections.iter().map(|(it, _)| source.tables[it.table].to_string()));
-        let (objects, structure) = (Object::all(&source.session)?, Structure::of(source, order.selections));
+        let (objects, macros) = (Object::all(&source.session)?, Macro::all(&source.session)?);
         let destination = Destination::open(to, order.overwrite, &tables, &objects)?;
-        let warnings = [destination.warnings.clone(), structure.warnings()].concat().into();
+        let structure = Structure::of(source, order.selections, (&objects, &macros))?;
+        let warnings = destination.warnings.clone().into();
         let provenance = Provenance { tier: order.policy.tier_name(order.tier).into(), ..Provenance::default() };
-        Ok(Run { source, selections: order.selections, provenance, structure, objects, destination, warnings })
+        Ok(Run { source, selections: order.selections, provenance, structure, objects, macros, destination, warnings })
     }
 
     fn execute(&self, sql: &str) -> Result<(), Failure> {
         self.source.session.execute(sql)
     }
 
-    fn describe(&self, relation: &Relation, provenance: &Provenance) -> Result<(), Problem> {
-        for column in &relation.columns {
-            let path = format!("{}.{}", relation.path(COPY), ident(&column.name));
-            self.source.session.comment("column", &path, &column.comment)?;
+    fn use_schema(&self, database: &str, schema: &str) -> Result<(), Failure> {
+        self.execute(&format!("use {}", qualified([database, schema])))
+    }
+
+    fn warn(&self, what: &str, names: &[String]) {
+        self.warnings
+            .borrow_mut()
+            .extend((!names.is_empty()).then(|| Problem::warning(format!("{what}: {}", listed(names)))));
+    }
+
+    /// `table` is its position, unless it is a view.
+    fn describe(&self, relation: &Relation, table: Option<usize>, provenance: &Provenance) -> Result<(), Problem> {
+        for (at, column) in relation.columns.iter().enumerate() {
+            let (path, name) =
+                (format!("{}.{}", relation.path(COPY), ident(&column.name)), format!("{relation}.{}", column.name));
+            let comment = self.structure.comment(&column.comment, &name, table.map(|table| (table, Some(at))));
+            self.source.session.comment("column", &path, &comment)?;
         }
-        mark(&self.source.session, relation, provenance)
+        let comment =
+            self.structure.comment(&relation.comment, &relation.to_string(), table.map(|table| (table, None)));
+        mark(&self.source.session, relation, comment.as_deref(), provenance)
     }
 
     /// Returns the number of rows.
-    fn copy_table(&self, selection: &Selection, provenance: &Provenance) -> Result<u64, Problem> {
+    fn copy_table(&self, selection: &Selection, rows: &str, provenance: &Provenance) -> Result<u64, Problem> {
         let (session, table) = (&self.source.session, &self.source.tables[selection.table]);
-        let use_schema = |database| self.execute(&format!("use {}", qualified([database, &table.schema])));
-        use_schema(COPY)?;
-        self.execute(&self.structure.create_table(selection)).map_err(Failure::of_structure)?;
         // The user's own SQL names what the source has.
-        use_schema(PLACE)?;
-        let (rows, insert) = (self.source.query(selection)?, format!("insert into {} by name", table.path(COPY)));
+        self.use_schema(PLACE, &table.schema)?;
+        let create = self.structure.create_table(selection, rows);
+        self.use_schema(COPY, &table.schema)?;
+        self.execute(&create).map_err(Failure::of_structure)?;
+        self.use_schema(PLACE, &table.schema)?;
+        let insert = format!("insert into {} by name", table.path(COPY));
         let own_keys = table.parents(&self.source.tables).filter(|(_, parent)| *parent == selection.table);
         let count = match Vec::from_iter(own_keys.map(|(key, _)| key))[..] {
             [] => session.change(&format!("{insert} from {rows}"))?,
-            ref keys => self.insert_by_generation(table, keys, &insert, &rows)?,
+            ref keys => self.insert_by_generation(table, keys, &insert, rows)?,
         };
-        use_schema(COPY)?;
-        self.describe(table, provenance)?;
+        self.use_schema(COPY, &table.schema)?;
+        self.describe(table, Some(selection.table), provenance)?;
+        self.create_indexes(table, selection).map(|()| count)
+    }
+
+    fn create_indexes(&self, table: &Relation, selection: &Selection) -> Result<(), Problem> {
+        let is_changed = |at: usize| {
+            let declared = &table.columns[at].declared;
+            selection.masks[at].is_some() || self.structure.without_raw_enums(declared) != *declared
+        };
+        let mut unfit = Vec::new();
         for index in &table.indexes {
-            self.execute(&self.structure.scrubbed(&index.sql))?;
-            session.comment("index", &qualified([COPY, &table.schema, &index.name]), &index.comment)?;
+            let (name, owners) = (format!("index {}.{}", table.schema, index.name), &[selection.table]);
+            let sql = self
+                .structure
+                .scrubbed(Definition { sql: &index.sql, owners, is_filter: true, ..Default::default() }, &name);
+            match self.execute(&sql) {
+                Err(failure) if failure.is_misfit() && table.named_in(&sql).into_iter().any(is_changed) => {
+                    unfit.push(name)
+                }
+                outcome => {
+                    let comment = self.structure.comment(&index.comment, &name, Some((selection.table, None)));
+                    outcome?;
+                    self.source.session.comment("index", &qualified([COPY, &table.schema, &index.name]), &comment)?;
+                }
+            }
         }
-        self.warn_of_sequences(table, selection)?;
-        Ok(count)
+        self.warn("not copied, since only raw values fit their expressions", &unfit);
+        Ok(())
     }
 
     /// DuckDB cannot add a foreign key later, and finds a parent only if an earlier statement wrote it.
@@ -108,49 +148,51 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Of each that will one day draw a key that `permute` has used already.
-    fn warn_of_sequences(&self, table: &Relation, selection: &Selection) -> Result<(), Failure> {
-        for (at, column) in table.stored_columns().filter(|(_, it)| matches!(it.ty(), Type::Integer { .. })) {
-            let default = column.expression.as_deref().filter(|it| it.starts_with("nextval("));
-            let sequence = default.and_then(|it| tokens(it).find_map(|token| unquoted(token, "'")));
-            let Some(sequence) = sequence.filter(|_| selection.treatments[at].mask == Mask::Permute) else { continue };
-            let name = literal(sequence.rsplit('.').next().unwrap_or_default().trim_matches('"'));
-            let next = format!(
-                "select min(start_value) from duckdb_sequences() where database_name = '{COPY}' and sequence_name = {name}"
-            );
-            let is_ahead = format!("count(*) filter ({} >= ({next})) > 0", ident(&column.name));
-            if self.source.session.value(&is_ahead, &format!("from {}", table.path(COPY)))? {
-                let message = format!(
-                    "`permute` left keys ahead of the sequence `{sequence}`, so a later insert can collide with one"
-                );
-                self.warnings.borrow_mut().push(Problem::warning(message).help("give new rows their keys yourself"));
-            }
-        }
-        Ok(())
-    }
-
-    /// Each is bound afresh with nothing but the copy in reach, so none leads back to raw rows.
-    fn create_views(&self) -> Result<(), Problem> {
+    /// Without raw values, and without the source's own name.
+    fn portable(&self, sql: &str, object: &str) -> String {
         let Source { database, tables, views, .. } = self.source;
-        self.execute(&format!("use {COPY}"))?;
-        self.execute(&format!("detach {PLACE}"))?;
-        self.execute("set enable_external_access = false")?;
         let schemas = Vec::from_iter(self.objects.iter().map(|it| it.schema.as_str()));
         let in_main =
             Vec::from_iter(tables.iter().chain(views).filter(|it| it.schema == "main").map(|it| it.name.as_str()));
-        let mut waiting = Vec::from_iter(views);
+        self.structure
+            .scrubbed(Definition { sql: &portable(sql, database, &schemas, &in_main), ..Default::default() }, object)
+    }
+
+    /// Creates those that the copy has all the parts for, and leaves the others `waiting`. Returns whether there was any.
+    fn create_macros(&self, waiting: &mut Vec<&Macro>) -> Result<bool, Failure> {
+        let name = |it: &Macro| format!("macro {}.{}", it.schema, it.name);
+        let create = |it: &mut &Macro| {
+            self.use_schema(COPY, &it.schema).and_then(|()| self.execute(&self.portable(&it.sql, &name(it)))).is_ok()
+        };
+        let created = Vec::from_iter(waiting.extract_if(.., create));
+        for it in &created {
+            let comment = self.structure.comment(&it.comment, &name(it), None);
+            self.source.session.comment(it.kind(), &qualified([COPY, &it.schema, &it.name]), &comment)?;
+        }
+        self.execute(&format!("use {COPY}")).map(|()| !created.is_empty())
+    }
+
+    /// Each is bound afresh with nothing but the copy in reach, so none leads back to raw rows.
+    fn create_views(&self, mut macros: Vec<&Macro>) -> Result<(), Problem> {
+        self.execute(&format!("use {COPY}"))?;
+        self.execute(&format!("detach {PLACE}"))?;
+        self.execute("set enable_external_access = false")?;
+        let mut waiting = Vec::from_iter(&self.source.views);
         loop {
-            let create = |view: &mut &Relation| {
-                self.execute(&self.structure.scrubbed(&portable(&view.sql, database, &schemas, &in_main))).is_ok()
-            };
+            let has_new_macros = self.create_macros(&mut macros)?;
+            let create =
+                |view: &mut &Relation| self.execute(&self.portable(&view.sql, &format!("view {view}"))).is_ok();
             let created = Vec::from_iter(waiting.extract_if(.., create));
-            if created.is_empty() {
+            if created.is_empty() && !has_new_macros {
                 break;
             }
-            created.iter().try_for_each(|view| self.describe(view, &self.provenance).map_err(|it| it.within(view)))?;
+            created
+                .iter()
+                .try_for_each(|view| self.describe(view, None, &self.provenance).map_err(|it| it.within(view)))?;
         }
-        let message = format!("views not copied, since they need files, or what the copy lacks: {}", listed(&waiting));
-        self.warnings.borrow_mut().extend((!waiting.is_empty()).then(|| Problem::warning(message)));
+        let names =
+            waiting.iter().map(|it| it.to_string()).chain(macros.iter().map(|it| format!("{}.{}", it.schema, it.name)));
+        self.warn("views and macros not copied, since they need files, or what the copy lacks", &Vec::from_iter(names));
         Ok(())
     }
 }
@@ -168,21 +210,29 @@ impl Transfer for Run<'_> {
             &format!("from duckdb_databases() where database_name = '{PLACE}'"),
         )?;
         self.destination.write(session, storage.as_deref().filter(|it| !it.contains(' ')), |_| {
-            let warning =
-                objects::create(self.source, &self.objects, &self.structure).map_err(Failure::of_structure)?;
+            let query = |it: &Selection| self.source.query(it, &self.structure.severed_columns(it));
+            let queries =
+                self.structure.selected.iter().map(|it| it.map(query).transpose()).collect::<Result<Vec<_>, _>>()?;
+            self.execute(&format!("use {PLACE}"))?;
+            let warning = objects::create(self.source, &self.objects, &self.structure, &queries)?;
             self.warnings.borrow_mut().extend(warning);
+            // Tables may call these.
+            let (mut scalars, late): (Vec<_>, Vec<_>) = self.macros.iter().partition(|it| !it.is_table);
+            while self.create_macros(&mut scalars)? {}
             let mut rows = vec![0; self.selections.len()];
             for table in parents_first(tables) {
-                let Some(at) = self.selections.iter().position(|(it, _)| it.table == table) else { continue };
+                let at = self.selections.iter().position(|(it, _)| it.table == table);
+                let Some((at, query)) = at.zip(queries[table].as_ref()) else { continue };
                 let (selection, provenance) = &self.selections[at];
-                rows[at] = self.copy_table(selection, provenance).map_err(|problem| problem.within(&tables[table]))?;
+                rows[at] =
+                    self.copy_table(selection, query, provenance).map_err(|problem| problem.within(&tables[table]))?;
                 progress(self.source.bytes(table));
             }
-            self.create_views().map(|()| rows)
+            self.create_views([scalars, late].concat()).map(|()| rows)
         })
     }
 
     fn warnings(&self) -> Vec<Problem> {
-        self.warnings.borrow().clone()
+        [self.structure.warnings(), self.warnings.borrow().clone()].concat()
     }
 }

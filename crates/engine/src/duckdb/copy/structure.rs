@@ -1,17 +1,21 @@
 //! What a copy keeps of the source's structure, some of which can hold raw values.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 
 use bokashi_mask::Mask;
 use bokashi_policy::{Problem, listed};
 
-use super::Source;
 use super::destination::COPY;
+use super::macros::Macro;
+use super::{Source, scrub};
 use crate::constraints::{Constrained, Slot};
-use crate::duckdb::catalog::{Column, Constraint, Relation};
+use crate::duckdb::catalog::{Column, Constraint, Object, Relation};
+use crate::duckdb::connect::Failure;
 use crate::duckdb::tokens::{tokens, unquoted};
 use crate::duckdb::types::without_enums;
 use crate::duckdb::{ident, joined, qualified};
+use crate::structure::{Changes, Definition, Scrubber, Subject};
 use crate::warehouse::{Rows, Selection};
 
 pub(super) struct Structure<'a> {
@@ -20,6 +24,9 @@ pub(super) struct Structure<'a> {
     pub selected: Vec<Option<&'a Selection>>,
     /// Those whose labels the policy has cleared. `None` if it hides nothing.
     clear_enums: Option<HashSet<String>>,
+    /// `None` if nothing is masked. It comes with its number for each table's first column.
+    scrubber: Option<(Scrubber, Vec<usize>)>,
+    changes: RefCell<Changes>,
 }
 
 fn has_rows(selection: &Selection) -> bool {
@@ -30,7 +37,26 @@ fn has_text(sql: &str) -> bool {
     tokens(sql).any(|token| unquoted(token, "'").is_some_and(|text| !text.is_empty()))
 }
 
-/// The masks that would break a constraint in the copy.
+/// The keys of a table with rows whose parents are to be empty, each with its parent.
+fn orphaned<'t>(tables: &'t [Relation], child: &Selection, selections: &[&Selection]) -> Vec<(&'t Constraint, usize)> {
+    let is_emptied = |parent: usize| selections.iter().any(|it| it.table == parent && !has_rows(it));
+    tables[child.table].parents(tables).filter(|(_, parent)| has_rows(child) && is_emptied(*parent)).collect()
+}
+
+/// The key's columns that can be made NULL to undo the reference.
+fn optional_columns(table: &Relation, key: &Constraint) -> Vec<usize> {
+    let is_bound = |name: &String| {
+        table.constraints.iter().any(|it| it.parent.is_none() && it.columns.contains(name) && it.kind == "CHECK")
+    };
+    key.columns
+        .iter()
+        .filter(|name| !is_bound(name))
+        .filter_map(|name| table.position(name))
+        .filter(|&at| !table.columns[at].is_required)
+        .collect()
+}
+
+/// The masks and the emptied tables that would break a constraint in the copy.
 pub(super) fn broken_constraints(tables: &[Relation], selections: &[&Selection]) -> Vec<Problem> {
     let filled = |table: usize| {
         let (selection, table) = (selections.iter().find(|it| it.table == table && has_rows(it))?, &tables[table]);
@@ -52,11 +78,27 @@ pub(super) fn broken_constraints(tables: &[Relation], selections: &[&Selection])
             Problem::error(misfit.reason).help(misfit.help).within(place)
         }));
     }
+    for (selection, table) in selections.iter().map(|it| (it, &tables[it.table])) {
+        let needed = orphaned(tables, selection, selections)
+            .into_iter()
+            .filter(|(key, _)| optional_columns(table, key).is_empty());
+        problems.extend(needed.map(|(_, parent)| {
+            Problem::error(format!(
+                "the rows of {table} need those of {}, which `copy.empty` leaves out",
+                tables[parent]
+            ))
+            .help(format!("add `{table}` to `copy.empty`"))
+        }));
+    }
     problems
 }
 
 impl<'a> Structure<'a> {
-    pub fn of(source: &'a Source, selections: &'a [(Selection, crate::Provenance)]) -> Structure<'a> {
+    pub fn of(
+        source: &'a Source,
+        selections: &'a [(Selection, crate::Provenance)],
+        others: (&[Object], &[Macro]),
+    ) -> Result<Structure<'a>, Failure> {
         let mut selected = vec![None; source.tables.len()];
         selections.iter().for_each(|(selection, _)| selected[selection.table] = Some(selection));
         let (mut clear, mut hidden) = (HashSet::new(), HashSet::new());
@@ -69,37 +111,90 @@ impl<'a> Structure<'a> {
             }
         }
         let hides = !hidden.is_empty() || selections.iter().any(|(_, provenance)| provenance.tier != "raw");
-        Structure { source, selected, clear_enums: hides.then(|| &clear - &hidden) }
+        let is_masking = selections.iter().any(|(it, _)| it.masks.iter().any(Option::is_some));
+        let scrubber = is_masking.then(|| scrub::scrubber(source, &selected, others)).transpose()?;
+        Ok(Structure {
+            source,
+            selected,
+            clear_enums: hides.then(|| &clear - &hidden),
+            scrubber,
+            changes: RefCell::default(),
+        })
     }
 
     /// With text in place of each enum that may have raw labels.
-    pub fn scrubbed(&self, sql: &str) -> String {
+    pub fn without_raw_enums(&self, sql: &str) -> String {
         without_enums(sql, |it| self.clear_enums.as_ref().is_none_or(|clear| clear.contains(it)))
     }
 
-    /// Whether it is a masked column's, and spells out a value.
-    fn hides_default(selection: &Selection, at: usize, column: &Column) -> bool {
-        let is_value = |it: &String| has_text(it) || tokens(it).any(|it| it.starts_with(|c| matches!(c, '1'..='9')));
-        let default = column.expression.as_ref().filter(|it| !it.starts_with("nextval("));
-        selection.masks[at].is_some() && default.is_some_and(is_value)
+    /// The statement that creates `object`, without raw values.
+    pub fn scrubbed(&self, definition: Definition, object: &str) -> String {
+        let rewritten = self.scrubber.as_ref().and_then(|(scrubber, _)| scrubber.rewrite(definition));
+        self.changes.borrow_mut().rewritten.extend(rewritten.is_some().then(|| object.into()));
+        self.without_raw_enums(rewritten.as_ref().map_or(definition.sql, |it| &it.sql))
     }
 
-    /// Not a CHECK that compares a masked column with a text, nor a foreign key whose parent's rows are left out.
-    pub fn keeps(&self, selection: &Selection, rule: &Constraint) -> bool {
-        let table = &self.source.tables[selection.table];
-        if rule.parent.is_some() {
-            let parent = table.parents(&self.source.tables).find(|(key, _)| std::ptr::eq(*key, rule));
-            return parent.and_then(|(_, at)| self.selected[at]).is_some_and(|it| has_rows(it) || !has_rows(selection));
-        }
+    /// `on` is the table, and perhaps the column, that it is on.
+    pub fn comment(
+        &self,
+        comment: &Option<String>,
+        object: &str,
+        on: Option<(usize, Option<usize>)>,
+    ) -> Option<String> {
+        let Some(((scrubber, first_columns), comment)) = self.scrubber.as_ref().zip(comment.as_ref()) else {
+            return comment.clone();
+        };
+        let columns = Vec::from_iter(on.and_then(|(table, column)| Some(first_columns.get(table)? + column?)));
+        let text =
+            scrubber.comment(comment, &Subject { relations: Vec::from_iter(on.map(|(table, _)| table)), columns });
+        self.changes.borrow_mut().rewritten.extend((text != *comment).then(|| format!("comment on {object}")));
+        Some(text)
+    }
+
+    /// Those that reference an emptied table, and so become NULL.
+    pub fn severed_columns(&self, selection: &Selection) -> Vec<usize> {
+        let (tables, all) = (&self.source.tables, Vec::from_iter(self.selected.iter().flatten().copied()));
+        orphaned(tables, selection, &all)
+            .into_iter()
+            .flat_map(|(key, _)| optional_columns(&tables[selection.table], key))
+            .collect()
+    }
+
+    /// Whether the parent of a foreign key is in the copy.
+    fn has_parent(&self, table: &Relation, key: &Constraint) -> bool {
+        table.parents(&self.source.tables).any(|(it, parent)| std::ptr::eq(it, key) && self.selected[parent].is_some())
+    }
+
+    /// `None` if it cannot do without raw values: it spells some out, or tests for a form that the masked `rows` lack.
+    fn check(&self, selection: &Selection, rule: &Constraint, rows: &str) -> Option<String> {
+        let (table, Some((scrubber, _))) = (&self.source.tables[selection.table], &self.scrubber) else {
+            return Some(rule.sql.clone());
+        };
         let is_masked = |name: &String| table.position(name).is_some_and(|at| selection.masks[at].is_some());
-        !(rule.expression.as_deref().is_some_and(has_text) && rule.columns.iter().any(is_masked))
+        let is_met = |sql: &String| {
+            let broken = format!("from {rows} where not {}", self.without_raw_enums(sql.trim_start_matches("CHECK")));
+            !(has_text(sql) && rule.columns.iter().any(is_masked))
+                || matches!(self.source.session.value("count(*)", &broken), Ok(0))
+        };
+        let sql =
+            match scrubber.rewrite(Definition { sql: &rule.sql, owners: &[selection.table], ..Default::default() }) {
+                None => Some(rule.sql.clone()),
+                Some(rewritten) => (!rewritten.has_lifted_check).then_some(rewritten.sql),
+            };
+        let (sql, mut changes) = (sql.filter(is_met), self.changes.borrow_mut());
+        match &sql {
+            None => changes.lifted_checks.insert(format!("{table}({})", joined(&rule.columns))),
+            Some(sql) => *sql != rule.sql && changes.rewritten.insert(format!("table {table}")),
+        };
+        sql
     }
 
-    pub fn create_table(&self, selection: &Selection) -> String {
+    /// `rows` are its masked rows.
+    pub fn create_table(&self, selection: &Selection, rows: &str) -> String {
         let table = &self.source.tables[selection.table];
-        let column = |(at, column): (usize, &Column)| {
+        let column = |column: &Column| {
             let name = ident(&column.name);
-            let expression = column.expression.as_ref().filter(|_| !Structure::hides_default(selection, at, column));
+            let expression = column.expression.as_ref();
             if let Some(expression) = expression.filter(|_| column.is_generated) {
                 return format!("{name} as ({expression})");
             }
@@ -117,39 +212,47 @@ impl<'a> Structure<'a> {
         };
         // The catalog has no SQL for a key into its own table.
         let rule = |rule: &Constraint| match &rule.parent {
-            None => rule.sql.clone(),
+            None if rule.kind == "CHECK" => self.check(selection, rule, rows),
+            None => Some(rule.sql.clone()),
             Some(parent) => {
                 let [own, theirs] =
                     [&rule.columns, &rule.parent_columns].map(|it| joined(it.iter().map(|it| ident(it))));
-                format!("foreign key ({own}) references {} ({theirs})", qualified([&table.schema, parent]))
+                self.has_parent(table, rule).then(|| {
+                    format!("foreign key ({own}) references {} ({theirs})", qualified([&table.schema, parent]))
+                })
             }
         };
-        let rules = table.constraints.iter().filter(|rule| self.keeps(selection, rule)).map(rule);
-        let entries = joined(table.columns.iter().enumerate().map(column).chain(rules));
-        self.scrubbed(&format!("create table {} ({entries})", table.path(COPY)))
+        let sql = format!("({})", joined(table.columns.iter().map(column)));
+        let columns = self.scrubbed(
+            Definition { sql: &sql, owners: &[selection.table], ..Default::default() },
+            &format!("table {table}"),
+        );
+        let rules = String::from_iter(
+            table.constraints.iter().filter_map(rule).map(|it| format!(", {}", self.without_raw_enums(&it))),
+        );
+        format!("create table {} {}{rules})", table.path(COPY), columns.strip_suffix(')').unwrap_or(&columns))
     }
 
     pub fn warnings(&self) -> Vec<Problem> {
-        let (mut retyped, mut defaults, mut checks, mut keys) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut retyped, mut severed, mut keys) = (Vec::new(), Vec::new(), Vec::new());
         for selection in self.selected.iter().flatten() {
             let table = &self.source.tables[selection.table];
-            for (at, column) in table.stored_columns() {
-                let name = || format!("{table}.{}", column.name);
-                retyped.extend((self.scrubbed(&column.declared) != column.declared).then(name));
-                defaults.extend(Structure::hides_default(selection, at, column).then(name));
-            }
-            for rule in table.constraints.iter().filter(|rule| !self.keeps(selection, rule)) {
-                if rule.parent.is_some() { &mut keys } else { &mut checks }
-                    .push(format!("{table}({})", joined(&rule.columns)));
-            }
+            let name = |column: &Column| format!("{table}.{}", column.name);
+            let is_retyped = |it: &&Column| self.without_raw_enums(&it.declared) != it.declared;
+            retyped.extend(table.stored_columns().map(|(_, column)| column).filter(is_retyped).map(name));
+            severed.extend(self.severed_columns(selection).into_iter().map(|at| name(&table.columns[at])));
+            let loose = table.constraints.iter().filter(|it| it.parent.is_some() && !self.has_parent(table, it));
+            keys.extend(loose.map(|key| format!("{table}({})", joined(&key.columns))));
         }
         let all = [
             ("copied as VARCHAR, since the labels of their enums may be raw values", retyped),
-            ("copied without their defaults, which may be raw values", defaults),
-            ("copied without the CHECKs that compare masked columns with texts", checks),
-            ("copied without the foreign keys whose parents are left out or empty", keys),
+            ("NULL where they reference an emptied table", severed),
+            ("copied without the foreign keys whose parents are left out", keys),
         ];
         let found = all.into_iter().filter(|(_, names)| !names.is_empty());
-        found.map(|(what, names)| Problem::warning(format!("{what}: {}", listed(names)))).collect()
+        found
+            .map(|(what, names)| Problem::warning(format!("{what}: {}", listed(names))))
+            .chain(self.changes.borrow().warnings())
+            .collect()
     }
 }

@@ -73,7 +73,8 @@ impl From<Failure> for Problem {
         let help = match failure.code.as_ref().map(SqlState::code) {
             Some("23505" | "23P01") => "masked values collide; use `hash` or `permute` at full length",
             Some("23514" | "23502" | "23503") => {
-                "if a masked value breaks it, choose a mask whose results fit, such as `constant` or `sql`"
+                "if a masked value breaks it, choose a mask whose results fit, such as `constant` or `sql`; if it reads \
+                another table, copy that table's rows too"
             }
             Some("22021" | "22P05") => "copy to a new database, which gets the source's encoding",
             Some("40001") if failure.message.contains("recovery") => {

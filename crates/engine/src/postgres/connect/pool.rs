@@ -8,15 +8,8 @@ pub(super) struct LocalSettings {
 }
 
 impl LocalSettings {
-    /// Returns the statement that gives it to the transaction under way.
-    pub fn add(&mut self, assignment: &str) -> String {
-        let statement = format!("set local {assignment};");
-        self.statements.push_str(&statement);
-        statement
-    }
-
-    /// `begin`, `commit` and `rollback` must come first in a request. Any other request outside a transaction is
-    /// one by itself.
+    /// `set`, `begin`, `commit` and `rollback` must come first in a request. Any other request outside a transaction
+    /// is one by itself.
     pub fn around(&mut self, request: &str) -> String {
         let (first, rest) = request.split_once(';').unwrap_or((request, ""));
         match Vec::from_iter(first.split_whitespace().take(2))[..] {
@@ -24,6 +17,11 @@ impl LocalSettings {
             ["commit" | "rollback"] => {
                 self.is_in_transaction = false;
                 format!("{first};{}", self.around(rest))
+            }
+            ["set", name] if !["local", "transaction"].contains(&name) => {
+                let statement = format!("set local{};", &first.trim_start()["set".len()..]);
+                self.statements.push_str(&statement);
+                if self.is_in_transaction { statement + &self.around(rest) } else { self.around(rest) }
             }
             ["begin", ..] => {
                 self.is_in_transaction = true;
@@ -42,8 +40,8 @@ mod tests {
     #[test]
     fn each_transaction_gets_the_settings_once() {
         let mut settings = LocalSettings::default();
-        settings.add("a = 1");
         for (request, sent) in [
+            ("set a = 1", ""),
             ("select 1", "set local a = 1;select 1"),
             ("begin read only; set local a = 2", "begin read only;set local a = 1; set local a = 2"),
             ("rollback to x; select 1", "rollback to x; select 1"),

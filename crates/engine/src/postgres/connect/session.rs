@@ -114,21 +114,13 @@ impl Session {
             server,
         };
         let newer = NEWER_SETTINGS.iter().filter(|(first, _)| session.version >= *first).map(|(_, setting)| *setting);
-        session.set(&Vec::from_iter(SETTINGS.split(';').map(str::trim).chain(newer)))?;
+        session
+            .execute(&String::from_iter(SETTINGS.split(';').chain(newer).map(|it| format!("set {};", it.trim()))))?;
         Ok(session)
     }
 
     pub fn is_pooled(&self) -> bool {
         self.local_settings.is_some()
-    }
-
-    /// Each is `name = value`, and holds from now on. A plain SET would reach a pool's other clients.
-    pub fn set(&self, assignments: &[&str]) -> Result<(), Failure> {
-        let statement = |assignment: &&str| match &self.local_settings {
-            Some(settings) => settings.lock().unwrap_or_else(PoisonError::into_inner).add(assignment),
-            None => format!("set {assignment};"),
-        };
-        self.execute(&String::from_iter(assignments.iter().map(statement)))
     }
 
     fn request<'s>(&self, sql: &'s str) -> Cow<'s, str> {
@@ -138,7 +130,7 @@ impl Session {
         }
     }
 
-    /// `begin`, `commit` and `rollback` must come first in it.
+    /// `set`, `begin`, `commit` and `rollback` must come first in it, or a pool's other clients could get the settings.
     pub fn execute(&self, sql: &str) -> Result<(), Failure> {
         Ok(self.runtime.block_on(self.client.batch_execute(&self.request(sql)))?)
     }

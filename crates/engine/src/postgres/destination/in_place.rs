@@ -15,7 +15,7 @@ impl Destination {
     pub(super) fn write_in_place(&self, record: &CopyRecord, build: Build) -> Result<Written, Problem> {
         let session = Session::open(&self.info)?;
         // Lets the server notice a killed copy, and free its locks. Some servers lack the setting.
-        let _ = (!session.is_pooled()).then(|| session.set(&["client_connection_check_interval = '1s'"]));
+        let _ = (!session.is_pooled()).then(|| session.execute("set client_connection_check_interval = '1s'"));
         session.execute(&format!(
             "begin isolation level read committed; set local search_path = ''; select pg_advisory_xact_lock({})",
             self.lock_number()

@@ -44,7 +44,7 @@ impl Database {
             (None, name) => Path { schema: "public".into(), name: name.iter().map(Ident::name).collect() },
         };
         // So that nobody's function can stand in for one that a mask calls.
-        session.set(&["search_path = pg_catalog, pg_temp"])?;
+        session.execute("set search_path = pg_catalog, pg_temp")?;
         Ok(Database { database: session.value("current_database()")?, session, key, is_in_transaction: false.into() })
     }
 

@@ -61,7 +61,7 @@ impl Restoration<'_> {
         let counts = Mutex::new(vec![0; relations.len()]);
         let reader = |is_first: bool| if is_first { Some(None) } else { source.spare_session().map(Some) };
         let names = |table: &MaskedTable| source.catalog.lineage(table.index).map(|it| &*relations[it].name).collect();
-        for mut tables in self.order.waves(self.copy.tables, names) {
+        for mut tables in self.structure.order.waves(self.copy.tables, names) {
             tables.sort_by_key(|table| std::cmp::Reverse(table.relation.bytes));
             self.share(site, tables, reader, |site, reader, table| {
                 let rows = self

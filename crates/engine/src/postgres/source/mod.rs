@@ -11,6 +11,7 @@ mod restore;
 mod rows;
 mod sample;
 mod script;
+mod scrub;
 mod sequences;
 mod subset;
 mod table;
@@ -21,6 +22,7 @@ use bokashi_policy::access::Occupant;
 use bokashi_policy::{Name, Problem, Table, TableName, listed};
 pub use copy::Copy;
 pub use restore::Structure;
+pub use scrub::Secrets;
 pub use subset::Selection;
 pub use table::MaskedTable;
 

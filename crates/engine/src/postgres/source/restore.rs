@@ -8,6 +8,7 @@ use tokio_postgres::error::SqlState;
 use super::catalog::Oid;
 use super::load_order::LoadOrder;
 use super::script::{Entry, SETTING, Script};
+use super::scrub::{Partitioning, Secrets};
 use super::sequences::Sequences;
 use super::{Copy, Source};
 use crate::postgres::connect::{Charset, UTF8};
@@ -38,7 +39,9 @@ const AMBIENT_SETTINGS: &str = "array(select json_build_array(name, case name
 
 /// All of a database but its rows.
 pub struct Structure {
-    pub(super) script: Script,
+    script: Script,
+    pub(super) order: LoadOrder,
+    partitioning: Partitioning,
     sequences: Sequences,
     ambient_settings: Vec<(String, String)>,
     unused_extensions: Vec<String>,
@@ -48,21 +51,25 @@ pub struct Structure {
 pub(super) struct Restoration<'a> {
     pub copy: &'a Copy<'a>,
     pub structure: &'a Structure,
-    pub order: LoadOrder,
     large_objects: Vec<Oid>,
     pub progress: Progress<'a>,
 }
 
 impl Source {
-    pub fn structure(&self) -> Result<Structure, Problem> {
+    pub fn structure(&self, secrets: &Secrets) -> Result<Structure, Problem> {
         self.lock()?;
         let (sequences, warning) = Sequences::read(self)?;
+        let mut script = self.dump(&sequences)?;
+        let order = LoadOrder::of(&script);
+        let (partitioning, changes) = self.scrub(&mut script, secrets)?;
         Ok(Structure {
-            script: self.dump(&sequences)?,
+            script,
+            order,
+            partitioning,
             sequences,
             ambient_settings: self.session.value(AMBIENT_SETTINGS)?,
             unused_extensions: self.session.value(UNUSED_EXTENSIONS)?,
-            warnings: Vec::from_iter(warning),
+            warnings: warning.into_iter().chain(changes).collect(),
         })
     }
 }
@@ -76,8 +83,8 @@ impl Copy<'_> {
         record: &CopyRecord,
         progress: Progress,
     ) -> Result<Written, Problem> {
-        let (order, large_objects) = (LoadOrder::of(&structure.script), self.large_objects(record.tier == "raw")?);
-        let restoration = Restoration { copy: self, structure, order, large_objects, progress };
+        let large_objects = self.large_objects(record.tier == "raw")?;
+        let restoration = Restoration { copy: self, structure, large_objects, progress };
         destination.write(record, &|site| restoration.build(site))
     }
 }
@@ -93,6 +100,10 @@ fn is_event_trigger(entry: &Entry) -> bool {
 
 fn is_structure(entry: &&Entry) -> bool {
     !is_rights(entry) && !is_event_trigger(entry) && !NEVER_RESTORED.contains(&&*entry.kind)
+}
+
+fn is_index(entry: &Entry) -> bool {
+    ["INDEX", "CONSTRAINT"].contains(&&*entry.kind)
 }
 
 fn is_restrictive(policy: &Entry) -> bool {
@@ -113,31 +124,25 @@ struct Refused {
 
 impl Restoration<'_> {
     fn build(&self, site: &Site) -> Result<Written, Problem> {
-        let Structure { script, sequences, .. } = self.structure;
+        let Structure { script, sequences, partitioning, .. } = self.structure;
         let ((before_rows, after_rows), mut refused) = (script.sections(), Refused::default());
         self.check_encoding(site)?;
         self.prepare(site)?;
-        before_rows.iter().filter(is_structure).try_for_each(|entry| self.create(site, entry, &mut refused))?;
+        self.create_all(site, before_rows, &mut refused)?;
         self.adopt_settings(site)?;
         self.try_late_entries(site)?;
 
         let ownership = self.copy.copy_large_objects(&self.large_objects, site.session);
         let ownership = ownership.map_err(|failure| Problem::from(failure).within("cannot copy a large object"))?;
         sequences.restore(site.session)?;
+        partitioning.before_rows(site.session)?;
         let rows = self.load(site)?;
-        let is_index = |entry: &Entry| ["INDEX", "CONSTRAINT"].contains(&&*entry.kind);
-        let after_rows: Vec<&Entry> = after_rows.iter().filter(is_structure).collect();
-        for run in after_rows.chunk_by(|one, next| is_index(one) && is_index(next)) {
-            match run {
-                [entry] => self.create(site, entry, &mut refused)?,
-                indexes => self.share(
-                    site,
-                    indexes.to_vec(),
-                    |_| Some(()),
-                    |site, (), entry| self.create(site, entry, &mut Refused::default()),
-                )?,
-            }
-        }
+        let attachments = partitioning.after_rows(site.session)?;
+        let indexed =
+            after_rows.iter().rposition(|it| is_index(it) || it.kind == "INDEX ATTACH").map_or(0, |at| at + 1);
+        self.create_all(site, &after_rows[..indexed], &mut refused)?;
+        site.session.execute(&attachments)?;
+        self.create_all(site, &after_rows[indexed..], &mut refused)?;
         let cramped = sequences.avoid_masked_keys(self.copy.source, self.copy.tables, site.session)?;
         self.hand_over(site, &ownership, &mut refused)?;
 
@@ -154,6 +159,20 @@ impl Restoration<'_> {
             (!refused.reasons.is_empty()).then(|| Problem::warning(lost).help(help)),
         ];
         Ok(Written { rows, warnings: warnings.into_iter().flatten().collect() })
+    }
+
+    /// Indexes that stand together are built side by side.
+    fn create_all(&self, site: &Site, entries: &[Entry], refused: &mut Refused) -> Result<(), Problem> {
+        let entries = Vec::from_iter(entries.iter().filter(is_structure));
+        entries.chunk_by(|one, next| is_index(one) && is_index(next)).try_for_each(|run| match run {
+            [entry] => self.create(site, entry, refused),
+            indexes => self.share(
+                site,
+                indexes.to_vec(),
+                |_| Some(()),
+                |site, (), entry| self.create(site, entry, &mut Refused::default()),
+            ),
+        })
     }
 
     /// Owners and grants come after the rest, since they may take this role's own rights away.
@@ -244,11 +263,15 @@ impl Restoration<'_> {
             }
             // Without a permissive policy its roles see less; without a restrictive one, more.
             "POLICY" if !is_restrictive(entry) => &[SqlState::UNDEFINED_OBJECT],
+            "INDEX ATTACH" if self.structure.partitioning.has_detached => &[SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE],
+            // It is enabled or disabled in a partition that now stands apart.
+            "TRIGGER" if self.structure.partitioning.has_detached => &[SqlState::UNDEFINED_OBJECT],
             "SCHEMA" => &[SqlState::DUPLICATE_SCHEMA],
             _ => &[],
         };
         // The comment on an extension is the extension's own, so nothing is lost.
-        let is_loss = entry.kind != "SCHEMA" && !entry.name.starts_with("EXTENSION ");
+        let is_loss =
+            !["SCHEMA", "INDEX ATTACH", "TRIGGER"].contains(&&*entry.kind) && !entry.name.starts_with("EXTENSION ");
         for statement in entry.statements.iter().filter(|statement| !self.reads_foreign_rows(statement)) {
             match site.attempt(statement, tolerated).map_err(cannot_create(entry))? {
                 Some(_) if is_dispensable => {

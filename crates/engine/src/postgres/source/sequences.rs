@@ -8,9 +8,7 @@ use super::catalog::{Oid, sequences_query};
 use super::{Column, MaskedTable, Relation, Source};
 use crate::postgres::connect::Session;
 use crate::postgres::{ident, joined, literal, qualified};
-
-/// So many further keys are enough for a copy.
-const AMPLE_ROOM: i128 = 1 << 20;
+use crate::sequences::{Counter, scant_room};
 
 #[derive(Deserialize)]
 struct Sequence {
@@ -60,32 +58,6 @@ impl Sequence {
             )
         });
         format!("{pick}({})", joined(each))
-    }
-
-    /// The last value that it can give to the columns.
-    fn end(&self, users: &[(&Relation, &Column)]) -> i128 {
-        let ranges = users.iter().filter_map(|(_, column)| match column.full_type() {
-            Type::Integer { min, max } => Some((min, max)),
-            _ => None,
-        });
-        let (min, max) = ranges.fold((self.min, self.max), |(low, high), (min, max)| (low.max(min), high.min(max)));
-        i128::from(if self.step > 0 { max } else { min })
-    }
-
-    /// The key after which the most values are free, and their number.
-    fn widest_gap(&self, users: &[(&Relation, &Column)]) -> String {
-        let keys =
-            users.iter().map(|(relation, column)| format!("select {} from {}", ident(&column.name), relation.sql()));
-        format!(
-            "json_build_array(key, abs(coalesce(lead(key) over onward, {}) - key::numeric) - 1)
-            from ({}) as keys(key) where key between {} and {} window onward as (order by key {})
-            order by abs(coalesce(lead(key) over onward, {0}) - key::numeric) desc limit 1",
-            self.end(users) + i128::from(self.step.signum()),
-            Vec::from_iter(keys).join(" union "),
-            self.min,
-            self.max,
-            if self.step > 0 { "asc" } else { "desc" }
-        )
     }
 }
 
@@ -139,8 +111,7 @@ impl Sequences {
         Ok(destination.execute(&calls.collect::<String>())?)
     }
 
-    /// Moves each sequence out of the way of its masked keys: past them all, or else into their widest gap. It warns of
-    /// those that have little room there.
+    /// Moves each sequence out of the way of its masked keys, and warns of those that have little room.
     pub fn avoid_masked_keys(
         &self,
         source: &Source,
@@ -164,21 +135,21 @@ impl Sequences {
             if users.is_empty() {
                 continue;
             }
-            let Some(mut key) = destination.value::<Option<i64>>(&sequence.furthest(&users))? else { continue };
-            let step = i128::from(sequence.step);
-            if state.last_value.is_some_and(|last| (i128::from(last) - i128::from(key)) * step.signum() > 0) {
-                continue;
+            let keys = |(table, it): (&Relation, &Column)| {
+                (format!("select {} from {}", ident(&it.name), table.sql()), it.full_type())
+            };
+            let counter =
+                Counter { step: sequence.step, min: sequence.min, max: sequence.max, position: state.last_value };
+            let ask = |value: &str, rest: &str| destination.value(&format!("{value} {rest}"));
+            if let Some(resumption) = counter.avoid(&Vec::from_iter(users.into_iter().map(keys)), ask)? {
+                destination.execute(&format!(
+                    "select pg_catalog.setval({}, {})",
+                    literal(&sequence.sql()),
+                    resumption.after
+                ))?;
+                cramped.extend(resumption.scant_room.map(|room| (sequence.to_string(), room)));
             }
-            if (sequence.end(&users) - i128::from(key)) / step < AMPLE_ROOM {
-                let free: u64;
-                (key, free) = destination.value(&sequence.widest_gap(&users))?;
-                let room = i128::from(free) / step.abs();
-                cramped.extend((room < AMPLE_ROOM).then(|| format!("`{sequence}` ({room})")));
-            }
-            destination.execute(&format!("select pg_catalog.setval({}, {key})", literal(&sequence.sql())))?;
         }
-        let warning =
-            Problem::warning(format!("masked keys leave room for only so many new rows: {}", joined(&cramped)));
-        Ok((!cramped.is_empty()).then(|| warning.help("make those columns and their sequences `bigint`")))
+        Ok(scant_room(&cramped))
     }
 }

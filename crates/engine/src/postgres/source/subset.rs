@@ -88,7 +88,7 @@ impl Portion {
         self.kept.conditions().map(move |condition| match condition.as_str() {
             "" if self.severed.is_empty() => format!("only {} {filter}", relation.sql()),
             condition => format!(
-                "(select ctid{cells} from only {} as child {filter}) as {} where {}",
+                "(select ctid{cells} from (select ctid, * from only {} {filter}) as child) as {} where {}",
                 relation.sql(),
                 ident(&relation.name),
                 if condition.is_empty() { "true" } else { condition }

@@ -11,6 +11,7 @@ use crate::postgres::array::mask_arrays;
 use crate::postgres::connect::{Charset, Session};
 use crate::postgres::fit::{self, Fit};
 use crate::postgres::{ident, joined};
+use crate::structure::{self, is_commonplace};
 use crate::{Progress, Treatment, maskers, parallel};
 
 /// Foreign keys are followed from one to the next so many times.
@@ -136,6 +137,17 @@ fn codec(column: &Column) -> Option<Codec> {
 /// The expression that reads the column, and who masks it.
 fn plan(column: &Column, treatment: &Treatment, relation: &Relation, key: &Key) -> Result<(String, Masking), Misfit> {
     let here = |mask: &Mask, ty: &Type| fit::masker(mask, ty, key).map(|masker| Masking::Here(masker.into()));
+    // A copy gives an enum the labels that its masks need, and keeps none that may be someone's.
+    let is_relabelled = |labels: &Vec<String>| match &treatment.mask {
+        Mask::Redact => !labels.first().is_some_and(|label| is_commonplace(label)),
+        Mask::Partial { .. } | Mask::Email | Mask::Hash { .. } | Mask::Digest { .. } | Mask::Fake { by: None, .. } => {
+            true
+        }
+        _ => false,
+    };
+    if column.labels.as_ref().is_some_and(is_relabelled) {
+        return Ok((fit::input(column, false), here(&treatment.mask, &Type::TEXT)?));
+    }
     Ok(match Fit::of(column, treatment, relation)? {
         Fit::Null => ("null".into(), Masking::Null),
         Fit::Sql(expression) => (format!("cast({expression} as {})", column.declared_type), Masking::Elsewhere),
@@ -144,7 +156,23 @@ fn plan(column: &Column, treatment: &Treatment, relation: &Relation, key: &Key) 
     })
 }
 
+/// What the mask does to one value of the column.
+pub(super) fn masking_of(column: &Column, mask: &Mask, relation: &Relation, key: &Key) -> structure::Masking {
+    let treatment = Treatment { mask: mask.clone(), cell_type: None, by: None, is_secret: true };
+    let masker = match plan(column, &treatment, relation, key) {
+        Ok((_, Masking::Here(masker))) => Some(*masker),
+        _ => None,
+    };
+    structure::Masking { masker, is_folded: column.ignores_case() && mask.is_digest(), mask: treatment.mask }
+}
+
 impl MaskedTable<'_> {
+    /// The expression that reads the column, unless this process masks it.
+    pub(super) fn read_as_it_is(&self, column: usize) -> Option<&String> {
+        let field = self.columns.iter().position(|it| it.number == self.relation.columns[column].number)?;
+        self.selected.get(field).filter(|_| self.masks.iter().all(|mask| mask.field != field))
+    }
+
     pub(super) fn best_wire(&self) -> Wire {
         let is_binary =
             self.columns.iter().all(|column| column.is_portable) && self.masks.iter().all(|mask| mask.codec.is_some());
@@ -270,6 +298,6 @@ impl MaskedTable<'_> {
     }
 }
 
-fn garbled() -> Problem {
+pub(super) fn garbled() -> Problem {
     Problem::error("the server sent rows of an unexpected form").help("check that no proxy rewrites COPY")
 }
