@@ -18,7 +18,7 @@ pub(super) struct Coverage<'a> {
     /// One for each of the policy's entries.
     pub uses: &'a [EntryUse],
     /// For each table.
-    pub has_open_columns: Vec<bool>,
+    has_open_columns: Vec<bool>,
     verdicts: &'a [Vec<Option<Verdict<'a>>>],
     waiver: Option<&'static str>,
     /// The tables that an entry names exactly.
@@ -94,6 +94,11 @@ impl<'a> Coverage<'a> {
     /// Whether a wildcard, or `unclassified: keep`, leaves it unmasked.
     pub fn is_open(&self, id: ColumnId) -> bool {
         is_open(self.policy, &self.verdicts[id.table][id.column])
+    }
+
+    /// Whether it is open, and no rule has so much as its name.
+    pub fn is_unreviewed(&self, id: ColumnId) -> bool {
+        self.is_open(id) && self.verdicts[id.table][id.column].is_none_or(|it| !it.rule.column.value.is_exact())
     }
 
     pub fn is_listed(&self, id: ColumnId) -> bool {

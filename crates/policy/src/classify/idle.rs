@@ -67,9 +67,11 @@ impl Coverage<'_> {
             }
             near.into_iter().find(|id| used.tables.binary_search(&id.table).is_ok())
         };
+        let unreviewed =
+            HashSet::<_>::from_iter(self.read_columns().filter(|id| self.is_unreviewed(*id)).map(|id| id.table));
         let (mut problems, mut beside_open, mut unmatched, mut shadowed) = (vec![], vec![], vec![], vec![]);
         for (entry, used) in self.policy.rules.iter().zip(self.uses) {
-            let is_open = used.tables.iter().any(|&table| self.has_open_columns[table]);
+            let is_open = used.tables.iter().any(|table| unreviewed.contains(table));
             let has_columns = used.tables.iter().any(|&table| !self.catalog.tables[table].columns.is_empty());
             for (rule, met) in entry.columns.iter().zip(&used.rules).filter(|(_, met)| !met.has_effect) {
                 if !met.columns.is_empty() {
