@@ -198,7 +198,8 @@ def test_key_init_export_and_rotate(shop):
     drawn = shop.run("key", "export", "shop", env=NO_KEY).stdout.strip()
     shop.run("apply", "shop", "--yes", env={**NO_KEY, "BOKASHI_KEY": drawn})
     assert shop.mail("bi") == hashlib.sha256((drawn + MAIL).encode()).hexdigest()[:32]
-    assert shop.json("key", "rotate", "shop")["previous"] == first["fingerprint"]
+    assert "add `--yes`" in shop.run("key", "rotate", "shop", status=2).stderr
+    assert shop.json("key", "rotate", "shop", "--yes")["previous"] == first["fingerprint"]
     assert (shop.mail("bi"), shop.plan()) == (hashed(MAIL), [])
     assert "stored already" in shop.run("key", "rotate", "shop", status=2).stderr
     assert "key" in shop.run("key", "export", shop.admin.used_by("alice"), status=2).stderr

@@ -345,7 +345,7 @@ def test_the_key_is_drawn_in_the_server_or_sent_so_that_history_lacks_it(warehou
     warehouse.apply(env=NO_KEY)
     drawn = warehouse.run("key", "export", "prd", env=NO_KEY).stdout.strip()
     assert "differs" in warehouse.refusal()
-    warehouse.run("key", "rotate", "prd")
+    warehouse.run("key", "rotate", "prd", "--yes")
     assert warehouse.mail("x_bi") == hashed(MAIL) and warehouse.findings() == set()
     history = "".join(warehouse.server.history)
     assert not [secret for secret in [drawn, KEY, KEY[:8], PEPPER] if secret in history]

@@ -1,6 +1,5 @@
 //! `bokashi key`.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use bokashi_mask::Dialect;
@@ -21,7 +20,7 @@ pub enum Arguments {
     Rotate {
         #[command(flatten)]
         place: Place,
-        /// Do not ask on a terminal
+        /// Do not ask
         #[arg(long, short)]
         yes: bool,
     },
@@ -55,7 +54,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
             )
         }
         Arguments::Rotate { place: Place { place }, yes } => {
-            let ask = |place: &str| match yes || !std::io::stdin().is_terminal() {
+            let ask = |place: &str| match yes {
                 true => Ok(()),
                 false => {
                     confirm(&printable(&format!("Every keyed mask in {place} will give new values. Replace the key?")))

@@ -94,6 +94,21 @@ enum Command {
     },
 }
 
+impl Command {
+    /// Whether it is run for what it writes, and not for what it prints.
+    fn writes(&self) -> bool {
+        match self {
+            Command::Init(_) | Command::Copy(_) | Command::Apply(_) | Command::Load(_) => true,
+            Command::Fake(_) | Command::Dbt(_) => true,
+            Command::Key(key::Arguments::Init(_) | key::Arguments::Rotate { .. }) => true,
+            Command::Scan(arguments) => arguments.write,
+            Command::Access(arguments) => arguments.html.is_some(),
+            Command::Lineage(arguments) => arguments.html.is_some(),
+            _ => false,
+        }
+    }
+}
+
 fn command() -> clap::Command {
     examples::added_to(Arguments::command(), "")
 }
@@ -142,6 +157,7 @@ pub fn run() -> ExitCode {
     let arguments = Arguments::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     let mut context =
         Context { policy_path: arguments.policy, source: Source::default(), problems: Problems::default() };
+    let writes = arguments.command.writes();
     let command = std::panic::AssertUnwindSafe(|| match arguments.command {
         Command::Init(arguments) => scan::init(arguments, &mut context),
         Command::Scan(arguments) => scan::run(arguments, &mut context),
@@ -167,5 +183,6 @@ pub fn run() -> ExitCode {
             .problems
             .stop(Problem::error("bokashi stopped on an internal fault").help("please report the command")))
     });
+    let outcome = outcome.map(|outcome| outcome.after_writing(writes));
     output::print(outcome, &context.problems.into_vec(), &context.source, arguments.json)
 }

@@ -19,15 +19,25 @@ pub struct Outcome {
     text: String,
     /// `None` if the text is a document, which has no other form.
     json: Option<Json>,
+    /// Whether the command has changed something, of which the text is only a report.
+    has_written: bool,
 }
 
 impl Outcome {
     pub fn new(text: String, json: &impl Serialize) -> Outcome {
-        Outcome { text, json: Some(json!(json)) }
+        Outcome { text, json: Some(json!(json)), has_written: false }
     }
 
     pub fn document(text: &str) -> Outcome {
-        Outcome { text: text.trim_end().into(), json: None }
+        Outcome { text: text.trim_end().into(), json: None, has_written: false }
+    }
+
+    pub fn after_writing(self, has_written: bool) -> Outcome {
+        Outcome { has_written, ..self }
+    }
+
+    fn is_dry_run(&self) -> bool {
+        self.json.as_ref().is_some_and(|json| json["dry_run"] == true)
     }
 }
 
@@ -38,6 +48,7 @@ pub fn print(outcome: Result<Outcome, Stopped>, problems: &[Problem], source: &S
         Ok(_) => 0,
     };
     print_problems(problems, source);
+    let has_written = outcome.as_ref().is_ok_and(|it| it.has_written && !it.is_dry_run());
     let with_problems = |mut result: Json| {
         result["ok"] = (status == 0).into();
         result["problems"] = problems.iter().map(|problem| problem_json(problem, source)).collect();
@@ -50,6 +61,11 @@ pub fn print(outcome: Result<Outcome, Stopped>, problems: &[Problem], source: &S
         Err(Stopped) => return status.into(),
     };
     match writeln!(std::io::stdout(), "{text}") {
+        // The status says whether the work stands, so that a scheduler does not undo it or do it again.
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe && has_written => {
+            let _ = writeln!(std::io::stderr(), "warning: the work is done, but its report cannot be printed: {cause}");
+            status.into()
+        }
         Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
             let _ = writeln!(std::io::stderr(), "error: cannot print the result: {cause}");
             COULD_NOT_RUN.into()

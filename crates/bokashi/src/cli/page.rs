@@ -5,6 +5,8 @@ use std::path::Path;
 use bokashi_policy::{Problem, printable};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use crate::jobs::project::save;
+
 const LOADS_NOTHING: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
 pub struct Page {
@@ -29,8 +31,6 @@ pub fn write(path: &Path, Page { title, style, script, body }: Page) -> Result<S
             body { (body) script { (PreEscaped(script)) } }
         }
     };
-    let unwritable =
-        |cause| Problem::error(format!("cannot write {}: {cause}", path.display())).help("choose another file");
-    std::fs::write(path, page.into_string()).map_err(unwritable)?;
+    save(path, &page.into_string())?;
     Ok(printable(&format!("Wrote {}.", path.display())))
 }

@@ -16,7 +16,7 @@ pub struct Arguments {
     place: PathBuf,
     /// Add a rule to the policy for each column that has none
     #[arg(long)]
-    write: bool,
+    pub write: bool,
     #[command(flatten)]
     scope: Scope,
 }

@@ -86,6 +86,40 @@ fn check_has_findings_where_other_commands_cannot_run() {
 }
 
 #[test]
+fn check_warns_of_a_rule_that_does_nothing_and_a_copy_does_not() {
+    let project = Project::new();
+    assert!(project.write("t.csv", USERS).succeeds("check t.csv").stderr.contains("these match no column: `*: born`"));
+    assert_eq!(project.succeeds("copy t.csv out.csv").stderr, "");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_status_says_whether_the_work_stands_even_if_nothing_can_be_printed() {
+    let project = Project::new();
+    project.write("t.csv", USERS);
+    let status =
+        |arguments| Run::of(project.command(arguments).stdout(std::fs::File::create("/dev/full").unwrap())).status;
+    assert_eq!(["copy t.csv out.csv --dry-run", "sql mail --dialect duckdb"].map(status), [Some(2); 2]);
+    assert_eq!(["copy t.csv out.csv --tier weak", "init --policy new.yml"].map(status), [Some(0); 2]);
+    assert_eq!(project.read("out.csv"), USERS_WEAK);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_full_disk_leaves_nothing_that_blocks_the_next_run() {
+    let project = Project::new();
+    project.write("page.html", "old");
+    for arguments in ["access --html page.html", "dbt package package"] {
+        let script = format!("trap '' XFSZ; ulimit -f 0; exec '{}' {arguments}", env!("CARGO_BIN_EXE_bokashi"));
+        let run = Run::of(std::process::Command::new("bash").args(["-c", &script]).current_dir(project.path("")));
+        assert!(run.status == Some(2) && run.stderr.contains("cannot write"), "{run:?}");
+        assert!(arguments.contains("package") || project.read("page.html") == "old");
+        project.succeeds(arguments);
+    }
+    assert_eq!(project.list(""), ["bokashi.yml", "package", "page.html"]);
+}
+
+#[test]
 fn masks_that_a_file_cannot_take_stop_the_copy() {
     let cases = [
         ("{sql: val}", "needs a database"),

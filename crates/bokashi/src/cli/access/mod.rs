@@ -24,7 +24,7 @@ pub struct Arguments {
     role: Vec<String>,
     /// Write one self-contained page
     #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
+    pub html: Option<PathBuf>,
 }
 
 pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {

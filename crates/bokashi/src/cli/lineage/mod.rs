@@ -21,7 +21,7 @@ pub struct Arguments {
     column: Vec<String>,
     /// Draw it on one self-contained page
     #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
+    pub html: Option<PathBuf>,
 }
 
 pub fn run(Arguments { inputs, column, html }: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {

@@ -8,7 +8,7 @@ use bokashi_policy::{Problem, Severity};
 use serde::Serialize;
 
 use super::{Artifacts, Surveyed};
-use crate::jobs::project::Project;
+use crate::jobs::project::{Project, save};
 use crate::jobs::{Problems, Stopped};
 
 pub struct Request<'a> {
@@ -32,7 +32,7 @@ pub struct Report {
 pub fn package(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
     let (policy, folder) = (&project.policy, request.folder);
     let earlier = std::fs::read_to_string(folder.join(CLASSES_FILE)).ok();
-    if earlier.is_none() && folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+    if earlier.is_none() && holds_files(folder) {
         let problem = Problem::error(format!("{} holds other files than the package", folder.display()));
         return Err(problems.stop(problem.help("name a new folder")));
     }
@@ -84,10 +84,16 @@ fn write(path: &Path, text: &str) -> Result<(), Problem> {
     if std::fs::read_to_string(path).is_ok_and(|old| old == text) {
         return Ok(());
     }
-    let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, text));
-    written.map_err(|cause| {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(|cause| {
         Problem::error(format!("cannot write {}: {cause}", path.display())).help("choose another folder")
-    })
+    })?;
+    save(path, text)
+}
+
+/// A run that could not write its first file leaves only folders.
+fn holds_files(folder: &Path) -> bool {
+    let mut entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.any(|entry| !entry.file_type().is_ok_and(|it| it.is_dir()) || holds_files(&entry.path()))
 }
 
 fn relative(folder: &Path, root: &Path) -> String {
