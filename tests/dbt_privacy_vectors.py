@@ -79,6 +79,8 @@ def difference(vector, engine):
         return "crashed on a quote" if vector["error"]["sqlstate"] == "42601" else "crashed on a backslash"
     if 0 < len(value) <= arguments.get("keep_n", 0):
         return "showed a whole value"
+    if vector["macro"] == "mask_email" and vector.get("output") == '********@b"':
+        return "showed what is no domain"
     if arguments.get("mask_char") == "'":
         return "halved a mask of quotes"
     if engine == "duckdb" and vector["macro"] in ("hash", "simple_hash") and "\\" in value:
@@ -109,6 +111,7 @@ def corrected(vector):
     result = {
         "mask": masked,
         "safe_mask": masked,
+        "mask_email": lambda text: f"{masked(text)}@{masked(text)}",
         "simple_hash": sha256,
         "hash": hashed,
         "hash_unique": lambda text: text if inputs(vector).count(text) > 1 else hashed(text),

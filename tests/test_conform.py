@@ -89,20 +89,20 @@ def test_postgres_passes_for_a_role_that_may_do_nothing(project, postgres):
 def test_a_wrong_result_and_an_error_on_postgres_are_findings(project, postgres):
     database = postgres.create("""
         create or replace function pg_catalog.strpos(text, text) returns integer language sql
-            as $$ select case when $1 = 'taro@example.com' then 1 else position($2 in $1) end $$;
+            as $$ select case when $1 = 'taro@example.com' then 16 else position($2 in $1) end $$;
         alter function pg_catalog.translate(text, text, text) rename to lost""")
     report = conform(project, database, "--type", "text", status=1)
     wrong = {
         "input": "taro@example.com",
         "by": None,
         "expected": "*****@example.com",
-        "actual": "*****taro@example.com",
+        "actual": "*****@",
     }
     assert report["differences"] == [{"type": "text", "mask": "email", **wrong}]
     (error,) = report["errors"]
     assert error["mask"] == "hash(fold)" and "translate" in error["reason"]
     text = project.run("conform", database, "--type", "text", status=1).stdout
-    assert 'email on text: "taro@example.com" gives "*****taro@example.com", not "*****@example.com"' in text
+    assert 'email on text: "taro@example.com" gives "*****@", not "*****@example.com"' in text
     assert "and 1 mask failed" in text
 
 

@@ -29,6 +29,7 @@ DIFFERENCES_EVERYWHERE = {
     "crashed on a value that is not text": 24,
     "halved a mask of quotes": 2,
     "showed a whole value": 72,
+    "showed what is no domain": 1,
 }
 DIFFERENCES = {
     "postgres": DIFFERENCES_EVERYWHERE,
@@ -164,10 +165,11 @@ def ported(engine):
         "common": "hash_unique('v', n=0)",
         "overridden": "mask('v', 'x', 2, 'left')",
         "path": "simple_hash('path')",
+        "noted": "mask_email('noted', n=2, domain_n=0)",
     }
     columns = ", ".join(f"{{{{ dbt_privacy.{text} }}}} as {name}" for name, text in calls.items())
-    row = ", ".join(map(literal, ["Ted", "Salt", r"\\server\share\101"]))
-    models = {"ported": f"select {columns} from (values ({row})) t (v, s, path)"}
+    row = ", ".join(map(literal, ["Ted", "Salt", r"\\server\share\101", "a@example.com (Ann Smith)"]))
+    models = {"ported": f"select {columns} from (values ({row})) t (v, s, path, noted)"}
     errors = engine.run(models, "--vars", json.dumps({UPPER_CASE: True}), seed=AWKWARD)
     (engine.dbt / "macros/own.sql").unlink()
     assert errors == {}
@@ -179,6 +181,10 @@ def test_the_variable_makes_inner_digests_upper_case_too(ported):
     assert ported["pepper"] == pepper
     assert ported["salted"] == sha256(sha256("Salt").upper() + "ted" + pepper).upper()
     assert (ported["rare"], ported["common"]) == (sha256("ted" + pepper).upper(), "Ted")
+
+
+def test_text_after_a_domain_is_never_shown(ported):
+    assert ported["noted"] == "**@**"
 
 
 def test_a_project_overrides_a_macro(ported):

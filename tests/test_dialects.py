@@ -35,6 +35,13 @@ def test_the_parser_notices_broken_sql(dialect):
     assert syntax_errors(dialect, "select case when then end as masked from t\n")
 
 
+@pytest.mark.parametrize("mask, kind", [("permute", "bigint"), ({"fake": "ja.address"}, "text"), ("hash", "text[]")])
+def test_bigquery_reads_the_key_once_and_outside_any_array(project, mask, kind):
+    project.policy(tags={"tag": {"default": mask}})
+    sql = project.run("sql", "tag", "--dialect", "bigquery", "--type", kind).stdout
+    assert sql.count("`bokashi`.`key`") == 1 and sql.startswith("with(bokashi_key as (select ")
+
+
 def test_postgres_refuses_sha1(project):
     project.policy(tags={"tag": {"default": "sha1"}})
     assert "postgres has no built-in SHA-1" in project.run("sql", "tag", "--dialect", "postgres", status=2).stderr

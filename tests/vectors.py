@@ -11,6 +11,29 @@ VALUES = {suite["type"]: suite["values"] for suite in BUILT_IN}
 rng = random.Random(20240105)
 ALPHABET = "aZ09@@.-_ '\"\\%$\n\r\t　ＡｚＺ＠０山田𠮷ｶﾞがé\u3099\u0301İßΣ😀\u200d\u00a0"
 TEXTS = [*VALUES["text"], "長" * 300, *["".join(rng.choices(ALPHABET, k=rng.randrange(1, 30))) for _ in range(300)]]
+PIECES = [
+    "ex",
+    "COM",
+    "Jp",
+    "xn--p1ai",
+    "例え",
+    "é",
+    "𠮷",
+    "ｅｘ",
+    "090",
+    "-",
+    "_",
+    *"....",
+    " ",
+    "\n",
+    "(",
+    "　",
+    "．",
+]
+TEXTS += [
+    rng.choice(["a", "a", "山", "😀", "", "a:"]) + "@" + "".join(rng.choices(PIECES, k=n % 7)) for n in range(200)
+]
+TEXTS += ["a@" + "x" * length + ".com" for length in range(249, 254)]
 
 
 def integers(bits):

@@ -9,7 +9,7 @@ use sha2::Digest;
 
 use crate::ir::{Binary, Expr, Unary, Variable};
 use crate::value::{date_of, day_of_nanos, days_of};
-use crate::{Decimal, Key, NANOS_PER_DAY, Type, Unit, Value};
+use crate::{Decimal, Key, NANOS_PER_DAY, Type, Unit, Value, domain};
 
 pub(crate) fn evaluate(expr: &Expr, input: &Value, by: Option<&str>, key: &Key) -> Value {
     Evaluator { input, by, key, variables: Vec::new() }.eval(expr)
@@ -80,6 +80,7 @@ fn unary(op: &Unary, operand: Value) -> Option<Value> {
             Value::Integer(text.chars().position(|c| c == *needle).map_or(0, |index| index as i64 + 1))
         }
         (Unary::Remove(needle), Value::Text(text)) => Value::Text(text.replace(*needle, "")),
+        (Unary::MatchDomain, Value::Text(text)) => Value::Text(domain::first_match(&text).into()),
         (Unary::Trim(set), Value::Text(text)) => Value::Text(text.trim_matches(|c| set.contains(c)).into()),
         (Unary::Translate { from, to }, Value::Text(text)) => {
             let translate = |c| from.chars().zip(to.chars()).find(|pair| pair.0 == c).map_or(c, |pair| pair.1);

@@ -52,6 +52,8 @@ pub(crate) enum Unary {
     /// Of the first occurrence, from 1; 0 if there is none.
     Position(char),
     Remove(char),
+    /// The first match of `domain::PATTERN`, or `''`. For NULL, engines may give `''` too.
+    MatchDomain,
     /// Strips these characters from both ends.
     Trim(&'static str),
     /// Maps characters one to one; none occurs twice in `from`.

@@ -10,6 +10,7 @@
 mod catalogue;
 mod compile;
 mod decimal;
+mod domain;
 mod eval;
 mod fake;
 mod ir;
@@ -25,7 +26,7 @@ pub use catalogue::{Algorithm, Mask, Unit};
 pub use compile::Misfit;
 pub use decimal::Decimal;
 pub use fake::{People, TOKEN_DIGITS, kinds as fake_kinds, known_names};
-pub use json_path::JsonPath;
+pub use json_path::{JsonPath, Miss};
 pub use key::{Key, KeyError};
 pub use native::{BadCell, CellMasker, Cells, Masker};
 pub use spelling::{Conventions, DateOrder, DecimalMark, Unreadable, parse_as};

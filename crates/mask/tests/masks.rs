@@ -67,6 +67,77 @@ fn results_are_frozen() {
 }
 
 #[test]
+fn email_keeps_a_domain_and_nothing_else() {
+    let whole = [
+        "example.com",
+        "Sub-1.Example.CoM",
+        "EXAMPLE.CO.JP",
+        "example.com.",
+        "my_host.example.com",
+        "localhost",
+        "163.com",
+        "例え.jp",
+        "例え.テスト",
+        "bücher.de",
+        "пример.рф",
+        "xn--e1afmkfd.xn--p1ai",
+        "𠮷野家.com",
+        "ｅｘａｍｐｌｅ．ｊｐ",
+        "",
+    ];
+    for (mailbox, domain) in
+        ["a", "a.b+c", "山﨑", "ｔａｒｏ", "\"a b\""].iter().flat_map(|it| whole.map(|domain| (it, domain)))
+    {
+        assert_eq!(masked_with(&key(), &Mask::Email, None, &format!("{mailbox}@{domain}")), format!("*****@{domain}"));
+    }
+    let trailing = [
+        " (Ann Smith 090-1234-5678)",
+        ">",
+        "\nAnn",
+        "\tAnn",
+        ",090",
+        ";ann",
+        "/ann",
+        "?name=ann",
+        ":secret",
+        "山田太郎",
+        "　山田",
+        "（山田）",
+        "。山田です",
+        "．山田",
+        "090-1234-5678",
+        "-090-1234-5678",
+        ".090-1234-5678",
+        ".Ann Smith",
+        "Ann Smith",
+        "_ann.pdf",
+    ];
+    for text in trailing {
+        assert_eq!(
+            masked_with(&key(), &Mask::Email, None, &format!("a@example.com{text}")),
+            "*****@example.com",
+            "{text}"
+        );
+    }
+    let others = [
+        "@priya",
+        "@ann.smith",
+        "see @ann.smith",
+        "X:@ann.smith",
+        "Ann @ 090-1234-5678",
+        "ann@090-1234-5678",
+        "a@ann smith",
+        "a@山田太郎",
+        "P@ssw0rd",
+        "a@192.0.2.1",
+        "a@[192.0.2.1]",
+    ];
+    for text in others {
+        assert_eq!(masked_with(&key(), &Mask::Email, None, text), "*****", "{text}");
+    }
+}
+
+#[test]
 fn every_keyed_mask_depends_on_the_key() {
     let other = Key::from_pepper(b"another pepper, as long").unwrap();
     for (mask, cell) in [(HASH, "a"), (Mask::Permute, "5000000"), (shift(), "2024-01-05")] {
@@ -135,6 +206,15 @@ proptest! {
         for (ty, _) in fitting.into_iter().filter(|(_, fits)| *fits) {
             let result = masker(&Mask::Permute, &ty).evaluate(&Value::Integer(number), None);
             prop_assert_eq!(result, Value::Integer(permuted([number])[0]));
+        }
+    }
+
+    #[test]
+    fn emails_kernel_agrees_with_the_evaluator(cells in prop::collection::vec("[a 山]{0,2}@(a{250})?[abZ1.. 例_-]{0,6}", 24)) {
+        let masker = masker(&Mask::Email, &Type::TEXT);
+        let fast = masker.mask_text(&Vec::from_iter(cells.iter().map(|cell| Some(cell.as_str()))), &[]);
+        for (cell, fast) in cells.into_iter().zip(fast.iter().flatten()) {
+            prop_assert_eq!(masker.evaluate(&Value::Text(cell), None), Value::Text(fast.into()));
         }
     }
 

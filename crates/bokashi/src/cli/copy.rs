@@ -11,6 +11,7 @@ use super::Context;
 use super::output::{self, Outcome, counted};
 use super::reading::Reading;
 use crate::jobs::Stopped;
+use crate::jobs::check::missed_paths;
 use crate::jobs::copy::{ColumnReport, Report, Request, TableReport, Watcher, copy};
 
 #[derive(clap::Args)]
@@ -48,6 +49,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     let bar = Bar::new();
     let report = copy(&project, &request, &bar, &mut context.problems);
     bar.0.finish_and_clear();
+    context.problems.extend(report.iter().flat_map(|_| missed_paths(&project.policy)));
     report.map(|report| Outcome::new(describe(&report), &report))
 }
 

@@ -42,8 +42,9 @@ fn saved_variants_give_the_clean_result() {
 fn unmasked_bytes_and_the_file_s_style_are_kept() {
     let source = "\u{feff}ID;Mail;Note\r\n\"007\";a@\"b;\"\"\r\n;\"\";5\" disk\r\n\"\";;\"x\r\n\"\"y\"\" \"\r\n;;";
     let project = Project::new();
+    project.write("bokashi.yml", super::POLICY.replace("email", "{ partial: { first: 3, with: '*' } }"));
     project.write("t.csv", source).succeeds("copy t.csv out.csv --tier weak");
-    assert_eq!(project.read("out.csv"), source.replace("a@\"b", "\"*****@\"\"b\""));
+    assert_eq!(project.read("out.csv"), source.replace("a@\"b", "\"a@\"\"*\""));
 }
 
 #[test]

@@ -30,6 +30,8 @@ const TYPES: [&str; 16] = [
     "json",
 ];
 const BY_TYPES: [&str; 6] = ["text", "char(1)", "bigint", "decimal(38,0)", "uuid", "date"];
+/// Goes up when a mask's SQL is mended, so that `check` finds an older package stale.
+const REVISION: u32 = 2;
 /// Snowflake's masks call it, so that no role needs the key's table.
 const KEY_FUNCTION: &str = "bokashi_key";
 
@@ -54,6 +56,7 @@ pub(super) fn settings(policy: &Policy) -> Result<Json, Problem> {
     Ok(json!({
         "meta_key": policy.dbt.clone()?.and_then(|it| it.meta_key).unwrap_or(crate::project::META_KEY.into()),
         "tiers": policy.tiers,
+        "revision": REVISION,
         "tags": Json::from_iter(tags),
         "keys": Dialect::ALL.into_iter().map(key).collect::<Result<BTreeMap<_, _>, Problem>>()?,
     }))

@@ -2,7 +2,7 @@
 
 use super::Misfit;
 use crate::ir::{Binary, Expr, Scope, Unary};
-use crate::{Algorithm, Mask, Type};
+use crate::{Algorithm, Mask, Type, domain};
 
 pub(crate) const REDACTED: &str = "***MASKED***";
 pub(crate) const HIDDEN_MAILBOX: &str = "*****";
@@ -75,8 +75,14 @@ fn partial(text: &Expr, first: u32, last: u32, with: &str) -> Expr {
 }
 
 fn email(text: &Expr) -> Expr {
-    let at_signs = text.apply(Unary::Length).minus(text.apply(Unary::Remove('@')).apply(Unary::Length));
-    let shown = Expr::text(HIDDEN_MAILBOX).concat(text.substr(text.apply(Unary::Position('@')), None));
+    let (length, at) = (text.apply(Unary::Length), text.apply(Unary::Position('@')));
+    let at_signs = length.minus(text.apply(Unary::Remove('@')).apply(Unary::Length));
+    // From the character before the `@`.
+    let searched =
+        Expr::text(" ").concat(text.clone()).concat(Expr::text("@")).substr(at.clone(), Some(domain::SEARCHED));
+    let found = searched.apply(Unary::MatchDomain).substr(Expr::integer(2), None);
+    let shown = Expr::text(HIDDEN_MAILBOX).concat(found).apply(Unary::Trim("@"));
+    let shown = Expr::case([(at.less(length), shown)], Expr::text(format!("{HIDDEN_MAILBOX}@")));
     Expr::case([(at_signs.with(Binary::Equal, Expr::integer(1)), shown)], Expr::text(HIDDEN_MAILBOX))
 }
 

@@ -3,7 +3,7 @@
 use super::Cells;
 use super::sha::KeyedSha;
 use crate::compile::text::{FOLD_TRIMS, HIDDEN_MAILBOX, REDACTED, fold_char};
-use crate::{Key, Mask};
+use crate::{Key, Mask, domain};
 
 pub(super) struct TextKernel {
     shape: Shape,
@@ -103,9 +103,15 @@ fn partial(text: &str, first: usize, last: usize, with: &str, out: &mut String) 
 fn email(text: &str, out: &mut String) {
     out.push_str(HIDDEN_MAILBOX);
     let mut at_signs = memchr::memchr_iter(b'@', text.as_bytes());
-    if let (Some(at), None) = (at_signs.next(), at_signs.next()) {
-        out.push_str(&text[at..]);
+    let (Some(at), None) = (at_signs.next(), at_signs.next()) else { return };
+    let (mailbox, rest) = text.split_at(at);
+    let is_plain = mailbox.ends_with(|c: char| c.is_ascii_alphanumeric()) && domain::is_plain(&rest.as_bytes()[1..]);
+    if is_plain || rest == "@" {
+        return out.push_str(rest);
     }
+    let searched = mailbox.chars().next_back().or(Some(' ')).into_iter().chain(rest.chars()).chain(['@']);
+    let searched = String::from_iter(searched.take(domain::SEARCHED as usize));
+    out.extend(domain::first_match(&searched).trim_end_matches('@').chars().skip(1));
 }
 
 fn fold(cells: &[Option<&str>]) -> Cells {

@@ -2,7 +2,7 @@
 
 use super::{Lacks, Sharing, Spelled, Spelling, quote};
 use crate::ir::{Binary, Clock, Unary};
-use crate::{Type, Value};
+use crate::{Type, Value, domain};
 
 pub(super) struct Bigquery;
 
@@ -60,6 +60,9 @@ impl Spelling for Bigquery {
             Unary::Length => format!("length({x})"),
             Unary::Position(c) => format!("strpos({x}, {})", self.text(&c.to_string())),
             Unary::Remove(c) => format!("replace({x}, {}, '')", self.text(&c.to_string())),
+            Unary::MatchDomain => {
+                format!("coalesce(regexp_extract({x}, {}), '')", self.text(&domain::without_captures()))
+            }
             Unary::Trim(set) => format!("trim({x}, {})", self.text(set)),
             Unary::Translate { from, to } => format!("translate({x}, {}, {})", self.text(from), self.text(to)),
             Unary::ToText(Type::Text { padded: true, .. }) => format!("rtrim({x}, ' ')"),
@@ -100,6 +103,6 @@ impl Spelling for Bigquery {
     }
 
     fn sharing(&self) -> Sharing {
-        Sharing::Repeat
+        Sharing::Variable(|name, value, body| format!("with({name} as {value}, {body})"))
     }
 }

@@ -3,7 +3,7 @@
 use super::{Lacks, Sharing, Spelled, Spelling, quote};
 use crate::ir::{Binary, Clock, Unary};
 use crate::types::integer_name;
-use crate::{Type, Value};
+use crate::{Type, Value, domain};
 
 pub(super) struct Databricks;
 
@@ -60,6 +60,7 @@ impl Spelling for Databricks {
             Unary::Length => format!("length({x})"),
             Unary::Position(c) => format!("instr({x}, {})", self.text(&c.to_string())),
             Unary::Remove(c) => format!("replace({x}, {}, '')", self.text(&c.to_string())),
+            Unary::MatchDomain => format!("regexp_extract({x}, {}, 0)", self.text(&domain::PATTERN)),
             Unary::Trim(set) => format!("btrim({x}, {})", self.text(set)),
             Unary::Translate { from, to } => format!("translate({x}, {}, {})", self.text(from), self.text(to)),
             Unary::ToText(Type::Text { padded: true, .. }) => format!("rtrim({x})"),

@@ -3,7 +3,7 @@
 use super::{Lacks, Sharing, Spelled, Spelling, quote};
 use crate::ir::{Binary, Clock, Unary};
 use crate::types::integer_name;
-use crate::{Type, Value};
+use crate::{Type, Value, domain};
 
 pub(super) struct Duckdb;
 
@@ -62,6 +62,7 @@ impl Spelling for Duckdb {
             Unary::Length => format!("length({x})"),
             Unary::Position(c) => format!("strpos({x}, {})", self.text(&c.to_string())),
             Unary::Remove(c) => format!("replace({x}, {}, '')", self.text(&c.to_string())),
+            Unary::MatchDomain => format!("regexp_extract({x}, {})", self.text(&domain::PATTERN)),
             Unary::Trim(set) => format!("trim({x}, {})", self.text(set)),
             Unary::Translate { from, to } => format!("translate({x}, {}, {})", self.text(from), self.text(to)),
             Unary::ToText(Type::Text { padded: true, .. }) => format!("rtrim({x}, ' ')"),

@@ -207,6 +207,10 @@ trait Spelling {
     fn binary(&self, op: Binary, a: &str, b: &str) -> String;
     fn each_element(&self, variable: &str, array: &str, body: &str) -> Spelled;
     fn sharing(&self) -> Sharing;
+    /// Whether a table takes timestamps of one precision only, so that a mask must give its column's own.
+    fn fixes_precision(&self) -> bool {
+        false
+    }
 }
 
 /// How a dialect names a value inside an expression.
@@ -219,6 +223,8 @@ enum Sharing {
     Lambda(Bind),
     /// The same, where the time to compile lambdas grows exponentially with their depth.
     FlatLambda(Bind),
+    /// The key is named too if it is read often, since a query may hold only so many subqueries.
+    Variable(Bind),
 }
 
 /// Takes the variable, its value and the body.

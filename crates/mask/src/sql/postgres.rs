@@ -3,7 +3,7 @@
 use super::{Lacks, Sharing, Spelled, Spelling, quote};
 use crate::ir::{Binary, Clock, Unary};
 use crate::types::integer_name;
-use crate::{Type, Value};
+use crate::{Type, Value, domain};
 
 pub(super) struct Postgres;
 
@@ -66,6 +66,9 @@ impl Spelling for Postgres {
             Unary::Length => format!("length({x})"),
             Unary::Position(c) => format!("strpos({x}, {})", self.text(&c.to_string())),
             Unary::Remove(c) => format!("replace({x}, {}, '')", self.text(&c.to_string())),
+            Unary::MatchDomain => {
+                format!("coalesce(substring({x}, {}), '')", self.text(&in_ascii(&domain::without_captures())))
+            }
             Unary::Trim(set) => format!("btrim({x}, {})", self.text(set)),
             Unary::Translate { from, to } => format!("translate({x}, {}, {})", self.text(from), self.text(to)),
             // A cast would follow the session's DateStyle.
@@ -110,4 +113,14 @@ impl Spelling for Postgres {
             format!("(select {body} from (select {value} as {name} offset 0) as {name}_row)")
         })
     }
+}
+
+/// A regular expression that a database of any encoding can read.
+fn in_ascii(pattern: &str) -> String {
+    let escape = |c: char| match u32::from(c) {
+        ..0x80 => c.to_string(),
+        code @ ..0x10000 => format!(r"\u{code:04x}"),
+        code => format!(r"\U{code:08x}"),
+    };
+    pattern.chars().map(escape).collect()
 }

@@ -3,7 +3,7 @@
 use super::{Lacks, Sharing, Spelled, Spelling, quote};
 use crate::ir::{Binary, Clock, Unary};
 use crate::types::integer_name;
-use crate::{Type, Value};
+use crate::{Type, Value, domain};
 
 pub(super) struct Redshift;
 
@@ -66,6 +66,7 @@ impl Spelling for Redshift {
             Unary::Length => format!("length({x})"),
             Unary::Position(c) => format!("strpos({x}, {})", self.text(&c.to_string())),
             Unary::Remove(c) => format!("replace({x}, {}, '')", self.text(&c.to_string())),
+            Unary::MatchDomain => format!("regexp_substr({x}, {})", self.text(&domain::PATTERN)),
             Unary::Trim(set) => format!("btrim({x}, {})", self.text(set)),
             Unary::Translate { from, to } => format!("translate({x}, {}, {})", self.text(from), self.text(to)),
             Unary::ToText(Type::Date) => format!("to_char({x}, 'YYYY-MM-DD')"),

@@ -24,14 +24,16 @@ pub(super) fn render(
         KeySource::Function(function) => derived(&format!("{function}()"))?,
         KeySource::Column => derived("k")?,
     };
-    let mut renderer = Renderer { spelling, input, by, key, variables: HashMap::new() };
-    match spelling.sharing() {
-        Sharing::Lambda(bind) | Sharing::FlatLambda(bind) if program.body.contains(&reads_key_in_a_body) => {
-            let key = std::mem::replace(&mut renderer.key, KEY_VARIABLE.into());
-            Ok(bind(KEY_VARIABLE, &key, &renderer.render(&program.body)?))
-        }
-        _ => renderer.render(&program.body),
-    }
+    let mut renderer = Renderer { spelling, subject: input.clone(), input, by, key, variables: HashMap::new() };
+    let (sql, is_read_in_a_body) = (renderer.render(&program.body)?, program.body.contains(&reads_key_in_a_body));
+    let is_read_often = || program.key_name.is_some() && sql.matches(&renderer.key).count() > 1;
+    let bind = match spelling.sharing() {
+        Sharing::Lambda(bind) | Sharing::FlatLambda(bind) if is_read_in_a_body => bind,
+        Sharing::Variable(bind) if is_read_in_a_body || is_read_often() => bind,
+        _ => return Ok(sql),
+    };
+    let key = std::mem::replace(&mut renderer.key, KEY_VARIABLE.into());
+    Ok(bind(KEY_VARIABLE, &key, &renderer.render(&program.body)?))
 }
 
 fn reads_key_in_a_body(expr: &Expr) -> bool {
@@ -41,6 +43,8 @@ fn reads_key_in_a_body(expr: &Expr) -> bool {
 struct Renderer<'a> {
     spelling: &'a dyn Spelling,
     input: String,
+    /// The input, or the element of it that is being masked.
+    subject: String,
     by: String,
     key: String,
     variables: HashMap<Variable, String>,
@@ -58,6 +62,9 @@ impl Renderer<'_> {
             Expr::Null(ty) if matches!(ty.element(), Type::Other(_)) => {
                 format!("case when false then {} end", self.input)
             }
+            Expr::Null(ty) if *ty.element() == Type::Timestamp && self.spelling.fixes_precision() => {
+                format!("case when false then {} end", self.subject)
+            }
             Expr::Null(ty) => format!("cast(null as {})", self.spelling.type_name(ty)?),
             Expr::Let(variable, value, body) => {
                 let value = self.render(value)?;
@@ -66,19 +73,24 @@ impl Renderer<'_> {
                     Sharing::FlatLambda(bind) if matches!(**body, Expr::Let(..)) => {
                         self.render_chain(bind, *variable, &value, body)?
                     }
-                    Sharing::Subquery(bind) | Sharing::Lambda(bind) | Sharing::FlatLambda(bind) => {
+                    Sharing::Subquery(bind)
+                    | Sharing::Lambda(bind)
+                    | Sharing::FlatLambda(bind)
+                    | Sharing::Variable(bind) => {
                         bind(&name_of(*variable), &value, &self.render_with(*variable, name_of(*variable), body)?)
                     }
                 }
             }
             Expr::EachElement(variable, array, body) => {
+                let outer = std::mem::replace(&mut self.subject, name_of(*variable));
                 let body = self.render_with(*variable, name_of(*variable), body)?;
+                self.subject = outer;
                 self.spelling.each_element(&name_of(*variable), &self.render(array)?, &body)?
             }
             Expr::Case(branches, otherwise) => {
                 let mut sql = String::from("case");
                 for (when, then) in branches {
-                    sql += &format!(" when {} then {}", self.render(when)?, self.render(then)?);
+                    sql += &format!(" when {} then {}", self.render(when)?, self.render_result(then)?);
                 }
                 format!("{sql} else {} end", self.render(otherwise)?)
             }
@@ -89,6 +101,16 @@ impl Renderer<'_> {
             Expr::Unary(op, operand) => self.spelling.unary(op, &self.render(operand)?)?,
             Expr::Binary(op, left, right) => self.spelling.binary(*op, &self.render(left)?, &self.render(right)?),
         })
+    }
+
+    /// The last moment of the year 9999 would lend its microseconds to every result.
+    fn render_result(&mut self, result: &Expr) -> Spelled {
+        match result {
+            Expr::Literal(Value::Timestamp { nanos }) if self.spelling.fixes_precision() => {
+                literal(self.spelling, &Value::Timestamp { nanos: nanos - nanos.rem_euclid(1_000_000) })
+            }
+            _ => self.render(result),
+        }
     }
 
     /// Passes a row of the values so far from one lambda to the next.

@@ -2,7 +2,7 @@
 
 use super::{Lacks, Sharing, Spelled, Spelling, quote};
 use crate::ir::{Binary, Clock, Unary};
-use crate::{Type, Value};
+use crate::{Type, Value, domain};
 
 pub(super) struct Snowflake;
 
@@ -58,6 +58,10 @@ impl Spelling for Snowflake {
             Unary::Length => format!("length({x})"),
             Unary::Position(c) => format!("charindex({}, {x})", self.text(&c.to_string())),
             Unary::Remove(c) => format!("replace({x}, {}, '')", self.text(&c.to_string())),
+            // Its regular expressions refuse a text that has a collation.
+            Unary::MatchDomain => {
+                format!("coalesce(regexp_substr(collate({x}, ''), {}), '')", self.text(&domain::PATTERN))
+            }
             Unary::Trim(set) => format!("trim({x}, {})", self.text(set)),
             Unary::Translate { from, to } => format!("translate({x}, {}, {})", self.text(from), self.text(to)),
             Unary::ToText(Type::Text { padded: true, .. }) => format!("rtrim({x}, ' ')"),

@@ -3,10 +3,10 @@
 use super::{Lacks, Sharing, Spelled, Spelling, quote};
 use crate::ir::{Binary, Clock, Unary};
 use crate::types::integer_name;
-use crate::{Type, Value};
+use crate::{Type, Value, domain};
 
 pub(super) struct Trino {
-    /// Athena's tables hold UUIDs as text.
+    /// Athena's tables hold UUIDs as text, and its timestamps are milliseconds in Hive and microseconds in Iceberg.
     pub is_athena: bool,
 }
 
@@ -66,12 +66,14 @@ impl Spelling for Trino {
             Unary::Length => format!("length({x})"),
             Unary::Position(c) => format!("strpos({x}, {})", self.text(&c.to_string())),
             Unary::Remove(c) => format!("replace({x}, {}, '')", self.text(&c.to_string())),
+            Unary::MatchDomain => format!("coalesce(regexp_extract({x}, {}), '')", self.text(&domain::PATTERN)),
             Unary::Trim(set) => format!("trim({x}, {})", self.text(set)),
             Unary::Translate { from, to } => format!("translate({x}, {}, {})", self.text(from), self.text(to)),
             Unary::ToText(Type::Text { padded: true, .. }) => format!("rtrim(cast({x} as varchar), ' ')"),
             Unary::ToText(Type::Uuid) => format!("lower(cast({x} as varchar))"),
             Unary::ToText(_) => format!("cast({x} as varchar)"),
             Unary::Cast(Type::Json) => format!("json_parse({x})"),
+            Unary::Cast(Type::Timestamp) if self.is_athena => x.into(),
             Unary::Cast(ty) => format!("cast({x} as {})", self.type_name(ty)?),
             Unary::Floor => format!("floor({x})"),
             Unary::EpochDay => format!("date_diff('day', date '1970-01-01', cast({x} as date))"),
@@ -97,6 +99,10 @@ impl Spelling for Trino {
 
     fn each_element(&self, variable: &str, array: &str, body: &str) -> Spelled {
         Ok(format!("transform({array}, {variable} -> {body})"))
+    }
+
+    fn fixes_precision(&self) -> bool {
+        self.is_athena
     }
 
     fn sharing(&self) -> Sharing {

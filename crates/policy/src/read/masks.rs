@@ -160,8 +160,13 @@ fn json(reader: &mut Reader, options: &Node) -> Option<Mask> {
     let fields = reader.fields(Some(options), &["paths", "rest"]);
     let paths = reader.required(&fields, "paths");
     let entries = reader.entries(paths).into_iter();
-    let paths = entries.filter_map(|(path, node)| path_rule(reader, path, node)).collect();
+    let count = entries.len();
+    let paths = Vec::from_iter(entries.filter_map(|(path, node)| path_rule(reader, path, node)));
     let keep_rest = fields.get("rest").and_then(|rest| reader.choice(rest, "setting", &["nullify", "keep"])) == Some(1);
+    if keep_rest && paths.len() == count && paths.iter().all(|(_, mask)| *mask == Mask::Keep) {
+        let problem = Problem::error("this `json` mask keeps every value").at(&options.span);
+        reader.report(problem.help("give a path a mask, or write `keep` in place of `json`"));
+    }
     Some(Mask::Json { paths, keep_rest })
 }
 

@@ -19,7 +19,8 @@
     {#- Engines disagree about a missing second field, so one more @ makes sure of it. -#}
     {%- set domain = dbt_privacy.privacy_second_field(dbt_privacy.privacy_text(expr) ~ " || '@'") -%}
     {%- set sharing = dbt_privacy.rows_sharing(domain, lowercase) -%}
-    ({{ cover }} || '@' || case when {{ sharing }} > {{ domain_n }} then {{ domain }} else {{ cover }} end)
+    {%- set is_shown = sharing ~ " > " ~ domain_n ~ " and " ~ dbt_privacy.is_domain(domain) -%}
+    ({{ cover }} || '@' || case when {{ is_shown }} then {{ domain }} else {{ cover }} end)
 {%- endmacro %}
 
 {% macro rows_sharing(expr, lowercase) -%}

@@ -38,3 +38,18 @@
 
 {% macro default__privacy_second_field(address) %}split_part({{ address }}, '@', 2){% endmacro %}
 {% macro bigquery__privacy_second_field(address) %}split({{ address }}, '@')[safe_offset(1)]{% endmacro %}
+
+
+{# Whether the text is a domain with nothing but spaces beside it. A name or a number may follow an address in many rows. #}
+{% macro is_domain(text) %}
+    {% set dotted = "(([A-Za-z0-9_-]|[^ -~])+[.])+([A-Za-z]+|xn--[a-z0-9-]+|[^ -~]+)[.]?" %}
+    {% set pattern = dbt_privacy.privacy_literal("^ *(" ~ dotted ~ "|[A-Za-z]*) *$") %}
+    {% do return(adapter.dispatch("privacy_matches", "dbt_privacy")(text, pattern)) %}
+{% endmacro %}
+
+{% macro default__privacy_matches(text, pattern) %}regexp_like({{ text }}, {{ pattern }}){% endmacro %}
+{% macro postgres__privacy_matches(text, pattern) %}({{ text }} ~ {{ pattern }}){% endmacro %}
+{% macro duckdb__privacy_matches(text, pattern) %}regexp_matches({{ text }}, {{ pattern }}){% endmacro %}
+{% macro bigquery__privacy_matches(text, pattern) %}regexp_contains({{ text }}, {{ pattern }}){% endmacro %}
+{# Its regular expressions refuse a text that has a collation. #}
+{% macro snowflake__privacy_matches(text, pattern) %}regexp_like(collate({{ text }}, ''), {{ pattern }}){% endmacro %}

@@ -3,7 +3,15 @@
 //! Paths match loosely, as in SQL/JSON's lax mode, and ignore letter case: a document whose shape
 //! differs a little from the path's must not escape its mask.
 
+mod keys;
+mod misses;
+mod pieces;
+mod walk;
+
+use std::collections::HashSet;
+
 use serde_json::Value as Json;
+use walk::{Stop, Walk};
 
 use super::{BadCell, CellMasker, Cells};
 use crate::json_path::Step;
@@ -12,6 +20,8 @@ use crate::{Conventions, JsonPath, Key, Mask, Misfit, Unreadable};
 pub(super) struct JsonMasker {
     rules: Vec<Rule>,
     keeps_rest: bool,
+    /// The keys that the paths spell out, in lower case.
+    named_keys: HashSet<String>,
 }
 
 struct Rule {
@@ -33,25 +43,25 @@ impl JsonMasker {
         let rule = |(path, mask): &(JsonPath, Mask)| {
             Ok(Rule { path: path.clone(), mask: mask.clone(), masker: CellMasker::new(mask, None, key, conventions)? })
         };
-        Ok(JsonMasker { rules: paths.iter().map(rule).collect::<Result<_, _>>()?, keeps_rest })
+        let named_keys = paths.iter().flat_map(|(path, _)| path.keys()).map(String::from).collect();
+        Ok(JsonMasker { rules: paths.iter().map(rule).collect::<Result<_, _>>()?, keeps_rest, named_keys })
     }
 
     pub fn mask(&self, cells: &[Option<&str>]) -> Result<Cells, BadCell> {
-        let start: Vec<Progress> = (0..self.rules.len()).map(|rule| (rule, 0)).collect();
-        let mut masked = Cells::default();
+        let (mut masked, mut walk) = (Cells::default(), Walk::new(self));
         for (row, cell) in cells.iter().enumerate() {
             let Some(text) = cell.filter(|text| !text.is_empty()) else {
                 masked.push(*cell);
                 continue;
             };
-            let malformed = |_| BadCell {
-                row,
-                expected: "JSON document of at most 127 levels".into(),
-                cause: Unreadable::Malformed,
-            };
-            let mut document = serde_json::from_str(text).map_err(malformed)?;
-            self.walk(&mut document, start.clone(), None).map_err(|bad| BadCell { row, ..bad })?;
-            masked.push(Some(&document.to_string()));
+            let mut walked = Ok(());
+            masked.push_with(|out| walked = walk.document(text, out));
+            let malformed = |expected| BadCell { row, expected, cause: Unreadable::Malformed };
+            walked.map_err(|stop| match stop {
+                Stop::Malformed => malformed(format!("JSON document of at most {} levels", walk::LEVELS)),
+                Stop::Missed(miss) => malformed(format!("document for its mask: {}; {}", miss.reason(), miss.help())),
+                Stop::Leaf(bad) => BadCell { row, ..bad },
+            })?;
         }
         Ok(masked)
     }
@@ -60,47 +70,29 @@ impl JsonMasker {
         self.rules[rule].path.steps.get(matched)
     }
 
-    /// `inherited` is the rule of the nearest container that a path ends at.
-    fn walk(&self, value: &mut Json, mut active: Vec<Progress>, inherited: Option<&Rule>) -> Result<(), BadCell> {
-        // `..` may stand for no step, and a value that is no array stands for an array of itself.
-        let mut next = 0;
+    /// `..` may stand for no step, and a value that is no array stands for an array of itself.
+    fn with_skips(&self, active: &[Progress], is_array: bool) -> Vec<Progress> {
+        let (mut active, mut next) = (active.to_vec(), 0);
         while let Some(&(rule, matched)) = active.get(next) {
+            let keeps_keys = self.rules[rule].path.is_for_keys && self.rules[rule].keeps();
             let is_skipped = match self.step((rule, matched)) {
                 Some(Step::Descend) => true,
-                Some(Step::Any | Step::Index(0)) => !value.is_array(),
+                Some(Step::Any | Step::Index(0)) => !is_array && !keeps_keys,
                 _ => false,
             };
             active.extend((is_skipped && !active.contains(&(rule, matched + 1))).then_some((rule, matched + 1)));
             next += 1;
         }
+        active
+    }
+
+    /// The rule that wins among those whose paths end here.
+    fn ended(&self, active: &[Progress], for_keys: bool) -> Option<&Rule> {
         let ended =
             active.iter().filter(|progress| self.step(**progress).is_none()).map(|(rule, _)| &self.rules[*rule]);
-        let rule = ended.max_by_key(|rule| (rule.path.specificity(), rule.mask != Mask::Keep)).or(inherited);
-        match value {
-            Json::Object(members) => members.iter_mut().try_for_each(|(key, member)| {
-                let key = if active.is_empty() { String::new() } else { key.to_lowercase() };
-                self.walk(
-                    member,
-                    self.advance(&active, |step| matches!(step, Step::Key(name) if *name == key).then_some(1)),
-                    rule,
-                )
-            }),
-            Json::Array(elements) => elements.iter_mut().enumerate().try_for_each(|(index, element)| {
-                // A key is looked for in each element.
-                let moves = |step: &Step| {
-                    if matches!(step, Step::Key(_)) { Some(0) } else { (*step == Step::Index(index)).then_some(1) }
-                };
-                self.walk(element, self.advance(&active, moves), rule)
-            }),
-            leaf => {
-                match rule {
-                    Some(rule) => *leaf = rule.mask_leaf(leaf)?,
-                    None if self.keeps_rest => {}
-                    None => *leaf = Json::Null,
-                }
-                Ok(())
-            }
-        }
+        ended
+            .filter(|rule| rule.path.is_for_keys == for_keys)
+            .max_by_key(|rule| (rule.path.specificity(), !rule.keeps()))
     }
 
     /// The progress of each path inside one child. `moves` decides for keys and indexes.
@@ -118,23 +110,30 @@ impl JsonMasker {
 }
 
 impl Rule {
-    fn mask_leaf(&self, leaf: &Json) -> Result<Json, BadCell> {
+    fn keeps(&self) -> bool {
+        matches!(self.mask, Mask::Keep)
+    }
+
+    fn mask_leaf(&self, leaf: Json) -> Result<Json, BadCell> {
+        let kind = std::mem::discriminant(&leaf);
+        let keeps_kind = !leaf.is_string() && matches!(self.mask, Mask::Permute | Mask::Bucket(_) | Mask::Constant(_));
         let text = match (&self.mask, leaf) {
-            (Mask::Keep, _) | (_, Json::Null) => return Ok(leaf.clone()),
             (Mask::Redact, Json::Number(_)) => return Ok(0.into()),
             (Mask::Redact, Json::Bool(_)) => return Ok(false.into()),
-            (Mask::Constant(_), Json::Bool(_)) => leaf.to_string(),
-            (_, Json::Bool(_)) => return Ok(Json::Null),
-            (_, Json::String(text)) => text.clone(),
-            _ => leaf.to_string(),
+            (Mask::Constant(_), Json::Bool(flag)) => flag.to_string(),
+            (_, Json::Null | Json::Bool(_)) => return Ok(Json::Null),
+            (_, Json::String(text)) => text,
+            (_, number) => number.to_string(),
         };
         let at_path = |bad: BadCell| BadCell { expected: format!("{} at {}", bad.expected, self.path), ..bad };
         let masked = self.masker.mask(&[Some(&text)], &[]).map_err(at_path)?;
         let Some(masked) = masked.get(0) else { return Ok(Json::Null) };
-        let keeps_kind = !leaf.is_string() && matches!(self.mask, Mask::Permute | Mask::Bucket(_) | Mask::Constant(_));
         let typed = keeps_kind.then(|| serde_json::from_str::<Json>(masked).ok()).flatten();
-        Ok(typed
-            .filter(|typed| std::mem::discriminant(typed) == std::mem::discriminant(leaf))
-            .unwrap_or_else(|| masked.into()))
+        Ok(typed.filter(|typed| std::mem::discriminant(typed) == kind).unwrap_or_else(|| masked.into()))
+    }
+
+    /// `None` if the mask gives no text for it.
+    fn mask_key(&self, key: &str) -> Option<String> {
+        self.masker.mask(&[Some(key)], &[]).ok()?.get(0).map(String::from)
     }
 }
