@@ -44,7 +44,7 @@ def test_wrong_credentials_and_certificates_are_refused(scan):
 
 @contextlib.contextmanager
 def scripted(*replies):
-    """Each reply is a status with its headers, a page, or None to hang up. Gives the URL and the requests."""
+    """Each reply is a status with its headers, a page, a body, or None to hang up. Gives the URL and the requests."""
     replies, requests = list(replies), []
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -53,8 +53,9 @@ def scripted(*replies):
             requests.append((self.command, self.path, time.monotonic()))
             if (reply := replies.pop(0)) is None:
                 return
-            (status, headers), page = ((200, {}), reply) if isinstance(reply, dict) else (reply, {})
-            body = json.dumps({"id": "q1", "stats": {"totalSplits": 0}, **page}).replace("HERE", self.headers["Host"])
+            (status, headers), page = (reply, {}) if isinstance(reply, tuple) else ((200, {}), reply)
+            body = page if isinstance(page, str) else json.dumps({"id": "q1", "stats": {"totalSplits": 0}, **page})
+            body = body.replace("HERE", self.headers["Host"])
             self.send_response(status)
             for name, value in {**headers, "Content-Length": len(body)}.items():
                 self.send_header(name, str(value))
@@ -78,6 +79,12 @@ def test_busy_gateways_and_lost_pages_are_tried_again(project):
         assert "the end" in project.run("scan", url, status=2).stderr
     assert [it[:2] for it in requests] == [("POST", "/v1/statement")] * 2 + [("GET", "/1")] * 5
     assert requests[-1][2] - requests[-2][2] >= 1
+
+
+def test_an_empty_answer_is_asked_for_again_and_a_foreign_one_cancels_the_query(project):
+    with scripted("", {"nextUri": "http://HERE/1"}, "", "<html>", (204, {})) as (url, requests):
+        assert "not Trino's" in project.run("scan", url, status=2).stderr
+    assert [it[0] for it in requests] == ["POST", "POST", "GET", "GET", "DELETE"]
 
 
 def test_any_other_status_ends_the_query(project):

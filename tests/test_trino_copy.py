@@ -1,8 +1,13 @@
 """Copies on a real cluster."""
 
+import contextlib
 import csv
+import http.client
+import http.server
 import json
+import re
 import signal
+import threading
 import time
 
 import pytest
@@ -66,6 +71,62 @@ def test_a_copy_is_replaced_only_when_asked_and_is_never_masked_again(project, t
     destination.rows("insert into people values (4, 'ann@example.com')")
     assert "masked again" in project.run("copy", destination, second, "--replace").stderr
     assert masked_rows(second)[::3] == [[1, hashed(MASKED[0][1])], [4, hashed("ann@example.com")]]
+
+
+@contextlib.contextmanager
+def gateway(trino, refused):
+    """Stands before the coordinator, and refuses the statements that match. Gives how to address a schema there."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def reply(self):
+            sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if re.search(refused, sent.decode()):
+                error = {"message": "not supported", "errorName": "NOT_SUPPORTED", "errorType": "USER_ERROR"}
+                status, body = 200, json.dumps({"id": "q", "stats": {"totalSplits": 0}, "error": error}).encode()
+            else:
+                with contextlib.closing(http.client.HTTPConnection("127.0.0.1", trino.port)) as coordinator:
+                    coordinator.request(self.command, self.path, sent or None, dict(self.headers))
+                    response = coordinator.getresponse()
+                    status, body = response.status, response.read()
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_POST = do_DELETE = reply
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        try:
+            yield lambda schema: str(schema).replace(f":{trino.port}/", f":{server.server_port}/")
+        finally:
+            server.shutdown()
+
+
+def test_a_destination_that_cannot_rename_or_comment_gets_its_copy(project, trino, trino_key, people):
+    project.rules({"people.mail": "hash"}, key_table=trino_key)
+    destination = trino.new_name()
+    with gateway(trino, "rename to") as at:
+        project.run("copy", at(people), at(destination))
+        project.run("copy", at(people), at(destination), "--replace")
+    with gateway(trino, "^comment on") as at:
+        assert "--destroy memory" in project.run("copy", at(people), at(destination), "--replace").stderr
+    with gateway(trino, "^create table") as at:
+        error = project.run("copy", at(people), at(destination), "--replace", "--destroy", "memory", status=2).stderr
+    assert "cannot write to" in error
+    assert (destination.tables(), masked_rows(destination)) == (["people"], MASKED)
+
+
+@pytest.mark.slow
+def test_delta_lake_takes_the_types_that_it_lacks(project, trino):
+    source = trino.create("""create table t as select cast('ab' as char(4)) as code, json '{"a":1}' as doc,
+        uuid '123e4567-e89b-12d3-a456-426614174000' as id, time '12:34:56' as opens""")
+    destination = trino.new_name("delta")
+    project.rules()
+    project.run("copy", source, destination)
+    assert destination.rows("select * from t") == [
+        ["ab", '{"a":1}', "123e4567-e89b-12d3-a456-426614174000", "12:34:56"]
+    ]
 
 
 def test_what_may_surprise_is_warned_of(project, trino):
@@ -145,7 +206,8 @@ def test_ctrl_c_cancels_the_query_and_leaves_nothing(project, trino):
     )
 
     def states():
-        return [state for state, text in trino.queries(destination.name) if text.startswith("create table")]
+        creating = [it for it in trino.queries(destination.name) if it[1].startswith("create table")]
+        return [state for state, text in creating if "lineitem" in text]
 
     while states() != ["RUNNING"]:
         assert process.poll() is None, process.communicate()

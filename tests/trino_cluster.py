@@ -1,6 +1,6 @@
 """A throwaway Trino cluster on loopback: a coordinator, and a worker that does all the work.
 
-Its catalogs are `lake` (Iceberg), `hive`, `memory`, `tpch` and `pg`, which is a PostgreSQL server of its own.
+Its catalogs are `lake` (Iceberg), `delta`, `hive`, `memory`, `tpch` and `pg`, which is a PostgreSQL server of its own.
 """
 
 import base64
@@ -22,7 +22,7 @@ from support import missing
 
 PASSWORD = "p@ss:word/clé"
 TOKEN_KEY = b"signs the tokens of the tests, and nothing else"
-PLUGINS = ["hive", "iceberg", "memory", "password-authenticators", "postgresql", "tpch"]
+PLUGINS = ["delta-lake", "hive", "iceberg", "memory", "password-authenticators", "postgresql", "tpch"]
 # `limited` may not read any column named `secret`, nor the key.
 RULES = {
     "tables": [
@@ -188,11 +188,12 @@ def running(folder, java_options="-Xmx1500m -XX:TieredStopAtLevel=1"):
         catalogs = {
             "lake": {"connector.name": "iceberg", "iceberg.catalog.type": "TESTING_FILE_METASTORE"},
             "hive": {"connector.name": "hive", "hive.metastore": "file", "hive.security": "allow-all"},
+            "delta": {"connector.name": "delta_lake", "hive.metastore": "file"},
             "memory": {"connector.name": "memory"},
             "tpch": {"connector.name": "tpch"},
             "pg": {"connector.name": "postgresql", "connection-url": url, "connection-user": "postgres"},
         }
-        for name in ["lake", "hive"]:
+        for name in ["lake", "hive", "delta"]:
             catalogs[name][stored] = (folder / name).as_uri()
         nodes = {
             name: stack.enter_context(node(folder, name, common | settings, catalogs, java_options))

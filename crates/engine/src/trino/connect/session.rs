@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use bokashi_policy::Problem;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
@@ -17,6 +18,8 @@ use crate::parallel;
 
 /// Each query spreads over the whole cluster, so more would only queue.
 const AT_ONCE: usize = 4;
+/// The server abandons a query that it has not heard of for some minutes, as when the destination is slow.
+const HEARTBEAT: Duration = Duration::from_secs(30);
 
 /// The first signal cancels the queries, and a second ends the process.
 static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
@@ -124,21 +127,26 @@ impl Session {
     ) -> Result<(), Problem> {
         let go_on = || if gives_up() { Err(Problem::error("interrupted; the queries were cancelled")) } else { Ok(()) };
         go_on()?;
-        let mut body = self.transport.submit(sql, &self.headers, gives_up)?;
+        let mut page = read_page(&self.transport.submit(sql, &self.headers, gives_up)?)?;
         loop {
-            let page: Page = serde_json::from_slice(&body).map_err(|_| {
-                Problem::error("the server's answer is not Trino's").help("check the host and the port")
-            })?;
             if let Some(error) = page.error {
                 return Err(error.problem(&page.id, page.stats.root_stage.is_some() || page.stats.total_splits > 0));
             }
-            let rows = page.data.into_iter().flatten().map(|row| row.into_iter().map(text).collect()).collect();
+            let rows: Vec<Row> =
+                page.data.into_iter().flatten().map(|row| row.into_iter().map(text).collect()).collect();
             let Some(next) = page.next_uri else { return take(rows) };
             let next = self.transport.locate(&next)?;
-            let polled = take(rows).and_then(|()| go_on()).and_then(|()| self.transport.poll(&next, gives_up));
-            body = polled.inspect_err(|_| self.transport.cancel(&next))?;
+            let taken =
+                if rows.is_empty() { Ok(()) } else { self.transport.keeping_alive(&next, HEARTBEAT, || take(rows)) };
+            let polled = taken.and_then(|()| go_on()).and_then(|()| self.transport.poll(&next, gives_up));
+            page = polled.and_then(|body| read_page(&body)).inspect_err(|_| self.transport.cancel(&next))?;
         }
     }
+}
+
+fn read_page(body: &[u8]) -> Result<Page, Problem> {
+    serde_json::from_slice(body)
+        .map_err(|_| Problem::error("the server's answer is not Trino's").help("check the host and the port"))
 }
 
 fn text(value: Value) -> Option<String> {

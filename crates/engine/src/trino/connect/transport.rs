@@ -1,6 +1,7 @@
 //! Requests to the coordinator, repeated where the protocol allows.
 
 use std::error::Error;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -67,10 +68,24 @@ impl Transport {
 
     /// Failing that, the server abandons a query that nobody polls.
     pub fn cancel(&self, next: &Url) {
-        drop(
-            self.runtime
-                .block_on(async { self.request(Method::DELETE, next.clone()).timeout(LONGEST_PAUSE).send().await }),
-        );
+        self.tell(Method::DELETE, next);
+    }
+
+    /// Tells the server at each `interval` that the query is still wanted, for as long as `work` takes.
+    pub fn keeping_alive<T>(&self, next: &Url, interval: Duration, work: impl FnOnce() -> T) -> T {
+        std::thread::scope(|scope| {
+            let (_working, done) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                while done.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+                    self.tell(Method::HEAD, next);
+                }
+            });
+            work()
+        })
+    }
+
+    fn tell(&self, method: Method, next: &Url) {
+        drop(self.runtime.block_on(async { self.request(method, next.clone()).timeout(LONGEST_PAUSE).send().await }));
     }
 
     pub fn locate(&self, next: &str) -> Result<Url, Problem> {
@@ -112,7 +127,11 @@ impl Transport {
         };
         let refusal = Problem::error(format!("{} answered HTTP {}", self.address, response.status()));
         match response.status() {
-            StatusCode::OK => response.bytes().await.map_or_else(broken, |body| Ok(Ok(body))),
+            StatusCode::OK => response.bytes().await.map_or_else(broken, |body| {
+                // A coordinator under load sends this, and has the page when it is asked again.
+                let empty = || Problem::error(format!("{} gave an empty answer", self.address)).help("try again later");
+                Ok(if body.is_empty() { Err(Setback(empty(), None)) } else { Ok(body) })
+            }),
             StatusCode::TOO_MANY_REQUESTS
             | StatusCode::BAD_GATEWAY
             | StatusCode::SERVICE_UNAVAILABLE
@@ -141,4 +160,23 @@ fn unreached(address: &Address, failure: &(dyn Error + 'static)) -> Problem {
         "https" => "check the host and the port; `?sslrootcert=FILE` names a private authority",
         _ => "check the host and the port; `?ssl=true` turns TLS on",
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[test]
+    fn the_server_hears_of_a_query_while_its_page_is_being_written() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let host = server.local_addr().unwrap();
+        let transport = Transport::open(&Address::parse(&format!("trino://tester@{host}/c/s")).unwrap()).unwrap();
+        let next = transport.locate(&format!("http://{host}/next")).unwrap();
+        let request = |_| BufReader::new(server.accept().unwrap().0).lines().next().unwrap().unwrap();
+        let heard = transport.keeping_alive(&next, Duration::from_millis(10), || [1, 2].map(request));
+        assert_eq!(heard, ["HEAD /next HTTP/1.1"; 2]);
+    }
 }

@@ -71,7 +71,10 @@ fn read(source: &Source, selection: &Selection, deliver: Deliver) -> Result<(), 
             Some((masker, by)) => {
                 let by = Vec::from_iter(by.iter().flat_map(|&by| column(by)));
                 masker.mask(&Vec::from_iter(column(at)), &by).map_err(|bad| {
-                    blame(at, Problem::error(format!("a value is not {}", bad.expected)).help("choose another mask"))
+                    blame(
+                        at,
+                        Problem::error(format!("a value is not a valid {}", bad.expected)).help("choose another mask"),
+                    )
                 })
             }
         });

@@ -41,16 +41,17 @@ pub(super) fn unpadded(value: &str) -> String {
 }
 
 /// The value in a type that the connector can store, and that loses nothing of it.
+/// A `lakehouse` catalog may make tables of any of the three formats.
 pub(super) fn widened(value: String, ty: &Type, connector: &str) -> String {
     match (ty, connector) {
         (Type::Array(element), _) => match widened("element".into(), element, connector) {
             same if same == "element" => value,
             wider => format!("transform({value}, element -> {wider})"),
         },
-        (&Type::TINYINT | &Type::SMALLINT, "iceberg") => format!("cast({value} as integer)"),
-        (Type::Text { padded: true, .. }, "iceberg") => unpadded(&value),
-        (Type::Json, "iceberg" | "hive") => format!("json_format({value})"),
-        (Type::Uuid | Type::Time, "hive") => format!("cast({value} as varchar)"),
+        (&Type::TINYINT | &Type::SMALLINT, "iceberg" | "lakehouse") => format!("cast({value} as integer)"),
+        (Type::Text { padded: true, .. }, "iceberg" | "delta_lake" | "lakehouse") => unpadded(&value),
+        (Type::Json, "iceberg" | "hive" | "delta_lake" | "lakehouse") => format!("json_format({value})"),
+        (Type::Uuid | Type::Time, "hive" | "delta_lake" | "lakehouse") => format!("cast({value} as varchar)"),
         _ => value,
     }
 }

@@ -1,5 +1,7 @@
 //! Runs a copy within a cluster: every table is built aside, and only then is any renamed in.
 
+use std::sync::OnceLock;
+
 use bokashi_policy::{Problem, listed};
 
 use super::Source;
@@ -26,6 +28,15 @@ pub(super) struct Run<'a> {
     present: Vec<Table>,
     /// Tables that an earlier copy wrote, and that the source no longer has.
     obsolete: Vec<String>,
+    /// Known once the run has begun.
+    abilities: OnceLock<Abilities>,
+}
+
+/// What the destination's connector, its metastore and this user's rights allow.
+#[derive(Clone, Copy)]
+struct Abilities {
+    comments: bool,
+    renames: bool,
 }
 
 impl<'a> Run<'a> {
@@ -42,8 +53,8 @@ impl<'a> Run<'a> {
         let connector = catalog::connector(session, &to.catalog)?;
         let has_schema = catalog::schemas(session, &to.catalog)?.contains(&to.schema);
         let present = if has_schema { Table::list(session, &to.catalog, &to.schema)? } else { Vec::new() };
-        let (selections, obsolete) = (order.selections, Vec::new());
-        let mut run = Run { source, to: to.clone(), connector, selections, has_schema, present, obsolete };
+        let (selections, obsolete, abilities) = (order.selections, Vec::new(), OnceLock::new());
+        let mut run = Run { source, to: to.clone(), connector, selections, has_schema, present, obsolete, abilities };
         let replaced = run.replaced().map(|table| Replaced {
             name: table.to_string(),
             is_table: !table.is_view,
@@ -87,8 +98,32 @@ impl<'a> Run<'a> {
         self.source.session.finish(&format!("drop table if exists {table}"))
     }
 
+    /// Tries each step on an empty table, so that none fails after the rows have moved.
+    fn probe(&self) -> Result<Abilities, Problem> {
+        let (session, [table, renamed]) = (&self.source.session, [NEW, OLD].map(|prefix| self.aside(prefix, "")));
+        session.finish(&format!("create table {table} as select 1 as probe with no data"))?;
+        let comments = session.finish(&format!("comment on table {table} is 'probe'")).is_ok();
+        let renames = session.finish(&format!("alter table {table} rename to {renamed}")).is_ok();
+        self.discard(if renames { &renamed } else { &table })?;
+        Ok(Abilities { comments, renames })
+    }
+
+    /// Gives the table that was `written` for the selection its record, if the destination takes comments.
+    fn mark(&self, written: &str, (selection, provenance): &(Selection, Provenance)) -> Result<(), Problem> {
+        if self.abilities.get().is_some_and(|it| !it.comments) {
+            return Ok(());
+        }
+        let (session, table) = (&self.source.session, &self.source.tables[selection.table]);
+        let (columns, checksum) = (table.columns_digest(), table.checksum(session, written, provenance)?);
+        let (provenance, from) = (provenance.clone(), self.origin());
+        let mark = CopyMark { provenance, from, table: self.there(&table.name), columns, checksum };
+        // COMMENT takes a plain literal, and no expression.
+        let comment = mark.added_to(table.comment.as_deref()).replace('\'', "''");
+        session.finish(&format!("comment on table {written} is '{comment}'")).map_err(|it| it.within(table))
+    }
+
     /// Returns its number of rows.
-    fn build(&self, (selection, provenance): &(Selection, Provenance)) -> Result<u64, Problem> {
+    fn build(&self, planned @ (selection, _): &(Selection, Provenance)) -> Result<u64, Problem> {
         let table = &self.source.tables[selection.table];
         let cells = table.columns.iter().enumerate().map(|(at, column)| {
             format!(
@@ -100,12 +135,7 @@ impl<'a> Run<'a> {
         let stage = self.aside(NEW, &table.name);
         let (session, query) = (&self.source.session, self.source.query(selection, cells));
         let written = session.texts(&format!("create table {stage} as {query}")).map_err(|it| it.within(table))?;
-        let (columns, checksum) = (table.columns_digest(), table.checksum(session, &stage, provenance)?);
-        let (provenance, from) = (provenance.clone(), self.origin());
-        let mark = CopyMark { provenance, from, table: self.there(&table.name), columns, checksum };
-        // COMMENT takes a plain literal, and no expression.
-        let comment = mark.added_to(table.comment.as_deref()).replace('\'', "''");
-        session.finish(&format!("comment on table {stage} is '{comment}'")).map_err(|it| it.within(table))?;
+        self.mark(&stage, planned)?;
         Ok(written.first().and_then(|[rows]| rows.parse().ok()).unwrap_or_default())
     }
 
@@ -120,6 +150,15 @@ impl<'a> Run<'a> {
         rename(&new, &target).inspect_err(|_| drop(rename(&old, &target)))?;
         self.discard(&old)
     }
+
+    /// Not by CREATE OR REPLACE, after which the table's history would still show the rows that it had.
+    fn copy_in(&self, name: &str, planned: &(Selection, Provenance)) -> Result<(), Problem> {
+        let (new, target) = (self.aside(NEW, name), self.there(name));
+        self.discard(&target)?;
+        self.source.session.finish(&format!("create table {target} as select * from {new}"))?;
+        self.mark(&target, planned)?;
+        self.discard(&new)
+    }
 }
 
 impl Transfer for Run<'_> {
@@ -133,7 +172,11 @@ impl Transfer for Run<'_> {
             Problem::warning(format!("these are new tables, without any grants that the old ones had: {replaced}"))
                 .help("give access to the whole schema, by Trino's rules or by default privileges")
         });
-        ungranted.into_iter().chain(dropped(&self.obsolete)).collect()
+        let unmarked = self.abilities.get().filter(|it| !it.comments).map(|_| {
+            Problem::warning(format!("{} takes no comments, so nothing marks these tables as a copy", self.to))
+                .help(format!("to refresh them, pass `--replace --destroy {}`", self.to.catalog))
+        });
+        ungranted.into_iter().chain(unmarked).chain(dropped(&self.obsolete)).collect()
     }
 
     fn run(&self, _: Progress) -> Result<Vec<u64>, Problem> {
@@ -142,6 +185,8 @@ impl Transfer for Run<'_> {
             session
                 .rows(&format!("create schema if not exists {}", qualified([&*self.to.catalog, &self.to.schema])))?;
         }
+        let abilities = self.probe().map_err(|problem| problem.within(format!("cannot write to {}", self.to)))?;
+        self.abilities.get_or_init(|| abilities);
         let rows = session.each(self.selections, |selection| self.build(selection)).map_err(|problem| {
             // They hold only masked rows, and the next copy drops any that stay.
             drop(self.names().try_for_each(|name| self.discard(&self.aside(NEW, name))));
@@ -151,9 +196,11 @@ impl Transfer for Run<'_> {
         for name in self.present.iter().filter(|it| is_aside(it)).map(|it| &it.name).chain(&self.obsolete) {
             self.discard(&self.there(name)).map_err(|problem| problem.within(format!("cannot drop {name}")))?;
         }
-        for name in self.names() {
-            self.rename_in(name).map_err(|problem| {
-                problem.within(format!("cannot rename in {name}; each table is old or new, and a second run goes on"))
+        for (name, planned) in self.names().zip(self.selections) {
+            let placed = if abilities.renames { self.rename_in(name) } else { self.copy_in(name, planned) };
+            placed.map_err(|problem| {
+                problem
+                    .within(format!("cannot put {name} in place; the others are old or new, and a second run goes on"))
             })?;
         }
         Ok(rows)
