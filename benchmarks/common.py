@@ -87,7 +87,7 @@ class Measurement:
     megabytes: float
 
 
-def run(command: Sequence[str | Path]) -> Measurement:
+def run(command: Sequence[str | Path], status: int = 0) -> Measurement:
     """Runs a program under GNU time, since a child of this process would inherit its peak memory."""
     started = time.perf_counter()
     result = subprocess.run(
@@ -97,7 +97,7 @@ def run(command: Sequence[str | Path]) -> Measurement:
         text=True,
     )
     seconds = time.perf_counter() - started
-    if result.returncode != 0:
+    if result.returncode != status:
         raise SystemExit(result.stderr)
     return Measurement(seconds, int(result.stderr.split()[-1]) * 1024 / 1e6)
 
