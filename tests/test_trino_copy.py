@@ -36,7 +36,8 @@ def test_postgres_goes_into_iceberg_with_every_column_and_no_key_in_any_query(pr
         insert into people values (1, 'taro@example.com', 'ab', '{{"a": 1}}', '2024-01-02 03:04:05.678+09', '10.0.0.1', 'a\\b');
         comment on table people is 'Everyone';
         create table orders as select 'taro@example.com' as mail from generate_series(1, 3)""")
-    project.rules({"*.mail": "hash"}, key_table=trino_key)
+    clear = {"people": ["id", "code", "doc", "seen", "host", 'it\'s "x"']}
+    project.policy(tags={"mail": "hash"}, columns={"*": {"mail": "mail"}}, clear=clear, key_table=trino_key)
     report = json.loads(project.run("copy", source, destination, "--json").stdout)
     assert [(it["destination"], it["rows"]) for it in report["tables"]] == [
         (f"{destination.sql}.orders", 3),
@@ -85,6 +86,7 @@ def gateway(trino, refused):
                 status, body = 200, json.dumps({"id": "q", "stats": {"totalSplits": 0}, "error": error}).encode()
             else:
                 with contextlib.closing(http.client.HTTPConnection("127.0.0.1", trino.port)) as coordinator:
+                    del self.headers["Accept-Encoding"]
                     coordinator.request(self.command, self.path, sent or None, dict(self.headers))
                     response = coordinator.getresponse()
                     status, body = response.status, response.read()
@@ -118,15 +120,17 @@ def test_a_destination_that_cannot_rename_or_comment_gets_its_copy(project, trin
 
 
 @pytest.mark.slow
-def test_delta_lake_takes_the_types_that_it_lacks(project, trino):
-    source = trino.create("""create table t as select cast('ab' as char(4)) as code, json '{"a":1}' as doc,
-        uuid '123e4567-e89b-12d3-a456-426614174000' as id, time '12:34:56' as opens""")
-    destination = trino.new_name("delta")
-    project.rules()
+@pytest.mark.parametrize("catalog", ["delta", "hive"])
+def test_a_type_that_the_destination_lacks_is_widened(project, trino, catalog):
+    source = trino.create("""create table t as select cast('abcd' as char(4)) as code, json '{"a":1}' as doc,
+        uuid '123e4567-e89b-12d3-a456-426614174000' as id, time '12:34:56' as opens,
+        timestamp '2020-05-06 07:08:09' as born, array[timestamp '2020-05-06 07:08:09.5'] as seen""")
+    destination = trino.new_name(catalog)
+    project.rules({"t.born": {"truncate": "year"}})
     project.run("copy", source, destination)
-    assert destination.rows("select * from t") == [
-        ["ab", '{"a":1}', "123e4567-e89b-12d3-a456-426614174000", "12:34:56"]
-    ]
+    [[*texts, born, [seen]]] = destination.rows("select * from t")
+    assert texts == ["abcd", '{"a":1}', "123e4567-e89b-12d3-a456-426614174000", "12:34:56"]
+    assert (born[:23], seen[:23]) == ("2020-01-01 00:00:00.000", "2020-05-06 07:08:09.500")
 
 
 def test_what_may_surprise_is_warned_of(project, trino):

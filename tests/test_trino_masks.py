@@ -18,7 +18,7 @@ def script(project, dialect, *options):
 def test_conform_passes_and_so_does_the_printed_query(project, trino):
     report = json.loads(project.run("conform", trino.new_name(), "--json").stdout)
     assert (report["differences"], report["errors"], report["not_checked"]) == ([], [], [])
-    # Athena's differs from Trino's only in its UUIDs and its timestamps' precision.
+    # Athena's differs from Trino's only in its UUIDs.
     assert [row[0] for row in trino.rows(script(project, "athena"))] == [
         f"OK: all {report['results']} results are the same"
     ]
@@ -31,7 +31,7 @@ def test_a_mask_that_does_nothing_is_noticed(project, trino):
     assert verdict[0].startswith("FAILED") and {row[1] for row in rows} == kinds
 
 
-def test_athenas_masks_keep_a_timestamps_precision(project, trino):
+def test_masks_keep_a_timestamps_precision(project, trino):
     masks = next(suite["masks"] for suite in BUILT_IN if suite["type"] == "timestamp")
     project.policy(tags={f"t{at}": {"default": mask} for at, mask in enumerate(masks)}, key_table="keys")
     for kind, value in [("timestamp", "cast(now() as {})"), ("timestamp[]", "array[cast(now() as {})]")]:

@@ -30,6 +30,11 @@ pub(super) struct Column {
 }
 
 impl Column {
+    /// The digits of a second that its timestamps have.
+    pub fn precision(&self) -> Option<u8> {
+        self.declared.split_once("timestamp(")?.1.split_once(')')?.0.parse().ok()
+    }
+
     pub fn is_finer_than_microseconds(&self) -> bool {
         (7..=12).any(|digits| ["time", "timestamp"].iter().any(|it| self.declared.contains(&format!("{it}({digits})"))))
     }
@@ -50,6 +55,21 @@ pub(super) fn connector(session: &Session, catalog: &str) -> Result<String, Prob
     found.ok_or_else(|| {
         Problem::error(format!("Trino has no catalog `{catalog}` that this user may see"))
             .suggest(catalog, all.iter().map(|[name, _]| name.as_str()))
+    })
+}
+
+/// The digits of a second that a catalog's timestamps must have, without a zone and with one, if it is particular.
+pub(super) fn precisions(session: &Session, catalog: &str, connector: &str) -> Result<[Option<u8>; 2], Problem> {
+    Ok(match connector {
+        "delta_lake" => [Some(6), Some(3)],
+        "hive" => {
+            let property = format!("{catalog}.timestamp_precision");
+            let settings = session.texts(&format!("show session like {}", literal(&property)))?;
+            let unit = settings.iter().find(|[name, _]| *name == property).map(|[_, unit]| unit.as_str());
+            let units = [("MILLISECONDS", 3), ("MICROSECONDS", 6), ("NANOSECONDS", 9)];
+            [units.into_iter().find(|(name, _)| Some(*name) == unit).map(|(_, digits)| digits), None]
+        }
+        _ => [None; 2],
     })
 }
 

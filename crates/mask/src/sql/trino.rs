@@ -6,7 +6,7 @@ use crate::types::integer_name;
 use crate::{Type, Value, domain};
 
 pub(super) struct Trino {
-    /// Athena's tables hold UUIDs as text, and its timestamps are milliseconds in Hive and microseconds in Iceberg.
+    /// Athena's tables hold UUIDs as text.
     pub is_athena: bool,
 }
 
@@ -73,7 +73,7 @@ impl Spelling for Trino {
             Unary::ToText(Type::Uuid) => format!("lower(cast({x} as varchar))"),
             Unary::ToText(_) => format!("cast({x} as varchar)"),
             Unary::Cast(Type::Json) => format!("json_parse({x})"),
-            Unary::Cast(Type::Timestamp) if self.is_athena => x.into(),
+            Unary::Cast(Type::Timestamp) => x.into(),
             Unary::Cast(ty) => format!("cast({x} as {})", self.type_name(ty)?),
             Unary::Floor => format!("floor({x})"),
             Unary::EpochDay => format!("date_diff('day', date '1970-01-01', cast({x} as date))"),
@@ -101,8 +101,9 @@ impl Spelling for Trino {
         Ok(format!("transform({array}, {variable} -> {body})"))
     }
 
+    /// Hive's are milliseconds, and Iceberg's microseconds.
     fn fixes_precision(&self) -> bool {
-        self.is_athena
+        true
     }
 
     fn sharing(&self) -> Sharing {

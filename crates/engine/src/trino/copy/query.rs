@@ -40,14 +40,26 @@ pub(super) fn unpadded(value: &str) -> String {
     format!("rtrim(cast({value} as varchar), ' ')")
 }
 
+/// What the destination's tables can hold.
+pub(super) struct Storage {
+    pub connector: String,
+    /// As `catalog::precisions` gives them.
+    pub precisions: [Option<u8>; 2],
+}
+
 /// The value in a type that the connector can store, and that loses nothing of it.
 /// A `lakehouse` catalog may make tables of any of the three formats.
-pub(super) fn widened(value: String, ty: &Type, connector: &str) -> String {
-    match (ty, connector) {
-        (Type::Array(element), _) => match widened("element".into(), element, connector) {
+pub(super) fn widened(value: String, (ty, column): (&Type, &Column), storage: &Storage) -> String {
+    let [plain, zoned] = storage.precisions.map(|digits| digits.filter(|_| digits > column.precision()));
+    match (ty, &*storage.connector) {
+        (Type::Array(element), _) => match widened("element".into(), (element, column), storage) {
             same if same == "element" => value,
             wider => format!("transform({value}, element -> {wider})"),
         },
+        (Type::Timestamp, _) if let Some(digits) = plain => format!("cast({value} as timestamp({digits}))"),
+        (Type::TimestampTz, _) if let Some(digits) = zoned => {
+            format!("cast({value} as timestamp({digits}) with time zone)")
+        }
         (&Type::TINYINT | &Type::SMALLINT, "iceberg" | "lakehouse") => format!("cast({value} as integer)"),
         (Type::Text { padded: true, .. }, "iceberg" | "delta_lake" | "lakehouse") => unpadded(&value),
         (Type::Json, "iceberg" | "hive" | "delta_lake" | "lakehouse") => format!("json_format({value})"),

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use bokashi_policy::{Problem, listed};
 
 use super::Source;
-use super::query::{masked, widened};
+use super::query::{Storage, masked, widened};
 use crate::trino::catalog::{self, Table};
 use crate::trino::{Address, ident, qualified};
 use crate::warehouse::{CopyMark, Order, Replaced, Selection, Transfer, dropped};
@@ -22,7 +22,7 @@ pub(super) fn is_aside(table: &Table) -> bool {
 pub(super) struct Run<'a> {
     source: &'a Source,
     to: Address,
-    connector: String,
+    storage: Storage,
     selections: &'a [(Selection, Provenance)],
     has_schema: bool,
     present: Vec<Table>,
@@ -51,10 +51,11 @@ impl<'a> Run<'a> {
             return Err(Problem::error("the destination is the source").help("choose another"));
         }
         let connector = catalog::connector(session, &to.catalog)?;
+        let storage = Storage { precisions: catalog::precisions(session, &to.catalog, &connector)?, connector };
         let has_schema = catalog::schemas(session, &to.catalog)?.contains(&to.schema);
         let present = if has_schema { Table::list(session, &to.catalog, &to.schema)? } else { Vec::new() };
         let (selections, obsolete, abilities) = (order.selections, Vec::new(), OnceLock::new());
-        let mut run = Run { source, to: to.clone(), connector, selections, has_schema, present, obsolete, abilities };
+        let mut run = Run { source, to: to.clone(), storage, selections, has_schema, present, obsolete, abilities };
         let replaced = run.replaced().map(|table| Replaced {
             name: table.to_string(),
             is_table: !table.is_view,
@@ -128,7 +129,7 @@ impl<'a> Run<'a> {
         let cells = table.columns.iter().enumerate().map(|(at, column)| {
             format!(
                 "{} as {}",
-                widened(masked(selection, at, column), &column.ty, &self.connector),
+                widened(masked(selection, at, column), (&column.ty, column), &self.storage),
                 ident(&column.name)
             )
         });
@@ -167,7 +168,7 @@ impl Transfer for Run<'_> {
     }
 
     fn warnings(&self) -> Vec<Problem> {
-        let replaced = listed(self.replaced().filter(|_| !["iceberg", "memory"].contains(&&*self.connector)));
+        let replaced = listed(self.replaced().filter(|_| !["iceberg", "memory"].contains(&&*self.storage.connector)));
         let ungranted = (!replaced.is_empty()).then(|| {
             Problem::warning(format!("these are new tables, without any grants that the old ones had: {replaced}"))
                 .help("give access to the whole schema, by Trino's rules or by default privileges")
