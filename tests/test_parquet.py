@@ -212,14 +212,14 @@ def test_many_row_groups_and_batches_keep_their_rows_together(project):
     table = pa.table(
         {
             "id": rows,
-            "mail": [f"a@{n // 3}" for n in rows],
+            "mail": [f"a@{n // 3}.jp" for n in rows],
             "day": [dt.date(2024, 6, 1)] * len(rows),
             "who": [n % 2 for n in rows],
         }
     )
     project.masks(mail="email", day={"shift": {"days": 300, "by": "who"}})
     out = pq.read_table(copy(project, table, row_group_size=11_000, dictionary_pagesize_limit=9000, data_page_size=999))
-    assert out["mail"].to_pylist() == [f"*****@{n // 3}" for n in rows]
+    assert out["mail"].to_pylist() == [f"*****@{n // 3}.jp" for n in rows]
     assert out["day"].to_pylist() == out["day"].to_pylist()[:2] * 15_000
 
 

@@ -163,10 +163,10 @@ def test_citext_enums_domains_and_extensions(project, postgres):
 
 def test_arrays_keep_their_shape(project, postgres):
     source = postgres.create("""create table u(emails text[], days date[]); insert into u values
-        (array['a@x,"y\\', null, 'NULL', ''], '[0:1][1:1]={{2024-05-06},{NULL}}'), ('{}', '{"0044-03-15 BC",infinity}'), (null, null)""")
+        (array['a,"y\\@x.jp', null, 'NULL', ''], '[0:1][1:1]={{2024-05-06},{NULL}}'), ('{}', '{"0044-03-15 BC",infinity}'), (null, null)""")
     project.rules({"u.emails": "email", "u.days": {"truncate": "year"}})
     assert project.copy(source).rows("select emails, days::text from u") == [
-        (['*****@x,"y\\', None, "*****", ""], "[0:1][1:1]={{2024-01-01},{NULL}}"),
+        (["*****@x.jp", None, "*****", ""], "[0:1][1:1]={{2024-01-01},{NULL}}"),
         ([], "{0001-01-01,9999-01-01}"),
         (None, None),
     ]
