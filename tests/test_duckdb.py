@@ -97,6 +97,7 @@ def test_no_raw_byte_is_left_in_or_beside_the_copy(project, source, out):
         );
         insert into t values ('CANARY-cell', 'CANARY-label', ['CANARY-other'], {{w: 'CANARY-label'}}, null, '{{"a": "CANARY-doc"}}');
         create index by_mail on t (mail); create view v as from t; create view outside as from '{project / "raw.csv"}';
+        create macro peek() as (select max(mail) from '{project / "raw.csv"}');
         create table t__dbt_backup as select 'CANARY-backup' as mail;
         create schema fts_main_t; create table fts_main_t.dict as select 'CANARY-term' as term;
         create schema bokashi; create table bokashi.key as select '{KEY}' as k; create view k as from bokashi.key;
@@ -133,6 +134,7 @@ def test_no_raw_byte_is_left_in_or_beside_the_copy(project, source, out):
         "bokashi.key",
         "fts_main_t.dict",
         "main.outside",
+        "main.peek",
         "main.t.twin",
         "table main.t",
     ]:

@@ -10,7 +10,7 @@ use super::structure::Structure;
 use super::{Source, objects};
 use crate::duckdb::catalog::{Constraint, Object, Relation, parents_first};
 use crate::duckdb::connect::{Failure, PLACE};
-use crate::duckdb::tokens::portable;
+use crate::duckdb::tokens::{portable, tokens};
 use crate::duckdb::{Address, ident, qualified};
 use crate::structure::Definition;
 use crate::warehouse::{Order, Selection, Source as _, Transfer};
@@ -216,8 +216,9 @@ impl Transfer for Run<'_> {
             self.execute(&format!("use {PLACE}"))?;
             let warning = objects::create(self.source, &self.objects, &self.structure, &queries)?;
             self.warnings.borrow_mut().extend(warning);
-            // Tables may call these.
-            let (mut scalars, late): (Vec<_>, Vec<_>) = self.macros.iter().partition(|it| !it.is_table);
+            // Tables may call these, which read nothing.
+            let (mut scalars, late): (Vec<_>, Vec<_>) =
+                self.macros.iter().partition(|it| !it.is_table && tokens(&it.sql).all(|token| token != "SELECT"));
             while self.create_macros(&mut scalars)? {}
             let mut rows = vec![0; self.selections.len()];
             for table in parents_first(tables) {
