@@ -1,5 +1,6 @@
 """Copies from and to DuckDB files, and the other jobs on them."""
 
+import csv
 import json
 import os
 import re
@@ -475,3 +476,14 @@ def test_what_cannot_be_done_is_said_plainly(project, source, out):
     (project / "text.duckdb").write_text("CANARY\n" * 1000)
     assert "not a DuckDB database" in refusal(project, "text.duckdb", out)
     assert "not a DuckDB database" in refusal(project, source, "text.duckdb", "--replace")
+
+
+def test_nested_floats_leave_as_valid_json(project, source):
+    source.run("create table t as select ['NaN'::double, '-inf', 1] as list, {'NaN': 'inf'::double} as record")
+    project.rules()
+    project.run("copy", source, "t.csv")
+    _, row = csv.reader((project / "t.csv").read_text().splitlines())
+    assert [json.loads(cell, parse_constant=pytest.fail) for cell in row] == [
+        ["NaN", "-Infinity", 1],
+        {"NaN": "Infinity"},
+    ]

@@ -334,3 +334,17 @@ def test_check_and_what_cannot_be_copied(warehouse):
     warehouse.tags["name"] = {"default": {"json": {"paths": {"$.a": "hash"}}}}
     assert "cannot run inside Snowflake" in warehouse.run("check", "prd", status=1).stderr
     assert "did you mean `RAW`" in warehouse.run("copy", warehouse.url("x_prd/rwa"), "out", status=2).stderr
+
+
+def test_defaults_and_comments_lose_their_raw_values(warehouse):
+    warehouse.load("""create table x_prd.raw.tbl (name varchar default 'Ann Okonkwo' comment 'as in Priya Dubois',
+        state varchar default 'Open') comment = 'Ask Priya Dubois first'; insert into x_prd.raw.tbl values ('Priya Dubois', 'x')""")
+    warehouse.tags["pii"] = "hash"
+    warehouse.columns["raw.tbl"] = {"name": "pii", "state": "clear"}
+    assert "the default of NAME" in warehouse.copy().stderr
+    described = str(
+        [warehouse.sql(it, "x_keeper") for it in ["describe table x_dev.raw.tbl", "show tables in schema x_dev.raw"]]
+    )
+    assert (
+        "Okonkwo" not in described and "Priya" not in described and "Ask *** first" in described and "Open" in described
+    )

@@ -34,7 +34,7 @@ def test_postgres_goes_into_iceberg_with_every_column_and_no_key_in_any_query(pr
         create schema {source.name}; set search_path = {source.name};
         create table people (id smallint, mail varchar(40), code char(4), doc jsonb, seen timestamptz(3), host inet, "it's ""x\""" text);
         insert into people values (1, 'taro@example.com', 'ab', '{{"a": 1}}', '2024-01-02 03:04:05.678+09', '10.0.0.1', 'a\\b');
-        comment on table people is 'Everyone';
+        comment on table people is 'Everyone but taro@example.com';
         create table orders as select 'taro@example.com' as mail from generate_series(1, 3)""")
     clear = {"people": ["id", "code", "doc", "seen", "host", 'it\'s "x"']}
     project.policy(tags={"mail": "hash"}, columns={"*": {"mail": "mail"}}, clear=clear, key_table=trino_key)
@@ -47,12 +47,15 @@ def test_postgres_goes_into_iceberg_with_every_column_and_no_key_in_any_query(pr
         [1, hashed("taro@example.com"), "ab", '{"a":1}', "2024-01-01 18:04:05.678000 UTC", "10.0.0.1", "a\\b"]
     ]
     assert destination.rows("select count(*) from people join orders using (mail)") == [[3]]
-    assert "COMMENT 'Everyone\nbokashi copy: " in destination.rows("show create table people")[0][0]
+    assert "COMMENT 'Everyone but ***\nbokashi copy: " in destination.rows("show create table people")[0][0]
 
     queries = [text for _, text in trino.queries("")]
     assert not any(KEY in text or PEPPER in text for text in queries)
     reading = [text for text in queries if f'from "pg"."{source.name}"."people"' in text]
-    assert {text.split()[0] for text in reading} == {"explain", "create"}, "no row comes to the client"
+    assert {text.split()[0] for text in reading} == {"explain", "create", "select"}
+    assert all("position(" in text for text in reading if text.startswith("select")), (
+        "only what the comment holds is read"
+    )
     (query,) = [text for text in queries if text.startswith("create") and f'"{source.name}"."orders"' in text]
     for form in ["explain", "explain analyze verbose"]:
         plan = trino.rows(f"{form} with {query.partition(' as with ')[2]}")[0][0]

@@ -15,7 +15,7 @@ mod provenance;
 pub mod sample;
 mod sequences;
 pub mod snowflake;
-pub mod structure;
+mod structure;
 mod trino;
 mod view_lineage;
 pub mod warehouse;

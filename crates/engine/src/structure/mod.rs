@@ -17,7 +17,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
-use bokashi_mask::Type;
+use bokashi_mask::{Dialect, Type};
 use bokashi_policy::{Problem, listed};
 use context::Reading;
 pub(crate) use schema::{Column, Fate, Masking, Schema};
@@ -235,11 +235,26 @@ impl Changes {
     }
 }
 
+/// The query for the `cells` of a table, which are expressions of text, that stand in any of its comments.
+pub(crate) fn cells_in_comments<'c>(
+    dialect: Dialect,
+    table: &str,
+    cells: impl Iterator<Item = String>,
+    comments: impl Iterator<Item = &'c str>,
+) -> Option<String> {
+    let text = Vec::from_iter(comments).join("\n").to_lowercase();
+    let select = |cell| {
+        let is_there = format!("position(lower(trim(cell)) in {}) > 0", dialect.text(&text));
+        format!("select distinct cell from (select {cell} as cell from {table}) as cells where {is_there}")
+    };
+    Some(Vec::from_iter(cells.map(select)).join(" union ")).filter(|query| !query.is_empty() && !text.trim().is_empty())
+}
+
 /// A table's comment without raw values, for an engine whose copies carry no other structure.
 ///
 /// `values` are cells of the table's masked columns, as text. Those that stand in the comment, in any letter case, are
 /// enough. `is_on_masked_column` also blanks what merely looks like an address or a phone number.
-pub fn comment_without<'v>(
+pub(crate) fn comment_without<'v>(
     comment: &str,
     values: impl IntoIterator<Item = &'v str>,
     is_on_masked_column: bool,

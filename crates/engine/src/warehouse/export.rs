@@ -1,9 +1,12 @@
 //! Masked rows on their way out of a warehouse.
 
+use std::borrow::Cow;
 use std::io::Write;
+use std::sync::LazyLock;
 
 use bokashi_mask::{Cells, Conventions, Type, parse_as};
 use bokashi_policy::{Name, Problem, TableName};
+use regex::{Captures, Regex};
 
 use super::Arrival;
 use crate::files::{Format, sink};
@@ -51,6 +54,12 @@ impl Export<'_> {
 
 /// As the other sources spell them: engines pad fractions, and write exponents.
 fn respelt((cells, ty): (Cells, &Type)) -> Cells {
+    let is_nested =
+        matches!(ty, Type::Array(_) | Type::Json) || matches!(ty, Type::Other(it) if it == "struct" || it == "map");
+    if is_nested && ["NaN", "Infinity"].iter().any(|word| cells.text().contains(word)) {
+        let documents = Vec::from_iter(cells.iter().map(|cell| cell.map(with_quoted_floats)));
+        return documents.iter().map(Option::as_deref).collect();
+    }
     if !matches!(ty, Type::Real | Type::Double | Type::Time | Type::Timestamp | Type::TimestampTz) {
         return cells;
     }
@@ -62,6 +71,13 @@ fn respelt((cells, ty): (Cells, &Type)) -> Cells {
         }
     }
     respelt
+}
+
+/// JSON has no NaN and no infinity, so they become strings.
+fn with_quoted_floats(json: &str) -> Cow<'_, str> {
+    static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"("(?:[^"\\]|\\.)*")|NaN|-?Infinity"#).ok());
+    let quoted = |found: &Captures| if found.get(1).is_some() { found[0].into() } else { format!("\"{}\"", &found[0]) };
+    TOKEN.as_ref().map_or(json.into(), |token| token.replace_all(json, quoted))
 }
 
 impl CsvRows for Export<'_> {

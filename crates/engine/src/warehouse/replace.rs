@@ -43,8 +43,12 @@ impl CopyMark {
 
     /// The comment of the copy of a table that has this one.
     pub fn added_to(&self, comment: Option<&str>) -> String {
-        let own_lines = comment.iter().flat_map(|it| it.lines()).filter(|line| !line.starts_with(CopyMark::PREFIX));
-        own_lines.map(String::from).chain([self.line()]).collect::<Vec<_>>().join("\n")
+        Vec::from_iter(CopyMark::other_lines(comment).chain([&*self.line()])).join("\n")
+    }
+
+    /// What people wrote in a comment.
+    pub fn other_lines(comment: Option<&str>) -> impl Iterator<Item = &str> {
+        comment.into_iter().flat_map(str::lines).filter(|line| !line.starts_with(CopyMark::PREFIX))
     }
 }
 

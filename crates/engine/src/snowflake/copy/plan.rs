@@ -1,6 +1,6 @@
 //! The statements that copy one table. `copy` runs them, and so does a self-service procedure.
 
-use bokashi_mask::{Mask, Misfit};
+use bokashi_mask::{Dialect, Mask, Misfit};
 use bokashi_policy::{CopySettings, Problem, listed};
 use serde::Serialize;
 
@@ -10,6 +10,7 @@ use crate::snowflake::catalog::{Attachment, Catalog, Column, Grant, Table};
 use crate::snowflake::connect::{Failure, Session};
 use crate::snowflake::home::Home;
 use crate::snowflake::{Address, ident, joined, literal, masks, qualified};
+use crate::structure::{cells_in_comments, comment_without, is_commonplace};
 use crate::warehouse::{CopyMark, Rows, Selection};
 use crate::{Misfits, Provenance, Treatment};
 
@@ -23,6 +24,11 @@ pub(super) const ANY_CHECKSUM: &str = "BOKASHI_ANY_CHECKSUM";
 
 pub(super) fn is_copied(table: &Table) -> bool {
     ["table", "dynamic table", "iceberg table"].contains(&table.kind) && !table.name.starts_with(STAGE)
+}
+
+fn spells_value(expression: &str) -> bool {
+    let number = expression.starts_with(|c: char| c.is_ascii_digit()).then_some(expression);
+    expression.split('\'').skip(1).step_by(2).chain(number).any(|constant| !is_commonplace(constant))
 }
 
 pub(in crate::snowflake) struct Route {
@@ -148,10 +154,15 @@ impl Planner<'_> {
             && selection.masks.iter().all(Option::is_none)
             && !has_foreign_policy
             && table.other_policies.is_empty();
+        let values = self.values_in_comments(selection)?;
+        let scrubbed = |comment: &str, is_on_masked| match is_clone {
+            true => comment.into(),
+            false => comment_without(comment, values.iter().map(String::as_str), is_on_masked),
+        };
         let create = format!("create or replace {}table {stage}", if table.is_transient { "transient " } else { "" });
         let (build, mut lost) = match is_clone {
             true => (vec![format!("{create} clone {}", table.sql())], Vec::new()),
-            false => self.build(selection, &create, &stage),
+            false => self.build(selection, &create, &stage, &scrubbed),
         };
 
         let from = qualified([&*table.database, &table.schema]);
@@ -163,7 +174,7 @@ impl Planner<'_> {
             columns: table.columns_digest(),
             checksum: checksum.as_ref().map(|_| ANY_CHECKSUM.into()),
         };
-        let comment = literal(&mark.added_to(table.comment.as_deref()));
+        let comment = literal(&mark.added_to(table.comment.as_ref().map(|it| scrubbed(it, false)).as_deref()));
         let mut finish = vec![format!("comment on table {stage} is {comment}")];
         // A clone keeps its source's masks.
         let was_masked = !is_clone && table.columns.iter().flat_map(|it| &it.policies).any(|it| !it.is_guard());
@@ -198,13 +209,34 @@ impl Planner<'_> {
         })
     }
 
+    /// The values of masked columns that the table's comments spell out.
+    fn values_in_comments(&self, selection: &Selection) -> Result<Vec<String>, Failure> {
+        let table = &self.catalog.tables[selection.table];
+        let masked = table.columns.iter().zip(&selection.masks).filter(|(it, mask)| mask.is_some() && !it.is_virtual);
+        let cells = masked.map(|(it, _)| it.as_text(&ident(&it.name).to_string()));
+        let on_columns = table.columns.iter().filter_map(|column| column.comment.as_deref());
+        let comments = CopyMark::other_lines(table.comment.as_deref()).chain(on_columns);
+        let query = cells_in_comments(Dialect::Snowflake, &table.sql(), cells, comments).filter(|_| !self.is_ahead);
+        let rows = query.map(|query| self.session.cells(&query)).transpose()?;
+        Ok(rows.into_iter().flatten().flat_map(|row| row.0).flatten().collect())
+    }
+
     /// A new table, and never a clone that is updated, whose history would hold the raw rows. Also gives what it lacks.
-    fn build(&self, selection: &Selection, create: &str, stage: &str) -> (Vec<String>, Vec<String>) {
+    fn build(
+        &self,
+        selection: &Selection,
+        create: &str,
+        stage: &str,
+        scrubbed: &dyn Fn(&str, bool) -> String,
+    ) -> (Vec<String>, Vec<String>) {
         let (table, mut lost) = (&self.catalog.tables[selection.table], Vec::new());
         let nullable =
             || selection.treatments.iter().map(|it| it.mask.can_nullify() || matches!(it.mask, Mask::Sql { .. }));
         let mut definitions = Vec::new();
-        for (column, is_nullable) in table.columns.iter().zip(nullable()).filter(|(it, _)| !it.is_virtual) {
+        let stored =
+            table.columns.iter().zip(nullable()).zip(&selection.treatments).filter(|((it, _), _)| !it.is_virtual);
+        for ((column, is_nullable), treatment) in stored {
+            let is_masked = treatment.mask != Mask::Keep;
             let mut definition = format!("{} {}", ident(&column.name), column.declared);
             definition.extend((column.is_required && !is_nullable).then_some(" not null"));
             // A counter would start again, and a sequence is the source's.
@@ -212,9 +244,14 @@ impl Planner<'_> {
                 Some((_, upper)) if upper.starts_with("IDENTITY") || upper.ends_with(".NEXTVAL") => {
                     lost.push(format!("the counter of {}", column.name));
                 }
+                Some((default, _)) if is_masked && spells_value(default) => {
+                    lost.push(format!("the default of {}", column.name));
+                }
                 default => definition.extend(default.map(|(default, _)| format!(" default {default}"))),
             }
-            definition.extend(column.comment.as_ref().map(|comment| format!(" comment {}", literal(comment))));
+            // A procedure's plan is made without reading rows, so it cannot tell what such a comment gives away.
+            let comment = column.comment.as_ref().filter(|_| !(is_masked && self.is_ahead));
+            definition.extend(comment.map(|it| format!(" comment {}", literal(&scrubbed(it, is_masked)))));
             definitions.push(definition);
         }
         let key = Vec::from_iter(table.columns.iter().zip(nullable()).filter(|(column, _)| column.is_primary_key));

@@ -2,10 +2,12 @@
 
 use std::sync::OnceLock;
 
+use bokashi_mask::{Dialect, Type};
 use bokashi_policy::{Problem, listed};
 
 use super::Source;
 use super::query::{Storage, masked, widened};
+use crate::structure::{cells_in_comments, comment_without};
 use crate::trino::catalog::{self, Table};
 use crate::trino::{Address, ident, qualified};
 use crate::warehouse::{CopyMark, Order, Replaced, Selection, Transfer, dropped};
@@ -119,8 +121,23 @@ impl<'a> Run<'a> {
         let (provenance, from) = (provenance.clone(), self.origin());
         let mark = CopyMark { provenance, from, table: self.there(&table.name), columns, checksum };
         // COMMENT takes a plain literal, and no expression.
-        let comment = mark.added_to(table.comment.as_deref()).replace('\'', "''");
+        let comment = mark.added_to(self.comment(selection)?.as_deref()).replace('\'', "''");
         session.finish(&format!("comment on table {written} is '{comment}'")).map_err(|it| it.within(table))
+    }
+
+    /// The table's comment, without the values of its masked columns.
+    fn comment(&self, selection: &Selection) -> Result<Option<String>, Problem> {
+        let table = &self.source.tables[selection.table];
+        let masked = table.columns.iter().zip(&selection.masks).filter(|(it, mask)| {
+            mask.is_some() && !matches!(it.ty, Type::Array(_) | Type::Other(_) | Type::Binary | Type::Json)
+        });
+        let cells = masked.map(|(it, _)| format!("cast({} as varchar)", ident(&it.name)));
+        let lines = CopyMark::other_lines(table.comment.as_deref());
+        let Some(query) = cells_in_comments(Dialect::Trino, &table.sql(), cells, lines) else {
+            return Ok(table.comment.clone());
+        };
+        let values = self.source.session.texts(&query)?;
+        Ok(table.comment.as_ref().map(|text| comment_without(text, values.iter().map(|[it]| it.as_str()), false)))
     }
 
     /// Returns its number of rows.
