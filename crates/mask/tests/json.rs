@@ -49,8 +49,8 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 500, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
-    fn fuzz_a_document_is_written_as_its_tree_would_be(text in document(), cut in 0..400usize, keep_rest: bool) {
-        let text = &text[..text.ceil_char_boundary(cut + 1)];
+    fn fuzz_a_document_is_written_as_its_tree_would_be(text in document(), cut in 0..400usize, after in "(  ?| ?x|\\])?", keep_rest: bool) {
+        let text = &[&text[..text.ceil_char_boundary(cut + 1)], &after].concat();
         let expected = serde_json::from_str(text).ok().map(|tree| nullified(tree, keep_rest).to_string());
         prop_assert_eq!(masked(text, keep_rest), expected);
     }

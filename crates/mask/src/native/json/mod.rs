@@ -8,6 +8,7 @@ mod misses;
 mod pieces;
 mod walk;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use serde_json::Value as Json;
@@ -71,8 +72,8 @@ impl JsonMasker {
     }
 
     /// `..` may stand for no step, and a value that is no array stands for an array of itself.
-    fn with_skips(&self, active: &[Progress], is_array: bool) -> Vec<Progress> {
-        let (mut active, mut next) = (active.to_vec(), 0);
+    fn with_skips<'a>(&self, active: &'a [Progress], is_array: bool) -> Cow<'a, [Progress]> {
+        let (mut active, mut next) = (Cow::from(active), 0);
         while let Some(&(rule, matched)) = active.get(next) {
             let keeps_keys = self.rules[rule].path.is_for_keys && self.rules[rule].keeps();
             let is_skipped = match self.step((rule, matched)) {
@@ -80,7 +81,9 @@ impl JsonMasker {
                 Some(Step::Any | Step::Index(0)) => !is_array && !keeps_keys,
                 _ => false,
             };
-            active.extend((is_skipped && !active.contains(&(rule, matched + 1))).then_some((rule, matched + 1)));
+            if is_skipped && !active.contains(&(rule, matched + 1)) {
+                active.to_mut().push((rule, matched + 1));
+            }
             next += 1;
         }
         active
@@ -97,6 +100,9 @@ impl JsonMasker {
 
     /// The progress of each path inside one child. `moves` decides for keys and indexes.
     fn advance(&self, active: &[Progress], moves: impl Fn(&Step) -> Option<usize>) -> Vec<Progress> {
+        if active.is_empty() {
+            return Vec::new();
+        }
         let step_on = |&(rule, matched): &Progress| match self.step((rule, matched))? {
             Step::Descend => Some((rule, matched)),
             Step::Any => Some((rule, matched + 1)),

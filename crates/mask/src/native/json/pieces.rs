@@ -19,20 +19,28 @@ pub(super) fn document(text: &str) -> serde_json::Result<&str> {
     serde_json::from_str::<&RawValue>(text).map(RawValue::get)
 }
 
+/// Of a string that one of the other functions gave, and so has checked.
 pub(super) fn string(value: &str) -> serde_json::Result<Cow<'_, str>> {
-    serde_json::from_str::<Text>(value).map(|text| text.0)
+    match value.get(1..value.len() - 1).filter(|text| !text.contains('\\')) {
+        Some(plain) => Ok(plain.into()),
+        None => serde_json::from_str::<Text>(value).map(|text| text.0),
+    }
 }
 
 /// A key that comes twice keeps its first place and its last value. Also tells whether any did.
 pub(super) fn members(object: &str) -> serde_json::Result<(Members<'_>, bool)> {
-    serde_json::Deserializer::from_str(object).deserialize_map(MemberVisitor)
+    let mut reader = serde_json::Deserializer::from_str(object);
+    let members = reader.deserialize_map(MemberVisitor)?;
+    reader.end().map(|()| members)
 }
 
 pub(super) fn for_each_element<'a, E: From<serde_json::Error>>(
     array: &'a str,
     visit: impl FnMut(&'a str) -> Result<(), E>,
 ) -> Result<(), E> {
-    serde_json::Deserializer::from_str(array).deserialize_seq(ElementVisitor(visit))?
+    let mut reader = serde_json::Deserializer::from_str(array);
+    reader.deserialize_seq(ElementVisitor(visit))??;
+    Ok(reader.end()?)
 }
 
 struct MemberVisitor;

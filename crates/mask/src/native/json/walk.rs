@@ -83,7 +83,9 @@ impl<'m> Walk<'m> {
 
     pub fn document(&mut self, text: &str, out: &mut String) -> Result<(), Stop> {
         let start = Vec::from_iter((0..self.masker.rules.len()).map(|rule| (rule, 0)));
-        self.value(pieces::document(text)?, &start, Place::default(), out)?;
+        // An object or an array is checked as it is taken apart.
+        let value = if text.starts_with(['{', '[']) { text } else { pieces::document(text)? };
+        self.value(value, &start, Place::default(), out)?;
         self.misses.end_document().map_err(Stop::Missed)
     }
 
