@@ -36,10 +36,10 @@ class Inbox:
 
     def refusal(self, *options, status=1, **settings):
         """The report of a load that must leave the tables and the files alone."""
-        before = self.shop.admin.dump("--schema=raw", "--exclude-table-data=*_seq"), set(self.folder.iterdir())
+        before = self.shop.admin.dump("--schema=raw", "--exclude-table-data=raw.*_seq"), set(self.folder.iterdir())
         report = self.load(*options, status=status, **settings)
         assert (
-            self.shop.admin.dump("--schema=raw", "--exclude-table-data=*_seq"),
+            self.shop.admin.dump("--schema=raw", "--exclude-table-data=raw.*_seq"),
             set(self.folder.iterdir()),
         ) == before
         return report

@@ -1,6 +1,7 @@
 """Loads into a DuckDB file."""
 
 import json
+import random
 
 import pytest
 from duckdb_file import DuckFile
@@ -69,6 +70,15 @@ def test_a_bad_row_stops_everything(project, shop):
     assert "breaks a unique constraint" in report and "CANARY" not in report
     assert shop.texts("t") == before
     assert [it[1] for it in shop.rows(HISTORY)] == [False] * 4
+
+
+def test_a_few_bad_cells_are_found_among_many_empty_ones(project, shop):
+    shop.run("create table t (mail text, tags integer[], span interval)")
+    draw = random.Random(0)
+    cells = [draw.choices(["", "[1]", "[123456789.0]", "[x]", "[1.5]"], [200, 200, 200, 1, 1])[0] for _ in range(7000)]
+    rows = "".join(f"{n}@x,{cell},{draw.choice(['', '1 day'])}\n" for n, cell in enumerate(cells))
+    flaws = load(project, f"mail,tags,span\n{rows}", status=1)["bad_rows"]
+    assert [it["line"] for it in flaws] == [n for n, cell in enumerate(cells, 2) if cell in ("[x]", "[1.5]")]
 
 
 def test_a_first_load_makes_the_file_and_a_copy_takes_none(project, shop):

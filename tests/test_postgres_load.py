@@ -160,12 +160,7 @@ def test_a_file_exported_through_the_masks_is_refused(inbox, shop, role):
         assert inbox.flaws(place=inbox.operator) == [(3, column, "the value is a masked one")]
 
 
-def test_masks_that_only_a_whole_column_shows_and_raw_values_that_look_masked(inbox, shop):
-    for birthday in ["1988-01-01", ""]:
-        inbox.put("mail,birthday\n" + "".join(f"{n}@example.jp,{birthday}\n" for n in range(20)))
-        assert inbox.flaws() == [(None, "birthday", "every value is as its mask would leave it")]
-    inbox.rules["may_look_masked"] = ["birthday"]
-    assert inbox.counts() == [20, 20, 0, 0]
+def test_other_tools_digests_and_a_recorded_copy_are_refused(inbox, shop):
     inbox.put(f"mail,rank\n{hashlib.sha256(b'x').hexdigest()},***MASKED***\n")
     assert [it[1] for it in inbox.flaws()] == ["mail", "rank"]
 
@@ -253,12 +248,12 @@ def test_what_spreadsheets_do_to_values_is_undone_or_refused(inbox):
     assert inbox.rows("select * from raw.t order by id") == [(1, "a", "007"), (2, "b", None)]
 
 
-def test_a_tag_that_is_not_applied_yet_is_a_warning(inbox, shop):
+def test_no_row_is_loaded_under_a_tag_that_is_not_applied_yet(inbox, shop):
     shop.apply()
     inbox.put(WEEK)
     assert inbox.load()["problems"] == []
     shop.columns["raw.customers"]["rank"], shop.clear["raw.customers"] = "name", ["id"]
-    assert "`rank` may not be in force" in inbox.load()["problems"][0]["message"]
+    assert "does not have the masks of `rank`" in inbox.error()
 
 
 def waiting(shop, count):

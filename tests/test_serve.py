@@ -90,6 +90,20 @@ def test_each_login_has_its_own_loads_and_counts(inbox):
         assert client.upload(GOOD.encode())[0] == 502
 
 
+def test_a_masked_copy_that_has_lost_its_record_is_refused(inbox):
+    shop = inbox.shop
+    shop.tags["name"], inbox.rules["key"] = {"default": {"fake": "ja.name"}}, ["id"]
+    shop.apply("--allow-widening")
+    shop.run("copy", "shop", "copy", "--format", "csv")
+    rows = [line.split(",")[:2] for line in (shop.project / "copy/raw.customers.csv").read_text().splitlines()]
+    before = inbox.rows()
+    with serving(inbox) as client:
+        client.sign_in("kei")
+        answer = client.upload("".join(f"{number},{name}\n" for number, name in rows).encode())[1]
+    assert answer["problems"][-1]["message"].startswith("the file holds masks")
+    assert (answer["report"]["loaded"], inbox.rows()) == (False, before)
+
+
 def test_the_server_lends_nobody_its_credentials(inbox):
     home = inbox.shop.project
     (home / ".pgpass").write_text("*:*:*:*:kei-pass\n")
@@ -187,6 +201,7 @@ def test_an_operator_loads_a_file_by_keyboard_in_japanese(inbox, browser):
             "name\n",
             'mail,name\n"a',
             "一覧\nmail,name\na,b\na,c\n",
+            "mail,birthday\na,29323\nb,2024/1/5 9:30\n合計,\n",
             BAD,
         ]:
             drop(page, "No.1_顧客.csv", text)

@@ -193,15 +193,10 @@ def test_the_caller_s_secondary_role_lifts_the_masks_for_the_load_alone(desk, wa
         hanako(CALL)
 
 
-def test_a_column_that_is_masked_as_a_whole(desk, warehouse):
-    warehouse.columns["raw.optout"]["business_date"] = "birthday"
-    warehouse.clear["raw.optout"] = ["flag"]
+def test_a_short_year(desk, warehouse):
     desk.rules["date_format"] = "YY.MM.DD"
     warehouse.apply()
-    desk.put(HEADER + "".join(f"u{n}@example.jp,{70 + n}.01.01,go\n" for n in range(20)))
-    assert "No.1_week.csv, column BUSINESS_DATE: every value is as its mask would leave it" in desk.error()
-    desk.rules["may_look_masked"] = ["business_date"]
-    warehouse.apply()
+    desk.put(f"{HEADER}u0@example.jp,70.01.01,go\n")
     desk.call()
     assert ["u0@example.jp", "1970-01-01", "go"] in desk.rows()
 

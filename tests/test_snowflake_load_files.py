@@ -136,6 +136,24 @@ def test_an_identity_column_is_never_updated(desk, warehouse):
     assert desk.rows("id, code, note", table) == [["1", "a", "new"], ["8", "b", "new"]]
 
 
+@pytest.mark.stand_in
+def test_totals_mixed_marks_and_rounding(desk, warehouse):
+    warehouse.load("create table x_prd.raw.shops (name varchar, yen number(9, 1), day date)")
+    warehouse.clear["raw.shops"] = ["name", "yen", "day"]
+    desk.rules |= {"table": "raw.shops", "key": []}
+    warehouse.apply()
+    shops = 'name,yen,day\na,"1,234",29323\nb,"0,5",\nTOTAL,3,\n※税込\n,4,\n'
+    desk.put(shops)
+    causes = ["could set off decimals", "as a spreadsheet stores a date", "a total or a note", "a note", "the last row"]
+    for line, words in zip(desk.error().splitlines()[1:], causes, strict=True):
+        assert words in line
+    desk.rules |= {"totals": "skip", "may_round": ["yen", "day"]}
+    warehouse.apply()
+    desk.put("name,yen,day\na,0.25,2024-01-05 23:30\n合計,0.25,\n")
+    desk.call()
+    assert desk.rows("name, yen, to_varchar(day, 'YYYY-MM-DD')", "x_prd.raw.shops") == [["a", "0.3", "2024-01-05"]]
+
+
 SPELLINGS = {
     "date": {
         "２０２４／１／５": "2024-01-05",
@@ -153,6 +171,7 @@ SPELLINGS = {
         "5 Foo 2024": None,
         "##2024#1#5#": None,
         "45296": None,
+        "2024-01-05 23:30": None,
     },
     "timestamp_ntz": {
         "2024-01-05T09:08:07.25": "2024-01-05 09:08:07.250",
@@ -166,6 +185,8 @@ SPELLINGS = {
         "2024-01-05 09:00 JST": "2024-01-05 00:00:00.000",
         "2024-01-05 1:00-0530": "2024-01-05 06:30:00.000",
     },
+    "timestamp_ntz(0)": {"2024-01-05 09:08:07.5": None},
+    "number(20, 0)": {"1.23457E+11": None},
     "time": {"1:05 pm": "13:05:00", "13:05 pm": None, "1:61": None},
     "number(8, 2)": {
         "¥1,234": "1234.00",
@@ -181,10 +202,11 @@ SPELLINGS = {
         "1.234.567": None,
         "123.456,78": "123456.78",
         "1234567": None,
-        "1E3": None,
+        "1.200E+03": "1200.00",
+        "1.2345E+01": None,
         "--1": None,
     },
-    "float": {"1.5E3": "1500", "x": None},
+    "float": {"1.5E3": "1500", "9007199254740993": None, "x": None},
     "boolean": {"Yes": "true", "0": "false", "maybe": None},
     "binary": {"\\x0aFF": "0AFF", "0a": None},
     "variant": {"[1]": "[1]", "{": None},
@@ -196,7 +218,7 @@ def test_dates_and_numbers_as_spreadsheets_write_them(desk, warehouse):
     columns = ", ".join(f"{name} {kind}" for name, kind in zip(names, SPELLINGS, strict=True))
     warehouse.load(f"create table x_prd.raw.kinds (id int, {columns})")
     warehouse.clear["raw.kinds"] = ["id", *names]
-    desk.rules |= {"table": "raw.kinds", "key": ["id"]}
+    desk.rules |= {"table": "raw.kinds", "key": ["id"], "decimal_mark": "point"}
     warehouse.apply()
     cases = [(at, *case) for at, kind in enumerate(SPELLINGS.values()) for case in kind.items()]
 
@@ -211,6 +233,6 @@ def test_dates_and_numbers_as_spreadsheets_write_them(desk, warehouse):
     put(sound)
     desk.call()
     moment = "'YYYY-MM-DD HH24:MI:SS.FF3'"
-    texts = ["c0, 'YYYY-MM-DD'", f"c1, {moment}", f"convert_timezone('UTC', c2), {moment}", "c3, 'HH24:MI:SS'"]
-    outputs = ", ".join(f"to_varchar({it})" for it in texts + names[4:])
+    texts = ["c0, 'YYYY-MM-DD'", f"c1, {moment}", f"convert_timezone('UTC', c2), {moment}", "c5, 'HH24:MI:SS'"]
+    outputs = ", ".join(f"to_varchar({it})" for it in texts + names[6:])
     assert [it[1] for it in desk.rows(f"id, coalesce({outputs})", "x_prd.raw.kinds")] == [it[2] for it in sound]

@@ -35,6 +35,7 @@ STATEMENTS: dict[str, Callable[[Session, Reader], Result]] = {
     **{f"ALTER {kind}": partial(governance.alter_policy, kind) for kind in POLICIES},
     **{f"ALTER {kind}": partial(objects.alter_container, kind) for kind in ("DATABASE", "SCHEMA")},
     "ALTER ACCOUNT": objects.alter_account,
+    "ALTER SESSION": objects.alter_session,
     "ALTER TAG": governance.alter_tag,
     "ALTER USER": objects.alter_user,
     "BEGIN": transactions.begin,

@@ -70,6 +70,13 @@ def alter_account(session: Session, reader: Reader) -> Result:
     return status()
 
 
+def alter_session(_: Session, reader: Reader) -> Result:
+    # sql-reference/sql/alter-session. Every session here is in UTC.
+    reader.expect("UNSET TIMEZONE")
+    reader.end()
+    return status()
+
+
 def use_secondary_roles(session: Session, reader: Reader) -> Result:
     # sql-reference/sql/use-secondary-roles: each role that is named must have been granted to the user.
     choice = reader.take_any(["ALL", "NONE"])

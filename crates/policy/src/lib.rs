@@ -27,7 +27,7 @@ pub use catalog::{Catalog, ColumnId, Link, LinkKind, Name, Origin, Table, TableN
 pub use classify::{Class, Classification, classify, linked_groups};
 pub use copy_settings::{Condition, Extent};
 pub use held::Held;
-pub use load::{DateFormat, Load, Signs, Whereabouts, column_named};
+pub use load::{ColumnIndex, DateFormat, Load, Signs, Whereabouts, column_named};
 pub use model::*;
 pub use pattern::{ColumnPattern, Pattern, TablePattern};
 pub use problem::{Problem, Severity, Span, did_you_mean, listed, printable};

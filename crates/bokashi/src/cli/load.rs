@@ -36,6 +36,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     let report = load(&project, &arguments.place, &request, arguments.allow_bind_history, &mut context.problems)?;
     let text = match context.problems.stop_on_error() {
         Ok(()) => summary(&report),
+        Err(Stopped) if report.loaded.is_none() => "The rows may have been loaded.".into(),
         Err(Stopped) => "Nothing was loaded.".into(),
     };
     Ok(Outcome::new(text, &report))

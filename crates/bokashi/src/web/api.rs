@@ -17,7 +17,7 @@ use super::Site;
 use super::logins::Ticket;
 use super::upload::Upload;
 use crate::jobs::Problems;
-use crate::jobs::load::{self, Request};
+use crate::jobs::load::{self, Report, Request};
 
 const COOKIE: &str = "bokashi=";
 const TOKEN: &str = "x-bokashi-token";
@@ -140,11 +140,12 @@ pub(super) async fn upload(
             return Err(Refusal(StatusCode::FORBIDDEN, Problem::error("this is not one of your loads")));
         };
         let (name, files, is_dry) = (&order.load, std::slice::from_ref(&upload.path), !order.commit);
-        let (request, mut problems) =
-            (Request { name, files, options: Default::default(), is_dry }, Problems::default());
+        let request = Request { name, files, options: Default::default(), is_dry };
+        let mut problems = Problems::default();
         let mut loader = loads.loader(name, rules, is_dry);
-        let mut report =
-            load::run(&settings.project, &settings.targets, &mut loader, &request, &mut problems).unwrap_or_default();
+        // The server's own key must not enter an operator's session.
+        let mut report = load::run(&settings.project, (&settings.targets, None), &mut loader, &request, &mut problems)
+            .unwrap_or_else(|_| Report::unloaded(&request));
         let (is_ok, mut problems) = (problems.stop_on_error().is_ok(), problems.into_vec());
         problems.retain(|problem| !report.bad_rows.iter().any(|flaw| flaw.problem() == *problem));
         report.files.clear();

@@ -1,10 +1,12 @@
 //! Loads. Rows are staged in memory, and merged in one transaction.
 
+mod masked;
+
 use std::borrow::Cow;
 use std::cell::RefCell;
 
 use bokashi_mask::Type;
-use bokashi_policy::access::{LOAD_SCHEMA, Path, Platform};
+use bokashi_policy::access::{LOAD_SCHEMA, LoadMasks, Path, Platform};
 use bokashi_policy::{Load, Name, Problem, Severity, Signs, TableName, Whereabouts, column_named};
 
 use super::catalog::{Column, Relation};
@@ -12,7 +14,9 @@ use super::connect::{Failure, PLACE, Session};
 use super::tokens::{tokens, unquoted};
 use super::types::{from_text, holding};
 use super::{Address, ident, joined, literal, qualified};
-use crate::load::{self, Attempt, Counts, Field, Fill, Form, MOST_FLAWS, Mode, Spelling, StagedFlaw, Verdict};
+use crate::load::{
+    self, Attempt, Classifying, Counts, Field, Fill, Form, MOST_FLAWS, Mode, Spelling, StagedFlaw, Verdict,
+};
 
 pub(super) struct Loader<'a> {
     session: Session,
@@ -21,8 +25,10 @@ pub(super) struct Loader<'a> {
     rules: &'a Load,
     is_dry: bool,
     path: Path,
-    /// `None` if it is yet to be created.
-    table: Option<Relation>,
+    tables: Vec<Relation>,
+    /// Among those. `None` if it is yet to be created.
+    position: Option<usize>,
+    masks: LoadMasks,
     fields: RefCell<Vec<Field>>,
 }
 
@@ -36,21 +42,33 @@ fn field(column: &Column) -> Field {
         is_generated: column.is_generated,
         labels: is_enum.then(|| tokens(&column.declared).filter_map(|token| unquoted(token, "'")).collect()),
         signs: Signs::default(),
+        places: load::places_of(&column.declared, 6),
     }
 }
 
-/// Whether the cast lost a fraction. Of a type that the reader does not know, only DuckDB sees the numbers.
-fn is_rounded(cell: &str, value: &str, ty: &Type, declared: &str) -> String {
-    let is_inexact = ["FLOAT", "DOUBLE", "TIME", "INTERVAL"].iter().any(|name| declared.contains(name));
-    if is_inexact || !matches!(ty, Type::Array(_) | Type::Other(_)) {
-        return "false".into();
+/// Whether the cell is no value of the type, or would lose a fraction. Of a nested type, only DuckDB sees the numbers.
+///
+/// `try` would be simpler, but beside other tests it makes libduckdb 1.5 crash, or take all memory.
+fn is_mistyped(cell: &str, ty: &Type, declared: &str, may_round: bool) -> String {
+    let value = format!("try_cast({} as {declared})", from_text(cell, ty));
+    let (kept, mut tests) = (format!("cast({value} as varchar)"), vec![format!("{value} is null")]);
+    if matches!(ty, Type::Array(_) | Type::Other(_)) {
+        // A bad element becomes NULL. So does a field that a struct leaves out, whose bad ones stop the later cast.
+        let nulls = |text: &str| format!("len(string_split(upper({text}), 'NULL'))");
+        tests.extend((!declared.contains("STRUCT")).then(|| format!("{} > {}", nulls(&kept), nulls(cell))));
+        let is_inexact = ["FLOAT", "DOUBLE", "TIME", "INTERVAL"].iter().any(|name| declared.contains(name));
+        let digits = |text: &str| format!(r"length(regexp_replace({text}, '(\.\d*[1-9])|[^.]+|\.', '\1', 'g'))");
+        tests.extend((!is_inexact && !may_round).then(|| format!("{} < {}", digits(&kept), digits(cell))));
     }
-    let fractions = |text: &str| format!(r"regexp_extract_all({text}, '\.\d*[1-9]')");
-    format!("not list_has_all({}, {})", fractions(&format!("cast(try({value}) as varchar)")), fractions(cell))
+    format!("{cell} is not null and ({})", tests.join(" or "))
 }
 
 fn both(conditions: impl Iterator<Item = String>) -> String {
     Vec::from_iter(conditions).join(" and ")
+}
+
+fn same_key(key: &[&Field]) -> String {
+    both(key.iter().map(|it| format!("kept.{0} is not distinct from given.{0}", ident(it.name.as_str()))))
 }
 
 impl<'a> Loader<'a> {
@@ -74,14 +92,18 @@ impl<'a> Loader<'a> {
         let database = &address.database;
         let names = Vec::from_iter(tables.iter().map(|it| TableName::in_schema(database, &it.schema, &it.name)));
         let found = rules.find(database, names.iter(), Platform::default().new_name);
-        let (path, table) = match found.map_err(|problem| Problem { severity: Severity::Error, ..problem })? {
-            Whereabouts::At(at) => (
-                Path { schema: tables[at].schema.clone(), name: tables[at].name.clone() },
-                Some(tables.swap_remove(at)),
-            ),
+        let (path, position) = match found.map_err(|problem| Problem { severity: Severity::Error, ..problem })? {
+            Whereabouts::At(at) => {
+                (Path { schema: tables[at].schema.clone(), name: tables[at].name.clone() }, Some(at))
+            }
             Whereabouts::Missing(path) => (path, None),
         };
-        Ok(Loader { session, database, name, rules, is_dry, path, table, fields: RefCell::default() })
+        let (masks, fields) = Default::default();
+        Ok(Loader { session, database, name, rules, is_dry, path, tables, position, masks, fields })
+    }
+
+    fn table(&self) -> Option<&Relation> {
+        self.tables.get(self.position?)
     }
 
     /// The type of the field at this position.
@@ -98,29 +120,38 @@ impl<'a> Loader<'a> {
     }
 
     fn column(&self, field: &Field) -> Option<&Column> {
-        self.table.as_ref()?.columns.iter().find(|column| column.name == field.name.as_str())
+        self.table()?.columns.iter().find(|column| column.name == field.name.as_str())
     }
 
     fn bad_rows(&self, rest: &str) -> Result<Vec<u64>, Failure> {
         self.session.values("bokashi_row", &format!("from {rest} order by bokashi_row limit {}", MOST_FLAWS + 1))
     }
 
+    /// The row, and the position of the test that it meets, in one pass however many tests there are.
+    fn bad_cells(&self, tests: &[String], rows: &str) -> Result<Vec<(u64, usize)>, Failure> {
+        if tests.is_empty() {
+            return Ok(Vec::new());
+        }
+        let hits = joined(tests.iter().enumerate().map(|(at, test)| format!("case when {test} then {at} end")));
+        let rows =
+            format!("from (select bokashi_row, [{hits}] as hits from {rows} offset 0) where list_count(hits) > 0");
+        let cells = format!("from (select bokashi_row, unnest(hits) as hit {rows}) where hit is not null");
+        self.session
+            .values("[bokashi_row, hit]", &format!("{cells} order by bokashi_row, hit limit {}", MOST_FLAWS + 1))
+    }
+
     /// Makes `bokashi_rows`, which has the table's names and types, and each key once.
     fn check(&self, fields: &[Field], key: &[&Field]) -> Result<Vec<StagedFlaw>, Failure> {
-        let (mut flaws, mut values) = (Vec::new(), Vec::new());
-        let cells = "(select cast(cells[1] as ubigint) as bokashi_row, cells from bokashi_cells)";
+        let (mut tested, mut tests, mut values) = (Vec::new(), Vec::new(), Vec::new());
+        // The offset keeps each cell from being picked out of its list again by every expression that uses it.
+        let cells = joined((0..fields.len()).map(|at| format!("cells[{}] as cell_{at}", at + 2)));
+        let cells = &format!("(select cast(cells[1] as ubigint) as bokashi_row, {cells} from bokashi_cells offset 0)");
         for (at, field) in fields.iter().enumerate() {
-            let (cell, declared) = (format!("cells[{}]", at + 2), self.declared(at, field)?);
+            let (cell, declared) = (format!("cell_{at}"), self.declared(at, field)?);
             let value = format!("cast({} as {declared})", from_text(&cell, &field.ty));
             if !matches!(field.ty, Type::Text { .. }) {
-                let is_bad = format!("try({value}) is null or {}", is_rounded(&cell, &value, &field.ty, &declared));
-                let bad = self.bad_rows(&format!("{cells} where {cell} is not null and ({is_bad})"))?;
-                let (column, expected) = (field.name.to_string(), field.ty.to_string());
-                flaws.extend(bad.into_iter().map(|row| StagedFlaw::Type {
-                    row,
-                    column: column.clone(),
-                    expected: expected.clone(),
-                }));
+                tests.push(is_mistyped(&cell, &field.ty, &declared, self.rules.lets_round(&field.name)));
+                tested.push(field);
             }
             let collation = self
                 .column(field)
@@ -132,6 +163,12 @@ impl<'a> Loader<'a> {
                 ident(field.name.as_str())
             ));
         }
+        let mistyped = |(row, at): (u64, usize)| StagedFlaw::Type {
+            row,
+            column: tested[at].name.to_string(),
+            expected: tested[at].ty.to_string(),
+        };
+        let mut flaws = Vec::from_iter(self.bad_cells(&tests, cells)?.into_iter().map(mistyped));
         if !flaws.is_empty() {
             return Ok(flaws);
         }
@@ -145,7 +182,7 @@ impl<'a> Loader<'a> {
         self.session
             .execute("create temp view bokashi_rows as from bokashi_typed where bokashi_row = bokashi_first")?;
         let is_given = |name: &String| fields.iter().any(|field| field.name.as_str().eq_ignore_ascii_case(name));
-        for rule in self.table.iter().flat_map(|it| &it.constraints).filter(|it| it.columns.iter().all(is_given)) {
+        for rule in self.table().iter().flat_map(|it| &it.constraints).filter(|it| it.columns.iter().all(is_given)) {
             let Some(expression) = &rule.expression else { continue };
             let bad = self.bad_rows(&format!("bokashi_typed where not ({expression})"))?;
             flaws.extend(bad.into_iter().map(|row| StagedFlaw::Check { row, name: rule.name.clone() }));
@@ -168,7 +205,7 @@ impl<'a> Loader<'a> {
         let (session, table) = (&self.session, qualified([PLACE, &self.path.schema, &self.path.name]));
         let name = |field: &Field| ident(field.name.as_str());
         let names = joined(fields.iter().map(name));
-        if self.table.is_none() {
+        if self.position.is_none() {
             if !writes {
                 return Ok(Counts { inserted: session.value("count(*)", "from bokashi_rows")?, updated: 0 });
             }
@@ -183,7 +220,7 @@ impl<'a> Loader<'a> {
             session.execute(&format!("create schema if not exists {}", qualified([PLACE, &self.path.schema])))?;
             session.execute(&format!("create table {table} ({})", joined(entries)))?;
         }
-        let is_it = both(key.iter().map(|it| format!("kept.{0} is not distinct from given.{0}", name(it))));
+        let is_it = same_key(key);
         let differs = |field: &Field| match self.column(field).is_some_and(|it| it.collation.is_some()) {
             true => format!("encode(kept.{0}) is distinct from encode(given.{0})", name(field)),
             false => format!("kept.{0} is distinct from given.{0}", name(field)),
@@ -191,10 +228,10 @@ impl<'a> Loader<'a> {
         let pairs = format!("from bokashi_rows as given join {table} as kept on {is_it}");
         // To set an indexed column, even to its own value, is to delete the row, which its children forbid.
         let mut changed = Vec::from_iter(fields.iter().filter(|field| !key.iter().any(|it| it.name == field.name)));
-        let counts =
-            joined(changed.iter().map(|it| format!("count(*) filter ({})", differs(it))).chain(["count(*)".into()]));
-        let mut counts = session.value::<Vec<u64>>(&format!("[{counts}]"), &pairs)?.into_iter();
-        changed.retain(|_| counts.next() > Some(0));
+        let differences =
+            joined(changed.iter().map(|it| format!("bool_or({})", differs(it))).chain(["bool_or(true)".into()]));
+        let mut differences = session.value::<Vec<Option<bool>>>(&format!("[{differences}]"), &pairs)?.into_iter();
+        changed.retain(|_| differences.next() == Some(Some(true)));
         let is_changed = String::from_iter(changed.iter().map(|it| format!("{} or ", differs(it)))) + "false";
         let new = format!("from bokashi_rows as given anti join {table} as kept on {is_it}");
         let updated = session.value("count(distinct given.bokashi_row)", &format!("{pairs} where {is_changed}"))?;
@@ -232,11 +269,10 @@ impl<'a> Loader<'a> {
 }
 
 impl load::Loader for Loader<'_> {
-    fn form(&mut self) -> Result<Form, Problem> {
-        let fields = self.table.as_ref().map(|table| Vec::from_iter(table.columns.iter().map(field)));
-        // No `apply` is awaited for any column.
-        let signs = fields.iter().flatten().map(|field| (field.name.to_string(), Signs::default())).collect();
-        Ok(Form { table: Form::name_of(self.database, &self.path), fields, signs })
+    fn form(&mut self, classifying: &Classifying) -> Result<Form, Problem> {
+        let signs = self.find_masks(classifying)?;
+        let fields = self.table().map(|table| Vec::from_iter(table.columns.iter().map(field)));
+        Ok(Form { table: Form::name_of(self.database, &self.path), fields, signs, applied: None })
     }
 
     fn new_name(&self, name: &str) -> String {
@@ -267,17 +303,25 @@ impl load::Loader for Loader<'_> {
             |name: &String| column_named(&Name::new(name), fields.iter().map(|it| &it.name)).map(|at| &fields[at]);
         let key = Vec::from_iter(self.rules.key.iter().filter_map(named));
         let key = if self.rules.key.is_empty() { fields.iter().collect() } else { key };
-        let flaws = self.check(&fields, &key)?;
+        let mut flaws = self.check(&fields, &key)?;
+        if flaws.is_empty() && mode != Mode::Check {
+            flaws = self.masked(&fields, &key)?;
+        }
         if !flaws.is_empty() || mode == Mode::Check {
-            return Ok(Verdict { flaws, counts: None });
+            return Ok(Verdict { flaws, ..Verdict::default() });
         }
         self.session.execute("begin")?;
         let counts = self.apply(&fields, &key, mode == Mode::Commit)?;
         if mode == Mode::Commit {
             self.record(attempt, Some(counts))?;
         }
-        self.session.execute("commit")?;
-        Ok(Verdict { flaws, counts: Some(counts) })
+        // The log may have been written before the failure.
+        let failure = self.session.execute("commit").err().filter(|_| mode == Mode::Commit);
+        Ok(Verdict {
+            flaws,
+            counts: Some(counts),
+            doubt: failure.map(|it| load::unknown_outcome(Problem::from(it).message)),
+        })
     }
 
     fn give_up(&self, attempt: &Attempt) -> Result<(), Problem> {

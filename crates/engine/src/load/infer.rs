@@ -5,6 +5,8 @@ use bokashi_policy::{Name, Problem};
 
 use super::Sheet;
 use super::cell::Spelt;
+use super::sheet::RowKind;
+use super::totals::RowText;
 use crate::files::Rows;
 
 /// The narrowest first. Text fits whatever is left.
@@ -22,8 +24,12 @@ pub fn infer(sheets: &[Sheet], columns: &[Name]) -> Result<Vec<Type>, Problem> {
     for sheet in sheets {
         let positions = Vec::from_iter(columns.iter().map(|column| sheet.position_of(column)));
         let of_piece = |_, rows: Rows| {
+            let mut text = RowText::default();
+            let data = (0..rows.lines.len()).filter(|&row| sheet.kind_of(&rows, row, &mut text) == RowKind::Data);
+            let data = Vec::from_iter(data);
             let of_column = |position: &Option<usize>| {
-                let values = rows.columns[(*position)?].iter().flatten().map(str::trim).filter(|it| !it.is_empty());
+                let cells = &rows.columns[(*position)?];
+                let values = data.iter().filter_map(|&row| cells.get(row)).map(str::trim).filter(|it| !it.is_empty());
                 values.fold(None, |fits, text| narrowed(fits, |at| is_a(&CANDIDATES[at], text, &sheet.spelt)))
             };
             Vec::from_iter(positions.iter().map(of_column))

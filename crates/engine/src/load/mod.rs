@@ -7,8 +7,12 @@
 
 mod cell;
 mod feed;
+mod hidden;
 mod infer;
+pub(crate) mod masks;
+mod precision;
 mod sheet;
+pub(crate) mod totals;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -18,6 +22,8 @@ use bokashi_policy::access::Path;
 use bokashi_policy::{Name, Problem, Signs, TableName};
 pub use feed::Feed;
 pub use infer::infer;
+pub use masks::{Classifying, masks_of_loads};
+pub(crate) use precision::places_of;
 use serde::{Deserialize, Serialize};
 pub use sheet::{Reading, Sheet};
 
@@ -27,7 +33,7 @@ pub const MOST_FLAWS: usize = 100;
 /// One attempt at one load. Nothing lasts unless `merge` commits it.
 pub trait Loader {
     /// Begins the attempt.
-    fn form(&mut self) -> Result<Form, Problem>;
+    fn form(&mut self, classifying: &Classifying) -> Result<Form, Problem>;
     /// A new column's name, as the catalog would hold it.
     fn new_name(&self, name: &str) -> String;
     /// Without them, a new table is open to whoever opens its database.
@@ -54,6 +60,8 @@ pub struct Form {
     pub fields: Option<Vec<Field>>,
     /// As `apply` recorded them, by column.
     pub signs: BTreeMap<String, Signs>,
+    /// What `LoadMasks::by_rules` gave, if `apply` has seen the table.
+    pub applied: Option<BTreeMap<String, Vec<String>>>,
 }
 
 #[derive(Debug, Clone)]
@@ -66,6 +74,8 @@ pub struct Field {
     /// An enum's.
     pub labels: Option<Vec<String>>,
     pub signs: Signs,
+    /// The decimal places that it keeps, of a number or of seconds.
+    pub places: Option<i32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -93,6 +103,9 @@ pub struct Verdict {
     pub flaws: Vec<StagedFlaw>,
     /// `None` for someone who may not read raw data.
     pub counts: Option<Counts>,
+    /// Why nobody knows whether the commit went through.
+    #[serde(skip)]
+    pub doubt: Option<Problem>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -105,10 +118,39 @@ pub struct Counts {
 #[derive(Debug, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum StagedFlaw {
-    Type { row: u64, column: String, expected: String },
-    Cell { row: u64, column: String, cause: String, help: Option<String> },
-    Check { row: u64, name: String },
-    Clash { row: u64, first: u64 },
+    Type {
+        row: u64,
+        column: String,
+        expected: String,
+    },
+    Cell {
+        row: u64,
+        column: String,
+        cause: String,
+        help: Option<String>,
+    },
+    Check {
+        row: u64,
+        name: String,
+    },
+    Clash {
+        row: u64,
+        first: u64,
+    },
+    /// It has the `Signs` of a mask.
+    Sign {
+        row: u64,
+        column: String,
+    },
+    /// It is a mask of the stored value.
+    Masked {
+        row: u64,
+        column: String,
+    },
+    /// It is a mask of a stored row, key and all.
+    Twin {
+        row: u64,
+    },
 }
 
 /// What is wrong with a row, or with a whole column. It never holds a value.
@@ -132,6 +174,18 @@ pub struct Entry {
     pub is_loaded: bool,
     pub rows_read: u64,
     pub counts: Option<Counts>,
+}
+
+/// All that someone who may not read the table is told. A line or a column would let them test a guess in safety, beside
+/// a value that is sure to be refused.
+pub(crate) fn holds_masks_of_stored() -> Problem {
+    cell::mask_of_stored("the file holds masks of stored values, or an empty cell where a mask hides one")
+}
+
+/// Loading again is safe, since a row that is there is not added twice.
+pub(crate) fn unknown_outcome(cause: impl std::fmt::Display) -> Problem {
+    Problem::error(format!("it is not known whether the rows were loaded: {cause}"))
+        .help("look at the history, or load again: no row is added twice")
 }
 
 impl Form {

@@ -1,12 +1,15 @@
 //! A file, or a sheet of one, whose headers have been matched to columns.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use bokashi_policy::{Load, Mention, Name, Problem, column_named, listed};
+use bokashi_policy::{ColumnIndex, Load, Mention, Name, Problem, listed};
 
 use super::Field;
 use super::cell::Spelt;
-use crate::files::{FileTable, Listing, ReadOptions};
+use super::hidden::{Visibility, visibility};
+use super::totals::RowText;
+use crate::files::{FileTable, Listing, ReadOptions, Rows, SourceFile};
 
 /// How a load reads its files.
 pub struct Reading<'a> {
@@ -23,17 +26,43 @@ pub struct Sheet {
     pub(super) spelt: Spelt,
     /// Each header that is not left out: its position, and the column that it stands for.
     wanted: Vec<(usize, Name)>,
+    index: ColumnIndex,
+    pub(super) hidden_rows: BTreeSet<usize>,
+    /// Whether nothing but habit says that its decimal mark is a point.
+    pub(super) assumes_point: bool,
+    pub(super) may_have_totals: bool,
+}
+
+#[derive(PartialEq)]
+pub(super) enum RowKind {
+    Data,
+    /// Spreadsheets leave empty rows behind, and exports that were joined repeat their header.
+    Filler,
+    Total,
 }
 
 impl Sheet {
-    /// Of a workbook, those sheets that have any of the table's columns.
+    /// Of a workbook, those sheets that are not hidden and have any of the table's columns.
     pub fn open_all(path: &Path, reading: &Reading, warnings: &mut Vec<Problem>) -> Result<Vec<Sheet>, Problem> {
         let listing = Listing::of(path)?;
         listing.problems.iter().find(|it| it.is_error()).cloned().map_or(Ok(()), Err)?;
         let mention = |header: &Name| reading.rules.column_for(header).map_or(Mention::Exact, reading.mention);
         let is_meant = |table: &FileTable| table.columns.iter().any(|it| mention(it) != Mention::None);
+        let is_workbook = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("xlsx"));
+        let sheets = if is_workbook { visibility(path)? } else { Vec::new() };
+        let visibility_of = |file: &SourceFile| {
+            let name = file.to_string();
+            sheets.iter().find(|Visibility { sheet, .. }| name == format!("{} (sheet {sheet})", file.path.display()))
+        };
+        let (hidden, shown): (Vec<_>, Vec<_>) =
+            listing.tables.iter().partition(|file| visibility_of(file).is_some_and(|it| it.is_hidden));
+        if shown.is_empty() {
+            let problem = Problem::error("every sheet that has values is hidden").within(path.display());
+            return Err(problem.help("unhide the one that is to be loaded"));
+        }
+        warnings.extend(hidden.iter().map(|file| Problem::warning(format!("{file} is left out: it is hidden"))));
         let mut tables = Vec::new();
-        for file in &listing.tables {
+        for file in shown {
             let table = FileTable::open(file, reading.options, &mention)?;
             if table.provenance.as_ref().is_some_and(crate::Provenance::is_masked) {
                 let problem = Problem::error(format!("{file}: the file is a masked copy"));
@@ -55,8 +84,17 @@ impl Sheet {
             warnings.append(&mut table.warnings);
             let wanted = table.columns.iter().enumerate();
             let wanted = wanted.filter_map(|(at, header)| Some((at, reading.rules.column_for(header)?.clone())));
-            let spelt = Spelt::new(table.conventions(), reading.rules.date_format.as_ref());
-            Sheet { wanted: wanted.collect(), is_part, spelt, table }
+            let wanted = Vec::from_iter(wanted);
+            Sheet {
+                index: ColumnIndex::of(wanted.iter().map(|(_, name)| name)),
+                hidden_rows: visibility_of(&table.file).map(|it| it.hidden_rows.clone()).unwrap_or_default(),
+                assumes_point: reading.options.decimal_mark.is_none() && table.is_text(),
+                may_have_totals: reading.rules.loads_totals != Some(true) && table.is_text(),
+                spelt: Spelt::new(table.conventions(), reading.rules.date_format.as_ref(), is_workbook),
+                wanted,
+                is_part,
+                table,
+            }
         };
         Ok(tables.into_iter().map(sheet).collect())
     }
@@ -77,8 +115,9 @@ impl Sheet {
     pub fn positions(&self, fields: &[Field]) -> Result<Vec<Option<usize>>, Problem> {
         let (mut positions, mut unknown) = (vec![None; fields.len()], Vec::new());
         let names = || fields.iter().map(|field| &field.name);
+        let index = ColumnIndex::of(names());
         for (position, column) in &self.wanted {
-            match column_named(column, names()) {
+            match index.find(column) {
                 None => unknown.push(column),
                 Some(field) if positions[field].replace(*position).is_some() => {
                     let problem = Problem::error(format!("two headers stand for the column `{}`", fields[field].name));
@@ -99,6 +138,19 @@ impl Sheet {
     }
 
     pub(super) fn position_of(&self, column: &Name) -> Option<usize> {
-        column_named(column, self.wanted.iter().map(|(_, name)| name)).map(|at| self.wanted[at].0)
+        self.index.find(column).map(|at| self.wanted[at].0)
+    }
+
+    /// If the sheet `may_have_totals`, it leaves the row in `text`.
+    pub(super) fn kind_of(&self, rows: &Rows, row: usize, text: &mut RowText) -> RowKind {
+        let cells = || rows.columns.iter().map(|cells| cells.get(row).unwrap_or_default().trim());
+        let is_header = |(cell, name): (&str, &Name)| cell.trim_start_matches('\u{feff}') == name.as_str();
+        if cells().all(str::is_empty) || cells().zip(&self.table.columns).all(is_header) {
+            RowKind::Filler
+        } else if self.may_have_totals && text.set(cells()).is_labelled() {
+            RowKind::Total
+        } else {
+            RowKind::Data
+        }
     }
 }

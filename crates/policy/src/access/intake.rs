@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{LiveRole, Model, Object, Path, Reach, State, Terms};
-use crate::{Load, Name, Problem, Signs, Whereabouts, column_named};
+use super::{LiveRole, LoadMasks, Model, Object, Path, Reach, State, Terms};
+use crate::{ColumnIndex, Load, Name, Problem, Signs, Whereabouts};
 
 /// The schema that holds the loads' functions and history, where an engine has no home for them.
 pub const LOAD_SCHEMA: &str = "bokashi_loads";
@@ -31,6 +31,15 @@ impl Model<'_> {
         intakes.collect()
     }
 
+    /// They are yet to be rendered.
+    pub fn masks_for_load(&self, rules: &Load, relation: usize) -> LoadMasks {
+        let (table, setting) = (&self.inventory.catalog.tables[relation], &self.setting);
+        // Masks on the table itself bind every role that the policy lacks too.
+        let has_null_reader = setting.platform.masks_in_place
+            || LoadMasks::has_null_reader(self.policy, setting.target.as_ref(), &table.name);
+        LoadMasks::of(self.policy, rules, &table.columns, &self.classes[relation], has_null_reader)
+    }
+
     fn intake<'m>(&'m self, name: &'m str, rules: &'m Load) -> Result<Intake<'m>, Problem> {
         let (inventory, tables) = (&self.inventory, &self.inventory.catalog.tables);
         let found =
@@ -44,12 +53,12 @@ impl Model<'_> {
         if let Some(relation) = relation {
             let columns = &tables[relation].columns;
             let named = rules.key.iter().map(Name::new).chain(rules.columns.iter().filter_map(|it| it.1.clone()));
-            if let Some(unknown) = named.into_iter().find(|it| column_named(it, columns.iter()).is_none()) {
+            let index = ColumnIndex::of(columns.iter());
+            if let Some(unknown) = named.into_iter().find(|it| index.find(it).is_none()) {
                 let problem = Problem::error(format!("`{table}` has no column `{unknown}`"));
                 return Err(problem.suggest(unknown.as_str(), columns.iter().map(Name::as_str)));
             }
-            let classes = columns.iter().zip(&self.classes[relation]).filter(|(_, class)| class.is_personal());
-            signs.extend(classes.map(|(column, class)| (column.to_string(), Signs::of(self.policy, *class))));
+            signs = Signs::by_column(self.policy, rules, columns, &self.classes[relation]);
         }
         Ok(Intake { name, rules, table, relation, signs, operators })
     }

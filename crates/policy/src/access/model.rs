@@ -1,11 +1,11 @@
 //! What the policy lets each role see and do in one place.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use bokashi_mask::Mask;
 
 use super::rights::names_schema;
-use super::{Inventory, Kind, LiveRole, Path, Relation, Rights, SELECT, Setting, WRITES, hooks, roles};
+use super::{Inventory, Kind, LiveRole, LoadMasks, Path, Relation, Rights, SELECT, Setting, WRITES, hooks, roles};
 use crate::{Class, Classification, Policy, Problem, Table, Tier, classify, listed};
 
 /// Each lets its holder test a guess at a raw value, or have a value of their choice masked.
@@ -27,6 +27,8 @@ pub struct Model<'p> {
     pub(super) new_schemas: BTreeSet<String>,
     /// The classes of the dbt project's nodes too.
     pub classification: Option<Classification>,
+    /// By load, once the engine has rendered them.
+    pub load_masks: BTreeMap<String, LoadMasks>,
     named_partitions: BTreeSet<usize>,
     pub(super) inheriting: BTreeSet<usize>,
 }
@@ -127,6 +129,7 @@ impl<'p> Model<'p> {
             named_partitions: (0..inventory.relations.len()).filter(is_named_partition).collect(),
             inheriting: BTreeSet::new(),
             classification: None,
+            load_masks: BTreeMap::new(),
             new_schemas,
             own_rights,
             roles,

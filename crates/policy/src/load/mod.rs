@@ -2,6 +2,8 @@
 
 mod signs;
 
+use std::collections::HashMap;
+
 use bokashi_mask::{DateOrder, DecimalMark};
 pub use signs::Signs;
 
@@ -24,6 +26,10 @@ pub struct Load {
     pub decimal_mark: Option<DecimalMark>,
     /// The columns whose raw values can look like masked ones.
     pub may_look_masked: Vec<Name>,
+    /// The columns whose values may lose digits, or their time of day, to fit.
+    pub may_round: Vec<Name>,
+    /// Whether a row that looks like a total or a note is loaded, or passed over. By default it is a flaw.
+    pub loads_totals: Option<bool>,
     pub as_caller: bool,
     /// A role of the policy.
     pub secondary_role: Option<String>,
@@ -72,6 +78,14 @@ impl Load {
         }
     }
 
+    pub fn lets_look_masked(&self, column: &Name) -> bool {
+        column_named(column, self.may_look_masked.iter()).is_some()
+    }
+
+    pub fn lets_round(&self, column: &Name) -> bool {
+        column_named(column, self.may_round.iter()).is_some()
+    }
+
     /// The column that a header stands for, or `None` if it is to be left out.
     pub fn column_for<'a>(&'a self, header: &'a Name) -> Option<&'a Name> {
         let mapped = self.columns.iter().find(|(written, _)| written.folded() == header.folded());
@@ -79,14 +93,31 @@ impl Load {
     }
 }
 
-/// The position of the one name that is meant: exactly, in any case, or else with other spaces.
-pub fn column_named<'n>(wanted: &Name, names: impl Iterator<Item = &'n Name> + Clone) -> Option<usize> {
-    let ways: [fn(&Name) -> String; 3] =
+/// Finds the one name that is meant: exactly, in any case, or else with other spaces.
+pub struct ColumnIndex([HashMap<String, Option<usize>>; 3]);
+
+impl ColumnIndex {
+    const WAYS: [fn(&Name) -> String; 3] =
         [Name::to_string, |name| name.folded().into(), |name| name.folded().replace([' ', '_', '-'], "")];
-    ways.into_iter().find_map(|way| {
-        let mut fitting = names.clone().enumerate().filter(|(_, name)| way(name) == way(wanted));
-        fitting.next().filter(|_| fitting.next().is_none()).map(|(position, _)| position)
-    })
+
+    pub fn of<'n>(names: impl Iterator<Item = &'n Name> + Clone) -> ColumnIndex {
+        ColumnIndex(ColumnIndex::WAYS.map(|way| {
+            let mut positions = HashMap::new();
+            for (position, name) in names.clone().enumerate() {
+                positions.entry(way(name)).and_modify(|shared| *shared = None).or_insert(Some(position));
+            }
+            positions
+        }))
+    }
+
+    pub fn find(&self, wanted: &Name) -> Option<usize> {
+        ColumnIndex::WAYS.iter().zip(&self.0).find_map(|(way, positions)| *positions.get(&way(wanted))?)
+    }
+}
+
+/// For one name. `ColumnIndex` is for many.
+pub fn column_named<'n>(wanted: &Name, names: impl Iterator<Item = &'n Name> + Clone) -> Option<usize> {
+    ColumnIndex::of(names).find(wanted)
 }
 
 impl DateFormat {

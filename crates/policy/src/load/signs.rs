@@ -1,9 +1,11 @@
 //! How to tell that a file was exported through the masks.
 
+use std::collections::BTreeMap;
+
 use bokashi_mask::{Mask, Unit};
 use serde::{Deserialize, Serialize};
 
-use crate::{Class, Policy};
+use crate::{Class, Load, Name, Policy};
 
 /// A shorter digest is too like a raw code.
 const SHORTEST_DIGEST: u32 = 8;
@@ -20,19 +22,23 @@ pub struct Signs {
 }
 
 impl Signs {
-    /// So many rows are needed for a sign in a whole column to count.
-    pub const ENOUGH_ROWS: u64 = 20;
-
     pub fn of(policy: &Policy, class: Class) -> Signs {
         // These are nobody's data, in whichever column.
         let mut signs = Signs { cell: vec![r"\*{3}MASKED\*{3}".into(), r"\*{5}@.*".into()], column: Vec::new() };
         if class.is_personal() {
-            policy.masked_tiers().for_each(|tier| signs.add(policy.mask_for(class, tier)));
+            policy.masked_tiers().for_each(|tier| signs.absorb(&Signs::of_mask(policy.mask_for(class, tier))));
         }
         signs
     }
 
-    fn add(&mut self, mask: &Mask) {
+    /// Of each personal column that the load does not exempt.
+    pub fn by_column(policy: &Policy, rules: &Load, columns: &[Name], classes: &[Class]) -> BTreeMap<String, Signs> {
+        let personal =
+            columns.iter().zip(classes).filter(|(it, class)| class.is_personal() && !rules.lets_look_masked(it));
+        personal.map(|(column, class)| (column.to_string(), Signs::of(policy, *class))).collect()
+    }
+
+    pub fn of_mask(mask: &Mask) -> Signs {
         let (cell, column): (Vec<String>, Option<String>) = match mask {
             Mask::Nullify => (vec![], Some(String::new())),
             // A narrow column cuts the text short.
@@ -51,7 +57,7 @@ impl Signs {
             Mask::Truncate(Unit::Month) => (vec![], Some("[0-9]{4}-[0-9]{2}-01( 00:00:00.*)?".into())),
             _ => (vec![], None),
         };
-        self.absorb(&Signs { cell, column: Vec::from_iter(column) });
+        Signs { cell, column: Vec::from_iter(column) }
     }
 
     pub fn absorb(&mut self, other: &Signs) {

@@ -7,7 +7,7 @@ use super::reader::{Fields, Reader};
 use crate::yaml::{Content, Node};
 use crate::{DateFormat, Deferred, Load, Name, Problem, TablePattern};
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 15] = [
     "table",
     "files",
     "key",
@@ -19,6 +19,8 @@ const KEYS: [&str; 13] = [
     "date_format",
     "decimal_mark",
     "may_look_masked",
+    "may_round",
+    "totals",
     "as",
     "secondary_role",
 ];
@@ -31,6 +33,7 @@ pub(super) fn loads(reader: &mut Reader, node: Option<&Node>, roles: &[String]) 
     each(reader, node, |reader, body| {
         let fields = reader.fields(Some(body), &KEYS);
         let mark = fields.get("decimal_mark").and_then(|node| reader.choice(node, "mark", &["point", "comma"]));
+        let totals = fields.get("totals").and_then(|node| reader.choice(node, "choice", &["skip", "load"]));
         let (as_caller, secondary_role) = rights(reader, &fields, roles);
         Load {
             table: reader.required(&fields, "table").and_then(|node| reader.parsed(node, one_table)).map(|it| it.value),
@@ -47,6 +50,8 @@ pub(super) fn loads(reader: &mut Reader, node: Option<&Node>, roles: &[String]) 
                 .map(|it| it.value),
             decimal_mark: mark.map(|index| [DecimalMark::Point, DecimalMark::Comma][index]),
             may_look_masked: reader.names(fields.get("may_look_masked")).into_iter().map(Name::new).collect(),
+            may_round: reader.names(fields.get("may_round")).into_iter().map(Name::new).collect(),
+            loads_totals: totals.map(|index| index == 1),
             as_caller,
             secondary_role,
         }

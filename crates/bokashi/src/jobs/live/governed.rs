@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bokashi_dbt::package::Frozen;
 use bokashi_dbt::{Graph, Reach};
 use bokashi_engine::live::{Fitting, Snapshot, View};
+use bokashi_engine::load::masks_of_loads;
 use bokashi_policy::access::{Audit, Change, Model, Observed, Path, Plan, State};
 use bokashi_policy::{Problem, Severity, Tier};
 
@@ -30,8 +31,9 @@ impl<'s> Governed<'s> {
             inventory.dbt = graph.as_ref().map(|graph| graph.builds(site.policy));
         });
         let (snapshot, inventory, observed) = problems.require(read)?;
-        let (model, found) = problems.require(Model::of(site.policy, site.setting.clone(), inventory))?;
+        let (mut model, found) = problems.require(Model::of(site.policy, site.setting.clone(), inventory))?;
         problems.extend(found);
+        model.load_masks = masks_of_loads(&model, &*snapshot);
         problems.extend(graph.iter().flat_map(|graph| dbt_warnings(graph, &model)));
         problems.extend(doubt_of_copy(&model, &observed, snapshot.copied_at(&model).as_deref()));
 

@@ -2,6 +2,7 @@
 
 use bokashi_engine::load::{Field, Form, Loader, Sheet};
 use bokashi_mask::{Mask, Type};
+use bokashi_policy::access::LoadMasks;
 use bokashi_policy::{Catalog, Class, Load, Name, Policy, Problem, Signs, Table, classify, column_named, listed};
 
 use crate::jobs::Problems;
@@ -53,14 +54,16 @@ pub fn created<'h>(
     let classified = classifier.classify(catalog(form, names.clone()), database, Reach::Stored, &mut found);
     found.into_vec().into_iter().find(|it| it.is_error() && it.asks_for_rules()).map_or(Ok(()), Err)?;
     let types = infer(&names)?.into_iter().zip(&classified.classification.classes[0]);
-    let field = |(name, (inferred, class)): (Name, (Type, &Class))| Field {
+    let types = types.map(|(inferred, class)| (fitting_type(classifier.policy, *class, inferred), class));
+    let field = |(name, (ty, class)): (Name, (Type, &Class))| Field {
         name,
-        ty: fitting_type(classifier.policy, *class, inferred),
         is_required: false,
         has_default: false,
         is_generated: false,
         labels: None,
         signs: Signs::of(classifier.policy, *class),
+        places: matches!(ty, Type::Time | Type::Timestamp | Type::TimestampTz).then_some(6),
+        ty,
     };
     Ok(names.into_iter().zip(types).map(field).collect())
 }
@@ -76,21 +79,35 @@ fn fitting_type(policy: &Policy, class: Class, inferred: Type) -> Type {
 }
 
 /// The policy's rules know some signs of masked values. `apply` also knew the tags from dbt and from foreign keys.
-/// It warns of tags that `apply` did not know.
-pub fn add_signs(fields: &mut [Field], policy: &Policy, form: &Form, rules: &Load) -> Option<Problem> {
+pub fn add_signs(fields: &mut [Field], policy: &Policy, form: &Form, rules: &Load) {
     let names = Vec::from_iter(fields.iter().map(|field| field.name.clone()));
     let classes = classify(policy, &catalog(form, names)).classes.concat();
-    let is_unapplied =
-        |(field, class): &(&Field, &Class)| class.is_personal() && !form.signs.contains_key(field.name.as_str());
-    let unapplied = listed(fields.iter().zip(&classes).filter(is_unapplied).map(|(field, _)| &field.name));
     for (field, class) in fields.iter_mut().zip(classes) {
         field.signs.absorb(&Signs::of(policy, class));
         form.signs.get(field.name.as_str()).into_iter().for_each(|recorded| field.signs.absorb(recorded));
-        if column_named(&field.name, rules.may_look_masked.iter()).is_some() {
+        if rules.lets_look_masked(&field.name) {
             field.signs = Signs::default();
         }
     }
-    (!unapplied.is_empty() && !policy.roles.is_empty() && form.fields.is_some()).then(|| {
-        Problem::warning(format!("the tags of {unapplied} may not be in force yet")).help("run `bokashi apply`")
-    })
+}
+
+/// Rows must not reach readers who do not get their masks yet, nor pass a check that does not know those masks.
+pub fn unapplied(fields: &[Field], policy: &Policy, form: &Form, rules: &Load) -> Option<Problem> {
+    let all = Vec::from_iter(form.fields.as_ref()?.iter().map(|field| field.name.clone()));
+    let wanted = LoadMasks::by_rules(policy, rules, &form.table, &all);
+    let is_unapplied = |name: &&Name| {
+        let applied = form.applied.as_ref().and_then(|applied| applied.get(name.as_str()));
+        wanted
+            .get(name.as_str())
+            .is_some_and(|masks| applied.is_none_or(|known| masks.iter().any(|it| !known.contains(it))))
+    };
+    let names =
+        Some(listed(fields.iter().map(|field| &field.name).filter(is_unapplied))).filter(|it| !it.is_empty())?;
+    match form.applied {
+        Some(_) => Some(Problem::error(format!("the database does not have the masks of {names} as the policy does"))),
+        None => {
+            (!policy.roles.is_empty()).then(|| Problem::warning(format!("the tags of {names} may not be in force yet")))
+        }
+    }
+    .map(|problem| problem.help("run `bokashi apply`"))
 }

@@ -4,7 +4,7 @@ use bokashi_engine::load::{Attempt, Field, Flaw, Form, Loader as _};
 use bokashi_engine::snowflake::{Address, Loader, Outcome, StagedFile};
 use bokashi_policy::{Load, Mention, Name, Problem};
 
-use super::{FileReport, Report, Request, fields, run};
+use super::{FileReport, Report, Request, fields, form, run};
 use crate::jobs::dbt::{Artifacts, Classifier};
 use crate::jobs::project::Project;
 use crate::jobs::{Problems, Stopped};
@@ -22,27 +22,25 @@ pub fn load(
         if !allows_bind_history {
             problems.require(loader.refuse_bind_history())?;
         }
-        return run(project, targets, &mut loader, request, problems);
+        return run(project, (targets, None), &mut loader, request, problems);
     }
     if request.options.encoding.is_some() || request.options.decimal_mark.is_some() {
         let problem = Problem::error("a stage is read as the policy says, whatever the command line does");
         return Err(problems.stop(problem.help("give the load `encoding` or `decimal_mark`, and run `bokashi apply`")));
     }
-    let form = problems.require(loader.form())?;
+    let form = form(project, (targets, None), &mut loader, problems)?;
     let mut warnings = Vec::new();
     let outcome = problems.require(load_stage(project, targets, (&form, rules), &loader, &mut warnings))?;
     problems.extend(warnings.into_iter().chain(outcome.flaws.iter().map(Flaw::problem)).chain(outcome.problems));
     let file = |it: StagedFile| FileReport { name: it.name, digest: it.digest, purged: it.is_purged };
     let mut report = Report {
-        load: request.name.into(),
         table: form.table.to_string(),
-        dry_run: request.is_dry,
         loaded: outcome.is_loaded,
         created: form.fields.is_none() && problems.stop_on_error().is_ok(),
         files: outcome.files.into_iter().map(file).collect(),
         rows_read: outcome.rows_read,
         bad_rows: outcome.flaws,
-        ..Report::default()
+        ..Report::unloaded(request)
     };
     report.count(outcome.counts);
     Ok(report)
@@ -55,11 +53,15 @@ fn load_stage(
     loader: &Loader,
     warnings: &mut Vec<Problem>,
 ) -> Result<Outcome, Problem> {
-    let mut signed = |mut fields: Vec<Field>| {
-        warnings.extend(fields::add_signs(&mut fields, &project.policy, form, rules));
+    let signed = |mut fields: Vec<Field>| {
+        fields::add_signs(&mut fields, &project.policy, form, rules);
         fields
     };
     if let Some(fields) = &form.fields {
+        match fields::unapplied(fields, &project.policy, form, rules) {
+            Some(problem) if problem.is_error() => return Err(problem),
+            warning => warnings.extend(warning),
+        }
         return loader.load_stage(&signed(fields.clone()), None);
     }
     let mut survey = loader.survey()?;

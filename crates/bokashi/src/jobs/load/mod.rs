@@ -4,18 +4,20 @@ mod fields;
 mod inbox;
 mod into_snowflake;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use bokashi_engine::files::ReadOptions;
 use bokashi_engine::load::{
-    Attempt, Counts, Feed, Flaw, Form, Loader, MOST_FLAWS, Mode, Reading, Sheet, Verdict, infer,
+    Attempt, Classifying, Counts, Feed, Flaw, Form, Loader, MOST_FLAWS, Mode, Reading, Sheet, Verdict, infer,
 };
 use bokashi_engine::postgres;
-use bokashi_policy::{Load, Mention, Name, Problem, Tier, column_named};
+use bokashi_mask::Key;
+use bokashi_policy::{ColumnIndex, Load, Mention, Name, Problem, Tier, column_named};
 use inbox::Input;
 use serde::Serialize;
 
-use super::dbt::{Artifacts, Classifier};
+use super::dbt::{Artifacts, Classifier, Reach};
 use super::place::{Location, Place};
 use super::project::Project;
 use super::{Problems, Stopped};
@@ -33,8 +35,8 @@ pub struct Report {
     pub load: String,
     pub table: String,
     pub dry_run: bool,
-    /// Whether the rows are in the table.
-    pub loaded: bool,
+    /// Whether the rows are in the table. `None` if the answer to the commit was lost.
+    pub loaded: Option<bool>,
     /// Whether the table is new, or would be.
     pub created: bool,
     /// Whether the engine lets anyone read a new table.
@@ -53,6 +55,10 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn unloaded(request: &Request) -> Report {
+        Report { load: request.name.into(), dry_run: request.is_dry, loaded: Some(false), ..Report::default() }
+    }
+
     fn count(&mut self, counts: Option<Counts>) {
         (self.inserted, self.updated) = counts.map(|it| (it.inserted, it.updated)).unzip();
         self.unchanged = counts.map(|it| self.rows_read.saturating_sub(it.inserted + it.updated));
@@ -86,16 +92,23 @@ pub fn load(
 ) -> Result<Report, Stopped> {
     let rules = problems.require(project.policy.load(request.name))?;
     let Place { location, targets, role_prefix, .. } = problems.require(raw_place(project, place))?;
+    let key = problems.require(super::key::given())?;
     let elsewhere = Problem::error("a load fills a table in PostgreSQL, Snowflake or DuckDB")
         .help("give its URL, or a target's name");
     match location {
         Location::Postgres(info) => {
             let loads = problems.require(postgres::Loads::open(&info))?;
-            run(project, &targets, &mut loads.loader(request.name, rules, request.is_dry), request, problems)
+            run(
+                project,
+                (&targets, key.as_ref()),
+                &mut loads.loader(request.name, rules, request.is_dry),
+                request,
+                problems,
+            )
         }
         Location::Warehouse(place) => {
             if let Some(mut loader) = problems.require(place.loader(request.name, rules, request.is_dry))? {
-                return run(project, &targets, &mut *loader, request, problems);
+                return run(project, (&targets, key.as_ref()), &mut *loader, request, problems);
             }
             let address = problems.require(place.of_kind().ok_or(elsewhere))?;
             into_snowflake::load(project, (address, &targets, &role_prefix), request, allows_bind_history, problems)
@@ -124,23 +137,18 @@ fn raw_place(project: &Project, place: &Path) -> Result<Place, Problem> {
     }
 }
 
-/// Loads local files. If they are at fault, it gives a report and notes errors.
+/// Loads local files. If they are at fault, it gives a report and notes errors. The key is for a database that stores none.
 pub fn run(
     project: &Project,
-    targets: &[String],
+    (targets, key): (&[String], Option<&Key>),
     loader: &mut dyn Loader,
     request: &Request,
     problems: &mut Problems,
 ) -> Result<Report, Stopped> {
     let rules = problems.require(project.policy.load(request.name))?;
-    let form = problems.require(loader.form())?;
-    let mut report = Report {
-        has_no_roles: !loader.has_roles(),
-        load: request.name.into(),
-        table: form.table.to_string(),
-        dry_run: request.is_dry,
-        ..Report::default()
-    };
+    let form = form(project, (targets, key), loader, problems)?;
+    let mut report =
+        Report { has_no_roles: !loader.has_roles(), table: form.table.to_string(), ..Report::unloaded(request) };
     let matching = problems.require(inbox::matching(rules, &project.folder))?;
     let paths = if request.files.is_empty() { &matching } else { request.files };
     let inputs = problems.require(paths.iter().cloned().map(Input::of).collect::<Result<Vec<_>, _>>())?;
@@ -153,18 +161,38 @@ pub fn run(
     if let Err(problem) = job.attempt(&mut attempt, &mut report, problems) {
         problems.add(problem);
     }
-    if !report.loaded
+    if report.loaded == Some(false)
         && let Err(problem) = job.loader.give_up(&attempt)
     {
         return Err(problems.stop(problem.within("the attempt is not in the history")));
     }
     for input in &job.inputs {
         // A file from elsewhere is its owner's to keep.
-        let is_due = report.loaded && rules.purge && input.is_among(&matching);
+        let is_due = report.loaded == Some(true) && rules.purge && input.is_among(&matching);
         let purged = is_due && input.purge(&report.partly_read).map_err(|problem| problems.add(problem)).is_ok();
         report.files.push(FileReport { name: input.path.display().to_string(), digest: input.digest.clone(), purged });
     }
     Ok(report)
+}
+
+fn form(
+    project: &Project,
+    (targets, key): (&[String], Option<&Key>),
+    loader: &mut dyn Loader,
+    problems: &mut Problems,
+) -> Result<Form, Stopped> {
+    let (policy, warning) = (&project.policy, RefCell::new(None));
+    let classify = |catalog, database: &str| {
+        // Raw data is often loaded before dbt has first compiled.
+        let classifier = Classifier::open(project, targets, &Artifacts::default()).unwrap_or_else(|problem| {
+            warning.replace(Some(Problem::warning(problem.message).within("the dbt project's tags are not known")));
+            Classifier { policy, dbt: None }
+        });
+        classifier.classify(catalog, Some(database), Reach::Stored, &mut Problems::default()).classification.classes
+    };
+    let form = loader.form(&Classifying { policy, target: targets.first(), key, classify: &classify });
+    problems.extend(warning.take());
+    problems.require(form)
 }
 
 impl Job<'_> {
@@ -186,10 +214,15 @@ impl Job<'_> {
         };
         let key = rules.key.iter().map(column).collect::<Result<Vec<_>, _>>()?;
         let mut fields = fields::given(&all, &sheets, &key, problems)?;
-        problems.extend(fields::add_signs(&mut fields, &project.policy, form, rules));
+        fields::add_signs(&mut fields, &project.policy, form, rules);
+        match fields::unapplied(&fields, &project.policy, form, rules).filter(|_| loader.has_roles()) {
+            Some(problem) if problem.is_error() => return Err(problem),
+            warning => problems.extend(warning),
+        }
 
-        let mut feed = Feed::new(&sheets, &fields, &key);
+        let mut feed = Feed::new(&sheets, &fields, &key, rules);
         loader.stage(&fields, form.fields.is_none(), &mut |send| feed.send(loader.spelling(), send))?;
+        problems.extend(feed.warnings.drain(..));
         (attempt.rows_read, report.rows_read) = (feed.rows_read, feed.rows_read);
         if let Some(input) = self.inputs.iter().find(|input| input.has_changed()) {
             let problem = Problem::error(format!("{} changed while it was read", input.path.display()));
@@ -203,12 +236,16 @@ impl Job<'_> {
             }
             () => Mode::Commit,
         };
-        let Verdict { flaws, counts } = loader.merge(attempt, mode)?;
+        let Verdict { flaws, counts, doubt } = loader.merge(attempt, mode)?;
+        if let Some(doubt) = doubt {
+            report.loaded = None;
+            return Err(doubt);
+        }
         report.bad_rows = feed.into_flaws(flaws);
         let is_cut = report.bad_rows.drain(MOST_FLAWS.min(report.bad_rows.len())..).count() > 0;
         problems.extend(report.bad_rows.iter().map(Flaw::problem));
         problems.extend(is_cut.then(|| Problem::error(format!("only the first {MOST_FLAWS} problems are shown"))));
-        report.loaded = mode == Mode::Commit && report.bad_rows.is_empty();
+        report.loaded = Some(mode == Mode::Commit && report.bad_rows.is_empty());
         report.created = form.fields.is_none() && report.bad_rows.is_empty();
         report.count(counts);
         Ok(())
@@ -230,8 +267,9 @@ impl Job<'_> {
             decimal_mark: request.options.decimal_mark.or(rules.decimal_mark),
             ..request.options
         };
-        let mention = |name: &Name| match &form.fields {
-            Some(fields) if column_named(name, fields.iter().map(|field| &field.name)).is_some() => Mention::Exact,
+        let index = form.fields.as_ref().map(|fields| ColumnIndex::of(fields.iter().map(|field| &field.name)));
+        let mention = |name: &Name| match &index {
+            Some(index) if index.find(name).is_some() => Mention::Exact,
             Some(_) => Mention::None,
             None => project.policy.mention(&form.table, name),
         };

@@ -113,6 +113,7 @@ async function send(commit) {
   state.isLoading = $("load").disabled = false;
   if (turn !== state.turn) return;
   if (!answer) forgetFile();
+  else if (answer.report.loaded === null) showOutcome(words.unknown, "bad", answer);
   else if (!answer.ok) showOutcome(words.refused, "bad", answer);
   else showOutcome(commit ? words.loaded : words.ready, commit ? "good" : "ready", answer);
   if (commit && sessionStorage.getItem("token")) await refresh();

@@ -16,6 +16,8 @@ declare
     ) and not exists (
         select from pg_class where oid = target and relrowsecurity and not pg_has_role(caller, relowner, 'usage')
     );
+    is_owner constant boolean := pg_has_role(caller, current_user, 'usage');
+    is_commit constant boolean := request->>'mode' is not distinct from 'commit';
     field record;
     candidate record;
     holder text;
@@ -27,11 +29,25 @@ declare
     matches text[] := '{}';
     assignments text[] := '{}';
     changes text[] := '{}';
+    -- For each of the names.
+    are_text boolean[] := '{}';
+    normals text[] := '{}';
+    differences text[] := '{}';
+    -- Whether the answer depends on the masks of stored values, and where the file has those.
+    is_compared boolean := false;
+    masked jsonb := '[]';
+    mask_tests text[] := '{}';
+    tested_names text[] := '{}';
+    returned text[] := '{s.bokashi_place}';
     source text;
     new_rows text;
     identity text;
     is_there text;
     is_changed text;
+    is_unchanged text;
+    comparison text;
+    previewing text;
+    updating text;
     flaws jsonb := '[]';
     found_flaws jsonb;
     may_repeat boolean;
@@ -42,7 +58,7 @@ declare
 begin
     case request->>'action'
     when 'form' then
-        return form;
+        return form || '{"version": RUNNER_VERSION}';
     when 'history' then
         return coalesce((
             select jsonb_agg(jsonb_build_object(
@@ -92,7 +108,8 @@ begin
     end if;
     for field in
         select
-            a.attname as name, 'c' || given.place as cell, a.attidentity = 'a' as is_fixed,
+            a.attname as name, 'c' || given.place as cell, 'bokashi_' || given.place as alias, given.place,
+            base.typcategory = 'S' as is_text, a.attidentity = 'a' as is_fixed,
             format_type(a.atttypid, -1) as bare_type, format_type(a.atttypid, a.atttypmod) as declared_type,
             -- The caller has read these already, so COPY can store them as they are.
             a.atttypid = any('{text, varchar, bpchar, int2, int4, int8, numeric, float4, float8, bool, date, time,
@@ -115,18 +132,22 @@ begin
         order by given.place
     loop
         staged := staged || format('%s %s', field.cell, case when field.is_plain then field.declared_type else 'text' end);
-        typed := typed || format('cast(%s as %s)%s as %1$s', field.cell, field.bare_type, field.collation_sql);
-        aliased := aliased || format('%s as %I', field.cell, field.name);
-        likeness := likeness || array[[format(field.normal, 's.' || field.cell), format(field.normal, format('t.%I', field.name))]];
+        typed := typed || format('cast(%s as %s)%s as %s', field.cell, field.bare_type, field.collation_sql, field.alias);
+        aliased := aliased || format('%s as %I', field.alias, field.name);
+        are_text[field.place] := field.is_text;
+        normals[field.place] := field.normal;
+        likeness := likeness || array[[format(field.normal, 's.' || field.alias), format(field.normal, format('t.%I', field.name))]];
         if field.name = any(key_names) then
-            keys := keys || ('s.' || field.cell);
-            matches := matches || format('t.%I operator(%s.=) s.%s', field.name, field.equality, field.cell);
+            keys := keys || ('s.' || field.alias);
+            returned := returned || ('s.' || field.alias);
+            matches := matches || format('t.%I operator(%s.=) s.%s', field.name, field.equality, field.alias);
         elsif not field.is_fixed then
-            assignments := assignments || format('%I = s.%s', field.name, field.cell);
-            changes := changes || format(
+            assignments := assignments || format('%I = s.%s', field.name, field.alias);
+            differences[field.place] := format(
                 case when field.is_plain then '%s is distinct from %s' else '%s::text is distinct from %s::text' end,
                 likeness[array_length(likeness, 1)][1], likeness[array_length(likeness, 1)][2]
             );
+            changes := changes || differences[field.place];
         end if;
         if request->>'action' = 'merge' and not field.is_plain then
             begin
@@ -170,7 +191,7 @@ begin
     -- The planner needs little more than the number of rows.
     perform set_config('default_statistics_target', '10', true);
     analyze pg_temp.bokashi_rows;
-    source := format('(select ctid, place, %s from pg_temp.bokashi_rows) as s', array_to_string(typed, ', '));
+    source := format('(select ctid, place as bokashi_place, %s from pg_temp.bokashi_rows) as s', array_to_string(typed, ', '));
     identity := format('row(%s)::text', array_to_string(likeness[:][1:1], ', '));
     for field in
         select conname as name, pg_get_expr(conbin, conrelid) as rule from pg_constraint
@@ -179,7 +200,7 @@ begin
     loop
         execute format(
             'select jsonb_agg(jsonb_build_object(''kind'', ''check'', ''row'', place, ''name'', $1)) from '
-            '(select place from %s where (select not (%s) from (select %s) as cells) limit $2) as bad',
+            '(select bokashi_place as place from %s where (select not (%s) from (select %s) as cells) limit $2) as bad',
             source, field.rule, array_to_string(aliased, ', ')
         ) into found_flaws using field.name, most;
         flaws := flaws || coalesce(found_flaws, '[]');
@@ -201,8 +222,8 @@ begin
     end;
     if may_repeat then
         execute format(
-            'with repeats as (select place, first_value(place) over w as first, %1$s <> first_value(%1$s) over w as differs '
-            'from %2$s window w as (partition by %3$s order by place)), '
+            'with repeats as (select bokashi_place as place, first_value(bokashi_place) over w as first, %1$s <> first_value(%1$s) over w as differs '
+            'from %2$s window w as (partition by %3$s order by bokashi_place)), '
             'gone as (delete from pg_temp.bokashi_rows where place in (select place from repeats where place <> first)) '
             'select jsonb_agg(jsonb_build_object(''kind'', ''clash'', ''row'', place, ''first'', first)) '
             'from (select * from repeats where differs order by place limit $1) as bad',
@@ -210,45 +231,114 @@ begin
         ) into found_flaws using most;
         flaws := flaws || coalesce(found_flaws, '[]');
     end if;
-    if flaws <> '[]' or request->>'mode' = 'check' or (request->>'mode' <> 'commit' and not sees_raw) then
+    if flaws <> '[]' or request->>'mode' = 'check' then
         return jsonb_build_object('flaws', flaws);
     end if;
 
     is_there := format('exists (select from %s as t where %s)', target_sql, array_to_string(matches, ' and '));
     is_changed := format('%s and (%s)', array_to_string(matches, ' and '), array_to_string(changes, ' or '));
-    if request->>'mode' <> 'commit' then
-        execute format('select count(*) from %s where not %s', source, is_there) into inserted;
-        if assignments <> '{}' then
-            execute format('select count(*) from %s where exists (select from %s as t where %s)', source, target_sql, is_changed)
-            into updated;
-        end if;
-    else
+    is_unchanged := array_to_string(matches, ' and ')
+        || case when assignments = '{}' then '' else format(' and not (%s)', array_to_string(changes, ' or ')) end;
+    if is_commit then
         -- Readers go on. Another load waits, and then sees what this one wrote.
         if current_setting('transaction_isolation') <> 'read committed' then
             return '{"refused": "25001"}';
         end if;
         execute format('lock table %s in share row exclusive mode', target_sql);
+    end if;
+    execute format('select exists (select from %s)', target_sql) into has_rows;
+    if has_rows and not is_owner and not form ? 'applied' then
+        return '{"refused": "outdated"}';
+    end if;
+    MASK_CHECKS
+    if sees_raw then
+        flaws := flaws || masked;
+    end if;
+    if flaws <> '[]' or not (is_commit or sees_raw) then
+        return jsonb_build_object('flaws', flaws);
+    end if;
+
+    -- Each reads the rows as they were before the statement.
+    comparison := format(
+        ' select (select count(distinct bokashi_place) from changed), (select jsonb_agg('
+        'jsonb_build_object(''kind'', ''masked'', ''row'', bokashi_place, ''column'', $1[at])) from '
+        '(select distinct bokashi_place, unnest(array_positions(array[%s]::boolean[], true)) as at '
+        'from changed as s join %s as t on %s where %L order by 1, 2 limit $2) as bad)',
+        array_to_string(mask_tests, ', '), target_sql, array_to_string(matches, ' and '), mask_tests <> '{}'
+    );
+    previewing := format(
+        'with changed as (select %s from %s where exists (select from %s as t where %s))',
+        array_to_string(returned, ', '), source, target_sql, is_changed
+    ) || comparison;
+    updating := format(
+        'with changed as (update %s as t set %s from %s where %s returning %s)',
+        target_sql, array_to_string(assignments, ', '), source, is_changed, array_to_string(returned, ', ')
+    ) || comparison;
+
+    -- An operator's rows are written even if they are masked, so that no error of the table's tells that they are not.
+    begin
         if assignments <> '{}' then
-            execute format(
-                'with changed as (update %s as t set %s from %s where %s returning s.place) select count(distinct place) from changed',
-                target_sql, array_to_string(assignments, ', '), source, is_changed
-            ) into updated;
+            execute case when is_commit then updating else previewing end into updated, found_flaws using tested_names, most;
+            masked := coalesce(found_flaws, masked);
         end if;
-        -- Staged rows lie in the file's order, and the new ones are fetched by address to keep it without sorting them.
-        -- The grouping also ends the join first, which could rescan a table that it is filling.
-        execute format('select exists (select from %s)', target_sql) into has_rows;
-        new_rows := case when not has_rows then source else format(
-            '(select array_agg(ctid) as ctids from %1$s where not %2$s group by place >> 16 order by place >> 16) as batch, '
-            'lateral (select * from %1$s where ctid = any(ctids) offset 0) as s',
-            source, is_there
-        ) end;
-        execute format(
-            'insert into %s (%s) overriding system value select %s from %s',
-            target_sql, (select string_agg(quote_ident(it), ', ') from unnest(names) as it),
-            (select string_agg('c' || it, ', ') from generate_series(1, cardinality(names)) as it), new_rows
-        );
-        get diagnostics inserted = row_count;
-        set constraints all immediate;
+        if masked <> '[]' and sees_raw then
+            raise sqlstate 'BK001';
+        end if;
+        if not is_commit then
+            execute format('select count(*) from %s where not %s', source, is_there) into inserted;
+        else
+            -- Staged rows lie in the file's order, and the new ones are fetched by address to keep it without sorting them.
+            -- The grouping also ends the join first, which could rescan a table that it is filling.
+            new_rows := case when not has_rows then source else format(
+                '(select array_agg(ctid) as ctids from %1$s where not %2$s group by bokashi_place >> 16 order by bokashi_place >> 16) as batch, '
+                'lateral (select * from %1$s where ctid = any(ctids) offset 0) as s',
+                source, is_there
+            ) end;
+            execute format(
+                'insert into %s (%s) overriding system value select %s from %s',
+                target_sql, (select string_agg(quote_ident(it), ', ') from unnest(names) as it),
+                (select string_agg('bokashi_' || it, ', ') from generate_series(1, cardinality(names)) as it), new_rows
+            );
+            get diagnostics inserted = row_count;
+            set constraints all immediate;
+        end if;
+        if masked <> '[]' then
+            raise sqlstate 'BK001';
+        end if;
+    exception when others then
+        -- A masked value can break a constraint too, and is the better explanation.
+        if sqlstate <> 'BK001' then
+            if sees_raw and mask_tests <> '{}' then
+                execute previewing into updated, found_flaws using tested_names, most;
+                masked := coalesce(found_flaws, masked);
+            end if;
+            if masked = '[]' or not sees_raw then
+                raise;
+            end if;
+        end if;
+    end;
+    if masked <> '[]' and sees_raw then
+        return jsonb_build_object('flaws', masked);
+    end if;
+
+    -- Either answer tests a guess at a masked value, so a wrong guess must stay loaded and on record. A rollback does not
+    -- undo `setval`, which therefore counts the answers that were thrown away. `nextval` would skip some after a crash.
+    if is_compared and not sees_raw then
+        lock table bokashi_loads.answers in exclusive mode;
+        if (select last_value from bokashi_loads.answer_count)
+            - (select count(*) from bokashi_loads.answers where xact <> txid_current()) >= MOST_ROLLBACKS
+        then
+            raise sqlstate 'BK002';
+        end if;
+        perform setval('bokashi_loads.answer_count', last_value + 1) from bokashi_loads.answer_count;
+        insert into bokashi_loads.answers values (txid_current());
+    end if;
+    if masked <> '[]' then
+        perform bokashi_loads.run(form, request || '{"action": "give_up"}');
+        return '{"refused": "masked"}';
+    end if;
+
+    if is_commit then
         -- Else the next row without a number would get one that the file has used.
         for field in
             select name, pg_get_serial_sequence(target_sql, name) as sequence from unnest(names) as name

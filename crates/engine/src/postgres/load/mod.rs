@@ -1,24 +1,29 @@
 //! Loads. Rows go by COPY into a temporary table that the caller can only fill, and a function merges them.
 
 mod install;
+mod leaves;
+mod terms;
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::io::Write;
+use std::time::Duration;
 
+use bokashi_mask::Key;
 use bokashi_policy::access::{LOAD_SCHEMA, Path, Platform};
-use bokashi_policy::{Load, Name, Problem, Severity, Signs, TableName, Whereabouts, column_named};
+use bokashi_policy::{Load, Name, Problem, Severity, Signs, TableName, Whereabouts};
 pub(super) use install::Installed;
-use install::Terms;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
+use terms::{GIVEN_KEY, Terms};
 
 use super::catalog::{Catalog, Relation};
 use super::connect::{Failure, Session};
 use super::destination::Marker;
 use super::escapes::escape;
 use super::{Conninfo, LONGEST_NAME, column_type, literal, qualified};
-use crate::load::{self, Attempt, Entry, Field, Fill, Form, Mode, Spelling, Verdict};
+use crate::load::{self, Attempt, Classifying, Entry, Field, Fill, Form, Mode, Spelling, Verdict};
 
 /// A time without a zone is read as `psql` would read it. The wait is for another load.
 const BEGIN: &str =
@@ -35,6 +40,8 @@ pub struct Loader<'a> {
     rules: &'a Load,
     is_dry: bool,
     columns: std::cell::RefCell<Vec<String>>,
+    /// Whether the function has put a refused attempt in the history itself.
+    is_recorded: Cell<bool>,
 }
 
 #[derive(Deserialize)]
@@ -62,37 +69,20 @@ impl Loads {
     }
 
     pub fn loader<'a>(&'a self, name: &'a str, rules: &'a Load, is_dry: bool) -> Loader<'a> {
-        Loader { session: &self.session, name, rules, is_dry, columns: Default::default() }
+        Loader { session: &self.session, name, rules, is_dry, columns: Default::default(), is_recorded: false.into() }
     }
 }
 
-/// `columns` are the table's, if it exists.
-fn terms(name: &str, rules: &Load, table: &Path, columns: Option<&[Name]>) -> Result<Terms, Problem> {
-    let column = |written: &String| match columns {
-        None => Ok((Platform::default().new_name)(written)),
-        Some(columns) => {
-            column_named(&Name::new(written), columns.iter()).map(|at| columns[at].to_string()).ok_or_else(|| {
-                Problem::error(format!("the load's key `{written}` is no column of `{table}`"))
-                    .suggest(written, columns.iter().map(Name::as_str))
-            })
-        }
-    };
-    Ok(Terms {
-        load: name.into(),
-        schema: table.schema.clone(),
-        table: table.name.clone(),
-        key: rules.key.iter().map(column).collect::<Result<_, _>>()?,
-        create: rules.create,
-        signs: Default::default(),
-    })
+fn call<T: DeserializeOwned>(session: &Session, name: &str, request: Json) -> Result<T, Problem> {
+    ask(session, name, request)?.map_err(|refusal| refusal.explain(name))
 }
 
-fn call<T: DeserializeOwned>(session: &Session, name: &str, request: Json) -> Result<T, Problem> {
+fn ask<T: DeserializeOwned>(session: &Session, name: &str, request: Json) -> Result<Result<T, Refusal>, Problem> {
     let answer: Json =
         session.value(&format!("{}({}::jsonb)", qualified(LOAD_SCHEMA, name), literal(&request.to_string())))?;
     match Refusal::deserialize(&answer) {
-        Ok(refusal) => Err(refusal.explain()),
-        Err(_) => T::deserialize(&answer).map_err(|_| outdated(name)),
+        Ok(refusal) => Ok(Err(refusal)),
+        Err(_) => T::deserialize(&answer).map(Ok).map_err(|_| outdated(name)),
     }
 }
 
@@ -102,9 +92,19 @@ fn outdated(name: &str) -> Problem {
 }
 
 impl Refusal {
-    fn explain(self) -> Problem {
+    fn explain(self, load: &str) -> Problem {
         let rule = self.rule.map(|rule| format!(" `{rule}`")).unwrap_or_default();
         let (cause, help) = match self.refused.as_str() {
+            "outdated" => return outdated(load),
+            "masked" => return load::holds_masks_of_stored(),
+            "mask" => (
+                format!("the load's function cannot run the mask of the column{rule}"),
+                "have the table's owner run `bokashi apply`; a `sql` mask must name the schemas of its functions",
+            ),
+            "BK002" => (
+                "too many loads were rolled back after their answer, as if to guess at masked values".into(),
+                "have the table's owner run `bokashi apply`",
+            ),
             "23505" | "23P01" => {
                 (format!("a row repeats a value that the rule{rule} keeps unique"), "correct the file")
             }
@@ -142,30 +142,71 @@ impl Loader<'_> {
         })
     }
 
-    /// Whoever could run `apply` need not have: the function is made for them alone.
-    fn installed(&self, wanted: Terms) -> Result<Terms, Problem> {
+    /// With whether this login owns the function.
+    fn installed(&self, wanted: &Terms) -> Result<Option<(Terms, bool)>, Problem> {
         let installed = Installed::read(self.session)?;
-        match installed.function(self.name) {
-            Some(function) if !function.is_callable => {
-                return Err(Problem::error(format!("this login may not run the load `{}`", self.name))
-                    .help("add one of its roles to the load's `operators`, and run `bokashi apply`"));
-            }
-            Some(_) => {
-                let old: Terms = call(self.session, self.name, json!({ "action": "form" }))?;
-                let essence = |it: &Terms| json!([it.schema, it.table, it.key, it.create]);
-                // Its operators would get the other table or key without a plan having shown it.
-                return if essence(&old) == essence(&wanted) { Ok(old) } else { Err(outdated(self.name)) };
-            }
-            None => {}
+        let Some(function) = installed.function(self.name) else { return Ok(None) };
+        if !function.is_callable {
+            return Err(Problem::error(format!("this login may not run the load `{}`", self.name))
+                .help("add one of its roles to the load's `operators`, and run `bokashi apply`"));
         }
-        let shared = installed.shared_steps().into_iter().filter(|_| !installed.is_prepared());
-        let statements = Vec::from_iter(shared.flat_map(|step| step.sql).chain(wanted.statements()?));
-        match self.session.execute(&statements.join(";")) {
+        let old: Terms = call(self.session, self.name, json!({ "action": "form" }))?;
+        // Its operators would get the other table or key without a plan having shown it.
+        if old.reach() == wanted.reach() { Ok(Some((old, function.is_own))) } else { Err(outdated(self.name)) }
+    }
+
+    /// Whoever could run `apply` need not have: the function is made for them alone, and follows their policy.
+    fn install(&self, wanted: &Terms) -> Result<(), Problem> {
+        let missing = || -> Result<Vec<String>, Problem> {
+            let installed = Installed::read(self.session)?;
+            let is_there = installed.function(self.name).is_some_and(|it| it.body == wanted.body());
+            let own = if is_there { Vec::new() } else { wanted.statements()? };
+            Ok(installed.shared_steps().into_iter().flat_map(|step| step.sql).chain(own).collect())
+        };
+        if missing()?.is_empty() {
+            return Ok(());
+        }
+        self.in_turn("")?;
+        match self.session.execute(&missing()?.join(";")) {
             Err(failure) if failure.is(&tokio_postgres::error::SqlState::INSUFFICIENT_PRIVILEGE) => {
                 Err(outdated(self.name))
             }
-            outcome => Ok(outcome.map(|()| wanted)?),
+            outcome => Ok(outcome?),
         }
+    }
+
+    /// Two first loads would each make the function, or the table.
+    fn in_turn(&self, name: &str) -> Result<(), Failure> {
+        let lock = format!("select pg_advisory_xact_lock(hashtext('{LOAD_SCHEMA}'), hashtext({}))", literal(name));
+        self.session.execute(&lock)
+    }
+
+    /// No other session can reach the table, and no log holds COPY's data.
+    fn send_key(&self, key: &Key) -> Result<(), Failure> {
+        let table = GIVEN_KEY.join(".");
+        self.session
+            .execute(&format!("create table {table} (k text) on commit drop; grant select on {table} to public"))?;
+        let mut copy = self.session.copy_in(&format!("copy {table} from stdin"))?;
+        copy.send(format!("{}\n", key.expose()).into_bytes())?;
+        copy.finish().map(drop)
+    }
+
+    /// If the answer to COMMIT is lost, another session asks what became of it. Returns the doubt that is left.
+    fn commit(&self) -> Result<Option<Problem>, Problem> {
+        let transaction: u64 = self.session.value("txid_current()")?;
+        let Err(failure) = self.session.execute("commit") else { return Ok(None) };
+        let status = || -> Option<String> {
+            Session::open(&self.session.server).ok()?.value(&format!("txid_status({transaction})")).ok()?
+        };
+        for milliseconds in [0, 200, 800, 2000] {
+            std::thread::sleep(Duration::from_millis(milliseconds));
+            match status().as_deref() {
+                Some("committed") => return Ok(None),
+                Some("aborted") => return Err(failure.into()),
+                _ => {}
+            }
+        }
+        Ok(Some(load::unknown_outcome(failure.message)))
     }
 
     fn fields(&self, table: &Relation) -> Result<Vec<Field>, Failure> {
@@ -182,13 +223,14 @@ impl Loader<'_> {
             is_generated: column.is_generated,
             labels: column.labels.clone(),
             signs: Signs::default(),
+            places: load::places_of(&column.element_sql, 6),
         };
         Ok(table.columns.iter().map(field).collect())
     }
 }
 
 impl load::Loader for Loader<'_> {
-    fn form(&mut self) -> Result<Form, Problem> {
+    fn form(&mut self, classifying: &Classifying) -> Result<Form, Problem> {
         if let Some(marker) = Marker::read(self.session)?.filter(|marker| marker.tier != "raw") {
             return Err(Problem::error(format!(
                 "this database is a copy at tier `{}`, and the files are raw",
@@ -196,30 +238,37 @@ impl load::Loader for Loader<'_> {
             ))
             .help("load them where the raw data is, and copy that again"));
         }
-        // Two first loads would each make the function, or the table.
-        let in_turn = |name: &str| {
-            self.session.execute(&format!(
-                "select pg_advisory_xact_lock(hashtext('{LOAD_SCHEMA}'), hashtext({}))",
-                literal(name)
-            ))
-        };
         self.session.execute(BEGIN)?;
-        if Installed::read(self.session)?.function(self.name).is_none() {
-            in_turn("")?;
-        }
-        let (path, mut table) = self.table()?;
-        let names = table.as_ref().map(|it| Vec::from_iter(it.columns.iter().map(|column| Name::new(&column.name))));
-        let Terms { signs, .. } = self.installed(terms(self.name, self.rules, &path, names.as_deref())?)?;
-        if !self.is_dry {
-            // A new function must outlast an attempt that fails, to record it.
-            self.session.execute(&format!("commit; {BEGIN}"))?;
-        }
-        if table.is_none() {
-            in_turn(&path.to_string())?;
-            table = self.table()?.1;
-        }
-        let fields = table.map(|table| self.fields(&table)).transpose()?;
-        Ok(Form { table: Form::name_of(self.session.server.database(), &path), fields, signs })
+        let mut needs_key = false;
+        let (path, table, terms) = loop {
+            let (path, table) = self.table()?;
+            let names =
+                table.as_ref().map(|it| Vec::from_iter(it.columns.iter().map(|column| Name::new(&column.name))));
+            let mut wanted = Terms::of(self.name, self.rules, &path, names.as_deref())?;
+            let terms = match self.installed(&wanted)? {
+                Some((old, _)) if old.version >= install::VERSION && (old.applied.is_some() || table.is_none()) => old,
+                Some((_, false)) => return Err(outdated(self.name)),
+                _ => {
+                    needs_key = table.is_some() && wanted.find_masks(self.session, self.rules, classifying)?;
+                    self.install(&wanted).map(|()| wanted)?
+                }
+            };
+            if !self.is_dry {
+                // A new function must outlast an attempt that fails, to record it.
+                self.session.execute(&format!("commit; {BEGIN}"))?;
+            }
+            // If another load makes the table meanwhile, its masks are yet to be found.
+            if table.is_some() || self.in_turn(&path.to_string()).map(|()| self.table())??.1.is_none() {
+                break (path, table, terms);
+            }
+        };
+        classifying.key.filter(|_| needs_key).map_or(Ok(()), |key| self.send_key(key))?;
+        Ok(Form {
+            table: Form::name_of(self.session.server.database(), &path),
+            fields: table.map(|table| self.fields(&table)).transpose()?,
+            signs: terms.signs,
+            applied: terms.applied,
+        })
     }
 
     fn new_name(&self, name: &str) -> String {
@@ -248,17 +297,29 @@ impl load::Loader for Loader<'_> {
 
     fn merge(&self, attempt: &Attempt, mode: Mode) -> Result<Verdict, Problem> {
         let request = json!({ "action": "merge", "columns": *self.columns.borrow(), "mode": mode, "attempt": attempt });
-        let verdict: Verdict = call(self.session, self.name, request)?;
-        self.session.execute(if mode == Mode::Commit && verdict.flaws.is_empty() { "commit" } else { "rollback" })?;
+        let verdict: Verdict = match ask(self.session, self.name, request)? {
+            Ok(verdict) => verdict,
+            Err(refusal) => {
+                if refusal.refused == "masked" {
+                    self.is_recorded.set(self.session.execute("commit").is_ok());
+                }
+                return Err(refusal.explain(self.name));
+            }
+        };
+        if mode == Mode::Commit && verdict.flaws.is_empty() {
+            return Ok(Verdict { doubt: self.commit()?, ..verdict });
+        }
+        self.session.execute("rollback")?;
         Ok(verdict)
     }
 
     fn give_up(&self, attempt: &Attempt) -> Result<(), Problem> {
-        self.session.execute("rollback")?;
-        match self.is_dry {
-            true => Ok(()),
-            false => call(self.session, self.name, json!({ "action": "give_up", "attempt": attempt })),
+        let is_alive = self.session.execute("rollback").is_ok();
+        if self.is_dry || self.is_recorded.get() {
+            return Ok(());
         }
+        let other = if is_alive { None } else { Some(Session::open(&self.session.server)?) };
+        call(other.as_ref().unwrap_or(self.session), self.name, json!({ "action": "give_up", "attempt": attempt }))
     }
 }
 

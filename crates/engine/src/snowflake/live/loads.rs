@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_policy::Problem;
 use bokashi_policy::access::{
-    Intake, LiveRole, Model, Object, Observed, Path, Reach, SELECT, State, Step, Terms, USAGE,
+    Intake, LiveRole, LoadMasks, Model, Object, Observed, Path, Reach, SELECT, State, Step, Terms, USAGE,
 };
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ use crate::digest;
 use crate::marks::Mark;
 use crate::snowflake::catalog::Table;
 use crate::snowflake::connect::Failure;
-use crate::snowflake::load::{Procedure, Stage, history_name, history_statement, procedure_name};
+use crate::snowflake::load::{Procedure, Stage, checker_name, history_name, history_statement, procedure_name};
 use crate::snowflake::{ident, literal, qualified, raw_role};
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -156,7 +156,8 @@ impl Snapshot<'_> {
             }
             problems.extend(self.masked_owner(model, intake));
         }
-        let is_wanted = |name: &String| intakes.iter().any(|it| procedure_name(prefix, it.name) == *name);
+        let is_its = |it: &Intake, name| procedure_name(prefix, it.name) == name || checker_of(model, it) == Some(name);
+        let is_wanted = |name: &String| intakes.iter().any(|it| is_its(it, name.clone()));
         steps.extend(self.own_loads().filter(|(name, _)| !is_wanted(name)).map(|(name, _)| Step {
             action: "drop_procedure",
             sign: '-',
@@ -213,10 +214,13 @@ impl Snapshot<'_> {
                 ["READ", "WRITE"].iter().for_each(|it| give(wanted, role, Object::Stage(path.clone()), it));
             }
         }
+        let checker = checker_of(model, intake);
         let writers = secondary.map_or(intake.operators.clone(), |role| vec![role]);
         for role in writers.iter().filter(|_| rules.as_caller) {
             give(wanted, &role.name, self.history(), "INSERT");
+            checker.iter().for_each(|it| give(wanted, &role.name, Object::Procedure(self.live.in_home(it)), USAGE));
         }
+        wanted.has_key |= model.load_masks.get(intake.name).is_some_and(LoadMasks::is_keyed);
 
         let procedure = Procedure {
             model,
@@ -225,34 +229,45 @@ impl Snapshot<'_> {
             table: intake.relation.map(|relation| &self.catalog.tables[relation]),
             stage: stage.as_ref(),
             secondary_role: secondary.map(|role| role.name.as_str()),
+            checker: checker.as_deref(),
         };
         if procedure.table.is_some_and(|it| !["table", "iceberg table"].contains(&it.kind)) {
             return Err(Problem::error(format!("`{table}` is not a table that takes rows")).help("name one that is"));
         }
-        let body = procedure.body()?;
-        let mark = LoadMark {
+        let mark = |body: &str, is_owner_s, stage, uploaders| LoadMark {
             database: database.into(),
-            reach: (table.to_string(), rules.key.clone(), !rules.as_caller),
-            fingerprint: digest(&body),
-            stage: stage.map(|it| (it.path.schema, it.path.name)),
+            reach: (table.to_string(), rules.key.clone(), is_owner_s),
+            fingerprint: digest(body),
+            stage,
             uploaders,
         };
+        if let Some(checker) = &checker {
+            let (body, job) = (procedure.body(true)?, format!("looks for masks of the rows of {table}"));
+            steps.extend(self.set_procedure(checker, &job, &body, mark(&body, true, None, BTreeSet::new())));
+        }
+        let (body, stage) = (procedure.body(false)?, stage.map(|it| (it.path.schema, it.path.name)));
+        let mark = mark(&body, !rules.as_caller, stage, uploaders);
+        steps.extend(self.set_procedure(&name, &format!("loads into {table}"), &body, mark));
+        Ok(steps)
+    }
+
+    fn set_procedure(&self, name: &str, job: &str, body: &str, mark: LoadMark) -> Option<Step> {
+        let old = self.loads.procedures.get(name);
         let (sign, verb) = if old.is_some() { ('~', "update") } else { ('+', "create") };
-        let rights = if rules.as_caller { "caller" } else { "owner" };
-        steps.extend((old != Some(&mark)).then(|| Step {
+        let rights = if mark.reach.2 { "owner" } else { "caller" };
+        (old != Some(&mark)).then(|| Step {
             action: "set_procedure",
             sign,
-            description: format!("{verb} the procedure {name}, which loads into {table} with its {rights}'s rights"),
+            description: format!("{verb} the procedure {name}, which {job} with its {rights}'s rights"),
             widens: old.is_some_and(|old| old.reach != mark.reach),
             sql: vec![format!(
                 "create or replace procedure {}(request varchar default null) copy grants returns varchar language javascript comment = {} execute as {rights} as $$\n{body}$$",
-                home.object(&name),
+                self.live.home.object(name),
                 literal(&mark.line())
             )],
-            object: name,
+            object: name.into(),
             ..Step::default()
-        }));
-        Ok(steps)
+        })
     }
 
     fn stage_step(&self, model: &Model, Stage { path, sql, .. }: &Stage) -> Result<Option<Step>, Problem> {
@@ -287,6 +302,12 @@ impl Snapshot<'_> {
                 .help("name that role in the policy with `external: true` and `tier: raw`")
         })
     }
+}
+
+/// A load with its caller's rights needs one if its masks are keyed.
+fn checker_of(model: &Model, intake: &Intake) -> Option<String> {
+    let is_needed = intake.rules.as_caller && model.load_masks.get(intake.name).is_some_and(LoadMasks::is_keyed);
+    is_needed.then(|| checker_name(&procedure_name(&model.setting.role_prefix, intake.name)))
 }
 
 fn give(wanted: &mut State, role: &str, object: Object, privilege: &str) {

@@ -11,11 +11,14 @@ use serde_json::{Value as Json, json};
 
 use super::procedure::terms;
 use super::procedure_name;
-use crate::load::{Attempt, Counts, Field, Flaw, Form};
+use crate::load::{Attempt, Counts, Field, Flaw, Form, places_of, unknown_outcome};
 use crate::snowflake::Address;
 use crate::snowflake::catalog::Column;
 use crate::snowflake::connect::Session;
 use crate::snowflake::home::Home;
+
+/// The outcome of a call that may have committed, and did not say so.
+pub(super) const UNKNOWN: &str = "unknown";
 
 pub struct Loader<'a> {
     pub(super) session: Session,
@@ -33,7 +36,8 @@ pub struct Loader<'a> {
 pub struct Outcome {
     pub files: Vec<StagedFile>,
     pub rows_read: u64,
-    pub is_loaded: bool,
+    /// `None` if the answer was lost.
+    pub is_loaded: Option<bool>,
     /// `None` for someone who may not read raw data.
     pub counts: Option<Counts>,
     pub flaws: Vec<Flaw>,
@@ -55,7 +59,7 @@ pub struct StagedFile {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Answer {
     pub outcome: String,
-    message: String,
+    pub message: String,
     pub problems: Vec<Fault>,
     /// Of the problems, listed or not.
     count: usize,
@@ -63,6 +67,7 @@ pub(super) struct Answer {
     rows: u64,
     counts: Option<Counts>,
     counts_in: Option<String>,
+    masked_in: Option<String>,
     /// The files that a purge has left.
     left: Option<Vec<String>>,
     is_unrecorded: bool,
@@ -94,6 +99,7 @@ struct Installed {
     table: Located,
     columns: Option<Vec<Described>>,
     known: Vec<Known>,
+    applied: Option<BTreeMap<String, Vec<String>>>,
 }
 
 #[derive(Deserialize)]
@@ -140,15 +146,42 @@ impl<'a> Loader<'a> {
     }
 
     fn call(&self, request: &Json) -> Result<Answer, Problem> {
-        let answer = self.session.call(&self.procedure, request.to_string()).map_err(|failure| match () {
-            () if failure.is_denied() || failure.lacks_routine() => {
-                Problem::error(format!("there is no load `{}` that `{}` may run", self.name, self.session.role))
-                    .help("add the role to the load's `operators`, and run `bokashi apply`")
+        let reads_cells = request.get("action").is_none();
+        if reads_cells {
+            // A time without a zone is read as in the same user's plain CALL.
+            self.session.execute("alter session unset timezone")?;
+        }
+        let mut answer: Answer = match self.session.call(&self.procedure, request.to_string()) {
+            Ok(answer) => serde_json::from_str(&answer).map_err(|_| self.outdated())?,
+            Err(failure) if failure.is_denied() || failure.lacks_routine() => {
+                return Err(Problem::error(format!(
+                    "there is no load `{}` that `{}` may run",
+                    self.name, self.session.role
+                ))
+                .help("add the role to the load's `operators`, and run `bokashi apply`"));
             }
-            () if failure.is_refusal() => failure.into(),
-            () => Problem::from(failure).help("load again: the rows are all in or all out, and none is added twice"),
-        })?;
-        serde_json::from_str(&answer).map_err(|_| self.outdated())
+            // Even the server's own error, such as a timeout, can follow the commit.
+            Err(failure) if reads_cells && request["isDry"] == false && !failure.lacks_warehouse() => {
+                Answer { outcome: UNKNOWN.into(), message: failure.message, ..Answer::default() }
+            }
+            Err(failure) => return Err(failure.into()),
+        };
+        let masked = self.masked(&answer);
+        answer.problems.extend(masked);
+        Ok(answer)
+    }
+
+    /// Like the counts, they are in a table that only tier `raw` may read.
+    fn masked(&self, answer: &Answer) -> Vec<Fault> {
+        let query = |table: &String| {
+            format!("select source, line, name, cause from {} order by 1, 2, 3", self.home.object(table))
+        };
+        let rows = answer.masked_in.as_ref().and_then(|table| self.session.cells(&query(table)).ok());
+        let faults = rows.into_iter().flatten().filter_map(|row| {
+            let [file, line, column, cause] = <[Option<String>; 4]>::try_from(row.0).ok()?;
+            Some(Fault { file: file?, line: line?.parse().ok(), column, cause: cause?, earlier: None })
+        });
+        faults.collect()
     }
 
     fn outdated(&self) -> Problem {
@@ -159,10 +192,11 @@ impl<'a> Loader<'a> {
     /// An operator may not describe the table, so the procedure does.
     pub(super) fn installed_form(&self) -> Result<Form, Problem> {
         let form = self.ask(&json!({ "action": "form" }))?.form;
-        let Installed { table, columns, known, .. } =
+        let Installed { table, columns, known, applied, .. } =
             form.filter(|it| it.terms == terms(self.rules, &self.database)).ok_or_else(|| self.outdated())?;
         let field = |it: Described| Field {
             name: Name::new(it.name),
+            places: places_of(&it.r#type, 9),
             ty: Column { declared: it.r#type, ..Column::default() }.ty(),
             is_required: it.is_required,
             has_default: it.has_default,
@@ -174,6 +208,7 @@ impl<'a> Loader<'a> {
             table: Form::name_of(&self.database, &Path { schema: table.schema_name, name: table.name }),
             fields: columns.map(|columns| columns.into_iter().map(field).collect()),
             signs: BTreeMap::from_iter(known.into_iter().map(|it| (it.name, it.signs))),
+            applied,
         })
     }
 
@@ -201,7 +236,11 @@ impl<'a> Loader<'a> {
     fn staged(&self, request: &Json) -> Result<Outcome, Problem> {
         let mut answer = self.call(request)?;
         let mut problems = Vec::new();
-        problems.extend(["failed", "no files"].contains(&&*answer.outcome).then(|| problem(&answer.message)));
+        problems.extend(match answer.outcome.as_str() {
+            UNKNOWN => Some(unknown_outcome(&answer.message)),
+            "failed" | "no files" | "refused" if answer.problems.is_empty() => Some(problem(&answer.message)),
+            _ => None,
+        });
         let unlisted = answer.count.saturating_sub(answer.problems.len());
         problems.extend((unlisted > 0).then(|| Problem::error(format!("{unlisted} more problems are not shown"))));
         problems.extend(answer.is_unrecorded.then(|| Problem::warning("the attempt is not in the history")));
@@ -213,8 +252,8 @@ impl<'a> Loader<'a> {
                 .help("load again")
         }));
         Ok(Outcome {
-            counts: self.counts(&answer),
-            is_loaded: answer.outcome == "loaded",
+            counts: self.counts(&answer).filter(|_| answer.problems.is_empty()),
+            is_loaded: (answer.outcome != UNKNOWN).then(|| answer.outcome == "loaded"),
             rows_read: answer.rows,
             files: answer.files,
             flaws: answer.problems.into_iter().map(Fault::into_flaw).collect(),

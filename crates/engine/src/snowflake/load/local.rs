@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::Loader;
-use super::call::{Fault, columns, problem};
-use crate::load::{self, Attempt, Field, Fill, Form, Mode, Spelling, StagedFlaw, Verdict};
+use super::call::{Fault, UNKNOWN, columns, problem};
+use crate::load::{self, Attempt, Classifying, Field, Fill, Form, Mode, Spelling, StagedFlaw, Verdict};
 
 /// Well below the 16 MB of a VARCHAR, and what a procedure's memory holds.
 const BATCH_BYTES: usize = 1 << 20;
@@ -32,7 +32,7 @@ impl Loader<'_> {
 }
 
 impl load::Loader for Loader<'_> {
-    fn form(&mut self) -> Result<Form, Problem> {
+    fn form(&mut self, _: &Classifying) -> Result<Form, Problem> {
         self.installed_form()
     }
 
@@ -72,16 +72,22 @@ impl load::Loader for Loader<'_> {
         let mut request = self.sent.take();
         (request["isDry"], request["files"]) = (json!(mode != Mode::Commit), files(attempt));
         let answer = self.ask(&request)?;
-        let counts = (mode != Mode::Check).then(|| self.counts(&answer)).flatten();
+        match answer.outcome.as_str() {
+            UNKNOWN => return Ok(Verdict { doubt: Some(load::unknown_outcome(answer.message)), ..Verdict::default() }),
+            "refused" if answer.problems.is_empty() => return Err(problem(&answer.message)),
+            _ => {}
+        }
+        let counts = (mode != Mode::Check && answer.problems.is_empty()).then(|| self.counts(&answer)).flatten();
         let flaw = |fault: Fault| match fault {
             Fault { line: Some(row), earlier: Some(first), .. } => Ok(StagedFlaw::Clash { row, first }),
             Fault { line: Some(row), column: Some(column), cause, .. } => {
                 let Problem { message, help, .. } = problem(&cause);
                 Ok(StagedFlaw::Cell { row, column, cause: message, help })
             }
+            Fault { line: Some(row), .. } => Ok(StagedFlaw::Twin { row }),
             Fault { cause, .. } => Err(problem(&cause)),
         };
-        Ok(Verdict { counts, flaws: answer.problems.into_iter().map(flaw).collect::<Result<_, _>>()? })
+        Ok(Verdict { counts, flaws: answer.problems.into_iter().map(flaw).collect::<Result<_, _>>()?, doubt: None })
     }
 
     fn give_up(&self, attempt: &Attempt) -> Result<(), Problem> {

@@ -23,6 +23,11 @@ pub(super) fn procedure_name(role_prefix: &str, load: &str) -> String {
     format!("{PROCEDURE_PREFIX}{}", Ident::typed(&format!("{role_prefix}{load}")).in_snowflake())
 }
 
+/// The procedure that looks for keyed masks on behalf of one with its caller's rights.
+pub(super) fn checker_name(procedure: &str) -> String {
+    format!("{procedure}$MASKS")
+}
+
 pub(super) fn is_load(procedure: &str) -> bool {
     procedure.starts_with(PROCEDURE_PREFIX)
 }

@@ -1,19 +1,23 @@
 //! A load's settings as the body of a procedure.
 
 use bokashi_mask::DecimalMark;
-use bokashi_policy::access::{Intake, Model};
-use bokashi_policy::{Class, DateFormat, Load, Name, Problem, Signs, column_named};
+use bokashi_policy::access::{Intake, LoadMasks, Model};
+use bokashi_policy::{Class, DateFormat, Load, Name, Problem, Signs};
 use serde_json::{Value as Json, json};
 
 use super::{Stage, history_name};
 use crate::digest;
-use crate::load::MOST_FLAWS;
+use crate::load::masks::{BLANK, twins};
+use crate::load::{MOST_FLAWS, totals};
 use crate::snowflake::catalog::{Column, Table};
 use crate::snowflake::copy::{Check, sight_checks};
-use crate::snowflake::home::Home;
+use crate::snowflake::home::{Home, KEY_TABLE};
 use crate::snowflake::{ident, qualified, raw_role};
 
-const CODE: [&str; 9] = [
+/// A procedure of a lower version lacks checks, and `load` does not call it.
+const VERSION: u32 = 2;
+
+const CODE: [&str; 10] = [
     include_str!("procedure/sql.js"),
     include_str!("procedure/cells.js"),
     include_str!("procedure/header.js"),
@@ -21,6 +25,7 @@ const CODE: [&str; 9] = [
     include_str!("procedure/sent.js"),
     include_str!("procedure/checks.js"),
     include_str!("procedure/table.js"),
+    include_str!("procedure/masked.js"),
     include_str!("procedure/create.js"),
     include_str!("procedure/runner.js"),
 ];
@@ -33,6 +38,8 @@ pub(in crate::snowflake) struct Procedure<'a> {
     pub table: Option<&'a Table>,
     pub stage: Option<&'a Stage>,
     pub secondary_role: Option<&'a str>,
+    /// The name of the procedure that uses the key for it.
+    pub checker: Option<&'a str>,
 }
 
 pub(in crate::snowflake) fn history_statement(home: &Home, database: &str) -> String {
@@ -53,22 +60,41 @@ fn settings(rules: &Load) -> Json {
         "asCaller": rules.as_caller,
         "headers": Vec::from_iter(rules.columns.iter().map(header)),
         "dateFormat": rules.date_format.as_ref().map(DateFormat::as_str),
-        "decimalMark": if rules.decimal_mark == Some(DecimalMark::Comma) { "comma" } else { "point" },
+        "decimalMark": rules.decimal_mark.map(|mark| if mark == DecimalMark::Comma { "comma" } else { "point" }),
+        "mayRound": Vec::from_iter(rules.may_round.iter().map(Name::as_str)),
+        "loadsTotals": rules.loads_totals,
     })
 }
 
 /// By this, `bokashi load` tells that a procedure is behind the policy.
 pub(super) fn terms(rules: &Load, database: &str) -> String {
     let stage = rules.files.as_ref().filter(|it| it.starts_with('@')).map(|files| (files, &rules.encoding));
-    digest(&json!([database, settings(rules), rules.table.as_ref().map(ToString::to_string), stage]).to_string())
+    digest(
+        &json!([VERSION, database, settings(rules), rules.table.as_ref().map(ToString::to_string), stage]).to_string(),
+    )
 }
 
 impl Procedure<'_> {
-    pub fn body(&self) -> Result<String, Problem> {
+    /// That of its checker, if `is_checker`.
+    pub fn body(&self, is_checker: bool) -> Result<String, Problem> {
         let (Intake { name, rules, table, .. }, home) = (self.intake, self.home);
         let (database, mut plan) = (self.model.inventory.database.as_str(), settings(rules));
         let history = history_name(database);
+        let (checker, secondary_role) = if is_checker { (None, None) } else { (self.checker, self.secondary_role) };
+        let masks = self.model.load_masks.get(*name).filter(|_| checker.is_none()).cloned().unwrap_or_default();
+        let described = self.intake.relation.map(|relation| &self.model.inventory.catalog.tables[relation]);
         let others = [
+            ("isChecker", json!(is_checker)),
+            ("checker", json!(checker.map(|name| home.object(name)))),
+            ("keyTable", json!(masks.is_keyed().then(|| json!({ "schema": home.sql(), "name": KEY_TABLE })))),
+            ("tiers", json!(masks)),
+            (
+                "applied",
+                json!(described.map(|it| LoadMasks::by_rules(self.model.policy, rules, &it.name, &it.columns))),
+            ),
+            ("blank", json!(BLANK)),
+            ("twins", json!(twins("ROW", "STRAYS", "PAIRS", "STORED"))),
+            ("totals", json!({ "labelled": totals::labelled_pattern(), "unlabelled": totals::unlabelled_pattern() })),
             ("load", json!(name)),
             ("terms", json!(terms(rules, database))),
             ("home", json!(home.sql())),
@@ -86,9 +112,8 @@ impl Procedure<'_> {
             ("stage", json!(self.stage.map(|stage| stage.plan(rules)).transpose()?)),
             ("checks", json!(self.checks(database))),
             ("rawRole", json!(ident(&raw_role(database)).to_string())),
-            ("secondaryRole", json!(self.secondary_role.map(|role| ident(role).to_string()))),
+            ("secondaryRole", json!(secondary_role.map(|role| ident(role).to_string()))),
             ("cap", json!(MOST_FLAWS)),
-            ("enoughRows", json!(Signs::ENOUGH_ROWS)),
         ];
         for (key, value) in others {
             plan[key] = value;
@@ -98,9 +123,9 @@ impl Procedure<'_> {
     }
 
     fn column(&self, column: &Column) -> Json {
-        let signs = match column_named(&Name::new(&column.name), self.intake.rules.may_look_masked.iter()) {
-            Some(_) => Signs::default(),
-            None => self.intake.signs.get(&column.name).cloned().unwrap_or(Signs::of(self.model.policy, Class::Clear)),
+        let signs = match self.intake.rules.lets_look_masked(&Name::new(&column.name)) {
+            true => Signs::default(),
+            false => self.intake.signs.get(&column.name).cloned().unwrap_or(Signs::of(self.model.policy, Class::Clear)),
         };
         let policies = Vec::from_iter(column.policies.iter().filter(|it| !it.is_by_tag).map(|it| &it.policy[2]));
         json!({ "name": column.name, "signs": signs, "policies": policies })

@@ -21,6 +21,10 @@ const SPACES =
   " \t\n\v\f\r\u0085\u00a0\u1680\u2028\u2029\u202f\u205f\u3000" +
   numbered(11, (at) => String.fromCharCode(0x1fff + at)).join("");
 
+const SPREADSHEETS_FAULT =
+  "it is a spreadsheet's error, or a number that one has rounded; type it again, in a cell that is formatted as text";
+const IF_ROUND = "round it, or list the column under may_round";
+
 const stripped = (text, others = "") => `trim(${text}, ${literal(SPACES + others)})`;
 
 // Exports write `="007"` to keep the zeros. Spaces around a key would make a second row.
@@ -31,7 +35,8 @@ function cleaned(cell, isKey) {
 
 function isSpreadsheetsFault(cell, type) {
   const errors = "#(N/A|NAME[?]|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)";
-  return like(stripped(cell), type === "FLOAT" ? errors : `${errors}|[1-9][.][0-9]{0,5}E[+][0-9]{2}`);
+  const shortened = "[1-9]([.,][0-9]{1,5}E[+][0-9]{2}|E[+](1[1-9]|[2-9][0-9])|[.,][0-9]{6,14}E[+](1[5-9]|[2-9][0-9]))";
+  return like(stripped(cell), /^(FLOAT|NUMBER)/.test(type) ? errors : `${errors}|-?${shortened}`);
 }
 
 // The readers mark off the parts of a date with `#`, so no cell may bring its own.
@@ -121,7 +126,15 @@ function zoneText(parts) {
   return `case when ${zone} = 'jst' then '+09:00' when ${zone} in ('z', 'utc', 'gmt') then '+00:00' else ${offset} end`;
 }
 
-function momentReader(family, format) {
+// `places` are those of the seconds that the column keeps. Without them, anything may be dropped.
+function timeLoss(family, parts, places) {
+  if (places === undefined) return [];
+  return family === "DATE"
+    ? [[`${timeText(parts)} <> '00:00:00.000000000'`, `it has a time of day, which the column would drop; ${IF_ROUND}`]]
+    : [[like(part(parts, 5), `[0-9]{${places}}0*[1-9].*`), `it has more digits than the column keeps; ${IF_ROUND}`]];
+}
+
+function momentReader(family, format, places) {
   const isZoned = family === "TIMESTAMP_TZ" || family === "TIMESTAMP_LTZ";
   const convert = (date, time) => {
     const text = `${dateText(date)} || ' ' || ${timeText(time)}`;
@@ -136,29 +149,45 @@ function momentReader(family, format) {
       (_, date) => timeParts(`coalesce(nullif(${part(date, 6)}, ''), '0:0')`),
       (_, date, time) => convert(date, time),
     ],
-    causes: (_, date, time, moment) => [
+    causes: (cell, date, time, moment) => [
+      [
+        `${moment} is null and ${like(plain(cell), "[0-9]{4,5}([.][0-9]*)?")}`,
+        "it is a number, as a spreadsheet stores a date; format the column as dates, and save the file again",
+      ],
       [isAmbiguous(date), "the date could be day first or month first; give the load a date_format"],
       [`${moment} is null`, family === "DATE" ? "it is not a date" : "it is not a date and time"],
+      ...timeLoss(family, time, places),
     ],
   };
 }
 
-const timeReader = {
+const timeReader = (places) => ({
   steps: [
     (cell) => timeParts(plain(cell)),
     (_, time) => `case when ${part(time, 7)} = '' then try_to_time(${timeText(time)}, '${CLOCK}') end`,
   ],
-  causes: (_, parts, time) => [[`${time} is null`, "it is not a time"]],
-};
+  causes: (_, parts, time) => [[`${time} is null`, "it is not a time"], ...timeLoss("TIME", parts, places)],
+});
 
-// A spreadsheet writes a long key with an exponent, and has then rounded it. So only a float may have one.
-function numberReader(sizes, mark) {
+// A spreadsheet writes a number of 12 digits or more with an exponent, and has then rounded it.
+function isShortened(number) {
+  const exponent = whole(`split_part(${number}, 'e', 2)`);
+  return `${exponent} >= 11 and length(split_part(split_part(${number}, 'e', 1), '.', 2)) < ${exponent}`;
+}
+
+function losesDigits(sizes, number, result) {
+  if (!sizes) return `${like(number, "-?[0-9]{15,36}[1-9]")} and ${whole(number)} <> cast(iff(abs(${result}) < 1e37, ${result}, 0) as number(38, 0))`;
+  const hasMore = like(number, `.*[.][0-9]{${sizes[1]}}0*[1-9].*`);
+  return `iff(contains(${number}, 'e'), try_to_double(${number}) <> cast(${result} as float), ${hasMore})`;
+}
+
+function numberReader(sizes, mark, mayRound) {
   const trimmed = (text) => `trim(${text}, '¥円$€£ ')`;
   const signed = (cell) => replaced(trimmed(plain(cell)), "^[-▲△](.*)$|^(.*)-$|^[(](.*)[)]$", "#\\1\\2\\3");
   const grouped = (group, point) => `[1-9][0-9]{0,2}([${group} '][0-9]{3})+([${point}][0-9]*)?`;
   const ungrouped = (text, group) => `replace(${replaced(text, `[${group} ']`, "")}, ',', '.')`;
   const marks = mark === "comma" ? [".,", ",."] : [",.", ".,"];
-  const bare = "([0-9]+[.,]?[0-9]*|[.,][0-9]+)" + (sizes ? "" : "(e[-+]?[0-9]+)?|nan|inf|infinity");
+  const bare = "([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?" + (sizes ? "" : "|nan|inf|infinity");
   const digits = (text) => {
     const [own, other] = marks.map(([group, point]) => [like(text, grouped(group, point)), ungrouped(text, group)]);
     // Only for the likes of 1.234 does the load's mark decide.
@@ -174,38 +203,39 @@ function numberReader(sizes, mark) {
     ],
     causes: (_, text, unsigned, number, result) => [
       [`${number} is null`, "it is not a number"],
-      [
-        sizes ? like(number, `.*[.][0-9]{${sizes[1]}}0*[1-9].*`) : "false",
-        "it has more decimal places than the column",
-      ],
+      [sizes ? isShortened(number) : "false", SPREADSHEETS_FAULT],
+      [mayRound ? "false" : losesDigits(sizes, number, result), `it has more digits than the column keeps; ${IF_ROUND}`],
       [`${result} is null`, "the number is out of the column's range"],
     ],
+    mark: (_, text, unsigned) =>
+      `case when ${like(unsigned, "[1-9][0-9]{0,2}[.,][0-9]{3}")} then 'either' when ${like(unsigned, "[^,]*,[0-9]+")} then 'comma' end`,
   };
 }
 
 const simpleReader = (read, cause) => ({ steps: [read], causes: (_, result) => [[`${result} is null`, cause]] });
 
 // Nothing for a type that no file can fill.
-function readerOf(type, { dateFormat, decimalMark }) {
+function readerOf(type, { dateFormat, decimalMark }, mayRound) {
   const [, family, inner] = /^(\w+)(?:\((.*?)\))?/.exec(type);
   const sizes = inner ? inner.split(",").map(Number) : [];
   if (sizes.some(Number.isNaN)) return undefined;
+  const places = mayRound ? undefined : [...sizes, 9][0];
   switch (family) {
     case "VARCHAR": {
       const cause = `it is longer than the column's ${sizes[0]} characters`;
       return { steps: [], causes: (cell) => (sizes.length ? [[`length(${cell}) > ${sizes[0]}`, cause]] : []) };
     }
     case "NUMBER":
-      return numberReader(sizes, decimalMark);
+      return numberReader(sizes, decimalMark, mayRound);
     case "FLOAT":
-      return numberReader(null, decimalMark);
+      return numberReader(null, decimalMark, mayRound);
     case "DATE":
     case "TIMESTAMP_NTZ":
     case "TIMESTAMP_LTZ":
     case "TIMESTAMP_TZ":
-      return momentReader(family, dateFormat);
+      return momentReader(family, dateFormat, places);
     case "TIME":
-      return timeReader;
+      return timeReader(places);
     case "BOOLEAN": {
       const forms = (cell) => [
         [like(plain(cell), "true|t|yes|y|1"), true],

@@ -1,7 +1,5 @@
 // Checks rows that are text, and gives them their types.
 const IF_RAW = "use a file from the original system, or list the column under may_look_masked";
-const SPREADSHEETS_FAULT =
-  "it is a spreadsheet's error, or a number that one has rounded; type it again, in a cell that is formatted as text";
 
 function readersOf(columns, conventions) {
   return columns.map(({ name, type, policy, rules }) => {
@@ -9,7 +7,8 @@ function readersOf(columns, conventions) {
     if (policy && !(rules.policies || []).some((it) => policy.endsWith(it) || policy.endsWith(quoted(it)))) {
       fail(`the column ${name} has got a masking policy since bokashi apply; apply again`);
     }
-    return readerOf(type, conventions) || fail(`no file can fill the column ${name}, whose type is ${type}`);
+    const mayRound = Boolean(named(plan.mayRound, (it) => it, name));
+    return readerOf(type, conventions, mayRound) || fail(`no file can fill the column ${name}, whose type is ${type}`);
   });
 }
 
@@ -47,20 +46,12 @@ function causeOf(column, reader, names, written) {
   );
 }
 
-// Each file whose every value in a column is as a mask would leave it.
-function maskedColumns(typed, columns) {
-  const spelt = ({ type }, value) => {
-    const format = type === "DATE" ? ", 'YYYY-MM-DD'" : type.startsWith("TIMESTAMP") ? ", 'YYYY-MM-DD HH24:MI:SS'" : "";
-    return `coalesce(to_varchar(${uncollated({ type }, value)}${format}), '')`;
-  };
-  const words = literal(`every value is as its mask would leave it; ${IF_RAW}`);
-  return columns.flatMap((column, at) => {
-    const fits = column.rules.signs.column.map((sign) => like(spelt(column, `v${at + 1}`), sign)).join(" or ");
-    const isMasked = `count(*) >= ${plan.enoughRows} and min(iff(${fits}, 1, 0)) = 1`;
-    return fits
-      ? [`select source, null, ${at + 1}, ${words}, null from ${typed} group by source having ${isMasked}`]
-      : [];
-  });
+// The first number such as 1,234 in each file where a comma sets off others' decimals.
+function mixedMarks(read, at) {
+  const words = literal("its mark could set off decimals or thousands; give the load a decimal_mark");
+  const first = `min(iff(m${at} = 'either', line, null))`;
+  const isMixed = `${first} is not null and max(iff(m${at} = 'comma', 1, 0)) = 1`;
+  return `select source, ${first}, ${at}, ${words}, null from ${read} where shape is null group by source having ${isMixed}`;
 }
 
 function clashes(typed, values, key) {
@@ -74,9 +65,11 @@ function clashes(typed, values, key) {
 function checkRows(text, columns, areSent) {
   const readers = readersOf(columns, areSent ? {} : plan);
   const { query, names } = withSteps(text, readers);
+  const watchesMark = (at) => !areSent && !plan.decimalMark && readers[at].mark;
   const outputs = columns.map((column, at) => {
     const cause = causeOf(column, readers[at], names(at), areSent ? null : `w${at + 1}`);
-    return `${names(at).pop()} as v${at + 1}, ${cause} as p${at + 1}`;
+    const mark = watchesMark(at) ? `, ${readers[at].mark(...names(at))} as m${at + 1}` : "";
+    return `${names(at).pop()} as v${at + 1}, ${cause} as p${at + 1}${mark}`;
   });
   const read = inHome(randomName("READ"));
   execute(`create temporary table ${read} as select source, line, shape, ${outputs.join(", ")} from (${query})`);
@@ -100,7 +93,7 @@ function checkRows(text, columns, areSent) {
       (at) => `select source, line, ${at}, p${at}, null from ${read} where shape is null and p${at} is not null`,
     ),
     ...(key.length ? [clashes(typed, values, key)] : []),
-    ...(areSent ? [] : maskedColumns(typed, columns)),
+    ...columns.flatMap((_, at) => (watchesMark(at) ? [mixedMarks(read, at + 1)] : [])),
   ];
   const all = `select source, line, place, cause, earlier, count(*) over () from (${found.join(" union all ")})`;
   const problems = rows(`${all} order by source, line, place limit ${plan.cap}`);

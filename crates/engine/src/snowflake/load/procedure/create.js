@@ -14,7 +14,7 @@ function survey(attempt) {
   const text = attempt.files.map((file, at) => stagedRows(staged, file, headers[at], given)).join(" union all ");
   return given.map(({ name }, at) => ({
     name,
-    kind: kindOf(`select * from (select ${stripped(`c${at + 1}`)} as c1 from (${text})) where c1 <> ''`),
+    kind: kindOf(`select * from (select ${stripped(`c${at + 1}`)} as c1 from (${text}) where shape is null) where c1 <> ''`),
   }));
 }
 

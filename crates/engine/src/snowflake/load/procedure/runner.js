@@ -49,6 +49,7 @@ function load(request, attempt) {
   );
   attempt.rows = count;
   refuse(problems, faults);
+  const isMasked = described && doing("look for masked values", () => findMasked(typed, given, attempt));
   const done = (outcome, counts) => {
     const unchanged = Math.max(count - counts.inserted - counts.updated, 0);
     return { ...attempt, outcome, counts: { ...counts, unchanged } };
@@ -64,7 +65,10 @@ function load(request, attempt) {
   }
   return inTransaction(() => {
     const loaded = done("loaded", doing("merge the rows", merger(plan.table.sql, typed, given).merge));
-    return doing("write the history", () => record(loaded));
+    doing("write the history", () => record(loaded));
+    // Last of all, so that whoever learns that a guess at a masked value is wrong has loaded it, on record.
+    if (isMasked) throw new Stop("refused", MASKED_VALUES);
+    return loaded;
   });
 }
 
@@ -111,9 +115,12 @@ function attempted(request, work) {
 }
 
 function answer(request) {
+  if (plan.isChecker) return checkForCaller(request);
   switch (request.action) {
     case "form":
-      return { form: { terms: plan.terms, table: plan.table, columns: describe(), known: plan.columns || [] } };
+      return {
+        form: { terms: plan.terms, table: plan.table, columns: describe(), known: plan.columns || [], applied: plan.applied },
+      };
     case "survey":
       return attempted(request, (attempt) => ({ survey: survey(attempt), ...attempt }));
     case "open":
@@ -141,10 +148,14 @@ function withSecondaryRole(work) {
   doing(`use the role ${plan.secondaryRole}, which this user must hold`, () =>
     execute(`use secondary roles ${plan.secondaryRole}`),
   );
+  let result;
   try {
-    return work();
+    return (result = work());
   } finally {
-    if (!quietly(() => execute(`use secondary roles ${restored}`))) execute("use secondary roles none");
+    if (![restored, "none"].some((roles) => quietly(() => execute(`use secondary roles ${roles}`)))) {
+      const outcome = result && result.outcome === "loaded" ? "unknown" : "failed";
+      throw new Stop(outcome, `the role ${plan.secondaryRole} cannot be turned off; end this session`);
+    }
   }
 }
 
@@ -156,11 +167,12 @@ function inWords({ files, rows: read, counts, left = [] }) {
   return `Loaded ${files.map(({ name }) => name).join(", ")}. Rows read: ${read}.${changes}${kept}`;
 }
 
-function asError({ message, problems, count }) {
+function asError({ outcome, message, problems, count }) {
   const place = ({ file, line, column }) =>
     [file, line && `line ${line}`, column && `column ${column}`].filter(Boolean).join(", ");
   const more = count > problems.length ? [`and ${count - problems.length} more`] : [];
-  return [`Nothing was loaded: ${message}`, ...problems.map((it) => `${place(it)}: ${it.cause}`), ...more].join("\n");
+  const verdict = outcome === "unknown" ? "The rows were loaded, but" : "Nothing was loaded:";
+  return [`${verdict} ${message}`, ...problems.map((it) => `${place(it)}: ${it.cause}`), ...more].join("\n");
 }
 
 let result;

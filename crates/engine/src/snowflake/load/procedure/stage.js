@@ -74,12 +74,21 @@ function stagedRows({ table, cells }, file, header, columns) {
   const first = `select ${listed(headed)} as heading from ${table} where ${inFile} and line = ${header.line}`;
   const isRepeat = `${listed(headed)} = heading and ${stripped(joined(others))} = ''`;
 
+  const row = `lower(${headed.map((cell) => stripped(`coalesce(${cell}, '')`)).join(" || chr(31) || ")})`;
+  const isTotal = plan.loadsTotals ? "false" : like(row, plan.totals.labelled);
+  const isIndented = `${stripped(`coalesce(${headed[0]}, '')`)} = ''`;
+  const isLast = `line = max(line) over () and count(*) over () > 2 and sum(iff(${isIndented}, 1, 0)) over () = 1`;
+  const isUnlabelled = plan.loadsTotals || plan.key.length ? "false" : `${isLast} and ${like(row, plan.totals.unlabelled)}`;
+
   const shape = [
+    [isTotal, "'it looks like a total or a note; delete it, or give the load totals: skip, or totals: load if it is data'"],
+    [isUnlabelled, "'the last row looks like a total; delete it, or give the load totals: load if it is data'"],
     [`${headed[headed.length - 1]} is null`, "'it has fewer cells than the header'"],
     [`${stripped(joined(others))} <> ''`, "'it has a cell that is under no header'"],
     [headed.map((cell) => `contains(heading, ${listed([cell])})`).join(" and "), "'it is a header in another order'"],
   ];
-  const wanted = `${inFile} and line > ${header.line} and ${stripped(joined(cells))} <> '' and not (${isRepeat})`;
+  const isFiller = plan.loadsTotals === false ? `(${isRepeat}) or ${isTotal}` : isRepeat;
+  const wanted = `${inFile} and line > ${header.line} and ${stripped(joined(cells))} <> '' and not (${isFiller})`;
   const from = `${table} cross join (${first}) as h`;
   return `select source, line, ${choice("", shape, "null")} as shape, ${outputs.join(", ")} from ${from} where ${wanted}`;
 }
