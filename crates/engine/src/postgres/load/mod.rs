@@ -249,7 +249,10 @@ impl load::Loader for Loader<'_> {
                 Some((old, _)) if old.version >= install::VERSION && (old.applied.is_some() || table.is_none()) => old,
                 Some((_, false)) => return Err(outdated(self.name)),
                 _ => {
+                    // It opens another session, which a pooler may keep waiting for as long as this one is busy.
+                    self.session.execute("rollback")?;
                     needs_key = table.is_some() && wanted.find_masks(self.session, self.rules, classifying)?;
+                    self.session.execute(BEGIN)?;
                     self.install(&wanted).map(|()| wanted)?
                 }
             };
