@@ -61,6 +61,15 @@ def polling(mart, role, queries):
     assert MAIL not in str(seen)
 
 
+def test_apply_replaces_a_view_whose_email_mask_is_of_an_earlier_release(mart):
+    mart.start()
+    view = "mart_masked.dim_customers"
+    [comment] = mart.admin.values(f"select obj_description('{view}'::regclass)")
+    mart.admin.rows(f"comment on view {view} is $${comment.replace(' email:2', '')}$$")
+    assert [view in change for change in mart.plan()] == [True]
+    mart.apply()
+
+
 @pytest.mark.every_version
 def test_every_kind_of_node_is_masked_from_its_first_build_and_through_rebuilds(mart):
     mart.dbt.write(

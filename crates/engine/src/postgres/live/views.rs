@@ -119,7 +119,10 @@ impl Snapshot<'_> {
         let masks = model.strengths(index);
         // dbt's hooks spell the same view in their own way, and sign it with what its masks do not say.
         let roles = tiers.iter().map(|&tier| format!(" {}", model.tier_role(tier))).collect::<String>();
-        let of_hooks = format!("dbt {} {}{roles}", observed.key.schema, observed.key.name);
+        // Earlier hooks wrote an `email` that kept more than the domain.
+        let has_email = masks.values().flat_map(|by_tier| by_tier.values()).any(|it| it.name() == Mask::Email.name());
+        let revision = if has_email { " email:2" } else { "" };
+        let of_hooks = format!("dbt {} {}{roles}{revision}", observed.key.schema, observed.key.name);
         let is_by_hooks = observed.state.masks.get(path).is_some_and(|old| {
             old.fingerprint.as_ref() == Some(&of_hooks) && (&old.masks, &old.columns) == (&masks, &columns)
         });

@@ -82,7 +82,8 @@
   {% endfor %}
   {% do bokashi.hiding(misfits, 'their mask does not fit their type, or the package and the database differ on it.'
     ~ ' Run `bokashi dbt package` and `bokashi apply`') %}
-  {% set fingerprint = (['dbt'] + briefing.key + briefing.tiers | map('last') | list) | join(' ') %}
+  {% set revision = ['email:2'] if '"mask": "email"' in tojson(masks) else [] %}
+  {% set fingerprint = (['dbt'] + briefing.key + briefing.tiers | map('last') | list + revision) | join(' ') %}
   {{ return({
     'select': selected | join(',\n'),
     'columns': columns,
