@@ -44,6 +44,8 @@ impl<T: Default> PatternMap<T> {
 pub(crate) struct RuleIndex {
     /// Positions in `Policy::rules`, by table and then by schema.
     entries: PatternMap<PatternMap<Vec<usize>>>,
+    /// Those of the entries that name a schema.
+    by_schema: PatternMap<Vec<usize>>,
     /// For each entry, the positions of its rules.
     columns: Vec<PatternMap<Vec<usize>>>,
 }
@@ -63,6 +65,7 @@ impl RuleIndex {
         for (entry, TableRules { table, columns }) in entries.iter().enumerate() {
             let schema = table.value.schema().map_or(Anchor::Start(""), |schema| schema.anchor());
             index.entries.entry(table.value.table().anchor()).entry(schema).push(entry);
+            table.value.schema().into_iter().for_each(|schema| index.by_schema.entry(schema.anchor()).push(entry));
             let mut by_column = PatternMap::<Vec<usize>>::default();
             for (position, rule) in columns.iter().enumerate() {
                 by_column.entry(rule.column.value.anchor()).push(position);
@@ -84,6 +87,11 @@ impl Policy {
         let as_alias = name.aliases.iter().flat_map(|alias| by_table.get(alias)).flat_map(PatternMap::all);
         let candidates = BTreeSet::from_iter(as_split.chain(as_alias).flatten().copied());
         candidates.into_iter().filter(|&entry| self.rules[entry].table.value.matches(name)).collect()
+    }
+
+    /// The entries that name this schema, and perhaps some that name another.
+    pub(crate) fn entries_for_schema(&self, schema: &Name) -> impl Iterator<Item = &TableRules> + use<'_> {
+        self.index.by_schema.get(schema).into_iter().flatten().map(|&entry| &self.rules[entry])
     }
 
     /// The rules of these entries that match the column, and those that would but for its spaces, `_` and `-`.

@@ -1,12 +1,12 @@
 //! What the policy lets each role see and do in one place.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 use bokashi_mask::Mask;
 
 use super::rights::names_schema;
 use super::{Inventory, Kind, LiveRole, LoadMasks, Path, Relation, Rights, SELECT, Setting, WRITES, hooks, roles};
-use crate::{Class, Classification, Policy, Problem, Table, Tier, classify, listed};
+use crate::{Class, Classification, Name, Policy, Problem, Table, Tier, classify, listed};
 
 /// Each lets its holder test a guess at a raw value, or have a value of their choice masked.
 const ALSO_REVEALING: [&str; 2] = ["REFERENCES", "TRIGGER"];
@@ -68,12 +68,13 @@ impl<'p> Model<'p> {
     /// Without a place: each of the policy's rules stands for the tables and columns that it would match.
     pub fn of_rules(policy: &'p Policy, setting: Setting) -> Result<Model<'p>, Problem> {
         let (mut inventory, mut classes) = (Inventory::default(), Vec::<Vec<Class>>::new());
+        let (mut positions, mut schemas) = (HashMap::new(), HashSet::new());
         for rules in &policy.rules {
             let name = rules.table.value.as_name();
-            let index = inventory.catalog.tables.iter().position(|table| table.name == name).unwrap_or(classes.len());
+            let index = *positions.entry(name.clone()).or_insert(classes.len());
             if index == classes.len() {
                 let schema = name.schema.as_ref().map_or("*".into(), ToString::to_string);
-                inventory.schemas.push(schema.clone());
+                inventory.schemas.extend(schemas.insert(schema.clone()).then(|| schema.clone()));
                 let path = Path { schema, name: name.table.to_string() };
                 inventory.relations.push(Relation { path, ..Relation::default() });
                 inventory.catalog.tables.push(Table {
@@ -108,8 +109,10 @@ impl<'p> Model<'p> {
         for &relation in own_rights.iter().flat_map(|rights| rights.relations.keys()) {
             inventory.catalog.tables[relation].is_read = true;
         }
-        let is_named =
-            |schema: &&String| policy.rules.iter().any(|it| names_schema(&it.table.value, &inventory, schema));
+        let is_named = |schema: &&String| {
+            let mut entries = policy.entries_for_schema(&Name::new(*schema));
+            entries.any(|it| names_schema(&it.table.value, &inventory, schema))
+        };
         let named = inventory.schemas.iter().filter(is_named);
         let exact = || {
             roles

@@ -1,6 +1,7 @@
 //! What each role's patterns come to in one place.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{Inventory, Kind, LiveRole, Relation, SELECT, WRITES};
 use crate::{Problem, Spanned, TablePattern, did_you_mean};
@@ -83,8 +84,8 @@ pub(super) fn names_schema(pattern: &TablePattern, inventory: &Inventory, schema
 
 fn matching(pattern: &TablePattern, inventory: &Inventory) -> Vec<usize> {
     let tables = inventory.catalog.tables.iter().zip(&inventory.relations).enumerate();
-    let matched =
-        tables.filter(|(_, (table, it))| pattern.matches(&table.name) && inventory.schemas.contains(&it.path.schema));
+    let schemas = LazyCell::new(|| HashSet::<&String>::from_iter(&inventory.schemas));
+    let matched = tables.filter(|(_, (table, it))| pattern.matches(&table.name) && schemas.contains(&it.path.schema));
     // A grant on a partition would go round its table's row security.
     let is_open =
         |relation: &Relation| pattern.is_exact() || !(relation.kind == Kind::Partition && relation.checks_reader);
