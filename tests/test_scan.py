@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from manifest import Manifest
 from support import BINARY, module
 
 yaml = module("yaml")
@@ -292,3 +293,17 @@ def test_a_policy_that_cannot_be_written_whole_is_not_left(project):
     command = ["sh", "-c", 'trap "" XFSZ; ulimit -f 0; exec "$0" init', BINARY]
     run = subprocess.run(command, cwd=project.folder, env=project.environment(), capture_output=True, text=True)
     assert run.returncode == 2 and "cannot write" in run.stderr and not (project / "bokashi.yml").exists()
+
+
+def test_write_leaves_a_models_copy_of_a_personal_column_to_lineage(project, postgres):
+    database = postgres.create("""create schema raw; create table raw.users as select 1 as id, 500 as salary;
+        create schema mart; create table mart.m as select id, salary as x from raw.users""")
+    manifest = Manifest(project)
+    manifest.columns, manifest.catalog, manifest.policy = {}, {}, {"dbt": {"project": "p"}}
+    manifest.model("m", "select id, salary as x from raw.users")
+    manifest.write()
+    path = project / "p/target/manifest.json"
+    path.write_text(path.read_text().replace('"shop"', f'"{database.name}"'))
+    project.run("scan", database, "--write")
+    columns = json.loads(project.run("scan", database, "--json").stdout)["columns"]
+    assert {it["column"]: it["policy"] for it in columns} == {"id": "clear", "salary": "income", "x": "income"}

@@ -3,7 +3,6 @@
 mod look;
 mod propose;
 
-use std::io::Write;
 use std::path::Path;
 
 use bokashi_engine::files::ReadOptions;
@@ -15,7 +14,7 @@ use serde::Serialize;
 
 use super::dbt::{Artifacts, Classified, Classifier, Reach};
 use super::place::Place;
-use super::project::Project;
+use super::project::{Project, save};
 use super::{Problems, Stopped};
 
 const TEMPLATE: &str = include_str!("template.yml");
@@ -121,19 +120,4 @@ pub fn init(path: &Path, scanned: Option<Request>, problems: &mut Problems) -> R
         [Kind::Name, Kind::Email, Kind::Phone, Kind::PostalCode, Kind::Address, Kind::BirthDate, Kind::IdNumber];
     let tags = usual.map(|kind| tag_line(&project.policy, kind.tag(), &kind.usual_masks()));
     problems.require(amend(TEMPLATE, &tags).and_then(|text| save(path, &text))).map(|()| Report::default())
-}
-
-/// An old file is replaced whole or not at all, and keeps its permissions.
-fn save(path: &Path, text: &str) -> Result<(), Problem> {
-    let replace = |old: std::path::PathBuf| {
-        let mut new = tempfile::NamedTempFile::new_in(old.parent().unwrap_or(&old))?;
-        new.write_all(text.as_bytes())?;
-        new.as_file().set_permissions(old.metadata()?.permissions())?;
-        Ok(new.persist(old).map(drop)?)
-    };
-    // Half a new policy would block the next `init`.
-    let create = |_| std::fs::write(path, text).inspect_err(|_| drop(std::fs::remove_file(path)));
-    path.canonicalize().map_or_else(create, replace).map_err(|cause| {
-        Problem::error(format!("cannot write {}: {cause}", path.display())).help("check its folder and permissions")
-    })
 }

@@ -1,6 +1,6 @@
 //! Turns findings into tags and rules.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use bokashi_mask::Mask;
 use bokashi_policy::{Addition, Catalog, Class, ColumnId, LinkKind, Name, Policy, Tag, linked_groups, scalar};
@@ -102,6 +102,12 @@ impl<'p> Proposer<'p> {
     pub fn additions(&self, catalog: &Catalog, proposals: &[Proposal], classes: &[Vec<Class>]) -> Vec<Addition> {
         let mut open =
             Vec::from_iter(proposals.iter().filter(|it| classes[it.id.table][it.id.column] == Class::Unclassified));
+        // A plain copy of a tagged column takes its tag by lineage, and must not be listed as clear.
+        let tagged = HashSet::<_>::from_iter(proposals.iter().filter(|it| it.tag.is_some()).map(|it| it.id));
+        let sources = catalog.derivations.iter().filter_map(|(id, origin)| Some((*id, origin.copied()?)));
+        let sources = HashMap::<_, _>::from_iter(sources);
+        let ancestors = |id| std::iter::successors(Some(id), |id| sources.get(id).copied()).take(sources.len() + 1);
+        open.retain(|it| it.tag.is_some() || !ancestors(it.id).any(|id| tagged.contains(&id)));
         // Files of one name share their rules, and a tag must win.
         open.sort_by_key(|it| it.tag.is_none());
         let used = self.new_tags.iter().filter(|(name, _)| open.iter().any(|it| it.tag.as_ref() == Some(name)));
