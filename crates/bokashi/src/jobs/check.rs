@@ -101,8 +101,14 @@ fn check_place(
             let tables = &classified.catalog.tables;
             for (index, (table, classes)) in tables.iter().zip(&classified.classification.classes).enumerate() {
                 for tier in policy.masked_tiers() {
-                    let columns =
-                        Columns { policy, place: table.name.to_string(), names: &table.columns, classes, tier };
+                    let columns = Columns {
+                        policy,
+                        is_file: false,
+                        place: table.name.to_string(),
+                        names: &table.columns,
+                        classes,
+                        tier,
+                    };
                     columns.treat(problems, |treatments| source.select(index, &treatments, Rows::All));
                 }
             }

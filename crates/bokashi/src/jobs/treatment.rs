@@ -9,6 +9,8 @@ use super::Problems;
 /// One table's columns, seen at one tier.
 pub struct Columns<'a> {
     pub policy: &'a Policy,
+    /// Whether the names are headers, which may differ from the policy's in their spaces.
+    pub is_file: bool,
     /// The table, for messages.
     pub place: String,
     pub names: &'a [Name],
@@ -77,6 +79,9 @@ impl Columns<'_> {
             Problem::error(format!("`by: {by}` does not name one column of this table"))
                 .suggest(by, self.names.iter().map(Name::as_str))
         };
-        Pattern::parse(by)?.find(self.names).map(Some).ok_or_else(missing)
+        let pattern = Pattern::parse(by)?;
+        let mut respelt = (0..self.names.len()).filter(|&at| self.is_file && pattern.matches_unspaced(&self.names[at]));
+        let found = pattern.find(self.names).or_else(|| respelt.next().filter(|_| respelt.next().is_none()));
+        found.map(Some).ok_or_else(missing)
     }
 }

@@ -120,6 +120,15 @@ fn a_full_disk_leaves_nothing_that_blocks_the_next_run() {
 }
 
 #[test]
+fn a_header_may_differ_in_its_spaces_from_its_rule_and_from_a_by() {
+    let project = Project::new();
+    let policy = POLICY.replace("truncate: month", "shift: { days: 30, by: user_id }").replace("[id,", "[user_id,");
+    project.write("bokashi.yml", policy).write("a.csv", "user_id,born\n7,2024-01-05\n").succeeds("copy a.csv a2.csv");
+    project.write("b.csv", "User ID,born\n7,2024-01-05\n").succeeds("copy b.csv b2.csv");
+    assert_eq!(project.read("b2.csv"), project.read("a2.csv").replace("user_id", "User ID"));
+}
+
+#[test]
 fn masks_that_a_file_cannot_take_stop_the_copy() {
     let cases = [
         ("{sql: val}", "needs a database"),

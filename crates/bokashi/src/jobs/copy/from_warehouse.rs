@@ -89,6 +89,7 @@ fn prepare<'a>(job: &'a Job, from: &dyn Warehouse, problems: &mut Problems) -> R
         let rows = problems.require(Rows::of(&names[table], is_linked, !described.is_read, &masking.conditions))?;
         let columns = Columns {
             policy: job.policy,
+            is_file: false,
             place: name.clone(),
             names: &described.columns,
             classes,

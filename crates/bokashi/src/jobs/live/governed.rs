@@ -84,6 +84,7 @@ impl<'s> Governed<'s> {
 pub fn columns<'m>(model: &'m Model, relation: usize, tier: Tier) -> Columns<'m> {
     Columns {
         policy: model.policy,
+        is_file: false,
         place: model.inventory.relations[relation].path.to_string(),
         names: &model.inventory.catalog.tables[relation].columns,
         classes: &model.classes[relation],

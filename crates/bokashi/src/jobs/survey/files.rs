@@ -83,6 +83,13 @@ impl FileSurvey {
 
 impl SurveyedFile {
     pub fn columns<'a>(&'a self, policy: &'a Policy, tier: Tier) -> Columns<'a> {
-        Columns { policy, place: self.table.file.to_string(), names: &self.table.columns, classes: &self.classes, tier }
+        Columns {
+            policy,
+            is_file: true,
+            place: self.table.file.to_string(),
+            names: &self.table.columns,
+            classes: &self.classes,
+            tier,
+        }
     }
 }

@@ -41,6 +41,7 @@ impl<'a> DatabaseSurvey<'a> {
         let place = self.source.relations()[self.source.whole(relation)].to_string();
         Columns {
             policy: self.policy,
+            is_file: false,
             place,
             names: &self.classified.catalog.tables[relation].columns,
             classes: &self.classified.classification.classes[relation],
