@@ -130,8 +130,8 @@ def test_a_misspelt_path_stops_the_copy_until_the_value_has_one(project, paths, 
 )
 def test_a_path_that_no_row_has_fails_the_copy_if_it_may_mean_another(project, paths, document, kept):
     write(project, paths, [document] * 3, **KEEP)
-    result = project.run("copy", "t.csv", "out.csv", status=None)
-    assert result.returncode != 0 and f"`{kept}` would stay raw" in result.stderr
+    result = project.run("copy", "t.csv", "out.csv", status=2)
+    assert f"`{kept}` would stay raw" in result.stderr and not (project / "out.csv").exists()
 
 
 def test_a_rare_path_stops_nothing(project):

@@ -54,6 +54,9 @@ pub type Misfits = Vec<(usize, Misfit)>;
 /// Is told of each further number of source bytes that a copy has read.
 pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
 
+/// Runs when every row is written and none can be seen yet. An error undoes the copy.
+pub type FinalCheck<'a> = &'a dyn Fn() -> Result<(), Problem>;
+
 /// The key that both name, or that only one has.
 pub fn agreed_key(given: Option<Key>, stored: Option<Key>) -> Result<Option<Key>, Problem> {
     match (given, stored) {

@@ -11,7 +11,6 @@ use super::Context;
 use super::output::{self, Outcome, counted};
 use super::reading::Reading;
 use crate::jobs::Stopped;
-use crate::jobs::check::missed_paths;
 use crate::jobs::copy::{ColumnReport, Report, Request, TableReport, Watcher, copy};
 
 #[derive(clap::Args)]
@@ -49,7 +48,6 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     let bar = Bar::new();
     let report = copy(&project, &request, &bar, &mut context.problems);
     bar.0.finish_and_clear();
-    context.problems.extend(report.iter().flat_map(|_| missed_paths(&project.policy)));
     report.map(|report| Outcome::new(describe(&report), &report))
 }
 

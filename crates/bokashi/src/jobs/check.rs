@@ -129,15 +129,3 @@ fn check_place(
         }
     }
 }
-
-/// The JSON paths that matched nothing in all the rows masked so far. A copy asks once its last row is through.
-pub fn missed_paths(policy: &Policy) -> Vec<Problem> {
-    let masks = policy.tags.iter().flat_map(|tag| policy.masked_tiers().map(move |tier| (tag, tag.mask(tier))));
-    let problems = masks.flat_map(|(tag, mask)| {
-        mask.value.missed_paths().into_iter().map(move |miss| {
-            let problem = if miss.may_leak() { Problem::error(miss.reason()) } else { Problem::warning(miss.reason()) };
-            problem.within(format!("the tag `{}`", tag.name)).at(&mask.span).help(miss.help())
-        })
-    });
-    problems.collect()
-}

@@ -244,7 +244,10 @@ pub(crate) fn cells_in_comments<'c>(
 ) -> Option<String> {
     let text = Vec::from_iter(comments).join("\n").to_lowercase();
     let select = |cell| {
-        let is_there = format!("position(lower(trim(cell)) in {}) > 0", dialect.text(&text));
+        let is_there = match (dialect, dialect.text(&text)) {
+            (Dialect::Snowflake, text) => format!("contains({text}, lower(trim(cell)))"),
+            (_, text) => format!("position(lower(trim(cell)) in {text}) > 0"),
+        };
         format!("select distinct cell from (select {cell} as cell from {table}) as cells where {is_there}")
     };
     Some(Vec::from_iter(cells.map(select)).join(" union ")).filter(|query| !query.is_empty() && !text.trim().is_empty())

@@ -22,6 +22,6 @@ pub type WriteTable<'a> = &'a mut dyn FnMut(usize, &mut (dyn Write + Send), &Out
 
 /// An import that nothing forbids.
 pub trait Import {
-    fn run(&self, write: WriteTable) -> Result<(), Problem>;
+    fn run(&self, write: WriteTable, final_check: crate::FinalCheck) -> Result<(), Problem>;
     fn warnings(&self) -> Vec<Problem>;
 }

@@ -22,7 +22,7 @@ use crate::generated::Generated;
 use crate::live::Live;
 use crate::load::Loader;
 use crate::sample::SampledColumn;
-use crate::{Console, Location, Misfits, Overwrite, Progress, Provenance, Treatment};
+use crate::{Console, FinalCheck, Location, Misfits, Overwrite, Progress, Provenance, Treatment};
 
 /// A place in such an engine, not yet opened. It prints without secrets.
 pub trait Warehouse: Any + Display + Send + Sync {
@@ -121,6 +121,6 @@ pub trait Transfer {
     /// Each table's name there, and whether it will share its storage with its source.
     fn destinations(&self) -> Vec<(String, bool)>;
     /// Returns the rows of each table.
-    fn run(&self, progress: Progress) -> Result<Vec<u64>, Problem>;
+    fn run(&self, progress: Progress, final_check: FinalCheck) -> Result<Vec<u64>, Problem>;
     fn warnings(&self) -> Vec<Problem>;
 }

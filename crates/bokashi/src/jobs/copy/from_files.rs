@@ -99,6 +99,7 @@ impl Prepared<'_> {
                 .write(output, recorded, |file| masked.write(file, output, !table.emptied, &self.job.advance()))?;
             *table.rows.get_or_insert(0) += rows;
         }
+        self.job.final_check()?;
         staging.commit()
     }
 
@@ -121,7 +122,7 @@ impl Prepared<'_> {
         if report.dry_run {
             return Ok(Vec::new());
         }
-        let written = destination.import(&files, &report.tier, &self.job.advance())?;
+        let written = destination.import(&files, &report.tier, &self.job.advance(), &|| self.job.final_check())?;
         report.tables.iter_mut().zip(written.rows).for_each(|(table, rows)| table.rows = Some(rows));
         Ok(written.warnings)
     }
@@ -140,11 +141,14 @@ impl Prepared<'_> {
             to.import(self.survey.files.iter().zip(self.maskings).map(arrival).collect(), self.job.overwrite)?;
         report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
         if !report.dry_run {
-            import.run(&mut |index, file, output| {
-                let table = &mut report.tables[index];
-                let written = self.masked[index].write(file, output, !table.emptied, &self.job.advance());
-                written.map(|rows| table.rows = Some(rows))
-            })?;
+            import.run(
+                &mut |index, file, output| {
+                    let table = &mut report.tables[index];
+                    let written = self.masked[index].write(file, output, !table.emptied, &self.job.advance());
+                    written.map(|rows| table.rows = Some(rows))
+                },
+                &|| self.job.final_check(),
+            )?;
         }
         Ok(import.warnings())
     }

@@ -157,7 +157,8 @@ impl Prepared<'_> {
             let names = self.report.tables.iter().map(|table| table.table.clone());
             let record =
                 CopyRecord { tier: self.report.tier.clone(), tables: names.zip(self.provenances.clone()).collect() };
-            let written = copy.restore(&structure, destination, &record, &self.job.advance())?;
+            let written =
+                copy.restore(&structure, destination, &record, &self.job.advance(), &|| self.job.final_check())?;
             for (entry, &table) in self.report.tables.iter_mut().zip(&self.tables) {
                 count(entry, &copy, self.source.parts(table).map(|part| (part, written.rows[part])));
             }
@@ -182,6 +183,7 @@ impl Prepared<'_> {
                 })?;
                 count(entry, &copy, parts);
             }
+            self.job.final_check()?;
             staging.commit()?;
             warnings.extend(copy.warning);
         }
@@ -203,10 +205,13 @@ impl Prepared<'_> {
         if !self.report.dry_run {
             let copy = self.source.copy(&self.masked, &self.selection)?;
             warnings.extend(copy.warning.clone());
-            import.run(&mut |index, file, output| {
-                let parts = copy.export(self.tables[index], file, output, &self.job.advance());
-                parts.map(|parts| count(&mut self.report.tables[index], &copy, parts))
-            })?;
+            import.run(
+                &mut |index, file, output| {
+                    let parts = copy.export(self.tables[index], file, output, &self.job.advance());
+                    parts.map(|parts| count(&mut self.report.tables[index], &copy, parts))
+                },
+                &|| self.job.final_check(),
+            )?;
         }
         Ok(import.warnings().into_iter().chain(warnings).collect())
     }

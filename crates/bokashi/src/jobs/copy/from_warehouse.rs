@@ -142,7 +142,7 @@ impl Prepared<'_> {
             (table.destination, table.cloned) = destination;
         }
         if self.starts()? {
-            count(report, transfer.run(&self.job.advance())?);
+            count(report, transfer.run(&self.job.advance(), &|| self.job.final_check())?);
         }
         Ok(transfer.warnings())
     }
@@ -153,11 +153,14 @@ impl Prepared<'_> {
         let import = to.import(tables.collect(), self.job.overwrite)?;
         report.tables.iter_mut().for_each(|table| table.destination = to.to_string());
         if self.starts()? {
-            import.run(&mut |index, file, output| {
-                let written = exports[index].write(file, output.format, &self.job.advance());
-                report.tables[index].rows = Some(written.map_err(|problem| problem.within(&exports[index].name))?);
-                Ok(())
-            })?;
+            import.run(
+                &mut |index, file, output| {
+                    let written = exports[index].write(file, output.format, &self.job.advance());
+                    report.tables[index].rows = Some(written.map_err(|problem| problem.within(&exports[index].name))?);
+                    Ok(())
+                },
+                &|| self.job.final_check(),
+            )?;
         }
         Ok(import.warnings())
     }
@@ -178,6 +181,7 @@ impl Prepared<'_> {
             rows.push(written.map_err(|problem| problem.within(&export.name))?);
         }
         count(report, rows);
+        self.job.final_check()?;
         staging.commit()
     }
 
@@ -197,7 +201,7 @@ impl Prepared<'_> {
         if !self.starts()? {
             return Ok(Vec::new());
         }
-        let written = destination.import(&tables, &report.tier, &self.job.advance())?;
+        let written = destination.import(&tables, &report.tier, &self.job.advance(), &|| self.job.final_check())?;
         count(report, written.rows);
         Ok(written.warnings)
     }

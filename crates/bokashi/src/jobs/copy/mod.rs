@@ -60,11 +60,13 @@ pub fn copy(
 ) -> Result<Report, Stopped> {
     let from = problems.require(Place::resolve(&request.from, project))?;
     let job = problems.require(Job::new(project, request, watcher, &from))?;
-    match from.location {
+    let report = match from.location {
         Location::Warehouse(place) => from_warehouse::copy(&job, &*place, problems),
         Location::Files(path) => from_files::copy(&job, &path, problems),
         Location::Postgres(info) => from_postgres::copy(&job, &info, problems),
-    }
+    }?;
+    problems.extend(missed_paths(job.policy));
+    Ok(report)
 }
 
 impl<'a> Job<'a> {
@@ -121,7 +123,24 @@ impl<'a> Job<'a> {
         WriteOptions { format: self.request.format, may_replace: self.request.replace, wider_tiers }
     }
 
+    /// Only the last row can show that a JSON path matches nothing.
+    fn final_check(&self) -> Result<(), Problem> {
+        missed_paths(self.policy).into_iter().find(Problem::is_error).map_or(Ok(()), Err)
+    }
+
     fn advance(&self) -> impl Fn(u64) + Sync {
         |bytes| self.watcher.advance(bytes)
     }
+}
+
+/// The JSON paths that matched nothing in all the rows masked so far.
+fn missed_paths(policy: &Policy) -> Vec<Problem> {
+    let masks = policy.tags.iter().flat_map(|tag| policy.masked_tiers().map(move |tier| (tag, tag.mask(tier))));
+    let problems = masks.flat_map(|(tag, mask)| {
+        mask.value.missed_paths().into_iter().map(move |miss| {
+            let problem = if miss.may_leak() { Problem::error(miss.reason()) } else { Problem::warning(miss.reason()) };
+            problem.within(format!("the tag `{}`", tag.name)).at(&mask.span).help(miss.help())
+        })
+    });
+    problems.collect()
 }

@@ -1,6 +1,7 @@
 //! Turns findings into tags and rules.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
 
 use bokashi_mask::Mask;
 use bokashi_policy::{Addition, Catalog, Class, ColumnId, LinkKind, Name, Policy, Tag, linked_groups, scalar};
@@ -113,9 +114,12 @@ impl<'p> Proposer<'p> {
         let used = self.new_tags.iter().filter(|(name, _)| open.iter().any(|it| it.tag.as_ref() == Some(name)));
         let mut additions = Vec::from_iter(used.map(|(name, masks)| tag_line(self.policy, name, masks)));
         let (tables, mut written) = (table_patterns(catalog), BTreeSet::new());
+        let columns =
+            catalog.tables.iter().enumerate().flat_map(|(at, it)| it.columns.iter().map(move |name| (at, name)));
+        let twin_columns = twins(columns);
         for Proposal { id, finding, tag, is_doubtful } in open {
-            let columns = &catalog.tables[id.table].columns;
-            let column = scalar(&pattern(&columns[id.column], columns.iter(), &['*', '`']));
+            let name = &catalog.tables[id.table].columns[id.column];
+            let column = scalar(&pattern(name, twin_columns.contains(&(id.table, name)), &['*', '`']));
             if written.insert((&tables[id.table], column.clone())) {
                 let review = finding.as_ref().filter(|_| *is_doubtful).map(|it| format!("review: {}", it.reason));
                 additions.push(Addition {
@@ -130,10 +134,16 @@ impl<'p> Proposer<'p> {
     }
 }
 
+/// The names that a pattern cannot tell from another of these, since it ignores case and width.
+fn twins<'n, K: Eq + Hash + Copy>(names: impl Iterator<Item = (K, &'n Name)>) -> HashSet<(K, &'n Name)> {
+    let mut spellings: HashMap<_, HashSet<_>> = HashMap::new();
+    names.for_each(|(scope, name)| drop(spellings.entry((scope, name.folded())).or_default().insert((scope, name))));
+    spellings.into_values().filter(|alike| alike.len() > 1).flatten().collect()
+}
+
 /// In backticks if it would otherwise mean more than this name.
-fn pattern<'n>(name: &Name, mut beside: impl Iterator<Item = &'n Name>, special: &[char]) -> String {
+fn pattern(name: &Name, has_twin: bool, special: &[char]) -> String {
     let text = name.as_str();
-    let has_twin = beside.any(|other| other != name && other.folded() == name.folded());
     if has_twin || text.contains(special) || text.trim() != text {
         format!("`{}`", text.replace('`', "``"))
     } else {
@@ -143,11 +153,13 @@ fn pattern<'n>(name: &Name, mut beside: impl Iterator<Item = &'n Name>, special:
 
 fn table_patterns(catalog: &Catalog) -> Vec<String> {
     let names = || catalog.tables.iter().map(|table| &table.name);
+    let twin_schemas = twins(names().flat_map(|name| &name.schema).map(|schema| ((), schema)));
+    let twin_tables = twins(names().map(|name| (&name.schema, &name.table)));
     let spell = |name: &bokashi_policy::TableName| {
         let special = ['*', '`', '.'];
-        let schema = name.schema.iter().map(|schema| pattern(schema, names().flat_map(|it| &it.schema), &special));
-        let beside = names().filter(|it| it.schema == name.schema).map(|it| &it.table);
-        Vec::from_iter(schema.chain([pattern(&name.table, beside, &special)])).join(".")
+        let schema = name.schema.iter().map(|it| pattern(it, twin_schemas.contains(&((), it)), &special));
+        let table = pattern(&name.table, twin_tables.contains(&(&name.schema, &name.table)), &special);
+        Vec::from_iter(schema.chain([table])).join(".")
     };
     names().map(spell).collect()
 }

@@ -47,7 +47,7 @@ impl Import {
 }
 
 impl warehouse::Import for Import {
-    fn run(&self, write: WriteTable) -> Result<(), Problem> {
+    fn run(&self, write: WriteTable, final_check: crate::FinalCheck) -> Result<(), Problem> {
         let session = &self.session;
         self.destination.write(session, None, |folder| {
             for (index, table) in self.tables.iter().enumerate() {
@@ -65,7 +65,7 @@ impl warehouse::Import for Import {
                     .find(is_it)
                     .map_or(Ok(()), |table| mark(session, &relation, None, &table.provenance))?;
             }
-            Ok(())
+            final_check()
         })
     }
 

@@ -202,7 +202,7 @@ impl Transfer for Run<'_> {
         vec![(self.destination.shown.clone(), false); self.selections.len()]
     }
 
-    fn run(&self, progress: Progress) -> Result<Vec<u64>, Problem> {
+    fn run(&self, progress: Progress, final_check: crate::FinalCheck) -> Result<Vec<u64>, Problem> {
         let Source { session, tables, .. } = self.source;
         // Whatever reads the source can read the copy.
         let storage: Option<String> = session.value(
@@ -229,6 +229,7 @@ impl Transfer for Run<'_> {
                     self.copy_table(selection, query, provenance).map_err(|problem| problem.within(&tables[table]))?;
                 progress(self.source.bytes(table));
             }
+            final_check()?;
             self.create_views([scalars, late].concat()).map(|()| rows)
         })
     }

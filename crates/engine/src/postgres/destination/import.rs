@@ -94,7 +94,13 @@ pub fn column_type(ty: &Type) -> String {
 
 impl Destination {
     /// The result has the rows of each file, in order.
-    pub fn import(self, files: &[Imported], tier: &str, progress: Progress) -> Result<Written, Problem> {
+    pub fn import(
+        self,
+        files: &[Imported],
+        tier: &str,
+        progress: Progress,
+        final_check: crate::FinalCheck,
+    ) -> Result<Written, Problem> {
         let schemas: String = self
             .contents
             .schemas
@@ -105,7 +111,8 @@ impl Destination {
         self.write(&CopyRecord { tier: tier.into(), tables: files.iter().map(recorded).collect() }, &|site| {
             site.session.execute(&schemas)?;
             let rows = files.iter().map(|file| file.load(site, progress).map_err(|problem| problem.within(file.name)));
-            Ok(Written { rows: rows.collect::<Result<_, _>>()?, warnings: Vec::new() })
+            let rows = rows.collect::<Result<_, _>>()?;
+            final_check().map(|()| Written { rows, warnings: Vec::new() })
         })
     }
 }

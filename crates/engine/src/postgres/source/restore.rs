@@ -82,10 +82,11 @@ impl Copy<'_> {
         destination: Destination,
         record: &CopyRecord,
         progress: Progress,
+        final_check: crate::FinalCheck,
     ) -> Result<Written, Problem> {
         let large_objects = self.large_objects(record.tier == "raw")?;
         let restoration = Restoration { copy: self, structure, large_objects, progress };
-        destination.write(record, &|site| restoration.build(site))
+        destination.write(record, &|site| restoration.build(site).and_then(|written| final_check().map(|()| written)))
     }
 }
 

@@ -138,7 +138,7 @@ impl Transfer for Run<'_> {
         self.plans.iter().map(|plan| (name(plan), plan.is_clone)).collect()
     }
 
-    fn run(&self, progress: Progress) -> Result<Vec<u64>, Problem> {
+    fn run(&self, progress: Progress, final_check: crate::FinalCheck) -> Result<Vec<u64>, Problem> {
         let session = &self.source.session;
         let run = format!("{STAGE}{}_", &Key::random().map_err(Failure::other)?.fingerprint()[..8]);
         let own = |sql: &str| sql.replace(ANY_RUN, &run);
@@ -154,6 +154,7 @@ impl Transfer for Run<'_> {
         });
         // They hold only masked rows, and the next copy drops any that stay.
         let rows = built
+            .and_then(|rows| final_check().map(|()| rows))
             .inspect_err(|_| drop(session.each(&self.plans, |plan| Ok::<_, ()>(discard(&own(&plan.stage)).is_ok()))))?;
 
         // Until the last table is in place, some stage is left, by which a second run knows to go on.

@@ -197,7 +197,7 @@ impl Transfer for Run<'_> {
         ungranted.into_iter().chain(unmarked).chain(dropped(&self.obsolete)).collect()
     }
 
-    fn run(&self, _: Progress) -> Result<Vec<u64>, Problem> {
+    fn run(&self, _: Progress, final_check: crate::FinalCheck) -> Result<Vec<u64>, Problem> {
         let session = &self.source.session;
         if !self.has_schema {
             session
@@ -205,7 +205,8 @@ impl Transfer for Run<'_> {
         }
         let abilities = self.probe().map_err(|problem| problem.within(format!("cannot write to {}", self.to)))?;
         self.abilities.get_or_init(|| abilities);
-        let rows = session.each(self.selections, |selection| self.build(selection)).map_err(|problem| {
+        let built = session.each(self.selections, |selection| self.build(selection));
+        let rows = built.and_then(|rows| final_check().map(|()| rows)).map_err(|problem| {
             // They hold only masked rows, and the next copy drops any that stay.
             drop(self.names().try_for_each(|name| self.discard(&self.aside(NEW, name))));
             problem.within("nothing was replaced")
