@@ -137,7 +137,9 @@ impl<'p> Proposer<'p> {
 /// The names that a pattern cannot tell from another of these, since it ignores case and width.
 fn twins<'n, K: Eq + Hash + Copy>(names: impl Iterator<Item = (K, &'n Name)>) -> HashSet<(K, &'n Name)> {
     let mut spellings: HashMap<_, HashSet<_>> = HashMap::new();
-    names.for_each(|(scope, name)| drop(spellings.entry((scope, name.folded())).or_default().insert((scope, name))));
+    for (scope, name) in names {
+        spellings.entry((scope, name.folded())).or_default().insert((scope, name));
+    }
     spellings.into_values().filter(|alike| alike.len() > 1).flatten().collect()
 }
 
