@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use flate2::Crc;
 
 /// The disk is set to work after so many bytes, so that little is left to wait for at the end.
-const FLUSH_BYTES: u64 = 4 << 20;
+const FLUSH_BYTES: u64 = 8 << 20;
 /// So many finished files may wait, each with an open descriptor.
 const QUEUE: usize = 32;
 

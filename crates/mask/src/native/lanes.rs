@@ -1,4 +1,4 @@
-//! One SHA-256 block for 16 messages at once, for x86 processors without SHA instructions.
+//! One SHA-256 block for 16 messages at once, on x86.
 //!
 //! The multi-buffer libraries cannot resume from a saved state, so they would hash the key block
 //! again for each value.
@@ -11,11 +11,11 @@ use super::sha::{Block, State};
 pub(super) const LANES: usize = 16;
 
 /// One word of each lane. Loops over it compile to single vector instructions.
-type Word = [u32; LANES];
+pub(super) type Word = [u32; LANES];
 /// Gives the first four words of each lane's digest.
 pub(super) type Compress = fn(&State, &[Block; LANES]) -> [Word; 4];
 
-const ROUND_CONSTANTS: [u32; 64] = [
+pub(super) const ROUND_CONSTANTS: [u32; 64] = [
     0x428a2f98, 0x71374491, 0xb5c0fbcf, 0xe9b5dba5, 0x3956c25b, 0x59f111f1, 0x923f82a4, 0xab1c5ed5, 0xd807aa98,
     0x12835b01, 0x243185be, 0x550c7dc3, 0x72be5d74, 0x80deb1fe, 0x9bdc06a7, 0xc19bf174, 0xe49b69c1, 0xefbe4786,
     0x0fc19dc6, 0x240ca1cc, 0x2de92c6f, 0x4a7484aa, 0x5cb0a9dc, 0x76f988da, 0x983e5152, 0xa831c66d, 0xb00327c8,
@@ -25,15 +25,6 @@ const ROUND_CONSTANTS: [u32; 64] = [
     0x5b9cca4f, 0x682e6ff3, 0x748f82ee, 0x78a5636f, 0x84c87814, 0x8cc70208, 0x90befffa, 0xa4506ceb, 0xbef9a3f7,
     0xc67178f2,
 ];
-
-/// The backend to use, unless one message at a time is faster here.
-pub(super) fn best() -> Option<Compress> {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("sha") {
-        return None;
-    }
-    available().first().copied()
-}
 
 /// The backends that this processor can run, fastest first.
 #[cfg(target_arch = "x86_64")]
@@ -48,6 +39,10 @@ pub(super) fn available() -> Vec<Compress> {
         compress(start, blocks)
     }
     let mut backends: Vec<Compress> = Vec::new();
+    if is_x86_feature_detected!("sha") && is_x86_feature_detected!("sse4.1") {
+        // SAFETY: both features were detected on the line above.
+        backends.push(|start, blocks| unsafe { super::sha_pairs::compress(start, blocks) });
+    }
     if is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw") {
         // SAFETY: both features were detected on the line above.
         backends.push(|start, blocks| unsafe { avx512(start, blocks) });

@@ -6,6 +6,8 @@ mod json;
 mod lanes;
 mod permute;
 mod sha;
+#[cfg(target_arch = "x86_64")]
+mod sha_pairs;
 mod text;
 mod untyped;
 

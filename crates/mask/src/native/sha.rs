@@ -22,7 +22,7 @@ impl KeyedSha {
     pub fn new(key: &Key) -> KeyedSha {
         let mut after_key = Zeroizing::new(INITIAL);
         compress256(&mut after_key, key.expose().as_bytes().as_chunks().0);
-        KeyedSha { after_key, lanes: lanes::best() }
+        KeyedSha { after_key, lanes: lanes::available().first().copied() }
     }
 
     /// The first 16 bytes of each message's digest.

@@ -122,7 +122,7 @@ impl<'a> Batch<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn cell(&self, record: &Record, position: usize) -> Range<usize> {
         let cell = self.found.cell(record, position);
         let is_padded = self.table.header.is_spaced && position > 0 && self.text[cell.clone()].starts_with(' ');
@@ -170,7 +170,12 @@ impl<'a> Batch<'a> {
                 None
             }
         };
-        let mut values = Vec::from_iter(self.values(column).enumerate().map(borrow));
+        let position = self.table.header.columns[column].0;
+        let unquoted = |row| Some(&self.text[self.cell(row, position)]).filter(|text| !text.is_empty());
+        let mut values = match self.found.has_quotes {
+            true => Vec::from_iter(self.values(column).enumerate().map(borrow)),
+            false => Vec::from_iter(self.rows.iter().map(unquoted)),
+        };
         unescaped.iter().for_each(|(row, text): &(usize, String)| values[*row] = Some(text));
         let by = by.map(|by| self.cells(by)).unwrap_or_default();
         let masked = masker.mask(&values, &by.iter().collect::<Vec<_>>());

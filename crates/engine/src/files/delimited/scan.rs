@@ -17,6 +17,7 @@ pub(super) struct Records {
     cell_ends: Vec<u32>,
     /// The record and position of each cell that has a line break.
     pub multiline: Vec<(usize, usize)>,
+    pub has_quotes: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -107,7 +108,7 @@ pub(super) fn scan(text: &[u8], separator: u8) -> (Records, Option<(usize, Cause
                 (true, b'"', Some(&next)) if next == separator => quoted = false,
                 (true, b'"', Some(_)) => return (found, Some((cell_start, Cause::TextAfterQuote))),
                 (true, _, _) => found.note_line_break(),
-                (false, b'"', _) => quoted = at == cell_start,
+                (false, b'"', _) => (quoted, found.has_quotes) = (at == cell_start, true),
                 (false, byte, next) => {
                     cell_start = found.end_record(at, at + if (byte, next) == (b'\r', Some(&b'\n')) { 2 } else { 1 });
                     resume_at = cell_start;

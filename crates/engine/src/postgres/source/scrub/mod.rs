@@ -97,8 +97,10 @@ impl Ties {
 /// Enums and partition bounds have rules of their own.
 fn is_general(entry: &Entry, statement: &str) -> bool {
     let is_enum = entry.kind == "TYPE" && statement.contains("\" AS ENUM (");
-    let is_on_extension = entry.kind == "COMMENT" && entry.name.starts_with("EXTENSION ");
-    !(UNREAD.contains(&&*entry.kind) || is_enum || is_on_extension || partitions::is_attachment(statement))
+    // Every database has these, and each comment that is searched for costs a read of the masked columns.
+    let is_built_in = entry.kind == "COMMENT"
+        && (entry.name.starts_with("EXTENSION ") || statement.ends_with(" IS 'standard public schema';"));
+    !(UNREAD.contains(&&*entry.kind) || is_enum || is_built_in || partitions::is_attachment(statement))
 }
 
 impl Source {
