@@ -1,6 +1,7 @@
 """A load stores what the person meant, or stops, and claims no outcome that it does not know."""
 
 import contextlib
+import json
 import socket
 import threading
 from datetime import date
@@ -35,6 +36,34 @@ def test_a_new_table_s_types_come_from_its_rows_alone(target):
     target.rules.update(table="public.t" if target.is_postgres else "main.t", create=True, totals="skip")
     target.load("id,day\n1,2024-01-05\nid,day\n2,2024-01-06\n合計,\n")
     assert target.rows() == [(1, date(2024, 1, 5)), (2, date(2024, 1, 6))]
+
+
+@pytest.mark.parametrize("mask", ["*", "a*"])
+def test_a_first_row_of_data_names_no_columns(target, mask):
+    target.rules.update(table="public.t" if target.is_postgres else "main.t", create=True, key=[])
+    target.masks = {mask: "redact"}
+    report = str(target.load("Ann Okonkwo,Tokyo\nBo Adeyemi,Osaka\n", status=1))
+    assert "no header" in report and "Okonkwo" not in report
+    target.rules["columns"] = {"Attendee": "attendee"}
+    assert target.load("Attendee,Venue\nBo Adeyemi,Osaka\n")["inserted"] == 1
+
+
+def test_without_a_key_the_table_has_a_row_as_often_as_any_file(target):
+    target.sql("create table t (item text, yen integer)")
+    target.rules["key"] = []
+
+    def inserted(*contents, options=()):
+        for at, content in enumerate(contents):
+            (target.project / f"{at}.csv").write_text(f"item,yen\n{content}")
+        files = [f"{at}.csv" for at in range(len(contents))]
+        return json.loads(target.run("load", "rows", target.place, *files, "--json", *options).stdout)["inserted"]
+
+    tea, gift = "tea,100\n", "gift,\n"
+    assert inserted(tea + gift + tea, tea + gift + tea) == 3
+    assert [inserted(tea + gift + tea), inserted(tea)] == [0, 0]
+    for options in [["--dry-run"], []]:
+        assert inserted(tea * 3, "", gift * 3 + tea, options=options) == 3
+    assert target.rows() == [("gift", None)] * 3 + [("tea", 100)] * 3
 
 
 def test_no_value_loses_its_time_or_its_digits_unless_the_policy_says_so(target):

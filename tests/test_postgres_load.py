@@ -183,9 +183,9 @@ def test_a_masked_copy_takes_no_load_and_no_load_s_objects(inbox, shop):
 def test_without_a_key_only_new_rows_are_added(inbox):
     inbox.table("n serial, a text, b numeric, c json", key=[])
     inbox.put('a,b,c\nx,1.0,\nx,1.00,\n,2,{}\n"",2,{}\n')
-    assert inbox.counts() == [4, 3, 0, 1]
+    assert inbox.counts() == [4, 4, 0, 0]
     assert inbox.counts() == [4, 0, 0, 4]
-    assert inbox.rows("select n, a from raw.t order by n") == [(1, "x"), (2, None), (3, "")]
+    assert inbox.rows("select n, a from raw.t order by n") == [(1, "x"), (2, "x"), (3, None), (4, "")]
 
 
 def test_new_rows_keep_the_file_s_order(inbox):

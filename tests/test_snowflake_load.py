@@ -105,7 +105,7 @@ def test_without_a_key_only_new_rows_are_added(desk, warehouse):
     for _ in range(2):
         desk.put(f"{HEADER}{MAIL},01/12/2024,go\n{NEW},,\n{NEW},,\n")
         desk.call()
-        assert desk.rows() == [BEFORE[0], [NEW, None, None], BEFORE[1]]
+        assert desk.rows() == [BEFORE[0], *[[NEW, None, None]] * 2, BEFORE[1]]
 
 
 @pytest.mark.stand_in
@@ -281,3 +281,17 @@ def test_a_new_table_is_classified_and_closed_before_it_has_a_row(desk, warehous
     assert warehouse.ask("x_dev", f"select email, zip from {table} where yen = 1200") == ["*****@example.jp", "0600001"]
     desk.put(f"{header}\n{rows}")
     assert desk.call().endswith("Rows read: 2.")
+
+
+def test_without_a_key_equal_rows_are_counted_within_their_file(desk, warehouse):
+    del desk.rules["key"]
+    warehouse.apply()
+    rows = {"No.1_a.csv": 2, "No.1_b.csv": 3}
+    for name, count in rows.items():
+        desk.put(HEADER + f"{NEW},,\n" * count, name)
+    desk.call()
+    assert desk.rows().count([NEW, None, None]) == 3
+    files = [desk.file(HEADER + f"{NEW},,\n" * (count + 2), name) for name, count in rows.items()]
+    for options in [["--dry-run"], []]:
+        assert desk.json(*files, "--allow-bind-history", *options)["inserted"] == 2
+    assert desk.rows().count([NEW, None, None]) == 5

@@ -141,7 +141,9 @@ impl<'a> Loader<'a> {
     }
 
     /// Makes `bokashi_rows`, which has the table's names and types, and each key once.
-    fn check(&self, fields: &[Field], key: &[&Field]) -> Result<Vec<StagedFlaw>, Failure> {
+    ///
+    /// Without a key it has a row as often as any one file does, and `bokashi_nth` numbers those.
+    fn check(&self, fields: &[Field], key: &[&Field], file_starts: &[u64]) -> Result<Vec<StagedFlaw>, Failure> {
         let (mut tested, mut tests, mut values) = (Vec::new(), Vec::new(), Vec::new());
         // The offset keeps each cell from being picked out of its list again by every expression that uses it.
         let cells = joined((0..fields.len()).map(|at| format!("cells[{}] as cell_{at}", at + 2)));
@@ -156,7 +158,7 @@ impl<'a> Loader<'a> {
             let collation = self
                 .column(field)
                 .and_then(|it| it.collation.as_ref())
-                .filter(|_| key.iter().any(|it| it.name == field.name));
+                .filter(|_| !self.rules.key.is_empty() && key.iter().any(|it| it.name == field.name));
             values.push(format!(
                 "{value}{} as {}",
                 collation.map(|it| format!(" collate {it}")).unwrap_or_default(),
@@ -174,9 +176,16 @@ impl<'a> Loader<'a> {
         }
         let names = |fields: &mut dyn Iterator<Item = &Field>| joined(fields.map(|field| ident(field.name.as_str())));
         let (whole, key) = (format!("row({})", names(&mut fields.iter())), names(&mut key.iter().copied()));
+        let later_files = file_starts.iter().enumerate().rev();
+        let file = String::from_iter(later_files.map(|(at, start)| format!("when bokashi_row >= {start} then {at} ")));
+        let nth = match self.rules.key.is_empty() {
+            true => format!("row_number() over (partition by {key}, case {file}end order by bokashi_row)"),
+            false => "1".into(),
+        };
         self.session.execute(&format!(
-            "create temp table bokashi_typed as select *, min(bokashi_row) over (partition by {key}) as bokashi_first
-            from (select bokashi_row, {} from {cells})",
+            "create temp table bokashi_typed as
+            select *, min(bokashi_row) over (partition by {key}, bokashi_nth) as bokashi_first
+            from (select *, {nth} as bokashi_nth from (select bokashi_row, {} from {cells}))",
             joined(values)
         ))?;
         self.session
@@ -233,7 +242,10 @@ impl<'a> Loader<'a> {
         let mut differences = session.value::<Vec<Option<bool>>>(&format!("[{differences}]"), &pairs)?.into_iter();
         changed.retain(|_| differences.next() == Some(Some(true)));
         let is_changed = String::from_iter(changed.iter().map(|it| format!("{} or ", differs(it)))) + "false";
-        let new = format!("from bokashi_rows as given anti join {table} as kept on {is_it}");
+        let new = match self.rules.key.is_empty() {
+            true => self.lacking_rows(fields, &table),
+            false => format!("from bokashi_rows as given anti join {table} as kept on {is_it}"),
+        };
         let updated = session.value("count(distinct given.bokashi_row)", &format!("{pairs} where {is_changed}"))?;
         if !writes {
             return Ok(Counts { inserted: session.value("count(*)", &new)?, updated });
@@ -247,6 +259,22 @@ impl<'a> Loader<'a> {
         let inserted =
             session.change(&format!("insert into {table} ({names}) select {names} {new} order by bokashi_row"))?;
         Ok(Counts { inserted, updated })
+    }
+
+    /// Without a key: the rows that the table has less often than a file does. No collation makes two of them one.
+    fn lacking_rows(&self, fields: &[Field], table: &str) -> String {
+        let value = |table: &str, field: &Field| {
+            let value = format!("{table}.{}", ident(field.name.as_str()));
+            if self.column(field).is_some_and(|it| it.collation.is_some()) { format!("encode({value})") } else { value }
+        };
+        let stored = joined(fields.iter().enumerate().map(|(at, it)| format!("{} as bokashi_{at}", value("kept", it))));
+        let is_equal = |(at, field)| format!("kept.bokashi_{at} is not distinct from {}", value("given", field));
+        format!(
+            "from bokashi_rows as given
+            anti join (select {stored}, count(*) as bokashi_copies from {table} as kept group by all) as kept
+            on {} and given.bokashi_nth <= kept.bokashi_copies",
+            both(fields.iter().enumerate().map(is_equal))
+        )
     }
 
     /// With `counts` if the rows were loaded.
@@ -303,7 +331,7 @@ impl load::Loader for Loader<'_> {
             |name: &String| column_named(&Name::new(name), fields.iter().map(|it| &it.name)).map(|at| &fields[at]);
         let key = Vec::from_iter(self.rules.key.iter().filter_map(named));
         let key = if self.rules.key.is_empty() { fields.iter().collect() } else { key };
-        let mut flaws = self.check(&fields, &key)?;
+        let mut flaws = self.check(&fields, &key, &attempt.file_starts)?;
         if flaws.is_empty() && mode != Mode::Check {
             flaws = self.masked(&fields, &key)?;
         }

@@ -27,7 +27,7 @@ pub struct SourceFile {
     /// Its path, without the values of partitions.
     shown: String,
     pub(super) format: Format,
-    pub(super) sheet: Option<String>,
+    pub(crate) sheet: Option<String>,
     /// What a copy recorded of a file of this name.
     pub(super) recorded: Option<RecordedFile>,
     /// Its path within the source, without the extension.

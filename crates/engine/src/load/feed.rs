@@ -24,6 +24,8 @@ pub struct Feed<'a> {
     /// With the sheet of each.
     flaws: Vec<(usize, Flaw)>,
     pub rows_read: u64,
+    /// As in `Attempt`.
+    pub file_starts: Vec<u64>,
     /// Of the totals and notes that were passed over.
     pub warnings: Vec<Problem>,
 }
@@ -64,7 +66,8 @@ struct Clues {
 impl<'a> Feed<'a> {
     /// Every sheet must have every field.
     pub fn new(sheets: &'a [Sheet], fields: &'a [Field], key: &'a [Name], rules: &'a Load) -> Feed<'a> {
-        Feed { sheets, fields, key, rules, pieces: Vec::new(), flaws: Vec::new(), rows_read: 0, warnings: Vec::new() }
+        let (pieces, flaws, file_starts, warnings) = Default::default();
+        Feed { sheets, fields, key, rules, pieces, flaws, rows_read: 0, file_starts, warnings }
     }
 
     pub fn send(
@@ -74,6 +77,7 @@ impl<'a> Feed<'a> {
     ) -> Result<(), Problem> {
         for (index, sheet) in self.sheets.iter().enumerate() {
             let (columns, first_piece) = (self.columns_of(sheet)?, self.pieces.len());
+            self.file_starts.extend(sheet.starts_file.then_some((first_piece as u64) << LINE_BITS));
             let (mut clues, mut rows, skips_totals) = (Clues::default(), 0, self.rules.loads_totals.is_some());
             let work =
                 |number, rows| Piece::of(rows, (first_piece + number) as u64, (sheet, &columns, skips_totals), spell);

@@ -88,13 +88,15 @@ pub enum Mode {
     Commit,
 }
 
-/// What the history keeps.
+/// What was read, as the history keeps it.
 #[derive(Debug, Default, Serialize)]
 pub struct Attempt {
     pub files: Vec<String>,
     /// SHA-256.
     pub digests: Vec<String>,
     pub rows_read: u64,
+    /// The lowest row number of each file. Without a key, equal rows are counted within their file.
+    pub file_starts: Vec<u64>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -7,7 +7,7 @@ use bokashi_policy::{ColumnIndex, Load, Mention, Name, Problem, listed};
 
 use super::Field;
 use super::cell::Spelt;
-use super::hidden::{Visibility, visibility};
+use super::hidden::visibility;
 use super::totals::RowText;
 use crate::files::{FileTable, Listing, ReadOptions, Rows, SourceFile};
 
@@ -17,12 +17,16 @@ pub struct Reading<'a> {
     pub options: ReadOptions,
     /// How plainly a name is one of the table's columns.
     pub mention: &'a dyn Fn(&Name) -> Mention,
+    /// Whether the header is to give the table its columns, so that nothing else can show it to be one.
+    pub creates: bool,
 }
 
 pub struct Sheet {
     pub(super) table: FileTable,
     /// Whether its file may hold rows that are not loaded.
     pub is_part: bool,
+    /// Whether it is the first of its file.
+    pub(super) starts_file: bool,
     pub(super) spelt: Spelt,
     /// Each header that is not left out: its position, and the column that it stands for.
     wanted: Vec<(usize, Name)>,
@@ -50,10 +54,7 @@ impl Sheet {
         let is_meant = |table: &FileTable| table.columns.iter().any(|it| mention(it) != Mention::None);
         let is_workbook = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("xlsx"));
         let sheets = if is_workbook { visibility(path)? } else { Vec::new() };
-        let visibility_of = |file: &SourceFile| {
-            let name = file.to_string();
-            sheets.iter().find(|Visibility { sheet, .. }| name == format!("{} (sheet {sheet})", file.path.display()))
-        };
+        let visibility_of = |file: &SourceFile| sheets.iter().find(|it| Some(&it.sheet) == file.sheet.as_ref());
         let (hidden, shown): (Vec<_>, Vec<_>) =
             listing.tables.iter().partition(|file| visibility_of(file).is_some_and(|it| it.is_hidden));
         if shown.is_empty() {
@@ -75,12 +76,10 @@ impl Sheet {
             let left_out = |it: FileTable| format!("{} is left out: it has none of the table's columns", it.file);
             warnings.extend(others.map(|it| Problem::warning(left_out(it))));
         }
-        if let Some(table) = tables.iter().find(|table| table.has_unsaved_formulas()) {
-            let problem = Problem::error("a formula has no saved value").within(&table.file);
-            return Err(problem.help("open the workbook in a spreadsheet, and save it"));
-        }
+        tables.iter().try_for_each(FileTable::check_formulas)?;
+        tables.iter().filter(|_| reading.creates).find_map(FileTable::doubt_about_header).map_or(Ok(()), Err)?;
         let is_part = tables.len() < listing.tables.len() || tables.iter().any(FileTable::has_wide_title);
-        let sheet = |mut table: FileTable| {
+        let sheet = |(position, mut table): (usize, FileTable)| {
             warnings.append(&mut table.warnings);
             let wanted = table.columns.iter().enumerate();
             let wanted = wanted.filter_map(|(at, header)| Some((at, reading.rules.column_for(header)?.clone())));
@@ -93,10 +92,11 @@ impl Sheet {
                 spelt: Spelt::new(table.conventions(), reading.rules.date_format.as_ref(), is_workbook),
                 wanted,
                 is_part,
+                starts_file: position == 0,
                 table,
             }
         };
-        Ok(tables.into_iter().map(sheet).collect())
+        Ok(tables.into_iter().enumerate().map(sheet).collect())
     }
 
     pub fn name(&self) -> String {

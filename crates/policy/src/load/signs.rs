@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bokashi_mask::{Mask, Unit};
+use bokashi_mask::Mask;
 use serde::{Deserialize, Serialize};
 
 use crate::{Class, Load, Name, Policy};
@@ -17,14 +17,12 @@ const LONGER_THAN_NUMBERS: u32 = 20;
 pub struct Signs {
     /// For a cell of a text column, as it is written. One such cell is enough.
     pub cell: Vec<String>,
-    /// For a value as SQL spells it, and NULL as empty. A raw value may fit, so it counts only if all do.
-    pub column: Vec<String>,
 }
 
 impl Signs {
     pub fn of(policy: &Policy, class: Class) -> Signs {
         // These are nobody's data, in whichever column.
-        let mut signs = Signs { cell: vec![r"\*{3}MASKED\*{3}".into(), r"\*{5}@.*".into()], column: Vec::new() };
+        let mut signs = Signs { cell: vec![r"\*{3}MASKED\*{3}".into(), r"\*{5}@.*".into()] };
         if class.is_personal() {
             policy.masked_tiers().for_each(|tier| signs.absorb(&Signs::of_mask(policy.mask_for(class, tier))));
         }
@@ -39,33 +37,27 @@ impl Signs {
     }
 
     pub fn of_mask(mask: &Mask) -> Signs {
-        let (cell, column): (Vec<String>, Option<String>) = match mask {
-            Mask::Nullify => (vec![], Some(String::new())),
+        let cell = match mask {
             // A narrow column cuts the text short.
-            Mask::Redact => (vec![r"\*{3}(M[ASKED]*\**)?".into()], Some(r"0(\.0*)?|1970-01-01.*".into())),
-            Mask::Constant(text) => (vec![], Some(escaped(text))),
+            Mask::Redact => vec![r"\*{3}(M[ASKED]*\**)?".into()],
             // Other tools hash addresses, and no address is a digest.
-            Mask::Email => (vec![r"\*{5}".into(), "[0-9a-fA-F]{32}|[0-9a-fA-F]{40}|[0-9a-fA-F]{64}".into()], None),
+            Mask::Email => vec![r"\*{5}".into(), "[0-9a-fA-F]{32}|[0-9a-fA-F]{40}|[0-9a-fA-F]{64}".into()],
             Mask::Partial { first, last, with } if !with.chars().all(char::is_alphanumeric) => {
                 let (first, last, with) = (first.min(&255), last.min(&255), escaped(with));
-                (vec![format!(".{{{first}}}{with}.{{{last}}}|{with}")], None)
+                vec![format!(".{{{first}}}{with}.{{{last}}}|{with}")]
             }
             Mask::Hash { length, .. } | Mask::Digest { length, .. } if *length >= SHORTEST_DIGEST => {
-                (vec![digest(*length)], None)
+                vec![digest(*length)]
             }
-            Mask::Truncate(Unit::Year) => (vec![], Some("[0-9]{4}-01-01( 00:00:00.*)?".into())),
-            Mask::Truncate(Unit::Month) => (vec![], Some("[0-9]{4}-[0-9]{2}-01( 00:00:00.*)?".into())),
-            _ => (vec![], None),
+            _ => Vec::new(),
         };
-        Signs { cell, column: Vec::from_iter(column) }
+        Signs { cell }
     }
 
     pub fn absorb(&mut self, other: &Signs) {
-        for (own, others) in [(&mut self.cell, &other.cell), (&mut self.column, &other.column)] {
-            own.extend(others.iter().cloned());
-            own.sort();
-            own.dedup();
-        }
+        self.cell.extend(other.cell.iter().cloned());
+        self.cell.sort();
+        self.cell.dedup();
     }
 }
 

@@ -3,7 +3,9 @@
 use bokashi_engine::load::{Field, Form, Loader, Sheet};
 use bokashi_mask::{Mask, Type};
 use bokashi_policy::access::LoadMasks;
-use bokashi_policy::{Catalog, Class, Load, Name, Policy, Problem, Signs, Table, classify, column_named, listed};
+use bokashi_policy::{
+    Catalog, Class, Load, Mention, Name, Policy, Problem, Signs, Table, classify, column_named, listed,
+};
 
 use crate::jobs::Problems;
 use crate::jobs::dbt::{Classifier, Reach};
@@ -35,6 +37,16 @@ pub fn given(all: &[Field], sheets: &[Sheet], key: &[Name], problems: &mut Probl
     );
     problems.extend((!computed.is_empty()).then(|| Problem::warning(format!("the table computes {computed} itself"))));
     Ok(stored().filter(|&(at, _)| is_given(at)).map(|(_, field)| field.clone()).collect())
+}
+
+/// How plainly the policy, or the load itself, names a column of a new table.
+pub fn mention(policy: &Policy, (form, rules): (&Form, &Load), column: &Name) -> Mention {
+    let key = Vec::from_iter(rules.key.iter().map(Name::new));
+    let is_mapped = rules.columns.iter().any(|(_, mapped)| mapped.as_ref() == Some(column));
+    match is_mapped || column_named(column, key.iter()).is_some() {
+        true => Mention::Exact,
+        false => policy.mention(&form.table, column),
+    }
 }
 
 /// The columns of a new table. Each must be classified, and have a type that its masks fit.

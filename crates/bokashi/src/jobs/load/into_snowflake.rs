@@ -71,11 +71,11 @@ fn load_stage(
     let attempt = Attempt {
         files: survey.files.iter().map(|it| it.name.clone()).collect(),
         digests: survey.files.iter().map(|it| it.digest.clone()).collect(),
-        rows_read: 0,
+        ..Attempt::default()
     };
     let (headers, types): (Vec<Name>, Vec<_>) = std::mem::take(&mut survey.columns).into_iter().unzip();
     // What names no column may be a row of data, and is not shown.
-    let fields = match headers.iter().all(|it| project.policy.mention(&form.table, it) == Mention::None) {
+    let fields = match headers.iter().all(|it| fields::mention(&project.policy, (form, rules), it) == Mention::None) {
         true => Err(Problem::error(format!("no header names a column that the policy classifies in `{}`", form.table))
             .help("add a header, or rules for its columns")),
         false => Classifier::open(project, targets, &Artifacts::default())

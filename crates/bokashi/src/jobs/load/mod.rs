@@ -155,7 +155,7 @@ pub fn run(
     let mut attempt = Attempt {
         files: inputs.iter().map(Input::name).collect(),
         digests: inputs.iter().map(|input| input.digest.clone()).collect(),
-        rows_read: 0,
+        ..Attempt::default()
     };
     let job = Job { project, targets, rules, request, loader, form, inputs };
     if let Err(problem) = job.attempt(&mut attempt, &mut report, problems) {
@@ -224,6 +224,7 @@ impl Job<'_> {
         loader.stage(&fields, form.fields.is_none(), &mut |send| feed.send(loader.spelling(), send))?;
         problems.extend(feed.warnings.drain(..));
         (attempt.rows_read, report.rows_read) = (feed.rows_read, feed.rows_read);
+        attempt.file_starts.clone_from(&feed.file_starts);
         if let Some(input) = self.inputs.iter().find(|input| input.has_changed()) {
             let problem = Problem::error(format!("{} changed while it was read", input.path.display()));
             return Err(problem.help("wait until it is whole, and load again"));
@@ -271,10 +272,10 @@ impl Job<'_> {
         let mention = |name: &Name| match &index {
             Some(index) if index.find(name).is_some() => Mention::Exact,
             Some(_) => Mention::None,
-            None => project.policy.mention(&form.table, name),
+            None => fields::mention(&project.policy, (form, rules), name),
         };
         let (reading, mut sheets, mut warnings) =
-            (Reading { rules, options, mention: &mention }, Vec::new(), Vec::new());
+            (Reading { rules, options, mention: &mention, creates: form.fields.is_none() }, Vec::new(), Vec::new());
         for input in &self.inputs {
             sheets.extend(Sheet::open_all(&input.path, &reading, &mut warnings)?);
         }

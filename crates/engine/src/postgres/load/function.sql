@@ -42,6 +42,7 @@ declare
     source text;
     new_rows text;
     identity text;
+    stored_identity text;
     is_there text;
     is_changed text;
     is_unchanged text;
@@ -208,7 +209,8 @@ begin
 
     if keys = '{}' then
         keys := array[identity];
-        matches := array[format('row(%s)::text = %s', array_to_string(likeness[:][2:2], ', '), identity)];
+        stored_identity := format('row(%s)::text', array_to_string(likeness[:][2:2], ', '));
+        matches := array[format('%s = %s', stored_identity, identity)];
         assignments := '{}';
     end if;
     -- Equal keys have equal hashes, which are far cheaper to sort. A few types, such as money, have none.
@@ -220,7 +222,7 @@ begin
     exception when undefined_function then
         may_repeat := true;
     end;
-    if may_repeat then
+    if may_repeat and key_names <> '{}' then
         execute format(
             'with repeats as (select bokashi_place as place, first_value(bokashi_place) over w as first, %1$s <> first_value(%1$s) over w as differs '
             'from %2$s window w as (partition by %3$s order by bokashi_place)), '
@@ -256,6 +258,21 @@ begin
     end if;
     if flaws <> '[]' or not (is_commit or sees_raw) then
         return jsonb_build_object('flaws', flaws);
+    end if;
+
+    -- Without a key, the table is to have a row as often as any one file has it. Only those that it lacks stay staged.
+    if may_repeat and key_names = '{}' then
+        execute format(
+            'with given as (select place, identity, row_number() over (partition by identity, width_bucket(place, $1) order by place) as nth '
+            'from (select bokashi_place as place, %1$s collate "C" as identity from %2$s) as s), '
+            'stored as (select identity, count(*) as copies from (select %3$s collate "C" as identity from %4$s as t) as t '
+            'where identity in (select identity from given) group by identity) '
+            'delete from pg_temp.bokashi_rows where place in (select place from '
+            '(select *, min(place) over (partition by identity, nth) as first from given) as given '
+            'left join stored using (identity) where place <> first or nth <= copies)',
+            identity, source, stored_identity, target_sql
+        ) using array(select jsonb_array_elements_text(request->'attempt'->'file_starts')::bigint);
+        is_there := 'false';
     end if;
 
     -- Each reads the rows as they were before the statement.

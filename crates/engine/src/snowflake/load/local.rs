@@ -71,6 +71,7 @@ impl load::Loader for Loader<'_> {
     fn merge(&self, attempt: &Attempt, mode: Mode) -> Result<Verdict, Problem> {
         let mut request = self.sent.take();
         (request["isDry"], request["files"]) = (json!(mode != Mode::Commit), files(attempt));
+        request["fileStarts"] = json!(attempt.file_starts);
         let answer = self.ask(&request)?;
         match answer.outcome.as_str() {
             UNKNOWN => return Ok(Verdict { doubt: Some(load::unknown_outcome(answer.message)), ..Verdict::default() }),

@@ -37,8 +37,11 @@ function sentRows(request, columns) {
   );
   const given = filledColumns([{}], [{ columns: sent, problems: [] }], columns);
   const outputs = given.map((column, at) => `c${sent.indexOf(column) + 1} as c${at + 1}`);
+  const files = (request.fileStarts || []).map((start, at) => `when line >= ${Number(start)} then '${at}'`).reverse();
+  // Of equal length, so that they sort in the files' order.
+  const source = files.length > 1 ? `lpad(case ${files.join(" ")} end, 9, '0')` : "''";
   return {
     given,
-    text: `select '' as source, line, cast(null as varchar) as shape, ${outputs.join(", ")} from ${table}`,
+    text: `select ${source} as source, line, cast(null as varchar) as shape, ${outputs.join(", ")} from ${table}`,
   };
 }

@@ -44,30 +44,30 @@ function withRules(described, known) {
   return columns;
 }
 
-// Without a key, a whole row is its own key, and NULL equals NULL.
+// Without a key, the table is to have a row as often as any one file has it, and NULL equals NULL.
 function merger(table, typed, columns) {
   // A collation decides which keys are one, but must not hide a change.
   const old = (column) => (column.isKey ? `t.${column.sql}` : uncollated(column, `t.${column.sql}`));
   const pairs = columns.map((column, at) => ({ ...column, old: old(column), given: `s.v${at + 1}` }));
   const others = pairs.filter((it) => plan.key.length && !it.isKey && !it.isIdentity);
-  const test = ({ old, given, isKey }) => `${old} ${isKey ? "=" : "is not distinct from"} ${given}`;
-  const matches = pairs
-    .filter((it) => it.isKey || !plan.key.length)
-    .map(test)
-    .join(" and ");
+  const keys = pairs.filter((it) => it.isKey);
+  // Without a key every row of the source is new. A MERGE still locks the table, as an INSERT would not.
+  const matches = keys.map(({ old, given }) => `${old} = ${given}`).join(" and ") || "false";
   const differs = others.map(({ old, given }) => `${old} is distinct from ${given}`).join(" or ");
-  const [target, source] = [
-    `${table} as t`,
-    `(select distinct ${numbered(pairs.length, (at) => `v${at}`).join(", ")} from ${typed}) as s`,
-  ];
   const list = (some, item) => some.map(item).join(", ");
+  const [target, values] = [`${table} as t`, numbered(pairs.length, (at) => `v${at}`).join(", ")];
+  const nth = `row_number() over (partition by source, ${values} order by line) as nth`;
+  const counted = `select ${list(pairs, (it, at) => `${it.old} as k${at}`)}, count(*) as copies from ${target} group by ${list(pairs, (it) => it.old)}`;
+  const isEqual = pairs.map((it, at) => `k${at} is not distinct from ${it.given}`).join(" and ");
+  const lacking = `select ${values} from (select distinct ${values}, ${nth} from ${typed}) as s left join (${counted}) as t on ${isEqual} where nth > coalesce(copies, 0)`;
+  const source = `(${plan.key.length ? `select distinct ${values} from ${typed}` : lacking}) as s`;
   return {
     preview() {
       const count = (test) => value(`select count(*) from ${source} where ${test}`);
 
       const changed = () => value(`select count(*) from ${source} join ${target} on ${matches} where ${differs}`);
       return {
-        inserted: count(`not exists (select 1 from ${target} where ${matches})`),
+        inserted: count(keys.length ? `not exists (select 1 from ${target} where ${matches})` : "true"),
         updated: differs ? changed() : 0,
       };
     },
