@@ -122,7 +122,9 @@ def test_an_enum_s_labels_are_values(project, postgres, mask, expected):
 @pytest.mark.parametrize("mask", ["hash", "email", {"sql": "'x' || length(val)"}])
 def test_lists_of_values_and_the_names_made_from_them(project, postgres, mask):
     source = postgres.create(f"""
-        create table users(id int check (id > 0), mail text not null, primary key (id, mail)) partition by list (mail);
+        create table users(
+            id int check (id > 0), mail text not null default 'zqdefault' check (mail <> 'zqceo'), primary key (id, mail)
+        ) partition by list (mail);
         create table users_zqann_example_com partition of users for values in ('{ANN}', 'zqgone');
         create table "{BOB}" partition of users for values in ('{BOB}') partition by range (id);
         create table zqbob_low partition of "{BOB}" for values from (0) to (10);

@@ -92,6 +92,11 @@ impl Schema {
         first
     }
 
+    /// For a relation that the statements now call by another name.
+    pub fn add_name(&mut self, relation: usize, name: &str) {
+        self.by_name.entry(name.to_lowercase()).or_default().push(relation);
+    }
+
     /// Gives a view the columns that it selects unchanged. Returns whether that told anything new.
     pub fn trace(&mut self, view: usize, sql: &str) -> bool {
         let tokens = super::tokens(sql);

@@ -197,6 +197,9 @@ impl Scrub<'_> {
             }
         }
         renames.apply(script);
+        for renamed in (0..relations.len()).filter(|&it| renames.name_of(it) != relations[it].name) {
+            self.scrubber.schema.add_name(renamed, renames.name_of(renamed));
+        }
         let catch_all = |table: usize| {
             let (schema, name) = (&relations[table].schema, renames.name_of(table).to_string());
             (qualified(schema, &name), qualified(schema, &renames.unused(&name, "default")))
