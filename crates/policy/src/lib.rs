@@ -24,7 +24,7 @@ mod yaml;
 
 pub use amend::{Addition, amend, scalar};
 pub use catalog::{Catalog, ColumnId, Link, LinkKind, Name, Origin, Table, TableName, Way};
-pub use classify::{Class, Classification, classify, linked_groups};
+pub use classify::{Class, Classification, classify, defeated_tags, linked_groups};
 pub use copy_settings::{Condition, Extent};
 pub use held::Held;
 pub use load::{ColumnIndex, DateFormat, Load, Signs, Whereabouts, column_named};

@@ -233,6 +233,11 @@ impl TablePattern {
         self.table.is_catch_all() && qualifier_is_unchecked
     }
 
+    /// Whether the name has every part that this pattern asks about.
+    pub(crate) fn is_sure_of(&self, name: &TableName) -> bool {
+        (self.schema.is_none() || name.schema.is_some()) && (self.database.is_none() || name.database.is_some())
+    }
+
     pub fn is_exact(&self) -> bool {
         self.table.is_exact() && self.schema.iter().chain(&self.database).all(Pattern::is_exact)
     }

@@ -7,7 +7,7 @@ use bokashi_engine::files::ReadOptions;
 use bokashi_engine::postgres::{Relation, Source};
 use bokashi_engine::warehouse::Rows;
 use bokashi_policy::access::Occupant;
-use bokashi_policy::{Catalog, Policy, Problem, Table};
+use bokashi_policy::{Catalog, Policy, Problem, Table, defeated_tags};
 
 use super::dbt::{Artifacts, Classified, Classifier, Reach};
 use super::place::{Location, Place};
@@ -28,7 +28,10 @@ pub fn check(
     let classifier = problems.require(Classifier::open(project, targets, &Artifacts::default()))?;
     match place {
         Some(place) => check_place(&classifier, place.location, options, problems).map(Some),
-        None if classifier.dbt.is_none() => Ok(None),
+        None if classifier.dbt.is_none() => {
+            problems.extend(defeated_tags(&project.policy));
+            Ok(None)
+        }
         None => {
             let classified = classifier.classify(Catalog::default(), None, Reach::NextBuild, problems);
             problems.extend(review(&project.policy, &classified));

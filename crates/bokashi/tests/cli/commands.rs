@@ -167,3 +167,20 @@ fn bash_completes_commands_and_options() {
     project.write("ask.sh", format!("{script}\n{ask}"));
     assert_eq!(Run::of(std::process::Command::new("bash").arg(project.path("ask.sh"))).stdout, "--dry-run\n");
 }
+
+#[test]
+fn check_needs_no_place_to_find_a_list_that_defeats_a_tag() {
+    let project = Project::new();
+    let with = |columns: &str, table: &str| {
+        let policy =
+            format!("version: 1\ntags: {{ uid: hash }}\ncolumns: {{ {columns} }}\nclear: {{ {table}: [id, user_id] }}");
+        Run::of(&mut project.write("bokashi.yml", policy).command("check"))
+    };
+    let run = with("'*': { user_id: uid }", "public.tokens");
+    assert!(run.status != Some(0) && run.stderr.contains("a `clear` list would show it raw"), "{run:?}");
+    for columns in
+        ["tokens: { '*': uid }", "hr.*: { user_id: uid }", "'*': { user_id: uid }, tokens: { user_id: clear }"]
+    {
+        assert_eq!(with(columns, "tokens").status, Some(0), "{columns}");
+    }
+}

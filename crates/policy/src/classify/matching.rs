@@ -51,8 +51,31 @@ pub(super) fn apply<'p>(
         !tagging.rule.column.value.is_catch_all()
             || (tagging.table.is_exact() && !uses[tagging.entry].rules[tagging.position].has_effect)
     });
-    problems.extend(defeats.into_iter().map(|(id, listed, tagging)| defeat(policy, catalog, id, listed, tagging)));
+    problems.extend(
+        defeats.into_iter().map(|(id, listed, tagging)| defeat(policy, &catalog.describe(id), listed, tagging)),
+    );
     (verdicts, uses)
+}
+
+/// The `clear` lists that defeat a tag wherever their table is, so that no place is needed to tell.
+pub fn defeated_tags(policy: &Policy) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for entry in policy.rules.iter().filter(|entry| entry.table.value.is_exact()) {
+        let table =
+            Table { name: entry.table.value.as_name(), columns: Vec::new(), computed: Vec::new(), is_read: true };
+        let entries = policy.entries_for(&table.name);
+        for rule in entry.columns.iter().filter(|rule| rule.is_listed && rule.column.value.is_exact()) {
+            let column = rule.column.value.as_name();
+            let (mut rules, _) = policy.rules_for(&entries, &column);
+            rules.retain(|it| !it.rule.column.value.is_catch_all() && it.table.is_sure_of(&table.name));
+            let decision = precedence::decide(policy, &rules, &table, &column, &mut Vec::new());
+            let found = decision.and_then(|it| Some((it.winner, it.defeated?)));
+            let found = found.filter(|(listed, _)| std::ptr::eq(listed.rule, rule));
+            let described = format!("{}.{column}", table.name);
+            problems.extend(found.map(|(listed, tagging)| defeat(policy, &described, listed, tagging)));
+        }
+    }
+    problems
 }
 
 /// A header such as `Postal Code` takes the rule for `postal_code`, unless the file has that name too.
@@ -73,8 +96,8 @@ fn rules_of<'p>(
     rules
 }
 
-fn defeat(policy: &Policy, catalog: &Catalog, id: ColumnId, listed: PlacedRule, tagging: PlacedRule) -> Problem {
-    let (column, tag) = (catalog.describe(id), Verdict::by(&tagging).label(policy));
+fn defeat(policy: &Policy, column: &str, listed: PlacedRule, tagging: PlacedRule) -> Problem {
+    let tag = Verdict::by(&tagging).label(policy);
     let [table, name] = [listed.table.to_string(), listed.rule.column.value.to_string()].map(|it| crate::scalar(&it));
     Problem::error(format!("a rule tags `{column}` as `{tag}`, but a `clear` list would show it raw"))
         .at(&listed.rule.column.span)

@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 use crate::{Catalog, ColumnId, Policy, Problem, TagId, Tier};
 use coverage::Coverage;
 pub use flow::linked_groups;
+pub use matching::defeated_tags;
 use precedence::Verdict;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
