@@ -139,6 +139,17 @@ fn a_first_row_without_evidence_is_no_header() {
 }
 
 #[test]
+fn a_usual_name_that_fits_a_wildcard_shows_a_header() {
+    let policy = "version: 1\ntags: {a: redact}\ncolumns: {'*': {'*name*': a, '*氏名': a, '*': clear}}";
+    for header in ["Full Name,Team", "NAME,Favourite colour", "顧客氏名,会員ランク"] {
+        let project = Project::new();
+        project.write("bokashi.yml", policy).write("t.csv", format!("{header}\nAnn Smith,Blue\n"));
+        project.succeeds("copy t.csv out.csv");
+        assert_eq!(project.read("out.csv"), format!("{header}\n***MASKED***,Blue\n"));
+    }
+}
+
+#[test]
 fn a_header_shows_by_its_words_or_its_values_or_the_option() {
     let cases = [
         ("Name,City\nAnn,Tokyo\n", ""),

@@ -20,6 +20,8 @@ pub(super) struct Row {
     pub filled: usize,
     /// The positions of the cells that the policy names exactly.
     pub named: Vec<usize>,
+    /// Those of the cells that fit a wildcard.
+    pub fitting: Vec<usize>,
     /// How plainly the policy names its cells, summed.
     pub score: usize,
     /// Whether a cell that the policy does not name looks like a value.
@@ -39,7 +41,10 @@ impl Row {
                     row.named.push(position);
                 }
                 _ if labels::has_email_address(cell) => row.has_data = true,
-                Mention::Wildcard => row.score += 1,
+                Mention::Wildcard => {
+                    row.score += 1;
+                    row.fitting.push(position);
+                }
                 Mention::None => row.has_data |= Shape::of(cell) == Shape::Number,
             }
         }
@@ -64,7 +69,7 @@ impl Row {
 
     /// Whether something shows that its cells are names, and nothing that they are values.
     ///
-    /// A wildcard shows nothing: `a*` fits `Ann Smith`.
+    /// A wildcard alone shows nothing: `a*` fits `Ann Smith`.
     pub fn is_proven_header(&self, below: &[Row]) -> bool {
         let body = self.body(below);
         let column = |position| values(&body, position);
@@ -90,6 +95,8 @@ impl Row {
         let is_data = |cell: &str| Shape::of(cell).is_data() || cell.starts_with(['{', '[']);
         let is_proven = words().any(|(position, cell)| !is_data(cell) && is_above(position, &is_data))
             || (is_code && words().any(|(position, _)| is_above(position, &|cell| !labels::is_identifier(cell))))
+            || words()
+                .any(|(position, cell)| self.fitting.binary_search(&position).is_ok() && labels::is_usual_name(cell))
             || words().filter(|(_, cell)| labels::is_positional_name(cell)).count() == self.filled
             || words().filter(|(_, cell)| labels::is_usual_name(cell)).take(needed).count() == needed;
         // The cells of a title can be usual names too, but then the real names stand below them.

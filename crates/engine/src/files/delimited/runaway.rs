@@ -50,7 +50,12 @@ pub(super) fn holds_rows(cells: &[&str], position: usize, separator: char) -> bo
         rows += usize::from(alike > 0 && alike >= unlike && !is_prose);
     }
     // Many rows among lines that are none are still rows.
-    rows * 2 > lines || (rows >= 2 && rows * 3 >= lines)
+    (rows * 2 > lines || (rows >= 2 && rows * 3 >= lines)) && !is_json(text)
+}
+
+/// No stray quotes enclose exactly one document.
+fn is_json(text: &str) -> bool {
+    text.starts_with(['[', '{']) && serde_json::from_str::<serde::de::IgnoredAny>(&text.replace("\"\"", "\"")).is_ok()
 }
 
 #[cfg(test)]
@@ -87,6 +92,7 @@ mod tests {
             &["Ann", "\"{\n  \"\"a\"\": 1,\n  \"\"b\"\": 2,\n  \"\"c\"\": 3\n}\""],
             &["Ann", "\"合計\n1,200円\""],
             &["1", "\"a,b\nc,d\ne,f\"", "x", "y"],
+            &["1", "Ann", "\"[\n[1,2],\n[3,4],\n[5,6]\n]\""],
             &["\"one,\ntwo\""],
         ] {
             assert!(!judge(cells), "{cells:?}");
