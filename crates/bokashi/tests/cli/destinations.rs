@@ -141,6 +141,28 @@ fn replace_leaves_nothing_of_an_earlier_copy_that_shows_more() {
 }
 
 #[test]
+fn a_copy_into_a_subfolder_is_known_to_a_copy_into_its_parent() {
+    let project = Project::new();
+    project.write("in/sub/a.csv", USERS).succeeds("copy in/sub out/sub --tier raw");
+    project.succeeds("copy in out --replace --tier weak");
+    project.succeeds("copy out again --tier weak");
+    project.refuses("copy out strong", "never masked again");
+    project.succeeds("copy in/sub out/sub --replace --format tsv");
+    assert_eq!(project.list("out/sub"), ["a.tsv"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn replace_reaches_through_a_link_to_a_subfolder() {
+    let project = Project::new();
+    project.write("in/a.csv", USERS).write("in/sub/b.csv", USERS).write("out/.keep", "").write("away/.keep", "");
+    std::os::unix::fs::symlink(project.path("away"), project.path("out/sub")).unwrap();
+    project.succeeds("copy in out --replace --format tsv");
+    project.succeeds("copy in out --replace");
+    assert_eq!(project.list("away"), [".keep", "b.csv"]);
+}
+
+#[test]
 fn a_folder_that_was_left_half_replaced_is_no_source() {
     let project = Project::new();
     project

@@ -58,6 +58,86 @@ fn replace_removes_the_parts_that_would_double_its_rows() {
 }
 
 #[test]
+fn replace_removes_the_table_in_any_other_layout() {
+    let layouts = ["t.csv", "t/part-0.csv", "t/note=1/part-0.csv", "t/note=1/id=1/part-0.csv", "note=1/id=2/t.csv"];
+    for (old, new) in layouts.into_iter().flat_map(|old| layouts.map(|new| (old, new))).filter(|(a, b)| a != b) {
+        // These two are partitions by the same columns.
+        let stays = old.contains("id=") && new.contains("id=");
+        let project = Project::new();
+        project.write(&format!("a/{old}"), "id\n1\n").write(&format!("b/{new}"), "id\n1\n").succeeds("copy a out");
+        project.succeeds("copy b out --replace");
+        assert_eq!([old, new].map(|it| project.path("out").join(it).exists()), [stays, true], "{old} {new}");
+    }
+    let project = partitioned();
+    project.succeeds("copy in out");
+    project.succeeds("copy in out --replace --tier raw");
+    assert_eq!(project.list("out/users"), project.list("in/users"));
+}
+
+#[test]
+fn no_partition_stays_that_shows_what_the_new_ones_mask() {
+    let project = Project::new();
+    let policy = "version: 1\ntags: { a: redact }\ncolumns: { t: { '*': clear, 'x*': a } }";
+    project.write("bokashi.yml", "version: 1\nclear: { t: ['*'] }");
+    project.write("a/t/day=1/part-0.csv", "id\n1\n").succeeds("copy a out");
+    project.write("b/t/day=2/part-0.csv", "id,x\n2,secret\n").write("c/t/day=3/part-0.csv", "id,x\n3,secret\n");
+    project.refuses("copy b out --replace --format tsv", "in another format: `t/day=*/part-0.csv`");
+    project.succeeds("copy b out --replace");
+    project.write("bokashi.yml", policy).refuses("copy c out --replace", "partitions with other masks");
+    project.succeeds("copy b out --replace");
+    project.succeeds("copy c out --replace");
+    assert_eq!(project.list("out/t"), ["day=1", "day=2", "day=3"]);
+}
+
+#[test]
+fn what_is_said_of_one_file_does_not_hold_for_the_next() {
+    let project = Project::new();
+    project.write("in/part_1.csv", "id\n1\n").write("in/part_2.csv", "id,note\n2,secret\n");
+    project.write("bokashi.yml", "version: 1\nclear: { part_1: ['*'] }").refuses("copy in out", "in `part_2`");
+    project.write(
+        "bokashi.yml",
+        "version: 1\ntags: { a: redact }\ncolumns: { in: { id: a }, '*': { '*': clear } }\ncopy: { empty: [part_1] }",
+    );
+    project.succeeds("copy in out");
+    assert_eq!(
+        [project.read("out/part_1.csv"), project.read("out/part_2.csv")],
+        ["id\n", "id,note\n***MASKED***,secret\n"]
+    );
+}
+
+#[test]
+fn parts_are_read_as_their_writers_leave_them() {
+    let project = Project::new();
+    project.write("bokashi.yml", "version: 1\ntags: { a: { default: { truncate: month } } }\ncolumns: { t: { day: a } }\nclear: { t: [id, note] }");
+    project
+        .write("t/_SUCCESS", "")
+        .write("t/day=03-02-2024/note=5%ab/part-0.csv", "id\n1\n")
+        .write("t/day=03-02-2024/note=5%ab/part-1.csv", "");
+    project
+        .write("t/part-0.csv", "ID\n2\n")
+        .write("t/part-0.csv.md5", "0")
+        .write("t/run-17-part-r-00000.csv", "id\n3\n");
+    project.succeeds("copy t one.csv --date-order dmy");
+    assert_eq!(project.read("one.csv"), "id,day,note\n1,2024-02-01,5%ab\n2,,\n3,,\n");
+}
+
+#[test]
+fn a_table_with_a_log_is_refused_however_its_files_are_named() {
+    for (file, log, source, cause) in [
+        ("t/0-4a1b-0.parquet", "t/_delta_log/0.json", "in", "Delta Lake"),
+        ("t/xY/note=1/part-0.parquet", "t/_delta_log/0.json", "in", "Delta Lake"),
+        ("t/note=1/part-0.parquet", "t/_delta_log/0.json", "in/t/note=1", "Delta Lake"),
+        ("t/data/00000-0-ab.parquet", "t/metadata/v1.metadata.json", "in", "Iceberg"),
+        ("t/data/00000-0-ab.parquet", "t/metadata/v1.metadata.json", "in/t/data", "Iceberg"),
+        ("t/2024/01/ab_0-1_2024.parquet", "t/.hoodie/hoodie.properties", "in/t", "Hudi"),
+    ] {
+        let project = Project::new();
+        project.write(&format!("in/{file}"), "").write(&format!("in/{log}"), "");
+        project.refuses(&format!("copy {source} out"), cause);
+    }
+}
+
+#[test]
 fn a_rule_for_the_parts_holds_for_their_table() {
     let project = Project::new();
     let policy = "version: 1\ntags: { a: redact }\ncolumns: { 'part-*': { x: a } }\nunclassified: keep";

@@ -33,6 +33,8 @@ pub(super) fn exchange(changes: &Changes) -> io::Result<()> {
         match metadata.is_dir() {
             true if !own_folders.contains(&*relative) => return Err(unsuited()),
             true => create_like(&successor.join(relative), entry.path())?,
+            // What is written through a link would not be part of the exchange.
+            false if own_folders.contains(&*relative) && entry.path().is_dir() => return Err(unsuited()),
             false if replaced.contains(&*relative) => {}
             false => fs::hard_link(entry.path(), successor.join(relative))?,
         }

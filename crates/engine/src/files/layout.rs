@@ -35,7 +35,7 @@ const ESCAPED: &AsciiSet = &CONTROLS
 static PART: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(?i)^part[-_.]([mr]-)?\d").ok());
 /// Elsewhere these could be the names of tables.
 static PART_OF_DATASET: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"(?i)^(part|data)([-_.]|\d|$)|^\d|^[0-9a-f-]{16}").ok());
+    LazyLock::new(|| Regex::new(r"(?i)^(part|data)([-_.]|\d|$)|-part-|^\d|^[0-9a-f-]{16}").ok());
 
 /// A `name=value` folder.
 #[derive(Debug, Clone)]
@@ -48,7 +48,7 @@ impl Partition {
     pub fn parse(folder: &std::ffi::OsStr) -> Option<Partition> {
         let folder = folder.to_string_lossy();
         let (column, value) = folder.split_once('=').filter(|(column, _)| !column.is_empty())?;
-        let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let decoded = |text| percent_decode_str(text).decode_utf8().map_or_else(|_| text.into(), String::from);
         // DuckDB writes NULL.
         Some(Partition { column: decoded(column), value: (![NULL, "NULL"].contains(&value)).then(|| decoded(value)) })
     }
@@ -59,6 +59,23 @@ impl Partition {
             text.chars().map(|c| if c.is_ascii() { escape(c) } else { c.into() }).collect()
         };
         format!("{}={}", escaped(&self.column), self.value.as_deref().map_or(NULL.into(), escaped))
+    }
+}
+
+pub(super) fn without_partitions(folder: &Path) -> PathBuf {
+    folder.iter().filter(|name| Partition::parse(name).is_none()).collect()
+}
+
+/// The format in which this folder is a table, if a log says which of the files below it are that table's.
+pub(super) fn table_format(folder: &Path) -> Option<&'static str> {
+    let is_iceberg = || {
+        let mut files = std::fs::read_dir(folder.with_file_name("metadata")).into_iter().flatten().flatten();
+        files.any(|file| file.file_name().to_string_lossy().ends_with(".metadata.json"))
+    };
+    match () {
+        () if folder.join("_delta_log").is_dir() => Some("a Delta Lake"),
+        () if folder.join(".hoodie").is_dir() => Some("a Hudi"),
+        () => (folder.ends_with("data") && is_iceberg()).then_some("an Iceberg"),
     }
 }
 
@@ -75,7 +92,7 @@ impl Membership {
     /// `relative_stem` is the file's path within `root`, without the extension.
     pub fn of(root: &Path, relative_stem: &Path) -> Membership {
         let (folder, stem) = (relative_stem.parent().unwrap_or(Path::new("")), relative_stem.file_name());
-        let mut table = PathBuf::from_iter(folder.iter().filter(|name| Partition::parse(name).is_none()));
+        let mut table = without_partitions(folder);
         let is_partitioned = table != folder;
         let stem = stem.unwrap_or_default().to_string_lossy();
         let fits = |pattern: &Option<Regex>| pattern.as_ref().is_some_and(|it| it.is_match(&stem));

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use bokashi_policy::{Name, Problem, TableName};
+use bokashi_policy::{Name, Problem, TableName, TablePattern};
 use walkdir::{DirEntry, WalkDir};
 
 use super::format::strip_extension;
-use super::layout::{Membership, SUCCESS, Shown};
+use super::layout::{Membership, Partition, SUCCESS, Shown, table_format, without_partitions};
 use super::publish::INCOMPLETE;
 use super::record::{self, RecordedFile, Records};
 use super::{Format, guarded, real_path, xlsx};
@@ -212,29 +212,80 @@ impl Listing {
 
     /// Makes one table of the files that are its parts or its partitions.
     fn gather_parts(&mut self) {
-        let mut positions = HashMap::new();
+        let (mut positions, mut logs) = (HashMap::new(), HashMap::new());
         for file in std::mem::take(&mut self.tables) {
             let Membership { table, is_part, is_partitioned } = Membership::of(&self.root, &file.relative_stem);
-            if !is_partitioned && (!is_part || file.format == Format::Xlsx) {
+            let is_part = is_partitioned || (is_part && file.format != Format::Xlsx);
+            let folder = file.relative_stem.with_file_name("");
+            let log = logs.entry(folder).or_insert_with_key(|folder| self.log_above(folder)).clone();
+            let log = log.filter(|_| is_part || file.format == Format::Parquet);
+            if !is_part && log.is_none() {
                 self.tables.push(file);
                 continue;
             }
+            let (table, defect) = log.map_or((table, None), |(table, defect)| (table, Some(defect)));
             let position = *positions.entry(table.clone()).or_insert(self.tables.len());
             if position == self.tables.len() {
-                self.tables.push(self.table_in_parts(table, file.format));
+                self.tables.push(SourceFile { defect, ..self.table_in_parts(table, file.format) });
             }
             self.tables[position].add_part(file);
         }
         for position in positions.values() {
-            let aliases = &mut self.tables[*position].name.aliases;
+            let SourceFile { name: TableName { aliases, .. }, parts, path, .. } = &mut self.tables[*position];
+            // Spark leaves an empty file for a task that had no rows.
+            if path.join(SUCCESS).exists() && parts.iter().any(|part| part.bytes > 0) {
+                parts.retain(|part| part.bytes > 0 || part.format == Format::Parquet);
+            }
             aliases.sort_by(|one, other| one.as_str().cmp(other.as_str()));
             aliases.dedup();
         }
         for skipped in &self.skipped {
             let Membership { table, is_part, .. } = Membership::of(&self.root, self.relative(skipped));
-            if let Some(&position) = positions.get(&table).filter(|_| is_part) {
+            // A checksum lies beside the part that it is named after.
+            if let Some(&position) = positions.get(&table).filter(|_| is_part && !is_sidecar(skipped)) {
                 let problem = Problem::error(format!("its part {} cannot be read", self.shown(skipped)));
                 self.tables[position].defect = Some(problem.help(READABLE));
+            }
+        }
+    }
+
+    /// The table that this folder belongs to, if a log says which files are that table's, and its refusal.
+    fn log_above(&self, folder: &Path) -> Option<(PathBuf, Problem)> {
+        let within =
+            folder.ancestors().find_map(|it| Some((without_partitions(it), table_format(&self.root.join(it))?)));
+        // The user may have named one partition.
+        let around = || {
+            let root = real_path(&self.root);
+            let table = root.ancestors().find(|it| it.file_name().and_then(Partition::parse).is_none())?;
+            Some((PathBuf::new(), table_format(table)?))
+        };
+        let (table, format) = within.or_else(around)?;
+        let problem = Problem::error(format!("it is {format} table, whose files also hold deleted rows"));
+        Some((table, problem.help("copy it through Trino, or export it to Parquet first")))
+    }
+
+    /// Files such as `part_1.csv` are tables of their own if a pattern names one, and nothing else says that they are parts.
+    ///
+    /// Otherwise what is said of one file would hold for the others.
+    pub fn separate_named_parts<'p>(&mut self, patterns: impl Iterator<Item = &'p TablePattern>) {
+        let exact =
+            Vec::from_iter(patterns.filter(|it| it.is_exact() && it.to_string().to_lowercase().contains("part")));
+        for table in std::mem::take(&mut self.tables) {
+            let is_named = |part: &SourceFile| exact.iter().any(|pattern| pattern.matches(&part.name));
+            let is_plain = |part: &SourceFile| !Membership::of(&self.root, &part.relative_stem).is_partitioned;
+            if table.parts.len() < 2
+                || !table.parts.iter().all(is_plain)
+                || table.path.join(SUCCESS).exists()
+                || self.log_above(&table.relative_stem).is_some()
+                || !table.parts.iter().any(is_named)
+            {
+                self.tables.push(table);
+                continue;
+            }
+            for mut part in table.parts {
+                // A rule that names their folder must not fall silent.
+                part.name.aliases.push(table.name.table.clone());
+                self.tables.push(part);
             }
         }
     }
@@ -253,10 +304,7 @@ impl Listing {
             recorded: None,
             relative_stem,
             parts: Vec::new(),
-            defect: table_format(&path).map(|format| {
-                Problem::error(format!("it is {format} table, whose files also hold deleted rows"))
-                    .help("copy it through Trino, or export it to Parquet first")
-            }),
+            defect: None,
             path,
         }
     }
@@ -278,15 +326,7 @@ impl SourceFile {
     }
 }
 
-/// A format in which a log, and not the folder, says which files are the table's.
-fn table_format(folder: &Path) -> Option<&'static str> {
-    let is_iceberg = || {
-        let mut files = std::fs::read_dir(folder.with_file_name("metadata")).into_iter().flatten().flatten();
-        folder.ends_with("data") && files.any(|file| file.file_name().to_string_lossy().ends_with(".metadata.json"))
-    };
-    match () {
-        () if folder.join("_delta_log").is_dir() => Some("a Delta Lake"),
-        () if folder.join(".hoodie").is_dir() => Some("a Hudi"),
-        () => is_iceberg().then_some("an Iceberg"),
-    }
+fn is_sidecar(path: &Path) -> bool {
+    let subject = path.file_stem().and_then(|name| name.to_str());
+    subject.is_some_and(|name| Format::split(name).is_some() && path.with_file_name(name).is_file())
 }

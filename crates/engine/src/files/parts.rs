@@ -1,6 +1,6 @@
 //! A table whose rows are in several files, and some of whose columns may be the names of their folders.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use bokashi_mask::{CellMasker, Cells, Conventions, Key, Misfit, Type};
@@ -15,6 +15,8 @@ pub(super) struct Table {
     pub parts: Vec<Part>,
     pub columns: Vec<Name>,
     pub types: Vec<Type>,
+    /// For the dates and numbers in folders' names.
+    conventions: Conventions,
 }
 
 pub(super) struct Part {
@@ -46,9 +48,14 @@ impl Table {
         options: ReadOptions,
         mention: &dyn Fn(&Name) -> Mention,
     ) -> Result<Table, Problem> {
+        let files = files.iter().map(|file| FileTable::open(file, options, mention)).collect::<Result<Vec<_>, _>>()?;
+        let distinct = |names: &[Name]| HashSet::<&str>::from_iter(names.iter().map(Name::folded)).len();
+        // `Mail` in one part is `mail` in another, unless some part has both.
+        let is_case_telling = files.iter().any(|file| distinct(&file.columns) < file.columns.len());
         let (mut columns, mut types, mut known) = (Vec::new(), Vec::<Type>::new(), HashMap::new());
         let mut position = |name: Name, ty: Option<Type>| {
-            let position = *known.entry(name.as_str().to_owned()).or_insert(columns.len());
+            let key = if is_case_telling { name.as_str() } else { name.folded() };
+            let position = *known.entry(key.to_owned()).or_insert(columns.len());
             if position == columns.len() {
                 columns.push(name);
                 types.push(ty.unwrap_or(Type::TEXT));
@@ -60,7 +67,6 @@ impl Table {
         };
         let mut parts = Vec::new();
         for file in files {
-            let file = FileTable::open(file, options, mention)?;
             let positions = file.columns.iter().zip(file.types()).map(|(name, ty)| position(name.clone(), Some(ty)));
             parts.push(Part { positions: positions.collect(), file, partitions: Vec::new() });
         }
@@ -68,7 +74,8 @@ impl Table {
             let partitions = folders(&part.file.file).filter_map(Partition::parse);
             part.partitions = partitions.map(|it| (position(Name::new(it.column), None), it.value)).collect();
         }
-        Ok(Table { parts, columns, types })
+        let decimal_mark = options.decimal_mark.unwrap_or_default();
+        Ok(Table { parts, columns, types, conventions: Conventions { date_order: options.date_order, decimal_mark } })
     }
 
     pub fn read<T: Send>(&self, work: rows::Work<T>, consume: rows::Consume<T>) -> Result<(), Problem> {
@@ -103,7 +110,7 @@ impl Table {
         let mut is_partition = vec![false; self.columns.len()];
         self.parts.iter().flat_map(|part| &part.partitions).for_each(|(position, _)| is_partition[*position] = true);
         let maskers = maskers(treatments, |position, treatment| {
-            let masker = || CellMasker::new(&treatment.mask, treatment.cell_type.as_ref(), key, Conventions::default());
+            let masker = || CellMasker::new(&treatment.mask, treatment.cell_type.as_ref(), key, self.conventions);
             is_partition[position].then(masker).transpose()
         })?;
         let maskers = Vec::from_iter(maskers.into_iter().map(Option::flatten));

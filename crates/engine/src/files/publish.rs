@@ -35,7 +35,11 @@ pub(super) fn publish(mut changes: Changes) -> io::Result<()> {
         return changes.create_folder();
     }
     if is_one_file {
-        return changes.place_in(changes.folder, |from, to| fs::rename(from, to));
+        // In a shared folder such as /tmp the record may be someone else's. Without an entry, the file counts as raw.
+        return changes.place_in(changes.folder, |from, to| match fs::rename(from, to) {
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && to.ends_with(record::FILE_NAME) => Ok(()),
+            outcome => outcome,
+        });
     }
     #[cfg(any(target_os = "linux", target_os = "macos"))]
     if super::exchange::exchange(&changes).is_ok() {

@@ -63,9 +63,14 @@ impl Records {
     pub fn find(&mut self, file: &Path) -> Option<RecordedFile> {
         let (folder, name) = (file.parent()?, file.file_name()?);
         let file = self.real_folders.entry(folder.into()).or_insert_with(|| real_path(folder)).join(name);
-        file.ancestors().skip(1).find_map(|folder| {
+        let mut found = Vec::from_iter(file.ancestors().skip(1).filter_map(|folder| {
             let record = self.records.entry(folder.into()).or_insert_with(|| Record::of(folder));
             record.files.get(file.strip_prefix(folder).ok()?).cloned()
-        })
+        }));
+        // Copies to a folder and to one within it may both have written it.
+        if found.len() > 1 {
+            found.retain(|recorded| recorded.describes(&file));
+        }
+        found.into_iter().next()
     }
 }

@@ -94,6 +94,7 @@ impl<'a> Staging<'a> {
         let _turn = File::open(&folder).and_then(|folder| folder.lock().map(|()| folder));
         destination.check_vacant()?;
         let removed = destination.superseded()?;
+        destination.check_other_partitions(&record)?;
         publish(Changes { folder: &folder, hidden: hidden.path(), files, removed, record })
             .map_err(|cause| unwritable(cause).within(folder.display()))
     }

@@ -37,6 +37,10 @@ impl FileSurvey {
         let policy = classifier.policy;
         let mut listing = problems.require(Listing::of(path))?;
         problems.extend(std::mem::take(&mut listing.problems));
+        let settings =
+            policy.copy.iter().flat_map(|it| it.empty.iter().chain(it.subset.iter().map(|(table, _)| table)));
+        let patterns = policy.rules.iter().map(|rules| &rules.table).chain(settings).map(|pattern| &pattern.value);
+        listing.separate_named_parts(patterns.chain(only));
         let names: Vec<TableName> = listing.tables.iter().map(|file| file.name.clone()).collect();
         problems.extend(only.iter().filter_map(|pattern| matching("--only", pattern, &names).err()));
         let mut open = |file: &SourceFile| {
