@@ -6,7 +6,7 @@ use super::{
     Finding, FindingKind, Kind, Membership, Model, Object, Observed, PUBLIC, Principal, Privileged, Reach, Relation,
     SELECT, State, USAGE, shown,
 };
-use crate::{Class, Tier, listed};
+use crate::{Class, listed};
 
 #[derive(Debug, Default)]
 pub struct Audit {
@@ -48,9 +48,9 @@ struct Auditor<'a> {
 
 impl Audit {
     pub fn of(model: &Model, wanted: &State, observed: &Observed) -> Audit {
-        let (memberships, raw) = (|| observed.state.memberships.keys(), model.tier_role(Tier::RAW));
+        let memberships = || observed.state.memberships.keys();
         let others = memberships().filter(|it| !observed.state.roles.contains(&it.role));
-        let mut entitled = Graph::of(wanted.memberships.keys().chain(others)).holders([raw.as_str()]);
+        let mut entitled = Graph::of(wanted.memberships.keys().chain(others)).holders(raw_roles(model));
         entitled.extend(observed.principals.values().filter(|it| it.is_superuser).map(|it| it.name.as_str()));
         entitled.extend(observed.owners.get(&Object::Database(model.inventory.database.clone())).map(String::as_str));
         let mut auditor =
@@ -71,6 +71,11 @@ impl Audit {
         auditor.key();
         auditor.audit
     }
+}
+
+/// Those that have tier `raw` on anything.
+fn raw_roles<'a>(model: &'a Model) -> impl Iterator<Item = &'a str> {
+    model.roles.iter().filter(|role| role.is_raw()).map(|role| role.name.as_str())
 }
 
 impl<'a> Auditor<'a> {
@@ -118,8 +123,8 @@ impl<'a> Auditor<'a> {
 
     /// Those who have tier `raw` through a role whose members the policy does not decide.
     fn unlisted_raw_readers(&mut self) {
-        let (wanted, raw) = (Graph::of(self.wanted.memberships.keys()), self.model.tier_role(Tier::RAW));
-        let listed = wanted.holders([raw.as_str()]);
+        let wanted = Graph::of(self.wanted.memberships.keys());
+        let listed = wanted.holders(raw_roles(self.model));
         let bound = wanted.holders(self.model.roles.iter().map(|it| it.name.as_str()));
         for &source in listed.iter().filter(|role| !self.observed.state.roles.contains(**role)) {
             for holder in self.actual.holders([source]).into_iter().filter(|holder| !listed.contains(holder)) {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Platform, Setting};
-use crate::{Policy, Problem, Role, Tier};
+use super::{Platform, SELECT, Setting};
+use crate::{Policy, Problem, Role, TableName, TablePattern, Tier};
 
 #[derive(Debug)]
 pub struct LiveRole<'p> {
@@ -12,8 +12,11 @@ pub struct LiveRole<'p> {
     /// Its name on the server.
     pub name: String,
     pub rules: &'p Role,
-    /// The most revealing of its own and those that it inherits.
+    /// The most revealing of its own and those that it inherits. Each holds only within its role's scope.
     pub tier: Option<Tier>,
+    /// Where its own `tier` holds: on what it reads or builds, with what it inherits. `None` if it names no table, and
+    /// so lifts all that its holder reads.
+    pub scope: Option<Vec<&'p TablePattern>>,
     /// Positions of the roles that it inherits directly.
     pub parents: Vec<usize>,
     /// Itself, and every role that it inherits.
@@ -29,25 +32,21 @@ impl LiveRole<'_> {
     pub fn is_raw(&self) -> bool {
         self.tier == Some(Tier::RAW)
     }
+
+    pub(super) fn scope_has(&self, table: &TableName) -> bool {
+        self.scope.as_ref().is_none_or(|patterns| patterns.iter().any(|it| it.matches(table)))
+    }
 }
 
 pub(super) fn resolve<'p>(policy: &'p Policy, setting: &Setting) -> Result<Vec<LiveRole<'p>>, Problem> {
-    let mut present: Vec<(&str, &Role)> = Vec::new();
-    for (key, role) in &policy.roles {
-        let role = role.as_ref().map_err(Problem::clone)?;
-        if role.targets.as_ref().is_none_or(|targets| targets.iter().any(|it| Some(it) == setting.target.as_ref())) {
-            present.push((key, role));
-        }
-    }
-    let holders = |role: &'p Role| role.members.iter().chain(&role.granted_to);
-    let is_key = |name: &str| policy.roles.iter().any(|(key, _)| key == name);
-    let parents_of = |(key, role): &(&str, &Role)| -> Vec<usize> {
-        let is_parent = |(other, rules): (&str, &'p Role)| {
-            role.inherits.iter().any(|it| it.value == other) || holders(rules).any(|member| member == key)
-        };
-        (0..present.len()).filter(|&other| is_parent(present[other])).collect()
+    let all = policy.roles.iter().map(|(key, role)| Ok((key.as_str(), role.as_ref().map_err(Problem::clone)?)));
+    let all = all.collect::<Result<Vec<(&str, &Role)>, Problem>>()?;
+    let is_here = |(_, role): &(&str, &Role)| {
+        role.targets.as_ref().is_none_or(|targets| targets.iter().any(|it| Some(it) == setting.target.as_ref()))
     };
-    let parents: Vec<Vec<usize>> = present.iter().map(parents_of).collect();
+    let present = Vec::from_iter(all.iter().copied().filter(is_here));
+    let is_key = |name: &str| policy.roles.iter().any(|(key, _)| key == name);
+    let (parents, lifting) = (parents_among(&present), lifting(&all));
     let is_external = |role: usize| present[role].1.external;
 
     let (mut roles, Platform { spell, user_prefix, .. }) = (Vec::new(), setting.platform);
@@ -62,6 +61,8 @@ pub(super) fn resolve<'p>(policy: &'p Policy, setting: &Setting) -> Result<Vec<L
             name: if rules.external { spell(key) } else { format!("{}{}", spell(&setting.role_prefix), spell(key)) },
             rules,
             tier: lineage.iter().filter_map(|&role| present[role].1.tier).min(),
+            scope: (!lifting.contains(key))
+                .then(|| lineage.iter().flat_map(|&it| read_or_built(present[it].1)).collect()),
             parents: parents[index].clone(),
             lineage,
             joins: ancestors(&parents, index, is_external).into_iter().filter(|&role| !is_external(role)).collect(),
@@ -73,6 +74,35 @@ pub(super) fn resolve<'p>(policy: &'p Policy, setting: &Setting) -> Result<Vec<L
         });
     }
     Ok(roles)
+}
+
+/// For each role, the positions of those that it inherits directly.
+fn parents_among(roles: &[(&str, &Role)]) -> Vec<Vec<usize>> {
+    let parents_of = |(key, role): &(&str, &Role)| -> Vec<usize> {
+        let is_parent = |(other, rules): (&str, &Role)| {
+            let mut holders = rules.members.iter().chain(&rules.granted_to);
+            role.inherits.iter().any(|it| it.value == other) || holders.any(|member| member == key)
+        };
+        (0..roles.len()).filter(|&other| is_parent(roles[other])).collect()
+    };
+    roles.iter().map(parents_of).collect()
+}
+
+/// The roles that name no table on any target. One whose tables are merely not here must not come to lift others.
+fn lifting<'p>(roles: &[(&'p str, &Role)]) -> BTreeSet<&'p str> {
+    let parents = parents_among(roles);
+    let names_none = |role: usize| {
+        let Role { read, write, privileges, .. } = roles[role].1;
+        read.is_empty() && write.is_empty() && privileges.is_empty()
+    };
+    let lifts = |role: &usize| names_none(*role) && ancestors(&parents, *role, |_| true).into_iter().all(names_none);
+    (0..roles.len()).filter(lifts).map(|role| roles[role].0).collect()
+}
+
+fn read_or_built(role: &Role) -> impl Iterator<Item = &TablePattern> {
+    let selected = role.privileges.iter().filter(|(_, privileges)| privileges.iter().any(|it| it == SELECT));
+    let patterns = role.read.iter().chain(&role.write).chain(selected.map(|(pattern, _)| pattern));
+    patterns.chain(&role.create).map(|it| &it.value)
 }
 
 /// The role's parents, and theirs wherever `goes_on` allows.

@@ -120,6 +120,8 @@ pub struct Observed {
     /// The role that is connected.
     pub operator: String,
     pub principals: BTreeMap<String, Principal>,
+    /// The memberships that give a role's rights only once it is set.
+    pub uninherited: BTreeSet<Membership>,
     pub owners: BTreeMap<Object, String>,
     pub key: Path,
     pub routines: Vec<Routine>,
@@ -139,6 +141,9 @@ pub struct Principal {
     pub name: String,
     /// The database for which bokashi created it.
     pub home: Option<String>,
+    pub can_log_in: bool,
+    /// Whether it has the rights of a role that it is given only once it sets that.
+    pub is_noinherit: bool,
     pub is_superuser: bool,
     pub is_built_in: bool,
     /// Whether it is built in, and its members can read any table.

@@ -61,7 +61,7 @@ impl<'p> Model<'p> {
         state
     }
 
-    fn memberships(&self) -> BTreeSet<Membership> {
+    pub(super) fn memberships(&self) -> BTreeSet<Membership> {
         let mut memberships = BTreeSet::new();
         let mut add =
             |role: &str, member: &str| memberships.insert(Membership { role: role.into(), member: member.into() });

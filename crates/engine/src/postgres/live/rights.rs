@@ -22,6 +22,7 @@ struct MembershipRow {
     administers: bool,
     gives_rights: bool,
     is_plain: bool,
+    inherits: bool,
 }
 
 /// A kind, a schema, a name, and the columns if the rights are on some alone.
@@ -43,7 +44,14 @@ impl Database {
         let state = &mut observed.state;
         for row in self.rows::<MembershipRow>(include_str!("sql/memberships.sql"))? {
             if row.gives_rights {
-                let terms = state.memberships.entry(Membership { role: row.role, member: row.member }).or_default();
+                let membership = Membership { role: row.role, member: row.member };
+                // One grantor's grant that is inherited is enough.
+                if row.inherits {
+                    observed.uninherited.remove(&membership);
+                } else if !state.memberships.contains_key(&membership) {
+                    observed.uninherited.insert(membership.clone());
+                }
+                let terms = state.memberships.entry(membership).or_default();
                 terms.grantors.extend(row.grantor);
                 terms.is_irregular |= row.administers || !row.is_plain;
             } else if let Some(member) =

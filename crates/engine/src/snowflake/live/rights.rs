@@ -71,7 +71,7 @@ impl Snapshot<'_> {
         }
         for user in session.paged("show users", |it: &Named| &it.name)? {
             let name = format!("{USER_PREFIX}{}", user.name);
-            observed.principals.insert(name.clone(), Principal { name, ..Principal::default() });
+            observed.principals.insert(name.clone(), Principal { name, can_log_in: true, ..Principal::default() });
         }
         Ok(())
     }

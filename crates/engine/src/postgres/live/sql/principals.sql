@@ -1,6 +1,8 @@
 select
     r.rolname as name,
     shobj_description(r.oid, 'pg_authid') as comment,
+    r.rolcanlogin as can_log_in,
+    not r.rolinherit as is_noinherit,
     r.rolsuper as is_superuser,
     r.rolname ~ '^pg_' as is_built_in,
     r.rolname in ('pg_read_all_data', 'pg_read_server_files', 'pg_execute_server_program') as reads_everything,

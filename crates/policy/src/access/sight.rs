@@ -1,0 +1,45 @@
+//! What a set of roles, or a login, sees of a column. Every report answers from here.
+
+use bokashi_mask::Mask;
+
+use super::{LiveRole, Login, Model};
+use crate::Tier;
+
+/// What a reader gets of one column.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Sight<'p> {
+    /// `Keep` for a column that is not secret, and `Nullify` for a secret one where no tier holds.
+    pub mask: &'p Mask,
+    pub tier: Option<Tier>,
+    /// The position of the role whose `tier` that is.
+    pub tier_from: Option<usize>,
+    /// The position of a role that may read the relation.
+    pub reader: usize,
+}
+
+impl<'p> Model<'p> {
+    /// What whoever has the rights of all these roles at once sees. `None` if none of them may read the relation.
+    pub fn sees(&self, roles: &[usize], relation: usize, column: usize) -> Option<Sight<'p>> {
+        let reader = roles.iter().copied().find(|&role| self.can_read(role, relation))?;
+        let (tier, tier_from) = self.tier_on(roles, relation).unzip();
+        Some(Sight { mask: self.mask(relation, column, tier), tier, tier_from, reader })
+    }
+
+    /// The most that the policy lets the login see, whichever role it sets.
+    pub fn login_sees(&self, login: &Login, relation: usize, column: usize) -> Option<Sight<'p>> {
+        let sights = login.sessions.iter().filter_map(|roles| self.sees(roles, relation, column));
+        sights.min_by_key(|sight| (sight.tier.is_none(), sight.tier))
+    }
+
+    /// The most revealing tier that holds on the relation, among those of the roles and of all that they inherit,
+    /// with the role that has it.
+    pub fn tier_on(&self, roles: &[usize], relation: usize) -> Option<(Tier, usize)> {
+        let held = roles.iter().flat_map(|&role| &self.roles[role].lineage);
+        let tiers = held.filter_map(|&role| Some((self.roles[role].rules.tier?, role)));
+        tiers.filter(|&(_, role)| self.is_in_scope(&self.roles[role], relation)).min()
+    }
+
+    fn is_in_scope(&self, role: &LiveRole, relation: usize) -> bool {
+        role.scope_has(&self.inventory.catalog.tables[relation].name)
+    }
+}
