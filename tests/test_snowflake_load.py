@@ -295,3 +295,13 @@ def test_without_a_key_equal_rows_are_counted_within_their_file(desk, warehouse)
     for options in [["--dry-run"], []]:
         assert desk.json(*files, "--allow-bind-history", *options)["inserted"] == 2
     assert desk.rows().count([NEW, None, None]) == 5
+
+
+def test_a_staged_row_of_data_names_no_columns(desk, warehouse):
+    desk.rules |= {"table": "raw.shops", "key": [], "create": True}
+    warehouse.columns["raw.shops"] = {"a*": "mail", "*": "mail"}
+    warehouse.apply()
+    desk.put("Ann Okonkwo,Tokyo\nBo Adeyemi,Osaka\n")
+    error = desk.run(status=1).stderr
+    assert "no header names a column" in error and "okonkwo" not in error.lower()
+    assert "SHOPS" not in warehouse.tables("x_prd.raw")

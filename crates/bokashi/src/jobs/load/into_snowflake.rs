@@ -74,10 +74,16 @@ fn load_stage(
         ..Attempt::default()
     };
     let (headers, types): (Vec<Name>, Vec<_>) = std::mem::take(&mut survey.columns).into_iter().unzip();
+    // `a*` fits `Ann Smith`, so a wildcard counts only for what columns are usually called.
+    let is_column = |header: &Name| match fields::mention(&project.policy, (form, rules), header) {
+        Mention::Exact => true,
+        Mention::Wildcard => bokashi_scan::kind_named(header.as_str()).is_some(),
+        Mention::None => false,
+    };
     // What names no column may be a row of data, and is not shown.
-    let fields = match headers.iter().all(|it| fields::mention(&project.policy, (form, rules), it) == Mention::None) {
+    let fields = match !headers.iter().any(is_column) {
         true => Err(Problem::error(format!("no header names a column that the policy classifies in `{}`", form.table))
-            .help("add a header, or rules for its columns")),
+            .help("add a header, or a rule that names one of its columns in full")),
         false => Classifier::open(project, targets, &Artifacts::default())
             .and_then(|classifier| fields::created(&classifier, (form, rules), headers.iter(), |_| Ok(types), loader)),
     };
