@@ -66,6 +66,13 @@ def test_without_a_key_the_table_has_a_row_as_often_as_any_file(target):
     assert target.rows() == [("gift", None)] * 3 + [("tea", 100)] * 3
 
 
+def test_a_unique_constraint_makes_equal_rows_one(target):
+    target.sql("create table t (code text unique, yen integer)")
+    target.rules["key"] = []
+    assert [target.load("code,yen\na,1\na,1\n,2\n,2\n")["inserted"] for _ in range(2)] == [3, 0]
+    assert target.rows() == [("a", 1), (None, 2), (None, 2)]
+
+
 def test_no_value_loses_its_time_or_its_digits_unless_the_policy_says_so(target):
     # A column's type, a value that it keeps, and one that it does not.
     cases = {

@@ -176,10 +176,19 @@ impl<'a> Loader<'a> {
         }
         let names = |fields: &mut dyn Iterator<Item = &Field>| joined(fields.map(|field| ident(field.name.as_str())));
         let (whole, key) = (format!("row({})", names(&mut fields.iter())), names(&mut key.iter().copied()));
+        let is_given = |name: &String| fields.iter().any(|field| field.name.as_str().eq_ignore_ascii_case(name));
+        let rules =
+            || self.table().into_iter().flat_map(|it| &it.constraints).filter(|it| it.columns.iter().all(is_given));
+        // A unique constraint says that equal rows are one.
+        let unique = rules().filter(|it| ["PRIMARY KEY", "UNIQUE"].contains(&it.kind.as_str()));
+        let unique = unique.map(|rule| both(rule.columns.iter().map(|it| format!("{} is not null", ident(it)))));
+        let is_unique = String::from_iter(unique.map(|test| test + " or ")) + "false";
         let later_files = file_starts.iter().enumerate().rev();
         let file = String::from_iter(later_files.map(|(at, start)| format!("when bokashi_row >= {start} then {at} ")));
         let nth = match self.rules.key.is_empty() {
-            true => format!("row_number() over (partition by {key}, case {file}end order by bokashi_row)"),
+            true => format!(
+                "if({is_unique}, 1, row_number() over (partition by {key}, case {file}end order by bokashi_row))"
+            ),
             false => "1".into(),
         };
         self.session.execute(&format!(
@@ -190,8 +199,7 @@ impl<'a> Loader<'a> {
         ))?;
         self.session
             .execute("create temp view bokashi_rows as from bokashi_typed where bokashi_row = bokashi_first")?;
-        let is_given = |name: &String| fields.iter().any(|field| field.name.as_str().eq_ignore_ascii_case(name));
-        for rule in self.table().iter().flat_map(|it| &it.constraints).filter(|it| it.columns.iter().all(is_given)) {
+        for rule in rules() {
             let Some(expression) = &rule.expression else { continue };
             let bad = self.bad_rows(&format!("bokashi_typed where not ({expression})"))?;
             flaws.extend(bad.into_iter().map(|row| StagedFlaw::Check { row, name: rule.name.clone() }));

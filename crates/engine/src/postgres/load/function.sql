@@ -43,6 +43,7 @@ declare
     new_rows text;
     identity text;
     stored_identity text;
+    is_unique text;
     is_there text;
     is_changed text;
     is_unchanged text;
@@ -262,15 +263,22 @@ begin
 
     -- Without a key, the table is to have a row as often as any one file has it. Only those that it lacks stay staged.
     if may_repeat and key_names = '{}' then
+        -- A unique constraint says that equal rows are one.
+        select coalesce(string_agg(format('num_nulls(%s) = 0', cells), ' or '), 'false') into is_unique from (
+            select string_agg('s.bokashi_' || array_position(names, attname::text), ', ') as cells
+            from pg_constraint c join pg_attribute on attrelid = target and attnum = any(conkey)
+            where conrelid = target and contype in ('p', 'u') group by c.oid having bool_and(attname = any(names))
+        ) as rules;
         execute format(
-            'with given as (select place, identity, row_number() over (partition by identity, width_bucket(place, $1) order by place) as nth '
-            'from (select bokashi_place as place, %1$s collate "C" as identity from %2$s) as s), '
+            'with given as (select place, identity, case when is_unique then 1 '
+            'else row_number() over (partition by identity, width_bucket(place, $1) order by place) end as nth '
+            'from (select bokashi_place as place, %1$s collate "C" as identity, %5$s as is_unique from %2$s) as s), '
             'stored as (select identity, count(*) as copies from (select %3$s collate "C" as identity from %4$s as t) as t '
             'where identity in (select identity from given) group by identity) '
             'delete from pg_temp.bokashi_rows where place in (select place from '
             '(select *, min(place) over (partition by identity, nth) as first from given) as given '
             'left join stored using (identity) where place <> first or nth <= copies)',
-            identity, source, stored_identity, target_sql
+            identity, source, stored_identity, target_sql, is_unique
         ) using array(select jsonb_array_elements_text(request->'attempt'->'file_starts')::bigint);
         is_there := 'false';
     end if;
