@@ -73,6 +73,12 @@ class Manifest:
     def errors(self):
         return self.run("check", status=1).stderr
 
+    def all_classes(self):
+        """By table, and then by column."""
+        tables = {}
+        for it in json.loads(self.run("lineage", "--json").stdout)["columns"]:
+            tables.setdefault(it["table"], {})[it["column"]] = f"{it['status']} {it['tag']}"
+        return tables
+
     def classes(self, table="mart.m"):
-        columns = json.loads(self.run("lineage", "--json").stdout)["columns"]
-        return {it["column"]: f"{it['status']} {it['tag']}" for it in columns if it["table"] == table}
+        return self.all_classes()[table]

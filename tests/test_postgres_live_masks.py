@@ -275,7 +275,7 @@ def test_views_of_withheld_columns_are_withheld_and_a_cleared_copy_is_pointed_ou
         create view raw.phones as select id, phone, mail as label from raw.customers""")
     shop.policy["unclassified"] = "nullify"
     shop.clear["raw.phones"] = ["label", "ph*"]
-    assert "`raw.phones.label` is cleared, yet it is a plain copy" in shop.refusal()
+    assert "`raw.phones.label` is cleared by a list" in shop.refusal()
     shop.columns["raw.phones"], shop.clear["raw.phones"] = {"label": "clear"}, ["ph*"]
     assert "`raw.phones.label` is cleared, yet it is a plain copy" in shop.apply().stderr
     assert shop.ask("dev", "select phone from raw_masked.phones") is None

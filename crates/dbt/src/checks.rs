@@ -21,7 +21,7 @@ impl Graph<'_> {
     /// Misspelt names, and what lineage cannot follow.
     pub fn review(&self, catalog: &Catalog, classification: &Classification) -> Vec<Problem> {
         let origins: HashMap<ColumnId, &Origin> = catalog.derivations.iter().map(|(id, it)| (*id, it)).collect();
-        let mut problems = self.remarks.clone();
+        let mut problems = [self.remarks.clone(), self.inlined_values(catalog, classification)].concat();
         for (traced, ids) in self.relations.iter().zip(&self.ids) {
             let mut unknown: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
             for (column, id) in traced.columns.iter().zip(ids).filter(|(column, _)| !column.is_leftover) {

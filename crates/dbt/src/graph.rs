@@ -91,8 +91,11 @@ impl<'p> Graph<'p> {
                     None => continue,
                 };
                 // The view that is there may be older than its model.
-                let actual = origins.get(id).and_then(Origin::copied).filter(|_| heeds_place);
-                origin.sources.extend(actual.map(|it| (it, Way::Copied)).filter(|it| !origin.sources.contains(it)));
+                let actual = origins.get(id).and_then(Origin::kept).filter(|_| heeds_place);
+                let is_new = |(source, _): &&(ColumnId, Way)| {
+                    !origin.sources.iter().any(|(known, way)| known == source && way.keeps_value())
+                };
+                origin.sources.extend(actual.filter(is_new).cloned());
                 origins.insert(*id, origin);
             }
             // Names that differ only in letter case are one column to lineage.
@@ -151,6 +154,11 @@ impl<'p> Graph<'p> {
         self.project.dialect
     }
 
+    /// Whether the place holds any of the project's models.
+    pub fn has_built_models(&self) -> bool {
+        self.relations.iter().any(|it| it.subject.placed.is_some() && it.subject.model().is_some())
+    }
+
     /// Names the nodes that the place is yet to have.
     pub fn pending(&self) -> Option<Problem> {
         let subjects = self.relations.iter().map(|it| &it.subject);
@@ -177,7 +185,7 @@ impl<'p> Graph<'p> {
         }
         let flows = self.relations.iter().flat_map(|it| &it.columns).flat_map(|it| &it.flow);
         let is_keyed = |way: &Way| {
-            let Way::Masked { tag, tier } = way else { return false };
+            let Way::Masked { tag, tier, .. } = way else { return false };
             policy
                 .tag_named(tag)
                 .ok()

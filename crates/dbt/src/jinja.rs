@@ -74,6 +74,44 @@ pub(crate) fn closing(code: &str, sign: &str) -> Option<usize> {
     bare_characters(code).find(is_it).map(|(at, _)| at)
 }
 
+/// The parts between the places where the sign so stands.
+pub(crate) fn split<'a>(mut code: &'a str, sign: &str) -> Vec<&'a str> {
+    let mut parts = Vec::new();
+    while let Some(at) = closing(code, sign) {
+        parts.push(&code[..at]);
+        code = &code[at + sign.len()..];
+    }
+    parts.push(code);
+    parts
+}
+
+/// Where a keyword first so stands.
+pub(crate) fn word_at(code: &str, word: &str) -> Option<usize> {
+    let mut from = 0;
+    loop {
+        let at = from + closing(&code[from..], word)?;
+        from = at + word.len();
+        if !code[..at].ends_with(|c| is_in_name(c) || c == '.') && !code[from..].starts_with(is_in_name) {
+            return Some(at);
+        }
+    }
+}
+
+/// The name or the digits at the start, and the code after them.
+pub(crate) fn leading_name(code: &str) -> (&str, &str) {
+    let (name, after) = code.split_at(code.find(|c| !is_in_name(c)).unwrap_or(code.len()));
+    (name, after.trim_start())
+}
+
+/// What the quotes at the start hold, and the code after them.
+pub(crate) fn leading_string(code: &str) -> Option<(String, &str)> {
+    code.starts_with(['\'', '"']).then_some(())?;
+    let end = bare_characters(code).nth(1).map_or(code.len(), |(at, _)| at);
+    let escapes = [("\\n", "\n"), ("\\t", "\t"), ("\\'", "'"), ("\\\"", "\"")];
+    let text = code.get(1..end - 1).unwrap_or_default().to_owned();
+    Some((escapes.iter().fold(text, |text, (escape, c)| text.replace(escape, c)), code[end..].trim_start()))
+}
+
 /// Those of the variables, attributes and functions in a tag, each with the code after it.
 pub(crate) fn names(code: &str) -> impl Iterator<Item = (&str, &str)> {
     let starts = bare_characters(code).filter(|&(at, c)| is_in_name(c) && !code[..at].ends_with(is_in_name));

@@ -10,6 +10,7 @@ mod binding;
 mod branches;
 mod checks;
 mod declared;
+mod fetches;
 mod freshness;
 mod grants;
 mod graph;

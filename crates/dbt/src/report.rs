@@ -93,7 +93,7 @@ impl Reporter<'_> {
         let all = self.upstream(id, |_, _| true);
         let deciding = match class(id) {
             Class::Clear => all.clone(),
-            _ => self.upstream(id, |source, way| *way != Way::Counted && class(source) != Class::Clear),
+            _ => self.upstream(id, |source, way| way.brings(self.policy, class(source)) != Class::Clear),
         };
         let find = |is_end: &dyn Fn(ColumnId) -> bool| deciding.iter().position(|(id, _)| is_end(*id));
         let tagged = find(&|id| matches!(class(id), Class::Tagged(_)) && self.classification.own.contains(&id));
@@ -118,9 +118,11 @@ impl Reporter<'_> {
         };
         let parent = |(source, way): &(ColumnId, Way)| {
             let how = match way {
-                Way::Copied => "copied",
+                Way::Copied | Way::Changed(_) => "copied",
                 Way::Masked { .. } => "masked",
                 Way::Computed => "computed",
+                Way::Fetched => "fetched",
+                Way::Tested => "tested",
                 Way::Counted => "counted",
             };
             Parent { column: describe(*source), how }

@@ -9,6 +9,7 @@ use bokashi_policy::{Catalog, Name};
 use crate::Project;
 use crate::binding::{Place, Subject, folded};
 use crate::branches::Branches;
+use crate::fetches::{Fetches, Named};
 use crate::node::Node;
 
 const EPHEMERAL_PREFIX: &str = "__dbt__cte__";
@@ -23,6 +24,8 @@ pub(crate) struct Traced<'p> {
     pub query: Option<Relation>,
     /// The subjects that its SQL names.
     pub reads: BTreeSet<usize>,
+    /// What its Jinja reads from the database and writes into its SQL.
+    pub inlined: Flow,
     has_known_order: bool,
 }
 
@@ -39,8 +42,8 @@ impl Traced<'_> {
     fn listed<'p>(subject: Subject<'p>, catalog: &Catalog) -> Traced<'p> {
         let listed = subject.listed(catalog);
         let (is_partial, has_known_order) = (listed.is_none(), listed.is_some());
-        let mut traced =
-            Traced { subject, columns: Vec::new(), is_partial, query: None, reads: BTreeSet::new(), has_known_order };
+        let (columns, reads, inlined) = Default::default();
+        let mut traced = Traced { subject, columns, is_partial, query: None, reads, inlined, has_known_order };
         let documented = || traced.subject.nodes.iter().flat_map(|node| node.columns.keys());
         let names = listed
             .unwrap_or_else(|| BTreeSet::from_iter(documented()).into_iter().map(|it| unquoted(it).into()).collect());
@@ -125,9 +128,10 @@ struct Tracing<'p, 'c> {
     by_name: RefCell<HashMap<[String; 2], Vec<usize>>>,
     by_id: HashMap<&'p str, usize>,
     branches: Branches<'p>,
+    fetches: Fetches<'p>,
     current: Cell<usize>,
-    /// That of the current model.
-    variation: RefCell<Variation>,
+    /// What may go into the current model beyond its compiled SQL, and where.
+    unseen: RefCell<Vec<(Variation, Flow)>>,
 }
 
 pub(crate) fn trace_all<'p>(project: &'p Project, catalog: &Catalog, place: &Place) -> Vec<Traced<'p>> {
@@ -140,7 +144,8 @@ pub(crate) fn trace_all<'p>(project: &'p Project, catalog: &Catalog, place: &Pla
         by_id: HashMap::new(),
         branches: Branches::of(project),
         current: Cell::new(0),
-        variation: RefCell::new(Variation::NONE),
+        fetches: Fetches::of(project),
+        unseen: RefCell::default(),
     };
     for subject in place.subjects(project) {
         let ids = Vec::from_iter(subject.nodes.iter().map(|node| node.unique_id.as_str()));
@@ -155,10 +160,9 @@ pub(crate) fn trace_all<'p>(project: &'p Project, catalog: &Catalog, place: &Pla
 
 /// Adds to each partial relation the columns that others read of it.
 fn name_sources(all: &mut [Traced]) {
-    let sources = |column: &TracedColumn| {
-        Vec::from_iter(column.flow.iter().flat_map(|flow| &flow.sources).map(|(source, _)| source.clone()))
-    };
-    let mut pending = Vec::from_iter(all.iter().flat_map(|traced| &traced.columns).flat_map(sources));
+    let sources = |flow: &Flow| Vec::from_iter(flow.sources.iter().map(|(source, _)| source.clone()));
+    let flows = all.iter().flat_map(|it| it.columns.iter().flat_map(|column| &column.flow).chain([&it.inlined]));
+    let mut pending = Vec::from_iter(flows.flat_map(sources));
     while let Some(source) = pending.pop() {
         let traced = &mut all[source.table];
         if traced.is_partial && traced.positions(&source.column).next().is_none() {
@@ -167,7 +171,7 @@ fn name_sources(all: &mut [Traced]) {
                 Some(query) => TracedColumn::of(name, query),
                 None => TracedColumn { name, flow: None, is_leftover: false },
             };
-            pending.extend(sources(&column));
+            pending.extend(column.flow.iter().flat_map(sources));
             traced.columns.push(column);
         }
     }
@@ -205,14 +209,21 @@ impl<'p> Tracing<'p, '_> {
     fn follow(&self, index: usize) {
         let Some(node) = self.all.borrow()[index].subject.model() else { return };
         self.current.set(index);
-        self.variation.replace(self.branches.variation(node));
-        let query = || match node.query() {
-            Some(sql) if *self.variation.borrow() == Variation::Anything => {
-                trace(&sql, self.project.dialect, self).doubted(UNSEEN_BRANCH)
+        let (branches, fetched) = (self.branches.variation(node), self.fetches.of_node(node));
+        let query = || {
+            self.unseen.replace(vec![(branches.clone(), Flow::unknown(UNSEEN_BRANCH))]);
+            if let Some(fetched) = &fetched {
+                let flow = fetched.flow(self.project.dialect, self, &|name| self.named(name));
+                self.unseen.borrow_mut().push((fetched.reach.clone(), flow.clone()));
+                self.all.borrow_mut()[index].inlined = flow;
             }
-            Some(sql) => trace(&sql, self.project.dialect, self),
-            None if node.is_sql() => Relation::unknown("the manifest lacks its compiled SQL"),
-            None => Relation::unknown("it is not written in SQL"),
+            let query = match node.query() {
+                Some(sql) => trace(&sql, self.project.dialect, self),
+                None if node.is_sql() => Relation::unknown("the manifest lacks its compiled SQL"),
+                None => Relation::unknown("it is not written in SQL"),
+            };
+            let query = if branches == Variation::Anything { query.in_any_order() } else { query };
+            query.with_in_each(&self.unseen_where(|reach| *reach == Variation::Anything))
         };
         let first = query();
         self.all.borrow_mut()[index].take_columns_of(first);
@@ -221,6 +232,32 @@ impl<'p> Tracing<'p, '_> {
             let second = query();
             self.all.borrow_mut()[index].take_columns_of(second);
         }
+    }
+
+    fn unseen_where(&self, reaches: impl Fn(&Variation) -> bool) -> Flow {
+        self.unseen.borrow().iter().filter(|(reach, _)| reaches(reach)).map(|(_, flow)| flow.clone()).collect()
+    }
+
+    /// A name that several nodes have means them all.
+    fn named(&self, name: Named) -> Option<Relation> {
+        let parents = self.parents(self.current.get());
+        let found = match name {
+            Named::This => vec![self.current.get()],
+            Named::Node(name) => {
+                let all = self.all.borrow();
+                let is_named = |&index: &usize| {
+                    all[index].subject.nodes.iter().any(|node| [node.alias(), &node.name].contains(&name))
+                };
+                // dbt lists only the parents in the branches that it took.
+                let own = Some(Vec::from_iter(parents.into_iter().filter(is_named))).filter(|it| !it.is_empty());
+                own.unwrap_or_else(|| (0..all.len()).filter(is_named).collect())
+            }
+            Named::AnyParent => parents,
+        };
+        found.into_iter().map(|index| self.read(index)).reduce(|mut all, other| {
+            all.append(&other);
+            all.in_any_order()
+        })
     }
 
     fn read(&self, index: usize) -> Relation {
@@ -266,9 +303,8 @@ impl Tables for Tracing<'_, '_> {
         })
     }
 
-    fn doubt(&self, alias: &str) -> Option<&str> {
-        matches!(&*self.variation.borrow(), Variation::Items(aliases) if aliases.contains(&alias.to_lowercase()))
-            .then_some(UNSEEN_BRANCH)
+    fn unseen(&self, alias: &str) -> Flow {
+        self.unseen_where(|reach| matches!(reach, Variation::Items(aliases) if aliases.contains(&alias.to_lowercase())))
     }
 
     fn trusts(&self, function: &str) -> bool {

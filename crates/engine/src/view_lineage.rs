@@ -63,8 +63,4 @@ impl Tables for Reader<'_> {
     fn trusts(&self, _: &str) -> bool {
         true
     }
-
-    fn spells_out_casts(&self) -> bool {
-        self.lineage.dialect == Dialect::Postgres
-    }
 }

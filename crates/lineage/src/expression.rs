@@ -5,16 +5,17 @@ use std::ops::ControlFlow;
 use bokashi_mask::Dialect;
 use bokashi_policy::Way;
 use sqlparser::ast::{
-    AccessExpr, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgOperator, FunctionArguments, Ident,
+    AccessExpr, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgOperator, FunctionArguments, Ident,
     LambdaFunction, NamedWindowExpr, ObjectName, Query, Value, Visit, Visitor, WindowSpec, WindowType,
 };
 
+use crate::everyday::text;
 use crate::flow::missing;
 use crate::from::{last_part, parts};
 use crate::functions::{self, Effect};
 use crate::relation::key;
 use crate::scope::{Scope, merged};
-use crate::{Flow, Tracer};
+use crate::{ANY_NAME, Flow, Tracer};
 
 impl Tracer<'_> {
     pub(crate) fn flow(&self, expr: &Expr, scope: &Scope) -> Flow {
@@ -27,13 +28,6 @@ impl Tracer<'_> {
             Expr::Identifier(name) => self.named(&[&name.value], scope),
             Expr::CompoundIdentifier(parts) => self.named(&Vec::from_iter(parts.iter().map(|it| &*it.value)), scope),
             Expr::CompoundFieldAccess { root, access_chain } => self.accessed(root, access_chain, scope),
-            Expr::Nested(inner) => self.flow(inner, scope),
-            Expr::Trim { expr, trim_what: None, trim_characters: None, .. } => self.flow(expr, scope),
-            Expr::Cast { expr, data_type: DataType::Text | DataType::CharacterVarying(None), .. }
-                if self.tables.spells_out_casts() =>
-            {
-                self.flow(expr, scope)
-            }
             Expr::Function(function) => self.function(function, scope),
             Expr::Lambda(lambda) => self.lambda(lambda, scope),
             Expr::Subquery(query) => match self.query(query, scope) {
@@ -47,11 +41,11 @@ impl Tracer<'_> {
             Expr::Value(value) if matches!(value.value, Value::Placeholder(_)) => {
                 Flow::unknown("it reads a column by its position, or a variable")
             }
-            _ => return None,
+            _ => return self.everyday(expr, scope),
         })
     }
 
-    fn parts_of(&self, node: &impl Visit, scope: &Scope) -> Flow {
+    pub(crate) fn parts_of(&self, node: &impl Visit, scope: &Scope) -> Flow {
         let mut parts = Parts { tracer: self, scope, flow: Flow::default(), skipped: 0 };
         let _ = node.visit(&mut parts);
         parts.flow.computed()
@@ -59,6 +53,9 @@ impl Tracer<'_> {
 
     /// `column`, `table.column`, `column.field` and so on.
     pub(crate) fn named(&self, parts: &[&str], scope: &Scope) -> Flow {
+        if parts.iter().any(|part| part.contains(ANY_NAME)) {
+            return scope.row();
+        }
         let with_fields = |flow: Flow, used: usize| if used < parts.len() { flow.computed() } else { flow };
         let qualified = parts.windows(2).enumerate().filter_map(|(at, pair)| {
             let flow = scope.relation(pair[0])?.flow(pair[1]).unwrap_or_else(|| missing(&pair.join(".")));
@@ -120,13 +117,15 @@ impl Tracer<'_> {
             Some(WindowType::NamedWindow(name)) => self.named_window(name, scope),
             None => Flow::default(),
         });
-        let is_count = functions::effect(&parts(&function.name), 1) == Some(Effect::Counts);
+        let is_count = functions::effect(&parts(&function.name)) == Some(Effect::Counts);
         called.with(&if is_count { others.then(&Way::Counted) } else { others })
     }
 
     fn window(&self, window: &WindowSpec, scope: &Scope) -> Flow {
         let base = window.window_name.iter().map(|name| self.named_window(name, scope));
-        base.chain([self.parts_of(window, scope)]).collect()
+        let WindowSpec { window_name: _, partition_by, order_by, window_frame } = window;
+        let groups = partition_by.iter().map(|it| self.flow(it, scope).tested());
+        base.chain(groups).chain([self.parts_of(order_by, scope), self.parts_of(window_frame, scope)]).collect()
     }
 
     fn named_window(&self, name: &Ident, scope: &Scope) -> Flow {
@@ -143,13 +142,18 @@ impl Tracer<'_> {
 
     pub(crate) fn call(&self, name: &ObjectName, arguments: &[FunctionArg], scope: &Scope) -> Flow {
         let name = parts(name);
-        let effect = functions::effect(&name, arguments.len());
-        if let (Some(Effect::Masks), [value, tag, tier]) = (effect, arguments) {
-            let way = match (text_of(tag), text_of(tier)) {
-                (Some(tag), Some(tier)) => Way::Masked { tag: tag.into(), tier: tier.into() },
+        let effect = functions::effect(&name);
+        let plain: Option<Vec<&Expr>> = arguments.iter().map(unnamed).collect();
+        if let (Some(Effect::Masks), Some([value, tag, tier])) = (effect, plain.as_deref()) {
+            let way = match (text(tag), text(tier)) {
+                (Some(tag), Some(tier)) => Way::Masked { tag: tag.into(), tier: tier.into(), changes: [].into() },
                 _ => Way::Computed,
             };
-            return self.argument(value, scope).then(&way);
+            return self.flow(value, scope).then(&way);
+        }
+        let everyday = functions::plain_name(&name).zip(plain);
+        if let Some(flow) = everyday.and_then(|(name, arguments)| self.everyday_call(&name, &arguments, scope)) {
+            return flow;
         }
         let unit = functions::place_of_unit(&name, arguments.len(), self.dialect);
         let is_unit = |at: usize, argument: &FunctionArg| {
@@ -159,7 +163,6 @@ impl Tracer<'_> {
         let values = arguments.iter().enumerate().filter(|(at, argument)| !is_unit(*at, argument));
         let flow: Flow = values.map(|(_, argument)| self.argument(argument, scope)).collect();
         match effect {
-            Some(Effect::Keeps) => flow,
             Some(Effect::Counts) if matches!(arguments, [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) => {
                 Flow::default()
             }
@@ -173,10 +176,10 @@ impl Tracer<'_> {
     }
 
     fn argument(&self, argument: &FunctionArg, scope: &Scope) -> Flow {
-        use FunctionArgOperator::{Assignment, RightArrow};
+        use FunctionArgOperator::{Assignment, RightArrow, Space};
         let (left, value) = match argument {
             FunctionArg::Unnamed(value)
-            | FunctionArg::Named { arg: value, operator: RightArrow | Assignment, .. }
+            | FunctionArg::Named { arg: value, operator: RightArrow | Assignment | Space, .. }
             | FunctionArg::ExprNamed { arg: value, operator: RightArrow | Assignment, .. } => (None, value),
             // The parser takes `f(column = 1)` for a named argument too.
             FunctionArg::Named { name, arg, .. } => (Some(self.named(&[&name.value], scope)), arg),
@@ -196,9 +199,8 @@ impl Tracer<'_> {
     }
 }
 
-fn text_of(argument: &FunctionArg) -> Option<&str> {
-    let FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(value))) = argument else { return None };
-    if let Value::SingleQuotedString(text) = &value.value { Some(text) } else { None }
+fn unnamed(argument: &FunctionArg) -> Option<&Expr> {
+    if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument { Some(expr) } else { None }
 }
 
 /// Gathers the outermost special expressions and queries of a node. The library's walk reaches every

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use bokashi_policy::{ColumnId, Origin, Way};
+use bokashi_policy::{Change, ColumnId, Origin, Way};
 
 /// A column of one of the caller's tables.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,7 +21,12 @@ pub struct Flow {
 
 fn followed_by(first: &Way, next: &Way) -> Way {
     match (first, next) {
-        (Way::Copied, _) | (_, Way::Counted) => next.clone(),
+        (_, Way::Copied) => first.clone(),
+        (Way::Changed(before), Way::Changed(after)) => Way::Changed(before | after),
+        (Way::Changed(before), Way::Masked { tag, tier, changes }) => {
+            Way::Masked { tag: tag.clone(), tier: tier.clone(), changes: before | changes }
+        }
+        (Way::Copied | Way::Changed(_), _) | (_, Way::Counted) | (Way::Computed, Way::Fetched) => next.clone(),
         // A mask on a part of a value could show another part, and what is made of a masked one shows no more.
         _ => first.clone(),
     }
@@ -41,18 +46,26 @@ impl Flow {
         self.unknown = self.unknown.take().or_else(|| other.unknown.clone());
     }
 
-    pub(crate) fn with(mut self, other: &Flow) -> Flow {
+    pub fn with(mut self, other: &Flow) -> Flow {
         self.add(other);
         self
     }
 
-    pub(crate) fn then(self, next: &Way) -> Flow {
+    pub fn then(self, next: &Way) -> Flow {
         let sources = self.sources.into_iter().map(|(source, way)| (source, followed_by(&way, next))).collect();
         Flow { sources, unknown: self.unknown.filter(|_| *next != Way::Counted) }
     }
 
     pub(crate) fn computed(self) -> Flow {
         self.then(&Way::Computed)
+    }
+
+    pub(crate) fn tested(self) -> Flow {
+        self.then(&Way::Tested)
+    }
+
+    pub(crate) fn changed(self, change: Change) -> Flow {
+        self.then(&Way::Changed([change].into()))
     }
 
     /// `find` gives the columns of a catalog that a source may be.

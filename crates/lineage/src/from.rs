@@ -5,6 +5,7 @@ use std::rc::Rc;
 use bokashi_mask::Dialect;
 use sqlparser::ast::{
     Expr, ExprWithAlias, JoinConstraint, JoinOperator, ObjectName, Select, TableAlias, TableFactor, TableWithJoins,
+    XmlTableColumn,
 };
 
 use crate::relation::key;
@@ -150,6 +151,17 @@ impl Tracer<'_> {
                 ("unnest", array_exprs.iter().map(|it| self.flow(it, scope)).collect(), alias)
             }
             TableFactor::JsonTable { json_expr, alias, .. } => ("json_table", self.flow(json_expr, scope), alias),
+            TableFactor::XmlTable { namespaces, row_expression, passing, columns, alias } => {
+                let document = self.parts_of(passing, scope).with(&self.parts_of(namespaces, scope));
+                let document = document.with(&self.flow(row_expression, scope).computed());
+                let column =
+                    |it: &XmlTableColumn| Column::new(&it.name.value, self.parts_of(&it.option, scope).with(&document));
+                let relation = Relation::of(columns.iter().map(column));
+                return match alias {
+                    Some(alias) => (&alias.name.value, relation.renamed(&column_names(alias))),
+                    None => ("xmltable", relation),
+                };
+            }
             _ => return ("", Relation::unknown("its FROM clause has a form that cannot be followed")),
         };
         let (flow, name) = (flow.computed(), alias.as_ref().map_or(function, |alias| &alias.name.value));

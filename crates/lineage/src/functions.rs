@@ -13,30 +13,26 @@ static BUILT_IN: LazyLock<HashSet<&str>> = LazyLock::new(|| include_str!("functi
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Effect {
-    /// Its result is one of its arguments, but for letter case and outer spaces.
-    Keeps,
     Counts,
     Masks,
     Computes,
 }
 
+/// In lower case. `None` for a function in a schema of the user's.
+pub(crate) fn plain_name(name: &[&str]) -> Option<String> {
+    match name {
+        [name] => Some(key(name)),
+        [prefix, name] if ["pg_catalog", "safe", "net"].contains(&&*key(prefix)) => Some(key(name)),
+        _ => None,
+    }
+}
+
 /// `None` for a function that is not known.
-pub(crate) fn effect(name: &[&str], arguments: usize) -> Option<Effect> {
-    let name = match name {
-        [name] => key(name),
-        [prefix, name] if ["pg_catalog", "safe", "net"].contains(&&*key(prefix)) => key(name),
-        _ => return None,
-    };
-    Some(match (name.as_str(), arguments) {
-        ("coalesce" | "ifnull" | "nvl", _) => Effect::Keeps,
-        // Trimming other characters would move a hidden one to where a mask shows it.
-        (
-            "min" | "max" | "lower" | "upper" | "lcase" | "ucase" | "initcap" | "trim" | "ltrim" | "rtrim" | "btrim",
-            1,
-        ) => Effect::Keeps,
-        ("count" | "approx_count_distinct" | "approx_distinct" | "count_if" | "countif", _) => Effect::Counts,
-        (MASK_FUNCTION, _) => Effect::Masks,
-        (name, _) if BUILT_IN.contains(name) => Effect::Computes,
+pub(crate) fn effect(name: &[&str]) -> Option<Effect> {
+    Some(match plain_name(name)?.as_str() {
+        "count" | "approx_count_distinct" | "approx_distinct" | "count_if" | "countif" => Effect::Counts,
+        MASK_FUNCTION => Effect::Masks,
+        name if BUILT_IN.contains(name) => Effect::Computes,
         _ => return None,
     })
 }

@@ -8,6 +8,7 @@
 //! several columns means them all. Conditions that only choose rows are not followed.
 #![doc(hidden)]
 
+mod everyday;
 mod expression;
 mod flow;
 mod from;
@@ -15,6 +16,7 @@ mod functions;
 mod parse;
 mod query;
 mod relation;
+mod respell;
 mod scope;
 mod variation;
 
@@ -22,6 +24,9 @@ use bokashi_mask::Dialect;
 pub use flow::{Flow, Source};
 pub use relation::{Column, Relation, Rest};
 pub use variation::{Variation, mark};
+
+/// Stands for what a template leaves open. A name that holds it may be any column of what the query reads.
+pub const ANY_NAME: &str = "bokashi_any";
 
 /// A long chain of operators is as deep as it is long, and the parser's tree is dropped by recursion.
 fn stack_bytes(sql: &str) -> usize {
@@ -42,14 +47,9 @@ pub trait Tables {
         false
     }
 
-    /// Why a select item with this alias may hold more than its SQL says.
-    fn doubt(&self, _alias: &str) -> Option<&str> {
-        None
-    }
-
-    /// Whether the server wrote the SQL, with a cast wherever a function takes `varchar` as `text`.
-    fn spells_out_casts(&self) -> bool {
-        false
+    /// What a select item with this alias may hold beyond what its SQL says.
+    fn unseen(&self, _alias: &str) -> Flow {
+        Flow::default()
     }
 }
 

@@ -7,6 +7,8 @@ use sqlparser::dialect as dialects;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
+use crate::respell::respelt;
+
 const MAX_BYTES: usize = 16 << 20;
 const MAX_TOKENS: usize = 500_000;
 const MAX_DEPTH: usize = 200;
@@ -73,7 +75,8 @@ pub(crate) fn query(sql: &str, dialect: Dialect) -> Result<(Box<Query>, Vec<Stri
     if tokens.len() > MAX_TOKENS {
         return Err("its SQL has more than 500,000 words and signs".into());
     }
-    let mut parser = Parser::new(grammar).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokens);
+    let mut parser =
+        Parser::new(grammar).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(respelt(tokens, dialect));
     let mut statements = parser.parse_statements().map_err(|cause| match cause {
         ParserError::RecursionLimitExceeded => "its SQL is nested too deeply".into(),
         // The parser's own words quote the SQL, which may hold a pepper.

@@ -147,7 +147,7 @@ impl Tracer<'_> {
     }
 
     fn aliased(&self, expr: &Expr, alias: &str, scope: &Scope) -> Flow {
-        self.flow(expr, scope).with(&self.tables.doubt(alias).map(Flow::unknown).unwrap_or_default())
+        self.flow(expr, scope).with(&self.tables.unseen(alias))
     }
 
     fn starred(&self, mut relation: Relation, options: &WildcardAdditionalOptions, scope: &Scope) -> Relation {

@@ -55,17 +55,19 @@ impl Relation {
         Relation::of_any(Flow::unknown(reason))
     }
 
-    /// With the same columns, each of which may hold anything.
-    pub fn doubted(mut self, reason: &str) -> Relation {
-        let doubt = Flow::unknown(reason);
-        self.columns.iter_mut().for_each(|column| Rc::make_mut(&mut column.flow).add(&doubt));
-        if !self.rest.is_empty() {
-            self.rest.push(Rest::Each(doubt));
+    /// With the same columns, into each of which this may go too.
+    pub fn with_in_each(mut self, flow: &Flow) -> Relation {
+        if *flow == Flow::default() {
+            return self;
         }
-        self.in_any_order()
+        self.columns.iter_mut().for_each(|column| Rc::make_mut(&mut column.flow).add(flow));
+        if !self.rest.is_empty() {
+            self.add_rest(&[Rest::Each(flow.clone())]);
+        }
+        self
     }
 
-    pub(crate) fn of_any(flow: Flow) -> Relation {
+    pub fn of_any(flow: Flow) -> Relation {
         Relation { rest: vec![Rest::Each(flow)], ..Relation::default() }
     }
 
@@ -95,7 +97,7 @@ impl Relation {
     }
 
     /// What goes into a whole row.
-    pub(crate) fn row(&self) -> Flow {
+    pub fn row(&self) -> Flow {
         let rest = self.rest.iter().map(|rest| match rest {
             Rest::Table(_) => Flow::unknown("it reads all the columns of a table whose columns are not known"),
             Rest::Each(flow) => flow.clone(),
@@ -103,7 +105,7 @@ impl Relation {
         self.columns.iter().map(|column| (*column.flow).clone()).chain(rest).collect::<Flow>().computed()
     }
 
-    pub(crate) fn append(&mut self, other: &Relation) {
+    pub fn append(&mut self, other: &Relation) {
         self.columns.extend(other.columns.iter().cloned());
         self.add_rest(&other.rest);
         self.is_shuffled |= other.is_shuffled;
@@ -159,12 +161,7 @@ impl Relation {
             }
             return self;
         }
-        let below = other.row();
-        self.columns.iter_mut().for_each(|column| Rc::make_mut(&mut column.flow).add(&below));
-        if !self.rest.is_empty() {
-            self.rest.push(Rest::Each(below));
-        }
-        self
+        self.with_in_each(&other.row())
     }
 
     pub(crate) fn stacked_by_name_on(&self, other: &Relation) -> Relation {

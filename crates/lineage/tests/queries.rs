@@ -18,13 +18,15 @@ impl Tables for Schema {
     }
 }
 
-/// A copy is plain, `~` is computed, `#` counted, `@tier` masked, and `?` unknown.
+/// A copy is plain, `+` is changed, `~` computed, `!` tested, `#` counted, `@tier` masked, and `?` unknown.
 fn shown(flow: &Flow) -> String {
     let sources = flow.sources.iter().map(|(source, way)| {
         let mark = match way {
             Way::Copied => String::new(),
             Way::Masked { tier, .. } => format!("@{tier}"),
-            Way::Computed => "~".into(),
+            Way::Changed(_) => "+".into(),
+            Way::Computed | Way::Fetched => "~".into(),
+            Way::Tested => "!".into(),
             Way::Counted => "#".into(),
         };
         format!("{}.{}{mark}", TABLES[source.table].0, source.column)
@@ -51,25 +53,57 @@ fn check(dialects: &[Dialect], cases: &[(&str, &str)]) {
 
 #[test]
 fn only_the_named_forms_keep_a_value() {
-    let kept =
-        ["mail", "(U.MAIL)", "s.u.mail", "lower(trim(mail))", "coalesce(upper(mail), 'none')", "max(distinct mail)"];
+    let kept = [
+        "mail",
+        "(U.MAIL)",
+        "s.u.mail",
+        "lower(trim(mail))",
+        "max(distinct mail)",
+        "nullif(trim(mail), '')",
+        "nullif(mail, 'N/A')",
+        "trim(both ' ' from mail)",
+        "case when 1 > 2 then null else mail end",
+        "lag(mail, 2) over ()",
+        "coalesce(mail, cast(null as text))",
+    ];
+    let changed = [
+        "cast(mail as varchar(3))",
+        "coalesce(upper(mail), 'none')",
+        "replace(mail, '-', '')",
+        "regexp_replace(mail, '[^0-9]+', '', 'g')",
+        "date(mail)",
+    ];
     let computed = [
         "substr(mail, 4)",
-        "cast(mail as varchar(3))",
         "ltrim(mail, 'abc')",
         "trim(leading 'a' from mail)",
         "string_agg(mail, ',')",
         "mail || ''",
         "case when mail like 'a%' then 1 end",
-        "mail is null",
+        "case when mail like 'a%' then 1 end is null",
+        "case mail when 'a' then 1 end",
         "coalesce(mail = 'a', false)",
-        "nullif(mail, '')",
+        "nullif(mail, 'a')",
+        "substr(mail, 9) = ''",
+        "replace(mail, 'a', '')",
+        "regexp_replace(mail, '^.', '')",
+        "cast(substr(mail, 4) as text)",
+        "substr(cast(mail as text), 4)",
         "lag(1) over (order by mail)",
+        "row_number() over (partition by mail like 'a%')",
         "sum(1) filter (where mail = 'a')",
         "1 in (select mail from s.u)",
     ];
+    let tested = [
+        "mail is null",
+        "not (trim(mail) is not null and mail <> '')",
+        "case when mail in ('', 'unknown') then 0 else 1 end",
+        "row_number() over (partition by lower(mail) order by 1)",
+    ];
     let counted = ["count(mail)", "count(distinct lower(mail)) + 1", "count(*) over (partition by mail)"];
-    for (expressions, expected) in [(&kept[..], "x=u.mail"), (&computed, "x=u.mail~"), (&counted, "x=u.mail#")] {
+    let forms = [(&kept[..], ""), (&changed, "+"), (&computed, "~"), (&tested, "!"), (&counted, "#")];
+    for (expressions, mark) in forms {
+        let expected = &format!("x=u.mail{mark}");
         for expression in expressions {
             let dialects = if expression.contains("filter") { &[Postgres, Duckdb, Trino][..] } else { &Dialect::ALL };
             check(dialects, &[(&format!("select {expression} as x from s.u"), expected)]);
@@ -184,6 +218,13 @@ fn each_dialect_s_own_forms() {
             ),
             ("select mail.part as x, mail[1] as y, mail.upper() as z from s.u", "x=u.mail~, y=u.mail~, z=?"),
             ("from s.v", "id=v.id, note=v.note, day=v.day"),
+            ("select distinct a: id, \"b c\": lower(mail), name from s.u", "a=u.id, b c=u.mail, name=u.name"),
+            ("select id: mail is distinct from name from s.u where true", "id=u.mail~ u.name~"),
+            (
+                "select a: {k: mail}, b: name[id:2], c: (select d: note from s.v) from s.u",
+                "a=u.mail~, b=u.id~ u.name~, c=v.note",
+            ),
+            ("select a: t.mail, b: w.note from t: s.u join w: s.v on true", "a=u.mail, b=v.note"),
         ],
     );
     check(
@@ -205,6 +246,10 @@ fn each_dialect_s_own_forms() {
     check(&[Postgres, Trino], &[("select sum(1) over w as x from s.u window w as (order by mail)", "x=u.mail~")]);
     check(&[Postgres, Duckdb], &[("select convert('a', mail) as x from s.u", "x=u.mail~")]);
     check(&[Databricks], &[("select x from s.u lateral view explode(mail) t as x", "x=u.mail~")]);
+    for table in ["xmltable('/r' passing mail", "lateral xmltable(('/r'::text) passing (xmlparse(document u.mail))"] {
+        let sql = format!("select id, t.* from s.u, {table} columns a text path 'a', b int path 'b' default id) as t");
+        check(&[Postgres], &[(&sql, "id=u.id, a=u.mail~, b=u.id~ u.mail~")]);
+    }
     check(&[Postgres], &[("select t.key from s.u, jsonb_each(mail::jsonb) as t", "key=u.mail~")]);
 }
 

@@ -129,16 +129,41 @@ pub struct Origin {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Way {
-    /// Through renames, unions, coalesce, min, max, case changes and trims alone.
+    /// The value itself, but for letter case and outer spaces: renamed, say, or picked from several.
     Copied,
-    /// Copied into the dbt package's `mask` macro.
+    /// The value, after changes that only some masks survive.
+    Changed(BTreeSet<Change>),
+    /// The value, after these changes, in the dbt package's `mask` macro.
     Masked {
         tag: String,
         tier: String,
+        changes: BTreeSet<Change>,
     },
     Computed,
+    /// Jinja read it from the database and wrote it into the SQL, where no mask on the source reaches it.
+    Fetched,
+    /// It shows only whether the value is missing, or which rows share it.
+    Tested,
     /// Only its number of values shows.
     Counted,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    /// To the type of this name.
+    Cast(String),
+    /// Some rows have a constant, or something computed, in its place.
+    Filled,
+    /// It has lost separators, such as a phone number's hyphens.
+    Stripped,
+    /// To the start of its day, month or the like.
+    Truncated,
+}
+
+impl Way {
+    pub fn keeps_value(&self) -> bool {
+        matches!(self, Way::Copied | Way::Changed(_))
+    }
 }
 
 impl Origin {
@@ -155,10 +180,10 @@ impl Origin {
         Origin { unknown: Some(reason.into()), ..Origin::default() }
     }
 
-    /// The column of which it is a plain copy.
-    pub fn copied(&self) -> Option<ColumnId> {
-        match self.sources[..] {
-            [(source, Way::Copied)] if self.unknown.is_none() => Some(source),
+    /// The one column whose values it holds, and how they came.
+    pub fn kept(&self) -> Option<&(ColumnId, Way)> {
+        match &self.sources[..] {
+            [only] if only.1.keeps_value() && self.unknown.is_none() => Some(only),
             _ => None,
         }
     }

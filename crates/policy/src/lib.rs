@@ -23,7 +23,7 @@ mod source;
 mod yaml;
 
 pub use amend::{Addition, amend, scalar};
-pub use catalog::{Catalog, ColumnId, Link, LinkKind, Name, Origin, Table, TableName, Way};
+pub use catalog::{Catalog, Change, ColumnId, Link, LinkKind, Name, Origin, Table, TableName, Way};
 pub use classify::{Class, Classification, classify, defeated_tags, linked_groups};
 pub use copy_settings::{Condition, Extent};
 pub use held::Held;

@@ -7,7 +7,7 @@ use bokashi_policy::printable;
 use super::Context;
 use super::output::{Outcome, counted, table};
 use super::reading::Reading;
-use crate::jobs::scan::{self, Report, Request};
+use crate::jobs::scan::{self, Dbt, Report, Request};
 use crate::jobs::{Stopped, project};
 
 #[derive(clap::Args)]
@@ -25,6 +25,12 @@ pub struct Arguments {
 pub struct InitArguments {
     /// A place to scan for personal data
     place: Option<PathBuf>,
+    /// The dbt project's folder, if it is not the one in or beside the policy's
+    #[arg(long, value_name = "FOLDER")]
+    dbt: Option<PathBuf>,
+    /// Leave out the dbt project, and write rules for its models too
+    #[arg(long, conflicts_with = "dbt")]
+    no_dbt: bool,
     #[command(flatten)]
     scope: Scope,
 }
@@ -53,10 +59,15 @@ pub fn run(Arguments { place, write, scope }: Arguments, context: &mut Context) 
     Ok(Outcome::new(format!("{}{}", findings(&report), if write { printable(&added) } else { String::new() }), &report))
 }
 
-pub fn init(InitArguments { place, scope }: InitArguments, context: &mut Context) -> Result<Outcome, Stopped> {
+pub fn init(
+    InitArguments { place, dbt, no_dbt, scope }: InitArguments,
+    context: &mut Context,
+) -> Result<Outcome, Stopped> {
     let request = place.as_deref().map(|place| scope.request(place));
-    let report = scan::init(&context.policy_path, request, &mut context.problems)?;
-    let wrote = printable(&format!("Wrote {}.", context.policy_path.display()));
+    let dbt = dbt.as_deref().map_or(if no_dbt { Dbt::None } else { Dbt::Nearby }, Dbt::At);
+    let report = scan::init(&context.policy_path, request, dbt, &mut context.problems)?;
+    let with_dbt = report.dbt.as_ref().map(|folder| format!(", for the dbt project in `{folder}`")).unwrap_or_default();
+    let wrote = printable(&format!("Wrote {}{with_dbt}.", context.policy_path.display()));
     let text = match place {
         Some(_) => format!("{} {wrote} Read its `clear` lists before you copy.", findings(&report)),
         None => format!("{wrote} `bokashi scan PLACE --write` adds your columns."),
@@ -65,16 +76,21 @@ pub fn init(InitArguments { place, scope }: InitArguments, context: &mut Context
 }
 
 fn findings(report: &Report) -> String {
-    let personal = Vec::from_iter(report.columns.iter().filter(|it| it.kind.is_some()));
+    let (traced, ruled): (Vec<_>, Vec<_>) = report.columns.iter().partition(|it| it.by_lineage);
+    let personal = Vec::from_iter(ruled.iter().filter(|it| it.kind.is_some()));
     let rows = personal.iter().map(|it| {
         let confidence = format!("{:.2}{}", it.confidence.unwrap_or_default(), if it.review { " review" } else { "" });
         let (policy, reason) = (it.policy.clone().unwrap_or("-".into()), it.reason.clone().unwrap_or_default());
         vec![format!("{}.{}", it.table, it.column), it.tag.clone(), confidence, policy, reason]
     });
     let list = table(["COLUMN", "TAG", "CONFIDENCE", "POLICY", "REASON"], rows);
-    let (all, doubtful) = (counted(report.columns.len(), "column"), personal.iter().filter(|it| it.review).count());
-    match personal.len() {
+    let (all, doubtful) = (counted(ruled.len(), "column"), personal.iter().filter(|it| it.review).count());
+    let found = match personal.len() {
         0 => format!("None of {all} looks personal."),
         count => format!("{list}\n\nOf {all}, {count} look personal, and {doubtful} of those need review."),
+    };
+    match traced.len() {
+        0 => found,
+        count => format!("{found} Lineage decides {} of dbt's models.", counted(count, "more column")),
     }
 }

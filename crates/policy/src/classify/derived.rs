@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::at;
-use super::precedence::Verdict;
-use crate::{Catalog, Class, ColumnId, Origin, Pattern, Policy, Problem, Tier, Unclassified, Way, listed};
+use super::changes::keep_masks;
+use super::{at, ids};
+use crate::{Catalog, Change, Class, ColumnId, Origin, Pattern, Policy, Problem, Tier, Unclassified, Way, listed};
 
-/// Returns the personal columns whose class does not follow from their sources.
+/// The `named` columns keep the class that they have. Returns the personal columns whose class does not follow from
+/// their sources.
 pub(super) fn derive(
     policy: &Policy,
     catalog: &Catalog,
-    verdicts: &[Vec<Option<Verdict>>],
+    named: &HashSet<ColumnId>,
     classes: &mut [Vec<Class>],
 ) -> BTreeSet<ColumnId> {
     let derived: HashSet<ColumnId> = catalog.derivations.iter().map(|(id, _)| *id).collect();
@@ -28,14 +29,14 @@ pub(super) fn derive(
             });
         if lacks_by(policy, catalog, id, class) { Class::Derived } else { class }
     };
-    let is_named = |id: ColumnId| verdicts[id.table][id.column].is_some_and(|verdict| verdict.is_exact);
+    let is_named = |id: ColumnId| named.contains(&id);
     let unnamed = || catalog.derivations.iter().filter(|(id, _)| !is_named(*id));
     let linked = || catalog.links.iter().flat_map(|link| [(link.parent, link.child), (link.child, link.parent)]);
 
     // They start clear and only what flows in changes that, since a model may read itself.
     let (ruled, mut withheld) = (classes.to_vec(), HashSet::new());
     unnamed().for_each(|(id, _)| *at(classes, *id) = Class::Clear);
-    for _ in 0..=catalog.derivations.len() + catalog.links.len() {
+    for _ in 0..=2 * catalog.derivations.len() + catalog.links.len() {
         let mut changed = false;
         for (id, origin) in unnamed().filter(|(id, _)| !withheld.contains(id)) {
             let class = match (inherited(*id, origin, classes), ruled[id.table][id.column]) {
@@ -50,35 +51,61 @@ pub(super) fn derive(
                 changed |= std::mem::replace(at(classes, to), Class::Derived) != Class::Derived;
             }
         }
+        // Only now is it sure which columns are clear.
+        for (id, origin) in unnamed().filter(move |_| !changed) {
+            if is_given_away(policy, origin, *at(classes, *id), classes) && withheld.insert(*id) {
+                (*at(classes, *id), changed) = (Class::Derived, true);
+            }
+        }
         if !changed {
             break;
         }
     }
 
     let follows = |(id, origin): &&(ColumnId, Origin)| {
-        origin.unknown.is_none() && inherited(*id, origin, classes) == classes[id.table][id.column]
+        let is_fetched =
+            |(it, way): &(ColumnId, Way)| *way == Way::Fetched && classes[it.table][it.column] != Class::Clear;
+        origin.unknown.is_none()
+            && !origin.sources.iter().any(is_fetched)
+            && inherited(*id, origin, classes) == classes[id.table][id.column]
     };
     let following: HashSet<ColumnId> = catalog.derivations.iter().filter(follows).map(|(id, _)| *id).collect();
-    let all = classes.iter().enumerate().flat_map(|(table, classes)| {
-        classes.iter().enumerate().map(move |(column, class)| (ColumnId { table, column }, class))
-    });
-    all.filter(|(id, class)| class.is_personal() && !following.contains(id)).map(|(id, _)| id).collect()
+    ids(classes).filter(|id| classes[id.table][id.column].is_personal() && !following.contains(id)).collect()
+}
+
+/// Whether some rows hold a clear column's value, which its mask must not meet.
+fn is_given_away(policy: &Policy, origin: &Origin, class: Class, classes: &[Vec<Class>]) -> bool {
+    let is_known = |(it, way): &(ColumnId, Way)| way.keeps_value() && classes[it.table][it.column] == Class::Clear;
+    matches!(class, Class::Tagged(tag) if origin.sources.iter().any(is_known) && !keep_masks(policy, tag, &[Change::Filled].into()))
+}
+
+impl Way {
+    /// What a source of the class makes of a column.
+    pub fn brings(&self, policy: &Policy, class: Class) -> Class {
+        match (self, class) {
+            // Whether a derived value is NULL may depend on anything that went into it.
+            (Way::Counted, _) | (Way::Tested, Class::Tagged(_) | Class::Masked(_)) => Class::Clear,
+            (Way::Changed(changes) | Way::Masked { changes, .. }, Class::Tagged(id))
+                if !keep_masks(policy, id, changes) =>
+            {
+                Class::Derived
+            }
+            (Way::Computed | Way::Fetched, Class::Tagged(_)) => Class::Derived,
+            (Way::Masked { tag, tier, .. }, Class::Tagged(id)) => match policy.tier(tier) {
+                Ok(Tier::RAW) => class,
+                Ok(tier) if policy.tag(id).name == *tag => Class::Masked(tier),
+                _ => Class::Derived,
+            },
+            _ => class,
+        }
+    }
 }
 
 fn from_origin(policy: &Policy, origin: &Origin, class_of: impl Fn(ColumnId) -> Class) -> Class {
     if origin.unknown.is_some() {
         return Class::Derived;
     }
-    let brought = origin.sources.iter().map(|(source, way)| match (way, class_of(*source)) {
-        (Way::Counted, _) => Class::Clear,
-        (Way::Computed, Class::Tagged(_)) => Class::Derived,
-        (Way::Masked { tag, tier }, class @ Class::Tagged(id)) => match policy.tier(tier) {
-            Ok(Tier::RAW) => class,
-            Ok(tier) if policy.tag(id).name == *tag => Class::Masked(tier),
-            _ => Class::Derived,
-        },
-        (_, class) => class,
-    });
+    let brought = origin.sources.iter().map(|(source, way)| way.brings(policy, class_of(*source)));
     brought.fold(Class::Clear, |one, other| match (one, other) {
         _ if one == other => one,
         (Class::Clear, class) | (class, Class::Clear) => class,
@@ -103,26 +130,5 @@ pub(super) fn warning(catalog: &Catalog, classes: &[Vec<Class>]) -> Option<Probl
         derived.map(|(column, _)| format!("{}.{column}", table.name))
     }));
     let warning = Problem::warning(format!("NULL below tier `raw`, since personal data may go into them: {names}"));
-    (!names.is_empty()).then(|| warning.help("to show one, tag or clear it by its exact table and column"))
-}
-
-/// A view can be redefined after its column was reviewed, and a list may be older than the source's tag.
-pub(super) fn cleared_copies(
-    catalog: &Catalog,
-    verdicts: &[Vec<Option<Verdict>>],
-    classes: &[Vec<Class>],
-) -> Vec<Problem> {
-    let class = |id: &ColumnId| classes[id.table][id.column];
-    let problem = |(id, origin): &(ColumnId, Origin)| {
-        let source = origin.copied().filter(|source| class(id) == Class::Clear && class(source).is_personal())?;
-        let [cleared, source] = [*id, source].map(|id| catalog.describe(id));
-        let message = format!("`{cleared}` is cleared, yet it is a plain copy of `{source}`");
-        Some(match verdicts[id.table][id.column].filter(|verdict| verdict.rule.is_listed) {
-            Some(listed) => Problem::error(message)
-                .at(&listed.rule.column.span)
-                .help("remove it from the list; if everyone may see this column, make it `clear` under `columns`"),
-            None => Problem::warning(message).help("remove its rule, unless everyone may see it raw"),
-        })
-    };
-    catalog.derivations.iter().filter_map(problem).collect()
+    (!names.is_empty()).then(|| warning.help("to show one, give it a tag or `clear` under `columns`"))
 }

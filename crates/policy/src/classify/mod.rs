@@ -1,11 +1,13 @@
 //! Gives every column of a catalog its class. Every job starts here.
 
+mod changes;
 mod coverage;
 mod derived;
 mod flow;
 mod idle;
 mod labels;
 mod matching;
+mod overrides;
 mod precedence;
 mod unclassified;
 
@@ -72,19 +74,23 @@ pub fn classify(policy: &Policy, catalog: &Catalog) -> Classification {
 
     let class = |verdict: &Option<Verdict>| verdict.map_or(Class::Unclassified, |verdict| verdict.class());
     let mut classes: Vec<Vec<Class>> = verdicts.iter().map(|table| table.iter().map(class).collect()).collect();
-    let own = derived::derive(policy, catalog, &verdicts, &mut classes);
+    let named = overrides::named(policy, catalog, &verdicts, &classes, &mut problems);
+    let own = derived::derive(policy, catalog, &named, &mut classes);
     problems.extend(derived::warning(catalog, &classes));
-    problems.extend(derived::cleared_copies(catalog, &verdicts, &classes));
+    problems.extend(overrides::cleared_copies(catalog, &classes));
     problems.extend(unclassified::problems(policy, catalog, &classes));
     idle.extend(idle::unused_tags(policy, &classes));
     let mut seen = std::collections::HashSet::new();
     problems.retain(|problem| seen.insert((problem.message.clone(), problem.spans.clone())));
-    let ids =
-        (0..classes.len()).flat_map(|table| (0..classes[table].len()).map(move |column| ColumnId { table, column }));
     let is_loose = |id: &ColumnId| {
         classes[id.table][id.column] == Class::Clear && verdicts[id.table][id.column].is_some_and(|it| !it.is_firm())
     };
-    Classification { cleared_by_wildcard: ids.filter(is_loose).collect(), classes, own, problems, idle }
+    let cleared_by_wildcard = ids(&classes).filter(is_loose).collect();
+    Classification { cleared_by_wildcard, classes, own, problems, idle }
+}
+
+fn ids<T>(grid: &[Vec<T>]) -> impl Iterator<Item = ColumnId> {
+    grid.iter().enumerate().flat_map(|(table, it)| (0..it.len()).map(move |column| ColumnId { table, column }))
 }
 
 fn at<T>(grid: &mut [Vec<T>], id: ColumnId) -> &mut T {

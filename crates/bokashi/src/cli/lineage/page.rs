@@ -26,7 +26,7 @@ pub fn render(report: &Report) -> Page {
         ul .figures { @for (figure, label) in counts(report) { li { b { (figure) } " " (label) } } }
         p .legend {
             span .masked { "masked" } span .null { "NULL below raw" } span .clear { "clear" } span .raw { "needs a rule" }
-            " A solid line is a copy, a dashed one an expression or a mask, and a dotted one a count."
+            " A solid line is a copy, a dashed one an expression or a mask, and a dotted one a count or a test for NULL."
         }
         p { output #caption {} " " button #overview hidden { "Show all personal data" } }
         div #graph data-columns=(json!(Vec::from_iter(drawn))) data-listed=(report.columns.len()) {}

@@ -96,7 +96,7 @@ fn holds_files(folder: &Path) -> bool {
     entries.any(|entry| !entry.file_type().is_ok_and(|it| it.is_dir()) || holds_files(&entry.path()))
 }
 
-fn relative(folder: &Path, root: &Path) -> String {
+pub(crate) fn relative(folder: &Path, root: &Path) -> String {
     let [folder, root] = [folder, root].map(|path| bokashi_engine::files::real_path(&Path::new(".").join(path)));
     let shared = folder.components().zip(root.components()).take_while(|(one, other)| one == other).count();
     let down = folder.components().skip(shared).map(|part| part.as_os_str().to_string_lossy());

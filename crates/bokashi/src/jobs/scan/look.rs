@@ -57,14 +57,17 @@ impl Look {
     pub fn at(
         location: &Location,
         policy: &Policy,
-        (only, options): (&[TablePattern], ReadOptions),
+        (only, options, has_dbt): (&[TablePattern], ReadOptions, bool),
         problems: &mut Problems,
     ) -> Result<Look, Problem> {
         let (mut catalog, database, indexes, sampled) = match location {
             Location::Postgres(info) => {
                 let source = postgres::Source::open(info, &policy.key_table.clone()?)?;
-                let (relations, catalog) =
+                let (relations, mut catalog) =
                     (source.relations(), source.describe(&vec![false; source.relations().len()]));
+                if has_dbt {
+                    source.add_derivations(&mut catalog)?;
+                }
                 let tables = chosen(
                     &catalog,
                     (0..relations.len()).filter(|&it| relations[it].is_whole_table()).collect(),

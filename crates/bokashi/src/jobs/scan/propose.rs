@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 
 use bokashi_mask::Mask;
-use bokashi_policy::{Addition, Catalog, Class, ColumnId, LinkKind, Name, Policy, Tag, linked_groups, scalar};
+use bokashi_policy::{Addition, Catalog, ColumnId, LinkKind, Name, Policy, Tag, linked_groups, scalar};
 use bokashi_scan::{Constraints, Finding, Kind, fits, kind_named};
 
 use super::look::Look;
@@ -29,7 +29,8 @@ impl<'p> Proposer<'p> {
     }
 
     /// One for each stored column. Those that hold the same values get the same.
-    pub fn propose(&mut self, look: &Look) -> Vec<Proposal> {
+    /// `traced` is the look's catalog, with a dbt project's lineage.
+    pub fn propose(&mut self, look: &Look, traced: &Catalog) -> Vec<Proposal> {
         let keys = look.catalog.links.iter().filter(|link| link.kind == LinkKind::ForeignKey);
         let in_keys = BTreeSet::from_iter(keys.flat_map(|link| [link.parent, link.child]));
         let mut seen = BTreeMap::new();
@@ -38,7 +39,15 @@ impl<'p> Proposer<'p> {
                 let id = ColumnId { table: table.index, column };
                 let (ty, is_key) = (it.ty.clone(), it.is_unique || in_keys.contains(&id));
                 let constraints = Constraints { ty, is_required: it.is_required, is_key, is_enum: it.is_enum };
-                seen.extend((!it.is_generated).then_some((id, (constraints, finding, it.labels.first()))));
+                seen.extend((!it.is_generated).then_some((id, (constraints, finding.clone(), it.labels.first()))));
+            }
+        }
+        // A model may give a column the name that tells what it is, and the rule belongs on its source.
+        for (copy, source) in originals(traced) {
+            let shown = seen.get(&copy).and_then(|it| it.1.clone()).filter(Finding::is_sure);
+            if let (Some(finding), Some((_, own @ None, _))) = (shown, seen.get_mut(&source)) {
+                let reason = format!("it is copied to `{}`: {}", traced.describe(copy), finding.reason);
+                *own = Some(Finding { reason, ..finding });
             }
         }
         let groups = linked_groups(&look.catalog);
@@ -99,19 +108,14 @@ impl<'p> Proposer<'p> {
         name
     }
 
-    /// For the columns that no rule covers.
-    pub fn additions(&self, catalog: &Catalog, proposals: &[Proposal], classes: &[Vec<Class>]) -> Vec<Addition> {
-        let mut open =
-            Vec::from_iter(proposals.iter().filter(|it| classes[it.id.table][it.id.column] == Class::Unclassified));
-        // A plain copy of a tagged column takes its tag by lineage, and must not be listed as clear.
-        let tagged = HashSet::<_>::from_iter(proposals.iter().filter(|it| it.tag.is_some()).map(|it| it.id));
-        let sources = catalog.derivations.iter().filter_map(|(id, origin)| Some((*id, origin.copied()?)));
-        let sources = HashMap::<_, _>::from_iter(sources);
-        let ancestors = |id| std::iter::successors(Some(id), |id| sources.get(id).copied()).take(sources.len() + 1);
-        open.retain(|it| it.tag.is_some() || !ancestors(it.id).any(|id| tagged.contains(&id)));
+    /// The rules for these columns, and the tags that `policy` lacks for them.
+    pub fn additions(&self, policy: &Policy, catalog: &Catalog, mut open: Vec<&Proposal>) -> Vec<Addition> {
         // Files of one name share their rules, and a tag must win.
         open.sort_by_key(|it| it.tag.is_none());
-        let used = self.new_tags.iter().filter(|(name, _)| open.iter().any(|it| it.tag.as_ref() == Some(name)));
+        let used = self
+            .new_tags
+            .iter()
+            .filter(|(name, _)| policy.tag_like(name).is_none() && open.iter().any(|it| it.tag.as_ref() == Some(name)));
         let mut additions = Vec::from_iter(used.map(|(name, masks)| tag_line(self.policy, name, masks)));
         let (tables, mut written) = (table_patterns(catalog), BTreeSet::new());
         let columns =
@@ -132,6 +136,14 @@ impl<'p> Proposer<'p> {
         }
         additions
     }
+}
+
+/// Each column that holds one other column's values, with the first column that had them.
+fn originals(catalog: &Catalog) -> Vec<(ColumnId, ColumnId)> {
+    let sources = catalog.derivations.iter().filter_map(|(id, origin)| Some((*id, origin.kept()?.0)));
+    let sources = BTreeMap::from_iter(sources);
+    let first = |id| std::iter::successors(Some(id), |id| sources.get(id).copied()).take(sources.len() + 1).last();
+    sources.keys().filter_map(|&copy| Some((copy, first(copy)?))).collect()
 }
 
 /// The names that a pattern cannot tell from another of these, since it ignores case and width.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use bokashi_mask::{Dialect, Type};
-use bokashi_policy::{ColumnId, Origin, Table, Way};
+use bokashi_policy::{Change, ColumnId, Origin, Table, Way};
 use serde::Deserialize;
 
 use super::{Catalog, Oid};
@@ -48,19 +48,19 @@ impl Catalog {
             traced.map(|(&view, sql)| (view, lineage.origins(view, &sql.unwrap_or_default()))).collect();
         for (id, origin) in derivations.iter_mut().filter(|it| is_coarse(it)) {
             let Some(mut finer) = traced.get_mut(&id.table).and_then(|all| all[id.column].take()) else { continue };
-            // A mask need not fit a value that has been cast to text.
-            let recast =
-                finer.sources.iter_mut().filter(|(source, way)| *way == Way::Copied && !self.are_alike(*source, *id));
-            recast.for_each(|(_, way)| *way = Way::Computed);
+            // The server writes a cast wherever a function takes `varchar` as `text`, and that changes nothing.
+            for (_, way) in finer.sources.iter_mut().filter(|(source, _)| self.is_text(*source)) {
+                if let Way::Changed(changes) = way {
+                    changes.retain(|it| !matches!(it, Change::Cast(ty) if Type::parse(ty) == Some(Type::TEXT)));
+                }
+            }
             *origin = finer;
         }
         Ok(derivations)
     }
 
-    fn are_alike(&self, one: ColumnId, other: ColumnId) -> bool {
-        let is_text =
-            |id: ColumnId| matches!(self.relations[id.table].columns[id.column].full_type(), Type::Text { .. });
-        is_text(one) == is_text(other)
+    fn is_text(&self, id: ColumnId) -> bool {
+        matches!(self.relations[id.table].columns[id.column].full_type(), Type::Text { .. })
     }
 
     /// With every name qualified that is not the system's.
