@@ -158,6 +158,13 @@ class Warehouse:
             rows = self.account.sql(statement, role=spelt_out(role).upper())
         return [{name.lower(): value and shortened(value) for name, value in row.items()} for row in rows]
 
+    def take_raw(self, *roles):
+        """By hand, wherever they have it."""
+        for role in roles:
+            for grant in self.sql(f"show grants to role {role}"):
+                if grant["granted_on"] == "ROLE" and grant["name"].startswith("BOKASHI_X_PRD_RAW"):
+                    self.sql(f"revoke role {grant['name']} from role {role}")
+
     def load(self, script):
         return self.sql(script, "x_loader")
 

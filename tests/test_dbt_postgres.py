@@ -65,7 +65,7 @@ def test_apply_replaces_a_view_whose_email_mask_is_of_an_earlier_release(mart):
     mart.start()
     view = "mart_masked.dim_customers"
     [comment] = mart.admin.values(f"select obj_description('{view}'::regclass)")
-    mart.admin.rows(f"comment on view {view} is $${comment.replace(' email:2', '')}$$")
+    mart.admin.rows(f"comment on view {view} is $${comment.replace(' revision:3', '')}$$")
     assert [view in change for change in mart.plan()] == [True]
     mart.apply()
 
@@ -164,7 +164,8 @@ def test_a_changed_model_and_its_children_are_hidden_until_the_package_is_writte
     mart.package()
     assert "its earlier rows may hold other data" in mart.dbt.run("build")
     assert [mart.ask("analyst", query) for query in plans] == ["gold", None]
-    assert "weaken or remove the masks of `mart_masked.receipts.plan`" in mart.refusal()
+    assert "`mart.receipts.plan`: held back" in mart.apply("--allow-widening").stderr
+    assert mart.ask("analyst", plans[1]) is None
     assert (
         "the source masks `mart.receipts.plan` more than the manifest does"
         in mart.run("copy", "shop", "dev", status=2).stderr

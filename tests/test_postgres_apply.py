@@ -65,7 +65,9 @@ def test_a_higher_tier_is_marked_and_a_stronger_mask_is_not(shop):
     assert [change["widens"] for change in shop.json("plan", "shop")["changes"]] == [False]
     shop.apply()
     shop.roles["guest"]["tier"] = "weak"
-    assert f"+ give bokashi_{shop.admin.name}_weak to guest  [widens access]" in shop.run("plan", "shop").stdout
+    plan = shop.run("plan", "shop").stdout
+    assert " to guest (tier weak on raw.*)  [widens access]" in plan
+    assert "bi: strong -> weak in raw.customers  [gains]" in plan
 
 
 @pytest.mark.every_version

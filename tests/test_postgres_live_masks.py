@@ -78,7 +78,7 @@ TYPED = {
 @pytest.mark.every_version
 def test_views_keep_the_table_s_types_and_agree_with_a_masked_copy(shop):
     shop.admin.rows("create extension citext")
-    shop.owner.rows(f"""create type raw.mood as enum ('fine', 'sad');
+    shop.owner.rows(f"""create type raw.mood as enum ('ok', 'sad');
         create table raw.typed (id int, {", ".join(f"{name} {ty}" for name, (ty, _, _) in TYPED.items())});
         insert into raw.typed values (1, {", ".join(value for _, value, _ in TYPED.values())}); insert into raw.typed (id) values (2)""")
     shop.admin.rows(f"alter database {shop.admin.name} set timezone = 'Asia/Tokyo'")

@@ -151,7 +151,7 @@ def test_it_stops_unless_it_sees_every_row_raw(desk, warehouse):
     warehouse.load(f"alter table {TABLE} add column phone varchar")
     desk.put(f"email,business_date,phone\n{NEW},2024-12-02,03\n")
     assert "PHONE is new since bokashi apply" in desk.error()
-    warehouse.sql("revoke role bokashi_x_prd_raw from role x_pii; revoke role bokashi_x_prd_raw from role x_loader")
+    warehouse.take_raw("x_pii", "x_loader")
     assert "lacks tier `raw`" in desk.error()
 
 
@@ -185,7 +185,7 @@ def test_the_caller_s_secondary_role_lifts_the_masks_for_the_load_alone(desk, wa
         hanako(CALL)
     assert hanako(first) == hashed(NEW)
     desk.put(WEEK)
-    warehouse.sql("revoke role bokashi_x_prd_raw from role x_access")
+    warehouse.take_raw("x_access")
     with pytest.raises(warehouse.account.error, match="lacks tier"):
         hanako(CALL)
     warehouse.sql("revoke role x_access from user x_hanako")

@@ -171,12 +171,16 @@ class Rewriter:
                 if hole.constants:
                     return str(hole.constants[0][1] in roles)
                 return f"list_contains([{', '.join(map(literal, roles))}], {name})"
-            case ("SYSTEM$GET_TAG_ON_CURRENT_COLUMN",), [_]:
-                # sql-reference/functions/system_get_tag_on_current_column
+            case ("SYSTEM$GET_TAG_ON_CURRENT_COLUMN" | "SYSTEM$GET_TAG_ON_CURRENT_TABLE" as function,), [_]:
+                # sql-reference/functions/system_get_tag_on_current_column and _table. That they give an inherited
+                # value is assumed, from user-guide/object-tagging/inheritance.
                 if scope.tags is None or not hole.constants:
-                    raise errors.unsupported("SYSTEM$GET_TAG_ON_CURRENT_COLUMN outside a masking policy")
+                    raise errors.unsupported(f"{function} outside a masking policy")
                 tag = scope.rights.find("TAG", parse_name(hole.constants[0][1]), "APPLY TAG").to(Tag)
-                return literal(scope.tags[tag][0] if tag in scope.tags else None)
+                value, level = scope.tags.get(tag, (None, None))
+                if level == "COLUMN" and function.endswith("TABLE"):
+                    raise errors.unsupported(f"{function} for a tag that the column has too")
+                return literal(value)
         return self.function(hole, arguments, scope)
 
     def function(self, hole: Hole, arguments: list[str], scope: Scope) -> str:

@@ -175,6 +175,7 @@ impl<'p> Graph<'p> {
                 signature: node.signature(self.project.meta_key()),
                 path: (subject.is_here && node.is_built()).then(|| self.path(index)),
                 is_source: subject.model().is_none(),
+                keeps_rows: node.keeps_rows(),
                 relation: subject.placed,
                 columns: ids.clone(),
                 view: self.inside_view(index).and_then(|(reads, inner)| {

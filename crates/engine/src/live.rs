@@ -1,10 +1,10 @@
 //! What `plan`, `apply`, `verify` and `key` ask of an engine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bokashi_mask::Key;
-use bokashi_policy::access::{Change, Inventory, Masking, Model, Observed, Path, Platform, State, Step};
+use bokashi_policy::access::{Change, Inventory, Lingering, Masking, Model, Observed, Path, Platform, State, Step};
 use bokashi_policy::{Problem, Tier};
 
 use crate::witness::Witness;
@@ -26,8 +26,20 @@ pub trait Live {
     /// Where the statements store a key, it is `key`, or else a drawn one.
     fn execute(&self, statements: &[String], key: Option<&Key>) -> Result<(), Problem>;
     fn commit(&self) -> Result<(), Problem>;
+    /// Undoes what it can of the changes since `begin`.
+    fn roll_back(&self) -> Result<(), Problem>;
     /// The statements, for someone else to run.
     fn script(&self, statements: &[String]) -> Result<Vec<String>, Problem>;
+
+    /// After a commit: the open sessions of the logins that have `lost` these roles, with the `earlier` ones. They are
+    /// noted on the role `keeper`.
+    fn note_sessions(
+        &self,
+        keeper: &str,
+        earlier: &[Lingering],
+        lost: &BTreeMap<String, BTreeSet<String>>,
+    ) -> Result<Vec<Lingering>, Problem>;
+    fn end_session(&self, session: &Lingering) -> Result<(), Problem>;
 
     fn may_read_key(&self) -> Result<bool, Problem>;
     /// `None` if there is none, and an error if this role may not see it.
@@ -57,7 +69,12 @@ pub trait Snapshot: Witness {
     /// The changes to objects that only this engine has. It adds what they need to `wanted`.
     fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, treat: Treat) -> (Vec<Step>, Vec<Problem>);
 
-    fn statements(&self, changes: &[Change], views: &BTreeMap<Path, View>) -> Result<Vec<String>, Problem>;
+    fn statements(
+        &self,
+        changes: &[Change],
+        views: &BTreeMap<Path, View>,
+        observed: &Observed,
+    ) -> Result<Vec<String>, Problem>;
     /// Why the connected role cannot make these changes.
     fn obstacles(&self, changes: &[Change], views: &BTreeMap<Path, View>, observed: &Observed) -> Vec<Problem>;
 }

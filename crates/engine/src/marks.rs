@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bokashi_policy::Held;
-use bokashi_policy::access::{Masking, Observed, Principal, Record, Strength};
+use bokashi_policy::access::{Carrier, Masking, Observed, Principal, Record, Strength};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,16 @@ pub(crate) trait Mark: Serialize + DeserializeOwned {
     fn line(&self) -> String {
         format!("{}{}", Self::PREFIX, serde_json::json!(self))
     }
+
+    /// The comment with this line in place of its earlier one.
+    fn among(&self, comment: Option<&str>) -> String {
+        let (own, mut lines) = (self.line(), Vec::from_iter(comment.unwrap_or_default().lines()));
+        match lines.iter_mut().find(|line| line.starts_with(Self::PREFIX)) {
+            Some(line) => *line = &own,
+            None => lines.push(&own),
+        }
+        lines.join("\n")
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,6 +40,9 @@ pub(crate) struct RoleMark {
     /// Only on the role of the tier `raw`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub governs: Option<Record>,
+    /// Only on a role that carries a tier on a pattern.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carries: Option<Carrier>,
 }
 
 impl Mark for RoleMark {
@@ -73,6 +86,7 @@ pub(crate) fn add_role(observed: &mut Observed, database: &str, mut principal: P
     if let Some(mark) = RoleMark::read(comment) {
         if mark.database == database {
             observed.state.roles.insert(principal.name.clone());
+            observed.state.carriers.extend(mark.carries.map(|carrier| (principal.name.clone(), carrier)));
             observed.state.record = mark.governs.unwrap_or(std::mem::take(&mut observed.state.record));
         }
         principal.home = Some(mark.database);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::access::Strength;
-use crate::{Catalog, Class, ColumnId, Policy, Tier, listed};
+use crate::{Catalog, Class, ColumnId, Policy, listed};
 
 #[derive(Debug, Clone, Default)]
 pub struct Held {
@@ -14,16 +14,22 @@ pub struct Held {
 }
 
 impl Held {
-    /// Whether some tier would get more of its rows as this class.
-    fn is_weakened_by(&self, policy: &Policy, class: Class) -> bool {
-        let built = policy.personal_classes().find(|it| policy.label(*it) == self.label.as_deref());
-        let is_weaker = |tier: Tier| {
+    /// Whether some tier would get more of its rows as this class, which is not the one that they were built with.
+    pub(crate) fn is_weakened_by(&self, policy: &Policy, class: Class) -> bool {
+        self.built(policy) != Some(class) && (class == Class::Clear || self.shows_less_than(policy, class))
+    }
+
+    pub(crate) fn shows_less_than(&self, policy: &Policy, class: Class) -> bool {
+        policy.masked_tiers().any(|tier| {
             let live = self.masks.as_ref().and_then(|masks| masks.get(policy.tier_name(tier)).cloned());
-            let assumed = built.or(self.masks.is_none().then_some(Class::Derived));
+            let assumed = self.built(policy).or(self.masks.is_none().then_some(Class::Derived));
             let old = live.or_else(|| assumed.map(|it| Strength::of(policy.mask_for(it, tier))));
             old.is_some_and(|old| Strength::of(policy.mask_for(class, tier)).is_weaker_than(&old))
-        };
-        built != Some(class) && (class == Class::Clear || policy.masked_tiers().any(is_weaker))
+        })
+    }
+
+    pub(crate) fn built(&self, policy: &Policy) -> Option<Class> {
+        policy.personal_classes().find(|it| policy.label(*it) == self.label.as_deref())
     }
 }
 

@@ -130,6 +130,16 @@ impl Pattern {
         }
     }
 
+    /// False only if no name matches both.
+    fn may_overlap(&self, other: &Pattern) -> bool {
+        match (&self.form, &other.form) {
+            (Form::Pieces(one), Form::Pieces(other)) if let ([a, .., b], [c, .., d]) = (&one[..], &other[..]) => {
+                (a.starts_with(c) || c.starts_with(a)) && (b.ends_with(d) || d.ends_with(b))
+            }
+            _ => self.matches(&other.as_name()) || other.matches(&self.as_name()),
+        }
+    }
+
     /// The one name in `names` that this pattern means.
     pub fn find(&self, names: &[Name]) -> Option<usize> {
         let mut matching = (0..names.len()).filter(|&index| self.matches(&names[index]));
@@ -209,6 +219,41 @@ impl TablePattern {
 
     pub(crate) fn allows_schema(&self, database: &str, schema: &str) -> bool {
         self.allows_database(database) && self.schema.as_ref().is_none_or(|pattern| pattern.matches(&Name::new(schema)))
+    }
+
+    /// Whether it matches every table of the schema.
+    pub(crate) fn has_all_of(&self, database: &str, schema: &str) -> bool {
+        self.table.is_catch_all() && self.allows_schema(database, schema)
+    }
+
+    /// The same for all spellings of a pattern.
+    pub(crate) fn canonical(&self) -> String {
+        let parts = [self.database.as_ref(), self.schema.as_ref(), Some(&self.table)];
+        parts
+            .map(|part| match part.map(|it| &it.form) {
+                None => String::new(),
+                Some(Form::Verbatim(exact)) => format!("`{exact}`"),
+                Some(Form::Pieces(pieces)) => pieces.join("*"),
+            })
+            .join("\0")
+    }
+
+    fn qualifiers<'a>(&'a self, other: &'a TablePattern) -> [(&'a Option<Pattern>, &'a Option<Pattern>); 2] {
+        [(&self.database, &other.database), (&self.schema, &other.schema)]
+    }
+
+    /// False only if no table matches both.
+    pub(crate) fn may_overlap(&self, other: &TablePattern) -> bool {
+        self.table.may_overlap(&other.table)
+            && self.qualifiers(other).iter().all(|(one, other)| one.iter().zip(*other).all(|(a, b)| a.may_overlap(b)))
+    }
+
+    /// True only if it matches every table that the other does.
+    pub(crate) fn includes(&self, other: &TablePattern) -> bool {
+        let includes = |(own, other): &(&Option<Pattern>, &Option<Pattern>)| {
+            own.as_ref().is_none_or(|own| other.as_ref().is_some_and(|other| own.matches(&other.as_name())))
+        };
+        self.table.matches(&other.table.as_name()) && self.qualifiers(other).iter().all(includes)
     }
 
     /// Whether it could match a table beside this one.

@@ -11,7 +11,7 @@ use super::output::{Outcome, print_problems};
 use super::plan::{diff, no_changes, summary};
 use super::prompt::confirm;
 use crate::jobs::Stopped;
-use crate::jobs::live::apply::{Consent, apply};
+use crate::jobs::live::apply::{Consent, Request, apply};
 use crate::jobs::live::plan::Report;
 
 #[derive(clap::Args)]
@@ -24,6 +24,15 @@ pub struct Arguments {
     /// With --yes: weaken or remove masks that exist
     #[arg(long)]
     allow_widening: bool,
+    /// Give a held column of a dbt model its present class, such as mart.visits.note; may be repeated
+    #[arg(long, value_name = "COLUMN")]
+    release: Vec<String>,
+    /// Only take away what has left the policy, which needs neither rules for every column nor dbt
+    #[arg(long, conflicts_with_all = ["allow_widening", "release", "adopt"])]
+    revoke_only: bool,
+    /// On PostgreSQL: end the sessions that were open when their login lost a role
+    #[arg(long)]
+    end_sessions: bool,
     /// On Snowflake: replace the masking policies that others set on tagged columns
     #[arg(long)]
     adopt: bool,
@@ -41,10 +50,17 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     };
     let consent =
         if arguments.yes { Consent::Given { may_weaken: arguments.allow_widening } } else { Consent::Ask(&ask) };
-    let lock_timeout = Duration::from_secs(arguments.lock_timeout.into());
-    let report = apply(&project, (&arguments.place, arguments.adopt), consent, lock_timeout, &mut context.problems)?;
+    let request = Request {
+        place: &arguments.place,
+        adopts: arguments.adopt,
+        released: &arguments.release,
+        revokes_only: arguments.revoke_only,
+        ends_sessions: arguments.end_sessions,
+        lock_timeout: Duration::from_secs(arguments.lock_timeout.into()),
+    };
+    let report = apply(&project, &request, consent, &mut context.problems)?;
     let text = match arguments.yes {
-        _ if report.changes.is_empty() => no_changes(&report),
+        _ if report.changes.is_empty() => no_changes(&report, arguments.revoke_only),
         true => format!("{}\n\nApplied {}.", diff(&report), summary(&report)),
         false => format!("Applied {}.", summary(&report)),
     };

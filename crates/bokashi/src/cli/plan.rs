@@ -1,14 +1,15 @@
 //! `bokashi plan`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use bokashi_policy::access::ColumnChange;
+use bokashi_policy::access::{ColumnChange, Shift};
 use bokashi_policy::{Problem, printable};
 
 use super::Context;
-use super::output::{Outcome, counted};
+use super::output::{Outcome, counted, section};
 use crate::jobs::Stopped;
-use crate::jobs::live::plan::{Report, Request, Step, plan};
+use crate::jobs::live::plan::{Report, Request, Shifts, Step, plan};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,15 +24,27 @@ pub struct Arguments {
     /// Show what `apply --adopt` would do
     #[arg(long)]
     adopt: bool,
+    /// Show what `apply --release` would do
+    #[arg(long, value_name = "COLUMN")]
+    release: Vec<String>,
+    /// Show what `apply --revoke-only` would do
+    #[arg(long, conflicts_with_all = ["release", "adopt"])]
+    revoke_only: bool,
 }
 
 pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
     let project = context.project()?;
-    let request = Request { place: &arguments.place, adopts: arguments.adopt, is_script: arguments.sql };
+    let request = Request {
+        place: &arguments.place,
+        adopts: arguments.adopt,
+        released: &arguments.release,
+        revokes_only: arguments.revoke_only,
+        is_script: arguments.sql,
+    };
     let report = plan(&project, &request, &mut context.problems)?;
     if report.changes.is_empty() {
         let comment = if arguments.sql { "-- " } else { "" };
-        return Ok(Outcome::new(format!("{comment}{}", no_changes(&report)), &report));
+        return Ok(Outcome::new(format!("{comment}{}", no_changes(&report, arguments.revoke_only)), &report));
     }
     if arguments.check {
         context.problems.add(Problem::error("the database does not match the policy").help("run `bokashi apply`"));
@@ -45,12 +58,48 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     Ok(Outcome::new(format!("{}\n\nSQL:\n{sql}\nPlan: {}.", diff(&report), summary(&report)), &report))
 }
 
-pub fn no_changes(report: &Report) -> String {
-    printable(&format!("No changes: {} matches the policy.", report.place))
+pub fn no_changes(report: &Report, revokes_only: bool) -> String {
+    let state = if revokes_only { "has nothing to be taken away" } else { "matches the policy" };
+    printable(&format!("No changes: {} {state}.", report.place))
 }
 
 pub fn diff(report: &Report) -> String {
-    report.changes.iter().flat_map(lines).map(|line| printable(&line)).collect::<Vec<_>>().join("\n")
+    let changes = report.changes.iter().flat_map(lines).map(|line| printable(&line)).collect::<Vec<_>>().join("\n");
+    Vec::from_iter([changes].into_iter().chain(who_gains(&report.shifts))).join("\n\n")
+}
+
+pub fn who_gains(shifts: &Shifts) -> impl Iterator<Item = String> {
+    let all = [("What logins will see", &shifts.logins), ("What roles will see", &shifts.roles)];
+    all.into_iter().filter_map(|(title, holders)| section(title, shift_lines(holders).into_iter()))
+}
+
+/// Those who fare alike share their lines.
+pub fn shift_lines(holders: &BTreeMap<String, Vec<Shift>>) -> Vec<String> {
+    let mut alike: Vec<(Vec<&str>, Vec<String>)> = Vec::new();
+    for (name, shifts) in holders {
+        let lines = Vec::from_iter(shifts.iter().map(shift));
+        match alike.iter_mut().find(|(_, others)| *others == lines) {
+            Some((names, _)) => names.push(name),
+            None => alike.push((vec![name], lines)),
+        }
+    }
+    alike.iter().flat_map(|(names, lines)| lines.iter().map(|line| format!("{}: {line}", some_of(names)))).collect()
+}
+
+fn shift(Shift { tables, from, to, widens, columns }: &Shift) -> String {
+    let or_none = |sees: &Option<String>| sees.clone().unwrap_or("no access".into());
+    let change = match columns.is_empty() {
+        true => format!("{} -> {}", or_none(from), or_none(to)),
+        false => Vec::from_iter(columns.iter().map(|it| format!("{} {} -> {}", it.column, or_none(&it.from), it.to)))
+            .join(", "),
+    };
+    format!("{change} in {}{}", some_of(tables), if *widens { "  [gains]" } else { "" })
+}
+
+fn some_of(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 8;
+    let shown = Vec::from_iter(names.iter().take(SHOWN).map(AsRef::as_ref)).join(", ");
+    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
 }
 
 pub fn summary(report: &Report) -> String {

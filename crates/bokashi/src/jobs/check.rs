@@ -7,7 +7,7 @@ use bokashi_engine::files::ReadOptions;
 use bokashi_engine::postgres::{Relation, Source};
 use bokashi_engine::warehouse::Rows;
 use bokashi_policy::access::Occupant;
-use bokashi_policy::{Catalog, Policy, Problem, Table, defeated_tags};
+use bokashi_policy::{Catalog, Policy, Problem, Table, defeated_tags, listed};
 
 use super::dbt::{Artifacts, Classified, Classifier, Reach};
 use super::place::{Location, Place};
@@ -78,6 +78,18 @@ fn idle_rules(classifier: &Classifier, survey: &FileSurvey) -> Vec<Problem> {
     classifier.classify(catalog, None, Reach::Stored, &mut Problems::default()).classification.idle
 }
 
+/// For each table, whether it needs rules. Someone's scratch table, in a schema that no role or rule touches, does not.
+fn in_scope(policy: &Policy, catalog: &Catalog, masks_in_place: bool, problems: &mut Problems) -> Vec<bool> {
+    let is_out = policy.is_out_of_scope(catalog, masks_in_place);
+    let left_out = catalog.tables.iter().zip(&is_out).filter(|(table, is_out)| **is_out && table.is_read);
+    let names = listed(left_out.map(|(table, _)| &table.name));
+    problems.extend((!names.is_empty() && matches!(policy.dbt, Ok(None))).then(|| {
+        Problem::warning(format!("not checked, since no role or rule has to do with their schema: {names}"))
+            .help("a copy of them would need rules")
+    }));
+    is_out.into_iter().map(|is_out| !is_out).collect()
+}
+
 fn check_place(
     classifier: &Classifier,
     location: Location,
@@ -99,6 +111,9 @@ fn check_place(
             let source = problems.require(place.source(policy))?;
             let mut catalog = source.describe(classifier.dbt.is_none());
             catalog.tables.iter_mut().for_each(|table| table.is_read = true);
+            let masks_in_place = policy.snowflake.as_ref().is_ok_and(|it| !it.is_standard);
+            let is_checked = in_scope(policy, &catalog, masks_in_place, problems);
+            catalog.tables.iter_mut().zip(is_checked).for_each(|(table, is_checked)| table.is_read = is_checked);
             let classified = classifier.classify(catalog, Some(place.database()), Reach::NextBuild, problems);
             review_in_place(policy, &classified, |names| source.occupants(names), problems)?;
             let tables = &classified.catalog.tables;
@@ -120,7 +135,10 @@ fn check_place(
         Location::Postgres(info) => {
             let source =
                 problems.require(policy.key_table.clone().and_then(|key_table| Source::open(&info, &key_table)))?;
-            let is_read: Vec<bool> = source.relations().iter().map(Relation::stores_rows).collect();
+            let stores_rows: Vec<bool> = source.relations().iter().map(Relation::stores_rows).collect();
+            let is_checked = in_scope(policy, &source.describe(&stores_rows), false, problems);
+            let is_read =
+                Vec::from_iter(stores_rows.iter().zip(is_checked).map(|(stores, is_checked)| *stores && is_checked));
             let survey = DatabaseSurvey::of(classifier, &source, (&is_read, Reach::NextBuild), problems)?;
             review_in_place(policy, &survey.classified, |_| source.occupants(), problems)?;
             for table in (0..is_read.len()).filter(|&table| is_read[table]) {

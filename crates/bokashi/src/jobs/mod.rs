@@ -38,6 +38,10 @@ impl Problems {
         result.map_err(|problem| self.stop(problem))
     }
 
+    pub fn errors(&self) -> impl Iterator<Item = &Problem> {
+        self.0.iter().filter(|problem| problem.is_error())
+    }
+
     pub fn stop_on_error(&self) -> Result<(), Stopped> {
         if self.0.iter().any(Problem::is_error) { Err(Stopped) } else { Ok(()) }
     }

@@ -5,6 +5,7 @@ use bokashi_mask::{CellMasker, Conventions, Dialect, Ident, Key, Mask, Misfit, S
 use super::catalog::{Column, Relation};
 use super::ident;
 use crate::Treatment;
+use crate::structure::is_commonplace;
 
 pub(super) enum Fit {
     Null,
@@ -13,6 +14,8 @@ pub(super) enum Fit {
     /// The text that replaces every value of a column that is not text. The values need no parsing
     /// then, so NaN and types that masks do not know work too.
     Constant(String),
+    /// The mask of an enum's label as text, which is none of its labels.
+    Relabelled,
     /// The mask as it is defined. Values that are equal as citext must stay equal, so where it
     /// `is_folded`, the server lower-cases them first.
     Defined {
@@ -26,6 +29,7 @@ impl Fit {
         match mask {
             Mask::Nullify => return Ok(Fit::Null),
             Mask::Sql { .. } => return user_sql(mask, column).map(Fit::Sql),
+            _ if relabels(mask, column) => return Ok(Fit::Relabelled),
             _ => {}
         }
         if let Some(constant) = constant(mask, column, &ty)? {
@@ -34,6 +38,17 @@ impl Fit {
         mask.check(&ty, &treatment.by.map_or(Type::TEXT, |by| relation.columns[by].full_type()))?;
         Ok(Fit::Defined { is_folded: column.ignores_case() && mask.is_digest() })
     }
+}
+
+/// `redact` gives an enum's first label only if that cannot be someone's.
+pub(super) fn relabels(mask: &Mask, column: &Column) -> bool {
+    column.labels.as_ref().is_some_and(|labels| match mask {
+        Mask::Redact => !labels.first().is_some_and(|label| is_commonplace(label)),
+        Mask::Partial { .. } | Mask::Email | Mask::Hash { .. } | Mask::Digest { .. } | Mask::Fake { by: None, .. } => {
+            true
+        }
+        _ => false,
+    })
 }
 
 /// What the server reads for a mask that is applied as it is defined.

@@ -16,6 +16,8 @@ pub(super) const CLEAR: &str = "clear";
 /// The class of a view's column that has its tables' masks. No tag of a policy is likely to share the name.
 pub(super) const INHERITED: &str = "(as its tables)";
 pub(super) const GUARD_TAG: &str = "BOKASHI_GUARD_";
+/// On a table or a schema: the ids of the patterns whose tiers hold on it.
+pub(super) const SCOPES_TAG: &str = "BOKASHI_SCOPES";
 pub(super) const KEY_TABLE: &str = "KEY";
 /// It is secure, so that K shows in no query profile.
 const KEY_FUNCTION: &str = "BOKASHI_KEY";
@@ -49,7 +51,7 @@ impl Home {
     }
 
     pub fn is_own_tag(name: &str) -> bool {
-        name == CLASS_TAG || name.starts_with(GUARD_TAG)
+        name == CLASS_TAG || name == SCOPES_TAG || name.starts_with(GUARD_TAG)
     }
 
     pub fn sql(&self) -> String {

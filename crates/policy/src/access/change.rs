@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::{ColumnChange, Membership, Object, Path, Reach, Record, Terms, shown};
+use super::{Carrier, ColumnChange, MaskFunction, Membership, Object, Path, Reach, Record, Terms, shown};
+use crate::listed;
 
 /// In a plan, whatever narrows access comes before whatever widens it, and masks before the grants on them.
 #[derive(Debug, Clone, PartialEq)]
@@ -26,10 +27,14 @@ pub enum Change {
     },
     DropSchema(String),
     CreateRole(String),
+    /// A role that carries a tier on one table pattern.
+    CreateCarrier(String, Carrier),
+    /// If it `is_incidental`, it only notes the masks that other changes set.
     Record {
         role: String,
         record: Box<Record>,
         reorders_tiers: bool,
+        is_incidental: bool,
     },
     CreateKey(Path),
     CreateSchema(String),
@@ -42,6 +47,10 @@ pub enum Change {
         is_recreated: bool,
         columns: Vec<ColumnChange>,
     },
+    /// The ids of the scopes that each of these tables and schemas is in.
+    SetScopes(Vec<(Object, String)>),
+    SetMaskFunction(Path, MaskFunction),
+    DropMaskFunction(Path),
     /// `is_new` is false where it gives back part of what a `Revoke` or a new view took.
     Grant {
         object: Object,
@@ -89,17 +98,25 @@ impl Change {
             Change::Revoke { .. } => "revoke",
             Change::DropMasks { .. } => "drop_masks",
             Change::DropSchema(_) => "drop_schema",
-            Change::CreateRole(_) => "create_role",
+            Change::CreateRole(_) | Change::CreateCarrier(..) => "create_role",
             Change::Record { .. } => "record",
             Change::CreateKey(_) => "create_key",
             Change::CreateSchema(_) | Change::CreateModelSchema(_) => "create_schema",
             Change::SetMasks { .. } => "set_masks",
+            Change::SetScopes(_) => "set_scopes",
+            Change::SetMaskFunction(..) => "set_mask_function",
+            Change::DropMaskFunction(_) => "drop_mask_function",
             Change::Grant { .. } => "grant",
             Change::SetOwner { .. } => "set_owner",
             Change::AddMember { .. } => "add_member",
             Change::DropRole(_) => "drop_role",
             Change::Step(step) => step.action,
         }
+    }
+
+    /// Whether a plan lists it.
+    pub fn is_shown(&self) -> bool {
+        !matches!(self, Change::Record { is_incidental: true, .. })
     }
 
     /// Whether it weakens or removes a mask that exists.
@@ -142,8 +159,8 @@ impl Change {
     pub fn sign(&self) -> char {
         match self {
             Change::RemoveMember { .. } | Change::Revoke { .. } => '-',
-            Change::DropMasks { .. } | Change::DropSchema(_) | Change::DropRole(_) => '-',
-            Change::Record { .. } | Change::SetOwner { .. } => '~',
+            Change::DropMasks { .. } | Change::DropSchema(_) | Change::DropRole(_) | Change::DropMaskFunction(_) => '-',
+            Change::Record { .. } | Change::SetOwner { .. } | Change::SetScopes(_) => '~',
             Change::SetMasks { reason, .. } if *reason != MaskReason::Missing => '~',
             Change::Step(step) => step.sign,
             _ => '+',
@@ -186,7 +203,12 @@ impl fmt::Display for Change {
             Change::CreateSchema(name) => write!(f, "create the schema {name}"),
             Change::CreateModelSchema(name) => write!(f, "create the schema {name}, in which dbt will build"),
             Change::DropSchema(name) => write!(f, "drop the empty schema {name}"),
-            Change::CreateRole(name) => write!(f, "create the role {name}"),
+            Change::CreateRole(name) | Change::CreateCarrier(name, _) => write!(f, "create the role {name}"),
+            Change::SetScopes(objects) => {
+                write!(f, "note whose tiers hold on {}", listed(objects.iter().map(|(object, _)| object)))
+            }
+            Change::SetMaskFunction(path, _) => write!(f, "create the function {path}, which runs a `sql` mask"),
+            Change::DropMaskFunction(path) => write!(f, "drop the function {path}"),
             Change::DropRole(name) => write!(f, "drop the role {name}"),
             Change::Step(step) => f.write_str(&step.description),
             Change::CreateKey(path) => write!(f, "store a key in {path}"),

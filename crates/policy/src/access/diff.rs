@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Acl, Change, LOAD_SCHEMA, MaskReason, Masking, Model, Object, Observed, Path, Reach, SELECT, State, Step, Terms,
+    Acl, Carrier, Change, Holdings, LOAD_SCHEMA, MaskReason, Masking, Membership, Model, Object, Observed, Path, Reach,
+    Record, SELECT, State, Step, Terms,
 };
 use crate::{Problem, Tier, listed};
 
@@ -14,24 +15,38 @@ pub struct Plan {
     pub warnings: Vec<Problem>,
 }
 
-struct Diff<'a> {
-    model: &'a Model<'a>,
-    wanted: &'a State,
-    actual: &'a State,
-    observed: &'a Observed,
+pub(super) struct Diff<'a> {
+    pub model: &'a Model<'a>,
+    pub wanted: &'a State,
+    pub actual: &'a State,
+    pub observed: &'a Observed,
+    /// They say which schemas and external roles are bokashi's to decide on.
+    pub governed: Vec<&'a Record>,
+    /// All that the place has.
+    pub carriers: BTreeMap<String, Carrier>,
+    pub holdings: Holdings<'a>,
+    pub secret: BTreeSet<&'a Path>,
 }
+
+/// Says whether a grantee's privilege is to be revoked now.
+type Revokes<'a> = &'a dyn Fn(&Object, &(String, String), &Reach) -> bool;
 
 impl Plan {
     /// The engine's `steps` run once all that narrows access is done, and before any grant.
     pub fn between(model: &Model, wanted: &State, observed: &Observed, steps: Vec<Step>) -> Plan {
-        let (actual, diff) = (&observed.state, Diff { model, wanted, actual: &observed.state, observed });
-        let (revokes, grants) = diff.grants();
-        // The operator needs the rights of a role that it is to lose, until the rest is done.
-        let is_operator_s = |change: &Change| {
-            matches!(change, Change::RemoveMember { membership, .. }
-            if membership.member == observed.operator && !wanted.memberships.contains_key(membership))
-        };
-        let (resignations, mut changes): (Vec<_>, Vec<_>) = diff.removed_members().into_iter().partition(is_operator_s);
+        let (actual, diff) = (&observed.state, Diff::new(model, wanted, observed));
+        let (revokes, grants) = diff.grants(&|_, _, _| true);
+        let masks = diff.masks(steps);
+        let (resignations, removed): (Vec<_>, Vec<_>) =
+            diff.removed_members().into_iter().partition(|it| diff.is_resignation(it));
+        // A tier that comes to hold only on some patterns stays until the masks know those, so nobody reads NULL meanwhile.
+        let can_wait = !masks.iter().any(Change::widens);
+        let (replaced, mut changes): (Vec<_>, Vec<_>) = removed.into_iter().partition(|change| {
+            matches!(change, Change::RemoveMember { membership, .. } if can_wait && diff.is_replaced_by_scopes(membership))
+        });
+        let (replacing, added): (Vec<_>, Vec<_>) = diff.added_members().partition(|change| {
+            matches!(change, Change::AddMember { membership, .. } if !replaced.is_empty() && diff.is_implied(membership))
+        });
         let mut warnings = Vec::new();
         changes.extend(revokes);
 
@@ -60,14 +75,21 @@ impl Plan {
             actual.schemas.difference(&wanted.schemas).filter(|it| !is_occupied(it)).cloned().map(Change::DropSchema),
         );
 
-        changes.extend(wanted.roles.difference(&actual.roles).cloned().map(Change::CreateRole));
+        changes.extend(wanted.roles.difference(&actual.roles).map(|name| match wanted.carriers.get(name) {
+            Some(carrier) if carrier.on.is_some() => Change::CreateCarrier(name.clone(), carrier.clone()),
+            _ => Change::CreateRole(name.clone()),
+        }));
         let keeper = model.tier_role(Tier::RAW);
         let place_of_record = changes.len();
         changes.extend(model.new_schemas.iter().cloned().map(Change::CreateModelSchema));
         changes.extend((wanted.has_key && !actual.has_key).then(|| Change::CreateKey(observed.key.clone())));
         changes.extend(wanted.schemas.difference(&actual.schemas).cloned().map(Change::CreateSchema));
-        changes.extend(wanted.masks.iter().filter_map(|(view, new)| diff.set_masks(view, new)));
-        changes.extend(steps.into_iter().map(Change::Step));
+        changes.extend(masks);
+        // A view that has to stay may still call them.
+        let unused =
+            actual.mask_functions.keys().filter(|it| kept.is_empty() && !wanted.mask_functions.contains_key(it));
+        changes.extend(unused.cloned().map(Change::DropMaskFunction));
+        changes.extend(replacing.into_iter().chain(replaced));
         // A view's new owner needs its schema first, and its former owner can be granted it only after.
         let (on_relations, on_others): (Vec<_>, _) =
             grants.into_iter().partition(|it| matches!(it, Change::Grant { object: Object::Relation(_), .. }));
@@ -79,7 +101,7 @@ impl Plan {
         changes
             .extend(reowned.map(|(view, new)| Change::SetOwner { relation: view.clone(), owner: new.owner.clone() }));
         changes.extend(on_relations);
-        changes.extend(diff.added_members());
+        changes.extend(added);
         let (handovers, warning) = model.handovers(wanted, observed);
         changes.extend(handovers);
         warnings.extend(warning);
@@ -91,7 +113,8 @@ impl Plan {
         let is_due = !changes.is_empty() || !actual.record.is_good_for(&wanted.record);
         if is_due && wanted.record != actual.record && wanted.roles.contains(&keeper) {
             let (record, reorders_tiers) = (wanted.record.clone().into(), wanted.record.reorders(&actual.record));
-            changes.insert(place_of_record, Change::Record { role: keeper, record, reorders_tiers });
+            let is_incidental = !changes.is_empty() && wanted.record.without_masks() == actual.record.without_masks();
+            changes.insert(place_of_record, Change::Record { role: keeper, record, reorders_tiers, is_incidental });
         }
         warnings.extend((!kept.is_empty()).then(|| {
             Problem::warning(format!(
@@ -104,19 +127,80 @@ impl Plan {
     }
 }
 
-impl Diff<'_> {
-    fn removed_members(&self) -> Vec<Change> {
+impl<'a> Diff<'a> {
+    pub fn new(model: &'a Model<'a>, wanted: &'a State, observed: &'a Observed) -> Diff<'a> {
+        let actual = &observed.state;
+        let mut carriers = actual.carriers.clone();
+        let on_all = actual.record.tiers.iter().map(|tier| (model.role_of_tier_named(tier), tier.clone()));
+        carriers.extend(on_all.map(|(role, tier)| (role, Carrier { tier, on: None })));
+        let secret = model.inventory.relations.iter().enumerate().filter(|(it, _)| model.has_secrets(*it));
+        let (secret, holdings) = (secret.map(|(_, it)| &it.path).collect(), Holdings::observed(observed));
+        Diff {
+            model,
+            wanted,
+            actual,
+            observed,
+            governed: vec![&wanted.record, &actual.record],
+            carriers,
+            holdings,
+            secret,
+        }
+    }
+
+    pub fn removed_members(&self) -> Vec<Change> {
         let own = self.actual.memberships.iter().filter(|(it, _)| self.actual.roles.contains(&it.role));
         let unwanted = own.filter(|(it, terms)| terms.is_irregular || !self.wanted.memberships.contains_key(it));
         unwanted.map(|(it, terms)| Change::RemoveMember { membership: it.clone(), terms: terms.clone() }).collect()
     }
 
-    fn added_members(&self) -> impl Iterator<Item = Change> {
+    /// The operator needs the rights of a role that it is to lose, until the rest is done.
+    pub fn is_resignation(&self, change: &Change) -> bool {
+        matches!(change, Change::RemoveMember { membership, .. }
+            if membership.member == self.observed.operator && !self.wanted.memberships.contains_key(membership))
+    }
+
+    pub fn added_members(&self) -> impl Iterator<Item = Change> {
         self.wanted.memberships.keys().filter_map(|membership| {
             let held = self.actual.memberships.get(membership);
+            let is_new = held.is_none() && !self.is_implied(membership);
             held.is_none_or(|terms| terms.is_irregular)
-                .then(|| Change::AddMember { membership: membership.clone(), is_new: held.is_none() })
+                .then(|| Change::AddMember { membership: membership.clone(), is_new })
         })
+    }
+
+    /// Whether it gives a tier where its member has that one already, or a more revealing one.
+    pub fn is_implied(&self, Membership { role, member }: &Membership) -> bool {
+        let tier = |carrier: &Carrier| self.model.policy.tier(&carrier.tier).ok();
+        let Some(new) = self.wanted.carriers.get(role) else { return false };
+        let mut held =
+            self.holdings.all(member).into_iter().filter(|it| it != role).filter_map(|it| self.carriers.get(it));
+        held.any(|old| tier(old).is_some_and(|old| Some(old) <= tier(new)) && (old.on.is_none() || old.on == new.on))
+    }
+
+    /// Whether it gives a tier on every table to a role that is to have that tier on some.
+    pub fn is_replaced_by_scopes(&self, membership: &Membership) -> bool {
+        let Some(Carrier { tier, on: None }) = self.carriers.get(&membership.role) else { return false };
+        let roles = &self.model.roles;
+        let held = roles.iter().filter(|role| role.name == membership.member).flat_map(|role| &role.lineage);
+        let mut tiers = held.filter_map(|&role| roles[role].rules.tier);
+        !self.wanted.memberships.contains_key(membership) && tiers.any(|it| self.model.policy.tier_name(it) == tier)
+    }
+
+    /// The changes to masks, with the engine's `steps` among them.
+    fn masks(&self, steps: Vec<Step>) -> Vec<Change> {
+        let (wanted, actual) = (self.wanted, self.actual);
+        let functions = wanted.mask_functions.iter().filter(|(path, new)| actual.mask_functions.get(path) != Some(new));
+        let mut changes =
+            Vec::from_iter(functions.map(|(path, new)| Change::SetMaskFunction(path.clone(), new.clone())));
+        let relations = self.model.inventory.relations.iter().enumerate();
+        let views = BTreeMap::from_iter(relations.map(|(index, it)| (self.model.view_path(&it.path), index)));
+        changes.extend(wanted.masks.iter().filter_map(|(view, new)| self.set_masks(view, *views.get(view)?, new)));
+        changes.extend(steps.into_iter().map(Change::Step));
+        let moved =
+            wanted.scopes.iter().filter(|(object, ids)| actual.scopes.get(object).map_or("", String::as_str) != *ids);
+        let moved = Vec::from_iter(moved.map(|(object, ids)| (object.clone(), ids.clone())));
+        changes.extend((!moved.is_empty()).then_some(Change::SetScopes(moved)));
+        changes
     }
 
     /// The view as it is, unless it must be made anew: a view can only gain columns, at its end.
@@ -127,7 +211,7 @@ impl Diff<'_> {
             .filter(|old| self.wanted.masks.get(view).is_none_or(|new| new.columns.starts_with(&old.columns)))
     }
 
-    fn set_masks(&self, view: &Path, new: &Masking) -> Option<Change> {
+    fn set_masks(&self, view: &Path, relation: usize, new: &Masking) -> Option<Change> {
         let old = self.actual.masks.get(view);
         let is_recreated = old.is_some() && self.surviving(view).is_none();
         let reason = match old.map(|old| &old.fingerprint) {
@@ -137,7 +221,10 @@ impl Diff<'_> {
             Some(_) if is_recreated => MaskReason::Altered,
             Some(_) => return None,
         };
-        let columns = new.changes_from(old.unwrap_or(&Masking::default()), self.model.policy);
+        let missing = Masking::default();
+        let old = old.unwrap_or(&missing);
+        let mut columns = new.changes_from(old, self.model.policy);
+        self.model.recall(relation, &self.actual.record, (old, new), &mut columns);
         Some(Change::SetMasks { view: view.clone(), reason, is_recreated, columns })
     }
 
@@ -151,10 +238,9 @@ impl Diff<'_> {
     }
 
     /// Whether bokashi decides what the grantee holds on the object.
-    fn governs(&self, object: &Object, grantee: &String) -> bool {
-        let states = [self.wanted, self.actual];
+    pub fn governs(&self, object: &Object, grantee: &String) -> bool {
         let is_own_role = self.actual.roles.contains(grantee);
-        let is_managed = is_own_role || states.iter().any(|state| state.record.externals.contains(grantee));
+        let is_managed = is_own_role || self.governed.iter().any(|record| record.externals.contains(grantee));
         let has_home = !self.model.setting.platform.views_bind_tables;
         match object {
             Object::Relation(path) if *path == self.observed.key || self.actual.masks.contains_key(path) => true,
@@ -168,10 +254,18 @@ impl Diff<'_> {
             Object::Protection { kind, .. } => is_own_role || (is_managed && kind != "tag"),
             Object::Database(_) | Object::Warehouse(_) => is_own_role,
             _ if is_own_role && !self.wanted.roles.contains(grantee) => true,
-            _ => {
-                is_managed
-                    && object.schema().is_some_and(|schema| states.iter().any(|it| it.record.schemas.contains(schema)))
-            }
+            _ => is_managed && self.governed.iter().any(|record| self.is_within(object, record)),
+        }
+    }
+
+    /// In a schema that only a rule names, that is just what could show secrets.
+    fn is_within(&self, object: &Object, record: &Record) -> bool {
+        let Some(schema) = object.schema().filter(|schema| record.schemas.contains(*schema)) else { return false };
+        match object {
+            _ if !record.unclaimed.contains(schema) => true,
+            Object::Relation(path) => self.secret.contains(path),
+            Object::FutureTables { .. } | Object::Future { .. } => true,
+            _ => false,
         }
     }
 
@@ -181,7 +275,7 @@ impl Diff<'_> {
     }
 
     /// The revokes, and the grants.
-    fn grants(&self) -> (Vec<Change>, Vec<Change>) {
+    pub fn grants(&self, is_revoked: Revokes) -> (Vec<Change>, Vec<Change>) {
         let (mut revokes, mut grants, nothing) = (Vec::new(), Vec::new(), Acl::new());
         let objects: BTreeSet<&Object> = self.wanted.grants.keys().chain(self.actual.grants.keys()).collect();
         for object in objects {
@@ -206,7 +300,9 @@ impl Diff<'_> {
                     Some(reach) => (None, (!held.covers(reach)).then(|| reach.clone())),
                     None => (is_governed.then(|| held.clone()), None),
                 };
-                taken.extend(take.map(|reach| (key, (reach, terms.clone()))));
+                taken.extend(
+                    take.filter(|reach| is_revoked(object, key, reach)).map(|reach| (key, (reach, terms.clone()))),
+                );
                 given.extend(give.map(|reach| (key, (reach.clone(), !held.covers(&reach)))));
             }
             let object = || object.clone();

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bokashi_mask::Ident;
 use serde::{Deserialize, Serialize};
 
+use super::carriers::digits;
 use super::rights::names_schema;
 use super::{
     BuiltNode, Change, Inventory, LiveRole, Model, Object, Observed, Path, Reach, Relation, Rights, SELECT, State,
@@ -25,9 +26,13 @@ pub struct Briefing {
     unguarded: BTreeSet<String>,
     /// Each tier that some role has, with the role that carries it, most revealing first.
     tiers: Vec<[String; 2]>,
+    /// The patterns on which further roles carry tiers, by id.
+    scopes: BTreeMap<String, Scope>,
+    /// By mask, the function through which a masked view runs it.
+    functions: BTreeMap<String, [String; 2]>,
     roles: Vec<Grantee>,
     /// By label and tier.
-    masks: BTreeMap<String, BTreeMap<String, Strength>>,
+    pub(super) masks: BTreeMap<String, BTreeMap<String, Strength>>,
     /// By node and column, the labels that lineage does not give. A package that says otherwise is not trusted.
     tagged: BTreeMap<String, BTreeMap<String, String>>,
     /// Where hooks cannot change the masks: the signature of each node for which they were made.
@@ -35,9 +40,23 @@ pub struct Briefing {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Scope {
+    schema: String,
+    table: String,
+    /// The schema and name of each other relation that it has.
+    behind: Vec<[String; 2]>,
+    /// By tier.
+    carriers: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Grantee {
     name: String,
+    /// On all that it reads.
     is_raw: bool,
+    /// Else, the ids of the scopes in which it is.
+    #[serde(default)]
+    raw_in: BTreeSet<String>,
     /// The roles from which it has whatever they are granted.
     joins: Vec<String>,
     /// With those that it inherits.
@@ -85,6 +104,10 @@ pub(super) fn missing_schemas(roles: &[LiveRole], inventory: &Inventory) -> BTre
     missing.filter(is_named).map(|(path, _)| path.schema.clone()).collect()
 }
 
+fn schema_regex(pattern: &TablePattern) -> String {
+    pattern.schema().map_or("(?s).*".into(), Pattern::regex)
+}
+
 fn patterns<'p>(role: &LiveRole<'p>) -> impl Iterator<Item = (&'p Spanned<TablePattern>, Vec<String>)> + use<'p> {
     let read = role.rules.read.iter().map(|it| (it, vec![SELECT.into()]));
     let write = role.rules.write.iter().map(|it| (it, [SELECT].into_iter().chain(WRITES).map(String::from).collect()));
@@ -114,11 +137,12 @@ impl Model<'_> {
         };
         let (mut changes, mut unreached) = (Vec::new(), BTreeSet::new());
         let built = self.inventory.nodes().filter(|node| node.path.is_some()).filter_map(|node| node.relation);
-        for Relation { path, owner, .. } in built.map(|it| &self.inventory.relations[it]).filter(|it| it.is_copied) {
+        for Relation { path, owner, .. } in
+            built.map(|it| &self.inventory.relations[it]).filter(|it| it.is_copied && self.hands_over())
+        {
             let creators = self.roles.iter().zip(&self.own_rights).filter(|(_, it)| it.creates.contains(&path.schema));
             let builder = creators.map(|(role, _)| role).min_by_key(|role| role.rules.targets.is_none());
-            let Some(LiveRole { name, .. }) = builder.filter(|role| self.is_masked_copy() && role.name != *owner)
-            else {
+            let Some(LiveRole { name, .. }) = builder.filter(|role| role.name != *owner) else {
                 continue;
             };
             match [name, owner].into_iter().find(|it| !is_within_reach(it)) {
@@ -129,6 +153,10 @@ impl Model<'_> {
         let problem = format!("dbt cannot rebuild what was copied until `{}` can hand it over", observed.operator);
         let help = format!("make it a member of {}", listed(&unreached));
         (changes, (!unreached.is_empty()).then(|| Problem::warning(problem).help(help)))
+    }
+
+    fn hands_over(&self) -> bool {
+        self.setting.platform.views_bind_tables && self.is_masked_copy()
     }
 
     fn hooks_make_views(&self) -> bool {
@@ -155,6 +183,8 @@ impl Model<'_> {
             for schema in state.schemas.iter().filter(|_| self.hooks_make_views()).filter(is_its_own) {
                 needs.extend([USAGE, "CREATE"].map(|privilege| (Object::Schema(schema.clone()), privilege)));
             }
+            let functions = self.sql_masks().into_keys().map(|path| path.schema);
+            needs.extend(functions.map(|schema| (Object::Schema(schema), USAGE)));
             if reads_key {
                 state.has_key = true;
                 needs.push((Object::Schema(key.schema.clone()), USAGE));
@@ -183,6 +213,10 @@ impl Model<'_> {
             home: policy.snowflake.iter().flat_map(|it| &it.home).flatten().map(Ident::in_snowflake).collect(),
             unguarded: self.inventory.unguarded.intersection(&self.schemas).cloned().collect(),
             tiers: tiers.iter().map(|&tier| [policy.tier_name(tier).into(), self.tier_role(tier)]).collect(),
+            scopes: self.scopes.values().filter_map(|it| Some((it.id.clone(), self.briefed_scope(it)?))).collect(),
+            functions: (self.sql_masks().into_iter())
+                .map(|(path, mask)| (Strength::of(mask).name().into(), [path.schema, path.name]))
+                .collect(),
             roles: self.roles.iter().map(|role| self.grantee(role)).collect(),
             masks: policy.personal_classes().filter_map(|it| Some((policy.label(it)?.into(), by_tier(it)))).collect(),
             tagged: tagged.filter(|(_, labels)| !labels.is_empty()).collect(),
@@ -202,18 +236,32 @@ impl Model<'_> {
         node.columns.iter().filter_map(label).collect()
     }
 
+    fn briefed_scope(&self, scope: &super::Scope) -> Option<Scope> {
+        let carrier = |&tier: &Tier| (self.policy.tier_name(tier).into(), self.carrier(tier, scope));
+        scope.pattern.allows_database(&self.inventory.database).then(|| Scope {
+            schema: schema_regex(scope.pattern),
+            table: scope.pattern.table().regex(),
+            behind: scope.behind.iter().map(|path| [path.schema.clone(), path.name.clone()]).collect(),
+            carriers: scope.tiers.iter().map(carrier).collect(),
+        })
+    }
+
     fn grantee(&self, role: &LiveRole) -> Grantee {
         let all = role.lineage.iter().flat_map(|&held| patterns(&self.roles[held]));
         let rules =
             all.filter(|(it, _)| it.value.allows_database(&self.inventory.database)).map(|(it, privileges)| Rule {
-                schema: it.value.schema().map_or("(?s).*".into(), Pattern::regex),
+                schema: schema_regex(&it.value),
                 table: it.value.table().regex(),
                 is_exact: it.value.is_exact(),
                 privileges,
             });
+        let raw = || role.lineage.iter().map(|&held| &self.roles[held]).filter(|it| it.rules.tier == Some(Tier::RAW));
+        let is_raw = role.rules.tier == Some(Tier::RAW) || raw().any(|it| it.scope.is_none());
+        let raw_in = raw().filter(|_| !is_raw).flat_map(|it| it.scope.iter().flatten());
         Grantee {
             name: role.name.clone(),
-            is_raw: role.is_raw(),
+            is_raw,
+            raw_in: raw_in.map(|pattern| digits(&pattern.canonical())).collect(),
             joins: role.joins.iter().map(|&parent| self.roles[parent].name.clone()).collect(),
             rules: rules.collect(),
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{InPlace, Kind, Model, Path, SELECT};
-use crate::Class;
+use crate::{Class, TablePattern, Tier};
 
 impl Model<'_> {
     pub fn masks_in_place(&self) -> bool {
@@ -63,6 +63,11 @@ impl Model<'_> {
         self.inheriting.contains(&relation)
     }
 
+    /// Whether some of its columns are as other relations' masks show them to its reader.
+    pub fn passes_masks_on(&self, relation: usize) -> bool {
+        self.inherits_masks(relation) || !self.inventory.relations[relation].masked_views_read.is_empty()
+    }
+
     /// The secret columns that cannot have bokashi's mask, and why not.
     pub fn unmaskable(&self, relation: usize) -> impl Iterator<Item = (usize, &str)> {
         let columns = self.inventory.relations[relation].unmaskable.iter();
@@ -92,7 +97,12 @@ impl Model<'_> {
 
     /// Those of the role's privileges on a whole schema that are safe on tables that nobody has classified.
     pub(super) fn future_privileges<'a>(&self, role: usize, schema: &str, all: &BTreeSet<&'a str>) -> Vec<&'a str> {
-        let sees_all = self.roles[role].is_raw() || self.is_masked_copy();
+        let is_raw_there = |&held: &usize| {
+            let has_all =
+                |scope: &Vec<&TablePattern>| scope.iter().any(|it| it.has_all_of(&self.inventory.database, schema));
+            self.roles[held].rules.tier == Some(Tier::RAW) && self.roles[held].scope.as_ref().is_none_or(has_all)
+        };
+        let sees_all = self.roles[role].lineage.iter().any(is_raw_there) || self.is_masked_copy();
         let are_hidden = self.masks_in_place() && !self.inventory.unguarded.contains(schema);
         let safe = all.iter().filter(|privilege| sees_all || (are_hidden && **privilege == SELECT));
         safe.filter(|_| self.setting.platform.has_future_grants).copied().collect()

@@ -31,6 +31,8 @@ pub struct Inventory {
     pub relations: Vec<Relation>,
     /// The schemas in which masks in place cannot hide a table that is yet to come.
     pub unguarded: BTreeSet<String>,
+    /// Those in which they do so now.
+    pub guarded: BTreeSet<String>,
     pub dbt: Option<Builds>,
 }
 
@@ -62,6 +64,8 @@ pub struct BuiltNode {
     /// Where dbt builds it, if that is in this place.
     pub path: Option<Path>,
     pub is_source: bool,
+    /// Whether a build adds to rows that earlier code wrote.
+    pub keeps_rows: bool,
     /// Its position in the inventory, if it is there.
     pub relation: Option<usize>,
     pub columns: Vec<ColumnId>,
@@ -82,6 +86,10 @@ pub struct Relation {
     pub is_copied: bool,
     /// For masks in place: the tables behind a view, if they are all known and all here.
     pub reads: Option<Vec<usize>>,
+    /// Whether someone has built on its masked view, or may have.
+    pub has_view_in_use: bool,
+    /// For a view: the relations whose masked views it reads.
+    pub masked_views_read: Vec<usize>,
     /// For masks in place: why a column cannot have one.
     pub unmaskable: BTreeMap<usize, String>,
 }
@@ -102,6 +110,8 @@ pub struct Setting {
     /// Starts the names of the roles that carry this database's tiers.
     pub tier_prefix: String,
     pub platform: Platform,
+    /// The held columns that are to get their present class, each as `schema.table.column`.
+    pub released: Vec<String>,
 }
 
 impl Inventory {

@@ -47,11 +47,12 @@ impl LoadMasks {
         LoadMasks(tiers)
     }
 
-    /// Whether a role without a tier reads the table.
+    /// Whether a role reads the table with no tier on it.
     pub fn has_null_reader(policy: &Policy, target: Option<&String>, table: &TableName) -> bool {
-        let roles = roles::resolve(policy, &Setting { target: target.cloned(), ..Setting::default() });
-        let mut without_tier = roles.iter().flatten().filter(|role| role.tier.is_none());
-        without_tier.any(|role| role.rules.read.iter().any(|pattern| pattern.value.matches(table)))
+        let roles =
+            roles::resolve(policy, &Setting { target: target.cloned(), ..Setting::default() }).unwrap_or_default();
+        let has_tier = |&held: &usize| roles[held].rules.tier.is_some() && roles[held].scope_has(table);
+        roles.iter().any(|role| role.reads(table) && !role.lineage.iter().any(has_tier))
     }
 
     /// What the policy's own rules ask a load to look for, by column. It needs no database, so an operator's policy

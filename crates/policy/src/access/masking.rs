@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use bokashi_mask::{Mask, Unit};
 use serde::{Deserialize, Serialize};
 
-use super::Model;
-use crate::{Policy, Tier};
+use super::carriers::digits;
+use super::{Model, Path};
+use crate::{Class, Policy, Tier};
 
 #[derive(Debug, Clone, Default)]
 pub struct Masking {
@@ -48,6 +49,9 @@ impl ColumnChange {
         self.is_weaker || (self.from.is_none() && self.to != "nullify")
     }
 }
+
+/// Nobody who reads through masks may use it, so nobody can call its functions with values of their choice.
+pub const FUNCTION_SCHEMA: &str = "bokashi_masks";
 
 const FIXED: u8 = 1;
 const KEYED: u8 = 2;
@@ -97,7 +101,26 @@ impl Strength {
     }
 }
 
-impl Model<'_> {
+impl<'p> Model<'p> {
+    /// The function through which masked views run a `sql` mask.
+    pub fn function_of(mask: &Mask) -> Path {
+        Path { schema: FUNCTION_SCHEMA.into(), name: format!("sql_{}", digits(Strength::of(mask).name())) }
+    }
+
+    /// The `sql` masks that masked views have, or that dbt's hooks may give them, by their functions.
+    pub fn sql_masks(&self) -> BTreeMap<Path, &'p Mask> {
+        let tiers = self.tiers();
+        let masks = |class| tiers.iter().map(move |&tier| self.policy.mask_for(class, tier));
+        let is_sql = |mask: &&Mask| matches!(mask, Mask::Sql { .. });
+        let is_used = |class: &Class| {
+            self.inventory.dbt.is_some()
+                || (0..self.classes.len()).any(|it| self.classes[it].contains(class) && self.view_of(it).is_some())
+        };
+        let classes = self.policy.personal_classes().filter(|_| self.setting.platform.views_bind_tables);
+        let used = classes.filter(|class| masks(*class).any(|it| is_sql(&it)) && is_used(class));
+        used.flat_map(masks).filter(is_sql).map(|mask| (Model::function_of(mask), mask)).collect()
+    }
+
     /// For `Masking::masks`.
     pub fn strengths(&self, relation: usize) -> BTreeMap<String, BTreeMap<String, Strength>> {
         let tiers = self.tiers();

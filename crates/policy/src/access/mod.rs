@@ -7,9 +7,11 @@
 //! ```
 
 mod audit;
+mod carriers;
 mod change;
 mod diff;
 mod finding;
+mod governed;
 mod hooks;
 mod in_place;
 mod intake;
@@ -17,15 +19,20 @@ mod inventory;
 mod load_masks;
 mod logins;
 mod masking;
+mod memory;
 mod model;
 mod platform;
+mod revocations;
 mod rights;
 mod roles;
+mod rules;
 mod sight;
+mod standing;
 mod state;
 mod wanted;
 
 pub use audit::Audit;
+pub use carriers::{Carrier, Scope};
 pub use change::{Change, MaskReason, Step};
 pub use diff::Plan;
 pub use finding::{Finding, FindingKind, Privileged};
@@ -34,10 +41,14 @@ pub use intake::{Intake, LOAD_SCHEMA};
 pub use inventory::{Builds, BuiltNode, Inventory, Kind, Occupant, Path, Relation, Setting};
 pub use load_masks::{LoadMasks, MaskedColumn};
 pub use logins::{Holdings, Login};
-pub use masking::{ColumnChange, Masking, Strength};
+pub use masking::{ColumnChange, FUNCTION_SCHEMA, Masking, Strength};
+pub use memory::HIDDEN;
 pub use model::{InPlace, Model};
 pub use platform::Platform;
+pub use revocations::Trust;
 pub use rights::Rights;
 pub use roles::LiveRole;
+pub use rules::Bound;
 pub use sight::Sight;
+pub use standing::{Bypass, Shift, Standings};
 pub use state::*;

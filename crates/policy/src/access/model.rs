@@ -1,15 +1,18 @@
 //! What the policy lets each role see and do in one place.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use bokashi_mask::Mask;
 
 use super::rights::names_schema;
-use super::{Inventory, Kind, LiveRole, LoadMasks, Path, Relation, Rights, SELECT, Setting, WRITES, hooks, roles};
-use crate::{Class, Classification, Name, Policy, Problem, Table, Tier, classify, listed};
+use super::{
+    Inventory, Kind, LiveRole, LoadMasks, Path, Relation, Rights, SELECT, Scope, Setting, WRITES, carriers, hooks,
+    roles,
+};
+use crate::{Class, Classification, ColumnId, Name, Policy, Problem, TablePattern, Tier, classify, listed};
 
 /// Each lets its holder test a guess at a raw value, or have a value of their choice masked.
-const ALSO_REVEALING: [&str; 2] = ["REFERENCES", "TRIGGER"];
+pub(super) const ALSO_REVEALING: [&str; 2] = ["REFERENCES", "TRIGGER"];
 
 #[derive(Debug)]
 pub struct Model<'p> {
@@ -23,13 +26,26 @@ pub struct Model<'p> {
     pub classes: Vec<Vec<Class>>,
     /// The governed ones: those that a role's pattern matches, or that a rule names.
     pub schemas: BTreeSet<String>,
+    /// Those among them that only a rule names. There, only relations with secrets are governed.
+    pub(super) unclaimed: BTreeSet<String>,
     /// Those among them that do not exist until `apply` makes them for dbt.
     pub(super) new_schemas: BTreeSet<String>,
     /// The classes of the dbt project's nodes too.
     pub classification: Option<Classification>,
     /// By load, once the engine has rendered them.
     pub load_masks: BTreeMap<String, LoadMasks>,
-    named_partitions: BTreeSet<usize>,
+    /// By their ids.
+    pub scopes: BTreeMap<String, Scope<'p>>,
+    /// The columns that keep an earlier class until they are released.
+    pub held: BTreeSet<ColumnId>,
+    pub(super) released: Vec<ColumnId>,
+    /// In a masked copy: the tables that may be raw.
+    pub unproved: BTreeSet<usize>,
+    /// The roles that name a schema, a table or a privilege that is not here.
+    pub(super) misspelt: BTreeSet<usize>,
+    /// Without a place: the pattern that each relation stands for.
+    pub(super) stand_ins: Vec<&'p TablePattern>,
+    pub(super) named_partitions: BTreeSet<usize>,
     pub(super) inheriting: BTreeSet<usize>,
 }
 
@@ -53,45 +69,23 @@ impl<'p> Model<'p> {
         let mut model = Model::all_clear(policy, setting, inventory, &mut problems)?;
         if let Some(held) = model.setting.holds.filter(|_| model.is_masked_copy()) {
             problems.extend(model.shown_too_much(held));
+            model.find_unproved();
         } else {
+            model.leave_clear_schemas();
             model.ask_for_rules();
             let mut classification = classify(policy, &model.inventory.catalog);
             problems.append(&mut classification.problems);
             model.classes = classification.classes[..model.classes.len()].to_vec();
             model.classification = Some(classification);
             model.find_inheriting_views();
+            model.reach_behind_views();
+            problems.extend(model.hold_earlier_rows());
             problems.extend((0..model.roles.len()).flat_map(|role| model.refusals(role)));
         }
         Ok((model, problems))
     }
 
-    /// Without a place: each of the policy's rules stands for the tables and columns that it would match.
-    pub fn of_rules(policy: &'p Policy, setting: Setting) -> Result<Model<'p>, Problem> {
-        let (mut inventory, mut classes) = (Inventory::default(), Vec::<Vec<Class>>::new());
-        let (mut positions, mut schemas) = (HashMap::new(), HashSet::new());
-        for rules in &policy.rules {
-            let name = rules.table.value.as_name();
-            let index = *positions.entry(name.clone()).or_insert(classes.len());
-            if index == classes.len() {
-                let schema = name.schema.as_ref().map_or("*".into(), ToString::to_string);
-                inventory.schemas.extend(schemas.insert(schema.clone()).then(|| schema.clone()));
-                let path = Path { schema, name: name.table.to_string() };
-                inventory.relations.push(Relation { path, ..Relation::default() });
-                inventory.catalog.tables.push(Table {
-                    name,
-                    columns: Vec::new(),
-                    computed: Vec::new(),
-                    is_read: false,
-                });
-                classes.push(Vec::new());
-            }
-            inventory.catalog.tables[index].columns.extend(rules.columns.iter().map(|it| it.column.value.as_name()));
-            classes[index].extend(rules.columns.iter().map(|rule| rule.tag.map_or(Class::Clear, Class::Tagged)));
-        }
-        Ok(Model { classes, ..Model::all_clear(policy, setting, inventory, &mut Vec::new())? })
-    }
-
-    fn all_clear(
+    pub(super) fn all_clear(
         policy: &'p Policy,
         setting: Setting,
         mut inventory: Inventory,
@@ -100,7 +94,13 @@ impl<'p> Model<'p> {
         let roles = roles::resolve(policy, &setting)?;
         let new_schemas = hooks::missing_schemas(&roles, &inventory);
         inventory.schemas.extend(new_schemas.iter().cloned());
-        let own_rights: Vec<Rights> = roles.iter().map(|role| Rights::own(role, &inventory, problems)).collect();
+        let (mut own_rights, mut misspelt) = (Vec::new(), BTreeSet::new());
+        for (index, role) in roles.iter().enumerate() {
+            let mut found = Vec::new();
+            own_rights.push(Rights::own(role, &inventory, setting.platform.table_privileges, &mut found));
+            misspelt.extend(found.iter().any(Problem::is_error).then_some(index));
+            problems.extend(found);
+        }
         let inherit = |role: &LiveRole| {
             let mut rights = Rights::default();
             role.lineage.iter().for_each(|&source| rights.absorb(&own_rights[source]));
@@ -113,7 +113,10 @@ impl<'p> Model<'p> {
             let mut entries = policy.entries_for_schema(&Name::new(*schema));
             entries.any(|it| names_schema(&it.table.value, &inventory, schema))
         };
-        let named = inventory.schemas.iter().filter(is_named);
+        let claimed = BTreeSet::from_iter(own_rights.iter().flat_map(|rights| &rights.schemas));
+        let unclaimed =
+            BTreeSet::from_iter(inventory.schemas.iter().filter(|it| is_named(it) && !claimed.contains(it)).cloned());
+        let is_copy = setting.holds.is_some_and(|tier| tier != Tier::RAW);
         let exact = || {
             roles
                 .iter()
@@ -128,7 +131,14 @@ impl<'p> Model<'p> {
             policy,
             rights: roles.iter().map(inherit).collect(),
             classes: inventory.catalog.tables.iter().map(|table| vec![Class::Clear; table.columns.len()]).collect(),
-            schemas: own_rights.iter().flat_map(|rights| &rights.schemas).chain(named).cloned().collect(),
+            schemas: claimed.into_iter().chain(&unclaimed).cloned().collect(),
+            unclaimed,
+            scopes: if is_copy { BTreeMap::new() } else { carriers::scopes(&roles)? },
+            held: BTreeSet::new(),
+            released: Vec::new(),
+            unproved: BTreeSet::new(),
+            misspelt,
+            stand_ins: Vec::new(),
             named_partitions: (0..inventory.relations.len()).filter(is_named_partition).collect(),
             inheriting: BTreeSet::new(),
             classification: None,
@@ -153,6 +163,10 @@ impl<'p> Model<'p> {
         self.policy.is_secret(self.classes[relation][column])
     }
 
+    pub fn has_secrets(&self, relation: usize) -> bool {
+        self.classes[relation].iter().any(|class| self.policy.is_secret(*class))
+    }
+
     /// What a reader of the tier, or of none, gets of the column.
     pub fn mask(&self, relation: usize, column: usize, tier: Option<Tier>) -> &'p Mask {
         match tier {
@@ -165,7 +179,7 @@ impl<'p> Model<'p> {
     pub fn in_place(&self, role: usize, relation: usize) -> InPlace {
         let columns = 0..self.classes[relation].len();
         match self.rights[role].has(relation, SELECT) {
-            true if self.roles[role].is_raw() || self.is_masked_copy() => InPlace::Whole,
+            true if self.is_raw_on(role, relation) || self.is_masked_copy() => InPlace::Whole,
             true if self.is_masked_in_place(relation) && !self.is_withheld(relation) => InPlace::Whole,
             true if !self.setting.platform.has_column_grants => InPlace::Nothing,
             true if !self.has_personal_data(relation) && columns.clone().any(|it| !self.is_secret(relation, it)) => {
@@ -175,38 +189,58 @@ impl<'p> Model<'p> {
         }
     }
 
-    /// A partition has none unless a role names it, since a view would keep it from being dropped.
+    pub fn is_raw_on(&self, role: usize, relation: usize) -> bool {
+        self.tier_on(&[role], relation).is_some_and(|(tier, _)| tier == Tier::RAW)
+    }
+
+    /// Whether the role may use a privilege that shows the relation's raw values. It need not read what it writes.
+    pub(super) fn may_reveal(&self, role: usize, relation: usize, privilege: &str) -> bool {
+        let has_it_raw = |&held: &usize| {
+            self.roles[held].rules.tier == Some(Tier::RAW) && self.rights[held].has(relation, privilege)
+        };
+        self.is_raw_on(role, relation) || self.roles[role].lineage.iter().any(has_it_raw)
+    }
+
+    /// A view keeps its table from being altered or dropped, so there is none that nobody needs: for a partition that no
+    /// role names, or for a table without secrets that all its readers read whole.
     pub fn view_of(&self, relation: usize) -> Option<Path> {
-        let Relation { path, kind, checks_reader, .. } = &self.inventory.relations[relation];
-        let has_view = self.own_rights.iter().any(|rights| rights.has(relation, SELECT))
-            && !(self.is_masked_copy() || *checks_reader || self.setting.platform.masks_in_place)
-            && (*kind != Kind::Partition || self.named_partitions.contains(&relation));
-        let suffix = self.setting.platform.view_schema_suffix;
-        has_view.then(|| Path { schema: format!("{}{suffix}", path.schema), name: path.name.clone() })
+        let Relation { path, kind, checks_reader, has_view_in_use, .. } = &self.inventory.relations[relation];
+        let readers = || (0..self.roles.len()).filter(|&role| self.own_rights[role].has(relation, SELECT));
+        let is_needed =
+            || *has_view_in_use || self.has_secrets(relation) || readers().any(|role| !self.is_raw_on(role, relation));
+        let has_view = !(self.is_masked_copy() || *checks_reader || self.setting.platform.masks_in_place)
+            && (*kind != Kind::Partition || self.named_partitions.contains(&relation))
+            && readers().next().is_some()
+            && is_needed();
+        has_view.then(|| self.view_path(path))
+    }
+
+    pub(super) fn view_path(&self, table: &Path) -> Path {
+        Path {
+            schema: format!("{}{}", table.schema, self.setting.platform.view_schema_suffix),
+            name: table.name.clone(),
+        }
+    }
+
+    pub(super) fn table_behind(&self, view: &Path) -> Option<Path> {
+        let schema = view.schema.strip_suffix(self.setting.platform.view_schema_suffix)?;
+        Some(Path { schema: schema.into(), name: view.name.clone() })
     }
 
     pub(super) fn relation_behind(&self, view: &Path) -> Option<usize> {
-        let schema = view.schema.strip_suffix(self.setting.platform.view_schema_suffix)?;
-        self.inventory.relations.iter().position(|it| it.path.name == view.name && it.path.schema == schema)
+        let table = self.table_behind(view)?;
+        self.inventory.relations.iter().position(|it| it.path == table)
     }
 
     /// The role that rebuilds the relation, if the policy has one that may own its view.
     pub fn builder_of(&self, relation: usize) -> Option<&LiveRole<'p>> {
         let Relation { path, owner, .. } = &self.inventory.relations[relation];
-        let mut roles = self.roles.iter().zip(&self.rights).filter(|_| self.setting.platform.views_bind_tables);
-        roles
-            .find(|(role, rights)| role.name == *owner && role.is_raw() && rights.creates.contains(&path.schema))
-            .map(|it| it.0)
-    }
-
-    /// `raw` and the tiers that some role has, most revealing first.
-    pub fn tiers(&self) -> BTreeSet<Tier> {
-        let held = self.roles.iter().filter_map(|role| role.tier).filter(|_| !self.is_masked_copy());
-        held.chain([Tier::RAW]).collect()
-    }
-
-    pub fn tier_role(&self, tier: Tier) -> String {
-        format!("{}{}", self.setting.tier_prefix, (self.setting.platform.spell)(self.policy.tier_name(tier)))
+        let builds = |&role: &usize| {
+            self.roles[role].name == *owner
+                && self.is_raw_on(role, relation)
+                && self.rights[role].creates.contains(&path.schema)
+        };
+        (0..self.roles.len()).filter(|_| self.setting.platform.views_bind_tables).find(builds).map(|it| &self.roles[it])
     }
 
     /// The shortest chain of roles through which the role may read the relation, itself first.
@@ -217,6 +251,11 @@ impl<'p> Model<'p> {
     /// Likewise, for its tier.
     pub fn tier_through(&self, role: usize) -> Option<Vec<usize>> {
         self.roles[role].tier.and_then(|tier| self.chain(role, |source| self.roles[source].rules.tier == Some(tier)))
+    }
+
+    /// Likewise, to another role.
+    pub fn inherits_through(&self, role: usize, other: usize) -> Option<Vec<usize>> {
+        self.chain(role, |source| source == other)
     }
 
     fn chain(&self, role: usize, is_end: impl Fn(usize) -> bool) -> Option<Vec<usize>> {
@@ -233,28 +272,46 @@ impl<'p> Model<'p> {
 
     fn refusals(&self, role: usize) -> Vec<Problem> {
         let LiveRole { key, .. } = self.roles[role];
-        let names = |is_refused: &dyn Fn(&Relation, &BTreeSet<&str>) -> bool| {
-            let relations = self.own_rights[role].relations.iter().filter(|_| !self.roles[role].is_raw());
-            let personal = relations.filter(|(relation, _)| self.has_personal_data(**relation));
-            let refused =
-                personal.filter(|(relation, privileges)| is_refused(&self.inventory.relations[**relation], privileges));
+        let names = |is_refused: &dyn Fn(usize, &str) -> bool| {
+            let personal = self.own_rights[role].relations.iter().filter(|(it, _)| self.has_personal_data(**it));
+            let refused = personal.filter(|&(&relation, privileges)| {
+                privileges.iter().any(|it| is_refused(relation, it) && !self.may_reveal(role, relation, it))
+            });
             Some(listed(refused.map(|(relation, _)| &self.inventory.relations[*relation].path)))
                 .filter(|it| !it.is_empty())
         };
-        let written = names(&|_, privileges| WRITES.iter().chain(&ALSO_REVEALING).any(|it| privileges.contains(it)))
-            .map(|names| {
+        let written =
+            names(&|_, privilege| WRITES.iter().chain(&ALSO_REVEALING).any(|it| *it == privilege)).map(|names| {
                 Problem::error(format!(
                     "the role `{key}` needs tier `raw` to do more than read {names}, which hold tagged columns"
                 ))
                 .help("give it `tier: raw`, name other tables, or limit it with `targets` to a masked copy")
             });
-        let filtered = names(&|relation, privileges| relation.checks_reader && privileges.contains(SELECT)).map(|names| {
+        let filtered = names(&|relation, privilege| self.inventory.relations[relation].checks_reader && privilege == SELECT).map(|names| {
             Problem::error(format!(
                 "the role `{key}` cannot read {names} through masks: a masked view would not apply its reader's row security or `security_invoker`"
             ))
             .help("leave these out of its `read`, and give it a plain view of the rows that it may see")
         });
-        written.into_iter().chain(filtered).collect()
+        written.into_iter().chain(filtered).chain(self.masked_owner(role)).collect()
+    }
+
+    /// A mask in place binds its table's owner, who would write masked values over raw ones without noticing.
+    fn masked_owner(&self, role: usize) -> Option<Problem> {
+        let LiveRole { key, name, .. } = &self.roles[role];
+        let owned =
+            self.inventory.relations.iter().enumerate().filter(|(_, it)| it.owner == *name && it.kind != Kind::View);
+        let masked = owned.filter(|&(relation, _)| {
+            self.roles[role].is_raw()
+                && self.is_masked_in_place(relation)
+                && self.has_personal_data(relation)
+                && !self.is_raw_on(role, relation)
+        });
+        let names = listed(masked.map(|(_, relation)| &relation.path));
+        let problem = Problem::error(format!(
+            "the role `{key}` owns {names}, but has tier `raw` only on other tables, so it would store masked values there"
+        ));
+        (!names.is_empty()).then(|| problem.help("give it `tier: raw`, and add those to its `write`"))
     }
 
     fn shown_too_much(&self, held: Tier) -> Option<Problem> {

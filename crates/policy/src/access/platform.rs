@@ -12,6 +12,9 @@ pub struct Platform {
     pub has_warehouses: bool,
     /// Whether a failed `apply` is rolled back.
     pub is_atomic: bool,
+    /// In bytes.
+    pub longest_name: usize,
+    pub table_privileges: &'static [&'static str],
     /// The privilege that opens a database.
     pub connect: &'static str,
     /// The one by which a query can use the key.
@@ -39,6 +42,17 @@ impl Default for Platform {
             has_future_grants: false,
             has_warehouses: false,
             is_atomic: true,
+            longest_name: 63,
+            table_privileges: &[
+                "SELECT",
+                "INSERT",
+                "UPDATE",
+                "DELETE",
+                "TRUNCATE",
+                "REFERENCES",
+                "TRIGGER",
+                "MAINTAIN",
+            ],
             connect: "CONNECT",
             read_key: "SELECT",
             create: &["CREATE"],

@@ -25,8 +25,13 @@ impl<'p> Rights<'p> {
         self.relations.get(&relation).is_some_and(|privileges| privileges.contains(privilege))
     }
 
-    /// From the role's own patterns alone.
-    pub(super) fn own(role: &LiveRole<'p>, inventory: &Inventory, problems: &mut Vec<Problem>) -> Rights<'p> {
+    /// From the role's own patterns alone. `known` are the privileges that a table can have.
+    pub(super) fn own(
+        role: &LiveRole<'p>,
+        inventory: &Inventory,
+        known: &[&str],
+        problems: &mut Vec<Problem>,
+    ) -> Rights<'p> {
         let (mut rights, rules) = (Rights::default(), role.rules);
         // A wildcard gives nothing but SELECT on a view, through which a write would reach its table.
         let mut give = |pattern: &Spanned<TablePattern>, privileges: &[&'p str]| {
@@ -55,6 +60,14 @@ impl<'p> Rights<'p> {
         rules.write.iter().for_each(|pattern| give(pattern, &[&[SELECT][..], &WRITES].concat()));
         for (pattern, privileges) in &rules.privileges {
             give(pattern, &Vec::from_iter(privileges.iter().map(String::as_str)));
+        }
+        for (pattern, privileges) in
+            rules.privileges.iter().filter(|it| it.0.value.allows_database(&inventory.database))
+        {
+            problems.extend(privileges.iter().filter(|it| !known.contains(&it.as_str())).map(|privilege| {
+                let problem = Problem::error(format!("this database has no privilege `{privilege}` on a table"));
+                problem.at(&pattern.span).suggest(privilege, known.iter().copied())
+            }));
         }
         for pattern in &rules.create {
             let fits = |schema: &&String| pattern.value.allows_schema(&inventory.database, schema);

@@ -28,9 +28,19 @@ pub struct LiveRole<'p> {
     pub members: Vec<String>,
 }
 
-impl LiveRole<'_> {
+impl<'p> LiveRole<'p> {
+    /// Whether it has tier `raw` on anything.
     pub fn is_raw(&self) -> bool {
         self.tier == Some(Tier::RAW)
+    }
+
+    /// Its own, without those that it inherits.
+    pub(super) fn read_patterns(&self) -> impl Iterator<Item = &'p TablePattern> + use<'p> {
+        read_by(self.rules)
+    }
+
+    pub(super) fn reads(&self, table: &TableName) -> bool {
+        self.read_patterns().any(|pattern| pattern.matches(table))
     }
 
     pub(super) fn scope_has(&self, table: &TableName) -> bool {
@@ -99,10 +109,13 @@ fn lifting<'p>(roles: &[(&'p str, &Role)]) -> BTreeSet<&'p str> {
     (0..roles.len()).filter(lifts).map(|role| roles[role].0).collect()
 }
 
-fn read_or_built(role: &Role) -> impl Iterator<Item = &TablePattern> {
+fn read_by(role: &Role) -> impl Iterator<Item = &TablePattern> {
     let selected = role.privileges.iter().filter(|(_, privileges)| privileges.iter().any(|it| it == SELECT));
-    let patterns = role.read.iter().chain(&role.write).chain(selected.map(|(pattern, _)| pattern));
-    patterns.chain(&role.create).map(|it| &it.value)
+    role.read.iter().chain(&role.write).chain(selected.map(|(pattern, _)| pattern)).map(|it| &it.value)
+}
+
+fn read_or_built(role: &Role) -> impl Iterator<Item = &TablePattern> {
+    read_by(role).chain(role.create.iter().map(|it| &it.value))
 }
 
 /// The role's parents, and theirs wherever `goes_on` allows.

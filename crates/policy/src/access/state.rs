@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Briefing, Masking, Path};
+use super::{Briefing, Carrier, Masking, Path, Strength};
 
 /// The grantee that stands for everyone. No role can have this name.
 pub const PUBLIC: &str = "public";
@@ -17,6 +17,8 @@ pub const WRITES: [&str; 3] = ["INSERT", "UPDATE", "DELETE"];
 pub struct State {
     /// Those that bokashi creates for this database.
     pub roles: BTreeSet<String>,
+    /// Those among them that carry a tier. A place shows only the ones that are for a pattern.
+    pub carriers: BTreeMap<String, Carrier>,
     pub record: Record,
     pub memberships: BTreeMap<Membership, Terms>,
     pub grants: BTreeMap<Object, Acl>,
@@ -24,7 +26,17 @@ pub struct State {
     pub schemas: BTreeSet<String>,
     /// By the masked view's path.
     pub masks: BTreeMap<Path, Masking>,
+    /// For masks in place, which many tables share: the ids of the scopes that each table and schema is in.
+    pub scopes: BTreeMap<Object, String>,
+    /// The definitions of the functions through which masked views run `sql` masks.
+    pub mask_functions: BTreeMap<Path, MaskFunction>,
     pub has_key: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct MaskFunction {
+    pub body: String,
+    pub has_owner_s_rights: bool,
 }
 
 /// What the last `apply` governed, so that the next can revoke what has left the policy.
@@ -34,7 +46,18 @@ pub struct Record {
     pub target: Option<String>,
     pub externals: BTreeSet<String>,
     pub schemas: BTreeSet<String>,
+    /// Those among them that only a rule names.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unclaimed: BTreeSet<String>,
     pub tiers: Vec<String>,
+    /// Whether the masks honour carriers for patterns. In earlier releases each tier held on every table.
+    pub has_scopes: bool,
+    /// By relation and column, the label of each that is masked.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, BTreeMap<String, String>>,
+    /// By label and tier.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub masks: BTreeMap<String, BTreeMap<String, Strength>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dbt: Option<Briefing>,
 }
@@ -46,7 +69,14 @@ impl Record {
             (Some(old), Some(new)) => old.is_good_for(new),
             (old, new) => old == new,
         };
-        is_briefed && Record { dbt: None, ..self.clone() } == Record { dbt: None, ..wanted.clone() }
+        let remembers = wanted.labels.iter().all(|(relation, labels)| self.labels.get(relation) == Some(labels))
+            && wanted.masks.iter().all(|(label, masks)| self.masks.get(label) == Some(masks));
+        let rest = |it: &Record| Record { dbt: None, ..it.without_masks() };
+        is_briefed && remembers && rest(self) == rest(wanted)
+    }
+
+    pub(super) fn without_masks(&self) -> Record {
+        Record { labels: BTreeMap::new(), masks: BTreeMap::new(), ..self.clone() }
     }
 
     /// Whoever holds two tiers gets the earlier one, so a new order can show more.
@@ -133,6 +163,17 @@ pub struct Observed {
     pub covered: BTreeMap<Path, BTreeMap<String, bool>>,
     /// The schemas in which a mask in place hides each table that is yet to come.
     pub guarded: BTreeSet<String>,
+    /// The sessions that were open when their login lost a role, and still are.
+    pub lingering: Vec<Lingering>,
+}
+
+/// A session that keeps a role which it had set before that was taken from its login. The server does not say whether it had.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Lingering {
+    pub pid: i32,
+    pub login: String,
+    pub application: String,
+    pub roles: BTreeSet<String>,
 }
 
 /// A role or user of the server.

@@ -19,14 +19,19 @@ impl<'p> Model<'p> {
         }
         let names =
             |external| self.roles.iter().filter(move |it| it.rules.external == external).map(|it| it.name.clone());
-        state.roles = names(false).chain(self.tiers().into_iter().map(|tier| self.tier_role(tier))).collect();
+        state.carriers = self.carriers();
+        state.roles = names(false).chain(state.carriers.keys().cloned()).collect();
         state.record = Record {
             target: self.setting.target.clone(),
             externals: names(true).collect(),
             schemas: self.schemas.clone(),
             tiers: self.policy.tiers.clone(),
+            unclaimed: self.unclaimed.clone(),
+            has_scopes: true,
             dbt: self.briefing(key),
+            ..Record::default()
         };
+        self.remember(&mut state.record);
         state.memberships = self.memberships().into_iter().map(|it| (it, Terms::default())).collect();
 
         let mut grant = |grantee: &str, object: &Object, privilege: &str, reach: &Reach| {
@@ -71,10 +76,12 @@ impl<'p> Model<'p> {
         for role in self.roles.iter().filter(|role| is_briefed && !role.rules.create.is_empty()) {
             add(&self.tier_role(Tier::RAW), &role.name);
         }
-        for role in &self.roles {
-            let inherited: Option<Tier> = role.joins.iter().filter_map(|&parent| self.roles[parent].tier).min();
-            if let Some(tier) = role.tier.filter(|_| role.tier != inherited && !self.is_masked_copy()) {
-                add(&self.tier_role(tier), &role.name);
+        let own = Vec::from_iter(self.roles.iter().map(|role| self.own_carriers(role)));
+        let carriers = |role: usize| self.roles[role].lineage.iter().flat_map(|&held| &own[held]);
+        for (index, role) in self.roles.iter().enumerate() {
+            let inherited = BTreeSet::from_iter(role.joins.iter().flat_map(|&parent| carriers(parent)));
+            for carrier in carriers(index).filter(|it| !inherited.contains(it)) {
+                add(carrier, &role.name);
             }
             for &parent in &role.joins {
                 add(&self.roles[parent].name, &role.name);
@@ -126,15 +133,24 @@ impl<'p> Model<'p> {
         for schema in &rights.creates {
             platform.create.iter().for_each(|privilege| need(Object::Schema(schema.clone()), privilege, Reach::WHOLE));
         }
-        let warehouses = self.roles[role].lineage.iter().flat_map(|&held| &self.roles[held].rules.warehouses);
-        for warehouse in warehouses.filter(|_| platform.has_warehouses) {
-            need(Object::Warehouse((platform.spell)(warehouse)), USAGE, Reach::WHOLE);
-        }
+        self.warehouses_of(role).for_each(|warehouse| need(Object::Warehouse(warehouse), USAGE, Reach::WHOLE));
         used.iter().for_each(|&schema| need(Object::Schema(schema.clone()), USAGE, Reach::WHOLE));
         if !used.is_empty() {
             need(Object::Database(self.inventory.database.clone()), platform.connect, Reach::WHOLE);
         }
         needs
+    }
+
+    pub(super) fn warehouses_of(&self, role: usize) -> impl Iterator<Item = String> {
+        let warehouses = self.roles[role].lineage.iter().flat_map(|&held| &self.roles[held].rules.warehouses);
+        warehouses.filter(|_| self.setting.platform.has_warehouses).map(|name| (self.setting.platform.spell)(name))
+    }
+
+    /// A URL would take away all that depends on the target's settings.
+    pub fn lacks_target(&self, observed: &Observed) -> Option<Problem> {
+        let target = observed.state.record.target.as_ref().filter(|_| self.setting.target.is_none())?;
+        let problem = format!("this database was last applied as the target `{target}`, whose settings a URL lacks");
+        Some(Problem::error(problem).help("name it by a target of the policy"))
     }
 
     /// Why the wanted roles cannot be had on this server.
@@ -175,6 +191,18 @@ impl<'p> Model<'p> {
                 ),
                 _ => {}
             }
+            let is_given = |it: &Membership| it.member == role.name;
+            if observed.principals.get(&role.name).is_some_and(|it| it.is_noinherit)
+                && wanted.memberships.keys().any(is_given)
+            {
+                let problem = format!(
+                    "the role `{}` is NOINHERIT, so it would have neither its tier nor what it inherits",
+                    role.name
+                );
+                problems.push(
+                    Problem::error(problem).help("alter it to INHERIT, or name it under another role's `members`"),
+                );
+            }
             let absent = role.members.iter().filter(|member| !observed.principals.contains_key(*member));
             problems.extend(absent.map(|member| missing(format!("`{member}`, a member of `{}`,", role.key), member)));
         }
@@ -192,14 +220,11 @@ impl<'p> Model<'p> {
                 format!("the owners of masked views could read the key in `{key}`, since its schema is open to them");
             problems.push(Problem::error(problem).help("give `key_table` a schema of its own"));
         }
-        if let (Some(target), None) = (&observed.state.record.target, &self.setting.target) {
-            problems.push(
-                Problem::error(format!(
-                    "this database was last applied as the target `{target}`, whose settings a URL lacks"
-                ))
-                .help("name it by a target of the policy"),
-            );
-        }
+        problems.extend(self.lacks_target(observed));
+        let logins = self.logins(observed);
+        let as_logins = logins.iter().flat_map(|it| it.sessions.iter().map(|roles| (it.name.as_str(), roles.clone())));
+        let as_roles = self.roles.iter().enumerate().map(|(index, role)| (role.key, vec![index]));
+        problems.extend(self.overreach(&Vec::from_iter(as_roles.chain(as_logins))));
         problems
     }
 }

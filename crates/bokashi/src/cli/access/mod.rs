@@ -3,14 +3,18 @@
 mod graph;
 mod page;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
-use bokashi_policy::printable;
+use bokashi_policy::{listed, printable};
 
 use super::Context;
-use super::output::{Outcome, above_the_masks, counted, table};
+use super::output::{Outcome, above_the_masks, counted, section, table};
+use super::plan::shift_lines;
 use crate::jobs::Stopped;
-use crate::jobs::live::access::{ColumnAccess, Report, Request, RoleAccess, TableAccess, access};
+use crate::jobs::live::access::{
+    ColumnAccess, LoginAccess, LoginReader, Report, Request, RoleAccess, TableAccess, access,
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,7 +23,7 @@ pub struct Arguments {
     /// Say who can see the columns that match, such as raw.users.email, and through which roles; may be repeated
     #[arg(long, value_name = "PATTERN")]
     column: Vec<String>,
-    /// Only this role, or the roles of this member; may be repeated
+    /// Only this role with its logins, or this login with its roles; may be repeated
     #[arg(long, value_name = "NAME")]
     role: Vec<String>,
     /// Write one self-contained page
@@ -36,13 +40,17 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
         let text = context.problems.require(super::page::write(&path, page::render(&report, is_partial)))?;
         return Ok(Outcome::new(text, &report));
     }
-    let mut parts = match arguments.column.is_empty() {
-        true => vec![roles(&report), matrix(&report)],
+    let mut parts: Vec<String> = match arguments.column.is_empty() {
+        true => [roles(&report), matrix(&report)].into_iter().chain(logins(&report)).collect(),
         false => columns(&report).map(|(table, column)| readers(&report, table, column)).collect(),
     };
     parts.extend(super::verify::findings(&report.findings));
     parts.extend(above_the_masks(&report.privileged));
     parts.extend(caveats(&report).iter().map(|caveat| printable(caveat)));
+    parts.extend(section(
+        "Until it is applied, these logins see what stands before the arrow",
+        shift_lines(&report.pending.logins).into_iter(),
+    ));
     Ok(Outcome::new(parts.join("\n\n"), &report))
 }
 
@@ -58,15 +66,35 @@ fn caveats(report: &Report) -> Vec<String> {
             .place
             .is_none()
             .then(|| "Each row is a rule of the policy. Name a place to see its real columns.".into()),
-        report
-            .holds
-            .as_ref()
-            .map(|tier| format!("This is a masked copy: every reader sees the values of tier {tier}.")),
+        report.holds.as_ref().map(|tier| {
+            format!("This target is to hold a masked copy: wherever it says copy, every reader sees tier {tier}.")
+        }),
         (report.pending_changes > 0).then(|| {
             format!("This is what the policy says. The database differs from it by {pending}: run bokashi plan.")
         }),
     ];
-    caveats.into_iter().flatten().collect()
+    let sessions = report.sessions.iter().map(|it| {
+        format!("Session {} of {} may still have {}, which that login has lost.", it.pid, it.login, listed(&it.roles))
+    });
+    let unknown = report.unknown.iter().map(|sentence| format!("Unknown: {sentence}"));
+    caveats.into_iter().flatten().chain(sessions).chain(unknown).collect()
+}
+
+/// The logins that hold the same roles and see the same.
+fn alike(report: &Report) -> Vec<Vec<&LoginAccess>> {
+    let (mut groups, mut positions) = (Vec::<Vec<_>>::new(), HashMap::new());
+    for login in &report.logins {
+        let sees =
+            Vec::from_iter(report.tables.iter().map(|it| it.logins.get(&login.login).map(|it| (&it.sees, &it.bypass))));
+        let position = *positions.entry((&login.roles, sees)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(position + 1), Vec::new);
+        groups[position].push(login);
+    }
+    groups
+}
+
+fn names(logins: &[&LoginAccess]) -> String {
+    Vec::from_iter(logins.iter().map(|it| it.login.as_str())).join(", ")
 }
 
 fn or_dash(text: impl Into<String>) -> String {
@@ -74,43 +102,93 @@ fn or_dash(text: impl Into<String>) -> String {
 }
 
 /// With the role that gives it, if that is another.
-fn tier(role: &RoleAccess) -> String {
-    match (&role.tier, role.tier_through.as_slice()) {
+fn tier(tier: Option<&String>, through: &[String]) -> String {
+    match (tier, through) {
         (Some(tier), [_, .., source]) => format!("{tier} (from {source})"),
         (Some(tier), _) => tier.clone(),
         (None, _) => "none".into(),
     }
 }
 
+fn tier_of_role(role: &RoleAccess) -> String {
+    let reach = if role.lifts { ", on all that its holder reads" } else { "" };
+    let targets = role.targets.as_ref().map(|targets| format!(", only in {}", targets.join(", "))).unwrap_or_default();
+    format!("{}{reach}{targets}", tier(role.tier.as_ref(), &role.tier_through))
+}
+
+fn tier_of_login(reader: &LoginReader) -> String {
+    let source = reader.tier_from.as_ref().map(|role| format!(" (from {role})")).unwrap_or_default();
+    format!("{}{source}", reader.tier.as_deref().unwrap_or("none"))
+}
+
+fn way_of_login(reader: &LoginReader) -> String {
+    Vec::from_iter(reader.through.iter().chain(&reader.bypass).cloned()).join(", and ")
+}
+
 fn roles(report: &Report) -> String {
     let row = |it: &RoleAccess| {
-        vec![it.role.clone(), tier(it), or_dash(it.inherits.join(", ")), or_dash(it.members.join(", "))]
+        vec![it.role.clone(), tier_of_role(it), or_dash(it.inherits.join(", ")), or_dash(it.members.join(", "))]
     };
     table(["ROLE", "TIER", "INHERITS", "MEMBERS"], report.roles.iter().map(row))
 }
 
-fn matrix(report: &Report) -> String {
-    let roles = || report.roles.iter().map(|it| it.role.as_str());
-    let row = |(table, column): (&TableAccess, &ColumnAccess)| {
-        let cells = roles().map(|role| or_dash(column.sees.get(role).cloned().unwrap_or_default()));
+/// `sees` gives a column's cells.
+fn grid<'a>(
+    report: &'a Report,
+    headers: &[String],
+    sees: impl Fn(&'a TableAccess, &'a ColumnAccess) -> Vec<Option<&'a String>>,
+) -> String {
+    let row = |(table, column): (&'a TableAccess, &'a ColumnAccess)| {
+        let cells = sees(table, column).into_iter().map(|cell| or_dash(cell.cloned().unwrap_or_default()));
         let start = [format!("{}.{}", table.table, column.column), or_dash(column.tag.clone().unwrap_or_default())];
         start.into_iter().chain(cells).collect()
     };
-    table(["COLUMN", "TAG"].into_iter().chain(roles()), columns(report).map(row))
+    table(["COLUMN", "TAG"].into_iter().chain(headers.iter().map(String::as_str)), columns(report).map(row))
+}
+
+fn matrix(report: &Report) -> String {
+    let roles = Vec::from_iter(report.roles.iter().map(|it| it.role.clone()));
+    format!(
+        "Each role by itself:\n{}",
+        grid(report, &roles, |_, column| roles.iter().map(|it| column.sees.get(it)).collect())
+    )
+}
+
+fn logins(report: &Report) -> Option<String> {
+    let groups = Some(alike(report)).filter(|groups| !groups.is_empty())?;
+    let headers = Vec::from_iter(groups.iter().map(|group| names(group)));
+    let grid =
+        grid(report, &headers, |table, column| groups.iter().map(|it| table.seen_by(&it[0].login, column)).collect());
+    Some(format!("Each login, with all its roles:\n{grid}"))
 }
 
 fn readers(report: &Report, source: &TableAccess, column: &ColumnAccess) -> String {
     let tag = column.tag.as_ref().map(|tag| format!(" ({tag})")).unwrap_or_default();
     let title = printable(&format!("{}.{}{tag}", source.table, column.column));
-    let row = |it: &RoleAccess| {
+    let of_role = |it: &RoleAccess| {
         let (sees, reader) = (column.sees.get(&it.role)?, source.readers.get(&it.role)?);
-        Some(vec![it.role.clone(), sees.clone(), reader.through.join(" -> "), tier(it), or_dash(it.members.join(", "))])
+        // A member's other roles may show it more than this one does.
+        let member = |name: &String| match source.seen_by(name, column).filter(|own| *own != sees) {
+            Some(own) => format!("{name} (sees {own})"),
+            None => name.clone(),
+        };
+        let members = or_dash(Vec::from_iter(it.members.iter().map(member)).join(", "));
+        Some(vec![
+            it.role.clone(),
+            sees.clone(),
+            reader.through.join(" -> "),
+            tier(reader.tier.as_ref(), &reader.tier_through),
+            members,
+        ])
     };
-    match column.sees.is_empty() {
-        true => format!("{title}\n  No role can read it."),
-        false => format!(
-            "{title}\n{}",
-            table(["ROLE", "SEES", "READS THROUGH", "TIER", "MEMBERS"], report.roles.iter().filter_map(row))
-        ),
-    }
+    let logins = Vec::from_iter(source.logins.iter().filter_map(|(login, reader)| {
+        let sees = reader.sees.get(&column.column)?;
+        Some(vec![login.clone(), sees.clone(), or_dash(way_of_login(reader)), tier_of_login(reader)])
+    }));
+    let roles = match column.sees.is_empty() {
+        true => "  No role can read it.".into(),
+        false => table(["ROLE", "SEES", "READS THROUGH", "TIER", "MEMBERS"], report.roles.iter().filter_map(of_role)),
+    };
+    let logins = (!logins.is_empty()).then(|| table(["LOGIN", "SEES", "READS THROUGH", "TIER"], logins.into_iter()));
+    Vec::from_iter([title, roles].into_iter().chain(logins)).join("\n")
 }

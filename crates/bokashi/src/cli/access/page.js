@@ -14,7 +14,7 @@ function filter() {
     for (const row of rows) {
       const cells = [...row.cells];
       const text = fold(`${body.dataset.table}.${cells[0].textContent} ${cells[1].textContent}`);
-      const isSeenRaw = cells.some((cell, index) => isShown(index) && cell.className === "raw");
+      const isSeenRaw = cells.some((cell, index) => isShown(index) && ["raw", "unknown"].includes(cell.className));
       row.hidden =
         !words.every((word) => text.includes(word)) ||
         (field("personal").checked && !row.classList.contains("personal")) ||

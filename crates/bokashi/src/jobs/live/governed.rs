@@ -6,7 +6,7 @@ use bokashi_dbt::package::Frozen;
 use bokashi_dbt::{Graph, Reach};
 use bokashi_engine::live::{Fitting, Snapshot, View};
 use bokashi_engine::load::masks_of_loads;
-use bokashi_policy::access::{Audit, Change, Model, Observed, Path, Plan, State};
+use bokashi_policy::access::{Audit, Change, Model, Observed, Path, Plan, State, Trust};
 use bokashi_policy::{Problem, Severity, Tier};
 
 use super::Site;
@@ -19,15 +19,29 @@ pub struct Governed<'s> {
     pub observed: Observed,
     pub wanted: State,
     pub changes: Vec<Change>,
+    /// Whether those are all that the policy asks for.
+    pub(super) is_whole: bool,
     views: BTreeMap<Path, View>,
+    /// What the plan has to leave. It holds only if nothing else is wrong.
+    leftovers: Vec<Problem>,
+    has_all_steps: bool,
 }
 
 impl<'s> Governed<'s> {
     pub(super) fn read(site: &'s Site, problems: &mut Problems) -> Result<Governed<'s>, Stopped> {
-        let mut graph = None;
+        let mut governed = Governed::draft(site, true, problems)?;
+        problems.stop_on_error()?;
+        problems.extend(std::mem::take(&mut governed.leftovers));
+        problems.stop_on_error()?;
+        Ok(governed)
+    }
+
+    /// Goes on past errors, after which its changes must not be made as they are.
+    pub(super) fn draft(site: &'s Site, uses_dbt: bool, problems: &mut Problems) -> Result<Governed<'s>, Stopped> {
+        let (classifier, mut graph) = (Some(&site.classifier).filter(|_| uses_dbt), None);
         let read = site.live.read(&mut |inventory| {
-            graph =
-                site.classifier.annotate(&mut inventory.catalog, Some(&inventory.database), Reach::Stored, problems);
+            graph = classifier
+                .and_then(|it| it.annotate(&mut inventory.catalog, Some(&inventory.database), Reach::Stored, problems));
             inventory.dbt = graph.as_ref().map(|graph| graph.builds(site.policy));
         });
         let (snapshot, inventory, observed) = problems.require(read)?;
@@ -36,7 +50,6 @@ impl<'s> Governed<'s> {
         model.load_masks = masks_of_loads(&model, &*snapshot);
         problems.extend(graph.iter().flat_map(|graph| dbt_warnings(graph, &model)));
         problems.extend(doubt_of_copy(&model, &observed, snapshot.copied_at(&model).as_deref()));
-
         problems.extend(opened_too_soon(&model, &observed));
 
         let mut views = BTreeMap::new();
@@ -58,22 +71,38 @@ impl<'s> Governed<'s> {
             columns(&model, relation, tier).treat(problems, |it| fitting(&it).map(|()| it))
         };
         let (steps, found) = snapshot.steps(&model, &observed, &mut wanted, &mut treat);
+        let has_all_steps = !found.iter().any(Problem::is_error);
         problems.extend(found);
         problems.extend(model.conflicts(&wanted, &observed));
-        problems.stop_on_error()?;
+        let Plan { changes, warnings: leftovers } = Plan::between(&model, &wanted, &observed, steps);
+        Ok(Governed { snapshot, model, observed, wanted, changes, is_whole: true, views, leftovers, has_all_steps })
+    }
 
-        let Plan { changes, warnings } = Plan::between(&model, &wanted, &observed, steps);
-        problems.extend(warnings);
-        problems.stop_on_error()?;
-        Ok(Governed { snapshot, model, observed, wanted, changes, views })
+    pub(super) fn limited_to(self, changes: Vec<Change>) -> Governed<'s> {
+        Governed { changes, is_whole: false, ..self }
     }
 
     pub fn statements(&self) -> Result<Vec<String>, Problem> {
-        self.snapshot.statements(&self.changes, &self.views)
+        self.snapshot.statements(&self.changes, &self.views, &self.observed)
     }
 
+    /// Why `apply` must refuse the changes.
     pub fn obstacles(&self) -> Vec<Problem> {
-        self.snapshot.obstacles(&self.changes, &self.views, &self.observed)
+        self.obstacles_to(&self.changes).into_iter().chain(self.model.unproved_copy()).collect()
+    }
+
+    pub(super) fn obstacles_to(&self, changes: &[Change]) -> Vec<Problem> {
+        self.snapshot.obstacles(changes, &self.views, &self.observed)
+    }
+
+    pub(super) fn trust(&self, spares_misspelt: bool) -> Trust {
+        Trust { spares_misspelt, knows_operators: self.has_all_steps }
+    }
+
+    /// Whether the target says `holds` of a database that has live masks.
+    pub(super) fn mistaken_for_copy(&self) -> Option<Problem> {
+        let is_unrecorded = self.model.is_masked_copy() && self.snapshot.copied_at(&self.model).is_none();
+        doubt_of_copy(&self.model, &self.observed, None).filter(|_| is_unrecorded)
     }
 
     pub fn audit(&self) -> Audit {
@@ -117,12 +146,6 @@ fn doubt_of_copy(model: &Model, observed: &Observed, copied_at: Option<&str>) ->
         (Some(_), None) if is_masked => Some(
             Problem::error("the target says `holds`, but this database has live masks, and `copy` did not write it")
                 .help("check the target's URL: it seems to name the database with the raw data"),
-        ),
-        (Some(_), None) => Some(
-            Problem::warning(
-                "`holds` is taken on trust: `copy` did not write all of this database, and nothing here is masked",
-            )
-            .help("remove `holds` if it has raw data"),
         ),
         (None, Some(copied)) if copied != model.policy.tier_name(Tier::RAW) => Some(
             Problem::warning(format!("this database is a copy at tier `{copied}`, whose values will be masked again"))

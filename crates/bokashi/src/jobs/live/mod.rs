@@ -5,6 +5,7 @@ pub mod apply;
 mod governed;
 pub mod key;
 pub mod plan;
+mod revoke;
 pub mod verify;
 
 use std::path::Path;
@@ -32,30 +33,29 @@ struct Site<'p> {
 
 impl<'p> Site<'p> {
     fn open(project: &'p Project, place: &Path) -> Result<Site<'p>, Problem> {
-        Site::adopting(project, place, false)
+        let mut site = Site::connect(project, place, false)?;
+        site.open_dbt(project)?;
+        Ok(site)
     }
 
     /// It classifies nothing, and so needs no manifest.
     fn for_key(project: &'p Project, place: &Path) -> Result<Site<'p>, Problem> {
-        Site::connect(project, place, false, false)
+        Site::connect(project, place, false)
     }
 
-    /// If it `adopts`, others' masking policies give way to the policy's.
-    fn adopting(project: &'p Project, place: &Path, adopts: bool) -> Result<Site<'p>, Problem> {
-        Site::connect(project, place, adopts, true)
+    fn open_dbt(&mut self, project: &'p Project) -> Result<(), Problem> {
+        self.classifier = Classifier::open(project, self.setting.target.as_slice(), &Artifacts::default())?;
+        Ok(())
     }
 
-    fn connect(project: &'p Project, place: &Path, adopts: bool, uses_dbt: bool) -> Result<Site<'p>, Problem> {
+    /// As yet without the dbt project. If it `adopts`, others' masking policies give way to the policy's.
+    fn connect(project: &'p Project, place: &Path, adopts: bool) -> Result<Site<'p>, Problem> {
         let (policy, Place { location, holds, mut targets, role_prefix, .. }) =
             (&project.policy, Place::resolve(place, project)?);
         if targets.len() > 1 {
             return Err(Problem::error(format!("{} are all this database", listed(&targets)))
                 .help("name one of these targets instead of the URL"));
         }
-        let classifier = match uses_dbt {
-            true => Classifier::open(project, &targets, &Artifacts::default())?,
-            false => Classifier { policy, dbt: None },
-        };
         let target = targets.pop();
         let (name, live): (_, Box<dyn Live>) = match location {
             Location::Postgres(_) if adopts => {
@@ -77,9 +77,15 @@ impl<'p> Site<'p> {
                     ));
             }
         };
-        let setting =
-            Setting { target, role_prefix, holds, tier_prefix: live.tier_prefix(), platform: live.platform() };
-        Ok(Site { policy, name, live, setting, classifier })
+        let setting = Setting {
+            target,
+            role_prefix,
+            holds,
+            tier_prefix: live.tier_prefix(),
+            platform: live.platform(),
+            released: Vec::new(),
+        };
+        Ok(Site { policy, name, live, setting, classifier: Classifier { policy, dbt: None } })
     }
 
     /// The stored key if this role may read it, else the given one.

@@ -8,7 +8,13 @@
   {% for comment in adapter.dispatch('role_comments', 'bokashi')(database) %}
     {% set record = bokashi.marked(comment, 'bokashi role: ') %}
     {% if record.database == database and record.governs and record.governs.dbt %}
-      {{ return(dict(record.governs.dbt, schemas=record.governs.schemas)) }}
+      {% set briefing = dict(record.governs.dbt, schemas=record.governs.schemas) %}
+      {#- From here on, a role `is_raw` if it is so on this relation. -#}
+      {% set ids = bokashi.scopes(briefing, behind=false) %}
+      {% for role in briefing.roles if role.get('raw_in', []) | select('in', ids) | list %}
+        {% do role.update({'is_raw': true}) %}
+      {% endfor %}
+      {{ return(briefing) }}
     {% endif %}
   {% endfor %}
   {{ return(none) }}
@@ -45,4 +51,26 @@
 {% macro snowflake__role_comments(database) %}
   {% set roles = bokashi.rows('show roles like ' ~ bokashi.literal('BOKASHI_' ~ database ~ '_RAW'), auto_begin=false) %}
   {{ return(roles | map(attribute='comment') | list) }}
+{% endmacro %}
+
+{#- By id, the patterns whose tiers hold on this relation, or on another. Unless `behind`, only those that match its name. -#}
+{% macro scopes(briefing, address=none, behind=true) %}
+  {% set _, schema, name = address or bokashi.address(this) %}
+  {% set found = {} %}
+  {% for id, scope in briefing.get('scopes', {}) | dictsort if (behind and [schema, name] in scope.behind)
+    or (modules.re.fullmatch(scope.schema, schema) and modules.re.fullmatch(scope.table, name)) %}
+    {% do found.update({id: scope}) %}
+  {% endfor %}
+  {{ return(found) }}
+{% endmacro %}
+
+{#- For each tier in use, `raw` first: the roles whose holders have it on this relation. -#}
+{% macro carriers(briefing) %}
+  {% set scopes, all = bokashi.scopes(briefing).values() | list, [] %}
+  {% for tier, role in briefing.tiers %}
+    {% set roles = [role] %}
+    {% for scope in scopes if tier in scope.carriers %}{% do roles.append(scope.carriers[tier]) %}{% endfor %}
+    {% do all.append(roles) %}
+  {% endfor %}
+  {{ return(all) }}
 {% endmacro %}

@@ -1,20 +1,22 @@
 //! A database whose roles, grants and live masks bokashi governs.
 
+mod functions;
 mod key;
 mod marks;
 mod read;
 mod rights;
+mod sessions;
 mod statements;
 mod views;
 mod witness;
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bokashi_mask::{Ident, Key};
 use bokashi_policy::Problem;
-use bokashi_policy::access::{Change, Inventory, Model, Observed, Path, Platform, State, Step};
+use bokashi_policy::access::{Change, Inventory, Lingering, Model, Observed, Path, Platform, State, Step};
 pub(super) use marks::Created;
 use read::Snapshot;
 use tokio_postgres::error::SqlState;
@@ -107,11 +109,10 @@ impl Live for Database {
                 _ => self.session.execute(&run.join(";\n")),
             }
             .map_err(|failure| match failure.is(&SqlState::LOCK_NOT_AVAILABLE) {
-                true => Problem::error("another session has kept a lock on something that must change")
-                    .help("let its transaction end, or raise `--lock-timeout`"),
+                true => Problem::from(failure).help("let that transaction end, or raise `--lock-timeout`"),
                 false => failure.into(),
             })
-            .map_err(|problem| problem.within("nothing was changed"))?;
+            .map_err(|problem| problem.within("the changes were rolled back"))?;
         }
         Ok(())
     }
@@ -119,6 +120,24 @@ impl Live for Database {
     fn commit(&self) -> Result<(), Problem> {
         self.is_in_transaction.set(false);
         Ok(self.session.execute("commit")?)
+    }
+
+    fn roll_back(&self) -> Result<(), Problem> {
+        self.is_in_transaction.set(false);
+        Ok(self.session.execute("rollback")?)
+    }
+
+    fn note_sessions(
+        &self,
+        keeper: &str,
+        earlier: &[Lingering],
+        lost: &BTreeMap<String, BTreeSet<String>>,
+    ) -> Result<Vec<Lingering>, Problem> {
+        Ok(self.note_lingering(keeper, earlier, lost)?)
+    }
+
+    fn end_session(&self, session: &Lingering) -> Result<(), Problem> {
+        self.terminate(session)
     }
 
     fn script(&self, statements: &[String]) -> Result<Vec<String>, Problem> {
@@ -157,11 +176,28 @@ impl live::Snapshot for Snapshot<'_> {
     }
 
     fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, _: Treat) -> (Vec<Step>, Vec<Problem>) {
-        self.loads.steps(model, observed, wanted)
+        let (steps, mut problems) = self.loads.steps(model, observed, wanted);
+        for (path, mask) in model.sql_masks() {
+            // One without SQL for this dialect has been refused wherever it is used.
+            match functions::definition(mask) {
+                Ok(Some(function)) => {
+                    wanted.schemas.insert(path.schema.clone());
+                    wanted.mask_functions.insert(path, function);
+                }
+                outcome => problems.extend(outcome.err()),
+            }
+        }
+        problems.extend(self.telling_labels(model));
+        (steps, problems)
     }
 
-    fn statements(&self, changes: &[Change], views: &BTreeMap<Path, View>) -> Result<Vec<String>, Problem> {
-        self.transaction(changes, views)
+    fn statements(
+        &self,
+        changes: &[Change],
+        views: &BTreeMap<Path, View>,
+        observed: &Observed,
+    ) -> Result<Vec<String>, Problem> {
+        self.transaction(changes, views, observed)
     }
 
     fn obstacles(&self, changes: &[Change], views: &BTreeMap<Path, View>, observed: &Observed) -> Vec<Problem> {

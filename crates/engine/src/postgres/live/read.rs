@@ -25,6 +25,8 @@ pub(super) struct Snapshot<'a> {
     /// The tier at which `copy` wrote the database.
     pub copied_at: Option<String>,
     pub(super) loads: Installed,
+    /// That of the role with the record, whose other lines are to stay.
+    pub(super) keeper_s_comment: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +44,12 @@ struct ViewRow {
     reads: Vec<Oid>,
     has_able_owner: bool,
     is_built_on: bool,
+}
+
+#[derive(Deserialize)]
+struct UseRow {
+    masked: Oid,
+    view: Oid,
 }
 
 #[derive(Deserialize)]
@@ -63,7 +71,8 @@ impl Database {
             routines: self.rows(include_str!("sql/routines.sql"))?,
             ..Observed::default()
         };
-        self.read_roles(&mut observed)?;
+        let keeper_s_comment = self.read_roles(&mut observed)?;
+        observed.state.mask_functions = self.mask_functions()?;
         self.read_grants(&mut observed)?;
         observed.state.has_key = match self.key_table()? {
             Some(table) => !table.is_readable || table.read(&self.session)?.is_some(),
@@ -73,16 +82,19 @@ impl Database {
         let (mut views, mut masked) = (self.masked_views()?, Vec::new());
         let mut relations = Catalog::relations(&self.session, false)?;
         let oids: HashMap<Path, Oid> = relations.iter().map(|it| (path_of(it), it.oid)).collect();
-        let mut able_owners = BTreeSet::new();
+        let (mut able_owners, mut marks, mut in_use) = (BTreeSet::new(), HashMap::new(), HashMap::new());
         for relation in &relations {
             let Some(view) = views.remove(&relation.oid) else { continue };
-            let base = relation.schema.strip_suffix(Platform::default().view_schema_suffix);
-            let base = base.and_then(|schema| oids.get(&Path { schema: schema.into(), name: relation.name.clone() }));
+            let schema = relation.schema.strip_suffix(Platform::default().view_schema_suffix);
+            let base = schema.and_then(|schema| oids.get(&Path { schema: schema.into(), name: relation.name.clone() }));
             // One that stands where a masked view would is ours to replace, whatever its comment.
             if let Some(masking) = masking(relation, &view, base) {
                 observed.state.masks.insert(path_of(relation), masking);
                 able_owners.extend(view.has_able_owner.then(|| path_of(relation)));
                 masked.push(relation.oid);
+                in_use.extend(base.filter(|_| view.is_built_on).map(|base| (relation.oid, *base)));
+                let table = schema.map(|schema| [schema.to_owned(), relation.name.clone()]);
+                marks.extend(table.zip(ViewMark::read(view.comment.as_deref())));
             }
         }
         let masked = BTreeSet::from_iter(masked);
@@ -91,6 +103,8 @@ impl Database {
         observed.invoker_views = catalog.relations.iter().filter(|it| it.is_invoker).map(path_of).collect();
 
         let mut inventory = self.inventory(&catalog, &masked)?;
+        inventory.catalog.held = Created::held(&self.session, &catalog, &marks)?;
+        self.describe_uses(&catalog, &in_use, &mut inventory)?;
         for schema in self.rows::<SchemaRow>(include_str!("sql/schemas.sql"))? {
             if !schema.is_masked {
                 inventory.schemas.extend(Some(schema.name).filter(|name| name != OWN_SCHEMA && name != LOAD_SCHEMA));
@@ -106,7 +120,26 @@ impl Database {
         }
         let copied_at = marker.map(|marker| marker.tier);
         let loads = Installed::read(&self.session)?;
-        Ok((Snapshot { live: self, catalog, able_owners, copied_at, loads }, inventory, observed))
+        Ok((Snapshot { live: self, catalog, able_owners, copied_at, loads, keeper_s_comment }, inventory, observed))
+    }
+
+    /// `in_use` has each masked view on which something is built, with its table.
+    fn describe_uses(
+        &self,
+        catalog: &Catalog,
+        in_use: &HashMap<Oid, Oid>,
+        inventory: &mut Inventory,
+    ) -> Result<(), Failure> {
+        for table in in_use.values().filter_map(|&table| catalog.find(table)) {
+            inventory.relations[table].has_view_in_use = true;
+        }
+        let uses = if in_use.is_empty() { Vec::new() } else { self.rows(include_str!("sql/on_masked_views.sql"))? };
+        for UseRow { masked, view } in uses {
+            if let Some((view, table)) = catalog.find(view).zip(in_use.get(&masked).and_then(|&it| catalog.find(it))) {
+                inventory.relations[view].masked_views_read.push(table);
+            }
+        }
+        Ok(())
     }
 
     fn masked_views(&self) -> Result<HashMap<Oid, ViewRow>, Failure> {
@@ -157,8 +190,6 @@ impl Database {
         let described = bokashi_policy::Catalog {
             links: catalog.links(),
             derivations: catalog.derivations(&self.session, &tables, masked)?,
-            // Where a view is there, the plan compares its masks.
-            held: Created::held(&self.session, catalog, &HashMap::new())?,
             tables,
             ..Default::default()
         };

@@ -4,7 +4,7 @@ use bokashi_policy::access::{Membership, Object, Observed, Path, Principal};
 use serde::Deserialize;
 
 use super::Database;
-use crate::marks::add_role;
+use crate::marks::{Mark, RoleMark, add_role};
 use crate::postgres::connect::Failure;
 
 #[derive(Deserialize)]
@@ -37,9 +37,15 @@ struct AclRow {
 }
 
 impl Database {
-    pub(super) fn read_roles(&self, observed: &mut Observed) -> Result<(), Failure> {
+    /// Returns the comment of the role that has the record.
+    pub(super) fn read_roles(&self, observed: &mut Observed) -> Result<Option<String>, Failure> {
+        let mut of_keeper = None;
         for RoleRow { comment, principal } in self.rows(include_str!("sql/principals.sql"))? {
             add_role(observed, &self.database, principal, comment.as_deref());
+            if RoleMark::read(comment.as_deref()).is_some_and(|it| it.database == self.database && it.governs.is_some())
+            {
+                of_keeper = comment;
+            }
         }
         let state = &mut observed.state;
         for row in self.rows::<MembershipRow>(include_str!("sql/memberships.sql"))? {
@@ -61,7 +67,8 @@ impl Database {
                 member.power.get_or_insert("administers the policy's roles, and so can give them to itself".into());
             }
         }
-        Ok(())
+        observed.lingering = self.lingering(of_keeper.as_deref(), observed)?;
+        Ok(of_keeper)
     }
 
     pub(super) fn read_grants(&self, observed: &mut Observed) -> Result<(), Failure> {

@@ -2,21 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_policy::access::{Change, Membership, Object, Observed, Path, Reach, Terms};
+use bokashi_policy::access::{Change, Membership, Object, Observed, Path, Reach, Record, Terms};
 use bokashi_policy::{Problem, listed};
 
-use super::{LONGEST_NAME, Snapshot, marks, path_sql};
+use super::{LONGEST_NAME, Snapshot, functions, marks, path_sql};
 use crate::live::View;
 use crate::marks::{MASKED_SCHEMA, Mark, RoleMark, ViewMark};
 use crate::postgres::{ident, joined, literal};
 
-const TABLE_PRIVILEGES: [&str; 8] =
-    ["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE", "REFERENCES", "TRIGGER", "MAINTAIN"];
-
 impl Snapshot<'_> {
     /// To be run in one transaction.
-    pub(super) fn transaction(&self, changes: &[Change], views: &BTreeMap<Path, View>) -> Result<Vec<String>, Problem> {
-        let mut statements = Vec::new();
+    pub(super) fn transaction(
+        &self,
+        changes: &[Change],
+        views: &BTreeMap<Path, View>,
+        observed: &Observed,
+    ) -> Result<Vec<String>, Problem> {
+        let mut statements = Vec::from_iter(self.lock(changes, views, observed));
         for change in changes {
             statements.extend(self.statements_of(change, views)?);
         }
@@ -26,18 +28,45 @@ impl Snapshot<'_> {
         Ok(statements)
     }
 
+    /// Takes every lock for which a reader could be made to wait.
+    fn lock(&self, changes: &[Change], views: &BTreeMap<Path, View>, observed: &Observed) -> Option<String> {
+        let (mut exclusive, mut shared) = (BTreeSet::new(), BTreeSet::new());
+        for change in changes {
+            if let Change::SetMasks { view: path, .. }
+            | Change::DropMasks { view: path, .. }
+            | Change::SetOwner { relation: path, .. } = change
+            {
+                exclusive.extend(observed.owners.contains_key(&Object::Relation(path.clone())).then(|| path_sql(path)));
+            }
+            if let Change::SetMasks { view, .. } = change {
+                shared.extend(views.get(view).map(|view| self.table_sql(view.relation)));
+            }
+        }
+        let array = |names: &BTreeSet<String>| format!("array[{}]::text[]", joined(names.iter().map(|it| literal(it))));
+        let (head, tail) = include_str!("sql/lock.sql").split_once("SHARED_NAMES")?;
+        let body = format!("{}{}{tail}", head.replace("EXCLUSIVE_NAMES", &array(&exclusive)), array(&shared));
+        let tag =
+            format!("$lock{}$", if body.contains('$') { format!("_{}", crate::digest(&body)) } else { String::new() });
+        (!exclusive.is_empty()).then(|| format!("do {tag}\n{body}{tag}"))
+    }
+
     fn statements_of(&self, change: &Change, views: &BTreeMap<Path, View>) -> Result<Vec<String>, Problem> {
-        let mark = |role: &str, governs| {
-            format!(
-                "comment on role {} is {}",
-                ident(role),
-                literal(&RoleMark { database: self.live.database.clone(), governs }.line())
-            )
+        let mark = |role: &str, governs: Option<Record>, carries| {
+            let earlier = self.keeper_s_comment.as_deref().filter(|_| governs.is_some());
+            let comment = RoleMark { database: self.live.database.clone(), governs, carries }.among(earlier);
+            format!("comment on role {} is {}", ident(role), literal(&comment))
         };
+        let create_role =
+            |name: &str, carries| vec![format!("create role {} nologin", ident(name)), mark(name, None, carries)];
         let names = |roles: &[String]| joined(roles.iter().map(|role| ident(role)));
         Ok(match change {
-            Change::CreateRole(name) => vec![format!("create role {} nologin", ident(name)), mark(name, None)],
-            Change::Record { role, record, .. } => vec![mark(role, Some((**record).clone()))],
+            Change::CreateRole(name) => create_role(name, None),
+            Change::CreateCarrier(name, carrier) => create_role(name, Some(carrier.clone())),
+            Change::Record { role, record, .. } => vec![mark(role, Some((**record).clone()), None)],
+            Change::SetMaskFunction(path, function) => functions::create(path, function),
+            Change::DropMaskFunction(path) => vec![functions::drop(path)],
+            // A masked view names its own carriers.
+            Change::SetScopes(_) => Vec::new(),
             Change::DropRole(name) => vec![format!("drop role {}", ident(name))],
             Change::AddMember { membership: Membership { role, member }, .. } => {
                 vec![format!("grant {} to {}", ident(role), ident(member))]
@@ -116,16 +145,7 @@ impl Snapshot<'_> {
                     let problem = Problem::error(format!("the schema `{name}` exists, and bokashi did not create it"));
                     problems.push(problem.help("rename it: the masked views need that name"));
                 }
-                Change::Grant { object, privileges, .. } => {
-                    let unknown = privileges
-                        .iter()
-                        .filter(|it| matches!(object, Object::Relation(_)) && !TABLE_PRIVILEGES.contains(&it.as_str()));
-                    problems.extend(unknown.map(|it| {
-                        Problem::error(format!("PostgreSQL has no privilege `{it}` on a table"))
-                            .suggest(it, TABLE_PRIVILEGES)
-                    }));
-                    needs_owner(object);
-                }
+                Change::Grant { object, .. } => needs_owner(object),
                 Change::Revoke { object, terms, .. } => {
                     problems.extend(foreign_grantors(change, terms, observed));
                     needs_owner(object);

@@ -2,13 +2,32 @@
 
 use bokashi_mask::{Dialect, Ident, Mask, Misfit, SqlError, Type, render};
 use bokashi_policy::access::{Masking, Model, Observed, Path};
+use bokashi_policy::{Class, Problem, listed};
 
-use super::Snapshot;
+use super::{Snapshot, functions};
 use crate::live::View;
 use crate::postgres::catalog::{Column, Relation};
 use crate::postgres::fit::{self, Fit};
 use crate::postgres::{ident, literal};
+use crate::structure::is_commonplace;
 use crate::{Treatment, digest};
+
+/// Goes up when views must be written anew although their masks have the same names. dbt's hooks have it too.
+const REVISION: &str = "revision:3";
+
+fn text_type(column: &Column) -> &'static str {
+    if column.is_array { "text[]" } else { "text" }
+}
+
+/// Gives the position of the reader's tier among the model's. It runs once for a query, and a role that is gone gives
+/// NULL, which fails closed.
+fn reader_s_tier(carriers: &[Vec<String>]) -> String {
+    let holds = |role: &String| format!("pg_has_role(to_regrole({})::oid, 'USAGE')", literal(&ident(role).to_string()));
+    let branch = |(position, roles): (usize, &Vec<String>)| {
+        format!("\n            when {} then {position}", Vec::from_iter(roles.iter().map(holds)).join(" or "))
+    };
+    format!("(select case{}\n        end)", carriers.iter().enumerate().map(branch).collect::<String>())
+}
 
 impl Snapshot<'_> {
     pub(super) fn expression(
@@ -38,14 +57,19 @@ impl Snapshot<'_> {
                     false => constant(&name),
                 }
             }
+            Fit::Relabelled => {
+                let ty = if column.is_array { Type::Array(Type::TEXT.into()) } else { Type::TEXT };
+                let (masked, as_text) = (self.defined(relation, column, treatment, ty)?, text_type(column));
+                return Ok(format!("(select {masked} from (select cast({name} as {as_text}) as {name}) as as_text)"));
+            }
             Fit::Defined { is_folded } => {
-                let masked = self.defined(relation, column, treatment)?;
-                let as_text = if column.is_array { "text[]" } else { "text" };
-                // citext has its own `replace` and `strpos`, which the masks must not reach.
-                match column.ignores_case() {
+                let masked = self.defined(relation, column, treatment, column.full_type())?;
+                // citext has its own `replace` and `strpos`, and a nondeterministic collation refuses them.
+                match column.ignores_case() || column.is_nondeterministic {
                     true => format!(
-                        "(select {masked} from (select cast({} as {as_text}) as {name}) as as_text)",
-                        fit::input(column, is_folded)
+                        "(select {masked} from (select cast({} as {}) collate \"default\" as {name}) as as_text)",
+                        fit::input(column, is_folded),
+                        text_type(column)
                     ),
                     false => masked,
                 }
@@ -54,12 +78,12 @@ impl Snapshot<'_> {
         Ok(format!("cast({masked} as {})", column.plain_type()))
     }
 
-    fn defined(&self, relation: &Relation, column: &Column, treatment: &Treatment) -> Result<String, Misfit> {
+    fn defined(&self, relation: &Relation, column: &Column, treatment: &Treatment, ty: Type) -> Result<String, Misfit> {
         let by = treatment.by.map(|by| &relation.columns[by]);
         let mask = &treatment.mask.reading(by.map_or("", |by| &by.name));
         let target = bokashi_mask::Column {
             name: Ident::exact(&column.name),
-            ty: column.full_type(),
+            ty,
             by_type: by.map_or(Type::TEXT, Column::full_type),
         };
         render(mask, &target, &self.live.key_name(), Dialect::Postgres).map(|sql| sql.to_string()).map_err(|cause| {
@@ -81,14 +105,9 @@ impl Snapshot<'_> {
         by_tier: &[Vec<Option<String>>],
     ) -> View {
         let (relation, tiers) = (&self.catalog.relations[index], model.tiers());
-        // The subquery runs once for a query. A role that is gone gives NULL, which fails closed.
-        let holds = |tier| {
-            format!(
-                "(select pg_has_role(to_regrole({})::oid, 'USAGE'))",
-                literal(&ident(&model.tier_role(tier)).to_string())
-            )
-        };
-        let conditions: Vec<String> = tiers.iter().copied().map(holds).collect();
+        let base = &model.inventory.relations[index].path;
+        let carriers = Vec::from_iter(tiers.iter().map(|&tier| model.carriers_on(base, tier)));
+        let tier_of_reader = reader_s_tier(&carriers);
         let (mut selected, mut columns) = (Vec::new(), Vec::new());
         for (at, column) in relation.columns.iter().enumerate() {
             let name = ident(&column.name);
@@ -97,16 +116,23 @@ impl Snapshot<'_> {
                 columns.push((column.name.clone(), column.declared_type.clone()));
                 continue;
             }
-            // A domain's checks could refuse a masked value, so the view has the type beneath.
-            let ty = column.plain_type();
-            let branch = |(condition, expressions): (&String, &Vec<Option<String>>)| match &expressions[at] {
-                Some(masked) => format!("\n        when {condition} then {masked}"),
-                None => format!("\n        when {condition} then cast({name} as {ty})"),
+            // A domain's checks could refuse a masked value, and an enum would, so the view has the type beneath.
+            let masks = Vec::from_iter(tiers.iter().map(|&tier| model.mask(index, at, Some(tier))));
+            let is_relabelled = masks.iter().any(|mask| fit::relabels(mask, column));
+            let ty = if is_relabelled { text_type(column).into() } else { column.plain_type() };
+            let raw = format!("cast({name} as {})", column.plain_type());
+            let branch = |(position, (mask, expressions)): (usize, (&&Mask, &Vec<Option<String>>))| {
+                let value = match (mask, &expressions[at]) {
+                    (Mask::Sql { .. }, Some(sql)) => {
+                        functions::call(mask, &raw, &ident(&relation.name).to_string(), sql)
+                    }
+                    (_, masked) => masked.clone().unwrap_or(raw.clone()),
+                };
+                let value = if is_relabelled { format!("cast({value} as {ty})") } else { value };
+                format!("\n        when {position} then {value}")
             };
-            selected.push(format!(
-                "cast(case{}\n    end as {ty}) as {name}",
-                conditions.iter().zip(by_tier).map(branch).collect::<String>()
-            ));
+            let branches = masks.iter().zip(by_tier).enumerate().map(branch).collect::<String>();
+            selected.push(format!("cast(case {tier_of_reader}{branches}\n    end as {ty}) as {name}"));
             columns.push((column.name.clone(), ty));
         }
         let query = format!("select\n    {}\nfrom {}", selected.join(",\n    "), self.table_sql(index));
@@ -118,11 +144,9 @@ impl Snapshot<'_> {
         let owner = model.builder_of(index).map(|role| &role.name).or(present).unwrap_or(&observed.operator).clone();
         let masks = model.strengths(index);
         // dbt's hooks spell the same view in their own way, and sign it with what its masks do not say.
-        let roles = tiers.iter().map(|&tier| format!(" {}", model.tier_role(tier))).collect::<String>();
-        // Earlier hooks wrote an `email` that kept more than the domain.
-        let has_email = masks.values().flat_map(|by_tier| by_tier.values()).any(|it| it.name() == Mask::Email.name());
-        let revision = if has_email { " email:2" } else { "" };
-        let of_hooks = format!("dbt {} {}{roles}{revision}", observed.key.schema, observed.key.name);
+        let tested = carriers.concat().into_iter().chain([REVISION.into()]).filter(|_| !masks.is_empty());
+        let key = ["dbt", &observed.key.schema, &observed.key.name].map(String::from);
+        let of_hooks = Vec::from_iter(key.into_iter().chain(tested)).join(" ");
         let is_by_hooks = observed.state.masks.get(path).is_some_and(|old| {
             old.fingerprint.as_ref() == Some(&of_hooks) && (&old.masks, &old.columns) == (&masks, &columns)
         });
@@ -136,5 +160,18 @@ impl Snapshot<'_> {
             relation: index,
             has_user_sql: (0..relation.columns.len()).any(is_user_sql),
         }
+    }
+
+    /// No grant or view can keep anyone from the catalog.
+    pub(super) fn telling_labels(&self, model: &Model) -> Option<Problem> {
+        let tables = self.catalog.relations.iter().zip(&model.classes).filter(|(table, _)| !table.is_view());
+        let columns = tables.flat_map(|(table, classes)| table.columns.iter().zip(classes).map(move |it| (table, it)));
+        let telling = columns.filter(|(_, (column, class))| {
+            matches!(class, Class::Tagged(_)) && column.labels.iter().flatten().any(|label| !is_commonplace(label))
+        });
+        let names = listed(telling.map(|(table, (column, _))| format!("{table}.{}", column.name)));
+        let problem = Problem::warning(format!("every login can list the labels of the enums of {names}"));
+        (!names.is_empty() && !model.roles.is_empty())
+            .then(|| problem.help("if those are personal, make the column text"))
     }
 }

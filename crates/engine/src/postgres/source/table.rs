@@ -11,7 +11,7 @@ use crate::postgres::array::mask_arrays;
 use crate::postgres::connect::{Charset, Session};
 use crate::postgres::fit::{self, Fit};
 use crate::postgres::{ident, joined};
-use crate::structure::{self, is_commonplace};
+use crate::structure;
 use crate::{Progress, Treatment, maskers, parallel};
 
 /// Foreign keys are followed from one to the next so many times.
@@ -137,21 +137,12 @@ fn codec(column: &Column) -> Option<Codec> {
 /// The expression that reads the column, and who masks it.
 fn plan(column: &Column, treatment: &Treatment, relation: &Relation, key: &Key) -> Result<(String, Masking), Misfit> {
     let here = |mask: &Mask, ty: &Type| fit::masker(mask, ty, key).map(|masker| Masking::Here(masker.into()));
-    // A copy gives an enum the labels that its masks need, and keeps none that may be someone's.
-    let is_relabelled = |labels: &Vec<String>| match &treatment.mask {
-        Mask::Redact => !labels.first().is_some_and(|label| is_commonplace(label)),
-        Mask::Partial { .. } | Mask::Email | Mask::Hash { .. } | Mask::Digest { .. } | Mask::Fake { by: None, .. } => {
-            true
-        }
-        _ => false,
-    };
-    if column.labels.as_ref().is_some_and(is_relabelled) {
-        return Ok((fit::input(column, false), here(&treatment.mask, &Type::TEXT)?));
-    }
     Ok(match Fit::of(column, treatment, relation)? {
         Fit::Null => ("null".into(), Masking::Null),
         Fit::Sql(expression) => (format!("cast({expression} as {})", column.declared_type), Masking::Elsewhere),
         Fit::Constant(text) => (fit::input(column, false), here(&Mask::Constant(text), &Type::TEXT)?),
+        // A copy gives an enum the labels that its masks need.
+        Fit::Relabelled => (fit::input(column, false), here(&treatment.mask, &Type::TEXT)?),
         Fit::Defined { is_folded } => (fit::input(column, is_folded), here(&treatment.mask, &column.element_type())?),
     })
 }

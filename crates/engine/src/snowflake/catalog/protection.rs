@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Table;
 use crate::marks::Mark;
 use crate::snowflake::connect::{Failure, Session};
-use crate::snowflake::home::{CLASS_TAG, Home};
+use crate::snowflake::home::{CLASS_TAG, Home, SCOPES_TAG};
 use crate::snowflake::{ident, literal, qualified};
 
 /// On each masking policy that `apply` created.
@@ -87,6 +87,10 @@ impl Table {
             let Some(column) = self.columns.iter_mut().find(|column| column.name == row.column_name) else { continue };
             match home.is(&row.tag_database, &row.tag_schema) && Home::is_own_tag(&row.tag_name) {
                 true if row.tag_name == CLASS_TAG && row.level == "COLUMN" => column.class = row.tag_value,
+                true if row.tag_name == SCOPES_TAG && ["SCHEMA", "DATABASE"].contains(&&*row.level) => {
+                    self.inherited_scopes = row.tag_value
+                }
+                true if row.tag_name == SCOPES_TAG => self.own_scopes = row.tag_value,
                 true => {}
                 false => column.tags.push(Tag {
                     name: [row.tag_database, row.tag_schema, row.tag_name],

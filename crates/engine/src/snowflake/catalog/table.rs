@@ -43,6 +43,9 @@ pub(in crate::snowflake) struct Table {
     pub bytes: u64,
     /// A view's statement, if this role may see it.
     pub text: String,
+    /// The ids of the patterns whose tiers hold on it: by its own tag, and else by its schema's.
+    pub own_scopes: Option<String>,
+    pub inherited_scopes: Option<String>,
     pub columns: Vec<Column>,
     /// The policies on it that are not masking policies.
     pub other_policies: Vec<Attachment>,
@@ -65,6 +68,8 @@ impl Table {
                 comment: it.comment,
                 bytes: it.bytes.and_then(|bytes| bytes.parse().ok()).unwrap_or_default(),
                 text: it.text.unwrap_or_default(),
+                own_scopes: None,
+                inherited_scopes: None,
                 columns: Vec::new(),
                 other_policies: Vec::new(),
             }));
@@ -93,6 +98,17 @@ impl Table {
 
     pub fn path(&self) -> Path {
         Path { schema: self.schema.clone(), name: self.name.clone() }
+    }
+
+    pub fn takes_policies(&self) -> bool {
+        !["external table", "event table"].contains(&self.kind)
+    }
+
+    /// The roles that carry a tier on it, given the one that does so on every table.
+    pub fn carriers(&self, of_all: String) -> Vec<String> {
+        let ids = self.own_scopes.iter().chain(&self.inherited_scopes).flat_map(|ids| ids.split(' '));
+        let scoped = Vec::from_iter(ids.map(|id| format!("{of_all}_{id}")));
+        [of_all].into_iter().chain(scoped).collect()
     }
 
     pub fn is_view(&self) -> bool {

@@ -23,9 +23,10 @@ pub(in crate::snowflake) struct Check {
 }
 
 impl Check {
-    pub fn of_tier(database: &str, role: &str) -> Check {
+    /// `condition` says whether the session has tier `raw`.
+    pub fn of_tier(condition: &str, role: &str) -> Check {
         Check {
-            sql: vec![format!("select {}", holds_role(&raw_role(database)))],
+            sql: vec![format!("select {condition}")],
             refusal: format!("{role} lacks tier `raw`, and so sees this table masked"),
             help: "name that role in the policy with `external: true` and `tier: raw`, and apply",
         }
@@ -66,7 +67,10 @@ pub(in crate::snowflake) fn sight_checks(
             }
         }
     }
-    checks.extend(databases.into_iter().filter(|it| Some(it.as_str()) != checked).map(|it| Check::of_tier(it, role)));
+    for database in databases.into_iter().filter(|it| Some(it.as_str()) != checked) {
+        let carriers = Vec::from_iter(table.carriers(raw_role(database)).iter().map(|it| holds_role(it)));
+        checks.push(Check::of_tier(&carriers.join(" or "), role));
+    }
     // A procedure cannot ask which policies a table has by the time it runs.
     let may_hide_rows = table.other_policies.iter().any(Attachment::is_row_access) || is_ahead;
     checks.extend(may_hide_rows.then(|| Check {

@@ -8,7 +8,7 @@ use super::plan::{ANY_CHECKSUM, ANY_RUN, STAGE};
 use super::{Route, TablePlan};
 use crate::marks::Mark;
 use crate::snowflake::catalog::Catalog;
-use crate::snowflake::home::{CLASS_TAG, GUARD_TAG, Home};
+use crate::snowflake::home::{CLASS_TAG, GUARD_TAG, Home, SCOPES_TAG};
 use crate::snowflake::qualified;
 use crate::warehouse::CopyMark;
 
@@ -50,7 +50,7 @@ pub(in crate::snowflake) fn procedure_body<'a>(
         "anyChecksum": ANY_CHECKSUM,
         "widerTiers": wider_tiers,
         "mark": CopyMark::PREFIX,
-        "own": { "database": home.database, "schema": home.schema, "classTag": CLASS_TAG, "guardTag": GUARD_TAG },
+        "own": { "database": home.database, "schema": home.schema, "classTag": CLASS_TAG, "guardTag": GUARD_TAG, "scopesTag": SCOPES_TAG },
         "sources": Vec::from_iter(names.iter().map(schema)),
         "tables": Vec::from_iter(plans.iter().map(table)),
     });

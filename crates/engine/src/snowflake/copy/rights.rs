@@ -1,6 +1,6 @@
 //! The grants and the owner that a copied table takes from its source.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_mask::Ident;
 use bokashi_policy::{Policy, Tier};
@@ -14,7 +14,20 @@ use crate::snowflake::{ident, tier_prefix};
 pub enum Audience {
     /// The copy has the last tier, and can go to whoever reads the source.
     Anyone,
-    Only(BTreeSet<String>),
+    /// By each tier's role for every table, the holders of each of that tier's carriers.
+    Only(BTreeMap<String, BTreeMap<String, BTreeSet<String>>>),
+}
+
+impl Audience {
+    fn has(&self, role: &String, table: &Table) -> bool {
+        let Audience::Only(tiers) = self else { return true };
+        tiers.iter().any(|(of_all, holders)| {
+            table
+                .carriers(of_all.clone())
+                .iter()
+                .any(|carrier| holders.get(carrier).is_some_and(|it| it.contains(role)))
+        })
+    }
 }
 
 impl Planner<'_> {
@@ -23,9 +36,18 @@ impl Planner<'_> {
         if tier == policy.last_tier() {
             return Ok(Audience::Anyone);
         }
-        let tiers = [Tier::RAW].into_iter().chain(policy.masked_tiers()).filter(|&it| it <= tier);
-        let role = |tier| format!("{}{}", tier_prefix(database), Ident::typed(policy.tier_name(tier)).in_snowflake());
-        let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(tiers.map(role)));
+        let mut tiers = BTreeMap::new();
+        for tier in [Tier::RAW].into_iter().chain(policy.masked_tiers()).filter(|&it| it <= tier) {
+            let of_all = format!("{}{}", tier_prefix(database), Ident::typed(policy.tier_name(tier)).in_snowflake());
+            let carriers = BTreeSet::from_iter(self.catalog.tables.iter().flat_map(|it| it.carriers(of_all.clone())));
+            let holders = carriers.into_iter().map(|carrier| Ok((carrier.clone(), self.holders(carrier)?)));
+            tiers.insert(of_all, holders.collect::<Result<_, Failure>>()?);
+        }
+        Ok(Audience::Only(tiers))
+    }
+
+    fn holders(&self, role: String) -> Result<BTreeSet<String>, Failure> {
+        let (mut found, mut pending) = (BTreeSet::new(), vec![role]);
         while let Some(role) = pending.pop() {
             if found.insert(role.clone()) {
                 let holders = self.session.rows::<Grant>(&format!("show grants of role {}", ident(&role)));
@@ -33,7 +55,7 @@ impl Planner<'_> {
                 pending.extend(holders.iter().filter(|it| it.is_to_role()).map(Grant::grantee));
             }
         }
-        Ok(Audience::Only(found))
+        Ok(found)
     }
 
     /// The statements for `stage`, and what they leave out.
@@ -44,7 +66,7 @@ impl Planner<'_> {
         grants: &[Grant],
         audience: &Audience,
     ) -> Result<[Vec<String>; 2], Failure> {
-        let may_see = |role: &String| !matches!(audience, Audience::Only(roles) if !roles.contains(role));
+        let may_see = |role: &String| audience.has(role, table);
         let (mut statements, mut lost) = (Vec::new(), Vec::new());
         for grant in grants.iter().filter(|grant| !grant.is_ownership()) {
             let (privilege, grantee) = (&grant.privilege, grant.grantee());

@@ -34,7 +34,7 @@ function checkSource({ source }) {
   const fields = ["TAG_DATABASE", "TAG_SCHEMA", "TAG_NAME", "TAG_VALUE", "COLUMN_NAME"];
   for (const [database, schema, tag, value, column] of rows(source.listTags, fields)) {
     const isHome = database === plan.own.database && schema === plan.own.schema;
-    if (isHome && tag.startsWith(plan.own.guardTag)) continue;
+    if (isHome && (tag === plan.own.scopesTag || tag.startsWith(plan.own.guardTag))) continue;
     const builtAs = new Map(source.builtAs).get(column);
     const isKnown =
       isHome && tag === plan.own.classTag

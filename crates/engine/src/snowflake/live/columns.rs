@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use bokashi_mask::Mask;
-use bokashi_policy::access::{Masking, Model, Observed, Step, Strength};
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::access::{HIDDEN, Masking, Model, Observed, Step, Strength};
+use bokashi_policy::{ColumnId, Problem, listed};
 
 use super::Snapshot;
-use super::hooks::HIDDEN;
 use crate::snowflake::catalog::{Column, Table};
 use crate::snowflake::home::{CLASS_TAG, CLEAR, INHERITED};
 use crate::snowflake::{ident, joined, literal};
@@ -29,9 +28,12 @@ pub(super) enum Target {
     },
 }
 
+pub(super) fn alter_relation(table: &Table) -> String {
+    format!("alter {} {}", if table.is_view() { "view" } else { table.kind }, table.sql())
+}
+
 fn alter(table: &Table, clauses: &str) -> String {
-    let kind = if table.is_view() { "view" } else { table.kind };
-    format!("alter {kind} {} modify {clauses}", table.sql())
+    format!("{} modify {clauses}", alter_relation(table))
 }
 
 impl Snapshot<'_> {
@@ -47,12 +49,15 @@ impl Snapshot<'_> {
         let unmaskable = BTreeMap::from_iter(model.unmaskable(relation));
         // A table elsewhere, such as someone's clone, keeps whatever protects it.
         let was_governed = observed.state.record.schemas.contains(&table.schema) && !model.is_masked_copy();
+        let is_hidden = |at: usize| table.columns[at].class.as_ref().is_some_and(|class| class.starts_with(HIDDEN));
         let target = |at: usize| match model.classes[relation][at] {
             class if !model.is_masked_in_place(relation) => match was_governed && !class.is_personal() {
                 true => Target::Unmasked { class: None },
                 false => Target::AsItIs,
             },
             _ if table.columns[at].is_virtual || unmaskable.contains_key(&at) => Target::AsItIs,
+            // The hooks' own word says when they may release it.
+            _ if model.held.contains(&ColumnId { table: relation, column: at }) && is_hidden(at) => Target::AsItIs,
             _ if model.inherits_masks(relation) => Target::Unmasked { class: Some(INHERITED) },
             _ if !model.is_secret(relation, at) => Target::Unmasked { class: Some(CLEAR) },
             class => define(at).map_or(Target::AsItIs, |(policy, using)| Target::Masked {
@@ -87,6 +92,7 @@ impl Snapshot<'_> {
     pub(super) fn relation_step(
         &self,
         model: &Model,
+        observed: &Observed,
         relation: usize,
         targets: &[Target],
         problems: &mut Vec<Problem>,
@@ -136,7 +142,10 @@ impl Snapshot<'_> {
         let sql: Vec<String> = set.into_iter().chain(tags).chain(unset).collect();
 
         let (old, new) = self.maskings(model, relation, targets);
-        let columns = new.changes_from(&old, model.policy);
+        let mut columns = new.changes_from(&old, model.policy);
+        if !model.inherits_masks(relation) {
+            model.recall(relation, &observed.state.record, (&old, &new), &mut columns);
+        }
         let is_new = table.columns.iter().all(|column| column.class.is_none() && self.own_policy(column).is_none());
         let description = match () {
             () if !adopted.is_empty() => format!("set the masks of {table}, in place of {}", listed(&adopted)),
@@ -172,7 +181,9 @@ impl Snapshot<'_> {
 
     /// As they are and as they will be. A column that the guard hides for want of a class is new.
     fn maskings(&self, model: &Model, relation: usize, targets: &[Target]) -> (Masking, Masking) {
-        let (mut old, mut new, mut strengths) = (Masking::default(), Masking::default(), model.strengths(relation));
+        // What the catalog shows of its columns is intact.
+        let mut old = Masking { fingerprint: Some(String::new()), ..Masking::default() };
+        let (mut new, mut strengths) = (Masking::default(), model.strengths(relation));
         let hidden = || {
             model
                 .tiers()

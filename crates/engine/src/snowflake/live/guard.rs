@@ -1,17 +1,17 @@
 //! The tag on each governed schema, whose policies hide every column that is not tagged as clear.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_policy::Problem;
 use bokashi_policy::access::{ColumnChange, Model, Observed, Path, Step};
+use bokashi_policy::{Problem, Tier};
 use serde::Deserialize;
 
 use super::policies::{Definition, VALUE};
 use super::{Database, Snapshot};
 use crate::snowflake::catalog::{Attachment, Column, FAMILIES, PolicyMark, Table};
 use crate::snowflake::connect::Failure;
-use crate::snowflake::home::{CLASS_TAG, CLEAR, GUARD_TAG, INHERITED};
-use crate::snowflake::{holds_role, ident, literal, qualified, raw_role};
+use crate::snowflake::home::{CLASS_TAG, CLEAR, GUARD_TAG, INHERITED, SCOPES_TAG};
+use crate::snowflake::{ident, literal, qualified};
 
 #[derive(Default)]
 pub(super) struct Guard {
@@ -20,6 +20,8 @@ pub(super) struct Guard {
     /// The policies on the guard's tag.
     policies: BTreeSet<String>,
     pub schemas: BTreeSet<String>,
+    /// The value of the scopes' tag, by schema.
+    pub scopes: BTreeMap<String, String>,
     /// The tables on which materialized views are built.
     pub materialized: BTreeSet<Path>,
 }
@@ -29,6 +31,7 @@ struct Tagged {
     tag_database: String,
     tag_schema: String,
     tag_name: String,
+    tag_value: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -71,17 +74,20 @@ impl Database<'_> {
         let query =
             format!("select * from table({}.information_schema.policy_references({arguments}))", ident(&home.database));
         guard.policies = session.rows::<Attached>(&query)?.into_iter().map(|it| it.policy_name).collect();
-        let are_tagged = session.each(schemas, |schema| {
+        let tags = session.each(schemas, |schema| {
             let (database, schema) = (ident(self.name()), literal(&qualified([self.name(), schema])));
-            let tags: Vec<Tagged> = session.rows(&format!(
+            session.rows::<Tagged>(&format!(
                 "select * from table({database}.information_schema.tag_references({schema}, 'schema'))"
-            ))?;
-            Ok::<_, Failure>(
-                tags.iter().any(|it| home.is(&it.tag_database, &it.tag_schema) && it.tag_name == self.guard_tag()),
-            )
+            ))
         })?;
-        guard.schemas =
-            schemas.iter().zip(are_tagged).filter(|(_, is_tagged)| *is_tagged).map(|(it, _)| it.clone()).collect();
+        for (schema, tags) in schemas.iter().zip(tags) {
+            for tag in tags.into_iter().filter(|it| home.is(&it.tag_database, &it.tag_schema)) {
+                guard.schemas.extend((tag.tag_name == self.guard_tag()).then(|| schema.clone()));
+                guard
+                    .scopes
+                    .extend(tag.tag_value.filter(|_| tag.tag_name == SCOPES_TAG).map(|it| (schema.clone(), it)));
+            }
+        }
         Ok(guard)
     }
 }
@@ -118,11 +124,11 @@ impl Snapshot<'_> {
     /// They make the tags and the guard's policies, and set them on nothing that holds data.
     pub(super) fn guard_steps(&self, model: &Model) -> Vec<Step> {
         let (home, tag) = (&self.live.home, self.live.guard_tag());
-        let missing = [CLASS_TAG, &tag].into_iter().filter(|name| !self.guard.tags.contains(*name));
+        let missing = [CLASS_TAG, SCOPES_TAG, &tag].into_iter().filter(|name| !self.guard.tags.contains(*name));
         let mut sql: Vec<String> =
             missing.map(|name| format!("create tag if not exists {}", home.object(name))).collect();
         let class = format!("system$get_tag_on_current_column({})", literal(&home.object(CLASS_TAG)));
-        let is_raw = holds_role(&raw_role(&model.inventory.database));
+        let is_raw = self.has_tier(model, Tier::RAW);
         let body = format!("case when {class} in ('{CLEAR}', '{INHERITED}') or {is_raw} then {} end", ident(VALUE));
         for family in FAMILIES {
             let (name, mark) = (
@@ -134,7 +140,7 @@ impl Snapshot<'_> {
             let attach = format!("alter tag {} set masking policy {} force", home.object(&tag), home.object(&name));
             sql.extend((!self.guard.policies.contains(&name)).then_some(attach));
         }
-        let (sign, verb) = if self.guard.tags.contains(&tag) { ('~', "restore") } else { ('+', "create") };
+        let (sign, verb) = if self.guard.tags.contains(&tag) { ('~', "update") } else { ('+', "create") };
         let description = format!("{verb} the tag {tag}, whose policies hide columns that have no class");
         Vec::from_iter((!sql.is_empty()).then(|| Step {
             action: "set_guard",

@@ -8,10 +8,7 @@ use bokashi_policy::access::{Model, Object, Reach, State, Terms, USAGE};
 use super::Snapshot;
 use super::policies::Definition;
 use crate::snowflake::catalog::{Column, FAMILIES, Table};
-use crate::snowflake::home::CLASS_TAG;
-
-/// Starts the class of a column that a hook hid, since the package could not vouch for it.
-pub(super) const HIDDEN: &str = "hidden:";
+use crate::snowflake::home::{CLASS_TAG, SCOPES_TAG};
 
 fn widened(table: &Table) -> Table {
     Table { columns: table.columns.iter().map(Column::widened).collect(), ..table.clone() }
@@ -63,8 +60,9 @@ impl Snapshot<'_> {
         let home = &self.live.home;
         let protection = |kind: &str, name: String| (Object::Protection { kind: kind.into(), name }, "APPLY");
         let policies = policies.cloned().chain(FAMILIES.map(|family| self.live.guard_policy(family)));
-        let protections =
-            policies.map(|name| protection("masking policy", name)).chain([protection("tag", CLASS_TAG.into())]);
+        let protections = policies
+            .map(|name| protection("masking policy", name))
+            .chain([CLASS_TAG, SCOPES_TAG].map(|tag| protection("tag", tag.into())));
         let mut needs =
             vec![(Object::Database(home.database.clone()), USAGE), (Object::Schema(home.to_string()), USAGE)];
         needs.extend(protections.filter(|_| model.masks_in_place()));

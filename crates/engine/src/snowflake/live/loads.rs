@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_policy::Problem;
 use bokashi_policy::access::{
     Intake, LiveRole, LoadMasks, Model, Object, Observed, Path, Reach, SELECT, State, Step, Terms, USAGE,
 };
+use bokashi_policy::{Problem, Tier};
 use serde::{Deserialize, Serialize};
 
 use super::{Database, Snapshot};
@@ -14,7 +14,7 @@ use crate::marks::Mark;
 use crate::snowflake::catalog::Table;
 use crate::snowflake::connect::Failure;
 use crate::snowflake::load::{Procedure, Stage, checker_name, history_name, history_statement, procedure_name};
-use crate::snowflake::{ident, literal, qualified, raw_role};
+use crate::snowflake::{ident, literal, qualified};
 
 #[derive(PartialEq, Serialize, Deserialize)]
 struct LoadMark {
@@ -127,7 +127,13 @@ impl Snapshot<'_> {
     }
 
     /// Stages and the history are never dropped.
-    pub(super) fn load_steps(&self, model: &Model, wanted: &mut State, problems: &mut Vec<Problem>) -> Vec<Step> {
+    pub(super) fn load_steps(
+        &self,
+        model: &Model,
+        observed: &Observed,
+        wanted: &mut State,
+        problems: &mut Vec<Problem>,
+    ) -> Vec<Step> {
         let (home, database, prefix) = (&self.live.home, self.live.name(), &model.setting.role_prefix);
         let (intakes, mut steps, mut stages) = (model.intakes(problems), Vec::new(), BTreeMap::new());
         if !intakes.is_empty() && model.roles.is_empty() {
@@ -146,8 +152,24 @@ impl Snapshot<'_> {
             });
         }
         if !model.roles.is_empty() && !model.is_masked_copy() && (self.loads.has_history || !intakes.is_empty()) {
-            self.open_home(wanted, &raw_role(database));
-            give(wanted, &raw_role(database), self.history(), SELECT);
+            // The history has every load's counts, which confirm guesses at their tables' values.
+            let mut raw = Vec::from_iter(intakes.iter().map(|intake| model.carriers_on(&intake.table, Tier::RAW)));
+            // After the last load has left the policy, the history stays with those who have it.
+            let readers = observed.state.grants.get(&self.history()).into_iter().flatten().map(|((role, _), _)| role);
+            let is_raw = |role: &&String| {
+                wanted.carriers.get(*role).is_some_and(|it| it.tier == model.policy.tier_name(Tier::RAW))
+            };
+            raw.extend(
+                intakes
+                    .is_empty()
+                    .then(|| readers.filter(is_raw).cloned().chain([model.tier_role(Tier::RAW)]).collect()),
+            );
+            for role in raw.iter().flatten().chain([&model.tier_role(Tier::RAW)]) {
+                self.open_home(wanted, role);
+                if raw.iter().all(|roles| roles.contains(role)) {
+                    give(wanted, role, self.history(), SELECT);
+                }
+            }
         }
         for intake in &intakes {
             match self.steps_of_load(model, intake, wanted, &mut stages) {
@@ -296,7 +318,9 @@ impl Snapshot<'_> {
     fn masked_owner(&self, model: &Model, intake: &Intake) -> Option<Problem> {
         let (owner, name) = (&self.live.session.role, intake.name);
         let is_new = !self.loads.procedures.contains_key(&procedure_name(&model.setting.role_prefix, name));
-        let is_raw = model.roles.iter().any(|role| role.name == *owner && role.is_raw());
+        let is_raw_there =
+            |role: usize| intake.relation.map_or(model.roles[role].is_raw(), |it| model.is_raw_on(role, it));
+        let is_raw = (0..model.roles.len()).any(|role| model.roles[role].name == *owner && is_raw_there(role));
         (is_new && !is_raw && !intake.rules.as_caller && !self.live.home.is_standard).then(|| {
             Problem::warning(format!("the load `{name}` will stop unless `{owner}`, as which it runs, has tier `raw`"))
                 .help("name that role in the policy with `external: true` and `tier: raw`")
@@ -323,10 +347,10 @@ fn secondary_role<'m>(model: &'m Model, intake: &Intake) -> Result<Option<&'m Li
         return Err(Problem::error("with its caller's rights it cannot create its table").help("create that first"));
     };
     let keys = intake.rules.secondary_role.as_ref().map_or(&intake.rules.operators[..], std::slice::from_ref);
-    let roles = || model.roles.iter().zip(&model.rights).filter(|(role, _)| keys.iter().any(|key| key == role.key));
-    for (role, rights) in roles() {
-        let (key, table) = (role.key, &intake.table);
-        if !role.is_raw() {
+    let roles = || model.roles.iter().enumerate().filter(|(_, role)| keys.iter().any(|key| key == role.key));
+    for (index, role) in roles() {
+        let (key, table, rights) = (role.key, &intake.table, &model.rights[index]);
+        if !role.is_raw() || (rights.has(relation, SELECT) && !model.is_raw_on(index, relation)) {
             return Err(Problem::error(format!("it runs as `{key}`, which lacks tier `raw`"))
                 .help("name a `secondary_role` that has it, or leave out `as: caller`"));
         }
@@ -337,5 +361,5 @@ fn secondary_role<'m>(model: &'m Model, intake: &Intake) -> Result<Option<&'m Li
     }
     let absent =
         |key| Problem::error(format!("its secondary role `{key}` is not for this target")).help("see `targets`");
-    intake.rules.secondary_role.as_ref().map(|key| roles().next().map(|it| it.0).ok_or_else(|| absent(key))).transpose()
+    intake.rules.secondary_role.as_ref().map(|key| roles().next().map(|it| it.1).ok_or_else(|| absent(key))).transpose()
 }

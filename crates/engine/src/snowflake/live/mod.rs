@@ -8,15 +8,16 @@ mod policies;
 mod procedures;
 mod read;
 mod rights;
+mod scopes;
 mod statements;
 mod views;
 mod witness;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bokashi_mask::{Ident, Key};
-use bokashi_policy::access::{Change, Inventory, Model, Observed, Path, Platform, State, Step};
+use bokashi_policy::access::{Change, Inventory, Lingering, Model, Observed, Path, Platform, State, Step};
 use bokashi_policy::{Policy, Problem, Tier, listed};
 use read::Snapshot;
 
@@ -68,6 +69,17 @@ impl Live for Database<'_> {
             has_future_grants: true,
             has_warehouses: true,
             is_atomic: false,
+            longest_name: 255,
+            table_privileges: &[
+                "SELECT",
+                "INSERT",
+                "UPDATE",
+                "DELETE",
+                "TRUNCATE",
+                "REFERENCES",
+                "EVOLVE SCHEMA",
+                "APPLYBUDGET",
+            ],
             connect: "USAGE",
             read_key: "USAGE",
             create: &["CREATE TABLE", "CREATE VIEW"],
@@ -116,6 +128,24 @@ impl Live for Database<'_> {
         Ok(())
     }
 
+    fn roll_back(&self) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    /// A session's next statement lacks a role that its user has lost.
+    fn note_sessions(
+        &self,
+        _: &str,
+        _: &[Lingering],
+        _: &BTreeMap<String, BTreeSet<String>>,
+    ) -> Result<Vec<Lingering>, Problem> {
+        Ok(Vec::new())
+    }
+
+    fn end_session(&self, _: &Lingering) -> Result<(), Problem> {
+        Ok(())
+    }
+
     fn script(&self, statements: &[String]) -> Result<Vec<String>, Problem> {
         Ok(statements.to_vec())
     }
@@ -160,13 +190,19 @@ impl live::Snapshot for Snapshot<'_> {
             let unmasked = Problem::warning("no column is masked here, because the policy has no role for this place");
             problems.push(unmasked.help("add `roles`: masks go on the schemas that their grants name"));
         }
+        self.want_scopes(model, wanted, &mut problems);
         let mut steps = self.masking_steps(model, observed, wanted, treat, &mut problems);
         steps.extend(self.procedure_steps(model, wanted, treat, &mut problems));
-        steps.extend(self.load_steps(model, wanted, &mut problems));
+        steps.extend(self.load_steps(model, observed, wanted, &mut problems));
         (steps, problems)
     }
 
-    fn statements(&self, changes: &[Change], views: &BTreeMap<Path, View>) -> Result<Vec<String>, Problem> {
+    fn statements(
+        &self,
+        changes: &[Change],
+        views: &BTreeMap<Path, View>,
+        _: &Observed,
+    ) -> Result<Vec<String>, Problem> {
         Ok(changes.iter().flat_map(|change| self.statements_of(change, views)).collect())
     }
 

@@ -99,7 +99,8 @@ impl Snapshot<'_> {
         );
         steps.extend(wanted.iter().filter_map(|(name, definition)| self.policy_step(name, definition)));
         steps.extend(
-            (0..targets.len()).filter_map(|relation| self.relation_step(model, relation, &targets[relation], problems)),
+            (0..targets.len())
+                .filter_map(|relation| self.relation_step(model, observed, relation, &targets[relation], problems)),
         );
         steps.extend(self.schema_steps(model, observed, problems));
         steps.extend(self.unused_policies(&wanted, &targets));
@@ -138,7 +139,10 @@ impl Snapshot<'_> {
         let strengths =
             tiers.iter().zip(&masks).skip(1).map(|(&tier, mask)| (policy.tier_name(tier).into(), Strength::of(mask)));
         let definition = Definition {
-            body: views::by_tier(model, masks.iter().map(value).collect::<Option<Vec<_>>>()?.into_iter()),
+            body: views::by_tier(
+                tiers.iter().map(|&tier| self.has_tier(model, tier)),
+                masks.iter().map(value).collect::<Option<Vec<_>>>()?.into_iter(),
+            ),
             arguments: names
                 .iter()
                 .zip(&using)

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_mask::Dialect;
-use bokashi_policy::access::{Inventory, Kind, Observed, Path, Relation};
-use bokashi_policy::{ColumnId, Origin, Problem, classify};
+use bokashi_policy::access::{Inventory, Kind, Masking, Object, Observed, Path, Record, Relation};
+use bokashi_policy::{ColumnId, Held, Origin, Problem, classify};
 use serde::Deserialize;
 
 use super::guard::Guard;
@@ -15,7 +15,7 @@ use super::{Database, views};
 use crate::marks::MASKED_SCHEMA;
 use crate::snowflake::catalog::{self, APPLY_POLICIES, Attachment, Catalog, Column, Grant, MANAGE_GRANTS, Table};
 use crate::snowflake::connect::Failure;
-use crate::snowflake::{ident, literal};
+use crate::snowflake::{VIEW_SCHEMA_SUFFIX, ident, literal};
 use crate::view_lineage::ViewLineage;
 
 pub(super) struct Snapshot<'a> {
@@ -118,12 +118,21 @@ impl Snapshot<'_> {
         let lineage = ViewLineage::new(&inventory.catalog.tables, Dialect::Snowflake);
         for (index, (table, reads)) in self.catalog.tables.iter().zip(self.tables_behind_views()?).enumerate() {
             inventory.catalog.derivations.extend(self.origins(index, reads.as_deref(), &lineage));
+            let view = Path { schema: format!("{}{VIEW_SCHEMA_SUFFIX}", table.schema), name: table.name.clone() };
+            observed.state.scopes.extend(table.own_scopes.clone().map(|ids| (Object::Relation(table.path()), ids)));
+            for (column, it) in table.columns.iter().enumerate() {
+                let held = self.held(table, it, observed.state.masks.get(&view), &observed.state.record);
+                inventory.catalog.held.extend(held.map(|held| (ColumnId { table: index, column }, held)));
+            }
             let unmaskable = table.columns.iter().map(|column| self.why_unmaskable(table, column));
             inventory.relations.push(Relation {
                 path: table.path(),
                 kind: if table.is_view() { Kind::View } else { Kind::Table },
                 owner: table.owner.clone(),
                 reads,
+                is_copied: table.copied_at().is_some(),
+                // Snowflake does not say what is built on a view.
+                has_view_in_use: self.views.contains(&view),
                 unmaskable: unmaskable.enumerate().filter_map(|(column, reason)| Some((column, reason?))).collect(),
                 ..Relation::default()
             });
@@ -131,8 +140,25 @@ impl Snapshot<'_> {
             let covered = covered.map(|column| (column.name.clone(), self.own_policy(column).is_some()));
             observed.covered.insert(table.path(), covered.collect());
         }
-        observed.guarded = self.guard.schemas.clone();
+        (observed.guarded, inventory.guarded) = (self.guard.schemas.clone(), self.guard.schemas.clone());
+        observed
+            .state
+            .scopes
+            .extend(self.guard.scopes.iter().map(|(it, ids)| (Object::Schema(it.clone()), ids.clone())));
         Ok(())
+    }
+
+    /// The class and the masks that the column has now, by its secure view or by its own policy.
+    fn held(&self, table: &Table, column: &Column, view: Option<&Masking>, record: &Record) -> Option<Held> {
+        match view {
+            Some(view) => {
+                let label = record.labels.get(&table.path().to_string())?.get(&column.name).cloned();
+                Some(Held { label, masks: Some(view.masks.get(&column.name)?.clone()) })
+            }
+            None => {
+                Some(Held { label: column.class.clone(), masks: self.own_policy(column)?.mark.as_ref()?.masks.clone() })
+            }
+        }
     }
 
     fn find_unguarded(&mut self, inventory: &mut Inventory) {
@@ -155,7 +181,7 @@ impl Snapshot<'_> {
                 format!("has the type {}, for which bokashi has no policy", column.sql_type())
             }
             _ if column.is_virtual => "is a virtual column, which takes no masking policy".into(),
-            _ if ["external table", "event table"].contains(&table.kind) => format!("is in an {}", table.kind),
+            _ if !table.takes_policies() => format!("is in an {}", table.kind),
             _ => return None,
         })
     }

@@ -12,7 +12,7 @@ use crate::live::Live;
 use crate::marks::add_role;
 use crate::snowflake::catalog::{APPLY_POLICIES, Grant, MANAGE_GRANTS};
 use crate::snowflake::connect::Failure;
-use crate::snowflake::home::{CLASS_TAG, KEY_TABLE, Named};
+use crate::snowflake::home::{CLASS_TAG, KEY_TABLE, Named, SCOPES_TAG};
 use crate::snowflake::{ident, parts_of, qualified};
 
 const SYSTEM_ROLES: [&str; 6] = ["ACCOUNTADMIN", "ORGADMIN", "SECURITYADMIN", "USERADMIN", "SYSADMIN", "PUBLIC"];
@@ -167,7 +167,8 @@ impl Snapshot<'_> {
                     note(observed, &Object::Warehouse(name.clone()), std::slice::from_ref(grant));
                 }
                 (kind @ ("MASKING_POLICY" | "TAG"), [first, schema, name])
-                    if home.is(first, schema) && (name == CLASS_TAG || self.policies.contains_key(name)) =>
+                    if home.is(first, schema)
+                        && (name == CLASS_TAG || name == SCOPES_TAG || self.policies.contains_key(name)) =>
                 {
                     let object = Object::Protection { kind: kind.to_lowercase().replace('_', " "), name: name.clone() };
                     note(observed, &object, std::slice::from_ref(grant));

@@ -15,16 +15,19 @@ use crate::snowflake::home::KEY_TABLE;
 use crate::snowflake::load::is_load;
 use crate::snowflake::{ident, joined, literal, qualified};
 
-const TABLE_PRIVILEGES: [&str; 8] =
-    ["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE", "REFERENCES", "EVOLVE SCHEMA", "APPLYBUDGET"];
-
 impl Snapshot<'_> {
     pub(super) fn statements_of(&self, change: &Change, views: &BTreeMap<Path, View>) -> Vec<String> {
-        let mark = |governs| literal(&RoleMark { database: self.live.name().into(), governs }.line());
+        let mark = |governs, carries| literal(&RoleMark { database: self.live.name().into(), governs, carries }.line());
+        let create_role =
+            |name, carries| format!("create role if not exists {} comment = {}", ident(name), mark(None, carries));
         let statement = match change {
-            Change::CreateRole(name) => format!("create role if not exists {} comment = {}", ident(name), mark(None)),
+            Change::CreateRole(name) => create_role(name, None),
+            Change::CreateCarrier(name, carrier) => create_role(name, Some(carrier.clone())),
             Change::Record { role, record, .. } => {
-                format!("comment on role {} is {}", ident(role), mark(Some((**record).clone())))
+                format!("comment on role {} is {}", ident(role), mark(Some((**record).clone()), None))
+            }
+            Change::SetScopes(objects) => {
+                return objects.iter().filter_map(|(object, ids)| self.set_scopes(object, ids)).collect();
             }
             Change::DropRole(name) => format!("drop role if exists {}", ident(name)),
             Change::AddMember { membership: Membership { role, member }, .. } => {
@@ -70,8 +73,13 @@ impl Snapshot<'_> {
                 return views.get(path).map(create).into_iter().collect();
             }
             Change::Step(step) => return step.sql.clone(),
-            // Schemas are kept, and a view keeps its owner.
-            Change::DropSchema(_) | Change::SetOwner { .. } => return Vec::new(),
+            // Schemas are kept, a view keeps its owner, and a `sql` mask needs no function.
+            Change::DropSchema(_)
+            | Change::SetOwner { .. }
+            | Change::SetMaskFunction(..)
+            | Change::DropMaskFunction(_) => {
+                return Vec::new();
+            }
         };
         vec![statement]
     }
@@ -125,7 +133,8 @@ impl Snapshot<'_> {
         let (session, mut problems, mut needed) = (&self.live.session, Vec::new(), Vec::new());
         for change in changes {
             match change {
-                Change::CreateRole(_) => needed.push("CREATE ROLE"),
+                Change::CreateRole(_) | Change::CreateCarrier(..) => needed.push("CREATE ROLE"),
+                Change::SetScopes(_) => needed.push("APPLY TAG"),
                 Change::Step(step) if step.sql.iter().any(|it| it.contains("set tag ")) => needed.push("APPLY TAG"),
                 // A load keeps raw rows in temporary tables there.
                 Change::Step(step) if step.action == "create_history" => {
@@ -142,14 +151,6 @@ impl Snapshot<'_> {
                     problems.push(
                         Problem::error(format!("the warehouse `{name}` does not exist")).help("correct `warehouses`"),
                     );
-                }
-                Change::Grant { object: Object::Relation(path), privileges, .. } if *path != observed.key => {
-                    problems.extend(privileges.iter().filter(|it| !TABLE_PRIVILEGES.contains(&it.as_str())).map(
-                        |it| {
-                            Problem::error(format!("Snowflake has no privilege `{it}` on a table"))
-                                .suggest(it, TABLE_PRIVILEGES)
-                        },
-                    ));
                 }
                 _ => {}
             }

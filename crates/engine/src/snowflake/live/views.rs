@@ -12,10 +12,10 @@ use crate::snowflake::catalog::Table;
 use crate::snowflake::connect::{Failure, Session};
 use crate::snowflake::{holds_role, ident};
 
-/// An expression that gives each of the model's tiers its own of `values`, and anyone else NULL.
-pub(super) fn by_tier(model: &Model, values: impl Iterator<Item = String>) -> String {
-    let branch = |(tier, value)| format!("\n    when {} then {value}", holds_role(&model.tier_role(tier)));
-    format!("case{}\nend", model.tiers().into_iter().zip(values).map(branch).collect::<String>())
+/// An expression that gives each tier, known by its condition, its own of `values`, and anyone else NULL.
+pub(super) fn by_tier(conditions: impl Iterator<Item = String>, values: impl Iterator<Item = String>) -> String {
+    let branch = |(condition, value)| format!("\n    when {condition} then {value}");
+    format!("case{}\nend", conditions.zip(values).map(branch).collect::<String>())
 }
 
 fn fingerprint(query: &str, mark: &ViewMark) -> String {
@@ -55,10 +55,18 @@ impl Snapshot<'_> {
         expressions: &[Vec<Option<String>>],
     ) -> View {
         let table = &self.catalog.tables[relation];
+        let has_tier = |tier| {
+            Vec::from_iter(model.carriers_on(&table.path(), tier).iter().map(|role| holds_role(role))).join(" or ")
+        };
+        let conditions = Vec::from_iter(model.tiers().into_iter().map(has_tier));
         let selected = table.columns.iter().enumerate().map(|(at, column)| {
             let name = ident(&column.name).to_string();
             let values = expressions.iter().map(|tier| tier[at].clone().unwrap_or(name.clone()));
-            if model.is_secret(relation, at) { format!("{} as {name}", by_tier(model, values)) } else { name }
+            if model.is_secret(relation, at) {
+                format!("{} as {name}", by_tier(conditions.iter().cloned(), values))
+            } else {
+                name
+            }
         });
         let query = format!("select\n{}\nfrom {}", selected.collect::<Vec<_>>().join(",\n"), table.sql());
         let old = observed.state.masks.get(path);

@@ -40,10 +40,15 @@ impl Witness for Snapshot<'_> {
 
     fn expect(&self, samples: &[(Sample, Vec<Treatment>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem> {
         let session = &self.live.session;
-        let is_masked =
-            !self.live.home.is_standard && !samples.is_empty() && !session.holds(&raw_role(self.live.name()))?;
+        let raw = raw_role(self.live.name());
+        let tables = samples.iter().map(|(sample, _)| &self.catalog.tables[sample.relation]);
+        let mut held = Vec::new();
+        for carrier in std::collections::BTreeSet::from_iter(tables.flat_map(|table| table.carriers(raw.clone()))) {
+            held.extend((self.live.home.is_standard || session.holds(&carrier)?).then_some(carrier));
+        }
+        let is_masked = |at: usize| !self.catalog.tables[at].carriers(raw.clone()).iter().any(|it| held.contains(it));
         let reason = || format!("`{}` lacks tier `raw`, and so has nothing to compare with", session.role);
-        Ok(session.each(samples, |(sample, treatments)| match is_masked {
+        Ok(session.each(samples, |(sample, treatments)| match is_masked(sample.relation) {
             true => Ok(Answer::Unasked(reason())),
             false => self.expected(sample, treatments, key).or_else(refusal),
         })?)

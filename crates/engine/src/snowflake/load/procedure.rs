@@ -1,8 +1,8 @@
 //! A load's settings as the body of a procedure.
 
 use bokashi_mask::DecimalMark;
-use bokashi_policy::access::{Intake, LoadMasks, Model};
-use bokashi_policy::{Class, DateFormat, Load, Name, Problem, Signs};
+use bokashi_policy::access::{Intake, LoadMasks, Model, Scope};
+use bokashi_policy::{Class, DateFormat, Load, Name, Problem, Signs, Tier};
 use serde_json::{Value as Json, json};
 
 use super::{Stage, history_name};
@@ -11,8 +11,8 @@ use crate::load::masks::{BLANK, twins};
 use crate::load::{MOST_FLAWS, totals};
 use crate::snowflake::catalog::{Column, Table};
 use crate::snowflake::copy::{Check, sight_checks};
-use crate::snowflake::home::{Home, KEY_TABLE};
-use crate::snowflake::{ident, qualified, raw_role};
+use crate::snowflake::home::{Home, KEY_TABLE, SCOPES_TAG};
+use crate::snowflake::{holds_role, ident, qualified};
 
 /// A procedure of a lower version lacks checks, and `load` does not call it.
 const VERSION: u32 = 2;
@@ -111,7 +111,10 @@ impl Procedure<'_> {
             ("columns", json!(self.table.map(|table| Vec::from_iter(table.columns.iter().map(|it| self.column(it)))))),
             ("stage", json!(self.stage.map(|stage| stage.plan(rules)).transpose()?)),
             ("checks", json!(self.checks(database))),
-            ("rawRole", json!(ident(&raw_role(database)).to_string())),
+            (
+                "rawRoles",
+                json!(Vec::from_iter(self.model.carriers_on(table, Tier::RAW).iter().map(|it| ident(it).to_string()))),
+            ),
             ("secondaryRole", json!(secondary_role.map(|role| ident(role).to_string()))),
             ("cap", json!(MOST_FLAWS)),
         ];
@@ -136,6 +139,28 @@ impl Procedure<'_> {
         // A caller is told the counts, so must have tier `raw` even where no mask is in the way.
         let needs_raw = !self.home.is_standard || self.intake.rules.as_caller;
         let others = self.table.map(|table| sight_checks(table, role, true, Some(database)));
-        needs_raw.then(|| Check::of_tier(database, role)).into_iter().chain(others.into_iter().flatten()).collect()
+        needs_raw
+            .then(|| Check::of_tier(&self.is_raw(), role))
+            .into_iter()
+            .chain(others.into_iter().flatten())
+            .collect()
+    }
+
+    fn is_raw(&self) -> String {
+        let (model, path) = (self.model, &self.intake.table);
+        let holds = |scope: &Scope| {
+            let holds = holds_role(&model.carrier(Tier::RAW, scope));
+            // A table that has been rebuilt is only in its schema's scopes, and reads as NULL to the others.
+            let is_own = model.masks_in_place() && !model.scopes_over(&path.schema).any(|it| it.id == scope.id);
+            match self.table.filter(|_| is_own).map(Table::tags_query) {
+                Some(tags) => format!(
+                    "({holds} and (select count(*) from ({tags}) where tag_name = '{SCOPES_TAG}' and contains(tag_value, '{}')) > 0)",
+                    scope.id
+                ),
+                None => holds,
+            }
+        };
+        let scoped = model.scopes_on(path).filter(|scope| scope.tiers.contains(&Tier::RAW)).map(holds);
+        Vec::from_iter([holds_role(&model.tier_role(Tier::RAW))].into_iter().chain(scoped)).join(" or ")
     }
 }

@@ -76,6 +76,10 @@
     'brackets', case when is_array then '[]' else '' end,
     'is_built_in', typnamespace = 'pg_catalog'::regnamespace,
     'is_citext', typname = 'citext' and typtype = 'b',
+    'is_nondeterministic', exists (
+      select from pg_attribute a join pg_collation on pg_collation.oid = attcollation
+      where (a.attrelid, a.attnum) = ({{ oid }}, steps.attnum) and not collisdeterministic
+    ),
     'labels', array(select enumlabel from pg_enum where enumtypid = t.oid order by enumsortorder)
   )
   from steps join pg_type t on t.oid = type where typtype <> 'd' and typinput <> 'array_in'::regproc

@@ -105,7 +105,7 @@
   {% set sql %}array(
     select name from unnest(array[{{ literals | join(', ') }}]::text[]) as name
     where not exists (
-      select from pg_roles where rolname = name and pg_has_role(oid, {{ bokashi.literal(briefing.tiers[0][1]) }}, 'member')
+      select from pg_roles where rolname = name and {{ bokashi.pg_is_raw('oid', briefing, 'member') }}
     )
   ){% endset %}
   {{ return(bokashi.pg_json(sql) if literals else []) }}
@@ -156,7 +156,10 @@
   {#- A masked view could not apply its reader's row security. -#}
   {% if table.checks_reader or bokashi.pg_hooks_say('row\\s+level\\s+security|security_invoker') %}
     {% do bokashi.pg_drop_masked_view(this) %}
-  {% elif view or on_view.values() | select | list %}
+  {% elif not bokashi.pg_needs_view(classes.by_column, on_view.items() | selectattr(1) | map('first') | list, view, briefing) %}
+    {% do bokashi.pg_lock(this) if view %}
+    {% do bokashi.pg_drop_masked_view(this) if view %}
+  {% else %}
     {% do bokashi.pg_require_view_rights(schema ~ '_masked', briefing) %}
     {% do bokashi.pg_write_view(table, view, bokashi.pg_definition(table, classes.by_column, briefing)) %}
     {% set view = bokashi.pg_relation(schema ~ '_masked', name) %}
@@ -176,7 +179,7 @@
 
 {% macro pg_require_view_rights(schema, briefing) %}
   {% set sql %}(
-    select has_schema_privilege(oid, 'create') and pg_has_role({{ bokashi.literal(briefing.tiers[0][1]) }}, 'usage')
+    select has_schema_privilege(oid, 'create') and {{ bokashi.pg_is_raw('current_user', briefing, 'usage') }}
     from pg_namespace where nspname = {{ bokashi.literal(schema) }}
   ){% endset %}
   {% do bokashi.stop('dbt\'s role cannot make masked views in ' ~ schema ~ '. In the policy, give it `tier: raw` and `create` for'

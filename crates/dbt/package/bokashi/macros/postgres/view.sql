@@ -16,6 +16,16 @@
   {{ return(dict(classes, **mark.get('hidden', {}))) }}
 {% endmacro %}
 
+{#- Whether the mask of an enum's label is text that is none of its labels. `redact` keeps one that cannot be someone's. -#}
+{% macro pg_relabels(column, mask) %}
+  {% if not column.labels or mask.by %}{{ return(false) }}{% endif %}
+  {% if mask.name != 'redact' %}{{ return(mask.name in ['partial', 'email', 'fake'] or mask.digits > 0) }}{% endif %}
+  {% set first = column.labels[0] %}
+  {% set weight = modules.re.findall('[0-9]|[^\\W\\d_]', first) | length + modules.re.findall('(?=[^\\x00-\\u2e7f])[^\\W\\d_]', first) | length %}
+  {{ return(not (weight < 3 or first in '01234567890'
+    or first | lower in 'male female other unknown none null n/a yes true false 男性 女性 その他 不明 未設定'.split())) }}
+{% endmacro %}
+
 {#- What a tier gets of a column. None if the package has no such mask for its type. -#}
 {% macro pg_masked(column, mask, table, briefing, templates) %}
   {% set name, key = bokashi.quoted(column.name), bokashi.quoted(briefing.key) %}
@@ -24,18 +34,32 @@
   {% if mask.by and not by %}{{ return(none) }}{% endif %}
   {% set type, value = bokashi.type_name(column.element)[0] if column.is_built_in else '', name %}
   {% set constant = column.labels | first if mask.name == 'redact' else mask.constant %}
-  {% if column.is_citext %}
+  {% set is_relabelled = bokashi.pg_relabels(column, mask) %}
+  {% if mask.name == 'sql' %}
+    {#- An error's message may quote the raw value, so a function catches it. The first branch is only there to be checked. -#}
+    {% set function, type = briefing.get('functions', {}).get(mask.id), column.element ~ column.brackets %}
+    {% set sql = bokashi.filled(templates, mask, 'text', 'text', name, '', key) %}
+    {{ return('case when false then cast(' ~ sql ~ ' as ' ~ type ~ ') else ' ~ bokashi.quoted(function) ~ '(cast(' ~ name ~ ' as '
+      ~ type ~ '), ' ~ bokashi.quoted(bokashi.address(this)[2]) ~ '.*) end' if sql and function else none) }}
+  {% elif column.is_citext %}
     {#- Values that are equal as citext stay equal. -#}
     {% set value = 'cast(' ~ ('lower(cast(' ~ name ~ ' as text))' if mask.digits else name) ~ ' as text' ~ column.brackets ~ ')' %}
+  {% elif is_relabelled %}
+    {% set value = 'cast(' ~ name ~ ' as text' ~ column.brackets ~ ')' %}
   {% elif constant and not column.brackets and type ~ column.brackets not in templates.get(mask.id, {})
     and not type.startswith('decimal') and (not column.labels or constant in column.labels) %}
     {{ return('case when num_nulls(' ~ name ~ ') = 0 then cast(' ~ bokashi.literal(constant) ~ ' as ' ~ column.element ~ ') end') }}
   {% endif %}
   {% set sizes = modules.re.findall('-?\\d+', type) | map('int') | list if type.startswith('decimal(') else [] %}
-  {% set type = 'text' if column.is_citext else 'other' if not type else column.element if not sizes
+  {% set type = 'text' if column.is_citext or is_relabelled else 'other' if not type else column.element if not sizes
     else 'decimal(38,0)' if mask.name == 'permute' and sizes[0] >= 19 and sizes[1] == 0 else 'decimal' %}
   {% set by_type = ('text' if by.is_citext else by.element) if by else 'text' %}
-  {% set sql = bokashi.filled(templates, mask, type ~ column.brackets, by_type, value, bokashi.quoted(by.name if by else ''), key) %}
+  {% set sql = bokashi.filled(templates, mask, type ~ column.brackets, by_type, name if column.is_nondeterministic else value,
+    bokashi.quoted(by.name if by else ''), key) %}
+  {% if sql and column.is_nondeterministic %}
+    {#- Such a collation refuses any search in a text. -#}
+    {{ return('(select ' ~ sql ~ ' from (select ' ~ value ~ ' collate "default" as ' ~ name ~ ') as as_text)') }}
+  {% endif %}
   {% if sql and sizes and mask.name == 'bucket' %}
     {#- Rounding down must not leave the column's range. -#}
     {% set least = '-' ~ '9' * sizes[0] ~ 'e' ~ -sizes[1] %}
@@ -56,14 +80,46 @@
   {{ return(none if none in values else values) }}
 {% endmacro %}
 
+{#- Gives the position of the reader's tier. It runs once for a query, and a role that is gone gives NULL. -#}
+{% macro pg_tier_of_reader(carriers) %}
+  {% set branches = [] %}
+  {% for roles in carriers %}
+    {% set tests = [] %}
+    {% for role in roles %}
+      {% do tests.append('pg_has_role(to_regrole(' ~ bokashi.literal(bokashi.quoted(role)) ~ ")::oid, 'USAGE')") %}
+    {% endfor %}
+    {% do branches.append('when ' ~ tests | join(' or ') ~ ' then ' ~ loop.index0) %}
+  {% endfor %}
+  {{ return('(select case ' ~ branches | join('\n') ~ ' end)') }}
+{% endmacro %}
+
+{#- SQL that says whether the role with this OID has tier `raw` on this relation. `how` is `usage` or `member`. -#}
+{% macro pg_is_raw(role, briefing, how) %}
+  {% set tests = [] %}
+  {% for carrier in bokashi.carriers(briefing)[0] %}
+    {% do tests.append('pg_has_role(' ~ role ~ ', ' ~ bokashi.literal(carrier) ~ ', ' ~ bokashi.literal(how) ~ ')') %}
+  {% endfor %}
+  {{ return('(' ~ tests | join(' or ') ~ ')') }}
+{% endmacro %}
+
+{#- A view keeps its table from being altered, so one with no secrets that all its readers read whole has none. -#}
+{% macro pg_needs_view(classes, readers, view, briefing) %}
+  {% set _, schema, name = bokashi.address(this) %}
+  {% set masked = briefing.roles | rejectattr('is_raw') | selectattr('name', 'in', readers) | list %}
+  {% set has_secrets = classes.values() | reject('equalto', 'clear') | list %}
+  {{ return(true if (readers and (masked or has_secrets)) or (view and (not readers or bokashi.pg_views_on(schema ~ '_masked', name))) else false) }}
+{% endmacro %}
+
 {% macro pg_definition(table, classes, briefing) %}
+  {% set carriers = bokashi.carriers(briefing) %}
+  {% set tier_of_reader = bokashi.pg_tier_of_reader(carriers) %}
   {% set policy, templates = fromjson(bokashi.policy_json()), fromjson(bokashi.postgres_masks_json()) %}
   {% set selected, columns, masks, hidden, misfits = [], [], {}, {}, [] %}
   {% for column in table.columns %}
     {% set name, class = bokashi.quoted(column.name), classes[column.name] %}
     {% set type = column.declared if class == 'clear' else column.element ~ column.brackets %}
-    {% do columns.append([column.name, type]) %}
     {% if class == 'clear' %}
+      {% do columns.append([column.name, type]) %}
       {% do selected.append(name) %}
     {% else %}
       {% set values = bokashi.pg_values(column, class, table, briefing, policy, templates) if class in briefing.masks %}
@@ -72,18 +128,21 @@
         {% do misfits.append(column.name) if not class.startswith('hidden:') %}
       {% endif %}
       {% do masks.update({column.name: briefing.masks[class if values else 'derived']}) %}
-      {% set branches = [] %}
-      {% for (_, role), value in zip(briefing.tiers, values or [name]) %}
-        {% do branches.append("when (select pg_has_role(to_regrole(" ~ bokashi.literal(bokashi.quoted(role))
-          ~ ")::oid, 'USAGE')) then cast(" ~ value ~ ' as ' ~ type ~ ')') %}
+      {% set relabelling, branches = [], [] %}
+      {% for tier, mask in policy.tags.get(class, {}).get('masks', {}).items() if values and tier in briefing.masks[class] %}
+        {% do relabelling.append(tier) if bokashi.pg_relabels(column, mask) %}
       {% endfor %}
-      {% do selected.append('cast(case ' ~ branches | join('\n') ~ ' end as ' ~ type ~ ') as ' ~ name) %}
+      {% set type = 'text' ~ column.brackets if relabelling else type %}
+      {% for value in values or [name] %}
+        {% do branches.append('when ' ~ loop.index0 ~ ' then cast(' ~ value ~ ' as ' ~ type ~ ')') %}
+      {% endfor %}
+      {% do columns.append([column.name, type]) %}
+      {% do selected.append('cast(case ' ~ tier_of_reader ~ ' ' ~ branches | join('\n') ~ ' end as ' ~ type ~ ') as ' ~ name) %}
     {% endif %}
   {% endfor %}
   {% do bokashi.hiding(misfits, 'their mask does not fit their type, or the package and the database differ on it.'
     ~ ' Run `bokashi dbt package` and `bokashi apply`') %}
-  {% set revision = ['email:2'] if '"mask": "email"' in tojson(masks) else [] %}
-  {% set fingerprint = (['dbt'] + briefing.key + briefing.tiers | map('last') | list + revision) | join(' ') %}
+  {% set fingerprint = (['dbt'] + briefing.key + (carriers | sum(start=[]) + ['revision:3'] if masks else [])) | join(' ') %}
   {{ return({
     'select': selected | join(',\n'),
     'columns': columns,
@@ -98,6 +157,7 @@
   {% for column in view.columns if view %}{% do columns.append([column.name, column.declared]) %}{% endfor %}
   {% set old = bokashi.marked(view.comment, 'bokashi masks: ') if view else {} %}
   {% if view and table.oid in view.reads and 'seal: ' ~ view.digest in (view.comment or '').split('\n')
+    and (old.get('fingerprint') == definition.mark.fingerprint or not old.get('fingerprint', '').startswith('dbt '))
     and (columns, old.get('masks'), old.get('hidden', {})) == (definition.columns, definition.mark.masks, definition.mark.hidden) %}
     {{ return(none) }}
   {% endif %}

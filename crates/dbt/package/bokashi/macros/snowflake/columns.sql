@@ -33,6 +33,27 @@
   {{ return(columns) }}
 {% endmacro %}
 
+{#- Whether this session has tier `raw` on this relation. -#}
+{% macro sf_is_raw(briefing) %}
+  {% set tests = [] %}
+  {% for role in bokashi.carriers(briefing)[0] %}{% do tests.append('is_role_in_session(' ~ bokashi.literal(role) ~ ')') %}{% endfor %}
+  {{ return(bokashi.rows('select ' ~ tests | join(' or ') ~ ' as is_raw')[0].is_raw) }}
+{% endmacro %}
+
+{#- A view shows its tables' masks, which honour its readers' tiers only once `apply` has seen what it reads. -#}
+{% macro sf_require_scopes_behind(reads, briefing) %}
+  {% set own = bokashi.scopes(briefing) | list %}
+  {% for id in reads if own and (id in graph.nodes or id in graph.sources) %}
+    {% set node = graph.nodes.get(id) or graph.sources[id] %}
+    {% set address = [] %}
+    {% for quoted, plain in modules.re.findall('"((?:[^"]|"")*)"|([^."]+)', node.relation_name) %}
+      {% do address.append(quoted.replace('""', '"') if quoted else plain | upper) %}
+    {% endfor %}
+    {% do bokashi.stop('the readers of ' ~ this ~ ' would get NULL from `' ~ node.name ~ '`, whose masks do not know them yet.'
+      ~ ' Run `bokashi apply` first.') if own | reject('in', bokashi.scopes(briefing, address)) | list %}
+  {% endfor %}
+{% endmacro %}
+
 {#- By name, the marks of this database's policies. -#}
 {% macro sf_policies(briefing) %}
   {% set policies = {} %}
@@ -86,6 +107,9 @@
   {% for clauses in masked + tagged | batch(100) | map('join', ', ') | list + unmasked %}
     {% do bokashi.run('alter ' ~ bokashi.sf_kind(relation) ~ ' ' ~ bokashi.quoted(bokashi.address(relation)) ~ ' modify ' ~ clauses) %}
   {% endfor %}
+  {% set scopes = bokashi.scopes(briefing) | join(' ') %}
+  {% do bokashi.run('alter ' ~ bokashi.sf_kind(relation) ~ ' ' ~ bokashi.quoted(bokashi.address(relation)) ~ ' set tag '
+    ~ bokashi.sf_home(briefing, 'BOKASHI_SCOPES') ~ ' = ' ~ bokashi.literal(scopes)) if scopes and bokashi.address(relation)[1] in briefing.schemas %}
   {% do bokashi.hiding(misfits, 'no masking policy fits their tag and type yet. Run `bokashi apply`') %}
   {{ return(bare) }}
 {% endmacro %}

@@ -11,8 +11,8 @@
   {% if briefing.is_copy %}{{ return(none) }}{% endif %}
   {% set standing = bokashi.standing(briefing) %}
   {% if not briefing.masks_in_place %}{{ return(bokashi.sf_require_applied(briefing, standing)) }}{% endif %}
-  {% if not bokashi.rows('select is_role_in_session(' ~ bokashi.literal(briefing.tiers[0][1]) ~ ') as is_raw')[0].is_raw
-    or not bokashi.sf_policies(briefing) %}
+  {% do bokashi.sf_require_scopes_behind(standing.inherits, briefing) if standing.inherits and not standing.doubt and bokashi.has_secrets(standing) %}
+  {% if not bokashi.sf_is_raw(briefing) or not bokashi.sf_policies(briefing) %}
     {% do bokashi.stop('dbt\'s role may not read raw values or set masks. In the policy, give it `tier: raw` and `create` for the'
       ~ ' schema of ' ~ this ~ ', and run `bokashi apply`.') %}
   {% endif %}

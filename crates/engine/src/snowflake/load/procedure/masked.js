@@ -69,7 +69,7 @@ const asProblem = ([file, line, column, cause]) => ({ file, line, column, cause 
 
 // With its caller's rights a procedure may not use the key, so another one, with its owner's, does the looking.
 function askChecker(typed, filled) {
-  execute(`grant select on table ${typed} to role ${plan.rawRole}`);
+  showToRaw(typed);
   const request = { typed: /BOKASHI_TYPED_\w+/.exec(typed)[0], names: filled.map((it) => it.name) };
   const { result } = execute(`call ${plan.checker}(?)`, [JSON.stringify(request)]);
   const { masked, message } = result.next() && JSON.parse(result.getColumnValue(1));
@@ -96,7 +96,7 @@ function findMasked(typed, filled, attempt) {
   // A line or a column would let an operator test a guess in safety, so like the counts they are left for tier `raw`.
   const name = randomName("MASKED");
   execute(`create temporary table ${inHome(name)} as ${query}`);
-  if (REQUEST && quietly(() => execute(`grant select on table ${inHome(name)} to role ${plan.rawRole}`))) attempt.maskedIn = name;
+  if (REQUEST && quietly(() => showToRaw(inHome(name)))) attempt.maskedIn = name;
   else scratch.push(inHome(name));
   return value(`select count(*) from ${inHome(name)}`) > 0;
 }

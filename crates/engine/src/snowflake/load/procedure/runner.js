@@ -88,10 +88,14 @@ function conclude(request, attempt) {
     execute(
       `create temporary table ${inHome(name)} as select ${inserted} as inserted, ${updated} as updated, ${unchanged} as unchanged`,
     );
-    execute(`grant select on table ${inHome(name)} to role ${plan.rawRole}`);
+    showToRaw(inHome(name));
     return name;
   });
   return attempt;
+}
+
+function showToRaw(table) {
+  return plan.rawRoles.map((role) => execute(`grant select on table ${table} to role ${role}`));
 }
 
 function quietly(work) {

@@ -1,0 +1,170 @@
+//! What each role and each login sees of one table, in words.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bokashi_mask::Mask;
+use bokashi_policy::access::{Bound, Login, Model, Standings};
+use bokashi_policy::{Class, ColumnPattern, Tier, listed};
+
+use super::{CLEAR, COPY, ColumnAccess, INHERITED, LoginReader, NULL, RAW, Reader, TableAccess, UNKNOWN, UP_TO};
+
+pub(super) struct Answers<'a> {
+    model: &'a Model<'a>,
+    /// Each with all that it holds on the server.
+    logins: Vec<(&'a Login, BTreeSet<&'a str>)>,
+    /// `None` without a place.
+    standings: Option<&'a Standings<'a>>,
+}
+
+impl<'a> Answers<'a> {
+    pub fn new(model: &'a Model<'a>, logins: &'a [Login], standings: Option<&'a Standings<'a>>) -> Answers<'a> {
+        let held = |login: &'a Login| standings.map(|it| it.held_by(&login.name)).unwrap_or_default();
+        Answers { model, logins: logins.iter().map(|login| (login, held(login))).collect(), standings }
+    }
+
+    pub fn names(&self, roles: impl IntoIterator<Item = usize>) -> Vec<String> {
+        roles.into_iter().map(|role| self.model.roles[role].name.clone()).collect()
+    }
+
+    pub fn tier_name(&self, tier: Option<Tier>) -> Option<String> {
+        tier.map(|tier| self.model.policy.tier_name(tier).into())
+    }
+
+    /// `None` if none of its columns was asked for.
+    pub fn table(&self, relation: usize, asked: &[&ColumnPattern]) -> Option<TableAccess> {
+        let (model, table) = (self.model, &self.model.inventory.catalog.tables[relation]);
+        let is_asked =
+            |at: &usize| asked.is_empty() || asked.iter().any(|it| it.matches(&table.name, &table.columns[*at]));
+        let columns = Some(Vec::from_iter((0..table.columns.len()).filter(is_asked))).filter(|it| !it.is_empty())?;
+        let roles =
+            Vec::from_iter((0..model.roles.len()).filter_map(|role| Some((role, self.bound(&[role], relation)?))));
+        let mut access = TableAccess {
+            table: table.name.to_string(),
+            masked_view: model.view_of(relation).filter(|_| self.standings.is_some()).map(|it| it.to_string()),
+            readers: roles
+                .iter()
+                .map(|&(role, it)| (model.roles[role].name.clone(), self.reader(role, relation, it)))
+                .collect(),
+            logins: BTreeMap::new(),
+            columns: Vec::new(),
+        };
+        for &column in &columns {
+            let label = model.policy.label(model.classes[relation][column]).filter(|_| !model.is_masked_copy());
+            let sees =
+                |&(role, bound): &(usize, Bound)| (model.roles[role].name.clone(), self.word(relation, column, bound));
+            access.columns.push(ColumnAccess {
+                column: table.columns[column].to_string(),
+                tag: label.filter(|_| !self.is_inherited(relation, column)).map(String::from),
+                sees: roles.iter().map(sees).collect(),
+            });
+        }
+        self.logins.iter().for_each(|(login, held)| self.add_login(login, held, (relation, &columns), &mut access));
+        Some(access)
+    }
+
+    fn add_login(
+        &self,
+        login: &Login,
+        held: &BTreeSet<&str>,
+        (relation, columns): (usize, &[usize]),
+        access: &mut TableAccess,
+    ) {
+        let model = self.model;
+        let bounds = login.sessions.iter().filter_map(|roles| Some((roles, self.bound(roles, relation)?)));
+        let most = bounds.min_by_key(|(_, it)| (it.tier.is_none(), it.tier));
+        let name = |role: usize| model.roles[role].name.clone();
+        let mut reader = most.map(|(roles, bound)| LoginReader {
+            through: roles.iter().find_map(|&role| model.reads_through(role, relation)?.pop()).map(name),
+            tier: self.tier_name(bound.tier),
+            tier_from: model
+                .tier_on(roles, relation)
+                .filter(|(tier, _)| Some(*tier) == bound.tier)
+                .map(|it| name(it.1)),
+            ..LoginReader::default()
+        });
+        for (&column, answer) in columns.iter().zip(&access.columns) {
+            let mut sees = most.map(|(_, bound)| self.word(relation, column, bound));
+            if let Some(bypass) = self.standings.and_then(|it| it.bypass(held, relation, column)) {
+                let own = || model.tier_on(&Vec::from_iter(login.roles()), relation).map(|(tier, _)| tier);
+                let tier = if bypass.is_masked { own() } else { Some(Tier::RAW) };
+                let bypassing = Some(self.word(relation, column, Bound { tier, is_exact: true }));
+                if bypassing != sees {
+                    reader.get_or_insert_default().bypass = Some(bypass.reason);
+                    sees = bypassing;
+                }
+            }
+            if let Some((reader, sees)) = reader.as_mut().zip(sees) {
+                reader.sees.insert(answer.column.clone(), sees);
+            }
+        }
+        access.logins.extend(reader.map(|reader| (login.name.clone(), reader)));
+    }
+
+    fn bound(&self, roles: &[usize], relation: usize) -> Option<Bound> {
+        match self.standings {
+            None => self.model.bound(roles, relation),
+            Some(_) => self.model.sees(roles, relation, 0).map(|sight| Bound { tier: sight.tier, is_exact: true }),
+        }
+    }
+
+    fn reader(&self, role: usize, relation: usize, bound: Bound) -> Reader {
+        let model = self.model;
+        let source = model.tier_on(&[role], relation).filter(|(tier, _)| Some(*tier) == bound.tier);
+        let privileges = model.rights[role].relations.get(&relation).into_iter().flatten();
+        Reader {
+            through: self.names(model.reads_through(role, relation).unwrap_or(vec![role])),
+            privileges: privileges.map(|it| (*it).into()).collect(),
+            tier: self.tier_name(bound.tier),
+            tier_through: self.names(source.and_then(|(_, it)| model.inherits_through(role, it)).unwrap_or_default()),
+        }
+    }
+
+    fn is_inherited(&self, relation: usize, column: usize) -> bool {
+        self.model.passes_masks_on(relation) && !self.model.is_secret(relation, column)
+    }
+
+    /// Whether nobody has said if it is personal, and nothing hides it.
+    fn is_unreviewed(&self, relation: usize, column: usize) -> bool {
+        self.model.classes[relation][column] == Class::Unclassified
+            && (self.standings.is_none() || !self.model.is_secret(relation, column))
+    }
+
+    fn word(&self, relation: usize, column: usize, Bound { tier, is_exact }: Bound) -> String {
+        let model = self.model;
+        let word = match model.mask(relation, column, tier) {
+            _ if model.may_be_raw(relation) => return UNKNOWN.into(),
+            _ if model.is_masked_copy() => COPY.into(),
+            _ if self.is_inherited(relation, column) => INHERITED.into(),
+            _ if self.is_unreviewed(relation, column) => return UNKNOWN.into(),
+            Mask::Keep if model.is_secret(relation, column) => RAW.into(),
+            Mask::Keep => CLEAR.into(),
+            Mask::Nullify => NULL.into(),
+            mask => mask.to_string(),
+        };
+        if is_exact || [CLEAR, COPY].contains(&&*word) { word } else { format!("{UP_TO}{word}") }
+    }
+
+    pub fn unknowns(&self, relations: &[usize]) -> Vec<String> {
+        let model = self.model;
+        let has_unreviewed = |relation: &&usize| {
+            let is_read = self.standings.is_none() || model.inventory.catalog.tables[**relation].is_read;
+            is_read && (0..model.classes[**relation].len()).any(|column| self.is_unreviewed(**relation, column))
+        };
+        let path = |relation: &usize| &model.inventory.relations[*relation].path;
+        let (unreviewed, unproved) =
+            (listed(relations.iter().filter(has_unreviewed).map(path)), listed(model.unproved.iter().map(path)));
+        let has_dbt = !matches!(model.policy.dbt, Ok(None));
+        let unknowns = [
+            (self.standings.is_none() && has_dbt).then(|| {
+                "The dbt project's tags and lineage are not here, and may make any other column personal.".into()
+            }),
+            (!unreviewed.is_empty() && (self.standings.is_some() || !has_dbt)).then(|| {
+                format!("Columns of {unreviewed} that have no rule are shown as they are, and may be personal.")
+            }),
+            (!unproved.is_empty()).then(|| format!("No copy wrote {unproved}, which may hold raw personal data.")),
+            (model.is_masked_copy() && self.standings.is_some())
+                .then(|| "Rows that were written since the copy have not been looked at.".into()),
+        ];
+        unknowns.into_iter().flatten().collect()
+    }
+}

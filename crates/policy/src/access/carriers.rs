@@ -1,0 +1,203 @@
+//! The roles that carry tiers on the server, which are all that a mask asks about its reader.
+//!
+//! Each tier has one carrier for those who lift all that they read, and one for each table pattern on which some role
+//! has it. So taking a tier or a pattern from a role is one REVOKE, and changes no mask.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{LiveRole, Model, Path};
+use crate::{Problem, TableName, TablePattern, Tier, listed};
+
+/// What holding a carrier gives. It is stored in the role's comment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Carrier {
+    pub tier: String,
+    /// A table pattern. `None` is every table.
+    pub on: Option<String>,
+}
+
+/// A table pattern on which some roles have a tier.
+#[derive(Debug)]
+pub struct Scope<'p> {
+    /// Ten digits that depend on nothing but the pattern.
+    pub id: String,
+    pub tiers: BTreeSet<Tier>,
+    pub(super) pattern: &'p TablePattern,
+    /// The other relations whose masks reach a reader through a view that the pattern matches.
+    pub(super) behind: BTreeSet<Path>,
+}
+
+impl fmt::Display for Carrier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "tier {} on {}", self.tier, self.on.as_deref().unwrap_or("all that its holder reads"))
+    }
+}
+
+impl Carrier {
+    pub(super) fn pattern(&self) -> Option<Result<TablePattern, Problem>> {
+        self.on.as_deref().map(TablePattern::parse)
+    }
+}
+
+/// Digits read alike on engines that fold names to either case.
+pub(super) fn digits(text: &str) -> String {
+    let number = Sha256::digest(text).iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte));
+    format!("{:010}", number % 10_000_000_000)
+}
+
+pub(super) fn scopes<'p>(roles: &[LiveRole<'p>]) -> Result<BTreeMap<String, Scope<'p>>, Problem> {
+    let mut scopes = BTreeMap::new();
+    for (tier, patterns) in roles.iter().filter_map(|role| role.rules.tier.zip(role.scope.as_ref())) {
+        for &pattern in patterns {
+            let id = digits(&pattern.canonical());
+            let new = Scope { id: id.clone(), tiers: BTreeSet::new(), pattern, behind: BTreeSet::new() };
+            let scope: &mut Scope = scopes.entry(id).or_insert(new);
+            if scope.pattern.canonical() != pattern.canonical() {
+                let problem = format!("the patterns `{}` and `{pattern}` would share a role's name", scope.pattern);
+                return Err(Problem::error(problem).help("put the database's name before one of them"));
+            }
+            scope.tiers.insert(tier);
+        }
+    }
+    Ok(scopes)
+}
+
+impl<'p> Model<'p> {
+    /// `raw` and the tiers that some role has, most revealing first.
+    pub fn tiers(&self) -> BTreeSet<Tier> {
+        let held = self.roles.iter().filter_map(|role| role.rules.tier).filter(|_| !self.is_masked_copy());
+        held.chain([Tier::RAW]).collect()
+    }
+
+    /// The carrier of the tier on every table.
+    pub fn tier_role(&self, tier: Tier) -> String {
+        self.role_of_tier_named(self.policy.tier_name(tier))
+    }
+
+    pub(super) fn role_of_tier_named(&self, tier: &str) -> String {
+        format!("{}{}", self.setting.tier_prefix, (self.setting.platform.spell)(tier))
+    }
+
+    pub fn carrier(&self, tier: Tier, scope: &Scope) -> String {
+        let name = format!("{}_{}", self.tier_role(tier), scope.id);
+        match name.len() <= self.setting.platform.longest_name {
+            true => name,
+            false => format!("{}{}_{}", self.setting.tier_prefix, digits(self.policy.tier_name(tier)), scope.id),
+        }
+    }
+
+    /// Those whose tiers the masks of the relation honour. It need not exist yet.
+    pub fn scopes_on(&self, path: &Path) -> impl Iterator<Item = &Scope<'p>> {
+        let name = self.name_of(path);
+        self.scopes.values().filter(move |scope| scope.pattern.matches(&name) || scope.behind.contains(path))
+    }
+
+    /// Those that have all of the schema's tables, whichever there will be.
+    pub fn scopes_over(&self, schema: &str) -> impl Iterator<Item = &Scope<'p>> {
+        self.scopes.values().filter(move |scope| scope.pattern.has_all_of(&self.inventory.database, schema))
+    }
+
+    /// Whoever holds one of them has the tier on the relation.
+    pub fn carriers_on(&self, path: &Path, tier: Tier) -> Vec<String> {
+        let scoped = self.scopes_on(path).filter(|scope| scope.tiers.contains(&tier));
+        [self.tier_role(tier)].into_iter().chain(scoped.map(|scope| self.carrier(tier, scope))).collect()
+    }
+
+    pub(super) fn name_of(&self, path: &Path) -> TableName {
+        TableName::in_schema(&self.inventory.database, &path.schema, &path.name)
+    }
+
+    pub(super) fn carriers(&self) -> BTreeMap<String, Carrier> {
+        let carrier = |tier, on| Carrier { tier: self.policy.tier_name(tier).into(), on };
+        let mut all = BTreeMap::from_iter(self.tiers().into_iter().map(|it| (self.tier_role(it), carrier(it, None))));
+        for scope in self.scopes.values() {
+            let on = || Some(scope.pattern.to_string());
+            all.extend(scope.tiers.iter().map(|&tier| (self.carrier(tier, scope), carrier(tier, on()))));
+        }
+        all
+    }
+
+    /// Those that the role's own `tier` comes to.
+    pub(super) fn own_carriers(&self, role: &LiveRole) -> Vec<String> {
+        match (role.rules.tier.filter(|_| !self.is_masked_copy()), &role.scope) {
+            (None, _) => Vec::new(),
+            (Some(tier), None) => vec![self.tier_role(tier)],
+            (Some(tier), Some(patterns)) => {
+                let scopes = patterns.iter().filter_map(|it| self.scopes.get(&digits(&it.canonical())));
+                scopes.map(|scope| self.carrier(tier, scope)).collect()
+            }
+        }
+    }
+
+    /// Each view that shows its reader other relations' masks, with those relations.
+    fn views_through_masks(&self) -> BTreeMap<&Path, BTreeSet<&Path>> {
+        let relations = &self.inventory.relations;
+        let mut direct: BTreeMap<&Path, Vec<&Path>> = BTreeMap::new();
+        for view in relations {
+            let read = if self.masks_in_place() { view.reads.as_deref() } else { Some(&view.masked_views_read[..]) };
+            let read = read.filter(|it| !it.is_empty());
+            direct.extend(read.map(|it| (&view.path, it.iter().map(|&table| &relations[table].path).collect())));
+        }
+        // By the manifest, so that the first build of a view changes nothing here.
+        for node in self.inventory.nodes().filter(|_| self.masks_in_place()) {
+            direct
+                .extend(node.path.as_ref().zip(node.view.as_ref()).map(|(it, (read, _))| (it, read.iter().collect())));
+        }
+        let reached = |view: &Path| {
+            let (mut found, mut pending) = (BTreeSet::new(), direct[view].clone());
+            while let Some(next) = pending.pop() {
+                if found.insert(next) {
+                    pending.extend(direct.get(next).into_iter().flatten());
+                }
+            }
+            found
+        };
+        direct.keys().map(|&view| (view, reached(view))).collect()
+    }
+
+    /// A mask cannot tell through which view it is read, so a tier on a view must hold on what is behind it.
+    pub(super) fn reach_behind_views(&mut self) {
+        let views = Vec::from_iter(self.views_through_masks().into_iter().map(|(it, read)| (self.name_of(it), read)));
+        let behind = |scope: &Scope| -> BTreeSet<Path> {
+            let read = views.iter().filter(|(view, _)| scope.pattern.matches(view)).flat_map(|(_, read)| read);
+            read.filter(|path| !scope.pattern.matches(&self.name_of(path))).map(|&path| path.clone()).collect()
+        };
+        let behind = Vec::from_iter(self.scopes.values().map(behind));
+        self.scopes.values_mut().zip(behind).for_each(|(scope, behind)| scope.behind = behind);
+    }
+
+    /// Where that would show one of the `holders` more than their roles do. Each is a name and a set of roles.
+    pub(super) fn overreach(&self, holders: &[(&str, Vec<usize>)]) -> Option<Problem> {
+        let position = BTreeMap::from_iter(self.inventory.relations.iter().enumerate().map(|(at, it)| (&it.path, at)));
+        let is_open = |path: &Path| position.get(path).is_some_and(|&it| !self.has_secrets(it));
+        let mut ways: BTreeMap<&Path, Vec<&Path>> = BTreeMap::new();
+        for (view, read) in self.views_through_masks() {
+            read.into_iter().filter(|it| !is_open(it)).for_each(|it| ways.entry(it).or_default().push(view));
+        }
+        let tier_at = |roles: &[usize], path: &Path| {
+            let name = self.name_of(path);
+            let held = || roles.iter().flat_map(|&role| &self.roles[role].lineage).map(|&role| &self.roles[role]);
+            let tier = held().filter(|role| role.scope_has(&name)).filter_map(|role| role.rules.tier).min();
+            held().any(|role| role.reads(&name)).then_some((tier.is_none(), tier))
+        };
+        let distinct = BTreeMap::from_iter(holders.iter().rev().map(|(name, roles)| (roles, name)));
+        for ((table, views), (roles, name)) in ways.iter().flat_map(|it| distinct.iter().map(move |held| (it, held))) {
+            let seen = Vec::from_iter(views.iter().chain([table]).filter_map(|&it| Some((tier_at(roles, it)?, it))));
+            let Some(&(most, view)) = seen.iter().min() else { continue };
+            let less = listed(seen.iter().filter(|(tier, _)| *tier != most).map(|(_, path)| path));
+            if let Some(tier) = most.1.filter(|_| !less.is_empty() && tier_at(roles, table) != Some(most)) {
+                let tier = self.policy.tier_name(tier);
+                let problem = Problem::error(format!(
+                    "`{name}` has tier `{tier}` on the view `{view}`, and so would have it on {less} too, since the masks are those of `{table}`"
+                ));
+                let help = format!("if that is meant, add `{table}` to the `read` of the role with that tier");
+                return Some(problem.help(format!("{help}; else make `{view}` a table")));
+            }
+        }
+        None
+    }
+}

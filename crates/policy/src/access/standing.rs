@@ -1,0 +1,228 @@
+//! What a server's grants and memberships come to for one holder, whether or not the policy gave them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::Serialize;
+
+use super::diff::Diff;
+use super::{Change, ColumnChange, Holdings, Model, Object, Observed, Path, SELECT, State, USAGE};
+use crate::{TablePattern, Tier};
+
+/// How a plan changes what a role or a login sees of some relations.
+#[derive(Debug, Clone, Serialize)]
+pub struct Shift {
+    pub tables: Vec<String>,
+    /// A tier's name, `NULL` where none holds, `clear` where nothing is masked, or `None` for no access.
+    pub from: Option<String>,
+    pub to: Option<String>,
+    pub widens: bool,
+    /// The masks that change at a tier which the holder keeps.
+    pub columns: Vec<ColumnChange>,
+}
+
+/// A way to a column that the policy does not give.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Bypass {
+    pub reason: String,
+    /// Whether masks on the table itself still bind its reader.
+    pub is_masked: bool,
+}
+
+/// Smaller shows more.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Level {
+    Tier(Tier),
+    /// One that has left the policy.
+    FormerTier,
+    Null,
+    Denied,
+}
+
+/// The place as it is, or as it will be.
+struct Side<'a> {
+    state: &'a State,
+    holdings: Holdings<'a>,
+    /// Each carrier's tier, and its pattern unless it is for every table.
+    carriers: HashMap<String, (Level, Option<TablePattern>)>,
+}
+
+pub struct Standings<'a> {
+    diff: Diff<'a>,
+    now: Side<'a>,
+    applied: Side<'a>,
+}
+
+impl<'a> Standings<'a> {
+    pub fn new(model: &'a Model<'a>, wanted: &'a State, observed: &'a Observed) -> Standings<'a> {
+        let diff = Diff::new(model, wanted, observed);
+        let parsed = |carriers: &BTreeMap<String, super::Carrier>| {
+            let parsed = carriers.iter().filter_map(|(name, it)| {
+                let level = model.policy.tier(&it.tier).map_or(Level::FormerTier, Level::Tier);
+                Some((name.clone(), (level, it.pattern().transpose().ok()?)))
+            });
+            parsed.collect()
+        };
+        let now =
+            Side { state: &observed.state, holdings: Holdings::observed(observed), carriers: parsed(&diff.carriers) };
+        let holdings = Holdings::applied(wanted.memberships.keys(), observed);
+        Standings { now, applied: Side { state: wanted, holdings, carriers: parsed(&wanted.carriers) }, diff }
+    }
+
+    /// Every role that the login has or may set, once the policy is applied.
+    pub fn held_by(&self, login: &'a str) -> BTreeSet<&'a str> {
+        self.applied.holdings.all(login)
+    }
+
+    /// The way by which whoever has the `held` roles will read the column in the relation itself, policy or not.
+    pub fn bypass(&self, held: &BTreeSet<&str>, relation: usize, column: usize) -> Option<Bypass> {
+        let Diff { model, observed, .. } = self.diff;
+        let (described, is_masked) = (&model.inventory.relations[relation], model.is_masked_in_place(relation));
+        let found = |reason: String| Some(Bypass { reason, is_masked });
+        for principal in held.iter().filter_map(|name| observed.principals.get(*name)) {
+            match principal {
+                it if it.is_superuser => return found(format!("the superuser {}", it.name)),
+                it if it.reads_everything => return found(it.name.clone()),
+                it if it.name == described.owner => return found(format!("its owner {}", it.name)),
+                _ => {}
+            }
+        }
+        let name = model.inventory.catalog.tables[relation].columns[column].as_str();
+        let (object, schema) =
+            (Object::Relation(described.path.clone()), Object::Schema(described.path.schema.clone()));
+        let staying = |object: &Object, privilege: &str| {
+            let acl = observed.state.grants.get(object).into_iter().flatten();
+            let mut held = acl.filter(|((grantee, it), _)| it == privilege && held.contains(grantee.as_str()));
+            held.find(|((grantee, _), (reach, _))| {
+                (reach.is_whole || reach.columns.contains(name)) && !self.diff.governs(object, grantee)
+            })
+        };
+        let ((grantee, _), _) =
+            staying(&object, SELECT).filter(|_| !observed.invoker_views.contains(&described.path))?;
+        let may_enter = staying(&schema, USAGE).is_some()
+            || self.applied.grants(held, &schema, USAGE).is_some()
+            || observed.owners.get(&schema).is_some_and(|owner| held.contains(owner.as_str()));
+        found(format!("a grant to {}", super::shown(grantee))).filter(|_| may_enter)
+    }
+
+    /// The logins that hold a role of the policy, or will.
+    pub fn logins(&self) -> BTreeSet<&'a str> {
+        let Diff { model, wanted, actual, observed, .. } = self.diff;
+        let is_role = |name: &str| {
+            [wanted, actual].iter().any(|it| it.roles.contains(name) || it.record.externals.contains(name))
+        };
+        let former = actual.memberships.keys().filter(|it| actual.roles.contains(&it.role)).map(|it| &it.member);
+        let on_server = observed.principals.values().filter(|it| it.can_log_in).map(|it| &it.name);
+        let named = model.roles.iter().flat_map(|role| &role.members).chain(former).chain(on_server);
+        let holds = |name: &&'a str| {
+            [&self.now, &self.applied].iter().any(|side| side.holdings.all(name).into_iter().any(is_role))
+        };
+        named.map(String::as_str).filter(|name| !is_role(name)).filter(holds).collect()
+    }
+
+    /// For each of the holders that the `changes` concern.
+    pub fn shifts(&self, holders: impl Iterator<Item = &'a str>, changes: &[Change]) -> BTreeMap<String, Vec<Shift>> {
+        let Diff { model, actual, .. } = self.diff;
+        let mut masks: HashMap<String, &[ColumnChange]> = HashMap::new();
+        for change in changes {
+            match change {
+                Change::SetMasks { view, columns, .. } => {
+                    masks.extend(model.table_behind(view).map(|table| (table.to_string(), &columns[..])))
+                }
+                Change::Step(step) => drop(masks.insert(step.object.clone(), &step.columns)),
+                _ => {}
+            }
+        }
+        // Most logins differ only in a name that no grant mentions.
+        let grants =
+            [actual, self.applied.state].into_iter().flat_map(|it| it.grants.values()).flat_map(|it| it.keys());
+        let mut named = BTreeSet::from_iter(grants.map(|(grantee, _)| grantee.as_str()));
+        named.extend(self.diff.observed.owners.values().map(String::as_str));
+        let (mut known, mut all) = (BTreeMap::new(), BTreeMap::new());
+        for holder in holders.filter(|it| !self.diff.observed.principals.get(*it).is_some_and(|it| it.is_superuser)) {
+            let mut sessions = [&self.now, &self.applied].map(|side| side.holdings.sessions(holder));
+            sessions.iter_mut().flatten().for_each(|held| held.retain(|it| *it != holder || named.contains(it)));
+            let shifts = known.entry(sessions).or_insert_with_key(|sessions| self.shifts_of(sessions, &masks));
+            all.extend((!shifts.is_empty()).then(|| (holder.into(), shifts.clone())));
+        }
+        all
+    }
+
+    fn shifts_of(
+        &self,
+        [now, applied]: &[Vec<BTreeSet<&str>>; 2],
+        masks: &HashMap<String, &[ColumnChange]>,
+    ) -> Vec<Shift> {
+        let (model, mut shifts) = (self.diff.model, Vec::<Shift>::new());
+        for (relation, described) in model.inventory.relations.iter().enumerate() {
+            let most = |side: &Side, sessions: &[BTreeSet<&str>]| {
+                sessions.iter().map(|held| self.level(side, held, relation)).min().unwrap_or(Level::Denied)
+            };
+            let (from, to, table) = (most(&self.now, now), most(&self.applied, applied), described.path.to_string());
+            let has_secrets = model.has_secrets(relation);
+            let word = |level| match level {
+                Level::Denied => None,
+                _ if model.is_masked_copy() => Some("copy".into()),
+                _ if !has_secrets && !model.passes_masks_on(relation) => Some("clear".into()),
+                Level::Tier(tier) => Some(model.policy.tier_name(tier).to_owned()),
+                Level::FormerTier => Some("a former tier".into()),
+                Level::Null => Some("NULL".into()),
+            };
+            let is_kept = word(from) == word(to);
+            let is_felt = |it: &&ColumnChange| match to {
+                Level::Denied | Level::Tier(Tier::RAW) => false,
+                _ => is_kept && (it.tier.is_none() || it.tier == word(to)),
+            };
+            let columns =
+                Vec::from_iter(masks.get(&table).copied().unwrap_or_default().iter().filter(is_felt).cloned());
+            if is_kept && columns.is_empty() {
+                continue;
+            }
+            let widens = (!is_kept && to < from) || columns.iter().any(ColumnChange::widens);
+            let shift = Shift { tables: Vec::new(), from: word(from), to: word(to), widens, columns };
+            let is_alike =
+                |it: &&mut Shift| (&it.from, &it.to, &it.columns) == (&shift.from, &shift.to, &shift.columns);
+            match shifts.iter_mut().find(is_alike) {
+                Some(alike) => alike.tables.push(table),
+                None => shifts.push(Shift { tables: vec![table], ..shift }),
+            }
+        }
+        shifts
+    }
+
+    fn level(&self, side: &Side, held: &BTreeSet<&str>, relation: usize) -> Level {
+        let Diff { model, actual, .. } = self.diff;
+        let described = &model.inventory.relations[relation];
+        let (table, view) = (Object::Relation(described.path.clone()), model.view_path(&described.path));
+        let others = actual.grants.get(&table).into_iter().flatten().filter(|((grantee, privilege), _)| {
+            privilege == SELECT && held.contains(grantee.as_str()) && !self.diff.governs(&table, grantee)
+        });
+        let is_whole = (others.map(|(_, (reach, _))| reach.is_whole))
+            .chain(side.grants(held, &table, SELECT))
+            .chain(held.contains(described.owner.as_str()).then_some(true))
+            .max();
+        let has_view = |view: Path| side.grants(held, &Object::Relation(view), SELECT).is_some();
+        match is_whole {
+            Some(true) if !model.setting.platform.masks_in_place && !model.passes_masks_on(relation) => {
+                Level::Tier(Tier::RAW)
+            }
+            // Before its first masks, a table is raw to all its readers.
+            Some(true) if !side.state.record.schemas.contains(&described.path.schema) => Level::Tier(Tier::RAW),
+            None if !has_view(view) => Level::Denied,
+            _ => {
+                let name = &model.inventory.catalog.tables[relation].name;
+                let carried = held.iter().filter_map(|role| side.carriers.get(*role));
+                let holding = carried.filter(|(_, on)| on.as_ref().is_none_or(|pattern| pattern.matches(name)));
+                holding.map(|(level, _)| *level).min().unwrap_or(Level::Null)
+            }
+        }
+    }
+}
+
+impl Side<'_> {
+    /// Whether one of the roles has the privilege on the whole object, if any has it at all.
+    fn grants(&self, held: &BTreeSet<&str>, object: &Object, privilege: &str) -> Option<bool> {
+        let acl = self.state.grants.get(object)?.iter();
+        let given = acl.filter(|((grantee, it), _)| it == privilege && held.contains(grantee.as_str()));
+        given.map(|(_, (reach, _))| reach.is_whole).max()
+    }
+}
