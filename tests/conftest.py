@@ -10,6 +10,7 @@ from governed import Shop
 from inbox import Inbox
 from snowflake_account import MAIL, Warehouse, opened
 from support import Project, missing
+from transformed import Transformed
 
 # The parsers make millions of objects, and at the default the collector walks them over and over.
 gc.set_threshold(100_000)
@@ -89,6 +90,12 @@ def trino_key(trino, tmp_path_factory):
 @pytest.fixture
 def shop(project, server_for_roles):
     yield Shop(project, server_for_roles)
+    server_for_roles.empty()
+
+
+@pytest.fixture
+def mart(project, server_for_roles):
+    yield Transformed(project, server_for_roles)
     server_for_roles.empty()
 
 

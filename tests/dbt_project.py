@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import subprocess
+import threading
 from pathlib import Path
 
 from support import cache_folder, missing
@@ -15,6 +16,11 @@ OFFLINE = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_GCE_CHECK": "true",
 }
+RELAY = """#!/bin/sh
+printf '%s\\0' "$BOKASHI_DBT_BUILD" "$DBT_TARGET_PATH" "$@" > '{requests}'
+{{ read -r status; cat; }} < '{replies}'
+exit "$status"
+"""
 
 
 @functools.cache
@@ -55,8 +61,38 @@ class DbtProject:
         for name, folder in packages.items():
             (self / "dbt_packages" / name).symlink_to(folder)
 
+    def build_with(self, project, place, *arguments, status=0):
+        """What `bokashi dbt build` printed. The program that it calls hands each call to the process that is warm."""
+        requests, replies, program = (project / name for name in ["dbt.in", "dbt.out", "dbt.sh"])
+        if not program.exists():
+            os.mkfifo(requests)
+            os.mkfifo(replies)
+            program.write_text(RELAY.format(requests=requests, replies=replies))
+            program.chmod(0o700)
+
+        def serve():
+            while words := requests.read_text().split("\0")[:-1]:
+                variables = {"BOKASHI_DBT_BUILD": words[0], "DBT_TARGET_PATH": words[1]}
+                found, printed = self.call(words[2:], variables)
+                replies.write_text(f"{found}\n{printed}")
+
+        thread = threading.Thread(target=serve)
+        thread.start()
+        try:
+            options = ["--dbt", program, *(["--place", place] if place else [])]
+            result = project.run("dbt", "build", *options, "--", *arguments, status=status)
+        finally:
+            requests.write_text("")
+            thread.join()
+        return result.stdout + result.stderr
+
     def run(self, *arguments, status=0, env=None):
         """What dbt printed."""
+        found, printed = self.call(arguments, env)
+        assert status is None or found == status, printed
+        return printed
+
+    def call(self, arguments, env):
         process = server(self.program)
         call = {
             "arguments": ["--no-use-colors", "--log-level-file=none", *map(str, arguments)],
@@ -64,6 +100,4 @@ class DbtProject:
             "variables": {"HOME": str(self.folder), **(env or {})},
         }
         print(json.dumps(call), file=process.stdin, flush=True)
-        found, printed = json.loads(process.stdout.readline())
-        assert status is None or found == status, printed
-        return printed
+        return json.loads(process.stdout.readline())

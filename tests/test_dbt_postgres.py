@@ -1,14 +1,10 @@
 """The package's hooks, run by the real dbt on PostgreSQL with no bokashi at hand."""
 
-import contextlib
-import threading
-
 import pytest
 from governed import DENIED, MAIL
-from support import hashed, module
-from transformed import PACKAGE, Transformed
+from support import hashed
+from transformed import PACKAGE, WEAK_MAIL, assert_sound, polling
 
-WEAK_MAIL = "*****@example.jp"
 WITH_MAIL = {
     "staging.stg_customers": "email",
     "mart.dim_customers": "email",
@@ -20,45 +16,8 @@ WITH_MAIL = {
 ONLY_WARNING = "NULL below tier `raw`, since personal data may go into them: `mart.dim_customers.street_code`"
 
 
-@pytest.fixture
-def mart(project, server_for_roles):
-    yield Transformed(project, server_for_roles)
-    server_for_roles.empty()
-
-
 def masked(table):
     return table.replace(".", "_masked.")
-
-
-def assert_sound(mart):
-    assert mart.plan() == []
-    assert mart.findings("--strict") == set()
-
-
-@contextlib.contextmanager
-def polling(mart, role, queries):
-    """Gives the set of what each query answered, or of the names of its errors, while the block ran."""
-    seen, done = {query: set() for query in queries}, threading.Event()
-
-    def poll(query):
-        with mart.admin.connect() as connection:
-            connection.execute(f"set session authorization {role}")
-            while not done.wait(0.01):
-                try:
-                    seen[query].add(str(connection.execute(query, prepare=False).fetchone()))
-                except module("psycopg").Error as error:
-                    seen[query].add(type(error).__name__)
-
-    threads = [threading.Thread(target=poll, args=(query,)) for query in queries]
-    for thread in threads:
-        thread.start()
-    try:
-        yield seen
-    finally:
-        done.set()
-        for thread in threads:
-            thread.join()
-    assert MAIL not in str(seen)
 
 
 def test_apply_replaces_a_view_whose_email_mask_is_of_an_earlier_release(mart):
@@ -136,7 +95,27 @@ def test_every_kind_of_node_is_masked_from_its_first_build_and_through_rebuilds(
     assert_sound(mart)
 
 
-def test_a_changed_model_and_its_children_are_hidden_until_the_package_is_written_again(mart):
+def test_comments_and_white_space_change_nothing(mart):
+    mart.dbt.write("macros/pick.sql", "{% macro pick() %}plan{% endmacro %}")
+    mart.edit("models/staging/stg_customers.sql", "plan,", "{{ pick() }},")
+    mart.start()
+    mart.edit("models/staging/stg_customers.sql", "select id,", "-- Each one's mail.\r\nselect\n\tid /* 名前 */ ,")
+    mart.edit("models/staging/spending.sql", "group by", "{# once #}  group by")
+    mart.edit("snapshots/plan_history.sql", "select id,", "select id, -- the key\n")
+    mart.edit("macros/pick.sql", "%}plan{%", "-%} plan /* or mail? */ {%-")
+    mart.run("check", "shop")
+    mart.owner.rows("insert into lake.orders values (4, 1, 100)")
+    assert "bokashi:" not in mart.dbt.run("build")
+    assert mart.row("analyst", "mart_masked.dim_customers", "id, yen, email") == {
+        "id": 1,
+        "yen": 5280,
+        "email": WEAK_MAIL,
+    }
+    mart.run("check", "shop")
+    assert_sound(mart)
+
+
+def test_a_changed_model_stops_with_its_earlier_rows_until_the_package_is_written_again(mart):
     mart.start()
     mart.edit("models/staging/stg_customers.sql", "birthday, plan,", "birthday, mail as plan,")
     mart.owner.rows("insert into lake.orders values (4, 1, 100)")
@@ -144,11 +123,12 @@ def test_a_changed_model_and_its_children_are_hidden_until_the_package_is_writte
     plans = [
         f"select max(plan) from {masked(table)} where id in (1, 4)" for table in ["mart.dim_customers", "mart.receipts"]
     ]
-    with polling(mart, "analyst", plans):
-        assert "is hidden below tier raw, because `stg_customers` has changed" in mart.dbt.run("build")
-    assert set(mart.row("analyst", "mart_masked.dim_customers").values()) == {None}
-    assert mart.row("pii", "mart_masked.dim_customers")["plan"] == MAIL
-    assert mart.row("analyst", "history_masked.plan_history")["plan"] == "gold"
+    with polling(mart, "analyst", plans) as seen:
+        assert "is left as it was, because `stg_customers` has changed" in mart.dbt.run("build", status=1)
+        assert "`stg_customers` has changed" in mart.dbt.run("run", "-s", "customers", status=1)
+    assert list(seen.values()) == [{str(("gold",))}] * 2
+    assert mart.row("analyst", "mart_masked.dim_customers")["yen"] == 5180
+    mart.dbt.run("compile")
     assert (
         "the dbt package is stale: `customers`, `plans`, `receipts`, `stg_customers` changed"
         in mart.run("check", status=1).stderr
@@ -162,10 +142,11 @@ def test_a_changed_model_and_its_children_are_hidden_until_the_package_is_writte
     # The incremental table keeps the mail that it stored there, whatever its SQL says by now.
     mart.edit("models/staging/stg_customers.sql", "mail as plan", "plan")
     mart.package()
-    assert "its earlier rows may hold other data" in mart.dbt.run("build")
-    assert [mart.ask("analyst", query) for query in plans] == ["gold", None]
+    assert "its earlier rows may hold other data" in mart.dbt.run("build", status=1)
+    assert [mart.ask("analyst", query) for query in plans] == ["gold", WEAK_MAIL]
+    mart.dbt.run("compile")
     assert "`mart.receipts.plan`: held back" in mart.apply("--allow-widening").stderr
-    assert mart.ask("analyst", plans[1]) is None
+    assert mart.ask("analyst", plans[1]) == WEAK_MAIL
     assert (
         "the source masks `mart.receipts.plan` more than the manifest does"
         in mart.run("copy", "shop", "dev", status=2).stderr
@@ -174,25 +155,41 @@ def test_a_changed_model_and_its_children_are_hidden_until_the_package_is_writte
     assert_sound(mart)
 
 
-def test_changes_outside_a_model_s_own_file_make_the_package_stale_too(mart):
+def test_changes_outside_a_model_s_own_file_stop_it_too(mart):
+    customers, orders = "{{ source('lake', 'customers') }}", "{{ source('lake', 'orders') }}"
+    each = "{% for it in adapter.get_columns_in_relation(source('lake', 'orders')) %}, {{ it.name }}{% endfor %}"
+    incremental = "{{ config(materialized='incremental') }}"
+    models = {
+        "picked": f"select id, {{{{ pick() }}}} as c from {customers}",
+        "chosen": f"select id, mail, {{{{ var('c', 'plan') }}}} as c from {customers}",
+        "swapped": f"select id, plan as c, mail from {customers} union select 0, {{{{ var('pair', 'plan, mail') }}}} from {customers}",
+        "spelt": f"{incremental} select id, {{{{ 'mail' if var('c', '') else 'plan' }}}} as c from {customers}"
+        " {% if is_incremental() %} where id > 0 {% endif %}",
+        "listed": f"select id, concat(0{each}) as c from {orders}",
+        "whole": f"with t as (select * from {orders}) select id, to_jsonb(t)::text as c from t",
+    }
+    harmless = {
+        "starred": f"select * from {orders}",
+        "filtered": f"select id, mail, '{{{{ run_started_at }}}}' as c from {customers}"
+        " {% if var('c', '') %} where id in (select 1) limit 5 {% endif %}",
+        "plain": "select {{ 'id + 1' if var('c', '') else 'id' }} as c from {{ ref('numbers') }}",
+        "numbers": "select 1 as id",
+    }
     mart.dbt.write("macros/pick.sql", "{% macro pick() %}plan{% endmacro %}")
-    mart.dbt.write("models/mart/picked.sql", "select id, {{ pick() }} as picked from {{ source('lake', 'customers') }}")
-    mart.dbt.write("models/mart/starred.sql", "select * from {{ source('lake', 'orders') }}")
-    source = "source('lake', 'orders')"
-    chosen = "select id, mail, {{ var('c', 'plan') }} as c from {{ source('lake', 'customers') }}"
-    each = "{% for it in adapter.get_columns_in_relation(" + source + ") %}, {{ it.name }}{% endfor %}"
-    mart.dbt.write("models/mart/chosen.sql", chosen)
-    mart.dbt.write("models/mart/listed.sql", f"select id, concat(0{each}) as c from {{{{ {source} }}}}")
+    for name, sql in (models | harmless).items():
+        mart.dbt.write(f"models/mart/{name}.sql", sql)
     assert "bokashi:" not in mart.start()
+    before = [mart.ask("analyst", f"select array_agg(c order by c) from mart_masked.{name}") for name in models]
+
     mart.edit("macros/pick.sql", "plan", "mail")
     mart.edit("seeds/staff.yml", "columns:", "columns:\n      - { name: team, config: { tags: [name] } }")
     mart.owner.rows("alter table lake.orders add note text default 'call 090-0000-0000'")
-    output = mart.dbt.run("build", "--vars", "{c: mail}")
-    assert "its SQL names `mail` more often" in output and "its SQL names `note` more often" in output
-    assert [mart.row("analyst", f"mart_masked.{it}")["c"] for it in ["chosen", "listed"]] == [None, None]
+    output = mart.dbt.run("build", "--vars", "{c: mail, pair: 'mail, plan'}", status=1)
+    assert f"ERROR={len(models) + 1} SKIP=0" in output
+    assert '"chosen" is left as it was, because it compiled to SQL that the package has not seen' in output
+    assert '"whole" is left as it was, because `lake.orders` has gained the column `note`' in output
     assert "the macro `shop.pick` has changed" in output and "`staff` has changed" in output
-    assert mart.row("analyst", "mart_masked.picked") == {"id": None, "picked": None}
-    assert mart.row("analyst", "staging_masked.staff")["team"] is None
+    assert [mart.ask("analyst", f"select array_agg(c order by c) from mart_masked.{it}") for it in models] == before
     assert "note of " in output and mart.row("analyst", "mart_masked.starred") == {
         "id": 1,
         "customer_id": 1,
@@ -200,6 +197,8 @@ def test_changes_outside_a_model_s_own_file_make_the_package_stale_too(mart):
         "note": None,
     }
     assert mart.row("analyst", "mart.starred", "note") == DENIED
+    assert mart.ask("analyst", "select array_agg(mail) from mart_masked.filtered") == [WEAK_MAIL]
+    assert mart.ask("analyst", "table mart_masked.plain") == 2
 
 
 def test_an_old_package_does_not_undo_a_newer_apply(mart):
@@ -211,14 +210,15 @@ def test_an_old_package_does_not_undo_a_newer_apply(mart):
     mart.roles["bi"]["read"] = ["mart.plans"]
     mart.roles["analyst"]["read"].append("mart.*")
     assert "the dbt package is stale" in mart.apply().stderr
-    output = mart.dbt.run("build")
+    output = mart.dbt.run("run", "-s", "receipts", "contacts", status=1)
     assert "the package and the last `bokashi apply` differ on `yen` of `lake.orders`" in output
+    assert "the package and the database differ on it" in output
     assert mart.row("analyst", "mart_masked.dim_customers")["yen"] is None
-    assert mart.row("analyst", "mart_masked.contacts_v1") == {"id": 1, "email": None}
+    assert mart.row("analyst", "mart_masked.contacts_v1") == {"id": 1, "email": "***MASKED***"}
     assert mart.row("bi", "mart_masked.contacts_v1") == DENIED
 
 
-def test_a_failed_or_partial_build_shows_nothing_and_says_what_it_dropped(mart):
+def test_a_failed_hook_changes_nothing(mart):
     mart.start()
     before = mart.admin.dump()
     mart.dbt.write(
@@ -227,19 +227,6 @@ def test_a_failed_or_partial_build_shows_nothing_and_says_what_it_dropped(mart):
     with polling(mart, "analyst", ["select email from mart_masked.dim_customers where id = 1"]) as seen:
         assert "division by zero" in mart.dbt.run("run", "-s", "customers", status=1)
     assert mart.admin.dump() == before and list(seen.values()) == [{str((WEAK_MAIL,))}]
-
-    (mart.dbt / "macros/fail.sql").unlink()
-    output = mart.dbt.run("run", "-s", "customers")
-    assert (
-        "rebuilding mart.dim_customers drops these views, and this run does not bring them back: mart.plans, mart_masked.plans"
-        in output
-    )
-    assert "has no compiled SQL for" in mart.run("plan", "shop", status=2).stderr
-
-    mart.dbt.write("tests/never.sql", "select id from {{ ref('customers') }}")
-    assert "these views are missing after this run, and so are their masked views: mart.plans" in mart.dbt.run(
-        "build", "-s", "customers+", status=1
-    )
 
 
 def test_an_incremental_table_keeps_its_masks_while_dbt_changes_its_columns(mart):
@@ -261,7 +248,7 @@ def test_an_incremental_table_keeps_its_masks_while_dbt_changes_its_columns(mart
     assert mart.findings() == set()
 
 
-def test_rows_that_earlier_code_wrote_stay_hidden_in_their_children(mart):
+def test_rows_that_earlier_code_wrote_do_not_reach_their_children(mart):
     source = "from {{ source('lake', 'customers') }}"
     parents = {
         "staging/kept": ("incremental", "{% if is_incremental() %} where false {% endif %}"),
@@ -285,16 +272,12 @@ def test_rows_that_earlier_code_wrote_stay_hidden_in_their_children(mart):
     assert seen() == [WEAK_MAIL] * 4
     write("plan")
     mart.package()
-    output = mart.dbt.run("run", "-s", "kept+", "skipped_child", "stored+")
+    output = mart.dbt.run("run", "-s", "kept+", "skipped_child", "stored+", status=1)
     assert "its parent `skipped` holds rows that earlier code wrote" in output
-    assert seen() == [None] * 4
+    assert seen() == [WEAK_MAIL] * 4
     mart.dbt.run("run", "-s", "kept+", "skipped+", "stored+", "--full-refresh")
     plan = mart.admin.values("select plan from lake.user_info where id = 1")
     assert seen() == plan * 4
-
-    hook = "{{ config(post_hook='grant select on all tables in schema mart to analyst') }}"
-    mart.dbt.write("models/mart/generous.sql", f"{hook} select 1 as n")
-    assert "has a GRANT on all tables" in mart.dbt.run("run", "-s", "generous", status=1)
 
 
 def test_a_model_that_no_role_reads_remembers_what_it_was_built_of(mart):
@@ -337,7 +320,7 @@ def test_earlier_rows_never_get_another_tag_s_masks(mart):
     write("postal_code")
     refusal = "the source masks `inner.unread.c`, `mart.seen.c` more than the manifest does"
     assert refusal in copy(2)
-    assert "its earlier rows may hold other data" in mart.dbt.run("run", "-s", "seen", "unread")
+    assert "its earlier rows may hold other data" in mart.dbt.run("run", "-s", "seen", "unread", status=1)
     mart.package()
     assert refusal in copy(2)
     mart.dbt.run("run", "-s", "seen", "unread", "--full-refresh")
@@ -364,8 +347,7 @@ def test_a_snapshot_s_held_column_returns_with_its_earlier_tag(mart):
     mart.start()
     mart.edit("snapshots/plan_history.sql", "id, mail,", "id, plan as mail,")
     mart.package()
-    assert "Tag them for what those rows hold" in mart.dbt.run("snapshot")
-    assert mart.row("analyst", "history_masked.plan_history")["mail"] is None
+    assert "Tag them for what those rows hold" in mart.dbt.run("snapshot", status=1)
     column = {"name": "mail", "config": {"meta": {"masking_policy": "mail"}}}
     mart.dbt.write("snapshots/held.yml", {"snapshots": [{"name": "plan_history", "columns": [column]}]})
     mart.package()
@@ -373,7 +355,7 @@ def test_a_snapshot_s_held_column_returns_with_its_earlier_tag(mart):
     assert mart.row("analyst", "history_masked.plan_history", "id, mail")["mail"] == WEAK_MAIL
 
 
-def test_a_full_refresh_s_own_branch_is_hidden_and_fakes_reach_the_hooks(mart):
+def test_a_full_refresh_s_own_branch_is_masked_and_fakes_reach_the_hooks(mart):
     source = "from {{ source('lake', 'customers') }}"
     branches = "{% if is_incremental() %} plan {% else %} mail {% endif %}"
     config = "{{ config(materialized='incremental') }}"
@@ -381,13 +363,16 @@ def test_a_full_refresh_s_own_branch_is_hidden_and_fakes_reach_the_hooks(mart):
     mart.tags["name"] = {"default": {"fake": "ja.name"}}
     mart.package()
     mart.apply()
-    mart.dbt.run("run", "-s", "branched")
+    assert "a full refresh runs other SQL" in mart.run("check", "shop", status=1).stderr
+    assert "a full refresh runs other SQL" in mart.dbt.run("run", "-s", "branched", status=1)
+    mart.build("-s", "branched")
     # Now dbt compiles the branch with the clear column.
     mart.package()
-    assert "a full refresh runs other SQL" in mart.run("check", "shop", status=1).stderr
-    mart.dbt.run("run", "-s", "branched", "--full-refresh")
+    mart.run("check", "shop")
+    for options in [[], ["--full-refresh"]]:
+        mart.dbt.run("run", "-s", "branched", *options)
     raw, seen = mart.row("pii", "mart_masked.branched"), mart.row("bi", "mart_masked.branched")
-    assert (raw["c"], seen["c"], seen["id"]) == (MAIL, None, 1)
+    assert (raw["c"], seen["c"], seen["id"]) == (MAIL, hashed(MAIL), 1)
     mart.dbt.run("compile")
     assert seen["name"] not in (None, raw["name"]) and mart.findings() == set()
 
@@ -466,10 +451,13 @@ def test_a_build_that_would_go_round_the_masks_is_stopped(mart):
     mart.owner.rows("create role outsider")
     mart.dbt.write("models/mart/shared.sql", "{{ config(grants={'select': ['bi']}) }} select 1 as one")
     mart.dbt.write("models/mart/granted.sql", "{{ config(grants={'select': ['outsider']}) }}" + select)
+    hooks = {"hooked": "grant select on {{ this }} to outsider", "calling": "{{ share() }}"}
+    for name in hooks:
+        mart.dbt.write(f"models/mart/{name}.sql", select)
     mart.package()
     mart.dbt.write("macros/share.sql", "{% macro share() %}grant select on {{ this }} to outsider{% endmacro %}")
-    for name, hook in {"hooked": "grant select on {{ this }} to outsider", "calling": "{{ share() }}"}.items():
-        mart.dbt.write(f"models/mart/{name}.sql", f"{{{{ config(post_hook='{hook}') }}}}{select}")
+    hooked = [{"name": name, "config": {"post_hook": hook}} for name, hook in hooks.items()]
+    mart.dbt.write("models/mart/hooked.yml", {"models": hooked})
     mart.owner.rows("create schema mart; grant all on schema mart to dbt")
     assert "no policy with `dbt` and `roles` was applied" in mart.dbt.run("run", "-s", "hooked", status=1)
     mart.dbt.run("compile")
@@ -481,7 +469,12 @@ def test_a_build_that_would_go_round_the_masks_is_stopped(mart):
     mart.apply()
     output = mart.dbt.run("run", "-s", "shared granted hooked calling", status=1)
     assert "decide what bi may do" in output and "would show to outsider" in output and "ERROR=4" in output
-    assert '"calling" may hold personal data, and one of its post-hooks has a GRANT' in output
+    assert '"calling" is left as it was, because it has a hook that the package does not know' in output
+    project = (mart.dbt / "dbt_project.yml").read_text()
+    for hook in ["grant select on all tables in schema mart to outsider", "{% if execute %}{{ share() }}{% endif %}"]:
+        mart.dbt.write("dbt_project.yml", f"{project}on-run-end: '{hook}'")
+        assert "run by `on-run-end` of `shop`, could go round the masks" in mart.dbt.run("build", status=2)
+    mart.dbt.write("dbt_project.yml", project)
     mart.edit("dbt_project.yml", "[shop, bokashi, dbt]", "[shop, dbt]")
     assert "search_order: [shop, bokashi, dbt]" in mart.dbt.run("seed", status=1)
     assert mart.admin.values("select count(*) from pg_tables where schemaname in ('mart', 'staging')") == [0]

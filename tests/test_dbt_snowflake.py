@@ -131,20 +131,17 @@ def test_no_statement_of_a_build_shows_a_raw_value_and_the_plan_stays_empty(mart
 
 
 @pytest.mark.slow
-def test_a_changed_model_is_hidden_before_its_rows_arrive_and_after_a_failed_hook(mart):
+def test_a_changed_model_stops_before_its_rows_arrive_and_a_failed_hook_shows_nothing(mart):
     mart.start()
     mart.edit("models/staging/stg_customers.sql", "birthday, plan,", "birthday, mail as plan,")
     mart.warehouse.load("insert into x_prd.lake.orders values (4, 1, 100)")
-    with mart.watched(fails_at='DIM_CUSTOMERS" modify column "EMAIL"'):
-        output = mart.dbt.run("build", status=1)
-    assert "is hidden below tier raw, because `stg_customers` has changed" in output
-    assert (
-        mart.cell("x_analyst", "mart.receipts", "id, plan")
-        == mart.cell("x_analyst", "mart.dim_customers", "id, plan")
-        == [None, None]
-    )
+    assert "is left as it was, because `stg_customers` has changed" in mart.dbt.run("build", status=1)
+    assert mart.cell("x_analyst", "mart.dim_customers", "plan, yen") == ["gold", "5180"]
 
     mart.package()
+    with mart.watched(fails_at='DIM_CUSTOMERS" modify column "EMAIL"'):
+        mart.dbt.run("build", status=1)
+    assert mart.cell("x_analyst", "mart.dim_customers", "id, plan") == DENIED
     with mart.watched():
         assert "bokashi:" not in mart.dbt.run("build")
     assert mart.warehouse.ask("x_analyst", "select plan from x_prd.mart.receipts where id = 4") == WEAK_MAIL
@@ -154,10 +151,10 @@ def test_a_changed_model_is_hidden_before_its_rows_arrive_and_after_a_failed_hoo
     mart.dbt.write("models/mart/plans_sold.sql", "select id, plan from {{ ref('receipts') }}")
     mart.package()
     with mart.watched():
-        output = mart.dbt.run("build")
-    assert "its earlier rows may hold other data" in output
-    assert "its parent `receipts` holds rows that earlier code wrote" in output
-    assert mart.warehouse.ask("x_analyst", "select max(plan) from x_prd.mart.plans_sold") is None
+        assert "its earlier rows may hold other data" in mart.dbt.run("build", status=1)
+    assert "its parent `receipts` holds rows that" in mart.dbt.run("run", "-s", "plans_sold", status=1)
+    assert mart.warehouse.ask("x_analyst", "select plan from x_prd.mart.receipts where id = 4") == WEAK_MAIL
+    mart.dbt.run("compile")
     assert "weaken or remove the masks of" in mart.warehouse.refusal()
     assert "`MART.RECEIPTS.PLAN` more than the manifest does" in mart.run("copy", "prd", "out", status=2).stderr
 

@@ -1,14 +1,17 @@
 """examples/dbt, with a database for it."""
 
+import contextlib
 import json
 import shutil
+import threading
 
 from dbt_project import DbtProject, postgres_output
-from governed import Shop
+from governed import MAIL, Shop
 from support import ROOT, module
 
 EXAMPLE = ROOT / "examples/dbt"
 PACKAGE = "transform/bokashi"
+WEAK_MAIL = "*****@example.jp"
 
 
 def example_in(project):
@@ -50,6 +53,11 @@ class Transformed(Shop):
         self.apply()
         return self.dbt.run("build")
 
+    def build(self, *arguments, status=0):
+        """What `bokashi dbt build` printed."""
+        self.project.policy(**self.policy)
+        return self.dbt.build_with(self.project, "shop", *arguments, status=status)
+
     def edit(self, name, old, new):
         text = (self.dbt / name).read_text()
         assert old in text
@@ -62,3 +70,34 @@ class Transformed(Shop):
     def lineage(self, *options):
         columns = json.loads(self.run("lineage", "--json", *options).stdout)["columns"]
         return {f"{it['table']}.{it['column']}": it for it in columns}
+
+
+def assert_sound(mart):
+    assert mart.plan() == []
+    assert mart.findings("--strict") == set()
+
+
+@contextlib.contextmanager
+def polling(mart, role, queries):
+    """Gives the set of what each query answered, or of the names of its errors, while the block ran."""
+    seen, done = {query: set() for query in queries}, threading.Event()
+
+    def poll(query):
+        with mart.admin.connect() as connection:
+            connection.execute(f"set session authorization {role}")
+            while not done.wait(0.01):
+                try:
+                    seen[query].add(str(connection.execute(query, prepare=False).fetchone()))
+                except module("psycopg").Error as error:
+                    seen[query].add(type(error).__name__)
+
+    threads = [threading.Thread(target=poll, args=(query,)) for query in queries]
+    for thread in threads:
+        thread.start()
+    try:
+        yield seen
+    finally:
+        done.set()
+        for thread in threads:
+            thread.join()
+    assert MAIL not in str(seen)

@@ -7,6 +7,9 @@ use bokashi_policy::{Catalog, Name, TableName};
 use crate::Project;
 use crate::node::Node;
 
+/// The name of a column that no table has.
+const PROBE: &str = "bokashi probe";
+
 pub(crate) fn folded(name: &str) -> String {
     Name::new(name).folded().into()
 }
@@ -20,6 +23,7 @@ pub(crate) struct Subject<'p> {
     pub is_here: bool,
     /// Its position among the place's tables.
     pub placed: Option<usize>,
+    is_probed: bool,
 }
 
 impl<'p> Subject<'p> {
@@ -46,7 +50,7 @@ impl<'p> Subject<'p> {
     pub fn listed(&self, catalog: &Catalog) -> Option<Vec<String>> {
         let placed = self.placed.map(|table| Vec::from_iter(catalog.tables[table].columns.iter().map(Name::to_string)));
         let stored = self.maker().into_iter().chain(self.nodes.iter().copied()).find_map(|node| node.listed.clone());
-        match (placed, stored) {
+        let mut listed = match (placed, stored) {
             (Some(mut placed), Some(file)) if self.maker().is_some_and(|node| node.is("seed")) => {
                 let is_new = |name: &String| !placed.iter().any(|it| folded(it) == folded(name));
                 let added: Vec<String> = file.into_iter().filter(is_new).collect();
@@ -54,7 +58,9 @@ impl<'p> Subject<'p> {
                 Some(placed)
             }
             (placed, stored) => placed.or(stored),
-        }
+        }?;
+        listed.extend((self.is_probed && self.model().is_none()).then(|| PROBE.into()));
+        Some(listed)
     }
 }
 
@@ -65,6 +71,7 @@ pub(crate) struct Place<'c> {
     database: Option<String>,
     /// The project's main database, if the manifest was compiled for another target and never names this one.
     stands_for: Option<String>,
+    is_probing: bool,
 }
 
 impl<'c> Place<'c> {
@@ -83,13 +90,18 @@ impl<'c> Place<'c> {
         let is_named = database.as_ref().is_some_and(|it| built.contains_key(it));
         let is_some_place = database.is_some() || !catalog.tables.is_empty();
         let main = built.into_iter().max_by_key(|(_, count)| *count).map(|(name, _)| name);
-        Place { catalog, by_name, database, stands_for: main.filter(|_| is_some_place && !is_named) }
+        Place { catalog, by_name, database, stands_for: main.filter(|_| is_some_place && !is_named), is_probing: false }
+    }
+
+    /// As if each source and seed had gained a column.
+    pub fn probing(self) -> Place<'c> {
+        Place { is_probing: true, ..self }
     }
 
     pub fn subject<'p>(&self, nodes: Vec<&'p Node>, address: [String; 3]) -> Subject<'p> {
         let [database, schema, name] = address.each_ref().map(|part| folded(part));
         let is_here = [&self.database, &self.stands_for].iter().any(|it| it.as_ref() == Some(&database));
-        let mut subject = Subject { nodes, address, is_here, placed: None };
+        let mut subject = Subject { nodes, address, is_here, placed: None, is_probed: self.is_probing };
         let may_be_here = match subject.maker() {
             Some(node) => is_here && !node.is_ephemeral(),
             None => is_here || self.stands_for.is_some(),

@@ -17,11 +17,49 @@ use crate::tracing::{Traced, UNSEEN_BRANCH};
 pub const REBUILD_FIRST: &str = "run `dbt build` first, with `--full-refresh` for an incremental model. \
     In a snapshot, tag the column for what its earlier rows hold";
 
+/// Code that has one of these may compile otherwise in a run, or once its parents are built.
+const DYNAMIC_SIGNS: [&str; 6] =
+    ["WHICH", "invocation_args_dict", "columns_in_relation", "_relation(", "run_query", "load_result"];
+
 impl Graph<'_> {
     /// Misspelt names, and what lineage cannot follow.
     pub fn review(&self, catalog: &Catalog, classification: &Classification) -> Vec<Problem> {
+        let unknowns = self.unknowns(catalog, classification).concat();
+        [self.remarks.clone(), self.inlined_values(catalog, classification), unknowns].concat()
+    }
+
+    /// The errors that no hook would stop a build at.
+    pub fn beyond_hooks(&self, policy: &Policy, catalog: &Catalog, classification: &Classification) -> Vec<Problem> {
+        let found = [
+            self.stray_grants(policy, classification),
+            self.writing_hooks(classification),
+            self.inlined_values(catalog, classification),
+        ];
+        found.into_iter().flatten().filter(Problem::is_error).collect()
+    }
+
+    /// Those of the review's problems that may go once a run has shown some node's real SQL.
+    pub fn unsettled(&self, catalog: &Catalog, classification: &Classification) -> Vec<Problem> {
+        let is_dynamic = |it: &Traced| it.subject.model().is_some_and(|it| self.project.mentions(it, &DYNAMIC_SIGNS));
+        let dynamic = Vec::from_iter((0..self.relations.len()).filter(|&it| is_dynamic(&self.relations[it])));
+        let mut unknowns = self.unknowns(catalog, classification);
+        let unsettled = self.descendants(dynamic.clone()).into_iter().chain(dynamic);
+        unsettled.flat_map(|it| std::mem::take(&mut unknowns[it])).collect()
+    }
+
+    fn descendants(&self, mut pending: Vec<usize>) -> BTreeSet<usize> {
+        let mut descendants = BTreeSet::new();
+        while let Some(parent) = pending.pop() {
+            let children = (0..self.relations.len()).filter(|&it| self.relations[it].reads.contains(&parent));
+            pending.extend(children.filter(|&child| descendants.insert(child)));
+        }
+        descendants
+    }
+
+    /// For each relation, what lineage cannot follow.
+    pub(crate) fn unknowns(&self, catalog: &Catalog, classification: &Classification) -> Vec<Vec<Problem>> {
         let origins: HashMap<ColumnId, &Origin> = catalog.derivations.iter().map(|(id, it)| (*id, it)).collect();
-        let mut problems = [self.remarks.clone(), self.inlined_values(catalog, classification)].concat();
+        let mut all = Vec::new();
         for (traced, ids) in self.relations.iter().zip(&self.ids) {
             let mut unknown: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
             for (column, id) in traced.columns.iter().zip(ids).filter(|(column, _)| !column.is_leftover) {
@@ -29,17 +67,17 @@ impl Graph<'_> {
                 let reason = reason.filter(|_| classification.of(*id) == Class::Derived);
                 reason.into_iter().for_each(|reason| unknown.entry(reason).or_default().push(&column.name));
             }
-            problems.extend(unknown.into_iter().map(|(reason, names)| {
+            let problems = unknown.into_iter().map(|(reason, names)| {
                 let help = match reason.contains("may read any table") {
                     true => "list the function under `dbt.functions` if it reads only its arguments, or tag or clear each column",
-                    false if reason == UNSEEN_BRANCH => "let the branches differ only in their conditions, or tag or clear each by its exact table and column",
-                    false => "tag or clear each by its exact table and column; until then it is NULL below tier `raw`",
+                    false if reason == UNSEEN_BRANCH => "run `bokashi dbt build`, which reads both branches; or tag or clear each by its exact table and column",
+                    false => "tag or clear each by its exact table and column",
                 };
                 Problem::error(format!("it is unknown what goes into {} in `{}`: {reason}", listed(names), traced.subject.name())).help(help)
-            }));
-            problems.extend(self.unnamed(traced));
+            });
+            all.push(problems.chain(self.unnamed(traced)).collect());
         }
-        problems
+        all
     }
 
     fn unnamed(&self, traced: &Traced) -> Option<Problem> {
@@ -79,13 +117,8 @@ impl Graph<'_> {
     /// A new tag follows today's code, and nothing records where earlier code put that column's values.
     pub fn older_than_tags(&self, retagged: &BTreeSet<&str>) -> Option<Problem> {
         let is_retagged = |it: &Traced| it.subject.nodes.iter().any(|node| retagged.contains(&*node.unique_id));
-        let mut pending = Vec::from_iter((0..self.relations.len()).filter(|&it| is_retagged(&self.relations[it])));
-        let mut descendants = BTreeSet::new();
-        while let Some(parent) = pending.pop() {
-            let children = (0..self.relations.len()).filter(|&it| self.relations[it].reads.contains(&parent));
-            pending.extend(children.filter(|&child| descendants.insert(child)));
-        }
-        let subjects = descendants.into_iter().map(|it| &self.relations[it].subject);
+        let retagged = (0..self.relations.len()).filter(|&it| is_retagged(&self.relations[it]));
+        let subjects = self.descendants(retagged.collect()).into_iter().map(|it| &self.relations[it].subject);
         let keeping = subjects.filter(|it| it.placed.is_some() && it.built().is_some_and(Node::keeps_rows));
         let names = Some(listed(keeping.map(|it| it.name()))).filter(|names| !names.is_empty())?;
         let problem = format!("a new tag masks only what today's code derives, but earlier rows stay in {names}");
@@ -121,6 +154,7 @@ impl Graph<'_> {
             }));
         }
         problems.extend(classification.into_iter().flat_map(|it| self.stray_grants(policy, it)));
+        problems.extend(classification.into_iter().flat_map(|it| self.writing_hooks(it)));
         problems
     }
 

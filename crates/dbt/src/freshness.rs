@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use bokashi_policy::{Problem, listed};
 use walkdir::WalkDir;
 
+use crate::manifest::COMPILE;
 use crate::{Project, normalized};
 
 pub(crate) const PROJECT_FILE: &str = "dbt_project.yml";
@@ -31,9 +32,13 @@ pub(crate) fn check(project: &Project, manifest: &Path, folder: &Path) -> Result
     code.retain(|path, _| has_extension(path, &["sql", "py"]));
     let differs = |(path, pieces): &(&PathBuf, &Vec<(&String, bool)>)| {
         let Ok(text) = std::fs::read_to_string(path).map(|text| normalized(&text)) else { return true };
-        pieces.iter().any(
-            |(piece, is_whole)| if *is_whole { text != normalized(piece) } else { !text.contains(&normalized(piece)) },
-        )
+        let has = |(piece, is_whole): &(&String, bool)| match is_whole {
+            true => text == normalized(piece) || project.shaper.code_digest(&text) == project.shaper.code_digest(piece),
+            false => {
+                text.contains(&normalized(piece)) || project.shaper.code(&text).contains(&project.shaper.code(piece))
+            }
+        };
+        !pieces.iter().all(has)
     };
     let modified = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
     let (written, files) = (modified(manifest), folders.into_iter().flat_map(|top| WalkDir::new(folder.join(top))));
@@ -44,7 +49,7 @@ pub(crate) fn check(project: &Project, manifest: &Path, folder: &Path) -> Result
     match listed(changed.iter().map(|path| path.strip_prefix(folder).unwrap_or(path).display())) {
         names if names.is_empty() => Ok(()),
         names => Err(Problem::error(format!("the manifest {} is stale: {names} changed since", manifest.display()))
-            .help("run `dbt compile`")),
+            .help(COMPILE)),
     }
 }
 

@@ -6,10 +6,12 @@ use std::sync::LazyLock;
 use bokashi_policy::{Class, Classification, Policy, Problem, listed};
 use regex::Regex;
 
-use crate::Graph;
 use crate::declared::named;
 use crate::jinja::{Piece, names_in, pieces};
+use crate::manifest::Macro;
 use crate::node::hook_texts;
+use crate::project::MacrosByName;
+use crate::{Graph, Project};
 
 const HELP: &str = "move it into the policy's `roles`";
 
@@ -43,13 +45,40 @@ fn grant_in(template: &str) -> Option<Grant> {
     statement.captures_iter(&text).filter_map(|found| Some(reach(found.name("rest")?.as_str()))).max()
 }
 
-/// The names of the macros that the code calls, however indirectly.
-fn called<'p>(template: &'p str, calls: &BTreeMap<&'p str, Vec<&'p str>>) -> BTreeSet<&'p str> {
-    let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(names_in(template)));
-    while let Some(name) = pending.pop() {
-        pending.extend(calls.get(name).filter(|_| found.insert(name)).into_iter().flatten());
+/// What each macro calls, by name.
+pub(crate) struct Calls<'p> {
+    macros: MacrosByName<'p>,
+}
+
+impl<'p> Calls<'p> {
+    pub fn of(project: &'p Project) -> Calls<'p> {
+        Calls { macros: project.macros_by_name() }
     }
-    found
+
+    /// The names of the macros that the code calls, however indirectly.
+    fn called(&self, template: &'p str) -> BTreeSet<&'p str> {
+        let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(names_in(template)));
+        while let Some(name) = pending.pop() {
+            let macros = self.macros.get(name).filter(|_| found.insert(name)).into_iter().flatten();
+            pending.extend(macros.flat_map(|it| names_in(&it.macro_sql)));
+        }
+        found
+    }
+
+    pub fn macros_called(&self, template: &'p str) -> Vec<&'p Macro> {
+        self.called(template).into_iter().filter_map(|name| self.macros.get(name)).flatten().copied().collect()
+    }
+}
+
+/// The digests of the code that `on-run-start` and `on-run-end` reach, and that has the word GRANT.
+pub(crate) fn at_start_or_end(project: &Project) -> BTreeSet<String> {
+    let (calls, mut code) = (Calls::of(project), Vec::new());
+    for hook in project.nodes.iter().filter(|node| node.is("operation")) {
+        code.extend(calls.macros_called(&hook.raw_code).into_iter().map(|it| it.macro_sql.as_str()));
+        code.extend(project.code_of(hook));
+    }
+    let granting = code.into_iter().filter(|it| it.to_lowercase().contains("grant"));
+    granting.map(|it| project.shaper.code_digest(it)).collect()
 }
 
 impl Graph<'_> {
@@ -58,13 +87,11 @@ impl Graph<'_> {
         if policy.roles.is_empty() {
             return Vec::new();
         }
-        let (project, macros) = (self.project, self.project.macros_by_name());
+        let (project, calls) = (self.project, Calls::of(self.project));
+        let macros = &calls.macros;
         let granting =
             macros.iter().filter_map(|(name, all)| Some((*name, all.iter().map(|it| grant_in(&it.macro_sql)).max()??)));
         let granting = BTreeMap::from_iter(granting);
-        let calls =
-            macros.iter().map(|(name, all)| (*name, all.iter().flat_map(|it| names_in(&it.macro_sql)).collect()));
-        let calls = BTreeMap::from_iter(calls);
 
         let hooks = project.nodes.iter().filter(|node| node.is("operation")).map(|node| {
             let kind = if node.name.contains("on-run-start") { "on-run-start" } else { "on-run-end" };
@@ -81,7 +108,7 @@ impl Graph<'_> {
         });
         let (mut run, mut found) = (BTreeSet::new(), BTreeMap::<Option<&str>, BTreeSet<String>>::new());
         for (runner, code, has_secrets) in hooks.chain(of_nodes.flatten()) {
-            let called = called(code, &calls);
+            let called = calls.called(code);
             let through = called.iter().filter_map(|name| Some((Some(*name), *granting.get(name)?)));
             for (place, grant) in through.chain(grant_in(code).map(|grant| (None, grant))) {
                 run.extend(place);

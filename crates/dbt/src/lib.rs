@@ -6,6 +6,7 @@
 //! ```
 #![doc(hidden)]
 
+mod artifacts;
 mod binding;
 mod branches;
 mod checks;
@@ -14,18 +15,25 @@ mod fetches;
 mod freshness;
 mod grants;
 mod graph;
+mod installation;
 mod jinja;
 mod manifest;
 mod node;
 pub mod package;
 mod project;
 mod report;
+mod runs;
+mod shape;
 mod tracing;
+mod writes;
 
+pub use artifacts::{Compiled, Results};
 pub use checks::REBUILD_FIRST;
 pub use graph::{Graph, Reach};
+pub use installation::{is_wired, local_packages, package_folder};
 pub use project::{Project, project_name};
 pub use report::{ColumnLineage, Status};
+pub use runs::{Occasion, RUNS_FILE, Runs};
 
 fn md5(text: &str) -> String {
     use md5::Digest;

@@ -15,6 +15,7 @@ use crate::node::Node;
 
 const MAX_BYTES: u64 = 1 << 30;
 const VERSIONS: RangeInclusive<u32> = 7..=12;
+pub(crate) const COMPILE: &str = "run `dbt compile`; or `bokashi dbt build`, if dbt may not yet read a new source";
 
 #[derive(Deserialize)]
 pub(crate) struct Manifest {
@@ -42,6 +43,12 @@ pub(crate) struct Macro {
     pub original_file_path: String,
     pub macro_sql: String,
     pub depends_on: Dependencies,
+}
+
+impl Macro {
+    pub fn id(&self) -> String {
+        format!("macro.{}.{}", self.package_name, self.name)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -133,6 +140,12 @@ impl Manifest {
             Err(problem) => artifact.parse::<Head>(&text).map_or(Ok(()), |it| check(&it.metadata)).and(Err(problem)),
         }
     }
+}
+
+/// Any of dbt's files.
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Problem> {
+    let artifact = Artifact { path, kind: "artifact", help: COMPILE };
+    artifact.parse(&artifact.text()?)
 }
 
 /// Each node's columns in their order, without BigQuery's nested fields.

@@ -7,7 +7,9 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::manifest::{Dependencies, or_default};
-use crate::{md5, normalized};
+use crate::md5;
+
+const OWN_HOOKS: [&str; 2] = ["bokashi.before_build()", "bokashi.after_build()"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -21,7 +23,7 @@ pub(crate) struct Node {
     schema: Option<String>,
     alias: Option<String>,
     identifier: Option<String>,
-    relation_name: Option<String>,
+    pub relation_name: Option<String>,
     language: Option<String>,
     #[serde(deserialize_with = "or_default")]
     pub raw_code: String,
@@ -32,6 +34,20 @@ pub(crate) struct Node {
     /// Its real columns, as the catalog or a seed's file has them.
     #[serde(skip)]
     pub listed: Option<Vec<String>>,
+    /// Of its code, whatever its comments and its white space.
+    #[serde(skip)]
+    pub code_digest: String,
+    /// If other runs are known to compile it otherwise: the SQL of each, with the manifest's.
+    #[serde(skip)]
+    pub variants: Vec<String>,
+    /// Those of the manifest's SQL and the variants.
+    #[serde(skip)]
+    pub shapes: Vec<Shape>,
+}
+
+pub(crate) struct Shape {
+    pub tokens: String,
+    pub outline_digest: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -113,6 +129,16 @@ impl Node {
         self.language.as_deref().is_none_or(|language| language == "sql")
     }
 
+    pub fn has_query(&self) -> bool {
+        (self.is("model") || self.is("snapshot")) && self.is_sql()
+    }
+
+    /// Those that are not the package's own.
+    pub fn other_hooks(&self) -> impl Iterator<Item = &str> {
+        let all = [&self.config.pre_hooks, &self.config.post_hooks].into_iter().flat_map(hook_texts);
+        all.filter(|sql| !OWN_HOOKS.contains(&sql.trim_matches(|c: char| c.is_whitespace() || "{}-".contains(c))))
+    }
+
     pub fn alias(&self) -> &str {
         self.identifier.as_ref().or(self.alias.as_ref()).unwrap_or(&self.name)
     }
@@ -134,8 +160,13 @@ impl Node {
     /// A query with the columns that dbt will give its relation.
     pub fn query(&self) -> Option<String> {
         let (sql, config) = (self.compiled_code.as_deref().filter(|_| self.is_sql())?, &self.config);
+        // Each run's rows go into the columns of their names.
+        let sql = match &self.variants[..] {
+            [] | [_] => sql.into(),
+            all => Vec::from_iter(all.iter().map(|sql| format!("({sql}\n)"))).join(" union all by name "),
+        };
         if !self.is("snapshot") {
-            return Some(sql.into());
+            return Some(sql);
         }
         let time = texts(&config.updated_at).next().unwrap_or("current_timestamp");
         let identity = Vec::from_iter(texts(&config.unique_key).chain([time])).join(", ");
@@ -155,9 +186,15 @@ impl Node {
         ))
     }
 
-    /// A digest of all that the classes of its columns rest on, but for macros. The package computes the same.
+    /// A digest of all that the classes of its columns rest on.
     pub fn signature(&self, meta_key: &str) -> String {
-        let mut lines = vec![normalized(&self.raw_code), self.identifier.clone().unwrap_or_default()];
+        let outlines = BTreeSet::from_iter(self.shapes.iter().map(|it| it.outline_digest.as_str()));
+        md5(&(self.code_signature(meta_key) + &String::from_iter(outlines)))
+    }
+
+    /// That of its code, its parents and its columns' tags. The package computes the same.
+    pub fn code_signature(&self, meta_key: &str) -> String {
+        let mut lines = vec![self.code_digest.clone(), self.identifier.clone().unwrap_or_default()];
         lines.extend(BTreeSet::from_iter(&self.depends_on.nodes).into_iter().cloned());
         if self.is("snapshot") {
             lines.extend(texts(&self.config.unique_key).chain(texts(&self.config.updated_at)).map(String::from));

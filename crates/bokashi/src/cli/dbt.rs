@@ -1,5 +1,6 @@
 //! `bokashi dbt`.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use bokashi_policy::printable;
@@ -8,7 +9,8 @@ use super::Context;
 use super::output::{Outcome, counted};
 use crate::jobs::Stopped;
 use crate::jobs::dbt::Artifacts;
-use crate::jobs::dbt::package::{Request, package};
+use crate::jobs::dbt::build::{self, build};
+use crate::jobs::dbt::package::{self, package};
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
@@ -21,6 +23,18 @@ pub enum Arguments {
         /// Read no manifest, and keep the classes that the package has
         #[arg(long, conflicts_with_all = ["manifest", "catalog", "place"])]
         macros_only: bool,
+    },
+    /// Compile, refresh the package, check, and run `dbt build`
+    Build {
+        /// The database that dbt builds in, as a URL or a target's name [default: read dbt's catalog]
+        #[arg(long)]
+        place: Option<PathBuf>,
+        /// dbt's program
+        #[arg(long, value_name = "PROGRAM", default_value = "dbt")]
+        dbt: PathBuf,
+        /// Options for `dbt build`
+        #[arg(last = true, value_name = "ARGS")]
+        arguments: Vec<String>,
     },
 }
 
@@ -44,25 +58,41 @@ impl Inputs {
     }
 }
 
-pub fn run(
-    Arguments::Package { dir, inputs, macros_only }: Arguments,
-    context: &mut Context,
-) -> Result<Outcome, Stopped> {
+pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
     let project = context.project()?;
-    let request = Request {
-        folder: &dir,
-        place: inputs.place.as_deref(),
-        artifacts: inputs.artifacts(),
-        is_macros_only: macros_only,
-    };
-    let report = package(&project, &request, &mut context.problems)?;
-    let text = format!(
-        "Wrote {}: {}, with {} to mask.\n\nAdd to packages.yml, and run `dbt deps`:\n\n{}\nAdd to dbt_project.yml:\n\n{}",
+    match arguments {
+        Arguments::Package { dir, inputs, macros_only } => {
+            let (place, artifacts) = (inputs.place.as_deref(), inputs.artifacts());
+            let request = package::Request { folder: &dir, place, artifacts, is_macros_only: macros_only };
+            let report = package(&project, &request, &mut context.problems)?;
+            Ok(Outcome::new(written(&report), &report))
+        }
+        Arguments::Build { place, dbt, arguments } => {
+            let tell = |step: &str| drop(writeln!(anstream::stderr(), "{step}"));
+            let (place, keeps_stdout) = (place.as_deref(), context.is_json);
+            let request = build::Request { place, program: &dbt, arguments: &arguments, keeps_stdout, tell: &tell };
+            let report = build(&project, &request, &mut context.problems)?;
+            let text = match context.problems.stop_on_error() {
+                Ok(()) => "The build succeeded.",
+                Err(Stopped) => "The build failed.",
+            };
+            Ok(Outcome::new(text.into(), &report))
+        }
+    }
+}
+
+fn written(report: &package::Report) -> String {
+    let mut parts = vec![format!(
+        "Wrote {}: {}, with {} to mask.",
         printable(&report.folder),
         counted(report.nodes, "node"),
         counted(report.masked_columns, "column"),
-        report.packages_yml,
-        report.dbt_project_yml.trim_end()
-    );
-    Ok(Outcome::new(text, &report))
+    )];
+    if !report.is_in_packages_yml {
+        parts.push(format!("Add to packages.yml, and run `dbt deps`:\n\n{}", report.packages_yml.trim_end()));
+    }
+    if !report.is_in_dbt_project_yml {
+        parts.push(format!("Add to dbt_project.yml:\n\n{}", report.dbt_project_yml.trim_end()));
+    }
+    parts.join("\n\n")
 }

@@ -2,7 +2,7 @@
 
 use clap::Command;
 
-const EXAMPLES: [&str; 36] = [
+const EXAMPLES: [&str; 38] = [
     "init",
     "init postgres://etl@db.example.com/shop",
     "scan prod",
@@ -31,6 +31,8 @@ const EXAMPLES: [&str; 36] = [
     "check prod",
     "lineage --column mart.customers.email",
     "lineage --html lineage.html",
+    "dbt build --place prod",
+    "dbt build --place prod -- --select tag:nightly --full-refresh",
     "dbt package transform/bokashi --place prod",
     "sql mail --tier strong --dialect snowflake --column email",
     "conform prod",

@@ -124,6 +124,7 @@ struct Context {
     policy_path: PathBuf,
     source: Source,
     problems: Problems,
+    is_json: bool,
 }
 
 impl Context {
@@ -155,8 +156,12 @@ pub fn run() -> ExitCode {
     // A panic's message could quote a cell, so it is never shown.
     std::panic::set_hook(Box::new(|_| {}));
     let arguments = Arguments::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
-    let mut context =
-        Context { policy_path: arguments.policy, source: Source::default(), problems: Problems::default() };
+    let mut context = Context {
+        policy_path: arguments.policy,
+        source: Source::default(),
+        problems: Problems::default(),
+        is_json: arguments.json,
+    };
     let writes = arguments.command.writes();
     let command = std::panic::AssertUnwindSafe(|| match arguments.command {
         Command::Init(arguments) => scan::init(arguments, &mut context),

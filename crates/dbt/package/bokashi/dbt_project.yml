@@ -2,7 +2,7 @@
 name: bokashi
 version: "1.0.0"
 config-version: 2
-require-dbt-version: ">=1.5.0"
+require-dbt-version: [">=1.5.0", "<2.0.0"]
 macro-paths: [macros]
 on-run-start: ["{{ bokashi.before_run() }}"]
 on-run-end: ["{{ bokashi.after_run(results) }}"]

@@ -1,19 +1,19 @@
 //! Each node's classes, with what the hooks need to tell whether they still hold.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::repeat;
 
-use bokashi_policy::{Class, Classification, Policy, Problem, Unclassified, listed};
+use bokashi_policy::{Catalog, Class, Classification, Policy, Problem, Unclassified, listed};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{CLASSES_FILE, data_of, templates};
+use super::{CLASSES_FILE, INSTALLED, data_of, origins, templates};
 use crate::node::Node;
-use crate::{Graph, Project, md5, normalized};
+use crate::shape::Patterns;
+use crate::{Graph, Project, grants, md5};
 
-/// Ends the names of dbt's and dbt_utils' functions that list columns.
-const LOOKUP: &str = "columns_in_relation";
-/// What `dbt_utils.star` says in a comment, for a relation that is not built yet.
-const UNFILLED_STAR: &str = "This star is only output during";
+/// The most shapes that a node takes over from earlier packages.
+const EARLIER_SHAPES: usize = 16;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,38 +21,58 @@ pub struct Frozen {
     nodes: BTreeMap<String, FrozenNode>,
     /// The digest of each macro that some node calls.
     macros: BTreeMap<String, String>,
+    /// Those of the code with a harmless GRANT that `on-run-start` or `on-run-end` reaches.
+    grants: BTreeSet<String>,
+    patterns: Patterns,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct FrozenNode {
     signature: String,
+    /// What `apply` records of it, where only that can change its masks.
+    applied: String,
     macros: BTreeSet<String>,
+    /// The digests of its other hooks.
+    hooks: BTreeSet<String>,
+    /// The nodes whose relations its SQL may name by `ref`, `source` or `this`.
+    named: BTreeSet<String>,
     /// The nodes that it rests on, beyond those that dbt knows of.
     also: BTreeSet<String>,
     /// Labels, by lower-case name.
     columns: BTreeMap<String, String>,
     /// For a view whose classes all follow from what it reads: those nodes, and the schemas of other tables.
     inherits: Option<BTreeSet<String>>,
-    /// How often its compiled SQL may hold each word of a name that some column has which is not clear.
-    mentions: BTreeMap<String, u32>,
-    /// How often it may hold any of them besides, since a `*` stands for a list of columns that the build will have.
-    stars: usize,
-    /// Whether its code looks up the columns of a relation, and so may name those that came later.
-    lists_columns: bool,
+    /// The digests of the shapes and outlines of SQL that give these classes. If rules give them all, any SQL does.
+    shapes: Option<Vec<String>>,
+    /// If it reads no personal data, any SQL gives clear columns that names no other tables outright than these.
+    tables: Option<BTreeSet<String>>,
+    /// Whether a column that a parent gains would go into one that it has.
+    takes_whole_rows: bool,
+    /// Why its columns could only be hidden.
+    refusal: Option<String>,
+    /// If it keeps its rows: for each column that lineage classifies, the ones that go into it, by their node.
+    origins: origins::Origins,
 }
 
 impl Frozen {
+    /// As far as a comparison with the installed package needs it.
     pub fn of(graph: &Graph, policy: &Policy, classification: &Classification) -> Frozen {
-        let (mut frozen, project) = (Frozen::default(), graph.project);
+        let project = graph.project;
+        let mut frozen = Frozen { patterns: project.shaper.patterns.clone(), ..Frozen::default() };
         let label = |class| match (class, policy.unclassified) {
             (Class::Unclassified, Unclassified::Keep) => "clear",
             _ => policy.label(class).unwrap_or("unclassified"),
         };
-        let all = graph.relations.iter().zip(&graph.ids).flat_map(|(traced, ids)| traced.columns.iter().zip(ids));
-        let secret = all.filter(|(_, id)| label(classification.of(**id)) != "clear");
-        let secret = BTreeSet::from_iter(secret.flat_map(|(column, _)| words(&column.name)));
-        for (index, (traced, ids)) in graph.relations.iter().zip(&graph.ids).enumerate() {
+        let relations = || graph.relations.iter().zip(&graph.ids);
+        let is_clear =
+            Vec::from_iter(relations().map(|(traced, ids)| {
+                !traced.is_partial && ids.iter().all(|id| label(classification.of(*id)) == "clear")
+            }));
+        let nodes = graph.relations.iter().enumerate().flat_map(|(at, it)| it.subject.nodes.iter().zip(repeat(at)));
+        let by_id = BTreeMap::from_iter(nodes.map(|(node, at)| (node.unique_id.as_str(), at)));
+        let by_name = grants::Calls::of(project);
+        for (index, (traced, ids)) in relations().enumerate() {
             let mut columns = BTreeMap::new();
             for (column, id) in traced.columns.iter().zip(ids) {
                 let label = label(classification.of(*id));
@@ -62,26 +82,97 @@ impl Frozen {
                 }
             }
             let related = traced.reads.iter().chain([&index]).flat_map(|&it| &graph.relations[it].subject.nodes);
+            let has_only_rules = !traced.is_partial && ids.iter().all(|id| classification.own.contains(id));
             for node in traced.subject.nodes.iter().filter(|node| !node.is("test")) {
                 let is_known = |id: &String| *id == node.unique_id || node.depends_on.nodes.contains(id);
-                let macros = BTreeSet::from_iter(project.macros_of(node).into_iter().map(String::from));
-                frozen.macros.extend(macros.iter().filter_map(|id| Some((id.clone(), macro_digest(project, id)?))));
-                let called = || macros.iter().filter_map(|id| project.macros.get(id));
-                let own = called().filter(|it| project.is_root(&it.package_name));
+                let of_hooks = node.other_hooks().flat_map(|hook| by_name.macros_called(hook)).map(|it| it.id());
+                let macros = BTreeSet::from_iter(project.macros_of(node).into_iter().map(String::from).chain(of_hooks));
+                for id in &macros {
+                    if !frozen.macros.contains_key(id) {
+                        frozen.macros.extend(macro_digest(project, id).map(|digest| (id.clone(), digest)));
+                    }
+                }
+                let named = project.named_by(node);
+                let inputs = named.iter().filter_map(|id| by_id.get(id)).chain(&traced.reads);
+                let reads_no_secret = inputs.into_iter().all(|&it| is_clear[it]);
+                let is_checked = node.is_built() && node.has_query() && !has_only_rules;
                 let entry = FrozenNode {
-                    mentions: mentions(node, called().map(|it| it.macro_sql.as_str()), &secret),
-                    stars: node.compiled_code.as_deref().unwrap_or_default().matches(UNFILLED_STAR).count(),
-                    lists_columns: own.map(|it| &it.macro_sql).chain([&node.raw_code]).any(|it| it.contains(LOOKUP)),
-                    signature: node.signature(project.meta_key()),
+                    signature: node.code_signature(project.meta_key()),
+                    applied: node.signature(project.meta_key()),
                     macros,
+                    hooks: node.other_hooks().map(|hook| project.shaper.code_digest(hook)).collect(),
                     also: related.clone().map(|it| it.unique_id.clone()).filter(|id| !is_known(id)).collect(),
                     columns: columns.clone(),
                     inherits: inherited(graph, index, classification),
+                    shapes: is_checked.then(|| shapes(node)),
+                    tables: (is_checked && reads_no_secret).then(|| {
+                        node.shapes.iter().flat_map(|it| project.shaper.tables(&it.tokens)).map(String::from).collect()
+                    }),
+                    named: named.iter().map(|id| id.to_string()).collect(),
+                    ..FrozenNode::default()
                 };
                 frozen.nodes.insert(node.unique_id.clone(), entry);
             }
         }
         frozen
+    }
+
+    /// All that the hooks need. `database` is the place's.
+    pub fn for_hooks(
+        graph: &Graph,
+        policy: &Policy,
+        (catalog, database): (&Catalog, Option<&str>),
+        classification: &Classification,
+    ) -> Frozen {
+        let mut frozen = Frozen::of(graph, policy, classification);
+        frozen.grants = grants::at_start_or_end(graph.project);
+        let whole = origins::taking_whole_rows(graph, catalog, database, classification);
+        let mut refusals = BTreeMap::new();
+        for (traced, problems) in graph.relations.iter().zip(graph.unknowns(catalog, classification)) {
+            let Some((node, problem)) = traced.subject.model().zip(problems.into_iter().find(Problem::is_error)) else {
+                continue;
+            };
+            // The message has this target's name for the relation.
+            let message = problem.message.replace(&traced.subject.name().to_string(), &node.name);
+            refusals.insert(&node.unique_id, format!("{message}. To go on, {}", problem.help.unwrap_or_default()));
+        }
+        for index in 0..graph.relations.len() {
+            let built = graph.relations[index].subject.built();
+            let Some((node, entry)) = built.and_then(|it| Some((it, frozen.nodes.get_mut(&it.unique_id)?))) else {
+                continue;
+            };
+            let inlined = graph.project.inlined_in(node);
+            entry.refusal = inlined.iter().find_map(|it| refusals.get(&it.unique_id)).cloned();
+            entry.takes_whole_rows = inlined.iter().any(|it| whole.contains(&*it.unique_id));
+            if node.keeps_rows() || ["materialized_view", "dynamic_table"].contains(&node.kind()) {
+                entry.origins = origins::of(graph, index, classification);
+            }
+        }
+        frozen
+    }
+
+    /// SQL that an earlier package vouched for stays good while the node's code, its classes and its parents' do.
+    pub fn keep_shapes_of(&mut self, earlier: &Frozen) {
+        let is_same = |id: &String| {
+            let both = self.nodes.get(id).zip(earlier.nodes.get(id));
+            both.is_some_and(|(new, old)| (&new.signature, &new.columns) == (&old.signature, &old.columns))
+        };
+        let still_holds = |id: &String, old: &FrozenNode| {
+            old.refusal.is_none()
+                && old.named.iter().chain(&old.also).all(is_same)
+                && self.nodes.get(id).is_some_and(|new| {
+                    (&new.also, &new.origins, new.takes_whole_rows) == (&old.also, &old.origins, old.takes_whole_rows)
+                })
+        };
+        let kept = Vec::from_iter(earlier.nodes.iter().filter(|(id, old)| still_holds(id, old)));
+        for (id, old) in kept {
+            if let Some(shapes) = self.nodes.get_mut(id).and_then(|it| it.shapes.as_mut()) {
+                let old = old.shapes.as_deref().unwrap_or_default();
+                shapes.retain(|it| !old.contains(it));
+                // With nothing new, the file stays as it is.
+                shapes.extend_from_slice(if shapes.is_empty() { old } else { &old[..old.len().min(EARLIER_SHAPES)] });
+            }
+        }
     }
 
     /// From the text of `CLASSES_FILE`.
@@ -100,27 +191,31 @@ impl Frozen {
         let project = graph.project;
         // The manifest has the package as it was when dbt last ran.
         let installed = |file: &str, name: &str| {
-            let on_disk = project.folder.as_ref().map(|folder| folder.join("dbt_packages/bokashi").join(file));
+            let on_disk = project.folder.as_ref().map(|folder| folder.join(INSTALLED).join(file));
             let compiled = || project.macros.get(&format!("macro.bokashi.{name}")).map(|it| it.macro_sql.clone());
             on_disk.and_then(|path| std::fs::read_to_string(path).ok()).or_else(compiled)
         };
         let old = Frozen::parse(&installed(CLASSES_FILE, "classes_json")?).unwrap_or_default();
-        let secret = old.nodes.values().flat_map(|node| &node.columns).filter(|(_, label)| *label != "clear");
-        let secret = BTreeSet::from_iter(secret.flat_map(|(name, _)| words(name)));
+        let is_changed = |id: &&String| old.macros.get(*id) != macro_digest(project, id).as_ref();
+        let changed = BTreeSet::from_iter(old.macros.keys().filter(is_changed));
         let differs = |(id, new): &(&String, &FrozenNode)| {
             let Some(node) = old.nodes.get(*id) else { return true };
             let is_same =
                 |(name, label): (&String, &String)| node.columns.get(name).map_or(label == "derived", |it| it == label);
-            let is_more =
-                |(word, count): (&String, &u32)| secret.contains(word) && node.mentions.get(word) < Some(count);
+            let outlines = project.node(id).into_iter().flat_map(|it| &it.shapes).map(|it| &it.outline_digest);
+            let is_seen = node.shapes.as_ref().is_none_or(|seen| outlines.into_iter().all(|it| seen.contains(it)));
+            let is_harmless =
+                node.tables.as_ref().zip(new.tables.as_ref()).is_some_and(|(old, new)| new.is_subset(old));
             node.signature != new.signature
-                || node.macros.iter().any(|id| old.macros.get(id) != macro_digest(project, id).as_ref())
-                || (node.stars == 0 && new.mentions.iter().any(is_more))
+                || node.macros.iter().any(|id| changed.contains(id))
+                || !new.hooks.is_subset(&node.hooks)
+                || !(is_seen || is_harmless)
                 || !new.columns.iter().all(is_same)
         };
         let settings = installed("macros/generated/policy.sql", "policy_json").and_then(|text| data_of::<Json>(&text));
         let names = self.nodes.iter().filter(differs).filter_map(|(id, _)| id.splitn(3, '.').last());
         let what = match listed(names) {
+            _ if !old.nodes.is_empty() && old.patterns != self.patterns => "another release wrote it".into(),
             names if !names.is_empty() => format!("{names} changed since"),
             _ if settings != templates::settings(policy).ok() => "the policy's masks changed since".into(),
             _ => return None,
@@ -129,31 +224,14 @@ impl Frozen {
     }
 }
 
-/// As the package cuts them.
-fn words(text: &str) -> impl Iterator<Item = String> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).map(str::to_lowercase)
-}
-
-fn mentions<'a>(
-    node: &'a Node,
-    macros: impl Iterator<Item = &'a str>,
-    secret: &BTreeSet<String>,
-) -> BTreeMap<String, u32> {
-    let mut counts = BTreeMap::new();
-    for word in words(node.compiled_code.as_deref().unwrap_or_default()).filter(|word| secret.contains(word)) {
-        *counts.entry(word).or_default() += 1;
-    }
-    // These rightly compile to other SQL in another run.
-    let code = Vec::from_iter(macros.chain([node.raw_code.as_str()]));
-    if code.iter().any(|it| it.contains("is_incremental") || it.contains("bokashi.mask")) {
-        counts
-            .extend(code.into_iter().flat_map(words).filter(|word| secret.contains(word)).map(|word| (word, u32::MAX)));
-    }
-    counts
+/// A shape is quicker for the hooks to find than an outline.
+fn shapes(node: &Node) -> Vec<String> {
+    let digests = node.shapes.iter().flat_map(|it| [md5(&it.tokens), it.outline_digest.clone()]);
+    BTreeSet::from_iter(digests).into_iter().collect()
 }
 
 fn macro_digest(project: &Project, id: &str) -> Option<String> {
-    project.macros.get(id).map(|it| md5(&normalized(&it.macro_sql)))
+    project.macros.get(id).map(|it| project.shaper.code_digest(&it.macro_sql))
 }
 
 fn inherited(graph: &Graph, view: usize, classification: &Classification) -> Option<BTreeSet<String>> {

@@ -1,6 +1,7 @@
 //! The dbt package: fixed macros, and the policy and the project's classes as data for them.
 
 mod frozen;
+mod origins;
 mod templates;
 
 use bokashi_mask::Dialect;
@@ -16,8 +17,10 @@ macro_rules! embedded {
 
 const OWN_FILES: &[(&str, &str)] = &embedded!("bokashi", "":
     "dbt_project.yml", "macros/briefing.sql", "macros/classes.sql", "macros/grants.sql", "macros/guard.sql",
-    "macros/hooks.sql", "macros/mask.sql", "macros/parents.sql", "macros/staleness.sql",
-    "macros/postgres/catalog.sql",    "macros/postgres/hooks.sql", "macros/postgres/locks.sql", "macros/postgres/view.sql",
+    "macros/hooks.sql", "macros/mask.sql", "macros/origins.sql", "macros/parents.sql", "macros/shape.sql",
+    "macros/staleness.sql", "macros/stray_grants.sql",
+    "macros/postgres/catalog.sql", "macros/postgres/dependents.sql", "macros/postgres/hooks.sql",
+    "macros/postgres/locks.sql", "macros/postgres/view.sql",
     "macros/snowflake/columns.sql", "macros/snowflake/hooks.sql");
 const PRIVACY_FILES: &[(&str, &str)] = &embedded!("dbt_privacy", "dbt_privacy/":
     "dbt_project.yml", "macros/arguments.sql", "macros/frequency.sql", "macros/hash.sql", "macros/literal.sql",
@@ -25,6 +28,9 @@ const PRIVACY_FILES: &[(&str, &str)] = &embedded!("dbt_privacy", "dbt_privacy/":
 
 /// The file by which a folder is known to hold this package.
 pub const CLASSES_FILE: &str = "macros/generated/classes.sql";
+
+/// Where `dbt deps` puts it, from the project's folder.
+pub const INSTALLED: &str = "dbt_packages/bokashi";
 
 /// Each file's path and text.
 pub fn files(policy: &Policy, frozen: &Frozen) -> Result<Vec<(String, String)>, Problem> {

@@ -30,8 +30,8 @@ const TYPES: [&str; 16] = [
     "json",
 ];
 const BY_TYPES: [&str; 6] = ["text", "char(1)", "bigint", "decimal(38,0)", "uuid", "date"];
-/// Goes up when a mask's SQL is mended, so that `check` finds an older package stale.
-const REVISION: u32 = 2;
+/// Goes up when a mask's SQL or a hook is mended, so that `check` finds an older package stale.
+const REVISION: u32 = 3;
 /// Snowflake's masks call it, so that no role needs the key's table.
 const KEY_FUNCTION: &str = "bokashi_key";
 

@@ -1,7 +1,9 @@
 //! The policy's dbt project, and the jobs on it.
 
+pub mod build;
 pub mod lineage;
 pub mod package;
+mod program;
 
 use std::path::{Path, PathBuf};
 

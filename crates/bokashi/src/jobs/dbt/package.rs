@@ -27,6 +27,9 @@ pub struct Report {
     /// What to add to these files of the project.
     pub packages_yml: String,
     pub dbt_project_yml: String,
+    /// Whether each file has that already.
+    pub is_in_packages_yml: bool,
+    pub is_in_dbt_project_yml: bool,
 }
 
 pub fn package(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
@@ -37,21 +40,29 @@ pub fn package(project: &Project, request: &Request, problems: &mut Problems) ->
         return Err(problems.stop(problem.help("name a new folder")));
     }
     let settings = problems.require(policy.dbt.clone())?;
+    let earlier = earlier.as_deref().and_then(Frozen::parse).unwrap_or_default();
     let (frozen, dialect) = match request.is_macros_only || (settings.is_none() && request.artifacts.manifest.is_none())
     {
-        true => (earlier.as_deref().and_then(Frozen::parse).unwrap_or_default(), None),
-        false => freeze(project, request, problems).map(|(frozen, dialect)| (frozen, Some(dialect)))?,
+        true => (earlier, None),
+        false => {
+            let (mut frozen, dialect) = freeze(project, request, problems)?;
+            frozen.keep_shapes_of(&earlier);
+            (frozen, Some(dialect))
+        }
     };
     let (nodes, masked_columns) = frozen.summary();
     problems.extend((nodes == 0 && !request.is_macros_only).then(|| {
-        Problem::warning("the package knows no model, so its hooks would hide every column")
+        Problem::warning("the package knows no model, so its hooks would stop every node")
             .help("with `dbt` in the policy, run `dbt compile` and then this command")
     }));
     for (name, text) in problems.require(files(policy, &frozen))? {
         problems.require(write(&folder.join(name), &text))?;
     }
     let root = settings.map(|it| project.folder.join(it.project)).unwrap_or_default();
+    let real = |path: &Path| path.canonicalize().ok();
     Ok(Report {
+        is_in_packages_yml: bokashi_dbt::local_packages(&root).iter().any(|it| real(it) == real(folder)),
+        is_in_dbt_project_yml: bokashi_dbt::is_wired(&root, dialect == Some(Dialect::Postgres)),
         folder: folder.display().to_string(),
         nodes,
         masked_columns,
@@ -70,17 +81,17 @@ fn freeze(project: &Project, request: &Request, problems: &mut Problems) -> Resu
     };
     let surveyed = problems.require(Surveyed::of(project, request.place, &request.artifacts).map_err(with_way_out))?;
     let (graph, catalog, classification) = surveyed.classify(problems)?;
-    // No hook could stop what runs after the last node.
-    problems.extend(graph.stray_grants(&project.policy, &classification).into_iter().filter(Problem::is_error));
+    problems.extend(graph.beyond_hooks(&project.policy, &catalog, &classification));
     problems.stop_on_error()?;
-    // The hooks hide what is unknown, so it need not hold up the rest.
+    // The hooks stop a node with unknown columns, so it need not hold up the rest.
     let review = graph.review(&catalog, &classification).into_iter();
     problems.extend(review.map(|problem| Problem { severity: Severity::Warning, ..problem }));
-    Ok((Frozen::of(&graph, &project.policy, &classification), graph.dialect()))
+    let place = (&catalog, surveyed.database.as_deref());
+    Ok((Frozen::for_hooks(&graph, &project.policy, place, &classification), graph.dialect()))
 }
 
 /// dbt parses anew whatever is written, so a file that is right already is left alone.
-fn write(path: &Path, text: &str) -> Result<(), Problem> {
+pub(super) fn write(path: &Path, text: &str) -> Result<(), Problem> {
     if std::fs::read_to_string(path).is_ok_and(|old| old == text) {
         return Ok(());
     }

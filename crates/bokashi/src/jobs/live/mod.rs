@@ -6,6 +6,7 @@ mod governed;
 pub mod key;
 pub mod plan;
 mod revoke;
+pub mod sources;
 pub mod verify;
 
 use std::path::Path;

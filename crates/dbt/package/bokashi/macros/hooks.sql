@@ -1,7 +1,10 @@
 {#- The hooks. They run their own statements, and give dbt none. -#}
 
 {% macro before_build() %}
-  {%- if execute %}{% do adapter.dispatch('before_build', 'bokashi')() %}{% endif -%}
+  {%- if execute %}
+    {%- do bokashi.require_dbt_1() %}
+    {%- do adapter.dispatch('before_build', 'bokashi')() %}
+  {%- endif -%}
 {% endmacro %}
 
 {% macro after_build() %}
@@ -9,11 +12,35 @@
 {% endmacro %}
 
 {% macro before_run() %}
-  {{- return(adapter.dispatch('before_run', 'bokashi')() if execute else '') -}}
+  {#- dbt also renders this where it only compiles. -#}
+  {%- if not execute or flags.WHICH in ['compile', 'generate', 'show', 'list', 'parse'] %}{{ return('') }}{% endif %}
+  {%- do bokashi.require_dbt_1() %}
+  {%- do bokashi.refuse_stray_grants() if adapter.type() != 'duckdb' and not var('bokashi_ungoverned', false) %}
+  {{- return(adapter.dispatch('before_run', 'bokashi')()) -}}
 {% endmacro %}
 
 {% macro after_run(results) %}
   {%- if execute and results %}{% do adapter.dispatch('after_run', 'bokashi')(results) %}{% endif -%}
+{% endmacro %}
+
+{#- Its Jinja differs in ways that would let a change go unnoticed, and `require-dbt-version` can be switched off. -#}
+{% macro require_dbt_1() %}
+  {% do bokashi.stop('the hooks need dbt 1.x, and this is dbt ' ~ dbt_version ~ '. Nothing was built.') if not dbt_version.startswith('1.') %}
+{% endmacro %}
+
+{#- What the hooks need of a node in a database that has roles. -#}
+{% macro require_fitting_settings(briefing) %}
+  {% do bokashi.refuse_shared_grants(briefing) %}
+  {#- A microbatch's `post_hooks` are empty until its last batch. -#}
+  {% if 'bokashi.after_build' not in graph.nodes[model.unique_id].config['post-hook'] | selectattr('transaction') | map(attribute='sql') | join %}
+    {% do bokashi.hold('it lacks the post-hook `bokashi.after_build()`, inside its transaction') %}
+  {% endif %}
+  {% set is_latest = model.get('version') is not none and model.version | string == model.get('latest_version') | string %}
+  {% set has_pointer = (model.config.get('latest_version_pointer') or {}).get('enabled') if is_latest else false %}
+  {% if has_pointer or (has_pointer is none and invocation_args_dict.get('latest_version_pointer_enabled_by_default')) %}
+    {% do bokashi.hold('dbt would make its latest-version pointer without the hooks, and so without masks and grants.'
+      ~ ' Give it `latest_version_pointer: {enabled: false}`, and write that view as a model') %}
+  {% endif %}
 {% endmacro %}
 
 {% macro default__before_build() %}
@@ -42,26 +69,39 @@
 
 {#- Inside the node's transaction, where the engine has one. -#}
 {% macro run(sql) %}
-  {% call statement('bokashi', auto_begin=true) %}{{ sql }}{% endcall %}
+  {% set queue = bokashi.queue() %}
+  {% do adapter.execute(sql, auto_begin=true) if queue is none else queue.append(sql) %}
+{% endmacro %}
+
+{#- dbt spends longer on a statement than PostgreSQL does. So a node may keep its statements here, to send them together. -#}
+{% macro queue() %}{{ return(model.get('bokashi_queue') if model is mapping else none) }}{% endmacro %}
+
+{#- The statement, after those in the queue. -#}
+{% macro after_queue(sql) %}
+  {% set queue = bokashi.queue() or [] %}
+  {% set all = (queue + [sql]) | join(';\n') %}
+  {% do queue.clear() %}
+  {{ return(all) }}
 {% endmacro %}
 
 {#- Each row as a mapping with lower-case keys. -#}
 {% macro rows(sql, auto_begin=true) %}
-  {% call statement('bokashi', fetch_result=true, auto_begin=auto_begin) %}{{ sql }}{% endcall %}
-  {% set table, rows = load_result('bokashi').table, [] %}
-  {% for row in table.rows %}
-    {% do rows.append(dict(zip(table.column_names | map('lower'), row.values()))) %}
-  {% endfor %}
+  {% if adapter.type() == 'postgres' %}
+    {#- dbt also takes long to make a table of a result. -#}
+    {% set cursor = adapter.add_query(bokashi.after_queue(sql), auto_begin=auto_begin)[1] %}
+    {% set names, found = cursor.description | map(attribute='name') | list, cursor.fetchall() %}
+  {% else %}
+    {% set table = adapter.execute(sql, auto_begin=auto_begin, fetch=true)[1] %}
+    {% set names, found = table.column_names | map('lower') | list, table.rows %}
+  {% endif %}
+  {% set rows = [] %}
+  {% for row in found %}{% do rows.append(dict(zip(names, row))) %}{% endfor %}
   {{ return(rows) }}
 {% endmacro %}
 
 {#- A qualified name, exactly as it is spelt. -#}
 {% macro quoted(parts) %}
-  {% set quoted = [] %}
-  {% for part in ([parts] if parts is string else parts) %}
-    {% do quoted.append('"' ~ part.replace('"', '""') ~ '"') %}
-  {% endfor %}
-  {{ return(quoted | join('.')) }}
+  {{ return('"' ~ ([parts] if parts is string else parts) | map('replace', '"', '""') | join('"."') ~ '"') }}
 {% endmacro %}
 
 {% macro literal(text) %}

@@ -1,30 +1,32 @@
 {#- Whether this node's parents hold what the package says. One that keeps rows, or was not selected, may not. -#}
 
-{#- The name of one whose rows earlier code wrote, under a class that the package would not give them. -#}
-{% macro outdated_parent(briefing, frozen) %}
-  {% set pending, seen = model.get('depends_on', {}).get('nodes', []) | list, [] %}
-  {% for id in pending if id in graph.nodes and id not in seen %}
-    {% set node, labels = graph.nodes[id], frozen.nodes.get(id, {}).get('columns', {}) %}
-    {% do seen.append(id) %}
-    {% do pending.extend(node.get('depends_on', {}).get('nodes', [])) if node.config.materialized in ['ephemeral', 'view'] %}
+{% macro require_parents(briefing, memory) %}
+  {% set pending, seen = model.get('depends_on', {}).get('nodes', []) | list, {} %}
+  {% for id in pending if id in graph.nodes and id in memory.frozen.nodes and id not in seen and id not in memory.up_to_date %}
+    {% set node = graph.nodes[id] %}
+    {% do seen.update({id: true}) %}
+    {% do pending.extend(node.depends_on.nodes or []) if node.config.materialized in ['ephemeral', 'view'] %}
     {% set relation = adapter.get_relation(node.database, node.schema, node.alias)
       if node.config.materialized != 'ephemeral' and node.database | lower == this.database | lower %}
-    {% for name, old in (adapter.dispatch('stored_classes', 'bokashi')(relation, briefing, labels) if relation else {}).items() %}
-      {% set under, was = old.split(':', 2)[1:] if old.startswith('hidden:') else ['', old] %}
-      {% set new = labels.get(name | lower, 'derived') %}
-      {% if new != 'derived' and (was not in ['clear', '(as its tables)', new]
-        or (under and under != bokashi.standing(none, id).checksum)) %}
-        {{ return(node.name) }}
-      {% endif %}
-    {% endfor %}
+    {% do bokashi.hold('its parent `' ~ node.name ~ '` holds rows that earlier code wrote. Build that first')
+      if relation and bokashi.is_outdated(relation, memory.frozen.nodes[id], briefing) %}
   {% endfor %}
-  {{ return(none) }}
+  {% do memory.up_to_date.update(seen) %}
 {% endmacro %}
 
+{#- Whether its rows were written under a class that the package would not give them. -#}
+{% macro is_outdated(relation, own, briefing) %}
+  {% set stored = adapter.dispatch('stored_classes', 'bokashi')(relation, briefing, own.columns) %}
+  {{ return(stored is none or bokashi.held_columns(own, stored)
+    or (own.origins and bokashi.exposed_columns(own, adapter.dispatch('stored_origins', 'bokashi')(relation)))) }}
+{% endmacro %}
+
+{#- None for a view that still reads what a rebuild has replaced. -#}
 {% macro default__stored_classes(relation, briefing, labels) %}{{ return({}) }}{% endmacro %}
 
 {% macro postgres__stored_classes(relation, briefing, labels) %}
-  {{ return(bokashi.pg_classes_of(relation, briefing, labels)) }}
+  {% set is_behind = relation.is_view and bokashi.address(relation)[1:] in bokashi.pg_views_left_behind(true) %}
+  {{ return(none if is_behind else bokashi.pg_classes_of(relation, briefing, labels)) }}
 {% endmacro %}
 
 {% macro snowflake__stored_classes(relation, briefing, labels) %}

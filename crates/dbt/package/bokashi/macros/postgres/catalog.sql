@@ -14,14 +14,16 @@
 {% macro pg_built_mark() %}{{ return('bokashi: built by the dbt project ' ~ project_name) }}{% endmacro %}
 
 {#- None if there is no such relation. A right is a privilege, or that and a column. -#}
-{% macro pg_relation(schema, name) %}
-  {% set sql %}(
+{% macro pg_relation(schema, name) %}{{ return(bokashi.pg_json('(' ~ bokashi.pg_relations([schema], name) ~ ')')) }}{% endmacro %}
+
+{#- A row for the relation of this name in each schema. One query for several costs the server less. -#}
+{% macro pg_relations(schemas, name) %}
+  select (
     select json_build_object(
       'oid', c.oid::bigint,
       'is_view', c.relkind in ('v', 'm'),
       'owner', pg_get_userbyid(c.relowner),
-      'comment', obj_description(c.oid, 'pg_class'),
-      'mark', obj_description(c.reltype, 'pg_type'),
+      'comment', (select description from pg_description where (objoid, classoid, objsubid) = (c.oid, c.tableoid, 0)),
       'checks_reader', c.relrowsecurity or exists (
         select from pg_options_to_table(c.reloptions)
         where case when option_name = 'security_invoker' then option_value::boolean end
@@ -48,9 +50,11 @@
       'columns', array({{ bokashi.pg_columns('c.oid') }})
     )
     from pg_class c left join pg_rewrite r on r.ev_class = c.oid and r.ev_type = '1'
-    where c.oid = {{ bokashi.pg_oid(schema, name) }}
-  ){% endset %}
-  {{ return(bokashi.pg_json(sql)) }}
+    where c.relnamespace = (select oid from pg_namespace where nspname = wanted) and c.relname = {{ bokashi.literal(name) }}
+  )
+  from unnest(array[{% for it in schemas %}{{ ', ' if not loop.first }}{{ bokashi.literal(it) }}{% endfor %}]::name[])
+    with ordinality as schemas(wanted, place)
+  order by place
 {% endmacro %}
 
 {#- Of the view `c` with the rule `r`. bokashi computes the same, to notice later edits. -#}
@@ -61,13 +65,13 @@
 {#- Follows each column's type through domains and arrays, down to that of one element. -#}
 {% macro pg_columns(oid) %}
   with recursive steps as (
-    select attnum, attname, format_type(atttypid, atttypmod) as declared, atttypid as type, atttypmod as modifier,
+    select attnum, attname, attcollation, format_type(atttypid, atttypmod) as declared, atttypid as type, atttypmod as modifier,
       false as is_array
     from pg_attribute where attrelid = {{ oid }} and attnum > 0 and not attisdropped
     union all
-    select attnum, attname, declared, case when typtype = 'd' then typbasetype else typelem end,
+    select attnum, attname, attcollation, declared, case when typtype = 'd' then typbasetype else typelem end,
       case when typtype = 'd' then typtypmod else modifier end, is_array or typtype <> 'd'
-    from steps join pg_type t on t.oid = type where typtype = 'd' or typinput = 'array_in'::regproc
+    from steps, lateral (select * from pg_type where oid = type offset 0) as t where typtype = 'd' or typinput = 'array_in'::regproc
   )
   select json_build_object(
     'name', attname,
@@ -76,13 +80,11 @@
     'brackets', case when is_array then '[]' else '' end,
     'is_built_in', typnamespace = 'pg_catalog'::regnamespace,
     'is_citext', typname = 'citext' and typtype = 'b',
-    'is_nondeterministic', exists (
-      select from pg_attribute a join pg_collation on pg_collation.oid = attcollation
-      where (a.attrelid, a.attnum) = ({{ oid }}, steps.attnum) and not collisdeterministic
-    ),
-    'labels', array(select enumlabel from pg_enum where enumtypid = t.oid order by enumsortorder)
+    'is_nondeterministic', exists (select from pg_collation where oid = attcollation and not collisdeterministic),
+    'labels', array(select enumlabel from pg_enum where typtype = 'e' and enumtypid = t.oid order by enumsortorder)
   )
-  from steps join pg_type t on t.oid = type where typtype <> 'd' and typinput <> 'array_in'::regproc
+  from steps, lateral (select * from pg_type where oid = type offset 0) as t
+  where typtype <> 'd' and typinput <> 'array_in'::regproc
   order by attnum
 {% endmacro %}
 
@@ -97,10 +99,10 @@
     join pg_rewrite r on r.oid = d.objid and r.ev_class <> built.oid and r.ev_type = '1'
     where depth < {{ depth }}
   )
-  select c.oid, n.nspname, c.relname, c.relowner, max(depth) as depth,
+  select c.oid, n.nspname, c.relname, c.relkind, c.relowner, max(depth) as depth,
     pg_has_role(c.relowner, 'usage') and has_schema_privilege(n.oid, 'usage') as is_own
   from built join pg_class c using (oid) join pg_namespace n on n.oid = c.relnamespace
-  group by c.oid, n.oid, n.nspname, c.relname, c.relowner
+  group by c.oid, n.oid, n.nspname, c.relname, c.relkind, c.relowner
   order by 5 desc, 1
 {% endmacro %}
 
@@ -110,13 +112,33 @@
   {{ return(bokashi.pg_json('array(select array[nspname, relname] from (' ~ dependents ~ ') as d where depth > 0)', auto_begin)) }}
 {% endmacro %}
 
+{#- `is_atomic` says whether a transaction began before this statement. `old` is what the node is to replace or add to. -#}
+{% macro pg_look_before(schema, name) %}
+  {% set sql %}json_build_object('is_atomic', now() <> statement_timestamp(), 'old', (
+    select json_build_object(
+      'oid', old.oid::bigint,
+      'kind', old.relkind,
+      'owner', pg_get_userbyid(old.relowner),
+      'mark', (select description from pg_description where (objoid, classoid) = (old.reltype, 'pg_type'::regclass)),
+      'names', array(select attname from pg_attribute where attrelid = old.oid and attnum > 0 and not attisdropped),
+      'has_other_views', exists (
+        select from {{ bokashi.pg_direct_views('old.oid') }} and (nspname, relname) <> ({{ bokashi.literal(schema ~ '_masked') }}, old.relname)
+      )
+    )
+    from pg_class old where old.oid = {{ bokashi.pg_oid(schema, name) }}
+  )){% endset %}
+  {{ return(bokashi.pg_json(sql)) }}
+{% endmacro %}
+
 {% macro postgres__occupant(relation) %}
   {% set _, schema, name = bokashi.address(relation) %}
-  {% set found, grants = bokashi.pg_relation(schema, name), [] %}
-  {% for it in found.rights if found %}{% do grants.append(it.privilege ~ ' to ' ~ it.grantee) %}{% endfor %}
+  {% set found = (bokashi.memory().builds.get(schema ~ '.' ~ name) or bokashi.pg_look_before(schema, name)).old %}
   {% set is_foreign = found and (found.mark or '').split('\n')[0] != bokashi.pg_built_mark() %}
-  {{ return({
-    'foreign': 'dbt did not build (' ~ found.owner ~ ' owns it)' if is_foreign else none,
-    'grants': grants | unique | list,
-  }) }}
+  {{ return({'foreign': 'dbt did not build (' ~ found.owner ~ ' owns it)' if is_foreign else none}) }}
+{% endmacro %}
+
+{% macro postgres__grants_at_stake(relation) %}
+  {% set found, grants = bokashi.pg_relation(*bokashi.address(relation)[1:]), [] %}
+  {% for it in (found.rights if found else []) %}{% do grants.append(it.privilege ~ ' to ' ~ it.grantee) %}{% endfor %}
+  {{ return(grants | unique | list) }}
 {% endmacro %}

@@ -23,43 +23,95 @@
       end if;
     end
   {% endset %}
+  {#- dbt would only refresh a materialized view that reads a relation which is no longer written. -#}
+  {% set models = bokashi.pg_view_models() %}
+  {% for name in (bokashi.pg_views_left_behind(false) if models else []) | map('join', '.') | map('lower') if name in models %}
+    {% set relation = adapter.get_relation(models[name].database, models[name].schema, models[name].alias) %}
+    {% if relation and relation.is_materialized_view %}
+      {% do adapter.cache_dropped(relation) %}
+      {% do bokashi.pg_remind_dbt_of(bokashi.pg_views_on(*bokashi.address(relation)[1:], auto_begin=false)) %}
+    {% endif %}
+  {% endfor %}
   {{ return('do ' ~ bokashi.literal(body)) }}
 {% endmacro %}
 
 {% macro postgres__after_run(results) %}
-  {% set missing = [] %}
-  {% for result in results if result.status != 'success' and result.node.resource_type == 'model'
-    and result.node.config.materialized in ['view', 'materialized_view'] %}
-    {% set node = result.node %}
-    {% do missing.append(node.schema ~ '.' ~ node.alias) if not bokashi.pg_json(bokashi.pg_oid(node.schema, node.alias), false) %}
-  {% endfor %}
-  {% do bokashi.warn('these views are missing after this run, and so are their masked views: ' ~ missing | sort | join(', ')
-    ~ '. A rebuild drops the views on it, until they are built again.') if missing %}
+  {% do bokashi.pg_sweep() %}
+  {% set behind = bokashi.pg_views_left_behind(false) | map('join', '.') | unique | sort %}
+  {% set message = 'these views go on showing earlier rows until they are built: ' ~ behind | join(', ') ~ '.' %}
+  {% set is_green = not results | selectattr('status', 'in', ['error', 'fail', 'skipped']) | list %}
+  {% set built_on = bokashi.memory().builds.values() | selectattr('views') | sum(attribute='views', start=[]) if behind %}
+  {% if behind and is_green and built_on | map('join', '.') | select('in', behind) | list %}
+    {% do bokashi.stop(message) %}
+  {% elif behind %}
+    {% do bokashi.warn(message) %}
+  {% endif %}
 {% endmacro %}
 
 {% macro postgres__before_build() %}
+  {% set _, schema, name = bokashi.address(this) %}
+  {% set builds, build = bokashi.memory().builds, bokashi.pg_look_before(schema, name) %}
+  {% do builds.update({schema ~ '.' ~ name: build}) %}
   {% do bokashi.guard() %}
-  {% set briefing, kind = bokashi.required_briefing(), config.get('materialized') %}
-  {% if not briefing %}{{ return(none) }}{% endif %}
-  {% do bokashi.refuse_shared_grants(briefing) %}
-  {% if briefing.is_copy %}{{ return(none) }}{% endif %}
+  {#- The post-hook reads it anew, and has the last word. -#}
+  {% set briefing = bokashi.memory().briefings.get(this.database) or bokashi.pg_new_briefing() %}
+  {% set kind, old = config.get('materialized'), build.old %}
+  {% if not briefing %}
+    {% do builds.pop(schema ~ '.' ~ name) %}
+    {{ return(none) }}
+  {% endif %}
+  {% do bokashi.require_fitting_settings(briefing) %}
   {% if adapter.dispatch('rename_relation', 'dbt').macro.package_name in ['dbt', 'dbt_postgres'] %}
     {% do bokashi.stop('a build would deadlock with readers. Add to dbt_project.yml: '
       ~ 'dispatch: [{macro_namespace: dbt, search_order: [' ~ project_name ~ ', bokashi, dbt]}]') %}
   {% endif %}
-  {% do bokashi.stop('a hook of ' ~ this ~ ' has a GRANT on all tables, which could go round the masks. Move that into the policy\'s roles.')
-    if modules.re.search('(?is)\\bgrant\\s[^;]*\\bon\\s+all\\s+tables', (pre_hooks + post_hooks) | map(attribute='sql') | join(';')) %}
-  {% set standing = bokashi.standing(briefing) %}
-  {% do bokashi.pg_refuse_exposure(briefing) if bokashi.has_secrets(standing) %}
-  {#- dbt locks these without a macro that could be overridden. -#}
-  {% do bokashi.pg_lock(this, cascades=true) if kind in ['seed', 'materialized_view'] %}
-  {% if bokashi.keeps_rows() %}
-    {#- dbt may drop the view on the way, and the only record of its masks with it. -#}
-    {% set earlier = bokashi.pg_classes_of(this, briefing, standing.columns) %}
-    {% do bokashi.run("select set_config('bokashi.classes', " ~ bokashi.literal(tojson(earlier)) ~ ', true)') %}
-    {#- Each batch commits, and only the last runs the post-hook. -#}
-    {% do bokashi.pg_protect(briefing, standing) if config.get('incremental_strategy') == 'microbatch' and load_relation(this) %}
+  {% do bokashi.pg_begin() if not build.is_atomic %}
+  {% do build.update({'name': model.name, 'keeps_views': old and not bokashi.pg_may_drop_views(model.name), 'retagged': []}) %}
+  {% do build.update({'views': bokashi.pg_views_on(schema, name) if old and old.has_other_views else []}) %}
+  {% do bokashi.pg_require_classes(build, briefing) if not briefing.is_copy %}
+
+  {#- dbt locks and drops these without a macro that could be overridden. -#}
+  {% do bokashi.pg_lock(this, 'all') if kind in ['seed', 'materialized_view'] %}
+  {% if kind == 'materialized_view' and old and old.kind == 'm' and not bokashi.keeps_rows()
+    and (load_relation(this) or not bokashi.postgres__occupant(this).foreign) %}
+    {% do bokashi.run('do ' ~ bokashi.literal(bokashi.pg_releasing(old.oid, cascades=not build.keeps_views))) %}
   {% endif %}
+  {#- Each batch commits, and only the last runs the post-hook. -#}
+  {% if config.get('incremental_strategy') == 'microbatch' and bokashi.keeps_rows() %}
+    {% do bokashi.pg_protect(bokashi.pg_new_briefing(), build) %}
+  {% endif %}
+{% endmacro %}
+
+{% macro pg_new_briefing() %}
+  {% set briefing = bokashi.required_briefing() %}
+  {% do bokashi.memory().briefings.update({this.database: briefing}) %}
+  {{ return(briefing) }}
+{% endmacro %}
+
+{#- With `autocommit`, dbt may leave out BEGIN and COMMIT. The hooks then send them. -#}
+{% macro pg_begin() %}
+  {% if config.get('incremental_strategy') == 'microbatch'
+    or config.get('materialized') not in ['table', 'view', 'incremental', 'materialized_view', 'seed', 'snapshot'] %}
+    {% do bokashi.hold('its rows would be committed before its masks. Take `autocommit: true` out of the profile') %}
+  {% endif %}
+  {% do bokashi.run('begin') %}
+{% endmacro %}
+
+{#- Stops the node unless it can be masked, and notes what the post-hook needs of the relation as it was. -#}
+{% macro pg_require_classes(build, briefing) %}
+  {% set own, old, keeps_rows = bokashi.standing(briefing), build.old, bokashi.keeps_rows() %}
+  {% set labels, has_secrets = own.columns, bokashi.has_secrets(own) %}
+  {% do bokashi.pg_refuse_exposure(briefing) if has_secrets %}
+  {% set is_known = not old or not old.names | map('lower') | reject('in', labels) | list %}
+  {% set has_record = old and (keeps_rows or not is_known or (has_secrets and old.has_other_views)) %}
+  {% set earlier, readable = bokashi.pg_classes_of(this, briefing, labels) if has_record else {}, [] %}
+  {% for name in (old.names if has_record else []) %}
+    {% set was, new = earlier.get(name, 'clear'), labels.get(name | lower) %}
+    {% do readable.append(name) if was not in ['derived', 'unclassified'] and not was.startswith('hidden:') %}
+    {% do build.retagged.append(name) if new and new not in ['clear', was] %}
+  {% endfor %}
+  {% do build.update({'own': own, 'readable': readable}) %}
+  {% do build.update({'origins': bokashi.require_fitting_rows(own, earlier) if keeps_rows or own.origins else {}}) %}
 {% endmacro %}
 
 {#- Whatever would open the relation itself where the post-hook cannot close it again. -#}
@@ -76,22 +128,6 @@
   {% set masked = bokashi.pg_masked_roles(grantees, briefing) %}
   {% do bokashi.stop(this ~ ' may hold personal data, which `grants` or default privileges would show to ' ~ masked | join(', ')
     ~ '. Give them a role of the policy instead.') if masked %}
-  {% do bokashi.stop(this ~ ' may hold personal data, and one of its post-hooks has a GRANT, which could go round the masks.'
-    ~ ' Move that into the policy\'s roles.') if bokashi.pg_hooks_say('\\bgrant\\s') or bokashi.pg_hooks_call_grant() %}
-{% endmacro %}
-
-{#- Whether a post-hook calls a macro that grants rows, however indirectly. -#}
-{% macro pg_hooks_call_grant() %}
-  {% set named = modules.re.findall('\\w+', post_hooks | map(attribute='sql') | join(' ')) %}
-  {% set pending, seen = [], [] %}
-  {% for id in model.get('depends_on', {}).get('macros', []) if id.split('.')[-1] in named %}{% do pending.append(id) %}{% endfor %}
-  {% for id in pending if id not in seen and id.split('.')[1] not in ['bokashi', 'dbt', 'dbt_postgres'] %}
-    {% set found = context.get(id.split('.')[1], {}).get(id.split('.', 2)[2]) %}
-    {% do seen.append(id) %}
-    {% if found and modules.re.search('(?i)\\bgrant\\s+(select|all)\\b', found.macro.macro_sql) %}{{ return(true) }}{% endif %}
-    {% do pending.extend(found.macro.depends_on.macros) if found %}
-  {% endfor %}
-  {{ return(false) }}
 {% endmacro %}
 
 {% macro pg_hooks_say(pattern) %}
@@ -112,39 +148,53 @@
 {% endmacro %}
 
 {% macro postgres__after_build() %}
-  {% set briefing = bokashi.required_briefing() %}
-  {% do bokashi.pg_mark_built({}) if not briefing or briefing.is_copy %}
-  {% do bokashi.pg_protect(briefing, none if briefing.is_copy else bokashi.standing(briefing)) if briefing %}
+  {% set briefing, build = bokashi.pg_new_briefing(), bokashi.pg_build_of(this) %}
+  {% if not briefing %}{{ return(bokashi.run(bokashi.pg_marking({}, {}))) }}{% endif %}
+  {% do bokashi.stop(this ~ ' lacks the pre-hook `bokashi.before_build()`.') if not build %}
+  {#- `apply` may have run since the pre-hook. -#}
+  {% do bokashi.require_applied_tags(briefing) if not briefing.is_copy %}
+  {% do model.update({'bokashi_queue': []}) %}
+  {% do bokashi.pg_hand_over_views(build) if build.keeps_views and build.old.has_other_views %}
+  {% do bokashi.pg_protect(briefing, build) %}
+  {% if build.keeps_views %}
+    {% set unless = 'replaced.oid = ' ~ bokashi.pg_oid(*bokashi.address(this)[1:]) %}
+    {% do bokashi.run('do ' ~ bokashi.literal(bokashi.pg_releasing(build.old.oid, unless))) %}
+  {% endif %}
+  {% do bokashi.run('commit') if not build.is_atomic %}
+  {% set queue = model.pop('bokashi_queue') %}
+  {% do bokashi.run(queue | join(';\n')) if queue %}
+  {% do build.update({'is_done': true}) %}
+  {% do bokashi.memory().up_to_date.update({model.unique_id: true}) %}
 {% endmacro %}
 
 {#- A relation that no role reads has no masked view to remember its classes. -#}
-{% macro pg_mark_built(classes) %}
+{% macro pg_marking(classes, origins) %}
   {% set secret = dict(classes.items() | rejectattr(1, 'equalto', 'clear')) %}
-  {% set mark = bokashi.pg_built_mark() ~ ('\nbokashi classes: ' ~ tojson(secret) if secret else '') %}
-  {% do bokashi.run('comment on type ' ~ bokashi.quoted(bokashi.address(this)[1:]) ~ ' is ' ~ bokashi.literal(mark)) %}
+  {% set mark = bokashi.pg_built_mark() ~ ('\nbokashi classes: ' ~ tojson(secret) if secret else '')
+    ~ ('\nbokashi origins: ' ~ tojson(origins) if origins else '') %}
+  {{ return('comment on type ' ~ bokashi.quoted(bokashi.address(this)[1:]) ~ ' is ' ~ bokashi.literal(mark)) }}
 {% endmacro %}
 
-{% macro pg_protect(briefing, standing) %}
+{% macro pg_protect(briefing, build) %}
   {% set _, schema, name = bokashi.address(this) %}
-  {% set usual = bokashi.pg_json("array[current_setting('search_path'), set_config('search_path', 'pg_catalog, pg_temp', true)]")[0] %}
-  {% set table, view = bokashi.pg_relation(schema, name), bokashi.pg_relation(schema ~ '_masked', name) %}
-  {% do bokashi.run("select set_config('search_path', " ~ bokashi.literal(usual) ~ ', true)') %}
+  {#- With this path, a type's name has its schema unless it is built in. -#}
+  {% set sql %}
+    select set_config('bokashi.search_path', current_setting('search_path'), true), set_config('search_path', 'pg_catalog, pg_temp', true);
+    select json_build_array(array({{ bokashi.pg_relations([schema, schema ~ '_masked'], name) }}),
+      {{ 'true' if briefing.is_copy else bokashi.pg_may_make_views(schema ~ '_masked', briefing) }})::text as json
+  {% endset %}
+  {% set (table, view), may_make_views = fromjson(bokashi.rows(sql)[0].json) %}
   {% set privileges, names = bokashi.privileges(briefing, table.is_view), table.columns | map(attribute='name') | list %}
+  {% set classes = {} if briefing.is_copy else bokashi.classes(build.own, names, build.readable) %}
+  {% do bokashi.run("select set_config('search_path', current_setting('bokashi.search_path'), true);\n"
+    ~ bokashi.pg_marking(classes, build.origins)) %}
   {% if briefing.is_copy %}
     {{ return(bokashi.pg_set_rights([schema, name], table, bokashi.direct_grants(briefing, privileges, table.owner), [])) }}
   {% endif %}
 
-  {% set earlier = {} %}
-  {% if bokashi.keeps_rows() %}
-    {% set noted = bokashi.pg_json("nullif(current_setting('bokashi.classes', true), '')::json") %}
-    {% set earlier = noted or bokashi.pg_classes_of(this, briefing, standing.columns) %}
-  {% endif %}
-  {% set classes = bokashi.classes(standing, names, earlier) %}
-  {% do bokashi.explain_classes(standing, classes) %}
-  {% do bokashi.pg_mark_built(classes.by_column) %}
   {% set open = [] %}
-  {% for name in names if classes.by_column[name] == 'clear' %}{% do open.append('SELECT ' ~ name) %}{% endfor %}
-  {% set is_personal = classes.by_column.values() | reject('in', ['clear', 'unclassified']) | list | length > 0 %}
+  {% for name in names if classes[name] == 'clear' %}{% do open.append('SELECT ' ~ name) %}{% endfor %}
+  {% set is_personal = classes.values() | reject('in', ['clear', 'unclassified']) | list | length > 0 %}
 
   {% set on_table, on_view = {}, {} %}
   {% for role in briefing.roles %}
@@ -156,13 +206,18 @@
   {#- A masked view could not apply its reader's row security. -#}
   {% if table.checks_reader or bokashi.pg_hooks_say('row\\s+level\\s+security|security_invoker') %}
     {% do bokashi.pg_drop_masked_view(this) %}
-  {% elif not bokashi.pg_needs_view(classes.by_column, on_view.items() | selectattr(1) | map('first') | list, view, briefing) %}
+  {% elif not bokashi.pg_needs_view(classes, on_view.items() | selectattr(1) | map('first') | list, view, briefing) %}
     {% do bokashi.pg_lock(this) if view %}
     {% do bokashi.pg_drop_masked_view(this) if view %}
   {% else %}
-    {% do bokashi.pg_require_view_rights(schema ~ '_masked', briefing) %}
-    {% do bokashi.pg_write_view(table, view, bokashi.pg_definition(table, classes.by_column, briefing)) %}
-    {% set view = bokashi.pg_relation(schema ~ '_masked', name) %}
+    {% do bokashi.stop('dbt\'s role cannot make masked views in ' ~ schema ~ '_masked. In the policy, give it `tier: raw` and'
+      ~ ' `create` for the schema of ' ~ this ~ ', and run `bokashi apply`.') if not may_make_views %}
+    {% set definition = bokashi.pg_definition(table, classes, briefing) %}
+    {% do bokashi.pg_write_view(table, view, definition) %}
+    {#- A view that was only replaced has kept its grants. -#}
+    {% set is_kept = view and view.columns | map(attribute='name') | list == names
+      and view.columns | map(attribute='declared') | list == definition.columns | map('last') | list %}
+    {% set view = view if is_kept else bokashi.pg_relation(schema ~ '_masked', name) %}
     {% set everyone = view.rights | map(attribute='grantee') | list %}
     {% do bokashi.pg_set_rights([schema ~ '_masked', name], view, bokashi.direct_grants(briefing, on_view, view.owner), everyone) %}
   {% endif %}
@@ -177,14 +232,10 @@
   {% do bokashi.pg_set_rights([schema, name], table, bokashi.direct_grants(briefing, on_table, table.owner), outsiders) %}
 {% endmacro %}
 
-{% macro pg_require_view_rights(schema, briefing) %}
-  {% set sql %}(
-    select has_schema_privilege(oid, 'create') and {{ bokashi.pg_is_raw('current_user', briefing, 'usage') }}
-    from pg_namespace where nspname = {{ bokashi.literal(schema) }}
-  ){% endset %}
-  {% do bokashi.stop('dbt\'s role cannot make masked views in ' ~ schema ~ '. In the policy, give it `tier: raw` and `create` for'
-    ~ ' the schema of ' ~ this ~ ', and run `bokashi apply`.') if not bokashi.pg_json(sql) %}
-{% endmacro %}
+{% macro pg_may_make_views(schema, briefing) %}(
+  select has_schema_privilege(oid, 'create') and {{ bokashi.pg_is_raw('current_user', briefing, 'usage') }}
+  from pg_namespace where nspname = {{ bokashi.literal(schema) }}
+){% endmacro %}
 
 {#- Gives each role in `wanted` exactly those rights, and takes all from the `others`. -#}
 {% macro pg_set_rights(path, relation, wanted, others) %}
@@ -197,7 +248,7 @@
       {% do revokes.append('revoke all on ' ~ bokashi.quoted(path) ~ ' from ' ~ grantee ~ ' cascade') if held %}
       {% set given = [] %}
       {% for right in rights %}
-        {% do given.append('SELECT (' ~ bokashi.quoted(right[7:]) ~ ')' if right.startswith('SELECT ') else right) %}
+        {% do given.append('SELECT ("' ~ right[7:].replace('"', '""') ~ '")' if right[:7] == 'SELECT ' else right) %}
       {% endfor %}
       {% do grants.append('grant ' ~ given | join(', ') ~ ' on ' ~ bokashi.quoted(path) ~ ' to ' ~ grantee) if given %}
     {% endif %}
@@ -205,4 +256,27 @@
   {#- REVOKE takes no lock, and a reader who had passed the check could still see the new rows. -#}
   {% do bokashi.pg_lock(this) if revokes %}
   {% do bokashi.run((revokes + grants) | join(';\n')) if revokes or grants %}
+{% endmacro %}
+
+{#- A test that stores its failures runs no hooks, and default privileges would show what it found. -#}
+{% macro postgres__get_create_sql(relation, sql) %}
+  {{ dbt.default__get_create_sql(relation, sql) }}
+  {% set briefing = bokashi.briefing() if adapter.type() == 'postgres' and model.resource_type == 'test' %}
+  {% set frozen = bokashi.memory().frozen.nodes if briefing and not briefing.is_copy %}
+  {% for id in model.depends_on.nodes if frozen is defined and (id not in frozen or bokashi.has_secrets(frozen[id])) %}
+    {% set body %}
+      declare holder text; stored regclass := {{ bokashi.literal(relation.include(database=false) | string) }};
+      begin
+        for holder in
+          select distinct case when grantee = 0 then 'public' else grantee::regrole::text end
+          from pg_class cross join aclexplode(relacl) where oid = stored and grantee <> relowner
+            and (grantee = 0 or not {{ bokashi.pg_is_raw('grantee', briefing, 'member') }})
+        loop
+          execute format('revoke all on %s from %s', stored, holder);
+        end loop;
+      end
+    {% endset %}
+    ; do {{ bokashi.literal(body) }};
+    {% break %}
+  {% endfor %}
 {% endmacro %}

@@ -4,8 +4,8 @@
   The overrides at the end take effect through the project's `dispatch`.
 -#}
 
-{#- With `cascades`, it locks every view built on the relation. Else only its masked view. -#}
-{% macro pg_locking(relation, cascades, then='null') %}
+{#- With the relation, it locks its `masked` view, the `views` that read it themselves, or `all` that are built on it. -#}
+{% macro pg_locking(relation, reach, then='null') %}
   {% set _, schema, name = bokashi.address(relation) %}
   {% set body %}
     declare
@@ -13,25 +13,40 @@
       patience float := extract(epoch from current_setting('deadlock_timeout')::interval) * 1000;
       deadline timestamptz := clock_timestamp() + {{ var('bokashi_lock_timeout', 60) | int }} * interval '1 second';
       attempt integer := 0;
+      round integer;
+      is_patient boolean;
       started timestamptz;
+      own_oid oid;
       item record;
     begin
       loop
+        -- Readers who hold one view and ask for another get in the way of a lock that is waited for.
+        -- So most attempts only look for a moment when all are free.
+        is_patient := attempt % 20 = 0;
+        round := attempt / 20 + 1;
         attempt := attempt + 1;
         begin
           -- While it holds nothing, it can wait for a slow reader.
-          perform set_config('lock_timeout', least(attempt * 200, 5000)::text, true);
+          perform set_config('lock_timeout', case when is_patient then least(round * 200, 5000) else 1 end::text, true);
           started := null;
+          own_oid := {{ bokashi.pg_oid(schema, name) }};
           for item in
-            select * from ({{ bokashi.pg_dependents(bokashi.pg_oid(schema, name), 100 if cascades else 1) }}) as d
-            where is_own and ({{ cascades }} or depth = 0
-              or (nspname, relname) = ({{ bokashi.literal(schema ~ '_masked') }}, {{ bokashi.literal(name) }}))
+            {% if reach == 'all' %}
+            select * from ({{ bokashi.pg_dependents('own_oid', 100) }}) as d where is_own
+            {% else %}
+            select nspname, relname, relowner from pg_class c join pg_namespace n on n.oid = c.relnamespace
+            where c.oid = any(own_oid || array({{ bokashi.pg_readers('own_oid') }}))
+              and pg_has_role(relowner, 'usage') and has_schema_privilege(n.oid, 'usage')
+              and (c.oid = own_oid or ({{ reach == 'views' }} and relkind = 'v')
+                or (nspname, relname) = ({{ bokashi.literal(schema ~ '_masked') }}, {{ bokashi.literal(name) }}))
+            order by c.oid = own_oid, c.oid desc
+            {% endif %}
           loop
             -- LOCK would also lock all that a view reads. This changes nothing, and locks only the relation.
             execute format('alter table %I.%I owner to %I', item.nspname, item.relname, pg_get_userbyid(item.relowner));
             started := coalesce(started, clock_timestamp());
             -- It must give way before a reader that waits for it suspects a deadlock.
-            perform set_config('lock_timeout', greatest(1, least(attempt * 0.1, 0.7) * patience
+            perform set_config('lock_timeout', greatest(1, least(round * 0.1, 0.7) * patience * is_patient::integer
               - extract(epoch from clock_timestamp() - started) * 1000)::integer::text, true);
           end loop;
           {{ then }};
@@ -42,7 +57,7 @@
               {{ bokashi.literal(schema) }}, {{ bokashi.literal(name) }}
               using hint = 'Let their transactions end, or raise the variable bokashi_lock_timeout.';
           end if;
-          perform pg_sleep(random() * least(attempt * 0.05, 1));
+          perform pg_sleep(random() * least(round * 0.005, 0.05));
         end;
       end loop;
       perform set_config('lock_timeout', usual, true);
@@ -51,42 +66,46 @@
   {{ return('do ' ~ bokashi.literal(body)) }}
 {% endmacro %}
 
-{% macro pg_lock(relation, cascades=false) %}
-  {% do bokashi.run(bokashi.pg_locking(relation, cascades)) if adapter.type() == 'postgres' %}
+{#- What the pre-hook noted of the node that builds this relation, or that gave it this name. -#}
+{% macro pg_build_of(relation) %}
+  {{ return(bokashi.memory().builds.get(bokashi.address(relation)[1:] | join('.')) or {}) }}
 {% endmacro %}
 
-{#- Names the views that are about to go, and that this run will not bring back. -#}
-{% macro pg_report_cascade(relation, auto_begin) %}
-  {% set _, schema, name = bokashi.address(relation) %}
-  {% set views, lost, rebuilt = bokashi.pg_views_on(schema, name, auto_begin), [], [] %}
-  {% for id in selected_resources if views and id in graph.nodes %}
-    {% for suffix in ['', '_masked'] %}
-      {% do rebuilt.append((graph.nodes[id].schema ~ suffix ~ '.' ~ graph.nodes[id].alias) | lower) %}
-    {% endfor %}
-  {% endfor %}
-  {% for view in views | map('join', '.') if view | lower not in rebuilt and not view.endswith(('__dbt_backup', '__dbt_tmp')) %}
-    {% do lost.append(view) %}
-  {% endfor %}
-  {% do bokashi.warn('rebuilding ' ~ schema ~ '.' ~ name.replace('__dbt_backup', '') ~ ' drops these views, and this run does not'
-    ~ ' bring them back: ' ~ lost | sort | join(', ') ~ '. Select its children too, with a `+` after its name.') if lost %}
+{% macro pg_lock(relation, reach='masked') %}
+  {% if adapter.type() == 'postgres' and (reach == 'all' or not bokashi.pg_build_of(relation).is_locked) %}
+    {% do bokashi.run(bokashi.pg_locking(relation, reach)) %}
+  {% endif %}
 {% endmacro %}
 
 {% macro postgres__rename_relation(from_relation, to_relation) %}
-  {% do bokashi.pg_lock(from_relation) if not from_relation.identifier.endswith('__dbt_tmp') %}
-  {{ return(dbt.default__rename_relation(from_relation, to_relation)) }}
+  {% if adapter.type() != 'postgres' or from_relation.identifier.endswith('__dbt_tmp') %}
+    {{ return(dbt.default__rename_relation(from_relation, to_relation)) }}
+  {% endif %}
+  {% set build, name = bokashi.pg_build_of(from_relation), adapter.quote_as_configured(to_relation.identifier, 'identifier') %}
+  {% set renaming = 'execute ' ~ bokashi.literal('alter table ' ~ from_relation.render() ~ ' rename to ' ~ name) %}
+  {% do bokashi.run(bokashi.pg_locking(from_relation, 'views' if build else 'masked', renaming)) %}
+  {% if build.old and not build.is_done %}
+    {% set backup = bokashi.address(to_relation)[1:] | join('.') %}
+    {% do build.update({'is_locked': true, 'backup': to_relation.identifier}) %}
+    {% do bokashi.memory().builds.update({backup: build}) %}
+  {% endif %}
 {% endmacro %}
 
 {% macro postgres__drop_relation(relation) %}
   {% if adapter.type() != 'postgres' or not relation.schema %}{{ return(dbt.default__drop_relation(relation)) }}{% endif %}
-  {% do bokashi.pg_report_cascade(relation, false) %}
-  {% call statement('drop_relation', auto_begin=false) %}
-    {{ bokashi.pg_locking(relation, true, 'execute ' ~ bokashi.literal(dbt.get_drop_sql(relation))) }}
-  {% endcall %}
+  {% set build = bokashi.pg_build_of(relation) %}
+  {% if build.keeps_views and (build.backup == relation.identifier or not build.is_done) %}
+    {% do build.update({'is_locked': false}) %}
+    {% do adapter.execute(bokashi.pg_locking(relation, 'views', bokashi.pg_releasing(build.old.oid))) if not build.is_done %}
+    {% do bokashi.pg_remind_dbt_of(build.views) if build.views %}
+  {% else %}
+    {% do adapter.execute(bokashi.pg_locking(relation, 'all', 'execute ' ~ bokashi.literal(dbt.get_drop_sql(relation)))) %}
+  {% endif %}
 {% endmacro %}
 
 {% macro postgres__alter_column_type(relation, column_name, new_column_type) %}
-  {% do bokashi.pg_report_cascade(relation, true) if adapter.type() == 'postgres' %}
-  {% do bokashi.pg_lock(relation, cascades=true) %}
+  {% do bokashi.pg_require_no_views_on(relation, column_name) if adapter.type() == 'postgres' %}
+  {% do bokashi.pg_lock(relation, 'all') %}
   {{ return(dbt.default__alter_column_type(relation, column_name, new_column_type)) }}
 {% endmacro %}
 

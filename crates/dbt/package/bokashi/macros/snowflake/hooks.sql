@@ -7,60 +7,77 @@
   {% do bokashi.guard() %}
   {% set briefing, existing = bokashi.required_briefing(), load_relation(this) %}
   {% if not briefing %}{{ return(none) }}{% endif %}
-  {% do bokashi.refuse_shared_grants(briefing) %}
+  {% do bokashi.require_fitting_settings(briefing) %}
   {% if briefing.is_copy %}{{ return(none) }}{% endif %}
-  {% set standing = bokashi.standing(briefing) %}
-  {% if not briefing.masks_in_place %}{{ return(bokashi.sf_require_applied(briefing, standing)) }}{% endif %}
-  {% do bokashi.sf_require_scopes_behind(standing.inherits, briefing) if standing.inherits and not standing.doubt and bokashi.has_secrets(standing) %}
+  {% set own, build = bokashi.standing(briefing), {'readable': [], 'refusals': []} %}
+  {% do bokashi.memory().builds.update({model.unique_id: build}) %}
+  {% if not briefing.masks_in_place %}{{ return(bokashi.sf_require_applied(briefing)) }}{% endif %}
+  {% do bokashi.sf_require_scopes_behind(own.inherits, briefing) if own.inherits and bokashi.has_secrets(own) %}
   {% if not bokashi.sf_is_raw(briefing) or not bokashi.sf_policies(briefing) %}
     {% do bokashi.stop('dbt\'s role may not read raw values or set masks. In the policy, give it `tier: raw` and `create` for the'
       ~ ' schema of ' ~ this ~ ', and run `bokashi apply`.') %}
   {% endif %}
   {% if not existing %}{{ return(none) }}{% endif %}
 
+  {% set columns = bokashi.sf_columns(existing, briefing) %}
+  {% set earlier = bokashi.sf_classes_of(columns) %}
+  {% do bokashi.require_fitting_rows(own, earlier) %}
+  {% for name, class in earlier.items() if class not in ['derived', 'unclassified'] and not class.startswith('hidden:') %}
+    {% do build.readable.append(name) %}
+  {% endfor %}
   {% set schema = bokashi.address(this)[1] %}
   {% if schema in briefing.unguarded or schema not in briefing.schemas %}
     {% do bokashi.sf_grant(existing, briefing, is_masked=false) %}
   {% endif %}
   {% if bokashi.keeps_rows() or config.get('copy_tags') or config.get('materialized') == 'seed' %}
-    {% set columns = bokashi.sf_columns(existing, briefing) %}
-    {% set earlier = bokashi.sf_classes_of(columns) %}
-    {% set bare = bokashi.sf_classify(existing, columns, bokashi.classes(standing, earlier, earlier).by_column, briefing) %}
+    {% set classes = {} %}
+    {% for name, old in earlier.items() %}
+      {#- Rows that are about to be replaced keep their masks until they are. -#}
+      {% set new = own.columns.get(name | lower, 'derived') %}
+      {% do classes.update({name: new if bokashi.keeps_rows() or old in ['clear', new] else 'derived'}) %}
+    {% endfor %}
+    {% set bare = bokashi.sf_classify(existing, columns, classes, briefing) %}
+    {% do build.refusals.clear() %}
     {% do bokashi.sf_grant(existing, briefing, is_masked=false) if bare %}
   {% endif %}
 {% endmacro %}
 
-{#- Standard edition's secure views stay as they are through a build, so they must have been made for this code. -#}
-{% macro sf_require_applied(briefing, standing) %}
-  {% for id, signature in standing.signatures.items() if briefing.applied.get(id) != signature %}
-    {% do bokashi.stop('`' ~ id.split('.', 2)[2] ~ '` has changed since the last `bokashi apply`, and on Standard edition only that'
-      ~ ' can change the masks of ' ~ this ~ '. Run it first.') %}
+{#- Standard edition's secure views stay as they are through a build, so they must have been made for this SQL. -#}
+{% macro sf_require_applied(briefing) %}
+  {% set frozen = bokashi.memory().frozen %}
+  {% for id in bokashi.ancestry(frozen) if briefing.applied.get(id) != frozen.nodes[id].applied %}
+    {% do bokashi.hold(bokashi.named(id) ~ ' has changed since the last `bokashi apply`, and on Standard edition only that'
+      ~ ' can change its masks. Run it first') %}
   {% endfor %}
-  {% do bokashi.stop(this ~ ' cannot be hidden on Standard edition, and ' ~ standing.doubt
-    ~ '. Run `bokashi dbt package` and `bokashi apply`.') if standing.doubt %}
+{% endmacro %}
+
+{#- Nothing can be rolled back, so the node fails only once the rest of it is masked and granted. -#}
+{% macro snowflake__refuse(message) %}
+  {% do bokashi.memory().builds[model.unique_id].refusals.append(message) %}
 {% endmacro %}
 
 {% macro snowflake__after_build() %}
-  {% set briefing = bokashi.required_briefing() %}
+  {% set briefing, build = bokashi.required_briefing(), bokashi.memory().builds.get(model.unique_id) %}
   {% if not briefing %}{{ return(none) }}{% endif %}
+  {% do bokashi.stop(this ~ ' lacks the pre-hook `bokashi.before_build()`.') if not build and not briefing.is_copy %}
   {% set kind = config.get('materialized') %}
   {% set relation = this.incorporate(type=kind if kind in ['view', 'dynamic_table'] else 'table', table_format=config.get('table_format')) %}
   {% if briefing.is_copy or not briefing.masks_in_place %}
     {{ return(bokashi.sf_grant(relation, briefing, is_masked=briefing.is_copy)) }}
   {% endif %}
-  {% set standing, columns = bokashi.standing(briefing), bokashi.sf_columns(relation, briefing) %}
+  {#- `apply` may have run since the pre-hook. -#}
+  {% do bokashi.require_applied_tags(briefing) %}
+  {% set own, columns = bokashi.memory().frozen.nodes[model.unique_id], bokashi.sf_columns(relation, briefing) %}
   {% set names = columns | map(attribute='name') | list %}
-  {% set classes = bokashi.classes(standing, names, bokashi.sf_classes_of(columns) if bokashi.keeps_rows() else {}) %}
   {#- Such a view is computed from what its reader may see. To mask it too would hash twice. -#}
-  {% if relation.is_view and not standing.doubt and bokashi.sf_are_masked(standing.inherits, briefing) %}
-    {% for name in names %}{% do classes.by_column.update({name: '(as its tables)'}) %}{% endfor %}
-  {% else %}
-    {% do bokashi.explain_classes(standing, classes) %}
-  {% endif %}
-  {% set bare = bokashi.sf_classify(relation, columns, classes.by_column, briefing) %}
-  {% do bokashi.warn(this ~ ' is closed to roles below tier raw, because ' ~ bare | join(', ')
-    ~ ' cannot have bokashi\'s mask. `bokashi plan` says why.') if bare %}
+  {% set classes = dict(zip(names, ['(as its tables)'] * names | length))
+    if relation.is_view and bokashi.sf_are_masked(own.inherits, briefing) else bokashi.classes(own, names, build.readable) %}
+  {% set bare = bokashi.sf_classify(relation, columns, classes, briefing) %}
   {% do bokashi.sf_grant(relation, briefing, is_masked=not bare) %}
+  {% do bokashi.stop(this ~ ' is closed to roles below tier raw, because ' ~ bare | join(', ')
+    ~ ' cannot have bokashi\'s mask. `bokashi plan` says why.') if bare %}
+  {% do bokashi.stop(build.refusals | join(' ')) if build.refusals %}
+  {% do bokashi.memory().up_to_date.update({model.unique_id: true}) %}
 {% endmacro %}
 
 {% macro sf_classes_of(columns) %}
@@ -88,7 +105,7 @@
 {% macro sf_grant(relation, briefing, is_masked) %}
   {% set needs, held, owner = bokashi.privileges(briefing, relation.is_view), {}, [] %}
   {% for role in briefing.roles if not (role.is_raw or briefing.is_copy) %}
-    {% set is_personal = bokashi.has_secrets(bokashi.standing(none)) if needs[role.name] | reject('equalto', 'SELECT') | list %}
+    {% set is_personal = bokashi.has_secrets(bokashi.memory().frozen.nodes[model.unique_id]) if needs[role.name] | reject('equalto', 'SELECT') | list %}
     {% do needs.update({role.name: [] if not is_masked else needs[role.name] | select('equalto', 'SELECT') | list
       if is_personal else needs[role.name]}) %}
   {% endfor %}
@@ -106,10 +123,16 @@
 
 {#- Its objects keep no mark through a failed build, so only the owner tells. -#}
 {% macro snowflake__occupant(relation) %}
-  {% set role, grants, owners = bokashi.rows('select current_role() as name')[0].name, [], [] %}
-  {% for row in bokashi.sf_grants(relation) %}
-    {% do owners.append(row.grantee_name | trim('"')) if row.privilege == 'OWNERSHIP'
-      else grants.append(row.privilege ~ ' to ' ~ row.grantee_name) %}
+  {% set role = bokashi.rows('select current_role() as name')[0].name %}
+  {% set owners = bokashi.sf_grants(relation) | selectattr('privilege', 'equalto', 'OWNERSHIP')
+    | map(attribute='grantee_name') | map('trim', '"') | list %}
+  {{ return({'foreign': 'dbt did not build (' ~ owners[0] ~ ' owns it)' if owners and role not in owners else none}) }}
+{% endmacro %}
+
+{% macro snowflake__grants_at_stake(relation) %}
+  {% set grants = [] %}
+  {% for row in bokashi.sf_grants(relation) if row.privilege != 'OWNERSHIP' %}
+    {% do grants.append(row.privilege ~ ' to ' ~ row.grantee_name) %}
   {% endfor %}
-  {{ return({'foreign': 'dbt did not build (' ~ owners[0] ~ ' owns it)' if owners and role not in owners else none, 'grants': grants}) }}
+  {{ return(grants) }}
 {% endmacro %}
