@@ -146,7 +146,7 @@ def test_what_cannot_be_checked_is_refused(project):
         (["--sql"], "--dialect"),
         (["--dialect", "trino"], "--sql"),
         (["a.csv", "--dialect", "trino", "--sql"], "cannot be used with"),
-        (["a.csv"], "runs no SQL"),
+        (["a.csv"], "runs masks as SQL"),
         (["--dialect", "trino", "--sql", "--type", "varchar(9)"], "use one of text, varchar(6)"),
         (["--dialect", "databricks", "--sql", "--type", "time"], "nothing to check: databricks has no time type"),
     ]:

@@ -360,6 +360,7 @@ def test_no_value_travels_in_a_schema_or_an_unused_dictionary_entry(project):
 def test_a_database_s_nanoseconds_are_not_dropped(project):
     DuckFile(project / "db.duckdb", "create table t as select '2024-01-05 09:30:00.123456789'::timestamp_ns as moment")
     project.masks()
-    assert "`moment` has nanoseconds" in project.run("copy", "db.duckdb", "out", status=2).stderr
+    assert "stored as text" in project.run("copy", "db.duckdb", "typed").stderr
+    assert pq.read_table(project / "typed/main.t.parquet").to_pylist() == [{"moment": "2024-01-05 09:30:00.123456789"}]
     project.run("copy", "db.duckdb", "out", "--format", "csv")
     assert (project / "out/main.t.csv").read_text() == "moment\n2024-01-05 09:30:00.123456789\n"

@@ -5,7 +5,7 @@ import random
 
 from support import ROOT
 
-BUILT_IN = json.loads((ROOT / "crates/bokashi/src/jobs/conform/vectors.json").read_text())
+BUILT_IN = json.loads((ROOT / "crates/jobs/src/conform/vectors.json").read_text())
 VALUES = {suite["type"]: suite["values"] for suite in BUILT_IN}
 
 rng = random.Random(20240105)

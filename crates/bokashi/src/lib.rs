@@ -16,7 +16,7 @@
 #![deny(missing_docs)]
 
 mod cli;
-mod jobs;
+mod engines;
 mod library;
 mod web;
 

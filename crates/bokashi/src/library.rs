@@ -6,7 +6,7 @@ use std::path::Path;
 use bokashi_mask::{BadCell, CellMasker, Conventions};
 use bokashi_policy::{Problem, Source};
 
-use crate::jobs::project::{Project, read_text};
+use bokashi_jobs::project::{Project, read_text};
 
 /// Why something failed, and the way out. It never holds a value or a secret.
 #[derive(Debug)]
@@ -37,7 +37,7 @@ impl Policy {
     }
 
     fn named(path: &Path, text: &str) -> Result<Policy, Error> {
-        let (project, problems) = Project::parse(path, text);
+        let (project, problems) = Project::parse(path, text, &[]);
         project.map(|project| Policy(project.policy)).ok_or_else(|| {
             let source = Source::new(path.display().to_string(), text);
             Error(source.render_all(problems.iter().filter(|it| it.is_error()), false).join("\n\n"))

@@ -10,7 +10,8 @@ pub enum Extent<'a> {
         name: &'a str,
         other_schemas: &'a [String],
     },
-    Folder,
+    /// With the names of the folders in it, which people take for schemas.
+    Folder(&'a [Name]),
     File,
 }
 
@@ -42,10 +43,15 @@ impl CopySettings {
                 (Extent::Database { name, .. }, None) if !pattern.allows_database(name) => return None,
                 (Extent::Database { .. }, None) => Problem::error(message)
                     .help("correct or remove it; if it is for another database, write `database.schema.table`"),
-                (Extent::Folder, None) if is_about(pattern, tables) => {
+                (Extent::Folder(inner), None)
+                    if pattern.schema().is_some_and(|it| inner.iter().any(|name| it.matches(name))) =>
+                {
+                    Problem::error(message).help("a folder is no schema: name each of its tables")
+                }
+                (Extent::Folder(_), None) if is_about(pattern, tables) => {
                     Problem::error(message).help("correct or remove it; if it is for a database, write `schema.table`")
                 }
-                (Extent::Folder | Extent::File, None) => Problem::warning(message + " here"),
+                (Extent::Folder(_) | Extent::File, None) => Problem::warning(message + " here"),
             };
             Some(problem.at(span))
         };

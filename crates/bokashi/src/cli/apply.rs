@@ -10,9 +10,9 @@ use super::Context;
 use super::output::{Outcome, print_problems};
 use super::plan::{diff, no_changes, summary};
 use super::prompt::confirm;
-use crate::jobs::Stopped;
-use crate::jobs::live::apply::{Consent, Request, apply};
-use crate::jobs::live::plan::Report;
+use bokashi_jobs::Stopped;
+use bokashi_jobs::live::apply::{Consent, Request, apply};
+use bokashi_jobs::live::plan::Report;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -7,8 +7,8 @@ use serde_json::json;
 use super::Context;
 use super::output::{Outcome, counted};
 use super::reading::Reading;
-use crate::jobs::Stopped;
-use crate::jobs::check::check;
+use bokashi_jobs::Stopped;
+use bokashi_jobs::check::check;
 
 #[derive(clap::Args)]
 pub struct Arguments {

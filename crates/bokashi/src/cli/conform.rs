@@ -8,8 +8,8 @@ use bokashi_policy::Problem;
 use super::Context;
 use super::output::{Outcome, counted, section};
 use super::sql::{dialects, sql_type};
-use crate::jobs::Stopped;
-use crate::jobs::conform::{Difference, Remark, Report, Script, conform, script};
+use bokashi_jobs::Stopped;
+use bokashi_jobs::conform::{Difference, Remark, Report, Script, conform, script};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bokashi_engine::files::Format;
+use bokashi_connector::Format;
 use bokashi_policy::printable;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::Context;
 use super::output::{self, Outcome, counted};
 use super::reading::Reading;
-use crate::jobs::Stopped;
-use crate::jobs::copy::{ColumnReport, Report, Request, TableReport, Watcher, copy};
+use bokashi_jobs::Stopped;
+use bokashi_jobs::copy::{ColumnReport, Report, Request, TableReport, Watcher, copy};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -7,10 +7,10 @@ use bokashi_policy::printable;
 
 use super::Context;
 use super::output::{Outcome, counted};
-use crate::jobs::Stopped;
-use crate::jobs::dbt::Artifacts;
-use crate::jobs::dbt::build::{self, build};
-use crate::jobs::dbt::package::{self, package};
+use bokashi_jobs::Stopped;
+use bokashi_jobs::dbt::Artifacts;
+use bokashi_jobs::dbt::build::{self, build};
+use bokashi_jobs::dbt::package::{self, package};
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {

@@ -8,8 +8,8 @@ use chrono::{DateTime, NaiveDate, Utc};
 
 use super::Context;
 use super::output::{Outcome, counted};
-use crate::jobs::Stopped;
-use crate::jobs::fake::{Request, USER_INFO, fake};
+use bokashi_jobs::Stopped;
+use bokashi_jobs::fake::{Request, USER_INFO, fake};
 
 #[derive(clap::Args)]
 pub struct Arguments {

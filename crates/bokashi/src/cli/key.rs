@@ -9,8 +9,8 @@ use serde_json::json;
 use super::Context;
 use super::output::Outcome;
 use super::prompt::confirm;
-use crate::jobs::Stopped;
-use crate::jobs::live::key;
+use bokashi_jobs::Stopped;
+use bokashi_jobs::live::key;
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {

@@ -8,8 +8,8 @@ use indicatif::HumanCount;
 use super::Context;
 use super::output::{Outcome, counted};
 use super::reading::Reading;
-use crate::jobs::Stopped;
-use crate::jobs::load::{Report, Request, load};
+use bokashi_jobs::Stopped;
+use bokashi_jobs::load::{Report, Request, load};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -27,8 +27,9 @@ use std::process::ExitCode;
 use bokashi_policy::{Problem, Source};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::jobs::project::{self, Project};
-use crate::jobs::{Problems, Stopped};
+use crate::engines::ENGINES;
+use bokashi_jobs::project::{self, Project};
+use bokashi_jobs::{Problems, Stopped};
 use output::Outcome;
 
 const DEFAULT_POLICY: &str = "bokashi.yml";
@@ -132,7 +133,7 @@ impl Context {
     fn read_policy(&mut self) -> Result<(Option<Project>, Vec<Problem>), Stopped> {
         let text = self.problems.require(project::read_text(&self.policy_path))?;
         self.source = Source::new(self.policy_path.display().to_string(), &text);
-        Ok(Project::parse(&self.policy_path, &text))
+        Ok(Project::parse(&self.policy_path, &text, ENGINES))
     }
 
     /// Leaves the policy's warnings to `check`.
@@ -145,7 +146,7 @@ impl Context {
     /// For a command that can do without a policy.
     fn project_if_any(&mut self) -> Result<Project, Stopped> {
         match self.policy_path.as_os_str() == DEFAULT_POLICY && !self.policy_path.exists() {
-            true => Project::parse(&self.policy_path, "version: 1").0.ok_or(Stopped),
+            true => Project::parse(&self.policy_path, "version: 1", ENGINES).0.ok_or(Stopped),
             false => self.project(),
         }
     }

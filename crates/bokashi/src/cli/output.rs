@@ -9,7 +9,7 @@ use comfy_table::{Table, presets};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use crate::jobs::Stopped;
+use bokashi_jobs::Stopped;
 
 const FINDINGS: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;

@@ -5,7 +5,7 @@ use std::path::Path;
 use bokashi_policy::{Problem, printable};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::jobs::project::save;
+use bokashi_jobs::project::save;
 
 const LOADS_NOTHING: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 

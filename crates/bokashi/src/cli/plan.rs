@@ -8,8 +8,8 @@ use bokashi_policy::{Problem, printable};
 
 use super::Context;
 use super::output::{Outcome, counted, section};
-use crate::jobs::Stopped;
-use crate::jobs::live::plan::{Report, Request, Shifts, Step, plan};
+use bokashi_jobs::Stopped;
+use bokashi_jobs::live::plan::{Report, Request, Shifts, Step, plan};
 
 #[derive(clap::Args)]
 pub struct Arguments {

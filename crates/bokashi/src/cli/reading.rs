@@ -1,6 +1,6 @@
 //! The options of every command that reads text files.
 
-use bokashi_engine::files::{Encoding, ReadOptions};
+use bokashi_connector::{Encoding, ReadOptions};
 use bokashi_mask::{DateOrder, DecimalMark};
 use clap::{Args, ValueEnum};
 

@@ -7,8 +7,8 @@ use bokashi_policy::printable;
 use super::Context;
 use super::output::{Outcome, counted, table};
 use super::reading::Reading;
-use crate::jobs::scan::{self, Dbt, Report, Request};
-use crate::jobs::{Stopped, project};
+use bokashi_jobs::scan::{self, Dbt, Report, Request};
+use bokashi_jobs::{Stopped, project};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -65,7 +65,7 @@ pub fn init(
 ) -> Result<Outcome, Stopped> {
     let request = place.as_deref().map(|place| scope.request(place));
     let dbt = dbt.as_deref().map_or(if no_dbt { Dbt::None } else { Dbt::Nearby }, Dbt::At);
-    let report = scan::init(&context.policy_path, request, dbt, &mut context.problems)?;
+    let report = scan::init(&context.policy_path, request, (dbt, crate::engines::ENGINES), &mut context.problems)?;
     let with_dbt = report.dbt.as_ref().map(|folder| format!(", for the dbt project in `{folder}`")).unwrap_or_default();
     let wrote = printable(&format!("Wrote {}{with_dbt}.", context.policy_path.display()));
     let text = match place {

@@ -10,9 +10,9 @@ use serde_json::json;
 
 use super::Context;
 use super::output::{Outcome, print_problems};
-use crate::jobs::Stopped;
-use crate::jobs::load::served_place;
 use crate::web::{Origins, Settings, serve};
+use bokashi_jobs::Stopped;
+use bokashi_jobs::load::served_place;
 
 #[derive(clap::Args)]
 pub struct Arguments {

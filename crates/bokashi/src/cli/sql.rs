@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::Context;
 use super::output::Outcome;
-use crate::jobs::Stopped;
-use crate::jobs::project::Project;
+use bokashi_jobs::Stopped;
+use bokashi_jobs::project::Project;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -7,8 +7,8 @@ use bokashi_policy::{Problem, printable};
 
 use super::Context;
 use super::output::{Outcome, above_the_masks, counted, section, table};
-use crate::jobs::Stopped;
-use crate::jobs::live::verify::{Report, Request, RoleReport, verify};
+use bokashi_jobs::Stopped;
+use bokashi_jobs::live::verify::{Report, Request, RoleReport, verify};
 
 #[derive(clap::Args)]
 pub struct Arguments {

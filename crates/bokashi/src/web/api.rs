@@ -8,7 +8,7 @@ use axum::body::Body;
 use axum::extract::{ConnectInfo, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use bokashi_engine::postgres::{Conninfo, Loads, SignIn};
+use bokashi_connector::load::{Operator, SignIn};
 use bokashi_policy::Problem;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use super::Site;
 use super::logins::Ticket;
 use super::upload::Upload;
-use crate::jobs::Problems;
-use crate::jobs::load::{self, Report, Request};
+use bokashi_jobs::Problems;
+use bokashi_jobs::load::{self, Report, Request};
 
 const COOKIE: &str = "bokashi=";
 const TOKEN: &str = "x-bokashi-token";
@@ -71,7 +71,7 @@ fn ticket(headers: &HeaderMap) -> Ticket {
     Ticket { cookie: cookie.unwrap_or_default().into(), token: text(TOKEN).into() }
 }
 
-fn login(site: &Site, headers: &HeaderMap) -> Result<Conninfo, Refusal> {
+fn login(site: &Site, headers: &HeaderMap) -> Result<Arc<dyn Operator>, Refusal> {
     site.logins.resume(&ticket(headers)).ok_or_else(|| unauthorized("the session has ended"))
 }
 
@@ -112,11 +112,11 @@ pub(super) async fn sign_out(State(site): State<Arc<Site>>, headers: HeaderMap) 
 pub(super) async fn loads(State(site): State<Arc<Site>>, headers: HeaderMap) -> Result<Json<Value>, Refusal> {
     let login = login(&site, &headers)?;
     blocking(move || {
-        let (loads, mut own) = (Loads::open(&login)?, Vec::new());
-        for name in loads.names()? {
+        let mut own = Vec::new();
+        for (name, history) in login.loads()? {
             let Ok(rules) = site.settings.project.policy.load(&name) else { continue };
             let table = rules.table.as_ref().map(ToString::to_string);
-            own.push(json!({ "name": name, "table": table, "history": loads.history(&name)? }));
+            own.push(json!({ "name": name, "table": table, "history": history }));
         }
         Ok(Json(json!({ "user": login.user(), "loads": own, "upload_megabytes": site.settings.upload_megabytes })))
     })
@@ -134,17 +134,16 @@ pub(super) async fn upload(
     let turn = site.uploads.clone().acquire_owned().await;
     let upload = Upload::receive(&order.file, body, site.settings.upload_megabytes).await?;
     blocking(move || {
-        let (settings, loads, _turn) = (&site.settings, Loads::open(&login)?, turn);
-        let rules = settings.project.policy.load(&order.load).ok();
-        let Some(rules) = rules.filter(|_| loads.names().is_ok_and(|own| own.contains(&order.load))) else {
+        let (settings, _turn) = (&site.settings, turn);
+        let (name, files, is_dry) = (&order.load, std::slice::from_ref(&upload.path), !order.commit);
+        let rules = settings.project.policy.load(name).ok();
+        let Some(mut loader) = rules.map(|rules| login.loader(name, rules, is_dry)).transpose()?.flatten() else {
             return Err(Refusal(StatusCode::FORBIDDEN, Problem::error("this is not one of your loads")));
         };
-        let (name, files, is_dry) = (&order.load, std::slice::from_ref(&upload.path), !order.commit);
         let request = Request { name, files, options: Default::default(), is_dry };
         let mut problems = Problems::default();
-        let mut loader = loads.loader(name, rules, is_dry);
         // The server's own key must not enter an operator's session.
-        let mut report = load::run(&settings.project, (&settings.targets, None), &mut loader, &request, &mut problems)
+        let mut report = load::run(&settings.project, (&settings.targets, None), &mut *loader, &request, &mut problems)
             .unwrap_or_else(|_| Report::unloaded(&request));
         let (is_ok, mut problems) = (problems.stop_on_error().is_ok(), problems.into_vec());
         problems.retain(|problem| !report.bad_rows.iter().any(|flaw| flaw.problem() == *problem));

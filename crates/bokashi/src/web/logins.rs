@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use bokashi_engine::postgres::Conninfo;
+use bokashi_connector::load::Operator;
 use sha2::{Digest, Sha256};
 
 const LONGEST_SESSION: Duration = Duration::from_secs(8 * 3600);
@@ -26,7 +26,7 @@ struct Known {
 }
 
 struct Session {
-    login: Conninfo,
+    login: Arc<dyn Operator>,
     began: Instant,
     used: Instant,
 }
@@ -64,7 +64,7 @@ impl Logins {
         is_allowed
     }
 
-    pub fn begin(&self, user: &str, login: Conninfo) -> Result<Ticket, getrandom::Error> {
+    pub fn begin(&self, user: &str, login: Arc<dyn Operator>) -> Result<Ticket, getrandom::Error> {
         let mut drawn = [0; 64];
         getrandom::fill(&mut drawn)?;
         let ticket = Ticket { cookie: const_hex::encode(&drawn[..32]), token: const_hex::encode(&drawn[32..]) };
@@ -74,7 +74,7 @@ impl Logins {
         Ok(ticket)
     }
 
-    pub fn resume(&self, ticket: &Ticket) -> Option<Conninfo> {
+    pub fn resume(&self, ticket: &Ticket) -> Option<Arc<dyn Operator>> {
         let mut known = self.current();
         let session = known.sessions.get_mut(&ticket.digest())?;
         session.used = Instant::now();

@@ -12,13 +12,13 @@ use std::time::Duration;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{MethodRouter, get, post};
 use axum::{Router, middleware};
-use bokashi_engine::postgres::Conninfo;
+use bokashi_connector::load::Portal;
 use bokashi_policy::Problem;
 pub use gate::Origins;
 use logins::Logins;
 use tokio::sync::Semaphore;
 
-use crate::jobs::project::Project;
+use bokashi_jobs::project::Project;
 
 /// So many uploads are on disk, and in work, at a time. Others wait.
 const UPLOADS_AT_ONCE: usize = 4;
@@ -26,8 +26,7 @@ const UPLOADS_AT_ONCE: usize = 4;
 pub struct Settings {
     pub project: Project,
     pub targets: Vec<String>,
-    /// Without any credentials.
-    pub database: Conninfo,
+    pub database: Arc<dyn Portal>,
     pub origins: Origins,
     pub upload_megabytes: u64,
     pub idle_timeout: Duration,

@@ -37,7 +37,7 @@ impl Class {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Classification {
     /// In the catalog's order of tables, nodes and columns.
     pub classes: Vec<Vec<Class>>,

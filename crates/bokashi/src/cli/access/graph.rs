@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 use unicode_width::UnicodeWidthStr;
 
-use crate::jobs::live::access::RoleAccess;
+use bokashi_jobs::live::access::RoleAccess;
 
 const HEIGHT: usize = 44;
 const ROW_GAP: usize = 14;

@@ -11,8 +11,8 @@ use bokashi_policy::{listed, printable};
 use super::Context;
 use super::output::{Outcome, above_the_masks, counted, section, table};
 use super::plan::shift_lines;
-use crate::jobs::Stopped;
-use crate::jobs::live::access::{
+use bokashi_jobs::Stopped;
+use bokashi_jobs::live::access::{
     ColumnAccess, LoginAccess, LoginReader, Report, Request, RoleAccess, TableAccess, access,
 };
 

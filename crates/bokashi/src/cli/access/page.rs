@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use super::{alike, caveats, columns, graph, names, or_dash, shift_lines, tier_of_login, tier_of_role, way_of_login};
 use crate::cli::page::Page;
-use crate::jobs::live::access::{
+use bokashi_jobs::live::access::{
     CLEAR, ColumnAccess, INHERITED, LoginAccess, NULL, RAW, Reader, Report, TableAccess, UNKNOWN, UP_TO,
 };
 

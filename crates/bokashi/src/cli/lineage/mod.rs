@@ -9,8 +9,8 @@ use bokashi_dbt::{ColumnLineage, Status};
 use super::Context;
 use super::dbt::Inputs;
 use super::output::{Outcome, counted, table};
-use crate::jobs::Stopped;
-use crate::jobs::dbt::lineage::{Report, Request, lineage};
+use bokashi_jobs::Stopped;
+use bokashi_jobs::dbt::lineage::{Report, Request, lineage};
 
 #[derive(clap::Args)]
 pub struct Arguments {

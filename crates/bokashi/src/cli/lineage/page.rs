@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{class, counts, origin};
 use crate::cli::page::Page;
-use crate::jobs::dbt::lineage::Report;
+use bokashi_jobs::dbt::lineage::Report;
 
 fn shade(column: &ColumnLineage) -> &'static str {
     match column.status {

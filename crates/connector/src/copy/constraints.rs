@@ -1,0 +1,160 @@
+//! The masks that would break a constraint, in a copy that keeps its source's.
+
+use bokashi_mask::{Mask, Misfit, Type};
+use bokashi_policy::Problem;
+
+use super::CopyPlan;
+use crate::{Source, TableSchema, Treatment, UniqueKey};
+
+/// A digest is refused on a unique column if a collision is likelier than this.
+const TOLERATED_RISK: f64 = 0.01;
+/// Assumed of a table that is smaller, or was never analysed.
+const FEWEST_ROWS: f64 = 100.0;
+
+/// A table, and what a copy does to it.
+pub(super) struct Constrained<'a> {
+    pub schema: TableSchema,
+    pub treatments: &'a [Treatment],
+}
+
+/// What would go wrong in a copy that has its source's structure.
+pub(super) fn broken(plan: &CopyPlan, source: &dyn Source) -> Vec<Problem> {
+    let gives_rows = |table: usize| plan.relations[table].is_read || plan.has_rows(plan.survey.whole(table));
+    let constrained = |table: usize| {
+        gives_rows(table)
+            .then(|| Constrained { schema: source.schema(table), treatments: &plan.relations[table].treatments })
+    };
+    let (all, mut problems) = (Vec::from_iter((0..plan.relations.len()).map(constrained)), Vec::new());
+    for (at, table) in all.iter().enumerate().filter_map(|(at, table)| Some((at, table.as_ref()?))) {
+        let (relation, schema) = (&plan.relations[at], &table.schema);
+        let columns = plan.survey.columns(at, relation.applied);
+        problems.extend(columns.recomputed_raw(|column| schema.columns[column].generated_from.clone()));
+        if source.capabilities().keeps_constraints {
+            let own = relation.is_read.then(|| nulls(table).chain(collisions(table))).into_iter().flatten();
+            let keys = schema
+                .foreign_keys
+                .iter()
+                .filter_map(|key| table.disagreement(all[key.parent].as_ref()?, &key.columns));
+            problems.extend(own.chain(keys).map(|(column, misfit)| columns.explain(column, misfit)));
+        }
+    }
+    problems
+}
+
+impl Constrained<'_> {
+    /// Whether a value can become NULL.
+    pub fn may_nullify(&self, column: usize) -> bool {
+        let Treatment { mask, by, .. } = &self.treatments[column];
+        *mask == Mask::Nullify || by.is_some_and(|by| !self.schema.columns[by].is_required)
+    }
+
+    /// A key cannot be broken if its masks merge no values, or if some of its columns are unique by themselves and stay so.
+    pub fn keeps_unique(&self, key: &UniqueKey) -> bool {
+        let is_lossless = |key: &UniqueKey| !key.columns.iter().any(|&column| merges_values(self, column, key));
+        let implies = |other: &UniqueKey| {
+            !other.is_partial && !other.has_expression && other.columns.iter().all(|it| key.columns.contains(it))
+        };
+        is_lossless(key)
+            || !key.has_expression && self.schema.unique_keys.iter().any(|it| implies(it) && is_lossless(it))
+    }
+
+    /// `pairs` are a foreign key's columns here and there. Both have one tag by now, but one tag can still give them
+    /// different results.
+    pub fn disagreement(&self, parent: &Constrained, pairs: &[(usize, usize)]) -> Option<(usize, Misfit)> {
+        pairs.iter().find_map(|&(below, above)| {
+            let (own, theirs) = (&self.treatments[below], &parent.treatments[above]);
+            let (column, referenced) = (&self.schema.columns[below], &parent.schema.columns[above]);
+            let (cause, help) = match &own.mask {
+                Mask::Nullify => return None,
+                mask if *mask != theirs.mask => (
+                    format!("gets `{}` while this gets `{mask}`", theirs.mask),
+                    "give both the same tag, or clear both",
+                ),
+                _ if own.by.zip(theirs.by).is_some_and(|by| !pairs.contains(&by)) => {
+                    ("would be masked by another `by`".into(), "name a column of the same foreign key in `by`")
+                }
+                Mask::Hash { fold: false, .. } | Mask::Digest { .. }
+                    if column.ignores_case != referenced.ignores_case =>
+                {
+                    (
+                        "differs from it in ignoring letter case, so their digests would differ".into(),
+                        "use `{hash: {fold: true}}`",
+                    )
+                }
+                _ => return None,
+            };
+            Some((
+                below,
+                misfit(format!("it references {}.{}, which {cause}", parent.schema.name, referenced.name), help),
+            ))
+        })
+    }
+}
+
+fn misfit(reason: String, help: impl Into<String>) -> Misfit {
+    Misfit { reason, help: help.into() }
+}
+
+fn nulls(table: &Constrained) -> impl Iterator<Item = (usize, Misfit)> {
+    let columns = &table.schema.columns;
+    let required = table.treatments.iter().enumerate().filter(|(index, _)| columns[*index].is_required);
+    required.filter_map(|(index, treatment)| match (&treatment.mask, treatment.by.map(|by| &columns[by])) {
+        (Mask::Nullify, _) => Some((
+            index,
+            misfit(
+                "it is NOT NULL, and would be NULL at this tier".into(),
+                "give it a mask such as `redact`, `constant` or `hash`",
+            ),
+        )),
+        (mask, Some(by)) if !by.is_required => {
+            let reason = format!("it is NOT NULL, and `{}` gives NULL where `{}` is NULL", mask.name(), by.name);
+            Some((index, misfit(reason, "name a NOT NULL column in `by`")))
+        }
+        _ => None,
+    })
+}
+
+fn collisions(table: &Constrained) -> Vec<(usize, Misfit)> {
+    let explain = |index: &UniqueKey, column: usize| {
+        let help = match table.schema.columns[column].ty.element() {
+            Type::Text { width: Some(width @ ..32), .. } => {
+                format!("use `{{hash: {{length: {width}}}}}` or a `sql` mask, or leave the rows out with `copy.empty`")
+            }
+            Type::Text { .. } | Type::Uuid => "use `hash`, at full length and without `fold`".into(),
+            Type::Integer { .. } => "use `permute`".into(),
+            _ => "use `nullify`, a `sql` mask, or a `shift` whose `by` is in the same index".into(),
+        };
+        (
+            column,
+            misfit(
+                format!(
+                    "`{}` can give two rows the same value, which the index `{}` forbids",
+                    table.treatments[column].mask, index.name
+                ),
+                help,
+            ),
+        )
+    };
+    let at_risk = table.schema.unique_keys.iter().filter(|index| !table.keeps_unique(index));
+    let columns = at_risk.flat_map(|index| index.columns.iter().map(move |&column| (index, column)));
+    columns
+        .filter(|(index, column)| merges_values(table, *column, index))
+        .map(|(index, column)| explain(index, column))
+        .collect()
+}
+
+fn merges_values(table: &Constrained, at: usize, index: &UniqueKey) -> bool {
+    let (Treatment { mask, by, .. }, column) = (&table.treatments[at], &table.schema.columns[at]);
+    let rows = table.schema.estimated_rows.max(FEWEST_ROWS);
+    let is_short = |digits: u32| rows * rows / 2.0 / 16f64.powi(digits as i32) > TOLERATED_RISK;
+    match mask {
+        Mask::Keep | Mask::Permute | Mask::Sql { .. } => false,
+        Mask::Nullify => index.nulls_collide,
+        // An expression is most likely `lower(..)`, under which folded values are distinct already.
+        Mask::Hash { length, fold } => is_short(*length) || (*fold && !index.has_expression && !column.ignores_case),
+        Mask::Digest { length, .. } => is_short(*length),
+        Mask::Fake { kind, .. } if kind.ends_with(".email") => is_short(bokashi_mask::TOKEN_DIGITS),
+        Mask::Shift { .. } => !by.is_some_and(|by| index.columns.contains(&by)),
+        _ => true,
+    }
+}

@@ -1,0 +1,113 @@
+//! The one plan of every copy. Each check that does not depend on an engine stands here.
+
+mod constraints;
+mod glance;
+mod mark;
+mod orphans;
+mod outgoing;
+mod plan;
+mod proof;
+mod query;
+mod route;
+
+use bokashi_mask::{Key, Mask};
+use bokashi_policy::{Class, Condition, Policy, Problem, TablePattern, Tier};
+pub use mark::{CopyMark, Replaced, dropped};
+pub use orphans::{Orphans, orphans};
+pub use plan::{plan_copy, unfilterable};
+pub use query::{Rows, TableQuery, misfit};
+
+use crate::structure::{Fate, Masking};
+use crate::{Connector, Format, Misfits, Overwrite, Provenance, Selection, Survey, Target, Treatment};
+
+/// What the user asked for.
+pub struct CopyRequest<'a> {
+    pub policy: &'a Policy,
+    pub from: &'a dyn Connector,
+    pub to: &'a dyn Connector,
+    pub tier: Tier,
+    pub only: &'a [TablePattern],
+    /// Whether the policy says that the source holds masked rows. That proves nothing.
+    pub is_said_to_be_masked: bool,
+    pub overwrite: Overwrite,
+    pub format: Option<Format>,
+    /// From the environment.
+    pub key: Option<Key>,
+    pub is_dry: bool,
+}
+
+/// A copy that nothing in the policy or the source forbids. Only `plan_copy` makes one.
+#[non_exhaustive]
+pub struct CopyPlan<'a> {
+    pub target: Target<'a>,
+    pub survey: Survey<'a>,
+    pub selection: Selection,
+    /// For each of the catalog's tables, partitions and views too.
+    pub relations: Vec<RelationPlan<'a>>,
+    /// The catalog's position of each table that is copied.
+    pub tables: Vec<usize>,
+    /// A drawn one, unless `needs_key`.
+    pub key: Key,
+    pub needs_key: bool,
+    /// Whether the destination is of the source's engine.
+    pub is_within_engine: bool,
+    pub is_dry: bool,
+    /// The tables that pass through on proof.
+    proven: Vec<usize>,
+    /// Why the first rows could not be looked at. The copy itself most likely fails on the same, and says more.
+    unexamined: Option<Problem>,
+}
+
+pub struct RelationPlan<'a> {
+    /// Whether any rows of its own are copied.
+    pub is_read: bool,
+    /// The tier whose masks apply: `raw`, which has none, if it is masked already.
+    pub applied: Tier,
+    /// The tier whose masks its copy has.
+    pub result: Tier,
+    pub treatments: Vec<Treatment>,
+    /// Those of `copy.subset` that are still to be applied.
+    pub conditions: Vec<Condition<'a>>,
+    /// What to record of its copy.
+    pub provenance: Provenance,
+}
+
+impl CopyPlan<'_> {
+    /// Whether a table or any of its partitions is read.
+    pub fn has_rows(&self, table: usize) -> bool {
+        self.survey.catalog.tables[table].is_read
+    }
+
+    pub fn classes(&self, table: usize) -> &[Class] {
+        &self.survey.classification.classes[table]
+    }
+
+    /// What the copy's structure may say of a stored column. `masking` is asked only about a masked one.
+    pub fn fate(&self, table: usize, column: usize, masking: impl FnOnce(&Treatment) -> Masking) -> Fate {
+        let (relation, class) = (&self.relations[table], self.classes(table)[column]);
+        match self.target.policy.mask_for(class, relation.result) {
+            Mask::Keep => Fate::Clear,
+            // A table that gives no rows needs no rules.
+            _ if class == Class::Unclassified && !relation.is_read && !self.has_rows(self.survey.whole(table)) => {
+                Fate::Unknown
+            }
+            mask => {
+                let masking = masking(&Treatment { mask: mask.clone(), ..relation.treatments[column].clone() });
+                Fate::Masked(Masking { is_applied: relation.applied != relation.result, ..masking }.into())
+            }
+        }
+    }
+
+    /// Gives an engine's maskers for the table, which `build` makes from its treatments.
+    pub fn masked<T>(
+        &self,
+        table: usize,
+        build: impl FnOnce(&[Treatment]) -> Result<T, Misfits>,
+    ) -> Result<T, Problem> {
+        let RelationPlan { treatments, applied, .. } = &self.relations[table];
+        build(treatments).map_err(|misfits| match misfits.into_iter().next() {
+            Some((column, misfit)) => self.survey.columns(table, *applied).explain(column, misfit),
+            None => Problem::error("a mask does not fit its column"),
+        })
+    }
+}

@@ -1,0 +1,168 @@
+//! From a request and a source to a plan.
+
+use std::collections::BTreeSet;
+
+use bokashi_policy::{Catalog, Condition, CopySettings, Problem, Severity, TableName, Tier, listed};
+
+use super::proof::Proof;
+use super::{CopyPlan, CopyRequest, RelationPlan, constraints, glance};
+use crate::{
+    Classify, Problems, Selection, Source, Stopped, Subsets, Survey, TableInfo, TableKind, Target, key, mark_read,
+    matching,
+};
+
+/// Notes every problem of a step before it stops. It changes nothing in either place.
+pub fn plan_copy<'a>(
+    request: &CopyRequest<'a>,
+    source: &mut dyn Source,
+    classify: Classify,
+    problems: &mut Problems,
+) -> Result<CopyPlan<'a>, Stopped> {
+    let &CopyRequest { policy, overwrite, format, is_dry, .. } = request;
+    let settings = problems.require(policy.copy.as_ref().map_err(Problem::clone))?;
+    let is_within_engine = request.from.engine() == request.to.engine();
+
+    let (mut catalog, infos) = problems.require(source.describe())?;
+    problems.extend(source.problems());
+    let selection = select(request, settings, source, (&catalog, &infos), problems);
+    let is_read = read_relations(source, &selection, &infos);
+    mark_read(&mut catalog, &infos, &is_read);
+    let survey = Survey::of(policy, (catalog, infos), classify, problems);
+    let tables = copied_tables(&survey, &selection, is_within_engine, source, problems);
+    if request.tier != Tier::RAW {
+        problems.extend(tables.iter().filter_map(|&table| glance::address_in_names(&survey, table)));
+    }
+
+    let proof = problems.require(Proof::of(request, &survey, &tables, source))?;
+    problems.extend(proof.doubt.clone().filter(|_| request.tier != Tier::RAW));
+    let relation = |(table, &is_read): (usize, &bool)| {
+        let masking = problems.require(proof.masking(table, source, settings))?;
+        let columns = survey.columns(table, masking.applied);
+        let fit = |treatments: Vec<_>| source.fit(table, &treatments).map(|()| treatments);
+        let fitted =
+            (is_read && survey.catalog.tables[survey.whole(table)].is_read).then(|| columns.treat(problems, fit));
+        let treatments = fitted.flatten().unwrap_or_else(|| columns.treatments(&mut Vec::new()));
+        Ok(RelationPlan { is_read, treatments, ..masking })
+    };
+    let relations = is_read.iter().enumerate().map(relation).collect::<Result<Vec<_>, _>>()?;
+    let linked =
+        BTreeSet::from_iter(survey.catalog.links.iter().flat_map(|link| [link.parent.table, link.child.table]));
+    for (at, relation) in relations.iter().enumerate().filter(|(_, it)| it.is_read) {
+        let subsets = (source.capabilities().subsets, linked.contains(&at));
+        problems.extend(unfilterable(&survey.catalog.tables[at].name, &relation.conditions, subsets));
+    }
+    // An unclassified column counts as NULL, which would only add misleading refusals.
+    problems.stop_on_error()?;
+
+    let read = || relations.iter().filter(|it| it.is_read);
+    let needs_key = read().flat_map(|it| &it.treatments).any(|it| it.mask.is_keyed());
+    let target = Target { policy, tier: proof.resulting_tier(), overwrite, format, is_whole: request.only.is_empty() };
+    let (proven, key, unexamined) = (proof.proven, problems.require(key::drawn())?, None);
+    let mut plan = CopyPlan {
+        target,
+        survey,
+        selection,
+        relations,
+        tables,
+        key,
+        needs_key,
+        is_within_engine,
+        is_dry,
+        proven,
+        unexamined,
+    };
+    if is_within_engine {
+        problems.extend(constraints::broken(&plan, source));
+    }
+    let review = problems.require(source.review(&plan))?;
+    problems.extend(review);
+    problems.stop_on_error()?;
+
+    if request.tier != Tier::RAW {
+        let unexamined = glance::doubts(&plan, source).map(|doubts| problems.extend(doubts)).err();
+        // Where a person named every clear column, the look could only have warned.
+        plan.unexamined = unexamined.filter(|_| !plan.survey.classification.cleared_by_wildcard.is_empty());
+        problems.stop_on_error()?;
+    }
+    if needs_key {
+        let within = is_within_engine.then_some(request.to);
+        let (key, warning) = problems.require(source.settle_key(request.key.clone(), within))?;
+        problems.extend(warning);
+        plan.key = key;
+    }
+    Ok(plan)
+}
+
+fn select(
+    request: &CopyRequest,
+    settings: &CopySettings,
+    source: &dyn Source,
+    (catalog, infos): (&Catalog, &[TableInfo]),
+    problems: &mut Problems,
+) -> Selection {
+    let all = catalog.tables.iter().map(|table| &table.name).enumerate();
+    let named = all.filter(|(at, _)| infos[*at].kind != TableKind::Other);
+    let unmatched = settings.unmatched(&Vec::from_iter(named.clone().map(|(_, it)| it.clone())), source.extent());
+    // A masked copy may lack tables that its own policy names, as after `--only`.
+    let is_copy = named
+        .clone()
+        .all(|(at, _)| infos[at].provenance.as_ref().is_some_and(|it| it.tier != request.policy.tier_name(Tier::RAW)));
+    problems.extend(
+        unmatched.into_iter().map(|it| if is_copy { Problem { severity: Severity::Warning, ..it } } else { it }),
+    );
+    let only = request.only.iter().flat_map(|pattern| problems.require(matching(pattern, named.clone()))).flatten();
+    Selection {
+        only: Some(only.collect()).filter(|_| !request.only.is_empty()),
+        empty: named.filter(|(_, name)| settings.empties(name)).map(|(at, _)| at).collect(),
+    }
+}
+
+/// Says whose own rows are read.
+fn read_relations(source: &dyn Source, selection: &Selection, infos: &[TableInfo]) -> Vec<bool> {
+    let mut is_read = Vec::from_iter(infos.iter().map(|info| info.stores_rows() && selection.only.is_none()));
+    selection.only.iter().flatten().for_each(|&table| is_read[table] = infos[table].stores_rows());
+    selection.empty.iter().for_each(|&table| is_read[table] = false);
+    source.add_related(selection, &mut is_read);
+    is_read
+}
+
+fn copied_tables(
+    survey: &Survey,
+    selection: &Selection,
+    is_within_engine: bool,
+    source: &dyn Source,
+    problems: &mut Problems,
+) -> Vec<usize> {
+    let keeps_all = is_within_engine && source.capabilities().keeps_all_tables;
+    let (tables, only) = (&survey.catalog.tables, selection.only.as_ref().map(BTreeSet::from_iter));
+    let is_wanted = |at: &usize| keeps_all || tables[*at].is_read || only.as_ref().is_none_or(|it| it.contains(at));
+    let wanted = (0..tables.len()).filter(|&at| survey.infos[at].kind == TableKind::Table).filter(is_wanted);
+    let can_cross =
+        |at: &usize| tables[*at].columns.len() > tables[*at].computed.len() || survey.infos[*at].file.is_some();
+    let (copied, blank): (Vec<usize>, Vec<usize>) = wanted.partition(|at| is_within_engine || can_cross(at));
+    let names = listed(blank.iter().map(|&at| &tables[at].name));
+    problems.extend(
+        (!blank.is_empty()).then(|| Problem::warning(format!("not copied, since they store no column: {names}"))),
+    );
+    copied
+}
+
+/// Copying every row of a table that the policy narrows would expose more than was asked.
+pub fn unfilterable(
+    table: &TableName,
+    conditions: &[Condition],
+    (subsets, is_linked): (Subsets, bool),
+) -> Option<Problem> {
+    let (pattern, _) = conditions.first()?;
+    let (cause, help) = match subsets {
+        Subsets::None => (
+            " with SQL, which cannot run on a file",
+            "filter the file first and use a policy without this entry, or leave the table out with `--only`",
+        ),
+        Subsets::Unlinked if is_linked => {
+            (", and follows foreign keys only in PostgreSQL", "copy all of it, or leave it empty")
+        }
+        Subsets::Unlinked | Subsets::AlongKeys => return None,
+    };
+    Some(Problem::error(format!("`copy.subset` filters `{table}`{cause}")).at(&pattern.span).help(help))
+}

@@ -1,0 +1,66 @@
+//! What a copy reads of one table.
+
+use bokashi_mask::{Misfit, SqlError};
+use bokashi_policy::{Condition, Problem};
+
+use super::CopyPlan;
+use crate::{Misfits, Provenance, Treatment};
+
+pub enum Rows {
+    All,
+    None,
+    Where(String),
+}
+
+impl Rows {
+    pub fn of(is_read: bool, conditions: &[Condition]) -> Rows {
+        match conditions {
+            _ if !is_read => Rows::None,
+            [] => Rows::All,
+            all => Rows::Where(Vec::from_iter(all.iter().map(|(_, sql)| format!("({sql}\n)"))).join(" and ")),
+        }
+    }
+
+    /// To follow the table's name in a query.
+    pub fn filter(&self) -> String {
+        match self {
+            Rows::All => String::new(),
+            Rows::None => " where false".into(),
+            Rows::Where(condition) => format!(" where {condition}"),
+        }
+    }
+}
+
+/// A table of an engine that masks rows by its own SQL.
+pub struct TableQuery {
+    pub table: usize,
+    pub rows: Rows,
+    /// The expression for each column that is not kept.
+    pub masks: Vec<Option<String>>,
+    pub treatments: Vec<Treatment>,
+    pub provenance: Provenance,
+}
+
+impl CopyPlan<'_> {
+    /// For each of its tables. `render` gives a table's `masks`, and is told whether it is read.
+    pub fn queries(
+        &self,
+        render: impl Fn(usize, &[Treatment], bool) -> Result<Vec<Option<String>>, Misfits>,
+    ) -> Result<Vec<TableQuery>, Problem> {
+        let query = |&table: &usize| {
+            let relation = &self.relations[table];
+            let masks = self.masked(table, |treatments| render(table, treatments, relation.is_read))?;
+            let (rows, provenance) = (Rows::of(relation.is_read, &relation.conditions), relation.provenance.clone());
+            Ok(TableQuery { table, rows, masks, treatments: relation.treatments.clone(), provenance })
+        };
+        self.tables.iter().map(query).collect()
+    }
+}
+
+/// Why a mask has no SQL for a column.
+pub fn misfit(cause: SqlError) -> Misfit {
+    match cause {
+        SqlError::Misfit(misfit) => misfit,
+        cause => Misfit { reason: cause.to_string(), help: "choose another mask, or write a `sql` mask".into() },
+    }
+}

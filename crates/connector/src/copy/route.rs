@@ -1,0 +1,99 @@
+//! The way that a plan's rows take, and the last checks before they can be seen.
+
+use bokashi_policy::{Policy, Problem, Tier};
+
+use super::{CopyPlan, outgoing};
+use crate::{Connector, Export, Monitor, Sink, SinkOptions, Source, TableSchema, Transfer, Written};
+
+/// A copy between two engines. Its rows are masked before they leave the source's side.
+struct Relay<'a> {
+    export: Box<dyn Export + 'a>,
+    sink: Box<dyn Sink + 'a>,
+    schemas: Vec<TableSchema>,
+    warnings: Vec<Problem>,
+}
+
+impl CopyPlan<'_> {
+    /// Refuses a destination that the copy would harm. It changes nothing.
+    pub fn transfer<'a>(
+        &'a self,
+        source: &'a dyn Source,
+        [from, to]: [&dyn Connector; 2],
+    ) -> Result<Box<dyn Transfer + 'a>, Problem> {
+        if self.is_within_engine {
+            return source.transfer(self, to);
+        }
+        let (export, (schemas, warnings)) = (source.export(self)?, outgoing::schemas(self, source));
+        let mut tables = Vec::new();
+        for (at, (mut schema, &table)) in schemas.into_iter().zip(&self.tables).enumerate() {
+            let before = schema.names();
+            export.adapt(at, &mut schema)?;
+            let renamed = |name: &str| {
+                let column = before.iter().zip(&schema.columns).find(|(old, _)| old.as_str() == name);
+                column.map_or(name, |(_, it)| it.name.as_str()).to_owned()
+            };
+            let provenance = self.relations[table].provenance.renamed(renamed);
+            tables.push((schema, provenance));
+        }
+        let has_secrets =
+            self.relations.iter().filter(|it| it.is_read).flat_map(|it| &it.treatments).any(|it| it.is_secret);
+        let has_raw_values = has_secrets && self.target.tier == Tier::RAW;
+        let schemas = tables.iter().map(|(schema, _)| schema.clone()).collect();
+        let sink = to.sink(SinkOptions { target: self.target, tables, origin: from.to_string(), has_raw_values })?;
+        // Files have no keys to lose.
+        let warnings = if to.database().is_some() { warnings } else { Vec::new() };
+        Ok(Box::new(Relay { export, sink, schemas, warnings }))
+    }
+
+    /// What only the last row can show.
+    pub fn final_check(&self, source: &dyn Source) -> Result<(), Problem> {
+        let errors = missed_paths(self.target.policy).into_iter().filter(Problem::is_error);
+        errors.chain(self.unexamined.clone()).try_for_each(Err)?;
+        for &table in self.proven.iter().filter(|_| !source.capabilities().has_snapshot) {
+            if !source.is_unchanged(table, &[])? {
+                let name = &self.survey.catalog.tables[table].name;
+                return Err(Problem::error(format!("`{name}` changed during the copy")).help("run it again"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The warnings that only a finished copy can give.
+    pub fn final_warnings(&self) -> Vec<Problem> {
+        missed_paths(self.target.policy)
+    }
+}
+
+/// The JSON paths that matched nothing in all the rows masked so far.
+fn missed_paths(policy: &Policy) -> Vec<Problem> {
+    let masks = policy.tags.iter().flat_map(|tag| policy.masked_tiers().map(move |tier| (tag, tag.mask(tier))));
+    let problems = masks.flat_map(|(tag, mask)| {
+        mask.value.missed_paths().into_iter().map(move |miss| {
+            let problem = if miss.may_leak() { Problem::error(miss.reason()) } else { Problem::warning(miss.reason()) };
+            problem.within(format!("the tag `{}`", tag.name)).at(&mask.span).help(miss.help())
+        })
+    });
+    problems.collect()
+}
+
+impl Transfer for Relay<'_> {
+    fn places(&self) -> Vec<String> {
+        self.sink.places()
+    }
+
+    fn warnings(&self) -> Vec<Problem> {
+        [self.warnings.clone(), self.sink.warnings()].concat()
+    }
+
+    fn run(self: Box<Self>, monitor: Monitor) -> Result<Written, Problem> {
+        let Relay { mut export, sink, schemas, .. } = *self;
+        let warnings = export.start()?;
+        let mut written = sink.write(
+            &Vec::from_iter(schemas.iter().enumerate().map(|(table, schema)| export.rows(table, schema))),
+            monitor,
+        )?;
+        written.tables.iter_mut().enumerate().for_each(|(at, table)| table.is_partial = export.is_partial(at));
+        written.warnings.extend(warnings);
+        Ok(written)
+    }
+}

@@ -1,0 +1,63 @@
+//! What the jobs ask of an engine, and what all engines share. Internal to bokashi: not a stable interface.
+//!
+//! ```text
+//! Connector --source--> Source --plan_copy--> CopyPlan --+--> Source::transfer: within the engine
+//!     |                                                  `--> Source::export --TableRows--> Sink: to any other
+//!     `--> access control, loads, a console
+//! ```
+#![doc(hidden)]
+
+pub mod array;
+mod connector;
+pub mod copy;
+mod format;
+pub mod key;
+pub mod live;
+pub mod load;
+pub mod marks;
+pub mod parallel;
+mod problems;
+mod provenance;
+pub mod rows;
+pub mod sample;
+mod schema;
+pub mod sequences;
+mod sink;
+mod source;
+pub mod structure;
+mod survey;
+mod treatment;
+mod values;
+pub mod view_lineage;
+pub mod witness;
+
+pub use connector::{Connector, Console, Engines, Open, real_path};
+pub use format::{Encoding, Format, ReadOptions, strip_extension};
+pub use key::agreed_key;
+pub use problems::{Problems, Stopped};
+pub use provenance::Provenance;
+pub use schema::{ColumnSchema, ForeignKey, TableSchema, UniqueKey, parents_first, postgres_type};
+pub use sink::{
+    Copied, Monitor, NewTable, Overwrite, Sink, SinkOptions, Target, Transfer, Written, table_exists, unsupported_keys,
+};
+pub use source::{Capabilities, Export, FileOrigin, Selection, Source, SourceOptions, Subsets, TableInfo, TableKind};
+pub use survey::{Classify, Survey, mark_read, matching};
+pub use treatment::{Columns, Misfits, Treatment, maskers};
+pub use values::insert_values;
+
+/// Is told of each further number of source bytes that a copy has read.
+pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
+
+pub fn joined<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// An environment variable, unless it is empty.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn digest(text: &str) -> String {
+    use sha2::Digest;
+    const_hex::encode(&sha2::Sha256::digest(text)[..16])
+}

@@ -1,0 +1,88 @@
+//! What `plan`, `apply`, `verify` and `key` ask of an engine.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use bokashi_mask::Key;
+use bokashi_policy::access::{Change, Inventory, Lingering, Masking, Model, Observed, Path, Platform, State, Step};
+use bokashi_policy::{Problem, Tier};
+
+use crate::witness::Witness;
+use crate::{Misfits, Treatment};
+
+/// A database whose roles, grants and live masks bokashi governs.
+pub trait Live {
+    fn platform(&self) -> Platform;
+    /// Starts the names of the roles that carry this database's tiers.
+    fn tier_prefix(&self) -> String;
+    /// `annotate` adds to the inventory what is known from elsewhere.
+    fn read(
+        &self,
+        annotate: &mut dyn FnMut(&mut Inventory),
+    ) -> Result<(Box<dyn Snapshot + '_>, Inventory, Observed), Problem>;
+
+    /// Comes before any change.
+    fn begin(&self, lock_timeout: Duration) -> Result<(), Problem>;
+    /// Where the statements store a key, it is `key`, or else a drawn one.
+    fn execute(&self, statements: &[String], key: Option<&Key>) -> Result<(), Problem>;
+    fn commit(&self) -> Result<(), Problem>;
+    /// Undoes what it can of the changes since `begin`.
+    fn roll_back(&self) -> Result<(), Problem>;
+    /// The statements, for someone else to run.
+    fn script(&self, statements: &[String]) -> Result<Vec<String>, Problem>;
+
+    /// After a commit: the open sessions of the logins that have `lost` these roles, with the `earlier` ones. They are
+    /// noted on the role `keeper`.
+    fn note_sessions(
+        &self,
+        keeper: &str,
+        earlier: &[Lingering],
+        lost: &BTreeMap<String, BTreeSet<String>>,
+    ) -> Result<Vec<Lingering>, Problem>;
+    fn end_session(&self, session: &Lingering) -> Result<(), Problem>;
+
+    fn may_read_key(&self) -> Result<bool, Problem>;
+    /// `None` if there is none, and an error if this role may not see it.
+    fn stored_key(&self) -> Result<Option<Key>, Problem>;
+    /// Replaces any that is stored, with a drawn one if none is given.
+    fn store_key(&self, key: Option<&Key>) -> Result<(), Problem>;
+}
+
+pub fn key_in_script() -> Problem {
+    Problem::error("a script cannot carry the key").help("run `bokashi key init` first")
+}
+
+/// Says why a relation's treatments do not fit it.
+pub type Fitting<'a> = &'a dyn Fn(&[Treatment]) -> Result<(), Misfits>;
+/// Gives a relation's treatments at a tier, or notes why they do not fit.
+pub type Treat<'a> = &'a mut dyn FnMut(usize, Tier, Fitting) -> Option<Vec<Treatment>>;
+
+/// What the engine alone needs to know of what was read. Relations go by their position in the inventory.
+pub trait Snapshot: Witness {
+    /// The tier at which `copy` wrote the database.
+    fn copied_at(&self, model: &Model) -> Option<String>;
+    /// One tier's expression for each column that it does not keep.
+    fn expressions(&self, relation: usize, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits>;
+    /// `by_tier` holds the `expressions` of each of the model's tiers.
+    fn view(&self, model: &Model, observed: &Observed, at: (usize, &Path), by_tier: &[Vec<Option<String>>]) -> View;
+
+    /// The changes to objects that only this engine has. It adds what they need to `wanted`.
+    fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, treat: Treat) -> (Vec<Step>, Vec<Problem>);
+
+    fn statements(
+        &self,
+        changes: &[Change],
+        views: &BTreeMap<Path, View>,
+        observed: &Observed,
+    ) -> Result<Vec<String>, Problem>;
+    /// Why the connected role cannot make these changes.
+    fn obstacles(&self, changes: &[Change], views: &BTreeMap<Path, View>, observed: &Observed) -> Vec<Problem>;
+}
+
+pub struct View {
+    pub masking: Masking,
+    pub query: String,
+    pub relation: usize,
+    /// Whether it holds the user's own SQL, which may name things in any schema.
+    pub has_user_sql: bool,
+}

@@ -1,0 +1,68 @@
+//! Where a copy's sequence goes on, so that it does not run into masked keys.
+
+use bokashi_mask::Type;
+use bokashi_policy::Problem;
+
+use crate::joined;
+
+/// So many further keys are enough for a copy.
+const AMPLE_ROOM: i128 = 1 << 20;
+
+pub struct Counter {
+    pub step: i64,
+    pub min: i64,
+    pub max: i64,
+    /// The value that it has come to.
+    pub position: Option<i64>,
+}
+
+pub struct Resumption {
+    /// The key after which it goes on.
+    pub after: i64,
+    /// How many values it can give then, if that is few.
+    pub scant_room: Option<i128>,
+}
+
+impl Counter {
+    /// Past all the keys, or else in their widest gap. `None` if it is past them already.
+    ///
+    /// Each of the `users` is a query for one column's keys, with their type. `ask` gives the one text that an
+    /// expression, followed by FROM, selects.
+    pub fn avoid<E>(
+        &self,
+        users: &[(String, Type)],
+        ask: impl Fn(&str, &str) -> Result<Option<String>, E>,
+    ) -> Result<Option<Resumption>, E> {
+        let ranges = users
+            .iter()
+            .filter_map(|(_, ty)| if let Type::Integer { min, max } = ty { Some((*min, *max)) } else { None });
+        let (min, max) = ranges.fold((self.min, self.max), |(low, high), (min, max)| (low.max(min), high.min(max)));
+        let (end, furthest, onward) = if self.step > 0 { (max, "max", "asc") } else { (min, "min", "desc") };
+        let (end, step) = (i128::from(end), i128::from(self.step));
+        let all = Vec::from_iter(users.iter().map(|(query, _)| query.as_str())).join(" union all ");
+        let keys = format!("from ({all}) as keys(k) where k between {min} and {max}");
+
+        let last = ask(&format!("cast({furthest}(k) as text)"), &keys)?.and_then(|it| it.parse::<i64>().ok());
+        let is_ahead =
+            |key: &i64| self.position.is_none_or(|it| (i128::from(*key) - i128::from(it)) * step.signum() >= 0);
+        let Some(after) = last.filter(|key| step != 0 && is_ahead(key)) else { return Ok(None) };
+        if (end - i128::from(after)) / step >= AMPLE_ROOM {
+            return Ok(Some(Resumption { after, scant_room: None }));
+        }
+        let next =
+            format!("coalesce(lead(cast(k as decimal(20))) over (order by k {onward}), {})", end + step.signum());
+        let gaps = format!("from (select k, abs({next} - k) - 1 as free {keys}) as gaps order by free desc limit 1");
+        Ok(ask("concat(k, ' ', free)", &gaps)?.and_then(|widest| {
+            let (after, free) = widest.split_once(' ')?;
+            let room = free.parse::<i128>().ok()? / step.abs();
+            Some(Resumption { after: after.parse().ok()?, scant_room: (room < AMPLE_ROOM).then_some(room) })
+        }))
+    }
+}
+
+/// Takes the sequences' names, and their room.
+pub fn scant_room(sequences: &[(String, i128)]) -> Option<Problem> {
+    let each = joined(sequences.iter().map(|(name, room)| format!("`{name}` ({room})")));
+    let warning = Problem::warning(format!("masked keys leave room for only so many new rows: {each}"));
+    (!sequences.is_empty()).then(|| warning.help("make those columns and their sequences `bigint`"))
+}

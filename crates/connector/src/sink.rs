@@ -1,0 +1,150 @@
+//! The destination of a copy, which gets it whole or not at all.
+
+use std::collections::HashSet;
+
+use bokashi_mask::Type;
+use bokashi_policy::{Policy, Problem, Tier, listed};
+
+use crate::rows::TableRows;
+use crate::{ColumnSchema, Format, Progress, Provenance, TableSchema};
+
+/// What the user allows a copy to overwrite.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Overwrite {
+    Nothing,
+    EarlierCopy,
+    Everything,
+}
+
+/// What every destination is told of a copy.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub policy: &'a Policy,
+    /// The most revealing among its tables.
+    pub tier: Tier,
+    pub overwrite: Overwrite,
+    pub format: Option<Format>,
+    /// Whether no table was left out, so that those which the source no longer has are to go.
+    pub is_whole: bool,
+}
+
+/// A copy from another engine.
+pub struct SinkOptions<'a> {
+    pub target: Target<'a>,
+    /// Their foreign keys name their parents by position here.
+    pub tables: Vec<(TableSchema, Provenance)>,
+    /// The source, without secrets, by which a later copy knows its own tables.
+    pub origin: String,
+    /// Whether any column that the policy keeps from some reader arrives as it is.
+    pub has_raw_values: bool,
+}
+
+/// A destination that nothing forbids.
+pub trait Sink {
+    /// Where each table will be, for the report.
+    fn places(&self) -> Vec<String>;
+    /// What will not carry over. It is known before a row moves.
+    fn warnings(&self) -> Vec<Problem>;
+    /// Takes the rows of each table.
+    fn write(self: Box<Self>, tables: &[Box<dyn TableRows + '_>], monitor: Monitor) -> Result<Written, Problem>;
+}
+
+/// A copy that nothing forbids, by either route.
+pub trait Transfer {
+    /// Where each table will be, for the report.
+    fn places(&self) -> Vec<String>;
+    /// Whether the table will share its storage with its source.
+    fn is_clone(&self, _table: usize) -> bool {
+        false
+    }
+    /// What will not carry over. It is known before a row moves.
+    fn warnings(&self) -> Vec<Problem>;
+    fn run(self: Box<Self>, monitor: Monitor) -> Result<Written, Problem>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Monitor<'a> {
+    pub progress: Progress<'a>,
+    /// It must run when every row is written and none can be seen yet. An error undoes the copy.
+    pub final_check: &'a dyn Fn() -> Result<(), Problem>,
+}
+
+#[derive(Default)]
+pub struct Written {
+    pub tables: Vec<Copied>,
+    pub warnings: Vec<Problem>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Copied {
+    pub rows: u64,
+    /// Whether rows were left out for another table's sake.
+    pub is_partial: bool,
+}
+
+/// A table of made-up rows.
+pub struct NewTable<'a> {
+    /// The names are as the user typed them.
+    pub schema: &'a TableSchema,
+    pub rows: &'a dyn TableRows,
+    /// Whether a file may be overwritten. A table never is.
+    pub replaces_file: bool,
+}
+
+impl SinkOptions<'_> {
+    /// Refuses tables, and columns of a table, that would share a name. `stored` gives a name as the engine compares it.
+    pub fn check_names(
+        &self,
+        engine: &str,
+        stored: impl Fn(&str) -> String,
+        path: impl Fn(&TableSchema) -> String,
+    ) -> Result<(), Problem> {
+        let refuse_repeats = |names: Vec<String>| {
+            let mut seen = HashSet::new();
+            names.iter().find(|name| name.is_empty() || !seen.insert(stored(name))).map_or(Ok(()), |name| {
+                Err(Problem::error(format!("the name `{name}` is empty, or {engine} would take it for another"))
+                    .help("rename it, or leave its table out with `--only`"))
+            })
+        };
+        refuse_repeats(self.tables.iter().map(|(table, _)| path(table)).collect())?;
+        self.tables.iter().try_for_each(|(table, _)| {
+            refuse_repeats(table.columns.iter().map(|it| it.name.to_string()).collect())
+                .map_err(|it| it.within(&table.name))
+        })
+    }
+
+    /// Names the columns whose types the destination lacks. `is_text` says whether it stores a column as text.
+    pub fn stored_as_text(&self, is_text: impl Fn(&ColumnSchema) -> bool) -> Option<Problem> {
+        let columns = self.tables.iter().flat_map(|(table, _)| table.columns.iter().map(move |column| (table, column)));
+        let changed = columns.filter(|(_, column)| !matches!(column.ty, Type::Text { .. }) && is_text(column));
+        let names = listed(changed.map(|(table, column)| format!("{}.{} ({})", table.name, column.name, column.ty)));
+        (!names.is_empty()).then(|| Problem::warning(format!("stored as text, for want of their types: {names}")))
+    }
+}
+
+impl Written {
+    pub fn of(rows: impl IntoIterator<Item = u64>, warnings: Vec<Problem>) -> Written {
+        Written { tables: rows.into_iter().map(|rows| Copied { rows, is_partial: false }).collect(), warnings }
+    }
+}
+
+impl Target<'_> {
+    pub fn tier_name(&self) -> &str {
+        self.policy.tier_name(self.tier)
+    }
+
+    /// The names of the tiers that show more than the copy's.
+    pub fn wider_tiers(&self) -> &[String] {
+        self.policy.tiers_above(self.tier)
+    }
+}
+
+/// Made-up rows never join real ones, and never take their place.
+pub fn table_exists(table: &str) -> Problem {
+    Problem::error(format!("`{table}` exists")).help("drop it, or name another with `--table`")
+}
+
+/// Names the keys that a destination's engine cannot have.
+pub fn unsupported_keys(engine: &str, keys: &[String]) -> Option<Problem> {
+    (!keys.is_empty()).then(|| Problem::warning(format!("{engine} cannot have these keys: {}", listed(keys))))
+}

@@ -1,0 +1,186 @@
+//! The tables of an open place. They go by their positions in its catalog.
+
+use bokashi_mask::Key;
+use bokashi_policy::access::Occupant;
+use bokashi_policy::{Catalog, Extent, Policy, Problem, TablePattern};
+
+use crate::copy::CopyPlan;
+use crate::rows::TableRows;
+use crate::sample::SampledColumn;
+use crate::{Connector, ForeignKey, Misfits, Provenance, ReadOptions, TableSchema, Transfer, Treatment, key};
+
+pub struct SourceOptions<'a> {
+    pub policy: &'a Policy,
+    /// If there are any, files that match none are not opened.
+    pub only: &'a [TablePattern],
+    pub read: ReadOptions,
+    /// Whether tags are to follow views and generated columns, since a dbt model may have stored what it read of one.
+    pub with_lineage: bool,
+    /// Whether the classes that were last applied count as tags.
+    pub with_classes: bool,
+}
+
+pub trait Source {
+    fn capabilities(&self) -> Capabilities;
+    fn extent(&self) -> Extent<'_>;
+    /// For classification, with no table marked as read.
+    fn catalog(&self) -> Result<Catalog, Problem>;
+    fn info(&self, table: usize) -> TableInfo;
+    /// Its foreign keys name their parents by position in the catalog.
+    fn schema(&self, table: usize) -> TableSchema;
+    /// The columns of each of these tables, with values from `depth` of its rows. With none, no row is read.
+    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem>;
+    /// Takes one treatment for each column, and refuses those that do not fit, by position.
+    fn fit(&self, table: usize, treatments: &[Treatment]) -> Result<(), Misfits>;
+    /// Whether its masked columns still hold exactly what its `provenance` claims. It may read them.
+    fn is_unchanged(&self, table: usize, treatments: &[Treatment]) -> Result<bool, Problem>;
+    /// Prepares a copy to another place of this engine. It changes nothing.
+    fn transfer<'a>(&'a self, plan: &'a CopyPlan, to: &dyn Connector) -> Result<Box<dyn Transfer + 'a>, Problem>;
+    /// Prepares a copy to any other engine.
+    fn export<'a>(&'a self, plan: &'a CopyPlan) -> Result<Box<dyn Export + 'a>, Problem>;
+
+    /// What went wrong with single tables as it was opened, and what it left out.
+    fn problems(&self) -> Vec<Problem> {
+        Vec::new()
+    }
+
+    /// What lies in the place and is no table.
+    fn skipped(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether its live masks lie on the tables, and not in views. `None` if it has no roles.
+    fn masks_in_place(&self) -> Option<bool> {
+        None
+    }
+
+    /// The relations with these schemas and names, which dbt would replace.
+    fn occupants(&self, _names: &[[&str; 2]]) -> Result<Vec<Occupant>, Problem> {
+        Ok(Vec::new())
+    }
+
+    /// Corrects `is_read`, in which the selected tables are marked, for their partitions and the tables that they reference.
+    fn add_related(&self, _selection: &Selection, _is_read: &mut Vec<bool>) {}
+
+    /// Whether every row has its parent. It is asked only about an exact key, and only for another engine's sake.
+    fn has_all_parents(&self, _table: usize, _key: &ForeignKey) -> bool {
+        true
+    }
+
+    /// The refusals that only this engine has, and warnings of what the copy leaves out.
+    fn review(&self, _plan: &CopyPlan) -> Result<Vec<Problem>, Problem> {
+        Ok(Vec::new())
+    }
+
+    /// Chooses the masks' key, and warns if that is drawn. `within` is the destination, if it is of this engine.
+    fn settle_key(
+        &mut self,
+        given: Option<Key>,
+        _within: Option<&dyn Connector>,
+    ) -> Result<(Key, Option<Problem>), Problem> {
+        key::agreed_or_drawn(given, None)
+    }
+}
+
+/// The masked rows of a plan's tables, which go by their order in the plan.
+pub trait Export {
+    /// Changes `schema`, which is the plan's, where the rows leave under other names or types.
+    fn adapt(&self, _table: usize, _schema: &mut TableSchema) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    /// Comes before any row, once nothing is left to refuse. Returns its warnings.
+    fn start(&mut self) -> Result<Vec<Problem>, Problem> {
+        Ok(Vec::new())
+    }
+
+    /// `schema` is what `adapt` left.
+    fn rows<'a>(&'a self, table: usize, schema: &'a TableSchema) -> Box<dyn TableRows + 'a>;
+
+    /// Whether rows were left out although the table has no condition of its own.
+    fn is_partial(&self, _table: usize) -> bool {
+        false
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Capabilities {
+    pub subsets: Subsets,
+    /// Whether its raw rows reach this machine in any case, so that a copy may look at some.
+    pub is_local: bool,
+    /// Whether a copy reads the very rows that `is_unchanged` did.
+    pub has_snapshot: bool,
+    /// Whether a copy within the engine keeps generated columns, NOT NULL and keys, which the masks must then respect.
+    pub keeps_constraints: bool,
+    /// Whether such a copy also creates the tables that `--only` leaves out.
+    pub keeps_all_tables: bool,
+}
+
+/// Which conditions of `copy.subset` an engine can apply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Subsets {
+    None,
+    /// Only on a table that has no foreign key, and is the target of none.
+    Unlinked,
+    AlongKeys,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct TableInfo {
+    pub kind: TableKind,
+    /// Whether its rows lie only in its partitions.
+    pub is_partitioned: bool,
+    /// Its share of a copy's progress.
+    pub bytes: u64,
+    /// What an earlier copy recorded of it.
+    pub provenance: Option<Provenance>,
+    /// Whether this role cannot see all its rows, so that a sample has only names.
+    pub is_closed: bool,
+    pub file: Option<FileOrigin>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum TableKind {
+    #[default]
+    Table,
+    /// Of the table at this position, at any depth.
+    Partition(usize),
+    /// A view, or anything else whose rows no job reads.
+    Other,
+}
+
+#[derive(Debug, Clone)]
+pub struct FileOrigin {
+    pub path: String,
+    /// With its sheet, for messages.
+    pub label: String,
+    /// The names of folders and files that a copy of it would repeat.
+    pub names_in_path: Vec<String>,
+    /// Why its first row may be data, if it may.
+    pub doubt_about_header: Option<Problem>,
+}
+
+/// The tables that the user asked for.
+#[derive(Debug, Default)]
+pub struct Selection {
+    /// If given, other tables get only the rows that these reference.
+    pub only: Option<Vec<usize>>,
+    pub empty: Vec<usize>,
+}
+
+impl Capabilities {
+    /// Those of an engine that masks rows by its own SQL, on other machines, and enforces no key.
+    pub const WAREHOUSE: Capabilities = Capabilities {
+        subsets: Subsets::Unlinked,
+        is_local: false,
+        has_snapshot: false,
+        keeps_constraints: false,
+        keeps_all_tables: false,
+    };
+}
+
+impl TableInfo {
+    pub fn stores_rows(&self) -> bool {
+        self.kind != TableKind::Other && !self.is_partitioned
+    }
+}

@@ -1,0 +1,121 @@
+//! From a table's classes to what a tier does to each of its columns.
+
+use bokashi_mask::{Mask, Misfit, Type};
+use bokashi_policy::{Class, Name, Pattern, Policy, Problem, Tier, listed};
+
+use crate::Problems;
+
+/// What a copy does to one column.
+#[derive(Debug, Clone)]
+pub struct Treatment {
+    pub mask: Mask,
+    /// The tag's `type`, for sources whose cells are only text.
+    pub cell_type: Option<Type>,
+    /// The position of the mask's `by` column.
+    pub by: Option<usize>,
+    /// Whether the policy keeps it from some reader, even if not at this tier.
+    pub is_secret: bool,
+}
+
+/// Why masks do not fit their columns, which go by position.
+pub type Misfits = Vec<(usize, Misfit)>;
+
+/// Builds what masks each column that is not kept, or says why some cannot be built.
+pub fn maskers<T>(
+    treatments: &[Treatment],
+    build: impl Fn(usize, &Treatment) -> Result<T, Misfit>,
+) -> Result<Vec<Option<T>>, Misfits> {
+    let (mut maskers, mut misfits) = (Vec::new(), Vec::new());
+    for (column, treatment) in treatments.iter().enumerate() {
+        match (treatment.mask != Mask::Keep).then(|| build(column, treatment)).transpose() {
+            Ok(masker) => maskers.push(masker),
+            Err(misfit) => misfits.push((column, misfit)),
+        }
+    }
+    if misfits.is_empty() { Ok(maskers) } else { Err(misfits) }
+}
+
+/// One table's columns, seen at one tier.
+pub struct Columns<'a> {
+    pub policy: &'a Policy,
+    /// Whether the names are headers, which may differ from the policy's in their spaces.
+    pub is_file: bool,
+    /// The table, for messages.
+    pub place: String,
+    pub names: &'a [Name],
+    pub classes: &'a [Class],
+    pub tier: Tier,
+}
+
+impl Columns<'_> {
+    pub fn mask(&self, column: usize) -> &Mask {
+        self.policy.mask_for(self.classes[column], self.tier)
+    }
+
+    pub fn needs_key(&self) -> bool {
+        (0..self.classes.len()).any(|column| self.mask(column).is_keyed())
+    }
+
+    /// A `by` that names no column is noted, and left out.
+    pub fn treatments(&self, problems: &mut Vec<Problem>) -> Vec<Treatment> {
+        let treatment = |(column, &class): (usize, &Class)| {
+            let mask = self.mask(column).clone();
+            let cell_type = if let Class::Tagged(tag) = class { self.policy.tag(tag).cell_type.clone() } else { None };
+            let by = self.by_column(&mask).map_err(|problem| problems.push(self.blame(column, problem)));
+            Treatment { mask, cell_type, by: by.unwrap_or_default(), is_secret: self.policy.is_secret(class) }
+        };
+        self.classes.iter().enumerate().map(treatment).collect()
+    }
+
+    /// Hands the treatments to `prepare`, and notes whatever does not fit.
+    pub fn treat<T>(
+        &self,
+        problems: &mut Problems,
+        prepare: impl FnOnce(Vec<Treatment>) -> Result<T, Misfits>,
+    ) -> Option<T> {
+        let mut unresolved = Vec::new();
+        let (treatments, is_resolved) = (self.treatments(&mut unresolved), unresolved.is_empty());
+        problems.extend(unresolved);
+        let prepared = is_resolved.then(|| prepare(treatments))?;
+        prepared
+            .map_err(|misfits| problems.extend(misfits.into_iter().map(|(column, it)| self.explain(column, it))))
+            .ok()
+    }
+
+    /// A generated column is computed afresh in a copy, so its own tag masks nothing. Only such a one has `inputs`.
+    pub fn recomputed_raw(&self, inputs: impl Fn(usize) -> Vec<usize>) -> Vec<Problem> {
+        let is_kept = |&at: &usize| *self.mask(at) == Mask::Keep;
+        let masked = (0..self.classes.len()).filter(|at| matches!(self.classes[*at], Class::Tagged(_)) && !is_kept(at));
+        let exposed = masked.map(|at| (at, inputs(at))).filter(|(_, it)| !it.is_empty() && it.iter().all(is_kept));
+        let explain = |(at, inputs): (usize, Vec<usize>)| {
+            let inputs = listed(inputs.iter().map(|&input| &self.names[input]));
+            let reason = format!("it is generated from {inputs}, which the copy does not mask");
+            self.explain(at, Misfit { reason, help: "tag what it is generated from".into() })
+        };
+        exposed.map(explain).collect()
+    }
+
+    pub fn explain(&self, column: usize, misfit: Misfit) -> Problem {
+        self.blame(column, Problem::error(misfit.reason).help(misfit.help))
+    }
+
+    fn blame(&self, column: usize, problem: Problem) -> Problem {
+        let problem = problem.within(format!("{}: column `{}`", self.place, self.names[column]));
+        match self.classes[column] {
+            Class::Tagged(tag) => problem.at(&self.policy.tag(tag).mask(self.tier).span),
+            _ => problem,
+        }
+    }
+
+    fn by_column(&self, mask: &Mask) -> Result<Option<usize>, Problem> {
+        let Some(by) = mask.by() else { return Ok(None) };
+        let missing = || {
+            Problem::error(format!("`by: {by}` does not name one column of this table"))
+                .suggest(by, self.names.iter().map(Name::as_str))
+        };
+        let pattern = Pattern::parse(by)?;
+        let mut respelt = (0..self.names.len()).filter(|&at| self.is_file && pattern.matches_unspaced(&self.names[at]));
+        let found = pattern.find(self.names).or_else(|| respelt.next().filter(|_| respelt.next().is_none()));
+        found.map(Some).ok_or_else(missing)
+    }
+}

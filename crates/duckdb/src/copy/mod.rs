@@ -1,0 +1,270 @@
+//! A file as the source of a copy.
+
+mod destination;
+mod export;
+mod import;
+mod macros;
+mod objects;
+mod parquet_rows;
+mod run;
+mod scrub;
+mod structure;
+
+use bokashi_connector::copy::{CopyPlan, Orphans, Rows, TableQuery, orphans};
+use bokashi_connector::key::{agreed_or_drawn, drawn};
+use bokashi_connector::sample::{LENGTH, SampledColumn, VALUES};
+use bokashi_connector::{
+    Capabilities, ColumnSchema, Connector, Export, ForeignKey, Misfits, SourceOptions, Subsets, TableInfo, TableSchema,
+    Transfer, Treatment, maskers,
+};
+use bokashi_mask::{Ident, Key, Mask};
+use bokashi_policy::access::{LOAD_SCHEMA, Occupant};
+use bokashi_policy::{Catalog, ColumnId, Extent, Name, Origin, Problem, Table, TableName, listed};
+pub(super) use import::Import;
+pub(super) use parquet_rows::ParquetRows;
+
+use super::catalog::{Column, Constraint, Relation, links};
+use super::connect::{PLACE, Session};
+use super::types::to_text;
+use super::{DatabaseFile, ident, joined, masks};
+
+pub(super) const DEFAULT_SCHEMA: &str = "main";
+
+pub(super) struct Source {
+    session: Session,
+    file: DatabaseFile,
+    database: String,
+    tables: Vec<Relation>,
+    views: Vec<Relation>,
+    /// What holds K, or raw values under names that no rule would know.
+    withheld: Vec<Relation>,
+    key_table: Option<String>,
+    key: Key,
+    with_lineage: bool,
+}
+
+impl Source {
+    pub fn open(address: &DatabaseFile, options: &SourceOptions) -> Result<Source, Problem> {
+        let (key_table, session) = (options.policy.key_table.clone()?, Session::reading(&address.path)?);
+        let mut tables = Relation::all(&session)?;
+        let holds_key = |it: &Relation| {
+            let parts = key_table.iter().rev().map(Ident::name);
+            parts.zip([&it.name, &it.schema]).all(|(wanted, own)| wanted.eq_ignore_ascii_case(own))
+        };
+        let key_table = tables.iter().find(|it| holds_key(it)).map(|it| it.path(PLACE));
+        let is_leftover = |it: &Relation| ["__dbt_tmp", "__dbt_backup"].iter().any(|mark| it.name.contains(mark));
+        // A full-text index keeps every word of its table.
+        let text_indexes = tables.iter().filter(|it| it.schema.starts_with("fts_") && it.name == "dict");
+        let mut closed = Vec::from_iter(text_indexes.map(|it| it.schema.clone()));
+        closed.extend(["bokashi", LOAD_SCHEMA].map(String::from));
+        let withheld = tables.extract_if(.., |it| holds_key(it) || is_leftover(it) || closed.contains(&it.schema));
+        let withheld = withheld.collect();
+        Ok(Source {
+            views: tables.extract_if(.., |it| !it.is_table()).collect(),
+            file: address.clone(),
+            database: address.database.clone(),
+            key: drawn()?,
+            with_lineage: options.with_lineage,
+            session,
+            tables,
+            withheld,
+            key_table,
+        })
+    }
+
+    fn stored_key(&self) -> Result<Option<Key>, Problem> {
+        let Some(table) = &self.key_table else { return Ok(None) };
+        let problem =
+            |cause: &str| Problem::error(format!("the key table {cause}")).help("store K in it, as its one row");
+        match &self.session.values::<String>("k", &format!("from {table} limit 2"))?[..] {
+            [] => Ok(None),
+            [key] => Key::from_hex(key).map(Some).map_err(|_| problem("does not hold 64 hex digits")),
+            _ => Err(problem("has several rows")),
+        }
+    }
+
+    /// The masked rows, with the table's own names, and NULL in the `nulled` columns. It may be asked for once.
+    fn masked_rows(&self, query: &TableQuery, nulled: &[usize]) -> Result<String, Problem> {
+        let table = &self.tables[query.table];
+        if !matches!(query.rows, Rows::None) || self.masks(query.table, &query.treatments).is_ok() {
+            masks::provide(&self.session, (query.table, table), &query.treatments, &self.key)?;
+        }
+        let value = |(at, column): (usize, &Column)| {
+            let value = query.masks[at].clone().unwrap_or_else(|| ident(&column.name).to_string());
+            if nulled.contains(&at) { format!("case when false then {value} end") } else { value }
+        };
+        let (values, filter) = (joined(table.stored_columns().map(value)), query.rows.filter());
+        Ok(format!("(select {values} from {}{filter}) as masked({})", table.path(PLACE), table.stored_names()))
+    }
+
+    /// One expression for each stored column that is not kept.
+    fn masks(&self, table: usize, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits> {
+        let (relation, mut treatments) = (&self.tables[table], treatments.to_vec());
+        for (_, treatment) in relation.columns.iter().zip(&mut treatments).filter(|(column, _)| column.is_generated) {
+            treatment.mask = Mask::Keep;
+        }
+        maskers(&treatments, |column, treatment| masks::expression((table, relation), column, treatment))
+    }
+
+    /// A table without rows needs no mask to fit, but its structure must still show which columns are masked.
+    fn queries(&self, plan: &CopyPlan) -> Result<Vec<TableQuery>, Problem> {
+        let nulled = |it: &Treatment| Treatment {
+            mask: if it.mask == Mask::Keep { Mask::Keep } else { Mask::Nullify },
+            ..it.clone()
+        };
+        plan.queries(|table, treatments, is_read| match self.masks(table, treatments) {
+            Err(_) if !is_read => self.masks(table, &Vec::from_iter(treatments.iter().map(nulled))),
+            masks => masks,
+        })
+    }
+
+    /// A column that a CHECK names may have to keep its value.
+    fn orphans(&self, plan: &CopyPlan) -> Orphans {
+        orphans(plan, self, |table, column| {
+            let Relation { constraints, columns, .. } = &self.tables[table];
+            constraints.iter().any(|it| it.kind == "CHECK" && it.columns.contains(&columns[column].name))
+        })
+    }
+
+    fn sample_of(&self, table: &Relation, depth: usize) -> Result<Vec<SampledColumn>, Problem> {
+        let uniques = table.unique_keys();
+        let mut columns = Vec::from_iter(table.columns.iter().enumerate().map(|(at, column)| SampledColumn {
+            is_required: column.is_required,
+            is_unique: uniques.iter().any(|it| it.columns.contains(&at)),
+            is_generated: column.is_generated,
+            ..SampledColumn::new(&column.name, column.ty())
+        }));
+        let mut read = Vec::from_iter(columns.iter_mut().filter(|it| depth > 0 && it.is_worth_reading()));
+        if !read.is_empty() {
+            let cell = |it: &&mut SampledColumn| to_text(&ident(it.name.as_str()).to_string(), &it.ty);
+            let cells = joined(read.iter().map(|it| format!("left({}, {LENGTH})", cell(it))));
+            for chunk in self.session.chunks(&format!("select {cells} from {} limit {depth}", table.path(PLACE)))? {
+                read.iter_mut().zip(chunk?).for_each(|(column, cells)| column.keep(cells.iter().flatten()));
+                if read.iter().all(|column| column.values.len() == VALUES) {
+                    break;
+                }
+            }
+        }
+        Ok(columns)
+    }
+}
+
+impl bokashi_connector::Source for Source {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            subsets: Subsets::Unlinked,
+            is_local: true,
+            has_snapshot: true,
+            keeps_constraints: true,
+            keeps_all_tables: false,
+        }
+    }
+
+    fn extent(&self) -> Extent<'_> {
+        Extent::Database { name: &self.database, other_schemas: &[] }
+    }
+
+    fn catalog(&self) -> Result<Catalog, Problem> {
+        let mut catalog = Catalog { links: links(&self.tables), ..Catalog::default() };
+        for (index, table) in self.tables.iter().enumerate() {
+            let computed = Vec::from_iter((0..table.columns.len()).filter(|&at| table.columns[at].is_generated));
+            let id = |column| ColumnId { table: index, column };
+            // A copy computes them afresh, but a model may have stored what it read of one.
+            let derived = computed.iter().filter(|_| self.with_lineage);
+            catalog
+                .derivations
+                .extend(derived.map(|&at| (id(at), Origin::computed_from(table.inputs(at).into_iter().map(id)))));
+            catalog.tables.push(Table {
+                name: TableName::in_schema(&self.database, &table.schema, &table.name),
+                columns: table.columns.iter().map(|column| Name::new(&column.name)).collect(),
+                computed,
+                is_read: false,
+            });
+        }
+        Ok(catalog)
+    }
+
+    fn occupants(&self, names: &[[&str; 2]]) -> Result<Vec<Occupant>, Problem> {
+        let named = self.tables.iter().chain(&self.views).filter(|it| names.contains(&[&it.schema, &it.name]));
+        let occupant = |it: &Relation| Occupant {
+            schema: it.schema.clone(),
+            name: it.name.clone(),
+            kind: it.kind.clone(),
+            owner: String::new(),
+            // Nothing tells, and no grant is at stake.
+            is_built_by_dbt: Some(true),
+            grantees: Vec::new(),
+        };
+        Ok(named.map(occupant).collect())
+    }
+
+    fn info(&self, table: usize) -> TableInfo {
+        let table = &self.tables[table];
+        let bytes = table.rows.saturating_mul(8 * table.columns.len() as u64);
+        TableInfo { bytes, provenance: table.copy_mark().map(|mark| mark.provenance), ..TableInfo::default() }
+    }
+
+    fn schema(&self, table: usize) -> TableSchema {
+        let table = &self.tables[table];
+        let column = |(at, it): (usize, &Column)| ColumnSchema {
+            is_required: it.is_required,
+            ignores_case: it.ignores_case(),
+            generated_from: table.inputs(at),
+            ..ColumnSchema::new(&it.name, it.ty())
+        };
+        let foreign_key = |(key, parent): (&Constraint, usize)| {
+            let (theirs, columns) = (&self.tables[parent].columns, key.pairs(table, &self.tables[parent]));
+            ForeignKey { parent, is_exact: columns.iter().all(|(_, it)| theirs[*it].collation.is_none()), columns }
+        };
+        let name = TableName::in_schema(&self.database, &table.schema, &table.name);
+        TableSchema {
+            unique_keys: table.unique_keys(),
+            foreign_keys: table.parents(&self.tables).map(foreign_key).collect(),
+            estimated_rows: table.rows as f64,
+            ..TableSchema::new(name, table.columns.iter().enumerate().map(column))
+        }
+    }
+
+    fn is_unchanged(&self, table: usize, _: &[Treatment]) -> Result<bool, Problem> {
+        let table = &self.tables[table];
+        let checksum = |provenance: &_| destination::checksum(&self.session, &table.path(PLACE), provenance);
+        table.copy_mark().map_or(Ok(false), |mark| mark.proves(&table.columns_digest(), checksum))
+    }
+
+    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
+        let tables = tables.iter().map(|&table| &self.tables[table]);
+        tables.map(|table| self.sample_of(table, depth).map_err(|problem| problem.within(table))).collect()
+    }
+
+    fn fit(&self, table: usize, treatments: &[Treatment]) -> Result<(), Misfits> {
+        self.masks(table, treatments).map(drop)
+    }
+
+    fn review(&self, plan: &CopyPlan) -> Result<Vec<Problem>, Problem> {
+        let mut omitted = Vec::from_iter(self.withheld.iter().map(Relation::to_string));
+        let mut problems = Vec::new();
+        if plan.is_within_engine {
+            problems = self.orphans(plan).problems;
+        } else {
+            omitted.extend(self.views.iter().map(|view| format!("view {view}")));
+            for table in plan.tables.iter().map(|&table| &self.tables[table]) {
+                let generated = table.columns.iter().filter(|column| column.is_generated);
+                omitted.extend(generated.map(|column| format!("generated column {table}.{}", column.name)));
+            }
+        }
+        problems.extend((!omitted.is_empty()).then(|| Problem::warning(format!("not copied: {}", listed(&omitted)))));
+        Ok(problems)
+    }
+
+    fn settle_key(&mut self, given: Option<Key>, _: Option<&dyn Connector>) -> Result<(Key, Option<Problem>), Problem> {
+        agreed_or_drawn(given, self.stored_key()?).inspect(|(key, _)| self.key = key.clone())
+    }
+
+    fn export<'a>(&'a self, plan: &'a CopyPlan) -> Result<Box<dyn Export + 'a>, Problem> {
+        Ok(Box::new(export::Exported { source: self, queries: self.queries(plan)? }))
+    }
+
+    fn transfer<'a>(&'a self, plan: &'a CopyPlan, to: &dyn Connector) -> Result<Box<dyn Transfer + 'a>, Problem> {
+        Ok(Box::new(run::Run::plan(self, plan, &to.in_same_engine::<crate::place::Address>()?.0)?))
+    }
+}

@@ -1,0 +1,251 @@
+//! Decides where each table goes, and refuses a destination that would harm anything.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use bokashi_connector::{Overwrite, Target, real_path};
+use bokashi_policy::Problem;
+
+use super::layout::SUCCESS;
+use super::superseded::Supersedes;
+use super::{Format, Listing, MaskedTable, SourceFile, staging};
+use bokashi_connector::strip_extension;
+
+/// The files that a copy will write, all within one folder.
+#[derive(Debug)]
+pub struct Destination {
+    pub(super) folder: PathBuf,
+    /// Whether the user named the folder, rather than one file in it.
+    pub(super) is_folder: bool,
+    pub(super) may_replace: bool,
+    /// The tiers that show more than this copy's, if it is of a whole place.
+    pub(super) wider_tiers: Vec<String>,
+    /// The real paths of the source's files.
+    pub(super) sources: HashSet<PathBuf>,
+    /// The empty files that tell readers that a table in parts is whole.
+    pub(super) markers: Vec<PathBuf>,
+    /// In the order of their tables.
+    pub outputs: Vec<Output>,
+    /// Each table's file or folder, for the report.
+    places: Vec<PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub table: usize,
+    /// The one part of the table that it holds, if it does not hold all.
+    pub(super) part: Option<usize>,
+    /// Its path within the folder.
+    pub relative: PathBuf,
+    pub format: Format,
+    /// Whether a text file keeps its separator, line ends and byte-order mark.
+    pub(super) keeps_style: bool,
+    pub(super) supersedes: Supersedes,
+}
+
+impl Output {
+    /// For rows on their way to a database.
+    pub(crate) fn unnamed(format: Format) -> Output {
+        let (relative, supersedes) = (PathBuf::new(), Supersedes::OtherFormats);
+        Output { table: 0, part: None, relative, format, keeps_style: false, supersedes }
+    }
+}
+
+/// A table or a part, as far as the name and format of its copy depend on it.
+struct Origin<'a> {
+    label: String,
+    relative_stem: PathBuf,
+    format: Format,
+    /// The name of the file, if the copy may keep it.
+    file_name: Option<&'a OsStr>,
+    parts: Vec<Origin<'a>>,
+    supersedes: Supersedes,
+}
+
+impl<'a> Origin<'a> {
+    fn of_file(file: &'a SourceFile, relative_stem: &Path, supersedes: Supersedes) -> Origin<'a> {
+        let file_name = file.path.file_name().filter(|_| relative_stem == file.relative_stem);
+        let (label, relative_stem) = (file.to_string(), relative_stem.into());
+        Origin { label, relative_stem, format: file.format, file_name, parts: Vec::new(), supersedes }
+    }
+
+    fn of_table(table: &MaskedTable<'a>) -> Origin<'a> {
+        let (file, is_emptied) = (&table.source.file, !table.has_rows);
+        let supersedes =
+            if is_emptied || table.masks_partitions() { Supersedes::AllPartitions } else { Supersedes::OtherParts };
+        // More partitions would tell of the rows that are left out.
+        let parts = table.parts().take(if is_emptied { 1 } else { usize::MAX });
+        let parts = parts.map(|(file, stem)| Origin::of_file(file, stem, supersedes)).collect();
+        Origin { parts, ..Origin::of_file(file, &file.relative_stem, Supersedes::OtherFormats) }
+    }
+}
+
+impl Destination {
+    /// `to` is a file if its extension names a format, and a folder otherwise.
+    pub fn for_files(
+        source: &Listing,
+        tables: &[MaskedTable],
+        to: &Path,
+        target: Target,
+    ) -> Result<Destination, Problem> {
+        let mut destination = Destination::plan(&Vec::from_iter(tables.iter().map(Origin::of_table)), to, target)?;
+        let in_parts =
+            tables.iter().map(|table| &table.source.file).filter(|it| destination.is_folder && !it.parts.is_empty());
+        let markers = in_parts.map(|table| table.relative_stem.join(SUCCESS));
+        destination.markers = markers.filter(|marker| source.root.join(marker).is_file()).collect();
+        destination.sources = source.files().map(real_path).collect();
+        destination.wider_tiers.retain(|_| source.is_folder);
+        destination.protect_source(source, to)?;
+        destination.check(source.is_folder).map(|()| destination)
+    }
+
+    /// The same for a database's tables, each named `schema.table`. The default format is Parquet.
+    pub fn for_tables(names: &[String], to: &Path, target: Target) -> Result<Destination, Problem> {
+        let origins = names.iter().map(|name| Origin {
+            label: name.clone(),
+            relative_stem: name.trim_start_matches('.').replace(['/', '\\'], "_").into(),
+            format: Format::Parquet,
+            file_name: None,
+            parts: Vec::new(),
+            supersedes: Supersedes::OtherFormats,
+        });
+        let destination = Destination::plan(&Vec::from_iter(origins), to, target)?;
+        destination.check(true).map(|()| destination)
+    }
+
+    fn check(&self, is_whole_place: bool) -> Result<(), Problem> {
+        if is_whole_place && self.is_folder && !self.may_replace && staging::holds_anything(&self.folder) {
+            return Err(already_exists(&self.folder));
+        }
+        self.check_vacant()?;
+        self.superseded().map(drop)
+    }
+
+    fn plan(tables: &[Origin], to: &Path, target: Target) -> Result<Destination, Problem> {
+        let (format, may_replace) = (target.format, target.overwrite != Overwrite::Nothing);
+        let wider_tiers = target.wider_tiers().into();
+        let (folder, outputs, places) = match named_format(to, format)? {
+            Some(named) => {
+                let output = single_output(tables, to, named, format)?;
+                (to.parent().unwrap_or(Path::new("")), vec![output], vec![to.into()])
+            }
+            None => {
+                let outputs = folder_outputs(tables, to, format)?;
+                let place = |files: &[Output]| match files[0].part {
+                    Some(_) => to.join(&tables[files[0].table].relative_stem),
+                    None => to.join(&files[0].relative),
+                };
+                let places = outputs.chunk_by(|one, next| one.table == next.table).map(place).collect();
+                (to, outputs, places)
+            }
+        };
+        let (is_folder, folder, sources, markers) = (folder == to, folder.into(), HashSet::new(), Vec::new());
+        Ok(Destination { folder, is_folder, may_replace, wider_tiers, sources, markers, outputs, places })
+    }
+
+    pub fn places(&self) -> Vec<String> {
+        self.places.iter().map(|place| place.display().to_string()).collect()
+    }
+
+    fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.outputs.iter().map(|output| self.folder.join(&output.relative))
+    }
+
+    fn protect_source(&self, source: &Listing, to: &Path) -> Result<(), Problem> {
+        let root = real_path(&source.root);
+        let is_source = |path: PathBuf| path.starts_with(&root) || self.sources.contains(&path);
+        match [to.into()].into_iter().chain(self.paths()).find(|path| is_source(real_path(path))) {
+            Some(path) => Err(Problem::error(format!("{} is the source, or inside it", path.display()))
+                .help("the source is never written; choose another destination")),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn check_vacant(&self) -> Result<(), Problem> {
+        for path in self.paths() {
+            let blocked_folder = path.ancestors().skip(1).find(|folder| folder.exists() && !folder.is_dir());
+            if let Some(obstacle) = blocked_folder.or((path.exists() && !path.is_file()).then_some(&path)) {
+                let message = format!("cannot write {}: {} is in the way", path.display(), obstacle.display());
+                return Err(Problem::error(message).help("move it, or choose another destination"));
+            }
+            if !self.may_replace && path.symlink_metadata().is_ok() {
+                return Err(already_exists(&path));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The format of the one file that `to` names. A folder has none.
+fn named_format(to: &Path, asked: Option<Format>) -> Result<Option<Format>, Problem> {
+    if to.is_dir() || to.to_string_lossy().ends_with(std::path::is_separator) {
+        return Ok(None);
+    }
+    let name = to.file_name().unwrap_or_default().to_string_lossy();
+    let as_text = strip_extension(&name, "txt").map(|_| asked.unwrap_or(Format::Delimited { tabs: true, gzip: false }));
+    match Format::split(&name).map(|(_, named)| named).or(as_text) {
+        None if name == "-" || to.extension().is_some_and(is_file_type) => {
+            Err(Problem::error(format!("{} does not name a format that can be written", to.display()))
+                .help("end it with .csv, .tsv, .csv.gz, .tsv.gz or .parquet, or with / for a folder"))
+        }
+        named => Ok(named),
+    }
+}
+
+/// Such as `sql` or `bz2`, and unlike the end of `export.2024` or `export.v2`.
+fn is_file_type(extension: &OsStr) -> bool {
+    let text = extension.as_encoded_bytes();
+    let letters = text.iter().filter(|it| it.is_ascii_alphabetic()).count();
+    text.len() <= 8 && text.iter().all(u8::is_ascii_alphanumeric) && letters >= 2 && letters + 1 >= text.len()
+}
+
+fn already_exists(path: &Path) -> Problem {
+    Problem::error(format!("{} exists already", path.display()))
+        .help("pass `--replace` to overwrite the files that this copy writes")
+}
+
+fn single_output(tables: &[Origin], to: &Path, named: Format, asked: Option<Format>) -> Result<Output, Problem> {
+    let refuse = |message: String, help| Err(Problem::error(message).within(to.display()).help(help));
+    match (tables, asked) {
+        _ if named == Format::Xlsx => refuse("xlsx files are read but not written".into(), "write .csv or .parquet"),
+        (_, Some(asked)) if asked != named => {
+            refuse(format!("the name says {named} and `--format` says {asked}"), "change one of them")
+        }
+        ([table], _) => Ok(Output {
+            relative: to.file_name().unwrap_or_default().into(),
+            keeps_style: asked.is_none() && has_same_separator(table.format, named),
+            ..Output::unnamed(named)
+        }),
+        _ => refuse(
+            format!("one file cannot hold {} tables", tables.len()),
+            "give a folder, or pick one table with `--only`",
+        ),
+    }
+}
+
+fn has_same_separator(one: Format, other: Format) -> bool {
+    matches!((one, other), (Format::Delimited { tabs: a, .. }, Format::Delimited { tabs: b, .. }) if a == b)
+}
+
+fn folder_outputs(tables: &[Origin], to: &Path, asked: Option<Format>) -> Result<Vec<Output>, Problem> {
+    let (mut outputs, mut labels) = (Vec::new(), HashMap::new());
+    for (table, whole) in tables.iter().enumerate() {
+        let parts = whole.parts.iter().enumerate().map(|(part, origin)| (Some(part), origin));
+        for (part, origin) in parts.chain(whole.parts.is_empty().then_some((None, whole))) {
+            let format = asked.unwrap_or(if origin.format == Format::Xlsx { Format::CSV } else { origin.format });
+            let keeps_style = asked.is_none() && format == origin.format;
+            let relative = match origin.file_name {
+                Some(name) if keeps_style => origin.relative_stem.with_file_name(name),
+                _ => origin.relative_stem.with_added_extension(format.to_string()),
+            };
+            if let Some(other) = labels.insert(relative.clone(), &origin.label) {
+                let (label, path) = (&origin.label, to.join(relative));
+                let message = format!("both {other} and {label} would be written to {}", path.display());
+                return Err(Problem::error(message).help("rename one of them"));
+            }
+            outputs.push(Output { table, part, relative, format, keeps_style, supersedes: origin.supersedes });
+        }
+    }
+    Ok(outputs)
+}

@@ -1,0 +1,92 @@
+//! Other engines' tables as files.
+
+use std::io::Write;
+use std::path::Path;
+
+use bokashi_connector::rows::TableRows;
+use bokashi_connector::{ColumnSchema, Format, Monitor, NewTable, Progress, Sink, SinkOptions, TableSchema, Written};
+use bokashi_mask::Type;
+use bokashi_policy::Problem;
+
+use crate::destination::Destination;
+use crate::staging::Staging;
+use crate::writer;
+
+pub(crate) struct Import<'a> {
+    options: SinkOptions<'a>,
+    destination: Destination,
+}
+
+impl<'a> Import<'a> {
+    pub fn plan(to: &Path, options: SinkOptions<'a>) -> Result<Import<'a>, Problem> {
+        let names = Vec::from_iter(options.tables.iter().map(|(schema, _)| schema.name.to_string()));
+        Ok(Import { destination: Destination::for_tables(&names, to, options.target)?, options })
+    }
+}
+
+impl Sink for Import<'_> {
+    fn places(&self) -> Vec<String> {
+        self.destination.places()
+    }
+
+    fn warnings(&self) -> Vec<Problem> {
+        // A folder's record keeps PostgreSQL's types, and text files have none to lose.
+        let is_typed = self.destination.outputs.iter().any(|output| output.format == Format::Parquet);
+        let is_lost =
+            |it: &ColumnSchema| matches!(it.ty, Type::Other(_)) && it.postgres_type.is_none() && !it.is_nested();
+        Vec::from_iter(self.options.stored_as_text(is_lost).filter(|_| is_typed))
+    }
+
+    fn write(self: Box<Self>, tables: &[Box<dyn TableRows + '_>], monitor: Monitor) -> Result<Written, Problem> {
+        let (mut staging, mut counts) = (Staging::begin(&self.destination)?, Vec::new());
+        for ((output, rows), (schema, provenance)) in
+            self.destination.outputs.iter().zip(tables).zip(&self.options.tables)
+        {
+            let types = Vec::from_iter(schema.columns.iter().map(ColumnSchema::type_in_postgres));
+            let write =
+                |file: &mut (dyn Write + Send)| write_table((schema, &**rows), file, output.format, monitor.progress);
+            counts.push(staging.write(output, (provenance, &types), write)?);
+        }
+        (monitor.final_check)()?;
+        staging.commit().map(|()| Written::of(counts, Vec::new()))
+    }
+}
+
+/// Returns the number of rows.
+pub fn write_table(
+    (schema, rows): (&TableSchema, &dyn TableRows),
+    to: &mut (dyn Write + Send),
+    format: Format,
+    progress: Progress,
+) -> Result<u64, Problem> {
+    if let Some(written) = (format == Format::Parquet).then(|| rows.write_parquet(to, progress)).flatten() {
+        return written;
+    }
+    let (mut file, encoder) = writer::open(Box::new(to), format, &schema.columns, None)?;
+    let count =
+        rows.each(writer::chunk_bytes(format), |batch| encoder.encode(batch), |it| file.append(it), progress)?;
+    file.finish().map(|()| count)
+}
+
+/// The file appears whole, or not at all.
+pub(crate) fn add_file(path: &Path, table: &NewTable) -> Result<(), Problem> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let format = Format::split(&name).map(|(_, format)| format).filter(|format| *format != Format::Xlsx);
+    let format = format.ok_or_else(|| {
+        Problem::error(format!("{} names no format that can be written", path.display()))
+            .help("end it with .csv, .tsv, .csv.gz, .tsv.gz or .parquet")
+    })?;
+    if !table.replaces_file && path.exists() {
+        return Err(Problem::error(format!("{} exists", path.display())).help("add `--replace`"));
+    }
+    let unwritable = |cause: std::io::Error| {
+        Problem::error(format!("cannot write {}: {}", path.display(), cause.kind())).help("check its folder")
+    };
+    let (folder, mut builder) = (Path::new(".").join(path.parent().unwrap_or(path)), tempfile::Builder::new());
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    let mut file = std::fs::create_dir_all(&folder).and_then(|()| builder.tempfile_in(&folder)).map_err(unwritable)?;
+    write_table((table.schema, table.rows), &mut file, format, &|_| {})?;
+    file.as_file().sync_data().map_err(unwritable)?;
+    file.persist(path).map(drop).map_err(|failure| unwritable(failure.error))
+}

@@ -1,0 +1,60 @@
+//! CSV, TSV, xlsx and Parquet files, and folders of them. Internal to bokashi: not a stable interface.
+#![doc(hidden)]
+
+mod database_file;
+mod delimited;
+mod destination;
+mod durable;
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+mod exchange;
+mod import;
+mod labels;
+mod layout;
+mod listing;
+mod mirror;
+mod parquet;
+mod parts;
+mod place;
+mod publish;
+mod record;
+mod rows;
+mod sample;
+mod source;
+mod staging;
+mod superseded;
+mod table;
+mod unfit;
+mod writer;
+mod xlsx;
+
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use bokashi_connector::{Encoding, Format, ReadOptions, real_path};
+use bokashi_policy::Problem;
+pub use database_file::{DatabaseFile, Replacement};
+use destination::{Destination, Output};
+pub use import::write_table;
+pub use listing::{Listing, SourceFile};
+pub use place::open;
+pub use rows::{Consume, Rows, Work};
+pub use table::FileTable;
+use table::MaskedTable;
+
+/// Names the file in any problem. The Parquet and xlsx libraries panic on some damaged files.
+fn guarded<T>(file: &impl Display, read: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
+    let outcome = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(unreadable("it is damaged")));
+    outcome.map_err(|problem| problem.within(file))
+}
+
+fn unreadable(cause: impl Display) -> Problem {
+    Problem::error(format!("cannot read the file: {cause}")).help("export it again, or leave it out with `--only`")
+}
+
+pub fn unwritable(cause: impl Display) -> Problem {
+    Problem::error(format!("cannot write the copy: {cause}")).help("check the destination's free space and permissions")
+}
+
+fn changed_meanwhile() -> Problem {
+    Problem::error("the file's columns changed while it was read").help("run it again")
+}

@@ -1,0 +1,328 @@
+//! Finds the tables in a file or folder.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use bokashi_policy::{Name, Problem, TableName, TablePattern};
+use walkdir::{DirEntry, WalkDir};
+
+use super::layout::{Membership, Partition, SUCCESS, Shown, table_format, without_partitions};
+use super::publish::INCOMPLETE;
+use super::record::{self, RecordedFile, Records};
+use super::{Format, guarded, real_path, xlsx};
+use bokashi_connector::strip_extension;
+
+const READABLE: &str =
+    "bokashi reads .csv, .tsv (also .gz), .parquet and .xlsx, and a DuckDB or SQLite file that is named itself";
+/// What writers leave beside a table's parts.
+const BOOKKEEPING: [&str; 5] = [SUCCESS, "_metadata", "_common_metadata", "_started_", "_committed_"];
+
+/// One table: a file, a sheet of one, or a folder of parts.
+#[derive(Debug, Clone)]
+pub struct SourceFile {
+    pub path: PathBuf,
+    pub name: TableName,
+    pub bytes: u64,
+    /// Its path, without the values of partitions.
+    shown: String,
+    pub(super) format: Format,
+    pub sheet: Option<String>,
+    /// What a copy recorded of a file of this name.
+    pub(super) recorded: Option<RecordedFile>,
+    /// Its path within the source, without the extension.
+    pub(super) relative_stem: PathBuf,
+    pub(super) parts: Vec<SourceFile>,
+    /// Why its parts are not all of its rows, or more than those.
+    pub(super) defect: Option<Problem>,
+}
+
+impl SourceFile {
+    /// The names of folders and files that a copy of it would repeat.
+    pub fn names_in_path(&self) -> impl Iterator<Item = String> {
+        let files = self.parts.iter().filter_map(|part| part.relative_stem.file_name());
+        self.relative_stem.iter().chain(files).map(|name| name.to_string_lossy().into())
+    }
+}
+
+impl fmt::Display for SourceFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.shown)?;
+        self.sheet.iter().try_for_each(|sheet| write!(f, " (sheet {sheet})"))
+    }
+}
+
+#[derive(Debug)]
+pub struct Listing {
+    pub(super) root: PathBuf,
+    pub(super) is_folder: bool,
+    /// In the order of their paths.
+    pub tables: Vec<SourceFile>,
+    /// What is in the folder and is no table.
+    skipped: Vec<PathBuf>,
+    pub problems: Vec<Problem>,
+}
+
+impl Listing {
+    pub fn of(root: &Path) -> Result<Listing, Problem> {
+        let metadata = root.metadata().map_err(|cause| {
+            Problem::error(format!("cannot open {}: {cause}", root.display()))
+                .help("give a file, a folder or a target's name")
+        })?;
+        let mut listing = Listing {
+            root: root.into(),
+            is_folder: metadata.is_dir(),
+            tables: Vec::new(),
+            skipped: Vec::new(),
+            problems: Vec::new(),
+        };
+        if metadata.is_dir() {
+            listing.walk();
+        } else {
+            let name = root.file_name().unwrap_or_default().to_string_lossy();
+            // Excel saves Unicode text as .txt. In a folder such a file is more likely a note.
+            let as_text = || Some((strip_extension(&name, "txt")?, Format::Delimited { tabs: true, gzip: false }));
+            let (stem, format) =
+                Format::split(&name).or_else(as_text).filter(|_| metadata.is_file()).ok_or_else(|| {
+                    Problem::error(format!("{} is not a kind of file that can be read", root.display())).help(READABLE)
+                })?;
+            listing.add(root, Path::new(""), stem, format);
+        }
+        let mut records = Records::default();
+        listing.tables.iter_mut().for_each(|file| file.recorded = records.find(&file.path));
+        if listing.is_folder {
+            listing.gather_parts();
+        }
+        if listing.tables.is_empty() && !listing.problems.iter().any(Problem::is_error) {
+            listing.problems.push(Problem::error(format!("{} holds no table", root.display())).help(READABLE));
+        }
+        Ok(listing)
+    }
+
+    /// What is in the folder and is no table.
+    pub fn skipped(&self) -> impl Iterator<Item = String> {
+        self.skipped.iter().map(|path| self.shown(path))
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
+        let tables = self.tables.iter().flat_map(|table| table.parts.iter().chain([table]));
+        tables.map(|file| &file.path).chain(&self.skipped).map(PathBuf::as_path)
+    }
+
+    fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.root).unwrap_or(Path::new(""))
+    }
+
+    fn shown(&self, path: &Path) -> String {
+        match self.relative(path) {
+            relative if relative.as_os_str().is_empty() => path.display().to_string(),
+            relative => self.root.join(Shown(relative).to_string()).display().to_string(),
+        }
+    }
+
+    fn walk(&mut self) {
+        let mut entries = WalkDir::new(&self.root).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+        while let Some(entry) = entries.next() {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(cause) => {
+                    let place = self.shown(cause.path().unwrap_or(&self.root));
+                    let cause = cause.io_error().map_or("it links to a folder above it".into(), ToString::to_string);
+                    let problem = Problem::error(format!("cannot list the source: {place}: {cause}"));
+                    self.problems.push(problem.help("mend or remove that entry"));
+                    continue;
+                }
+            };
+            let (name, is_folder) = (entry.file_name().to_string_lossy(), entry.file_type().is_dir());
+            let is_bookkeeping = BOOKKEEPING.iter().any(|start| name.starts_with(start)) && !name.contains('.');
+            // `~$` starts the lock file of an open workbook.
+            let is_hidden = name.starts_with('.') || name.starts_with("~$");
+            match () {
+                () if name == INCOMPLETE => self.problems.push(
+                    Problem::error(format!(
+                        "the copy into {} was cut short",
+                        self.shown(&entry.path().with_file_name(""))
+                    ))
+                    .help("run that copy again"),
+                ),
+                () if name == record::FILE_NAME || (is_hidden && name.ends_with(".crc")) => {}
+                () if is_bookkeeping && !is_folder => {}
+                () if is_hidden || (is_folder && ["_temporary", "_delta_log"].contains(&&*name)) => {
+                    if is_folder {
+                        entries.skip_current_dir();
+                    }
+                    self.skip(entry.path(), "it is hidden");
+                }
+                () if is_folder => {}
+                () => self.visit(&entry),
+            }
+        }
+    }
+
+    fn visit(&mut self, entry: &DirEntry) {
+        let folder = self.relative(entry.path()).parent().unwrap_or(Path::new(""));
+        match entry.file_name().to_str().map(Format::split) {
+            Some(Some((stem, format))) if entry.file_type().is_file() => self.add(entry.path(), folder, stem, format),
+            Some(_) => self.skip(entry.path(), "it is not a CSV, TSV, Parquet or xlsx file"),
+            None => self.skip(entry.path(), "its name is not UTF-8"),
+        }
+    }
+
+    fn skip(&mut self, path: &Path, reason: &str) {
+        self.problems.push(Problem::warning(format!("{} is left out: {reason}", self.shown(path))));
+        self.skipped.push(path.into());
+    }
+
+    fn add(&mut self, path: &Path, folder: &Path, stem: &str, format: Format) {
+        let shown = self.shown(path);
+        let sheets = match format {
+            Format::Xlsx => match guarded(&shown, || xlsx::filled_sheets(path)) {
+                Ok(sheets) => sheets.into_iter().map(Some).collect(),
+                Err(problem) => return self.problems.push(problem),
+            },
+            _ => vec![None],
+        };
+        let bytes = path.metadata().map_or(0, |metadata| metadata.len()) / sheets.len().max(1) as u64;
+        for sheet in &sheets {
+            let workbook = (sheets.len() > 1).then(|| Name::new(stem));
+            let stem = match sheet {
+                Some(sheet) if sheets.len() > 1 => format!("{stem}.{}", sheet.replace(['/', '\\', '\0'], "_")),
+                _ => stem.to_owned(),
+            };
+            let (mut name, relative_stem) = (TableName::of_file(&stem), folder.join(&stem));
+            name.aliases.extend(workbook);
+            self.tables.push(SourceFile {
+                path: path.into(),
+                name,
+                bytes,
+                shown: shown.clone(),
+                format,
+                sheet: sheet.clone(),
+                recorded: None,
+                relative_stem,
+                parts: Vec::new(),
+                defect: None,
+            });
+        }
+    }
+
+    /// Makes one table of the files that are its parts or its partitions.
+    fn gather_parts(&mut self) {
+        let (mut positions, mut logs) = (HashMap::new(), HashMap::new());
+        for file in std::mem::take(&mut self.tables) {
+            let Membership { table, is_part, is_partitioned } = Membership::of(&self.root, &file.relative_stem);
+            let is_part = is_partitioned || (is_part && file.format != Format::Xlsx);
+            let folder = file.relative_stem.with_file_name("");
+            let log = logs.entry(folder).or_insert_with_key(|folder| self.log_above(folder)).clone();
+            let log = log.filter(|_| is_part || file.format == Format::Parquet);
+            if !is_part && log.is_none() {
+                self.tables.push(file);
+                continue;
+            }
+            let (table, defect) = log.map_or((table, None), |(table, defect)| (table, Some(defect)));
+            let position = *positions.entry(table.clone()).or_insert(self.tables.len());
+            if position == self.tables.len() {
+                self.tables.push(SourceFile { defect, ..self.table_in_parts(table, file.format) });
+            }
+            self.tables[position].add_part(file);
+        }
+        for position in positions.values() {
+            let SourceFile { name: TableName { aliases, .. }, parts, path, .. } = &mut self.tables[*position];
+            // Spark leaves an empty file for a task that had no rows.
+            if path.join(SUCCESS).exists() && parts.iter().any(|part| part.bytes > 0) {
+                parts.retain(|part| part.bytes > 0 || part.format == Format::Parquet);
+            }
+            aliases.sort_by(|one, other| one.as_str().cmp(other.as_str()));
+            aliases.dedup();
+        }
+        for skipped in &self.skipped {
+            let Membership { table, is_part, .. } = Membership::of(&self.root, self.relative(skipped));
+            // A checksum lies beside the part that it is named after.
+            if let Some(&position) = positions.get(&table).filter(|_| is_part && !is_sidecar(skipped)) {
+                let problem = Problem::error(format!("its part {} cannot be read", self.shown(skipped)));
+                self.tables[position].defect = Some(problem.help(READABLE));
+            }
+        }
+    }
+
+    /// The table that this folder belongs to, if a log says which files are that table's, and its refusal.
+    fn log_above(&self, folder: &Path) -> Option<(PathBuf, Problem)> {
+        let within =
+            folder.ancestors().find_map(|it| Some((without_partitions(it), table_format(&self.root.join(it))?)));
+        // The user may have named one partition.
+        let around = || {
+            let root = real_path(&self.root);
+            let table = root.ancestors().find(|it| it.file_name().and_then(Partition::parse).is_none())?;
+            Some((PathBuf::new(), table_format(table)?))
+        };
+        let (table, format) = within.or_else(around)?;
+        let problem = Problem::error(format!("it is {format} table, whose files also hold deleted rows"));
+        Some((table, problem.help("copy it through Trino, or export it to Parquet first")))
+    }
+
+    /// Files such as `part_1.csv` are tables of their own if a pattern names one, and nothing else says that they are parts.
+    ///
+    /// Otherwise what is said of one file would hold for the others.
+    pub fn separate_named_parts<'p>(&mut self, patterns: impl Iterator<Item = &'p TablePattern>) {
+        let exact =
+            Vec::from_iter(patterns.filter(|it| it.is_exact() && it.to_string().to_lowercase().contains("part")));
+        for table in std::mem::take(&mut self.tables) {
+            let is_named = |part: &SourceFile| exact.iter().any(|pattern| pattern.matches(&part.name));
+            let is_plain = |part: &SourceFile| !Membership::of(&self.root, &part.relative_stem).is_partitioned;
+            if table.parts.len() < 2
+                || !table.parts.iter().all(is_plain)
+                || table.path.join(SUCCESS).exists()
+                || self.log_above(&table.relative_stem).is_some()
+                || !table.parts.iter().any(is_named)
+            {
+                self.tables.push(table);
+                continue;
+            }
+            for mut part in table.parts {
+                // A rule that names their folder must not fall silent.
+                part.name.aliases.push(table.name.table.clone());
+                self.tables.push(part);
+            }
+        }
+    }
+
+    fn table_in_parts(&self, relative_stem: PathBuf, format: Format) -> SourceFile {
+        let path = PathBuf::from_iter(self.root.iter().chain(&relative_stem));
+        let own_name = if path == self.root { real_path(&path) } else { path.clone() };
+        // The user may have named one partition.
+        let own_name = Membership::of(Path::new(""), &own_name.join("part-0")).table;
+        SourceFile {
+            name: TableName::of_file(&own_name.file_name().unwrap_or_default().to_string_lossy()),
+            bytes: 0,
+            shown: path.display().to_string(),
+            format,
+            sheet: None,
+            recorded: None,
+            relative_stem,
+            parts: Vec::new(),
+            defect: None,
+            path,
+        }
+    }
+}
+
+impl SourceFile {
+    fn add_part(&mut self, mut part: SourceFile) {
+        if part.format != self.format {
+            let problem = Problem::error(format!("it has parts in both {} and {}", self.format, part.format));
+            self.defect = Some(problem.help("keep one of the two"));
+        }
+        // A rule that names a part must not fall silent.
+        self.name.aliases.extend(part.name.aliases.iter().chain([&part.name.table]).cloned());
+        self.bytes += part.bytes;
+        if part.shown != part.path.display().to_string() {
+            part.shown += &format!(" (file {} of its table)", self.parts.len() + 1);
+        }
+        self.parts.push(part);
+    }
+}
+
+fn is_sidecar(path: &Path) -> bool {
+    let subject = path.file_stem().and_then(|name| name.to_str());
+    subject.is_some_and(|name| Format::split(name).is_some() && path.with_file_name(name).is_file())
+}

@@ -1,0 +1,129 @@
+//! Masks Arrow arrays.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, ListArray, new_null_array};
+use arrow_schema::{ArrowError, DataType};
+use bokashi_mask::{BadCell, CellMasker, Conventions, Key, Mask, Masker, Misfit, Type};
+use bokashi_policy::Problem;
+
+use super::schema::ColumnType;
+use super::{to_text, values};
+use bokashi_connector::Treatment;
+
+pub(super) struct ColumnMasker {
+    mask: Mask,
+    kernel: Kernel,
+    ty: Type,
+    by: Option<(usize, ColumnType)>,
+}
+
+enum Kernel {
+    Values(Masker),
+    /// For `json`, which can meet a document that it cannot read.
+    Documents(CellMasker),
+}
+
+/// The last dictionary, raw and masked: every batch of a column chunk shares one.
+pub(super) type DictionaryCache = Option<(ArrayRef, ArrayRef)>;
+
+impl ColumnMasker {
+    pub fn new(treatment: &Treatment, column: usize, types: &[ColumnType], key: &Key) -> Result<ColumnMasker, Misfit> {
+        let by = treatment.by.map(|by| (by, types[by].clone()));
+        treatment.mask.check(&types[column].ty, by.as_ref().map_or(&Type::TEXT, |(_, by)| &by.ty))?;
+        // Lists are taken apart here, so that their elements get the fast paths.
+        let (mask, ty) = (treatment.mask.clone(), types[column].ty.element().clone());
+        let kernel = match mask {
+            Mask::Json { .. } => Kernel::Documents(CellMasker::new(&mask, Some(&ty), key, Conventions::default())?),
+            _ => Kernel::Values(Masker::new(&mask, &ty, &Type::TEXT, key)?),
+        };
+        Ok(ColumnMasker { mask, kernel, ty, by })
+    }
+
+    pub fn by(&self) -> Option<usize> {
+        self.by.as_ref().map(|(column, _)| *column)
+    }
+
+    pub fn nullifies(&self) -> bool {
+        self.mask == Mask::Nullify
+    }
+
+    pub fn can_nullify(&self) -> bool {
+        self.mask.can_nullify() || (self.mask == Mask::Permute && matches!(self.ty, Type::Decimal(_)))
+    }
+
+    /// Whether distinct values stay distinct.
+    pub fn keeps_variety(&self) -> bool {
+        self.mask.is_digest() || matches!(self.mask, Mask::Permute)
+    }
+
+    pub fn mask(
+        &self,
+        array: &ArrayRef,
+        by: Option<&ArrayRef>,
+        cache: &mut DictionaryCache,
+    ) -> Result<ArrayRef, Problem> {
+        let by =
+            by.zip(self.by.as_ref()).map(|(array, (_, ty))| to_text::cells(array, ty)).transpose()?.unwrap_or_default();
+        self.mask_array(array, &by.iter().collect::<Vec<_>>(), cache).map_err(|cause| {
+            Problem::error(format!("cannot apply `{}`: {cause}", self.mask)).help("use `redact` or `nullify`")
+        })
+    }
+
+    fn mask_array(
+        &self,
+        array: &ArrayRef,
+        by: &[Option<&str>],
+        cache: &mut DictionaryCache,
+    ) -> Result<ArrayRef, ArrowError> {
+        match array.data_type() {
+            DataType::Dictionary(_, values) if self.mask == Mask::Nullify => Ok(new_null_array(values, array.len())),
+            stored if self.mask == Mask::Nullify => Ok(new_null_array(stored, array.len())),
+            DataType::Dictionary(_, values) if self.by.is_some() => {
+                self.mask_array(&arrow_cast::cast(array, values)?, by, &mut None)
+            }
+            // The writer builds a new dictionary from this one. Keeping the old indexes would
+            // show which rows had equal raw values.
+            DataType::Dictionary(..) => {
+                let dictionary = array.as_any_dictionary();
+                let masked = match cache.take() {
+                    Some((raw, masked)) if raw.to_data().ptr_eq(&dictionary.values().to_data()) => masked,
+                    _ => self.mask_array(dictionary.values(), &[], &mut None)?,
+                };
+                *cache = Some((dictionary.values().clone(), masked.clone()));
+                Ok(dictionary.with_values(masked))
+            }
+            DataType::List(field) => {
+                let lists = array.as_list::<i32>();
+                let by_element: Vec<_> =
+                    by.iter().zip(lists.offsets().lengths()).flat_map(|(by, n)| vec![*by; n]).collect();
+                let elements = self.mask_array(lists.values(), &by_element, &mut None)?;
+                Ok(Arc::new(ListArray::try_new(
+                    field.clone(),
+                    lists.offsets().clone(),
+                    elements,
+                    lists.nulls().cloned(),
+                )?))
+            }
+            _ => self.mask_scalars(array, by),
+        }
+    }
+
+    fn mask_scalars(&self, array: &ArrayRef, by: &[Option<&str>]) -> Result<ArrayRef, ArrowError> {
+        let texts = || array.as_string::<i32>().iter().collect::<Vec<_>>();
+        match &self.kernel {
+            Kernel::Documents(masker) => {
+                let unreadable =
+                    |bad: BadCell| ArrowError::ParseError(format!("a value is not a valid {}", bad.expected));
+                values::strings(masker.mask(&texts(), &[]).map_err(unreadable)?)
+            }
+            Kernel::Values(masker) if self.ty == Type::TEXT => values::strings(masker.mask_text(&texts(), by)),
+            Kernel::Values(masker) => {
+                let mut cells = values::read(array, &self.ty)?;
+                masker.mask_values(&mut cells, by);
+                values::write(&cells, &self.ty, array.data_type())
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Parquet. Between two Parquet files only the masked columns are decoded.
+
+mod columns;
+mod input;
+mod legacy;
+mod rewrite;
+mod schema;
+mod shared_file;
+mod soundness;
+mod to_text;
+mod values;
+mod writer;
+
+use std::path::Path;
+
+use arrow_array::RecordBatch;
+use bokashi_mask::{Cells, Key, Misfit, Type};
+use bokashi_policy::{Name, Problem};
+use parquet::file::reader::Length;
+use parquet::schema::types::TypePtr;
+pub(super) use writer::{RowGroup, TextEncoder, Writer};
+
+use super::{Rows, changed_meanwhile, rows};
+use crate::writer::Stream;
+use bokashi_connector::rows::{Append, Encode, first_refused_row};
+use bokashi_connector::{Progress, Treatment, maskers, parallel};
+use columns::ColumnMasker;
+use input::Input;
+use schema::ColumnType;
+
+pub(super) struct Table {
+    schema: TypePtr,
+    columns: Vec<ColumnType>,
+}
+
+pub(super) struct Masked<'a> {
+    table: &'a Table,
+    maskers: Vec<Option<ColumnMasker>>,
+}
+
+impl Table {
+    pub fn open(path: &Path) -> Result<Table, Problem> {
+        let input = Input::open(path)?;
+        Ok(Table { schema: input.descriptor().root_schema_ptr(), columns: schema::column_types(&input) })
+    }
+
+    pub fn columns(&self) -> Vec<Name> {
+        self.columns.iter().map(|column| Name::new(&column.name)).collect()
+    }
+
+    pub fn types(&self) -> Vec<Type> {
+        self.columns.iter().map(|column| column.ty.clone()).collect()
+    }
+
+    pub fn is_required(&self, column: usize) -> bool {
+        let info = self.schema.get_fields()[column].get_basic_info();
+        info.has_repetition() && info.repetition() == parquet::basic::Repetition::REQUIRED
+    }
+
+    /// A row's line is its number.
+    pub fn read<T: Send>(&self, path: &Path, work: rows::Work<T>, consume: rows::Consume<T>) -> Result<(), Problem> {
+        let input = self.reopen(path)?;
+        let work = |(number, batch): (usize, Result<RecordBatch, Problem>)| {
+            let batch = batch?;
+            let columns = batch.columns().iter().zip(&self.columns).map(|(array, ty)| to_text::cells(array, ty));
+            let (columns, line_count) = (columns.collect::<Result<_, _>>()?, batch.num_rows());
+            let lines = (0..line_count).collect();
+            Ok(Rows { columns, lines, faults: Vec::new(), is_cut_short: false, line_count }.worked(number, work))
+        };
+        parallel::ordered(input.read_all().enumerate(), work, |results| rows::deliver(results, 1, consume))
+    }
+
+    fn reopen(&self, path: &Path) -> Result<Input, Problem> {
+        let input = Input::open(path)?;
+        if input.descriptor().root_schema_ptr() == self.schema { Ok(input) } else { Err(changed_meanwhile()) }
+    }
+
+    pub fn mask(&self, treatments: &[Treatment], key: &Key) -> Result<Masked<'_>, Vec<(usize, Misfit)>> {
+        let maskers =
+            maskers(treatments, |column, treatment| ColumnMasker::new(treatment, column, &self.columns, key))?;
+        Ok(Masked { table: self, maskers })
+    }
+}
+
+impl Masked<'_> {
+    /// Writes it as Parquet again, and returns the number of rows.
+    pub fn rewrite(&self, path: &Path, to: Stream, with_rows: bool, progress: Progress) -> Result<u64, Problem> {
+        let mut input = self.table.reopen(path)?;
+        input.groups.retain(|_| with_rows);
+        rewrite::rewrite(&input, &self.maskers, to, progress)
+    }
+
+    pub fn batches(&self, path: &Path, encode: Encode, append: Append, progress: Progress) -> Result<u64, Problem> {
+        let input = self.table.reopen(path)?;
+        let work = |(rows_before, batch): (usize, Result<RecordBatch, Problem>)| {
+            let batch = batch?;
+            let cells =
+                || (0..self.maskers.len()).map(|column| self.cells(&batch, column)).collect::<Result<Vec<_>, _>>();
+            let piece = encode(cells()?).map_err(|problem| {
+                let culprit = cells().ok().and_then(|cells| first_refused_row(&cells, encode));
+                culprit.map_or(problem, |(row, problem)| problem.within(format!("row {}", rows_before + row + 1)))
+            })?;
+            Ok::<_, Problem>((piece, batch.num_rows() as u64))
+        };
+        let batches = input.read_all().scan(0, |rows, batch| {
+            let after = *rows + batch.as_ref().map_or(0, RecordBatch::num_rows);
+            Some((std::mem::replace(rows, after), batch))
+        });
+        let all_rows = input.groups.iter().fold(0u64, |sum, group| sum.saturating_add(group.num_rows() as u64));
+        parallel::ordered(batches, work, |results| {
+            let mut written = 0;
+            for result in results {
+                let (piece, rows) = result?;
+                append(piece)?;
+                progress(input.file.len().saturating_mul(rows) / all_rows.max(1));
+                written += rows;
+            }
+            Ok(written)
+        })
+    }
+
+    fn cells(&self, batch: &RecordBatch, column: usize) -> Result<Cells, Problem> {
+        let (array, ty) = (batch.column(column), &self.table.columns[column]);
+        let Some(masker) = &self.maskers[column] else { return to_text::cells(array, ty) };
+        let masked = masker.mask(array, masker.by().map(|by| batch.column(by)), &mut None);
+        to_text::cells(&masked.map_err(|problem| problem.within(format!("column `{}`", ty.name)))?, ty)
+    }
+}

@@ -1,0 +1,62 @@
+//! What the jobs can do with a file or a folder.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bokashi_connector::live::Live;
+use bokashi_connector::{Connector, NewTable, Sink, SinkOptions, Source, SourceOptions, real_path};
+use bokashi_policy::{Policy, Problem};
+
+use crate::{import, source};
+
+pub(crate) struct Address(pub PathBuf);
+
+/// It takes any path, and so comes last among the engines.
+pub fn open(place: &Path, folder: &Path) -> Result<Option<Arc<dyn Connector>>, Problem> {
+    Ok((!place.to_string_lossy().contains("://")).then(|| Arc::new(Address(folder.join(place))) as _))
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.display().fmt(f)
+    }
+}
+
+impl Connector for Address {
+    fn engine(&self) -> &'static str {
+        "files"
+    }
+
+    fn database(&self) -> Option<&str> {
+        None
+    }
+
+    fn encloses(&self, other: &dyn Connector) -> Option<usize> {
+        let (other, root) = (other.of_kind::<Address>()?, real_path(&self.0));
+        real_path(&other.0).starts_with(&root).then(|| root.components().count())
+    }
+
+    fn source(&self, options: &SourceOptions) -> Result<Box<dyn Source>, Problem> {
+        Ok(Box::new(source::Source::open(&self.0, options)?))
+    }
+
+    fn sink<'a>(&self, options: SinkOptions<'a>) -> Result<Box<dyn Sink + 'a>, Problem> {
+        Ok(Box::new(import::Import::plan(&self.0, options)?))
+    }
+
+    fn add_table(&self, table: &NewTable) -> Result<(), Problem> {
+        import::add_file(&self.0, table)
+    }
+
+    fn live<'p>(&self, policy: &'p Policy, _: bool) -> Result<Box<dyn Live + 'p>, Problem> {
+        if !self.0.exists() && !policy.targets.is_empty() {
+            let (name, known) = (self.to_string(), policy.targets.iter().map(|(name, _)| name.as_str()));
+            return Err(
+                Problem::error(format!("`{name}` is no database's URL, and no target of one")).suggest(&name, known)
+            );
+        }
+        Err(Problem::error(format!("`{self}` is not a database: files have no roles"))
+            .help("give a database's URL or a target's name; for files, make a masked copy with `bokashi copy`"))
+    }
+}

@@ -1,0 +1,76 @@
+//! A folder's record of the files that copies wrote in it.
+//!
+//! Each entry holds its file's checksum, so that raw data saved over a file is masked again.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+
+use flate2::CrcReader;
+use serde::{Deserialize, Serialize};
+
+use super::real_path;
+use bokashi_connector::Provenance;
+
+/// Later releases must go on reading it.
+pub(super) const FILE_NAME: &str = ".bokashi-copy.json";
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Record {
+    /// By their paths within the folder.
+    pub files: BTreeMap<PathBuf, RecordedFile>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RecordedFile {
+    #[serde(flatten)]
+    pub provenance: Provenance,
+    /// Each column's type in PostgreSQL, if the rows came from a database.
+    pub types: Vec<String>,
+    /// The size, and the CRC-32.
+    pub(super) checksum: (u64, u32),
+}
+
+impl Record {
+    /// A record that cannot be read is none, and so its files count as raw.
+    pub fn of(folder: &Path) -> Record {
+        File::open(folder.join(FILE_NAME))
+            .ok()
+            .and_then(|file| serde_json::from_reader(BufReader::new(file)).ok())
+            .unwrap_or_default()
+    }
+}
+
+impl RecordedFile {
+    pub(super) fn describes(&self, path: &Path) -> bool {
+        let checksum = || {
+            let mut reader = BufReader::with_capacity(1 << 18, CrcReader::new(File::open(path)?));
+            io::Result::Ok((io::copy(&mut reader, &mut io::sink())?, reader.get_ref().crc().sum()))
+        };
+        checksum().is_ok_and(|checksum| checksum == self.checksum)
+    }
+}
+
+/// Finds a file in the record of any folder above it, and reads each record once.
+#[derive(Default)]
+pub(super) struct Records {
+    real_folders: HashMap<PathBuf, PathBuf>,
+    records: HashMap<PathBuf, Record>,
+}
+
+impl Records {
+    pub fn find(&mut self, file: &Path) -> Option<RecordedFile> {
+        let (folder, name) = (file.parent()?, file.file_name()?);
+        let file = self.real_folders.entry(folder.into()).or_insert_with(|| real_path(folder)).join(name);
+        let mut found = Vec::from_iter(file.ancestors().skip(1).filter_map(|folder| {
+            let record = self.records.entry(folder.into()).or_insert_with(|| Record::of(folder));
+            record.files.get(file.strip_prefix(folder).ok()?).cloned()
+        }));
+        // Copies to a folder and to one within it may both have written it.
+        if found.len() > 1 {
+            found.retain(|recorded| recorded.describes(&file));
+        }
+        found.into_iter().next()
+    }
+}

@@ -1,0 +1,164 @@
+//! A file or a folder as the source of a job.
+
+use std::path::Path;
+
+use bokashi_connector::copy::CopyPlan;
+use bokashi_connector::rows::TableRows;
+use bokashi_connector::sample::{GLANCE, SampledColumn};
+use bokashi_connector::{
+    Capabilities, ColumnSchema, Connector, Export, FileOrigin, Misfits, SourceOptions, Subsets, TableInfo, TableSchema,
+    Transfer, Treatment,
+};
+use bokashi_mask::{Key, Mask, Type};
+use bokashi_policy::{Catalog, Extent, Name, Problem, Table};
+
+use crate::mirror::Mirror;
+use crate::place::Address;
+use crate::{FileTable, Listing, MaskedTable, SourceFile};
+
+pub(crate) struct Source {
+    pub listing: Listing,
+    /// For each of the listing's tables, unless it was not asked for or cannot be read.
+    tables: Vec<Option<FileTable>>,
+    /// Those that the tables lie in.
+    folders: Vec<Name>,
+    /// For trying masks.
+    any_key: Key,
+}
+
+struct MaskedTables<'a>(Vec<MaskedTable<'a>>);
+
+impl Source {
+    pub fn open(path: &Path, SourceOptions { policy, only, read, .. }: &SourceOptions) -> Result<Source, Problem> {
+        let mut listing = Listing::of(path)?;
+        let settings =
+            policy.copy.iter().flat_map(|it| it.empty.iter().chain(it.subset.iter().map(|(table, _)| table)));
+        let patterns = policy.rules.iter().map(|rules| &rules.table).chain(settings).map(|pattern| &pattern.value);
+        listing.separate_named_parts(patterns.chain(*only));
+        let mut open = |file: &SourceFile| {
+            let table = FileTable::open(file, *read, &|column| policy.mention(&file.name, column));
+            table.and_then(|table| table.check_formulas().map(|()| table)).map_err(|it| listing.problems.push(it)).ok()
+        };
+        let is_wanted = |file: &SourceFile| only.is_empty() || only.iter().any(|pattern| pattern.matches(&file.name));
+        let tables = listing.tables.iter().map(|file| is_wanted(file).then(|| open(file))?).collect();
+        let folders = listing.tables.iter().filter_map(|file| file.relative_stem.parent()).flatten();
+        let folders = folders.map(|name| Name::new(name.to_string_lossy())).collect();
+        Ok(Source { listing, tables, folders, any_key: bokashi_connector::key::drawn()? })
+    }
+
+    pub fn table(&self, table: usize) -> Result<&FileTable, Problem> {
+        self.tables[table]
+            .as_ref()
+            .ok_or_else(|| crate::unreadable("it was not opened").within(&self.listing.tables[table]))
+    }
+
+    /// For each of the plan's tables.
+    pub fn masked(&self, plan: &CopyPlan) -> Result<Vec<MaskedTable<'_>>, Problem> {
+        let masked = |&table: &usize| {
+            let (file, has_rows) = (self.table(table)?, plan.has_rows(table));
+            // Without rows no mask has to fit, and yet a partition's name must not stay.
+            let hidden = |it: &Treatment| match it.mask {
+                Mask::Keep => it.clone(),
+                _ => Treatment { mask: Mask::Nullify, by: None, ..it.clone() },
+            };
+            plan.masked(table, |treatments| match has_rows {
+                true => file.mask(treatments, &plan.key),
+                false => file.mask(&Vec::from_iter(treatments.iter().map(hidden)), &plan.key).map(MaskedTable::emptied),
+            })
+        };
+        plan.tables.iter().map(masked).collect()
+    }
+}
+
+impl bokashi_connector::Source for Source {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            subsets: Subsets::None,
+            is_local: true,
+            has_snapshot: true,
+            keeps_constraints: false,
+            keeps_all_tables: false,
+        }
+    }
+
+    fn extent(&self) -> Extent<'_> {
+        if self.listing.is_folder { Extent::Folder(&self.folders) } else { Extent::File }
+    }
+
+    fn catalog(&self) -> Result<Catalog, Problem> {
+        let tables = self.listing.tables.iter().zip(&self.tables).map(|(file, table)| Table {
+            name: file.name.clone(),
+            columns: table.as_ref().map(|table| table.columns.clone()).unwrap_or_default(),
+            computed: Vec::new(),
+            is_read: false,
+        });
+        Ok(Catalog { tables: tables.collect(), ..Catalog::default() })
+    }
+
+    fn info(&self, table: usize) -> TableInfo {
+        let (file, table) = (&self.listing.tables[table], self.tables[table].as_ref());
+        let origin = FileOrigin {
+            path: file.path.display().to_string(),
+            label: file.to_string(),
+            names_in_path: file.names_in_path().collect(),
+            doubt_about_header: table.and_then(FileTable::doubt_about_header),
+        };
+        let provenance = table.and_then(|table| table.provenance.clone());
+        TableInfo { bytes: file.bytes, provenance, file: Some(origin), ..TableInfo::default() }
+    }
+
+    fn schema(&self, table: usize) -> TableSchema {
+        let columns = self.tables[table].iter().flat_map(|file| {
+            let recorded = Some(&file.recorded_types).filter(|types| types.len() == file.columns.len());
+            file.column_schemas().into_iter().enumerate().map(move |(at, column)| match recorded {
+                Some(types) => {
+                    let ty = Type::parse(&types[at]).unwrap_or(Type::TEXT);
+                    ColumnSchema { ty, postgres_type: Some(types[at].clone()), ..column }
+                }
+                None => column,
+            })
+        });
+        TableSchema::new(self.listing.tables[table].name.clone(), columns)
+    }
+
+    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
+        tables.iter().map(|&table| self.table(table)?.sample(depth)).collect()
+    }
+
+    fn fit(&self, table: usize, treatments: &[Treatment]) -> Result<(), Misfits> {
+        self.tables[table].iter().try_for_each(|file| file.mask(treatments, &self.any_key).map(drop))
+    }
+
+    /// Its checksum was tested as it was opened. Format 1 recorded no masks, so there its values must show them.
+    fn is_unchanged(&self, table: usize, treatments: &[Treatment]) -> Result<bool, Problem> {
+        let file = self.table(table)?;
+        if file.provenance.as_ref().is_some_and(|it| it.masks.is_some()) {
+            return Ok(true);
+        }
+        let columns = file.sample(GLANCE)?;
+        Ok(columns.iter().zip(treatments).all(|(column, it)| it.mask == Mask::Keep || column.could_come_from(&it.mask)))
+    }
+
+    fn transfer<'a>(&'a self, plan: &'a CopyPlan, to: &dyn Connector) -> Result<Box<dyn Transfer + 'a>, Problem> {
+        Ok(Box::new(Mirror::plan(self, plan, &to.in_same_engine::<Address>()?.0)?))
+    }
+
+    fn export<'a>(&'a self, plan: &'a CopyPlan) -> Result<Box<dyn Export + 'a>, Problem> {
+        Ok(Box::new(MaskedTables(self.masked(plan)?)))
+    }
+
+    fn problems(&self) -> Vec<Problem> {
+        let sound = self.tables.iter().flatten().filter(|table| table.doubt_about_header().is_none());
+        self.listing.problems.iter().chain(sound.flat_map(|table| &table.warnings)).cloned().collect()
+    }
+
+    fn skipped(&self) -> Vec<String> {
+        self.listing.skipped().collect()
+    }
+}
+
+impl Export for MaskedTables<'_> {
+    fn rows<'a>(&'a self, table: usize, _: &TableSchema) -> Box<dyn TableRows + 'a> {
+        Box::new(&self.0[table])
+    }
+}

@@ -1,0 +1,236 @@
+//! One table, whatever its format.
+
+use std::io::Write;
+use std::path::Path;
+
+use bokashi_connector::rows::{Append, Encode, TableRows};
+use bokashi_connector::{ColumnSchema, Format, Misfits, Progress, Provenance, ReadOptions, Treatment};
+use bokashi_mask::{Conventions, Key, Type};
+use bokashi_policy::{Mention, Name, Problem};
+
+use crate::{Output, SourceFile, delimited, guarded, parquet, parts, rows};
+
+/// A file whose columns are known.
+pub struct FileTable {
+    pub file: SourceFile,
+    pub columns: Vec<Name>,
+    /// What reading it leaves out.
+    pub warnings: Vec<Problem>,
+    /// If a copy wrote it, and it has not changed since.
+    pub provenance: Option<Provenance>,
+    /// Each column's type in PostgreSQL, if that copy was of a database.
+    pub recorded_types: Vec<String>,
+    shape: Shape,
+}
+
+enum Shape {
+    Delimited(Box<delimited::Table>),
+    Parquet(parquet::Table),
+    Parts(parts::Table),
+}
+
+/// A table with a mask ready for each column that needs one.
+pub(crate) struct MaskedTable<'a> {
+    pub source: &'a FileTable,
+    pub has_rows: bool,
+    masked: Masked<'a>,
+}
+
+enum Masked<'a> {
+    Delimited(delimited::Masked<'a>),
+    Parquet(parquet::Masked<'a>),
+    Parts(parts::Masked<'a>),
+}
+
+impl FileTable {
+    /// Reads the header or the schema. `mention` says how plainly the policy names a column.
+    pub fn open(
+        file: &SourceFile,
+        options: ReadOptions,
+        mention: &dyn Fn(&Name) -> Mention,
+    ) -> Result<FileTable, Problem> {
+        if !file.parts.is_empty() {
+            return FileTable::open_parts(file, options, mention);
+        }
+        guarded(file, || {
+            let recorded = file.recorded.clone().filter(|recorded| recorded.describes(&file.path));
+            let (columns, warnings, shape) = if file.format == Format::Parquet {
+                let table = parquet::Table::open(&file.path)?;
+                (table.columns(), Vec::new(), Shape::Parquet(table))
+            } else {
+                let table = delimited::Table::open(file, options, mention, recorded.is_some())?;
+                (table.columns(), table.warnings().map(|it| it.within(file)).collect(), Shape::Delimited(table.into()))
+            };
+            let (provenance, recorded_types) = recorded.map(|it| (Some(it.provenance), it.types)).unwrap_or_default();
+            Ok(FileTable { file: file.clone(), columns, warnings, provenance, recorded_types, shape })
+        })
+    }
+
+    fn open_parts(
+        file: &SourceFile,
+        options: ReadOptions,
+        mention: &dyn Fn(&Name) -> Mention,
+    ) -> Result<FileTable, Problem> {
+        file.defect.iter().try_for_each(|defect| Err(defect.clone().within(file)))?;
+        let table = parts::Table::open(&file.parts, options, mention)?;
+        let files = || table.parts.iter().map(|part| &part.file);
+        let first = files().next().and_then(|part| part.provenance.clone());
+        Ok(FileTable {
+            file: file.clone(),
+            columns: table.columns.clone(),
+            warnings: files().flat_map(|part| part.warnings.clone()).collect(),
+            provenance: first.filter(|first| files().all(|part| part.provenance.as_ref() == Some(first))),
+            recorded_types: Vec::new(),
+            shape: Shape::Parts(table),
+        })
+    }
+
+    pub fn types(&self) -> Vec<Type> {
+        match &self.shape {
+            Shape::Delimited(_) => vec![Type::TEXT; self.columns.len()],
+            Shape::Parquet(table) => table.types(),
+            Shape::Parts(table) => table.types.clone(),
+        }
+    }
+
+    /// As the file itself has them, whatever a copy recorded.
+    pub(crate) fn column_schemas(&self) -> Vec<ColumnSchema> {
+        let is_required = |at| matches!(&self.shape, Shape::Parquet(table) if table.is_required(at));
+        let columns = self.columns.iter().zip(self.types()).enumerate();
+        columns
+            .map(|(at, (name, ty))| ColumnSchema {
+                is_required: is_required(at),
+                ..ColumnSchema::new(name.as_str(), ty)
+            })
+            .collect()
+    }
+
+    /// Why the first row may be data, if it may. Its cells would then be shown and copied as names, unmasked.
+    pub fn doubt_about_header(&self) -> Option<Problem> {
+        match &self.shape {
+            Shape::Delimited(table) => table.doubt_about_header().map(|problem| problem.within(&self.file)),
+            Shape::Parquet(_) => None,
+            // One part's evidence holds for those with the same header.
+            Shape::Parts(table) => {
+                let files = || table.parts.iter().map(|part| &part.file);
+                let proven = files().find(|file| file.doubt_about_header().is_none()).map(|file| &file.columns);
+                files().filter(|file| Some(&file.columns) != proven).find_map(FileTable::doubt_about_header)
+            }
+        }
+    }
+
+    /// Refuses a sheet whose formulas have values that only a spreadsheet could compute.
+    pub fn check_formulas(&self) -> Result<(), Problem> {
+        if let Shape::Parts(table) = &self.shape {
+            return table.parts.iter().try_for_each(|part| part.file.check_formulas());
+        }
+        let problem =
+            || Problem::error("a formula has no saved value").help("open the workbook in a spreadsheet, and save it");
+        if self.has_unsaved_formulas() { Err(problem().within(&self.file)) } else { Ok(()) }
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.file.format != Format::Parquet
+    }
+
+    pub fn has_unsaved_formulas(&self) -> bool {
+        matches!(&self.shape, Shape::Delimited(table) if table.unsaved_formulas > 0)
+    }
+
+    /// Whether what is left out above the header could be a row.
+    pub fn has_wide_title(&self) -> bool {
+        matches!(&self.shape, Shape::Delimited(table) if table.has_wide_title())
+    }
+
+    pub fn conventions(&self) -> Conventions {
+        match &self.shape {
+            Shape::Delimited(table) => table.conventions(),
+            Shape::Parquet(_) => Conventions::default(),
+            Shape::Parts(table) => table.parts.first().map(|part| part.file.conventions()).unwrap_or_default(),
+        }
+    }
+
+    /// Reads on past a bad row wherever it can.
+    pub fn read<T: Send>(&self, work: rows::Work<T>, consume: rows::Consume<T>) -> Result<(), Problem> {
+        guarded(&self.file, || match &self.shape {
+            Shape::Delimited(table) => table.read(&self.file, work, consume),
+            Shape::Parquet(table) => table.read(&self.file.path, work, consume),
+            Shape::Parts(table) => table.read(work, consume),
+        })
+    }
+
+    /// Takes one treatment for each column, and refuses those that do not fit, by position.
+    pub(crate) fn mask(&self, treatments: &[Treatment], key: &Key) -> Result<MaskedTable<'_>, Misfits> {
+        let masked = match &self.shape {
+            Shape::Delimited(table) => Masked::Delimited(table.mask(treatments, key)?),
+            Shape::Parquet(table) => Masked::Parquet(table.mask(treatments, key)?),
+            Shape::Parts(table) => Masked::Parts(table.mask(treatments, key)?),
+        };
+        Ok(MaskedTable { source: self, has_rows: true, masked })
+    }
+}
+
+impl<'a> MaskedTable<'a> {
+    pub fn emptied(self) -> MaskedTable<'a> {
+        MaskedTable { has_rows: false, ..self }
+    }
+
+    /// Writes what the output holds of the table, and returns the number of rows.
+    pub fn write(&self, to: &mut (dyn Write + Send), output: &Output, progress: Progress) -> Result<u64, Problem> {
+        self.write_rows(to, output, self.has_rows, progress)
+    }
+
+    fn write_rows(
+        &self,
+        to: &mut (dyn Write + Send),
+        output: &Output,
+        with_rows: bool,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        let file = &self.source.file;
+        match (&self.masked, output.part) {
+            (Masked::Parts(table), Some(part)) => table.parts[part].file.write_rows(to, output, with_rows, progress),
+            (Masked::Delimited(table), _) => {
+                guarded(file, || table.write(file, Box::new(to), output, with_rows, progress))
+            }
+            (Masked::Parquet(table), _) if output.format == Format::Parquet => {
+                guarded(file, || table.rewrite(&file.path, Box::new(to), with_rows, progress))
+            }
+            _ => {
+                let (mut file, encoder) =
+                    crate::writer::open(Box::new(to), output.format, &self.source.column_schemas(), None)?;
+                let (rows, bytes) = (&self as &dyn TableRows, crate::writer::chunk_bytes(output.format));
+                let count =
+                    with_rows.then(|| rows.each(bytes, |it| encoder.encode(it), |it| file.append(it), progress));
+                let count = count.transpose()?;
+                file.finish().map(|()| count.unwrap_or(0))
+            }
+        }
+    }
+
+    /// Each of its files, if it is in parts, with that file's path in a copy, without the extension.
+    pub fn parts(&self) -> impl Iterator<Item = (&'a SourceFile, &Path)> {
+        let parts = if let Masked::Parts(table) = &self.masked { &table.parts[..] } else { &[] };
+        parts.iter().map(|part| (&part.file.source.file, part.relative_stem.as_path()))
+    }
+
+    pub fn masks_partitions(&self) -> bool {
+        matches!(&self.masked, Masked::Parts(table) if table.masks_partitions)
+    }
+}
+
+impl TableRows for &MaskedTable<'_> {
+    fn batches(&self, bytes: usize, encode: Encode, append: Append, progress: Progress) -> Result<u64, Problem> {
+        let file = &self.source.file;
+        match &self.masked {
+            _ if !self.has_rows => Ok(0),
+            Masked::Delimited(table) => guarded(file, || table.batches(file, bytes, encode, append, progress)),
+            Masked::Parquet(table) => guarded(file, || table.batches(&file.path, encode, append, progress)),
+            Masked::Parts(table) => table.batches(bytes, encode, append, progress),
+        }
+    }
+
+    fn write_parquet(&self, to: &mut (dyn Write + Send), progress: Progress) -> Option<Result<u64, Problem>> {
+        Some(self.write(to, &Output::unnamed(Format::Parquet), progress))
+    }
+}

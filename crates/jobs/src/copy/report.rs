@@ -1,0 +1,81 @@
+//! What a copy did, or would do.
+
+use bokashi_connector::copy::CopyPlan;
+use bokashi_connector::{Copied, Source, Transfer};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub tier: String,
+    pub dry_run: bool,
+    pub tables: Vec<TableReport>,
+    /// What is in the source folder and is no table.
+    pub skipped: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct TableReport {
+    pub table: String,
+    pub source: String,
+    pub destination: String,
+    /// Unknown in a dry run.
+    pub rows: Option<u64>,
+    /// Whether only its structure is copied.
+    pub emptied: bool,
+    /// Whether a subset left out some of its rows.
+    pub partial: bool,
+    /// Whether it shares its storage with its source.
+    pub cloned: bool,
+    pub columns: Vec<ColumnReport>,
+}
+
+#[derive(Serialize)]
+pub struct ColumnReport {
+    pub column: String,
+    /// `clear`, a tag's name, or nothing if no rule covers it.
+    pub tag: Option<String>,
+    pub mask: String,
+}
+
+impl Report {
+    /// Without the rows, which only a finished copy knows.
+    pub(super) fn of(plan: &CopyPlan, source: &dyn Source, transfer: &dyn Transfer) -> Report {
+        let table = |(at, (&table, destination)): (usize, (&usize, String))| {
+            let (name, file) = (plan.survey.catalog.tables[table].name.to_string(), &plan.survey.infos[table].file);
+            TableReport {
+                source: file.as_ref().map_or(name.clone(), |file| file.path.clone()),
+                table: name,
+                destination,
+                rows: None,
+                emptied: !plan.has_rows(table),
+                partial: plan.has_rows(table) && !plan.relations[table].conditions.is_empty(),
+                cloned: transfer.is_clone(at),
+                columns: columns(plan, source, table),
+            }
+        };
+        let tables = plan.tables.iter().zip(transfer.places()).enumerate().map(table).collect();
+        Report { tier: plan.target.tier_name().into(), dry_run: plan.is_dry, tables, skipped: source.skipped() }
+    }
+
+    pub(super) fn count(&mut self, copied: &[Copied]) {
+        for (table, copied) in self.tables.iter_mut().zip(copied) {
+            (table.rows, table.partial) = (Some(copied.rows), table.partial || copied.is_partial);
+        }
+    }
+}
+
+fn columns(plan: &CopyPlan, source: &dyn Source, table: usize) -> Vec<ColumnReport> {
+    let (columns, computed) =
+        (plan.survey.columns(table, plan.relations[table].applied), &plan.survey.catalog.tables[table].computed);
+    let is_recomputed = plan.is_within_engine && source.capabilities().keeps_constraints;
+    let column = |at: usize| ColumnReport {
+        column: columns.names[at].to_string(),
+        tag: columns.policy.label(columns.classes[at]).map(String::from),
+        // No mask touches a generated column.
+        mask: match computed.contains(&at) {
+            true => if is_recomputed { "recomputed" } else { "left out" }.into(),
+            false => columns.mask(at).to_string(),
+        },
+    };
+    (0..columns.names.len()).map(column).collect()
+}

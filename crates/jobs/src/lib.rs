@@ -1,0 +1,18 @@
+//! The jobs. Internal to bokashi: not a stable interface.
+//!
+//! They print nothing: each returns plain data and notes its problems. They know an engine only as a `Connector`.
+#![doc(hidden)]
+
+pub mod check;
+pub mod conform;
+pub mod copy;
+pub mod dbt;
+pub mod fake;
+mod key;
+pub mod live;
+pub mod load;
+mod place;
+pub mod project;
+pub mod scan;
+
+pub use bokashi_connector::{Problems, Stopped};

@@ -1,0 +1,248 @@
+//! Who sees what, and through which roles.
+
+mod answers;
+mod targets;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use bokashi_policy::access::{Audit, Finding, Kind, Lingering, LiveRole, Model, Observed, Privileged, Standings};
+use bokashi_policy::{ColumnPattern, Name, Problem};
+use serde::Serialize;
+
+use super::plan::Shifts;
+use super::{Governed, Site};
+use crate::project::Project;
+use crate::{Problems, Stopped};
+use answers::Answers;
+
+pub const RAW: &str = "raw";
+pub const CLEAR: &str = "clear";
+pub const NULL: &str = "NULL";
+pub const COPY: &str = "copy";
+/// The values are shown as they are, and may be personal; or it depends on the target.
+pub const UNKNOWN: &str = "unknown";
+pub const INHERITED: &str = "as its tables";
+/// Stands before the most that is seen of any of the tables that a rule may match.
+pub const UP_TO: &str = "up to ";
+
+pub struct Request<'a> {
+    /// Without one, each of the policy's rules stands for the columns that it would match.
+    pub place: Option<&'a Path>,
+    pub columns: &'a [String],
+    /// The policy's roles, or logins that hold them.
+    pub roles: &'a [String],
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    pub place: Option<String>,
+    /// The tier to which the place's rows are masked already.
+    pub holds: Option<String>,
+    pub roles: Vec<RoleAccess>,
+    pub logins: Vec<LoginAccess>,
+    pub tables: Vec<TableAccess>,
+    /// What this report cannot know, in sentences.
+    pub unknown: Vec<String>,
+    /// The ways round the masks that the catalog shows.
+    pub findings: Vec<Finding>,
+    pub privileged: Vec<Privileged>,
+    pub sessions: Vec<Lingering>,
+    /// How many changes `apply` would make.
+    pub pending_changes: usize,
+    /// For whom the place is not yet as this report says.
+    pub pending: Shifts,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RoleAccess {
+    pub role: String,
+    /// The most revealing that it has on any table.
+    pub tier: Option<String>,
+    /// The roles from itself to the one that has the tier.
+    pub tier_through: Vec<String>,
+    /// Whether it reads nothing, so that its tier holds on all that its holder reads.
+    pub lifts: bool,
+    pub inherits: Vec<String>,
+    pub members: Vec<String>,
+    pub external: bool,
+    /// The only targets that have it.
+    pub targets: Option<Vec<String>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LoginAccess {
+    pub login: String,
+    /// With those that they inherit.
+    pub roles: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TableAccess {
+    pub table: String,
+    pub masked_view: Option<String>,
+    pub readers: BTreeMap<String, Reader>,
+    pub logins: BTreeMap<String, LoginReader>,
+    pub columns: Vec<ColumnAccess>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Reader {
+    /// The roles from itself to the one whose pattern matches the table.
+    pub through: Vec<String>,
+    pub privileges: Vec<String>,
+    /// The one that holds on this table.
+    pub tier: Option<String>,
+    pub tier_through: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct LoginReader {
+    /// The role whose pattern matches the table.
+    pub through: Option<String>,
+    pub tier: Option<String>,
+    pub tier_from: Option<String>,
+    /// A way to the table that the policy does not give.
+    pub bypass: Option<String>,
+    /// By column, with all its roles together.
+    pub sees: BTreeMap<String, String>,
+}
+
+impl TableAccess {
+    pub fn seen_by(&self, login: &str, column: &ColumnAccess) -> Option<&String> {
+        self.logins.get(login)?.sees.get(&column.column)
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct ColumnAccess {
+    pub column: String,
+    pub tag: Option<String>,
+    /// For each role that can read it: `raw`, `clear`, `NULL`, a mask, `unknown`, or in a masked copy `copy`.
+    pub sees: BTreeMap<String, String>,
+}
+
+pub fn access(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
+    let patterns =
+        problems.require(request.columns.iter().map(|it| ColumnPattern::parse(it)).collect::<Result<Vec<_>, _>>())?;
+    let asked = Vec::from_iter(request.columns.iter().map(String::as_str).zip(&patterns));
+    let Some(place) = request.place else {
+        let report = targets::of_every_target(&project.policy, &asked);
+        return problems.require(report.and_then(|it| it.narrowed(request.roles, &|name| vec![name.into()])));
+    };
+    let site = problems.require(Site::open(project, place))?;
+    let governed = Governed::read(&site, problems)?;
+    let Governed { model, observed, wanted, .. } = &governed;
+    let (Audit { findings, privileged }, standings) = (governed.audit(), Standings::new(model, wanted, observed));
+    let report = Report {
+        place: Some(site.name.clone()),
+        findings,
+        privileged,
+        sessions: observed.lingering.clone(),
+        pending_changes: governed.changes.iter().filter(|it| it.is_shown()).count(),
+        pending: Shifts::of(&governed),
+        ..problems.require(report(model, observed, Some(&standings), &asked))?
+    };
+    let platform = site.setting.platform;
+    let spellings = |name: &str| {
+        let role = model.roles.iter().find(|role| role.key == name).map(|role| role.name.clone());
+        let spelt = [(platform.spell)(name), name.into()].into_iter();
+        spelt.flat_map(|it| [format!("{}{it}", platform.user_prefix), it]).chain(role).collect()
+    };
+    problems.require(report.narrowed(request.roles, &spellings))
+}
+
+/// `standings` are those of a place.
+fn report<'a>(
+    model: &'a Model<'a>,
+    observed: &'a Observed,
+    standings: Option<&'a Standings<'a>>,
+    asked: &[(&str, &ColumnPattern)],
+) -> Result<Report, Problem> {
+    let is_listed = |relation: &usize| {
+        let described = &model.inventory.relations[*relation];
+        (described.kind != Kind::Partition || model.view_of(*relation).is_some())
+            && (standings.is_none()
+                || model.schemas.contains(&described.path.schema)
+                || model.has_personal_data(*relation))
+    };
+    let relations: Vec<usize> = (0..model.classes.len()).filter(is_listed).collect();
+    require_matches(model, &relations, asked)?;
+    let (logins, patterns) = (model.logins(observed), Vec::from_iter(asked.iter().map(|(_, pattern)| *pattern)));
+    let answers = Answers::new(model, &logins, standings);
+    let tables = relations.iter().filter_map(|&relation| answers.table(relation, &patterns));
+    let role = |(index, role): (usize, &LiveRole)| {
+        // Only the place knows who holds an external role.
+        let found = observed.state.memberships.keys().filter(|it| role.rules.external && it.role == role.name);
+        RoleAccess {
+            role: role.name.clone(),
+            tier: answers.tier_name(role.tier),
+            tier_through: answers.names(model.tier_through(index).unwrap_or_default()),
+            lifts: role.scope.is_none() && role.tier.is_some(),
+            inherits: answers.names(role.parents.iter().copied()),
+            members: role.members.iter().chain(found.map(|it| &it.member)).cloned().collect(),
+            external: role.rules.external,
+            targets: role.rules.targets.clone(),
+        }
+    };
+    Ok(Report {
+        holds: answers.tier_name(model.setting.holds.filter(|_| model.is_masked_copy())),
+        roles: model.roles.iter().enumerate().map(role).collect(),
+        logins: logins
+            .iter()
+            .map(|it| LoginAccess { login: it.name.clone(), roles: answers.names(it.roles()) })
+            .collect(),
+        tables: tables.collect(),
+        unknown: answers.unknowns(&relations),
+        ..Report::default()
+    })
+}
+
+fn require_matches(model: &Model, relations: &[usize], asked: &[(&str, &ColumnPattern)]) -> Result<(), Problem> {
+    let known = || {
+        let tables = relations.iter().map(|&relation| &model.inventory.catalog.tables[relation]);
+        tables.flat_map(|table| table.columns.iter().map(move |column| (&table.name, column)))
+    };
+    let Some((written, _)) = asked.iter().find(|(_, it)| !known().any(|(table, column)| it.matches(table, column)))
+    else {
+        return Ok(());
+    };
+    let spell = |(table, column): (_, &Name)| {
+        if written.contains('.') { format!("{table}.{column}") } else { column.to_string() }
+    };
+    let names: BTreeSet<String> = known().map(spell).collect();
+    Err(Problem::error(format!("`--column {written}` matches no governed column"))
+        .suggest(written, names.iter().map(String::as_str)))
+}
+
+impl Report {
+    /// To the roles that were asked for with their logins, and the logins with their roles.
+    fn narrowed(mut self, asked: &[String], spellings: &dyn Fn(&str) -> Vec<String>) -> Result<Report, Problem> {
+        let known = || self.roles.iter().map(|it| &it.role).chain(self.logins.iter().map(|it| &it.login));
+        let known =
+            BTreeSet::from_iter(known().chain(self.roles.iter().flat_map(|it| &it.members)).map(String::as_str));
+        if let Some(name) = asked.iter().find(|name| !spellings(name).iter().any(|it| known.contains(it.as_str()))) {
+            return Err(
+                Problem::error(format!("`{name}` is neither a role here nor a member of one")).suggest(name, known)
+            );
+        }
+        if asked.is_empty() {
+            return Ok(self);
+        }
+        let asked = BTreeSet::from_iter(asked.iter().flat_map(|name| spellings(name)));
+        self.roles.retain(|it| asked.contains(&it.role) || it.members.iter().any(|member| asked.contains(member)));
+        self.logins.retain(|it| asked.contains(&it.login) || it.roles.iter().any(|role| asked.contains(role)));
+        let roles = BTreeSet::from_iter(self.roles.iter().map(|it| &it.role));
+        let logins = BTreeSet::from_iter(self.logins.iter().map(|it| &it.login));
+        for table in &mut self.tables {
+            table.readers.retain(|role, _| roles.contains(role));
+            table.logins.retain(|login, _| logins.contains(login));
+            for column in &mut table.columns {
+                column.sees.retain(|role, _| roles.contains(role));
+            }
+        }
+        self.pending.roles.retain(|role, _| roles.contains(role));
+        self.pending.logins.retain(|login, _| logins.contains(login));
+        Ok(self)
+    }
+}

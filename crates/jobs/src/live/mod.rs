@@ -1,0 +1,77 @@
+//! The jobs on a place whose roles, grants and live masks the policy governs.
+
+pub mod access;
+pub mod apply;
+mod governed;
+pub mod key;
+pub mod plan;
+mod revoke;
+pub mod sources;
+pub mod verify;
+
+use std::path::Path;
+
+use bokashi_connector::live::Live;
+use bokashi_mask::Key;
+use bokashi_policy::access::Setting;
+use bokashi_policy::{Policy, Problem, listed};
+
+use super::dbt::{Artifacts, Classifier};
+use super::place::Place;
+use super::project::Project;
+use governed::Governed;
+
+/// An open place.
+struct Site<'p> {
+    policy: &'p Policy,
+    /// Without a password.
+    name: String,
+    live: Box<dyn Live + 'p>,
+    setting: Setting,
+    classifier: Classifier<'p>,
+}
+
+impl<'p> Site<'p> {
+    fn open(project: &'p Project, place: &Path) -> Result<Site<'p>, Problem> {
+        let mut site = Site::connect(project, place, false)?;
+        site.open_dbt(project)?;
+        Ok(site)
+    }
+
+    /// It classifies nothing, and so needs no manifest.
+    fn for_key(project: &'p Project, place: &Path) -> Result<Site<'p>, Problem> {
+        Site::connect(project, place, false)
+    }
+
+    fn open_dbt(&mut self, project: &'p Project) -> Result<(), Problem> {
+        self.classifier = Classifier::open(project, self.setting.target.as_slice(), &Artifacts::default())?;
+        Ok(())
+    }
+
+    /// As yet without the dbt project. If it `adopts`, others' masking policies give way to the policy's.
+    fn connect(project: &'p Project, place: &Path, adopts: bool) -> Result<Site<'p>, Problem> {
+        let (policy, Place { connector, holds, mut targets, role_prefix }) =
+            (&project.policy, Place::resolve(place, project)?);
+        if targets.len() > 1 {
+            return Err(Problem::error(format!("{} are all this database", listed(&targets)))
+                .help("name one of these targets instead of the URL"));
+        }
+        let target = targets.pop();
+        let (name, live) = (connector.to_string(), connector.live(policy, adopts)?);
+        let setting = Setting {
+            target,
+            role_prefix,
+            holds,
+            tier_prefix: live.tier_prefix(),
+            platform: live.platform(),
+            released: Vec::new(),
+        };
+        Ok(Site { policy, name, live, setting, classifier: Classifier { policy, dbt: None } })
+    }
+
+    /// The stored key if this role may read it, else the given one.
+    fn key(&self) -> Result<Option<Key>, Problem> {
+        let stored = if self.live.may_read_key()? { self.live.stored_key()? } else { None };
+        bokashi_connector::agreed_key(super::key::given()?, stored)
+    }
+}

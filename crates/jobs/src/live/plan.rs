@@ -1,0 +1,150 @@
+//! Says what `apply` would change.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use bokashi_connector::live::key_in_script;
+use bokashi_policy::access::{Change, ColumnChange, Lingering, Membership, Shift, Standings};
+use bokashi_policy::{Problem, Severity};
+use serde::Serialize;
+
+use super::revoke::lingering;
+use super::{Governed, Site};
+use crate::project::Project;
+use crate::{Problems, Stopped, key};
+
+const BYPASSES_SHOWN: usize = 10;
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub place: String,
+    pub changes: Vec<Step>,
+    #[serde(flatten)]
+    pub shifts: Shifts,
+    pub sql: Vec<String>,
+    /// Those that may still have a role which their login has lost.
+    pub sessions: Vec<Lingering>,
+}
+
+/// Who gains and loses what.
+#[derive(Debug, Default, Serialize)]
+pub struct Shifts {
+    pub logins: BTreeMap<String, Vec<Shift>>,
+    pub roles: BTreeMap<String, Vec<Shift>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Step {
+    pub action: &'static str,
+    #[serde(skip)]
+    pub sign: char,
+    pub description: String,
+    pub widens: bool,
+    pub weakens: bool,
+    pub columns: Vec<ColumnChange>,
+}
+
+pub struct Request<'a> {
+    pub place: &'a Path,
+    pub adopts: bool,
+    pub released: &'a [String],
+    pub revokes_only: bool,
+    /// Whether someone else is to run its SQL.
+    pub is_script: bool,
+}
+
+pub fn plan(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
+    let mut site = problems.require(Site::connect(project, request.place, request.adopts))?;
+    site.setting.released = request.released.into();
+    let mut report = match request.revokes_only {
+        true => Report::of(&site, &Governed::revoking(&site, false, problems)?).map_err(|it| problems.stop(it))?,
+        false => {
+            problems.require(site.open_dbt(project))?;
+            whole(&site, request, problems)?
+        }
+    };
+    problems.extend(lingering(&report.sessions));
+    if request.is_script && !report.sql.is_empty() {
+        report.sql = problems.require(site.live.script(&report.sql))?;
+    }
+    Ok(report)
+}
+
+fn whole(site: &Site, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
+    let governed = Governed::read(site, problems)?;
+    problems.require(site.key())?;
+    if request.is_script {
+        problems.require(governed.model.unproved_copy().map_or(Ok(()), Err))?;
+        let creates_key = governed.changes.iter().any(|it| matches!(it, Change::CreateKey(_)));
+        if creates_key && problems.require(key::given())?.is_some() {
+            return Err(problems.stop(key_in_script()));
+        }
+    }
+    // A role that may only look can still plan.
+    let as_warning =
+        |obstacle: Problem| Problem { severity: Severity::Warning, ..obstacle.within("`apply` will refuse") };
+    problems.extend(governed.obstacles().into_iter().map(as_warning));
+    problems.extend(bypasses(&governed));
+    problems.require(Report::of(site, &governed))
+}
+
+impl Report {
+    pub(super) fn of(site: &Site, governed: &Governed) -> Result<Report, Problem> {
+        let step = |change: &Change| Step {
+            action: change.action(),
+            sign: change.sign(),
+            description: describe(change, governed),
+            widens: change.widens(),
+            weakens: change.weakens(),
+            columns: change.columns().into(),
+        };
+        Ok(Report {
+            place: site.name.clone(),
+            changes: governed.changes.iter().filter(|it| it.is_shown()).map(step).collect(),
+            shifts: if governed.is_whole { Shifts::of(governed) } else { Shifts::default() },
+            sql: governed.statements()?,
+            sessions: governed.observed.lingering.clone(),
+        })
+    }
+}
+
+impl Shifts {
+    pub(super) fn of(Governed { model, wanted, observed, changes, .. }: &Governed) -> Shifts {
+        if changes.is_empty() {
+            return Shifts::default();
+        }
+        let standings = Standings::new(model, wanted, observed);
+        let roles = [wanted, &observed.state].into_iter().flat_map(|it| it.roles.iter().chain(&it.record.externals));
+        let roles = roles.map(String::as_str).filter(|role| !role.starts_with(&model.setting.tier_prefix));
+        Shifts {
+            logins: standings.shifts(standings.logins().into_iter(), changes),
+            roles: standings.shifts(roles, changes),
+        }
+    }
+}
+
+/// The name of a carrier for a pattern does not say which.
+fn describe(change: &Change, Governed { wanted, observed, .. }: &Governed) -> String {
+    let role = match change {
+        Change::AddMember { membership: Membership { role, .. }, .. }
+        | Change::RemoveMember { membership: Membership { role, .. }, .. }
+        | Change::CreateCarrier(role, _)
+        | Change::DropRole(role) => Some(role),
+        _ => None,
+    };
+    let carrier = role.and_then(|role| wanted.carriers.get(role).or(observed.state.carriers.get(role)));
+    carrier.filter(|it| it.on.is_some()).map_or(change.to_string(), |carrier| format!("{change} ({carrier})"))
+}
+
+/// The ways round the masks that the plan leaves open, because they are not bokashi's to close.
+pub(super) fn bypasses(governed: &Governed) -> Vec<Problem> {
+    let removals: Vec<&Change> =
+        governed.changes.iter().filter(|change| change.sign() == '-' || matches!(change, Change::Step(_))).collect();
+    let findings = governed.audit().findings.into_iter();
+    let mut left = findings.filter(|finding| !removals.iter().any(|change| finding.is_mended_by(change)));
+    let shown = left.by_ref().take(BYPASSES_SHOWN);
+    let mut warnings: Vec<Problem> = shown.map(|it| Problem::warning(it.message).help(it.kind.help())).collect();
+    let more = Problem::warning("there are more ways round the masks").help("`bokashi verify` lists them all");
+    warnings.extend(left.next().map(|_| more));
+    warnings
+}

@@ -1,0 +1,202 @@
+//! Each role's sampled rows must be what the native masks make of the raw ones.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bokashi_connector::Treatment;
+use bokashi_connector::witness::{Answer, Question, Sample, Values};
+use bokashi_policy::access::{FindingKind, Kind, Model, Path};
+use bokashi_policy::{Problem, Tier, listed};
+
+use super::{Tally, Verifier};
+use crate::Problems;
+use crate::live::governed::columns;
+
+/// So many rows are searched for a value of a masked column that the first sample left blank.
+const SEARCHED: u64 = 100_000;
+
+pub struct Samples<'a> {
+    model: &'a Model<'a>,
+    drawn: BTreeMap<Sample, Drawn<'a>>,
+}
+
+struct Drawn<'a> {
+    view: &'a Path,
+    /// By tier, `raw` among them, and then by column.
+    expected: BTreeMap<Option<Tier>, Vec<Option<Values>>>,
+    /// The columns for which a right answer here counts as proof.
+    proves: BTreeSet<usize>,
+}
+
+impl<'a> Samples<'a> {
+    pub(super) fn draw(
+        verifier: &Verifier<'a>,
+        relations: impl Iterator<Item = (usize, &'a Option<Path>)>,
+        tally: &mut Tally,
+    ) -> Result<Samples<'a>, Problem> {
+        let (model, rows) = (verifier.model, verifier.rows);
+        let mut samples = Samples { model, drawn: BTreeMap::new() };
+        let first = relations.filter_map(|(relation, view)| {
+            let all = (0..model.classes[relation].len()).collect();
+            Some((Sample { relation, skip: 0, rows }, (view.as_ref()?, all)))
+        });
+        samples.read(verifier, first.collect(), tally)?;
+
+        let mut blank = Vec::new();
+        for (sample, drawn) in &mut samples.drawn {
+            let is_blank = |column: &usize| {
+                let cells = drawn.raw(*column).unwrap_or_default();
+                model.is_secret(sample.relation, *column) && cells.iter().flatten().all(String::is_empty)
+            };
+            let columns: Vec<usize> = drawn.proves.iter().copied().filter(is_blank).collect();
+            drawn.proves.retain(|column| !columns.contains(column));
+            blank.extend(columns.into_iter().map(|column| (sample.relation, column, drawn.view)));
+        }
+        let search = |&(relation, column, _)| Question::FirstValue { relation, column, within: SEARCHED };
+        let positions = verifier.witness.ask(None, &Vec::from_iter(blank.iter().map(search)))?.unwrap_or_default();
+        let mut further: BTreeMap<Sample, (&Path, BTreeSet<usize>)> = BTreeMap::new();
+        for ((relation, column, view), answer) in blank.into_iter().zip(positions) {
+            if let Answer::Position(Some(skip)) = answer {
+                further.entry(Sample { relation, skip, rows }).or_insert((view, BTreeSet::new())).1.insert(column);
+            } else {
+                samples.skip(relation, Some(column), "no value was found to compare", tally);
+            }
+        }
+        samples.read(verifier, further, tally)?;
+        Ok(samples)
+    }
+
+    fn read(
+        &mut self,
+        verifier: &Verifier,
+        wanted: BTreeMap<Sample, (&'a Path, BTreeSet<usize>)>,
+        tally: &mut Tally,
+    ) -> Result<(), Problem> {
+        let model = self.model;
+        let tiers = |relation| -> BTreeSet<Option<Tier>> {
+            readers(model, relation).map(|role| model.roles[role].tier).chain([Some(Tier::RAW)]).collect()
+        };
+        let requests = wanted.keys().flat_map(|sample| {
+            tiers(sample.relation).into_iter().map(|tier| (*sample, treatments(model, sample.relation, tier)))
+        });
+        let mut answers = verifier.witness.expect(&Vec::from_iter(requests), verifier.key.as_ref())?.into_iter();
+        for (sample, (view, proves)) in wanted {
+            let mut drawn = Drawn { view, expected: BTreeMap::new(), proves };
+            for (tier, answer) in tiers(sample.relation).into_iter().zip(answers.by_ref()) {
+                match answer {
+                    Answer::Rows(columns) => drop(drawn.expected.insert(tier, columns)),
+                    Answer::Failed(reason) | Answer::Unasked(reason) => {
+                        self.skip(sample.relation, None, &reason, tally)
+                    }
+                    _ => self.skip(sample.relation, None, "the connected role may not read its raw rows", tally),
+                }
+            }
+            if drawn.rows() == Some(0) {
+                self.skip(sample.relation, None, "it is empty", tally);
+            }
+            if drawn.rows().is_none_or(|rows| rows == 0) {
+                drawn.proves.clear();
+            }
+            self.drawn.entry(sample).or_insert(drawn);
+        }
+        Ok(())
+    }
+
+    fn skip(&self, relation: usize, column: Option<usize>, reason: &str, tally: &mut Tally) {
+        readers(self.model, relation).for_each(|role| tally.skip(role, self.subject(relation, column), reason));
+    }
+
+    fn subject(&self, relation: usize, column: Option<usize>) -> String {
+        let path = &self.model.inventory.relations[relation].path;
+        let names = &self.model.inventory.catalog.tables[relation].columns;
+        column.map_or(path.to_string(), |column| format!("{path}.{}", names[column]))
+    }
+
+    pub fn questions(&self, role: usize) -> impl Iterator<Item = Question<'a>> {
+        let readable = self.drawn.iter().filter(move |(sample, _)| self.model.can_read(role, sample.relation));
+        readable.map(|(sample, drawn)| Question::Rows(drawn.view, *sample))
+    }
+
+    pub fn judge(&self, role: usize, view: &Path, sample: &Sample, answer: Answer, tally: &mut Tally) {
+        let (model, relation, tier) = (self.model, sample.relation, self.model.roles[role].tier);
+        let Some(drawn) = self.drawn.get(sample) else { return };
+        let (seen, expected) = match (answer, drawn.expected.get(&tier)) {
+            (Answer::Rows(seen), Some(expected)) => (seen, expected),
+            (Answer::Rows(_) | Answer::Failed(_), None) => return,
+            (Answer::Unasked(reason), _) => return tally.skip(role, self.subject(relation, None), &reason),
+            (refusal, _) => {
+                let cause = match refusal {
+                    Answer::Failed(reason) => reason,
+                    Answer::Missing => "it is missing, or lacks a column".into(),
+                    _ => "permission is denied".into(),
+                };
+                return tally.find(FindingKind::LostAccess, role, view, format!("cannot read `{view}`: {cause}"));
+            }
+        };
+        tally.roles[role].allowed += usize::from(sample.skip == 0);
+
+        let (mut raw, mut wrong, mut proved) = (Vec::new(), Vec::new(), 0);
+        for (column, (seen, expected)) in seen.iter().zip(expected).enumerate() {
+            let (Some(seen), Some(expected)) = (seen, expected) else {
+                let reason = "its masked values cannot be computed here: that needs the key, no mask of others', and no NaN or infinity";
+                tally.skip(role, self.subject(relation, Some(column)), reason);
+                continue;
+            };
+            let unexpected = || seen.iter().filter(|cell| cell.is_some() && !expected.contains(cell));
+            if sorted(seen) == sorted(expected) {
+                proved += usize::from(drawn.proves.contains(&column));
+            } else if unexpected().any(|cell| drawn.raw(column).is_some_and(|raw| raw.contains(cell))) {
+                raw.push(column);
+            } else {
+                wrong.push(column);
+            }
+        }
+        tally.roles[role].columns += proved;
+        let is_view = model.inventory.relations[relation].kind == Kind::View;
+        if is_view && wrong.iter().any(|&column| !model.is_secret(relation, column)) {
+            tally.skip(role, self.subject(relation, None), "its rows differ from one query or reader to the next");
+            wrong.clear();
+        }
+        for (kind, columns, what) in [
+            (FindingKind::RawValue, raw, "raw values"),
+            (FindingKind::WrongValue, wrong, "other values than the policy's"),
+        ] {
+            let names = listed(columns.iter().map(|&column| &model.inventory.catalog.tables[relation].columns[column]));
+            if !names.is_empty() {
+                tally.find(kind, role, view, format!("sees {what} in {names} of `{view}`"));
+            }
+        }
+    }
+}
+
+impl Drawn<'_> {
+    fn rows(&self) -> Option<usize> {
+        self.expected.get(&Some(Tier::RAW))?.iter().flatten().next().map(Vec::len)
+    }
+
+    fn raw(&self, column: usize) -> Option<&[Option<String>]> {
+        self.expected.get(&Some(Tier::RAW))?.get(column)?.as_deref()
+    }
+}
+
+fn readers(model: &Model, relation: usize) -> impl Iterator<Item = usize> {
+    (0..model.roles.len()).filter(move |&role| model.can_read(role, relation))
+}
+
+fn treatments(model: &Model, relation: usize, tier: Option<Tier>) -> Vec<Treatment> {
+    let untiered = |column| Treatment {
+        mask: model.mask(relation, column, None).clone(),
+        cell_type: None,
+        by: None,
+        is_secret: model.is_secret(relation, column),
+    };
+    // Whatever does not fit has stopped the job before now.
+    tier.and_then(|tier| columns(model, relation, tier).treat(&mut Problems::default(), Ok))
+        .unwrap_or_else(|| (0..model.classes[relation].len()).map(untiered).collect())
+}
+
+/// A view may give the same rows in another order.
+fn sorted(values: &Values) -> Vec<&Option<String>> {
+    let mut cells = Vec::from_iter(values);
+    cells.sort_unstable();
+    cells
+}

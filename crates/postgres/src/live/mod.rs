@@ -1,0 +1,210 @@
+//! A database whose roles, grants and live masks bokashi governs.
+
+mod functions;
+mod key;
+mod marks;
+mod read;
+mod rights;
+mod sessions;
+mod statements;
+mod views;
+mod witness;
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use bokashi_mask::{Ident, Key};
+use bokashi_policy::Problem;
+use bokashi_policy::access::{Change, Inventory, Lingering, Model, Observed, Path, Platform, State, Step};
+pub(super) use marks::Created;
+use read::Snapshot;
+use tokio_postgres::error::SqlState;
+
+use super::connect::{Failure, Session};
+use super::key_table::KeyTable;
+use super::{Conninfo, LONGEST_NAME, USER_SCHEMA, qualified};
+use bokashi_connector::live::{self, Live, Treat, View};
+use bokashi_connector::{Misfits, Treatment, digest, maskers};
+
+/// "bokashi" in ASCII.
+const APPLY_LOCK: i64 = 0x0062_6f6b_6173_6869;
+
+pub struct Database {
+    session: Session,
+    database: String,
+    key: Path,
+    is_in_transaction: Cell<bool>,
+}
+
+impl Database {
+    pub fn open(info: &Conninfo, key_table: &[Ident]) -> Result<Database, Problem> {
+        let session = Session::open(info)?;
+        let key = match (KeyTable::find(&session, key_table)?, key_table) {
+            (Some(KeyTable { schema, name, .. }), _) => Path { schema, name },
+            (None, [.., schema, name]) => Path { schema: schema.name().into(), name: name.name().into() },
+            (None, name) => Path { schema: "public".into(), name: name.iter().map(Ident::name).collect() },
+        };
+        // So that nobody's function can stand in for one that a mask calls.
+        session.execute("set search_path = pg_catalog, pg_temp")?;
+        Ok(Database { database: session.value("current_database()")?, session, key, is_in_transaction: false.into() })
+    }
+
+    fn rows<T: serde::de::DeserializeOwned>(&self, query: &str) -> Result<Vec<T>, Failure> {
+        self.session.rows(&marks::expand(query).replace("USER_SCHEMA", USER_SCHEMA))
+    }
+}
+
+impl Live for Database {
+    fn platform(&self) -> Platform {
+        Platform::default()
+    }
+
+    fn tier_prefix(&self) -> String {
+        const KEPT: usize = 30;
+        match self.database.len() > KEPT {
+            true => format!(
+                "bokashi_{}{}_",
+                &self.database[..self.database.floor_char_boundary(KEPT - 8)],
+                &digest(&self.database)[..8]
+            ),
+            false => format!("bokashi_{}_", self.database),
+        }
+    }
+
+    fn read(
+        &self,
+        annotate: &mut dyn FnMut(&mut Inventory),
+    ) -> Result<(Box<dyn live::Snapshot + '_>, Inventory, Observed), Problem> {
+        let around = |sql| if self.is_in_transaction.get() { Ok(()) } else { self.session.execute(sql) };
+        around("begin isolation level repeatable read, read only")?;
+        let (snapshot, mut inventory, observed) = self.snapshot()?;
+        around("rollback")?;
+        annotate(&mut inventory);
+        Ok((Box::new(snapshot), inventory, observed))
+    }
+
+    /// Begins the one transaction in which changes are made, once no other has one.
+    fn begin(&self, lock_timeout: Duration) -> Result<(), Problem> {
+        self.is_in_transaction.set(true);
+        let timeout = lock_timeout.as_millis().clamp(1, i32::MAX as u128);
+        let begin = format!(
+            "begin isolation level read committed; set local lock_timeout = {timeout}; select pg_advisory_xact_lock({APPLY_LOCK})"
+        );
+        self.session.execute(&begin).map_err(|failure| match failure.is(&SqlState::LOCK_NOT_AVAILABLE) {
+            true => {
+                Problem::error("another `apply` is still at work here").help("try again, or raise `--lock-timeout`")
+            }
+            false => failure.into(),
+        })
+    }
+
+    fn execute(&self, statements: &[String], key: Option<&Key>) -> Result<(), Problem> {
+        let copy_key = self.copy_key();
+        for run in
+            statements.chunk_by(|one, next| *one != copy_key && *next != copy_key).flat_map(|run| run.chunks(200))
+        {
+            match run {
+                [only] if *only == copy_key => self.send_key(key),
+                _ => self.session.execute(&run.join(";\n")),
+            }
+            .map_err(|failure| match failure.is(&SqlState::LOCK_NOT_AVAILABLE) {
+                true => Problem::from(failure).help("let that transaction end, or raise `--lock-timeout`"),
+                false => failure.into(),
+            })
+            .map_err(|problem| problem.within("the changes were rolled back"))?;
+        }
+        Ok(())
+    }
+
+    fn commit(&self) -> Result<(), Problem> {
+        self.is_in_transaction.set(false);
+        Ok(self.session.execute("commit")?)
+    }
+
+    fn roll_back(&self) -> Result<(), Problem> {
+        self.is_in_transaction.set(false);
+        Ok(self.session.execute("rollback")?)
+    }
+
+    fn note_sessions(
+        &self,
+        keeper: &str,
+        earlier: &[Lingering],
+        lost: &BTreeMap<String, BTreeSet<String>>,
+    ) -> Result<Vec<Lingering>, Problem> {
+        Ok(self.note_lingering(keeper, earlier, lost)?)
+    }
+
+    fn end_session(&self, session: &Lingering) -> Result<(), Problem> {
+        self.terminate(session)
+    }
+
+    fn script(&self, statements: &[String]) -> Result<Vec<String>, Problem> {
+        if statements.contains(&self.copy_key()) {
+            return Err(bokashi_connector::live::key_in_script());
+        }
+        let begin = ["begin", "set local search_path = pg_catalog, pg_temp"].map(String::from);
+        Ok([&begin, statements, &["commit".into()]].concat())
+    }
+
+    fn may_read_key(&self) -> Result<bool, Problem> {
+        Ok(self.key_table()?.is_none_or(|table| table.is_readable))
+    }
+
+    fn stored_key(&self) -> Result<Option<Key>, Problem> {
+        self.key_table()?.map_or(Ok(None), |table| table.read(&self.session))
+    }
+
+    fn store_key(&self, key: Option<&Key>) -> Result<(), Problem> {
+        self.execute(&self.key_statements()?, key)
+    }
+}
+
+impl live::Snapshot for Snapshot<'_> {
+    fn copied_at(&self, _: &Model) -> Option<String> {
+        self.copied_at.clone()
+    }
+
+    fn expressions(&self, relation: usize, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits> {
+        let relation = &self.catalog.relations[relation];
+        maskers(treatments, |column, treatment| self.expression(relation, &relation.columns[column], treatment))
+    }
+
+    fn view(&self, model: &Model, observed: &Observed, at: (usize, &Path), by_tier: &[Vec<Option<String>>]) -> View {
+        self.masked_view(model, observed, at, by_tier)
+    }
+
+    fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, _: Treat) -> (Vec<Step>, Vec<Problem>) {
+        let (steps, mut problems) = self.loads.steps(model, observed, wanted);
+        for (path, mask) in model.sql_masks() {
+            // One without SQL for this dialect has been refused wherever it is used.
+            match functions::definition(mask) {
+                Ok(Some(function)) => {
+                    wanted.schemas.insert(path.schema.clone());
+                    wanted.mask_functions.insert(path, function);
+                }
+                outcome => problems.extend(outcome.err()),
+            }
+        }
+        problems.extend(self.telling_labels(model));
+        (steps, problems)
+    }
+
+    fn statements(
+        &self,
+        changes: &[Change],
+        views: &BTreeMap<Path, View>,
+        observed: &Observed,
+    ) -> Result<Vec<String>, Problem> {
+        self.transaction(changes, views, observed)
+    }
+
+    fn obstacles(&self, changes: &[Change], views: &BTreeMap<Path, View>, observed: &Observed) -> Vec<Problem> {
+        self.lacking_rights(changes, views, observed)
+    }
+}
+
+fn path_sql(path: &Path) -> String {
+    qualified(&path.schema, &path.name)
+}

@@ -1,0 +1,343 @@
+//! Loads. Rows go by COPY into a temporary table that the caller can only fill, and a function merges them.
+
+mod install;
+mod leaves;
+mod operator;
+mod terms;
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::io::Write;
+use std::time::Duration;
+
+use bokashi_connector::postgres_type;
+use bokashi_mask::Key;
+use bokashi_policy::access::{LOAD_SCHEMA, Path, Platform};
+use bokashi_policy::{Load, Name, Problem, Severity, Signs, TableName, Whereabouts};
+pub(super) use install::Installed;
+pub(crate) use operator::Login;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value as Json, json};
+use terms::{GIVEN_KEY, Terms};
+
+use super::catalog::{Catalog, Relation};
+use super::connect::{Failure, Session};
+use super::destination::Marker;
+use super::escapes::escape;
+use super::{Conninfo, LONGEST_NAME, literal, qualified};
+use bokashi_connector::load::{self, Attempt, Classifying, Entry, Field, Fill, Form, Mode, Spelling, Verdict};
+
+/// A time without a zone is read as `psql` would read it. The wait is for another load.
+const BEGIN: &str =
+    "begin isolation level read committed; set local timezone to default; set local lock_timeout = '30min'";
+
+/// A connection through which loads run.
+pub struct Loads {
+    session: Session,
+}
+
+pub struct Loader<'a> {
+    session: Session,
+    name: &'a str,
+    rules: &'a Load,
+    is_dry: bool,
+    columns: std::cell::RefCell<Vec<String>>,
+    /// Whether the function has put a refused attempt in the history itself.
+    is_recorded: Cell<bool>,
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    refused: String,
+    rule: Option<String>,
+}
+
+impl Loads {
+    pub fn open(info: &Conninfo) -> Result<Loads, Problem> {
+        let session = Session::open(info)?;
+        session.execute("set search_path = pg_catalog, pg_temp")?;
+        Ok(Loads { session })
+    }
+
+    /// Those that this login may run.
+    pub fn names(&self) -> Result<Vec<String>, Problem> {
+        let functions = Installed::read(&self.session)?.functions.into_iter();
+        Ok(functions.filter(|it| it.is_callable).map(|it| it.name).collect())
+    }
+
+    /// The latest attempts, the last first.
+    pub fn history(&self, name: &str) -> Result<Vec<Entry>, Problem> {
+        call(&self.session, name, json!({ "action": "history" }))
+    }
+
+    pub fn into_loader<'a>(self, name: &'a str, rules: &'a Load, is_dry: bool) -> Loader<'a> {
+        Loader { session: self.session, name, rules, is_dry, columns: Default::default(), is_recorded: false.into() }
+    }
+}
+
+fn call<T: DeserializeOwned>(session: &Session, name: &str, request: Json) -> Result<T, Problem> {
+    ask(session, name, request)?.map_err(|refusal| refusal.explain(name))
+}
+
+fn ask<T: DeserializeOwned>(session: &Session, name: &str, request: Json) -> Result<Result<T, Refusal>, Problem> {
+    let answer: Json =
+        session.value(&format!("{}({}::jsonb)", qualified(LOAD_SCHEMA, name), literal(&request.to_string())))?;
+    match Refusal::deserialize(&answer) {
+        Ok(refusal) => Ok(Err(refusal)),
+        Err(_) => T::deserialize(&answer).map(Ok).map_err(|_| outdated(name)),
+    }
+}
+
+fn outdated(name: &str) -> Problem {
+    Problem::error(format!("the database does not have the load `{name}` as the policy does"))
+        .help("run `bokashi apply`")
+}
+
+impl Refusal {
+    fn explain(self, load: &str) -> Problem {
+        let rule = self.rule.map(|rule| format!(" `{rule}`")).unwrap_or_default();
+        let (cause, help) = match self.refused.as_str() {
+            "outdated" => return outdated(load),
+            "masked" => return load::holds_masks_of_stored(),
+            "mask" => (
+                format!("the load's function cannot run the mask of the column{rule}"),
+                "have the table's owner run `bokashi apply`; a `sql` mask must name the schemas of its functions",
+            ),
+            "BK002" => (
+                "too many loads were rolled back after their answer, as if to guess at masked values".into(),
+                "have the table's owner run `bokashi apply`",
+            ),
+            "23505" | "23P01" => {
+                (format!("a row repeats a value that the rule{rule} keeps unique"), "correct the file")
+            }
+            "23503" => (format!("a row refers to nothing, against the rule{rule}"), "load what it refers to first"),
+            "partial" => (format!("the header has only some of the columns of the rule{rule}"), "add the others"),
+            "23514" if rule.is_empty() => ("a row fits none of the table's partitions".into(), "correct the file"),
+            "23514" | "23502" => (format!("a row breaks the table's rule{rule}"), "correct the file"),
+            "42501" => (
+                "the load's function lacks a right, or the table has row security".into(),
+                "have the table's owner run `bokashi apply`",
+            ),
+            "55P03" | "40P01" => ("another session keeps the table locked".into(), "try again later"),
+            code => (
+                format!("the database refused the rows (SQLSTATE {code}; its message may quote a value)"),
+                "have the table's owner look at its columns and triggers",
+            ),
+        };
+        Problem::error(cause).help(help)
+    }
+}
+
+impl Loader<'_> {
+    fn table(&self) -> Result<(Path, Option<Relation>), Problem> {
+        let mut tables = Catalog::relations(&self.session, false)?;
+        tables.retain(|it| matches!(it.kind, 'r' | 'p'));
+        let database = self.session.server.database();
+        let names = Vec::from_iter(tables.iter().map(|it| TableName::in_schema(database, &it.schema, &it.name)));
+        let found = self.rules.find(database, names.iter(), Platform::default().new_name);
+        Ok(match found.map_err(|problem| Problem { severity: Severity::Error, ..problem })? {
+            Whereabouts::At(at) => (
+                Path { schema: tables[at].schema.clone(), name: tables[at].name.clone() },
+                Some(tables.swap_remove(at)),
+            ),
+            Whereabouts::Missing(path) => (path, None),
+        })
+    }
+
+    /// With whether this login owns the function.
+    fn installed(&self, wanted: &Terms) -> Result<Option<(Terms, bool)>, Problem> {
+        let installed = Installed::read(&self.session)?;
+        let Some(function) = installed.function(self.name) else { return Ok(None) };
+        if !function.is_callable {
+            return Err(Problem::error(format!("this login may not run the load `{}`", self.name))
+                .help("add one of its roles to the load's `operators`, and run `bokashi apply`"));
+        }
+        let old: Terms = call(&self.session, self.name, json!({ "action": "form" }))?;
+        // Its operators would get the other table or key without a plan having shown it.
+        if old.reach() == wanted.reach() { Ok(Some((old, function.is_own))) } else { Err(outdated(self.name)) }
+    }
+
+    /// Whoever could run `apply` need not have: the function is made for them alone, and follows their policy.
+    fn install(&self, wanted: &Terms) -> Result<(), Problem> {
+        let missing = || -> Result<Vec<String>, Problem> {
+            let installed = Installed::read(&self.session)?;
+            let is_there = installed.function(self.name).is_some_and(|it| it.body == wanted.body());
+            let own = if is_there { Vec::new() } else { wanted.statements()? };
+            Ok(installed.shared_steps().into_iter().flat_map(|step| step.sql).chain(own).collect())
+        };
+        if missing()?.is_empty() {
+            return Ok(());
+        }
+        self.in_turn("")?;
+        match self.session.execute(&missing()?.join(";")) {
+            Err(failure) if failure.is(&tokio_postgres::error::SqlState::INSUFFICIENT_PRIVILEGE) => {
+                Err(outdated(self.name))
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
+    /// Two first loads would each make the function, or the table.
+    fn in_turn(&self, name: &str) -> Result<(), Failure> {
+        let lock = format!("select pg_advisory_xact_lock(hashtext('{LOAD_SCHEMA}'), hashtext({}))", literal(name));
+        self.session.execute(&lock)
+    }
+
+    /// No other session can reach the table, and no log holds COPY's data.
+    fn send_key(&self, key: &Key) -> Result<(), Failure> {
+        let table = GIVEN_KEY.join(".");
+        self.session
+            .execute(&format!("create table {table} (k text) on commit drop; grant select on {table} to public"))?;
+        let mut copy = self.session.copy_in(&format!("copy {table} from stdin"))?;
+        copy.send(format!("{}\n", key.expose()).into_bytes())?;
+        copy.finish().map(drop)
+    }
+
+    /// If the answer to COMMIT is lost, another session asks what became of it. Returns the doubt that is left.
+    fn commit(&self) -> Result<Option<Problem>, Problem> {
+        let transaction: u64 = self.session.value("txid_current()")?;
+        let Err(failure) = self.session.execute("commit") else { return Ok(None) };
+        let status = || -> Option<String> {
+            Session::open(&self.session.server).ok()?.value(&format!("txid_status({transaction})")).ok()?
+        };
+        for milliseconds in [0, 200, 800, 2000] {
+            std::thread::sleep(Duration::from_millis(milliseconds));
+            match status().as_deref() {
+                Some("committed") => return Ok(None),
+                Some("aborted") => return Err(failure.into()),
+                _ => {}
+            }
+        }
+        Ok(Some(load::unknown_outcome(failure.message)))
+    }
+
+    fn fields(&self, table: &Relation) -> Result<Vec<Field>, Failure> {
+        let defaulted: Vec<String> = self.session.value(&format!(
+            "array(select attname from pg_attribute join pg_type t on t.oid = atttypid
+            where attrelid = {} and (atthasdef or attidentity <> '' or t.typdefault is not null))",
+            table.oid
+        ))?;
+        let field = |column: &crate::catalog::Column| Field {
+            name: Name::new(&column.name),
+            ty: column.full_type(),
+            is_required: column.is_required,
+            has_default: defaulted.contains(&column.name),
+            is_generated: column.is_generated,
+            labels: column.labels.clone(),
+            signs: Signs::default(),
+            places: load::places_of(&column.element_sql, 6),
+        };
+        Ok(table.columns.iter().map(field).collect())
+    }
+}
+
+impl load::Loader for Loader<'_> {
+    fn form(&mut self, classifying: &Classifying) -> Result<Form, Problem> {
+        if let Some(marker) = Marker::read(&self.session)?.filter(|marker| marker.tier != "raw") {
+            return Err(Problem::error(format!(
+                "this database is a copy at tier `{}`, and the files are raw",
+                marker.tier
+            ))
+            .help("load them where the raw data is, and copy that again"));
+        }
+        self.session.execute(BEGIN)?;
+        let mut needs_key = false;
+        let (path, table, terms) = loop {
+            let (path, table) = self.table()?;
+            let names =
+                table.as_ref().map(|it| Vec::from_iter(it.columns.iter().map(|column| Name::new(&column.name))));
+            let mut wanted = Terms::of(self.name, self.rules, &path, names.as_deref())?;
+            let terms = match self.installed(&wanted)? {
+                Some((old, _)) if old.version >= install::VERSION && (old.applied.is_some() || table.is_none()) => old,
+                Some((_, false)) => return Err(outdated(self.name)),
+                _ => {
+                    // It opens another session, which a pooler may keep waiting for as long as this one is busy.
+                    self.session.execute("rollback")?;
+                    needs_key = table.is_some() && wanted.find_masks(&self.session, self.rules, classifying)?;
+                    self.session.execute(BEGIN)?;
+                    self.install(&wanted).map(|()| wanted)?
+                }
+            };
+            if !self.is_dry {
+                // A new function must outlast an attempt that fails, to record it.
+                self.session.execute(&format!("commit; {BEGIN}"))?;
+            }
+            // If another load makes the table meanwhile, its masks are yet to be found.
+            if table.is_some() || self.in_turn(&path.to_string()).map(|()| self.table())??.1.is_none() {
+                break (path, table, terms);
+            }
+        };
+        classifying.key.filter(|_| needs_key).map_or(Ok(()), |key| self.send_key(key))?;
+        Ok(Form {
+            table: Form::name_of(self.session.server.database(), &path),
+            fields: table.map(|table| self.fields(&table)).transpose()?,
+            signs: terms.signs,
+            applied: terms.applied,
+        })
+    }
+
+    fn new_name(&self, name: &str) -> String {
+        (Platform::default().new_name)(name)
+    }
+
+    fn spelling(&self) -> Spelling {
+        copy_row
+    }
+
+    fn stage(&self, fields: &[Field], creates: bool, fill: Fill) -> Result<(), Problem> {
+        if let Some(Field { name, .. }) = fields.iter().find(|it| it.name.as_str().len() > LONGEST_NAME) {
+            return Err(Problem::error(format!("`{name}` is longer than PostgreSQL's {LONGEST_NAME} bytes"))
+                .help("map it to a shorter name under the load's `columns`"));
+        }
+        self.columns.replace(fields.iter().map(|field| field.name.to_string()).collect());
+        let mut request = json!({ "action": "stage", "columns": *self.columns.borrow() });
+        if creates {
+            request["types"] = fields.iter().map(|field| postgres_type(&field.ty)).collect();
+        }
+        call::<()>(&self.session, self.name, request)?;
+        let mut copy = self.session.copy_in("copy pg_temp.bokashi_rows from stdin")?;
+        fill(&mut |rows| Ok(copy.send(rows)?))?;
+        Ok(copy.finish().map(drop)?)
+    }
+
+    fn merge(&self, attempt: &Attempt, mode: Mode) -> Result<Verdict, Problem> {
+        let request = json!({ "action": "merge", "columns": *self.columns.borrow(), "mode": mode, "attempt": attempt });
+        let verdict: Verdict = match ask(&self.session, self.name, request)? {
+            Ok(verdict) => verdict,
+            Err(refusal) => {
+                if refusal.refused == "masked" {
+                    self.is_recorded.set(self.session.execute("commit").is_ok());
+                }
+                return Err(refusal.explain(self.name));
+            }
+        };
+        if mode == Mode::Commit && verdict.flaws.is_empty() {
+            return Ok(Verdict { doubt: self.commit()?, ..verdict });
+        }
+        self.session.execute("rollback")?;
+        Ok(verdict)
+    }
+
+    fn give_up(&self, attempt: &Attempt) -> Result<(), Problem> {
+        let is_alive = self.session.execute("rollback").is_ok();
+        if self.is_dry || self.is_recorded.get() {
+            return Ok(());
+        }
+        let other = if is_alive { None } else { Some(Session::open(&self.session.server)?) };
+        call(other.as_ref().unwrap_or(&self.session), self.name, json!({ "action": "give_up", "attempt": attempt }))
+    }
+}
+
+/// In COPY's text format.
+fn copy_row(out: &mut Vec<u8>, number: u64, cells: &[Option<Cow<str>>]) {
+    let _ = write!(out, "{number}");
+    for cell in cells {
+        out.push(b'\t');
+        match cell {
+            Some(text) => escape(text.as_bytes(), out),
+            None => out.extend_from_slice(b"\\N"),
+        }
+    }
+    out.push(b'\n');
+}

@@ -1,0 +1,78 @@
+//! What the jobs can do with a PostgreSQL database.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use bokashi_connector::live::Live;
+use bokashi_connector::load::{LoadRequest, Loader, Portal};
+use bokashi_connector::{Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
+use bokashi_policy::{Policy, Problem};
+
+use crate::connect::{self, Conninfo};
+use crate::{destination, live, load, source};
+
+pub(crate) struct Address {
+    pub info: Conninfo,
+    /// It may hold a password.
+    url: String,
+}
+
+pub fn open(place: &Path, _: &Path) -> Result<Option<Arc<dyn Connector>>, Problem> {
+    let url = place.to_string_lossy();
+    if !matches!(url.split_once("://"), Some(("postgres" | "postgresql", _))) {
+        return Ok(None);
+    }
+    Ok(Some(Arc::new(Address { info: Conninfo::parse(&url)?, url: url.into() })))
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.info.fmt(f)
+    }
+}
+
+impl Connector for Address {
+    fn engine(&self) -> &'static str {
+        "PostgreSQL"
+    }
+
+    fn database(&self) -> Option<&str> {
+        Some(self.info.database())
+    }
+
+    fn encloses(&self, other: &dyn Connector) -> Option<usize> {
+        self.info.is_same_database(&other.of_kind::<Address>()?.info).then_some(0)
+    }
+
+    fn source(&self, options: &SourceOptions) -> Result<Box<dyn Source>, Problem> {
+        Ok(Box::new(source::Source::open(&self.info, options)?))
+    }
+
+    fn sink<'a>(&self, options: SinkOptions<'a>) -> Result<Box<dyn Sink + 'a>, Problem> {
+        Ok(Box::new(destination::Import::plan(&self.info, options)?))
+    }
+
+    fn add_table(&self, table: &NewTable) -> Result<(), Problem> {
+        destination::add_table(&self.info, table)
+    }
+
+    fn live<'p>(&self, policy: &'p Policy, adopts: bool) -> Result<Box<dyn Live + 'p>, Problem> {
+        if adopts {
+            return Err(Problem::error("`--adopt` is for Snowflake's masking policies").help("leave it out"));
+        }
+        Ok(Box::new(live::Database::open(&self.info, &policy.key_table.clone()?)?))
+    }
+
+    fn loader<'a>(&'a self, request: &LoadRequest<'a>) -> Result<Box<dyn Loader + 'a>, Problem> {
+        Ok(Box::new(load::Loads::open(&self.info)?.into_loader(request.name, request.rules, request.is_dry)))
+    }
+
+    fn portal(&self) -> Result<Arc<dyn Portal>, Problem> {
+        Ok(Arc::new(Conninfo::without_credentials(&self.url)?))
+    }
+
+    fn console(&self) -> Result<Box<dyn Console>, Problem> {
+        connect::console(&self.info)
+    }
+}

@@ -1,0 +1,155 @@
+//! The state of sequences.
+
+use bokashi_mask::Type;
+use bokashi_policy::{Problem, listed};
+use serde::Deserialize;
+
+use super::catalog::{Oid, sequences_query};
+use super::{Column, MaskedTable, Relation, Source};
+use crate::connect::Session;
+use crate::{ident, joined, literal, qualified};
+use bokashi_connector::sequences::{Counter, scant_room};
+
+#[derive(Deserialize)]
+struct Sequence {
+    schema: String,
+    name: String,
+    is_readable: bool,
+    is_only_on_primary: bool,
+    step: i64,
+    min: i64,
+    max: i64,
+    /// The columns that own it, or whose default draws from it.
+    users: Vec<(Oid, i16)>,
+}
+
+#[derive(Deserialize)]
+struct State {
+    last_value: Option<i64>,
+    is_called: bool,
+}
+
+pub(super) struct Sequences(Vec<(Sequence, State)>);
+
+impl Sequence {
+    fn sql(&self) -> String {
+        qualified(&self.schema, &self.name)
+    }
+
+    fn integer_users<'a>(&self, relations: impl Iterator<Item = &'a Relation>) -> Vec<(&'a Relation, &'a Column)> {
+        let used = relations.filter(|relation| self.users.iter().any(|(oid, _)| *oid == relation.oid));
+        let columns = used.flat_map(|relation| relation.columns.iter().map(move |column| (relation, column)));
+        let is_user = |(relation, column): &(&Relation, &Column)| {
+            self.users.contains(&(relation.oid, column.number)) && matches!(column.full_type(), Type::Integer { .. })
+        };
+        columns.filter(is_user).collect()
+    }
+
+    /// The furthest value that the columns hold, within the sequence's own range.
+    fn furthest(&self, users: &[(&Relation, &Column)]) -> String {
+        let (aggregate, pick) = if self.step > 0 { ("max", "greatest") } else { ("min", "least") };
+        let each = users.iter().map(|(relation, column)| {
+            let column = ident(&column.name);
+            format!(
+                "(select {aggregate}({column}) from {} where {column} between {} and {})",
+                relation.sql(),
+                self.min,
+                self.max
+            )
+        });
+        format!("{pick}({})", joined(each))
+    }
+}
+
+impl std::fmt::Display for Sequence {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}
+
+impl Sequences {
+    /// Also gives the warning for any that had to be derived.
+    pub fn read(source: &Source) -> Result<(Sequences, Option<Problem>), Problem> {
+        const GRANT: &str = "grant this role SELECT on the sequences";
+        let mut sequences: Vec<Sequence> = source.session.rows(&sequences_query())?;
+        sequences.retain(|sequence| !source.own.schemas.contains(&sequence.schema) && !sequence.is_only_on_primary);
+        let users = |sequence: &Sequence| {
+            sequence.integer_users(source.relations().iter().filter(|it| matches!(it.kind, 'r' | 'p')))
+        };
+        let closed = || sequences.iter().filter(|sequence| !sequence.is_readable);
+        let unknowable = listed(closed().filter(|sequence| users(sequence).is_empty()));
+        if !unknowable.is_empty() {
+            return Err(Problem::error(format!(
+                "this role may not read {unknowable}, and no integer column shows how far they have come"
+            ))
+            .help(GRANT));
+        }
+        let derived = listed(closed());
+        let warning = Problem::warning(format!(
+            "this role may not read {derived}, so each continues after the furthest value in its columns"
+        ));
+        let states = source.session.rows_of_each(sequences.iter().map(|sequence| match sequence.is_readable {
+            true => format!("select last_value, is_called from {}", sequence.sql()),
+            false => format!("select {} as last_value, true as is_called", sequence.furthest(&users(sequence))),
+        }))?;
+        Ok((Sequences(sequences.into_iter().zip(states).collect()), (!derived.is_empty()).then(|| warning.help(GRANT))))
+    }
+
+    pub fn unreadable(&self) -> impl Iterator<Item = String> {
+        self.0.iter().filter(|(sequence, _)| !sequence.is_readable).map(|(sequence, _)| sequence.sql())
+    }
+
+    pub fn restore(&self, destination: &Session) -> Result<(), Problem> {
+        let calls = self.0.iter().filter_map(|(sequence, state)| {
+            Some(format!(
+                "select pg_catalog.setval({}, {}, {});",
+                literal(&sequence.sql()),
+                state.last_value?,
+                state.is_called
+            ))
+        });
+        Ok(destination.execute(&calls.collect::<String>())?)
+    }
+
+    /// Moves each sequence out of the way of its masked keys, and warns of those that have little room.
+    pub fn avoid_masked_keys(
+        &self,
+        source: &Source,
+        tables: &[MaskedTable],
+        destination: &Session,
+    ) -> Result<Option<Problem>, Problem> {
+        let mut cramped = Vec::new();
+        for (sequence, state) in &self.0 {
+            let is_user = |table: &&MaskedTable| {
+                let mut lineage = source.catalog.lineage(table.index).map(|it| source.relations()[it].oid);
+                lineage.any(|oid| sequence.users.iter().any(|user| user.0 == oid))
+            };
+            let mut users = Vec::new();
+            for table in tables.iter().filter(is_user) {
+                let whole = &source.relations()[source.whole(table.index)];
+                let lineage = source.catalog.lineage(table.index).map(|it| &source.relations()[it]);
+                let masked = sequence.integer_users(lineage).into_iter().filter(|(_, it)| table.is_masked(&it.name));
+                users.extend(masked.map(|(_, column)| (whole, column)));
+            }
+            users.dedup_by_key(|(relation, column)| (relation.oid, column.name.clone()));
+            if users.is_empty() {
+                continue;
+            }
+            let keys = |(table, it): (&Relation, &Column)| {
+                (format!("select {} from {}", ident(&it.name), table.sql()), it.full_type())
+            };
+            let counter =
+                Counter { step: sequence.step, min: sequence.min, max: sequence.max, position: state.last_value };
+            let ask = |value: &str, rest: &str| destination.value(&format!("{value} {rest}"));
+            if let Some(resumption) = counter.avoid(&Vec::from_iter(users.into_iter().map(keys)), ask)? {
+                destination.execute(&format!(
+                    "select pg_catalog.setval({}, {})",
+                    literal(&sequence.sql()),
+                    resumption.after
+                ))?;
+                cramped.extend(resumption.scant_room.map(|room| (sequence.to_string(), room)));
+            }
+        }
+        Ok(scant_room(&cramped))
+    }
+}

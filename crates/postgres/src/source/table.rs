@@ -1,0 +1,294 @@
+//! One table's rows, read and masked.
+
+use bokashi_mask::{BadCell, CellMasker, Cells, Key, Mask, Misfit, Type};
+use bokashi_policy::Problem;
+
+use super::rehearsal::rehearse;
+use super::rows::{Codec, Rows, Wire};
+use super::subset::Portion;
+use super::{Column, Relation, Source};
+use crate::connect::{Charset, Session};
+use crate::fit::{self, Fit};
+use crate::{ident, joined};
+use bokashi_connector::array::mask_arrays;
+use bokashi_connector::structure;
+use bokashi_connector::{Progress, Treatment, maskers, parallel};
+
+/// Foreign keys are followed from one to the next so many times.
+const LONGEST_CHAIN: usize = 4;
+
+/// A table with a mask ready for each column that needs one.
+pub struct MaskedTable<'a> {
+    pub(super) index: usize,
+    pub(super) relation: &'a Relation,
+    /// The columns that are copied.
+    pub(super) columns: Vec<&'a Column>,
+    /// What is read: those columns, and then the raw text of each `by`.
+    selected: Vec<String>,
+    masks: Vec<FieldMask>,
+    /// For each of the relation's columns.
+    pub(super) treatments: Vec<Treatment>,
+}
+
+struct FieldMask {
+    field: usize,
+    /// `None` gives NULL, without reading the value.
+    masker: Option<CellMasker>,
+    by: Option<usize>,
+    /// `None` if the type is masked only in the text format.
+    codec: Option<Codec>,
+}
+
+/// Where a table's rows come from.
+#[derive(Clone, Copy)]
+pub(super) struct Reading<'a> {
+    pub session: &'a Session,
+    pub portion: &'a Portion,
+    pub progress: Progress<'a>,
+    /// The source's, unless that is UTF-8.
+    pub charset: Option<&'a Charset>,
+    /// Whether the rows will be turned back into that encoding.
+    pub keeps_encoding: bool,
+}
+
+/// Who masks a column.
+enum Masking {
+    /// The source, in the expression that reads it; or nobody.
+    Elsewhere,
+    Null,
+    Here(Box<CellMasker>),
+}
+
+impl Source {
+    /// Takes one treatment for each column, and refuses those that do not fit, by position.
+    pub fn mask(
+        &self,
+        index: usize,
+        mut treatments: Vec<Treatment>,
+        key: &Key,
+    ) -> Result<MaskedTable<'_>, Vec<(usize, Misfit)>> {
+        let relation = &self.relations()[index];
+        for (_, treatment) in relation.columns.iter().zip(&mut treatments).filter(|(column, _)| column.is_generated) {
+            *treatment = Treatment { mask: Mask::Keep, cell_type: None, by: None, is_secret: false };
+        }
+        let plans = maskers(&treatments, |at, treatment| {
+            let (column, spelling) = (&relation.columns[at], self.referenced_spelling(index, at, LONGEST_CHAIN));
+            let (input, masking) = plan(column, treatment, relation, key)?;
+            Ok((spelling.filter(|_| matches!(masking, Masking::Here(_))).unwrap_or(input), masking))
+        })?;
+        let columns: Vec<&Column> = relation.stored_columns().collect();
+        let (mut selected, mut groups, mut masks) = (Vec::new(), Vec::new(), Vec::new());
+        for ((column, treatment), plan) in
+            relation.columns.iter().zip(&treatments).zip(plans).filter(|((it, _), _)| !it.is_generated)
+        {
+            let (expression, masking) = plan.unwrap_or((ident(&column.name).to_string(), Masking::Elsewhere));
+            let field = selected.len();
+            selected.push(expression);
+            match masking {
+                Masking::Elsewhere => {}
+                Masking::Null => masks.push(FieldMask { field, masker: None, by: None, codec: Some(Codec::Utf8) }),
+                Masking::Here(masker) => {
+                    groups
+                        .extend(treatment.by.map(|by| format!("cast({} as text)", ident(&relation.columns[by].name))));
+                    let by = treatment.by.map(|_| columns.len() + groups.len() - 1);
+                    masks.push(FieldMask { field, masker: Some(*masker), by, codec: codec(column) });
+                }
+            }
+        }
+        selected.extend(groups);
+        Ok(MaskedTable { index, relation, columns, selected, masks, treatments })
+    }
+
+    /// Under a collation that ignores case or accents, a foreign key may spell its parent's key otherwise. Their masks
+    /// agree only if it is read as the parent spells it.
+    fn referenced_spelling(&self, table: usize, column: usize, depth: usize) -> Option<String> {
+        let name = &self.relations()[table].columns[column].name;
+        let owners = Vec::from_iter(self.catalog.lineage(table).map(|it| self.relations()[it].oid));
+        self.catalog.foreign_keys.iter().filter(|key| depth > 0 && owners.contains(&key.child)).find_map(|key| {
+            let (at, parent) = (key.child_columns.iter().position(|it| it == name)?, self.catalog.position(key.parent));
+            let referenced = key.parent_columns.iter().filter_map(|it| self.relations()[parent].column(it));
+            let (referenced, relation) = (Vec::from_iter(referenced), &self.relations()[parent]);
+            let target = Some(*referenced.get(at)?).filter(|&it| relation.columns[it].is_nondeterministic)?;
+            let spelling = self.referenced_spelling(parent, target, depth - 1);
+            let spelling = spelling.unwrap_or_else(|| ident(&relation.columns[target].name).to_string());
+            let collation = |it: usize| relation.columns[it].collation.iter().map(|it| format!(" collate {it}"));
+            let own = key.child_columns.iter().zip(&referenced);
+            let own = joined(own.map(|(name, &it)| format!("{}{}", ident(name), String::from_iter(collation(it)))));
+            let (theirs, aliases) =
+                (joined(key.parent_columns.iter().map(|it| ident(it))), joined((0..referenced.len()).map(|it| format!("bokashi_{it}"))));
+            Some(format!(
+                "coalesce((select bokashi_key collate \"C\" from (select {spelling}, {theirs} from {}) as parent(bokashi_key, {aliases})
+                where ({aliases}) = ({own}) limit 1), {} collate \"C\")",
+                relation.sql(),
+                ident(name)
+            ))
+        })
+    }
+}
+
+fn codec(column: &Column) -> Option<Codec> {
+    match column.full_type() {
+        Type::Text { .. } => Some(Codec::Utf8),
+        Type::Integer { max, .. } => Some(Codec::Integer { bytes: (max.count_ones() as usize + 1) / 8 }),
+        _ => None,
+    }
+}
+
+/// The expression that reads the column, and who masks it.
+fn plan(column: &Column, treatment: &Treatment, relation: &Relation, key: &Key) -> Result<(String, Masking), Misfit> {
+    let here = |mask: &Mask, ty: &Type| fit::masker(mask, ty, key).map(|masker| Masking::Here(masker.into()));
+    Ok(match Fit::of(column, treatment, relation)? {
+        Fit::Null => ("null".into(), Masking::Null),
+        Fit::Sql(expression) => (format!("cast({expression} as {})", column.declared_type), Masking::Elsewhere),
+        Fit::Constant(text) => (fit::input(column, false), here(&Mask::Constant(text), &Type::TEXT)?),
+        // A copy gives an enum the labels that its masks need.
+        Fit::Relabelled => (fit::input(column, false), here(&treatment.mask, &Type::TEXT)?),
+        Fit::Defined { is_folded } => (fit::input(column, is_folded), here(&treatment.mask, &column.element_type())?),
+    })
+}
+
+/// What the mask does to one value of the column.
+pub(super) fn masking_of(column: &Column, mask: &Mask, relation: &Relation, key: &Key) -> structure::Masking {
+    let treatment = Treatment { mask: mask.clone(), cell_type: None, by: None, is_secret: true };
+    let masker = match plan(column, &treatment, relation, key) {
+        Ok((_, Masking::Here(masker))) => Some(*masker),
+        _ => None,
+    };
+    structure::Masking::new(&treatment.mask, masker, column.ignores_case())
+}
+
+impl MaskedTable<'_> {
+    /// The expression that reads the column, unless this process masks it.
+    pub(super) fn read_as_it_is(&self, column: usize) -> Option<&String> {
+        let field = self.columns.iter().position(|it| it.number == self.relation.columns[column].number)?;
+        self.selected.get(field).filter(|_| self.masks.iter().all(|mask| mask.field != field))
+    }
+
+    pub(super) fn best_wire(&self) -> Wire {
+        let is_binary =
+            self.columns.iter().all(|column| column.is_portable) && self.masks.iter().all(|mask| mask.codec.is_some());
+        if is_binary { Wire::Binary } else { Wire::Text }
+    }
+
+    /// Reads the kept rows in chunks, has workers turn each into a `T`, and consumes those in order.
+    pub(super) fn read<T: Send>(
+        &self,
+        Reading { session, portion, progress, charset, keeps_encoding }: Reading,
+        (wire, chunk_bytes): (Wire, usize),
+        work: impl Fn(&Rows) -> Result<T, Problem> + Sync,
+        mut consume: impl FnMut(T) -> Result<(), Problem>,
+    ) -> Result<u64, Problem> {
+        let mut count = 0;
+        let encoding = charset.map(|it| format!(", encoding '{}'", it.name)).unwrap_or_default();
+        let own_sql = joined(self.own_sql());
+        for rows in portion.sources(self.relation) {
+            if !own_sql.is_empty() {
+                rehearse(session, &format!("select {own_sql} from {rows}"))?;
+            }
+            let sql = format!(
+                "copy (select {} from {rows}) to stdout (format {}{encoding})",
+                joined(&self.selected),
+                wire.name()
+            );
+            let work = |chunk: Result<Vec<u8>, _>| {
+                let mut chunk = chunk?;
+                charset.inspect(|charset| chunk = charset.decode(&chunk, keeps_encoding).into_bytes());
+                let rows = Rows::split(&chunk, wire, self.selected.len()).ok_or_else(garbled)?;
+                progress(chunk.len() as u64);
+                Ok::<_, Problem>((work(&rows)?, rows.count() as u64))
+            };
+            let mut each = |results: &mut dyn Iterator<Item = Result<(T, u64), Problem>>| {
+                for result in results {
+                    let (piece, rows) = result?;
+                    consume(piece)?;
+                    count += rows;
+                }
+                Ok::<_, Problem>(())
+            };
+            let chunks = session.copy_out(&sql, chunk_bytes)?;
+            // Threads would cost more than a small table does.
+            if self.relation.bytes < chunk_bytes as u64 {
+                each(&mut chunks.map(work))
+            } else {
+                parallel::ordered(chunks, work, each)
+            }?;
+        }
+        Ok(count)
+    }
+
+    /// The expressions of its `sql` masks.
+    fn own_sql(&self) -> impl Iterator<Item = &String> {
+        let stored = self.relation.columns.iter().zip(&self.treatments).filter(|(column, _)| !column.is_generated);
+        stored.zip(&self.selected).filter(|((_, it), _)| matches!(it.mask, Mask::Sql { .. })).map(|(_, sql)| sql)
+    }
+
+    pub(super) fn is_masked(&self, column: &str) -> bool {
+        self.relation.column(column).is_some_and(|at| self.treatments[at].mask != Mask::Keep)
+    }
+
+    /// Refuses masked rows that hold what UTF-8 cannot say. It takes the result of `cells`.
+    pub(super) fn check_translatable(&self, cells: &[Cells], charset: &Charset) -> Result<(), Problem> {
+        let found = cells.iter().zip(&self.columns).find(|(cells, _)| Charset::is_untranslatable(cells.text()));
+        found.map_or(Ok(()), |(_, column)| {
+            Err(Problem::error(format!("`{}` holds bytes of {} that are no character in UTF-8", column.name, charset.name))
+                .help("copy to a new PostgreSQL database, which keeps them; or give the column a mask that replaces or converts them"))
+        })
+    }
+
+    /// The same as `splice`, for a source that is not in UTF-8.
+    pub(super) fn splice_encoded(
+        &self,
+        rows: &Rows,
+        charset: &Charset,
+        keeps_encoding: bool,
+    ) -> Result<Vec<u8>, Problem> {
+        let text = String::from_utf8(self.splice(rows)?).map_err(|_| garbled())?;
+        if !keeps_encoding {
+            if Charset::is_untranslatable(&text) {
+                self.check_translatable(&self.cells(rows)?, charset)?;
+            }
+            return Ok(text.into_bytes());
+        }
+        charset.encode(&text).ok_or_else(|| {
+            Problem::error(format!("a mask gives a character that {} lacks", charset.name))
+                .help("choose another mask, or create the destination with the encoding UTF8")
+        })
+    }
+
+    fn masked(&self, rows: &Rows) -> Result<Vec<(usize, Codec, Cells)>, Problem> {
+        let (mut buffer, mut by_buffer) = (Vec::new(), Vec::new());
+        let mask = |FieldMask { field, masker, by, codec }: &FieldMask| {
+            let (codec, column) = (codec.unwrap_or(Codec::Utf8), self.columns[*field]);
+            let Some(masker) = masker else { return Ok((*field, codec, Cells::from_iter(vec![None; rows.count()]))) };
+            let values = rows.column(*field, codec, &mut buffer).ok_or_else(garbled)?;
+            let by =
+                by.map_or(Some(Vec::new()), |by| rows.column(by, Codec::Utf8, &mut by_buffer)).ok_or_else(garbled)?;
+            let masked = if column.is_array { mask_arrays(masker, &values, &by) } else { masker.mask(&values, &by) };
+            let explain = |bad: BadCell| {
+                Problem::error(format!("a value of `{}` is not a valid {}", column.name, bad.expected))
+                    .help("use `redact` or `nullify`")
+            };
+            masked.map(|cells| (*field, codec, cells)).map_err(explain)
+        };
+        self.masks.iter().map(mask).collect()
+    }
+
+    /// The masked rows, in the format in which they came.
+    pub(super) fn splice(&self, rows: &Rows) -> Result<Vec<u8>, Problem> {
+        rows.splice(self.columns.len(), &self.masked(rows)?).ok_or_else(garbled)
+    }
+
+    /// The masked rows as columns of text, from the text format.
+    pub(super) fn cells(&self, rows: &Rows) -> Result<Vec<Cells>, Problem> {
+        let mut masked = self.masked(rows)?.into_iter().peekable();
+        let column = |field| match masked.next_if(|(at, ..)| *at == field) {
+            Some((_, _, cells)) => Some(cells),
+            None => Some(rows.column(field, Codec::Utf8, &mut Vec::new())?.into_iter().collect()),
+        };
+        (0..self.columns.len()).map(column).collect::<Option<_>>().ok_or_else(garbled)
+    }
+}
+
+pub(super) fn garbled() -> Problem {
+    Problem::error("the server sent rows of an unexpected form").help("check that no proxy rewrites COPY")
+}

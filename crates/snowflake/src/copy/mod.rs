@@ -1,0 +1,227 @@
+//! A database or a schema as the source of a copy.
+
+mod checks;
+mod destination;
+mod export;
+mod import;
+mod plan;
+mod procedure;
+mod rights;
+mod run;
+mod sample;
+
+use std::collections::HashMap;
+
+use bokashi_mask::Key;
+use bokashi_policy::access::Occupant;
+use bokashi_policy::{ColumnId, Extent, Problem, listed};
+pub(super) use checks::{Check, sight_checks};
+pub(super) use import::{Import, add_table};
+pub use plan::TablePlan;
+pub(super) use plan::{Planner, Route};
+pub(super) use procedure::procedure_body;
+use rights::Audience;
+
+use super::catalog::{self, APPLY_POLICIES, Catalog, Grant, Table};
+use super::connect::{Failure, Session};
+use super::home::{CLEAR, Home};
+use super::{Address, VIEW_SCHEMA_SUFFIX};
+use bokashi_connector::copy::{CopyPlan, TableQuery};
+use bokashi_connector::marks::{self, MASKED_SCHEMA, Mark, ViewMark};
+use bokashi_connector::sample::SampledColumn;
+use bokashi_connector::{
+    Capabilities, Connector, Export, Misfits, SourceOptions, TableInfo, TableSchema, Transfer, Treatment, agreed_key,
+    key,
+};
+
+pub struct Source {
+    session: Session,
+    home: Home,
+    address: Address,
+    catalog: Catalog,
+    /// The views, and the tables whose rows are not Snowflake's to give.
+    omitted: Vec<Table>,
+    other_schemas: Vec<String>,
+    /// With dbt on Standard edition, by the schema and name of the table that each view masks.
+    views: HashMap<[String; 2], ViewMark>,
+    /// `None` if the server is to draw it.
+    key: Option<Key>,
+    with_classes: bool,
+}
+
+impl Source {
+    pub fn open(
+        address: &Address,
+        &SourceOptions { policy, with_classes, .. }: &SourceOptions,
+    ) -> Result<Source, Problem> {
+        let (home, session) = (Home::of(&policy.snowflake.clone()?), Session::open(address)?);
+        if !home.is_standard {
+            let lacking = catalog::lacking(
+                &session,
+                &Grant::on(&session, "account")?,
+                &APPLY_POLICIES,
+                "see the tables' policies",
+            )?;
+            lacking.map_or(Ok(()), Err)?;
+        }
+        let mut schemas = catalog::schemas(&session, &address.database)?;
+        if let Some(name) = address.schema.as_ref().filter(|name| !schemas.iter().any(|it| it.name == **name)) {
+            let problem = Problem::error(format!("{address} does not exist, or `{}` may not use it", session.role));
+            return Err(problem.suggest(name, schemas.iter().map(|schema| schema.name.as_str())));
+        }
+        let masked =
+            Vec::from_iter(schemas.extract_if(.., |it| it.comment.iter().any(|it| it.contains(MASKED_SCHEMA))));
+        let mut views = HashMap::new();
+        for schema in masked.iter().filter(|_| home.is_standard && matches!(policy.dbt, Ok(Some(_)))) {
+            let base = schema.name.strip_suffix(VIEW_SCHEMA_SUFFIX).unwrap_or_default();
+            let mark = |view: Table| Some(([base.into(), view.name], ViewMark::read(view.comment.as_deref())?));
+            views.extend(Table::list(&session, &address.database, &schema.name)?.into_iter().filter_map(mark));
+        }
+        let others = schemas.extract_if(.., |schema| {
+            home.is(&address.database, &schema.name) || address.schema.as_ref().is_some_and(|name| *name != schema.name)
+        });
+        let other_schemas = others.map(|schema| schema.name).collect();
+        let listed = session.each(&schemas, |schema| Table::list(&session, &address.database, &schema.name))?;
+        let (tables, others): (Vec<_>, Vec<_>) = listed.into_iter().flatten().partition(plan::is_copied);
+        if tables.is_empty() {
+            let problem = Problem::error(format!("{address} has no table that `{}` may see", session.role));
+            return Err(problem.help("grant it SELECT on them"));
+        }
+        let omitted = others.into_iter().filter(|it| !it.name.starts_with(plan::STAGE)).collect();
+        Ok(Source {
+            catalog: Catalog::read(&session, tables, &home)?,
+            session,
+            home,
+            address: address.clone(),
+            omitted,
+            other_schemas,
+            views,
+            key: None,
+            with_classes,
+        })
+    }
+
+    fn planner(&self) -> Planner<'_> {
+        Planner { session: &self.session, home: &self.home, catalog: &self.catalog, is_ahead: false }
+    }
+
+    fn queries(&self, plan: &CopyPlan) -> Result<Vec<TableQuery>, Problem> {
+        plan.queries(|table, treatments, is_read| self.planner().masks(table, treatments, is_read))
+    }
+
+    /// Puts the key where the masks read it, if it `is_needed`, once nothing is left to refuse.
+    fn provide_key(&self, is_needed: bool) -> Result<(), Problem> {
+        match !is_needed || self.home.has_key_function(&self.session)? {
+            true => Ok(()),
+            false => self.home.store_key(&self.session, self.key.as_ref()),
+        }
+    }
+
+    /// Names what is there and is not copied.
+    fn omissions(&self, queries: &[TableQuery]) -> Option<Problem> {
+        let tables = queries.iter().map(|it| &self.catalog.tables[it.table]);
+        let columns = tables.flat_map(|table| {
+            table.columns.iter().filter(|it| it.is_virtual).map(move |it| format!("virtual column {table}.{}", it.name))
+        });
+        let names = listed(self.omitted.iter().map(|it| format!("{} {it}", it.kind)).chain(columns));
+        (!names.is_empty()).then(|| Problem::warning(format!("not copied: {names}")))
+    }
+}
+
+impl bokashi_connector::Source for Source {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::WAREHOUSE
+    }
+
+    fn extent(&self) -> Extent<'_> {
+        Extent::Database { name: &self.address.database, other_schemas: &self.other_schemas }
+    }
+
+    fn catalog(&self) -> Result<bokashi_policy::Catalog, Problem> {
+        let mut described = self.catalog.describe(|_| false, self.with_classes);
+        for (table, Table { schema, name, columns, .. }) in self.catalog.tables.iter().enumerate() {
+            let view = self.views.get(&[schema.clone(), name.clone()]);
+            described.held.extend(columns.iter().enumerate().filter_map(|(column, it)| {
+                let label = it.class.clone().filter(|class| class != CLEAR);
+                Some((ColumnId { table, column }, marks::held(label, view, &it.name)?))
+            }));
+        }
+        Ok(described)
+    }
+
+    fn masks_in_place(&self) -> Option<bool> {
+        Some(!self.home.is_standard)
+    }
+
+    fn occupants(&self, names: &[[&str; 2]]) -> Result<Vec<Occupant>, Problem> {
+        let all = self.catalog.tables.iter().chain(&self.omitted);
+        let named = Vec::from_iter(all.filter(|table| names.contains(&[&table.schema, &table.name])));
+        let occupant = |table: &&Table| {
+            let grants = Grant::on(&self.session, &format!("{} {}", table.domain(), table.sql()))?;
+            Ok::<_, Failure>(Occupant {
+                schema: table.schema.clone(),
+                name: table.name.clone(),
+                kind: table.kind.trim_start_matches("iceberg ").into(),
+                owner: table.owner.clone(),
+                is_built_by_dbt: None,
+                grantees: grants.iter().filter(|it| !it.is_ownership()).map(Grant::grantee).collect(),
+            })
+        };
+        Ok(self.session.each(&named, occupant)?)
+    }
+
+    fn info(&self, table: usize) -> TableInfo {
+        let table = &self.catalog.tables[table];
+        TableInfo {
+            bytes: table.bytes,
+            provenance: table.copy_mark().map(|mark| mark.provenance),
+            ..TableInfo::default()
+        }
+    }
+
+    fn schema(&self, table: usize) -> TableSchema {
+        self.catalog.schema(table)
+    }
+
+    fn is_unchanged(&self, table: usize, _: &[Treatment]) -> Result<bool, Problem> {
+        let table = &self.catalog.tables[table];
+        let query = |provenance: &_| catalog::checksum_query((&table.sql(), &table.columns), provenance);
+        let checksum = |provenance: &_| query(provenance).map_or(Ok(None), |sql| self.session.value(&sql));
+        Ok(table.copy_mark().map_or(Ok(false), |mark| mark.proves(&table.columns_digest(), checksum))?)
+    }
+
+    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
+        self.session.each(tables, |&table| sample::sample(&self.session, &self.catalog.tables[table], depth))
+    }
+
+    fn fit(&self, table: usize, treatments: &[Treatment]) -> Result<(), Misfits> {
+        self.planner().fit(table, treatments).map(drop)
+    }
+
+    /// Refuses a role that does not see each selected row as it is.
+    fn review(&self, plan: &CopyPlan) -> Result<Vec<Problem>, Problem> {
+        let (planner, queries) = (self.planner(), self.queries(plan)?);
+        let checks = queries.iter().flat_map(|it| planner.checks(it).into_iter().map(|check| (it.table, check)));
+        let run = |(table, check): &(usize, checks::Check)| {
+            check.run(&self.session).map_err(|it| it.within(&self.catalog.tables[*table]))
+        };
+        self.session.each(&Vec::from_iter(checks), run)?;
+        Ok(Vec::from_iter(self.omissions(&queries)))
+    }
+
+    fn settle_key(&mut self, given: Option<Key>, _: Option<&dyn Connector>) -> Result<(Key, Option<Problem>), Problem> {
+        self.home.require(&self.session)?;
+        self.key = agreed_key(given, self.home.stored_key(&self.session)?)?;
+        let drawn = Problem::warning("no key is set or stored, so Snowflake draws one, and keeps it for later runs");
+        let warning = self.key.is_none().then(|| drawn.help("`bokashi key export` gives it, for other engines"));
+        Ok((self.key.clone().map_or_else(key::drawn, Ok)?, warning))
+    }
+
+    fn export<'a>(&'a self, plan: &'a CopyPlan) -> Result<Box<dyn Export + 'a>, Problem> {
+        Ok(Box::new(export::Exported { source: self, queries: self.queries(plan)?, needs_key: plan.needs_key }))
+    }
+
+    fn transfer<'a>(&'a self, plan: &'a CopyPlan, to: &dyn Connector) -> Result<Box<dyn Transfer + 'a>, Problem> {
+        Ok(Box::new(run::Run::plan(self, plan, to.in_same_engine()?)?))
+    }
+}

@@ -1,0 +1,98 @@
+//! The grants and the owner that a copied table takes from its source.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bokashi_mask::Ident;
+use bokashi_policy::{Policy, Tier};
+
+use super::Planner;
+use crate::catalog::{Grant, Table};
+use crate::connect::{Failure, Session};
+use crate::{ident, tier_prefix};
+
+/// The roles that may see what a copy holds of columns that are masked in its source.
+pub enum Audience {
+    /// The copy has the last tier, and can go to whoever reads the source.
+    Anyone,
+    /// By each tier's role for every table, the holders of each of that tier's carriers.
+    Only(BTreeMap<String, BTreeMap<String, BTreeSet<String>>>),
+}
+
+impl Audience {
+    fn has(&self, role: &String, table: &Table) -> bool {
+        let Audience::Only(tiers) = self else { return true };
+        tiers.iter().any(|(of_all, holders)| {
+            table
+                .carriers(of_all.clone())
+                .iter()
+                .any(|carrier| holders.get(carrier).is_some_and(|it| it.contains(role)))
+        })
+    }
+}
+
+impl Planner<'_> {
+    /// Those who hold the tier in the database, or a more revealing one.
+    pub fn audience(&self, database: &str, policy: &Policy, tier: Tier) -> Result<Audience, Failure> {
+        if tier == policy.last_tier() {
+            return Ok(Audience::Anyone);
+        }
+        let mut tiers = BTreeMap::new();
+        for tier in [Tier::RAW].into_iter().chain(policy.masked_tiers()).filter(|&it| it <= tier) {
+            let of_all = format!("{}{}", tier_prefix(database), Ident::typed(policy.tier_name(tier)).in_snowflake());
+            let carriers = BTreeSet::from_iter(self.catalog.tables.iter().flat_map(|it| it.carriers(of_all.clone())));
+            let holders = carriers.into_iter().map(|carrier| Ok((carrier.clone(), self.holders(carrier)?)));
+            tiers.insert(of_all, holders.collect::<Result<_, Failure>>()?);
+        }
+        Ok(Audience::Only(tiers))
+    }
+
+    fn holders(&self, role: String) -> Result<BTreeSet<String>, Failure> {
+        let (mut found, mut pending) = (BTreeSet::new(), vec![role]);
+        while let Some(role) = pending.pop() {
+            if found.insert(role.clone()) {
+                let holders = self.session.rows::<Grant>(&format!("show grants of role {}", ident(&role)));
+                let holders = holders.or_else(|it| if it.is_denied() { Ok(Vec::new()) } else { Err(it) })?;
+                pending.extend(holders.iter().filter(|it| it.is_to_role()).map(Grant::grantee));
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// The statements for `stage`, and what they leave out.
+pub(super) fn rights(
+    session: &Session,
+    table: &Table,
+    stage: &str,
+    grants: &[Grant],
+    audience: &Audience,
+) -> Result<[Vec<String>; 2], Failure> {
+    let may_see = |role: &String| audience.has(role, table);
+    let (mut statements, mut lost) = (Vec::new(), Vec::new());
+    for grant in grants.iter().filter(|grant| !grant.is_ownership()) {
+        let (privilege, grantee) = (&grant.privilege, grant.grantee());
+        let option = if grant.can_be_passed_on() { " with grant option" } else { "" };
+        if !grant.is_to_role() || (table.kind != "table" && privilege != "SELECT") {
+            lost.push(format!("the grant of {privilege} to {grantee}"));
+        } else if !may_see(&grantee) {
+            lost.push(format!("the grant of {privilege} to {grantee}, whose tier shows less"));
+        } else {
+            statements.push(format!(
+                "grant {} on table {stage} to role {}{option}",
+                privilege.to_lowercase(),
+                ident(&grantee)
+            ));
+        }
+    }
+    statements.sort_unstable();
+    // An owner that this role does not hold would keep it from replacing the table next time.
+    match table.owner == session.role {
+        true => {}
+        false if may_see(&table.owner) && session.holds(&table.owner)? => {
+            statements
+                .push(format!("grant ownership on table {stage} to role {} copy current grants", ident(&table.owner)));
+        }
+        false => lost.push(format!("the owner {}", table.owner)),
+    }
+    Ok([statements, lost])
+}

@@ -1,0 +1,365 @@
+//! The procedures, the stages and the history of the policy's `loads`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bokashi_policy::access::{
+    Intake, LiveRole, LoadMasks, Model, Object, Observed, Path, Reach, SELECT, State, Step, Terms, USAGE,
+};
+use bokashi_policy::{Problem, Tier};
+use serde::{Deserialize, Serialize};
+
+use super::{Database, Snapshot};
+use crate::catalog::Table;
+use crate::connect::Failure;
+use crate::load::{Procedure, Stage, checker_name, history_name, history_statement, procedure_name};
+use crate::{ident, literal, qualified};
+use bokashi_connector::digest;
+use bokashi_connector::marks::Mark;
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct LoadMark {
+    database: String,
+    /// What an operator can change through it: the table, the key, and whether with the owner's rights.
+    reach: (String, Vec<String>, bool),
+    fingerprint: String,
+    /// Its schema and name, and the roles that `apply` let in, so that a later one can put them out.
+    stage: Option<(String, String)>,
+    uploaders: BTreeSet<String>,
+}
+
+impl Mark for LoadMark {
+    const PREFIX: &str = "bokashi load: ";
+}
+
+#[derive(Serialize, Deserialize)]
+struct StageMark {
+    database: String,
+}
+
+impl Mark for StageMark {
+    const PREFIX: &str = "bokashi stage: ";
+}
+
+/// A row of SHOW STAGES.
+#[derive(Deserialize)]
+struct Listed {
+    name: String,
+    schema_name: String,
+    r#type: String,
+    comment: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Loads {
+    /// Of every database, by name.
+    procedures: BTreeMap<String, LoadMark>,
+    /// In the home schema and in this database.
+    stages: BTreeMap<Path, Listed>,
+    has_history: bool,
+}
+
+impl Database<'_> {
+    pub(super) fn installed_loads(&self) -> Result<Loads, Failure> {
+        let (session, home) = (&self.session, &self.home);
+        let history = history_name(self.name());
+        // It is made first and never dropped, so without it there is nothing to take back.
+        let has_history = Table::list(session, &home.database, &home.schema)?.iter().any(|it| it.name == history);
+        if !has_history && self.policy.loads.is_empty() {
+            return Ok(Loads::default());
+        }
+        let listed = home.list(session, "user procedures")?.into_iter();
+        let procedures = listed.filter_map(|it| Some((it.name, LoadMark::read(it.comment.as_deref())?))).collect();
+        let at_home: Vec<Listed> = session.rows(&format!("show stages in schema {}", home.sql()))?;
+        let here: Vec<Listed> = session.rows(&format!("show stages in database {}", ident(self.name())))?;
+        let here = here.into_iter().filter(|it| !home.is(self.name(), &it.schema_name));
+        let here = here.map(|it| (Path { schema: it.schema_name.clone(), name: it.name.clone() }, it));
+        let stages = at_home.into_iter().map(|it| (self.in_home(&it.name), it)).chain(here).collect();
+        Ok(Loads { procedures, stages, has_history })
+    }
+
+    pub(super) fn stage_sql(&self, path: &Path) -> String {
+        match path.schema == self.home.to_string() {
+            true => self.home.object(&path.name),
+            false => qualified([self.name(), &path.schema, &path.name]),
+        }
+    }
+}
+
+impl Snapshot<'_> {
+    fn own_loads(&self) -> impl Iterator<Item = (&String, &LoadMark)> {
+        self.loads.procedures.iter().filter(|(_, mark)| mark.database == self.live.name())
+    }
+
+    /// The database for which `apply` created it.
+    fn maker_of(&self, stage: &Path) -> Option<String> {
+        StageMark::read(self.loads.stages.get(stage)?.comment.as_deref()).map(|mark| mark.database)
+    }
+
+    fn loads_from(&self, stage: &Path) -> impl Iterator<Item = &LoadMark> {
+        let named = Some((stage.schema.clone(), stage.name.clone()));
+        self.own_loads().map(|(_, mark)| mark).filter(move |mark| mark.stage == named)
+    }
+
+    /// Those whose grants are to be read.
+    pub(super) fn load_objects(&self) -> Vec<Object> {
+        let is_used =
+            |it: &&Path| self.maker_of(it).as_deref() == Some(self.live.name()) || self.loads_from(it).next().is_some();
+        let stages = self.loads.stages.keys().filter(is_used).cloned().map(Object::Stage);
+        let procedures = self.own_loads().map(|(name, _)| Object::Procedure(self.live.in_home(name)));
+        stages.chain(procedures).chain(self.loads.has_history.then(|| self.history())).collect()
+    }
+
+    /// On a stage that people made themselves, the grants that they made stay.
+    pub(super) fn forget_others_on_stages(&self, observed: &mut Observed) {
+        let State { grants, roles, .. } = &mut observed.state;
+        for (object, acl) in grants {
+            if let Object::Stage(stage) = object
+                && self.maker_of(stage).is_none()
+            {
+                let was_let_in = |role: &String| self.loads_from(stage).any(|mark| mark.uploaders.contains(role));
+                acl.retain(|(grantee, _), _| roles.contains(grantee) || was_let_in(grantee));
+            }
+        }
+    }
+
+    fn history(&self) -> Object {
+        Object::History(self.live.in_home(&history_name(self.live.name())))
+    }
+
+    /// Stages and the history are never dropped.
+    pub(super) fn load_steps(
+        &self,
+        model: &Model,
+        observed: &Observed,
+        wanted: &mut State,
+        problems: &mut Vec<Problem>,
+    ) -> Vec<Step> {
+        let (home, database, prefix) = (&self.live.home, self.live.name(), &model.setting.role_prefix);
+        let (intakes, mut steps, mut stages) = (model.intakes(problems), Vec::new(), BTreeMap::new());
+        if !intakes.is_empty() && model.roles.is_empty() {
+            let problem =
+                Problem::error("a load on Snowflake needs a role with tier `raw`, and this place has no roles");
+            problems.push(problem.help("name the connection's role in `roles`, with `external: true` and `tier: raw`"));
+        }
+        if !intakes.is_empty() && !self.loads.has_history {
+            steps.push(Step {
+                action: "create_history",
+                sign: '+',
+                object: history_name(database),
+                description: format!("create the loads' history, {}", history_name(database)),
+                sql: vec![history_statement(home, database)],
+                ..Step::default()
+            });
+        }
+        if !model.roles.is_empty() && !model.is_masked_copy() && (self.loads.has_history || !intakes.is_empty()) {
+            // The history has every load's counts, which confirm guesses at their tables' values.
+            let mut raw = Vec::from_iter(intakes.iter().map(|intake| model.carriers_on(&intake.table, Tier::RAW)));
+            // After the last load has left the policy, the history stays with those who have it.
+            let readers = observed.state.grants.get(&self.history()).into_iter().flatten().map(|((role, _), _)| role);
+            let is_raw = |role: &&String| {
+                wanted.carriers.get(*role).is_some_and(|it| it.tier == model.policy.tier_name(Tier::RAW))
+            };
+            raw.extend(
+                intakes
+                    .is_empty()
+                    .then(|| readers.filter(is_raw).cloned().chain([model.tier_role(Tier::RAW)]).collect()),
+            );
+            for role in raw.iter().flatten().chain([&model.tier_role(Tier::RAW)]) {
+                self.open_home(wanted, role);
+                if raw.iter().all(|roles| roles.contains(role)) {
+                    give(wanted, role, self.history(), SELECT);
+                }
+            }
+        }
+        for intake in &intakes {
+            match self.steps_of_load(model, intake, wanted, &mut stages) {
+                Ok(found) => steps.extend(found),
+                Err(problem) => problems.push(problem.within(format!("the load `{}`", intake.name))),
+            }
+            problems.extend(self.masked_owner(model, intake));
+        }
+        let is_its = |it: &Intake, name| procedure_name(prefix, it.name) == name || checker_of(model, it) == Some(name);
+        let is_wanted = |name: &String| intakes.iter().any(|it| is_its(it, name.clone()));
+        steps.extend(self.own_loads().filter(|(name, _)| !is_wanted(name)).map(|(name, _)| Step {
+            action: "drop_procedure",
+            sign: '-',
+            object: name.clone(),
+            description: format!("drop the procedure {name}"),
+            sql: vec![format!("drop procedure if exists {}(varchar)", home.object(name))],
+            ..Step::default()
+        }));
+        steps
+    }
+
+    fn open_home(&self, wanted: &mut State, role: &str) {
+        give(wanted, role, Object::Database(self.live.home.database.clone()), USAGE);
+        give(wanted, role, Object::Schema(self.live.home.to_string()), USAGE);
+    }
+
+    /// `stages` has those of the loads so far, and who may read each.
+    fn steps_of_load(
+        &self,
+        model: &Model,
+        intake: &Intake,
+        wanted: &mut State,
+        stages: &mut BTreeMap<Path, BTreeSet<String>>,
+    ) -> Result<Vec<Step>, Problem> {
+        let (Intake { rules, table, .. }, home) = (intake, &self.live.home);
+        let (database, prefix) = (self.live.name(), &model.setting.role_prefix);
+        let (name, stage) = (procedure_name(prefix, intake.name), Stage::of(rules, home, database, prefix)?);
+        let old = self.loads.procedures.get(&name);
+        let maker = stage.as_ref().and_then(|stage| self.maker_of(&stage.path));
+        if let Some(other) = old.map(|it| &it.database).into_iter().chain(&maker).find(|it| *it != database) {
+            return Err(Problem::error(format!("its procedure or its stage belongs to the database `{other}`"))
+                .help("give this target a `role_prefix`, which goes into their names too"));
+        }
+        let secondary = secondary_role(model, intake)?;
+        let uploaders = BTreeSet::from_iter(intake.operators.iter().map(|role| role.name.clone()));
+        let mut steps = Vec::new();
+        if let Some(stage) = &stage {
+            match stages.insert(stage.path.clone(), uploaders.clone()) {
+                None => steps.extend(self.stage_step(model, stage)?),
+                Some(others) if others == uploaders => {}
+                Some(_) => {
+                    let cause = "another load has its stage and other operators, who could read each other's files";
+                    return Err(Problem::error(cause).help("give each a stage of its own"));
+                }
+            }
+        }
+        for role in &uploaders {
+            self.open_home(wanted, role);
+            give(wanted, role, Object::Procedure(self.live.in_home(&name)), USAGE);
+            for Stage { path, .. } in stage.iter() {
+                let holder = if path.schema == home.to_string() { &home.database } else { database };
+                give(wanted, role, Object::Database(holder.into()), USAGE);
+                give(wanted, role, Object::Schema(path.schema.clone()), USAGE);
+                ["READ", "WRITE"].iter().for_each(|it| give(wanted, role, Object::Stage(path.clone()), it));
+            }
+        }
+        let checker = checker_of(model, intake);
+        let writers = secondary.map_or(intake.operators.clone(), |role| vec![role]);
+        for role in writers.iter().filter(|_| rules.as_caller) {
+            give(wanted, &role.name, self.history(), "INSERT");
+            checker.iter().for_each(|it| give(wanted, &role.name, Object::Procedure(self.live.in_home(it)), USAGE));
+        }
+        wanted.has_key |= model.load_masks.get(intake.name).is_some_and(LoadMasks::is_keyed);
+
+        let procedure = Procedure {
+            model,
+            intake,
+            home,
+            table: intake.relation.map(|relation| &self.catalog.tables[relation]),
+            stage: stage.as_ref(),
+            secondary_role: secondary.map(|role| role.name.as_str()),
+            checker: checker.as_deref(),
+        };
+        if procedure.table.is_some_and(|it| !["table", "iceberg table"].contains(&it.kind)) {
+            return Err(Problem::error(format!("`{table}` is not a table that takes rows")).help("name one that is"));
+        }
+        let mark = |body: &str, is_owner_s, stage, uploaders| LoadMark {
+            database: database.into(),
+            reach: (table.to_string(), rules.key.clone(), is_owner_s),
+            fingerprint: digest(body),
+            stage,
+            uploaders,
+        };
+        if let Some(checker) = &checker {
+            let (body, job) = (procedure.body(true)?, format!("looks for masks of the rows of {table}"));
+            steps.extend(self.set_procedure(checker, &job, &body, mark(&body, true, None, BTreeSet::new())));
+        }
+        let (body, stage) = (procedure.body(false)?, stage.map(|it| (it.path.schema, it.path.name)));
+        let mark = mark(&body, !rules.as_caller, stage, uploaders);
+        steps.extend(self.set_procedure(&name, &format!("loads into {table}"), &body, mark));
+        Ok(steps)
+    }
+
+    fn set_procedure(&self, name: &str, job: &str, body: &str, mark: LoadMark) -> Option<Step> {
+        let old = self.loads.procedures.get(name);
+        let (sign, verb) = if old.is_some() { ('~', "update") } else { ('+', "create") };
+        let rights = if mark.reach.2 { "owner" } else { "caller" };
+        (old != Some(&mark)).then(|| Step {
+            action: "set_procedure",
+            sign,
+            description: format!("{verb} the procedure {name}, which {job} with its {rights}'s rights"),
+            widens: old.is_some_and(|old| old.reach != mark.reach),
+            sql: vec![format!(
+                "create or replace procedure {}(request varchar default null) copy grants returns varchar language javascript comment = {} execute as {rights} as $$\n{body}$$",
+                self.live.home.object(name),
+                literal(&mark.line())
+            )],
+            object: name.into(),
+            ..Step::default()
+        })
+    }
+
+    fn stage_step(&self, model: &Model, Stage { path, sql, .. }: &Stage) -> Result<Option<Step>, Problem> {
+        match self.loads.stages.get(path) {
+            Some(stage) if stage.r#type.starts_with("INTERNAL") => Ok(None),
+            Some(_) => Err(Problem::error(format!("the stage `{path}` is external")).help("name an internal one")),
+            None if path.schema != self.live.home.to_string() && !model.inventory.schemas.contains(&path.schema) => {
+                let known = model.inventory.schemas.iter().map(String::as_str);
+                Err(Problem::error(format!("there is no schema `{}`", path.schema)).suggest(&path.schema, known))
+            }
+            None => {
+                let mark = literal(&StageMark { database: self.live.name().into() }.line());
+                Ok(Some(Step {
+                    action: "create_stage",
+                    sign: '+',
+                    object: path.to_string(),
+                    description: format!("create the stage {path}"),
+                    sql: vec![format!("create stage if not exists {sql} comment = {mark}")],
+                    ..Step::default()
+                }))
+            }
+        }
+    }
+
+    /// The procedure will belong to the connection's role.
+    fn masked_owner(&self, model: &Model, intake: &Intake) -> Option<Problem> {
+        let (owner, name) = (&self.live.session.role, intake.name);
+        let is_new = !self.loads.procedures.contains_key(&procedure_name(&model.setting.role_prefix, name));
+        let is_raw_there =
+            |role: usize| intake.relation.map_or(model.roles[role].is_raw(), |it| model.is_raw_on(role, it));
+        let is_raw = (0..model.roles.len()).any(|role| model.roles[role].name == *owner && is_raw_there(role));
+        (is_new && !is_raw && !intake.rules.as_caller && !self.live.home.is_standard).then(|| {
+            Problem::warning(format!("the load `{name}` will stop unless `{owner}`, as which it runs, has tier `raw`"))
+                .help("name that role in the policy with `external: true` and `tier: raw`")
+        })
+    }
+}
+
+/// A load with its caller's rights needs one if its masks are keyed.
+fn checker_of(model: &Model, intake: &Intake) -> Option<String> {
+    let is_needed = intake.rules.as_caller && model.load_masks.get(intake.name).is_some_and(LoadMasks::is_keyed);
+    is_needed.then(|| checker_name(&procedure_name(&model.setting.role_prefix, intake.name)))
+}
+
+fn give(wanted: &mut State, role: &str, object: Object, privilege: &str) {
+    wanted.grants.entry(object).or_default().insert((role.into(), privilege.into()), (Reach::WHOLE, Terms::default()));
+}
+
+/// A load with its caller's rights writes as that role, or else as each operator.
+fn secondary_role<'m>(model: &'m Model, intake: &Intake) -> Result<Option<&'m LiveRole<'m>>, Problem> {
+    if !intake.rules.as_caller {
+        return Ok(None);
+    }
+    let Some(relation) = intake.relation else {
+        return Err(Problem::error("with its caller's rights it cannot create its table").help("create that first"));
+    };
+    let keys = intake.rules.secondary_role.as_ref().map_or(&intake.rules.operators[..], std::slice::from_ref);
+    let roles = || model.roles.iter().enumerate().filter(|(_, role)| keys.iter().any(|key| key == role.key));
+    for (index, role) in roles() {
+        let (key, table, rights) = (role.key, &intake.table, &model.rights[index]);
+        if !role.is_raw() || (rights.has(relation, SELECT) && !model.is_raw_on(index, relation)) {
+            return Err(Problem::error(format!("it runs as `{key}`, which lacks tier `raw`"))
+                .help("name a `secondary_role` that has it, or leave out `as: caller`"));
+        }
+        if ![SELECT, "INSERT", "UPDATE"].iter().all(|privilege| rights.has(relation, privilege)) {
+            return Err(Problem::error(format!("it runs as `{key}`, which may not write `{table}`"))
+                .help("add the table to that role's `write`"));
+        }
+    }
+    let absent =
+        |key| Problem::error(format!("its secondary role `{key}` is not for this target")).help("see `targets`");
+    intake.rules.secondary_role.as_ref().map(|key| roles().next().map(|it| it.1).ok_or_else(|| absent(key))).transpose()
+}

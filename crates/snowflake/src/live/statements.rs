@@ -1,0 +1,163 @@
+//! A plan's changes as SQL. An `apply` that stopped can be run again, and plans only what is left.
+
+use std::collections::BTreeMap;
+
+use bokashi_policy::Problem;
+use bokashi_policy::access::{Change, Membership, Object, Observed, Path, USAGE};
+
+use super::Snapshot;
+use super::rights::grantee_sql;
+use crate::catalog::lacking;
+use crate::connect::Failure;
+use crate::home::KEY_TABLE;
+use crate::load::is_load;
+use crate::{ident, joined, literal, qualified};
+use bokashi_connector::live::View;
+use bokashi_connector::marks::{MASKED_SCHEMA, Mark, RoleMark, ViewMark};
+
+impl Snapshot<'_> {
+    pub(super) fn statements_of(&self, change: &Change, views: &BTreeMap<Path, View>) -> Vec<String> {
+        let mark = |governs, carries| literal(&RoleMark { database: self.live.name().into(), governs, carries }.line());
+        let create_role =
+            |name, carries| format!("create role if not exists {} comment = {}", ident(name), mark(None, carries));
+        let statement = match change {
+            Change::CreateRole(name) => create_role(name, None),
+            Change::CreateCarrier(name, carrier) => create_role(name, Some(carrier.clone())),
+            Change::Record { role, record, .. } => {
+                format!("comment on role {} is {}", ident(role), mark(Some((**record).clone()), None))
+            }
+            Change::SetScopes(objects) => {
+                return objects.iter().filter_map(|(object, ids)| self.set_scopes(object, ids)).collect();
+            }
+            Change::DropRole(name) => format!("drop role if exists {}", ident(name)),
+            Change::AddMember { membership: Membership { role, member }, .. } => {
+                format!("grant role {} to {}", ident(role), grantee_sql(member))
+            }
+            Change::RemoveMember { membership: Membership { role, member }, .. } => {
+                format!("revoke role {} from {}", ident(role), grantee_sql(member))
+            }
+            Change::Grant { object, privileges, grantees, .. } => {
+                let rights = self.rights(object, privileges);
+                let to = |grantee: &String| {
+                    Vec::from_iter(rights.iter().map(|it| format!("grant {it} to {}", grantee_sql(grantee))))
+                };
+                return grantees.iter().flat_map(to).collect();
+            }
+            Change::Revoke { object, privileges, grantees, terms, .. } => {
+                let (rights, cascade) =
+                    (self.rights(object, privileges), if terms.is_irregular { " cascade" } else { "" });
+                let from = |grantee: &String| {
+                    Vec::from_iter(
+                        rights.iter().map(|it| format!("revoke {it} from {}{cascade}", grantee_sql(grantee))),
+                    )
+                };
+                return grantees.iter().flat_map(from).collect();
+            }
+            Change::CreateSchema(name) => {
+                format!(
+                    "create schema if not exists {} comment = {}",
+                    qualified([self.live.name(), name]),
+                    literal(MASKED_SCHEMA)
+                )
+            }
+            Change::CreateModelSchema(name) => {
+                format!("create schema if not exists {}", qualified([self.live.name(), name]))
+            }
+            Change::CreateKey(_) => return self.live.home.key_statements().into(),
+            Change::DropMasks { view, .. } => format!("drop view if exists {}", self.path_sql(view)),
+            Change::SetMasks { view: path, .. } => {
+                let create = |view: &View| {
+                    let (name, mark) = (self.path_sql(path), literal(&ViewMark::of(&view.masking).line()));
+                    format!("create or replace secure view {name} copy grants comment = {mark}\nas {}", view.query)
+                };
+                return views.get(path).map(create).into_iter().collect();
+            }
+            Change::Step(step) => return step.sql.clone(),
+            // Schemas are kept, a view keeps its owner, and a `sql` mask needs no function.
+            Change::DropSchema(_)
+            | Change::SetOwner { .. }
+            | Change::SetMaskFunction(..)
+            | Change::DropMaskFunction(_) => {
+                return Vec::new();
+            }
+        };
+        vec![statement]
+    }
+
+    /// What stands between GRANT and TO. The key is both a table and a function.
+    fn rights(&self, object: &Object, privileges: &[String]) -> Vec<String> {
+        let is_key = *object == Object::Relation(self.live.key_path());
+        let (on_function, rest): (Vec<_>, Vec<_>) = privileges.iter().partition(|it| is_key && *it == USAGE);
+        let targets =
+            [(on_function, format!("function {}", self.live.home.key_call())), (rest, self.object_sql(object))];
+        let asked = targets.into_iter().filter(|(privileges, _)| !privileges.is_empty());
+        asked.map(|(privileges, target)| format!("{} on {target}", joined(privileges).to_lowercase())).collect()
+    }
+
+    pub(super) fn path_sql(&self, path: &Path) -> String {
+        match *path == self.live.key_path() {
+            true => self.live.home.object(KEY_TABLE),
+            false => qualified([self.live.name(), &path.schema, &path.name]),
+        }
+    }
+
+    pub(super) fn scope_sql(&self, schema: &Option<String>) -> String {
+        self.object_sql(&schema.clone().map_or(Object::Database(self.live.name().into()), Object::Schema))
+    }
+
+    pub(super) fn object_sql(&self, object: &Object) -> String {
+        match object {
+            Object::Database(name) => format!("database {}", ident(name)),
+            Object::Schema(name) if *name == self.live.home.to_string() => format!("schema {}", self.live.home.sql()),
+            Object::Schema(name) => format!("schema {}", qualified([self.live.name(), name])),
+            Object::Warehouse(name) => format!("warehouse {}", ident(name)),
+            Object::Procedure(path) => {
+                let arguments = if is_load(&path.name) { "varchar" } else { "" };
+                format!("procedure {}({arguments})", self.live.home.object(&path.name))
+            }
+            Object::Stage(path) => format!("stage {}", self.live.stage_sql(path)),
+            Object::History(path) => format!("table {}", self.live.home.object(&path.name)),
+            Object::Protection { kind, name } => format!("{kind} {}", self.live.home.object(name)),
+            Object::Relation(path) => {
+                let table = self.catalog.tables.iter().find(|it| (&it.schema, &it.name) == (&path.schema, &path.name));
+                let otherwise = if *path == self.live.key_path() { "table" } else { "view" };
+                format!("{} {}", table.map_or(otherwise, |table| table.kind), self.path_sql(path))
+            }
+            Object::Sequence(path) => format!("sequence {}", self.path_sql(path)),
+            Object::Future { schema, kind } => format!("future {kind} in {}", self.scope_sql(schema)),
+            Object::FutureTables { schema, .. } => format!("future tables in {}", self.scope_sql(schema)),
+        }
+    }
+
+    pub(super) fn lacking_rights(&self, changes: &[Change], observed: &Observed) -> Result<Vec<Problem>, Failure> {
+        let (session, mut problems, mut needed) = (&self.live.session, Vec::new(), Vec::new());
+        for change in changes {
+            match change {
+                Change::CreateRole(_) | Change::CreateCarrier(..) => needed.push("CREATE ROLE"),
+                Change::SetScopes(_) => needed.push("APPLY TAG"),
+                Change::Step(step) if step.sql.iter().any(|it| it.contains("set tag ")) => needed.push("APPLY TAG"),
+                // A load keeps raw rows in temporary tables there.
+                Change::Step(step) if step.action == "create_history" => {
+                    problems.extend(self.live.home.exposure(session)?)
+                }
+                Change::CreateKey(_) => problems.extend(self.live.home.exposure(session)?),
+                Change::CreateSchema(name) if observed.owners.contains_key(&Object::Schema(name.clone())) => {
+                    let problem = Problem::error(format!("the schema `{name}` exists, and bokashi did not create it"));
+                    problems.push(problem.help("rename it: the masked views need that name"));
+                }
+                Change::Grant { object: object @ Object::Warehouse(name), .. }
+                    if !observed.owners.contains_key(object) =>
+                {
+                    problems.push(
+                        Problem::error(format!("the warehouse `{name}` does not exist")).help("correct `warehouses`"),
+                    );
+                }
+                _ => {}
+            }
+        }
+        needed.sort_unstable();
+        needed.dedup();
+        problems.extend(lacking(session, &self.on_account, &needed, "make these changes")?);
+        Ok(problems)
+    }
+}

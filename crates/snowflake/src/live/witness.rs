@@ -1,0 +1,178 @@
+//! Queries the database as each role.
+//!
+//! Roles share no snapshot, and a table has no order of its own. So a sample is the first rows in the
+//! order of what its reader should see: rows that tie in that order look alike.
+
+use bokashi_mask::{CellMasker, Conventions, Key, Mask, Type, parse_as};
+use bokashi_policy::Problem;
+
+use super::Snapshot;
+use crate::catalog::{Column, Table};
+use crate::connect::{Failure, Row};
+use crate::{ident, joined, masks, raw_role};
+use bokashi_connector::Treatment;
+use bokashi_connector::witness::{Answer, Question, Sample, Values, Witness};
+
+impl Witness for Snapshot<'_> {
+    fn begin(&self, _: &[&str]) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    fn ask(&self, role: Option<&str>, questions: &[Question]) -> Result<Option<Vec<Answer>>, Problem> {
+        let session = &self.live.session;
+        if let Some(role) = role {
+            // Any warehouse that the role may use will do, and it may have one only by inheritance.
+            let warehouses = Vec::from_iter(self.warehouses.get(role).into_iter().flatten().chain(&session.warehouse));
+            let mut others = Vec::from_iter(self.warehouses.values().flatten().filter(|it| !warehouses.contains(it)));
+            others.sort_unstable();
+            others.dedup();
+            match session.assume(role, &[warehouses, others].concat()) {
+                Err(failure) if failure.is_refusal() => return Ok(None),
+                assumed => assumed?,
+            }
+        }
+        let answers = session.each(questions, |question| self.answer(question));
+        if role.is_some() {
+            session.assume(&session.role, &Vec::from_iter(&session.warehouse))?;
+        }
+        Ok(Some(answers?))
+    }
+
+    fn expect(&self, samples: &[(Sample, Vec<Treatment>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem> {
+        let session = &self.live.session;
+        let raw = raw_role(self.live.name());
+        let tables = samples.iter().map(|(sample, _)| &self.catalog.tables[sample.relation]);
+        let mut held = Vec::new();
+        for carrier in std::collections::BTreeSet::from_iter(tables.flat_map(|table| table.carriers(raw.clone()))) {
+            held.extend((self.live.home.is_standard || session.holds(&carrier)?).then_some(carrier));
+        }
+        let is_masked = |at: usize| !self.catalog.tables[at].carriers(raw.clone()).iter().any(|it| held.contains(it));
+        let reason = || format!("`{}` lacks tier `raw`, and so has nothing to compare with", session.role);
+        Ok(session.each(samples, |(sample, treatments)| match is_masked(sample.relation) {
+            true => Ok(Answer::Unasked(reason())),
+            false => self.expected(sample, treatments, key).or_else(refusal),
+        })?)
+    }
+
+    fn end(&self) -> Result<(), Problem> {
+        Ok(())
+    }
+}
+
+fn refusal(failure: Failure) -> Result<Answer, Failure> {
+    Ok(match failure {
+        _ if failure.is_denied() => Answer::Denied,
+        _ if failure.lacks_column() => Answer::Missing,
+        _ if failure.lacks_warehouse() => Answer::Unasked("the role has no warehouse".into()),
+        _ if failure.is_refusal() => Answer::Failed(failure.message),
+        _ => return Err(failure),
+    })
+}
+
+fn names(table: &Table) -> Vec<String> {
+    table.columns.iter().map(|column| ident(&column.name).to_string()).collect()
+}
+
+impl Snapshot<'_> {
+    /// `values` has an expression for each column. Clear ones come first, which lets Snowflake skip most rows.
+    fn order(&self, table: &Table, values: &[String]) -> String {
+        let mut keys = Vec::from_iter(table.columns.iter().zip(values));
+        keys.sort_by_key(|(column, _)| self.own_policy(column).is_some());
+        joined(keys.into_iter().map(|(column, value)| match column.ty() {
+            Type::Json | Type::Other(_) => format!("{} nulls last", column.as_text(value)),
+            _ => format!("{value} nulls last"),
+        }))
+    }
+
+    /// By column. `shown` is what the sample's reader should see.
+    fn sample(&self, sample: &Sample, from: &str, cells: &[String], shown: &[String]) -> Result<Vec<Values>, Failure> {
+        let (Sample { skip, rows, .. }, order) = (sample, self.order(&self.catalog.tables[sample.relation], shown));
+        // The aliases keep ORDER BY from meaning a cell of the same name.
+        let selected = joined(cells.iter().enumerate().map(|(at, cell)| format!("{cell} as bokashi_{at}")));
+        let rows = self
+            .live
+            .session
+            .cells(&format!("select {selected} from {from} order by {order} limit {rows} offset {skip}"))?;
+        Ok((0..cells.len()).map(|at| rows.iter().map(|Row(row)| row.get(at).cloned().flatten()).collect()).collect())
+    }
+
+    fn answer(&self, question: &Question) -> Result<Answer, Failure> {
+        let session = &self.live.session;
+        let allowed = |sql: String| session.execute(&sql).map(|()| Answer::Allowed);
+        let answer = match question {
+            // EXPLAIN checks the rights, and needs no warehouse.
+            Question::Read(path, columns) => {
+                let selected = columns.iter().map(|column| format!(", {}", ident(column))).collect::<String>();
+                allowed(format!("explain select 1{selected} from {}", self.path_sql(path)))
+            }
+            Question::Write { path, privilege, column } => {
+                let (table, column) = (self.path_sql(path), ident(column));
+                allowed(match *privilege {
+                    "INSERT" => format!("explain insert into {table} ({column}) select null where false"),
+                    "UPDATE" => format!("explain update {table} set {column} = null where false"),
+                    _ => format!("explain delete from {table} where false"),
+                })
+            }
+            Question::Rows(path, sample) => {
+                let table = &self.catalog.tables[sample.relation];
+                let cells: Vec<String> =
+                    table.columns.iter().zip(names(table)).map(|(it, name)| it.as_text(&name)).collect();
+                let columns = self.sample(sample, &self.path_sql(path), &cells, &names(table));
+                columns.map(|all| {
+                    Answer::Rows(
+                        table.columns.iter().zip(all).map(|(it, values)| Some(canonical(it, values))).collect(),
+                    )
+                })
+            }
+            Question::FirstValue { relation, column, within } => {
+                let table = &self.catalog.tables[*relation];
+                let (cell, order) =
+                    (table.columns[*column].as_text(&names(table)[*column]), self.order(table, &names(table)));
+                let first = format!("select * from {} order by {order} limit {within}", table.sql());
+                let places = format!(
+                    "select row_number() over (order by {order}) - 1 as bokashi_place, {cell} as bokashi_cell from ({first})"
+                );
+                let place =
+                    session.value(&format!("select min(bokashi_place) from ({places}) where bokashi_cell <> ''"));
+                place.map(|place| Answer::Position(place.and_then(|it| it.parse().ok())))
+            }
+        };
+        answer.or_else(refusal)
+    }
+
+    fn expected(&self, sample: &Sample, treatments: &[Treatment], key: Option<&Key>) -> Result<Answer, Failure> {
+        let table = &*self.as_masked(sample.relation);
+        if let Some(policy) = table.other_policies.first() {
+            return Ok(Answer::Unasked(format!("the policy {policy} decides what each role gets of it")));
+        }
+        let in_sql = masks::expressions(&self.live.home, table, treatments).unwrap_or_default();
+        let shown = Vec::from_iter(names(table).into_iter().zip(in_sql).map(|(name, masked)| masked.unwrap_or(name)));
+        let is_native = |at: usize| !matches!(treatments[at].mask, Mask::Keep | Mask::Nullify | Mask::Sql { .. });
+        let raw = |at: usize| table.columns[at].as_text(&names(table)[at]);
+        let all = || 0..shown.len();
+        let inputs = all().map(|at| if is_native(at) { raw(at) } else { table.columns[at].as_text(&shown[at]) });
+        let groups = all().filter_map(|at| treatments[at].by).map(raw);
+        let mut read = self.sample(sample, &table.sql(), &Vec::from_iter(inputs.chain(groups)), &shown)?;
+        let mut groups = read.split_off(shown.len()).into_iter();
+        let evaluate = |(at, values): (usize, Values)| {
+            let (column, mask) = (&table.columns[at], &treatments[at].mask);
+            let by = treatments[at].by.and_then(|_| groups.next()).unwrap_or_default();
+            column.foreign_policies(self.live.name()).next().is_none().then_some(())?;
+            if !is_native(at) {
+                return Some(canonical(column, values));
+            }
+            let key = key.cloned().or_else(|| Key::random().ok().filter(|_| !mask.is_keyed()))?;
+            let masker = CellMasker::new(mask, Some(&column.ty()), &key, Conventions::default()).ok()?;
+            let [values, by] = [&values, &by].map(|cells| cells.iter().map(Option::as_deref).collect::<Vec<_>>());
+            Some(canonical(column, masker.mask(&values, &by).ok()?.iter().map(|cell| cell.map(String::from)).collect()))
+        };
+        Ok(Answer::Rows(read.into_iter().enumerate().map(evaluate).collect()))
+    }
+}
+
+/// One spelling for each value, whether the server wrote it or the native evaluator.
+fn canonical(column: &Column, values: Values) -> Values {
+    let ty = column.ty();
+    let spell = |text: String| parse_as(&text, &ty, Conventions::default()).map_or(text, |value| value.to_string());
+    values.into_iter().map(|value| value.map(spell)).collect()
+}

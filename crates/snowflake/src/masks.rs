@@ -1,0 +1,46 @@
+//! A mask as SQL on a column, the same for copies, policies and views.
+
+use bokashi_mask::{Dialect, Ident, Mask, Misfit, Type, render_calling};
+
+use super::catalog::{Column, Table};
+use super::home::Home;
+use bokashi_connector::copy::misfit;
+use bokashi_connector::{Misfits, Treatment, maskers};
+
+/// One expression for each column that is not kept.
+pub(super) fn expressions(
+    home: &Home,
+    table: &Table,
+    treatments: &[Treatment],
+) -> Result<Vec<Option<String>>, Misfits> {
+    maskers(treatments, |column, treatment| {
+        let named = |at: usize| (&table.columns[at], &*table.columns[at].name);
+        expression(home, &treatment.mask, named(column), treatment.by.map(named))
+    })
+}
+
+/// Each column comes with the name that it has where the expression stands.
+pub(super) fn expression(
+    home: &Home,
+    mask: &Mask,
+    (column, name): (&Column, &str),
+    by: Option<(&Column, &str)>,
+) -> Result<String, Misfit> {
+    let mask = match mask {
+        Mask::Nullify => return Ok(format!("cast(null as {})", column.sql_type())),
+        Mask::Json { .. } => {
+            let help = "use `redact`, `nullify` or `sql`".into();
+            return Err(Misfit { reason: "the `json` mask cannot run inside Snowflake".into(), help });
+        }
+        mask => &mask.reading(by.map_or("", |(_, name)| name)),
+    };
+    let target = bokashi_mask::Column {
+        name: Ident::exact(name),
+        ty: column.ty(),
+        by_type: by.map_or(Type::TEXT, |it| it.0.ty()),
+    };
+    let masked = render_calling(mask, &target, &home.key_function(), Dialect::Snowflake).map_err(misfit)?;
+    // A cast to a width would fail, and quote the value, where a `sql` mask gives a longer one.
+    let is_text = matches!(target.ty, Type::Text { .. });
+    Ok(if is_text { masked.to_string() } else { format!("cast({masked} as {})", column.sql_type()) })
+}

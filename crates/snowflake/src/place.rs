@@ -1,0 +1,72 @@
+//! What the jobs can do with a Snowflake place.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bokashi_connector::live::Live;
+use bokashi_connector::load::{LoadRequest, Loader};
+use bokashi_connector::{Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
+use bokashi_mask::{Dialect, Sql};
+use bokashi_policy::{Policy, Problem};
+
+use super::connect::Session;
+use super::{Address, copy, live, load};
+
+pub fn open(place: &Path, _: &Path) -> Result<Option<Arc<dyn Connector>>, Problem> {
+    let url = place.to_string_lossy();
+    url.starts_with("snowflake://").then(|| Ok(Arc::new(Address::parse(&url)?) as _)).transpose()
+}
+
+impl Connector for Address {
+    fn engine(&self) -> &'static str {
+        "Snowflake"
+    }
+
+    fn database(&self) -> Option<&str> {
+        Some(&self.database)
+    }
+
+    fn encloses(&self, other: &dyn Connector) -> Option<usize> {
+        let other: &Address = other.of_kind()?;
+        let is_same_database = (&self.connection, &self.database) == (&other.connection, &other.database);
+        (is_same_database && (self.schema.is_none() || self.schema == other.schema)).then_some(self.schema.iter().len())
+    }
+
+    fn console(&self) -> Result<Box<dyn Console>, Problem> {
+        Ok(Box::new(Session::open(self)?))
+    }
+
+    fn source(&self, options: &SourceOptions) -> Result<Box<dyn Source>, Problem> {
+        Ok(Box::new(copy::Source::open(self, options)?))
+    }
+
+    fn live<'p>(&self, policy: &'p Policy, adopts: bool) -> Result<Box<dyn Live + 'p>, Problem> {
+        if self.schema.is_some() {
+            return Err(Problem::error(format!("{self} is a schema, but roles and masks span its database"))
+                .help("leave the schema out; the policy says which schemas are governed"));
+        }
+        Ok(Box::new(live::Database::open(self, policy, adopts)?))
+    }
+
+    fn sink<'a>(&self, options: SinkOptions<'a>) -> Result<Box<dyn Sink + 'a>, Problem> {
+        Ok(Box::new(copy::Import::plan(self, options)?))
+    }
+
+    fn add_table(&self, table: &NewTable) -> Result<(), Problem> {
+        copy::add_table(self, table)
+    }
+
+    fn loader<'a>(&'a self, request: &LoadRequest<'a>) -> Result<Box<dyn Loader + 'a>, Problem> {
+        Ok(Box::new(load::Loader::open(self, request)?))
+    }
+}
+
+impl Console for Session {
+    fn dialect(&self) -> Dialect {
+        Dialect::Snowflake
+    }
+
+    fn rows(&self, sql: &Sql) -> Result<Vec<Vec<Option<String>>>, Problem> {
+        Ok(self.cells(&sql.to_string())?.into_iter().map(|row| row.0).collect())
+    }
+}

@@ -1,0 +1,148 @@
+//! Reads a table's rows, and masks them in this process.
+
+use std::borrow::Cow;
+
+use bokashi_connector::copy::{CopyPlan, Rows};
+use bokashi_connector::rows::SMALL_BATCH_BYTES;
+use bokashi_connector::{Misfits, Treatment};
+use bokashi_mask::{CellMasker, Conventions, Key, Mask, Misfit, Type};
+use bokashi_policy::Problem;
+
+use super::Source;
+use crate::catalog::{Column, Table};
+use crate::connect::{Session, problem};
+use crate::types::Stored;
+use crate::{ident, idents};
+
+/// Some rows, by column.
+pub(super) type Values = Vec<Vec<Stored>>;
+
+pub(super) struct MaskedTable<'a> {
+    pub source: &'a Source,
+    /// Its position in the catalog.
+    pub index: usize,
+    pub table: &'a Table,
+    pub treatments: &'a [Treatment],
+    /// For each column that is not kept. None, if the table gives no rows.
+    maskers: Vec<Option<CellMasker>>,
+    pub rows: Rows,
+}
+
+/// Hands over the query's rows, some at a time.
+pub(super) fn read(
+    session: &Session,
+    query: &str,
+    mut take: impl FnMut(Values) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    let mut statement = session.0.prepare(query).map_err(problem)?;
+    let width = statement.column_count();
+    let empty = || Values::from_iter((0..width).map(|_| Vec::new()));
+    let (mut rows, mut values, mut bytes) = (statement.query([]).map_err(problem)?, empty(), 0);
+    while let Some(row) = rows.next().map_err(problem)? {
+        for (at, column) in values.iter_mut().enumerate() {
+            let value = row.get_ref(at).map_err(problem)?;
+            bytes += size_of::<Stored>() + value.as_bytes().map_or(0, <[u8]>::len);
+            column.push(value.into());
+        }
+        if bytes >= SMALL_BATCH_BYTES {
+            bytes = 0;
+            take(std::mem::replace(&mut values, empty()))?;
+        }
+    }
+    take(values)
+}
+
+/// Whether the mask reads each cell as whichever of a date and a timestamp it looks like.
+fn masks_moments(mask: &Mask, ty: &Type) -> bool {
+    match ty {
+        Type::Date | Type::Timestamp | Type::TimestampTz => {
+            matches!(mask, Mask::Truncate(_) | Mask::Shift { .. } | Mask::Fake { .. })
+        }
+        _ => matches!(mask, Mask::Truncate(_) | Mask::Shift { .. }) && *ty == Type::TEXT,
+    }
+}
+
+/// Text is where SQLite keeps dates and much else, so it is read as a file's cell is.
+pub(super) fn masker(
+    column: &Column,
+    Treatment { mask, cell_type, .. }: &Treatment,
+    key: &Key,
+) -> Result<CellMasker, Misfit> {
+    let ty = column.ty();
+    if let Mask::Sql { .. } = mask {
+        return Err(Misfit { reason: "a `sql` mask cannot run on SQLite".into(), help: "choose another mask".into() });
+    }
+    let declared = match ty {
+        Type::Text { .. } => cell_type.as_ref(),
+        _ if masks_moments(mask, &ty) => mask.check(&ty, &Type::TEXT).map(|()| None)?,
+        _ => Some(&ty),
+    };
+    CellMasker::new(mask, declared, key, Conventions::default())
+}
+
+pub(super) fn maskers(table: &Table, treatments: &[Treatment], key: &Key) -> Result<Vec<Option<CellMasker>>, Misfits> {
+    let of_stored = |at: usize, how: &Treatment| {
+        (!table.columns[at].is_generated).then(|| masker(&table.columns[at], how, key)).transpose()
+    };
+    Ok(bokashi_connector::maskers(treatments, of_stored)?.into_iter().map(Option::flatten).collect())
+}
+
+impl<'a> MaskedTable<'a> {
+    pub fn of(source: &'a Source, plan: &'a CopyPlan, index: usize) -> Result<MaskedTable<'a>, Problem> {
+        let (table, relation) = (&source.catalog.tables[index], &plan.relations[index]);
+        let maskers = relation.is_read.then(|| plan.masked(index, |it| maskers(table, it, &plan.key))).transpose()?;
+        let (treatments, rows) = (&relation.treatments, Rows::of(relation.is_read, &relation.conditions));
+        Ok(MaskedTable { source, index, table, treatments, maskers: maskers.unwrap_or_default(), rows })
+    }
+
+    pub fn is_masked(&self, column: usize) -> bool {
+        self.treatments[column].mask != Mask::Keep && !self.table.columns[column].is_generated
+    }
+
+    /// Hands over the masked values of its stored columns, with NULL in the `nulled` ones.
+    pub fn each(&self, nulled: &[usize], mut take: impl FnMut(Values) -> Result<(), Problem>) -> Result<(), Problem> {
+        let (table, bys) = (self.table, Vec::from_iter(self.treatments.iter().filter_map(|it| it.by)));
+        // A generated column may call a function that only its application has.
+        let needed =
+            Vec::from_iter((0..table.columns.len()).filter(|at| !table.columns[*at].is_generated || bys.contains(at)));
+        let names = idents(needed.iter().map(|&at| &*table.columns[at].name));
+        read(
+            &self.source.session,
+            &format!("select {names} from {}{}", ident(&table.name), self.rows.filter()),
+            |raw| {
+                let values_of = |column: usize| needed.binary_search(&column).map_or(&[][..], |at| &raw[at]);
+                let masked = needed.iter().map(|&at| match self.maskers.get(at) {
+                    _ if nulled.contains(&at) => Ok(Some(values_of(at).iter().map(|_| Stored::Null).collect())),
+                    Some(Some(masker)) => {
+                        self.mask(at, masker, values_of(at), self.treatments[at].by.map_or(&[], values_of)).map(Some)
+                    }
+                    _ => Ok(None),
+                });
+                let masked = masked.collect::<Result<Vec<_>, Problem>>()?;
+                let stored =
+                    needed.iter().zip(masked.into_iter().zip(raw)).filter(|(at, _)| !table.columns[**at].is_generated);
+                take(stored.map(|(_, (masked, raw))| masked.unwrap_or(raw)).collect())
+            },
+        )
+    }
+
+    fn mask(&self, at: usize, masker: &CellMasker, values: &[Stored], by: &[Stored]) -> Result<Vec<Stored>, Problem> {
+        let (column, mask) = (&self.table.columns[at], &self.treatments[at].mask);
+        let [mut texts, by] = [values, by].map(|values| Vec::from_iter(values.iter().map(Stored::text)));
+        // Values that the collation holds equal must stay equal.
+        if column.ignores_case() && mask.is_digest() {
+            texts.iter_mut().flatten().for_each(|text| *text = Cow::Owned(text.to_ascii_lowercase()));
+        }
+        let [texts, by] = [&texts, &by].map(|texts| Vec::from_iter(texts.iter().map(Option::as_deref)));
+        let masked = masker.mask(&texts, &by).map_err(|bad| {
+            Problem::error(format!("a value of `{}` is not a valid {}", column.name, bad.expected))
+                .help("correct it, or choose another mask")
+        })?;
+        let (ty, is_moment) = (column.ty(), masks_moments(mask, &column.ty()));
+        Ok(masked
+            .iter()
+            .zip(values)
+            .map(|(cell, raw)| cell.map_or(Stored::Null, |it| raw.masked_as(it, &ty, is_moment)))
+            .collect())
+    }
+}

@@ -1,0 +1,23 @@
+//! A failed query, without the values that the server's message may quote.
+
+use bokashi_policy::Problem;
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct QueryError {
+    message: Option<String>,
+    error_name: String,
+    error_type: String,
+}
+
+impl QueryError {
+    /// The message shows only if the query has met no value.
+    pub fn problem(self, query: &str, has_met_values: bool) -> Problem {
+        match self.message.filter(|_| !has_met_values && self.error_type == "USER_ERROR") {
+            Some(message) => Problem::error(format!("Trino refused: {message}")),
+            None => Problem::error(format!("Trino failed with {}", self.error_name))
+                .help(format!("its message may quote a value, so read it in Trino's web UI, under query {query}")),
+        }
+    }
+}

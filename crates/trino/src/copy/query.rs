@@ -1,0 +1,43 @@
+//! The query that gives a table's masked rows.
+
+use bokashi_mask::{Dialect, Ident, Mask, Type, render};
+
+use super::Source;
+use crate::catalog::{Column, Table};
+use crate::ident;
+use crate::key_table::KEY_QUERY;
+use bokashi_connector::copy::{TableQuery, misfit};
+use bokashi_connector::{Misfits, Treatment, joined, maskers};
+
+/// One expression for each column that is not kept.
+pub(super) fn masks(table: &Table, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits> {
+    maskers(treatments, |at, Treatment { mask, by, .. }| {
+        let (Column { name, declared, ty, .. }, by) = (&table.columns[at], by.map(|by| &table.columns[by]));
+        let by_type = by.map_or(Type::TEXT, |by| by.ty.clone());
+        let masked = match mask {
+            Mask::Nullify => "null".into(),
+            // Only an export can apply it.
+            Mask::Json { .. } => mask.check(ty, &by_type).map(|()| "fail('the json mask has no SQL')".into())?,
+            mask => {
+                let column = bokashi_mask::Column { name: Ident::exact(name), ty: ty.clone(), by_type };
+                let mask = mask.reading(by.map_or("", |by| &by.name));
+                render(&mask, &column, &[Ident::exact(KEY_QUERY)], Dialect::Trino).map_err(misfit)?.to_string()
+            }
+        };
+        // A cast to a width would cut a longer text short.
+        let is_free_text = matches!((mask, ty), (Mask::Sql { .. }, Type::Text { .. }));
+        Ok(format!("cast({masked} as {})", if is_free_text { "varchar" } else { declared }))
+    })
+}
+
+/// The value of a column in the copy.
+pub(super) fn masked(query: &TableQuery, at: usize, column: &Column) -> String {
+    query.masks[at].clone().unwrap_or_else(|| ident(&column.name).to_string())
+}
+
+impl Source {
+    pub(super) fn query(&self, query: &TableQuery, cells: impl IntoIterator<Item = String>) -> String {
+        let key = self.fingerprint.get().map(|fingerprint| self.key_table.query(fingerprint)).unwrap_or_default();
+        format!("{key}select {} from {}{}", joined(cells), self.tables[query.table].sql(), query.rows.filter())
+    }
+}

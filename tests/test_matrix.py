@@ -1,0 +1,106 @@
+"""Every source against every destination: the same rows, and the same refusals."""
+
+import json
+
+import pytest
+from places import PEOPLE, PLACES, Csv
+from support import hashed
+
+WAREHOUSES = {"trino", "snowflake"}
+# Each warehouse meets every other place in the slow tests.
+QUICK = {("postgres", "trino"), ("trino", "sqlite"), ("postgres", "snowflake"), ("snowflake", "sqlite")}
+ROUTES = [
+    pytest.param((one, other), id=f"{one}-{other}", marks=[pytest.mark.slow] * (not is_quick))
+    for one in PLACES
+    for other in PLACES
+    for is_quick in [(one, other) in QUICK or not WAREHOUSES & {one, other}]
+]
+POLICY = {
+    "tags": {"mail": {"default": "hash"}, "born": {"weak": "keep", "strong": {"truncate": "year"}}},
+    "columns": {"people": {"mail": "mail", "born": "born"}},
+    "clear": {"people": ["id", "yen", "note"], "orders": ["id", "person_id"], "log": ["line"]},
+    "copy": {"empty": ["log"]},
+}
+MASKED = [
+    ["1", hashed(PEOPLE[0][1]), "1988-01-01", "4200.5", PEOPLE[0][4]],
+    ["2", hashed(PEOPLE[1][1]), "1975-01-01", "-0.25", PEOPLE[1][4]],
+    ["3", hashed(PEOPLE[2][1]), None, None, None],
+]
+# The changes to the policy, the options, and the problem's code.
+REFUSALS = [
+    ({"copy": {"empty": ["lgo"]}}, [], "`lgo` of `copy.empty` matches no table"),
+    ({"copy": {"subset": {"poeple": "id = 1"}}}, [], "`poeple` of `copy.subset` matches no table"),
+    ({}, ["--only", "poeple"], "`poeple` of `--only` matches no table"),
+    ({"clear": {"people": ["id", "yen"], "orders": ["id", "person_id"]}}, [], "note"),
+    ({"columns": {}, "clear": {"*": ["*"]}}, [], "only a wildcard clears these"),
+    ({"tags": {**POLICY["tags"], "born": {"default": {"shift": {"days": 9, "by": "di"}}}}}, [], "`by: di`"),
+    ({}, ["--replace", "--destroy", "another"], "does not name the destination's database"),
+]
+
+
+class Route:
+    def __init__(self, request, names):
+        self.request, self.project = request, request.getfixturevalue("project")
+        self.source, self.destination = (PLACES[name](request) for name in names)
+        self.source.fill()
+
+    def copy(self, *options, places=None, status=0, **changes):
+        source, destination = places or (self.source, self.destination)
+        self.project.policy(**{**POLICY, **destination.settings, **source.settings, **changes})
+        arguments = ["copy", source.url, destination.url, *destination.options, *options, "--json"]
+        result = self.project.run(*arguments, status=status, env={**source.environment, **destination.environment})
+        assert not any(mail in result.stdout + result.stderr for _, mail, *_ in PEOPLE)
+        return json.loads(result.stdout)
+
+    def refusal(self, *options, **changes):
+        problems = self.copy(*options, status=2, **changes)["problems"]
+        return " ".join(it["message"] for it in problems if it["severity"] == "error")
+
+
+@pytest.fixture(params=ROUTES)
+def route(request, postgres):
+    return Route(request, request.param)
+
+
+def test_a_copy(route):
+    source, destination = route.source, route.destination
+    for changes, options, cause in REFUSALS:
+        assert cause.lower() in route.refusal(*options, **changes).lower()
+    assert "shows more" in route.refusal(
+        "--tier", "weak", targets={"dev": {"url": str(destination.url), "holds": "strong"}}
+    )
+    assert [it["rows"] for it in route.copy("--dry-run")["tables"]] == [None] * 3
+    assert destination.is_empty()
+
+    assert [it["rows"] for it in route.copy()["tables"]] == [0, 2, 3]
+    assert [destination.rows(it) for it in ["people", "orders", "log"]] == [MASKED, [["10", "1"], ["11", "3"]], []]
+    assert route.refusal()
+    route.copy("--replace")
+
+    again = Csv(route.request)
+    assert not any("masked again" in it["message"] for it in route.copy(places=(destination, again))["problems"])
+    assert again.rows("people") == MASKED
+
+    if source.has_keys and destination.has_keys:
+        for statement, constraint in [
+            ("insert into people (id, mail) values (1, 'new')", "unique|primary key"),
+            (f"insert into people (id, mail) values (4, '{MASKED[0][1]}')", "unique"),
+            ("insert into people (id) values (4)", "not.null"),
+            ("insert into orders values (12, 9)", "foreign key"),
+        ]:
+            with pytest.raises(Exception, match=f"(?i){constraint}"):
+                destination.sql(statement)
+
+    if not isinstance(destination, Csv):
+        taken = type(destination)(route.request)
+        taken.fill()
+        taken.settings = destination.settings
+        assert route.refusal("--replace", places=(source, taken))
+        assert taken.rows("people")[0][1] == PEOPLE[0][1]
+
+
+@pytest.mark.parametrize("engine", sorted(WAREHOUSES))
+def test_raw_values_never_stand_in_a_statement(request, engine):
+    route = Route(request, ["sqlite", engine])
+    assert "query history" in route.refusal("--tier", "raw")
+    assert route.destination.is_empty()
