@@ -114,7 +114,9 @@ class Postgres(Place):
         self.url = self.url.server.create(";".join(statements(True)))
 
     def sql(self, statement):
-        (schema,) = self.url.values("select schemaname from pg_tables where tablename = 'people'")
+        schema, *_ = self.url.values(
+            "select schemaname from pg_tables where tablename = 'people' order by schemaname <> 'public'"
+        )
         with self.url.connect() as connection:
             connection.execute(f"set search_path = {schema}")
             result = connection.execute(statement)

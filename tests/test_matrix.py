@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from places import PEOPLE, PLACES, Csv
+from places import PEOPLE, PLACES, Csv, Postgres, Snowflake, Sqlite, Trino
 from support import hashed
 
 WAREHOUSES = {"trino", "snowflake"}
@@ -95,7 +95,9 @@ def test_a_copy(route):
         taken = type(destination)(route.request)
         taken.fill()
         taken.settings = destination.settings
-        assert route.refusal("--replace", places=(source, taken))
+        # PostgreSQL takes another engine's schema beside its own.
+        is_beside = isinstance(taken, Postgres) and isinstance(source, Sqlite | Trino | Snowflake)
+        route.copy("--replace", places=(source, taken), status=0 if is_beside else 2)
         assert taken.rows("people")[0][1] == PEOPLE[0][1]
 
 

@@ -103,3 +103,33 @@ def test_a_snowflake_copy_leaves_no_table_that_shows_more(warehouse):
     warehouse.copy("--tier", "raw")
     error = warehouse.copy("--replace", "--only", "orders", status=2).stderr
     assert "show more than this tier: `RAW.CUSTOMERS`" in error
+
+
+def test_what_people_added_to_a_copy_is_scrubbed_or_filtered_in_the_next(project, postgres):
+    source = postgres.create("""create table users (id int, mail text, plan text); create table orders (tenant int);
+        insert into users values (1, 'ann@example.com', 'free'); insert into orders values (1), (2);
+        create view boss as select id from users where mail = 'ann@example.com'""")
+    project.rules({"users.mail": "hash"}, copy={"subset": {"orders": "tenant = 1"}})
+    first = project.copy(source)
+    first.rows("""create view theirs as select id from users where mail = 'bob@example.com'; insert into orders values (2);
+        comment on column users.mail is 'such as bob@example.com'""")
+    second = project.copy(first)
+    assert "bob@" not in second.dump()
+    assert second.values("select id from boss") == second.values("select tenant from orders") == [1]
+
+    first.rows(
+        "alter table users rename mail to old; alter table users rename plan to mail; alter table users rename old to plan"
+    )
+    assert project.copy(first).values("select mail from users") == [hashed("free")]
+
+
+def test_a_partial_copy_can_be_copied_with_its_own_policy(project):
+    (project / "in/audit").mkdir(parents=True)
+    (project / "in/users.csv").write_text("id,mail\n1,ann@example.com\n")
+    (project / "in/audit/log.csv").write_text("id,line\n1,x\n")
+    project.rules({"users.mail": "hash"}, copy={"empty": ["audit.*"]})
+    assert "a folder is no schema" in project.run("copy", "in", "out", status=2).stderr
+    project.rules({"users.mail": "hash"}, copy={"empty": ["log"]})
+    project.run("copy", "in", "out", "--only", "users")
+    project.run("copy", "out", "again")
+    assert hashed("ann@example.com") in (project / "again/users.csv").read_text()

@@ -167,11 +167,9 @@ fn fill(
     rows: (&TableSchema, &dyn TableRows),
     progress: Progress,
 ) -> Result<u64, Problem> {
-    // AUTO overrides the account's own input formats.
     let cells = joined(columns(rows.0).iter().enumerate().map(|(at, column)| match &*column.declared {
         "VARIANT" => format!("parse_json(c{at})"),
         "BINARY" => format!("to_binary(substr(c{at}, 3), 'HEX')"),
-        ty @ ("DATE" | "TIME" | "TIMESTAMP_NTZ" | "TIMESTAMP_TZ") => format!("to_{}(c{at}, 'AUTO')", ty.to_lowercase()),
         ty if ty.starts_with("VARCHAR") => format!("c{at}"),
         ty => format!("cast(c{at} as {ty})"),
     }));

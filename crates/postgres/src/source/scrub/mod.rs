@@ -125,7 +125,7 @@ impl Source {
         // Labels and bounds fit the rows, so they are raw only where those are.
         let has_raw_rows = scrub.scrubber.schema.columns.iter().filter_map(Column::masking).any(|it| !it.is_applied);
         has_raw_rows.then(|| scrub.relabel(script, &types)).transpose()?;
-        let (partitioning, warning) = has_raw_rows.then(|| scrub.repartition(script)).unwrap_or_default();
+        let (partitioning, warning) = if has_raw_rows { scrub.repartition(script) } else { Default::default() };
         scrub.rewrite(script, &ties);
         Ok((partitioning, scrub.changes.warnings().into_iter().chain(warning).chain(cut_off).collect()))
     }
