@@ -17,6 +17,13 @@ QUERIES = {
     "scan of clear columns": "select gender, avg(age), sum(points) from {} group by 1",
     "scan of a hashed column": "select max(mail) from {}",
 }
+# Each further pattern on a table is one more role that its masked view asks about.
+QUERY_ROLES = """roles:
+  reader: { tier: masked, read: [public.user_info] }
+  everywhere: { tier: masked, read: [public.*] }
+  desk: { tier: raw, read: [public.user_*] }
+  pii: { tier: raw }
+"""
 ROLES = 50
 SCHEMAS = 10
 
@@ -30,7 +37,7 @@ def milliseconds(connection: psycopg.Connection, query: str) -> float:
 def queries(url: str, folder: Path, rows: int, runs: int) -> None:
     create_prod(url, folder, rows)
     policy = folder / "queries.yml"
-    policy.write_text(POLICY.read_text() + "roles:\n  reader: { tier: masked, read: [public.user_info] }\n")
+    policy.write_text(POLICY.read_text() + QUERY_ROLES)
     run([BOKASHI, "apply", f"{url}/prod", "--yes", "--policy", policy])
     picks = f"create table picks as select i * {rows // 101}::bigint as id from generate_series(1, 100) i"
     psql(f"{url}/prod", picks, "grant select on picks to reader", "vacuum analyze")

@@ -57,3 +57,57 @@ def test_the_page_draws_the_roles_filters_its_matrix_and_keeps_names_as_text(sho
         "cells": ["redact", "hash", "NULL"],
         "raw": [],
     }
+
+
+def cells(shop, *arguments):
+    """By column and then by role or login, as the page has them."""
+    shop.run("access", *arguments, "--html", "access.html")
+    page = (shop.project / "access.html").read_text()
+    text = [
+        re.sub("<.*?>", "", it) for it in re.findall("<th[ >].*?</th>", re.search('id="matrix".*?</thead>', page)[0])
+    ]
+    found = {}
+    for table, body in re.findall('<tbody data-table="(.*?)">.*?</tr>(.*?)</tbody>', page):
+        for column, row in re.findall("<th>(.*?)</th>(.*?)</tr>", body):
+            found[f"{table}.{column}"] = dict(zip(text[1:], re.findall("<td.*?>(.*?)</td>", row), strict=True))
+    return page, found
+
+
+def test_the_page_answers_for_each_login(shop):
+    shop.roles["pii_dev"]["members"], shop.roles["bi"]["members"], shop.roles["pii"]["members"] = (
+        [],
+        ["alice"],
+        ["alice"],
+    )
+    shop.apply()
+    page, found = cells(shop, "shop")
+    assert (found["raw.customers.mail"]["bi"], found["raw.customers.mail"]["login alice"]) == ("hash", "raw")
+    assert "via guest; tier raw (from pii)" in page and "Roles, grants and masks match the policy" in page
+
+
+def test_without_a_place_what_is_unknown_reads_so(shop):
+    shop.policy["targets"] |= {"other": "postgres:///other", "dev": {"url": "postgres:///dev", "holds": "weak"}}
+    shop.policy["dbt"] = {"project": "transform"}
+    shop.columns["*.*"] = {"*email": "mail"}
+    shop.roles["desk"] = {"tier": "raw", "read": ["mart.customers"], "targets": ["shop"]}
+    shop.roles["trainee"] = {"read": ["raw.*"], "targets": ["dev"]}
+    shop.roles["bi"]["members"], shop.roles["pii"] = ["bob"], {"tier": "raw", "targets": ["shop"], "members": ["bob"]}
+    page, found = cells(shop)
+    (wildcard,) = [row for name, row in found.items() if name.endswith("*email")]
+    assert (wildcard["desk"], wildcard["bi"]) == ("up to raw", "up to hash")
+    mail = found["raw.customers.mail"]
+    assert (mail["desk"], mail["trainee"], mail["bi"], mail["login bob"]) == ("-", "copy", "hash", "unknown")
+    assert found["mart.customers.(any other)"]["desk"] == "unknown"
+    assert "dbt project" in page and "at least" in page
+
+
+def test_columns_without_a_rule_and_an_unproved_copy_read_as_unknown(shop):
+    shop.owner.rows("alter table raw.orders add note text")
+    shop.policy["unclassified"] = "keep"
+    page, found = cells(shop, "shop")
+    assert (found["raw.orders.note"]["bi"], found["raw.orders.yen"]["bi"]) == ("unknown", "clear")
+    assert 'class="fine"' not in page
+    shop.policy["targets"]["shop"] = {"url": str(shop.owner), "holds": "strong"}
+    page, found = cells(shop, "shop")
+    assert set(found["raw.customers.mail"].values()) == {"unknown", "-"}
+    assert "No copy wrote" in page and 'class="fine"' not in page

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import time
 
 import pytest
 from governed import DENIED, MAIL
@@ -138,7 +139,8 @@ def test_a_lock_that_is_held_too_long_ends_the_apply(shop):
     shop.tags["mail"]["weak"] = "hash"
     with shop.admin.connect() as reader, reader.transaction():
         reader.execute("select from raw_masked.customers")
-        assert "--lock-timeout" in shop.refusal("--lock-timeout", 1)
+        error = shop.refusal("--lock-timeout", 1)
+        assert "--lock-timeout" in error and f"session {reader.info.backend_pid} of `postgres`" in error
 
 
 def test_applies_at_once_take_turns(shop):
@@ -242,3 +244,65 @@ def test_the_script_does_what_apply_does(shop):
     shop.run("key", "init", "shop")
     shop.owner.rows(shop.run("plan", "shop", "--sql").stdout)
     assert (shop.plan(), shop.mail("bi")) == ([], hashed(MAIL))
+
+
+@pytest.mark.parametrize("dropped", ["view raw_masked.customers", "schema raw_masked cascade"])
+@pytest.mark.parametrize("change", ["kept", "cleared"])
+def test_a_mask_whose_view_was_dropped_is_still_compared(shop, dropped, change):
+    shop.apply()
+    shop.owner.rows(f"drop {dropped}")
+    if change == "kept":
+        shop.tags["mail"]["strong"] = "keep"
+    else:
+        shop.columns["raw.customers"]["mail"] = "clear"
+    assert "the masks of `raw_masked.customers.mail`" in shop.refusal()
+    shop.apply("--allow-widening")
+    assert shop.mail("bi") == MAIL
+
+
+@pytest.mark.every_version
+def test_a_reader_who_holds_one_view_and_asks_for_another_is_never_deadlocked(shop):
+    shop.owner.rows("create table raw.leads as select id, mail from raw.customers")
+    shop.columns["raw.leads"] = {"id": "clear", "mail": "mail"}
+    shop.apply()
+    shop.tags["mail"]["weak"] = "hash"
+    shop.project.policy(**shop.policy)
+    with shop.admin.connect() as reader:
+        with reader.transaction():
+            reader.execute("select from raw_masked.leads")
+            process = shop.project.start("apply", "shop", "--yes", "--lock-timeout", 60)
+            # The server checks only once, so after that long it is the reader who would be aborted.
+            waiting = (
+                "select count(*) from pg_locks where not granted and waitstart < clock_timestamp() - interval '1.2s'"
+            )
+            while shop.admin.values(waiting) == [0]:
+                assert process.poll() is None
+                time.sleep(0.05)
+            reader.execute("select from raw_masked.customers")
+        assert (process.communicate(), process.returncode)[1] == 0
+    assert shop.mail("dev") == hashed(MAIL)
+
+
+def test_a_table_that_needs_no_masks_gets_no_view_to_block_its_loader(shop):
+    shop.owner.rows("create schema feed; create table feed.events (id int)")
+    shop.clear["feed.events"], shop.roles["app"]["read"] = ["id"], ["feed.*"]
+    shop.apply()
+    shop.owner.rows("alter table feed.events alter id type bigint")
+    assert shop.ask("app", "select count(*) from feed.events") == 0
+    shop.owner.rows("drop table feed.events")
+
+
+def test_someone_s_scratch_schema_needs_no_rules_and_is_not_taken_over_for_one(shop):
+    shop.apply()
+    shop.admin.rows(f"""create schema lab authorization alice; grant usage, create on schema lab to bi; set role alice;
+        create table lab.notes as select 1 as n; create table lab.mine as select 1 as id, '{MAIL}' as mail;
+        grant select on lab.notes to bi; reset role; grant alice to keeper""")
+    assert "not checked, since no role or rule" in shop.run("check", "shop").stderr
+    shop.clear["lab.notes"] = ["n"]
+    assert shop.plan() == []
+    shop.columns["lab.mine"] = {"id": "clear", "mail": "mail"}
+    shop.owner.rows("grant select on lab.mine to bi")
+    shop.apply()
+    assert (shop.ask("bi", "select n from lab.notes"), shop.mail("bi", "lab.mine")) == (1, DENIED)
+    shop.owner.rows("create table raw.later (note text)")
+    assert "no rule covers `note`" in shop.run("check", "shop", status=None).stderr

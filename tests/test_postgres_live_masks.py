@@ -5,7 +5,7 @@ import random
 
 import pytest
 from governed import DENIED, MAIL
-from support import KEY, hashed
+from support import KEY, hashed, module
 
 
 @pytest.mark.every_version
@@ -279,3 +279,58 @@ def test_views_of_withheld_columns_are_withheld_and_a_cleared_copy_is_pointed_ou
     shop.columns["raw.phones"], shop.clear["raw.phones"] = {"label": "clear"}, ["ph*"]
     assert "`raw.phones.label` is cleared, yet it is a plain copy" in shop.apply().stderr
     assert shop.ask("dev", "select phone from raw_masked.phones") is None
+
+
+@pytest.mark.every_version
+def test_a_sql_mask_that_raises_gives_null_and_no_message(shop):
+    shop.owner.rows("""create table public.ranks as select 'gold' as rank, 'A' as code;
+        create function public.picky(text) returns text language plpgsql as $$begin raise '%', $1 using errcode = '42000'; end$$""")
+    shop.tags["mail"] = {
+        "weak": {"sql": {"default": "case when id = 1 then val::int::text else left(val, 2) end"}},
+        "strong": {"sql": {"default": "picky(val)"}},
+    }
+    shop.tags["rank"] = {"default": {"sql": {"default": "(select code from ranks r where r.rank = val)"}}}
+    shop.clear["raw.customers"].remove("rank")
+    shop.columns["raw.customers"]["rank"] = "rank"
+    shop.apply()
+    query = "select array_agg(array[mail, rank] order by id) from raw_masked.customers"
+    assert shop.ask("dev", query) == [[None, "A"], ["ta", None]]
+    with pytest.raises(module("psycopg").Error, match="cannot run as bi") as error:
+        shop.mail("bi")
+    assert MAIL not in str(error.value)
+    assert shop.admin.values("select has_schema_privilege('dev', 'bokashi_masks', 'usage')") == [False]
+
+    shop.tags["rank"]["default"]["sql"]["default"] = "(select val from ranks where pg_has_role('pii', 'usage'))"
+    assert "asks who reads" in shop.refusal("--allow-widening")
+    shop.tags.update(mail="nullify", rank="nullify")
+    shop.apply()
+    assert shop.admin.values("select to_regnamespace('bokashi_masks')") == [None]
+
+
+@pytest.mark.every_version
+def test_text_masks_read_a_column_with_a_nondeterministic_collation(shop):
+    shop.owner.rows(f"""create collation raw.loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        create table raw.leads (id int, mail text collate raw.loose, others text[] collate raw.loose, name text collate raw.loose);
+        insert into raw.leads values (1, '{MAIL}', array['{MAIL}'], 'Ann Smith')""")
+    shop.columns["raw.leads"] = {"id": "clear", "mail": "mail", "others": "mail", "name": "name"}
+    shop.tags["name"]["strong"] = {"hash": {"fold": True}}
+    shop.apply()
+    query = "select array[mail, others[1], name] from raw_masked.leads"
+    assert shop.ask("dev", query) == ["*****@example.jp", "*****@example.jp", "A****"]
+    assert shop.ask("alice", f"select id from raw_masked.leads where mail = '{MAIL.upper()}'") == 1
+    assert shop.findings("--strict") == set()
+
+
+@pytest.mark.parametrize(("mask", "value"), [("redact", "***MASKED***"), ("hash", hashed(MAIL))])
+def test_an_enum_s_mask_is_never_one_of_its_labels_and_is_the_copy_s(shop, mask, value):
+    shop.owner.rows(f"""create type raw.who as enum ('ann@example.com', '{MAIL}');
+        create table raw.leads (id int, mail raw.who, others raw.who[]); insert into raw.leads values (1, '{MAIL}', '{{{MAIL}}}')""")
+    shop.tags["who"] = {"default": mask}
+    shop.columns["raw.leads"] = {"id": "clear", "mail": "who", "others": "who"}
+    shop.run("check", "shop")
+    assert "every login can list the labels" in shop.apply().stderr
+    query = "select array[mail::text, others[1]::text] from raw{}.leads"
+    assert [shop.ask(role, query.format("_masked")) for role in ["bi", "alice"]] == [[value] * 2, [MAIL] * 2]
+    copy = shop.server.new_name()
+    shop.run("copy", "shop", copy)
+    assert copy.values(query.format("")) == [[value] * 2]

@@ -225,3 +225,19 @@ def test_a_masked_copy_s_target_that_names_the_raw_database_is_refused(shop):
     shop.apply()
     shop.policy["targets"]["shop"] = {"url": str(shop.owner), "holds": "weak", "role_prefix": "dev_"}
     assert "check the target's URL" in shop.refusal("--allow-widening")
+
+
+def test_holds_must_be_backed_by_a_copy_s_record(shop):
+    shop.policy["targets"]["shop"] = {"url": str(shop.owner), "holds": "strong"}
+    assert "`copy` did not write `raw.customers`" in shop.refusal()
+    shop.run("plan", "shop", "--sql", status=2)
+
+    dev = shop.server.create(options="owner keeper")
+    shop.policy["targets"] = {"shop": str(shop.owner), "dev": {"url": str(dev.used_by("keeper")), "holds": "strong"}}
+    shop.run("copy", "shop", "dev")
+    dev.used_by("keeper").rows("create table raw.trial (n int)")
+    shop.apply(place="dev")
+    dev.used_by("keeper").rows(f"""alter table raw.customers rename to old;
+        create table raw.customers as table raw.old; update raw.customers set mail = '{MAIL}'""")
+    assert "`copy` did not write `raw.customers`" in shop.run("apply", "dev", "--yes", status=2).stderr
+    assert shop.mail("bi", "raw.customers", dev) == DENIED

@@ -1,11 +1,14 @@
 """Roles, grants and masking policies on Snowflake."""
 
+import random
 import re
 
 import pytest
+from random_roles import TABLES, VALUES, draw_roles, expected, said
 from snowflake_account import DENIED, MAIL
-from support import KEY, PEPPER, hashed
+from support import KEY, PEPPER, ROOT, hashed
 
+RELEASED = ROOT / "tests/fixtures/released/governed/snowflake.sql"
 NO_KEY = {"BOKASHI_PEPPER": None}
 ROW = "select name, mail, to_varchar(birthday, 'YYYY-MM-DD'), rank from x_prd.{}.customers where id = 1"
 BY_ROLE = {
@@ -404,3 +407,96 @@ def test_a_raw_role_s_procedure_in_another_database_is_found(warehouse):
     warehouse.load("""create database x_dev; create schema x_dev.s;
         create procedure x_dev.s.peek() returns varchar language javascript execute as owner as $$return 1$$; grant usage on procedure x_dev.s.peek() to role x_dev""")
     assert warehouse.findings() == {("function", "X_DEV", "X_DEV.S.PEEK")}
+
+
+def add_staff(warehouse):
+    warehouse.load(f"""create schema x_prd.hr; create table x_prd.hr.staff as select 1 as id, '{MAIL}' as mail;
+        create table x_prd.raw.leads as select * from x_prd.hr.staff""")
+    warehouse.sql("create role x_anna; create role x_carol; create role x_dan")
+    warehouse.columns.update({table: {"id": "clear", "mail": "mail"} for table in ["hr.staff", "raw.leads"]})
+
+
+@pytest.mark.stand_in
+@pytest.mark.parametrize("suffix", ["", pytest.param("_masked", marks=pytest.mark.standard)])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(it, marks=pytest.mark.slow) for it in range(1, 4))])
+def test_what_access_says_of_a_holder_of_random_roles_is_what_it_reads(warehouse, suffix, seed):
+    add_staff(warehouse)
+    draw, holders = random.Random(seed), ["x_anna", "x_carol", "x_dan"]
+    for _ in range(2):
+        roles = draw_roles(draw, [f"x_r{it}" for it in range(6)], [], holders, key="granted_to")
+        warehouse.policy["roles"] = {**roles, "x_loader": {"external": True, "tier": "raw"}}
+        warehouse.apply("--allow-widening")
+        report = warehouse.json("access", "prd")
+        held = {it: [name for name in roles if it in roles[name]["granted_to"]] for it in holders}
+        for holder, names in (held | {name: [name] for name in roles}).items():
+            for table in TABLES:
+                value, tier = (
+                    warehouse.mail(holder, "x_prd." + table.replace(".", f"{suffix}.")),
+                    expected(roles, names, table),
+                )
+                assert (None if value == DENIED else VALUES.index(value)) == tier, (holder, table, roles)
+                assert said(report, holder.upper(), table) == tier, (holder, table, roles)
+
+
+def test_a_tier_reaches_new_tables_and_those_behind_its_views_but_no_others(warehouse):
+    add_staff(warehouse)
+    warehouse.load("create view x_prd.hr.mails as select id, mail from x_prd.raw.leads")
+    warehouse.roles["x_hr"] = {"tier": "raw", "read": ["hr.*"], "granted_to": ["x_carol"]}
+    warehouse.roles["x_hr"]["warehouses"], warehouse.roles["x_bi"]["granted_to"] = (
+        warehouse.roles["x_guest"]["warehouses"],
+        ["x_carol"],
+    )
+    assert "would have it on `RAW.LEADS` too" in warehouse.refusal()
+    warehouse.roles["x_hr"]["read"].append("raw.leads")
+    warehouse.roles["x_desk"] = {**warehouse.roles["x_hr"], "tier": "weak", "read": ["hr.mails"], "granted_to": []}
+    warehouse.apply()
+    warehouse.load(
+        "create table x_prd.hr.later as select * from x_prd.hr.staff; create table x_prd.raw.later as select * from x_prd.hr.staff"
+    )
+    tables = ["hr.mails", "raw.customers", "hr.later", "raw.later"]
+    assert [warehouse.ask("x_carol", f"select mail from x_prd.{it} order by id") for it in tables] == [MAIL, hashed(MAIL), MAIL, None]
+    assert warehouse.mail("x_desk", "x_prd.hr.mails") == "*****@example.jp"
+
+
+def test_an_owner_whose_tier_misses_its_own_tables_is_refused(warehouse):
+    warehouse.roles["x_loader"]["read"] = ["raw.orders"]
+    assert "would store masked values" in warehouse.refusal()
+
+
+@pytest.mark.parametrize("schema", ["raw", pytest.param("raw_masked", marks=pytest.mark.standard)])
+def test_access_is_taken_away_and_masks_are_remembered_whatever_became_of_the_tables(warehouse, schema):
+    warehouse.sql("create role x_anna")
+    warehouse.roles["x_pii"]["granted_to"] = ["x_anna"]
+    warehouse.apply()
+    table = f"x_prd.{schema}.customers"
+    warehouse.load("alter table x_prd.raw.orders add column note varchar")
+    warehouse.roles["x_pii"]["granted_to"], warehouse.tags["mail"]["weak"] = [], "hash"
+    assert "take X_PII from X_ANNA" in warehouse.refusal()
+    assert [warehouse.mail(role, table) for role in ["x_anna", "x_dev", "x_pii"]] == [DENIED, hashed(MAIL), MAIL]
+
+    warehouse.clear["raw.orders"].append("note")
+    warehouse.columns["raw.customers"]["name"] = "clear"
+    rebuild = f"create or replace table {table} as select * from {table}"
+    warehouse.load(rebuild) if schema == "raw" else warehouse.sql(f"drop view {table}", "x_keeper")
+    assert f"the masks of `{schema.upper()}.CUSTOMERS.NAME`" in warehouse.refusal()
+
+
+@pytest.mark.stand_in
+def test_an_account_that_an_earlier_release_governed_is_taken_over_with_no_gain_and_no_gap(warehouse):
+    """The fixture is what `plan --sql` of c0922bc printed for this policy, without its comments."""
+    add_staff(warehouse)
+    warehouse.roles["x_hr"] = {"tier": "raw", "read": ["hr.*"], "granted_to": ["x_carol"]}
+    warehouse.roles["x_bi"]["granted_to"] = ["x_carol"]
+    warehouse.sql(RELEASED.read_text().strip().rstrip(";"), "x_keeper")
+    seen = []
+
+    def look(statement="last"):
+        if not statement.startswith(("show", "describe", "select", "explain", "use")):
+            asked = [("x_carol", "raw.customers"), ("x_carol", "hr.staff"), ("x_dev", "raw.customers")]
+            seen.append(tuple(warehouse.mail(role, f"x_prd.{table}") for role, table in asked))
+
+    warehouse.server.before = look
+    assert "[widens access" not in warehouse.apply(env=NO_KEY).stdout
+    look()
+    masked = warehouse.mail("x_bi")
+    assert list(dict.fromkeys(seen)) == [(MAIL, MAIL, "*****@example.jp"), (masked, MAIL, "*****@example.jp")]

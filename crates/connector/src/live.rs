@@ -23,6 +23,8 @@ pub trait Live {
 
     /// Comes before any change.
     fn begin(&self, lock_timeout: Duration) -> Result<(), Problem>;
+    /// Likewise, but waits for no other run.
+    fn begin_anyway(&self, lock_timeout: Duration) -> Result<(), Problem>;
     /// Where the statements store a key, it is `key`, or else a drawn one.
     fn execute(&self, statements: &[String], key: Option<&Key>) -> Result<(), Problem>;
     fn commit(&self) -> Result<(), Problem>;

@@ -1,6 +1,7 @@
 //! Takes access away whatever else stops `apply`, and finds the sessions that may keep it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use bokashi_policy::access::{Change, Holdings, Lingering, Observed, Plan, Principal};
 use bokashi_policy::{Problem, Tier, listed};
@@ -9,6 +10,8 @@ use super::apply::{Consent, Request, refuse_new_key};
 use super::plan::Report;
 use super::{Governed, Site};
 use crate::{Problems, Stopped};
+
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Changes no mask, and so waits for no reader. It `spares_misspelt` roles unless it was asked for by name.
 pub(super) fn revoke(
@@ -28,7 +31,10 @@ pub(super) fn revoke(
         }
         Consent::Given { .. } => None,
     };
-    problems.require(site.live.begin(request.lock_timeout))?;
+    // Another run may be waiting for a reader. It reads the state back, and so cannot commit over this.
+    if site.live.begin(request.lock_timeout.min(PATIENCE)).is_err() {
+        problems.require(site.live.roll_back().and_then(|()| site.live.begin_anyway(request.lock_timeout)))?;
+    }
     let before = Governed::revoking(site, spares_misspelt, problems)?;
     let mut report = problems.require(Report::of(site, &before))?;
     if approved.is_some_and(|sql| sql != report.sql) {

@@ -1,6 +1,6 @@
 //! Masks that outlive their views and tables, and rows that outlive the code that wrote them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{ColumnChange, Masking, Model, Record, Strength};
 use crate::{Class, ColumnId, Problem, listed};
@@ -20,7 +20,7 @@ impl Model<'_> {
         // Where dbt's hooks mask what they build, they keep their own record.
         let hooks_mask = platform.masks_in_place || platform.views_bind_tables;
         let built = self.inventory.nodes().filter(|it| hooks_mask && it.path.is_some()).filter_map(|it| it.relation);
-        let built = Vec::from_iter(built);
+        let built = HashSet::<usize>::from_iter(built);
         for relation in (0..self.classes.len()).filter(|it| !built.contains(it) && self.masked_at(*it).is_some()) {
             let (mut strengths, mut labels) = (self.strengths(relation), BTreeMap::new());
             for (column, name) in self.inventory.catalog.tables[relation].columns.iter().enumerate() {
@@ -85,9 +85,15 @@ impl Model<'_> {
             self.held.insert(*id);
         }
         let names = Vec::from_iter(self.held.iter().chain(&released).map(|id| catalog.describe(*id)));
-        let unknown = self.setting.released.iter().filter(|name| !released.iter().any(|id| self.is_named(name, *id)));
+        // One that has been released already is no error, so that the same command can be run again.
+        let columns = || {
+            keeps_rows
+                .keys()
+                .flat_map(|&table| (0..self.classes[table].len()).map(move |column| ColumnId { table, column }))
+        };
+        let unknown = self.setting.released.iter().filter(|name| !columns().any(|id| self.is_named(name, id)));
         let mut problems = Vec::from_iter(unknown.map(|name| {
-            let problem = Problem::error(format!("`--release {name}` names no column that is held back"));
+            let problem = Problem::error(format!("`--release {name}` names no column of a dbt model"));
             problem.help("leave it out").suggest(name, names.iter().map(String::as_str))
         }));
         problems.extend(self.held.first().map(|first| {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Serialize;
 
 use super::diff::Diff;
-use super::{Change, ColumnChange, Holdings, Model, Object, Observed, Path, SELECT, State, USAGE};
+use super::{Change, ColumnChange, Holdings, Model, Object, Observed, Path, Reach, SELECT, State, USAGE};
 use crate::{TablePattern, Tier};
 
 /// How a plan changes what a role or a login sees of some relations.
@@ -196,7 +196,13 @@ impl<'a> Standings<'a> {
         let others = actual.grants.get(&table).into_iter().flatten().filter(|((grantee, privilege), _)| {
             privilege == SELECT && held.contains(grantee.as_str()) && !self.diff.governs(&table, grantee)
         });
-        let is_whole = (others.map(|(_, (reach, _))| reach.is_whole))
+        let names = &model.inventory.catalog.tables[relation].columns;
+        let shows_secret = |reach: &Reach| {
+            reach.is_whole
+                || (0..names.len())
+                    .any(|it| model.is_secret(relation, it) && reach.columns.contains(names[it].as_str()))
+        };
+        let is_whole = (others.map(|(_, (reach, _))| shows_secret(reach)))
             .chain(side.grants(held, &table, SELECT))
             .chain(held.contains(described.owner.as_str()).then_some(true))
             .max();

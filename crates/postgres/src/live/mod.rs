@@ -86,17 +86,22 @@ impl Live for Database {
 
     /// Begins the one transaction in which changes are made, once no other has one.
     fn begin(&self, lock_timeout: Duration) -> Result<(), Problem> {
-        self.is_in_transaction.set(true);
-        let timeout = lock_timeout.as_millis().clamp(1, i32::MAX as u128);
-        let begin = format!(
-            "begin isolation level read committed; set local lock_timeout = {timeout}; select pg_advisory_xact_lock({APPLY_LOCK})"
-        );
-        self.session.execute(&begin).map_err(|failure| match failure.is(&SqlState::LOCK_NOT_AVAILABLE) {
+        self.begin_anyway(lock_timeout)?;
+        let lock = format!("select pg_advisory_xact_lock({APPLY_LOCK})");
+        self.session.execute(&lock).map_err(|failure| match failure.is(&SqlState::LOCK_NOT_AVAILABLE) {
             true => {
                 Problem::error("another `apply` is still at work here").help("try again, or raise `--lock-timeout`")
             }
             false => failure.into(),
         })
+    }
+
+    fn begin_anyway(&self, lock_timeout: Duration) -> Result<(), Problem> {
+        self.is_in_transaction.set(true);
+        let timeout = lock_timeout.as_millis().clamp(1, i32::MAX as u128);
+        Ok(self
+            .session
+            .execute(&format!("begin isolation level read committed; set local lock_timeout = {timeout}"))?)
     }
 
     fn execute(&self, statements: &[String], key: Option<&Key>) -> Result<(), Problem> {
@@ -109,7 +114,7 @@ impl Live for Database {
                 _ => self.session.execute(&run.join(";\n")),
             }
             .map_err(|failure| match failure.is(&SqlState::LOCK_NOT_AVAILABLE) {
-                true => Problem::from(failure).help("let that transaction end, or raise `--lock-timeout`"),
+                true => self.blame_lock_holders(run),
                 false => failure.into(),
             })
             .map_err(|problem| problem.within("the changes were rolled back"))?;

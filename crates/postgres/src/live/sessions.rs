@@ -1,16 +1,16 @@
-//! A session that has set a role keeps it after its login has lost it.
+//! Other sessions: those in the way of a change, and those that keep a role which their login has lost.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_policy::Problem;
-use bokashi_policy::access::{Holdings, Lingering, Observed};
+use bokashi_policy::access::{Holdings, Lingering, Observed, Path};
 use serde::{Deserialize, Serialize};
 use tokio_postgres::error::SqlState;
 
-use super::Database;
+use super::{Database, path_sql};
+use bokashi_connector::marks::Mark;
 use crate::connect::Failure;
 use crate::{ident, literal};
-use bokashi_connector::marks::Mark;
 
 /// Beside the record, so that a later run still knows which sessions are older than the revocation.
 #[derive(Serialize, Deserialize)]
@@ -20,7 +20,25 @@ impl Mark for SessionsMark {
     const PREFIX: &str = "bokashi sessions: ";
 }
 
+#[derive(Deserialize)]
+struct LockHolder {
+    path: Path,
+    pid: i32,
+    login: String,
+}
+
 impl Database {
+    /// For statements that have waited for a lock too long. It ends their transaction.
+    pub(super) fn blame_lock_holders(&self, statements: &[String]) -> Problem {
+        let holders = self.session.execute("rollback").and_then(|()| self.rows(include_str!("sql/lock_holders.sql")));
+        let is_in_way = |it: &LockHolder| statements.iter().any(|statement| statement.contains(&path_sql(&it.path)));
+        let holders = holders.unwrap_or_default().into_iter().filter(is_in_way);
+        let holders = holders.map(|it| format!("; session {} of `{}` has `{}`", it.pid, it.login, it.path)).take(10);
+        let problem =
+            format!("another session has kept a lock on something that must change{}", String::from_iter(holders));
+        Problem::error(problem).help("let its transaction end, or raise `--lock-timeout`")
+    }
+
     /// The other sessions in this database, as yet without roles.
     fn open_sessions(&self) -> Result<Vec<Lingering>, Failure> {
         self.rows(

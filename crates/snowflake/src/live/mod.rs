@@ -107,6 +107,10 @@ impl Live for Database<'_> {
         Ok(())
     }
 
+    fn begin_anyway(&self, _: Duration) -> Result<(), Problem> {
+        Ok(())
+    }
+
     fn execute(&self, statements: &[String], key: Option<&Key>) -> Result<(), Problem> {
         let [_, draw_key, _] = self.home.key_statements();
         for (done, statement) in statements.iter().enumerate() {

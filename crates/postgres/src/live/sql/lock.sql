@@ -30,11 +30,7 @@ begin
             exit;
         exception when lock_not_available or deadlock_detected then
             if clock_timestamp() >= deadline then
-                raise lock_not_available using message = format('%s is kept locked by %s', busy, coalesce((
-                    select string_agg(distinct format('session %s of %s', pid, usename), ', ')
-                    from pg_locks join pg_stat_activity a using (pid)
-                    where relation = busy::regclass and granted and a.datname = current_database() and pid <> pg_backend_pid()
-                ), 'other sessions'));
+                raise;
             end if;
             perform pg_sleep(random() / 20);
         end;

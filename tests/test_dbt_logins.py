@@ -1,0 +1,55 @@
+"""dbt's hooks give each login what `apply` would."""
+
+import pytest
+from governed import DENIED
+from support import hashed
+from transformed import Transformed
+
+SOURCE = "from {{ source('lake', 'customers') }}"
+
+
+@pytest.fixture
+def mart(project, server_for_roles):
+    yield Transformed(project, server_for_roles)
+    server_for_roles.empty()
+
+
+def test_what_the_hooks_build_honours_each_role_s_own_tables_and_every_kind_of_mask(mart):
+    mart.owner.rows("""create role carol login; create type lake.who as enum ('Ann Smith');
+        create collation lake.loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        create table lake.odd (id int, who lake.who, mail text collate lake.loose, code text);
+        insert into lake.odd values (1, 'Ann Smith', 'ann@example.com', 'x1'), (2, null, null, '250')""")
+    mart.tags.update(who="redact", code={"default": {"sql": {"default": "val::int / 100"}}})
+    mart.policy["columns"] = {"lake.odd": {"id": "clear", "who": "who", "mail": "mail", "code": "code"}}
+    mart.roles["bi"]["members"] = ["carol"]
+    mart.roles["hr"] = {"tier": "raw", "read": ["inner.*", "mart.own"], "members": ["carol"]}
+    mart.roles["dbt"]["create"].append("inner")
+    for name in ["odd", "own"]:
+        mart.dbt.write(
+            f"models/mart/{name}.sql", "{{ config(materialized='table') }} select id, who, mail, code from lake.odd"
+        )
+    mart.dbt.write("models/counts.sql", f"{{{{ config(materialized='table', schema='inner') }}}} select id {SOURCE}")
+    mart.start()
+    query = "select array_agg(array[who, mail, code] order by id) from mart_masked.odd"
+    assert mart.ask("carol", query) == [["***MASKED***", hashed("ann@example.com"), None], [None, None, "2"]]
+    assert mart.mail("analyst", "mart_masked.odd") == "*****@example.com"
+    assert [mart.mail("carol", it) for it in ["mart_masked.own", "mart.own", "mart.odd"]] == ["ann@example.com"] * 2 + [
+        DENIED
+    ]
+    assert mart.admin.values("select to_regclass('inner_masked.counts')") == [None]
+    assert mart.plan() == []
+
+
+def test_held_columns_are_released_one_by_one(mart):
+    model = "{{ config(materialized='incremental') }} select id, %s as a, %s as b " + SOURCE
+    mart.dbt.write("models/mart/kept.sql", model % ("mail", "mail"))
+    mart.start()
+    mart.dbt.write("models/mart/kept.sql", model % ("plan", "plan"))
+    mart.package()
+    query = "select array[a, b] from mart_masked.kept where id = 1"
+    raw, masked = mart.ask("pii", query), mart.ask("bi", query)
+    assert "`mart.kept.a`, `mart.kept.b`: held back" in mart.apply("--allow-widening").stderr
+    assert mart.ask("bi", query) == masked != raw
+    assert "did you mean `mart.kept.a`" in mart.refusal("--release", "mart.kep.a")
+    mart.apply("--release", "mart.kept.a")
+    assert mart.ask("bi", query) == [raw[0], masked[1]]

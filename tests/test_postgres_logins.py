@@ -1,0 +1,109 @@
+"""What a login sees with all its roles, and that `access` and `plan` say just that."""
+
+import contextlib
+import random
+import re
+
+import pytest
+from governed import DENIED, MAIL
+from random_roles import TABLES, TIERS, VALUES, draw_roles, expected, said
+from support import hashed, module
+
+pytestmark = pytest.mark.every_version
+
+
+@pytest.fixture
+def firm(shop):
+    shop.owner.rows(f"""create schema hr; create role anna login; create role carol login;
+        create table hr.staff as select 1 as id, '{MAIL}' as mail; create table raw.leads as table hr.staff""")
+    shop.columns.update({table: {"id": "clear", "mail": "mail"} for table in ["hr.staff", "raw.leads"]})
+    shop.roles.clear()
+    shop.roles.update(
+        bi={"tier": "strong", "read": ["raw.*"], "members": ["anna", "carol"]},
+        hr={"tier": "raw", "read": ["hr.*"], "members": ["carol"]},
+        pii={"tier": "raw", "members": ["anna"]},
+    )
+    return shop
+
+
+def test_a_raw_role_for_other_tables_lifts_nothing_and_one_that_reads_nothing_lifts_all(firm):
+    plan = firm.run("plan", "shop").stdout
+    assert "carol: no access -> strong in raw.customers, raw.leads  [gains]" in plan
+    assert "anna: no access -> raw in raw.customers, raw.leads  [gains]" in plan
+    firm.apply()
+    assert [firm.mail("carol"), firm.mail("carol", "hr_masked.staff"), firm.mail("anna")] == [hashed(MAIL), MAIL, MAIL]
+    text = firm.run("access", "shop", "--column", "raw.customers.mail").stdout
+    assert re.search(r"anna +raw +bi +raw \(from pii\)", text) and re.search(r"carol +hash +bi +strong", text)
+    assert "anna (sees raw), carol" in text
+    assert re.search(r"raw.customers.mail +mail +raw\n", firm.run("access", "shop", "--role", "anna").stdout)
+
+    firm.tags["mail"]["strong"] = "email"
+    assert "carol: mail hash -> email in raw.customers, raw.leads  [gains]" in firm.run("plan", "shop").stdout
+
+
+def test_a_tier_on_a_view_reaches_the_masked_view_behind_it_unless_that_shows_someone_more(firm):
+    firm.apply()
+    firm.owner.rows("create view hr.mails as select id, mail from raw_masked.customers")
+    assert "`carol` has tier `raw` on the view `hr.mails`, and so would have it on `raw.customers`" in firm.refusal()
+    firm.roles["hr"].update(members=[], tier="weak")
+    firm.apply()
+    assert (firm.mail("hr", "hr.mails"), firm.mail("carol")) == ("*****@example.jp", hashed(MAIL))
+    (table,) = firm.json("access", "shop", "--column", "hr.mails.mail")["tables"]
+    assert table["columns"][0]["sees"] == {"hr": "as its tables"}
+
+
+def best_read(firm, holder, table):
+    """The position in TIERS of the most that it gets from the table or its view, as itself or as any role."""
+    seen, errors = [], module("psycopg").errors
+    with firm.admin.connect() as connection:
+        settable = f"select rolname from pg_roles where pg_has_role('{holder}', oid, 'member') and oid >= 16384"
+        for (role,) in connection.execute(settable).fetchall():
+            connection.execute(f'set role "{role}"')
+            for name in [table, table.replace(".", "_masked.")]:
+                with contextlib.suppress(errors.InsufficientPrivilege, errors.UndefinedTable):
+                    seen.append(VALUES.index(connection.execute(f"select mail from {name} where id = 1").fetchone()[0]))
+    return min(seen, default=None)
+
+
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(it, marks=pytest.mark.slow) for it in range(2, 20))])
+def test_what_access_and_plan_say_of_a_login_is_what_it_reads(firm, seed):
+    draw, logins = random.Random(seed), ["anna", "carol", "aloof", "teamed", "outer", "favoured"]
+    firm.owner.rows("""create role e1; create role e2; create role team; create role aloof login noinherit;
+        create role teamed login in role team; create role "outer" login in role e1, e2; create role favoured login;
+        grant usage on schema hr to favoured; grant select (id, mail) on hr.staff to favoured""")
+    before = {(login, table): best_read(firm, login, table) for login in logins for table in TABLES}
+    for _ in range(6):
+        holders = ["anna", "carol", "aloof", "team", "favoured"]
+        roles = firm.policy["roles"] = draw_roles(draw, ["r1", "r2", "r3", "r4", "r5"], ["e1", "e2"], holders)
+        shifts = firm.json("plan", "shop")["logins"]
+        firm.apply("--allow-widening")
+        report = firm.json("access", "shop")
+        held = {it: [name for name in roles if it in roles[name].get("members", [])] for it in holders}
+        held |= {"teamed": held["team"], "outer": [it for it in ["e1", "e2"] if it in roles]}
+        held |= {name: [name] for name in roles}
+        for holder, table in [(holder, table) for holder in [*logins, *roles] for table in TABLES]:
+            # A login that does not inherit has one role at a time.
+            sessions = [[it] for it in held[holder]] if holder == "aloof" else [held[holder]]
+            tier = min({expected(roles, it, table) for it in sessions} - {None}, default=None)
+            tier = 0 if (holder, table) == ("favoured", "hr.staff") else tier
+            case = (holder, table, roles)
+            assert best_read(firm, holder, table) == tier, case
+            assert not held[holder] or said(report, holder, table) == tier, case
+            if holder in logins:
+                ends = [None if it is None else TIERS[it] or "NULL" for it in [before[holder, table], tier]]
+                planned = [[it["from"], it["to"]] for it in shifts.get(holder, []) if table in it["tables"]]
+                assert [it for it in planned if it[0] != it[1]] == [ends] * (ends[0] != ends[1]), case
+                before[holder, table] = tier
+
+
+def test_an_external_role_that_would_not_inherit_its_tier_is_refused(firm):
+    firm.owner.rows("create role aloof noinherit")
+    firm.roles["aloof"] = {"external": True, "tier": "weak", "read": ["raw.*"]}
+    assert "NOINHERIT" in firm.refusal()
+
+
+def test_a_role_that_only_writes_lifts_nothing(firm):
+    firm.roles["feeder"] = {"tier": "raw", "privileges": {"hr.staff": ["insert"]}, "members": ["carol"]}
+    firm.apply()
+    assert (firm.ask("feeder", "insert into hr.staff values (2, 'x')"), firm.mail("carol")) == (None, hashed(MAIL))
+    assert firm.mail("feeder", "hr.staff") == DENIED
