@@ -202,7 +202,9 @@ class Snowflake(Place):
         return [row.values() for row in self.warehouse.sql(statement, "x_keeper")]
 
     def read(self, table):
-        return self.sql(f"select * from {table}")
+        # The protocol sends a date as a count of days.
+        names = [it.split()[0] for it in TABLES[table][0]]
+        return self.sql(f"select {', '.join(f'to_varchar({it}) as {it}' for it in names)} from {table}")
 
     def is_empty(self):
         schemas = self.warehouse.sql("show schemas in database x_dev", "x_keeper")

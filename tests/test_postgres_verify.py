@@ -1,9 +1,10 @@
 """`verify`, with each kind of leak planted."""
 
+import re
 import subprocess
 
 import pytest
-from governed import MAIL
+from governed import DENIED, MAIL
 from support import ROOT, module, shared_data
 
 CUSTOMERS = "raw.customers"
@@ -94,13 +95,131 @@ def test_what_cannot_be_checked_is_never_passed(shop):
     shop.owner.rows("truncate raw.orders; update raw.customers set birthday = null")
     shop.apply()
     before = shop.state()
-    report = shop.json("verify", "shop")
+    report = shop.json("verify", "shop", status=1)
     assert shop.state() == before
-    assert {it["subject"] for it in report["not_checked"]} == {"raw.orders", "raw.customers.birthday", "role outsider"}
+    unchecked = {it["subject"]: it["fails"] for it in report["not_checked"]}
+    assert unchecked == {"raw.orders": False, "raw.customers.birthday": False, "role outsider": True}
     results = {it["role"]: it["result"] for it in report["roles"]}
     assert (results["outsider"], results["bi"], results["pii"]) == ("not checked", "partly checked", "passed")
     assert {it["role"] for it in report["privileged"]} == {"postgres", "keeper"}
-    assert "not checked" in shop.run("verify", "shop", "--strict", status=1).stdout
+    assert "grant it to `keeper`" in shop.run("verify", "shop", "--accept", "role outsider", status=1).stdout
+    shop.admin.rows("grant outsider to keeper")
+    assert "it is empty" in shop.run("verify", "shop", "--strict").stdout
+
+
+def test_a_column_whose_mask_cannot_be_computed_fails_until_it_is_accepted(shop):
+    shop.apply()
+    shop.admin.rows("create role auditor login in role pii_dev, app")
+    shop.roles["pii_dev"]["members"].append("auditor")
+    shop.roles["app"]["members"] = ["auditor"]
+    shop.policy["targets"]["shop"] = str(shop.admin.used_by("auditor"))
+    keyless = {"env": {"BOKASHI_PEPPER": None}}
+    report = shop.json("verify", "shop", status=1, **keyless)
+    assert not report["findings"]
+    assert {it["subject"] for it in report["not_checked"] if it["fails"]} == {"raw.customers.mail"}
+    shop.run("verify", "shop", "--accept", "raw.customers", **keyless)
+
+
+@pytest.mark.every_version
+def test_a_view_that_its_readers_are_denied_is_no_leak(shop):
+    shop.apply()
+    shop.admin.rows(
+        ELSEWHERE
+        + """create role maker; grant usage on schema raw to maker; grant select on raw.customers to maker;
+        create view lab.v as select mail from raw.customers; alter view lab.v owner to maker;
+        grant select on lab.v to bi, public"""
+    )
+    assert {("view", "bi", "lab.v"), ("view", "PUBLIC", "lab.v")} < shop.findings()
+    shop.admin.rows("revoke select on raw.customers from maker")
+    assert shop.ask("bi", "table lab.v") == DENIED and shop.findings() == set()
+
+
+@pytest.mark.parametrize("table", [CUSTOMERS, "lab.scratch", "lab.behind_a_view"])
+@pytest.mark.every_version
+def test_a_lock_is_named_with_its_session(shop, table):
+    shop.apply()
+    shop.owner.rows(
+        ELSEWHERE
+        + """create table lab.scratch (a text); grant select on lab.scratch to bi; create table lab.other (a text);
+        create table lab.behind_a_view ();
+        create view lab.v as select lower(mail) from raw.customers, lab.behind_a_view"""
+    )
+    with shop.owner.connect() as holder:
+        holder.execute("begin; lock lab.other")
+        assert shop.findings("--lock-timeout", 0) == set()
+        holder.execute(f"lock {table}")
+        error = shop.run("verify", "shop", "--lock-timeout", 1, status=2).stderr
+        assert f"`{table}` is locked by session {holder.info.backend_pid} of `keeper`" in error
+
+
+@pytest.mark.every_version
+def test_a_provider_s_own_reader_is_found_with_the_entry_that_settles_it(shop):
+    shop.apply()
+    shop.admin.rows("create role supabase_etl_admin login replication in role pg_read_all_data")
+    (finding,) = shop.json("verify", "shop", status=1)["findings"]
+    shop.roles |= module("yaml").safe_load(finding["message"].split("add `")[1].split("`")[0])
+    shop.apply()
+    assert shop.findings("--strict") == set()
+
+
+def test_tier_raw_on_one_schema_excuses_no_grant_in_another(shop):
+    shop.owner.rows(ELSEWHERE + "create schema hr; create table hr.staff as select 'boss@example.org' as mail")
+    shop.columns["hr.staff"] = {"mail": "mail"}
+    shop.roles["hr"] = {"tier": "raw", "read": ["hr.*"]}
+    shop.apply()
+    shop.owner.rows(
+        """create view lab.own as table hr.staff; create view lab.others as table raw.customers;
+        create table lab.own_copy as select mail as c from hr.staff;
+        create table lab.others_copy as select mail as c from raw.customers;
+        grant select on all tables in schema lab to hr"""
+    )
+    assert shop.findings() == {("view", "hr", "lab.others"), ("copied_value", "hr", "lab.others_copy")}
+
+
+def test_each_login_has_a_result(shop):
+    shop.owner.rows(ELSEWHERE + "create role bob login; create role carol login; create role dan login noinherit")
+    shop.roles["clerk"] = {"tier": "weak", "read": ["raw.orders"], "members": ["carol", "dan"]}
+    shop.roles["bi"]["members"] = ["bob", "carol", "dan"]
+    shop.roles["pii"]["members"] = ["bob"]
+    shop.apply()
+    before = shop.state()
+    logins = {it["login"]: it for it in shop.json("verify", "shop")["logins"]}
+    assert shop.state() == before
+    assert {name: it["asked_as"] for name, it in logins.items()} == {
+        "alice": None,
+        "bob": "bob",
+        "carol": "carol",
+        "dan": None,
+    }
+    assert logins["bob"]["roles"] == ["guest", "bi", "pii"]
+    assert {it["result"] for it in logins.values()} == {"passed"}
+
+    shop.owner.rows("create table lab.t as select mail as c from raw.customers; grant select on lab.t to dan")
+    printed = shop.run("verify", "shop", status=1).stdout
+    assert re.search(r"dan +guest, bi, clerk +failed", printed) and re.search(r"bob +guest, bi, pii +passed", printed)
+
+
+def test_a_mask_that_gives_way_only_to_two_roles_together_is_found_for_their_login(shop):
+    shop.owner.rows("create role carol login")
+    shop.roles["clerk"] = {"tier": "weak", "read": ["raw.orders"], "members": ["carol"]}
+    shop.roles["bi"]["members"] = ["carol"]
+    shop.apply()
+    (definition,) = shop.admin.values("select pg_get_viewdef('raw_masked.customers')")
+    both = "pg_has_role('bi', 'usage') and pg_has_role('clerk', 'usage')"
+    shop.owner.rows(
+        f"""create or replace view raw_masked.customers as select * from ({definition.rstrip(";")}) t where not ({both})
+        union all select * from raw.customers where {both}"""
+    )
+    assert {it for it in shop.findings() if it[0] != "drift"} == {("raw_value", "carol", "raw_masked.customers")}
+
+
+def test_a_session_that_outlives_its_membership_is_found(shop):
+    shop.apply()
+    with shop.admin.used_by("alice").connect() as session:
+        session.execute("set role pii_dev")
+        shop.roles["pii_dev"]["members"] = []
+        shop.apply()
+        assert shop.findings() == {("session", "alice", f"session {session.info.backend_pid}")}
 
 
 def test_a_database_that_was_never_applied_fails(shop):

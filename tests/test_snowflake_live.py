@@ -164,7 +164,7 @@ def test_what_cannot_be_checked_is_never_passed(warehouse):
     warehouse.roles["x_lonely"] = {"tier": "weak", "read": ["raw.orders"]}
     warehouse.roles["x_idle"] = {"read": ["raw.orders"], "granted_to": ["x_keeper"]}
     warehouse.apply()
-    report = warehouse.json("verify", "prd")
+    report = warehouse.json("verify", "prd", status=1)
     assert {(it["subject"], *it["roles"]) for it in report["not_checked"]} == {
         ("role X_LONELY", "X_LONELY"),
         ("RAW.ORDERS", "X_IDLE"),

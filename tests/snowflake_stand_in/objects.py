@@ -1,6 +1,6 @@
 """Databases, schemas, roles, users, warehouses and shares; and USE."""
 
-from . import errors, governance
+from . import errors, governance, timeouts
 from .catalog import Grant, Thing, User
 from .lexer import Reader, parse_name
 from .lifecycle import Creation
@@ -72,7 +72,8 @@ def alter_account(session: Session, reader: Reader) -> Result:
 
 def alter_session(_: Session, reader: Reader) -> Result:
     # sql-reference/sql/alter-session. Every session here is in UTC.
-    reader.expect("UNSET TIMEZONE")
+    if not timeouts.read_setting(reader):
+        reader.expect("UNSET TIMEZONE")
     reader.end()
     return status()
 

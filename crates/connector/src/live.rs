@@ -21,6 +21,15 @@ pub trait Live {
         annotate: &mut dyn FnMut(&mut Inventory),
     ) -> Result<(Box<dyn Snapshot + '_>, Inventory, Observed), Problem>;
 
+    /// How long a read waits for a lock, where reads take any.
+    fn wait_for_locks(&self, _: Duration) -> Result<(), Problem> {
+        Ok(())
+    }
+    /// After a read has failed: the locks that keep readers out, and who holds them.
+    fn blockers(&self) -> Option<Problem> {
+        None
+    }
+
     /// Comes before any change.
     fn begin(&self, lock_timeout: Duration) -> Result<(), Problem>;
     /// Likewise, but waits for no other run.

@@ -1,5 +1,7 @@
 //! What `verify` asks of an engine.
 
+use std::time::Duration;
+
 use bokashi_mask::Key;
 use bokashi_policy::Problem;
 use bokashi_policy::access::Path;
@@ -28,6 +30,39 @@ pub enum Question<'a> {
     FirstValue { relation: usize, column: usize, within: u64 },
 }
 
+/// A role as which to ask.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Asker<'a> {
+    pub role: &'a str,
+    /// Whether the connected role may take it for the time of the question, where the server allows that.
+    pub may_borrow: bool,
+}
+
+/// Some cells of any relation, as text.
+pub struct Extract<'a> {
+    pub relation: usize,
+    /// Its own, or its masked view's.
+    pub path: &'a Path,
+    pub columns: &'a [usize],
+    pub part: Part,
+    pub rows: u32,
+}
+
+/// Which rows. A relation that has no way to find a later part gives no rows of it.
+#[derive(Debug, Clone, Copy)]
+pub enum Part {
+    First,
+    Scattered,
+    Last,
+}
+
+impl Extract<'_> {
+    /// The most characters of a cell.
+    pub const LENGTH: usize = 100_000;
+    /// No further rows follow so many bytes.
+    pub const BYTES: usize = 32 << 20;
+}
+
 /// It holds raw values, and so cannot be printed.
 pub enum Answer {
     Allowed,
@@ -37,18 +72,31 @@ pub enum Answer {
     Failed(String),
     /// The question could not be put, through no fault of the policy.
     Unasked(String),
+    TooSlow,
+    /// A materialized view that holds no rows yet stands in the way.
+    Unpopulated,
     /// By column; `None` where the values cannot be known.
     Rows(Vec<Option<Values>>),
+    /// `None` if the relation has no such row, and `within` if there may be one further on.
     Position(Option<u64>),
 }
 
 /// Between `begin` and `end`, every answer is about the same rows. Nothing is changed for good.
 pub trait Witness {
-    /// `own_roles` are those that bokashi created, and may borrow meanwhile.
-    fn begin(&self, own_roles: &[&str]) -> Result<(), Problem>;
+    /// `borrowed` are the roles that the connected one takes meanwhile, where the server allows that.
+    fn begin(&self, borrowed: &[&str]) -> Result<(), Problem>;
     /// Asks as the role, or else as the operator. `None` if the role cannot be assumed.
     fn ask(&self, role: Option<&str>, questions: &[Question]) -> Result<Option<Vec<Answer>>, Problem>;
     /// Reads each sample raw, and masks it natively.
     fn expect(&self, samples: &[(Sample, Vec<Treatment>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem>;
     fn end(&self) -> Result<(), Problem>;
+
+    /// Answers the first of these, and as many more as fit one request, each within `limit`. It is called outside
+    /// `begin` and `end`. `None` if the role cannot be assumed.
+    fn extract(
+        &self,
+        asker: Option<Asker>,
+        extracts: &[Extract],
+        limit: Duration,
+    ) -> Result<Option<Vec<Answer>>, Problem>;
 }

@@ -1,6 +1,7 @@
 //! `bokashi verify`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bokashi_policy::access::Finding;
 use bokashi_policy::{Problem, printable};
@@ -8,7 +9,7 @@ use bokashi_policy::{Problem, printable};
 use super::Context;
 use super::output::{Outcome, above_the_masks, counted, section, table};
 use bokashi_jobs::Stopped;
-use bokashi_jobs::live::verify::{Report, Request, RoleReport, verify};
+use bokashi_jobs::live::verify::{Limits, LoginReport, Report, Request, RoleReport, SearchReport, Unchecked, verify};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,24 +18,43 @@ pub struct Arguments {
     /// How many rows of each table to compare
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=1000))]
     rows: u32,
-    /// Exit with 1 also if something could not be checked
+    /// Exit with 1 also if something could be checked only in part
     #[arg(long)]
     strict: bool,
-    /// A function, view or table, as schema.name, whose way round the masks is meant; may be repeated
+    /// A function, view or table, as schema.name, whose way round the masks is meant, or which need not be checked; may be repeated
     #[arg(long, value_name = "OBJECT")]
     accept: Vec<String>,
+    /// The most of each relation's first rows to search for raw values
+    #[arg(long, value_name = "ROWS", default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1..))]
+    search_rows: u32,
+    /// How long the search may take. What it has not reached by then fails the run
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
+    search_time: u32,
+    /// On PostgreSQL: how long to wait for a lock
+    #[arg(long, value_name = "SECONDS", default_value_t = 10)]
+    lock_timeout: u32,
 }
 
 pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
     let project = context.project()?;
-    let request = Request { place: &arguments.place, rows: arguments.rows, accept: &arguments.accept };
+    let request = Request {
+        place: &arguments.place,
+        rows: arguments.rows,
+        accept: &arguments.accept,
+        is_strict: arguments.strict,
+        search: Limits { rows: arguments.search_rows, time: Duration::from_secs(arguments.search_time.into()) },
+        lock_timeout: Duration::from_secs(arguments.lock_timeout.into()),
+    };
     let report = verify(&project, &request, &mut context.problems)?;
     let (place, unchecked) = (&report.place, counted(report.not_checked.len(), "item"));
-    let (verdict, is_failure) = match report.not_checked.is_empty() {
+    let (verdict, is_failure) = match report.not_checked.iter().filter(|it| it.fails).count() {
         _ if !report.findings.is_empty() => (format!("{} in {place}", counted(report.findings.len(), "finding")), true),
         _ if report.roles.iter().all(RoleReport::is_unchecked) => (format!("no role of {place} was checked"), true),
-        false => (format!("nothing wrong was found in {place}, with {unchecked} not checked"), arguments.strict),
-        true => (format!("every role of {place} sees what the policy says"), false),
+        0 if report.not_checked.is_empty() => {
+            (format!("every role and login of {place} sees what the policy says"), false)
+        }
+        0 => (format!("nothing wrong was found in {place}, with {unchecked} not checked"), false),
+        failing => (format!("{} of {place} could not be checked", counted(failing, "item")), true),
     };
     context.problems.extend(is_failure.then(|| Problem::error(verdict.clone())));
     Ok(Outcome::new(format!("{}\n\nResult: {}.", describe(&report), printable(&verdict)), &report))
@@ -46,18 +66,39 @@ fn describe(report: &Report) -> String {
         vec![it.role.clone(), it.tier.clone().unwrap_or("-".into()), columns, allowed, denied, it.result.into()]
     };
     let roles = table(["ROLE", "TIER", "COLUMNS EQUAL", "ALLOWED", "DENIED", "RESULT"], report.roles.iter().map(role));
-    let unchecked = report.not_checked.iter().map(|it| format!("{}: not checked, since {}", it.subject, it.reason));
+    let login = |it: &LoginReport| vec![it.login.clone(), it.roles.join(", "), it.result.into()];
+    let logins = table(["LOGIN", "ROLES", "RESULT"], report.logins.iter().map(login));
+    let unchecked = |fails: bool| {
+        let chosen = report.not_checked.iter().filter(move |it| it.fails == fails);
+        chosen.map(|Unchecked { subject, reason, .. }| format!("{subject}: not checked, since {reason}"))
+    };
+    let help = "\n  help: mend the cause; to do without a table or a view, `--accept` it";
     let sections = [
+        section("Not checked, so the run fails", unchecked(true)).map(|text| text + help),
         section("Accepted", report.accepted.iter().map(|it| it.message.clone())),
-        section("Not checked", unchecked),
+        section("Not checked", unchecked(false)),
         above_the_masks(&report.privileged),
     ];
     [roles]
         .into_iter()
+        .chain((!report.logins.is_empty()).then_some(logins))
+        .chain(searched(&report.search))
         .chain(findings(&report.findings))
         .chain(sections.into_iter().flatten())
         .collect::<Vec<_>>()
         .join("\n\n")
+}
+
+fn searched(
+    SearchReport { tagged_columns, values, relations, sampled, limit_seconds }: &SearchReport,
+) -> Option<String> {
+    let [columns, values, relations] = [(tagged_columns, "tagged column"), (values, "value"), (relations, "relation")]
+        .map(|(count, noun)| counted(*count, noun));
+    let mut text = format!("Searched {relations} for {values} of {columns}, within a limit of {limit_seconds} s.");
+    text.extend((!sampled.is_empty()).then(|| {
+        format!(" Of {}, only a sample was read; `--search-rows` reads more.", counted(sampled.len(), "large relation"))
+    }));
+    (*tagged_columns > 0).then_some(text)
 }
 
 /// A section for each run of findings of one kind.

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Finding, FindingKind, Kind, Membership, Model, Object, Observed, PUBLIC, Principal, Privileged, Reach, Relation,
-    SELECT, State, USAGE, shown,
+    Finding, FindingKind, Holdings, Kind, Membership, Model, Object, Observed, PUBLIC, Principal, Privileged, Reach,
+    Relation, SELECT, State, USAGE, shown,
 };
-use crate::{Class, listed};
+use crate::{Class, LinkKind, Tier, listed, scalar};
 
 #[derive(Debug, Default)]
 pub struct Audit {
@@ -41,8 +41,12 @@ struct Auditor<'a> {
     wanted: &'a State,
     observed: &'a Observed,
     actual: Graph<'a>,
-    /// Those who may see raw values: by the policy, as superusers, or as the database's owner.
+    /// Those who may see some raw values: by the policy, as superusers, or as the database's owner.
     entitled: BTreeSet<&'a str>,
+    /// Those among them who may only by the policy, and so perhaps not everywhere, with the positions of their roles.
+    scoped: BTreeMap<&'a str, Vec<usize>>,
+    /// For each relation, those from which it has its personal data.
+    parents: BTreeMap<usize, BTreeSet<usize>>,
     audit: Audit,
 }
 
@@ -51,10 +55,19 @@ impl Audit {
         let memberships = || observed.state.memberships.keys();
         let others = memberships().filter(|it| !observed.state.roles.contains(&it.role));
         let mut entitled = Graph::of(wanted.memberships.keys().chain(others)).holders(raw_roles(model));
-        entitled.extend(observed.principals.values().filter(|it| it.is_superuser).map(|it| it.name.as_str()));
-        entitled.extend(observed.owners.get(&Object::Database(model.inventory.database.clone())).map(String::as_str));
+        let superusers = observed.principals.values().filter(|it| it.is_superuser).map(|it| it.name.as_str());
+        let owner = observed.owners.get(&Object::Database(model.inventory.database.clone())).map(String::as_str);
+        let (keepers, holdings) =
+            (BTreeSet::from_iter(superusers.chain(owner)), Holdings::applied(wanted.memberships.keys(), observed));
+        let roles_of = |name| {
+            let held = holdings.all(name);
+            (name, (0..model.roles.len()).filter(|&role| held.contains(model.roles[role].name.as_str())).collect())
+        };
+        let scoped = entitled.difference(&keepers).copied().map(roles_of).collect();
+        entitled.extend(keepers);
+        let (actual, parents) = (Graph::of(memberships()), parents(model));
         let mut auditor =
-            Auditor { model, wanted, observed, actual: Graph::of(memberships()), entitled, audit: Audit::default() };
+            Auditor { model, wanted, observed, actual, entitled, scoped, parents, audit: Audit::default() };
         auditor.members();
         if !model.is_masked_copy() {
             auditor.unlisted_raw_readers();
@@ -64,7 +77,7 @@ impl Audit {
             auditor.privileged(&personal);
             auditor.grants();
             auditor.default_privileges(&personal);
-            auditor.built_in_readers();
+            auditor.built_in_readers(&personal);
             auditor.routines(&personal);
         }
         auditor.unmaskable();
@@ -78,7 +91,36 @@ fn raw_roles<'a>(model: &'a Model) -> impl Iterator<Item = &'a str> {
     model.roles.iter().filter(|role| role.is_raw()).map(|role| role.name.as_str())
 }
 
+fn parents(model: &Model) -> BTreeMap<usize, BTreeSet<usize>> {
+    let (catalog, mut parents) = (&model.inventory.catalog, BTreeMap::<_, BTreeSet<_>>::new());
+    let made = catalog.derivations.iter().flat_map(|(id, it)| it.sources.iter().map(move |(source, _)| (*id, *source)));
+    let inherited = catalog.links.iter().filter(|it| it.kind == LinkKind::Inheritance).map(|it| (it.child, it.parent));
+    let is_personal = |id: crate::ColumnId| model.classes.get(id.table).is_some_and(|it| it[id.column].is_personal());
+    for (id, source) in
+        made.chain(inherited).filter(|&(id, source)| id.table != source.table && is_personal(id) && is_personal(source))
+    {
+        parents.entry(id.table).or_default().insert(source.table);
+    }
+    parents
+}
+
 impl<'a> Auditor<'a> {
+    /// Whether the policy lets it see the relation raw, or all that the relation is made of.
+    fn may_see(&self, name: &str, relation: usize) -> bool {
+        let Some(roles) = self.scoped.get(name) else { return self.entitled.contains(name) };
+        let (mut seen, mut pending) = (BTreeSet::from([relation]), vec![relation]);
+        while let Some(next) = pending.pop() {
+            match self.parents.get(&next) {
+                _ if self.model.tier_on(roles, next).is_some_and(|(tier, _)| tier == Tier::RAW) => {}
+                Some(parents) => pending.extend(parents.iter().filter(|&&parent| seen.insert(parent))),
+                // Of a view that cannot be followed, it is only not known what it holds.
+                None if self.stores(&[next]).next().is_none() => {}
+                None => return false,
+            }
+        }
+        true
+    }
+
     fn add(&mut self, kind: FindingKind, role: &str, object: impl ToString, message: String) {
         self.audit.findings.push(Finding { kind, role: shown(role).into(), object: object.to_string(), message });
     }
@@ -208,7 +250,7 @@ impl<'a> Auditor<'a> {
                     let open = listed(secret.iter().filter(|name| reach.is_whole || reach.columns.contains(**name)));
                     let is_triggerless =
                         privilege != SELECT && self.holding(&object, SELECT).any(|(it, _)| it == grantee);
-                    if !open.is_empty() && !self.entitled.contains(grantee) && !is_triggerless {
+                    if !open.is_empty() && !is_triggerless && !self.may_see(grantee, index) {
                         let how = if reach.is_whole { "a grant on" } else { "a column grant on" };
                         let is_tagged = model.classes[index].iter().any(|class| matches!(class, Class::Tagged(_)));
                         let doubt = if is_tagged { "" } else { ", which may hold personal data" };
@@ -235,7 +277,12 @@ impl<'a> Auditor<'a> {
         let at_risk: Vec<&Object> = future.filter(|it| it.schema().map_or(is_any_at_risk, is_at_risk)).collect();
         for object in at_risk {
             for (grantee, _) in self.holding(object, SELECT) {
-                if !self.entitled.contains(grantee) {
+                let is_there = |it: &&usize| {
+                    object.schema().is_none_or(|schema| self.model.inventory.relations[**it].path.schema == *schema)
+                };
+                if !self.entitled.contains(grantee)
+                    || !personal.iter().filter(is_there).all(|&it| self.may_see(grantee, it))
+                {
                     let message =
                         format!("default privileges let `{}` read {object} unmasked, rebuilt ones too", shown(grantee));
                     self.add(FindingKind::DefaultPrivilege, grantee, object, message);
@@ -244,21 +291,19 @@ impl<'a> Auditor<'a> {
         }
     }
 
-    fn built_in_readers(&mut self) {
+    fn built_in_readers(&mut self, personal: &[usize]) {
         for Principal { name, .. } in self.observed.principals.values().filter(|it| it.reads_everything) {
             for holder in self.actual.holders([name.as_str()]).into_iter().filter(|holder| holder != name) {
-                match self.entitled.contains(holder) {
-                    true => self
-                        .audit
-                        .privileged
-                        .push(Privileged { role: holder.into(), reason: format!("holds `{name}`") }),
-                    false => self.add(
-                        FindingKind::ReadsEverything,
-                        holder,
-                        name,
-                        format!("`{holder}` can read every table unmasked, through `{name}`"),
-                    ),
+                if self.entitled.contains(holder) && personal.iter().all(|&it| self.may_see(holder, it)) {
+                    self.audit.privileged.push(Privileged { role: holder.into(), reason: format!("holds `{name}`") });
+                    continue;
                 }
+                let mut message = format!("`{holder}` can read every table unmasked, through `{name}`");
+                if self.model.roles.iter().all(|role| role.name != holder) {
+                    let entry = format!("{}: {{external: true, tier: raw}}", scalar(holder));
+                    message.push_str(&format!("; if that is meant, add `{entry}` under `roles`, and apply"));
+                }
+                self.add(FindingKind::ReadsEverything, holder, name, message);
             }
         }
     }
@@ -287,8 +332,16 @@ impl<'a> Auditor<'a> {
             let is_built_in = |role: &str| observed.principals.get(role).is_some_and(|it| it.is_built_in);
             let operators = self.wanted.grants.get(&Object::Procedure(routine.path.clone())).into_iter().flatten();
             let operators = self.actual.holders(operators.map(|((grantee, _), _)| grantee.as_str()));
-            let is_meant = |role: &str| readers.contains(role) || operators.contains(role) || is_built_in(role);
-            for role in both.into_iter().filter(|role| !is_meant(role)) {
+            // An owner that has no tier reads as the owner of tables, which may be any.
+            let is_read =
+                |it: &&usize| !self.scoped.contains_key(routine.owner.as_str()) || self.may_see(&routine.owner, **it);
+            let sees_all = |role: &str| {
+                !self.scoped.contains_key(role) || personal.iter().filter(is_read).all(|&it| self.may_see(role, it))
+            };
+            let is_meant = |role: &str| {
+                (readers.contains(role) && sees_all(role)) || operators.contains(role) || is_built_in(role)
+            };
+            for role in Vec::from_iter(both.into_iter().filter(|role| !is_meant(role))) {
                 let (path, owner) = (&routine.path, &routine.owner);
                 let message = format!(
                     "`{}` may run the {} `{path}`, which reads as `{owner}`",

@@ -16,6 +16,7 @@ pub struct Finding {
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     RawValue,
+    CopiedValue,
     WrongValue,
     NotDenied,
     LostAccess,
@@ -26,6 +27,7 @@ pub enum FindingKind {
     ReadsEverything,
     Function,
     Member,
+    Session,
     Privileged,
     Key,
     Unmaskable,
@@ -42,12 +44,16 @@ pub struct Privileged {
 impl FindingKind {
     /// Whether a person can judge it harmless. A place that differs from its policy never is.
     pub fn is_acceptable(self) -> bool {
-        !matches!(self, Self::RawValue | Self::WrongValue | Self::LostAccess | Self::Member | Self::Drift)
+        !matches!(
+            self,
+            Self::RawValue | Self::WrongValue | Self::LostAccess | Self::Member | Self::Session | Self::Drift
+        )
     }
 
     pub fn title(self) -> &'static str {
         match self {
             Self::RawValue => "Leak of raw values",
+            Self::CopiedValue => "Leak through a copy of raw values",
             Self::WrongValue => "Wrong values",
             Self::NotDenied => "Not denied",
             Self::LostAccess => "Lost access",
@@ -58,6 +64,7 @@ impl FindingKind {
             Self::ReadsEverything => "Leak through a built-in role",
             Self::Function => "Possible leak through a function",
             Self::Member => "Member that the policy lacks",
+            Self::Session => "Session that may keep a revoked role",
             Self::Privileged => "Masked role that is above the masks",
             Self::Key => "Leak of the key",
             Self::Unmaskable => "Column without the policy's mask",
@@ -69,16 +76,18 @@ impl FindingKind {
         match self {
             Self::RawValue => "run `bokashi plan`; if that is empty, the role has a tier through another role",
             Self::WrongValue | Self::LostAccess | Self::Member | Self::Drift => "run `bokashi plan`, and apply it",
+            Self::CopiedValue => "drop or revoke it, or tag those columns; if it is meant, `verify --accept` it",
             Self::NotDenied => "run `bokashi plan`; if that is empty, the right comes from PUBLIC or another role",
             Self::Grant | Self::Partition => {
                 "revoke it, or name the role in the policy with `external: true` and `tier: raw`"
             }
             Self::View => "revoke it, build the view on the masked view, or clear its columns by name",
             Self::DefaultPrivilege => "revoke it; `apply` grants on new tables once they are classified",
-            Self::ReadsEverything => "revoke it, or name the role in the policy with `external: true` and `tier: raw`",
+            Self::ReadsEverything => "revoke it; a role that your provider manages, as on Supabase, goes in the policy",
             Self::Function => {
                 "revoke it, or have it run with its caller's rights; if it is harmless, `verify --accept` it"
             }
+            Self::Session => "end it with `bokashi apply --revoke-only --end-sessions`",
             Self::Privileged => "take that away, or give the role `tier: raw`",
             Self::Unmaskable => "`apply --adopt` replaces others' policies; else move the column to a table of its own",
             Self::Key => "revoke it, and run `bokashi key rotate`",

@@ -45,6 +45,8 @@ pub struct Classification {
     pub own: BTreeSet<ColumnId>,
     /// The clear columns that only a wildcard covers, so that nobody need have looked at them.
     pub cleared_by_wildcard: BTreeSet<ColumnId>,
+    /// The columns that a rule of their own clears against a tag or against lineage, and those made of them.
+    pub exceptions: BTreeSet<ColumnId>,
     /// If any is an error, the job must not run.
     pub problems: Vec<Problem>,
     /// Warnings of rules and tags that do nothing here, and let nothing through. They are for `check`.
@@ -86,7 +88,8 @@ pub fn classify(policy: &Policy, catalog: &Catalog) -> Classification {
         classes[id.table][id.column] == Class::Clear && verdicts[id.table][id.column].is_some_and(|it| !it.is_firm())
     };
     let cleared_by_wildcard = ids(&classes).filter(is_loose).collect();
-    Classification { cleared_by_wildcard, classes, own, problems, idle }
+    let exceptions = overrides::exceptions(policy, catalog, (&verdicts, &uses), &classes);
+    Classification { cleared_by_wildcard, exceptions, classes, own, problems, idle }
 }
 
 fn ids<T>(grid: &[Vec<T>]) -> impl Iterator<Item = ColumnId> {

@@ -1,9 +1,10 @@
 //! The rules that overrule lineage. A list under `clear` does not, since a column's SQL can change after its review.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use super::derived::derive;
 use super::ids;
+use super::matching::EntryUse;
 use super::precedence::Verdict;
 use crate::{Catalog, Class, ColumnId, Origin, Policy, Problem, scalar};
 
@@ -77,4 +78,34 @@ pub(super) fn cleared_copies(catalog: &Catalog, classes: &[Vec<Class>]) -> Vec<P
         Some(Problem::warning(message).help("remove its rule, unless everyone may see it raw"))
     };
     catalog.derivations.iter().filter_map(problem).collect()
+}
+
+/// The columns that are meant to show personal values to everyone.
+pub(super) fn exceptions(
+    policy: &Policy,
+    catalog: &Catalog,
+    (verdicts, uses): (&[Vec<Option<Verdict>>], &[EntryUse]),
+    classes: &[Vec<Class>],
+) -> BTreeSet<ColumnId> {
+    let class = |id: &ColumnId| classes[id.table][id.column];
+    let rules = policy.rules.iter().zip(uses).flat_map(|(entry, used)| entry.columns.iter().zip(&used.rules));
+    let tagging = rules.filter(|(rule, _)| rule.tag.is_some() && !rule.column.value.is_catch_all());
+    let shows =
+        |origin: &Origin| origin.sources.iter().any(|(source, way)| way.brings(policy, class(source)).is_personal());
+    let made = catalog.derivations.iter().filter(|(_, origin)| shows(origin)).map(|(id, _)| id);
+    let is_own = |id: &&ColumnId| {
+        class(id) == Class::Clear && verdicts[id.table][id.column].is_some_and(|it| it.is_exact && !it.rule.is_listed)
+    };
+    let mut found = BTreeSet::from_iter(tagging.flat_map(|(_, met)| &met.columns).chain(made).filter(is_own).copied());
+    loop {
+        let is_made = |(id, origin): &&(ColumnId, Origin)| {
+            class(id) == Class::Clear
+                && !found.contains(id)
+                && origin.sources.iter().any(|(source, _)| found.contains(source))
+        };
+        match Vec::from_iter(catalog.derivations.iter().filter(is_made).map(|(id, _)| *id)) {
+            more if more.is_empty() => return found,
+            more => found.extend(more),
+        }
+    }
 }

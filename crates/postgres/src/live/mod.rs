@@ -1,5 +1,7 @@
 //! A database whose roles, grants and live masks bokashi governs.
 
+mod blockers;
+mod extract;
 mod functions;
 mod key;
 mod marks;
@@ -82,6 +84,14 @@ impl Live for Database {
         around("rollback")?;
         annotate(&mut inventory);
         Ok((Box::new(snapshot), inventory, observed))
+    }
+
+    fn wait_for_locks(&self, timeout: Duration) -> Result<(), Problem> {
+        Ok(self.session.execute(&format!("set lock_timeout = {}", timeout.as_millis().clamp(1, i32::MAX as u128)))?)
+    }
+
+    fn blockers(&self) -> Option<Problem> {
+        self.locks_in_the_way()
     }
 
     /// Begins the one transaction in which changes are made, once no other has one.

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use tokio_postgres::error::SqlState;
 
 use super::{Database, path_sql};
-use bokashi_connector::marks::Mark;
 use crate::connect::Failure;
 use crate::{ident, literal};
+use bokashi_connector::marks::Mark;
 
 /// Beside the record, so that a later run still knows which sessions are older than the revocation.
 #[derive(Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! Queries the database as each role.
 
+use std::time::Duration;
+
 use bokashi_mask::{CellMasker, Conventions, Key, Mask, Type, parse_as};
 use bokashi_policy::Problem;
 
@@ -9,10 +11,13 @@ use crate::fit::{self, Fit};
 use crate::{ident, joined, literal};
 use bokashi_connector::Treatment;
 use bokashi_connector::array::{elements_of, mask_arrays};
-use bokashi_connector::witness::{Answer, Question, Sample, Values, Witness};
+use bokashi_connector::witness::{Answer, Asker, Extract, Question, Sample, Values, Witness};
 
 /// Of a longer value, only so many characters are compared.
 const COMPARED: usize = 1000;
+
+/// A query's first value, or why it failed.
+pub(super) type Reply = Result<String, Answer>;
 
 /// How to learn what one column should give.
 struct Expectation {
@@ -22,31 +27,23 @@ struct Expectation {
 }
 
 impl Witness for Snapshot<'_> {
-    fn begin(&self, own_roles: &[&str]) -> Result<(), Problem> {
-        let borrow = format!(
-            "declare name text; begin foreach name in array {} loop begin \
-            if not {} then execute format('grant %I to session_user', name); end if; \
-            exception when others then null; end; end loop; end",
-            text_array(own_roles.iter()),
-            may_assume("name")
-        );
+    fn begin(&self, borrowed: &[&str]) -> Result<(), Problem> {
         // The settings make a table and its view give the same first rows.
         Ok(self.live.session.execute(&format!(
-            "begin isolation level repeatable read; do {}; set transaction read only; set local row_security = on;
+            "begin isolation level repeatable read; {}; set transaction read only; set local row_security = on;
             set local max_parallel_workers_per_gather = 0; set local enable_indexonlyscan = off",
-            literal(&borrow)
+            borrowing(borrowed.iter().copied())
         ))?)
     }
 
     fn ask(&self, role: Option<&str>, questions: &[Question]) -> Result<Option<Vec<Answer>>, Problem> {
-        if let Some(role) = role {
-            let assumable = format!("{} from pg_roles where rolname = {}", may_assume("oid"), literal(role));
-            if self.live.session.value::<Option<bool>>(&assumable)? != Some(true) {
-                return Ok(None);
-            }
+        if let Some(role) = role
+            && !self.may_assume(role)?
+        {
+            return Ok(None);
         }
         let answers = self.run(role, questions.iter().map(|question| self.query(question)))?;
-        let read = |(question, answer): (&Question, Result<String, Answer>)| match (question, answer) {
+        let read = |(question, answer): (&Question, Reply)| match (question, answer) {
             (_, Err(refusal)) => refusal,
             (Question::Rows(_, sample), Ok(rows)) => {
                 let columns = &self.catalog.relations[sample.relation].columns;
@@ -65,12 +62,50 @@ impl Witness for Snapshot<'_> {
     }
 
     fn expect(&self, samples: &[(Sample, Vec<Treatment>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem> {
-        let plan = |(sample, treatments): &(Sample, Vec<Treatment>)| -> Vec<Option<Expectation>> {
-            treatments
-                .iter()
-                .enumerate()
-                .map(|(column, it)| self.expectation(sample.relation, column, it, key))
-                .collect()
+        let mut answers = self.expected(samples, |relation, column, it| self.expectation(relation, column, it, key))?;
+        // NaN and infinity have no native form, so the server says what their masks give.
+        for (sample, answer) in samples.iter().zip(&mut answers) {
+            let Answer::Rows(columns) = answer else { continue };
+            let by_server = |relation, column: usize, it: &Treatment| {
+                self.by_server(relation, column, it).filter(|_| columns[column].is_none())
+            };
+            if columns.contains(&None)
+                && let Some(Answer::Rows(more)) = self.expected(std::slice::from_ref(sample), by_server)?.pop()
+            {
+                columns.iter_mut().zip(more).for_each(|(column, values)| *column = column.take().or(values));
+            }
+        }
+        Ok(answers)
+    }
+
+    fn end(&self) -> Result<(), Problem> {
+        Ok(self.live.session.execute("rollback")?)
+    }
+
+    fn extract(
+        &self,
+        asker: Option<Asker>,
+        extracts: &[Extract],
+        limit: Duration,
+    ) -> Result<Option<Vec<Answer>>, Problem> {
+        self.extracted(asker, extracts, limit)
+    }
+}
+
+impl Snapshot<'_> {
+    pub(super) fn may_assume(&self, role: &str) -> Result<bool, Problem> {
+        let assumable = format!("{} from pg_roles where rolname = {}", may_assume("oid"), literal(role));
+        Ok(self.live.session.value::<Option<bool>>(&assumable)? == Some(true))
+    }
+
+    /// `expectation` takes a relation, a column and its treatment.
+    fn expected(
+        &self,
+        samples: &[(Sample, Vec<Treatment>)],
+        expectation: impl Fn(usize, usize, &Treatment) -> Option<Expectation>,
+    ) -> Result<Vec<Answer>, Problem> {
+        let plan = |(sample, treatments): &(Sample, Vec<Treatment>)| {
+            Vec::from_iter(treatments.iter().enumerate().map(|(column, it)| expectation(sample.relation, column, it)))
         };
         let plans: Vec<_> = samples.iter().map(plan).collect();
         let query = |((sample, _), plan): (&(Sample, _), &Vec<Option<Expectation>>)| {
@@ -90,12 +125,6 @@ impl Witness for Snapshot<'_> {
             .collect())
     }
 
-    fn end(&self) -> Result<(), Problem> {
-        Ok(self.live.session.execute("rollback")?)
-    }
-}
-
-impl Snapshot<'_> {
     fn query(&self, question: &Question) -> String {
         match question {
             Question::Read(path, columns) => {
@@ -118,37 +147,52 @@ impl Snapshot<'_> {
                 sample_query(cells, &path_sql(path), sample)
             }
             Question::FirstValue { relation, column, within } => format!(
-                "select place from (select pg_catalog.row_number() over () - 1 as place, cast({} as text) as cell from {} limit {within}) as t \
-                where cell <> '' limit 1",
+                "select place from (select pg_catalog.row_number() over () - 1 as place, cast({} as text) as cell from {}) as t \
+                where cell <> '' or place = {within} limit 1",
                 ident(&self.catalog.relations[*relation].columns[*column].name),
                 self.table_sql(*relation)
             ),
         }
     }
 
-    /// Each query's first value, or why it failed, in one round trip.
-    fn run(
-        &self,
-        role: Option<&str>,
-        queries: impl Iterator<Item = String>,
-    ) -> Result<Vec<Result<String, Answer>>, Problem> {
-        let block = include_str!("sql/ask.sql").replace("QUERIES", &text_array(queries));
+    /// In one round trip.
+    fn run(&self, role: Option<&str>, queries: impl Iterator<Item = String>) -> Result<Vec<Reply>, Problem> {
+        let block = questions(queries, "false");
         let assume = role.map(|role| format!("set local role {};", ident(role))).unwrap_or_default();
         // The bodies of the user's functions may rely on the usual path.
         self.live.session.execute(&format!(
             "{assume} set local search_path to default; do {}; reset role; set local search_path = pg_catalog, pg_temp",
             literal(&block)
         ))?;
+        let replies = self.replies()?;
+        match replies.last() {
+            Some(Err(Answer::TooSlow)) => Err(Problem::error("a query was cancelled")),
+            _ => Ok(replies),
+        }
+    }
+
+    /// Those to the last questions. A lock ends the job, since every other role would wait for it too.
+    pub(super) fn replies(&self) -> Result<Vec<Reply>, Problem> {
         let answers: Vec<(Option<String>, Option<String>)> =
             self.live.session.value("current_setting('bokashi.answers')::json")?;
+        if answers.last().is_some_and(|(code, _)| code.as_deref() == Some("55P03")) {
+            return Err(Problem::error("another session has kept a lock on something that must be read"));
+        }
         let read = |(code, value): (Option<String>, Option<String>)| match code.as_deref() {
             None => Ok(value.unwrap_or_default()),
             Some("42501") => Err(Answer::Denied),
             Some("42P01" | "3F000" | "42703") => Err(Answer::Missing),
-            Some("55000") => Err(Answer::Failed("it is not populated".into())),
+            Some("55000") => Err(Answer::Unpopulated),
+            Some("57014") => Err(Answer::TooSlow),
             Some(code) => Err(Answer::Failed(format!("the query fails with SQLSTATE {code}"))),
         };
         Ok(answers.into_iter().map(read).collect())
+    }
+
+    fn by_server(&self, relation: usize, column: usize, treatment: &Treatment) -> Option<Expectation> {
+        let relation = &self.catalog.relations[relation];
+        let expression = self.expression(relation, &relation.columns[column], treatment).ok()?;
+        Some(Expectation { input: compared(&relation.columns[column], &expression), masker: None, by: None })
     }
 
     /// `None` if it needs a key that there is not.
@@ -159,18 +203,13 @@ impl Snapshot<'_> {
         treatment: &Treatment,
         key: Option<&Key>,
     ) -> Option<Expectation> {
-        let relation = &self.catalog.relations[relation];
-        let column = &relation.columns[column];
-        let by_server = |expression: &dyn std::fmt::Display| Expectation {
-            input: compared(column, expression),
-            masker: None,
-            by: None,
-        };
+        let (at, relation) = (relation, &self.catalog.relations[relation]);
+        let (position, column) = (column, &relation.columns[column]);
         if treatment.mask == Mask::Keep {
-            return Some(by_server(&ident(&column.name)));
+            return Some(Expectation { input: compared(column, &ident(&column.name)), masker: None, by: None });
         }
         let Fit::Defined { is_folded } = Fit::of(column, treatment, relation).ok()? else {
-            return Some(by_server(&self.expression(relation, column, treatment).ok()?));
+            return self.by_server(at, position, treatment);
         };
         let key = key.cloned().or_else(|| Key::random().ok().filter(|_| !treatment.mask.is_keyed()))?;
         Some(Expectation {
@@ -194,6 +233,23 @@ impl Expectation {
     }
 }
 
+/// A block that puts the queries in turn, until it `is_enough`.
+pub(super) fn questions(queries: impl Iterator<Item = String>, is_enough: &str) -> String {
+    include_str!("sql/ask.sql").replace("IS_ENOUGH", is_enough).replace("QUERIES", &text_array(queries))
+}
+
+/// The statement that gives the connected role each of these that it may give itself, until the rollback.
+pub(super) fn borrowing<'a>(roles: impl Iterator<Item = &'a str>) -> String {
+    let block = format!(
+        "declare name text; begin foreach name in array {} loop begin \
+        if not {} then execute format('grant %I to session_user', name); end if; \
+        exception when lock_not_available then raise; when others then null; end; end loop; end",
+        text_array(roles),
+        may_assume("name")
+    );
+    format!("do {}", literal(&block))
+}
+
 fn may_assume(role: &str) -> String {
     let right = "case when current_setting('server_version_num')::integer < 160000 then 'member' else 'set' end";
     format!("pg_has_role(session_user, {role}, {right})")
@@ -215,9 +271,9 @@ fn sample_query(cells: impl Iterator<Item = String>, from: &str, Sample { skip, 
     )
 }
 
-fn by_column(json: &str, width: usize) -> Vec<Values> {
-    let rows: Vec<Values> = serde_json::from_str(json).unwrap_or_default();
-    (0..width).map(|column| rows.iter().map(|row| row.get(column).cloned().flatten()).collect()).collect()
+pub(super) fn by_column(json: &str, width: usize) -> Vec<Values> {
+    let mut rows: Vec<Values> = serde_json::from_str(json).unwrap_or_default();
+    (0..width).map(|column| rows.iter_mut().map(|row| row.get_mut(column).and_then(Option::take)).collect()).collect()
 }
 
 /// One spelling for each value, whether the server wrote it or the native evaluator.

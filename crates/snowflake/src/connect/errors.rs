@@ -33,6 +33,10 @@ impl Failure {
         ["002140", "002141"].contains(&self.code.as_str())
     }
 
+    pub fn is_timeout(&self) -> bool {
+        self.code == "000630"
+    }
+
     pub fn lacks_column(&self) -> bool {
         self.code == "000904"
     }

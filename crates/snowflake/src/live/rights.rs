@@ -126,6 +126,7 @@ impl Snapshot<'_> {
             .roles
             .iter()
             .chain(observed.owners.values())
+            .chain(observed.state.grants.values().flat_map(|acl| acl.keys().map(|(grantee, _)| grantee)))
             .cloned()
             .chain(externals)
             .chain(powerful)

@@ -3,6 +3,8 @@
 //! Roles share no snapshot, and a table has no order of its own. So a sample is the first rows in the
 //! order of what its reader should see: rows that tie in that order look alike.
 
+use std::time::Duration;
+
 use bokashi_mask::{CellMasker, Conventions, Key, Mask, Type, parse_as};
 use bokashi_policy::Problem;
 
@@ -11,7 +13,7 @@ use crate::catalog::{Column, Table};
 use crate::connect::{Failure, Row};
 use crate::{ident, joined, masks, raw_role};
 use bokashi_connector::Treatment;
-use bokashi_connector::witness::{Answer, Question, Sample, Values, Witness};
+use bokashi_connector::witness::{Answer, Asker, Extract, Part, Question, Sample, Values, Witness};
 
 impl Witness for Snapshot<'_> {
     fn begin(&self, _: &[&str]) -> Result<(), Problem> {
@@ -19,23 +21,24 @@ impl Witness for Snapshot<'_> {
     }
 
     fn ask(&self, role: Option<&str>, questions: &[Question]) -> Result<Option<Vec<Answer>>, Problem> {
+        self.as_role(role, || self.live.session.each(questions, |question| self.answer(question)))
+    }
+
+    fn extract(
+        &self,
+        asker: Option<Asker>,
+        extracts: &[Extract],
+        limit: Duration,
+    ) -> Result<Option<Vec<Answer>>, Problem> {
+        /// As many as a warehouse runs side by side, so that one request takes no longer than the limit.
+        const AT_ONCE: usize = 8;
         let session = &self.live.session;
-        if let Some(role) = role {
-            // Any warehouse that the role may use will do, and it may have one only by inheritance.
-            let warehouses = Vec::from_iter(self.warehouses.get(role).into_iter().flatten().chain(&session.warehouse));
-            let mut others = Vec::from_iter(self.warehouses.values().flatten().filter(|it| !warehouses.contains(it)));
-            others.sort_unstable();
-            others.dedup();
-            match session.assume(role, &[warehouses, others].concat()) {
-                Err(failure) if failure.is_refusal() => return Ok(None),
-                assumed => assumed?,
-            }
-        }
-        let answers = session.each(questions, |question| self.answer(question));
-        if role.is_some() {
-            session.assume(&session.role, &Vec::from_iter(&session.warehouse))?;
-        }
-        Ok(Some(answers?))
+        session.execute(&format!("alter session set statement_timeout_in_seconds = {}", limit.as_secs().max(1)))?;
+        let first = &extracts[..extracts.len().min(AT_ONCE)];
+        let answers =
+            self.as_role(asker.map(|it| it.role), || session.each(first, |it| self.extracted(it).or_else(refusal)));
+        session.execute("alter session unset statement_timeout_in_seconds")?;
+        answers
     }
 
     fn expect(&self, samples: &[(Sample, Vec<Treatment>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem> {
@@ -64,6 +67,7 @@ fn refusal(failure: Failure) -> Result<Answer, Failure> {
         _ if failure.is_denied() => Answer::Denied,
         _ if failure.lacks_column() => Answer::Missing,
         _ if failure.lacks_warehouse() => Answer::Unasked("the role has no warehouse".into()),
+        _ if failure.is_timeout() => Answer::TooSlow,
         _ if failure.is_refusal() => Answer::Failed(failure.message),
         _ => return Err(failure),
     })
@@ -74,6 +78,56 @@ fn names(table: &Table) -> Vec<String> {
 }
 
 impl Snapshot<'_> {
+    /// `None` if the role cannot be assumed.
+    fn as_role<T>(&self, role: Option<&str>, work: impl FnOnce() -> Result<T, Failure>) -> Result<Option<T>, Problem> {
+        let session = &self.live.session;
+        if let Some(role) = role {
+            // Any warehouse that the role may use will do, and it may have one only by inheritance.
+            let warehouses = Vec::from_iter(self.warehouses.get(role).into_iter().flatten().chain(&session.warehouse));
+            let mut others = Vec::from_iter(self.warehouses.values().flatten().filter(|it| !warehouses.contains(it)));
+            others.sort_unstable();
+            others.dedup();
+            match session.assume(role, &[warehouses, others].concat()) {
+                Err(failure) if failure.is_refusal() => return Ok(None),
+                assumed => assumed?,
+            }
+        }
+        let result = work();
+        if role.is_some() {
+            session.assume(&session.role, &Vec::from_iter(&session.warehouse))?;
+        }
+        Ok(Some(result?))
+    }
+
+    fn extracted(&self, Extract { relation, path, columns, part, rows }: &Extract) -> Result<Answer, Failure> {
+        let (table, mut values) = (&self.catalog.tables[*relation], vec![Values::new(); columns.len()]);
+        let cell = |column: &Column| {
+            format!("left({}, {})", column.as_text(&ident(&column.name).to_string()), Extract::LENGTH)
+        };
+        let select = format!(
+            "select {} from {}",
+            joined(columns.iter().map(|&it| cell(&table.columns[it]))),
+            self.path_sql(path)
+        );
+        let query = match part {
+            Part::First => format!("{select} limit {rows}"),
+            // SAMPLE takes at most a million rows.
+            Part::Scattered => format!("{select} sample ({} rows)", rows.min(&1_000_000)),
+            Part::Last => return Ok(Answer::Rows(Vec::new())),
+        };
+        let mut bytes = 0;
+        for chunk in self.live.session.chunks(&query)? {
+            for Row(cells) in chunk? {
+                bytes += cells.iter().flatten().map(String::len).sum::<usize>();
+                values.iter_mut().zip(cells).for_each(|(column, cell)| column.push(cell));
+            }
+            if bytes >= Extract::BYTES {
+                break;
+            }
+        }
+        Ok(Answer::Rows(values.into_iter().map(Some).collect()))
+    }
+
     /// `values` has an expression for each column. Clear ones come first, which lets Snowflake skip most rows.
     fn order(&self, table: &Table, values: &[String]) -> String {
         let mut keys = Vec::from_iter(table.columns.iter().zip(values));
@@ -128,12 +182,13 @@ impl Snapshot<'_> {
                 let table = &self.catalog.tables[*relation];
                 let (cell, order) =
                     (table.columns[*column].as_text(&names(table)[*column]), self.order(table, &names(table)));
-                let first = format!("select * from {} order by {order} limit {within}", table.sql());
+                let first = format!("select * from {} order by {order} limit {}", table.sql(), within + 1);
                 let places = format!(
                     "select row_number() over (order by {order}) - 1 as bokashi_place, {cell} as bokashi_cell from ({first})"
                 );
-                let place =
-                    session.value(&format!("select min(bokashi_place) from ({places}) where bokashi_cell <> ''"));
+                let place = session.value(&format!(
+                    "select min(bokashi_place) from ({places}) where bokashi_cell <> '' or bokashi_place = {within}"
+                ));
                 place.map(|place| Answer::Position(place.and_then(|it| it.parse().ok())))
             }
         };

@@ -1,24 +1,33 @@
-//! Proves what each role sees by querying as it, and looks for ways round the masks.
+//! Proves what each role and login sees by querying as it, and looks for ways round the masks.
 
+mod logins;
+mod readers;
 mod rights;
+mod search;
 mod tally;
 mod values;
+mod views;
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use bokashi_connector::witness::{Question, Witness};
 use bokashi_mask::Key;
-use bokashi_policy::Problem;
-use bokashi_policy::access::{Audit, Finding, FindingKind, Model, Observed, Privileged};
+use bokashi_policy::access::{Audit, Finding, FindingKind, Lingering, Model, Observed, Privileged};
+use bokashi_policy::{Problem, listed};
+pub use logins::LoginReport;
+pub use search::{Limits, SearchReport};
 use serde::Serialize;
 pub use tally::{RoleReport, Unchecked};
 
 use super::{Governed, Site};
 use crate::project::Project;
 use crate::{Problems, Stopped};
+use logins::Mix;
+use readers::Readers;
 use rights::Probe;
-use tally::Tally;
-use values::Samples;
+use tally::{Gap, Tally, is_within};
+use values::{Samples, Viewer};
 
 /// So many relations are read in one transaction, which bounds its locks and its age.
 const BATCH: usize = 100;
@@ -28,12 +37,18 @@ pub struct Request<'a> {
     pub rows: u32,
     /// Objects whose ways round the masks have been reviewed.
     pub accept: &'a [String],
+    /// Whether what was checked only in part fails the run.
+    pub is_strict: bool,
+    pub search: Limits,
+    pub lock_timeout: Duration,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub place: String,
     pub roles: Vec<RoleReport>,
+    pub logins: Vec<LoginReport>,
+    pub search: SearchReport,
     pub findings: Vec<Finding>,
     pub accepted: Vec<Finding>,
     pub not_checked: Vec<Unchecked>,
@@ -42,22 +57,44 @@ pub struct Report {
 
 pub fn verify(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
     let site = problems.require(Site::open(project, request.place))?;
-    let governed = Governed::read(&site, problems)?;
-    let (model, key) = (&governed.model, problems.require(site.key())?);
+    problems.require(site.live.wait_for_locks(request.lock_timeout))?;
+    let started = Instant::now();
+    verify_site(&site, request, problems).inspect_err(|_| {
+        problems.extend((started.elapsed() >= request.lock_timeout).then(|| site.live.blockers()).flatten());
+    })
+}
+
+fn verify_site(site: &Site, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
+    let governed = Governed::read(site, problems)?;
+    let (model, observed, key) = (&governed.model, &governed.observed, problems.require(site.key())?);
+    let logins = model.logins(observed);
+    let readers = Readers::of(model, observed, &logins);
     let verifier =
-        Verifier { witness: &*governed.snapshot, model, observed: &governed.observed, key, rows: request.rows };
-    let mut tally = Tally::new(model);
-    if model.is_masked_copy() && governed.snapshot.copied_at(model).is_none() {
-        (0..model.roles.len()).for_each(|role| tally.skip(role, "its rows", "`holds` is taken on trust"));
+        Verifier { witness: &*governed.snapshot, model, observed, readers: &readers, key, rows: request.rows };
+    let (mixes, mut tally) = (verifier.mixes(&logins), Tally::new(model));
+    for &relation in &model.unproved {
+        let readers = (0..model.roles.len()).filter(|&role| model.can_read(role, relation));
+        let reason = "`copy` did not write it, so it may be raw whatever `holds` says";
+        tally.gap(Gap::Unseen, readers, &model.inventory.relations[relation].path, reason);
+    }
+    for Lingering { pid, login, roles, .. } in &observed.lingering {
+        let predicate =
+            format!("lost {} while its session {pid} was open, which keeps a role that it had set", listed(roles));
+        tally.find_for(FindingKind::Session, login, format!("session {pid}"), predicate);
     }
     let is_governed = |relation: &usize| model.schemas.contains(&model.inventory.relations[*relation].path.schema);
     let relations: Vec<usize> = (0..model.classes.len()).filter(is_governed).collect();
     // The empty batch is the key's.
     for batch in [&[][..]].into_iter().chain(relations.chunks(BATCH)) {
-        problems.require(verifier.check(batch, &mut tally))?;
+        problems.require(verifier.check(batch, &mixes, &mut tally))?;
     }
+    let search = problems.require(verifier.search(request.search, &mut tally))?;
 
     let Audit { findings, privileged } = governed.audit();
+    let disproved =
+        problems.require(findings.iter().map(|it| verifier.is_disproved(it)).collect::<Result<Vec<_>, _>>())?;
+    let findings =
+        findings.into_iter().zip(disproved).filter_map(|(finding, is_disproved)| (!is_disproved).then_some(finding));
     let drift = governed.changes.iter().map(|change| Finding {
         kind: FindingKind::Drift,
         role: String::new(),
@@ -69,43 +106,63 @@ pub fn verify(project: &Project, request: &Request, problems: &mut Problems) -> 
     let (accepted, mut findings): (Vec<_>, Vec<_>) =
         all.partition(|it| request.accept.iter().any(|object| names(it, object)));
     findings.sort_by_key(|finding| finding.kind);
-    let unused = request.accept.iter().filter(|object| !accepted.iter().any(|it| names(it, object)));
+    let asked = std::mem::take(&mut tally.asked);
+    let (roles, not_checked) = tally.finish(&findings, request);
+    let unused = request.accept.iter().filter(|object| {
+        !accepted.iter().any(|it| names(it, object)) && !not_checked.iter().any(|it| is_within(&it.subject, object))
+    });
     problems.extend(
         unused.map(|object| Problem::warning(format!("`--accept {object}` names nothing that can be accepted"))),
     );
-    let (roles, not_checked) = tally.finish(&findings);
-    Ok(Report { place: site.name.clone(), roles, findings, accepted, not_checked, privileged })
+    let logins = logins::report(&logins, &readers, &asked, (&roles, &findings));
+    Ok(Report { place: site.name.clone(), roles, logins, search, findings, accepted, not_checked, privileged })
 }
 
 struct Verifier<'a> {
     witness: &'a dyn Witness,
     model: &'a Model<'a>,
     observed: &'a Observed,
+    readers: &'a Readers<'a>,
     key: Option<Key>,
     rows: u32,
 }
 
 impl Verifier<'_> {
-    fn check(&self, relations: &[usize], tally: &mut Tally) -> Result<(), Problem> {
+    fn check(&self, relations: &[usize], mixes: &[Mix], tally: &mut Tally) -> Result<(), Problem> {
         let own_roles = self.model.roles.iter().filter(|role| self.observed.state.roles.contains(&role.name));
-        self.witness.begin(&Vec::from_iter(own_roles.map(|role| role.name.as_str())))?;
+        // A login that holds an external role would lend that too.
+        let is_own = |&role: &usize| !self.model.roles[role].rules.external;
+        let logins =
+            mixes.iter().filter(|mix| mix.roles.iter().all(is_own)).filter_map(|mix| Some(mix.logins.first()?.name));
+        self.witness.begin(&Vec::from_iter(own_roles.map(|role| role.name.as_str()).chain(logins)))?;
         let views: Vec<_> = relations.iter().map(|&relation| self.model.view_of(relation)).collect();
         let masked: Vec<_> = relations.iter().map(|&relation| self.model.masked_at(relation)).collect();
-        let samples = Samples::draw(self, relations.iter().copied().zip(&masked), tally)?;
+        let samples = Samples::draw(self, mixes, relations.iter().copied().zip(&masked), tally)?;
         for (index, role) in self.model.roles.iter().enumerate() {
             let mut probes: Vec<Probe> = Vec::from_iter(self.key_probe(index).filter(|_| relations.is_empty()));
             probes.extend(relations.iter().zip(&views).flat_map(|(&it, view)| self.probes(index, it, view.as_ref())));
             let (mut questions, allowed): (Vec<Question>, Vec<bool>) =
                 probes.into_iter().map(|probe| (probe.question, probe.is_allowed)).unzip();
-            questions.extend(samples.questions(index));
+            questions.extend(samples.questions(Viewer::Role(index)));
             let Some(answers) = self.witness.ask(Some(&role.name), &questions)? else {
-                tally.cannot_assume(index, self.observed);
+                tally.cannot_assume(index, self.model, self.observed);
                 continue;
             };
             for (at, (question, answer)) in questions.iter().zip(answers).enumerate() {
                 match question {
-                    Question::Rows(view, sample) => samples.judge(index, view, sample, answer, tally),
+                    Question::Rows(view, sample) => samples.judge(Viewer::Role(index), view, sample, answer, tally),
                     _ => rights::judge(index, question, allowed[at], answer, tally),
+                }
+            }
+        }
+        for (mix, login) in mixes.iter().filter_map(|mix| Some((mix, mix.logins.first()?.name))) {
+            let viewer = Viewer::Login(login, mix.roles);
+            let questions = samples.questions(viewer);
+            let Some(answers) = self.witness.ask(Some(login), &questions)? else { continue };
+            tally.asked.extend(mix.logins.iter().map(|it| (it.name.into(), login.into())));
+            for (question, answer) in questions.iter().zip(answers) {
+                if let Question::Rows(view, sample) = question {
+                    samples.judge(viewer, view, sample, answer, tally);
                 }
             }
         }

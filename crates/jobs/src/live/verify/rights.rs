@@ -4,6 +4,7 @@ use bokashi_connector::witness::{Answer, Question};
 use bokashi_policy::access::{FindingKind, InPlace, Kind, Object, Path, SELECT, WRITES};
 use bokashi_policy::listed;
 
+use super::tally::Gap;
 use super::{Tally, Verifier};
 
 pub struct Probe<'a> {
@@ -71,6 +72,8 @@ pub(super) fn judge(role: usize, question: &Question, is_allowed: bool, answer: 
         Question::Write { privilege, .. } => format!("run {privilege} on `{path}`"),
         _ => format!("read `{path}`"),
     };
+    // The server looks at the rights first.
+    let answer = if is_read && matches!(answer, Answer::Unpopulated) { Answer::Allowed } else { answer };
     match (is_allowed, answer) {
         (true, Answer::Allowed) => tally.roles[role].allowed += 1,
         (false, Answer::Denied) => tally.roles[role].denied += 1,
@@ -80,8 +83,8 @@ pub(super) fn judge(role: usize, question: &Question, is_allowed: bool, answer: 
         (true, Answer::Denied | Answer::Missing) => {
             tally.find(FindingKind::LostAccess, role, path, format!("cannot {}, though the policy allows it", act()));
         }
-        (_, Answer::Unasked(reason)) => tally.skip(role, path, &reason),
-        (_, Answer::Failed(reason)) if is_allowed || is_read => tally.skip(role, path, &reason),
+        (_, Answer::Unasked(reason)) => tally.gap(Gap::Unseen, [role], path, &reason),
+        (_, Answer::Failed(reason)) if is_allowed || is_read => tally.gap(Gap::Unseen, [role], path, &reason),
         _ => {}
     }
 }

@@ -7,16 +7,38 @@ use bokashi_connector::witness::{Answer, Question, Sample, Values};
 use bokashi_policy::access::{FindingKind, Kind, Model, Path};
 use bokashi_policy::{Problem, Tier, listed};
 
+use super::logins::Mix;
+use super::tally::Gap;
 use super::{Tally, Verifier};
 use crate::Problems;
 use crate::live::governed::columns;
 
 /// So many rows are searched for a value of a masked column that the first sample left blank.
-const SEARCHED: u64 = 100_000;
+const SEARCHED: u64 = 1_000_000;
+
+const UNREADABLE: &str = "the connected role may not read its raw rows";
 
 pub struct Samples<'a> {
     model: &'a Model<'a>,
+    mixes: &'a [Mix<'a>],
     drawn: BTreeMap<Sample, Drawn<'a>>,
+}
+
+/// As whom a sample is read.
+#[derive(Clone, Copy)]
+pub enum Viewer<'a> {
+    Role(usize),
+    /// Its name, and the positions of its roles.
+    Login(&'a str, &'a [usize]),
+}
+
+impl Viewer<'_> {
+    fn roles(&self) -> &[usize] {
+        match self {
+            Viewer::Role(role) => std::slice::from_ref(role),
+            Viewer::Login(_, roles) => roles,
+        }
+    }
 }
 
 struct Drawn<'a> {
@@ -30,11 +52,12 @@ struct Drawn<'a> {
 impl<'a> Samples<'a> {
     pub(super) fn draw(
         verifier: &Verifier<'a>,
+        mixes: &'a [Mix<'a>],
         relations: impl Iterator<Item = (usize, &'a Option<Path>)>,
         tally: &mut Tally,
     ) -> Result<Samples<'a>, Problem> {
         let (model, rows) = (verifier.model, verifier.rows);
-        let mut samples = Samples { model, drawn: BTreeMap::new() };
+        let mut samples = Samples { model, mixes, drawn: BTreeMap::new() };
         let first = relations.filter_map(|(relation, view)| {
             let all = (0..model.classes[relation].len()).collect();
             Some((Sample { relation, skip: 0, rows }, (view.as_ref()?, all)))
@@ -55,11 +78,19 @@ impl<'a> Samples<'a> {
         let positions = verifier.witness.ask(None, &Vec::from_iter(blank.iter().map(search)))?.unwrap_or_default();
         let mut further: BTreeMap<Sample, (&Path, BTreeSet<usize>)> = BTreeMap::new();
         for ((relation, column, view), answer) in blank.into_iter().zip(positions) {
-            if let Answer::Position(Some(skip)) = answer {
-                further.entry(Sample { relation, skip, rows }).or_insert((view, BTreeSet::new())).1.insert(column);
-            } else {
-                samples.skip(relation, Some(column), "no value was found to compare", tally);
-            }
+            let (gap, reason) = match answer {
+                Answer::Position(Some(SEARCHED)) => {
+                    (Gap::Partial, "its first million rows have no value to compare".into())
+                }
+                Answer::Position(Some(skip)) => {
+                    further.entry(Sample { relation, skip, rows }).or_insert((view, BTreeSet::new())).1.insert(column);
+                    continue;
+                }
+                Answer::Position(None) | Answer::Unpopulated => (Gap::Nothing, "it has no value".into()),
+                Answer::Failed(reason) | Answer::Unasked(reason) => (Gap::Unseen, reason),
+                _ => (Gap::Unseen, UNREADABLE.into()),
+            };
+            samples.skip(gap, relation, Some(column), &reason, tally);
         }
         samples.read(verifier, further, tally)?;
         Ok(samples)
@@ -71,9 +102,17 @@ impl<'a> Samples<'a> {
         wanted: BTreeMap<Sample, (&'a Path, BTreeSet<usize>)>,
         tally: &mut Tally,
     ) -> Result<(), Problem> {
-        let model = self.model;
+        let (model, mixes) = (self.model, self.mixes);
         let tiers = |relation| -> BTreeSet<Option<Tier>> {
-            readers(model, relation).map(|role| model.roles[role].tier).chain([Some(Tier::RAW)]).collect()
+            let mixed = mixes
+                .iter()
+                .map(|mix| tier_of(model, mix.roles, relation))
+                .filter(|_| model.has_personal_data(relation));
+            readers(model, relation)
+                .map(|role| tier_of(model, &[role], relation))
+                .chain(mixed)
+                .chain([Some(Tier::RAW)])
+                .collect()
         };
         let requests = wanted.keys().flat_map(|sample| {
             tiers(sample.relation).into_iter().map(|tier| (*sample, treatments(model, sample.relation, tier)))
@@ -85,13 +124,14 @@ impl<'a> Samples<'a> {
                 match answer {
                     Answer::Rows(columns) => drop(drawn.expected.insert(tier, columns)),
                     Answer::Failed(reason) | Answer::Unasked(reason) => {
-                        self.skip(sample.relation, None, &reason, tally)
+                        self.skip(Gap::Unseen, sample.relation, None, &reason, tally)
                     }
-                    _ => self.skip(sample.relation, None, "the connected role may not read its raw rows", tally),
+                    Answer::Unpopulated => self.skip(Gap::Nothing, sample.relation, None, "it is not populated", tally),
+                    _ => self.skip(Gap::Unseen, sample.relation, None, UNREADABLE, tally),
                 }
             }
             if drawn.rows() == Some(0) {
-                self.skip(sample.relation, None, "it is empty", tally);
+                self.skip(Gap::Nothing, sample.relation, None, "it is empty", tally);
             }
             if drawn.rows().is_none_or(|rows| rows == 0) {
                 drawn.proves.clear();
@@ -101,8 +141,10 @@ impl<'a> Samples<'a> {
         Ok(())
     }
 
-    fn skip(&self, relation: usize, column: Option<usize>, reason: &str, tally: &mut Tally) {
-        readers(self.model, relation).for_each(|role| tally.skip(role, self.subject(relation, column), reason));
+    fn skip(&self, gap: Gap, relation: usize, column: Option<usize>, reason: &str, tally: &mut Tally) {
+        if readers(self.model, relation).next().is_some() {
+            tally.gap(gap, readers(self.model, relation), self.subject(relation, column), reason);
+        }
     }
 
     fn subject(&self, relation: usize, column: Option<usize>) -> String {
@@ -111,34 +153,41 @@ impl<'a> Samples<'a> {
         column.map_or(path.to_string(), |column| format!("{path}.{}", names[column]))
     }
 
-    pub fn questions(&self, role: usize) -> impl Iterator<Item = Question<'a>> {
-        let readable = self.drawn.iter().filter(move |(sample, _)| self.model.can_read(role, sample.relation));
-        readable.map(|(sample, drawn)| Question::Rows(drawn.view, *sample))
+    pub fn questions(&self, viewer: Viewer) -> Vec<Question<'a>> {
+        let is_asked = |relation: usize| {
+            viewer.roles().iter().any(|&role| self.model.can_read(role, relation))
+                && (matches!(viewer, Viewer::Role(_)) || self.model.has_personal_data(relation))
+        };
+        let readable = self.drawn.iter().filter(|(sample, _)| is_asked(sample.relation));
+        readable.map(|(sample, drawn)| Question::Rows(drawn.view, *sample)).collect()
     }
 
-    pub fn judge(&self, role: usize, view: &Path, sample: &Sample, answer: Answer, tally: &mut Tally) {
-        let (model, relation, tier) = (self.model, sample.relation, self.model.roles[role].tier);
+    pub fn judge(&self, viewer: Viewer, view: &Path, sample: &Sample, answer: Answer, tally: &mut Tally) {
+        let (model, relation, tier) =
+            (self.model, sample.relation, tier_of(self.model, viewer.roles(), sample.relation));
+        let (name, role) = match viewer {
+            Viewer::Role(role) => (model.roles[role].name.as_str(), Some(role)),
+            Viewer::Login(name, _) => (name, None),
+        };
         let Some(drawn) = self.drawn.get(sample) else { return };
         let (seen, expected) = match (answer, drawn.expected.get(&tier)) {
             (Answer::Rows(seen), Some(expected)) => (seen, expected),
-            (Answer::Rows(_) | Answer::Failed(_), None) => return,
-            (Answer::Unasked(reason), _) => return tally.skip(role, self.subject(relation, None), &reason),
+            (Answer::Rows(_) | Answer::Failed(_), None) | (Answer::Unpopulated, _) => return,
+            (Answer::Unasked(reason), _) => return tally.gap(Gap::Unseen, role, self.subject(relation, None), &reason),
             (refusal, _) => {
                 let cause = match refusal {
                     Answer::Failed(reason) => reason,
                     Answer::Missing => "it is missing, or lacks a column".into(),
                     _ => "permission is denied".into(),
                 };
-                return tally.find(FindingKind::LostAccess, role, view, format!("cannot read `{view}`: {cause}"));
+                return tally.find_for(FindingKind::LostAccess, name, view, format!("cannot read `{view}`: {cause}"));
             }
         };
-        tally.roles[role].allowed += usize::from(sample.skip == 0);
-
         let (mut raw, mut wrong, mut proved) = (Vec::new(), Vec::new(), 0);
         for (column, (seen, expected)) in seen.iter().zip(expected).enumerate() {
             let (Some(seen), Some(expected)) = (seen, expected) else {
-                let reason = "its masked values cannot be computed here: that needs the key, no mask of others', and no NaN or infinity";
-                tally.skip(role, self.subject(relation, Some(column)), reason);
+                let reason = "its masked values cannot be computed here: that needs the key, and no mask of others'";
+                tally.gap(Gap::Unseen, role, self.subject(relation, Some(column)), reason);
                 continue;
             };
             let unexpected = || seen.iter().filter(|cell| cell.is_some() && !expected.contains(cell));
@@ -150,10 +199,18 @@ impl<'a> Samples<'a> {
                 wrong.push(column);
             }
         }
-        tally.roles[role].columns += proved;
+        if let Some(role) = role {
+            tally.roles[role].allowed += usize::from(sample.skip == 0);
+            tally.roles[role].columns += proved;
+        }
         let is_view = model.inventory.relations[relation].kind == Kind::View;
         if is_view && wrong.iter().any(|&column| !model.is_secret(relation, column)) {
-            tally.skip(role, self.subject(relation, None), "its rows differ from one query or reader to the next");
+            tally.gap(
+                Gap::Partial,
+                role,
+                self.subject(relation, None),
+                "its rows differ from one query or reader to the next",
+            );
             wrong.clear();
         }
         for (kind, columns, what) in [
@@ -162,7 +219,7 @@ impl<'a> Samples<'a> {
         ] {
             let names = listed(columns.iter().map(|&column| &model.inventory.catalog.tables[relation].columns[column]));
             if !names.is_empty() {
-                tally.find(kind, role, view, format!("sees {what} in {names} of `{view}`"));
+                tally.find_for(kind, name, view, format!("sees {what} in {names} of `{view}`"));
             }
         }
     }
@@ -176,6 +233,10 @@ impl Drawn<'_> {
     fn raw(&self, column: usize) -> Option<&[Option<String>]> {
         self.expected.get(&Some(Tier::RAW))?.get(column)?.as_deref()
     }
+}
+
+fn tier_of(model: &Model, roles: &[usize], relation: usize) -> Option<Tier> {
+    model.tier_on(roles, relation).map(|(tier, _)| tier)
 }
 
 fn readers(model: &Model, relation: usize) -> impl Iterator<Item = usize> {
