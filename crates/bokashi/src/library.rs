@@ -49,7 +49,7 @@ impl Policy {
         let tag = self.0.tag_named(tag).map_err(Error::of)?;
         let mask = &tag.mask(self.0.tier(tier).map_err(Error::of)?).value;
         let masker = CellMasker::new(mask, tag.cell_type.as_ref(), &key.0, Conventions::default());
-        let masker = masker.map_err(|misfit| Error::of(Problem::error(misfit.reason).help(misfit.help)))?;
+        let masker = masker.map_err(|mismatch| Error::of(Problem::error(mismatch.reason).help(mismatch.help)))?;
         Ok(Masker { masker, needs_by: mask.by().is_some() })
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bokashi_mask::{Dialect, Sql};
 use bokashi_policy::{Policy, Problem};
 
-use crate::live::Live;
+use crate::live::AccessControl;
 use crate::load::{LoadRequest, Loader, Portal};
 use crate::{NewTable, Sink, SinkOptions, Source, SourceOptions};
 
@@ -32,7 +32,7 @@ pub trait Connector: Any + Display + Send + Sync {
     fn add_table(&self, table: &NewTable) -> Result<(), Problem>;
 
     /// If it `adopts`, others' masking policies give way to the policy's.
-    fn live<'p>(&self, _policy: &'p Policy, _adopts: bool) -> Result<Box<dyn Live + 'p>, Problem> {
+    fn live<'p>(&self, _policy: &'p Policy, _adopts: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
         Err(Problem::error(format!("{} has no roles: whoever can open {self} reads all of it", self.engine()))
             .help("give each tier a file of its own, with `bokashi copy`"))
     }

@@ -26,10 +26,10 @@ mod sink;
 mod source;
 pub mod structure;
 mod survey;
-mod treatment;
+mod column_mask;
 mod values;
 pub mod view_lineage;
-pub mod witness;
+pub mod prober;
 
 pub use connector::{Connector, Console, Engines, Open, real_path};
 pub use format::{Encoding, Format, ReadOptions, strip_extension};
@@ -42,7 +42,7 @@ pub use sink::{
 };
 pub use source::{Capabilities, Export, FileOrigin, Selection, Source, SourceOptions, Subsets, TableInfo, TableKind};
 pub use survey::{Classify, Survey, mark_read, matching};
-pub use treatment::{Columns, Misfits, Treatment, maskers};
+pub use column_mask::{Columns, MaskMismatches, ColumnMask, maskers};
 pub use values::insert_values;
 
 /// Is told of each further number of source bytes that a copy has read.

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bokashi_mask::Key;
-use bokashi_policy::access::{Change, Inventory, Lingering, Masking, Model, Observed, Path, Platform, State, Step};
+use bokashi_policy::access::{Change, Inventory, StaleSession, Masking, Model, Observed, Path, Platform, State, Step};
 use bokashi_policy::{Problem, Tier};
 
-use crate::witness::Witness;
-use crate::{Misfits, Treatment};
+use crate::prober::AccessProber;
+use crate::{MaskMismatches, ColumnMask};
 
 /// A database whose roles, grants and live masks bokashi governs.
-pub trait Live {
+pub trait AccessControl {
     fn platform(&self) -> Platform;
     /// Starts the names of the roles that carry this database's tiers.
     fn tier_prefix(&self) -> String;
@@ -47,10 +47,10 @@ pub trait Live {
     fn note_sessions(
         &self,
         keeper: &str,
-        earlier: &[Lingering],
+        earlier: &[StaleSession],
         lost: &BTreeMap<String, BTreeSet<String>>,
-    ) -> Result<Vec<Lingering>, Problem>;
-    fn end_session(&self, session: &Lingering) -> Result<(), Problem>;
+    ) -> Result<Vec<StaleSession>, Problem>;
+    fn end_session(&self, session: &StaleSession) -> Result<(), Problem>;
 
     fn may_read_key(&self) -> Result<bool, Problem>;
     /// `None` if there is none, and an error if this role may not see it.
@@ -63,22 +63,22 @@ pub fn key_in_script() -> Problem {
     Problem::error("a script cannot carry the key").help("run `bokashi key init` first")
 }
 
-/// Says why a relation's treatments do not fit it.
-pub type Fitting<'a> = &'a dyn Fn(&[Treatment]) -> Result<(), Misfits>;
-/// Gives a relation's treatments at a tier, or notes why they do not fit.
-pub type Treat<'a> = &'a mut dyn FnMut(usize, Tier, Fitting) -> Option<Vec<Treatment>>;
+/// Says why a relation's masks do not fit it.
+pub type CheckMasks<'a> = &'a dyn Fn(&[ColumnMask]) -> Result<(), MaskMismatches>;
+/// Gives a relation's masks at a tier, or notes why they do not fit.
+pub type ResolveMasks<'a> = &'a mut dyn FnMut(usize, Tier, CheckMasks) -> Option<Vec<ColumnMask>>;
 
 /// What the engine alone needs to know of what was read. Relations go by their position in the inventory.
-pub trait Snapshot: Witness {
+pub trait Snapshot: AccessProber {
     /// The tier at which `copy` wrote the database.
     fn copied_at(&self, model: &Model) -> Option<String>;
     /// One tier's expression for each column that it does not keep.
-    fn expressions(&self, relation: usize, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits>;
+    fn expressions(&self, relation: usize, column_masks: &[ColumnMask]) -> Result<Vec<Option<String>>, MaskMismatches>;
     /// `by_tier` holds the `expressions` of each of the model's tiers.
     fn view(&self, model: &Model, observed: &Observed, at: (usize, &Path), by_tier: &[Vec<Option<String>>]) -> View;
 
     /// The changes to objects that only this engine has. It adds what they need to `wanted`.
-    fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, treat: Treat) -> (Vec<Step>, Vec<Problem>);
+    fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, resolve: ResolveMasks) -> (Vec<Step>, Vec<Problem>);
 
     fn statements(
         &self,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bokashi_policy::Held;
+use bokashi_policy::RecordedClass;
 use bokashi_policy::access::{Carrier, Masking, Observed, Principal, Record, Strength};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -74,10 +74,10 @@ impl Mark for BuiltMark {
 }
 
 /// What is recorded of a column, if that holds it to be personal.
-pub fn held(label: Option<String>, view: Option<&ViewMark>, column: &str) -> Option<Held> {
+pub fn held(label: Option<String>, view: Option<&ViewMark>, column: &str) -> Option<RecordedClass> {
     match view {
-        Some(view) => Some(Held { label, masks: Some(view.masks.get(column)?.clone()) }),
-        None => label.is_some().then_some(Held { label, masks: None }),
+        Some(view) => Some(RecordedClass { label, masks: Some(view.masks.get(column)?.clone()) }),
+        None => label.is_some().then_some(RecordedClass { label, masks: None }),
     }
 }
 

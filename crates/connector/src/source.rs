@@ -1,13 +1,13 @@
 //! The tables of an open place. They go by their positions in its catalog.
 
 use bokashi_mask::Key;
-use bokashi_policy::access::Occupant;
+use bokashi_policy::access::ExistingRelation;
 use bokashi_policy::{Catalog, Extent, Policy, Problem, TablePattern};
 
 use crate::copy::CopyPlan;
 use crate::rows::TableRows;
 use crate::sample::SampledColumn;
-use crate::{Connector, ForeignKey, Misfits, Provenance, ReadOptions, TableSchema, Transfer, Treatment, key};
+use crate::{Connector, ForeignKey, MaskMismatches, Provenance, ReadOptions, TableSchema, Transfer, ColumnMask, key};
 
 pub struct SourceOptions<'a> {
     pub policy: &'a Policy,
@@ -30,10 +30,10 @@ pub trait Source {
     fn schema(&self, table: usize) -> TableSchema;
     /// The columns of each of these tables, with values from `depth` of its rows. With none, no row is read.
     fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem>;
-    /// Takes one treatment for each column, and refuses those that do not fit, by position.
-    fn fit(&self, table: usize, treatments: &[Treatment]) -> Result<(), Misfits>;
+    /// Takes one mask for each column, and refuses those that do not fit, by position.
+    fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches>;
     /// Whether its masked columns still hold exactly what its `provenance` claims. It may read them.
-    fn is_unchanged(&self, table: usize, treatments: &[Treatment]) -> Result<bool, Problem>;
+    fn is_unchanged(&self, table: usize, column_masks: &[ColumnMask]) -> Result<bool, Problem>;
     /// Prepares a copy to another place of this engine. It changes nothing.
     fn transfer<'a>(&'a self, plan: &'a CopyPlan, to: &dyn Connector) -> Result<Box<dyn Transfer + 'a>, Problem>;
     /// Prepares a copy to any other engine.
@@ -55,7 +55,7 @@ pub trait Source {
     }
 
     /// The relations with these schemas and names, which dbt would replace.
-    fn occupants(&self, _names: &[[&str; 2]]) -> Result<Vec<Occupant>, Problem> {
+    fn existing_relations(&self, _names: &[[&str; 2]]) -> Result<Vec<ExistingRelation>, Problem> {
         Ok(Vec::new())
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bokashi_lineage::Rest;
-use bokashi_policy::access::Occupant;
+use bokashi_policy::access::ExistingRelation;
 use bokashi_policy::{Catalog, Class, Classification, ColumnId, Origin, Policy, Problem, listed};
 use serde_json::Value as Json;
 
@@ -165,7 +165,7 @@ impl Graph<'_> {
     }
 
     /// What the guard would stop, and what is not built yet.
-    pub fn against(&self, policy: &Policy, occupants: &[Occupant]) -> Vec<Problem> {
+    pub fn against(&self, policy: &Policy, existing_relations: &[ExistingRelation]) -> Vec<Problem> {
         let roles = policy.roles.iter().filter_map(|(key, role)| Some((key, role.as_ref().ok()?)));
         let builders =
             roles.filter(|(_, role)| !role.create.is_empty()).flat_map(|(key, role)| role.members.iter().chain([key]));
@@ -173,23 +173,23 @@ impl Graph<'_> {
         let builders = Vec::from_iter(builders.map(|name| name.to_lowercase()));
         let is_builder =
             |owner: &str| builders.is_empty() || builders.iter().any(|it| owner.to_lowercase().ends_with(it));
-        let by_name: HashMap<[&str; 2], &Occupant> = occupants.iter().map(|it| ([&*it.schema, &it.name], it)).collect();
+        let by_name: HashMap<[&str; 2], &ExistingRelation> = existing_relations.iter().map(|it| ([&*it.schema, &it.name], it)).collect();
         let collision = |Traced { subject, .. }: &Traced| {
             let node = subject.built().filter(|node| subject.is_here && node.config.meta["bokashi_replace"] != true)?;
-            let occupant = by_name.get(&[&*subject.address[1], &subject.address[2]])?;
+            let existing = by_name.get(&[&*subject.address[1], &subject.address[2]])?;
             let kind = match node.kind() {
                 "table" | "incremental" | "seed" | "snapshot" => Some("table".into()),
                 kind @ ("view" | "materialized_view" | "dynamic_table") => Some(kind.replace('_', " ")),
                 _ => None,
             };
-            let other_kind = kind.filter(|kind| *kind != occupant.kind).map(|kind| format!(" with a {kind}"));
-            let is_dbt_s = occupant.is_built_by_dbt.unwrap_or_else(|| is_builder(&occupant.owner));
+            let other_kind = kind.filter(|kind| *kind != existing.kind).map(|kind| format!(" with a {kind}"));
+            let is_dbt_s = existing.is_built_by_dbt.unwrap_or_else(|| is_builder(&existing.owner));
             let why = other_kind
-                .or_else(|| (!is_dbt_s).then(|| format!(", which dbt did not build (`{}` owns it)", occupant.owner)))?;
-            let at_stake = Some(listed(&occupant.grantees)).filter(|it| !it.is_empty());
+                .or_else(|| (!is_dbt_s).then(|| format!(", which dbt did not build (`{}` owns it)", existing.owner)))?;
+            let at_stake = Some(listed(&existing.grantees)).filter(|it| !it.is_empty());
             let at_stake = at_stake.map(|roles| format!(". The grants to {roles} are at stake")).unwrap_or_default();
             let message =
-                format!("{} would replace the {} `{}`{why}{at_stake}", named(node), occupant.kind, subject.name());
+                format!("{} would replace the {} `{}`{why}{at_stake}", named(node), existing.kind, subject.name());
             Some(Problem::error(message).help("rename one of them, or give the node `meta: {bokashi_replace: true}`"))
         };
         let is_missing = |name: &[&str; 2]| !by_name.contains_key(name);

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use bokashi_lineage::Source;
 use bokashi_mask::Dialect;
 use bokashi_policy::access::{Builds, BuiltNode, Path};
-use bokashi_policy::{Catalog, ColumnId, Name, Origin, Policy, Problem, Table, Way, listed};
+use bokashi_policy::{Catalog, ColumnId, Name, Origin, Policy, Problem, Table, Derivation, listed};
 
 use crate::binding::{Place, folded};
 use crate::node::Node;
@@ -29,7 +29,7 @@ pub struct Graph<'p> {
 
 /// What a job classifies.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum ClassifyScope {
     /// The columns that it reads, as the place has them now.
     Stored,
     /// All the project's columns too, as its code will make them.
@@ -38,14 +38,14 @@ pub enum Reach {
 
 impl Project {
     /// `database` is the place's. With no place, the catalog is empty.
-    pub fn annotate(&self, policy: &Policy, catalog: &mut Catalog, database: Option<&str>, reach: Reach) -> Graph<'_> {
+    pub fn annotate(&self, policy: &Policy, catalog: &mut Catalog, database: Option<&str>, reach: ClassifyScope) -> Graph<'_> {
         let relations = trace_all(self, catalog, &Place::of(catalog, database, self));
         let mut graph = Graph { project: self, relations, ids: Vec::new(), problems: Vec::new(), remarks: Vec::new() };
         graph.add_nodes(catalog);
         graph.add_origins(catalog, reach);
         graph.add_namesakes(catalog);
         declared::add(&mut graph, policy, catalog);
-        if reach == Reach::NextBuild {
+        if reach == ClassifyScope::NextBuild {
             graph.require_classes(catalog);
         }
         graph
@@ -76,11 +76,11 @@ impl<'p> Graph<'p> {
         self.relations[source.table].positions(&source.column).map(|at| self.ids[source.table][at]).collect()
     }
 
-    fn add_origins(&self, catalog: &mut Catalog, reach: Reach) {
+    fn add_origins(&self, catalog: &mut Catalog, reach: ClassifyScope) {
         let mut origins: HashMap<ColumnId, Origin> = std::mem::take(&mut catalog.derivations).into_iter().collect();
         for (traced, ids) in self.relations.iter().zip(&self.ids) {
             let is_ephemeral = |read: &usize| self.relations[*read].subject.maker().is_some_and(Node::is_ephemeral);
-            let heeds_place = reach == Reach::Stored && !traced.reads.iter().any(is_ephemeral);
+            let heeds_place = reach == ClassifyScope::Stored && !traced.reads.iter().any(is_ephemeral);
             let subject = &traced.subject;
             let is_masked_view =
                 subject.placed.is_none() && folded(&subject.address[1]).ends_with(MASKED_SCHEMA_SUFFIX);
@@ -92,7 +92,7 @@ impl<'p> Graph<'p> {
                 };
                 // The view that is there may be older than its model.
                 let actual = origins.get(id).and_then(Origin::kept).filter(|_| heeds_place);
-                let is_new = |(source, _): &&(ColumnId, Way)| {
+                let is_new = |(source, _): &&(ColumnId, Derivation)| {
                     !origin.sources.iter().any(|(known, way)| known == source && way.keeps_value())
                 };
                 origin.sources.extend(actual.filter(is_new).cloned());
@@ -136,7 +136,7 @@ impl<'p> Graph<'p> {
             guessed.extend((is_guess && *is_read).then(|| name.to_string()));
             for (column, own) in columns.iter().enumerate() {
                 let found = alike.iter().flat_map(|&table| self.find(&Source { table, column: own.as_str().into() }));
-                let sources = Vec::from_iter(found.map(|id| (id, Way::Copied)));
+                let sources = Vec::from_iter(found.map(|id| (id, Derivation::Copied)));
                 let origin = (!sources.is_empty()).then_some(Origin { sources, unknown: None, is_guess });
                 catalog.derivations.extend(origin.map(|origin| (ColumnId { table, column }, origin)));
             }
@@ -185,8 +185,8 @@ impl<'p> Graph<'p> {
             }));
         }
         let flows = self.relations.iter().flat_map(|it| &it.columns).flat_map(|it| &it.flow);
-        let is_keyed = |way: &Way| {
-            let Way::Masked { tag, tier, .. } = way else { return false };
+        let is_keyed = |way: &Derivation| {
+            let Derivation::Masked { tag, tier, .. } = way else { return false };
             policy
                 .tag_named(tag)
                 .ok()

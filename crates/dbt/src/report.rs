@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use bokashi_policy::{Catalog, Class, Classification, ColumnId, Origin, Policy, TableName, Way};
+use bokashi_policy::{Catalog, Class, Classification, ColumnId, Origin, Policy, TableName, Derivation};
 use serde::Serialize;
 
 use crate::Graph;
@@ -71,12 +71,12 @@ impl Graph<'_> {
 }
 
 impl Reporter<'_> {
-    fn sources(&self, id: ColumnId) -> &[(ColumnId, Way)] {
+    fn sources(&self, id: ColumnId) -> &[(ColumnId, Derivation)] {
         self.origins.get(&id).map_or(&[], |origin| &origin.sources)
     }
 
     /// The column and all that it is made of, nearest first, each with the position of the one that led to it.
-    fn upstream(&self, id: ColumnId, follows: impl Fn(ColumnId, &Way) -> bool) -> Vec<(ColumnId, usize)> {
+    fn upstream(&self, id: ColumnId, follows: impl Fn(ColumnId, &Derivation) -> bool) -> Vec<(ColumnId, usize)> {
         let (mut found, mut seen, mut pending) = (Vec::new(), BTreeSet::from([id]), VecDeque::from([(id, 0)]));
         while let Some((id, reader)) = pending.pop_front() {
             let next = self.sources(id).iter().filter(|(source, way)| follows(*source, way) && seen.insert(*source));
@@ -116,14 +116,14 @@ impl Reporter<'_> {
             Status::Masked | Status::Derived => tagged.and_then(|at| self.policy.label(class(deciding[at].0))),
             Status::Unclassified | Status::Unknown => None,
         };
-        let parent = |(source, way): &(ColumnId, Way)| {
+        let parent = |(source, way): &(ColumnId, Derivation)| {
             let how = match way {
-                Way::Copied | Way::Changed(_) => "copied",
-                Way::Masked { .. } => "masked",
-                Way::Computed => "computed",
-                Way::Fetched => "fetched",
-                Way::Tested => "tested",
-                Way::Counted => "counted",
+                Derivation::Copied | Derivation::Changed(_) => "copied",
+                Derivation::Masked { .. } => "masked",
+                Derivation::Computed => "computed",
+                Derivation::Fetched => "fetched",
+                Derivation::Tested => "tested",
+                Derivation::Counted => "counted",
             };
             Parent { column: describe(*source), how }
         };

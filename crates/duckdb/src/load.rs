@@ -7,7 +7,7 @@ use std::cell::RefCell;
 
 use bokashi_mask::Type;
 use bokashi_policy::access::{LOAD_SCHEMA, LoadMasks, Path, Platform};
-use bokashi_policy::{Load, Name, Problem, Severity, Signs, TableName, Whereabouts, column_named};
+use bokashi_policy::{Load, Name, Problem, Severity, MaskedValuePatterns, TableName, LoadTable, column_named};
 
 use super::catalog::{Column, Relation};
 use super::connect::{Failure, PLACE, Session};
@@ -15,7 +15,7 @@ use super::tokens::{tokens, unquoted};
 use super::types::{from_text, holding};
 use super::{DatabaseFile, ident, joined, literal, qualified};
 use bokashi_connector::load::{
-    self, Attempt, Classifying, Counts, Field, Fill, Form, MOST_FLAWS, Mode, Spelling, StagedFlaw, Verdict,
+    self, Attempt, Classifying, Counts, Field, Fill, LoadSchema, MOST_FLAWS, Mode, RowEncoder, StagedFlaw, Verdict,
 };
 
 pub(super) struct Loader<'a> {
@@ -41,7 +41,7 @@ fn field(column: &Column) -> Field {
         has_default: column.expression.is_some(),
         is_generated: column.is_generated,
         labels: is_enum.then(|| tokens(&column.declared).filter_map(|token| unquoted(token, "'")).collect()),
-        signs: Signs::default(),
+        signs: MaskedValuePatterns::default(),
         places: load::places_of(&column.declared, 6),
     }
 }
@@ -98,10 +98,10 @@ impl<'a> Loader<'a> {
         let names = Vec::from_iter(tables.iter().map(|it| TableName::in_schema(database, &it.schema, &it.name)));
         let found = rules.find(database, names.iter(), Platform::default().new_name);
         let (path, position) = match found.map_err(|problem| Problem { severity: Severity::Error, ..problem })? {
-            Whereabouts::At(at) => {
+            LoadTable::At(at) => {
                 (Path { schema: tables[at].schema.clone(), name: tables[at].name.clone() }, Some(at))
             }
-            Whereabouts::Missing(path) => (path, None),
+            LoadTable::Missing(path) => (path, None),
         };
         let (masks, fields) = Default::default();
         Ok(Loader { session, database, name, rules, is_dry, path, tables, position, masks, fields })
@@ -310,10 +310,10 @@ impl<'a> Loader<'a> {
 }
 
 impl load::Loader for Loader<'_> {
-    fn form(&mut self, classifying: &Classifying) -> Result<Form, Problem> {
+    fn form(&mut self, classifying: &Classifying) -> Result<LoadSchema, Problem> {
         let signs = self.find_masks(classifying)?;
         let fields = self.table().map(|table| Vec::from_iter(table.columns.iter().map(field)));
-        Ok(Form { table: Form::name_of(self.database, &self.path), fields, signs, applied: None })
+        Ok(LoadSchema { table: LoadSchema::name_of(self.database, &self.path), fields, signs, applied: None })
     }
 
     fn new_name(&self, name: &str) -> String {
@@ -324,7 +324,7 @@ impl load::Loader for Loader<'_> {
         false
     }
 
-    fn spelling(&self) -> Spelling {
+    fn spelling(&self) -> RowEncoder {
         json_row
     }
 

@@ -1,14 +1,14 @@
 //! A mask as SQL on a column. Masks of text, and keyed ones, call back into bokashi, so DuckDB never has K.
 
-use bokashi_mask::{CellMasker, Cells, Conventions, Dialect, Ident, Key, Mask, Misfit, Type, render};
+use bokashi_mask::{CellMasker, Cells, Conventions, Dialect, Ident, Key, Mask, MaskMismatch, Type, render};
 use bokashi_policy::Problem;
 
 use super::catalog::{Column, Relation};
 use super::connect::Session;
 use super::types::{from_text, to_text, without_enums};
 use super::{ident, literal};
-use bokashi_connector::Treatment;
-use bokashi_connector::copy::misfit;
+use bokashi_connector::ColumnMask;
+use bokashi_connector::copy::mismatch;
 
 fn is_native(mask: &Mask, column: &Column) -> bool {
     match mask {
@@ -25,7 +25,7 @@ fn function(table: usize, column: usize) -> String {
 }
 
 /// The table comes with its position. An enum's column becomes text.
-pub(super) fn expression((index, table): (usize, &Relation), at: usize, how: &Treatment) -> Result<String, Misfit> {
+pub(super) fn expression((index, table): (usize, &Relation), at: usize, how: &ColumnMask) -> Result<String, MaskMismatch> {
     let column = &table.columns[at];
     let (name, ty, by) = (ident(&column.name).to_string(), column.ty(), how.by.map(|by| &table.columns[by]));
     let masked = match (&how.mask, &ty) {
@@ -42,7 +42,7 @@ pub(super) fn expression((index, table): (usize, &Relation), at: usize, how: &Tr
         }
         (mask, _) => {
             let target = bokashi_mask::Column { name: Ident::exact(&column.name), ty, by_type: Type::TEXT };
-            render(mask, &target, &[], Dialect::Duckdb).map_err(misfit)?.to_string()
+            render(mask, &target, &[], Dialect::Duckdb).map_err(mismatch)?.to_string()
         }
     };
     Ok(format!("cast({masked} as {})", without_enums(&column.declared, |_| false)))
@@ -58,16 +58,16 @@ fn each_element(value: &str, ty: &Type, depth: usize, mask: &dyn Fn(&str, &Type)
 pub(super) fn provide(
     session: &Session,
     (index, table): (usize, &Relation),
-    treatments: &[Treatment],
+    column_masks: &[ColumnMask],
     key: &Key,
 ) -> Result<(), Problem> {
     for (at, column) in table.stored_columns() {
-        let (Treatment { mask, by, .. }, ty, name) = (&treatments[at], column.ty(), column.name.clone());
+        let (ColumnMask { mask, by, .. }, ty, name) = (&column_masks[at], column.ty(), column.name.clone());
         if !is_native(mask, column) {
             continue;
         }
         let masker = CellMasker::new(mask, Some(ty.element()), key, Conventions::default())
-            .map_err(|misfit| Problem::error(misfit.reason).help(misfit.help))?;
+            .map_err(|mismatch| Problem::error(mismatch.reason).help(mismatch.help))?;
         session.define(&function(index, at), 1 + by.iter().len(), move |arguments| {
             let [cells, by] = [0, 1].map(|at| Vec::from_iter(arguments.get(at).into_iter().flat_map(Cells::iter)));
             masker.mask(&cells, &by).map_err(|bad| format!("a value of `{name}` is not a valid {}", bad.expected))

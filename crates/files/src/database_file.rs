@@ -8,7 +8,7 @@ use bokashi_connector::{Overwrite, real_path};
 use bokashi_policy::{Problem, listed};
 
 use crate::durable::sync_folder;
-use crate::staging::Aside;
+use crate::staging::StagingDir;
 use crate::unwritable;
 
 #[derive(Clone)]
@@ -30,7 +30,7 @@ pub struct Replacement {
 /// A file that is out of sight. Dropping this removes it.
 pub struct StagedFile {
     pub file: PathBuf,
-    pub folder: Aside,
+    pub folder: StagingDir,
 }
 
 impl DatabaseFile {
@@ -78,7 +78,7 @@ impl Replacement {
     }
 
     pub fn stage(&self) -> Result<StagedFile, Problem> {
-        Aside::near(self.folder()).map(|folder| StagedFile { file: folder.path().join("copy"), folder })
+        StagingDir::near(self.folder()).map(|folder| StagedFile { file: folder.path().join("copy"), folder })
     }
 
     /// `logs` end the names of the old file's companions, which its engine would replay into the new one.

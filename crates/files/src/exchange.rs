@@ -11,7 +11,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::durable::sync_folder;
 use super::publish::{Changes, INCOMPLETE};
-use super::staging::Aside;
+use super::staging::StagingDir;
 
 /// A failure has changed nothing. It is to be expected of a mount point, and of a folder that is not only a copy's.
 pub(super) fn exchange(changes: &Changes) -> io::Result<()> {
@@ -19,7 +19,7 @@ pub(super) fn exchange(changes: &Changes) -> io::Result<()> {
     // The shell that ran the copy would be left in the removed folder.
     let parent = folder.parent().filter(|_| !std::env::current_dir().is_ok_and(|it| it.starts_with(folder)));
     let parent = parent.ok_or_else(unsuited)?;
-    let beside = Aside::near(parent).map_err(|_| unsuited())?;
+    let beside = StagingDir::near(parent).map_err(|_| unsuited())?;
     let successor = beside.path().join("copy");
 
     let replaced = HashSet::<&Path>::from_iter(changes.paths().chain([Path::new(INCOMPLETE)]));

@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use bokashi_mask::{CellMasker, Cells, Conventions, Key, Misfit, Type};
+use bokashi_mask::{CellMasker, Cells, Conventions, Key, MaskMismatch, Type};
 use bokashi_policy::{Mention, Name, Problem};
 
 use super::layout::{Membership, Partition};
 use super::{FileTable, MaskedTable, ReadOptions, Rows, SourceFile, rows};
 use bokashi_connector::rows::{Append, Encode, TableRows};
-use bokashi_connector::{Misfits, Progress, Treatment, maskers};
+use bokashi_connector::{MaskMismatches, Progress, ColumnMask, maskers};
 
 pub(super) struct Table {
     pub parts: Vec<Part>,
@@ -106,23 +106,23 @@ impl Table {
         all.into_iter().map(|cells| cells.unwrap_or_else(|| repeated(None))).collect()
     }
 
-    pub fn mask(&self, treatments: &[Treatment], key: &Key) -> Result<Masked<'_>, Misfits> {
+    pub fn mask(&self, column_masks: &[ColumnMask], key: &Key) -> Result<Masked<'_>, MaskMismatches> {
         let mut is_partition = vec![false; self.columns.len()];
         self.parts.iter().flat_map(|part| &part.partitions).for_each(|(position, _)| is_partition[*position] = true);
-        let maskers = maskers(treatments, |position, treatment| {
-            let masker = || CellMasker::new(&treatment.mask, treatment.cell_type.as_ref(), key, self.conventions);
+        let maskers = maskers(column_masks, |position, column_mask| {
+            let masker = || CellMasker::new(&column_mask.mask, column_mask.cell_type.as_ref(), key, self.conventions);
             is_partition[position].then(masker).transpose()
         })?;
         let maskers = Vec::from_iter(maskers.into_iter().map(Option::flatten));
         let masks_partitions = maskers.iter().any(Option::is_some);
         let mut parts = Vec::new();
         for (number, part) in self.parts.iter().enumerate() {
-            let partitions = part.masked_partitions(treatments, &maskers).map_err(|misfit| vec![misfit])?;
+            let partitions = part.masked_partitions(column_masks, &maskers).map_err(|mismatch| vec![mismatch])?;
             let relative_stem = match masks_partitions {
                 true => self.masked_stem(&part.file.file, &partitions, number),
                 false => part.file.file.relative_stem.clone(),
             };
-            parts.push(MaskedPart { file: part.mask(treatments, key)?, partitions, relative_stem });
+            parts.push(MaskedPart { file: part.mask(column_masks, key)?, partitions, relative_stem });
         }
         Ok(Masked { table: self, parts, masks_partitions })
     }
@@ -147,38 +147,38 @@ fn folders(file: &SourceFile) -> impl Iterator<Item = &std::ffi::OsStr> {
     file.relative_stem.parent().into_iter().flatten()
 }
 
-fn out_of_reach() -> Misfit {
-    Misfit {
+fn out_of_reach() -> MaskMismatch {
+    MaskMismatch {
         reason: "its mask and its `by` column are not both in each file, or both in the folders' names".into(),
         help: "choose another `by` column, or export the table without partitions".into(),
     }
 }
 
 impl Part {
-    fn mask(&self, treatments: &[Treatment], key: &Key) -> Result<MaskedTable<'_>, Misfits> {
+    fn mask(&self, column_masks: &[ColumnMask], key: &Key) -> Result<MaskedTable<'_>, MaskMismatches> {
         let own = |&position: &usize| {
             let find =
                 |by| self.positions.iter().position(|it| *it == by).ok_or_else(|| vec![(position, out_of_reach())]);
-            Ok(Treatment { by: treatments[position].by.map(find).transpose()?, ..treatments[position].clone() })
+            Ok(ColumnMask { by: column_masks[position].by.map(find).transpose()?, ..column_masks[position].clone() })
         };
-        let own = self.positions.iter().map(own).collect::<Result<Vec<_>, Misfits>>()?;
+        let own = self.positions.iter().map(own).collect::<Result<Vec<_>, MaskMismatches>>()?;
         let in_table =
-            |misfits: Misfits| misfits.into_iter().map(|(at, misfit)| (self.positions[at], misfit)).collect();
+            |mismatches: MaskMismatches| mismatches.into_iter().map(|(at, mismatch)| (self.positions[at], mismatch)).collect();
         self.file.mask(&own, key).map_err(in_table)
     }
 
     fn masked_partitions(
         &self,
-        treatments: &[Treatment],
+        column_masks: &[ColumnMask],
         maskers: &[Option<CellMasker>],
-    ) -> Result<PartitionValues, (usize, Misfit)> {
+    ) -> Result<PartitionValues, (usize, MaskMismatch)> {
         let masked = |(position, value): &(usize, Option<String>)| {
             let Some(masker) = &maskers[*position] else { return Ok((*position, value.clone())) };
             let find = |by| self.partitions.iter().find(|(it, _)| *it == by).ok_or_else(|| (*position, out_of_reach()));
-            let by = treatments[*position].by.map(find).transpose()?.map(|(_, value)| value.as_deref());
+            let by = column_masks[*position].by.map(find).transpose()?.map(|(_, value)| value.as_deref());
             let cells = masker.mask(&[value.as_deref()], by.as_slice()).map_err(|bad| {
                 let reason = format!("a folder of {} does not name a valid {}", self.file.file, bad.expected);
-                (*position, Misfit { reason, help: "rename that folder, or choose another mask".into() })
+                (*position, MaskMismatch { reason, help: "rename that folder, or choose another mask".into() })
             })?;
             Ok((*position, cells.get(0).map(String::from)))
         };

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bokashi_connector::live::Live;
+use bokashi_connector::live::AccessControl;
 use bokashi_connector::{Connector, NewTable, Sink, SinkOptions, Source, SourceOptions, real_path};
 use bokashi_policy::{Policy, Problem};
 
@@ -49,7 +49,7 @@ impl Connector for Address {
         import::add_file(&self.0, table)
     }
 
-    fn live<'p>(&self, policy: &'p Policy, _: bool) -> Result<Box<dyn Live + 'p>, Problem> {
+    fn live<'p>(&self, policy: &'p Policy, _: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
         if !self.0.exists() && !policy.targets.is_empty() {
             let (name, known) = (self.to_string(), policy.targets.iter().map(|(name, _)| name.as_str()));
             return Err(

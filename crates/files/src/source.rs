@@ -6,8 +6,8 @@ use bokashi_connector::copy::CopyPlan;
 use bokashi_connector::rows::TableRows;
 use bokashi_connector::sample::{GLANCE, SampledColumn};
 use bokashi_connector::{
-    Capabilities, ColumnSchema, Connector, Export, FileOrigin, Misfits, SourceOptions, Subsets, TableInfo, TableSchema,
-    Transfer, Treatment,
+    Capabilities, ColumnSchema, Connector, Export, FileOrigin, MaskMismatches, SourceOptions, Subsets, TableInfo, TableSchema,
+    Transfer, ColumnMask,
 };
 use bokashi_mask::{Key, Mask, Type};
 use bokashi_policy::{Catalog, Extent, Name, Problem, Table};
@@ -57,13 +57,13 @@ impl Source {
         let masked = |&table: &usize| {
             let (file, has_rows) = (self.table(table)?, plan.has_rows(table));
             // Without rows no mask has to fit, and yet a partition's name must not stay.
-            let hidden = |it: &Treatment| match it.mask {
+            let hidden = |it: &ColumnMask| match it.mask {
                 Mask::Keep => it.clone(),
-                _ => Treatment { mask: Mask::Nullify, by: None, ..it.clone() },
+                _ => ColumnMask { mask: Mask::Nullify, by: None, ..it.clone() },
             };
-            plan.masked(table, |treatments| match has_rows {
-                true => file.mask(treatments, &plan.key),
-                false => file.mask(&Vec::from_iter(treatments.iter().map(hidden)), &plan.key).map(MaskedTable::emptied),
+            plan.masked(table, |column_masks| match has_rows {
+                true => file.mask(column_masks, &plan.key),
+                false => file.mask(&Vec::from_iter(column_masks.iter().map(hidden)), &plan.key).map(MaskedTable::emptied),
             })
         };
         plan.tables.iter().map(masked).collect()
@@ -125,18 +125,18 @@ impl bokashi_connector::Source for Source {
         tables.iter().map(|&table| self.table(table)?.sample(depth)).collect()
     }
 
-    fn fit(&self, table: usize, treatments: &[Treatment]) -> Result<(), Misfits> {
-        self.tables[table].iter().try_for_each(|file| file.mask(treatments, &self.any_key).map(drop))
+    fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {
+        self.tables[table].iter().try_for_each(|file| file.mask(column_masks, &self.any_key).map(drop))
     }
 
     /// Its checksum was tested as it was opened. Format 1 recorded no masks, so there its values must show them.
-    fn is_unchanged(&self, table: usize, treatments: &[Treatment]) -> Result<bool, Problem> {
+    fn is_unchanged(&self, table: usize, column_masks: &[ColumnMask]) -> Result<bool, Problem> {
         let file = self.table(table)?;
         if file.provenance.as_ref().is_some_and(|it| it.masks.is_some()) {
             return Ok(true);
         }
         let columns = file.sample(GLANCE)?;
-        Ok(columns.iter().zip(treatments).all(|(column, it)| it.mask == Mask::Keep || column.could_come_from(&it.mask)))
+        Ok(columns.iter().zip(column_masks).all(|(column, it)| it.mask == Mask::Keep || column.could_come_from(&it.mask)))
     }
 
     fn transfer<'a>(&'a self, plan: &'a CopyPlan, to: &dyn Connector) -> Result<Box<dyn Transfer + 'a>, Problem> {

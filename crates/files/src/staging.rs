@@ -18,7 +18,7 @@ const PREFIX: &str = ".bokashi-partial-";
 const LOCK: &str = "lock";
 
 /// A hidden folder on a destination's file system. Dropping it removes it.
-pub struct Aside {
+pub struct StagingDir {
     /// Held while this process lives, so that another can tell a leftover from work in progress.
     _lock: File,
     hidden: TempDir,
@@ -27,23 +27,23 @@ pub struct Aside {
 pub struct Staging<'a> {
     destination: &'a Destination,
     folder: PathBuf,
-    hidden: Aside,
+    hidden: StagingDir,
     flusher: Flusher,
     /// Each staged file, and its path within the folder.
     files: Vec<(PathBuf, PathBuf)>,
     record: Record,
 }
 
-impl Aside {
+impl StagingDir {
     /// The folder need not exist.
-    pub fn near(folder: &Path) -> Result<Aside, Problem> {
+    pub fn near(folder: &Path) -> Result<StagingDir, Problem> {
         let nearest = folder.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(folder);
         remove_leftovers(nearest);
         let create = || {
             let hidden = tempfile::Builder::new().prefix(PREFIX).tempdir_in(nearest)?;
             let lock = File::create(hidden.path().join(LOCK))?;
             lock.lock()?;
-            io::Result::Ok(Aside { _lock: lock, hidden })
+            io::Result::Ok(StagingDir { _lock: lock, hidden })
         };
         create().map_err(|cause| unwritable(cause).within(nearest.display()))
     }
@@ -56,7 +56,7 @@ impl Aside {
 impl<'a> Staging<'a> {
     pub fn begin(destination: &'a Destination) -> Result<Staging<'a>, Problem> {
         let folder = real_path(&destination.folder);
-        let (hidden, flusher) = (Aside::near(&folder)?, Flusher::start().map_err(unwritable)?);
+        let (hidden, flusher) = (StagingDir::near(&folder)?, Flusher::start().map_err(unwritable)?);
         Ok(Staging { destination, hidden, folder, flusher, files: Vec::new(), record: Record::default() })
     }
 

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use bokashi_connector::rows::{Append, Encode, TableRows};
-use bokashi_connector::{ColumnSchema, Format, Misfits, Progress, Provenance, ReadOptions, Treatment};
+use bokashi_connector::{ColumnSchema, Format, MaskMismatches, Progress, Provenance, ReadOptions, ColumnMask};
 use bokashi_mask::{Conventions, Key, Type};
 use bokashi_policy::{Mention, Name, Problem};
 
@@ -159,12 +159,12 @@ impl FileTable {
         })
     }
 
-    /// Takes one treatment for each column, and refuses those that do not fit, by position.
-    pub(crate) fn mask(&self, treatments: &[Treatment], key: &Key) -> Result<MaskedTable<'_>, Misfits> {
+    /// Takes one mask for each column, and refuses those that do not fit, by position.
+    pub(crate) fn mask(&self, column_masks: &[ColumnMask], key: &Key) -> Result<MaskedTable<'_>, MaskMismatches> {
         let masked = match &self.shape {
-            Shape::Delimited(table) => Masked::Delimited(table.mask(treatments, key)?),
-            Shape::Parquet(table) => Masked::Parquet(table.mask(treatments, key)?),
-            Shape::Parts(table) => Masked::Parts(table.mask(treatments, key)?),
+            Shape::Delimited(table) => Masked::Delimited(table.mask(column_masks, key)?),
+            Shape::Parquet(table) => Masked::Parquet(table.mask(column_masks, key)?),
+            Shape::Parts(table) => Masked::Parts(table.mask(column_masks, key)?),
         };
         Ok(MaskedTable { source: self, has_rows: true, masked })
     }

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use bokashi_connector::{Connector, ReadOptions, SourceOptions, Survey, TableInfo, TableKind, mark_read};
-use bokashi_dbt::package::Frozen;
+use bokashi_dbt::package::ClassSnapshot;
 use bokashi_policy::{Catalog, Policy, Problem, defeated_tags, listed};
 
-use super::dbt::{Artifacts, Classified, Classifier, Reach};
+use super::dbt::{Artifacts, Classified, Classifier, ClassifyScope};
 use super::place::Place;
 use super::project::Project;
 use super::{Problems, Stopped};
@@ -28,7 +28,7 @@ pub fn check(
             Ok(None)
         }
         None => {
-            let classified = classifier.classify(Catalog::default(), None, Reach::NextBuild, problems);
+            let classified = classifier.classify(Catalog::default(), None, ClassifyScope::NextBuild, problems);
             problems.extend(review(&project.policy, &classified));
             Ok(Some(classified.catalog.nodes.iter().filter(|it| it.is_read).map(|it| it.columns.len()).collect()))
         }
@@ -38,7 +38,7 @@ pub fn check(
 fn review(policy: &Policy, Classified { catalog, classification, graph }: &Classified) -> Vec<Problem> {
     let idle = classification.idle.iter().cloned();
     let Some(graph) = graph else { return idle.collect() };
-    let stale = Frozen::of(graph, policy, classification).staleness(graph, policy);
+    let stale = ClassSnapshot::of(graph, policy, classification).staleness(graph, policy);
     graph
         .review(catalog, classification)
         .into_iter()
@@ -80,7 +80,7 @@ fn check_place(
         .for_each(|in_place| leave_out_of_scope(policy, &mut catalog, in_place, problems));
     // dbt builds in no files, so there only what is stored counts.
     let (database, mut latest) = (place.database(), None);
-    let reach = if database.is_some() { Reach::NextBuild } else { Reach::Stored };
+    let reach = if database.is_some() { ClassifyScope::NextBuild } else { ClassifyScope::Stored };
     let classify = &mut |catalog, problems: &mut Problems| {
         let classified = latest.insert(classifier.classify(catalog, database, reach, problems));
         (classified.catalog.clone(), classified.classification.clone())
@@ -91,8 +91,8 @@ fn check_place(
         Some(classified) => {
             problems.extend(review(policy, &classified));
             if let Some(graph) = &classified.graph {
-                let occupants = problems.require(source.occupants(&graph.built_here()))?;
-                problems.extend(graph.against(policy, &occupants));
+                let existing_relations = problems.require(source.existing_relations(&graph.built_here()))?;
+                problems.extend(graph.against(policy, &existing_relations));
             }
         }
     }
@@ -101,7 +101,7 @@ fn check_place(
         (0..survey.infos.len()).filter(|&at| survey.infos[at].stores_rows() && tables[survey.whole(at)].is_read)
     {
         for tier in policy.masked_tiers() {
-            survey.columns(table, tier).treat(problems, |treatments| source.fit(table, &treatments));
+            survey.columns(table, tier).resolve(problems, |column_masks| source.fit(table, &column_masks));
         }
     }
     let whole = tables.iter().zip(&survey.infos).filter(|(_, info)| info.kind == TableKind::Table);

@@ -1,7 +1,7 @@
 //! The expressions that hand on a value, so that its mask may still serve, and those that only test for one.
 
 use bokashi_mask::{Dialect, Type};
-use bokashi_policy::{Change, Way};
+use bokashi_policy::{Change, Derivation};
 use sqlparser::ast::{BinaryOperator, DataType, Expr, InTarget, Value};
 
 use crate::scope::Scope;
@@ -56,7 +56,7 @@ impl Tracer<'_> {
             }
             Expr::Case { operand, conditions, else_result, .. } => {
                 let tests = conditions.iter().map(|it| &it.condition);
-                let way = if tests.clone().all(is_placeholder) { Way::Tested } else { Way::Computed };
+                let way = if tests.clone().all(is_placeholder) { Derivation::Tested } else { Derivation::Computed };
                 let operand = operand.iter().map(|it| flow(it).then(&way));
                 let deciding: Flow = tests.map(|it| flow(it).computed()).chain(operand).collect();
                 self.one_of(conditions.iter().map(|it| &it.result).chain(else_result.as_deref()), scope).with(&deciding)

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use bokashi_mask::Dialect;
-use bokashi_policy::Way;
+use bokashi_policy::Derivation;
 use sqlparser::ast::{
     AccessExpr, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgOperator, FunctionArguments, Ident,
     LambdaFunction, NamedWindowExpr, ObjectName, Query, Value, Visit, Visitor, WindowSpec, WindowType,
@@ -36,7 +36,7 @@ impl Tracer<'_> {
                 }
                 relation => relation.row(),
             },
-            Expr::Exists { subquery, .. } => self.query(subquery, scope).row().then(&Way::Counted),
+            Expr::Exists { subquery, .. } => self.query(subquery, scope).row().then(&Derivation::Counted),
             Expr::Wildcard(_) | Expr::QualifiedWildcard(..) | Expr::MatchAgainst { .. } => scope.row(),
             Expr::Value(value) if matches!(value.value, Value::Placeholder(_)) => {
                 Flow::unknown("it reads a column by its position, or a variable")
@@ -118,7 +118,7 @@ impl Tracer<'_> {
             None => Flow::default(),
         });
         let is_count = functions::effect(&parts(&function.name)) == Some(Effect::Counts);
-        called.with(&if is_count { others.then(&Way::Counted) } else { others })
+        called.with(&if is_count { others.then(&Derivation::Counted) } else { others })
     }
 
     fn window(&self, window: &WindowSpec, scope: &Scope) -> Flow {
@@ -146,8 +146,8 @@ impl Tracer<'_> {
         let plain: Option<Vec<&Expr>> = arguments.iter().map(unnamed).collect();
         if let (Some(Effect::Masks), Some([value, tag, tier])) = (effect, plain.as_deref()) {
             let way = match (text(tag), text(tier)) {
-                (Some(tag), Some(tier)) => Way::Masked { tag: tag.into(), tier: tier.into(), changes: [].into() },
-                _ => Way::Computed,
+                (Some(tag), Some(tier)) => Derivation::Masked { tag: tag.into(), tier: tier.into(), changes: [].into() },
+                _ => Derivation::Computed,
             };
             return self.flow(value, scope).then(&way);
         }
@@ -166,7 +166,7 @@ impl Tracer<'_> {
             Some(Effect::Counts) if matches!(arguments, [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) => {
                 Flow::default()
             }
-            Some(Effect::Counts) => flow.then(&Way::Counted),
+            Some(Effect::Counts) => flow.then(&Derivation::Counted),
             Some(Effect::Computes | Effect::Masks) => flow.computed(),
             None if self.tables.trusts(&name.join(".")) => flow.computed(),
             None => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use bokashi_policy::{Change, ColumnId, Origin, Way};
+use bokashi_policy::{Change, ColumnId, Origin, Derivation};
 
 /// A column of one of the caller's tables.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,19 +14,19 @@ pub struct Source {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Flow {
-    pub sources: BTreeSet<(Source, Way)>,
+    pub sources: BTreeSet<(Source, Derivation)>,
     /// Why there may be other sources.
     pub unknown: Option<Rc<str>>,
 }
 
-fn followed_by(first: &Way, next: &Way) -> Way {
+fn followed_by(first: &Derivation, next: &Derivation) -> Derivation {
     match (first, next) {
-        (_, Way::Copied) => first.clone(),
-        (Way::Changed(before), Way::Changed(after)) => Way::Changed(before | after),
-        (Way::Changed(before), Way::Masked { tag, tier, changes }) => {
-            Way::Masked { tag: tag.clone(), tier: tier.clone(), changes: before | changes }
+        (_, Derivation::Copied) => first.clone(),
+        (Derivation::Changed(before), Derivation::Changed(after)) => Derivation::Changed(before | after),
+        (Derivation::Changed(before), Derivation::Masked { tag, tier, changes }) => {
+            Derivation::Masked { tag: tag.clone(), tier: tier.clone(), changes: before | changes }
         }
-        (Way::Copied | Way::Changed(_), _) | (_, Way::Counted) | (Way::Computed, Way::Fetched) => next.clone(),
+        (Derivation::Copied | Derivation::Changed(_), _) | (_, Derivation::Counted) | (Derivation::Computed, Derivation::Fetched) => next.clone(),
         // A mask on a part of a value could show another part, and what is made of a masked one shows no more.
         _ => first.clone(),
     }
@@ -34,7 +34,7 @@ fn followed_by(first: &Way, next: &Way) -> Way {
 
 impl Flow {
     pub(crate) fn of(table: usize, column: Rc<str>) -> Flow {
-        Flow { sources: [(Source { table, column }, Way::Copied)].into(), unknown: None }
+        Flow { sources: [(Source { table, column }, Derivation::Copied)].into(), unknown: None }
     }
 
     pub fn unknown(reason: impl Into<Rc<str>>) -> Flow {
@@ -51,21 +51,21 @@ impl Flow {
         self
     }
 
-    pub fn then(self, next: &Way) -> Flow {
+    pub fn then(self, next: &Derivation) -> Flow {
         let sources = self.sources.into_iter().map(|(source, way)| (source, followed_by(&way, next))).collect();
-        Flow { sources, unknown: self.unknown.filter(|_| *next != Way::Counted) }
+        Flow { sources, unknown: self.unknown.filter(|_| *next != Derivation::Counted) }
     }
 
     pub(crate) fn computed(self) -> Flow {
-        self.then(&Way::Computed)
+        self.then(&Derivation::Computed)
     }
 
     pub(crate) fn tested(self) -> Flow {
-        self.then(&Way::Tested)
+        self.then(&Derivation::Tested)
     }
 
     pub(crate) fn changed(self, change: Change) -> Flow {
-        self.then(&Way::Changed([change].into()))
+        self.then(&Derivation::Changed([change].into()))
     }
 
     /// `find` gives the columns of a catalog that a source may be.
@@ -73,7 +73,7 @@ impl Flow {
         let mut origin = Origin { unknown: self.unknown.as_deref().map(String::from), ..Origin::default() };
         for (source, way) in &self.sources {
             let found = find(source);
-            if found.is_empty() && *way != Way::Counted {
+            if found.is_empty() && *way != Derivation::Counted {
                 origin.unknown = missing(&source.column).unknown.as_deref().map(String::from);
             }
             origin.sources.extend(found.into_iter().map(|id| (id, way.clone())));

@@ -3,7 +3,7 @@
 
 use bokashi_lineage::{Flow, Relation, Rest, Tables, trace};
 use bokashi_mask::Dialect::{self, *};
-use bokashi_policy::Way;
+use bokashi_policy::Derivation;
 use proptest::prelude::*;
 
 /// `s.o` is a table whose columns are not known.
@@ -22,12 +22,12 @@ impl Tables for Schema {
 fn shown(flow: &Flow) -> String {
     let sources = flow.sources.iter().map(|(source, way)| {
         let mark = match way {
-            Way::Copied => String::new(),
-            Way::Masked { tier, .. } => format!("@{tier}"),
-            Way::Changed(_) => "+".into(),
-            Way::Computed | Way::Fetched => "~".into(),
-            Way::Tested => "!".into(),
-            Way::Counted => "#".into(),
+            Derivation::Copied => String::new(),
+            Derivation::Masked { tier, .. } => format!("@{tier}"),
+            Derivation::Changed(_) => "+".into(),
+            Derivation::Computed | Derivation::Fetched => "~".into(),
+            Derivation::Tested => "!".into(),
+            Derivation::Counted => "#".into(),
         };
         format!("{}.{}{mark}", TABLES[source.table].0, source.column)
     });

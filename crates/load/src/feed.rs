@@ -9,7 +9,7 @@ use super::Sheet;
 use super::cell::{CellReader, ambiguous_number, any_of, looks_masked, malformed};
 use super::sheet::RowKind;
 use bokashi_connector::load::totals::{self, RowText};
-use bokashi_connector::load::{Field, Flaw, MOST_FLAWS, Spelling, StagedFlaw, mask_of_stored};
+use bokashi_connector::load::{Field, Flaw, MOST_FLAWS, RowEncoder, StagedFlaw, mask_of_stored};
 use bokashi_files::Rows;
 
 /// A row's number is its piece's, and then so many bits for its line within that.
@@ -73,7 +73,7 @@ impl<'a> Feed<'a> {
 
     pub fn send(
         &mut self,
-        spell: Spelling,
+        spell: RowEncoder,
         send: &mut dyn FnMut(Vec<u8>) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
         for (index, sheet) in self.sheets.iter().enumerate() {
@@ -217,7 +217,7 @@ impl Piece {
         mut rows: Rows,
         number: u64,
         (sheet, columns, skips_totals): (&Sheet, &[Column], bool),
-        spell: Spelling,
+        spell: RowEncoder,
     ) -> Piece {
         let size = rows.columns.iter().map(|cells| cells.text().len() + rows.lines.len()).sum::<usize>();
         let mut piece = Piece {

@@ -23,7 +23,7 @@ mod types;
 mod value;
 
 pub use catalogue::{Algorithm, Mask, Unit};
-pub use compile::Misfit;
+pub use compile::MaskMismatch;
 pub use decimal::Decimal;
 pub use fake::{People, TOKEN_DIGITS, kinds as fake_kinds, known_names};
 pub use json_path::{JsonPath, Miss};

@@ -152,8 +152,8 @@ fn a_key_cannot_be_printed() {
 
 #[test]
 fn a_digest_is_refused_with_the_length_that_fits() {
-    let misfit = HASH.check(&Type::parse("varchar(11)").unwrap(), &Type::TEXT).unwrap_err();
-    assert_eq!(misfit.help, "write `{hash: {length: 11}}`");
+    let mismatch = HASH.check(&Type::parse("varchar(11)").unwrap(), &Type::TEXT).unwrap_err();
+    assert_eq!(mismatch.help, "write `{hash: {length: 11}}`");
 }
 
 fn permuted(numbers: impl IntoIterator<Item = i64>) -> Vec<i64> {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Held, TagId};
+use crate::{RecordedClass, TagId};
 
 /// The name of a database, schema, table or column.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -112,7 +112,7 @@ pub struct Catalog {
     /// A dbt project's nodes, through which tags flow even if the place lacks them. They are numbered after `tables`.
     pub nodes: Vec<Table>,
     /// The columns that the place itself holds to be personal: by dbt's last build, or in a copy's source by live masks.
-    pub held: Vec<(ColumnId, Held)>,
+    pub held: Vec<(ColumnId, RecordedClass)>,
     /// The tables that may have more columns than are known.
     pub partial: BTreeSet<usize>,
 }
@@ -120,7 +120,7 @@ pub struct Catalog {
 /// Where the values of a view's column, a model's or a generated one come from.
 #[derive(Debug, Clone, Default)]
 pub struct Origin {
-    pub sources: Vec<(ColumnId, Way)>,
+    pub sources: Vec<(ColumnId, Derivation)>,
     /// Why there may be other sources.
     pub unknown: Option<String>,
     /// Whether only a name suggests these sources, which is enough to mask a column and not to clear it.
@@ -128,7 +128,7 @@ pub struct Origin {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Way {
+pub enum Derivation {
     /// The value itself, but for letter case and outer spaces: renamed, say, or picked from several.
     Copied,
     /// The value, after changes that only some masks survive.
@@ -160,20 +160,20 @@ pub enum Change {
     Truncated,
 }
 
-impl Way {
+impl Derivation {
     pub fn keeps_value(&self) -> bool {
-        matches!(self, Way::Copied | Way::Changed(_))
+        matches!(self, Derivation::Copied | Derivation::Changed(_))
     }
 }
 
 impl Origin {
     pub fn copy_of(source: ColumnId) -> Origin {
-        Origin { sources: vec![(source, Way::Copied)], ..Origin::default() }
+        Origin { sources: vec![(source, Derivation::Copied)], ..Origin::default() }
     }
 
     /// An expression that may read any of these.
     pub fn computed_from(sources: impl IntoIterator<Item = ColumnId>) -> Origin {
-        Origin { sources: sources.into_iter().map(|id| (id, Way::Computed)).collect(), ..Origin::default() }
+        Origin { sources: sources.into_iter().map(|id| (id, Derivation::Computed)).collect(), ..Origin::default() }
     }
 
     pub fn unknown(reason: &str) -> Origin {
@@ -181,7 +181,7 @@ impl Origin {
     }
 
     /// The one column whose values it holds, and how they came.
-    pub fn kept(&self) -> Option<&(ColumnId, Way)> {
+    pub fn kept(&self) -> Option<&(ColumnId, Derivation)> {
         match &self.sources[..] {
             [only] if only.1.keeps_value() && self.unknown.is_none() => Some(only),
             _ => None,

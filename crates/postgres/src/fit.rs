@@ -1,10 +1,10 @@
 //! How a mask meets a column's type, the same for copies and for live masks.
 
-use bokashi_mask::{CellMasker, Conventions, Dialect, Ident, Key, Mask, Misfit, SqlError, Type, render};
+use bokashi_mask::{CellMasker, Conventions, Dialect, Ident, Key, Mask, MaskMismatch, SqlError, Type, render};
 
 use super::catalog::{Column, Relation};
 use super::ident;
-use bokashi_connector::Treatment;
+use bokashi_connector::ColumnMask;
 use bokashi_connector::structure::is_commonplace;
 
 pub(super) enum Fit {
@@ -24,8 +24,8 @@ pub(super) enum Fit {
 }
 
 impl Fit {
-    pub fn of(column: &Column, treatment: &Treatment, relation: &Relation) -> Result<Fit, Misfit> {
-        let (mask, ty) = (&treatment.mask, column.element_type());
+    pub fn of(column: &Column, column_mask: &ColumnMask, relation: &Relation) -> Result<Fit, MaskMismatch> {
+        let (mask, ty) = (&column_mask.mask, column.element_type());
         match mask {
             Mask::Nullify => return Ok(Fit::Null),
             Mask::Sql { .. } => return user_sql(mask, column).map(Fit::Sql),
@@ -35,7 +35,7 @@ impl Fit {
         if let Some(constant) = constant(mask, column, &ty)? {
             return Ok(Fit::Constant(constant));
         }
-        mask.check(&ty, &treatment.by.map_or(Type::TEXT, |by| relation.columns[by].full_type()))?;
+        mask.check(&ty, &column_mask.by.map_or(Type::TEXT, |by| relation.columns[by].full_type()))?;
         Ok(Fit::Defined { is_folded: column.ignores_case() && mask.is_digest() })
     }
 }
@@ -57,20 +57,20 @@ pub(super) fn input(column: &Column, is_folded: bool) -> String {
     if is_folded { format!("lower(cast({name} as text))") } else { name.to_string() }
 }
 
-pub(super) fn masker(mask: &Mask, ty: &Type, key: &Key) -> Result<CellMasker, Misfit> {
+pub(super) fn masker(mask: &Mask, ty: &Type, key: &Key) -> Result<CellMasker, MaskMismatch> {
     CellMasker::new(mask, Some(ty), key, Conventions::default())
 }
 
-fn user_sql(mask: &Mask, column: &Column) -> Result<String, Misfit> {
+fn user_sql(mask: &Mask, column: &Column) -> Result<String, MaskMismatch> {
     let target = bokashi_mask::Column { name: Ident::exact(&column.name), ty: column.full_type(), by_type: Type::TEXT };
-    let missing = |cause: SqlError| Misfit { reason: cause.to_string(), help: "add one of them".into() };
+    let missing = |cause: SqlError| MaskMismatch { reason: cause.to_string(), help: "add one of them".into() };
     Ok(render(mask, &target, &[], Dialect::Postgres).map_err(missing)?.to_string())
 }
 
-fn constant(mask: &Mask, column: &Column, ty: &Type) -> Result<Option<String>, Misfit> {
+fn constant(mask: &Mask, column: &Column, ty: &Type) -> Result<Option<String>, MaskMismatch> {
     match (mask, &column.labels, ty) {
         (Mask::Redact, Some(labels), _) => Ok(labels.first().cloned()),
-        (Mask::Constant(label), Some(labels), _) if !labels.contains(label) => Err(Misfit {
+        (Mask::Constant(label), Some(labels), _) if !labels.contains(label) => Err(MaskMismatch {
             reason: format!("the constant {label:?} is not a label of the enum {ty}"),
             help: format!("use one of {}", bokashi_policy::listed(labels)),
         }),

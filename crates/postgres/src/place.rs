@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use bokashi_connector::live::Live;
+use bokashi_connector::live::AccessControl;
 use bokashi_connector::load::{LoadRequest, Loader, Portal};
 use bokashi_connector::{Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
 use bokashi_policy::{Policy, Problem};
@@ -57,7 +57,7 @@ impl Connector for Address {
         destination::add_table(&self.info, table)
     }
 
-    fn live<'p>(&self, policy: &'p Policy, adopts: bool) -> Result<Box<dyn Live + 'p>, Problem> {
+    fn live<'p>(&self, policy: &'p Policy, adopts: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
         if adopts {
             return Err(Problem::error("`--adopt` is for Snowflake's masking policies").help("leave it out"));
         }

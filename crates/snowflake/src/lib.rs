@@ -12,7 +12,7 @@
 mod catalog;
 mod connect;
 mod copy;
-mod home;
+mod admin_schema;
 mod live;
 mod load;
 mod masks;

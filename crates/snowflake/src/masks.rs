@@ -1,36 +1,36 @@
 //! A mask as SQL on a column, the same for copies, policies and views.
 
-use bokashi_mask::{Dialect, Ident, Mask, Misfit, Type, render_calling};
+use bokashi_mask::{Dialect, Ident, Mask, MaskMismatch, Type, render_calling};
 
 use super::catalog::{Column, Table};
-use super::home::Home;
-use bokashi_connector::copy::misfit;
-use bokashi_connector::{Misfits, Treatment, maskers};
+use super::admin_schema::AdminSchema;
+use bokashi_connector::copy::mismatch;
+use bokashi_connector::{MaskMismatches, ColumnMask, maskers};
 
 /// One expression for each column that is not kept.
 pub(super) fn expressions(
-    home: &Home,
+    home: &AdminSchema,
     table: &Table,
-    treatments: &[Treatment],
-) -> Result<Vec<Option<String>>, Misfits> {
-    maskers(treatments, |column, treatment| {
+    column_masks: &[ColumnMask],
+) -> Result<Vec<Option<String>>, MaskMismatches> {
+    maskers(column_masks, |column, column_mask| {
         let named = |at: usize| (&table.columns[at], &*table.columns[at].name);
-        expression(home, &treatment.mask, named(column), treatment.by.map(named))
+        expression(home, &column_mask.mask, named(column), column_mask.by.map(named))
     })
 }
 
 /// Each column comes with the name that it has where the expression stands.
 pub(super) fn expression(
-    home: &Home,
+    home: &AdminSchema,
     mask: &Mask,
     (column, name): (&Column, &str),
     by: Option<(&Column, &str)>,
-) -> Result<String, Misfit> {
+) -> Result<String, MaskMismatch> {
     let mask = match mask {
         Mask::Nullify => return Ok(format!("cast(null as {})", column.sql_type())),
         Mask::Json { .. } => {
             let help = "use `redact`, `nullify` or `sql`".into();
-            return Err(Misfit { reason: "the `json` mask cannot run inside Snowflake".into(), help });
+            return Err(MaskMismatch { reason: "the `json` mask cannot run inside Snowflake".into(), help });
         }
         mask => &mask.reading(by.map_or("", |(_, name)| name)),
     };
@@ -39,7 +39,7 @@ pub(super) fn expression(
         ty: column.ty(),
         by_type: by.map_or(Type::TEXT, |it| it.0.ty()),
     };
-    let masked = render_calling(mask, &target, &home.key_function(), Dialect::Snowflake).map_err(misfit)?;
+    let masked = render_calling(mask, &target, &home.key_function(), Dialect::Snowflake).map_err(mismatch)?;
     // A cast to a width would fail, and quote the value, where a `sql` mask gives a longer one.
     let is_text = matches!(target.ty, Type::Text { .. });
     Ok(if is_text { masked.to_string() } else { format!("cast({masked} as {})", column.sql_type()) })

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use bokashi_connector::live::Live;
+use bokashi_connector::live::AccessControl;
 use bokashi_connector::load::{LoadRequest, Loader};
 use bokashi_connector::{Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
 use bokashi_mask::{Dialect, Sql};
@@ -40,7 +40,7 @@ impl Connector for Address {
         Ok(Box::new(copy::Source::open(self, options)?))
     }
 
-    fn live<'p>(&self, policy: &'p Policy, adopts: bool) -> Result<Box<dyn Live + 'p>, Problem> {
+    fn live<'p>(&self, policy: &'p Policy, adopts: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
         if self.schema.is_some() {
             return Err(Problem::error(format!("{self} is a schema, but roles and masks span its database"))
                 .help("leave the schema out; the policy says which schemas are governed"));

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use bokashi_connector::live::Live;
+use bokashi_connector::live::AccessControl;
 use bokashi_connector::{Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
 use bokashi_mask::{Dialect, Sql};
 use bokashi_policy::{Policy, Problem};
@@ -40,7 +40,7 @@ impl Connector for Address {
         Ok(Box::new(copy::Source::open(self, options.policy)?))
     }
 
-    fn live<'p>(&self, _: &'p Policy, _: bool) -> Result<Box<dyn Live + 'p>, Problem> {
+    fn live<'p>(&self, _: &'p Policy, _: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
         Err(Problem::error("bokashi sets no live masks, grants or keys on Trino")
             .help("give readers a masked copy: `bokashi copy trino://HOST/CATALOG/RAW trino://HOST/CATALOG/DEV`"))
     }

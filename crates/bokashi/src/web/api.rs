@@ -33,7 +33,7 @@ pub(super) struct Credentials {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Order {
+pub(super) struct UploadQuery {
     load: String,
     file: String,
     /// Else it is a preview.
@@ -126,7 +126,7 @@ pub(super) async fn loads(State(site): State<Arc<Site>>, headers: HeaderMap) -> 
 /// The file comes again for the load itself, so nothing is kept in between.
 pub(super) async fn upload(
     State(site): State<Arc<Site>>,
-    Query(order): Query<Order>,
+    Query(order): Query<UploadQuery>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>, Refusal> {

@@ -1,10 +1,10 @@
 //! The masks that would break a constraint, in a copy that keeps its source's.
 
-use bokashi_mask::{Mask, Misfit, Type};
+use bokashi_mask::{Mask, MaskMismatch, Type};
 use bokashi_policy::Problem;
 
 use super::CopyPlan;
-use crate::{Source, TableSchema, Treatment, UniqueKey};
+use crate::{Source, TableSchema, ColumnMask, UniqueKey};
 
 /// A digest is refused on a unique column if a collision is likelier than this.
 const TOLERATED_RISK: f64 = 0.01;
@@ -14,7 +14,7 @@ const FEWEST_ROWS: f64 = 100.0;
 /// A table, and what a copy does to it.
 pub(super) struct Constrained<'a> {
     pub schema: TableSchema,
-    pub treatments: &'a [Treatment],
+    pub column_masks: &'a [ColumnMask],
 }
 
 /// What would go wrong in a copy that has its source's structure.
@@ -22,7 +22,7 @@ pub(super) fn broken(plan: &CopyPlan, source: &dyn Source) -> Vec<Problem> {
     let gives_rows = |table: usize| plan.relations[table].is_read || plan.has_rows(plan.survey.whole(table));
     let constrained = |table: usize| {
         gives_rows(table)
-            .then(|| Constrained { schema: source.schema(table), treatments: &plan.relations[table].treatments })
+            .then(|| Constrained { schema: source.schema(table), column_masks: &plan.relations[table].column_masks })
     };
     let (all, mut problems) = (Vec::from_iter((0..plan.relations.len()).map(constrained)), Vec::new());
     for (at, table) in all.iter().enumerate().filter_map(|(at, table)| Some((at, table.as_ref()?))) {
@@ -35,7 +35,7 @@ pub(super) fn broken(plan: &CopyPlan, source: &dyn Source) -> Vec<Problem> {
                 .foreign_keys
                 .iter()
                 .filter_map(|key| table.disagreement(all[key.parent].as_ref()?, &key.columns));
-            problems.extend(own.chain(keys).map(|(column, misfit)| columns.explain(column, misfit)));
+            problems.extend(own.chain(keys).map(|(column, mismatch)| columns.explain(column, mismatch)));
         }
     }
     problems
@@ -44,7 +44,7 @@ pub(super) fn broken(plan: &CopyPlan, source: &dyn Source) -> Vec<Problem> {
 impl Constrained<'_> {
     /// Whether a value can become NULL.
     pub fn may_nullify(&self, column: usize) -> bool {
-        let Treatment { mask, by, .. } = &self.treatments[column];
+        let ColumnMask { mask, by, .. } = &self.column_masks[column];
         *mask == Mask::Nullify || by.is_some_and(|by| !self.schema.columns[by].is_required)
     }
 
@@ -60,9 +60,9 @@ impl Constrained<'_> {
 
     /// `pairs` are a foreign key's columns here and there. Both have one tag by now, but one tag can still give them
     /// different results.
-    pub fn disagreement(&self, parent: &Constrained, pairs: &[(usize, usize)]) -> Option<(usize, Misfit)> {
+    pub fn disagreement(&self, parent: &Constrained, pairs: &[(usize, usize)]) -> Option<(usize, MaskMismatch)> {
         pairs.iter().find_map(|&(below, above)| {
-            let (own, theirs) = (&self.treatments[below], &parent.treatments[above]);
+            let (own, theirs) = (&self.column_masks[below], &parent.column_masks[above]);
             let (column, referenced) = (&self.schema.columns[below], &parent.schema.columns[above]);
             let (cause, help) = match &own.mask {
                 Mask::Nullify => return None,
@@ -85,36 +85,36 @@ impl Constrained<'_> {
             };
             Some((
                 below,
-                misfit(format!("it references {}.{}, which {cause}", parent.schema.name, referenced.name), help),
+                mismatch(format!("it references {}.{}, which {cause}", parent.schema.name, referenced.name), help),
             ))
         })
     }
 }
 
-fn misfit(reason: String, help: impl Into<String>) -> Misfit {
-    Misfit { reason, help: help.into() }
+fn mismatch(reason: String, help: impl Into<String>) -> MaskMismatch {
+    MaskMismatch { reason, help: help.into() }
 }
 
-fn nulls(table: &Constrained) -> impl Iterator<Item = (usize, Misfit)> {
+fn nulls(table: &Constrained) -> impl Iterator<Item = (usize, MaskMismatch)> {
     let columns = &table.schema.columns;
-    let required = table.treatments.iter().enumerate().filter(|(index, _)| columns[*index].is_required);
-    required.filter_map(|(index, treatment)| match (&treatment.mask, treatment.by.map(|by| &columns[by])) {
+    let required = table.column_masks.iter().enumerate().filter(|(index, _)| columns[*index].is_required);
+    required.filter_map(|(index, column_mask)| match (&column_mask.mask, column_mask.by.map(|by| &columns[by])) {
         (Mask::Nullify, _) => Some((
             index,
-            misfit(
+            mismatch(
                 "it is NOT NULL, and would be NULL at this tier".into(),
                 "give it a mask such as `redact`, `constant` or `hash`",
             ),
         )),
         (mask, Some(by)) if !by.is_required => {
             let reason = format!("it is NOT NULL, and `{}` gives NULL where `{}` is NULL", mask.name(), by.name);
-            Some((index, misfit(reason, "name a NOT NULL column in `by`")))
+            Some((index, mismatch(reason, "name a NOT NULL column in `by`")))
         }
         _ => None,
     })
 }
 
-fn collisions(table: &Constrained) -> Vec<(usize, Misfit)> {
+fn collisions(table: &Constrained) -> Vec<(usize, MaskMismatch)> {
     let explain = |index: &UniqueKey, column: usize| {
         let help = match table.schema.columns[column].ty.element() {
             Type::Text { width: Some(width @ ..32), .. } => {
@@ -126,10 +126,10 @@ fn collisions(table: &Constrained) -> Vec<(usize, Misfit)> {
         };
         (
             column,
-            misfit(
+            mismatch(
                 format!(
                     "`{}` can give two rows the same value, which the index `{}` forbids",
-                    table.treatments[column].mask, index.name
+                    table.column_masks[column].mask, index.name
                 ),
                 help,
             ),
@@ -144,7 +144,7 @@ fn collisions(table: &Constrained) -> Vec<(usize, Misfit)> {
 }
 
 fn merges_values(table: &Constrained, at: usize, index: &UniqueKey) -> bool {
-    let (Treatment { mask, by, .. }, column) = (&table.treatments[at], &table.schema.columns[at]);
+    let (ColumnMask { mask, by, .. }, column) = (&table.column_masks[at], &table.schema.columns[at]);
     let rows = table.schema.estimated_rows.max(FEWEST_ROWS);
     let is_short = |digits: u32| rows * rows / 2.0 / 16f64.powi(digits as i32) > TOLERATED_RISK;
     match mask {

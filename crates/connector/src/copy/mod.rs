@@ -15,10 +15,10 @@ use bokashi_policy::{Class, Condition, Policy, Problem, TablePattern, Tier};
 pub use mark::{CopyMark, Replaced, dropped};
 pub use orphans::{Orphans, orphans};
 pub use plan::{plan_copy, unfilterable};
-pub use query::{Rows, TableQuery, misfit};
+pub use query::{Rows, TableQuery, mismatch};
 
 use crate::structure::{Fate, Masking};
-use crate::{Connector, Format, Misfits, Overwrite, Provenance, Selection, Survey, Target, Treatment};
+use crate::{Connector, Format, MaskMismatches, Overwrite, Provenance, Selection, Survey, Target, ColumnMask};
 
 /// What the user asked for.
 pub struct CopyRequest<'a> {
@@ -65,7 +65,7 @@ pub struct RelationPlan<'a> {
     pub applied: Tier,
     /// The tier whose masks its copy has.
     pub result: Tier,
-    pub treatments: Vec<Treatment>,
+    pub column_masks: Vec<ColumnMask>,
     /// Those of `copy.subset` that are still to be applied.
     pub conditions: Vec<Condition<'a>>,
     /// What to record of its copy.
@@ -83,7 +83,7 @@ impl CopyPlan<'_> {
     }
 
     /// What the copy's structure may say of a stored column. `masking` is asked only about a masked one.
-    pub fn fate(&self, table: usize, column: usize, masking: impl FnOnce(&Treatment) -> Masking) -> Fate {
+    pub fn fate(&self, table: usize, column: usize, masking: impl FnOnce(&ColumnMask) -> Masking) -> Fate {
         let (relation, class) = (&self.relations[table], self.classes(table)[column]);
         match self.target.policy.mask_for(class, relation.result) {
             Mask::Keep => Fate::Clear,
@@ -92,21 +92,21 @@ impl CopyPlan<'_> {
                 Fate::Unknown
             }
             mask => {
-                let masking = masking(&Treatment { mask: mask.clone(), ..relation.treatments[column].clone() });
+                let masking = masking(&ColumnMask { mask: mask.clone(), ..relation.column_masks[column].clone() });
                 Fate::Masked(Masking { is_applied: relation.applied != relation.result, ..masking }.into())
             }
         }
     }
 
-    /// Gives an engine's maskers for the table, which `build` makes from its treatments.
+    /// Gives an engine's maskers for the table, which `build` makes from its masks.
     pub fn masked<T>(
         &self,
         table: usize,
-        build: impl FnOnce(&[Treatment]) -> Result<T, Misfits>,
+        build: impl FnOnce(&[ColumnMask]) -> Result<T, MaskMismatches>,
     ) -> Result<T, Problem> {
-        let RelationPlan { treatments, applied, .. } = &self.relations[table];
-        build(treatments).map_err(|misfits| match misfits.into_iter().next() {
-            Some((column, misfit)) => self.survey.columns(table, *applied).explain(column, misfit),
+        let RelationPlan { column_masks, applied, .. } = &self.relations[table];
+        build(column_masks).map_err(|mismatches| match mismatches.into_iter().next() {
+            Some((column, mismatch)) => self.survey.columns(table, *applied).explain(column, mismatch),
             None => Problem::error("a mask does not fit its column"),
         })
     }

@@ -23,7 +23,7 @@ pub(super) fn schemas(plan: &CopyPlan, source: &dyn Source) -> (Vec<TableSchema>
         let (described, mut stored) = (&plan.survey.catalog.tables[table], 0..);
         let positions =
             (0..described.columns.len()).map(|at| (!described.computed.contains(&at)).then(|| stored.next())?);
-        let constrained = Constrained { schema: source.schema(table), treatments: &plan.relations[table].treatments };
+        let constrained = Constrained { schema: source.schema(table), column_masks: &plan.relations[table].column_masks };
         Outgoing { table: constrained, has_rows: plan.has_rows(table), positions: positions.collect() }
     };
     let all = Vec::from_iter(plan.tables.iter().map(outgoing));
@@ -52,13 +52,13 @@ pub(super) fn schemas(plan: &CopyPlan, source: &dyn Source) -> (Vec<TableSchema>
 impl Outgoing<'_> {
     /// What a `sql` mask gives is not known.
     fn is_opaque(&self, column: usize) -> bool {
-        self.has_rows && matches!(self.table.treatments[column].mask, Mask::Sql { .. })
+        self.has_rows && matches!(self.table.column_masks[column].mask, Mask::Sql { .. })
     }
 
     fn column(&self, at: usize) -> ColumnSchema {
         let column = &self.table.schema.columns[at];
         // A number beyond 64 bits has no image.
-        let may_overflow = self.table.treatments[at].mask == Mask::Permute && matches!(column.ty, Type::Decimal(_));
+        let may_overflow = self.table.column_masks[at].mask == Mask::Permute && matches!(column.ty, Type::Decimal(_));
         let may_be_null = self.has_rows && (self.table.may_nullify(at) || self.is_opaque(at) || may_overflow);
         ColumnSchema { is_required: column.is_required && !may_be_null, generated_from: Vec::new(), ..column.clone() }
     }

@@ -38,11 +38,11 @@ pub fn plan_copy<'a>(
     let relation = |(table, &is_read): (usize, &bool)| {
         let masking = problems.require(proof.masking(table, source, settings))?;
         let columns = survey.columns(table, masking.applied);
-        let fit = |treatments: Vec<_>| source.fit(table, &treatments).map(|()| treatments);
+        let fit = |column_masks: Vec<_>| source.fit(table, &column_masks).map(|()| column_masks);
         let fitted =
-            (is_read && survey.catalog.tables[survey.whole(table)].is_read).then(|| columns.treat(problems, fit));
-        let treatments = fitted.flatten().unwrap_or_else(|| columns.treatments(&mut Vec::new()));
-        Ok(RelationPlan { is_read, treatments, ..masking })
+            (is_read && survey.catalog.tables[survey.whole(table)].is_read).then(|| columns.resolve(problems, fit));
+        let column_masks = fitted.flatten().unwrap_or_else(|| columns.column_masks(&mut Vec::new()));
+        Ok(RelationPlan { is_read, column_masks, ..masking })
     };
     let relations = is_read.iter().enumerate().map(relation).collect::<Result<Vec<_>, _>>()?;
     let linked =
@@ -55,7 +55,7 @@ pub fn plan_copy<'a>(
     problems.stop_on_error()?;
 
     let read = || relations.iter().filter(|it| it.is_read);
-    let needs_key = read().flat_map(|it| &it.treatments).any(|it| it.mask.is_keyed());
+    let needs_key = read().flat_map(|it| &it.column_masks).any(|it| it.mask.is_keyed());
     let target = Target { policy, tier: proof.resulting_tier(), overwrite, format, is_whole: request.only.is_empty() };
     let (proven, key, unexamined) = (proof.proven, problems.require(key::drawn())?, None);
     let mut plan = CopyPlan {

@@ -52,8 +52,8 @@ impl<'s> Proof<'s> {
         }
         // The proof reads rows, so it comes last, and ends at the first failure.
         for &(table, tier) in &recorded {
-            let treatments = || survey.columns(table, tier).treatments(&mut Vec::new());
-            if unproven.is_empty() && outdated.is_empty() && !source.is_unchanged(table, &treatments())? {
+            let column_masks = || survey.columns(table, tier).column_masks(&mut Vec::new());
+            if unproven.is_empty() && outdated.is_empty() && !source.is_unchanged(table, &column_masks())? {
                 unproven.push(table);
             }
         }
@@ -71,7 +71,7 @@ impl<'s> Proof<'s> {
         Ok(())
     }
 
-    /// What is left to do to any relation of the catalog. It comes without treatments, and as not read.
+    /// What is left to do to any relation of the catalog. It comes without masks, and as not read.
     pub fn masking<'p>(
         &self,
         relation: usize,
@@ -96,7 +96,7 @@ impl<'s> Proof<'s> {
             is_read: false,
             applied: if held == Some(result) { Tier::RAW } else { self.tier },
             result,
-            treatments: Vec::new(),
+            column_masks: Vec::new(),
             provenance: Provenance::new(policy.tier_name(result), masks, &conditions),
             conditions: self.remaining(table, source, conditions)?,
         })

@@ -1,10 +1,10 @@
 //! What a copy reads of one table.
 
-use bokashi_mask::{Misfit, SqlError};
+use bokashi_mask::{MaskMismatch, SqlError};
 use bokashi_policy::{Condition, Problem};
 
 use super::CopyPlan;
-use crate::{Misfits, Provenance, Treatment};
+use crate::{MaskMismatches, Provenance, ColumnMask};
 
 pub enum Rows {
     All,
@@ -37,7 +37,7 @@ pub struct TableQuery {
     pub rows: Rows,
     /// The expression for each column that is not kept.
     pub masks: Vec<Option<String>>,
-    pub treatments: Vec<Treatment>,
+    pub column_masks: Vec<ColumnMask>,
     pub provenance: Provenance,
 }
 
@@ -45,22 +45,22 @@ impl CopyPlan<'_> {
     /// For each of its tables. `render` gives a table's `masks`, and is told whether it is read.
     pub fn queries(
         &self,
-        render: impl Fn(usize, &[Treatment], bool) -> Result<Vec<Option<String>>, Misfits>,
+        render: impl Fn(usize, &[ColumnMask], bool) -> Result<Vec<Option<String>>, MaskMismatches>,
     ) -> Result<Vec<TableQuery>, Problem> {
         let query = |&table: &usize| {
             let relation = &self.relations[table];
-            let masks = self.masked(table, |treatments| render(table, treatments, relation.is_read))?;
+            let masks = self.masked(table, |column_masks| render(table, column_masks, relation.is_read))?;
             let (rows, provenance) = (Rows::of(relation.is_read, &relation.conditions), relation.provenance.clone());
-            Ok(TableQuery { table, rows, masks, treatments: relation.treatments.clone(), provenance })
+            Ok(TableQuery { table, rows, masks, column_masks: relation.column_masks.clone(), provenance })
         };
         self.tables.iter().map(query).collect()
     }
 }
 
 /// Why a mask has no SQL for a column.
-pub fn misfit(cause: SqlError) -> Misfit {
+pub fn mismatch(cause: SqlError) -> MaskMismatch {
     match cause {
-        SqlError::Misfit(misfit) => misfit,
-        cause => Misfit { reason: cause.to_string(), help: "choose another mask, or write a `sql` mask".into() },
+        SqlError::MaskMismatch(mismatch) => mismatch,
+        cause => MaskMismatch { reason: cause.to_string(), help: "choose another mask, or write a `sql` mask".into() },
     }
 }

@@ -36,7 +36,7 @@ impl CopyPlan<'_> {
             tables.push((schema, provenance));
         }
         let has_secrets =
-            self.relations.iter().filter(|it| it.is_read).flat_map(|it| &it.treatments).any(|it| it.is_secret);
+            self.relations.iter().filter(|it| it.is_read).flat_map(|it| &it.column_masks).any(|it| it.is_secret);
         let has_raw_values = has_secrets && self.target.tier == Tier::RAW;
         let schemas = tables.iter().map(|(schema, _)| schema.clone()).collect();
         let sink = to.sink(SinkOptions { target: self.target, tables, origin: from.to_string(), has_raw_values })?;

@@ -7,7 +7,7 @@ use bokashi_policy::access::{LoadMasks, Model};
 use bokashi_policy::{Catalog, Class, Name, Pattern, Policy};
 
 use crate::live::Snapshot;
-use crate::{Misfits, Treatment};
+use crate::{MaskMismatches, ColumnMask};
 
 /// How exports spell NULL in a text column, as a pattern.
 pub const BLANK: &str = r"^(NULL|null|\[NULL\]|\(null\)|<null>|\\N|None|NaN|nan|NA)$";
@@ -40,17 +40,17 @@ pub struct Classifying<'a> {
 }
 
 /// Gives the expressions of the tier at this position.
-type Expressions<'a> = &'a mut dyn FnMut(usize, &[Treatment]) -> Result<Vec<Option<String>>, Misfits>;
+type Expressions<'a> = &'a mut dyn FnMut(usize, &[ColumnMask]) -> Result<Vec<Option<String>>, MaskMismatches>;
 
 /// For each load whose table exists.
 pub fn masks_of_loads(model: &Model, snapshot: &dyn Snapshot) -> BTreeMap<String, LoadMasks> {
-    let intakes = model.intakes(&mut Vec::new());
-    let rendered = intakes.iter().filter_map(|intake| {
-        let relation = intake.relation?;
+    let resolved_loads = model.resolved_loads(&mut Vec::new());
+    let rendered = resolved_loads.iter().filter_map(|resolved| {
+        let relation = resolved.relation?;
         let (mut masks, table) =
-            (model.masks_for_load(intake.rules, relation), &model.inventory.catalog.tables[relation]);
-        render(&mut masks, &table.columns, &mut |_, treatments| snapshot.expressions(relation, treatments));
-        Some((intake.name.to_owned(), masks))
+            (model.masks_for_load(resolved.rules, relation), &model.inventory.catalog.tables[relation]);
+        render(&mut masks, &table.columns, &mut |_, column_masks| snapshot.expressions(relation, column_masks));
+        Some((resolved.name.to_owned(), masks))
     });
     rendered.collect()
 }
@@ -58,15 +58,15 @@ pub fn masks_of_loads(model: &Model, snapshot: &dyn Snapshot) -> BTreeMap<String
 /// A mask that does not fit its column gets no SQL, since the engine cannot have given its results.
 pub fn render(masks: &mut LoadMasks, columns: &[Name], expressions: Expressions) {
     for (index, tier) in masks.0.iter_mut().enumerate() {
-        let mut treatments = Vec::from_iter(columns.iter().map(|name| {
+        let mut column_masks = Vec::from_iter(columns.iter().map(|name| {
             let mask = tier.get(name.as_str()).map_or(Mask::Keep, |it| it.mask.clone());
             let by = mask.by().and_then(|by| Pattern::parse(by).ok()?.find(columns));
             let mask = if mask.by().is_some() && by.is_none() { Mask::Keep } else { mask };
-            Treatment { mask, by, cell_type: None, is_secret: true }
+            ColumnMask { mask, by, cell_type: None, is_secret: true }
         }));
-        let rendered = expressions(index, &treatments).or_else(|misfits| {
-            misfits.into_iter().for_each(|(at, _)| treatments[at].mask = Mask::Keep);
-            expressions(index, &treatments)
+        let rendered = expressions(index, &column_masks).or_else(|mismatches| {
+            mismatches.into_iter().for_each(|(at, _)| column_masks[at].mask = Mask::Keep);
+            expressions(index, &column_masks)
         });
         for (name, sql) in columns.iter().zip(rendered.unwrap_or_default()) {
             if let Some(column) = tier.get_mut(name.as_str()) {

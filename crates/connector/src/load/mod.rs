@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use bokashi_mask::Type;
 use bokashi_policy::access::Path;
-use bokashi_policy::{Load, Name, Policy, Problem, Signs, TableName};
+use bokashi_policy::{Load, Name, Policy, Problem, MaskedValuePatterns, TableName};
 pub use masks::{Classifying, masks_of_loads};
 use serde::{Deserialize, Serialize};
 
@@ -24,14 +24,14 @@ pub const MOST_FLAWS: usize = 100;
 /// One attempt at one load. Nothing lasts unless `merge` commits it.
 pub trait Loader {
     /// Begins the attempt.
-    fn form(&mut self, classifying: &Classifying) -> Result<Form, Problem>;
+    fn form(&mut self, classifying: &Classifying) -> Result<LoadSchema, Problem>;
     /// A new column's name, as the catalog would hold it.
     fn new_name(&self, name: &str) -> String;
     /// Without them, a new table is open to whoever opens its database.
     fn has_roles(&self) -> bool {
         true
     }
-    fn spelling(&self) -> Spelling;
+    fn spelling(&self) -> RowEncoder;
     /// `fill` sends the rows, which hold these fields. If it `creates` the table, they are its columns.
     fn stage(&self, fields: &[Field], creates: bool, fill: Fill) -> Result<(), Problem>;
     fn merge(&self, attempt: &Attempt, mode: Mode) -> Result<Verdict, Problem>;
@@ -109,17 +109,17 @@ pub trait Operator: Send + Sync {
 }
 
 /// Appends a row, with the number by which the engine is to name it.
-pub type Spelling = fn(&mut Vec<u8>, u64, &[Option<Cow<str>>]);
+pub type RowEncoder = fn(&mut Vec<u8>, u64, &[Option<Cow<str>>]);
 /// Is given the means to send whole rows.
 pub type Fill<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Vec<u8>) -> Result<(), Problem>) -> Result<(), Problem>;
 
 /// What a load accepts.
-pub struct Form {
+pub struct LoadSchema {
     pub table: TableName,
     /// `None` if the table is yet to be created.
     pub fields: Option<Vec<Field>>,
     /// As `apply` recorded them, by column.
-    pub signs: BTreeMap<String, Signs>,
+    pub signs: BTreeMap<String, MaskedValuePatterns>,
     /// What `LoadMasks::by_rules` gave, if `apply` has seen the table.
     pub applied: Option<BTreeMap<String, Vec<String>>>,
 }
@@ -133,7 +133,7 @@ pub struct Field {
     pub is_generated: bool,
     /// An enum's.
     pub labels: Option<Vec<String>>,
-    pub signs: Signs,
+    pub signs: MaskedValuePatterns,
     /// The decimal places that it keeps, of a number or of seconds.
     pub places: Option<i32>,
 }
@@ -176,7 +176,7 @@ pub struct Counts {
     pub updated: u64,
 }
 
-/// What only the engine can tell. Rows go by the numbers that `Spelling` was given.
+/// What only the engine can tell. Rows go by the numbers that `RowEncoder` was given.
 #[derive(Debug, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum StagedFlaw {
@@ -199,7 +199,7 @@ pub enum StagedFlaw {
         row: u64,
         first: u64,
     },
-    /// It has the `Signs` of a mask.
+    /// It has the `MaskedValuePatterns` of a mask.
     Sign {
         row: u64,
         column: String,
@@ -273,7 +273,7 @@ pub fn unknown_outcome(cause: impl std::fmt::Display) -> Problem {
         .help("look at the history, or load again: no row is added twice")
 }
 
-impl Form {
+impl LoadSchema {
     pub fn name_of(database: &str, table: &Path) -> TableName {
         TableName::in_schema(database, &table.schema, &table.name)
     }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use bokashi_lineage::{ANY_NAME, Flow, Relation, Tables, Variation, mark, trace};
 use bokashi_mask::Dialect;
-use bokashi_policy::Way;
+use bokashi_policy::Derivation;
 use regex::Regex;
 
 /// Starts the schema of a table that `ref`, `source` or `this` names.
@@ -36,7 +36,7 @@ impl Fetched {
         let asked = Asked { tables, named };
         let traced = |sql: &String| match gives_no_cells(sql) {
             true => Flow::default(),
-            false => trace(sql, dialect, &asked).row().then(&Way::Fetched),
+            false => trace(sql, dialect, &asked).row().then(&Derivation::Fetched),
         };
         let of_query = |outline: &String| match variants(outline) {
             Some(all) => all.iter().map(traced).collect(),

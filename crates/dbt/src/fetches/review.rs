@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bokashi_policy::{Catalog, Class, Classification, Problem, Way, listed};
+use bokashi_policy::{Catalog, Class, Classification, Problem, Derivation, listed};
 
 use crate::Graph;
 use crate::declared::named;
@@ -11,7 +11,7 @@ impl Graph<'_> {
     pub(crate) fn inlined_values(&self, catalog: &Catalog, classification: &Classification) -> Vec<Problem> {
         let problem = |index: usize| {
             let (traced, ids) = (&self.relations[index], &self.ids[index]);
-            let fetched = traced.inlined.sources.iter().filter(|(_, way)| *way == Way::Fetched);
+            let fetched = traced.inlined.sources.iter().filter(|(_, way)| *way == Derivation::Fetched);
             let personal =
                 fetched.flat_map(|(source, _)| self.find(source)).filter(|id| classification.of(*id).is_personal());
             let names = listed(BTreeSet::from_iter(personal.map(|id| catalog.describe(id))));
@@ -28,7 +28,7 @@ impl Graph<'_> {
             }
             let is_blank = traced.columns.iter().zip(ids).any(|(column, id)| {
                 let mut sources = column.flow.iter().flat_map(|flow| &flow.sources);
-                classification.of(*id) == Class::Derived && sources.any(|(_, way)| *way == Way::Fetched)
+                classification.of(*id) == Class::Derived && sources.any(|(_, way)| *way == Derivation::Fetched)
             });
             is_blank.then(|| {
                 Problem::error(message + ", so its columns may hold them, or be named after them")

@@ -1,12 +1,12 @@
 //! The dbt package: fixed macros, and the policy and the project's classes as data for them.
 
-mod frozen;
+mod snapshot;
 mod origins;
 mod templates;
 
 use bokashi_mask::Dialect;
 use bokashi_policy::{Policy, Problem};
-pub use frozen::Frozen;
+pub use snapshot::ClassSnapshot;
 use serde::Serialize;
 
 macro_rules! embedded {
@@ -16,7 +16,7 @@ macro_rules! embedded {
 }
 
 const OWN_FILES: &[(&str, &str)] = &embedded!("bokashi", "":
-    "dbt_project.yml", "macros/briefing.sql", "macros/classes.sql", "macros/grants.sql", "macros/guard.sql",
+    "dbt_project.yml", "macros/hook_config.sql", "macros/classes.sql", "macros/grants.sql", "macros/guard.sql",
     "macros/hooks.sql", "macros/mask.sql", "macros/origins.sql", "macros/parents.sql", "macros/shape.sql",
     "macros/staleness.sql", "macros/stray_grants.sql",
     "macros/postgres/catalog.sql", "macros/postgres/dependents.sql", "macros/postgres/hooks.sql",
@@ -33,9 +33,9 @@ pub const CLASSES_FILE: &str = "macros/generated/classes.sql";
 pub const INSTALLED: &str = "dbt_packages/bokashi";
 
 /// Each file's path and text.
-pub fn files(policy: &Policy, frozen: &Frozen) -> Result<Vec<(String, String)>, Problem> {
+pub fn files(policy: &Policy, snapshot: &ClassSnapshot) -> Result<Vec<(String, String)>, Problem> {
     let mut files = vec![
-        (CLASSES_FILE.into(), data_macro("classes_json", frozen)),
+        (CLASSES_FILE.into(), data_macro("classes_json", snapshot)),
         ("macros/generated/policy.sql".into(), data_macro("policy_json", &templates::settings(policy)?)),
     ];
     for (dialect, name) in Dialect::ALL.map(|dialect| (dialect, dialect.name())) {

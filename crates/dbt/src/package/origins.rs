@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_policy::{Catalog, Class, Classification, Way};
+use bokashi_policy::{Catalog, Class, Classification, Derivation};
 
 use crate::Graph;
 use crate::binding::Place;
@@ -38,7 +38,7 @@ fn ancestors(graph: &Graph, start: (usize, usize)) -> BTreeSet<(usize, usize)> {
     let (mut found, mut pending) = (BTreeSet::new(), vec![start]);
     while let Some((table, column)) = pending.pop() {
         let sources = graph.relations[table].columns[column].flow.iter().flat_map(|flow| &flow.sources);
-        for (source, _) in sources.filter(|(_, way)| *way != Way::Counted) {
+        for (source, _) in sources.filter(|(_, way)| *way != Derivation::Counted) {
             let parents = graph.relations[source.table].positions(&source.column).map(|at| (source.table, at));
             pending.extend(parents.filter(|parent| found.insert(*parent)));
         }

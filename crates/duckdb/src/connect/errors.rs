@@ -38,7 +38,7 @@ impl Failure {
     }
 
     /// Whether an expression does not fit the types or the values that it was given.
-    pub fn is_misfit(&self) -> bool {
+    pub fn is_mismatch(&self) -> bool {
         matches!(self, Failure::Planning(it) | Failure::Running(it) if ["Binder", "Conversion", "Invalid Input"].contains(&split(it).0))
     }
 

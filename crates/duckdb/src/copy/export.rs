@@ -46,7 +46,7 @@ impl Source {
     /// Whether the copy of the column would hold times that are finer than other places' timestamps.
     fn has_nanoseconds(&self, query: &TableQuery, at: usize) -> bool {
         let table = &self.tables[query.table];
-        let (column, mask) = (&table.columns[at], &query.treatments[at].mask);
+        let (column, mask) = (&table.columns[at], &query.column_masks[at].mask);
         let finer = || {
             format!(
                 r"from {} where regexp_matches(cast({} as varchar), '\.\d{{7}}')",

@@ -14,11 +14,11 @@ use bokashi_connector::copy::{CopyPlan, Orphans, Rows, TableQuery, orphans};
 use bokashi_connector::key::{agreed_or_drawn, drawn};
 use bokashi_connector::sample::{LENGTH, SampledColumn, VALUES};
 use bokashi_connector::{
-    Capabilities, ColumnSchema, Connector, Export, ForeignKey, Misfits, SourceOptions, Subsets, TableInfo, TableSchema,
-    Transfer, Treatment, maskers,
+    Capabilities, ColumnSchema, Connector, Export, ForeignKey, MaskMismatches, SourceOptions, Subsets, TableInfo, TableSchema,
+    Transfer, ColumnMask, maskers,
 };
 use bokashi_mask::{Ident, Key, Mask};
-use bokashi_policy::access::{LOAD_SCHEMA, Occupant};
+use bokashi_policy::access::{LOAD_SCHEMA, ExistingRelation};
 use bokashi_policy::{Catalog, ColumnId, Extent, Name, Origin, Problem, Table, TableName, listed};
 pub(super) use import::Import;
 pub(super) use parquet_rows::ParquetRows;
@@ -86,8 +86,8 @@ impl Source {
     /// The masked rows, with the table's own names, and NULL in the `nulled` columns. It may be asked for once.
     fn masked_rows(&self, query: &TableQuery, nulled: &[usize]) -> Result<String, Problem> {
         let table = &self.tables[query.table];
-        if !matches!(query.rows, Rows::None) || self.masks(query.table, &query.treatments).is_ok() {
-            masks::provide(&self.session, (query.table, table), &query.treatments, &self.key)?;
+        if !matches!(query.rows, Rows::None) || self.masks(query.table, &query.column_masks).is_ok() {
+            masks::provide(&self.session, (query.table, table), &query.column_masks, &self.key)?;
         }
         let value = |(at, column): (usize, &Column)| {
             let value = query.masks[at].clone().unwrap_or_else(|| ident(&column.name).to_string());
@@ -98,22 +98,22 @@ impl Source {
     }
 
     /// One expression for each stored column that is not kept.
-    fn masks(&self, table: usize, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits> {
-        let (relation, mut treatments) = (&self.tables[table], treatments.to_vec());
-        for (_, treatment) in relation.columns.iter().zip(&mut treatments).filter(|(column, _)| column.is_generated) {
-            treatment.mask = Mask::Keep;
+    fn masks(&self, table: usize, column_masks: &[ColumnMask]) -> Result<Vec<Option<String>>, MaskMismatches> {
+        let (relation, mut column_masks) = (&self.tables[table], column_masks.to_vec());
+        for (_, column_mask) in relation.columns.iter().zip(&mut column_masks).filter(|(column, _)| column.is_generated) {
+            column_mask.mask = Mask::Keep;
         }
-        maskers(&treatments, |column, treatment| masks::expression((table, relation), column, treatment))
+        maskers(&column_masks, |column, column_mask| masks::expression((table, relation), column, column_mask))
     }
 
     /// A table without rows needs no mask to fit, but its structure must still show which columns are masked.
     fn queries(&self, plan: &CopyPlan) -> Result<Vec<TableQuery>, Problem> {
-        let nulled = |it: &Treatment| Treatment {
+        let nulled = |it: &ColumnMask| ColumnMask {
             mask: if it.mask == Mask::Keep { Mask::Keep } else { Mask::Nullify },
             ..it.clone()
         };
-        plan.queries(|table, treatments, is_read| match self.masks(table, treatments) {
-            Err(_) if !is_read => self.masks(table, &Vec::from_iter(treatments.iter().map(nulled))),
+        plan.queries(|table, column_masks, is_read| match self.masks(table, column_masks) {
+            Err(_) if !is_read => self.masks(table, &Vec::from_iter(column_masks.iter().map(nulled))),
             masks => masks,
         })
     }
@@ -184,9 +184,9 @@ impl bokashi_connector::Source for Source {
         Ok(catalog)
     }
 
-    fn occupants(&self, names: &[[&str; 2]]) -> Result<Vec<Occupant>, Problem> {
+    fn existing_relations(&self, names: &[[&str; 2]]) -> Result<Vec<ExistingRelation>, Problem> {
         let named = self.tables.iter().chain(&self.views).filter(|it| names.contains(&[&it.schema, &it.name]));
-        let occupant = |it: &Relation| Occupant {
+        let existing = |it: &Relation| ExistingRelation {
             schema: it.schema.clone(),
             name: it.name.clone(),
             kind: it.kind.clone(),
@@ -195,7 +195,7 @@ impl bokashi_connector::Source for Source {
             is_built_by_dbt: Some(true),
             grantees: Vec::new(),
         };
-        Ok(named.map(occupant).collect())
+        Ok(named.map(existing).collect())
     }
 
     fn info(&self, table: usize) -> TableInfo {
@@ -225,7 +225,7 @@ impl bokashi_connector::Source for Source {
         }
     }
 
-    fn is_unchanged(&self, table: usize, _: &[Treatment]) -> Result<bool, Problem> {
+    fn is_unchanged(&self, table: usize, _: &[ColumnMask]) -> Result<bool, Problem> {
         let table = &self.tables[table];
         let checksum = |provenance: &_| destination::checksum(&self.session, &table.path(PLACE), provenance);
         table.copy_mark().map_or(Ok(false), |mark| mark.proves(&table.columns_digest(), checksum))
@@ -236,8 +236,8 @@ impl bokashi_connector::Source for Source {
         tables.map(|table| self.sample_of(table, depth).map_err(|problem| problem.within(table))).collect()
     }
 
-    fn fit(&self, table: usize, treatments: &[Treatment]) -> Result<(), Misfits> {
-        self.masks(table, treatments).map(drop)
+    fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {
+        self.masks(table, column_masks).map(drop)
     }
 
     fn review(&self, plan: &CopyPlan) -> Result<Vec<Problem>, Problem> {

@@ -100,7 +100,7 @@ impl<'a> Run<'a> {
                 .structure
                 .scrubbed(Definition { sql: &index.sql, owners, is_filter: true, ..Default::default() }, &name);
             match self.execute(&sql) {
-                Err(failure) if failure.is_misfit() && table.named_in(&sql).into_iter().any(is_changed) => {
+                Err(failure) if failure.is_mismatch() && table.named_in(&sql).into_iter().any(is_changed) => {
                     unfit.push(name)
                 }
                 outcome => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bokashi_connector::Treatment;
+use bokashi_connector::ColumnMask;
 use bokashi_mask::{CellMasker, Conventions};
 
 use super::macros::Macro;
@@ -70,7 +70,7 @@ fn schema_of(source: &Source, plan: &CopyPlan) -> (Schema, Vec<usize>) {
     let (mut schema, mut first_columns) = (Schema::default(), Vec::new());
     for (index, table) in source.tables.iter().enumerate() {
         let column = |(at, column): (usize, &Column)| {
-            let masking = |how: &Treatment| {
+            let masking = |how: &ColumnMask| {
                 let masker =
                     CellMasker::new(&how.mask, Some(column.ty().element()), &source.key, Conventions::default());
                 Masking::new(&how.mask, masker.ok(), column.ignores_case())

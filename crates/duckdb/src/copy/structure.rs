@@ -43,7 +43,7 @@ impl<'a> Structure<'a> {
         let (mut clear, mut hidden) = (HashSet::new(), HashSet::new());
         for (table, query) in source.tables.iter().zip(&selected) {
             for (at, column) in table.stored_columns() {
-                let is_clear = query.as_ref().is_some_and(|it| it.treatments[at].mask == Mask::Keep);
+                let is_clear = query.as_ref().is_some_and(|it| it.column_masks[at].mask == Mask::Keep);
                 without_enums(&column.declared, |it| {
                     if is_clear { &mut clear } else { &mut hidden }.insert(it.to_owned())
                 });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bokashi_mask::{Ident, Key, Type};
 use bokashi_policy::access::{LoadMasks, MaskedColumn};
-use bokashi_policy::{Catalog, Name, Problem, Signs, Table, TableName};
+use bokashi_policy::{Catalog, Name, Problem, MaskedValuePatterns, Table, TableName};
 
 use super::{Loader, both, same_key};
 use crate::catalog::{Relation, links};
@@ -29,7 +29,7 @@ fn cell(table: &str, field: &Field) -> String {
 
 impl Loader<'_> {
     /// Gives the session the functions that they call. Returns the signs of each column.
-    pub(super) fn find_masks(&mut self, known: &Classifying) -> Result<BTreeMap<String, Signs>, Problem> {
+    pub(super) fn find_masks(&mut self, known: &Classifying) -> Result<BTreeMap<String, MaskedValuePatterns>, Problem> {
         let Some(at) = self.position else { return Ok(BTreeMap::new()) };
         let describe = |table: &Relation| Table {
             name: TableName::in_schema(self.database, &table.schema, &table.name),
@@ -51,13 +51,13 @@ impl Loader<'_> {
             }
         };
         let mut provided = Ok(());
-        render(&mut found, &columns, &mut |tier, treatments| {
-            let masks = maskers(treatments, |column, how| masks::expression((tier, table), column, how))?;
-            provided = provided.clone().and_then(|()| masks::provide(&self.session, (tier, table), treatments, &key));
+        render(&mut found, &columns, &mut |tier, column_masks| {
+            let masks = maskers(column_masks, |column, how| masks::expression((tier, table), column, how))?;
+            provided = provided.clone().and_then(|()| masks::provide(&self.session, (tier, table), column_masks, &key));
             Ok(masks)
         });
         self.masks = found;
-        provided.map(|()| Signs::by_column(known.policy, self.rules, &columns, &classes))
+        provided.map(|()| MaskedValuePatterns::by_column(known.policy, self.rules, &columns, &classes))
     }
 
     fn stored_key(&self, name: &[Ident]) -> Result<Option<Key>, Failure> {

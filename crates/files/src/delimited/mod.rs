@@ -17,7 +17,7 @@ mod spell;
 
 use std::io::Read;
 
-use bokashi_mask::{CellMasker, Cells, Conventions, DecimalMark, Key, Misfit, Type};
+use bokashi_mask::{CellMasker, Cells, Conventions, DecimalMark, Key, MaskMismatch, Type};
 use bokashi_policy::{Mention, Name, Problem};
 pub(super) use spell::{Style, write_cell, write_rows};
 
@@ -26,7 +26,7 @@ use super::{Format, Output, ReadOptions, SourceFile, changed_meanwhile, rows, un
 use batch::Batch;
 use bokashi_connector::ColumnSchema;
 use bokashi_connector::rows::{Append, Encode, Encoded, SMALL_BATCH_BYTES, decoded, first_refused_row};
-use bokashi_connector::{Progress, Treatment, maskers, parallel};
+use bokashi_connector::{Progress, ColumnMask, maskers, parallel};
 use chunks::Chunks;
 use fault::{Cause, Fault};
 use header::{Header, Sample};
@@ -165,10 +165,10 @@ impl Table {
         parallel::ordered(chunks.enumerate(), work, |results| rows::deliver(results, lines + 1, consume))
     }
 
-    pub fn mask(&self, treatments: &[Treatment], key: &Key) -> Result<Masked<'_>, Vec<(usize, Misfit)>> {
+    pub fn mask(&self, column_masks: &[ColumnMask], key: &Key) -> Result<Masked<'_>, Vec<(usize, MaskMismatch)>> {
         let conventions = self.conventions();
-        let maskers = maskers(treatments, |_, treatment| {
-            Ok((CellMasker::new(&treatment.mask, treatment.cell_type.as_ref(), key, conventions)?, treatment.by))
+        let maskers = maskers(column_masks, |_, column_mask| {
+            Ok((CellMasker::new(&column_mask.mask, column_mask.cell_type.as_ref(), key, conventions)?, column_mask.by))
         })?;
         Ok(Masked { table: self, columns: self.columns(), maskers })
     }

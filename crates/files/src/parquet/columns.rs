@@ -5,12 +5,12 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, new_null_array};
 use arrow_schema::{ArrowError, DataType};
-use bokashi_mask::{BadCell, CellMasker, Conventions, Key, Mask, Masker, Misfit, Type};
+use bokashi_mask::{BadCell, CellMasker, Conventions, Key, Mask, Masker, MaskMismatch, Type};
 use bokashi_policy::Problem;
 
 use super::schema::ColumnType;
 use super::{to_text, values};
-use bokashi_connector::Treatment;
+use bokashi_connector::ColumnMask;
 
 pub(super) struct ColumnMasker {
     mask: Mask,
@@ -29,11 +29,11 @@ enum Kernel {
 pub(super) type DictionaryCache = Option<(ArrayRef, ArrayRef)>;
 
 impl ColumnMasker {
-    pub fn new(treatment: &Treatment, column: usize, types: &[ColumnType], key: &Key) -> Result<ColumnMasker, Misfit> {
-        let by = treatment.by.map(|by| (by, types[by].clone()));
-        treatment.mask.check(&types[column].ty, by.as_ref().map_or(&Type::TEXT, |(_, by)| &by.ty))?;
+    pub fn new(column_mask: &ColumnMask, column: usize, types: &[ColumnType], key: &Key) -> Result<ColumnMasker, MaskMismatch> {
+        let by = column_mask.by.map(|by| (by, types[by].clone()));
+        column_mask.mask.check(&types[column].ty, by.as_ref().map_or(&Type::TEXT, |(_, by)| &by.ty))?;
         // Lists are taken apart here, so that their elements get the fast paths.
-        let (mask, ty) = (treatment.mask.clone(), types[column].ty.element().clone());
+        let (mask, ty) = (column_mask.mask.clone(), types[column].ty.element().clone());
         let kernel = match mask {
             Mask::Json { .. } => Kernel::Documents(CellMasker::new(&mask, Some(&ty), key, Conventions::default())?),
             _ => Kernel::Values(Masker::new(&mask, &ty, &Type::TEXT, key)?),

@@ -14,7 +14,7 @@ mod writer;
 use std::path::Path;
 
 use arrow_array::RecordBatch;
-use bokashi_mask::{Cells, Key, Misfit, Type};
+use bokashi_mask::{Cells, Key, MaskMismatch, Type};
 use bokashi_policy::{Name, Problem};
 use parquet::file::reader::Length;
 use parquet::schema::types::TypePtr;
@@ -23,7 +23,7 @@ pub(super) use writer::{RowGroup, TextEncoder, Writer};
 use super::{Rows, changed_meanwhile, rows};
 use crate::writer::Stream;
 use bokashi_connector::rows::{Append, Encode, first_refused_row};
-use bokashi_connector::{Progress, Treatment, maskers, parallel};
+use bokashi_connector::{Progress, ColumnMask, maskers, parallel};
 use columns::ColumnMasker;
 use input::Input;
 use schema::ColumnType;
@@ -75,9 +75,9 @@ impl Table {
         if input.descriptor().root_schema_ptr() == self.schema { Ok(input) } else { Err(changed_meanwhile()) }
     }
 
-    pub fn mask(&self, treatments: &[Treatment], key: &Key) -> Result<Masked<'_>, Vec<(usize, Misfit)>> {
+    pub fn mask(&self, column_masks: &[ColumnMask], key: &Key) -> Result<Masked<'_>, Vec<(usize, MaskMismatch)>> {
         let maskers =
-            maskers(treatments, |column, treatment| ColumnMasker::new(treatment, column, &self.columns, key))?;
+            maskers(column_masks, |column, column_mask| ColumnMasker::new(column_mask, column, &self.columns, key))?;
         Ok(Masked { table: self, maskers })
     }
 }

@@ -9,7 +9,7 @@ use bokashi_connector::{Format, Monitor, Overwrite, ReadOptions, SourceOptions};
 use bokashi_policy::{Problem, TablePattern, Tier};
 pub use report::{ColumnReport, Report, TableReport};
 
-use super::dbt::{Artifacts, Classifier, Reach};
+use super::dbt::{Artifacts, Classifier, ClassifyScope};
 use super::place::Place;
 use super::project::Project;
 use super::{Problems, Stopped, key};
@@ -59,7 +59,7 @@ pub fn copy(
     let options = SourceOptions { only: &only, read: request.read, with_classes: true, ..classifier.source_options() };
     let mut source = problems.require(from.connector.source(&options))?;
     let classify = &mut |catalog, problems: &mut Problems| {
-        let classified = classifier.classify(catalog, from.connector.database(), Reach::Stored, problems);
+        let classified = classifier.classify(catalog, from.connector.database(), ClassifyScope::Stored, problems);
         (classified.catalog, classified.classification)
     };
     let plan = plan_copy(&wanted, &mut *source, classify, problems)?;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use bokashi_connector::SourceOptions;
 use bokashi_dbt::Graph;
-pub use bokashi_dbt::Reach;
+pub use bokashi_dbt::ClassifyScope;
 use bokashi_policy::{Catalog, Classification, Policy, Problem, classify};
 
 use super::place::Place;
@@ -58,7 +58,7 @@ impl<'p> Classifier<'p> {
         &self,
         catalog: &mut Catalog,
         database: Option<&str>,
-        reach: Reach,
+        reach: ClassifyScope,
         problems: &mut Problems,
     ) -> Option<Graph<'_>> {
         let mut graph = self.dbt.as_ref()?.annotate(self.policy, catalog, database, reach);
@@ -70,13 +70,13 @@ impl<'p> Classifier<'p> {
         &self,
         mut catalog: Catalog,
         database: Option<&str>,
-        reach: Reach,
+        reach: ClassifyScope,
         problems: &mut Problems,
     ) -> Classified<'_> {
         let graph = self.annotate(&mut catalog, database, reach, problems);
         let mut classification = classify(self.policy, &catalog);
         problems.extend(std::mem::take(&mut classification.problems));
-        if let Some(graph) = graph.as_ref().filter(|_| reach == Reach::Stored) {
+        if let Some(graph) = graph.as_ref().filter(|_| reach == ClassifyScope::Stored) {
             problems.extend(graph.behind_manifest(self.policy, &catalog, &classification.classes));
         }
         Classified { catalog, classification, graph }
@@ -115,7 +115,7 @@ impl<'p> Surveyed<'p> {
 
     fn classify(&self, problems: &mut Problems) -> Result<(Graph<'_>, Catalog, Classification), Stopped> {
         let Classified { catalog, classification, graph } =
-            self.classifier.classify(self.catalog.clone(), self.database.as_deref(), Reach::NextBuild, problems);
+            self.classifier.classify(self.catalog.clone(), self.database.as_deref(), ClassifyScope::NextBuild, problems);
         Ok((graph.ok_or(Stopped)?, catalog, classification))
     }
 }

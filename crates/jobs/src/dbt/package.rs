@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use bokashi_dbt::package::{CLASSES_FILE, Frozen, files};
+use bokashi_dbt::package::{CLASSES_FILE, ClassSnapshot, files};
 use bokashi_mask::Dialect;
 use bokashi_policy::{Problem, Severity};
 use serde::Serialize;
@@ -40,22 +40,22 @@ pub fn package(project: &Project, request: &Request, problems: &mut Problems) ->
         return Err(problems.stop(problem.help("name a new folder")));
     }
     let settings = problems.require(policy.dbt.clone())?;
-    let earlier = earlier.as_deref().and_then(Frozen::parse).unwrap_or_default();
-    let (frozen, dialect) = match request.is_macros_only || (settings.is_none() && request.artifacts.manifest.is_none())
+    let earlier = earlier.as_deref().and_then(ClassSnapshot::parse).unwrap_or_default();
+    let (snapshot, dialect) = match request.is_macros_only || (settings.is_none() && request.artifacts.manifest.is_none())
     {
         true => (earlier, None),
         false => {
-            let (mut frozen, dialect) = freeze(project, request, problems)?;
-            frozen.keep_shapes_of(&earlier);
-            (frozen, Some(dialect))
+            let (mut snapshot, dialect) = freeze(project, request, problems)?;
+            snapshot.keep_shapes_of(&earlier);
+            (snapshot, Some(dialect))
         }
     };
-    let (nodes, masked_columns) = frozen.summary();
+    let (nodes, masked_columns) = snapshot.summary();
     problems.extend((nodes == 0 && !request.is_macros_only).then(|| {
         Problem::warning("the package knows no model, so its hooks would stop every node")
             .help("with `dbt` in the policy, run `dbt compile` and then this command")
     }));
-    for (name, text) in problems.require(files(policy, &frozen))? {
+    for (name, text) in problems.require(files(policy, &snapshot))? {
         problems.require(write(&folder.join(name), &text))?;
     }
     let root = settings.map(|it| project.folder.join(it.project)).unwrap_or_default();
@@ -71,7 +71,7 @@ pub fn package(project: &Project, request: &Request, problems: &mut Problems) ->
     })
 }
 
-fn freeze(project: &Project, request: &Request, problems: &mut Problems) -> Result<(Frozen, Dialect), Stopped> {
+fn freeze(project: &Project, request: &Request, problems: &mut Problems) -> Result<(ClassSnapshot, Dialect), Stopped> {
     let with_way_out = |problem: Problem| match problem.help.as_deref() {
         Some(help) if help.contains("dbt compile") => {
             let help = format!("{help}. If that needs the package's macros, first pass `--macros-only`");
@@ -87,7 +87,7 @@ fn freeze(project: &Project, request: &Request, problems: &mut Problems) -> Resu
     let review = graph.review(&catalog, &classification).into_iter();
     problems.extend(review.map(|problem| Problem { severity: Severity::Warning, ..problem }));
     let place = (&catalog, surveyed.database.as_deref());
-    Ok((Frozen::for_hooks(&graph, &project.policy, place, &classification), graph.dialect()))
+    Ok((ClassSnapshot::for_hooks(&graph, &project.policy, place, &classification), graph.dialect()))
 }
 
 /// dbt parses anew whatever is written, so a file that is right already is left alone.

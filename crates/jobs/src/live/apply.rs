@@ -10,7 +10,7 @@ use bokashi_policy::{Problem, listed};
 
 use super::plan::{Report, bypasses};
 use super::revoke::{revoke, settle_sessions, strengthen};
-use super::{Governed, Site};
+use super::{AccessPlan, Site};
 use crate::project::Project;
 use crate::{Problems, Stopped};
 
@@ -89,7 +89,7 @@ fn whole(site: &Site, request: &Request, consent: Consent, problems: &mut Proble
     };
 
     problems.require(site.live.begin(request.lock_timeout))?;
-    let governed = Governed::read(site, problems)?;
+    let governed = AccessPlan::read(site, problems)?;
     problems.extend(governed.obstacles());
     problems.stop_on_error()?;
     let mut report = problems.require(Report::of(site, &governed))?;
@@ -119,7 +119,7 @@ fn whole(site: &Site, request: &Request, consent: Consent, problems: &mut Proble
 }
 
 /// A key that went missing is not replaced in passing, since every keyed mask would give new values.
-pub(super) fn refuse_new_key(Governed { observed, wanted, .. }: &Governed) -> Result<(), Problem> {
+pub(super) fn refuse_new_key(AccessPlan { observed, wanted, .. }: &AccessPlan) -> Result<(), Problem> {
     if wanted.has_key && !observed.state.has_key && observed.state.masks.values().any(Masking::is_keyed) {
         let problem = Problem::error(format!("keyed masks are in use, but `{}` does not hold their key", observed.key));
         return Err(problem.help("set BOKASHI_KEY to it, or run `bokashi key init` to have a new one"));
@@ -129,7 +129,7 @@ pub(super) fn refuse_new_key(Governed { observed, wanted, .. }: &Governed) -> Re
 
 /// The statements that the user agreed to.
 fn approval(site: &Site, ask: Asker, problems: &mut Problems) -> Result<Vec<String>, Stopped> {
-    let governed = Governed::read(site, problems)?;
+    let governed = AccessPlan::read(site, problems)?;
     problems.extend(governed.obstacles());
     problems.stop_on_error()?;
     let report = problems.require(Report::of(site, &governed))?;
@@ -141,7 +141,7 @@ fn approval(site: &Site, ask: Asker, problems: &mut Problems) -> Result<Vec<Stri
     Ok(report.sql)
 }
 
-fn refuse_weakening(Governed { changes, model, .. }: &Governed) -> Result<(), Problem> {
+fn refuse_weakening(AccessPlan { changes, model, .. }: &AccessPlan) -> Result<(), Problem> {
     let (released, has_dbt) = (model.released_columns(), model.inventory.dbt.is_some());
     let weakened = listed(changes.iter().flat_map(Change::weakened).filter(|column| !released.contains(column)));
     let rebuild = format!(". It would also open a changed model's earlier rows, so {}", bokashi_dbt::REBUILD_FIRST);
@@ -156,8 +156,8 @@ fn refuse_weakening(Governed { changes, model, .. }: &Governed) -> Result<(), Pr
 }
 
 /// The server warns, and does not fail, when a grant or a revoke does nothing; only reading shows it.
-fn read_back<'s>(site: &'s Site, problems: &mut Problems) -> Result<Governed<'s>, Stopped> {
-    let mut governed = Governed::read(site, problems)?;
+fn read_back<'s>(site: &'s Site, problems: &mut Problems) -> Result<AccessPlan<'s>, Stopped> {
+    let mut governed = AccessPlan::read(site, problems)?;
     // Default privileges come with each new object, and can be revoked only once it exists. And a
     // procedure copies the grants that its tables have by now. A role can be handed a table only once it is joined.
     let follows = |change: &Change| {
@@ -165,7 +165,7 @@ fn read_back<'s>(site: &'s Site, problems: &mut Problems) -> Result<Governed<'s>
     };
     if !governed.changes.is_empty() && governed.changes.iter().all(follows) {
         problems.require(governed.statements().and_then(|statements| site.live.execute(&statements, None)))?;
-        governed = Governed::read(site, problems)?;
+        governed = AccessPlan::read(site, problems)?;
     }
     if governed.changes.is_empty() {
         return Ok(governed);

@@ -2,7 +2,7 @@
 
 pub mod access;
 pub mod apply;
-mod governed;
+mod access_plan;
 pub mod key;
 pub mod plan;
 mod revoke;
@@ -11,7 +11,7 @@ pub mod verify;
 
 use std::path::Path;
 
-use bokashi_connector::live::Live;
+use bokashi_connector::live::AccessControl;
 use bokashi_mask::Key;
 use bokashi_policy::access::Setting;
 use bokashi_policy::{Policy, Problem, listed};
@@ -19,14 +19,14 @@ use bokashi_policy::{Policy, Problem, listed};
 use super::dbt::{Artifacts, Classifier};
 use super::place::Place;
 use super::project::Project;
-use governed::Governed;
+use access_plan::AccessPlan;
 
 /// An open place.
 struct Site<'p> {
     policy: &'p Policy,
     /// Without a password.
     name: String,
-    live: Box<dyn Live + 'p>,
+    live: Box<dyn AccessControl + 'p>,
     setting: Setting,
     classifier: Classifier<'p>,
 }

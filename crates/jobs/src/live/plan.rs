@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use bokashi_connector::live::key_in_script;
-use bokashi_policy::access::{Change, ColumnChange, Lingering, Membership, Shift, Standings};
+use bokashi_policy::access::{Change, ColumnChange, StaleSession, Membership, Shift, EffectiveAccess};
 use bokashi_policy::{Problem, Severity};
 use serde::Serialize;
 
 use super::revoke::lingering;
-use super::{Governed, Site};
+use super::{AccessPlan, Site};
 use crate::project::Project;
 use crate::{Problems, Stopped, key};
 
@@ -23,7 +23,7 @@ pub struct Report {
     pub shifts: Shifts,
     pub sql: Vec<String>,
     /// Those that may still have a role which their login has lost.
-    pub sessions: Vec<Lingering>,
+    pub sessions: Vec<StaleSession>,
 }
 
 /// Who gains and loses what.
@@ -57,7 +57,7 @@ pub fn plan(project: &Project, request: &Request, problems: &mut Problems) -> Re
     let mut site = problems.require(Site::connect(project, request.place, request.adopts))?;
     site.setting.released = request.released.into();
     let mut report = match request.revokes_only {
-        true => Report::of(&site, &Governed::revoking(&site, false, problems)?).map_err(|it| problems.stop(it))?,
+        true => Report::of(&site, &AccessPlan::revoking(&site, false, problems)?).map_err(|it| problems.stop(it))?,
         false => {
             problems.require(site.open_dbt(project))?;
             whole(&site, request, problems)?
@@ -71,7 +71,7 @@ pub fn plan(project: &Project, request: &Request, problems: &mut Problems) -> Re
 }
 
 fn whole(site: &Site, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
-    let governed = Governed::read(site, problems)?;
+    let governed = AccessPlan::read(site, problems)?;
     problems.require(site.key())?;
     if request.is_script {
         problems.require(governed.model.unproved_copy().map_or(Ok(()), Err))?;
@@ -89,7 +89,7 @@ fn whole(site: &Site, request: &Request, problems: &mut Problems) -> Result<Repo
 }
 
 impl Report {
-    pub(super) fn of(site: &Site, governed: &Governed) -> Result<Report, Problem> {
+    pub(super) fn of(site: &Site, governed: &AccessPlan) -> Result<Report, Problem> {
         let step = |change: &Change| Step {
             action: change.action(),
             sign: change.sign(),
@@ -109,11 +109,11 @@ impl Report {
 }
 
 impl Shifts {
-    pub(super) fn of(Governed { model, wanted, observed, changes, .. }: &Governed) -> Shifts {
+    pub(super) fn of(AccessPlan { model, wanted, observed, changes, .. }: &AccessPlan) -> Shifts {
         if changes.is_empty() {
             return Shifts::default();
         }
-        let standings = Standings::new(model, wanted, observed);
+        let standings = EffectiveAccess::new(model, wanted, observed);
         let roles = [wanted, &observed.state].into_iter().flat_map(|it| it.roles.iter().chain(&it.record.externals));
         let roles = roles.map(String::as_str).filter(|role| !role.starts_with(&model.setting.tier_prefix));
         Shifts {
@@ -124,7 +124,7 @@ impl Shifts {
 }
 
 /// The name of a carrier for a pattern does not say which.
-fn describe(change: &Change, Governed { wanted, observed, .. }: &Governed) -> String {
+fn describe(change: &Change, AccessPlan { wanted, observed, .. }: &AccessPlan) -> String {
     let role = match change {
         Change::AddMember { membership: Membership { role, .. }, .. }
         | Change::RemoveMember { membership: Membership { role, .. }, .. }
@@ -137,7 +137,7 @@ fn describe(change: &Change, Governed { wanted, observed, .. }: &Governed) -> St
 }
 
 /// The ways round the masks that the plan leaves open, because they are not bokashi's to close.
-pub(super) fn bypasses(governed: &Governed) -> Vec<Problem> {
+pub(super) fn bypasses(governed: &AccessPlan) -> Vec<Problem> {
     let removals: Vec<&Change> =
         governed.changes.iter().filter(|change| change.sign() == '-' || matches!(change, Change::Step(_))).collect();
     let findings = governed.audit().findings.into_iter();

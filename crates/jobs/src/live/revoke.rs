@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use bokashi_policy::access::{Change, Holdings, Lingering, Observed, Plan, Principal};
+use bokashi_policy::access::{Change, RoleGraph, StaleSession, Observed, Plan, Principal};
 use bokashi_policy::{Problem, Tier, listed};
 
 use super::apply::{Consent, Request, refuse_new_key};
 use super::plan::Report;
-use super::{Governed, Site};
+use super::{AccessPlan, Site};
 use crate::{Problems, Stopped};
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -22,7 +22,7 @@ pub(super) fn revoke(
 ) -> Result<Report, Stopped> {
     let approved = match consent {
         Consent::Ask(ask) => {
-            let report = Report::of(site, &Governed::revoking(site, spares_misspelt, problems)?);
+            let report = Report::of(site, &AccessPlan::revoking(site, spares_misspelt, problems)?);
             let report = problems.require(report)?;
             if !report.changes.is_empty() {
                 problems.require(ask(&report, &[]))?;
@@ -35,14 +35,14 @@ pub(super) fn revoke(
     if site.live.begin(request.lock_timeout.min(PATIENCE)).is_err() {
         problems.require(site.live.roll_back().and_then(|()| site.live.begin_anyway(request.lock_timeout)))?;
     }
-    let before = Governed::revoking(site, spares_misspelt, problems)?;
+    let before = AccessPlan::revoking(site, spares_misspelt, problems)?;
     let mut report = problems.require(Report::of(site, &before))?;
     if approved.is_some_and(|sql| sql != report.sql) {
         return Err(problems.stop(super::apply::changed_meanwhile()));
     }
     problems.require(site.live.execute(&report.sql, None))?;
     problems.require(site.live.commit())?;
-    let after = if report.sql.is_empty() { None } else { Some(Governed::revoking(site, spares_misspelt, problems)?) };
+    let after = if report.sql.is_empty() { None } else { Some(AccessPlan::revoking(site, spares_misspelt, problems)?) };
     // The server warns, and does not fail, when a revoke does nothing.
     let left = listed(after.iter().flat_map(|it| &it.changes));
     problems.extend((!left.is_empty()).then(|| {
@@ -57,7 +57,7 @@ pub(super) fn strengthen(site: &Site, request: &Request, problems: &mut Problems
     let key = problems.require(site.key())?;
     problems.require(site.live.begin(request.lock_timeout))?;
     let mut found = Problems::default();
-    let whole = Governed::draft(site, true, &mut found)?;
+    let whole = AccessPlan::draft(site, true, &mut found)?;
     problems.extend(found.into_vec().into_iter().filter(|it| !it.asks_for_rules()));
     let changes = Plan::strengthening(&whole.model, &whole.changes);
     let governed = whole.limited_to(changes);
@@ -71,16 +71,16 @@ pub(super) fn strengthen(site: &Site, request: &Request, problems: &mut Problems
     Ok(report)
 }
 
-impl<'s> Governed<'s> {
+impl<'s> AccessPlan<'s> {
     /// With only the changes that take access away. Those that the connected role cannot make are errors.
     pub(super) fn revoking(
         site: &'s Site,
         spares_misspelt: bool,
         problems: &mut Problems,
-    ) -> Result<Governed<'s>, Stopped> {
+    ) -> Result<AccessPlan<'s>, Stopped> {
         let mut found = Problems::default();
-        let governed = Governed::draft(site, false, &mut found).inspect_err(|_| problems.extend(found.into_vec()))?;
-        let Governed { model, observed, wanted, .. } = &governed;
+        let governed = AccessPlan::draft(site, false, &mut found).inspect_err(|_| problems.extend(found.into_vec()))?;
+        let AccessPlan { model, observed, wanted, .. } = &governed;
         if let Some(problem) = model.lacks_target(observed).or(governed.mistaken_for_copy()) {
             return Err(problems.stop(problem));
         }
@@ -103,10 +103,10 @@ impl<'s> Governed<'s> {
 pub(super) fn settle_sessions(
     site: &Site,
     request: &Request,
-    before: &Governed,
+    before: &AccessPlan,
     after: &Observed,
     problems: &mut Problems,
-) -> Vec<Lingering> {
+) -> Vec<StaleSession> {
     let (lost, keeper) =
         (lost_roles(&before.observed, after, &site.setting.tier_prefix), before.model.tier_role(Tier::RAW));
     let mut sessions = after.lingering.clone();
@@ -123,8 +123,8 @@ pub(super) fn settle_sessions(
     sessions
 }
 
-pub(super) fn lingering(sessions: &[Lingering]) -> Option<Problem> {
-    let describe = |Lingering { pid, login, application, roles }: &Lingering| {
+pub(super) fn lingering(sessions: &[StaleSession]) -> Option<Problem> {
+    let describe = |StaleSession { pid, login, application, roles }: &StaleSession| {
         let application = if application.is_empty() { String::new() } else { format!(" ({application})") };
         format!("session {pid} of `{login}`{application} keeps {}", listed(roles))
     };
@@ -136,7 +136,7 @@ pub(super) fn lingering(sessions: &[Lingering]) -> Option<Problem> {
 
 /// By login, the policy's roles that it could set, and can no longer.
 fn lost_roles(before: &Observed, after: &Observed, tier_prefix: &str) -> BTreeMap<String, BTreeSet<String>> {
-    let (had, has) = (Holdings::observed(before), Holdings::observed(after));
+    let (had, has) = (RoleGraph::observed(before), RoleGraph::observed(after));
     let is_bound = |it: &&Principal| it.can_log_in && !it.is_superuser;
     let lost = |login: &str| {
         let (had, has) = (had.all(login), has.all(login));

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bokashi_mask::Dialect;
-use bokashi_policy::access::{Change, Model, Object, Reach, SELECT, USAGE};
+use bokashi_policy::access::{Change, Model, Object, GrantScope, SELECT, USAGE};
 
 use super::Site;
 use crate::project::Project;
@@ -43,7 +43,7 @@ pub fn open_to_dbt(
         let missing = acl.into_keys().filter(|key| held.is_none_or(|held| !held.contains_key(key)));
         for (role, privilege) in missing.filter(|(role, it)| roles.contains(&role) && is_source(&object, it)) {
             let (object, privileges, grantees) = (object.clone(), vec![privilege], vec![role]);
-            changes.push(Change::Grant { object, privileges, reach: Reach::WHOLE, grantees, is_new: true });
+            changes.push(Change::Grant { object, privileges, reach: GrantScope::WHOLE, grantees, is_new: true });
         }
     }
     if !changes.is_empty() {

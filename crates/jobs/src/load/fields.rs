@@ -1,17 +1,17 @@
 //! Which columns a load's files fill, and what each accepts.
 
-use bokashi_connector::load::{Field, Form, Loader};
+use bokashi_connector::load::{Field, LoadSchema, Loader};
 use bokashi_load::Sheet;
 use bokashi_mask::{Mask, Type};
 use bokashi_policy::access::LoadMasks;
 use bokashi_policy::{
-    Catalog, Class, Load, Mention, Name, Policy, Problem, Signs, Table, classify, column_named, listed,
+    Catalog, Class, Load, Mention, Name, Policy, Problem, MaskedValuePatterns, Table, classify, column_named, listed,
 };
 
 use crate::Problems;
-use crate::dbt::{Classifier, Reach};
+use crate::dbt::{Classifier, ClassifyScope};
 
-fn catalog(form: &Form, columns: Vec<Name>) -> Catalog {
+fn catalog(form: &LoadSchema, columns: Vec<Name>) -> Catalog {
     let table = Table { name: form.table.clone(), columns, computed: Vec::new(), is_read: true };
     Catalog { tables: vec![table], ..Catalog::default() }
 }
@@ -41,7 +41,7 @@ pub fn given(all: &[Field], sheets: &[Sheet], key: &[Name], problems: &mut Probl
 }
 
 /// How plainly the policy, or the load itself, names a column of a new table.
-pub fn mention(policy: &Policy, (form, rules): (&Form, &Load), column: &Name) -> Mention {
+pub fn mention(policy: &Policy, (form, rules): (&LoadSchema, &Load), column: &Name) -> Mention {
     let key = Vec::from_iter(rules.key.iter().map(Name::new));
     let is_mapped = rules.columns.iter().any(|(_, mapped)| mapped.as_ref() == Some(column));
     match is_mapped || column_named(column, key.iter()).is_some() {
@@ -53,7 +53,7 @@ pub fn mention(policy: &Policy, (form, rules): (&Form, &Load), column: &Name) ->
 /// The columns of a new table. Each must be classified, and have a type that its masks fit.
 pub fn created<'h>(
     classifier: &Classifier,
-    (form, rules): (&Form, &Load),
+    (form, rules): (&LoadSchema, &Load),
     headers: impl Iterator<Item = &'h Name>,
     infer: impl FnOnce(&[Name]) -> Result<Vec<Type>, Problem>,
     loader: &dyn Loader,
@@ -64,7 +64,7 @@ pub fn created<'h>(
     };
     let names = Vec::from_iter(headers.map(spelt));
     let (mut found, database) = (Problems::default(), form.table.database.as_ref().map(Name::as_str));
-    let classified = classifier.classify(catalog(form, names.clone()), database, Reach::Stored, &mut found);
+    let classified = classifier.classify(catalog(form, names.clone()), database, ClassifyScope::Stored, &mut found);
     found.into_vec().into_iter().find(|it| it.is_error() && it.asks_for_rules()).map_or(Ok(()), Err)?;
     let types = infer(&names)?.into_iter().zip(&classified.classification.classes[0]);
     let types = types.map(|(inferred, class)| (fitting_type(classifier.policy, *class, inferred), class));
@@ -74,7 +74,7 @@ pub fn created<'h>(
         has_default: false,
         is_generated: false,
         labels: None,
-        signs: Signs::of(classifier.policy, *class),
+        signs: MaskedValuePatterns::of(classifier.policy, *class),
         places: matches!(ty, Type::Time | Type::Timestamp | Type::TimestampTz).then_some(6),
         ty,
     };
@@ -92,20 +92,20 @@ fn fitting_type(policy: &Policy, class: Class, inferred: Type) -> Type {
 }
 
 /// The policy's rules know some signs of masked values. `apply` also knew the tags from dbt and from foreign keys.
-pub fn add_signs(fields: &mut [Field], policy: &Policy, form: &Form, rules: &Load) {
+pub fn add_signs(fields: &mut [Field], policy: &Policy, form: &LoadSchema, rules: &Load) {
     let names = Vec::from_iter(fields.iter().map(|field| field.name.clone()));
     let classes = classify(policy, &catalog(form, names)).classes.concat();
     for (field, class) in fields.iter_mut().zip(classes) {
-        field.signs.absorb(&Signs::of(policy, class));
+        field.signs.absorb(&MaskedValuePatterns::of(policy, class));
         form.signs.get(field.name.as_str()).into_iter().for_each(|recorded| field.signs.absorb(recorded));
         if rules.lets_look_masked(&field.name) {
-            field.signs = Signs::default();
+            field.signs = MaskedValuePatterns::default();
         }
     }
 }
 
 /// Rows must not reach readers who do not get their masks yet, nor pass a check that does not know those masks.
-pub fn unapplied(fields: &[Field], policy: &Policy, form: &Form, rules: &Load) -> Option<Problem> {
+pub fn unapplied(fields: &[Field], policy: &Policy, form: &LoadSchema, rules: &Load) -> Option<Problem> {
     let all = Vec::from_iter(form.fields.as_ref()?.iter().map(|field| field.name.clone()));
     let wanted = LoadMasks::by_rules(policy, rules, &form.table, &all);
     let is_unapplied = |name: &&Name| {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use bokashi_connector::ReadOptions;
 use bokashi_connector::load::{
-    Attempt, Classifying, Counts, Flaw, Form, LoadRequest, Loader, MOST_FLAWS, Mode, Portal, Verdict,
+    Attempt, Classifying, Counts, Flaw, LoadSchema, LoadRequest, Loader, MOST_FLAWS, Mode, Portal, Verdict,
 };
 use bokashi_load::{Feed, Reading, Sheet, infer};
 use bokashi_mask::Key;
@@ -18,7 +18,7 @@ use bokashi_policy::{ColumnIndex, Load, Mention, Name, Problem, Tier, column_nam
 use inbox::Input;
 use serde::Serialize;
 
-use super::dbt::{Artifacts, Classifier, Reach};
+use super::dbt::{Artifacts, Classifier, ClassifyScope};
 use super::place::Place;
 use super::project::Project;
 use super::{Problems, Stopped};
@@ -80,7 +80,7 @@ struct Job<'a> {
     rules: &'a Load,
     request: &'a Request<'a>,
     loader: &'a dyn Loader,
-    form: Form,
+    form: LoadSchema,
     inputs: Vec<Input>,
 }
 
@@ -168,7 +168,7 @@ fn form(
     (targets, key): (&[String], Option<&Key>),
     loader: &mut dyn Loader,
     problems: &mut Problems,
-) -> Result<Form, Stopped> {
+) -> Result<LoadSchema, Stopped> {
     let (policy, warning) = (&project.policy, RefCell::new(None));
     let classify = |catalog, database: &str| {
         // Raw data is often loaded before dbt has first compiled.
@@ -176,7 +176,7 @@ fn form(
             warning.replace(Some(Problem::warning(problem.message).within("the dbt project's tags are not known")));
             Classifier { policy, dbt: None }
         });
-        classifier.classify(catalog, Some(database), Reach::Stored, &mut Problems::default()).classification.classes
+        classifier.classify(catalog, Some(database), ClassifyScope::Stored, &mut Problems::default()).classification.classes
     };
     let form = loader.form(&Classifying { policy, target: targets.first(), key, classify: &classify });
     problems.extend(warning.take());

@@ -1,6 +1,6 @@
 //! A load of files that lie inside the engine, and never leave it.
 
-use bokashi_connector::load::{Attempt, Field, Flaw, Form, Loader, Outcome, StagedFile};
+use bokashi_connector::load::{Attempt, Field, Flaw, LoadSchema, Loader, Outcome, StagedFile};
 use bokashi_policy::{Load, Mention, Name, Problem};
 
 use super::{FileReport, Report, Request, fields, form};
@@ -41,7 +41,7 @@ pub fn load(
 fn load_stage(
     project: &Project,
     targets: &[String],
-    (form, rules): (&Form, &Load),
+    (form, rules): (&LoadSchema, &Load),
     loader: &dyn Loader,
     warnings: &mut Vec<Problem>,
 ) -> Result<Outcome, Problem> {

@@ -11,7 +11,7 @@ use super::nearby::Nearby;
 use super::propose::tag_line;
 use super::{Report, Request, judge, look_at};
 use crate::dbt::package::relative;
-use crate::dbt::{Artifacts, Classifier, Reach};
+use crate::dbt::{Artifacts, Classifier, ClassifyScope};
 use crate::place::Place;
 use crate::project::{Project, save};
 use crate::{Problems, Stopped};
@@ -51,7 +51,7 @@ impl Draft {
     fn builds_in(&self, look: &Look) -> bool {
         let (mut catalog, database) = (look.catalog.clone(), look.database.as_deref());
         self.classifier().is_ok_and(|classifier| {
-            let graph = classifier.annotate(&mut catalog, database, Reach::Stored, &mut Problems::default());
+            let graph = classifier.annotate(&mut catalog, database, ClassifyScope::Stored, &mut Problems::default());
             graph.is_some_and(|graph| graph.has_built_models())
         })
     }

@@ -15,7 +15,7 @@ use look::Look;
 use propose::{Proposal, Proposer};
 use serde::Serialize;
 
-use super::dbt::{Artifacts, Classified, Classifier, Reach};
+use super::dbt::{Artifacts, Classified, Classifier, ClassifyScope};
 use super::place::Place;
 use super::project::{Project, save};
 use super::{Problems, Stopped};
@@ -103,7 +103,7 @@ fn look_at(
 /// With the problems of the rules, which are for `check` unless the scan has caused them.
 fn classified(classifier: &Classifier, policy: &Policy, look: &Look) -> (Classified<'static>, Vec<Problem>) {
     let (mut catalog, database) = (look.catalog.clone(), look.database.as_deref());
-    classifier.dbt.iter().for_each(|dbt| drop(dbt.annotate(policy, &mut catalog, database, Reach::Stored)));
+    classifier.dbt.iter().for_each(|dbt| drop(dbt.annotate(policy, &mut catalog, database, ClassifyScope::Stored)));
     let mut classification = bokashi_policy::classify(policy, &catalog);
     let problems = std::mem::take(&mut classification.problems);
     (Classified { catalog, classification, graph: None }, problems)

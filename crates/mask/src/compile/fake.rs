@@ -2,7 +2,7 @@
 
 use super::text::unless_blank;
 use super::time::in_utc;
-use super::{Misfit, keyed_number};
+use super::{MaskMismatch, keyed_number};
 use crate::fake::{BIRTHS, Check, Draw, Part, Recipe, TOKEN_DIGITS, kinds};
 use crate::ir::{Binary, Clock, Expr, Scope, Unary};
 use crate::{NANOS_PER_DAY, Type, Value};
@@ -19,14 +19,14 @@ struct Maker<'a> {
     seed: Expr,
 }
 
-pub(super) fn fake(scope: &Scope, kind: &str, value: &Expr, group: Option<Expr>, ty: &Type) -> Result<Expr, Misfit> {
+pub(super) fn fake(scope: &Scope, kind: &str, value: &Expr, group: Option<Expr>, ty: &Type) -> Result<Expr, MaskMismatch> {
     let unknown =
-        || Misfit::new(format!("`{kind}` is no kind of `fake`"), format!("use one of {}", kinds().join(", ")));
+        || MaskMismatch::new(format!("`{kind}` is no kind of `fake`"), format!("use one of {}", kinds().join(", ")));
     let recipe = Recipe::of(kind).ok_or_else(unknown)?;
     let maker = |own: Expr| Maker { scope, seed: group.clone().unwrap_or(own.clone()), own };
     match (ty, &recipe.parts[..]) {
         (Type::Text { width: Some(width), .. }, _) if !recipe.is_prose && *width < recipe.longest() => {
-            Err(Misfit::new(
+            Err(MaskMismatch::new(
                 format!("`{kind}` gives up to {} characters, which do not fit the type {ty}", recipe.longest()),
                 "use `hash` with a `length`, or `redact`",
             ))
@@ -45,7 +45,7 @@ pub(super) fn fake(scope: &Scope, kind: &str, value: &Expr, group: Option<Expr>,
                 Expr::case([(time.apply(Unary::EpochDay).less(Expr::integer(i32::MAX)), born)], time)
             }))
         }
-        _ => Err(Misfit::new(format!("`{kind}` does not fit the type {ty}"), "use `redact` or `nullify`")),
+        _ => Err(MaskMismatch::new(format!("`{kind}` does not fit the type {ty}"), "use `redact` or `nullify`")),
     }
 }
 

@@ -11,17 +11,17 @@ use crate::{Conventions, Decimal, Mask, Type, Value, parse_as};
 /// Why a mask cannot be applied to a column, and what would work.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{reason}")]
-pub struct Misfit {
+pub struct MaskMismatch {
     pub reason: String,
     pub help: String,
 }
 
-impl Misfit {
-    fn new(reason: impl Into<String>, help: impl Into<String>) -> Misfit {
-        Misfit { reason: reason.into(), help: help.into() }
+impl MaskMismatch {
+    fn new(reason: impl Into<String>, help: impl Into<String>) -> MaskMismatch {
+        MaskMismatch { reason: reason.into(), help: help.into() }
     }
 
-    fn wrong_type(mask: &Mask, ty: &Type) -> Misfit {
+    fn wrong_type(mask: &Mask, ty: &Type) -> MaskMismatch {
         let fitting = match ty {
             Type::Text { .. } => "`hash`, `partial`, `email`, `redact` or `nullify`",
             Type::Integer { .. } if number::can_permute(ty) => "`permute`, `bucket`, `redact` or `nullify`",
@@ -32,26 +32,26 @@ impl Misfit {
             Type::Boolean | Type::Time | Type::Binary => "`redact` or `nullify`",
             Type::Array(_) | Type::Other(_) => "`nullify`",
         };
-        Misfit::new(format!("`{}` does not fit the type {ty}", mask.name()), format!("use {fitting}"))
+        MaskMismatch::new(format!("`{}` does not fit the type {ty}", mask.name()), format!("use {fitting}"))
     }
 }
 
 impl Mask {
     /// Whether the mask fits a column of type `ty`, given a `by` column of type `by`.
-    pub fn check(&self, ty: &Type, by: &Type) -> Result<(), Misfit> {
+    pub fn check(&self, ty: &Type, by: &Type) -> Result<(), MaskMismatch> {
         match (self, ty.element()) {
             (Mask::Json { .. }, Type::Json | Type::Text { .. }) => Ok(()),
-            (Mask::Json { .. }, other) => Err(Misfit::wrong_type(self, other)),
+            (Mask::Json { .. }, other) => Err(MaskMismatch::wrong_type(self, other)),
             _ => compile(self, ty, by).map(drop),
         }
     }
 
     /// What `redact` or `constant` makes of every value of a type other than text.
-    pub fn fixed_value(&self, ty: &Type) -> Result<Option<Value>, Misfit> {
+    pub fn fixed_value(&self, ty: &Type) -> Result<Option<Value>, MaskMismatch> {
         match self {
-            Mask::Redact => blank_of(ty).map(Some).ok_or_else(|| Misfit::wrong_type(self, ty)),
+            Mask::Redact => blank_of(ty).map(Some).ok_or_else(|| MaskMismatch::wrong_type(self, ty)),
             Mask::Constant(written) => parse_as(written, ty, Conventions::default()).map(Some).map_err(|_| {
-                Misfit::new(
+                MaskMismatch::new(
                     format!("the constant {written:?} is not a value of type {ty}"),
                     "write a constant of that type, or use `redact` or `nullify`",
                 )
@@ -62,7 +62,7 @@ impl Mask {
 }
 
 /// `by` is the type of the mask's `by` column, and is ignored if it has none.
-pub(crate) fn compile(mask: &Mask, ty: &Type, by: &Type) -> Result<Program, Misfit> {
+pub(crate) fn compile(mask: &Mask, ty: &Type, by: &Type) -> Result<Program, MaskMismatch> {
     let body = match mask {
         Mask::Keep => Expr::Input,
         Mask::Nullify => Expr::Null(ty.clone()),
@@ -72,12 +72,12 @@ pub(crate) fn compile(mask: &Mask, ty: &Type, by: &Type) -> Result<Program, Misf
     Ok(Program { body, key_name: has_own_key.then(|| mask.name()) })
 }
 
-fn mask_value(scope: &Scope, mask: &Mask, value: &Expr, ty: &Type, by: &Type) -> Result<Expr, Misfit> {
+fn mask_value(scope: &Scope, mask: &Mask, value: &Expr, ty: &Type, by: &Type) -> Result<Expr, MaskMismatch> {
     match (mask, ty) {
         (Mask::Json { .. }, _) => {
-            Err(Misfit::new("the `json` mask runs only inside bokashi, in a copy", "use `redact` or `nullify` in SQL"))
+            Err(MaskMismatch::new("the `json` mask runs only inside bokashi, in a copy", "use `redact` or `nullify` in SQL"))
         }
-        (Mask::Sql { .. }, _) => Err(Misfit::new(
+        (Mask::Sql { .. }, _) => Err(MaskMismatch::new(
             "the `sql` mask needs a database to run it",
             "use a built-in mask such as `partial` for this source",
         )),
@@ -103,16 +103,16 @@ fn mask_value(scope: &Scope, mask: &Mask, value: &Expr, ty: &Type, by: &Type) ->
             let group = name.as_ref().map(|name| group_text(name, by)).transpose()?;
             Ok(time::shift(scope, value, *days, group, ty))
         }
-        _ => Err(Misfit::wrong_type(mask, ty)),
+        _ => Err(MaskMismatch::wrong_type(mask, ty)),
     }
 }
 
-fn group_text(name: &str, by: &Type) -> Result<Expr, Misfit> {
+fn group_text(name: &str, by: &Type) -> Result<Expr, MaskMismatch> {
     match by {
         Type::Text { .. } | Type::Integer { .. } | Type::Decimal(Some((_, 0))) | Type::Uuid | Type::Date => {
             Ok(Expr::By.apply(Unary::ToText(by.clone())))
         }
-        _ => Err(Misfit::new(
+        _ => Err(MaskMismatch::new(
             format!("the `by` column `{name}` has the type {by}, whose text differs between engines"),
             "name a text, integer, UUID or date column",
         )),

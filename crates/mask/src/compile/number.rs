@@ -1,6 +1,6 @@
 //! Masks on numbers.
 
-use super::{Misfit, keyed_number};
+use super::{MaskMismatch, keyed_number};
 use crate::ir::{Binary, Expr, Scope, Unary};
 use crate::{Decimal, Type, Value};
 
@@ -84,18 +84,18 @@ pub(crate) fn round_modulus(band: Band, round: u8) -> i64 {
     if round.is_multiple_of(2) { band.highs } else { band.lows }
 }
 
-pub(super) fn bucket(value: &Expr, size: Decimal, ty: &Type) -> Result<Expr, Misfit> {
-    let misfit = || {
-        Misfit::new(format!("a bucket of {size} does not fit the type {ty}"), "use a size that the column could hold")
+pub(super) fn bucket(value: &Expr, size: Decimal, ty: &Type) -> Result<Expr, MaskMismatch> {
+    let mismatch = || {
+        MaskMismatch::new(format!("a bucket of {size} does not fit the type {ty}"), "use a size that the column could hold")
     };
     let rounded = match *ty {
         Type::Integer { min, max } => {
-            let size = size.to_i64().filter(|size| *size <= max).ok_or_else(misfit)?;
+            let size = size.to_i64().filter(|size| *size <= max).ok_or_else(mismatch)?;
             let floor = (Value::Integer(min), Value::Integer(min + size));
             round_down(&value.cast(&Type::BIGINT), Value::Integer(size), Value::Integer(0), Some(floor))
         }
         Type::Decimal(Some((precision, scale))) => {
-            let size = size.fit(precision, scale).ok_or_else(misfit)?;
+            let size = size.fit(precision, scale).ok_or_else(mismatch)?;
             let min = -Decimal::largest(precision, scale).units;
             let at = |units| Value::Decimal(Decimal { units, scale });
             round_down(value, Value::Decimal(size), at(0), Some((at(min), at(min + size.units))))

@@ -1,6 +1,6 @@
 //! Masks on text and UUIDs.
 
-use super::Misfit;
+use super::MaskMismatch;
 use crate::ir::{Binary, Expr, Scope, Unary};
 use crate::{Algorithm, Mask, Type, domain};
 
@@ -24,7 +24,7 @@ pub(super) fn mask_text(
     value: &Expr,
     ty: &Type,
     width: Option<u32>,
-) -> Result<Expr, Misfit> {
+) -> Result<Expr, MaskMismatch> {
     let text = value.apply(Unary::ToText(ty.clone()));
     let cut = |result: Expr| match width {
         Some(width) => result.prefix(width),
@@ -48,7 +48,7 @@ pub(super) fn mask_text(
             });
             unless_blank(&text, digest.prefix(*length))
         }
-        _ => return Err(Misfit::wrong_type(mask, ty)),
+        _ => return Err(MaskMismatch::wrong_type(mask, ty)),
     };
     Ok(if width.is_some() { masked.cast(ty) } else { masked })
 }
@@ -97,9 +97,9 @@ fn keyed_hex(text: Expr) -> Expr {
 }
 
 /// A digest is never cut silently: it would stop matching the same value in a wider column.
-fn check_width(mask: &Mask, length: u32, ty: &Type, width: Option<u32>) -> Result<(), Misfit> {
+fn check_width(mask: &Mask, length: u32, ty: &Type, width: Option<u32>) -> Result<(), MaskMismatch> {
     match width {
-        Some(width) if width < length => Err(Misfit::new(
+        Some(width) if width < length => Err(MaskMismatch::new(
             format!("`{}` gives {length} characters, which do not fit the type {ty}", mask.name()),
             format!("write `{{{}: {{length: {width}}}}}`", mask.name()),
         )),
@@ -107,9 +107,9 @@ fn check_width(mask: &Mask, length: u32, ty: &Type, width: Option<u32>) -> Resul
     }
 }
 
-pub(super) fn hash_uuid(scope: &Scope, value: &Expr, length: u32) -> Result<Expr, Misfit> {
+pub(super) fn hash_uuid(scope: &Scope, value: &Expr, length: u32) -> Result<Expr, MaskMismatch> {
     if length != Mask::HASH_DIGITS {
-        return Err(Misfit::new(format!("a UUID has 32 digits, and this `hash` gives {length}"), "remove `length`"));
+        return Err(MaskMismatch::new(format!("a UUID has 32 digits, and this `hash` gives {length}"), "remove `length`"));
     }
     let digest = keyed_hex(value.apply(Unary::ToText(Type::Uuid)));
     Ok(scope.share(digest, |digits| {

@@ -17,7 +17,7 @@ pub use untyped::{BadCell, CellMasker};
 use crate::compile::compile;
 use crate::eval::evaluate;
 use crate::ir::Expr;
-use crate::{Key, Mask, Misfit, Type, Value};
+use crate::{Key, Mask, MaskMismatch, Type, Value};
 use fake::FakeKernel;
 use sha::KeyedSha;
 use text::TextKernel;
@@ -41,7 +41,7 @@ enum Kernel {
 
 impl Masker {
     /// Refuses a mask that does not fit the type, or the type `by` of its `by` column.
-    pub fn new(mask: &Mask, ty: &Type, by: &Type, key: &Key) -> Result<Masker, Misfit> {
+    pub fn new(mask: &Mask, ty: &Type, by: &Type, key: &Key) -> Result<Masker, MaskMismatch> {
         let program = compile(mask, ty, by)?;
         let key = program.key_name.map_or_else(|| key.clone(), |name| key.derive(name));
         let kernel = match (mask, ty.element()) {

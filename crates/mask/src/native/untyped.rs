@@ -3,7 +3,7 @@
 use super::json::JsonMasker;
 use super::{Cells, Masker};
 use crate::spelling::parse_moment;
-use crate::{Conventions, Key, Mask, Misfit, Type, Unreadable, Value, parse_as};
+use crate::{Conventions, Key, Mask, MaskMismatch, Type, Unreadable, Value, parse_as};
 
 /// Reads each cell as the type that the mask needs, masks it, and writes its canonical text.
 pub struct CellMasker {
@@ -39,7 +39,7 @@ impl CellMasker {
         declared: Option<&Type>,
         key: &Key,
         conventions: Conventions,
-    ) -> Result<CellMasker, Misfit> {
+    ) -> Result<CellMasker, MaskMismatch> {
         let masker = |ty: &Type| Masker::new(mask, ty, &Type::TEXT, key);
         let typed = |ty: Type| masker(&ty).map(|masker| Reading::Typed(ty, masker));
         let reading = match (mask, declared) {

@@ -1,12 +1,12 @@
 //! BigQuery. A plain timestamp is DATETIME, a zoned one TIMESTAMP, and UUIDs are text.
 
-use super::{Lacks, Sharing, Spelled, Spelling, quote};
+use super::{Lacks, Sharing, Spelled, SqlDialect, quote};
 use crate::ir::{Binary, Clock, Unary};
 use crate::{Type, Value, domain};
 
 pub(super) struct Bigquery;
 
-impl Spelling for Bigquery {
+impl SqlDialect for Bigquery {
     fn identifier(&self, name: &str) -> String {
         quote::escaped('`', name, |_| false)
     }

@@ -1,13 +1,13 @@
 //! Databricks. A plain timestamp is TIMESTAMP_NTZ, a zoned one TIMESTAMP, and UUIDs are text.
 
-use super::{Lacks, Sharing, Spelled, Spelling, quote};
+use super::{Lacks, Sharing, Spelled, SqlDialect, quote};
 use crate::ir::{Binary, Clock, Unary};
 use crate::types::integer_name;
 use crate::{Type, Value, domain};
 
 pub(super) struct Databricks;
 
-impl Spelling for Databricks {
+impl SqlDialect for Databricks {
     fn identifier(&self, name: &str) -> String {
         quote::doubled('`', name)
     }

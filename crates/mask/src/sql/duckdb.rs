@@ -1,13 +1,13 @@
 //! DuckDB 1.3 and later.
 
-use super::{Lacks, Sharing, Spelled, Spelling, quote};
+use super::{Lacks, Sharing, Spelled, SqlDialect, quote};
 use crate::ir::{Binary, Clock, Unary};
 use crate::types::integer_name;
 use crate::{Type, Value, domain};
 
 pub(super) struct Duckdb;
 
-impl Spelling for Duckdb {
+impl SqlDialect for Duckdb {
     fn identifier(&self, name: &str) -> String {
         quote::doubled('"', name)
     }

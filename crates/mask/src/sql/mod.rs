@@ -17,7 +17,7 @@ use std::fmt;
 
 use crate::compile::compile;
 use crate::ir::{Binary, Unary};
-use crate::{Mask, Misfit, Type, Value};
+use crate::{Mask, MaskMismatch, Type, Value};
 pub use trial::Trial;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Dialect {
         Dialect::ALL.into_iter().find(|dialect| dialect.name().eq_ignore_ascii_case(name))
     }
 
-    fn spelling(self) -> &'static dyn Spelling {
+    fn spelling(self) -> &'static dyn SqlDialect {
         match self {
             Dialect::Snowflake => &snowflake::Snowflake,
             Dialect::Postgres => &postgres::Postgres,
@@ -150,7 +150,7 @@ pub struct Column {
 #[derive(Debug, thiserror::Error)]
 pub enum SqlError {
     #[error(transparent)]
-    Misfit(#[from] Misfit),
+    MaskMismatch(#[from] MaskMismatch),
     #[error("{} has no {feature}", dialect.name())]
     Unsupported { dialect: Dialect, feature: &'static str },
     #[error("the `sql` mask has neither `{}` nor `default`", .0.name())]
@@ -194,7 +194,7 @@ struct Lacks(&'static str);
 type Spelled = Result<String, Lacks>;
 
 /// Operands arrive as self-contained SQL, and results must be self-contained too.
-trait Spelling {
+trait SqlDialect {
     fn identifier(&self, name: &str) -> String;
     fn text(&self, text: &str) -> String;
     fn type_name(&self, ty: &Type) -> Spelled;

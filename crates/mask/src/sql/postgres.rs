@@ -1,13 +1,13 @@
 //! PostgreSQL 11 and later, with no extension.
 
-use super::{Lacks, Sharing, Spelled, Spelling, quote};
+use super::{Lacks, Sharing, Spelled, SqlDialect, quote};
 use crate::ir::{Binary, Clock, Unary};
 use crate::types::integer_name;
 use crate::{Type, Value, domain};
 
 pub(super) struct Postgres;
 
-impl Spelling for Postgres {
+impl SqlDialect for Postgres {
     fn identifier(&self, name: &str) -> String {
         quote::doubled('"', name)
     }

@@ -1,13 +1,13 @@
 //! Redshift. UUIDs are text.
 
-use super::{Lacks, Sharing, Spelled, Spelling, quote};
+use super::{Lacks, Sharing, Spelled, SqlDialect, quote};
 use crate::ir::{Binary, Clock, Unary};
 use crate::types::integer_name;
 use crate::{Type, Value, domain};
 
 pub(super) struct Redshift;
 
-impl Spelling for Redshift {
+impl SqlDialect for Redshift {
     fn identifier(&self, name: &str) -> String {
         quote::doubled('"', name)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Bind, KeySource, Sharing, Spelled, Spelling};
+use super::{Bind, KeySource, Sharing, Spelled, SqlDialect};
 use crate::ir::{Expr, Program, Unary, Variable};
 use crate::{Type, Value};
 
@@ -10,7 +10,7 @@ const KEY_VARIABLE: &str = "bokashi_key";
 
 pub(super) fn render(
     program: &Program,
-    spelling: &dyn Spelling,
+    spelling: &dyn SqlDialect,
     input: String,
     by: String,
     source: &KeySource,
@@ -41,7 +41,7 @@ fn reads_key_in_a_body(expr: &Expr) -> bool {
 }
 
 struct Renderer<'a> {
-    spelling: &'a dyn Spelling,
+    spelling: &'a dyn SqlDialect,
     input: String,
     /// The input, or the element of it that is being masked.
     subject: String,
@@ -133,7 +133,7 @@ impl Renderer<'_> {
     }
 }
 
-pub(super) fn literal(spelling: &dyn Spelling, value: &Value) -> Spelled {
+pub(super) fn literal(spelling: &dyn SqlDialect, value: &Value) -> Spelled {
     Ok(match value {
         Value::Text(text) => spelling.text(text),
         Value::Integer(_) | Value::Boolean(_) => value.to_string(),

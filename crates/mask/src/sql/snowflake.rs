@@ -1,12 +1,12 @@
 //! Snowflake. UUIDs are text.
 
-use super::{Lacks, Sharing, Spelled, Spelling, quote};
+use super::{Lacks, Sharing, Spelled, SqlDialect, quote};
 use crate::ir::{Binary, Clock, Unary};
 use crate::{Type, Value, domain};
 
 pub(super) struct Snowflake;
 
-impl Spelling for Snowflake {
+impl SqlDialect for Snowflake {
     fn identifier(&self, name: &str) -> String {
         quote::doubled('"', name)
     }

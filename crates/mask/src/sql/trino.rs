@@ -1,6 +1,6 @@
 //! Trino, and Athena, which runs it.
 
-use super::{Lacks, Sharing, Spelled, Spelling, quote};
+use super::{Lacks, Sharing, Spelled, SqlDialect, quote};
 use crate::ir::{Binary, Clock, Unary};
 use crate::types::integer_name;
 use crate::{Type, Value, domain};
@@ -10,7 +10,7 @@ pub(super) struct Trino {
     pub is_athena: bool,
 }
 
-impl Spelling for Trino {
+impl SqlDialect for Trino {
     fn identifier(&self, name: &str) -> String {
         quote::doubled('"', name)
     }

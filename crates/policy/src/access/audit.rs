@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Finding, FindingKind, Holdings, Kind, Membership, Model, Object, Observed, PUBLIC, Principal, Privileged, Reach,
+    Finding, FindingKind, RoleGraph, Kind, Membership, Model, Object, Observed, PUBLIC, Principal, Privileged, GrantScope,
     Relation, SELECT, State, USAGE, shown,
 };
 use crate::{Class, LinkKind, Tier, listed, scalar};
@@ -58,7 +58,7 @@ impl Audit {
         let superusers = observed.principals.values().filter(|it| it.is_superuser).map(|it| it.name.as_str());
         let owner = observed.owners.get(&Object::Database(model.inventory.database.clone())).map(String::as_str);
         let (keepers, holdings) =
-            (BTreeSet::from_iter(superusers.chain(owner)), Holdings::applied(wanted.memberships.keys(), observed));
+            (BTreeSet::from_iter(superusers.chain(owner)), RoleGraph::applied(wanted.memberships.keys(), observed));
         let roles_of = |name| {
             let held = holdings.all(name);
             (name, (0..model.roles.len()).filter(|&role| held.contains(model.roles[role].name.as_str())).collect())
@@ -126,7 +126,7 @@ impl<'a> Auditor<'a> {
     }
 
     /// Who holds the privilege on the object.
-    fn holding(&self, object: &Object, privilege: &'a str) -> impl Iterator<Item = (&'a str, &'a Reach)> + use<'a> {
+    fn holding(&self, object: &Object, privilege: &'a str) -> impl Iterator<Item = (&'a str, &'a GrantScope)> + use<'a> {
         let acl = self.observed.state.grants.get(object).into_iter().flatten();
         acl.filter(move |((_, held), _)| held == privilege).map(|((grantee, _), (reach, _))| (grantee.as_str(), reach))
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::{Carrier, ColumnChange, MaskFunction, Membership, Object, Path, Reach, Record, Terms, shown};
+use super::{Carrier, ColumnChange, MaskFunction, Membership, Object, Path, GrantScope, Record, GrantOptions, shown};
 use crate::listed;
 
 /// In a plan, whatever narrows access comes before whatever widens it, and masks before the grants on them.
@@ -11,14 +11,14 @@ use crate::listed;
 pub enum Change {
     RemoveMember {
         membership: Membership,
-        terms: Terms,
+        terms: GrantOptions,
     },
     Revoke {
         object: Object,
         privileges: Vec<String>,
-        reach: Reach,
+        reach: GrantScope,
         grantees: Vec<String>,
-        terms: Terms,
+        terms: GrantOptions,
     },
     /// `exposed` are the masked columns that will be read as they are.
     DropMasks {
@@ -55,7 +55,7 @@ pub enum Change {
     Grant {
         object: Object,
         privileges: Vec<String>,
-        reach: Reach,
+        reach: GrantScope,
         grantees: Vec<String>,
         is_new: bool,
     },
@@ -170,7 +170,7 @@ impl Change {
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rights = |privileges: &[String], reach: &Reach| match reach.is_whole {
+        let rights = |privileges: &[String], reach: &GrantScope| match reach.is_whole {
             true => privileges.join(", "),
             false => format!("{} ({})", privileges.join(", "), joined(&reach.columns)),
         };

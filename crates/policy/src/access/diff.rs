@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Acl, Carrier, Change, Holdings, LOAD_SCHEMA, MaskReason, Masking, Membership, Model, Object, Observed, Path, Reach,
-    Record, SELECT, State, Step, Terms,
+    Acl, Carrier, Change, RoleGraph, LOAD_SCHEMA, MaskReason, Masking, Membership, Model, Object, Observed, Path, GrantScope,
+    Record, SELECT, State, Step, GrantOptions,
 };
 use crate::{Problem, Tier, listed};
 
@@ -24,12 +24,12 @@ pub(super) struct Diff<'a> {
     pub governed: Vec<&'a Record>,
     /// All that the place has.
     pub carriers: BTreeMap<String, Carrier>,
-    pub holdings: Holdings<'a>,
+    pub holdings: RoleGraph<'a>,
     pub secret: BTreeSet<&'a Path>,
 }
 
 /// Says whether a grantee's privilege is to be revoked now.
-type Revokes<'a> = &'a dyn Fn(&Object, &(String, String), &Reach) -> bool;
+type Revokes<'a> = &'a dyn Fn(&Object, &(String, String), &GrantScope) -> bool;
 
 impl Plan {
     /// The engine's `steps` run once all that narrows access is done, and before any grant.
@@ -134,7 +134,7 @@ impl<'a> Diff<'a> {
         let on_all = actual.record.tiers.iter().map(|tier| (model.role_of_tier_named(tier), tier.clone()));
         carriers.extend(on_all.map(|(role, tier)| (role, Carrier { tier, on: None })));
         let secret = model.inventory.relations.iter().enumerate().filter(|(it, _)| model.has_secrets(*it));
-        let (secret, holdings) = (secret.map(|(_, it)| &it.path).collect(), Holdings::observed(observed));
+        let (secret, holdings) = (secret.map(|(_, it)| &it.path).collect(), RoleGraph::observed(observed));
         Diff {
             model,
             wanted,
@@ -324,13 +324,13 @@ impl<'a> Diff<'a> {
 }
 
 /// What to revoke and what to grant. A privilege that is revoked on a whole table goes on its columns too.
-fn reconcile(held: &Reach, terms: &Terms, wanted: &Reach) -> (Option<Reach>, Option<Reach>) {
+fn reconcile(held: &GrantScope, terms: &GrantOptions, wanted: &GrantScope) -> (Option<GrantScope>, Option<GrantScope>) {
     if terms.is_irregular || (held.is_whole && !wanted.is_whole) {
         return (Some(held.clone()), Some(wanted.clone()));
     }
-    let beyond = |one: &Reach, other: &Reach| {
+    let beyond = |one: &GrantScope, other: &GrantScope| {
         let columns = one.columns.difference(&other.columns).cloned().collect();
-        Some(Reach { is_whole: one.is_whole && !other.is_whole, columns }).filter(|it| !it.is_empty())
+        Some(GrantScope { is_whole: one.is_whole && !other.is_whole, columns }).filter(|it| !it.is_empty())
     };
     if held == wanted { (None, None) } else { (beyond(held, wanted), beyond(wanted, held)) }
 }

@@ -8,15 +8,15 @@ use serde::{Deserialize, Serialize};
 use super::carriers::digits;
 use super::rights::names_schema;
 use super::{
-    BuiltNode, Change, Inventory, LiveRole, Model, Object, Observed, Path, Reach, Relation, Rights, SELECT, State,
-    Strength, Terms, USAGE, WRITES,
+    BuiltNode, Change, Inventory, LiveRole, Model, Object, Observed, Path, GrantScope, Relation, Rights, SELECT, State,
+    Strength, GrantOptions, USAGE, WRITES,
 };
 use crate::{Class, Pattern, Problem, Spanned, TablePattern, Tier, listed};
 
 /// Stored with the record, and read by packages of any age: add to it, and change nothing.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Briefing {
+pub struct HookConfig {
     is_copy: bool,
     masks_in_place: bool,
     key: [String; 2],
@@ -71,21 +71,21 @@ struct Rule {
     privileges: Vec<String>,
 }
 
-impl Briefing {
+impl HookConfig {
     /// A tag in a model's own YAML reaches the hooks through the package, and needs no `apply`.
-    pub(super) fn is_good_for(&self, new: &Briefing) -> bool {
+    pub(super) fn is_good_for(&self, new: &HookConfig) -> bool {
         let agrees = |(node, labels): (&String, &BTreeMap<String, String>)| {
             labels.iter().all(|(column, label)| new.tagged.get(node).and_then(|it| it.get(column)) == Some(label))
         };
-        let of_sources = |it: &Briefing| {
+        let of_sources = |it: &HookConfig| {
             let sources = it.tagged.clone().into_iter().filter(|(node, _)| !node.starts_with("model."));
-            Briefing { tagged: sources.collect(), ..it.clone() }
+            HookConfig { tagged: sources.collect(), ..it.clone() }
         };
         self.tagged.iter().all(agrees) && of_sources(self) == of_sources(new)
     }
 
     /// The nodes with a column that has got a tag, or another one, since `old`.
-    pub fn retagged_since(&self, old: &Briefing) -> BTreeSet<&str> {
+    pub fn retagged_since(&self, old: &HookConfig) -> BTreeSet<&str> {
         let is_retagged = |(node, labels): &(&String, &BTreeMap<String, String>)| {
             labels.iter().any(|(column, label)| old.tagged.get(*node).and_then(|it| it.get(column)) != Some(label))
         };
@@ -192,12 +192,12 @@ impl Model<'_> {
             }
             for (object, privilege) in needs {
                 let acl = state.grants.entry(object).or_default();
-                acl.insert((builder.name.clone(), privilege.into()), (Reach::WHOLE, Terms::default()));
+                acl.insert((builder.name.clone(), privilege.into()), (GrantScope::WHOLE, GrantOptions::default()));
             }
         }
     }
 
-    pub(super) fn briefing(&self, key: &Path) -> Option<Briefing> {
+    pub(super) fn hook_config(&self, key: &Path) -> Option<HookConfig> {
         let (builds, policy, platform) = (self.inventory.dbt.as_ref()?, self.policy, self.setting.platform);
         let tiers = self.tiers();
         let by_tier = |class| {
@@ -206,14 +206,14 @@ impl Model<'_> {
         };
         let tagged = builds.nodes.iter().map(|node| (node.id.clone(), self.own_labels(node)));
         let has_fixed_masks = !(platform.masks_in_place || platform.views_bind_tables || self.is_masked_copy());
-        Some(Briefing {
+        Some(HookConfig {
             is_copy: self.is_masked_copy(),
             masks_in_place: platform.masks_in_place,
             key: [key.schema.clone(), key.name.clone()],
             home: policy.snowflake.iter().flat_map(|it| &it.home).flatten().map(Ident::in_snowflake).collect(),
             unguarded: self.inventory.unguarded.intersection(&self.schemas).cloned().collect(),
             tiers: tiers.iter().map(|&tier| [policy.tier_name(tier).into(), self.tier_role(tier)]).collect(),
-            scopes: self.scopes.values().filter_map(|it| Some((it.id.clone(), self.briefed_scope(it)?))).collect(),
+            scopes: self.scopes.values().filter_map(|it| Some((it.id.clone(), self.hook_scope(it)?))).collect(),
             functions: (self.sql_masks().into_iter())
                 .map(|(path, mask)| (Strength::of(mask).name().into(), [path.schema, path.name]))
                 .collect(),
@@ -236,7 +236,7 @@ impl Model<'_> {
         node.columns.iter().filter_map(label).collect()
     }
 
-    fn briefed_scope(&self, scope: &super::Scope) -> Option<Scope> {
+    fn hook_scope(&self, scope: &super::Scope) -> Option<Scope> {
         let carrier = |&tier: &Tier| (self.policy.tier_name(tier).into(), self.carrier(tier, scope));
         scope.pattern.allows_database(&self.inventory.database).then(|| Scope {
             schema: schema_regex(scope.pattern),

@@ -38,7 +38,7 @@ pub struct Inventory {
 
 /// A relation, as it would be lost if a dbt node replaced it.
 #[derive(Debug, Deserialize)]
-pub struct Occupant {
+pub struct ExistingRelation {
     pub schema: String,
     pub name: String,
     /// Such as `table` or `materialized view`.

@@ -6,7 +6,7 @@ use bokashi_mask::Mask;
 use serde::Serialize;
 
 use super::{Setting, roles};
-use crate::{Class, Load, Name, Policy, Signs, Table, TableName, Unclassified};
+use crate::{Class, Load, Name, Policy, MaskedValuePatterns, Table, TableName, Unclassified};
 
 /// For each way in which someone sees the table masked: the columns that it changes, by name.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -20,7 +20,7 @@ pub struct MaskedColumn {
     pub sql: Option<String>,
     /// Likewise: among how many values the results scatter, which says how often a raw key equals one by chance.
     pub spread: Option<String>,
-    /// Whether `Signs` show it in a text column.
+    /// Whether `MaskedValuePatterns` show it in a text column.
     pub is_evident: bool,
     /// Whether the load may write it over the stored value.
     pub is_allowed: bool,
@@ -91,7 +91,7 @@ impl MaskedColumn {
             mask: mask.clone(),
             sql: None,
             spread: None,
-            is_evident: !may_look_masked && !Signs::of_mask(mask).cell.is_empty(),
+            is_evident: !may_look_masked && !MaskedValuePatterns::of_mask(mask).cell.is_empty(),
             // Nobody means to set a value to its own digest.
             is_allowed: may_look_masked && !mask.is_digest(),
         }

@@ -15,7 +15,7 @@ pub struct Login {
 }
 
 /// For each member, the roles that it holds directly, and whether it has their rights without setting them.
-pub struct Holdings<'a>(HashMap<&'a str, Vec<(&'a str, bool)>>);
+pub struct RoleGraph<'a>(HashMap<&'a str, Vec<(&'a str, bool)>>);
 
 impl Login {
     /// The positions of all its roles.
@@ -24,25 +24,25 @@ impl Login {
     }
 }
 
-impl<'a> Holdings<'a> {
+impl<'a> RoleGraph<'a> {
     /// As the server has them now.
-    pub fn observed(observed: &'a Observed) -> Holdings<'a> {
+    pub fn observed(observed: &'a Observed) -> RoleGraph<'a> {
         let memberships = observed.state.memberships.keys();
-        Holdings::of(memberships.map(|it| (it, !observed.uninherited.contains(it))))
+        RoleGraph::of(memberships.map(|it| (it, !observed.uninherited.contains(it))))
     }
 
     /// As they are once the members of bokashi's own roles are the `wanted` ones.
-    pub fn applied(wanted: impl Iterator<Item = &'a Membership>, observed: &'a Observed) -> Holdings<'a> {
+    pub fn applied(wanted: impl Iterator<Item = &'a Membership>, observed: &'a Observed) -> RoleGraph<'a> {
         let inherits = |it: &Membership| observed.principals.get(&it.member).is_none_or(|member| !member.is_noinherit);
         let others = observed.state.memberships.keys().filter(|it| !observed.state.roles.contains(&it.role));
         let others = others.map(|it| (it, !observed.uninherited.contains(it)));
-        Holdings::of(wanted.map(|it| (it, inherits(it))).chain(others))
+        RoleGraph::of(wanted.map(|it| (it, inherits(it))).chain(others))
     }
 
-    fn of(memberships: impl Iterator<Item = (&'a Membership, bool)>) -> Holdings<'a> {
+    fn of(memberships: impl Iterator<Item = (&'a Membership, bool)>) -> RoleGraph<'a> {
         let mut held: HashMap<&str, Vec<_>> = HashMap::new();
         memberships.for_each(|(it, inherits)| held.entry(&it.member).or_default().push((&*it.role, inherits)));
-        Holdings(held)
+        RoleGraph(held)
     }
 
     /// The member, PUBLIC, and every role that it has or may set.
@@ -74,7 +74,7 @@ impl Model<'_> {
     /// or in an external role.
     pub fn logins(&self, observed: &Observed) -> Vec<Login> {
         let memberships = self.memberships();
-        let holdings = Holdings::applied(memberships.iter(), observed);
+        let holdings = RoleGraph::applied(memberships.iter(), observed);
         let positions = BTreeMap::from_iter(self.roles.iter().enumerate().map(|(at, role)| (role.name.as_str(), at)));
         let members = self.roles.iter().flat_map(|role| &role.members);
         let on_server = observed.principals.values().filter(|it| it.can_log_in).map(|it| &it.name);

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::diff::Diff;
 use super::model::ALSO_REVEALING;
-use super::{Change, MaskReason, Membership, Model, Object, Observed, Path, Plan, Reach, SELECT, State, USAGE, WRITES};
+use super::{Change, MaskReason, Membership, Model, Object, Observed, Path, Plan, GrantScope, SELECT, State, USAGE, WRITES};
 
 /// How far the policy is to be believed.
 #[derive(Debug, Clone, Copy)]
@@ -104,7 +104,7 @@ impl Revocations<'_> {
         }
     }
 
-    fn is_excess(&self, object: &Object, (grantee, privilege): &(String, String), reach: &Reach) -> bool {
+    fn is_excess(&self, object: &Object, (grantee, privilege): &(String, String), reach: &GrantScope) -> bool {
         let Diff { model, wanted, actual, observed, .. } = self.diff;
         let Some(&role) = self.roles.get(grantee.as_str()) else { return !wanted.roles.contains(grantee) };
         let rights = &model.rights[role];

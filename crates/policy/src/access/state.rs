@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Briefing, Carrier, Masking, Path, Strength};
+use super::{HookConfig, Carrier, Masking, Path, Strength};
 
 /// The grantee that stands for everyone. No role can have this name.
 pub const PUBLIC: &str = "public";
@@ -20,7 +20,7 @@ pub struct State {
     /// Those among them that carry a tier. A place shows only the ones that are for a pattern.
     pub carriers: BTreeMap<String, Carrier>,
     pub record: Record,
-    pub memberships: BTreeMap<Membership, Terms>,
+    pub memberships: BTreeMap<Membership, GrantOptions>,
     pub grants: BTreeMap<Object, Acl>,
     /// Those that hold masked views.
     pub schemas: BTreeSet<String>,
@@ -59,20 +59,20 @@ pub struct Record {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub masks: BTreeMap<String, BTreeMap<String, Strength>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub dbt: Option<Briefing>,
+    pub dbt: Option<HookConfig>,
 }
 
 impl Record {
     /// Whether it can stay as long as nothing else changes.
     pub(super) fn is_good_for(&self, wanted: &Record) -> bool {
-        let is_briefed = match (&self.dbt, &wanted.dbt) {
+        let has_hook_config = match (&self.dbt, &wanted.dbt) {
             (Some(old), Some(new)) => old.is_good_for(new),
             (old, new) => old == new,
         };
         let remembers = wanted.labels.iter().all(|(relation, labels)| self.labels.get(relation) == Some(labels))
             && wanted.masks.iter().all(|(label, masks)| self.masks.get(label) == Some(masks));
         let rest = |it: &Record| Record { dbt: None, ..it.without_masks() };
-        is_briefed && remembers && rest(self) == rest(wanted)
+        has_hook_config && remembers && rest(self) == rest(wanted)
     }
 
     pub(super) fn without_masks(&self) -> Record {
@@ -96,7 +96,7 @@ pub struct Membership {
 
 /// How a right was given.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Terms {
+pub struct GrantOptions {
     /// Those in whose name it must be revoked.
     pub grantors: BTreeSet<String>,
     /// Not as bokashi gives it: its holder may pass it on, say.
@@ -134,11 +134,11 @@ pub enum Object {
 }
 
 /// By grantee and privilege. An owner's own rights are left out.
-pub type Acl = BTreeMap<(String, String), (Reach, Terms)>;
+pub type Acl = BTreeMap<(String, String), (GrantScope, GrantOptions)>;
 
 /// How much of an object a privilege covers.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Reach {
+pub struct GrantScope {
     pub is_whole: bool,
     pub columns: BTreeSet<String>,
 }
@@ -164,12 +164,12 @@ pub struct Observed {
     /// The schemas in which a mask in place hides each table that is yet to come.
     pub guarded: BTreeSet<String>,
     /// The sessions that were open when their login lost a role, and still are.
-    pub lingering: Vec<Lingering>,
+    pub lingering: Vec<StaleSession>,
 }
 
 /// A session that keeps a role which it had set before that was taken from its login. The server does not say whether it had.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Lingering {
+pub struct StaleSession {
     pub pid: i32,
     pub login: String,
     pub application: String,
@@ -218,10 +218,10 @@ impl State {
     }
 }
 
-impl Reach {
-    pub const WHOLE: Reach = Reach { is_whole: true, columns: BTreeSet::new() };
+impl GrantScope {
+    pub const WHOLE: GrantScope = GrantScope { is_whole: true, columns: BTreeSet::new() };
 
-    pub fn covers(&self, other: &Reach) -> bool {
+    pub fn covers(&self, other: &GrantScope) -> bool {
         self.is_whole || (!other.is_whole && self.columns.is_superset(&other.columns))
     }
 

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    InPlace, Masking, Membership, Model, Object, Observed, PUBLIC, Path, Reach, Record, SELECT, State, Terms, USAGE,
+    InPlace, Masking, Membership, Model, Object, Observed, PUBLIC, Path, GrantScope, Record, SELECT, State, GrantOptions, USAGE,
 };
 use crate::{Problem, Tier};
 
-type Needs<'p> = BTreeMap<(Object, &'p str), Reach>;
+type Needs<'p> = BTreeMap<(Object, &'p str), GrantScope>;
 
 impl<'p> Model<'p> {
     /// `masks` holds the engine's view of each relation that `view_of` names.
@@ -28,15 +28,15 @@ impl<'p> Model<'p> {
             tiers: self.policy.tiers.clone(),
             unclaimed: self.unclaimed.clone(),
             has_scopes: true,
-            dbt: self.briefing(key),
+            dbt: self.hook_config(key),
             ..Record::default()
         };
         self.remember(&mut state.record);
-        state.memberships = self.memberships().into_iter().map(|it| (it, Terms::default())).collect();
+        state.memberships = self.memberships().into_iter().map(|it| (it, GrantOptions::default())).collect();
 
-        let mut grant = |grantee: &str, object: &Object, privilege: &str, reach: &Reach| {
+        let mut grant = |grantee: &str, object: &Object, privilege: &str, reach: &GrantScope| {
             let acl = state.grants.entry(object.clone()).or_default();
-            acl.insert((grantee.into(), privilege.into()), (reach.clone(), Terms::default()));
+            acl.insert((grantee.into(), privilege.into()), (reach.clone(), GrantOptions::default()));
         };
         let views: Vec<Option<Path>> = (0..self.classes.len()).map(|relation| self.view_of(relation)).collect();
         let needs: Vec<Needs> = (0..self.roles.len()).map(|role| self.needs(role, &views)).collect();
@@ -54,11 +54,11 @@ impl<'p> Model<'p> {
                 columns.any(|column| tiers.iter().any(|&it| self.mask(relation, column, Some(it)).is_keyed()));
             state.has_key |= is_keyed;
             if let Some(builder) = self.builder_of(relation) {
-                grant(&builder.name, &Object::Schema(view.schema.clone()), USAGE, &Reach::WHOLE);
-                grant(&builder.name, &Object::Schema(view.schema.clone()), "CREATE", &Reach::WHOLE);
+                grant(&builder.name, &Object::Schema(view.schema.clone()), USAGE, &GrantScope::WHOLE);
+                grant(&builder.name, &Object::Schema(view.schema.clone()), "CREATE", &GrantScope::WHOLE);
                 // A view reads with its owner's rights.
                 if is_keyed {
-                    grant(&builder.name, &Object::Relation(key.clone()), SELECT, &Reach::WHOLE);
+                    grant(&builder.name, &Object::Relation(key.clone()), SELECT, &GrantScope::WHOLE);
                 }
             }
         }
@@ -71,9 +71,9 @@ impl<'p> Model<'p> {
         let mut add =
             |role: &str, member: &str| memberships.insert(Membership { role: role.into(), member: member.into() });
         // Snowflake may show a role's comment only to those who hold it, and dbt's hooks read that of this one.
-        let is_briefed =
+        let has_hook_config =
             self.is_masked_copy() && self.inventory.dbt.is_some() && !self.setting.platform.views_bind_tables;
-        for role in self.roles.iter().filter(|role| is_briefed && !role.rules.create.is_empty()) {
+        for role in self.roles.iter().filter(|role| has_hook_config && !role.rules.create.is_empty()) {
             add(&self.tier_role(Tier::RAW), &role.name);
         }
         let own = Vec::from_iter(self.roles.iter().map(|role| self.own_carriers(role)));
@@ -104,19 +104,19 @@ impl<'p> Model<'p> {
                 let reach = match if privilege == SELECT { self.in_place(role, index) } else { InPlace::Whole } {
                     InPlace::Nothing => continue,
                     InPlace::Columns(open) => {
-                        Reach { is_whole: false, columns: open.iter().map(|&it| names[it].to_string()).collect() }
+                        GrantScope { is_whole: false, columns: open.iter().map(|&it| names[it].to_string()).collect() }
                     }
-                    InPlace::Whole => Reach::WHOLE,
+                    InPlace::Whole => GrantScope::WHOLE,
                 };
                 need(Object::Relation(relation.path.clone()), privilege, reach);
                 used.insert(&relation.path.schema);
             }
             for sequence in relation.sequences.iter().filter(|_| privileges.contains("INSERT")) {
-                need(Object::Sequence(sequence.clone()), USAGE, Reach::WHOLE);
-                need(Object::Sequence(sequence.clone()), SELECT, Reach::WHOLE);
+                need(Object::Sequence(sequence.clone()), USAGE, GrantScope::WHOLE);
+                need(Object::Sequence(sequence.clone()), SELECT, GrantScope::WHOLE);
             }
             if let Some(view) = views[index].as_ref().filter(|_| privileges.contains(SELECT)) {
-                need(Object::Relation(view.clone()), SELECT, Reach::WHOLE);
+                need(Object::Relation(view.clone()), SELECT, GrantScope::WHOLE);
                 used.insert(&view.schema);
             }
         }
@@ -124,19 +124,19 @@ impl<'p> Model<'p> {
             let future = |kind: &str| Object::Future { schema: Some(schema.clone()), kind: kind.into() };
             for privilege in self.future_privileges(role, schema, privileges) {
                 let kinds = if privilege == SELECT { &["tables", "views"][..] } else { &["tables"] };
-                kinds.iter().for_each(|kind| need(future(kind), privilege, Reach::WHOLE));
+                kinds.iter().for_each(|kind| need(future(kind), privilege, GrantScope::WHOLE));
                 used.insert(schema);
             }
         }
         let (platform, view_schemas) = (self.setting.platform, self.expected_view_schemas(rights));
         used.extend(rights.expects.iter().chain(&view_schemas));
         for schema in &rights.creates {
-            platform.create.iter().for_each(|privilege| need(Object::Schema(schema.clone()), privilege, Reach::WHOLE));
+            platform.create.iter().for_each(|privilege| need(Object::Schema(schema.clone()), privilege, GrantScope::WHOLE));
         }
-        self.warehouses_of(role).for_each(|warehouse| need(Object::Warehouse(warehouse), USAGE, Reach::WHOLE));
-        used.iter().for_each(|&schema| need(Object::Schema(schema.clone()), USAGE, Reach::WHOLE));
+        self.warehouses_of(role).for_each(|warehouse| need(Object::Warehouse(warehouse), USAGE, GrantScope::WHOLE));
+        used.iter().for_each(|&schema| need(Object::Schema(schema.clone()), USAGE, GrantScope::WHOLE));
         if !used.is_empty() {
-            need(Object::Database(self.inventory.database.clone()), platform.connect, Reach::WHOLE);
+            need(Object::Database(self.inventory.database.clone()), platform.connect, GrantScope::WHOLE);
         }
         needs
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::changes::keep_masks;
 use super::{at, ids};
-use crate::{Catalog, Change, Class, ColumnId, Origin, Pattern, Policy, Problem, Tier, Unclassified, Way, listed};
+use crate::{Catalog, Change, Class, ColumnId, Origin, Pattern, Policy, Problem, Tier, Unclassified, Derivation, listed};
 
 /// The `named` columns keep the class that they have. Returns the personal columns whose class does not follow from
 /// their sources.
@@ -64,7 +64,7 @@ pub(super) fn derive(
 
     let follows = |(id, origin): &&(ColumnId, Origin)| {
         let is_fetched =
-            |(it, way): &(ColumnId, Way)| *way == Way::Fetched && classes[it.table][it.column] != Class::Clear;
+            |(it, way): &(ColumnId, Derivation)| *way == Derivation::Fetched && classes[it.table][it.column] != Class::Clear;
         origin.unknown.is_none()
             && !origin.sources.iter().any(is_fetched)
             && inherited(*id, origin, classes) == classes[id.table][id.column]
@@ -75,23 +75,23 @@ pub(super) fn derive(
 
 /// Whether some rows hold a clear column's value, which its mask must not meet.
 fn is_given_away(policy: &Policy, origin: &Origin, class: Class, classes: &[Vec<Class>]) -> bool {
-    let is_known = |(it, way): &(ColumnId, Way)| way.keeps_value() && classes[it.table][it.column] == Class::Clear;
+    let is_known = |(it, way): &(ColumnId, Derivation)| way.keeps_value() && classes[it.table][it.column] == Class::Clear;
     matches!(class, Class::Tagged(tag) if origin.sources.iter().any(is_known) && !keep_masks(policy, tag, &[Change::Filled].into()))
 }
 
-impl Way {
+impl Derivation {
     /// What a source of the class makes of a column.
     pub fn brings(&self, policy: &Policy, class: Class) -> Class {
         match (self, class) {
             // Whether a derived value is NULL may depend on anything that went into it.
-            (Way::Counted, _) | (Way::Tested, Class::Tagged(_) | Class::Masked(_)) => Class::Clear,
-            (Way::Changed(changes) | Way::Masked { changes, .. }, Class::Tagged(id))
+            (Derivation::Counted, _) | (Derivation::Tested, Class::Tagged(_) | Class::Masked(_)) => Class::Clear,
+            (Derivation::Changed(changes) | Derivation::Masked { changes, .. }, Class::Tagged(id))
                 if !keep_masks(policy, id, changes) =>
             {
                 Class::Derived
             }
-            (Way::Computed | Way::Fetched, Class::Tagged(_)) => Class::Derived,
-            (Way::Masked { tag, tier, .. }, Class::Tagged(id)) => match policy.tier(tier) {
+            (Derivation::Computed | Derivation::Fetched, Class::Tagged(_)) => Class::Derived,
+            (Derivation::Masked { tag, tier, .. }, Class::Tagged(id)) => match policy.tier(tier) {
                 Ok(Tier::RAW) => class,
                 Ok(tier) if policy.tag(id).name == *tag => Class::Masked(tier),
                 _ => Class::Derived,

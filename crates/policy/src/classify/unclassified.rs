@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::problem::UNCOVERED;
-use crate::{Catalog, Class, ColumnId, Origin, Policy, Problem, Unclassified, Way, listed};
+use crate::{Catalog, Class, ColumnId, Origin, Policy, Problem, Unclassified, Derivation, listed};
 
 /// A derived column is left to the sources that it waits for, since one rule there settles all that they feed.
 pub(super) fn problems(policy: &Policy, catalog: &Catalog, classes: &[Vec<Class>]) -> Vec<Problem> {
@@ -18,7 +18,7 @@ pub(super) fn problems(policy: &Policy, catalog: &Catalog, classes: &[Vec<Class>
     let (mut uncovered, mut seen) = (BTreeMap::<usize, (BTreeSet<usize>, usize)>::new(), BTreeSet::new());
     while let Some((id, reader)) = pending.pop() {
         let sources = origins.get(&id).into_iter().filter(|it| !it.is_guess).flat_map(|origin| &origin.sources);
-        let open = sources.filter(|(source, way)| *way != Way::Counted && *source != id && is_open(source));
+        let open = sources.filter(|(source, way)| *way != Derivation::Counted && *source != id && is_open(source));
         let open: Vec<ColumnId> = open.map(|(source, _)| *source).collect();
         if open.is_empty() {
             uncovered.entry(id.table).or_insert((BTreeSet::new(), reader)).0.insert(id.column);

@@ -1,11 +1,11 @@
 //! A load's settings, and what they come to for a table.
 
-mod signs;
+mod masked_values;
 
 use std::collections::HashMap;
 
 use bokashi_mask::{DateOrder, DecimalMark};
-pub use signs::Signs;
+pub use masked_values::MaskedValuePatterns;
 
 use crate::access::Path;
 use crate::{Name, Problem, TableName, TablePattern, did_you_mean, listed};
@@ -41,7 +41,7 @@ pub struct DateFormat(String);
 
 /// Where a load's table is, or is to be.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Whereabouts {
+pub enum LoadTable {
     At(usize),
     Missing(Path),
 }
@@ -53,11 +53,11 @@ impl Load {
         database: &str,
         tables: impl Iterator<Item = &'n TableName> + Clone,
         spell: fn(&str) -> String,
-    ) -> Result<Whereabouts, Problem> {
+    ) -> Result<LoadTable, Problem> {
         let pattern = self.table.as_ref().ok_or_else(|| Problem::error("it names no table").help("add `table`"))?;
         let fitting = Vec::from_iter(tables.clone().enumerate().filter(|(_, name)| pattern.matches(name)));
         match (&fitting[..], pattern.schema()) {
-            ([(index, _)], _) => Ok(Whereabouts::At(*index)),
+            ([(index, _)], _) => Ok(LoadTable::At(*index)),
             ([_, ..], _) => {
                 let names = listed(fitting.iter().map(|(_, name)| name));
                 Err(Problem::error(format!("`{pattern}` fits {names}"))
@@ -66,7 +66,7 @@ impl Load {
             ([], Some(schema)) if self.create && pattern.allows_database(database) => {
                 let beside = tables.filter_map(|name| name.schema.as_ref()).find(|name| schema.matches(name));
                 let schema = beside.map_or_else(|| schema.spelt(spell), ToString::to_string);
-                Ok(Whereabouts::Missing(Path { schema, name: pattern.table().spelt(spell) }))
+                Ok(LoadTable::Missing(Path { schema, name: pattern.table().spelt(spell) }))
             }
             ([], _) => {
                 let names = Vec::from_iter(tables.map(|name| pattern.spell(name)));

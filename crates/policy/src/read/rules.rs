@@ -73,10 +73,10 @@ fn cell_type(name: &str) -> Result<Type, Problem> {
 fn check_masks(reader: &mut Reader, tag: &Tag, tiers: &[String]) {
     for (index, mask) in tag.masks.iter().enumerate().skip(1) {
         let needs_no_engine = !matches!(mask.value, Mask::Sql { .. } | Mask::Fake { .. });
-        if let Some(Err(misfit)) =
+        if let Some(Err(mismatch)) =
             tag.cell_type.as_ref().filter(|_| needs_no_engine).map(|ty| mask.value.check(ty, &Type::TEXT))
         {
-            reader.report(Problem::error(misfit.reason).at(&mask.span).help(misfit.help));
+            reader.report(Problem::error(mismatch.reason).at(&mask.span).help(mismatch.help));
         }
         if mask.value == Mask::Keep && tag.masks[index - 1].value != Mask::Keep {
             let message = format!(

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use bokashi_mask::{Dialect, Type};
-use bokashi_policy::{Change, ColumnId, Origin, Table, Way};
+use bokashi_policy::{Change, ColumnId, Origin, Table, Derivation};
 use serde::Deserialize;
 
 use super::{Catalog, Oid};
@@ -38,7 +38,7 @@ impl Catalog {
     ) -> Result<Vec<(ColumnId, Origin)>, Failure> {
         let mut derivations = self.recorded_origins(session, masked)?;
         let is_coarse = |(id, origin): &(ColumnId, Origin)| {
-            let is_computed = origin.unknown.is_none() && origin.sources.iter().any(|(_, way)| *way == Way::Computed);
+            let is_computed = origin.unknown.is_none() && origin.sources.iter().any(|(_, way)| *way == Derivation::Computed);
             is_computed && self.relations[id.table].is_view()
         };
         let views = BTreeSet::from_iter(derivations.iter().filter(|it| is_coarse(it)).map(|(id, _)| id.table));
@@ -50,7 +50,7 @@ impl Catalog {
             let Some(mut finer) = traced.get_mut(&id.table).and_then(|all| all[id.column].take()) else { continue };
             // The server writes a cast wherever a function takes `varchar` as `text`, and that changes nothing.
             for (_, way) in finer.sources.iter_mut().filter(|(source, _)| self.is_text(*source)) {
-                if let Way::Changed(changes) = way {
+                if let Derivation::Changed(changes) = way {
                     changes.retain(|it| !matches!(it, Change::Cast(ty) if Type::parse(ty) == Some(Type::TEXT)));
                 }
             }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use bokashi_mask::Type;
 use bokashi_policy::Problem;
 
-use super::witness::{Reply, borrowing, by_column, questions};
+use super::prober::{Reply, borrowing, by_column, questions};
 use super::{Snapshot, path_sql};
 use crate::{ident, joined, literal};
-use bokashi_connector::witness::{Answer, Asker, Extract, Part};
+use bokashi_connector::prober::{Answer, Asker, Extract, Part};
 
 /// A table is taken to have so many rows on a page.
 const ROWS_PER_PAGE: u32 = 50;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bokashi_policy::access::Platform;
-use bokashi_policy::{ColumnId, Held};
+use bokashi_policy::{ColumnId, RecordedClass};
 
 use crate::catalog::Catalog;
 use crate::connect::{Failure, Session};
@@ -63,7 +63,7 @@ impl Created {
         session: &Session,
         catalog: &Catalog,
         views: &HashMap<[String; 2], ViewMark>,
-    ) -> Result<Vec<(ColumnId, Held)>, Failure> {
+    ) -> Result<Vec<(ColumnId, RecordedClass)>, Failure> {
         let comments: Vec<([String; 2], String)> = session.value(&format!(
             "array(select json_build_array(array[nspname, relname], description)
             from pg_class c join pg_namespace n on n.oid = c.relnamespace

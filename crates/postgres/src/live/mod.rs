@@ -10,7 +10,7 @@ mod rights;
 mod sessions;
 mod statements;
 mod views;
-mod witness;
+mod prober;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use bokashi_mask::{Ident, Key};
 use bokashi_policy::Problem;
-use bokashi_policy::access::{Change, Inventory, Lingering, Model, Observed, Path, Platform, State, Step};
+use bokashi_policy::access::{Change, Inventory, StaleSession, Model, Observed, Path, Platform, State, Step};
 pub(super) use marks::Created;
 use read::Snapshot;
 use tokio_postgres::error::SqlState;
@@ -26,8 +26,8 @@ use tokio_postgres::error::SqlState;
 use super::connect::{Failure, Session};
 use super::key_table::KeyTable;
 use super::{Conninfo, LONGEST_NAME, USER_SCHEMA, qualified};
-use bokashi_connector::live::{self, Live, Treat, View};
-use bokashi_connector::{Misfits, Treatment, digest, maskers};
+use bokashi_connector::live::{self, AccessControl, ResolveMasks, View};
+use bokashi_connector::{MaskMismatches, ColumnMask, digest, maskers};
 
 /// "bokashi" in ASCII.
 const APPLY_LOCK: i64 = 0x0062_6f6b_6173_6869;
@@ -57,7 +57,7 @@ impl Database {
     }
 }
 
-impl Live for Database {
+impl AccessControl for Database {
     fn platform(&self) -> Platform {
         Platform::default()
     }
@@ -145,13 +145,13 @@ impl Live for Database {
     fn note_sessions(
         &self,
         keeper: &str,
-        earlier: &[Lingering],
+        earlier: &[StaleSession],
         lost: &BTreeMap<String, BTreeSet<String>>,
-    ) -> Result<Vec<Lingering>, Problem> {
+    ) -> Result<Vec<StaleSession>, Problem> {
         Ok(self.note_lingering(keeper, earlier, lost)?)
     }
 
-    fn end_session(&self, session: &Lingering) -> Result<(), Problem> {
+    fn end_session(&self, session: &StaleSession) -> Result<(), Problem> {
         self.terminate(session)
     }
 
@@ -181,16 +181,16 @@ impl live::Snapshot for Snapshot<'_> {
         self.copied_at.clone()
     }
 
-    fn expressions(&self, relation: usize, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits> {
+    fn expressions(&self, relation: usize, column_masks: &[ColumnMask]) -> Result<Vec<Option<String>>, MaskMismatches> {
         let relation = &self.catalog.relations[relation];
-        maskers(treatments, |column, treatment| self.expression(relation, &relation.columns[column], treatment))
+        maskers(column_masks, |column, column_mask| self.expression(relation, &relation.columns[column], column_mask))
     }
 
     fn view(&self, model: &Model, observed: &Observed, at: (usize, &Path), by_tier: &[Vec<Option<String>>]) -> View {
         self.masked_view(model, observed, at, by_tier)
     }
 
-    fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, _: Treat) -> (Vec<Step>, Vec<Problem>) {
+    fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, _: ResolveMasks) -> (Vec<Step>, Vec<Problem>) {
         let (steps, mut problems) = self.loads.steps(model, observed, wanted);
         for (path, mask) in model.sql_masks() {
             // One without SQL for this dialect has been refused wherever it is used.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_policy::Problem;
-use bokashi_policy::access::{Holdings, Lingering, Observed, Path};
+use bokashi_policy::access::{RoleGraph, StaleSession, Observed, Path};
 use serde::{Deserialize, Serialize};
 use tokio_postgres::error::SqlState;
 
@@ -14,7 +14,7 @@ use bokashi_connector::marks::Mark;
 
 /// Beside the record, so that a later run still knows which sessions are older than the revocation.
 #[derive(Serialize, Deserialize)]
-struct SessionsMark(Vec<Lingering>);
+struct SessionsMark(Vec<StaleSession>);
 
 impl Mark for SessionsMark {
     const PREFIX: &str = "bokashi sessions: ";
@@ -40,7 +40,7 @@ impl Database {
     }
 
     /// The other sessions in this database, as yet without roles.
-    fn open_sessions(&self) -> Result<Vec<Lingering>, Failure> {
+    fn open_sessions(&self) -> Result<Vec<StaleSession>, Failure> {
         self.rows(
             "select pid, usename as login, coalesce(application_name, '') as application, '{}'::text[] as roles
             from pg_stat_activity
@@ -51,9 +51,9 @@ impl Database {
     }
 
     /// Those that the comment names, if they are still open and their login has not got the role back.
-    pub(super) fn lingering(&self, comment: Option<&str>, observed: &Observed) -> Result<Vec<Lingering>, Failure> {
+    pub(super) fn lingering(&self, comment: Option<&str>, observed: &Observed) -> Result<Vec<StaleSession>, Failure> {
         let Some(SessionsMark(mut noted)) = SessionsMark::read(comment) else { return Ok(Vec::new()) };
-        let (open, holdings) = (self.open_sessions()?, Holdings::observed(observed));
+        let (open, holdings) = (self.open_sessions()?, RoleGraph::observed(observed));
         noted.retain_mut(|it| {
             let held = holdings.all(&it.login);
             it.roles.retain(|role| observed.state.roles.contains(role) && !held.contains(role.as_str()));
@@ -65,9 +65,9 @@ impl Database {
     pub(super) fn note_lingering(
         &self,
         keeper: &str,
-        earlier: &[Lingering],
+        earlier: &[StaleSession],
         lost: &BTreeMap<String, BTreeSet<String>>,
-    ) -> Result<Vec<Lingering>, Failure> {
+    ) -> Result<Vec<StaleSession>, Failure> {
         let mut sessions = self.open_sessions()?;
         sessions.retain_mut(|it| {
             let noted = earlier.iter().filter(|old| old.pid == it.pid).flat_map(|old| &old.roles);
@@ -83,7 +83,7 @@ impl Database {
         Ok(sessions)
     }
 
-    pub(super) fn terminate(&self, Lingering { pid, login, .. }: &Lingering) -> Result<(), Problem> {
+    pub(super) fn terminate(&self, StaleSession { pid, login, .. }: &StaleSession) -> Result<(), Problem> {
         let session = format!("pg_stat_activity where pid = {pid} and usename = {}", literal(login));
         let wait = format!(
             "begin for attempt in 1..500 loop perform pg_stat_clear_snapshot(); \

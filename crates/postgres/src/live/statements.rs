@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_policy::access::{Change, Membership, Object, Observed, Path, Reach, Record, Terms};
+use bokashi_policy::access::{Change, Membership, Object, Observed, Path, GrantScope, Record, GrantOptions};
 use bokashi_policy::{Problem, listed};
 
 use super::{LONGEST_NAME, Snapshot, functions, marks, path_sql};
@@ -189,14 +189,14 @@ impl Snapshot<'_> {
 }
 
 /// What someone gave can be revoked only in their name.
-fn foreign_grantors(change: &Change, terms: &Terms, observed: &Observed) -> Option<Problem> {
+fn foreign_grantors(change: &Change, terms: &GrantOptions, observed: &Observed) -> Option<Problem> {
     let is_foreign = |name: &&String| observed.principals.get(*name).is_some_and(|it| !it.is_within_reach);
     let grantors = listed(terms.grantors.iter().filter(is_foreign));
     let problem = Problem::error(format!("`{}` cannot {change}, since {grantors} gave it", observed.operator));
     (!grantors.is_empty()).then(|| problem.help("revoke it as that role, or apply once as a superuser"))
 }
 
-fn rights(verb: &str, object: &Object, privileges: &[String], reach: &Reach) -> String {
+fn rights(verb: &str, object: &Object, privileges: &[String], reach: &GrantScope) -> String {
     let columns =
         if reach.is_whole { String::new() } else { format!(" ({})", joined(reach.columns.iter().map(|it| ident(it)))) };
     let rights = format!(

@@ -1,6 +1,6 @@
 //! The SQL of a masked view.
 
-use bokashi_mask::{Dialect, Ident, Mask, Misfit, SqlError, Type, render};
+use bokashi_mask::{Dialect, Ident, Mask, MaskMismatch, SqlError, Type, render};
 use bokashi_policy::access::{Masking, Model, Observed, Path};
 use bokashi_policy::{Class, Problem, listed};
 
@@ -10,7 +10,7 @@ use crate::fit::{self, Fit};
 use crate::{ident, literal};
 use bokashi_connector::live::View;
 use bokashi_connector::structure::is_commonplace;
-use bokashi_connector::{Treatment, digest};
+use bokashi_connector::{ColumnMask, digest};
 
 /// Goes up when views must be written anew although their masks have the same names. dbt's hooks have it too.
 const REVISION: &str = "revision:3";
@@ -34,10 +34,10 @@ impl Snapshot<'_> {
         &self,
         relation: &Relation,
         column: &Column,
-        treatment: &Treatment,
-    ) -> Result<String, Misfit> {
+        column_mask: &ColumnMask,
+    ) -> Result<String, MaskMismatch> {
         let name = ident(&column.name);
-        let masked = match Fit::of(column, treatment, relation)? {
+        let masked = match Fit::of(column, column_mask, relation)? {
             Fit::Null => "null".into(),
             Fit::Sql(expression) => expression,
             Fit::Constant(text) => {
@@ -59,11 +59,11 @@ impl Snapshot<'_> {
             }
             Fit::Relabelled => {
                 let ty = if column.is_array { Type::Array(Type::TEXT.into()) } else { Type::TEXT };
-                let (masked, as_text) = (self.defined(relation, column, treatment, ty)?, text_type(column));
+                let (masked, as_text) = (self.defined(relation, column, column_mask, ty)?, text_type(column));
                 return Ok(format!("(select {masked} from (select cast({name} as {as_text}) as {name}) as as_text)"));
             }
             Fit::Defined { is_folded } => {
-                let masked = self.defined(relation, column, treatment, column.full_type())?;
+                let masked = self.defined(relation, column, column_mask, column.full_type())?;
                 // citext has its own `replace` and `strpos`, and a nondeterministic collation refuses them.
                 match column.ignores_case() || column.is_nondeterministic {
                     true => format!(
@@ -78,9 +78,9 @@ impl Snapshot<'_> {
         Ok(format!("cast({masked} as {})", column.plain_type()))
     }
 
-    fn defined(&self, relation: &Relation, column: &Column, treatment: &Treatment, ty: Type) -> Result<String, Misfit> {
-        let by = treatment.by.map(|by| &relation.columns[by]);
-        let mask = &treatment.mask.reading(by.map_or("", |by| &by.name));
+    fn defined(&self, relation: &Relation, column: &Column, column_mask: &ColumnMask, ty: Type) -> Result<String, MaskMismatch> {
+        let by = column_mask.by.map(|by| &relation.columns[by]);
+        let mask = &column_mask.mask.reading(by.map_or("", |by| &by.name));
         let target = bokashi_mask::Column {
             name: Ident::exact(&column.name),
             ty,
@@ -88,8 +88,8 @@ impl Snapshot<'_> {
         };
         render(mask, &target, &self.live.key_name(), Dialect::Postgres).map(|sql| sql.to_string()).map_err(|cause| {
             match cause {
-                SqlError::Misfit(misfit) => misfit,
-                cause => Misfit {
+                SqlError::MaskMismatch(mismatch) => mismatch,
+                cause => MaskMismatch {
                     reason: cause.to_string(),
                     help: "choose another mask for this tier, or write a `sql` mask".into(),
                 },

@@ -1,11 +1,11 @@
 //! The function through which a load runs, and the history that it keeps.
 
 use bokashi_mask::Ident;
-use bokashi_policy::access::{Intake, LOAD_SCHEMA, LoadMasks, Model, Object, Observed, Path, State, Step, USAGE};
+use bokashi_policy::access::{ResolvedLoad, LOAD_SCHEMA, LoadMasks, Model, Object, Observed, Path, State, Step, USAGE};
 use bokashi_policy::{Problem, listed};
 use serde::Deserialize;
 
-use super::Terms;
+use super::LoadConfig;
 use crate::connect::{Failure, Session};
 use crate::{LONGEST_NAME, ident, literal, qualified};
 use bokashi_connector::load::MOST_FLAWS;
@@ -61,7 +61,7 @@ fn runner() -> String {
     parts.iter().fold(format!("\n{}", include_str!("function.sql")), |sql, (name, value)| sql.replace(name, value))
 }
 
-impl Terms {
+impl LoadConfig {
     pub fn body(&self) -> String {
         let form = literal(&serde_json::json!(self).to_string());
         format!("select {}({form}::jsonb, request)", qualified(LOAD_SCHEMA, "run"))
@@ -178,21 +178,21 @@ impl Installed {
     /// The history is never dropped.
     pub fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State) -> (Vec<Step>, Vec<Problem>) {
         let (mut steps, mut problems) = (Vec::new(), Vec::new());
-        let intakes = model.intakes(&mut problems);
-        steps.extend(self.shared_steps().into_iter().chain(self.pardon()).filter(|_| !intakes.is_empty()));
-        for intake in &intakes {
-            let function = Path { schema: LOAD_SCHEMA.into(), name: intake.name.into() };
-            intake.give_operators(wanted, Object::Database(model.inventory.database.clone()), "CONNECT");
-            intake.give_operators(wanted, Object::Schema(LOAD_SCHEMA.into()), USAGE);
-            intake.give_operators(wanted, Object::Procedure(function), "EXECUTE");
-            wanted.has_key |= model.load_masks.get(intake.name).is_some_and(LoadMasks::is_keyed);
-            match self.step(model, intake, &observed.key) {
+        let resolved_loads = model.resolved_loads(&mut problems);
+        steps.extend(self.shared_steps().into_iter().chain(self.pardon()).filter(|_| !resolved_loads.is_empty()));
+        for resolved in &resolved_loads {
+            let function = Path { schema: LOAD_SCHEMA.into(), name: resolved.name.into() };
+            resolved.give_operators(wanted, Object::Database(model.inventory.database.clone()), "CONNECT");
+            resolved.give_operators(wanted, Object::Schema(LOAD_SCHEMA.into()), USAGE);
+            resolved.give_operators(wanted, Object::Procedure(function), "EXECUTE");
+            wanted.has_key |= model.load_masks.get(resolved.name).is_some_and(LoadMasks::is_keyed);
+            match self.step(model, resolved, &observed.key) {
                 Ok(step) => steps.extend(step),
                 Err(problem) => problems.push(problem),
             }
-            problems.extend(unable_owner(intake, observed));
+            problems.extend(unable_owner(resolved, observed));
         }
-        let unwanted = self.functions.iter().filter(|it| !intakes.iter().any(|intake| intake.name == it.name));
+        let unwanted = self.functions.iter().filter(|it| !resolved_loads.iter().any(|resolved| resolved.name == it.name));
         steps.extend(unwanted.map(|Function { name, .. }| Step {
             action: "drop_procedure",
             sign: '-',
@@ -204,29 +204,29 @@ impl Installed {
         (steps, problems)
     }
 
-    fn step(&self, model: &Model, intake: &Intake, key_table: &Path) -> Result<Option<Step>, Problem> {
-        let table = intake.relation.map(|relation| &model.inventory.catalog.tables[relation]);
-        let mut terms = Terms::of(intake.name, intake.rules, &intake.table, table.map(|it| &it.columns[..]))?;
-        terms.signs = intake.signs.clone();
-        if let Some((table, masks)) = table.zip(model.load_masks.get(intake.name)) {
-            terms.set_masks(masks, &[Ident::exact(&key_table.schema), Ident::exact(&key_table.name)]);
-            terms.applied = Some(LoadMasks::by_rules(model.policy, intake.rules, &table.name, &table.columns));
+    fn step(&self, model: &Model, resolved: &ResolvedLoad, key_table: &Path) -> Result<Option<Step>, Problem> {
+        let table = resolved.relation.map(|relation| &model.inventory.catalog.tables[relation]);
+        let mut config = LoadConfig::of(resolved.name, resolved.rules, &resolved.table, table.map(|it| &it.columns[..]))?;
+        config.signs = resolved.signs.clone();
+        if let Some((table, masks)) = table.zip(model.load_masks.get(resolved.name)) {
+            config.set_masks(masks, &[Ident::exact(&key_table.schema), Ident::exact(&key_table.name)]);
+            config.applied = Some(LoadMasks::by_rules(model.policy, resolved.rules, &table.name, &table.columns));
         }
-        let (old, settings) = (self.function(intake.name), SETTINGS.map(|(name, value)| format!("{name}={value}")));
+        let (old, settings) = (self.function(resolved.name), SETTINGS.map(|(name, value)| format!("{name}={value}")));
         let is_intact =
-            |it: &Function| it.is_definer && it.body == terms.body() && it.settings == Some(settings.to_vec());
+            |it: &Function| it.is_definer && it.body == config.body() && it.settings == Some(settings.to_vec());
         let (sign, verb) = if old.is_some() { ('~', "update") } else { ('+', "create") };
-        let key = if terms.key.is_empty() {
+        let key = if config.key.is_empty() {
             "adds new rows to".into()
         } else {
-            format!("merges on {} into", listed(&terms.key))
+            format!("merges on {} into", listed(&config.key))
         };
         let step = Step {
             action: "set_procedure",
             sign,
-            object: format!("{LOAD_SCHEMA}.{}", intake.name),
-            description: format!("{verb} the function of the load {}, which {key} {}", intake.name, intake.table),
-            sql: terms.statements()?,
+            object: format!("{LOAD_SCHEMA}.{}", resolved.name),
+            description: format!("{verb} the function of the load {}, which {key} {}", resolved.name, resolved.table),
+            sql: config.statements()?,
             ..Step::default()
         };
         Ok((!old.is_some_and(is_intact)).then_some(step))
@@ -234,10 +234,10 @@ impl Installed {
 }
 
 /// The function writes with the rights of whoever made it.
-fn unable_owner(intake: &Intake, observed: &Observed) -> Option<Problem> {
-    let owner = observed.owners.get(&Object::Relation(intake.table.clone()))?;
+fn unable_owner(resolved: &ResolvedLoad, observed: &Observed) -> Option<Problem> {
+    let owner = observed.owners.get(&Object::Relation(resolved.table.clone()))?;
     observed.principals.get(owner).filter(|it| !it.is_within_reach).map(|_| {
-        let (name, operator) = (intake.name, &observed.operator);
+        let (name, operator) = (resolved.name, &observed.operator);
         Problem::warning(format!(
             "the load `{name}` may fail: `{operator}` lacks the rights of its table's owner `{owner}`"
         ))

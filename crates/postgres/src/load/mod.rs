@@ -3,7 +3,7 @@
 mod install;
 mod leaves;
 mod operator;
-mod terms;
+mod config;
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -13,20 +13,20 @@ use std::time::Duration;
 use bokashi_connector::postgres_type;
 use bokashi_mask::Key;
 use bokashi_policy::access::{LOAD_SCHEMA, Path, Platform};
-use bokashi_policy::{Load, Name, Problem, Severity, Signs, TableName, Whereabouts};
+use bokashi_policy::{Load, Name, Problem, Severity, MaskedValuePatterns, TableName, LoadTable};
 pub(super) use install::Installed;
 pub(crate) use operator::Login;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
-use terms::{GIVEN_KEY, Terms};
+use config::{GIVEN_KEY, LoadConfig};
 
 use super::catalog::{Catalog, Relation};
 use super::connect::{Failure, Session};
 use super::destination::Marker;
 use super::escapes::escape;
 use super::{Conninfo, LONGEST_NAME, literal, qualified};
-use bokashi_connector::load::{self, Attempt, Classifying, Entry, Field, Fill, Form, Mode, Spelling, Verdict};
+use bokashi_connector::load::{self, Attempt, Classifying, Entry, Field, Fill, LoadSchema, Mode, RowEncoder, Verdict};
 
 /// A time without a zone is read as `psql` would read it. The wait is for another load.
 const BEGIN: &str =
@@ -137,29 +137,29 @@ impl Loader<'_> {
         let names = Vec::from_iter(tables.iter().map(|it| TableName::in_schema(database, &it.schema, &it.name)));
         let found = self.rules.find(database, names.iter(), Platform::default().new_name);
         Ok(match found.map_err(|problem| Problem { severity: Severity::Error, ..problem })? {
-            Whereabouts::At(at) => (
+            LoadTable::At(at) => (
                 Path { schema: tables[at].schema.clone(), name: tables[at].name.clone() },
                 Some(tables.swap_remove(at)),
             ),
-            Whereabouts::Missing(path) => (path, None),
+            LoadTable::Missing(path) => (path, None),
         })
     }
 
     /// With whether this login owns the function.
-    fn installed(&self, wanted: &Terms) -> Result<Option<(Terms, bool)>, Problem> {
+    fn installed(&self, wanted: &LoadConfig) -> Result<Option<(LoadConfig, bool)>, Problem> {
         let installed = Installed::read(&self.session)?;
         let Some(function) = installed.function(self.name) else { return Ok(None) };
         if !function.is_callable {
             return Err(Problem::error(format!("this login may not run the load `{}`", self.name))
                 .help("add one of its roles to the load's `operators`, and run `bokashi apply`"));
         }
-        let old: Terms = call(&self.session, self.name, json!({ "action": "form" }))?;
+        let old: LoadConfig = call(&self.session, self.name, json!({ "action": "form" }))?;
         // Its operators would get the other table or key without a plan having shown it.
         if old.reach() == wanted.reach() { Ok(Some((old, function.is_own))) } else { Err(outdated(self.name)) }
     }
 
     /// Whoever could run `apply` need not have: the function is made for them alone, and follows their policy.
-    fn install(&self, wanted: &Terms) -> Result<(), Problem> {
+    fn install(&self, wanted: &LoadConfig) -> Result<(), Problem> {
         let missing = || -> Result<Vec<String>, Problem> {
             let installed = Installed::read(&self.session)?;
             let is_there = installed.function(self.name).is_some_and(|it| it.body == wanted.body());
@@ -225,7 +225,7 @@ impl Loader<'_> {
             has_default: defaulted.contains(&column.name),
             is_generated: column.is_generated,
             labels: column.labels.clone(),
-            signs: Signs::default(),
+            signs: MaskedValuePatterns::default(),
             places: load::places_of(&column.element_sql, 6),
         };
         Ok(table.columns.iter().map(field).collect())
@@ -233,7 +233,7 @@ impl Loader<'_> {
 }
 
 impl load::Loader for Loader<'_> {
-    fn form(&mut self, classifying: &Classifying) -> Result<Form, Problem> {
+    fn form(&mut self, classifying: &Classifying) -> Result<LoadSchema, Problem> {
         if let Some(marker) = Marker::read(&self.session)?.filter(|marker| marker.tier != "raw") {
             return Err(Problem::error(format!(
                 "this database is a copy at tier `{}`, and the files are raw",
@@ -243,12 +243,12 @@ impl load::Loader for Loader<'_> {
         }
         self.session.execute(BEGIN)?;
         let mut needs_key = false;
-        let (path, table, terms) = loop {
+        let (path, table, config) = loop {
             let (path, table) = self.table()?;
             let names =
                 table.as_ref().map(|it| Vec::from_iter(it.columns.iter().map(|column| Name::new(&column.name))));
-            let mut wanted = Terms::of(self.name, self.rules, &path, names.as_deref())?;
-            let terms = match self.installed(&wanted)? {
+            let mut wanted = LoadConfig::of(self.name, self.rules, &path, names.as_deref())?;
+            let config = match self.installed(&wanted)? {
                 Some((old, _)) if old.version >= install::VERSION && (old.applied.is_some() || table.is_none()) => old,
                 Some((_, false)) => return Err(outdated(self.name)),
                 _ => {
@@ -265,15 +265,15 @@ impl load::Loader for Loader<'_> {
             }
             // If another load makes the table meanwhile, its masks are yet to be found.
             if table.is_some() || self.in_turn(&path.to_string()).map(|()| self.table())??.1.is_none() {
-                break (path, table, terms);
+                break (path, table, config);
             }
         };
         classifying.key.filter(|_| needs_key).map_or(Ok(()), |key| self.send_key(key))?;
-        Ok(Form {
-            table: Form::name_of(self.session.server.database(), &path),
+        Ok(LoadSchema {
+            table: LoadSchema::name_of(self.session.server.database(), &path),
             fields: table.map(|table| self.fields(&table)).transpose()?,
-            signs: terms.signs,
-            applied: terms.applied,
+            signs: config.signs,
+            applied: config.applied,
         })
     }
 
@@ -281,7 +281,7 @@ impl load::Loader for Loader<'_> {
         (Platform::default().new_name)(name)
     }
 
-    fn spelling(&self) -> Spelling {
+    fn spelling(&self) -> RowEncoder {
         copy_row
     }
 

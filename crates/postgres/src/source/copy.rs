@@ -7,7 +7,7 @@ use bokashi_policy::Problem;
 
 use super::restore::Restoration;
 use super::rows::{Rows, Wire};
-use super::subset::{Kept, Portion};
+use super::subset::{Kept, SelectedRows};
 use super::table::Reading;
 use super::{MaskedTable, Source};
 use crate::connect::{SQL_ASCII, Session, UTF8};
@@ -23,7 +23,7 @@ pub struct Copy<'a> {
     pub(super) source: &'a Source,
     pub(super) tables: Vec<MaskedTable<'a>>,
     /// For each relation, once the rows are picked.
-    pub(super) portions: Vec<Portion>,
+    pub(super) portions: Vec<SelectedRows>,
 }
 
 impl Source {

@@ -5,11 +5,11 @@ use bokashi_connector::key::agreed_or_drawn;
 use bokashi_connector::marks::BUILT_BY_DBT;
 use bokashi_connector::sample::SampledColumn;
 use bokashi_connector::{
-    Capabilities, ColumnSchema, Connector, Export, ForeignKey, Misfits, Selection, Subsets, TableInfo, TableKind,
-    TableSchema, Transfer, Treatment, UniqueKey,
+    Capabilities, ColumnSchema, Connector, Export, ForeignKey, MaskMismatches, Selection, Subsets, TableInfo, TableKind,
+    TableSchema, Transfer, ColumnMask, UniqueKey,
 };
 use bokashi_mask::Key;
-use bokashi_policy::access::Occupant;
+use bokashi_policy::access::ExistingRelation;
 use bokashi_policy::{Catalog, Extent, Name, Problem, Table, Tier, listed};
 
 use super::Source;
@@ -100,11 +100,11 @@ impl bokashi_connector::Source for Source {
         self.read_samples(tables, depth)
     }
 
-    fn fit(&self, table: usize, treatments: &[Treatment]) -> Result<(), Misfits> {
-        self.mask(table, treatments.into(), &self.any_key).map(drop)
+    fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {
+        self.mask(table, column_masks.into(), &self.any_key).map(drop)
     }
 
-    fn is_unchanged(&self, table: usize, _: &[Treatment]) -> Result<bool, Problem> {
+    fn is_unchanged(&self, table: usize, _: &[ColumnMask]) -> Result<bool, Problem> {
         let parts = Vec::from_iter(self.parts(table).map(|part| &self.relations()[part]));
         // Others' rights may not reach every partition, and a row that is hidden would go unexamined.
         let marker = self.marker.as_ref().filter(|_| parts.iter().all(|it| it.is_readable && !it.hides_rows));
@@ -123,7 +123,7 @@ impl bokashi_connector::Source for Source {
         Some(false)
     }
 
-    fn occupants(&self, _: &[[&str; 2]]) -> Result<Vec<Occupant>, Problem> {
+    fn existing_relations(&self, _: &[[&str; 2]]) -> Result<Vec<ExistingRelation>, Problem> {
         let query = include_str!("sql/occupants.sql").replace("USER_SCHEMA", USER_SCHEMA);
         Ok(self.session.rows(&query.replace("BUILT_BY_DBT", &literal(BUILT_BY_DBT).to_string()))?)
     }

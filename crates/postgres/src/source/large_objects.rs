@@ -24,7 +24,7 @@ struct Piece {
 
 /// Each with whether it has a tag.
 fn unmasked_references<'t>(table: &'t MaskedTable) -> impl Iterator<Item = (&'t Column, bool)> {
-    let columns = table.relation.columns.iter().zip(&table.treatments);
+    let columns = table.relation.columns.iter().zip(&table.column_masks);
     let unmasked = columns.filter(|(column, it)| column.may_name_large_object() && it.mask == Mask::Keep);
     unmasked.map(|(column, it)| (column, it.is_secret))
 }

@@ -59,13 +59,13 @@ struct Edge<'a> {
 }
 
 /// What a copy reads of one relation.
-pub(super) struct Portion {
+pub(super) struct SelectedRows {
     pub kept: Kept,
     /// Each column that references rows of an emptied table, and the condition that it does so in the row `child`.
     severed: Vec<(String, String)>,
 }
 
-impl Portion {
+impl SelectedRows {
     /// What follows FROM, for each query that reads the rows.
     pub fn sources<'a>(&'a self, relation: &'a Relation) -> impl Iterator<Item = String> + 'a {
         let filter = relation.extension_filter.as_deref().unwrap_or_default();
@@ -149,7 +149,7 @@ impl Source {
 
     /// Drops what each filter excludes and whatever belongs only to that; then adds missing parents. It warns of
     /// references that become NULL.
-    pub(super) fn portions(&self, plan: &CopyPlan) -> Result<(Vec<Portion>, Option<Problem>), Problem> {
+    pub(super) fn portions(&self, plan: &CopyPlan) -> Result<(Vec<SelectedRows>, Option<Problem>), Problem> {
         let selection = &plan.selection;
         let tables =
             plan.relations.iter().enumerate().filter(|(at, _)| plan.survey.infos[*at].kind != TableKind::Other);
@@ -183,7 +183,7 @@ impl Source {
         }
         let edges: Vec<&Edge> = edges.into_iter().filter(|edge| may_read[edge.parent.table]).collect();
         self.ascend(&edges, &mut kept)?;
-        let mut portions = Vec::from_iter(kept.into_iter().map(|kept| Portion { kept, severed: Vec::new() }));
+        let mut portions = Vec::from_iter(kept.into_iter().map(|kept| SelectedRows { kept, severed: Vec::new() }));
         let mut names = BTreeSet::new();
         for edge in severed.into_iter().filter(|edge| !needy.contains(&edge.child.table)) {
             for &column in &edge.optional {

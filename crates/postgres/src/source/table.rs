@@ -1,18 +1,18 @@
 //! One table's rows, read and masked.
 
-use bokashi_mask::{BadCell, CellMasker, Cells, Key, Mask, Misfit, Type};
+use bokashi_mask::{BadCell, CellMasker, Cells, Key, Mask, MaskMismatch, Type};
 use bokashi_policy::Problem;
 
 use super::rehearsal::rehearse;
 use super::rows::{Codec, Rows, Wire};
-use super::subset::Portion;
+use super::subset::SelectedRows;
 use super::{Column, Relation, Source};
 use crate::connect::{Charset, Session};
 use crate::fit::{self, Fit};
 use crate::{ident, joined};
 use bokashi_connector::array::mask_arrays;
 use bokashi_connector::structure;
-use bokashi_connector::{Progress, Treatment, maskers, parallel};
+use bokashi_connector::{Progress, ColumnMask, maskers, parallel};
 
 /// Foreign keys are followed from one to the next so many times.
 const LONGEST_CHAIN: usize = 4;
@@ -27,7 +27,7 @@ pub struct MaskedTable<'a> {
     selected: Vec<String>,
     masks: Vec<FieldMask>,
     /// For each of the relation's columns.
-    pub(super) treatments: Vec<Treatment>,
+    pub(super) column_masks: Vec<ColumnMask>,
 }
 
 struct FieldMask {
@@ -43,7 +43,7 @@ struct FieldMask {
 #[derive(Clone, Copy)]
 pub(super) struct Reading<'a> {
     pub session: &'a Session,
-    pub portion: &'a Portion,
+    pub portion: &'a SelectedRows,
     pub progress: Progress<'a>,
     /// The source's, unless that is UTF-8.
     pub charset: Option<&'a Charset>,
@@ -60,26 +60,26 @@ enum Masking {
 }
 
 impl Source {
-    /// Takes one treatment for each column, and refuses those that do not fit, by position.
+    /// Takes one mask for each column, and refuses those that do not fit, by position.
     pub fn mask(
         &self,
         index: usize,
-        mut treatments: Vec<Treatment>,
+        mut column_masks: Vec<ColumnMask>,
         key: &Key,
-    ) -> Result<MaskedTable<'_>, Vec<(usize, Misfit)>> {
+    ) -> Result<MaskedTable<'_>, Vec<(usize, MaskMismatch)>> {
         let relation = &self.relations()[index];
-        for (_, treatment) in relation.columns.iter().zip(&mut treatments).filter(|(column, _)| column.is_generated) {
-            *treatment = Treatment { mask: Mask::Keep, cell_type: None, by: None, is_secret: false };
+        for (_, column_mask) in relation.columns.iter().zip(&mut column_masks).filter(|(column, _)| column.is_generated) {
+            *column_mask = ColumnMask { mask: Mask::Keep, cell_type: None, by: None, is_secret: false };
         }
-        let plans = maskers(&treatments, |at, treatment| {
+        let plans = maskers(&column_masks, |at, column_mask| {
             let (column, spelling) = (&relation.columns[at], self.referenced_spelling(index, at, LONGEST_CHAIN));
-            let (input, masking) = plan(column, treatment, relation, key)?;
+            let (input, masking) = plan(column, column_mask, relation, key)?;
             Ok((spelling.filter(|_| matches!(masking, Masking::Here(_))).unwrap_or(input), masking))
         })?;
         let columns: Vec<&Column> = relation.stored_columns().collect();
         let (mut selected, mut groups, mut masks) = (Vec::new(), Vec::new(), Vec::new());
-        for ((column, treatment), plan) in
-            relation.columns.iter().zip(&treatments).zip(plans).filter(|((it, _), _)| !it.is_generated)
+        for ((column, column_mask), plan) in
+            relation.columns.iter().zip(&column_masks).zip(plans).filter(|((it, _), _)| !it.is_generated)
         {
             let (expression, masking) = plan.unwrap_or((ident(&column.name).to_string(), Masking::Elsewhere));
             let field = selected.len();
@@ -89,14 +89,14 @@ impl Source {
                 Masking::Null => masks.push(FieldMask { field, masker: None, by: None, codec: Some(Codec::Utf8) }),
                 Masking::Here(masker) => {
                     groups
-                        .extend(treatment.by.map(|by| format!("cast({} as text)", ident(&relation.columns[by].name))));
-                    let by = treatment.by.map(|_| columns.len() + groups.len() - 1);
+                        .extend(column_mask.by.map(|by| format!("cast({} as text)", ident(&relation.columns[by].name))));
+                    let by = column_mask.by.map(|_| columns.len() + groups.len() - 1);
                     masks.push(FieldMask { field, masker: Some(*masker), by, codec: codec(column) });
                 }
             }
         }
         selected.extend(groups);
-        Ok(MaskedTable { index, relation, columns, selected, masks, treatments })
+        Ok(MaskedTable { index, relation, columns, selected, masks, column_masks })
     }
 
     /// Under a collation that ignores case or accents, a foreign key may spell its parent's key otherwise. Their masks
@@ -135,26 +135,26 @@ fn codec(column: &Column) -> Option<Codec> {
 }
 
 /// The expression that reads the column, and who masks it.
-fn plan(column: &Column, treatment: &Treatment, relation: &Relation, key: &Key) -> Result<(String, Masking), Misfit> {
+fn plan(column: &Column, column_mask: &ColumnMask, relation: &Relation, key: &Key) -> Result<(String, Masking), MaskMismatch> {
     let here = |mask: &Mask, ty: &Type| fit::masker(mask, ty, key).map(|masker| Masking::Here(masker.into()));
-    Ok(match Fit::of(column, treatment, relation)? {
+    Ok(match Fit::of(column, column_mask, relation)? {
         Fit::Null => ("null".into(), Masking::Null),
         Fit::Sql(expression) => (format!("cast({expression} as {})", column.declared_type), Masking::Elsewhere),
         Fit::Constant(text) => (fit::input(column, false), here(&Mask::Constant(text), &Type::TEXT)?),
         // A copy gives an enum the labels that its masks need.
-        Fit::Relabelled => (fit::input(column, false), here(&treatment.mask, &Type::TEXT)?),
-        Fit::Defined { is_folded } => (fit::input(column, is_folded), here(&treatment.mask, &column.element_type())?),
+        Fit::Relabelled => (fit::input(column, false), here(&column_mask.mask, &Type::TEXT)?),
+        Fit::Defined { is_folded } => (fit::input(column, is_folded), here(&column_mask.mask, &column.element_type())?),
     })
 }
 
 /// What the mask does to one value of the column.
 pub(super) fn masking_of(column: &Column, mask: &Mask, relation: &Relation, key: &Key) -> structure::Masking {
-    let treatment = Treatment { mask: mask.clone(), cell_type: None, by: None, is_secret: true };
-    let masker = match plan(column, &treatment, relation, key) {
+    let column_mask = ColumnMask { mask: mask.clone(), cell_type: None, by: None, is_secret: true };
+    let masker = match plan(column, &column_mask, relation, key) {
         Ok((_, Masking::Here(masker))) => Some(*masker),
         _ => None,
     };
-    structure::Masking::new(&treatment.mask, masker, column.ignores_case())
+    structure::Masking::new(&column_mask.mask, masker, column.ignores_case())
 }
 
 impl MaskedTable<'_> {
@@ -218,12 +218,12 @@ impl MaskedTable<'_> {
 
     /// The expressions of its `sql` masks.
     fn own_sql(&self) -> impl Iterator<Item = &String> {
-        let stored = self.relation.columns.iter().zip(&self.treatments).filter(|(column, _)| !column.is_generated);
+        let stored = self.relation.columns.iter().zip(&self.column_masks).filter(|(column, _)| !column.is_generated);
         stored.zip(&self.selected).filter(|((_, it), _)| matches!(it.mask, Mask::Sql { .. })).map(|(_, sql)| sql)
     }
 
     pub(super) fn is_masked(&self, column: &str) -> bool {
-        self.relation.column(column).is_some_and(|at| self.treatments[at].mask != Mask::Keep)
+        self.relation.column(column).is_some_and(|at| self.column_masks[at].mask != Mask::Keep)
     }
 
     /// Refuses masked rows that hold what UTF-8 cannot say. It takes the result of `cells`.

@@ -16,7 +16,7 @@ use serde::Deserialize;
 pub(super) use table::{Table, checksum_query};
 
 use super::connect::{Failure, Session};
-use super::home::{Home, Named};
+use super::admin_schema::{AdminSchema, Named};
 use super::{ident, qualified};
 
 pub(super) fn schemas(session: &Session, database: &str) -> Result<Vec<Named>, Failure> {
@@ -44,7 +44,7 @@ struct ForeignKey {
 
 impl Catalog {
     /// `tables` are only listed as yet.
-    pub fn read(session: &Session, tables: Vec<Table>, home: &Home) -> Result<Catalog, Problem> {
+    pub fn read(session: &Session, tables: Vec<Table>, home: &AdminSchema) -> Result<Catalog, Problem> {
         let policies = home.policies(session)?;
         let described = session.each(&tables, |table| match table.described(session, home, &policies) {
             Err(failure) if table.is_view() && failure.is_invalid_view() => Ok(None),

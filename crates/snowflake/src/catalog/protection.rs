@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Table;
 use crate::connect::{Failure, Session};
-use crate::home::{CLASS_TAG, Home, SCOPES_TAG};
+use crate::admin_schema::{CLASS_TAG, AdminSchema, SCOPES_TAG};
 use crate::{ident, literal, qualified};
 use bokashi_connector::marks::Mark;
 
@@ -80,12 +80,12 @@ impl Table {
     pub(super) fn read_protection(
         &mut self,
         session: &Session,
-        home: &Home,
+        home: &AdminSchema,
         own: &BTreeMap<String, PolicyMark>,
     ) -> Result<(), Failure> {
         for row in session.rows::<TagRow>(&self.tags_query())? {
             let Some(column) = self.columns.iter_mut().find(|column| column.name == row.column_name) else { continue };
-            match home.is(&row.tag_database, &row.tag_schema) && Home::is_own_tag(&row.tag_name) {
+            match home.is(&row.tag_database, &row.tag_schema) && AdminSchema::is_own_tag(&row.tag_name) {
                 true if row.tag_name == CLASS_TAG && row.level == "COLUMN" => column.class = row.tag_value,
                 true if row.tag_name == SCOPES_TAG && ["SCHEMA", "DATABASE"].contains(&&*row.level) => {
                     self.inherited_scopes = row.tag_value

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::column::{Column, Description};
 use super::protection::{Attachment, PolicyMark};
 use crate::connect::{Failure, Session};
-use crate::home::Home;
+use crate::admin_schema::AdminSchema;
 use crate::{ident, qualified};
 use bokashi_connector::Provenance;
 use bokashi_connector::copy::CopyMark;
@@ -84,7 +84,7 @@ impl Table {
     pub(super) fn described(
         &self,
         session: &Session,
-        home: &Home,
+        home: &AdminSchema,
         policies: &BTreeMap<String, PolicyMark>,
     ) -> Result<Table, Failure> {
         let mut table = Table { columns: Table::columns_of(session, self.domain(), &self.sql())?, ..self.clone() };

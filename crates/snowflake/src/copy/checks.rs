@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::Planner;
 use crate::catalog::{Attachment, Column, Table};
 use crate::connect::Session;
-use crate::home::CLEAR;
+use crate::admin_schema::CLEAR;
 use crate::{holds_role, ident, joined, literal, qualified, raw_role};
 use bokashi_connector::copy::{Rows, TableQuery};
 use bokashi_connector::digest;

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::plan::{ANY_RUN, STAGE};
 use crate::catalog::{self, Table};
 use crate::connect::{Failure, Session};
-use crate::home::Home;
+use crate::admin_schema::AdminSchema;
 use crate::{Address, ident, qualified};
 
 /// Where one table is built, and where it then goes.
@@ -61,7 +61,7 @@ impl Placement {
 impl Destination {
     /// Refuses what these tables would harm. `origins` are what the marks of this copy's tables say that they are `from`.
     pub fn open(
-        (session, home): (&Session, &Home),
+        (session, home): (&Session, &AdminSchema),
         (to, target): (&Address, Target),
         placements: Vec<Placement>,
         origins: &[String],

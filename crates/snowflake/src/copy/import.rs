@@ -14,7 +14,7 @@ use super::destination::{Destination, Placement};
 use super::rights::rights;
 use crate::catalog::{Column, Grant, Table, checksum_query};
 use crate::connect::{Failure, Session};
-use crate::home::Home;
+use crate::admin_schema::AdminSchema;
 use crate::{Address, ident, joined, literal};
 
 pub(crate) struct Import<'a> {
@@ -74,7 +74,7 @@ impl<'a> Import<'a> {
         };
         options.refuse_raw_in_statements("Snowflake")?;
         options.check_names("Snowflake", stored, |table| format!("{}.{}", place(table).schema, place(table).table))?;
-        let (home, session) = (Home::of(&options.target.policy.snowflake.clone()?), Session::open(to)?);
+        let (home, session) = (AdminSchema::of(&options.target.policy.snowflake.clone()?), Session::open(to)?);
         let placements = Vec::from_iter(options.tables.iter().map(|(table, _)| place(table)));
         let origins = std::slice::from_ref(&options.origin);
         let destination = Destination::open((&session, &home), (to, options.target), placements.clone(), origins)?;

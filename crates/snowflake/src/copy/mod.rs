@@ -13,7 +13,7 @@ mod sample;
 use std::collections::HashMap;
 
 use bokashi_mask::Key;
-use bokashi_policy::access::Occupant;
+use bokashi_policy::access::ExistingRelation;
 use bokashi_policy::{ColumnId, Extent, Problem, listed};
 pub(super) use checks::{Check, sight_checks};
 pub(super) use import::{Import, add_table};
@@ -24,19 +24,19 @@ use rights::Audience;
 
 use super::catalog::{self, APPLY_POLICIES, Catalog, Grant, Table};
 use super::connect::{Failure, Session};
-use super::home::{CLEAR, Home};
+use super::admin_schema::{CLEAR, AdminSchema};
 use super::{Address, VIEW_SCHEMA_SUFFIX};
 use bokashi_connector::copy::{CopyPlan, TableQuery};
 use bokashi_connector::marks::{self, MASKED_SCHEMA, Mark, ViewMark};
 use bokashi_connector::sample::SampledColumn;
 use bokashi_connector::{
-    Capabilities, Connector, Export, Misfits, SourceOptions, TableInfo, TableSchema, Transfer, Treatment, agreed_key,
+    Capabilities, Connector, Export, MaskMismatches, SourceOptions, TableInfo, TableSchema, Transfer, ColumnMask, agreed_key,
     key,
 };
 
 pub struct Source {
     session: Session,
-    home: Home,
+    home: AdminSchema,
     address: Address,
     catalog: Catalog,
     /// The views, and the tables whose rows are not Snowflake's to give.
@@ -54,7 +54,7 @@ impl Source {
         address: &Address,
         &SourceOptions { policy, with_classes, .. }: &SourceOptions,
     ) -> Result<Source, Problem> {
-        let (home, session) = (Home::of(&policy.snowflake.clone()?), Session::open(address)?);
+        let (home, session) = (AdminSchema::of(&policy.snowflake.clone()?), Session::open(address)?);
         if !home.is_standard {
             let lacking = catalog::lacking(
                 &session,
@@ -106,7 +106,7 @@ impl Source {
     }
 
     fn queries(&self, plan: &CopyPlan) -> Result<Vec<TableQuery>, Problem> {
-        plan.queries(|table, treatments, is_read| self.planner().masks(table, treatments, is_read))
+        plan.queries(|table, column_masks, is_read| self.planner().masks(table, column_masks, is_read))
     }
 
     /// Puts the key where the masks read it, if it `is_needed`, once nothing is left to refuse.
@@ -153,12 +153,12 @@ impl bokashi_connector::Source for Source {
         Some(!self.home.is_standard)
     }
 
-    fn occupants(&self, names: &[[&str; 2]]) -> Result<Vec<Occupant>, Problem> {
+    fn existing_relations(&self, names: &[[&str; 2]]) -> Result<Vec<ExistingRelation>, Problem> {
         let all = self.catalog.tables.iter().chain(&self.omitted);
         let named = Vec::from_iter(all.filter(|table| names.contains(&[&table.schema, &table.name])));
-        let occupant = |table: &&Table| {
+        let existing = |table: &&Table| {
             let grants = Grant::on(&self.session, &format!("{} {}", table.domain(), table.sql()))?;
-            Ok::<_, Failure>(Occupant {
+            Ok::<_, Failure>(ExistingRelation {
                 schema: table.schema.clone(),
                 name: table.name.clone(),
                 kind: table.kind.trim_start_matches("iceberg ").into(),
@@ -167,7 +167,7 @@ impl bokashi_connector::Source for Source {
                 grantees: grants.iter().filter(|it| !it.is_ownership()).map(Grant::grantee).collect(),
             })
         };
-        Ok(self.session.each(&named, occupant)?)
+        Ok(self.session.each(&named, existing)?)
     }
 
     fn info(&self, table: usize) -> TableInfo {
@@ -183,7 +183,7 @@ impl bokashi_connector::Source for Source {
         self.catalog.schema(table)
     }
 
-    fn is_unchanged(&self, table: usize, _: &[Treatment]) -> Result<bool, Problem> {
+    fn is_unchanged(&self, table: usize, _: &[ColumnMask]) -> Result<bool, Problem> {
         let table = &self.catalog.tables[table];
         let query = |provenance: &_| catalog::checksum_query((&table.sql(), &table.columns), provenance);
         let checksum = |provenance: &_| query(provenance).map_or(Ok(None), |sql| self.session.value(&sql));
@@ -194,8 +194,8 @@ impl bokashi_connector::Source for Source {
         self.session.each(tables, |&table| sample::sample(&self.session, &self.catalog.tables[table], depth))
     }
 
-    fn fit(&self, table: usize, treatments: &[Treatment]) -> Result<(), Misfits> {
-        self.planner().fit(table, treatments).map(drop)
+    fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {
+        self.planner().fit(table, column_masks).map(drop)
     }
 
     /// Refuses a role that does not see each selected row as it is.

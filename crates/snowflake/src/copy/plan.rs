@@ -1,6 +1,6 @@
 //! The statements that copy one table. `copy` runs them, and so does a self-service procedure.
 
-use bokashi_mask::{Dialect, Mask, Misfit};
+use bokashi_mask::{Dialect, Mask, MaskMismatch};
 use bokashi_policy::{Problem, listed};
 use serde::Serialize;
 
@@ -10,11 +10,11 @@ use super::destination::Placement;
 use super::rights::rights;
 use crate::catalog::{Attachment, Catalog, Column, Grant, Table, checksum_query};
 use crate::connect::{Failure, Session};
-use crate::home::Home;
+use crate::admin_schema::AdminSchema;
 use crate::{Address, ident, joined, literal, masks, qualified};
 use bokashi_connector::copy::{CopyMark, Rows, TableQuery};
 use bokashi_connector::structure::{cells_in_comments, comment_without, is_commonplace};
-use bokashi_connector::{Misfits, Treatment};
+use bokashi_connector::{MaskMismatches, ColumnMask};
 
 /// Starts the name of a table that is built aside.
 pub(super) const STAGE: &str = "BOKASHI_NEW_";
@@ -85,7 +85,7 @@ pub struct TablePlan {
 
 pub(crate) struct Planner<'a> {
     pub session: &'a Session,
-    pub home: &'a Home,
+    pub home: &'a AdminSchema,
     pub catalog: &'a Catalog,
     /// Whether the plan is for later, when `apply` will have set bokashi's own policies as the policy wants them.
     pub is_ahead: bool,
@@ -93,26 +93,26 @@ pub(crate) struct Planner<'a> {
 
 impl Planner<'_> {
     /// The masks as SQL, unless one does not fit, or a column that Snowflake masks would be copied as it is.
-    pub fn fit(&self, index: usize, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits> {
+    pub fn fit(&self, index: usize, column_masks: &[ColumnMask]) -> Result<Vec<Option<String>>, MaskMismatches> {
         let (table, masks) =
-            (&self.catalog.tables[index], masks::expressions(self.home, &self.catalog.tables[index], treatments)?);
+            (&self.catalog.tables[index], masks::expressions(self.home, &self.catalog.tables[index], column_masks)?);
         let exposed = |(at, column): (usize, &Column)| {
             let is_overruled =
-                |it: &&Attachment| it.mark.is_some() && (it.is_guard() || self.is_ahead || treatments[at].is_secret);
+                |it: &&Attachment| it.mark.is_some() && (it.is_guard() || self.is_ahead || column_masks[at].is_secret);
             let policy = column
                 .policies
                 .iter()
                 .find(|it| !is_overruled(it))
                 .filter(|_| masks[at].is_none() && !column.is_virtual)?;
             let reason = format!("Snowflake masks it with {policy}, but the copy would hold it as it is");
-            Some((at, Misfit { reason, help: "give it a tag with a mask at this tier, or unset that policy".into() }))
+            Some((at, MaskMismatch { reason, help: "give it a tag with a mask at this tier, or unset that policy".into() }))
         };
-        let misfits: Misfits = table.columns.iter().enumerate().filter_map(exposed).collect();
-        if misfits.is_empty() { Ok(masks) } else { Err(misfits) }
+        let mismatches: MaskMismatches = table.columns.iter().enumerate().filter_map(exposed).collect();
+        if mismatches.is_empty() { Ok(masks) } else { Err(mismatches) }
     }
 
-    pub fn masks(&self, table: usize, treatments: &[Treatment], is_read: bool) -> Result<Vec<Option<String>>, Misfits> {
-        if is_read { self.fit(table, treatments) } else { Ok(vec![None; treatments.len()]) }
+    pub fn masks(&self, table: usize, column_masks: &[ColumnMask], is_read: bool) -> Result<Vec<Option<String>>, MaskMismatches> {
+        if is_read { self.fit(table, column_masks) } else { Ok(vec![None; column_masks.len()]) }
     }
 
     /// `spell` is given each stored column and its masked value.
@@ -174,7 +174,7 @@ impl Planner<'_> {
         let kept = table
             .columns
             .iter()
-            .zip(&query.treatments)
+            .zip(&query.column_masks)
             .filter(|(_, it)| !it.is_secret && !matches!(query.rows, Rows::None));
         Ok(TablePlan {
             name: table.to_string(),
@@ -212,11 +212,11 @@ impl Planner<'_> {
     ) -> (Vec<String>, Vec<String>) {
         let (table, mut lost) = (&self.catalog.tables[query.table], Vec::new());
         let nullable =
-            || query.treatments.iter().map(|it| it.mask.can_nullify() || matches!(it.mask, Mask::Sql { .. }));
+            || query.column_masks.iter().map(|it| it.mask.can_nullify() || matches!(it.mask, Mask::Sql { .. }));
         let mut definitions = Vec::new();
-        let stored = table.columns.iter().zip(nullable()).zip(&query.treatments).filter(|((it, _), _)| !it.is_virtual);
-        for ((column, is_nullable), treatment) in stored {
-            let is_masked = treatment.mask != Mask::Keep;
+        let stored = table.columns.iter().zip(nullable()).zip(&query.column_masks).filter(|((it, _), _)| !it.is_virtual);
+        for ((column, is_nullable), column_mask) in stored {
+            let is_masked = column_mask.mask != Mask::Keep;
             let mut definition = format!("{} {}", ident(&column.name), column.declared);
             definition.extend((column.is_required && !is_nullable).then_some(" not null"));
             // A counter would start again, and a sequence is the source's.

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::plan::{ANY_CHECKSUM, ANY_RUN, STAGE};
 use super::{Route, TablePlan};
 use crate::catalog::Catalog;
-use crate::home::{CLASS_TAG, GUARD_TAG, Home, SCOPES_TAG};
+use crate::admin_schema::{CLASS_TAG, GUARD_TAG, AdminSchema, SCOPES_TAG};
 use crate::qualified;
 use bokashi_connector::copy::CopyMark;
 use bokashi_connector::marks::Mark;
@@ -15,7 +15,7 @@ use bokashi_connector::marks::Mark;
 /// `built_as` gives the classes that a table's columns must still have, since dbt may rebuild it from other code.
 pub(crate) fn procedure_body<'a>(
     route: &Route,
-    home: &Home,
+    home: &AdminSchema,
     catalog: &Catalog,
     plans: &[TablePlan],
     wider_tiers: &[String],

@@ -8,7 +8,7 @@ use bokashi_policy::{ColumnId, Problem, listed};
 
 use super::Snapshot;
 use crate::catalog::{Column, Table};
-use crate::home::{CLASS_TAG, CLEAR, INHERITED};
+use crate::admin_schema::{CLASS_TAG, CLEAR, INHERITED};
 use crate::{ident, joined, literal};
 
 /// The most that one statement may set.

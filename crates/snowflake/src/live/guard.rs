@@ -10,7 +10,7 @@ use super::policies::{Definition, VALUE};
 use super::{Database, Snapshot};
 use crate::catalog::{Attachment, Column, FAMILIES, PolicyMark, Table};
 use crate::connect::Failure;
-use crate::home::{CLASS_TAG, CLEAR, GUARD_TAG, INHERITED, SCOPES_TAG};
+use crate::admin_schema::{CLASS_TAG, CLEAR, GUARD_TAG, INHERITED, SCOPES_TAG};
 use crate::{ident, literal, qualified};
 
 #[derive(Default)]

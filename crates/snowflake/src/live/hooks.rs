@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use bokashi_policy::Class;
-use bokashi_policy::access::{Model, Object, Reach, State, Terms, USAGE};
+use bokashi_policy::access::{Model, Object, GrantScope, State, GrantOptions, USAGE};
 
 use super::Snapshot;
 use super::policies::Definition;
 use crate::catalog::{Column, FAMILIES, Table};
-use crate::home::{CLASS_TAG, SCOPES_TAG};
+use crate::admin_schema::{CLASS_TAG, SCOPES_TAG};
 
 fn widened(table: &Table) -> Table {
     Table { columns: table.columns.iter().map(Column::widened).collect(), ..table.clone() }
@@ -68,7 +68,7 @@ impl Snapshot<'_> {
         needs.extend(protections.filter(|_| model.masks_in_place()));
         for (builder, (object, privilege)) in model.builders().flat_map(|role| needs.iter().map(move |it| (role, it))) {
             let acl = wanted.grants.entry(object.clone()).or_default();
-            acl.insert((builder.name.clone(), (*privilege).into()), (Reach::WHOLE, Terms::default()));
+            acl.insert((builder.name.clone(), (*privilege).into()), (GrantScope::WHOLE, GrantOptions::default()));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_policy::access::{
-    Intake, LiveRole, LoadMasks, Model, Object, Observed, Path, Reach, SELECT, State, Step, Terms, USAGE,
+    ResolvedLoad, LiveRole, LoadMasks, Model, Object, Observed, Path, GrantScope, SELECT, State, Step, GrantOptions, USAGE,
 };
 use bokashi_policy::{Problem, Tier};
 use serde::{Deserialize, Serialize};
@@ -135,13 +135,13 @@ impl Snapshot<'_> {
         problems: &mut Vec<Problem>,
     ) -> Vec<Step> {
         let (home, database, prefix) = (&self.live.home, self.live.name(), &model.setting.role_prefix);
-        let (intakes, mut steps, mut stages) = (model.intakes(problems), Vec::new(), BTreeMap::new());
-        if !intakes.is_empty() && model.roles.is_empty() {
+        let (resolved_loads, mut steps, mut stages) = (model.resolved_loads(problems), Vec::new(), BTreeMap::new());
+        if !resolved_loads.is_empty() && model.roles.is_empty() {
             let problem =
                 Problem::error("a load on Snowflake needs a role with tier `raw`, and this place has no roles");
             problems.push(problem.help("name the connection's role in `roles`, with `external: true` and `tier: raw`"));
         }
-        if !intakes.is_empty() && !self.loads.has_history {
+        if !resolved_loads.is_empty() && !self.loads.has_history {
             steps.push(Step {
                 action: "create_history",
                 sign: '+',
@@ -151,16 +151,16 @@ impl Snapshot<'_> {
                 ..Step::default()
             });
         }
-        if !model.roles.is_empty() && !model.is_masked_copy() && (self.loads.has_history || !intakes.is_empty()) {
+        if !model.roles.is_empty() && !model.is_masked_copy() && (self.loads.has_history || !resolved_loads.is_empty()) {
             // The history has every load's counts, which confirm guesses at their tables' values.
-            let mut raw = Vec::from_iter(intakes.iter().map(|intake| model.carriers_on(&intake.table, Tier::RAW)));
+            let mut raw = Vec::from_iter(resolved_loads.iter().map(|resolved| model.carriers_on(&resolved.table, Tier::RAW)));
             // After the last load has left the policy, the history stays with those who have it.
             let readers = observed.state.grants.get(&self.history()).into_iter().flatten().map(|((role, _), _)| role);
             let is_raw = |role: &&String| {
                 wanted.carriers.get(*role).is_some_and(|it| it.tier == model.policy.tier_name(Tier::RAW))
             };
             raw.extend(
-                intakes
+                resolved_loads
                     .is_empty()
                     .then(|| readers.filter(is_raw).cloned().chain([model.tier_role(Tier::RAW)]).collect()),
             );
@@ -171,15 +171,15 @@ impl Snapshot<'_> {
                 }
             }
         }
-        for intake in &intakes {
-            match self.steps_of_load(model, intake, wanted, &mut stages) {
+        for resolved in &resolved_loads {
+            match self.steps_of_load(model, resolved, wanted, &mut stages) {
                 Ok(found) => steps.extend(found),
-                Err(problem) => problems.push(problem.within(format!("the load `{}`", intake.name))),
+                Err(problem) => problems.push(problem.within(format!("the load `{}`", resolved.name))),
             }
-            problems.extend(self.masked_owner(model, intake));
+            problems.extend(self.masked_owner(model, resolved));
         }
-        let is_its = |it: &Intake, name| procedure_name(prefix, it.name) == name || checker_of(model, it) == Some(name);
-        let is_wanted = |name: &String| intakes.iter().any(|it| is_its(it, name.clone()));
+        let is_its = |it: &ResolvedLoad, name| procedure_name(prefix, it.name) == name || checker_of(model, it) == Some(name);
+        let is_wanted = |name: &String| resolved_loads.iter().any(|it| is_its(it, name.clone()));
         steps.extend(self.own_loads().filter(|(name, _)| !is_wanted(name)).map(|(name, _)| Step {
             action: "drop_procedure",
             sign: '-',
@@ -200,21 +200,21 @@ impl Snapshot<'_> {
     fn steps_of_load(
         &self,
         model: &Model,
-        intake: &Intake,
+        resolved: &ResolvedLoad,
         wanted: &mut State,
         stages: &mut BTreeMap<Path, BTreeSet<String>>,
     ) -> Result<Vec<Step>, Problem> {
-        let (Intake { rules, table, .. }, home) = (intake, &self.live.home);
+        let (ResolvedLoad { rules, table, .. }, home) = (resolved, &self.live.home);
         let (database, prefix) = (self.live.name(), &model.setting.role_prefix);
-        let (name, stage) = (procedure_name(prefix, intake.name), Stage::of(rules, home, database, prefix)?);
+        let (name, stage) = (procedure_name(prefix, resolved.name), Stage::of(rules, home, database, prefix)?);
         let old = self.loads.procedures.get(&name);
         let maker = stage.as_ref().and_then(|stage| self.maker_of(&stage.path));
         if let Some(other) = old.map(|it| &it.database).into_iter().chain(&maker).find(|it| *it != database) {
             return Err(Problem::error(format!("its procedure or its stage belongs to the database `{other}`"))
                 .help("give this target a `role_prefix`, which goes into their names too"));
         }
-        let secondary = secondary_role(model, intake)?;
-        let uploaders = BTreeSet::from_iter(intake.operators.iter().map(|role| role.name.clone()));
+        let secondary = secondary_role(model, resolved)?;
+        let uploaders = BTreeSet::from_iter(resolved.operators.iter().map(|role| role.name.clone()));
         let mut steps = Vec::new();
         if let Some(stage) = &stage {
             match stages.insert(stage.path.clone(), uploaders.clone()) {
@@ -236,19 +236,19 @@ impl Snapshot<'_> {
                 ["READ", "WRITE"].iter().for_each(|it| give(wanted, role, Object::Stage(path.clone()), it));
             }
         }
-        let checker = checker_of(model, intake);
-        let writers = secondary.map_or(intake.operators.clone(), |role| vec![role]);
+        let checker = checker_of(model, resolved);
+        let writers = secondary.map_or(resolved.operators.clone(), |role| vec![role]);
         for role in writers.iter().filter(|_| rules.as_caller) {
             give(wanted, &role.name, self.history(), "INSERT");
             checker.iter().for_each(|it| give(wanted, &role.name, Object::Procedure(self.live.in_home(it)), USAGE));
         }
-        wanted.has_key |= model.load_masks.get(intake.name).is_some_and(LoadMasks::is_keyed);
+        wanted.has_key |= model.load_masks.get(resolved.name).is_some_and(LoadMasks::is_keyed);
 
         let procedure = Procedure {
             model,
-            intake,
+            resolved,
             home,
-            table: intake.relation.map(|relation| &self.catalog.tables[relation]),
+            table: resolved.relation.map(|relation| &self.catalog.tables[relation]),
             stage: stage.as_ref(),
             secondary_role: secondary.map(|role| role.name.as_str()),
             checker: checker.as_deref(),
@@ -315,13 +315,13 @@ impl Snapshot<'_> {
     }
 
     /// The procedure will belong to the connection's role.
-    fn masked_owner(&self, model: &Model, intake: &Intake) -> Option<Problem> {
-        let (owner, name) = (&self.live.session.role, intake.name);
+    fn masked_owner(&self, model: &Model, resolved: &ResolvedLoad) -> Option<Problem> {
+        let (owner, name) = (&self.live.session.role, resolved.name);
         let is_new = !self.loads.procedures.contains_key(&procedure_name(&model.setting.role_prefix, name));
         let is_raw_there =
-            |role: usize| intake.relation.map_or(model.roles[role].is_raw(), |it| model.is_raw_on(role, it));
+            |role: usize| resolved.relation.map_or(model.roles[role].is_raw(), |it| model.is_raw_on(role, it));
         let is_raw = (0..model.roles.len()).any(|role| model.roles[role].name == *owner && is_raw_there(role));
-        (is_new && !is_raw && !intake.rules.as_caller && !self.live.home.is_standard).then(|| {
+        (is_new && !is_raw && !resolved.rules.as_caller && !self.live.home.is_standard).then(|| {
             Problem::warning(format!("the load `{name}` will stop unless `{owner}`, as which it runs, has tier `raw`"))
                 .help("name that role in the policy with `external: true` and `tier: raw`")
         })
@@ -329,27 +329,27 @@ impl Snapshot<'_> {
 }
 
 /// A load with its caller's rights needs one if its masks are keyed.
-fn checker_of(model: &Model, intake: &Intake) -> Option<String> {
-    let is_needed = intake.rules.as_caller && model.load_masks.get(intake.name).is_some_and(LoadMasks::is_keyed);
-    is_needed.then(|| checker_name(&procedure_name(&model.setting.role_prefix, intake.name)))
+fn checker_of(model: &Model, resolved: &ResolvedLoad) -> Option<String> {
+    let is_needed = resolved.rules.as_caller && model.load_masks.get(resolved.name).is_some_and(LoadMasks::is_keyed);
+    is_needed.then(|| checker_name(&procedure_name(&model.setting.role_prefix, resolved.name)))
 }
 
 fn give(wanted: &mut State, role: &str, object: Object, privilege: &str) {
-    wanted.grants.entry(object).or_default().insert((role.into(), privilege.into()), (Reach::WHOLE, Terms::default()));
+    wanted.grants.entry(object).or_default().insert((role.into(), privilege.into()), (GrantScope::WHOLE, GrantOptions::default()));
 }
 
 /// A load with its caller's rights writes as that role, or else as each operator.
-fn secondary_role<'m>(model: &'m Model, intake: &Intake) -> Result<Option<&'m LiveRole<'m>>, Problem> {
-    if !intake.rules.as_caller {
+fn secondary_role<'m>(model: &'m Model, resolved: &ResolvedLoad) -> Result<Option<&'m LiveRole<'m>>, Problem> {
+    if !resolved.rules.as_caller {
         return Ok(None);
     }
-    let Some(relation) = intake.relation else {
+    let Some(relation) = resolved.relation else {
         return Err(Problem::error("with its caller's rights it cannot create its table").help("create that first"));
     };
-    let keys = intake.rules.secondary_role.as_ref().map_or(&intake.rules.operators[..], std::slice::from_ref);
+    let keys = resolved.rules.secondary_role.as_ref().map_or(&resolved.rules.operators[..], std::slice::from_ref);
     let roles = || model.roles.iter().enumerate().filter(|(_, role)| keys.iter().any(|key| key == role.key));
     for (index, role) in roles() {
-        let (key, table, rights) = (role.key, &intake.table, &model.rights[index]);
+        let (key, table, rights) = (role.key, &resolved.table, &model.rights[index]);
         if !role.is_raw() || (rights.has(relation, SELECT) && !model.is_raw_on(index, relation)) {
             return Err(Problem::error(format!("it runs as `{key}`, which lacks tier `raw`"))
                 .help("name a `secondary_role` that has it, or leave out `as: caller`"));
@@ -361,5 +361,5 @@ fn secondary_role<'m>(model: &'m Model, intake: &Intake) -> Result<Option<&'m Li
     }
     let absent =
         |key| Problem::error(format!("its secondary role `{key}` is not for this target")).help("see `targets`");
-    intake.rules.secondary_role.as_ref().map(|key| roles().next().map(|it| it.1).ok_or_else(|| absent(key))).transpose()
+    resolved.rules.secondary_role.as_ref().map(|key| roles().next().map(|it| it.1).ok_or_else(|| absent(key))).transpose()
 }

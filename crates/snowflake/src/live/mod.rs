@@ -11,27 +11,27 @@ mod rights;
 mod scopes;
 mod statements;
 mod views;
-mod witness;
+mod prober;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bokashi_mask::{Ident, Key};
-use bokashi_policy::access::{Change, Inventory, Lingering, Model, Observed, Path, Platform, State, Step};
+use bokashi_policy::access::{Change, Inventory, StaleSession, Model, Observed, Path, Platform, State, Step};
 use bokashi_policy::{Policy, Problem, Tier, listed};
 use read::Snapshot;
 
 use super::connect::Session;
-use super::home::{Home, KEY_TABLE};
+use super::admin_schema::{AdminSchema, KEY_TABLE};
 use super::{Address, VIEW_SCHEMA_SUFFIX, masks};
-use bokashi_connector::live::{self, Live, Treat, View};
-use bokashi_connector::{Misfits, Treatment};
+use bokashi_connector::live::{self, AccessControl, ResolveMasks, View};
+use bokashi_connector::{MaskMismatches, ColumnMask};
 
 const USER_PREFIX: &str = "user ";
 
 pub struct Database<'p> {
     session: Session,
-    home: Home,
+    home: AdminSchema,
     address: Address,
     policy: &'p Policy,
     /// Whether others' masking policies give way to bokashi's.
@@ -40,7 +40,7 @@ pub struct Database<'p> {
 
 impl<'p> Database<'p> {
     pub fn open(address: &Address, policy: &'p Policy, adopts: bool) -> Result<Database<'p>, Problem> {
-        let (home, session) = (Home::of(&policy.snowflake.clone()?), Session::open(address)?);
+        let (home, session) = (AdminSchema::of(&policy.snowflake.clone()?), Session::open(address)?);
         home.require(&session)?;
         Ok(Database { session, home, address: address.clone(), policy, adopts })
     }
@@ -59,7 +59,7 @@ impl<'p> Database<'p> {
     }
 }
 
-impl Live for Database<'_> {
+impl AccessControl for Database<'_> {
     fn platform(&self) -> Platform {
         Platform {
             masks_in_place: !self.home.is_standard,
@@ -140,13 +140,13 @@ impl Live for Database<'_> {
     fn note_sessions(
         &self,
         _: &str,
-        _: &[Lingering],
+        _: &[StaleSession],
         _: &BTreeMap<String, BTreeSet<String>>,
-    ) -> Result<Vec<Lingering>, Problem> {
+    ) -> Result<Vec<StaleSession>, Problem> {
         Ok(Vec::new())
     }
 
-    fn end_session(&self, _: &Lingering) -> Result<(), Problem> {
+    fn end_session(&self, _: &StaleSession) -> Result<(), Problem> {
         Ok(())
     }
 
@@ -175,15 +175,15 @@ impl live::Snapshot for Snapshot<'_> {
         tiers.into_iter().min_by_key(|tier| model.policy.tier(tier).unwrap_or(Tier::RAW))
     }
 
-    fn expressions(&self, relation: usize, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits> {
-        masks::expressions(&self.live.home, &self.catalog.tables[relation], treatments)
+    fn expressions(&self, relation: usize, column_masks: &[ColumnMask]) -> Result<Vec<Option<String>>, MaskMismatches> {
+        masks::expressions(&self.live.home, &self.catalog.tables[relation], column_masks)
     }
 
     fn view(&self, model: &Model, observed: &Observed, at: (usize, &Path), by_tier: &[Vec<Option<String>>]) -> View {
         self.secure_view(model, observed, at, by_tier)
     }
 
-    fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, treat: Treat) -> (Vec<Step>, Vec<Problem>) {
+    fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, resolve: ResolveMasks) -> (Vec<Step>, Vec<Problem>) {
         let mut problems = self.shadowed_future_grants(observed, wanted);
         let broken = format!(
             "these views cannot be described, and get neither grants nor masks: {}",
@@ -195,8 +195,8 @@ impl live::Snapshot for Snapshot<'_> {
             problems.push(unmasked.help("add `roles`: masks go on the schemas that their grants name"));
         }
         self.want_scopes(model, wanted, &mut problems);
-        let mut steps = self.masking_steps(model, observed, wanted, treat, &mut problems);
-        steps.extend(self.procedure_steps(model, wanted, treat, &mut problems));
+        let mut steps = self.masking_steps(model, observed, wanted, resolve, &mut problems);
+        steps.extend(self.procedure_steps(model, wanted, resolve, &mut problems));
         steps.extend(self.load_steps(model, observed, wanted, &mut problems));
         (steps, problems)
     }

@@ -13,7 +13,7 @@ use crate::catalog::{Column, PolicyMark};
 use crate::connect::Failure;
 use crate::{ident, joined, literal, masks};
 use bokashi_connector::digest;
-use bokashi_connector::live::Treat;
+use bokashi_connector::live::ResolveMasks;
 use bokashi_connector::marks::Mark;
 
 pub(super) const VALUE: &str = "VAL";
@@ -63,7 +63,7 @@ impl Snapshot<'_> {
         model: &Model,
         observed: &Observed,
         state: &mut State,
-        treat: Treat,
+        resolve: ResolveMasks,
         problems: &mut Vec<Problem>,
     ) -> Vec<Step> {
         if self.live.home.is_standard {
@@ -74,7 +74,7 @@ impl Snapshot<'_> {
         for relation in 0..self.catalog.tables.len() {
             let table = self.as_masked(relation);
             let mut fits =
-                |tier| treat(relation, tier, &|it| masks::expressions(&self.live.home, &table, it).map(drop)).is_some();
+                |tier| resolve(relation, tier, &|it| masks::expressions(&self.live.home, &table, it).map(drop)).is_some();
             if model.masked_at(relation).is_some() && !model.tiers().into_iter().all(&mut fits) {
                 return Vec::new();
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bokashi_mask::{Ident, Mask};
-use bokashi_policy::access::{Masking, Model, Object, Reach, State, Step, Strength, Terms, USAGE};
+use bokashi_policy::access::{Masking, Model, Object, GrantScope, State, Step, Strength, GrantOptions, USAGE};
 use bokashi_policy::{Extent, NamedCopy, Problem, Tier};
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ use crate::copy::{self, Planner, Route};
 use crate::{Address, literal};
 use bokashi_connector::Connector;
 use bokashi_connector::copy::{Rows, TableQuery, unfilterable};
-use bokashi_connector::live::Treat;
+use bokashi_connector::live::ResolveMasks;
 use bokashi_connector::marks::Mark;
 use bokashi_connector::{Capabilities, Provenance, digest};
 
@@ -83,13 +83,13 @@ impl Snapshot<'_> {
         &self,
         model: &Model,
         wanted: &mut State,
-        treat: Treat,
+        resolve: ResolveMasks,
         problems: &mut Vec<Problem>,
     ) -> Vec<Step> {
         let (mut steps, mut names, home) = (Vec::new(), Vec::new(), &self.live.home);
         for copy in self.live.named_copies().unwrap_or_default() {
             let name = format!("COPY_{}", Ident::typed(copy.key).in_snowflake());
-            match self.procedure_step(model, &copy, &name, wanted, treat) {
+            match self.procedure_step(model, &copy, &name, wanted, resolve) {
                 Ok(step) => steps.extend(step),
                 Err(found) => {
                     problems.extend(found.into_iter().map(|it| it.within(format!("the copy `{}`", copy.key))))
@@ -103,7 +103,7 @@ impl Snapshot<'_> {
             for role in model.roles.iter().filter(|role| copy.rules.operators.iter().any(|key| key == role.key)) {
                 for object in &objects {
                     let acl = wanted.grants.entry(object.clone()).or_default();
-                    acl.insert((role.name.clone(), USAGE.into()), (Reach::WHOLE, Terms::default()));
+                    acl.insert((role.name.clone(), USAGE.into()), (GrantScope::WHOLE, GrantOptions::default()));
                 }
             }
             names.push(name);
@@ -125,7 +125,7 @@ impl Snapshot<'_> {
         SelfService { rules, route, .. }: &SelfService,
         name: &str,
         wanted: &mut State,
-        treat: Treat,
+        resolve: ResolveMasks,
     ) -> Result<Option<Step>, Vec<Problem>> {
         let (policy, held) = (model.policy, self.live.held_by(&route.to));
         let tier = rules.tier.or(held).unwrap_or(policy.last_tier());
@@ -164,16 +164,16 @@ impl Snapshot<'_> {
         let audience = planner.audience(self.live.name(), policy, tier).map_err(|failure| vec![failure.into()])?;
         let (mut plans, mut masking) = (Vec::new(), Masking::default());
         for (index, table) in self.catalog.tables.iter().enumerate().filter(|(_, table)| route.takes(table)) {
-            let Some(treatments) = treat(index, tier, &|it| planner.fit(index, it).map(drop)) else { return Ok(None) };
-            wanted.has_key |= treatments.iter().any(|it| it.mask.is_keyed());
-            for (column, treatment) in table.columns.iter().zip(&treatments) {
-                let (name, strength) = (format!("{table}.{}", column.name), Strength::of(&treatment.mask));
+            let Some(column_masks) = resolve(index, tier, &|it| planner.fit(index, it).map(drop)) else { return Ok(None) };
+            wanted.has_key |= column_masks.iter().any(|it| it.mask.is_keyed());
+            for (column, column_mask) in table.columns.iter().zip(&column_masks) {
+                let (name, strength) = (format!("{table}.{}", column.name), Strength::of(&column_mask.mask));
                 masking.columns.push((name.clone(), String::new()));
                 // Under one name whatever the tier is, so that another tier's masks are compared too.
-                masking.masks.extend(treatment.is_secret.then(|| (name, [("its tier".into(), strength)].into())));
+                masking.masks.extend(column_mask.is_secret.then(|| (name, [("its tier".into(), strength)].into())));
             }
-            let masks = table.columns.iter().zip(&treatments).filter(|(it, _)| !it.is_virtual);
-            let masks = masks.map(|(column, treatment)| (column.name.as_str(), &treatment.mask));
+            let masks = table.columns.iter().zip(&column_masks).filter(|(it, _)| !it.is_virtual);
+            let masks = masks.map(|(column, column_mask)| (column.name.as_str(), &column_mask.mask));
             let conditions = settings.conditions_for(&table.table_name());
             let provenance = Provenance::new(policy.tier_name(tier), masks, &conditions);
             let is_read = !settings.empties(&table.table_name());
@@ -181,9 +181,9 @@ impl Snapshot<'_> {
             if let Some(problem) = unfilterable(&table.table_name(), &conditions, subsets).filter(|_| is_read) {
                 return Err(vec![problem]);
             }
-            let masks = planner.masks(index, &treatments, is_read).map_err(|_| Vec::new())?;
+            let masks = planner.masks(index, &column_masks, is_read).map_err(|_| Vec::new())?;
             let query =
-                TableQuery { table: index, rows: Rows::of(is_read, &conditions), masks, treatments, provenance };
+                TableQuery { table: index, rows: Rows::of(is_read, &conditions), masks, column_masks, provenance };
             let plan = planner.plan(&query, route, (&self.grants[index], &audience));
             plans.push(plan.map_err(|failure| vec![Problem::from(failure).within(table)])?);
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_mask::Dialect;
 use bokashi_policy::access::{Inventory, Kind, Masking, Object, Observed, Path, Record, Relation};
-use bokashi_policy::{ColumnId, Held, Origin, Problem, classify};
+use bokashi_policy::{ColumnId, RecordedClass, Origin, Problem, classify};
 use serde::Deserialize;
 
 use super::guard::Guard;
@@ -149,14 +149,14 @@ impl Snapshot<'_> {
     }
 
     /// The class and the masks that the column has now, by its secure view or by its own policy.
-    fn held(&self, table: &Table, column: &Column, view: Option<&Masking>, record: &Record) -> Option<Held> {
+    fn held(&self, table: &Table, column: &Column, view: Option<&Masking>, record: &Record) -> Option<RecordedClass> {
         match view {
             Some(view) => {
                 let label = record.labels.get(&table.path().to_string())?.get(&column.name).cloned();
-                Some(Held { label, masks: Some(view.masks.get(&column.name)?.clone()) })
+                Some(RecordedClass { label, masks: Some(view.masks.get(&column.name)?.clone()) })
             }
             None => {
-                Some(Held { label: column.class.clone(), masks: self.own_policy(column)?.mark.as_ref()?.masks.clone() })
+                Some(RecordedClass { label: column.class.clone(), masks: self.own_policy(column)?.mark.as_ref()?.masks.clone() })
             }
         }
     }

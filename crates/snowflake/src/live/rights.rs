@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_policy::access::{
-    Inventory, Membership, Object, Observed, PUBLIC, Path, Principal, Reach, Routine, State, Terms,
+    Inventory, Membership, Object, Observed, PUBLIC, Path, Principal, GrantScope, Routine, State, GrantOptions,
 };
 use bokashi_policy::{Problem, listed};
 
 use super::{Snapshot, USER_PREFIX};
 use crate::catalog::{APPLY_POLICIES, Grant, MANAGE_GRANTS};
 use crate::connect::Failure;
-use crate::home::{CLASS_TAG, KEY_TABLE, Named, SCOPES_TAG};
+use crate::admin_schema::{CLASS_TAG, KEY_TABLE, Named, SCOPES_TAG};
 use crate::{ident, parts_of, qualified};
-use bokashi_connector::live::Live;
+use bokashi_connector::live::AccessControl;
 use bokashi_connector::marks::add_role;
 
 const SYSTEM_ROLES: [&str; 6] = ["ACCOUNTADMIN", "ORGADMIN", "SECURITYADMIN", "USERADMIN", "SYSADMIN", "PUBLIC"];
@@ -39,9 +39,9 @@ pub(super) fn grantee_sql(grantee: &str) -> String {
 fn note(observed: &mut Observed, object: &Object, grants: &[Grant]) {
     for grant in grants {
         if !grant.is_ownership() {
-            let terms = Terms { is_irregular: grant.can_be_passed_on(), ..Terms::default() };
+            let terms = GrantOptions { is_irregular: grant.can_be_passed_on(), ..GrantOptions::default() };
             let acl = observed.state.grants.entry(object.clone()).or_default();
-            acl.insert((grantee(grant), grant.privilege.clone()), (Reach::WHOLE, terms));
+            acl.insert((grantee(grant), grant.privilege.clone()), (GrantScope::WHOLE, terms));
         } else if !matches!(object, Object::Future { .. }) {
             observed.owners.insert(object.clone(), grantee(grant));
         }
@@ -145,7 +145,7 @@ impl Snapshot<'_> {
             for (role, holders) in roles.iter().zip(holders) {
                 for member in holders.iter().map(grantee) {
                     next.insert(member.clone());
-                    observed.state.memberships.insert(Membership { role: role.clone(), member }, Terms::default());
+                    observed.state.memberships.insert(Membership { role: role.clone(), member }, GrantOptions::default());
                 }
             }
         }

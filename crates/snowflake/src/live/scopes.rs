@@ -5,7 +5,7 @@ use bokashi_policy::{Problem, Tier};
 
 use super::Snapshot;
 use super::columns::alter_relation;
-use crate::home::SCOPES_TAG;
+use crate::admin_schema::SCOPES_TAG;
 use crate::{holds_role, literal, qualified};
 
 /// In characters.

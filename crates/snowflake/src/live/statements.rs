@@ -9,7 +9,7 @@ use super::Snapshot;
 use super::rights::grantee_sql;
 use crate::catalog::lacking;
 use crate::connect::Failure;
-use crate::home::KEY_TABLE;
+use crate::admin_schema::KEY_TABLE;
 use crate::load::is_load;
 use crate::{ident, joined, literal, qualified};
 use bokashi_connector::live::View;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use bokashi_mask::Type;
 use bokashi_policy::access::Path;
-use bokashi_policy::{Load, Name, Problem, Signs};
+use bokashi_policy::{Load, Name, Problem, MaskedValuePatterns};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
@@ -14,9 +14,9 @@ use super::procedure_name;
 use crate::Address;
 use crate::catalog::Column;
 use crate::connect::Session;
-use crate::home::Home;
+use crate::admin_schema::AdminSchema;
 use bokashi_connector::load::{
-    Attempt, Counts, Field, Flaw, Form, LoadRequest, Outcome, StageLoader, StagedFile, places_of, unknown_outcome,
+    Attempt, Counts, Field, Flaw, LoadSchema, LoadRequest, Outcome, StageLoader, StagedFile, places_of, unknown_outcome,
 };
 
 /// The outcome of a call that may have committed, and did not say so.
@@ -24,7 +24,7 @@ pub(super) const UNKNOWN: &str = "unknown";
 
 pub struct Loader<'a> {
     pub(super) session: Session,
-    home: Home,
+    home: AdminSchema,
     database: String,
     procedure: String,
     name: &'a str,
@@ -103,13 +103,13 @@ struct Described {
 #[derive(Deserialize)]
 struct Known {
     name: String,
-    signs: Signs,
+    signs: MaskedValuePatterns,
 }
 
 impl<'a> Loader<'a> {
     pub fn open(address: &Address, request: &LoadRequest<'a>) -> Result<Loader<'a>, Problem> {
         let &LoadRequest { policy, name, rules, role_prefix, is_dry, .. } = request;
-        let home = Home::of(&policy.snowflake.clone()?);
+        let home = AdminSchema::of(&policy.snowflake.clone()?);
         home.require_named()?;
         let (procedure, database) = (home.object(&procedure_name(role_prefix, name)), address.database.clone());
         let (session, sent) = (Session::open(address)?, RefCell::default());
@@ -172,7 +172,7 @@ impl<'a> Loader<'a> {
     }
 
     /// An operator may not describe the table, so the procedure does.
-    pub(super) fn installed_form(&self) -> Result<Form, Problem> {
+    pub(super) fn installed_form(&self) -> Result<LoadSchema, Problem> {
         let form = self.ask(&json!({ "action": "form" }))?.form;
         let Installed { table, columns, known, applied, .. } =
             form.filter(|it| it.terms == terms(self.rules, &self.database)).ok_or_else(|| self.outdated())?;
@@ -184,10 +184,10 @@ impl<'a> Loader<'a> {
             has_default: it.has_default,
             is_generated: it.is_virtual,
             labels: None,
-            signs: Signs::default(),
+            signs: MaskedValuePatterns::default(),
         };
-        Ok(Form {
-            table: Form::name_of(&self.database, &Path { schema: table.schema_name, name: table.name }),
+        Ok(LoadSchema {
+            table: LoadSchema::name_of(&self.database, &Path { schema: table.schema_name, name: table.name }),
             fields: columns.map(|columns| columns.into_iter().map(field).collect()),
             signs: BTreeMap::from_iter(known.into_iter().map(|it| (it.name, it.signs))),
             applied,

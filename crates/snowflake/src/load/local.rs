@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 
 use super::Loader;
 use super::call::{Fault, UNKNOWN, columns, problem};
-use bokashi_connector::load::{self, Attempt, Classifying, Field, Fill, Form, Mode, Spelling, StagedFlaw, Verdict};
+use bokashi_connector::load::{self, Attempt, Classifying, Field, Fill, LoadSchema, Mode, RowEncoder, StagedFlaw, Verdict};
 
 /// Well below the 16 MB of a VARCHAR, and what a procedure's memory holds.
 const BATCH_BYTES: usize = 1 << 20;
@@ -32,7 +32,7 @@ impl Loader<'_> {
 }
 
 impl load::Loader for Loader<'_> {
-    fn form(&mut self, _: &Classifying) -> Result<Form, Problem> {
+    fn form(&mut self, _: &Classifying) -> Result<LoadSchema, Problem> {
         self.installed_form()
     }
 
@@ -44,7 +44,7 @@ impl load::Loader for Loader<'_> {
         self.is_staged.then_some(self)
     }
 
-    fn spelling(&self) -> Spelling {
+    fn spelling(&self) -> RowEncoder {
         json_line
     }
 

@@ -1,14 +1,14 @@
 //! A load's settings as the body of a procedure.
 
 use bokashi_mask::DecimalMark;
-use bokashi_policy::access::{Intake, LoadMasks, Model, Scope};
-use bokashi_policy::{Class, DateFormat, Load, Name, Problem, Signs, Tier};
+use bokashi_policy::access::{ResolvedLoad, LoadMasks, Model, Scope};
+use bokashi_policy::{Class, DateFormat, Load, Name, Problem, MaskedValuePatterns, Tier};
 use serde_json::{Value as Json, json};
 
 use super::{Stage, history_name};
 use crate::catalog::{Column, Table};
 use crate::copy::{Check, sight_checks};
-use crate::home::{Home, KEY_TABLE, SCOPES_TAG};
+use crate::admin_schema::{AdminSchema, KEY_TABLE, SCOPES_TAG};
 use crate::{holds_role, ident, qualified};
 use bokashi_connector::digest;
 use bokashi_connector::load::masks::{BLANK, twins};
@@ -32,8 +32,8 @@ const CODE: [&str; 10] = [
 
 pub(crate) struct Procedure<'a> {
     pub model: &'a Model<'a>,
-    pub intake: &'a Intake<'a>,
-    pub home: &'a Home,
+    pub resolved: &'a ResolvedLoad<'a>,
+    pub home: &'a AdminSchema,
     /// `None` until the load has created it.
     pub table: Option<&'a Table>,
     pub stage: Option<&'a Stage>,
@@ -42,7 +42,7 @@ pub(crate) struct Procedure<'a> {
     pub checker: Option<&'a str>,
 }
 
-pub(crate) fn history_statement(home: &Home, database: &str) -> String {
+pub(crate) fn history_statement(home: &AdminSchema, database: &str) -> String {
     format!(
         "create table if not exists {} (loaded_at timestamp_ltz, loaded_by varchar, load_name varchar, files varchar, \
         digests varchar, outcome varchar, rows_read number, inserted number, updated number, unchanged number)",
@@ -77,12 +77,12 @@ pub(super) fn terms(rules: &Load, database: &str) -> String {
 impl Procedure<'_> {
     /// That of its checker, if `is_checker`.
     pub fn body(&self, is_checker: bool) -> Result<String, Problem> {
-        let (Intake { name, rules, table, .. }, home) = (self.intake, self.home);
+        let (ResolvedLoad { name, rules, table, .. }, home) = (self.resolved, self.home);
         let (database, mut plan) = (self.model.inventory.database.as_str(), settings(rules));
         let history = history_name(database);
         let (checker, secondary_role) = if is_checker { (None, None) } else { (self.checker, self.secondary_role) };
         let masks = self.model.load_masks.get(*name).filter(|_| checker.is_none()).cloned().unwrap_or_default();
-        let described = self.intake.relation.map(|relation| &self.model.inventory.catalog.tables[relation]);
+        let described = self.resolved.relation.map(|relation| &self.model.inventory.catalog.tables[relation]);
         let others = [
             ("isChecker", json!(is_checker)),
             ("checker", json!(checker.map(|name| home.object(name)))),
@@ -126,9 +126,9 @@ impl Procedure<'_> {
     }
 
     fn column(&self, column: &Column) -> Json {
-        let signs = match self.intake.rules.lets_look_masked(&Name::new(&column.name)) {
-            true => Signs::default(),
-            false => self.intake.signs.get(&column.name).cloned().unwrap_or(Signs::of(self.model.policy, Class::Clear)),
+        let signs = match self.resolved.rules.lets_look_masked(&Name::new(&column.name)) {
+            true => MaskedValuePatterns::default(),
+            false => self.resolved.signs.get(&column.name).cloned().unwrap_or(MaskedValuePatterns::of(self.model.policy, Class::Clear)),
         };
         let policies = Vec::from_iter(column.policies.iter().filter(|it| !it.is_by_tag).map(|it| &it.policy[2]));
         json!({ "name": column.name, "signs": signs, "policies": policies })
@@ -137,7 +137,7 @@ impl Procedure<'_> {
     fn checks(&self, database: &str) -> Vec<Check> {
         let role = "the role that runs this load";
         // A caller is told the counts, so must have tier `raw` even where no mask is in the way.
-        let needs_raw = !self.home.is_standard || self.intake.rules.as_caller;
+        let needs_raw = !self.home.is_standard || self.resolved.rules.as_caller;
         let others = self.table.map(|table| sight_checks(table, role, true, Some(database)));
         needs_raw
             .then(|| Check::of_tier(&self.is_raw(), role))
@@ -147,7 +147,7 @@ impl Procedure<'_> {
     }
 
     fn is_raw(&self) -> String {
-        let (model, path) = (self.model, &self.intake.table);
+        let (model, path) = (self.model, &self.resolved.table);
         let holds = |scope: &Scope| {
             let holds = holds_role(&model.carrier(Tier::RAW, scope));
             // A table that has been rebuilt is only in its schema's scopes, and reads as NULL to the others.

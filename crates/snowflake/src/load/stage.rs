@@ -6,7 +6,7 @@ use bokashi_policy::{Load, Problem};
 use encoding_rs::Encoding;
 use serde_json::{Value as Json, json};
 
-use crate::home::Home;
+use crate::admin_schema::AdminSchema;
 use crate::qualified;
 
 /// Snowflake's names for those that it shares with the reader of local files, without their punctuation.
@@ -23,7 +23,7 @@ pub(crate) struct Stage {
 
 impl Stage {
     /// `None` for a load of local files.
-    pub fn of(rules: &Load, home: &Home, database: &str, role_prefix: &str) -> Result<Option<Stage>, Problem> {
+    pub fn of(rules: &Load, home: &AdminSchema, database: &str, role_prefix: &str) -> Result<Option<Stage>, Problem> {
         let Some(written) = rules.files.as_ref().and_then(|files| files.strip_prefix('@')) else { return Ok(None) };
         let refusal = |cause: &str, help: &str| Err(Problem::error(format!("`@{written}` {cause}")).help(help));
         let (stage, files) = written.split_once('/').unwrap_or((written, ""));

@@ -19,7 +19,7 @@ impl Export for Exported<'_> {
     fn adapt(&self, table: usize, schema: &mut TableSchema) -> Result<(), Problem> {
         let masked = &self.0[table];
         let mut columns = Vec::from_iter(masked.table.stored_columns().zip(&mut schema.columns));
-        columns.retain(|((at, _), it)| it.ty != Type::TEXT && masked.treatments[*at].mask != Mask::Nullify);
+        columns.retain(|((at, _), it)| it.ty != Type::TEXT && masked.column_masks[*at].mask != Mask::Nullify);
         // Applications declare a time with a zone as they do one without.
         let choices = |ty: &Type| [ty.clone(), if *ty == Type::Timestamp { Type::TimestampTz } else { ty.clone() }];
         for columns in columns.chunks_mut(COLUMNS_AT_ONCE) {

@@ -8,8 +8,8 @@ mod scrub;
 use bokashi_connector::copy::{CopyPlan, Rows, orphans};
 use bokashi_connector::sample::{SampledColumn, VALUES};
 use bokashi_connector::{
-    Capabilities, ColumnSchema, Connector, Export, ForeignKey, Misfits, SourceOptions, Subsets, TableInfo, TableSchema,
-    Transfer, Treatment, key,
+    Capabilities, ColumnSchema, Connector, Export, ForeignKey, MaskMismatches, SourceOptions, Subsets, TableInfo, TableSchema,
+    Transfer, ColumnMask, key,
 };
 use bokashi_files::DatabaseFile;
 use bokashi_mask::Key;
@@ -203,11 +203,11 @@ impl bokashi_connector::Source for Source {
         tables.map(|table| self.sample_of(table, depth).map_err(|problem| problem.within(&table.name))).collect()
     }
 
-    fn fit(&self, table: usize, treatments: &[Treatment]) -> Result<(), Misfits> {
-        rows::maskers(&self.catalog.tables[table], treatments, &self.any_key).map(drop)
+    fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {
+        rows::maskers(&self.catalog.tables[table], column_masks, &self.any_key).map(drop)
     }
 
-    fn is_unchanged(&self, table: usize, _: &[Treatment]) -> Result<bool, Problem> {
+    fn is_unchanged(&self, table: usize, _: &[ColumnMask]) -> Result<bool, Problem> {
         let table = &self.catalog.tables[table];
         let checksum = |provenance: &_| checksum(&self.session, &table.name, provenance);
         table.mark.as_ref().map_or(Ok(false), |mark| mark.proves(&table.columns_digest(), checksum))

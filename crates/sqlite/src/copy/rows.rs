@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use bokashi_connector::copy::{CopyPlan, Rows};
 use bokashi_connector::rows::SMALL_BATCH_BYTES;
-use bokashi_connector::{Misfits, Treatment};
-use bokashi_mask::{CellMasker, Conventions, Key, Mask, Misfit, Type};
+use bokashi_connector::{MaskMismatches, ColumnMask};
+use bokashi_mask::{CellMasker, Conventions, Key, Mask, MaskMismatch, Type};
 use bokashi_policy::Problem;
 
 use super::Source;
@@ -22,7 +22,7 @@ pub(super) struct MaskedTable<'a> {
     /// Its position in the catalog.
     pub index: usize,
     pub table: &'a Table,
-    pub treatments: &'a [Treatment],
+    pub column_masks: &'a [ColumnMask],
     /// For each column that is not kept. None, if the table gives no rows.
     maskers: Vec<Option<CellMasker>>,
     pub rows: Rows,
@@ -65,12 +65,12 @@ fn masks_moments(mask: &Mask, ty: &Type) -> bool {
 /// Text is where SQLite keeps dates and much else, so it is read as a file's cell is.
 pub(super) fn masker(
     column: &Column,
-    Treatment { mask, cell_type, .. }: &Treatment,
+    ColumnMask { mask, cell_type, .. }: &ColumnMask,
     key: &Key,
-) -> Result<CellMasker, Misfit> {
+) -> Result<CellMasker, MaskMismatch> {
     let ty = column.ty();
     if let Mask::Sql { .. } = mask {
-        return Err(Misfit { reason: "a `sql` mask cannot run on SQLite".into(), help: "choose another mask".into() });
+        return Err(MaskMismatch { reason: "a `sql` mask cannot run on SQLite".into(), help: "choose another mask".into() });
     }
     let declared = match ty {
         Type::Text { .. } => cell_type.as_ref(),
@@ -80,28 +80,28 @@ pub(super) fn masker(
     CellMasker::new(mask, declared, key, Conventions::default())
 }
 
-pub(super) fn maskers(table: &Table, treatments: &[Treatment], key: &Key) -> Result<Vec<Option<CellMasker>>, Misfits> {
-    let of_stored = |at: usize, how: &Treatment| {
+pub(super) fn maskers(table: &Table, column_masks: &[ColumnMask], key: &Key) -> Result<Vec<Option<CellMasker>>, MaskMismatches> {
+    let of_stored = |at: usize, how: &ColumnMask| {
         (!table.columns[at].is_generated).then(|| masker(&table.columns[at], how, key)).transpose()
     };
-    Ok(bokashi_connector::maskers(treatments, of_stored)?.into_iter().map(Option::flatten).collect())
+    Ok(bokashi_connector::maskers(column_masks, of_stored)?.into_iter().map(Option::flatten).collect())
 }
 
 impl<'a> MaskedTable<'a> {
     pub fn of(source: &'a Source, plan: &'a CopyPlan, index: usize) -> Result<MaskedTable<'a>, Problem> {
         let (table, relation) = (&source.catalog.tables[index], &plan.relations[index]);
         let maskers = relation.is_read.then(|| plan.masked(index, |it| maskers(table, it, &plan.key))).transpose()?;
-        let (treatments, rows) = (&relation.treatments, Rows::of(relation.is_read, &relation.conditions));
-        Ok(MaskedTable { source, index, table, treatments, maskers: maskers.unwrap_or_default(), rows })
+        let (column_masks, rows) = (&relation.column_masks, Rows::of(relation.is_read, &relation.conditions));
+        Ok(MaskedTable { source, index, table, column_masks, maskers: maskers.unwrap_or_default(), rows })
     }
 
     pub fn is_masked(&self, column: usize) -> bool {
-        self.treatments[column].mask != Mask::Keep && !self.table.columns[column].is_generated
+        self.column_masks[column].mask != Mask::Keep && !self.table.columns[column].is_generated
     }
 
     /// Hands over the masked values of its stored columns, with NULL in the `nulled` ones.
     pub fn each(&self, nulled: &[usize], mut take: impl FnMut(Values) -> Result<(), Problem>) -> Result<(), Problem> {
-        let (table, bys) = (self.table, Vec::from_iter(self.treatments.iter().filter_map(|it| it.by)));
+        let (table, bys) = (self.table, Vec::from_iter(self.column_masks.iter().filter_map(|it| it.by)));
         // A generated column may call a function that only its application has.
         let needed =
             Vec::from_iter((0..table.columns.len()).filter(|at| !table.columns[*at].is_generated || bys.contains(at)));
@@ -114,7 +114,7 @@ impl<'a> MaskedTable<'a> {
                 let masked = needed.iter().map(|&at| match self.maskers.get(at) {
                     _ if nulled.contains(&at) => Ok(Some(values_of(at).iter().map(|_| Stored::Null).collect())),
                     Some(Some(masker)) => {
-                        self.mask(at, masker, values_of(at), self.treatments[at].by.map_or(&[], values_of)).map(Some)
+                        self.mask(at, masker, values_of(at), self.column_masks[at].by.map_or(&[], values_of)).map(Some)
                     }
                     _ => Ok(None),
                 });
@@ -127,7 +127,7 @@ impl<'a> MaskedTable<'a> {
     }
 
     fn mask(&self, at: usize, masker: &CellMasker, values: &[Stored], by: &[Stored]) -> Result<Vec<Stored>, Problem> {
-        let (column, mask) = (&self.table.columns[at], &self.treatments[at].mask);
+        let (column, mask) = (&self.table.columns[at], &self.column_masks[at].mask);
         let [mut texts, by] = [values, by].map(|values| Vec::from_iter(values.iter().map(Stored::text)));
         // Values that the collation holds equal must stay equal.
         if column.ignores_case() && mask.is_digest() {

@@ -91,7 +91,7 @@ fn schema_of(source: &Source, plan: &CopyPlan) -> (Schema, Vec<usize>) {
     let (mut schema, mut first_columns) = (Schema::default(), Vec::new());
     for (index, table) in source.catalog.tables.iter().enumerate() {
         let column = |(at, column): (usize, &Column)| {
-            let masking = |how: &bokashi_connector::Treatment| {
+            let masking = |how: &bokashi_connector::ColumnMask| {
                 Masking::new(&how.mask, masker(column, how, &plan.key).ok(), column.ignores_case())
             };
             let fate = if column.is_generated { Fate::Unknown } else { plan.fate(index, at, masking) };

@@ -26,7 +26,7 @@ pub(super) struct Transport {
 }
 
 /// An attempt that failed, and may be made again after a pause, which the server may name.
-struct Setback(Problem, Option<Duration>);
+struct TransientFailure(Problem, Option<Duration>);
 
 impl Transport {
     pub fn open(address: &Address) -> Result<Transport, Problem> {
@@ -98,7 +98,7 @@ impl Transport {
     fn repeat(&self, request: impl Fn() -> RequestBuilder, gives_up: &dyn Fn() -> bool) -> Result<Bytes, Problem> {
         let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
-            let Setback(problem, asked) = match self.runtime.block_on(self.attempt(request()))? {
+            let TransientFailure(problem, asked) = match self.runtime.block_on(self.attempt(request()))? {
                 Ok(body) => return Ok(body),
                 Err(setback) => setback,
             };
@@ -111,7 +111,7 @@ impl Transport {
         }
     }
 
-    async fn attempt(&self, request: RequestBuilder) -> Result<Result<Bytes, Setback>, Problem> {
+    async fn attempt(&self, request: RequestBuilder) -> Result<Result<Bytes, TransientFailure>, Problem> {
         let request = request.build().map_err(|_| {
             Problem::error("the user's name or the token holds a character that HTTP forbids").help("check them")
         })?;
@@ -119,7 +119,7 @@ impl Transport {
         let is_poll = request.method() == Method::GET;
         let broken = |cause: reqwest::Error| {
             let problem = unreached(&self.address, &cause.without_url());
-            if is_poll { Ok(Err(Setback(problem, None))) } else { Err(problem) }
+            if is_poll { Ok(Err(TransientFailure(problem, None))) } else { Err(problem) }
         };
         let response = match self.client.execute(request).await {
             Ok(response) => response,
@@ -130,14 +130,14 @@ impl Transport {
             StatusCode::OK => response.bytes().await.map_or_else(broken, |body| {
                 // A coordinator under load sends this, and has the page when it is asked again.
                 let empty = || Problem::error(format!("{} gave an empty answer", self.address)).help("try again later");
-                Ok(if body.is_empty() { Err(Setback(empty(), None)) } else { Ok(body) })
+                Ok(if body.is_empty() { Err(TransientFailure(empty(), None)) } else { Ok(body) })
             }),
             StatusCode::TOO_MANY_REQUESTS
             | StatusCode::BAD_GATEWAY
             | StatusCode::SERVICE_UNAVAILABLE
             | StatusCode::GATEWAY_TIMEOUT => {
                 let asked = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
-                Ok(Err(Setback(refusal.help("try again later"), asked.map(Duration::from_secs))))
+                Ok(Err(TransientFailure(refusal.help("try again later"), asked.map(Duration::from_secs))))
             }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 Err(refusal.help("check the user, and set TRINO_PASSWORD or TRINO_ACCESS_TOKEN"))

@@ -61,7 +61,7 @@ fn own_masker(source: &Source, mask: &Mask, column: &Column) -> Result<Option<Ce
             .help("point `key_table` at a table that holds one, or use a mask that needs none"));
     }
     let masker = CellMasker::new(mask, Some(&column.ty), &source.key, Conventions::default());
-    masker.map(Some).map_err(|misfit| Problem::error(misfit.reason).help(misfit.help))
+    masker.map(Some).map_err(|mismatch| Problem::error(mismatch.reason).help(mismatch.help))
 }
 
 fn read(source: &Source, query: &TableQuery, deliver: Deliver) -> Result<(), Problem> {
@@ -69,11 +69,11 @@ fn read(source: &Source, query: &TableQuery, deliver: Deliver) -> Result<(), Pro
     let blame = |at: usize, problem: Problem| problem.within(format!("column `{}`", columns[at].name));
     let raw = |at: usize| as_text(ident(&columns[at].name).to_string(), &columns[at].ty);
     let (mut cells, mut bys, mut maskers) = (Vec::new(), Vec::new(), Vec::new());
-    for (at, (column, treatment)) in columns.iter().zip(&query.treatments).enumerate() {
-        let mask = if query.masks[at].is_some() { &treatment.mask } else { &Mask::Keep };
+    for (at, (column, column_mask)) in columns.iter().zip(&query.column_masks).enumerate() {
+        let mask = if query.masks[at].is_some() { &column_mask.mask } else { &Mask::Keep };
         let masker = own_masker(source, mask, column).map_err(|problem| blame(at, problem))?;
         cells.push(if masker.is_some() { raw(at) } else { as_text(masked(query, at, column), &column.ty) });
-        let by = treatment.by.filter(|_| masker.is_some());
+        let by = column_mask.by.filter(|_| masker.is_some());
         bys.extend(by.map(raw));
         maskers.push(masker.map(|masker| (masker, by.map(|_| columns.len() + bys.len() - 1))));
     }

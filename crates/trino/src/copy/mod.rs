@@ -8,7 +8,7 @@ mod sample;
 use std::sync::OnceLock;
 
 use bokashi_mask::{Key, Mask};
-use bokashi_policy::access::Occupant;
+use bokashi_policy::access::ExistingRelation;
 use bokashi_policy::{Catalog, Extent, Name, Policy, Problem, listed};
 
 use super::catalog::{self, Table};
@@ -20,7 +20,7 @@ use bokashi_connector::copy::{CopyPlan, TableQuery};
 use bokashi_connector::key::{drawn, key_for_one_run, other_key};
 use bokashi_connector::sample::SampledColumn;
 use bokashi_connector::{
-    Capabilities, ColumnSchema, Connector, Export, Misfits, TableInfo, TableSchema, Transfer, Treatment,
+    Capabilities, ColumnSchema, Connector, Export, MaskMismatches, TableInfo, TableSchema, Transfer, ColumnMask,
 };
 
 pub(super) struct Source {
@@ -71,9 +71,9 @@ impl Source {
     }
 
     fn queries(&self, plan: &CopyPlan) -> Result<Vec<TableQuery>, Problem> {
-        plan.queries(|table, treatments, is_read| match is_read {
-            true => query::masks(&self.tables[table], treatments),
-            false => Ok(vec![None; treatments.len()]),
+        plan.queries(|table, column_masks, is_read| match is_read {
+            true => query::masks(&self.tables[table], column_masks),
+            false => Ok(vec![None; column_masks.len()]),
         })
     }
 
@@ -90,7 +90,7 @@ impl Source {
 
     fn check(&self, query: &TableQuery, is_within_engine: bool) -> Result<(), Problem> {
         let table = &self.tables[query.table];
-        let is_json = |at: &usize| matches!(query.treatments[*at].mask, Mask::Json { .. });
+        let is_json = |at: &usize| matches!(query.column_masks[*at].mask, Mask::Json { .. });
         let json = (0..table.columns.len()).filter(|&at| query.masks[at].is_some()).find(is_json);
         if let Some(at) = json.filter(|_| is_within_engine) {
             let problem = Problem::error("the `json` mask cannot run inside Trino");
@@ -122,9 +122,9 @@ impl bokashi_connector::Source for Source {
         Ok(Catalog { tables: self.tables.iter().map(described).collect(), ..Catalog::default() })
     }
 
-    fn occupants(&self, names: &[[&str; 2]]) -> Result<Vec<Occupant>, Problem> {
+    fn existing_relations(&self, names: &[[&str; 2]]) -> Result<Vec<ExistingRelation>, Problem> {
         let named = self.tables.iter().chain(&self.views).filter(|it| names.contains(&[&it.schema, &it.name]));
-        let occupant = |table: &Table| Occupant {
+        let existing = |table: &Table| ExistingRelation {
             schema: table.schema.clone(),
             name: table.name.clone(),
             kind: if table.is_view { "view" } else { "table" }.into(),
@@ -132,7 +132,7 @@ impl bokashi_connector::Source for Source {
             is_built_by_dbt: None,
             grantees: Default::default(),
         };
-        Ok(named.map(occupant).collect())
+        Ok(named.map(existing).collect())
     }
 
     /// Trino tells no size without reading.
@@ -147,7 +147,7 @@ impl bokashi_connector::Source for Source {
         TableSchema::new(self.tables[table].table_name(), columns)
     }
 
-    fn is_unchanged(&self, table: usize, _: &[Treatment]) -> Result<bool, Problem> {
+    fn is_unchanged(&self, table: usize, _: &[ColumnMask]) -> Result<bool, Problem> {
         let table = &self.tables[table];
         let checksum = |provenance: &_| catalog::checksum(&self.session, (&table.sql(), &table.columns), provenance);
         table.copy_mark().map_or(Ok(false), |mark| mark.proves(&table.columns_digest(), checksum))
@@ -158,8 +158,8 @@ impl bokashi_connector::Source for Source {
         self.session.each(tables, |&table| sample(&self.tables[table]))
     }
 
-    fn fit(&self, table: usize, treatments: &[Treatment]) -> Result<(), Misfits> {
-        query::masks(&self.tables[table], treatments).map(drop)
+    fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {
+        query::masks(&self.tables[table], column_masks).map(drop)
     }
 
     fn review(&self, plan: &CopyPlan) -> Result<Vec<Problem>, Problem> {

@@ -6,12 +6,12 @@ use super::Source;
 use crate::catalog::{Column, Table};
 use crate::ident;
 use crate::key_table::KEY_QUERY;
-use bokashi_connector::copy::{TableQuery, misfit};
-use bokashi_connector::{Misfits, Treatment, joined, maskers};
+use bokashi_connector::copy::{TableQuery, mismatch};
+use bokashi_connector::{MaskMismatches, ColumnMask, joined, maskers};
 
 /// One expression for each column that is not kept.
-pub(super) fn masks(table: &Table, treatments: &[Treatment]) -> Result<Vec<Option<String>>, Misfits> {
-    maskers(treatments, |at, Treatment { mask, by, .. }| {
+pub(super) fn masks(table: &Table, column_masks: &[ColumnMask]) -> Result<Vec<Option<String>>, MaskMismatches> {
+    maskers(column_masks, |at, ColumnMask { mask, by, .. }| {
         let (Column { name, declared, ty, .. }, by) = (&table.columns[at], by.map(|by| &table.columns[by]));
         let by_type = by.map_or(Type::TEXT, |by| by.ty.clone());
         let masked = match mask {
@@ -21,7 +21,7 @@ pub(super) fn masks(table: &Table, treatments: &[Treatment]) -> Result<Vec<Optio
             mask => {
                 let column = bokashi_mask::Column { name: Ident::exact(name), ty: ty.clone(), by_type };
                 let mask = mask.reading(by.map_or("", |by| &by.name));
-                render(&mask, &column, &[Ident::exact(KEY_QUERY)], Dialect::Trino).map_err(misfit)?.to_string()
+                render(&mask, &column, &[Ident::exact(KEY_QUERY)], Dialect::Trino).map_err(mismatch)?.to_string()
             }
         };
         // A cast to a width would cut a longer text short.

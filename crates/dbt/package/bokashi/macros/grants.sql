@@ -1,10 +1,10 @@
 {#- What the policy's roles may do with this relation, as `bokashi apply` works it out. -#}
 
 {#- By role, the privileges that its patterns give. -#}
-{% macro privileges(briefing, is_view) %}
+{% macro privileges(hook_config, is_view) %}
   {% set _, schema, name = bokashi.address(this) %}
   {% set all = {} %}
-  {% for role in briefing.roles %}
+  {% for role in hook_config.roles %}
     {% set given = [] %}
     {% for rule in role.rules if modules.re.fullmatch(rule.schema, schema) and modules.re.fullmatch(rule.table, name) %}
       {#- A write to a view would reach its table, so a wildcard does not give one. -#}
@@ -16,9 +16,9 @@
 {% endmacro %}
 
 {#- Leaves out what a role has through one that it joins. `SELECT` covers `SELECT column`. -#}
-{% macro direct_grants(briefing, needs, owner) %}
+{% macro direct_grants(hook_config, needs, owner) %}
   {% set direct = {} %}
-  {% for role in briefing.roles if role.name != owner %}
+  {% for role in hook_config.roles if role.name != owner %}
     {% set inherited = [] %}
     {% for parent in role.joins %}{% do inherited.extend(needs[parent]) %}{% endfor %}
     {% set own = [] %}
@@ -31,8 +31,8 @@
 {% endmacro %}
 
 {#- dbt applies `grants` after the hooks, and would undo or outdo them. -#}
-{% macro refuse_shared_grants(briefing) %}
-  {% set own = briefing.roles | map(attribute='name') | map('lower') | list %}
+{% macro refuse_shared_grants(hook_config) %}
+  {% set own = hook_config.roles | map(attribute='name') | map('lower') | list %}
   {% for name in bokashi.configured_grantees() if name | lower in own %}
     {% do bokashi.stop('both the policy and `grants` of ' ~ this ~ ' decide what ' ~ name ~ ' may do. Take it out of `grants`.') %}
   {% endfor %}

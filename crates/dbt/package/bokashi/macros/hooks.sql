@@ -29,8 +29,8 @@
 {% endmacro %}
 
 {#- What the hooks need of a node in a database that has roles. -#}
-{% macro require_fitting_settings(briefing) %}
-  {% do bokashi.refuse_shared_grants(briefing) %}
+{% macro require_fitting_settings(hook_config) %}
+  {% do bokashi.refuse_shared_grants(hook_config) %}
   {#- A microbatch's `post_hooks` are empty until its last batch. -#}
   {% if 'bokashi.after_build' not in graph.nodes[model.unique_id].config['post-hook'] | selectattr('transaction') | map(attribute='sql') | join %}
     {% do bokashi.hold('it lacks the post-hook `bokashi.after_build()`, inside its transaction') %}

@@ -9,7 +9,7 @@
   {% endfor %}
   {% set mask, value = policy.tags[tag].masks[tier], '(' ~ column ~ ')' %}
   {#- A masked copy is never masked again. -#}
-  {% if mask.name == 'keep' or (execute and this and (bokashi.briefing() or {}).get('is_copy')) %}
+  {% if mask.name == 'keep' or (execute and this and (bokashi.hook_config() or {}).get('is_copy')) %}
     {% set sql = value %}
   {% else %}
     {% set by = '(' ~ (by or (mask.by or 'null').replace('`', '"')) ~ ')' %}

@@ -6,23 +6,23 @@
   {% if key not in graph %}
     {% do graph.setdefault(key, {
       'frozen': fromjson(bokashi.classes_json()), 'meta_key': fromjson(bokashi.policy_json()).meta_key,
-      'macro_digests': {}, 'unchanged': {}, 'up_to_date': {}, 'builds': {}, 'briefings': {},
+      'macro_digests': {}, 'unchanged': {}, 'up_to_date': {}, 'builds': {}, 'hook_configs': {},
     }) %}
   {% endif %}
   {{ return(graph[key]) }}
 {% endmacro %}
 
 {#- Gives what the package froze for this node, or stops it. -#}
-{% macro standing(briefing) %}
+{% macro standing(hook_config) %}
   {% set memory = bokashi.memory() %}
   {% set own = memory.frozen.nodes.get(model.unique_id) %}
   {% set change = bokashi.changed_code(memory) or bokashi.changed_hook(own, memory.frozen.patterns) %}
   {% do bokashi.hold(change ~ '. Run `bokashi dbt build`; or `dbt compile` and `bokashi dbt package`') if change %}
-  {% do bokashi.require_applied_tags(briefing) if briefing %}
+  {% do bokashi.require_applied_tags(hook_config) if hook_config %}
   {% set is_seen = own.shapes is none or bokashi.require_seen_sql(own, memory.frozen.patterns) %}
   {% do bokashi.hold(own.refusal) if own.refusal %}
   {% do bokashi.require_known_columns(own, memory.frozen) if own.takes_whole_rows or not is_seen %}
-  {% do bokashi.require_parents(briefing, memory) if briefing %}
+  {% do bokashi.require_parents(hook_config, memory) if hook_config %}
   {{ return(own) }}
 {% endmacro %}
 
@@ -80,9 +80,9 @@
   {{ return(none) }}
 {% endmacro %}
 
-{% macro require_applied_tags(briefing) %}
+{% macro require_applied_tags(hook_config) %}
   {% set frozen = bokashi.memory().frozen %}
-  {% for id, labels in briefing.tagged.items() if id in frozen.nodes %}
+  {% for id, labels in hook_config.tagged.items() if id in frozen.nodes %}
     {% set own = frozen.nodes[id].columns %}
     {% for column in labels if column in own and own[column] != labels[column] and id in bokashi.ancestry(frozen) %}
       {% do bokashi.hold('the package and the last `bokashi apply` differ on `' ~ column ~ '` of ' ~ bokashi.named(id)

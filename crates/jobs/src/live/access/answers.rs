@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_mask::Mask;
-use bokashi_policy::access::{Bound, Login, Model, Standings};
+use bokashi_policy::access::{Bound, Login, Model, EffectiveAccess};
 use bokashi_policy::{Class, ColumnPattern, Tier, listed};
 
 use super::{CLEAR, COPY, ColumnAccess, INHERITED, LoginReader, NULL, RAW, Reader, TableAccess, UNKNOWN, UP_TO};
@@ -13,11 +13,11 @@ pub(super) struct Answers<'a> {
     /// Each with all that it holds on the server.
     logins: Vec<(&'a Login, BTreeSet<&'a str>)>,
     /// `None` without a place.
-    standings: Option<&'a Standings<'a>>,
+    standings: Option<&'a EffectiveAccess<'a>>,
 }
 
 impl<'a> Answers<'a> {
-    pub fn new(model: &'a Model<'a>, logins: &'a [Login], standings: Option<&'a Standings<'a>>) -> Answers<'a> {
+    pub fn new(model: &'a Model<'a>, logins: &'a [Login], standings: Option<&'a EffectiveAccess<'a>>) -> Answers<'a> {
         let held = |login: &'a Login| standings.map(|it| it.held_by(&login.name)).unwrap_or_default();
         Answers { model, logins: logins.iter().map(|login| (login, held(login))).collect(), standings }
     }

@@ -6,12 +6,12 @@ mod targets;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use bokashi_policy::access::{Audit, Finding, Kind, Lingering, LiveRole, Model, Observed, Privileged, Standings};
+use bokashi_policy::access::{Audit, Finding, Kind, StaleSession, LiveRole, Model, Observed, Privileged, EffectiveAccess};
 use bokashi_policy::{ColumnPattern, Name, Problem};
 use serde::Serialize;
 
 use super::plan::Shifts;
-use super::{Governed, Site};
+use super::{AccessPlan, Site};
 use crate::project::Project;
 use crate::{Problems, Stopped};
 use answers::Answers;
@@ -47,7 +47,7 @@ pub struct Report {
     /// The ways round the masks that the catalog shows.
     pub findings: Vec<Finding>,
     pub privileged: Vec<Privileged>,
-    pub sessions: Vec<Lingering>,
+    pub sessions: Vec<StaleSession>,
     /// How many changes `apply` would make.
     pub pending_changes: usize,
     /// For whom the place is not yet as this report says.
@@ -131,9 +131,9 @@ pub fn access(project: &Project, request: &Request, problems: &mut Problems) -> 
         return problems.require(report.and_then(|it| it.narrowed(request.roles, &|name| vec![name.into()])));
     };
     let site = problems.require(Site::open(project, place))?;
-    let governed = Governed::read(&site, problems)?;
-    let Governed { model, observed, wanted, .. } = &governed;
-    let (Audit { findings, privileged }, standings) = (governed.audit(), Standings::new(model, wanted, observed));
+    let governed = AccessPlan::read(&site, problems)?;
+    let AccessPlan { model, observed, wanted, .. } = &governed;
+    let (Audit { findings, privileged }, standings) = (governed.audit(), EffectiveAccess::new(model, wanted, observed));
     let report = Report {
         place: Some(site.name.clone()),
         findings,
@@ -156,7 +156,7 @@ pub fn access(project: &Project, request: &Request, problems: &mut Problems) -> 
 fn report<'a>(
     model: &'a Model<'a>,
     observed: &'a Observed,
-    standings: Option<&'a Standings<'a>>,
+    standings: Option<&'a EffectiveAccess<'a>>,
     asked: &[(&str, &ColumnPattern)],
 ) -> Result<Report, Problem> {
     let is_listed = |relation: &usize| {

@@ -22,13 +22,13 @@ pub struct LoginReport {
 }
 
 /// Logins that hold the same roles, of which no one has all the others' rights.
-pub struct Mix<'a> {
+pub struct RoleCombination<'a> {
     pub roles: &'a [usize],
     pub logins: Vec<&'a Reader<'a>>,
 }
 
 impl<'a> Verifier<'a> {
-    pub(super) fn mixes(&self, logins: &'a [Login]) -> Vec<Mix<'a>> {
+    pub(super) fn mixes(&self, logins: &'a [Login]) -> Vec<RoleCombination<'a>> {
         let (roles, mut mixes) = (&self.model.roles, BTreeMap::<&[usize], Vec<&Reader>>::new());
         let readers = BTreeMap::from_iter(self.readers.all.iter().map(|it| (it.name, it)));
         for login in logins {
@@ -42,7 +42,7 @@ impl<'a> Verifier<'a> {
                 mixes.entry(session).or_default().push(reader);
             }
         }
-        mixes.into_iter().map(|(roles, logins)| Mix { roles, logins }).collect()
+        mixes.into_iter().map(|(roles, logins)| RoleCombination { roles, logins }).collect()
     }
 }
 

@@ -11,19 +11,19 @@ mod views;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use bokashi_connector::witness::{Question, Witness};
+use bokashi_connector::prober::{Question, AccessProber};
 use bokashi_mask::Key;
-use bokashi_policy::access::{Audit, Finding, FindingKind, Lingering, Model, Observed, Privileged};
+use bokashi_policy::access::{Audit, Finding, FindingKind, StaleSession, Model, Observed, Privileged};
 use bokashi_policy::{Problem, listed};
 pub use logins::LoginReport;
 pub use search::{Limits, SearchReport};
 use serde::Serialize;
 pub use tally::{RoleReport, Unchecked};
 
-use super::{Governed, Site};
+use super::{AccessPlan, Site};
 use crate::project::Project;
 use crate::{Problems, Stopped};
-use logins::Mix;
+use logins::RoleCombination;
 use readers::Readers;
 use rights::Probe;
 use tally::{Gap, Tally, is_within};
@@ -65,19 +65,19 @@ pub fn verify(project: &Project, request: &Request, problems: &mut Problems) -> 
 }
 
 fn verify_site(site: &Site, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
-    let governed = Governed::read(site, problems)?;
+    let governed = AccessPlan::read(site, problems)?;
     let (model, observed, key) = (&governed.model, &governed.observed, problems.require(site.key())?);
     let logins = model.logins(observed);
     let readers = Readers::of(model, observed, &logins);
     let verifier =
-        Verifier { witness: &*governed.snapshot, model, observed, readers: &readers, key, rows: request.rows };
+        Verifier { prober: &*governed.snapshot, model, observed, readers: &readers, key, rows: request.rows };
     let (mixes, mut tally) = (verifier.mixes(&logins), Tally::new(model));
     for &relation in &model.unproved {
         let readers = (0..model.roles.len()).filter(|&role| model.can_read(role, relation));
         let reason = "`copy` did not write it, so it may be raw whatever `holds` says";
         tally.gap(Gap::Unseen, readers, &model.inventory.relations[relation].path, reason);
     }
-    for Lingering { pid, login, roles, .. } in &observed.lingering {
+    for StaleSession { pid, login, roles, .. } in &observed.lingering {
         let predicate =
             format!("lost {} while its session {pid} was open, which keeps a role that it had set", listed(roles));
         tally.find_for(FindingKind::Session, login, format!("session {pid}"), predicate);
@@ -119,7 +119,7 @@ fn verify_site(site: &Site, request: &Request, problems: &mut Problems) -> Resul
 }
 
 struct Verifier<'a> {
-    witness: &'a dyn Witness,
+    prober: &'a dyn AccessProber,
     model: &'a Model<'a>,
     observed: &'a Observed,
     readers: &'a Readers<'a>,
@@ -128,13 +128,13 @@ struct Verifier<'a> {
 }
 
 impl Verifier<'_> {
-    fn check(&self, relations: &[usize], mixes: &[Mix], tally: &mut Tally) -> Result<(), Problem> {
+    fn check(&self, relations: &[usize], mixes: &[RoleCombination], tally: &mut Tally) -> Result<(), Problem> {
         let own_roles = self.model.roles.iter().filter(|role| self.observed.state.roles.contains(&role.name));
         // A login that holds an external role would lend that too.
         let is_own = |&role: &usize| !self.model.roles[role].rules.external;
         let logins =
             mixes.iter().filter(|mix| mix.roles.iter().all(is_own)).filter_map(|mix| Some(mix.logins.first()?.name));
-        self.witness.begin(&Vec::from_iter(own_roles.map(|role| role.name.as_str()).chain(logins)))?;
+        self.prober.begin(&Vec::from_iter(own_roles.map(|role| role.name.as_str()).chain(logins)))?;
         let views: Vec<_> = relations.iter().map(|&relation| self.model.view_of(relation)).collect();
         let masked: Vec<_> = relations.iter().map(|&relation| self.model.masked_at(relation)).collect();
         let samples = Samples::draw(self, mixes, relations.iter().copied().zip(&masked), tally)?;
@@ -144,7 +144,7 @@ impl Verifier<'_> {
             let (mut questions, allowed): (Vec<Question>, Vec<bool>) =
                 probes.into_iter().map(|probe| (probe.question, probe.is_allowed)).unzip();
             questions.extend(samples.questions(Viewer::Role(index)));
-            let Some(answers) = self.witness.ask(Some(&role.name), &questions)? else {
+            let Some(answers) = self.prober.ask(Some(&role.name), &questions)? else {
                 tally.cannot_assume(index, self.model, self.observed);
                 continue;
             };
@@ -158,7 +158,7 @@ impl Verifier<'_> {
         for (mix, login) in mixes.iter().filter_map(|mix| Some((mix, mix.logins.first()?.name))) {
             let viewer = Viewer::Login(login, mix.roles);
             let questions = samples.questions(viewer);
-            let Some(answers) = self.witness.ask(Some(login), &questions)? else { continue };
+            let Some(answers) = self.prober.ask(Some(login), &questions)? else { continue };
             tally.asked.extend(mix.logins.iter().map(|it| (it.name.into(), login.into())));
             for (question, answer) in questions.iter().zip(answers) {
                 if let Question::Rows(view, sample) = question {
@@ -166,6 +166,6 @@ impl Verifier<'_> {
                 }
             }
         }
-        self.witness.end()
+        self.prober.end()
     }
 }

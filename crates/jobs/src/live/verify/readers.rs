@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use bokashi_connector::witness::Asker;
-use bokashi_policy::access::{Holdings, Login, Model, Object, Observed, PUBLIC, Path, Reach, SELECT, USAGE};
+use bokashi_connector::prober::Asker;
+use bokashi_policy::access::{RoleGraph, Login, Model, Object, Observed, PUBLIC, Path, GrantScope, SELECT, USAGE};
 use bokashi_policy::{Name, Tier};
 
 /// A role, a login, or PUBLIC.
@@ -24,7 +24,7 @@ pub struct Reader<'a> {
 pub struct Readers<'a> {
     model: &'a Model<'a>,
     observed: &'a Observed,
-    pub holdings: Holdings<'a>,
+    pub holdings: RoleGraph<'a>,
     pub operator: Reader<'a>,
     /// PUBLIC, the policy's roles, and their logins, but for those who run the place.
     pub all: Vec<Reader<'a>>,
@@ -33,16 +33,16 @@ pub struct Readers<'a> {
 }
 
 /// Who may read a relation, by the catalog.
-pub struct Door<'a> {
+pub struct RelationReader<'a> {
     /// The grantees of the schema.
     users: Vec<&'a str>,
-    grants: Vec<(&'a str, &'a Reach)>,
+    grants: Vec<(&'a str, &'a GrantScope)>,
 }
 
-static WHOLE: Reach = Reach::WHOLE;
+static WHOLE: GrantScope = GrantScope::WHOLE;
 
 impl<'a> Reader<'a> {
-    pub fn new(name: &'a str, model: &Model, observed: &Observed, holdings: &Holdings<'a>) -> Reader<'a> {
+    pub fn new(name: &'a str, model: &Model, observed: &Observed, holdings: &RoleGraph<'a>) -> Reader<'a> {
         let (held, prefix) = (holdings.all(name), model.setting.platform.user_prefix);
         let role = model.roles.iter().position(|it| it.name == name);
         let is_role = name != PUBLIC && (prefix.is_empty() || !name.starts_with(prefix));
@@ -56,7 +56,7 @@ impl<'a> Reader<'a> {
 
 impl<'a> Readers<'a> {
     pub fn of(model: &'a Model<'a>, observed: &'a Observed, logins: &'a [Login]) -> Readers<'a> {
-        let holdings = Holdings::observed(observed);
+        let holdings = RoleGraph::observed(observed);
         let reader = |name| Reader::new(name, model, observed, &holdings);
         let roles = model.roles.iter().map(|role| role.name.as_str());
         let others =
@@ -89,7 +89,7 @@ impl<'a> Readers<'a> {
         [reader].into_iter().chain(self.all.iter().chain(&self.others).filter(fits))
     }
 
-    pub fn door(&self, path: &Path) -> Door<'a> {
+    pub fn door(&self, path: &Path) -> RelationReader<'a> {
         let holding = |object: Object, privilege: &'static str| {
             let acl = self.observed.state.grants.get(&object).into_iter().flatten();
             // On Snowflake any right on a schema opens it.
@@ -100,11 +100,11 @@ impl<'a> Readers<'a> {
             Vec::from_iter(granted.map(|((grantee, _), (reach, _))| (grantee.as_str(), reach)).chain(owner))
         };
         let users = holding(Object::Schema(path.schema.clone()), USAGE).into_iter().map(|(user, _)| user).collect();
-        Door { users, grants: holding(Object::Relation(path.clone()), SELECT) }
+        RelationReader { users, grants: holding(Object::Relation(path.clone()), SELECT) }
     }
 }
 
-impl Door<'_> {
+impl RelationReader<'_> {
     /// Those of the columns that may be read with these roles.
     pub fn columns(&self, roles: &BTreeSet<&str>, columns: &[usize], names: &[Name]) -> Vec<usize> {
         let held = Vec::from_iter(self.grants.iter().filter(|(grantee, _)| roles.contains(grantee)));

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_connector::Treatment;
-use bokashi_connector::witness::{Answer, Question, Sample, Values};
+use bokashi_connector::ColumnMask;
+use bokashi_connector::prober::{Answer, Question, Sample, Values};
 use bokashi_policy::access::{FindingKind, Kind, Model, Path};
 use bokashi_policy::{Problem, Tier, listed};
 
-use super::logins::Mix;
+use super::logins::RoleCombination;
 use super::tally::Gap;
 use super::{Tally, Verifier};
 use crate::Problems;
-use crate::live::governed::columns;
+use crate::live::access_plan::columns;
 
 /// So many rows are searched for a value of a masked column that the first sample left blank.
 const SEARCHED: u64 = 1_000_000;
@@ -20,7 +20,7 @@ const UNREADABLE: &str = "the connected role may not read its raw rows";
 
 pub struct Samples<'a> {
     model: &'a Model<'a>,
-    mixes: &'a [Mix<'a>],
+    mixes: &'a [RoleCombination<'a>],
     drawn: BTreeMap<Sample, Drawn<'a>>,
 }
 
@@ -52,7 +52,7 @@ struct Drawn<'a> {
 impl<'a> Samples<'a> {
     pub(super) fn draw(
         verifier: &Verifier<'a>,
-        mixes: &'a [Mix<'a>],
+        mixes: &'a [RoleCombination<'a>],
         relations: impl Iterator<Item = (usize, &'a Option<Path>)>,
         tally: &mut Tally,
     ) -> Result<Samples<'a>, Problem> {
@@ -75,7 +75,7 @@ impl<'a> Samples<'a> {
             blank.extend(columns.into_iter().map(|column| (sample.relation, column, drawn.view)));
         }
         let search = |&(relation, column, _)| Question::FirstValue { relation, column, within: SEARCHED };
-        let positions = verifier.witness.ask(None, &Vec::from_iter(blank.iter().map(search)))?.unwrap_or_default();
+        let positions = verifier.prober.ask(None, &Vec::from_iter(blank.iter().map(search)))?.unwrap_or_default();
         let mut further: BTreeMap<Sample, (&Path, BTreeSet<usize>)> = BTreeMap::new();
         for ((relation, column, view), answer) in blank.into_iter().zip(positions) {
             let (gap, reason) = match answer {
@@ -115,9 +115,9 @@ impl<'a> Samples<'a> {
                 .collect()
         };
         let requests = wanted.keys().flat_map(|sample| {
-            tiers(sample.relation).into_iter().map(|tier| (*sample, treatments(model, sample.relation, tier)))
+            tiers(sample.relation).into_iter().map(|tier| (*sample, column_masks(model, sample.relation, tier)))
         });
-        let mut answers = verifier.witness.expect(&Vec::from_iter(requests), verifier.key.as_ref())?.into_iter();
+        let mut answers = verifier.prober.expect(&Vec::from_iter(requests), verifier.key.as_ref())?.into_iter();
         for (sample, (view, proves)) in wanted {
             let mut drawn = Drawn { view, expected: BTreeMap::new(), proves };
             for (tier, answer) in tiers(sample.relation).into_iter().zip(answers.by_ref()) {
@@ -243,15 +243,15 @@ fn readers(model: &Model, relation: usize) -> impl Iterator<Item = usize> {
     (0..model.roles.len()).filter(move |&role| model.can_read(role, relation))
 }
 
-fn treatments(model: &Model, relation: usize, tier: Option<Tier>) -> Vec<Treatment> {
-    let untiered = |column| Treatment {
+fn column_masks(model: &Model, relation: usize, tier: Option<Tier>) -> Vec<ColumnMask> {
+    let untiered = |column| ColumnMask {
         mask: model.mask(relation, column, None).clone(),
         cell_type: None,
         by: None,
         is_secret: model.is_secret(relation, column),
     };
     // Whatever does not fit has stopped the job before now.
-    tier.and_then(|tier| columns(model, relation, tier).treat(&mut Problems::default(), Ok))
+    tier.and_then(|tier| columns(model, relation, tier).resolve(&mut Problems::default(), Ok))
         .unwrap_or_else(|| (0..model.classes[relation].len()).map(untiered).collect())
 }
 

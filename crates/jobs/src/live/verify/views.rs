@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bokashi_connector::witness::{Answer, Extract, Part};
+use bokashi_connector::prober::{Answer, Extract, Part};
 use bokashi_policy::Problem;
 use bokashi_policy::access::{Finding, FindingKind, PUBLIC, shown};
 
@@ -36,7 +36,7 @@ impl Verifier<'_> {
             let columns = door.columns(&holder.inherited, &all, names);
             let (Some(asker), Some(columns)) = (holder.asker, columns.get(..1)) else { continue };
             let extract = Extract { relation, path, columns, part: Part::First, rows: 0 };
-            match self.witness.extract(Some(asker), &[extract], LIMIT)?.as_deref() {
+            match self.prober.extract(Some(asker), &[extract], LIMIT)?.as_deref() {
                 Some([Answer::Denied]) => is_denied = true,
                 Some(_) => return Ok(false),
                 None => {}

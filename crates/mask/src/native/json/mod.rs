@@ -16,7 +16,7 @@ use walk::{Stop, Walk};
 
 use super::{BadCell, CellMasker, Cells};
 use crate::json_path::Step;
-use crate::{Conventions, JsonPath, Key, Mask, Misfit, Unreadable};
+use crate::{Conventions, JsonPath, Key, Mask, MaskMismatch, Unreadable};
 
 pub(super) struct JsonMasker {
     rules: Vec<Rule>,
@@ -40,7 +40,7 @@ impl JsonMasker {
         keeps_rest: bool,
         key: &Key,
         conventions: Conventions,
-    ) -> Result<JsonMasker, Misfit> {
+    ) -> Result<JsonMasker, MaskMismatch> {
         let rule = |(path, mask): &(JsonPath, Mask)| {
             Ok(Rule { path: path.clone(), mask: mask.clone(), masker: CellMasker::new(mask, None, key, conventions)? })
         };

@@ -22,7 +22,7 @@ use bokashi_connector::copy::CopyPlan;
 use bokashi_connector::structure::{
     Changes, Column, Definition, Fate, Kind, RawValue, Schema, Scrubber, Search, edited, quoted, tokens,
 };
-use bokashi_connector::{Treatment, parallel};
+use bokashi_connector::{ColumnMask, parallel};
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// Their constants are words of the system, or they are not restored.
@@ -179,7 +179,7 @@ impl<'a> Scrub<'a> {
         let (mut schema, mut first_columns) = (Schema::default(), Vec::new());
         for (index, relation) in source.relations().iter().enumerate() {
             let columns = relation.columns.iter().enumerate().filter(|_| !relation.is_view()).map(|(at, column)| {
-                let masking = |how: &Treatment| masking_of(column, &how.mask, relation, &secrets.plan.key);
+                let masking = |how: &ColumnMask| masking_of(column, &how.mask, relation, &secrets.plan.key);
                 let fate = if column.is_generated { Fate::Unknown } else { secrets.plan.fate(index, at, masking) };
                 Column { name: column.name.clone(), ty: column.full_type(), fate }
             });

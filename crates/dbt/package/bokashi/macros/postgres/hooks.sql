@@ -54,13 +54,13 @@
   {% do builds.update({schema ~ '.' ~ name: build}) %}
   {% do bokashi.guard() %}
   {#- The post-hook reads it anew, and has the last word. -#}
-  {% set briefing = bokashi.memory().briefings.get(this.database) or bokashi.pg_new_briefing() %}
+  {% set hook_config = bokashi.memory().hook_configs.get(this.database) or bokashi.pg_new_hook_config() %}
   {% set kind, old = config.get('materialized'), build.old %}
-  {% if not briefing %}
+  {% if not hook_config %}
     {% do builds.pop(schema ~ '.' ~ name) %}
     {{ return(none) }}
   {% endif %}
-  {% do bokashi.require_fitting_settings(briefing) %}
+  {% do bokashi.require_fitting_settings(hook_config) %}
   {% if adapter.dispatch('rename_relation', 'dbt').macro.package_name in ['dbt', 'dbt_postgres'] %}
     {% do bokashi.stop('a build would deadlock with readers. Add to dbt_project.yml: '
       ~ 'dispatch: [{macro_namespace: dbt, search_order: [' ~ project_name ~ ', bokashi, dbt]}]') %}
@@ -68,7 +68,7 @@
   {% do bokashi.pg_begin() if not build.is_atomic %}
   {% do build.update({'name': model.name, 'keeps_views': old and not bokashi.pg_may_drop_views(model.name), 'retagged': []}) %}
   {% do build.update({'views': bokashi.pg_views_on(schema, name) if old and old.has_other_views else []}) %}
-  {% do bokashi.pg_require_classes(build, briefing) if not briefing.is_copy %}
+  {% do bokashi.pg_require_classes(build, hook_config) if not hook_config.is_copy %}
 
   {#- dbt locks and drops these without a macro that could be overridden. -#}
   {% do bokashi.pg_lock(this, 'all') if kind in ['seed', 'materialized_view'] %}
@@ -78,14 +78,14 @@
   {% endif %}
   {#- Each batch commits, and only the last runs the post-hook. -#}
   {% if config.get('incremental_strategy') == 'microbatch' and bokashi.keeps_rows() %}
-    {% do bokashi.pg_protect(bokashi.pg_new_briefing(), build) %}
+    {% do bokashi.pg_protect(bokashi.pg_new_hook_config(), build) %}
   {% endif %}
 {% endmacro %}
 
-{% macro pg_new_briefing() %}
-  {% set briefing = bokashi.required_briefing() %}
-  {% do bokashi.memory().briefings.update({this.database: briefing}) %}
-  {{ return(briefing) }}
+{% macro pg_new_hook_config() %}
+  {% set hook_config = bokashi.required_hook_config() %}
+  {% do bokashi.memory().hook_configs.update({this.database: hook_config}) %}
+  {{ return(hook_config) }}
 {% endmacro %}
 
 {#- With `autocommit`, dbt may leave out BEGIN and COMMIT. The hooks then send them. -#}
@@ -98,13 +98,13 @@
 {% endmacro %}
 
 {#- Stops the node unless it can be masked, and notes what the post-hook needs of the relation as it was. -#}
-{% macro pg_require_classes(build, briefing) %}
-  {% set own, old, keeps_rows = bokashi.standing(briefing), build.old, bokashi.keeps_rows() %}
+{% macro pg_require_classes(build, hook_config) %}
+  {% set own, old, keeps_rows = bokashi.standing(hook_config), build.old, bokashi.keeps_rows() %}
   {% set labels, has_secrets = own.columns, bokashi.has_secrets(own) %}
-  {% do bokashi.pg_refuse_exposure(briefing) if has_secrets %}
+  {% do bokashi.pg_refuse_exposure(hook_config) if has_secrets %}
   {% set is_known = not old or not old.names | map('lower') | reject('in', labels) | list %}
   {% set has_record = old and (keeps_rows or not is_known or (has_secrets and old.has_other_views)) %}
-  {% set earlier, readable = bokashi.pg_classes_of(this, briefing, labels) if has_record else {}, [] %}
+  {% set earlier, readable = bokashi.pg_classes_of(this, hook_config, labels) if has_record else {}, [] %}
   {% for name in (old.names if has_record else []) %}
     {% set was, new = earlier.get(name, 'clear'), labels.get(name | lower) %}
     {% do readable.append(name) if was not in ['derived', 'unclassified'] and not was.startswith('hidden:') %}
@@ -115,7 +115,7 @@
 {% endmacro %}
 
 {#- Whatever would open the relation itself where the post-hook cannot close it again. -#}
-{% macro pg_refuse_exposure(briefing) %}
+{% macro pg_refuse_exposure(hook_config) %}
   {% set grantees = bokashi.configured_grantees() %}
   {% if config.get('incremental_strategy') == 'microbatch' %}
     {% set sql %}array(
@@ -125,7 +125,7 @@
     ){% endset %}
     {% do grantees.extend(bokashi.pg_json(sql)) %}
   {% endif %}
-  {% set masked = bokashi.pg_masked_roles(grantees, briefing) %}
+  {% set masked = bokashi.pg_masked_roles(grantees, hook_config) %}
   {% do bokashi.stop(this ~ ' may hold personal data, which `grants` or default privileges would show to ' ~ masked | join(', ')
     ~ '. Give them a role of the policy instead.') if masked %}
 {% endmacro %}
@@ -135,27 +135,27 @@
 {% endmacro %}
 
 {#- Those among the roles that lack tier raw. -#}
-{% macro pg_masked_roles(names, briefing) %}
+{% macro pg_masked_roles(names, hook_config) %}
   {% set literals = [] %}
   {% for name in names | unique(case_sensitive=true) %}{% do literals.append(bokashi.literal(name)) %}{% endfor %}
   {% set sql %}array(
     select name from unnest(array[{{ literals | join(', ') }}]::text[]) as name
     where not exists (
-      select from pg_roles where rolname = name and {{ bokashi.pg_is_raw('oid', briefing, 'member') }}
+      select from pg_roles where rolname = name and {{ bokashi.pg_is_raw('oid', hook_config, 'member') }}
     )
   ){% endset %}
   {{ return(bokashi.pg_json(sql) if literals else []) }}
 {% endmacro %}
 
 {% macro postgres__after_build() %}
-  {% set briefing, build = bokashi.pg_new_briefing(), bokashi.pg_build_of(this) %}
-  {% if not briefing %}{{ return(bokashi.run(bokashi.pg_marking({}, {}))) }}{% endif %}
+  {% set hook_config, build = bokashi.pg_new_hook_config(), bokashi.pg_build_of(this) %}
+  {% if not hook_config %}{{ return(bokashi.run(bokashi.pg_marking({}, {}))) }}{% endif %}
   {% do bokashi.stop(this ~ ' lacks the pre-hook `bokashi.before_build()`.') if not build %}
   {#- `apply` may have run since the pre-hook. -#}
-  {% do bokashi.require_applied_tags(briefing) if not briefing.is_copy %}
+  {% do bokashi.require_applied_tags(hook_config) if not hook_config.is_copy %}
   {% do model.update({'bokashi_queue': []}) %}
   {% do bokashi.pg_hand_over_views(build) if build.keeps_views and build.old.has_other_views %}
-  {% do bokashi.pg_protect(briefing, build) %}
+  {% do bokashi.pg_protect(hook_config, build) %}
   {% if build.keeps_views %}
     {% set unless = 'replaced.oid = ' ~ bokashi.pg_oid(*bokashi.address(this)[1:]) %}
     {% do bokashi.run('do ' ~ bokashi.literal(bokashi.pg_releasing(build.old.oid, unless))) %}
@@ -175,21 +175,21 @@
   {{ return('comment on type ' ~ bokashi.quoted(bokashi.address(this)[1:]) ~ ' is ' ~ bokashi.literal(mark)) }}
 {% endmacro %}
 
-{% macro pg_protect(briefing, build) %}
+{% macro pg_protect(hook_config, build) %}
   {% set _, schema, name = bokashi.address(this) %}
   {#- With this path, a type's name has its schema unless it is built in. -#}
   {% set sql %}
     select set_config('bokashi.search_path', current_setting('search_path'), true), set_config('search_path', 'pg_catalog, pg_temp', true);
     select json_build_array(array({{ bokashi.pg_relations([schema, schema ~ '_masked'], name) }}),
-      {{ 'true' if briefing.is_copy else bokashi.pg_may_make_views(schema ~ '_masked', briefing) }})::text as json
+      {{ 'true' if hook_config.is_copy else bokashi.pg_may_make_views(schema ~ '_masked', hook_config) }})::text as json
   {% endset %}
   {% set (table, view), may_make_views = fromjson(bokashi.rows(sql)[0].json) %}
-  {% set privileges, names = bokashi.privileges(briefing, table.is_view), table.columns | map(attribute='name') | list %}
-  {% set classes = {} if briefing.is_copy else bokashi.classes(build.own, names, build.readable) %}
+  {% set privileges, names = bokashi.privileges(hook_config, table.is_view), table.columns | map(attribute='name') | list %}
+  {% set classes = {} if hook_config.is_copy else bokashi.classes(build.own, names, build.readable) %}
   {% do bokashi.run("select set_config('search_path', current_setting('bokashi.search_path'), true);\n"
     ~ bokashi.pg_marking(classes, build.origins)) %}
-  {% if briefing.is_copy %}
-    {{ return(bokashi.pg_set_rights([schema, name], table, bokashi.direct_grants(briefing, privileges, table.owner), [])) }}
+  {% if hook_config.is_copy %}
+    {{ return(bokashi.pg_set_rights([schema, name], table, bokashi.direct_grants(hook_config, privileges, table.owner), [])) }}
   {% endif %}
 
   {% set open = [] %}
@@ -197,7 +197,7 @@
   {% set is_personal = classes.values() | reject('in', ['clear', 'unclassified']) | list | length > 0 %}
 
   {% set on_table, on_view = {}, {} %}
-  {% for role in briefing.roles %}
+  {% for role in hook_config.roles %}
     {% set reads, others = 'SELECT' in privileges[role.name], privileges[role.name] | reject('equalto', 'SELECT') | list %}
     {% do on_view.update({role.name: ['SELECT'] if reads else []}) %}
     {% do on_table.update({role.name: privileges[role.name] if role.is_raw else [] if is_personal else others + (open if reads else [])}) %}
@@ -206,34 +206,34 @@
   {#- A masked view could not apply its reader's row security. -#}
   {% if table.checks_reader or bokashi.pg_hooks_say('row\\s+level\\s+security|security_invoker') %}
     {% do bokashi.pg_drop_masked_view(this) %}
-  {% elif not bokashi.pg_needs_view(classes, on_view.items() | selectattr(1) | map('first') | list, view, briefing) %}
+  {% elif not bokashi.pg_needs_view(classes, on_view.items() | selectattr(1) | map('first') | list, view, hook_config) %}
     {% do bokashi.pg_lock(this) if view %}
     {% do bokashi.pg_drop_masked_view(this) if view %}
   {% else %}
     {% do bokashi.stop('dbt\'s role cannot make masked views in ' ~ schema ~ '_masked. In the policy, give it `tier: raw` and'
       ~ ' `create` for the schema of ' ~ this ~ ', and run `bokashi apply`.') if not may_make_views %}
-    {% set definition = bokashi.pg_definition(table, classes, briefing) %}
+    {% set definition = bokashi.pg_definition(table, classes, hook_config) %}
     {% do bokashi.pg_write_view(table, view, definition) %}
     {#- A view that was only replaced has kept its grants. -#}
     {% set is_kept = view and view.columns | map(attribute='name') | list == names
       and view.columns | map(attribute='declared') | list == definition.columns | map('last') | list %}
     {% set view = view if is_kept else bokashi.pg_relation(schema ~ '_masked', name) %}
     {% set everyone = view.rights | map(attribute='grantee') | list %}
-    {% do bokashi.pg_set_rights([schema ~ '_masked', name], view, bokashi.direct_grants(briefing, on_view, view.owner), everyone) %}
+    {% do bokashi.pg_set_rights([schema ~ '_masked', name], view, bokashi.direct_grants(hook_config, on_view, view.owner), everyone) %}
   {% endif %}
 
-  {% set own, readers = briefing.roles | map(attribute='name') | list, [] %}
+  {% set own, readers = hook_config.roles | map(attribute='name') | list, [] %}
   {% for it in table.rights if open | length < names | length
     and it.grantee not in own and it.privilege in ['SELECT', 'TRIGGER'] and it.right not in open %}
     {% do readers.append(it.grantee) %}
   {% endfor %}
-  {% set outsiders = bokashi.pg_masked_roles(readers, briefing) %}
+  {% set outsiders = bokashi.pg_masked_roles(readers, hook_config) %}
   {% do bokashi.warn('revoked the grants on ' ~ this ~ ' to ' ~ outsiders | join(', ') ~ ', which would go round its masks.') if outsiders %}
-  {% do bokashi.pg_set_rights([schema, name], table, bokashi.direct_grants(briefing, on_table, table.owner), outsiders) %}
+  {% do bokashi.pg_set_rights([schema, name], table, bokashi.direct_grants(hook_config, on_table, table.owner), outsiders) %}
 {% endmacro %}
 
-{% macro pg_may_make_views(schema, briefing) %}(
-  select has_schema_privilege(oid, 'create') and {{ bokashi.pg_is_raw('current_user', briefing, 'usage') }}
+{% macro pg_may_make_views(schema, hook_config) %}(
+  select has_schema_privilege(oid, 'create') and {{ bokashi.pg_is_raw('current_user', hook_config, 'usage') }}
   from pg_namespace where nspname = {{ bokashi.literal(schema) }}
 ){% endmacro %}
 
@@ -261,8 +261,8 @@
 {#- A test that stores its failures runs no hooks, and default privileges would show what it found. -#}
 {% macro postgres__get_create_sql(relation, sql) %}
   {{ dbt.default__get_create_sql(relation, sql) }}
-  {% set briefing = bokashi.briefing() if adapter.type() == 'postgres' and model.resource_type == 'test' %}
-  {% set frozen = bokashi.memory().frozen.nodes if briefing and not briefing.is_copy %}
+  {% set hook_config = bokashi.hook_config() if adapter.type() == 'postgres' and model.resource_type == 'test' %}
+  {% set frozen = bokashi.memory().frozen.nodes if hook_config and not hook_config.is_copy %}
   {% for id in model.depends_on.nodes if frozen is defined and (id not in frozen or bokashi.has_secrets(frozen[id])) %}
     {% set body %}
       declare holder text; stored regclass := {{ bokashi.literal(relation.include(database=false) | string) }};
@@ -270,7 +270,7 @@
         for holder in
           select distinct case when grantee = 0 then 'public' else grantee::regrole::text end
           from pg_class cross join aclexplode(relacl) where oid = stored and grantee <> relowner
-            and (grantee = 0 or not {{ bokashi.pg_is_raw('grantee', briefing, 'member') }})
+            and (grantee = 0 or not {{ bokashi.pg_is_raw('grantee', hook_config, 'member') }})
         loop
           execute format('revoke all on %s from %s', stored, holder);
         end loop;

@@ -1,7 +1,7 @@
 {#- The masked view, with the values and the marks that `bokashi apply` would give it. -#}
 
 {#- The classes that its masked view stands for, or else those of its last build. `apply` records only masks, so those are compared. -#}
-{% macro pg_classes_of(relation, briefing, labels) %}
+{% macro pg_classes_of(relation, hook_config, labels) %}
   {% set _, schema, table = bokashi.address(relation) %}
   {% set of_view, of_type = bokashi.pg_json("array[obj_description(" ~ bokashi.pg_oid(schema ~ '_masked', table) ~ ", 'pg_class'), "
     ~ "(select obj_description(reltype, 'pg_type') from pg_class where oid = " ~ bokashi.pg_oid(schema, table) ~ ')]') %}
@@ -10,8 +10,8 @@
   {% set classes = {} if mark else built %}
   {% for name, masks in mark.get('masks', {}).items() %}
     {#- Two tags may differ only at a tier that no role has, and at which a copy is made. -#}
-    {% set label = built[name] if briefing.masks.get(built.get(name)) == masks else labels.get(name | lower) %}
-    {% do classes.update({name: label if briefing.masks.get(label) == masks else 'derived'}) %}
+    {% set label = built[name] if hook_config.masks.get(built.get(name)) == masks else labels.get(name | lower) %}
+    {% do classes.update({name: label if hook_config.masks.get(label) == masks else 'derived'}) %}
   {% endfor %}
   {{ return(dict(classes, **mark.get('hidden', {}))) }}
 {% endmacro %}
@@ -27,8 +27,8 @@
 {% endmacro %}
 
 {#- What a tier gets of a column. None if the package has no such mask for its type. -#}
-{% macro pg_masked(column, mask, table, briefing, templates) %}
-  {% set name, key = bokashi.quoted(column.name), bokashi.quoted(briefing.key) %}
+{% macro pg_masked(column, mask, table, hook_config, templates) %}
+  {% set name, key = bokashi.quoted(column.name), bokashi.quoted(hook_config.key) %}
   {% set by = table.columns | selectattr('name', 'in', [(mask.by or '').strip('`')]) | first
     or table.columns | selectattr('name', 'in', [(mask.by or '') | lower]) | first %}
   {% if mask.by and not by %}{{ return(none) }}{% endif %}
@@ -37,7 +37,7 @@
   {% set is_relabelled = bokashi.pg_relabels(column, mask) %}
   {% if mask.name == 'sql' %}
     {#- An error's message may quote the raw value, so a function catches it. The first branch is only there to be checked. -#}
-    {% set function, type = briefing.get('functions', {}).get(mask.id), column.element ~ column.brackets %}
+    {% set function, type = hook_config.get('functions', {}).get(mask.id), column.element ~ column.brackets %}
     {% set sql = bokashi.filled(templates, mask, 'text', 'text', name, '', key) %}
     {{ return('case when false then cast(' ~ sql ~ ' as ' ~ type ~ ') else ' ~ bokashi.quoted(function) ~ '(cast(' ~ name ~ ' as '
       ~ type ~ '), ' ~ bokashi.quoted(bokashi.address(this)[2]) ~ '.*) end' if sql and function else none) }}
@@ -69,13 +69,13 @@
 {% endmacro %}
 
 {#- For each tier in use, what it gets of the column. None if some tier's mask cannot be had. -#}
-{% macro pg_values(column, label, table, briefing, policy, templates) %}
+{% macro pg_values(column, label, table, hook_config, policy, templates) %}
   {% set values = [bokashi.quoted(column.name)] %}
-  {% for tier, _ in briefing.tiers[1:] %}
-    {% set applied = briefing.masks.get(label, {}).get(tier, {}).get('mask') %}
+  {% for tier, _ in hook_config.tiers[1:] %}
+    {% set applied = hook_config.masks.get(label, {}).get(tier, {}).get('mask') %}
     {% set mask = policy.tags.get(label, {}).get('masks', {}).get(tier) %}
     {% do values.append(values[0] if applied == 'keep' else 'null' if applied == 'nullify'
-      else bokashi.pg_masked(column, mask, table, briefing, templates) if mask and mask.id == applied else none) %}
+      else bokashi.pg_masked(column, mask, table, hook_config, templates) if mask and mask.id == applied else none) %}
   {% endfor %}
   {{ return(none if none in values else values) }}
 {% endmacro %}
@@ -94,24 +94,24 @@
 {% endmacro %}
 
 {#- SQL that says whether the role with this OID has tier `raw` on this relation. `how` is `usage` or `member`. -#}
-{% macro pg_is_raw(role, briefing, how) %}
+{% macro pg_is_raw(role, hook_config, how) %}
   {% set tests = [] %}
-  {% for carrier in bokashi.carriers(briefing)[0] %}
+  {% for carrier in bokashi.carriers(hook_config)[0] %}
     {% do tests.append('pg_has_role(' ~ role ~ ', ' ~ bokashi.literal(carrier) ~ ', ' ~ bokashi.literal(how) ~ ')') %}
   {% endfor %}
   {{ return('(' ~ tests | join(' or ') ~ ')') }}
 {% endmacro %}
 
 {#- A view keeps its table from being altered, so one with no secrets that all its readers read whole has none. -#}
-{% macro pg_needs_view(classes, readers, view, briefing) %}
+{% macro pg_needs_view(classes, readers, view, hook_config) %}
   {% set _, schema, name = bokashi.address(this) %}
-  {% set masked = briefing.roles | rejectattr('is_raw') | selectattr('name', 'in', readers) | list %}
+  {% set masked = hook_config.roles | rejectattr('is_raw') | selectattr('name', 'in', readers) | list %}
   {% set has_secrets = classes.values() | reject('equalto', 'clear') | list %}
   {{ return(true if (readers and (masked or has_secrets)) or (view and (not readers or bokashi.pg_views_on(schema ~ '_masked', name))) else false) }}
 {% endmacro %}
 
-{% macro pg_definition(table, classes, briefing) %}
-  {% set carriers = bokashi.carriers(briefing) %}
+{% macro pg_definition(table, classes, hook_config) %}
+  {% set carriers = bokashi.carriers(hook_config) %}
   {% set tier_of_reader = bokashi.pg_tier_of_reader(carriers) %}
   {% set policy, templates = fromjson(bokashi.policy_json()), fromjson(bokashi.postgres_masks_json()) %}
   {% set selected, columns, masks, hidden, misfits = [], [], {}, {}, [] %}
@@ -122,14 +122,14 @@
       {% do columns.append([column.name, type]) %}
       {% do selected.append(name) %}
     {% else %}
-      {% set values = bokashi.pg_values(column, class, table, briefing, policy, templates) if class in briefing.masks %}
+      {% set values = bokashi.pg_values(column, class, table, hook_config, policy, templates) if class in hook_config.masks %}
       {% if not values and class != 'unclassified' %}
         {% do hidden.update({column.name: class}) %}
         {% do misfits.append(column.name) if not class.startswith('hidden:') %}
       {% endif %}
-      {% do masks.update({column.name: briefing.masks[class if values else 'derived']}) %}
+      {% do masks.update({column.name: hook_config.masks[class if values else 'derived']}) %}
       {% set relabelling, branches = [], [] %}
-      {% for tier, mask in policy.tags.get(class, {}).get('masks', {}).items() if values and tier in briefing.masks[class] %}
+      {% for tier, mask in policy.tags.get(class, {}).get('masks', {}).items() if values and tier in hook_config.masks[class] %}
         {% do relabelling.append(tier) if bokashi.pg_relabels(column, mask) %}
       {% endfor %}
       {% set type = 'text' ~ column.brackets if relabelling else type %}
@@ -142,7 +142,7 @@
   {% endfor %}
   {% do bokashi.hiding(misfits, 'their mask does not fit their type, or the package and the database differ on it.'
     ~ ' Run `bokashi dbt package` and `bokashi apply`') %}
-  {% set fingerprint = (['dbt'] + briefing.key + (carriers | sum(start=[]) + ['revision:3'] if masks else [])) | join(' ') %}
+  {% set fingerprint = (['dbt'] + hook_config.key + (carriers | sum(start=[]) + ['revision:3'] if masks else [])) | join(' ') %}
   {{ return({
     'select': selected | join(',\n'),
     'columns': columns,

@@ -1,7 +1,7 @@
 {#- Sets on each column the masking policy and the class that `bokashi apply` would. Only `apply` creates policies. -#}
 
-{% macro sf_home(briefing, name=none) %}
-  {{ return(bokashi.quoted(briefing.home + ([name] if name else []))) }}
+{% macro sf_home(hook_config, name=none) %}
+  {{ return(bokashi.quoted(hook_config.home + ([name] if name else []))) }}
 {% endmacro %}
 
 {#- As GRANT and ALTER name the relation's kind. -#}
@@ -11,13 +11,13 @@
 {% endmacro %}
 
 {#- Each with its `name`, `type`, `family`, `policy` and `class`. All text has one type, since dbt widens it at will. -#}
-{% macro sf_columns(relation, briefing) %}
+{% macro sf_columns(relation, hook_config) %}
   {% set database, path = bokashi.address(relation)[0], bokashi.quoted(bokashi.address(relation)) %}
   {% set classes, columns = {}, [] %}
   {% for row in bokashi.rows('select * from table(' ~ bokashi.quoted(database) ~ '.information_schema.tag_references_all_columns('
     ~ bokashi.literal(path) ~ ", 'table'))") %}
     {% do classes.update({row.column_name: row.tag_value})
-      if [row.tag_database, row.tag_schema, row.tag_name, row.level] == briefing.home + ['BOKASHI_CLASS', 'COLUMN'] %}
+      if [row.tag_database, row.tag_schema, row.tag_name, row.level] == hook_config.home + ['BOKASHI_CLASS', 'COLUMN'] %}
   {% endfor %}
   {% for row in bokashi.rows('describe ' ~ ('view ' if relation.is_view else 'table ') ~ path) %}
     {% set type = row.type.split(' COLLATE ')[0] %}
@@ -34,15 +34,15 @@
 {% endmacro %}
 
 {#- Whether this session has tier `raw` on this relation. -#}
-{% macro sf_is_raw(briefing) %}
+{% macro sf_is_raw(hook_config) %}
   {% set tests = [] %}
-  {% for role in bokashi.carriers(briefing)[0] %}{% do tests.append('is_role_in_session(' ~ bokashi.literal(role) ~ ')') %}{% endfor %}
+  {% for role in bokashi.carriers(hook_config)[0] %}{% do tests.append('is_role_in_session(' ~ bokashi.literal(role) ~ ')') %}{% endfor %}
   {{ return(bokashi.rows('select ' ~ tests | join(' or ') ~ ' as is_raw')[0].is_raw) }}
 {% endmacro %}
 
 {#- A view shows its tables' masks, which honour its readers' tiers only once `apply` has seen what it reads. -#}
-{% macro sf_require_scopes_behind(reads, briefing) %}
-  {% set own = bokashi.scopes(briefing) | list %}
+{% macro sf_require_scopes_behind(reads, hook_config) %}
+  {% set own = bokashi.scopes(hook_config) | list %}
   {% for id in reads if own and (id in graph.nodes or id in graph.sources) %}
     {% set node = graph.nodes.get(id) or graph.sources[id] %}
     {% set address = [] %}
@@ -50,14 +50,14 @@
       {% do address.append(quoted.replace('""', '"') if quoted else plain | upper) %}
     {% endfor %}
     {% do bokashi.stop('the readers of ' ~ this ~ ' would get NULL from `' ~ node.name ~ '`, whose masks do not know them yet.'
-      ~ ' Run `bokashi apply` first.') if own | reject('in', bokashi.scopes(briefing, address)) | list %}
+      ~ ' Run `bokashi apply` first.') if own | reject('in', bokashi.scopes(hook_config, address)) | list %}
   {% endfor %}
 {% endmacro %}
 
 {#- By name, the marks of this database's policies. -#}
-{% macro sf_policies(briefing) %}
+{% macro sf_policies(hook_config) %}
   {% set policies = {} %}
-  {% for row in bokashi.rows('show masking policies in schema ' ~ bokashi.sf_home(briefing)) %}
+  {% for row in bokashi.rows('show masking policies in schema ' ~ bokashi.sf_home(hook_config)) %}
     {% set mark = bokashi.marked(row.comment, 'bokashi policy: ') %}
     {% do policies.update({row.name: mark}) if mark.database == bokashi.address(this)[0] %}
   {% endfor %}
@@ -80,8 +80,8 @@
   Stopping after any statement shows nothing new: policies are set first, each by one FORCE, classes next, and
   policies are taken off last. Returns the secret columns that could not be masked.
 -#}
-{% macro sf_classify(relation, columns, classes, briefing) %}
-  {% set policies, database = bokashi.sf_policies(briefing), bokashi.address(relation)[0] %}
+{% macro sf_classify(relation, columns, classes, hook_config) %}
+  {% set policies, database = bokashi.sf_policies(hook_config), bokashi.address(relation)[0] %}
   {% set masked, tagged, unmasked, misfits, bare = [], [], [], [], [] %}
   {% for column in columns if column.name in classes %}
     {% set name, class = bokashi.quoted(column.name), classes[column.name] %}
@@ -97,19 +97,19 @@
         {% do misfits.append(column.name) if not policy and class not in ['derived', 'unclassified'] and not class.startswith('hidden:') %}
         {% set policy, using = policy or {'name': guard, 'using': []}, [name] %}
         {% for by in policy.using %}{% do using.append(bokashi.quoted(by)) %}{% endfor %}
-        {% do masked.append('column ' ~ name ~ ' set masking policy ' ~ bokashi.sf_home(briefing, policy.name)
+        {% do masked.append('column ' ~ name ~ ' set masking policy ' ~ bokashi.sf_home(hook_config, policy.name)
           ~ (' using (' ~ using | join(', ') ~ ')' if policy.using else '') ~ ' force') if policy.name != column.policy %}
       {% endif %}
-      {% do tagged.append('column ' ~ name ~ ' set tag ' ~ bokashi.sf_home(briefing, 'BOKASHI_CLASS') ~ ' = ' ~ bokashi.literal(class))
+      {% do tagged.append('column ' ~ name ~ ' set tag ' ~ bokashi.sf_home(hook_config, 'BOKASHI_CLASS') ~ ' = ' ~ bokashi.literal(class))
         if class != column.class %}
     {% endif %}
   {% endfor %}
   {% for clauses in masked + tagged | batch(100) | map('join', ', ') | list + unmasked %}
     {% do bokashi.run('alter ' ~ bokashi.sf_kind(relation) ~ ' ' ~ bokashi.quoted(bokashi.address(relation)) ~ ' modify ' ~ clauses) %}
   {% endfor %}
-  {% set scopes = bokashi.scopes(briefing) | join(' ') %}
+  {% set scopes = bokashi.scopes(hook_config) | join(' ') %}
   {% do bokashi.run('alter ' ~ bokashi.sf_kind(relation) ~ ' ' ~ bokashi.quoted(bokashi.address(relation)) ~ ' set tag '
-    ~ bokashi.sf_home(briefing, 'BOKASHI_SCOPES') ~ ' = ' ~ bokashi.literal(scopes)) if scopes and bokashi.address(relation)[1] in briefing.schemas %}
+    ~ bokashi.sf_home(hook_config, 'BOKASHI_SCOPES') ~ ' = ' ~ bokashi.literal(scopes)) if scopes and bokashi.address(relation)[1] in hook_config.schemas %}
   {% do bokashi.hiding(misfits, 'no masking policy fits their tag and type yet. Run `bokashi apply`') %}
   {{ return(bare) }}
 {% endmacro %}

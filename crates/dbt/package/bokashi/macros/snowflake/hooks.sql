@@ -5,29 +5,29 @@
 
 {% macro snowflake__before_build() %}
   {% do bokashi.guard() %}
-  {% set briefing, existing = bokashi.required_briefing(), load_relation(this) %}
-  {% if not briefing %}{{ return(none) }}{% endif %}
-  {% do bokashi.require_fitting_settings(briefing) %}
-  {% if briefing.is_copy %}{{ return(none) }}{% endif %}
-  {% set own, build = bokashi.standing(briefing), {'readable': [], 'refusals': []} %}
+  {% set hook_config, existing = bokashi.required_hook_config(), load_relation(this) %}
+  {% if not hook_config %}{{ return(none) }}{% endif %}
+  {% do bokashi.require_fitting_settings(hook_config) %}
+  {% if hook_config.is_copy %}{{ return(none) }}{% endif %}
+  {% set own, build = bokashi.standing(hook_config), {'readable': [], 'refusals': []} %}
   {% do bokashi.memory().builds.update({model.unique_id: build}) %}
-  {% if not briefing.masks_in_place %}{{ return(bokashi.sf_require_applied(briefing)) }}{% endif %}
-  {% do bokashi.sf_require_scopes_behind(own.inherits, briefing) if own.inherits and bokashi.has_secrets(own) %}
-  {% if not bokashi.sf_is_raw(briefing) or not bokashi.sf_policies(briefing) %}
+  {% if not hook_config.masks_in_place %}{{ return(bokashi.sf_require_applied(hook_config)) }}{% endif %}
+  {% do bokashi.sf_require_scopes_behind(own.inherits, hook_config) if own.inherits and bokashi.has_secrets(own) %}
+  {% if not bokashi.sf_is_raw(hook_config) or not bokashi.sf_policies(hook_config) %}
     {% do bokashi.stop('dbt\'s role may not read raw values or set masks. In the policy, give it `tier: raw` and `create` for the'
       ~ ' schema of ' ~ this ~ ', and run `bokashi apply`.') %}
   {% endif %}
   {% if not existing %}{{ return(none) }}{% endif %}
 
-  {% set columns = bokashi.sf_columns(existing, briefing) %}
+  {% set columns = bokashi.sf_columns(existing, hook_config) %}
   {% set earlier = bokashi.sf_classes_of(columns) %}
   {% do bokashi.require_fitting_rows(own, earlier) %}
   {% for name, class in earlier.items() if class not in ['derived', 'unclassified'] and not class.startswith('hidden:') %}
     {% do build.readable.append(name) %}
   {% endfor %}
   {% set schema = bokashi.address(this)[1] %}
-  {% if schema in briefing.unguarded or schema not in briefing.schemas %}
-    {% do bokashi.sf_grant(existing, briefing, is_masked=false) %}
+  {% if schema in hook_config.unguarded or schema not in hook_config.schemas %}
+    {% do bokashi.sf_grant(existing, hook_config, is_masked=false) %}
   {% endif %}
   {% if bokashi.keeps_rows() or config.get('copy_tags') or config.get('materialized') == 'seed' %}
     {% set classes = {} %}
@@ -36,16 +36,16 @@
       {% set new = own.columns.get(name | lower, 'derived') %}
       {% do classes.update({name: new if bokashi.keeps_rows() or old in ['clear', new] else 'derived'}) %}
     {% endfor %}
-    {% set bare = bokashi.sf_classify(existing, columns, classes, briefing) %}
+    {% set bare = bokashi.sf_classify(existing, columns, classes, hook_config) %}
     {% do build.refusals.clear() %}
-    {% do bokashi.sf_grant(existing, briefing, is_masked=false) if bare %}
+    {% do bokashi.sf_grant(existing, hook_config, is_masked=false) if bare %}
   {% endif %}
 {% endmacro %}
 
 {#- Standard edition's secure views stay as they are through a build, so they must have been made for this SQL. -#}
-{% macro sf_require_applied(briefing) %}
+{% macro sf_require_applied(hook_config) %}
   {% set frozen = bokashi.memory().frozen %}
-  {% for id in bokashi.ancestry(frozen) if briefing.applied.get(id) != frozen.nodes[id].applied %}
+  {% for id in bokashi.ancestry(frozen) if hook_config.applied.get(id) != frozen.nodes[id].applied %}
     {% do bokashi.hold(bokashi.named(id) ~ ' has changed since the last `bokashi apply`, and on Standard edition only that'
       ~ ' can change its masks. Run it first') %}
   {% endfor %}
@@ -57,23 +57,23 @@
 {% endmacro %}
 
 {% macro snowflake__after_build() %}
-  {% set briefing, build = bokashi.required_briefing(), bokashi.memory().builds.get(model.unique_id) %}
-  {% if not briefing %}{{ return(none) }}{% endif %}
-  {% do bokashi.stop(this ~ ' lacks the pre-hook `bokashi.before_build()`.') if not build and not briefing.is_copy %}
+  {% set hook_config, build = bokashi.required_hook_config(), bokashi.memory().builds.get(model.unique_id) %}
+  {% if not hook_config %}{{ return(none) }}{% endif %}
+  {% do bokashi.stop(this ~ ' lacks the pre-hook `bokashi.before_build()`.') if not build and not hook_config.is_copy %}
   {% set kind = config.get('materialized') %}
   {% set relation = this.incorporate(type=kind if kind in ['view', 'dynamic_table'] else 'table', table_format=config.get('table_format')) %}
-  {% if briefing.is_copy or not briefing.masks_in_place %}
-    {{ return(bokashi.sf_grant(relation, briefing, is_masked=briefing.is_copy)) }}
+  {% if hook_config.is_copy or not hook_config.masks_in_place %}
+    {{ return(bokashi.sf_grant(relation, hook_config, is_masked=hook_config.is_copy)) }}
   {% endif %}
   {#- `apply` may have run since the pre-hook. -#}
-  {% do bokashi.require_applied_tags(briefing) %}
-  {% set own, columns = bokashi.memory().frozen.nodes[model.unique_id], bokashi.sf_columns(relation, briefing) %}
+  {% do bokashi.require_applied_tags(hook_config) %}
+  {% set own, columns = bokashi.memory().frozen.nodes[model.unique_id], bokashi.sf_columns(relation, hook_config) %}
   {% set names = columns | map(attribute='name') | list %}
   {#- Such a view is computed from what its reader may see. To mask it too would hash twice. -#}
   {% set classes = dict(zip(names, ['(as its tables)'] * names | length))
-    if relation.is_view and bokashi.sf_are_masked(own.inherits, briefing) else bokashi.classes(own, names, build.readable) %}
-  {% set bare = bokashi.sf_classify(relation, columns, classes, briefing) %}
-  {% do bokashi.sf_grant(relation, briefing, is_masked=not bare) %}
+    if relation.is_view and bokashi.sf_are_masked(own.inherits, hook_config) else bokashi.classes(own, names, build.readable) %}
+  {% set bare = bokashi.sf_classify(relation, columns, classes, hook_config) %}
+  {% do bokashi.sf_grant(relation, hook_config, is_masked=not bare) %}
   {% do bokashi.stop(this ~ ' is closed to roles below tier raw, because ' ~ bare | join(', ')
     ~ ' cannot have bokashi\'s mask. `bokashi plan` says why.') if bare %}
   {% do bokashi.stop(build.refusals | join(' ')) if build.refusals %}
@@ -87,9 +87,9 @@
 {% endmacro %}
 
 {#- Whether all these nodes and schemas are in this database's governed schemas. -#}
-{% macro sf_are_masked(reads, briefing) %}
+{% macro sf_are_masked(reads, hook_config) %}
   {% if reads is none %}{{ return(false) }}{% endif %}
-  {% set governed = briefing.schemas | map('upper') | list %}
+  {% set governed = hook_config.schemas | map('upper') | list %}
   {% for read in reads %}
     {% set node = graph.nodes.get(read) or graph.sources.get(read) or {'database': this.database, 'schema': read} %}
     {% if node.database | upper != this.database | upper or node.schema | upper not in governed %}{{ return(false) }}{% endif %}
@@ -102,9 +102,9 @@
 {% endmacro %}
 
 {#- Unless it `is_masked`, roles below raw get nothing. -#}
-{% macro sf_grant(relation, briefing, is_masked) %}
-  {% set needs, held, owner = bokashi.privileges(briefing, relation.is_view), {}, [] %}
-  {% for role in briefing.roles if not (role.is_raw or briefing.is_copy) %}
+{% macro sf_grant(relation, hook_config, is_masked) %}
+  {% set needs, held, owner = bokashi.privileges(hook_config, relation.is_view), {}, [] %}
+  {% for role in hook_config.roles if not (role.is_raw or hook_config.is_copy) %}
     {% set is_personal = bokashi.has_secrets(bokashi.memory().frozen.nodes[model.unique_id]) if needs[role.name] | reject('equalto', 'SELECT') | list %}
     {% do needs.update({role.name: [] if not is_masked else needs[role.name] | select('equalto', 'SELECT') | list
       if is_personal else needs[role.name]}) %}
@@ -114,7 +114,7 @@
     {% do owner.append(role) if row.privilege == 'OWNERSHIP' else held.setdefault(role, []).append(row.privilege) %}
   {% endfor %}
   {% set target = ' on ' ~ bokashi.sf_kind(relation) ~ ' ' ~ bokashi.quoted(bokashi.address(relation)) %}
-  {% for role, wanted in bokashi.direct_grants(briefing, needs, owner | first).items() %}
+  {% for role, wanted in bokashi.direct_grants(hook_config, needs, owner | first).items() %}
     {% set missing, extra = wanted | reject('in', held.get(role, [])) | list, held.get(role, []) | reject('in', wanted) | list %}
     {% do bokashi.run('grant ' ~ missing | join(', ') ~ target ~ ' to role ' ~ bokashi.quoted(role)) if missing %}
     {% do bokashi.run('revoke ' ~ extra | join(', ') ~ target ~ ' from role ' ~ bokashi.quoted(role)) if extra %}

@@ -9,7 +9,7 @@ mod sources;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use bokashi_connector::witness::Values;
+use bokashi_connector::prober::Values;
 use bokashi_policy::access::{FindingKind, Kind, PUBLIC, Path, shown};
 use bokashi_policy::{ColumnId, Problem, Tier, listed};
 use needles::{Index, Needles};
@@ -75,7 +75,7 @@ impl<'a> Verifier<'a> {
         if wanted.is_empty() {
             return Ok(report);
         }
-        let reading = Reading { witness: self.witness, rows: limits.rows, time: limits.time, started: Instant::now() };
+        let reading = Reading { prober: self.prober, rows: limits.rows, time: limits.time, started: Instant::now() };
         let index = self.needles(&sources, &reading, &mut report, tally)?;
         (report.tagged_columns, report.values) = (sources.columns.len(), index.len());
         if report.values == 0 {

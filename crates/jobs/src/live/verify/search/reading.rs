@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use bokashi_connector::witness::{Answer, Asker, Extract, Part, Values, Witness};
+use bokashi_connector::prober::{Answer, Asker, Extract, Part, Values, AccessProber};
 use bokashi_policy::Problem;
 use bokashi_policy::access::Path;
 
@@ -33,7 +33,7 @@ pub enum Outcome {
 }
 
 pub struct Reading<'a> {
-    pub witness: &'a dyn Witness,
+    pub prober: &'a dyn AccessProber,
     /// The most of a relation's first rows.
     pub rows: u32,
     pub time: Duration,
@@ -90,7 +90,7 @@ impl Reading<'_> {
                 continue;
             };
             let extracts = Vec::from_iter(queue.iter().filter_map(|&at| wanted[at].extract(Part::First, rows)));
-            let answers = match self.witness.extract(asker, &extracts, limit)? {
+            let answers = match self.prober.extract(asker, &extracts, limit)? {
                 Some(answers) => Vec::from_iter(answers.into_iter().map(Some)),
                 None => queue.iter().map(|_| None).collect(),
             };
@@ -132,7 +132,7 @@ impl Reading<'_> {
             else {
                 return Ok(None);
             };
-            Ok(match self.witness.extract(*asker, &[extract], limit)?.and_then(|mut answers| answers.pop()) {
+            Ok(match self.prober.extract(*asker, &[extract], limit)?.and_then(|mut answers| answers.pop()) {
                 Some(Answer::Rows(columns)) => Some(columns.into_iter().flatten().collect()),
                 _ => None,
             })

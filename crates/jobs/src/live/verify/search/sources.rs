@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use bokashi_connector::witness::Asker;
+use bokashi_connector::prober::Asker;
 use bokashi_mask::Mask;
 use bokashi_policy::access::{Kind, Model, Object, Observed};
 use bokashi_policy::{Class, ColumnId, Origin, Tier};

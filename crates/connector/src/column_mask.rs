@@ -1,13 +1,13 @@
 //! From a table's classes to what a tier does to each of its columns.
 
-use bokashi_mask::{Mask, Misfit, Type};
+use bokashi_mask::{Mask, MaskMismatch, Type};
 use bokashi_policy::{Class, Name, Pattern, Policy, Problem, Tier, listed};
 
 use crate::Problems;
 
 /// What a copy does to one column.
 #[derive(Debug, Clone)]
-pub struct Treatment {
+pub struct ColumnMask {
     pub mask: Mask,
     /// The tag's `type`, for sources whose cells are only text.
     pub cell_type: Option<Type>,
@@ -18,21 +18,21 @@ pub struct Treatment {
 }
 
 /// Why masks do not fit their columns, which go by position.
-pub type Misfits = Vec<(usize, Misfit)>;
+pub type MaskMismatches = Vec<(usize, MaskMismatch)>;
 
 /// Builds what masks each column that is not kept, or says why some cannot be built.
 pub fn maskers<T>(
-    treatments: &[Treatment],
-    build: impl Fn(usize, &Treatment) -> Result<T, Misfit>,
-) -> Result<Vec<Option<T>>, Misfits> {
-    let (mut maskers, mut misfits) = (Vec::new(), Vec::new());
-    for (column, treatment) in treatments.iter().enumerate() {
-        match (treatment.mask != Mask::Keep).then(|| build(column, treatment)).transpose() {
+    column_masks: &[ColumnMask],
+    build: impl Fn(usize, &ColumnMask) -> Result<T, MaskMismatch>,
+) -> Result<Vec<Option<T>>, MaskMismatches> {
+    let (mut maskers, mut mismatches) = (Vec::new(), Vec::new());
+    for (column, column_mask) in column_masks.iter().enumerate() {
+        match (column_mask.mask != Mask::Keep).then(|| build(column, column_mask)).transpose() {
             Ok(masker) => maskers.push(masker),
-            Err(misfit) => misfits.push((column, misfit)),
+            Err(mismatch) => mismatches.push((column, mismatch)),
         }
     }
-    if misfits.is_empty() { Ok(maskers) } else { Err(misfits) }
+    if mismatches.is_empty() { Ok(maskers) } else { Err(mismatches) }
 }
 
 /// One table's columns, seen at one tier.
@@ -57,28 +57,28 @@ impl Columns<'_> {
     }
 
     /// A `by` that names no column is noted, and left out.
-    pub fn treatments(&self, problems: &mut Vec<Problem>) -> Vec<Treatment> {
-        let treatment = |(column, &class): (usize, &Class)| {
+    pub fn column_masks(&self, problems: &mut Vec<Problem>) -> Vec<ColumnMask> {
+        let column_mask = |(column, &class): (usize, &Class)| {
             let mask = self.mask(column).clone();
             let cell_type = if let Class::Tagged(tag) = class { self.policy.tag(tag).cell_type.clone() } else { None };
             let by = self.by_column(&mask).map_err(|problem| problems.push(self.blame(column, problem)));
-            Treatment { mask, cell_type, by: by.unwrap_or_default(), is_secret: self.policy.is_secret(class) }
+            ColumnMask { mask, cell_type, by: by.unwrap_or_default(), is_secret: self.policy.is_secret(class) }
         };
-        self.classes.iter().enumerate().map(treatment).collect()
+        self.classes.iter().enumerate().map(column_mask).collect()
     }
 
-    /// Hands the treatments to `prepare`, and notes whatever does not fit.
-    pub fn treat<T>(
+    /// Hands the masks to `prepare`, and notes whatever does not fit.
+    pub fn resolve<T>(
         &self,
         problems: &mut Problems,
-        prepare: impl FnOnce(Vec<Treatment>) -> Result<T, Misfits>,
+        prepare: impl FnOnce(Vec<ColumnMask>) -> Result<T, MaskMismatches>,
     ) -> Option<T> {
         let mut unresolved = Vec::new();
-        let (treatments, is_resolved) = (self.treatments(&mut unresolved), unresolved.is_empty());
+        let (column_masks, is_resolved) = (self.column_masks(&mut unresolved), unresolved.is_empty());
         problems.extend(unresolved);
-        let prepared = is_resolved.then(|| prepare(treatments))?;
+        let prepared = is_resolved.then(|| prepare(column_masks))?;
         prepared
-            .map_err(|misfits| problems.extend(misfits.into_iter().map(|(column, it)| self.explain(column, it))))
+            .map_err(|mismatches| problems.extend(mismatches.into_iter().map(|(column, it)| self.explain(column, it))))
             .ok()
     }
 
@@ -90,13 +90,13 @@ impl Columns<'_> {
         let explain = |(at, inputs): (usize, Vec<usize>)| {
             let inputs = listed(inputs.iter().map(|&input| &self.names[input]));
             let reason = format!("it is generated from {inputs}, which the copy does not mask");
-            self.explain(at, Misfit { reason, help: "tag what it is generated from".into() })
+            self.explain(at, MaskMismatch { reason, help: "tag what it is generated from".into() })
         };
         exposed.map(explain).collect()
     }
 
-    pub fn explain(&self, column: usize, misfit: Misfit) -> Problem {
-        self.blame(column, Problem::error(misfit.reason).help(misfit.help))
+    pub fn explain(&self, column: usize, mismatch: MaskMismatch) -> Problem {
+        self.blame(column, Problem::error(mismatch.reason).help(mismatch.help))
     }
 
     fn blame(&self, column: usize, problem: Problem) -> Problem {

@@ -3,30 +3,30 @@
   That is why the package can serve every target.
 -#}
 
-{% macro briefing() %}
+{% macro hook_config() %}
   {% set database = bokashi.address(this)[0] %}
   {% for comment in adapter.dispatch('role_comments', 'bokashi')(database) %}
     {% set record = bokashi.marked(comment, 'bokashi role: ') %}
     {% if record.database == database and record.governs and record.governs.dbt %}
-      {% set briefing = dict(record.governs.dbt, schemas=record.governs.schemas) %}
+      {% set hook_config = dict(record.governs.dbt, schemas=record.governs.schemas) %}
       {#- From here on, a role `is_raw` if it is so on this relation. -#}
-      {% set ids = bokashi.scopes(briefing, behind=false) %}
-      {% for role in briefing.roles if role.get('raw_in', []) | select('in', ids) | list %}
+      {% set ids = bokashi.scopes(hook_config, behind=false) %}
+      {% for role in hook_config.roles if role.get('raw_in', []) | select('in', ids) | list %}
         {% do role.update({'is_raw': true}) %}
       {% endfor %}
-      {{ return(briefing) }}
+      {{ return(hook_config) }}
     {% endif %}
   {% endfor %}
   {{ return(none) }}
 {% endmacro %}
 
-{% macro required_briefing() %}
-  {% set briefing = bokashi.briefing() %}
-  {% if not briefing and not var('bokashi_ungoverned', false) %}
+{% macro required_hook_config() %}
+  {% set hook_config = bokashi.hook_config() %}
+  {% if not hook_config and not var('bokashi_ungoverned', false) %}
     {% do bokashi.stop('nothing would mask ' ~ this ~ ', since no policy with `dbt` and `roles` was applied to its database.'
       ~ ' Run `bokashi apply`, or set the variable bokashi_ungoverned for a database that needs no masks.') %}
   {% endif %}
-  {{ return(briefing) }}
+  {{ return(hook_config) }}
 {% endmacro %}
 
 {#- The JSON on the comment's line that starts so. -#}
@@ -54,10 +54,10 @@
 {% endmacro %}
 
 {#- By id, the patterns whose tiers hold on this relation, or on another. Unless `behind`, only those that match its name. -#}
-{% macro scopes(briefing, address=none, behind=true) %}
+{% macro scopes(hook_config, address=none, behind=true) %}
   {% set _, schema, name = address or bokashi.address(this) %}
   {% set found = {} %}
-  {% for id, scope in briefing.get('scopes', {}) | dictsort if (behind and [schema, name] in scope.behind)
+  {% for id, scope in hook_config.get('scopes', {}) | dictsort if (behind and [schema, name] in scope.behind)
     or (modules.re.fullmatch(scope.schema, schema) and modules.re.fullmatch(scope.table, name)) %}
     {% do found.update({id: scope}) %}
   {% endfor %}
@@ -65,9 +65,9 @@
 {% endmacro %}
 
 {#- For each tier in use, `raw` first: the roles whose holders have it on this relation. -#}
-{% macro carriers(briefing) %}
-  {% set scopes, all = bokashi.scopes(briefing).values() | list, [] %}
-  {% for tier, role in briefing.tiers %}
+{% macro carriers(hook_config) %}
+  {% set scopes, all = bokashi.scopes(hook_config).values() | list, [] %}
+  {% for tier, role in hook_config.tiers %}
     {% set roles = [role] %}
     {% for scope in scopes if tier in scope.carriers %}{% do roles.append(scope.carriers[tier]) %}{% endfor %}
     {% do all.append(roles) %}

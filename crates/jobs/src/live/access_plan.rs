@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use bokashi_connector::live::{Fitting, Snapshot, View};
+use bokashi_connector::live::{CheckMasks, Snapshot, View};
 use bokashi_connector::load::masks_of_loads;
-use bokashi_dbt::package::Frozen;
-use bokashi_dbt::{Graph, Reach};
+use bokashi_dbt::package::ClassSnapshot;
+use bokashi_dbt::{Graph, ClassifyScope};
 use bokashi_policy::access::{Audit, Change, Model, Observed, Path, Plan, State, Trust};
 use bokashi_policy::{Problem, Severity, Tier};
 
@@ -13,7 +13,7 @@ use super::Site;
 use crate::{Problems, Stopped};
 use bokashi_connector::Columns;
 
-pub struct Governed<'s> {
+pub struct AccessPlan<'s> {
     pub snapshot: Box<dyn Snapshot + 's>,
     pub model: Model<'s>,
     pub observed: Observed,
@@ -27,9 +27,9 @@ pub struct Governed<'s> {
     has_all_steps: bool,
 }
 
-impl<'s> Governed<'s> {
-    pub(super) fn read(site: &'s Site, problems: &mut Problems) -> Result<Governed<'s>, Stopped> {
-        let mut governed = Governed::draft(site, true, problems)?;
+impl<'s> AccessPlan<'s> {
+    pub(super) fn read(site: &'s Site, problems: &mut Problems) -> Result<AccessPlan<'s>, Stopped> {
+        let mut governed = AccessPlan::draft(site, true, problems)?;
         problems.stop_on_error()?;
         problems.extend(std::mem::take(&mut governed.leftovers));
         problems.stop_on_error()?;
@@ -37,11 +37,11 @@ impl<'s> Governed<'s> {
     }
 
     /// Goes on past errors, after which its changes must not be made as they are.
-    pub(super) fn draft(site: &'s Site, uses_dbt: bool, problems: &mut Problems) -> Result<Governed<'s>, Stopped> {
+    pub(super) fn draft(site: &'s Site, uses_dbt: bool, problems: &mut Problems) -> Result<AccessPlan<'s>, Stopped> {
         let (classifier, mut graph) = (Some(&site.classifier).filter(|_| uses_dbt), None);
         let read = site.live.read(&mut |inventory| {
             graph = classifier
-                .and_then(|it| it.annotate(&mut inventory.catalog, Some(&inventory.database), Reach::Stored, problems));
+                .and_then(|it| it.annotate(&mut inventory.catalog, Some(&inventory.database), ClassifyScope::Stored, problems));
             inventory.dbt = graph.as_ref().map(|graph| graph.builds(site.policy));
         });
         let (snapshot, inventory, observed) = problems.require(read)?;
@@ -55,7 +55,7 @@ impl<'s> Governed<'s> {
         let mut views = BTreeMap::new();
         for (relation, path) in (0..model.classes.len()).filter_map(|it| Some((it, model.view_of(it)?))) {
             let expressions =
-                |tier| columns(&model, relation, tier).treat(problems, |it| snapshot.expressions(relation, &it));
+                |tier| columns(&model, relation, tier).resolve(problems, |it| snapshot.expressions(relation, &it));
             let by_tier: Vec<_> = model.tiers().into_iter().map(expressions).collect();
             if let Some(by_tier) = by_tier.into_iter().collect::<Option<Vec<_>>>() {
                 let view = snapshot.view(&model, &observed, (relation, &path), &by_tier);
@@ -67,19 +67,19 @@ impl<'s> Governed<'s> {
         if let (Some(graph), Some(old), Some(new)) = (&graph, &observed.state.record.dbt, &wanted.record.dbt) {
             problems.extend(graph.older_than_tags(&new.retagged_since(old)));
         }
-        let mut treat = |relation, tier, fitting: Fitting| {
-            columns(&model, relation, tier).treat(problems, |it| fitting(&it).map(|()| it))
+        let mut resolve = |relation, tier, fitting: CheckMasks| {
+            columns(&model, relation, tier).resolve(problems, |it| fitting(&it).map(|()| it))
         };
-        let (steps, found) = snapshot.steps(&model, &observed, &mut wanted, &mut treat);
+        let (steps, found) = snapshot.steps(&model, &observed, &mut wanted, &mut resolve);
         let has_all_steps = !found.iter().any(Problem::is_error);
         problems.extend(found);
         problems.extend(model.conflicts(&wanted, &observed));
         let Plan { changes, warnings: leftovers } = Plan::between(&model, &wanted, &observed, steps);
-        Ok(Governed { snapshot, model, observed, wanted, changes, is_whole: true, views, leftovers, has_all_steps })
+        Ok(AccessPlan { snapshot, model, observed, wanted, changes, is_whole: true, views, leftovers, has_all_steps })
     }
 
-    pub(super) fn limited_to(self, changes: Vec<Change>) -> Governed<'s> {
-        Governed { changes, is_whole: false, ..self }
+    pub(super) fn limited_to(self, changes: Vec<Change>) -> AccessPlan<'s> {
+        AccessPlan { changes, is_whole: false, ..self }
     }
 
     pub fn statements(&self) -> Result<Vec<String>, Problem> {
@@ -158,7 +158,7 @@ fn doubt_of_copy(model: &Model, observed: &Observed, copied_at: Option<&str>) ->
 /// What the next `dbt build` will run into.
 fn dbt_warnings(graph: &Graph, model: &Model) -> Vec<Problem> {
     let stale =
-        model.classification.as_ref().and_then(|it| Frozen::of(graph, model.policy, it).staleness(graph, model.policy));
+        model.classification.as_ref().and_then(|it| ClassSnapshot::of(graph, model.policy, it).staleness(graph, model.policy));
     let found = graph
         .pending()
         .into_iter()

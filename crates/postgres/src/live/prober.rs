@@ -9,9 +9,9 @@ use super::{Snapshot, path_sql};
 use crate::catalog::Column;
 use crate::fit::{self, Fit};
 use crate::{ident, joined, literal};
-use bokashi_connector::Treatment;
+use bokashi_connector::ColumnMask;
 use bokashi_connector::array::{elements_of, mask_arrays};
-use bokashi_connector::witness::{Answer, Asker, Extract, Question, Sample, Values, Witness};
+use bokashi_connector::prober::{Answer, Asker, Extract, Question, Sample, Values, AccessProber};
 
 /// Of a longer value, only so many characters are compared.
 const COMPARED: usize = 1000;
@@ -26,7 +26,7 @@ struct Expectation {
     by: Option<String>,
 }
 
-impl Witness for Snapshot<'_> {
+impl AccessProber for Snapshot<'_> {
     fn begin(&self, borrowed: &[&str]) -> Result<(), Problem> {
         // The settings make a table and its view give the same first rows.
         Ok(self.live.session.execute(&format!(
@@ -61,12 +61,12 @@ impl Witness for Snapshot<'_> {
         Ok(Some(questions.iter().zip(answers).map(read).collect()))
     }
 
-    fn expect(&self, samples: &[(Sample, Vec<Treatment>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem> {
+    fn expect(&self, samples: &[(Sample, Vec<ColumnMask>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem> {
         let mut answers = self.expected(samples, |relation, column, it| self.expectation(relation, column, it, key))?;
         // NaN and infinity have no native form, so the server says what their masks give.
         for (sample, answer) in samples.iter().zip(&mut answers) {
             let Answer::Rows(columns) = answer else { continue };
-            let by_server = |relation, column: usize, it: &Treatment| {
+            let by_server = |relation, column: usize, it: &ColumnMask| {
                 self.by_server(relation, column, it).filter(|_| columns[column].is_none())
             };
             if columns.contains(&None)
@@ -98,14 +98,14 @@ impl Snapshot<'_> {
         Ok(self.live.session.value::<Option<bool>>(&assumable)? == Some(true))
     }
 
-    /// `expectation` takes a relation, a column and its treatment.
+    /// `expectation` takes a relation, a column and its mask.
     fn expected(
         &self,
-        samples: &[(Sample, Vec<Treatment>)],
-        expectation: impl Fn(usize, usize, &Treatment) -> Option<Expectation>,
+        samples: &[(Sample, Vec<ColumnMask>)],
+        expectation: impl Fn(usize, usize, &ColumnMask) -> Option<Expectation>,
     ) -> Result<Vec<Answer>, Problem> {
-        let plan = |(sample, treatments): &(Sample, Vec<Treatment>)| {
-            Vec::from_iter(treatments.iter().enumerate().map(|(column, it)| expectation(sample.relation, column, it)))
+        let plan = |(sample, column_masks): &(Sample, Vec<ColumnMask>)| {
+            Vec::from_iter(column_masks.iter().enumerate().map(|(column, it)| expectation(sample.relation, column, it)))
         };
         let plans: Vec<_> = samples.iter().map(plan).collect();
         let query = |((sample, _), plan): (&(Sample, _), &Vec<Option<Expectation>>)| {
@@ -189,9 +189,9 @@ impl Snapshot<'_> {
         Ok(answers.into_iter().map(read).collect())
     }
 
-    fn by_server(&self, relation: usize, column: usize, treatment: &Treatment) -> Option<Expectation> {
+    fn by_server(&self, relation: usize, column: usize, column_mask: &ColumnMask) -> Option<Expectation> {
         let relation = &self.catalog.relations[relation];
-        let expression = self.expression(relation, &relation.columns[column], treatment).ok()?;
+        let expression = self.expression(relation, &relation.columns[column], column_mask).ok()?;
         Some(Expectation { input: compared(&relation.columns[column], &expression), masker: None, by: None })
     }
 
@@ -200,22 +200,22 @@ impl Snapshot<'_> {
         &self,
         relation: usize,
         column: usize,
-        treatment: &Treatment,
+        column_mask: &ColumnMask,
         key: Option<&Key>,
     ) -> Option<Expectation> {
         let (at, relation) = (relation, &self.catalog.relations[relation]);
         let (position, column) = (column, &relation.columns[column]);
-        if treatment.mask == Mask::Keep {
+        if column_mask.mask == Mask::Keep {
             return Some(Expectation { input: compared(column, &ident(&column.name)), masker: None, by: None });
         }
-        let Fit::Defined { is_folded } = Fit::of(column, treatment, relation).ok()? else {
-            return self.by_server(at, position, treatment);
+        let Fit::Defined { is_folded } = Fit::of(column, column_mask, relation).ok()? else {
+            return self.by_server(at, position, column_mask);
         };
-        let key = key.cloned().or_else(|| Key::random().ok().filter(|_| !treatment.mask.is_keyed()))?;
+        let key = key.cloned().or_else(|| Key::random().ok().filter(|_| !column_mask.mask.is_keyed()))?;
         Some(Expectation {
             input: format!("cast({} as text)", fit::input(column, is_folded)),
-            masker: Some(fit::masker(&treatment.mask, &column.element_type(), &key).ok()?),
-            by: treatment.by.map(|by| format!("cast({} as text)", ident(&relation.columns[by].name))),
+            masker: Some(fit::masker(&column_mask.mask, &column.element_type(), &key).ok()?),
+            by: column_mask.by.map(|by| format!("cast({} as text)", ident(&relation.columns[by].name))),
         })
     }
 }

@@ -12,10 +12,10 @@ use super::Snapshot;
 use crate::catalog::{Column, Table};
 use crate::connect::{Failure, Row};
 use crate::{ident, joined, masks, raw_role};
-use bokashi_connector::Treatment;
-use bokashi_connector::witness::{Answer, Asker, Extract, Part, Question, Sample, Values, Witness};
+use bokashi_connector::ColumnMask;
+use bokashi_connector::prober::{Answer, Asker, Extract, Part, Question, Sample, Values, AccessProber};
 
-impl Witness for Snapshot<'_> {
+impl AccessProber for Snapshot<'_> {
     fn begin(&self, _: &[&str]) -> Result<(), Problem> {
         Ok(())
     }
@@ -41,7 +41,7 @@ impl Witness for Snapshot<'_> {
         answers
     }
 
-    fn expect(&self, samples: &[(Sample, Vec<Treatment>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem> {
+    fn expect(&self, samples: &[(Sample, Vec<ColumnMask>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem> {
         let session = &self.live.session;
         let raw = raw_role(self.live.name());
         let tables = samples.iter().map(|(sample, _)| &self.catalog.tables[sample.relation]);
@@ -51,9 +51,9 @@ impl Witness for Snapshot<'_> {
         }
         let is_masked = |at: usize| !self.catalog.tables[at].carriers(raw.clone()).iter().any(|it| held.contains(it));
         let reason = || format!("`{}` lacks tier `raw`, and so has nothing to compare with", session.role);
-        Ok(session.each(samples, |(sample, treatments)| match is_masked(sample.relation) {
+        Ok(session.each(samples, |(sample, column_masks)| match is_masked(sample.relation) {
             true => Ok(Answer::Unasked(reason())),
-            false => self.expected(sample, treatments, key).or_else(refusal),
+            false => self.expected(sample, column_masks, key).or_else(refusal),
         })?)
     }
 
@@ -195,23 +195,23 @@ impl Snapshot<'_> {
         answer.or_else(refusal)
     }
 
-    fn expected(&self, sample: &Sample, treatments: &[Treatment], key: Option<&Key>) -> Result<Answer, Failure> {
+    fn expected(&self, sample: &Sample, column_masks: &[ColumnMask], key: Option<&Key>) -> Result<Answer, Failure> {
         let table = &*self.as_masked(sample.relation);
         if let Some(policy) = table.other_policies.first() {
             return Ok(Answer::Unasked(format!("the policy {policy} decides what each role gets of it")));
         }
-        let in_sql = masks::expressions(&self.live.home, table, treatments).unwrap_or_default();
+        let in_sql = masks::expressions(&self.live.home, table, column_masks).unwrap_or_default();
         let shown = Vec::from_iter(names(table).into_iter().zip(in_sql).map(|(name, masked)| masked.unwrap_or(name)));
-        let is_native = |at: usize| !matches!(treatments[at].mask, Mask::Keep | Mask::Nullify | Mask::Sql { .. });
+        let is_native = |at: usize| !matches!(column_masks[at].mask, Mask::Keep | Mask::Nullify | Mask::Sql { .. });
         let raw = |at: usize| table.columns[at].as_text(&names(table)[at]);
         let all = || 0..shown.len();
         let inputs = all().map(|at| if is_native(at) { raw(at) } else { table.columns[at].as_text(&shown[at]) });
-        let groups = all().filter_map(|at| treatments[at].by).map(raw);
+        let groups = all().filter_map(|at| column_masks[at].by).map(raw);
         let mut read = self.sample(sample, &table.sql(), &Vec::from_iter(inputs.chain(groups)), &shown)?;
         let mut groups = read.split_off(shown.len()).into_iter();
         let evaluate = |(at, values): (usize, Values)| {
-            let (column, mask) = (&table.columns[at], &treatments[at].mask);
-            let by = treatments[at].by.and_then(|_| groups.next()).unwrap_or_default();
+            let (column, mask) = (&table.columns[at], &column_masks[at].mask);
+            let by = column_masks[at].by.and_then(|_| groups.next()).unwrap_or_default();
             column.foreign_policies(self.live.name()).next().is_none().then_some(())?;
             if !is_native(at) {
                 return Some(canonical(column, values));

@@ -14,29 +14,29 @@ const LONGER_THAN_NUMBERS: u32 = 20;
 
 /// Regular expressions, in the syntax that POSIX and Rust share, that must match a whole value.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Signs {
+pub struct MaskedValuePatterns {
     /// For a cell of a text column, as it is written. One such cell is enough.
     pub cell: Vec<String>,
 }
 
-impl Signs {
-    pub fn of(policy: &Policy, class: Class) -> Signs {
+impl MaskedValuePatterns {
+    pub fn of(policy: &Policy, class: Class) -> MaskedValuePatterns {
         // These are nobody's data, in whichever column.
-        let mut signs = Signs { cell: vec![r"\*{3}MASKED\*{3}".into(), r"\*{5}@.*".into()] };
+        let mut signs = MaskedValuePatterns { cell: vec![r"\*{3}MASKED\*{3}".into(), r"\*{5}@.*".into()] };
         if class.is_personal() {
-            policy.masked_tiers().for_each(|tier| signs.absorb(&Signs::of_mask(policy.mask_for(class, tier))));
+            policy.masked_tiers().for_each(|tier| signs.absorb(&MaskedValuePatterns::of_mask(policy.mask_for(class, tier))));
         }
         signs
     }
 
     /// Of each personal column that the load does not exempt.
-    pub fn by_column(policy: &Policy, rules: &Load, columns: &[Name], classes: &[Class]) -> BTreeMap<String, Signs> {
+    pub fn by_column(policy: &Policy, rules: &Load, columns: &[Name], classes: &[Class]) -> BTreeMap<String, MaskedValuePatterns> {
         let personal =
             columns.iter().zip(classes).filter(|(it, class)| class.is_personal() && !rules.lets_look_masked(it));
-        personal.map(|(column, class)| (column.to_string(), Signs::of(policy, *class))).collect()
+        personal.map(|(column, class)| (column.to_string(), MaskedValuePatterns::of(policy, *class))).collect()
     }
 
-    pub fn of_mask(mask: &Mask) -> Signs {
+    pub fn of_mask(mask: &Mask) -> MaskedValuePatterns {
         let cell = match mask {
             // A narrow column cuts the text short.
             Mask::Redact => vec![r"\*{3}(M[ASKED]*\**)?".into()],
@@ -51,10 +51,10 @@ impl Signs {
             }
             _ => Vec::new(),
         };
-        Signs { cell }
+        MaskedValuePatterns { cell }
     }
 
-    pub fn absorb(&mut self, other: &Signs) {
+    pub fn absorb(&mut self, other: &MaskedValuePatterns) {
         self.cell.extend(other.cell.iter().cloned());
         self.cell.sort();
         self.cell.dedup();

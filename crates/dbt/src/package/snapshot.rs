@@ -17,8 +17,8 @@ const EARLIER_SHAPES: usize = 16;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Frozen {
-    nodes: BTreeMap<String, FrozenNode>,
+pub struct ClassSnapshot {
+    nodes: BTreeMap<String, NodeSnapshot>,
     /// The digest of each macro that some node calls.
     macros: BTreeMap<String, String>,
     /// Those of the code with a harmless GRANT that `on-run-start` or `on-run-end` reaches.
@@ -28,7 +28,7 @@ pub struct Frozen {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct FrozenNode {
+struct NodeSnapshot {
     signature: String,
     /// What `apply` records of it, where only that can change its masks.
     applied: String,
@@ -55,11 +55,11 @@ struct FrozenNode {
     origins: origins::Origins,
 }
 
-impl Frozen {
+impl ClassSnapshot {
     /// As far as a comparison with the installed package needs it.
-    pub fn of(graph: &Graph, policy: &Policy, classification: &Classification) -> Frozen {
+    pub fn of(graph: &Graph, policy: &Policy, classification: &Classification) -> ClassSnapshot {
         let project = graph.project;
-        let mut frozen = Frozen { patterns: project.shaper.patterns.clone(), ..Frozen::default() };
+        let mut snapshot = ClassSnapshot { patterns: project.shaper.patterns.clone(), ..ClassSnapshot::default() };
         let label = |class| match (class, policy.unclassified) {
             (Class::Unclassified, Unclassified::Keep) => "clear",
             _ => policy.label(class).unwrap_or("unclassified"),
@@ -88,15 +88,15 @@ impl Frozen {
                 let of_hooks = node.other_hooks().flat_map(|hook| by_name.macros_called(hook)).map(|it| it.id());
                 let macros = BTreeSet::from_iter(project.macros_of(node).into_iter().map(String::from).chain(of_hooks));
                 for id in &macros {
-                    if !frozen.macros.contains_key(id) {
-                        frozen.macros.extend(macro_digest(project, id).map(|digest| (id.clone(), digest)));
+                    if !snapshot.macros.contains_key(id) {
+                        snapshot.macros.extend(macro_digest(project, id).map(|digest| (id.clone(), digest)));
                     }
                 }
                 let named = project.named_by(node);
                 let inputs = named.iter().filter_map(|id| by_id.get(id)).chain(&traced.reads);
                 let reads_no_secret = inputs.into_iter().all(|&it| is_clear[it]);
                 let is_checked = node.is_built() && node.has_query() && !has_only_rules;
-                let entry = FrozenNode {
+                let entry = NodeSnapshot {
                     signature: node.code_signature(project.meta_key()),
                     applied: node.signature(project.meta_key()),
                     macros,
@@ -109,12 +109,12 @@ impl Frozen {
                         node.shapes.iter().flat_map(|it| project.shaper.tables(&it.tokens)).map(String::from).collect()
                     }),
                     named: named.iter().map(|id| id.to_string()).collect(),
-                    ..FrozenNode::default()
+                    ..NodeSnapshot::default()
                 };
-                frozen.nodes.insert(node.unique_id.clone(), entry);
+                snapshot.nodes.insert(node.unique_id.clone(), entry);
             }
         }
-        frozen
+        snapshot
     }
 
     /// All that the hooks need. `database` is the place's.
@@ -123,9 +123,9 @@ impl Frozen {
         policy: &Policy,
         (catalog, database): (&Catalog, Option<&str>),
         classification: &Classification,
-    ) -> Frozen {
-        let mut frozen = Frozen::of(graph, policy, classification);
-        frozen.grants = grants::at_start_or_end(graph.project);
+    ) -> ClassSnapshot {
+        let mut snapshot = ClassSnapshot::of(graph, policy, classification);
+        snapshot.grants = grants::at_start_or_end(graph.project);
         let whole = origins::taking_whole_rows(graph, catalog, database, classification);
         let mut refusals = BTreeMap::new();
         for (traced, problems) in graph.relations.iter().zip(graph.unknowns(catalog, classification)) {
@@ -138,7 +138,7 @@ impl Frozen {
         }
         for index in 0..graph.relations.len() {
             let built = graph.relations[index].subject.built();
-            let Some((node, entry)) = built.and_then(|it| Some((it, frozen.nodes.get_mut(&it.unique_id)?))) else {
+            let Some((node, entry)) = built.and_then(|it| Some((it, snapshot.nodes.get_mut(&it.unique_id)?))) else {
                 continue;
             };
             let inlined = graph.project.inlined_in(node);
@@ -148,16 +148,16 @@ impl Frozen {
                 entry.origins = origins::of(graph, index, classification);
             }
         }
-        frozen
+        snapshot
     }
 
     /// SQL that an earlier package vouched for stays good while the node's code, its classes and its parents' do.
-    pub fn keep_shapes_of(&mut self, earlier: &Frozen) {
+    pub fn keep_shapes_of(&mut self, earlier: &ClassSnapshot) {
         let is_same = |id: &String| {
             let both = self.nodes.get(id).zip(earlier.nodes.get(id));
             both.is_some_and(|(new, old)| (&new.signature, &new.columns) == (&old.signature, &old.columns))
         };
-        let still_holds = |id: &String, old: &FrozenNode| {
+        let still_holds = |id: &String, old: &NodeSnapshot| {
             old.refusal.is_none()
                 && old.named.iter().chain(&old.also).all(is_same)
                 && self.nodes.get(id).is_some_and(|new| {
@@ -176,7 +176,7 @@ impl Frozen {
     }
 
     /// From the text of `CLASSES_FILE`.
-    pub fn parse(text: &str) -> Option<Frozen> {
+    pub fn parse(text: &str) -> Option<ClassSnapshot> {
         data_of(text)
     }
 
@@ -195,10 +195,10 @@ impl Frozen {
             let compiled = || project.macros.get(&format!("macro.bokashi.{name}")).map(|it| it.macro_sql.clone());
             on_disk.and_then(|path| std::fs::read_to_string(path).ok()).or_else(compiled)
         };
-        let old = Frozen::parse(&installed(CLASSES_FILE, "classes_json")?).unwrap_or_default();
+        let old = ClassSnapshot::parse(&installed(CLASSES_FILE, "classes_json")?).unwrap_or_default();
         let is_changed = |id: &&String| old.macros.get(*id) != macro_digest(project, id).as_ref();
         let changed = BTreeSet::from_iter(old.macros.keys().filter(is_changed));
-        let differs = |(id, new): &(&String, &FrozenNode)| {
+        let differs = |(id, new): &(&String, &NodeSnapshot)| {
             let Some(node) = old.nodes.get(*id) else { return true };
             let is_same =
                 |(name, label): (&String, &String)| node.columns.get(name).map_or(label == "derived", |it| it == label);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Serialize;
 
 use super::diff::Diff;
-use super::{Change, ColumnChange, Holdings, Model, Object, Observed, Path, Reach, SELECT, State, USAGE};
+use super::{Change, ColumnChange, RoleGraph, Model, Object, Observed, Path, GrantScope, SELECT, State, USAGE};
 use crate::{TablePattern, Tier};
 
 /// How a plan changes what a role or a login sees of some relations.
@@ -41,19 +41,19 @@ enum Level {
 /// The place as it is, or as it will be.
 struct Side<'a> {
     state: &'a State,
-    holdings: Holdings<'a>,
+    holdings: RoleGraph<'a>,
     /// Each carrier's tier, and its pattern unless it is for every table.
     carriers: HashMap<String, (Level, Option<TablePattern>)>,
 }
 
-pub struct Standings<'a> {
+pub struct EffectiveAccess<'a> {
     diff: Diff<'a>,
     now: Side<'a>,
     applied: Side<'a>,
 }
 
-impl<'a> Standings<'a> {
-    pub fn new(model: &'a Model<'a>, wanted: &'a State, observed: &'a Observed) -> Standings<'a> {
+impl<'a> EffectiveAccess<'a> {
+    pub fn new(model: &'a Model<'a>, wanted: &'a State, observed: &'a Observed) -> EffectiveAccess<'a> {
         let diff = Diff::new(model, wanted, observed);
         let parsed = |carriers: &BTreeMap<String, super::Carrier>| {
             let parsed = carriers.iter().filter_map(|(name, it)| {
@@ -63,9 +63,9 @@ impl<'a> Standings<'a> {
             parsed.collect()
         };
         let now =
-            Side { state: &observed.state, holdings: Holdings::observed(observed), carriers: parsed(&diff.carriers) };
-        let holdings = Holdings::applied(wanted.memberships.keys(), observed);
-        Standings { now, applied: Side { state: wanted, holdings, carriers: parsed(&wanted.carriers) }, diff }
+            Side { state: &observed.state, holdings: RoleGraph::observed(observed), carriers: parsed(&diff.carriers) };
+        let holdings = RoleGraph::applied(wanted.memberships.keys(), observed);
+        EffectiveAccess { now, applied: Side { state: wanted, holdings, carriers: parsed(&wanted.carriers) }, diff }
     }
 
     /// Every role that the login has or may set, once the policy is applied.
@@ -197,7 +197,7 @@ impl<'a> Standings<'a> {
             privilege == SELECT && held.contains(grantee.as_str()) && !self.diff.governs(&table, grantee)
         });
         let names = &model.inventory.catalog.tables[relation].columns;
-        let shows_secret = |reach: &Reach| {
+        let shows_secret = |reach: &GrantScope| {
             reach.is_whole
                 || (0..names.len())
                     .any(|it| model.is_secret(relation, it) && reach.columns.contains(names[it].as_str()))

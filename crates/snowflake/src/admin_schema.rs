@@ -25,7 +25,7 @@ const KEY_FUNCTION: &str = "BOKASHI_KEY";
 const DRAW: &str = "sha2(uuid_string() || hex_encode(encrypt(uuid_string(), uuid_string())), 256)";
 const DIGITS: &str = "0123456789abcdef";
 
-pub(super) struct Home {
+pub(super) struct AdminSchema {
     /// Both are empty if the policy names none.
     pub database: String,
     pub schema: String,
@@ -40,10 +40,10 @@ pub(super) struct Named {
     pub comment: Option<String>,
 }
 
-impl Home {
-    pub fn of(settings: &SnowflakeSettings) -> Home {
+impl AdminSchema {
+    pub fn of(settings: &SnowflakeSettings) -> AdminSchema {
         let [database, schema] = settings.home.clone().map(|it| it.map(|part| part.in_snowflake())).unwrap_or_default();
-        Home { database, schema, is_standard: settings.is_standard }
+        AdminSchema { database, schema, is_standard: settings.is_standard }
     }
 
     pub fn is(&self, database: &str, schema: &str) -> bool {
@@ -198,7 +198,7 @@ fn from_pad(key: &Key, pad: &str) -> Result<String, Failure> {
     Ok(format!("concat({})", super::joined(key.expose().chars().zip(pad.expose().chars()).enumerate().map(digit))))
 }
 
-impl std::fmt::Display for Home {
+impl std::fmt::Display for AdminSchema {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}.{}", self.database, self.schema)
     }

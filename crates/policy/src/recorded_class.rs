@@ -6,14 +6,14 @@ use crate::access::Strength;
 use crate::{Catalog, Class, ColumnId, Policy, listed};
 
 #[derive(Debug, Clone, Default)]
-pub struct Held {
+pub struct RecordedClass {
     /// The class that dbt's hooks or `apply` gave it: a label, or a hook's word for a column that it hid.
     pub label: Option<String>,
     /// Its masked view's masks, by tier. They have the later word, since `apply` may have released the column.
     pub masks: Option<BTreeMap<String, Strength>>,
 }
 
-impl Held {
+impl RecordedClass {
     /// Whether some tier would get more of its rows as this class, which is not the one that they were built with.
     pub(crate) fn is_weakened_by(&self, policy: &Policy, class: Class) -> bool {
         self.built(policy) != Some(class) && (class == Class::Clear || self.shows_less_than(policy, class))
@@ -36,7 +36,7 @@ impl Held {
 impl Catalog {
     /// The names of the columns in the `chosen` tables that `classes` would show more of than the place does.
     pub fn weakened(&self, policy: &Policy, classes: &[Vec<Class>], chosen: impl Fn(usize) -> bool) -> Option<String> {
-        let is_weakened = |(id, held): &&(ColumnId, Held)| {
+        let is_weakened = |(id, held): &&(ColumnId, RecordedClass)| {
             chosen(id.table) && held.is_weakened_by(policy, classes[id.table][id.column])
         };
         Some(listed(self.held.iter().filter(is_weakened).map(|(id, _)| self.describe(*id)))).filter(|it| !it.is_empty())

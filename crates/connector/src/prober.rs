@@ -6,7 +6,7 @@ use bokashi_mask::Key;
 use bokashi_policy::Problem;
 use bokashi_policy::access::Path;
 
-use crate::Treatment;
+use crate::ColumnMask;
 
 /// One column's cells, each in a spelling that is the same for equal values.
 pub type Values = Vec<Option<String>>;
@@ -82,13 +82,13 @@ pub enum Answer {
 }
 
 /// Between `begin` and `end`, every answer is about the same rows. Nothing is changed for good.
-pub trait Witness {
+pub trait AccessProber {
     /// `borrowed` are the roles that the connected one takes meanwhile, where the server allows that.
     fn begin(&self, borrowed: &[&str]) -> Result<(), Problem>;
     /// Asks as the role, or else as the operator. `None` if the role cannot be assumed.
     fn ask(&self, role: Option<&str>, questions: &[Question]) -> Result<Option<Vec<Answer>>, Problem>;
     /// Reads each sample raw, and masks it natively.
-    fn expect(&self, samples: &[(Sample, Vec<Treatment>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem>;
+    fn expect(&self, samples: &[(Sample, Vec<ColumnMask>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem>;
     fn end(&self) -> Result<(), Problem>;
 
     /// Answers the first of these, and as many more as fit one request, each within `limit`. It is called outside

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bokashi_mask::{Ident, Mask};
 use bokashi_policy::access::{LoadMasks, Path, Platform};
-use bokashi_policy::{Load, Name, Problem, Signs, column_named};
+use bokashi_policy::{Load, Name, Problem, MaskedValuePatterns, column_named};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -12,7 +12,7 @@ use super::leaves;
 use crate::connect::Session;
 use crate::key_table::KeyTable;
 use crate::live::Database;
-use bokashi_connector::live::Live;
+use bokashi_connector::live::AccessControl;
 use bokashi_connector::load::Classifying;
 use bokashi_connector::load::masks::render;
 
@@ -21,17 +21,17 @@ pub(super) const GIVEN_KEY: [&str; 2] = ["pg_temp", "bokashi_key"];
 
 /// Later releases must go on reading it.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Terms {
+pub(super) struct LoadConfig {
     pub load: String,
     pub schema: String,
     pub table: String,
     pub key: Vec<String>,
     pub create: bool,
-    pub signs: BTreeMap<String, Signs>,
+    pub signs: BTreeMap<String, MaskedValuePatterns>,
     /// The `LoadMasks`.
     #[serde(default)]
     pub tiers: Vec<Json>,
-    /// As in `Form`. Without it, only the function's owner may change the table's rows.
+    /// As in `LoadSchema`. Without it, only the function's owner may change the table's rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied: Option<BTreeMap<String, Vec<String>>>,
     /// The shared function adds its own.
@@ -39,9 +39,9 @@ pub(super) struct Terms {
     pub version: u32,
 }
 
-impl Terms {
+impl LoadConfig {
     /// `columns` are the table's, if it exists.
-    pub fn of(name: &str, rules: &Load, table: &Path, columns: Option<&[Name]>) -> Result<Terms, Problem> {
+    pub fn of(name: &str, rules: &Load, table: &Path, columns: Option<&[Name]>) -> Result<LoadConfig, Problem> {
         let column = |written: &String| match columns {
             None => Ok((Platform::default().new_name)(written)),
             Some(columns) => {
@@ -51,13 +51,13 @@ impl Terms {
                 })
             }
         };
-        Ok(Terms {
+        Ok(LoadConfig {
             load: name.into(),
             schema: table.schema.clone(),
             table: table.name.clone(),
             key: rules.key.iter().map(column).collect::<Result<_, _>>()?,
             create: rules.create,
-            ..Terms::default()
+            ..LoadConfig::default()
         })
     }
 
@@ -99,7 +99,7 @@ impl Terms {
             masks.forget_keyed();
         }
         render(&mut masks, &table.columns, &mut |_, it| snapshot.expressions(relation, it));
-        self.signs = Signs::by_column(policy, rules, &table.columns, &classes);
+        self.signs = MaskedValuePatterns::by_column(policy, rules, &table.columns, &classes);
         self.set_masks(&masks, &key_table);
         Ok(masks.is_keyed() && stored != Ok(true))
     }
