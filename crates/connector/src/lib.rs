@@ -8,6 +8,7 @@
 #![doc(hidden)]
 
 pub mod array;
+mod column_mask;
 mod connector;
 pub mod copy;
 mod format;
@@ -16,6 +17,7 @@ pub mod live;
 pub mod load;
 pub mod marks;
 pub mod parallel;
+pub mod prober;
 mod problems;
 mod provenance;
 pub mod rows;
@@ -26,11 +28,10 @@ mod sink;
 mod source;
 pub mod structure;
 mod survey;
-mod column_mask;
 mod values;
 pub mod view_lineage;
-pub mod prober;
 
+pub use column_mask::{ColumnMask, Columns, MaskMismatches, maskers};
 pub use connector::{Connector, Console, Engines, Open, real_path};
 pub use format::{Encoding, Format, ReadOptions, strip_extension};
 pub use key::agreed_key;
@@ -42,7 +43,6 @@ pub use sink::{
 };
 pub use source::{Capabilities, Export, FileOrigin, Selection, Source, SourceOptions, Subsets, TableInfo, TableKind};
 pub use survey::{Classify, Survey, mark_read, matching};
-pub use column_mask::{Columns, MaskMismatches, ColumnMask, maskers};
 pub use values::insert_values;
 
 /// Is told of each further number of source bytes that a copy has read.

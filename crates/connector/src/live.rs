@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use bokashi_access::{Change, Inventory, Masking, Model, Observed, Path, Platform, StaleSession, State};
 use bokashi_mask::Key;
-use bokashi_policy::access::{Change, Inventory, StaleSession, Masking, Model, Observed, Path, Platform, State, Step};
 use bokashi_policy::{Problem, Tier};
 
 use crate::prober::AccessProber;
-use crate::{MaskMismatches, ColumnMask};
+use crate::{ColumnMask, MaskMismatches};
 
 /// A database whose roles, grants and live masks bokashi governs.
 pub trait AccessControl {
@@ -77,8 +77,14 @@ pub trait Snapshot: AccessProber {
     /// `by_tier` holds the `expressions` of each of the model's tiers.
     fn view(&self, model: &Model, observed: &Observed, at: (usize, &Path), by_tier: &[Vec<Option<String>>]) -> View;
 
-    /// The changes to objects that only this engine has. It adds what they need to `wanted`.
-    fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, resolve: ResolveMasks) -> (Vec<Step>, Vec<Problem>);
+    /// Adds to `wanted` the mask policies, routines and stores, which only the engine can write, and what they need.
+    fn define_objects(
+        &self,
+        model: &Model,
+        observed: &Observed,
+        wanted: &mut State,
+        resolve: ResolveMasks,
+    ) -> Vec<Problem>;
 
     fn statements(
         &self,

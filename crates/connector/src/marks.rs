@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use bokashi_access::{Carrier, Masking, Observed, Principal, Record, Strength};
 use bokashi_policy::RecordedClass;
-use bokashi_policy::access::{Carrier, Masking, Observed, Principal, Record, Strength};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use bokashi_access::Path;
 use bokashi_mask::Key;
 use bokashi_policy::Problem;
-use bokashi_policy::access::Path;
 
 use crate::ColumnMask;
 

@@ -1,13 +1,13 @@
 //! The tables of an open place. They go by their positions in its catalog.
 
+use bokashi_access::ExistingRelation;
 use bokashi_mask::Key;
-use bokashi_policy::access::ExistingRelation;
 use bokashi_policy::{Catalog, Extent, Policy, Problem, TablePattern};
 
 use crate::copy::CopyPlan;
 use crate::rows::TableRows;
 use crate::sample::SampledColumn;
-use crate::{Connector, ForeignKey, MaskMismatches, Provenance, ReadOptions, TableSchema, Transfer, ColumnMask, key};
+use crate::{ColumnMask, Connector, ForeignKey, MaskMismatches, Provenance, ReadOptions, TableSchema, Transfer, key};
 
 pub struct SourceOptions<'a> {
     pub policy: &'a Policy,

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use bokashi_access::ExistingRelation;
 use bokashi_lineage::Rest;
-use bokashi_policy::access::ExistingRelation;
 use bokashi_policy::{Catalog, Class, Classification, ColumnId, Origin, Policy, Problem, listed};
 use serde_json::Value as Json;
 
@@ -173,7 +173,8 @@ impl Graph<'_> {
         let builders = Vec::from_iter(builders.map(|name| name.to_lowercase()));
         let is_builder =
             |owner: &str| builders.is_empty() || builders.iter().any(|it| owner.to_lowercase().ends_with(it));
-        let by_name: HashMap<[&str; 2], &ExistingRelation> = existing_relations.iter().map(|it| ([&*it.schema, &it.name], it)).collect();
+        let by_name: HashMap<[&str; 2], &ExistingRelation> =
+            existing_relations.iter().map(|it| ([&*it.schema, &it.name], it)).collect();
         let collision = |Traced { subject, .. }: &Traced| {
             let node = subject.built().filter(|node| subject.is_here && node.config.meta["bokashi_replace"] != true)?;
             let existing = by_name.get(&[&*subject.address[1], &subject.address[2]])?;

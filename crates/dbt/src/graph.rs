@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use bokashi_access::{Builds, BuiltNode, Path};
 use bokashi_lineage::Source;
 use bokashi_mask::Dialect;
-use bokashi_policy::access::{Builds, BuiltNode, Path};
-use bokashi_policy::{Catalog, ColumnId, Name, Origin, Policy, Problem, Table, Derivation, listed};
+use bokashi_policy::{Catalog, ColumnId, Derivation, Name, Origin, Policy, Problem, Table, listed};
 
 use crate::binding::{Place, folded};
 use crate::node::Node;
@@ -38,7 +38,13 @@ pub enum ClassifyScope {
 
 impl Project {
     /// `database` is the place's. With no place, the catalog is empty.
-    pub fn annotate(&self, policy: &Policy, catalog: &mut Catalog, database: Option<&str>, reach: ClassifyScope) -> Graph<'_> {
+    pub fn annotate(
+        &self,
+        policy: &Policy,
+        catalog: &mut Catalog,
+        database: Option<&str>,
+        reach: ClassifyScope,
+    ) -> Graph<'_> {
         let relations = trace_all(self, catalog, &Place::of(catalog, database, self));
         let mut graph = Graph { project: self, relations, ids: Vec::new(), problems: Vec::new(), remarks: Vec::new() };
         graph.add_nodes(catalog);

@@ -29,7 +29,7 @@ mod writes;
 
 pub use artifacts::{Compiled, Results};
 pub use checks::REBUILD_FIRST;
-pub use graph::{Graph, ClassifyScope};
+pub use graph::{ClassifyScope, Graph};
 pub use installation::{is_wired, local_packages, package_folder};
 pub use project::{Project, project_name};
 pub use report::{ColumnLineage, Status};

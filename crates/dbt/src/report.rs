@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use bokashi_policy::{Catalog, Class, Classification, ColumnId, Origin, Policy, TableName, Derivation};
+use bokashi_policy::{Catalog, Class, Classification, ColumnId, Derivation, Origin, Policy, TableName};
 use serde::Serialize;
 
 use crate::Graph;

@@ -5,9 +5,9 @@ mod masked;
 use std::borrow::Cow;
 use std::cell::RefCell;
 
+use bokashi_access::{LOAD_SCHEMA, LoadMasks, Path, Platform};
 use bokashi_mask::Type;
-use bokashi_policy::access::{LOAD_SCHEMA, LoadMasks, Path, Platform};
-use bokashi_policy::{Load, Name, Problem, Severity, MaskedValuePatterns, TableName, LoadTable, column_named};
+use bokashi_policy::{Load, LoadTable, MaskedValuePatterns, Name, Problem, Severity, TableName, column_named};
 
 use super::catalog::{Column, Relation};
 use super::connect::{Failure, PLACE, Session};
@@ -98,9 +98,7 @@ impl<'a> Loader<'a> {
         let names = Vec::from_iter(tables.iter().map(|it| TableName::in_schema(database, &it.schema, &it.name)));
         let found = rules.find(database, names.iter(), Platform::default().new_name);
         let (path, position) = match found.map_err(|problem| Problem { severity: Severity::Error, ..problem })? {
-            LoadTable::At(at) => {
-                (Path { schema: tables[at].schema.clone(), name: tables[at].name.clone() }, Some(at))
-            }
+            LoadTable::At(at) => (Path { schema: tables[at].schema.clone(), name: tables[at].name.clone() }, Some(at)),
             LoadTable::Missing(path) => (path, None),
         };
         let (masks, fields) = Default::default();

@@ -25,7 +25,11 @@ fn function(table: usize, column: usize) -> String {
 }
 
 /// The table comes with its position. An enum's column becomes text.
-pub(super) fn expression((index, table): (usize, &Relation), at: usize, how: &ColumnMask) -> Result<String, MaskMismatch> {
+pub(super) fn expression(
+    (index, table): (usize, &Relation),
+    at: usize,
+    how: &ColumnMask,
+) -> Result<String, MaskMismatch> {
     let column = &table.columns[at];
     let (name, ty, by) = (ident(&column.name).to_string(), column.ty(), how.by.map(|by| &table.columns[by]));
     let masked = match (&how.mask, &ty) {

@@ -9,7 +9,7 @@ use bokashi_policy::{Mention, Name, Problem};
 use super::layout::{Membership, Partition};
 use super::{FileTable, MaskedTable, ReadOptions, Rows, SourceFile, rows};
 use bokashi_connector::rows::{Append, Encode, TableRows};
-use bokashi_connector::{MaskMismatches, Progress, ColumnMask, maskers};
+use bokashi_connector::{ColumnMask, MaskMismatches, Progress, maskers};
 
 pub(super) struct Table {
     pub parts: Vec<Part>,
@@ -162,8 +162,9 @@ impl Part {
             Ok(ColumnMask { by: column_masks[position].by.map(find).transpose()?, ..column_masks[position].clone() })
         };
         let own = self.positions.iter().map(own).collect::<Result<Vec<_>, MaskMismatches>>()?;
-        let in_table =
-            |mismatches: MaskMismatches| mismatches.into_iter().map(|(at, mismatch)| (self.positions[at], mismatch)).collect();
+        let in_table = |mismatches: MaskMismatches| {
+            mismatches.into_iter().map(|(at, mismatch)| (self.positions[at], mismatch)).collect()
+        };
         self.file.mask(&own, key).map_err(in_table)
     }
 

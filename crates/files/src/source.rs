@@ -6,8 +6,8 @@ use bokashi_connector::copy::CopyPlan;
 use bokashi_connector::rows::TableRows;
 use bokashi_connector::sample::{GLANCE, SampledColumn};
 use bokashi_connector::{
-    Capabilities, ColumnSchema, Connector, Export, FileOrigin, MaskMismatches, SourceOptions, Subsets, TableInfo, TableSchema,
-    Transfer, ColumnMask,
+    Capabilities, ColumnMask, ColumnSchema, Connector, Export, FileOrigin, MaskMismatches, SourceOptions, Subsets,
+    TableInfo, TableSchema, Transfer,
 };
 use bokashi_mask::{Key, Mask, Type};
 use bokashi_policy::{Catalog, Extent, Name, Problem, Table};
@@ -63,7 +63,9 @@ impl Source {
             };
             plan.masked(table, |column_masks| match has_rows {
                 true => file.mask(column_masks, &plan.key),
-                false => file.mask(&Vec::from_iter(column_masks.iter().map(hidden)), &plan.key).map(MaskedTable::emptied),
+                false => {
+                    file.mask(&Vec::from_iter(column_masks.iter().map(hidden)), &plan.key).map(MaskedTable::emptied)
+                }
             })
         };
         plan.tables.iter().map(masked).collect()
@@ -136,7 +138,10 @@ impl bokashi_connector::Source for Source {
             return Ok(true);
         }
         let columns = file.sample(GLANCE)?;
-        Ok(columns.iter().zip(column_masks).all(|(column, it)| it.mask == Mask::Keep || column.could_come_from(&it.mask)))
+        Ok(columns
+            .iter()
+            .zip(column_masks)
+            .all(|(column, it)| it.mask == Mask::Keep || column.could_come_from(&it.mask)))
     }
 
     fn transfer<'a>(&'a self, plan: &'a CopyPlan, to: &dyn Connector) -> Result<Box<dyn Transfer + 'a>, Problem> {

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use bokashi_connector::rows::{Append, Encode, TableRows};
-use bokashi_connector::{ColumnSchema, Format, MaskMismatches, Progress, Provenance, ReadOptions, ColumnMask};
+use bokashi_connector::{ColumnMask, ColumnSchema, Format, MaskMismatches, Progress, Provenance, ReadOptions};
 use bokashi_mask::{Conventions, Key, Type};
 use bokashi_policy::{Mention, Name, Problem};
 

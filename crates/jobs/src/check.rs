@@ -50,7 +50,7 @@ fn review(policy: &Policy, Classified { catalog, classification, graph }: &Class
 
 /// Someone's scratch table, in a schema that no role or rule touches, needs no rules.
 fn leave_out_of_scope(policy: &Policy, catalog: &mut Catalog, masks_in_place: bool, problems: &mut Problems) {
-    let is_out = policy.is_out_of_scope(catalog, masks_in_place);
+    let is_out = bokashi_access::out_of_scope(policy, catalog, masks_in_place);
     let left_out = catalog.tables.iter_mut().zip(is_out).filter(|(table, is_out)| *is_out && table.is_read);
     let names = listed(Vec::from_iter(left_out.map(|(table, _)| {
         table.is_read = false;

@@ -146,7 +146,9 @@ impl Tracer<'_> {
         let plain: Option<Vec<&Expr>> = arguments.iter().map(unnamed).collect();
         if let (Some(Effect::Masks), Some([value, tag, tier])) = (effect, plain.as_deref()) {
             let way = match (text(tag), text(tier)) {
-                (Some(tag), Some(tier)) => Derivation::Masked { tag: tag.into(), tier: tier.into(), changes: [].into() },
+                (Some(tag), Some(tier)) => {
+                    Derivation::Masked { tag: tag.into(), tier: tier.into(), changes: [].into() }
+                }
                 _ => Derivation::Computed,
             };
             return self.flow(value, scope).then(&way);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use bokashi_policy::{Change, ColumnId, Origin, Derivation};
+use bokashi_policy::{Change, ColumnId, Derivation, Origin};
 
 /// A column of one of the caller's tables.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,7 +26,9 @@ fn followed_by(first: &Derivation, next: &Derivation) -> Derivation {
         (Derivation::Changed(before), Derivation::Masked { tag, tier, changes }) => {
             Derivation::Masked { tag: tag.clone(), tier: tier.clone(), changes: before | changes }
         }
-        (Derivation::Copied | Derivation::Changed(_), _) | (_, Derivation::Counted) | (Derivation::Computed, Derivation::Fetched) => next.clone(),
+        (Derivation::Copied | Derivation::Changed(_), _)
+        | (_, Derivation::Counted)
+        | (Derivation::Computed, Derivation::Fetched) => next.clone(),
         // A mask on a part of a value could show another part, and what is made of a masked one shows no more.
         _ => first.clone(),
     }

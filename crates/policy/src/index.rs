@@ -78,7 +78,7 @@ impl RuleIndex {
 
 impl Policy {
     /// The positions in `rules` of the entries that match the table, in order.
-    pub(crate) fn entries_for(&self, name: &TableName) -> Vec<usize> {
+    pub fn entries_for(&self, name: &TableName) -> Vec<usize> {
         let by_table = &self.index.entries;
         let as_split = by_table.get(&name.table).into_iter().flat_map(|by_schema| match &name.schema {
             Some(schema) => by_schema.get(schema),
@@ -90,7 +90,7 @@ impl Policy {
     }
 
     /// The entries that name this schema, and perhaps some that name another.
-    pub(crate) fn entries_for_schema(&self, schema: &Name) -> impl Iterator<Item = &TableRules> + use<'_> {
+    pub fn entries_for_schema(&self, schema: &Name) -> impl Iterator<Item = &TableRules> + use<'_> {
         self.index.by_schema.get(schema).into_iter().flatten().map(|&entry| &self.rules[entry])
     }
 

@@ -7,32 +7,35 @@
 //! Nothing here touches a file, a database or the environment.
 #![doc(hidden)]
 
-pub mod access;
 mod amend;
 mod catalog;
 mod classify;
 mod copy_settings;
-mod recorded_class;
 mod index;
 mod load;
 mod model;
+mod path;
 mod pattern;
 mod problem;
 mod read;
+mod recorded_class;
 mod source;
+mod strength;
 mod yaml;
 
 pub use amend::{Addition, amend, scalar};
-pub use catalog::{Catalog, Change, ColumnId, Link, LinkKind, Name, Origin, Table, TableName, Derivation};
+pub use catalog::{Catalog, Change, ColumnId, Derivation, Link, LinkKind, Name, Origin, Table, TableName};
 pub use classify::{Class, Classification, classify, defeated_tags, linked_groups};
 pub use copy_settings::{Condition, Extent};
-pub use recorded_class::RecordedClass;
-pub use load::{ColumnIndex, DateFormat, Load, MaskedValuePatterns, LoadTable, column_named};
+pub use load::{ColumnIndex, DateFormat, Load, LoadTable, MaskedValuePatterns, column_named};
 pub use model::*;
+pub use path::Path;
 pub use pattern::{ColumnPattern, Pattern, TablePattern};
 pub use problem::{Problem, Severity, Span, did_you_mean, listed, printable};
 pub use read::read;
+pub use recorded_class::RecordedClass;
 pub use source::Source;
+pub use strength::Strength;
 
 /// The JSON Schema of `bokashi.yml`, for editors.
 pub const JSON_SCHEMA: &str = include_str!("../bokashi.schema.json");

@@ -111,7 +111,7 @@ impl Pattern {
     }
 
     /// The pattern's own text as a name, to stand for whatever it would match.
-    pub(crate) fn as_name(&self) -> Name {
+    pub fn as_name(&self) -> Name {
         Name::new(if let Form::Verbatim(exact) = &self.form { exact } else { &self.written })
     }
 
@@ -121,7 +121,7 @@ impl Pattern {
     }
 
     /// As a regular expression for Python, which must match a whole name.
-    pub(crate) fn regex(&self) -> String {
+    pub fn regex(&self) -> String {
         match &self.form {
             Form::Verbatim(exact) => regex::escape(exact),
             Form::Pieces(pieces) => {
@@ -205,11 +205,11 @@ impl TablePattern {
         (as_split || as_alias) && allows(&self.database, &name.database)
     }
 
-    pub(crate) fn schema(&self) -> Option<&Pattern> {
+    pub fn schema(&self) -> Option<&Pattern> {
         self.schema.as_ref()
     }
 
-    pub(crate) fn table(&self) -> &Pattern {
+    pub fn table(&self) -> &Pattern {
         &self.table
     }
 
@@ -217,17 +217,17 @@ impl TablePattern {
         self.database.as_ref().is_none_or(|pattern| pattern.matches(&Name::new(database)))
     }
 
-    pub(crate) fn allows_schema(&self, database: &str, schema: &str) -> bool {
+    pub fn allows_schema(&self, database: &str, schema: &str) -> bool {
         self.allows_database(database) && self.schema.as_ref().is_none_or(|pattern| pattern.matches(&Name::new(schema)))
     }
 
     /// Whether it matches every table of the schema.
-    pub(crate) fn has_all_of(&self, database: &str, schema: &str) -> bool {
+    pub fn has_all_of(&self, database: &str, schema: &str) -> bool {
         self.table.is_catch_all() && self.allows_schema(database, schema)
     }
 
     /// The same for all spellings of a pattern.
-    pub(crate) fn canonical(&self) -> String {
+    pub fn canonical(&self) -> String {
         let parts = [self.database.as_ref(), self.schema.as_ref(), Some(&self.table)];
         parts
             .map(|part| match part.map(|it| &it.form) {
@@ -243,13 +243,13 @@ impl TablePattern {
     }
 
     /// False only if no table matches both.
-    pub(crate) fn may_overlap(&self, other: &TablePattern) -> bool {
+    pub fn may_overlap(&self, other: &TablePattern) -> bool {
         self.table.may_overlap(&other.table)
             && self.qualifiers(other).iter().all(|(one, other)| one.iter().zip(*other).all(|(a, b)| a.may_overlap(b)))
     }
 
     /// True only if it matches every table that the other does.
-    pub(crate) fn includes(&self, other: &TablePattern) -> bool {
+    pub fn includes(&self, other: &TablePattern) -> bool {
         let includes = |(own, other): &(&Option<Pattern>, &Option<Pattern>)| {
             own.as_ref().is_none_or(|own| other.as_ref().is_some_and(|other| own.matches(&other.as_name())))
         };
@@ -264,7 +264,7 @@ impl TablePattern {
             .all(|(database, schema)| self.allows_schema(database.as_str(), schema.as_str()))
     }
 
-    pub(crate) fn as_name(&self) -> TableName {
+    pub fn as_name(&self) -> TableName {
         let [database, schema] = [&self.database, &self.schema].map(|part| part.as_ref().map(Pattern::as_name));
         TableName { database, schema, table: self.table.as_name(), aliases: Vec::new() }
     }

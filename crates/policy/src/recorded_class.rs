@@ -2,24 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use crate::access::Strength;
+use crate::Strength;
 use crate::{Catalog, Class, ColumnId, Policy, listed};
 
 #[derive(Debug, Clone, Default)]
 pub struct RecordedClass {
     /// The class that dbt's hooks or `apply` gave it: a label, or a hook's word for a column that it hid.
     pub label: Option<String>,
-    /// Its masked view's masks, by tier. They have the later word, since `apply` may have released the column.
+    /// Its masked view's masks, by tier. They override `label`, because `apply` may have unmasked the column since.
     pub masks: Option<BTreeMap<String, Strength>>,
 }
 
 impl RecordedClass {
     /// Whether some tier would get more of its rows as this class, which is not the one that they were built with.
-    pub(crate) fn is_weakened_by(&self, policy: &Policy, class: Class) -> bool {
+    pub fn is_weakened_by(&self, policy: &Policy, class: Class) -> bool {
         self.built(policy) != Some(class) && (class == Class::Clear || self.shows_less_than(policy, class))
     }
 
-    pub(crate) fn shows_less_than(&self, policy: &Policy, class: Class) -> bool {
+    pub fn shows_less_than(&self, policy: &Policy, class: Class) -> bool {
         policy.masked_tiers().any(|tier| {
             let live = self.masks.as_ref().and_then(|masks| masks.get(policy.tier_name(tier)).cloned());
             let assumed = self.built(policy).or(self.masks.is_none().then_some(Class::Derived));
@@ -28,7 +28,7 @@ impl RecordedClass {
         })
     }
 
-    pub(crate) fn built(&self, policy: &Policy) -> Option<Class> {
+    pub fn built(&self, policy: &Policy) -> Option<Class> {
         policy.personal_classes().find(|it| policy.label(*it) == self.label.as_deref())
     }
 }

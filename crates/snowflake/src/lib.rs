@@ -9,10 +9,10 @@
 //! Internal to bokashi: not a stable interface.
 #![doc(hidden)]
 
+mod admin_schema;
 mod catalog;
 mod connect;
 mod copy;
-mod admin_schema;
 mod live;
 mod load;
 mod masks;

@@ -2,10 +2,10 @@
 
 use bokashi_mask::{Dialect, Ident, Mask, MaskMismatch, Type, render_calling};
 
-use super::catalog::{Column, Table};
 use super::admin_schema::AdminSchema;
+use super::catalog::{Column, Table};
 use bokashi_connector::copy::mismatch;
-use bokashi_connector::{MaskMismatches, ColumnMask, maskers};
+use bokashi_connector::{ColumnMask, MaskMismatches, maskers};
 
 /// One expression for each column that is not kept.
 pub(super) fn expressions(

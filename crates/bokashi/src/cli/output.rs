@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use bokashi_policy::access::Privileged;
+use bokashi_access::Privileged;
 use bokashi_policy::{Problem, Source, printable};
 use comfy_table::{Table, presets};
 use serde::Serialize;

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use bokashi_policy::access::{ColumnChange, Shift};
+use bokashi_access::{ColumnChange, Shift};
 use bokashi_policy::{Problem, printable};
 
 use super::Context;
 use super::output::{Outcome, counted, section};
 use bokashi_jobs::Stopped;
-use bokashi_jobs::live::plan::{Report, Request, Shifts, Step, plan};
+use bokashi_jobs::live::plan::{ChangeReport, Report, Request, Shifts, plan};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -103,7 +103,7 @@ fn some_of(names: &[impl AsRef<str>]) -> String {
 }
 
 pub fn summary(report: &Report) -> String {
-    let count = |is_counted: fn(&Step) -> bool| report.changes.iter().filter(|step| is_counted(step)).count();
+    let count = |is_counted: fn(&ChangeReport) -> bool| report.changes.iter().filter(|step| is_counted(step)).count();
     let mut summary = format!("{} to {}", counted(report.changes.len(), "change"), report.place);
     for (count, what) in [(count(|it| it.widens), "widening access"), (count(|it| it.weakens), "weakening masks")] {
         summary.extend((count > 0).then(|| format!("; {count} {what}")));
@@ -111,10 +111,10 @@ pub fn summary(report: &Report) -> String {
     printable(&summary)
 }
 
-fn lines(step: &Step) -> impl Iterator<Item = String> {
+fn lines(step: &ChangeReport) -> impl Iterator<Item = String> {
     let mark = match step {
-        Step { weakens: true, .. } => "  [widens access: weakens a mask]",
-        Step { widens: true, .. } => "  [widens access]",
+        ChangeReport { weakens: true, .. } => "  [widens access: weakens a mask]",
+        ChangeReport { widens: true, .. } => "  [widens access]",
         _ => "",
     };
     let column = |ColumnChange { column, tier, from, to, is_weaker }: &ColumnChange| {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bokashi_policy::access::Finding;
+use bokashi_access::Finding;
 use bokashi_policy::{Problem, printable};
 
 use super::Context;

@@ -4,7 +4,7 @@ use bokashi_mask::{Mask, MaskMismatch, Type};
 use bokashi_policy::Problem;
 
 use super::CopyPlan;
-use crate::{Source, TableSchema, ColumnMask, UniqueKey};
+use crate::{ColumnMask, Source, TableSchema, UniqueKey};
 
 /// A digest is refused on a unique column if a collision is likelier than this.
 const TOLERATED_RISK: f64 = 0.01;

@@ -14,11 +14,11 @@ use bokashi_mask::{Key, Mask};
 use bokashi_policy::{Class, Condition, Policy, Problem, TablePattern, Tier};
 pub use mark::{CopyMark, Replaced, dropped};
 pub use orphans::{Orphans, orphans};
-pub use plan::{plan_copy, unfilterable};
+pub use plan::plan_copy;
 pub use query::{Rows, TableQuery, mismatch};
 
 use crate::structure::{Fate, Masking};
-use crate::{Connector, Format, MaskMismatches, Overwrite, Provenance, Selection, Survey, Target, ColumnMask};
+use crate::{ColumnMask, Connector, Format, MaskMismatches, Overwrite, Provenance, Selection, Survey, Target};
 
 /// What the user asked for.
 pub struct CopyRequest<'a> {
@@ -26,6 +26,8 @@ pub struct CopyRequest<'a> {
     pub from: &'a dyn Connector,
     pub to: &'a dyn Connector,
     pub tier: Tier,
+    /// The tier that the policy says that the destination holds.
+    pub holds: Option<Tier>,
     pub only: &'a [TablePattern],
     /// Whether the policy says that the source holds masked rows. That proves nothing.
     pub is_said_to_be_masked: bool,

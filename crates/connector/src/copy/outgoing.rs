@@ -23,7 +23,8 @@ pub(super) fn schemas(plan: &CopyPlan, source: &dyn Source) -> (Vec<TableSchema>
         let (described, mut stored) = (&plan.survey.catalog.tables[table], 0..);
         let positions =
             (0..described.columns.len()).map(|at| (!described.computed.contains(&at)).then(|| stored.next())?);
-        let constrained = Constrained { schema: source.schema(table), column_masks: &plan.relations[table].column_masks };
+        let constrained =
+            Constrained { schema: source.schema(table), column_masks: &plan.relations[table].column_masks };
         Outgoing { table: constrained, has_rows: plan.has_rows(table), positions: positions.collect() }
     };
     let all = Vec::from_iter(plan.tables.iter().map(outgoing));

@@ -19,6 +19,11 @@ pub fn plan_copy<'a>(
     problems: &mut Problems,
 ) -> Result<CopyPlan<'a>, Stopped> {
     let &CopyRequest { policy, overwrite, format, is_dry, .. } = request;
+    if let Some(held) = request.holds.filter(|&held| request.tier < held) {
+        let [held, tier] = [held, request.tier].map(|tier| policy.tier_name(tier));
+        let problem = Problem::error(format!("the destination holds `{held}`, and `{tier}` shows more"));
+        return Err(problems.stop(problem.help("leave out the tier, which is then the destination's")));
+    }
     let settings = problems.require(policy.copy.as_ref().map_err(Problem::clone))?;
     let is_within_engine = request.from.engine() == request.to.engine();
 
@@ -148,11 +153,7 @@ fn copied_tables(
 }
 
 /// Copying every row of a table that the policy narrows would expose more than was asked.
-pub fn unfilterable(
-    table: &TableName,
-    conditions: &[Condition],
-    (subsets, is_linked): (Subsets, bool),
-) -> Option<Problem> {
+fn unfilterable(table: &TableName, conditions: &[Condition], (subsets, is_linked): (Subsets, bool)) -> Option<Problem> {
     let (pattern, _) = conditions.first()?;
     let (cause, help) = match subsets {
         Subsets::None => (

@@ -4,7 +4,7 @@ use bokashi_mask::{MaskMismatch, SqlError};
 use bokashi_policy::{Condition, Problem};
 
 use super::CopyPlan;
-use crate::{MaskMismatches, Provenance, ColumnMask};
+use crate::{ColumnMask, MaskMismatches, Provenance};
 
 pub enum Rows {
     All,

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use bokashi_access::{LoadMasks, Model};
 use bokashi_mask::{Dialect, Ident, Key, Mask, TOKEN_DIGITS};
-use bokashi_policy::access::{LoadMasks, Model};
 use bokashi_policy::{Catalog, Class, Name, Pattern, Policy};
 
 use crate::live::Snapshot;
-use crate::{MaskMismatches, ColumnMask};
+use crate::{ColumnMask, MaskMismatches};
 
 /// How exports spell NULL in a text column, as a pattern.
 pub const BLANK: &str = r"^(NULL|null|\[NULL\]|\(null\)|<null>|\\N|None|NaN|nan|NA)$";

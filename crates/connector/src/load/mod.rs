@@ -12,9 +12,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bokashi_access::Path;
 use bokashi_mask::Type;
-use bokashi_policy::access::Path;
-use bokashi_policy::{Load, Name, Policy, Problem, MaskedValuePatterns, TableName};
+use bokashi_policy::{Load, MaskedValuePatterns, Name, Policy, Problem, TableName};
 pub use masks::{Classifying, masks_of_loads};
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bokashi_policy::{Catalog, Class, Classification, Problem, Derivation, listed};
+use bokashi_policy::{Catalog, Class, Classification, Derivation, Problem, listed};
 
 use crate::Graph;
 use crate::declared::named;

@@ -1,13 +1,13 @@
 //! The dbt package: fixed macros, and the policy and the project's classes as data for them.
 
-mod snapshot;
 mod origins;
+mod snapshot;
 mod templates;
 
 use bokashi_mask::Dialect;
 use bokashi_policy::{Policy, Problem};
-pub use snapshot::ClassSnapshot;
 use serde::Serialize;
+pub use snapshot::ClassSnapshot;
 
 macro_rules! embedded {
     ($from:literal, $to:literal: $($name:literal),+) => {
@@ -16,7 +16,7 @@ macro_rules! embedded {
 }
 
 const OWN_FILES: &[(&str, &str)] = &embedded!("bokashi", "":
-    "dbt_project.yml", "macros/hook_config.sql", "macros/classes.sql", "macros/grants.sql", "macros/guard.sql",
+    "dbt_project.yml", "macros/briefing.sql", "macros/classes.sql", "macros/grants.sql", "macros/guard.sql",
     "macros/hooks.sql", "macros/mask.sql", "macros/origins.sql", "macros/parents.sql", "macros/shape.sql",
     "macros/staleness.sql", "macros/stray_grants.sql",
     "macros/postgres/catalog.sql", "macros/postgres/dependents.sql", "macros/postgres/hooks.sql",

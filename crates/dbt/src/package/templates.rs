@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use bokashi_access::Strength;
 use bokashi_mask::{Column, Dialect, Ident, Mask, SqlError, Type, render, render_calling};
-use bokashi_policy::access::Strength;
 use bokashi_policy::{Policy, Problem, Tier};
 use serde_json::{Value as Json, json};
 

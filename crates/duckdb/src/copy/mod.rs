@@ -10,15 +10,15 @@ mod run;
 mod scrub;
 mod structure;
 
+use bokashi_access::{ExistingRelation, LOAD_SCHEMA};
 use bokashi_connector::copy::{CopyPlan, Orphans, Rows, TableQuery, orphans};
 use bokashi_connector::key::{agreed_or_drawn, drawn};
 use bokashi_connector::sample::{LENGTH, SampledColumn, VALUES};
 use bokashi_connector::{
-    Capabilities, ColumnSchema, Connector, Export, ForeignKey, MaskMismatches, SourceOptions, Subsets, TableInfo, TableSchema,
-    Transfer, ColumnMask, maskers,
+    Capabilities, ColumnMask, ColumnSchema, Connector, Export, ForeignKey, MaskMismatches, SourceOptions, Subsets,
+    TableInfo, TableSchema, Transfer, maskers,
 };
 use bokashi_mask::{Ident, Key, Mask};
-use bokashi_policy::access::{LOAD_SCHEMA, ExistingRelation};
 use bokashi_policy::{Catalog, ColumnId, Extent, Name, Origin, Problem, Table, TableName, listed};
 pub(super) use import::Import;
 pub(super) use parquet_rows::ParquetRows;
@@ -100,7 +100,8 @@ impl Source {
     /// One expression for each stored column that is not kept.
     fn masks(&self, table: usize, column_masks: &[ColumnMask]) -> Result<Vec<Option<String>>, MaskMismatches> {
         let (relation, mut column_masks) = (&self.tables[table], column_masks.to_vec());
-        for (_, column_mask) in relation.columns.iter().zip(&mut column_masks).filter(|(column, _)| column.is_generated) {
+        for (_, column_mask) in relation.columns.iter().zip(&mut column_masks).filter(|(column, _)| column.is_generated)
+        {
             column_mask.mask = Mask::Keep;
         }
         maskers(&column_masks, |column, column_mask| masks::expression((table, relation), column, column_mask))

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use bokashi_access::{LoadMasks, MaskedColumn};
 use bokashi_mask::{Ident, Key, Type};
-use bokashi_policy::access::{LoadMasks, MaskedColumn};
-use bokashi_policy::{Catalog, Name, Problem, MaskedValuePatterns, Table, TableName};
+use bokashi_policy::{Catalog, MaskedValuePatterns, Name, Problem, Table, TableName};
 
 use super::{Loader, both, same_key};
 use crate::catalog::{Relation, links};

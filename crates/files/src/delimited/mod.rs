@@ -26,7 +26,7 @@ use super::{Format, Output, ReadOptions, SourceFile, changed_meanwhile, rows, un
 use batch::Batch;
 use bokashi_connector::ColumnSchema;
 use bokashi_connector::rows::{Append, Encode, Encoded, SMALL_BATCH_BYTES, decoded, first_refused_row};
-use bokashi_connector::{Progress, ColumnMask, maskers, parallel};
+use bokashi_connector::{ColumnMask, Progress, maskers, parallel};
 use chunks::Chunks;
 use fault::{Cause, Fault};
 use header::{Header, Sample};

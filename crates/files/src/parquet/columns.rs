@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, new_null_array};
 use arrow_schema::{ArrowError, DataType};
-use bokashi_mask::{BadCell, CellMasker, Conventions, Key, Mask, Masker, MaskMismatch, Type};
+use bokashi_mask::{BadCell, CellMasker, Conventions, Key, Mask, MaskMismatch, Masker, Type};
 use bokashi_policy::Problem;
 
 use super::schema::ColumnType;
@@ -29,7 +29,12 @@ enum Kernel {
 pub(super) type DictionaryCache = Option<(ArrayRef, ArrayRef)>;
 
 impl ColumnMasker {
-    pub fn new(column_mask: &ColumnMask, column: usize, types: &[ColumnType], key: &Key) -> Result<ColumnMasker, MaskMismatch> {
+    pub fn new(
+        column_mask: &ColumnMask,
+        column: usize,
+        types: &[ColumnType],
+        key: &Key,
+    ) -> Result<ColumnMasker, MaskMismatch> {
         let by = column_mask.by.map(|by| (by, types[by].clone()));
         column_mask.mask.check(&types[column].ty, by.as_ref().map_or(&Type::TEXT, |(_, by)| &by.ty))?;
         // Lists are taken apart here, so that their elements get the fast paths.

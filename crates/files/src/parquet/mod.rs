@@ -23,7 +23,7 @@ pub(super) use writer::{RowGroup, TextEncoder, Writer};
 use super::{Rows, changed_meanwhile, rows};
 use crate::writer::Stream;
 use bokashi_connector::rows::{Append, Encode, first_refused_row};
-use bokashi_connector::{Progress, ColumnMask, maskers, parallel};
+use bokashi_connector::{ColumnMask, Progress, maskers, parallel};
 use columns::ColumnMasker;
 use input::Input;
 use schema::ColumnType;

@@ -42,11 +42,13 @@ pub fn copy(
     let to = problems.require(Place::resolve(&request.to, project))?;
     let only = request.only.iter().map(|pattern| TablePattern::parse(pattern)).collect::<Result<Vec<_>, _>>();
     let (policy, only) = (&project.policy, problems.require(only)?);
+    let tier = problems.require(request.tier.as_deref().map(|name| policy.tier(name)).transpose())?;
     let wanted = CopyRequest {
         policy,
         from: &*from.connector,
         to: &*to.connector,
-        tier: problems.require(tier(project, request, &to))?,
+        tier: tier.or(to.holds).unwrap_or(policy.last_tier()),
+        holds: to.holds,
         only: &only,
         is_said_to_be_masked: from.holds.is_some_and(|tier| tier != Tier::RAW),
         overwrite: problems.require(overwrite(request, &to))?,
@@ -76,15 +78,6 @@ pub fn copy(
     report.count(&written.tables);
     problems.extend(written.warnings.into_iter().chain(plan.final_warnings()));
     Ok(report)
-}
-
-fn tier(project: &Project, request: &Request, to: &Place) -> Result<Tier, Problem> {
-    let policy = &project.policy;
-    let tier = request.tier.as_deref().map_or(Ok(to.holds.unwrap_or(policy.last_tier())), |name| policy.tier(name))?;
-    let Some(allowed) = to.holds.filter(|&allowed| tier < allowed) else { return Ok(tier) };
-    let [allowed, tier] = [allowed, tier].map(|tier| policy.tier_name(tier));
-    Err(Problem::error(format!("the destination holds `{allowed}`, and `{tier}` shows more"))
-        .help("leave out `--tier`"))
 }
 
 fn overwrite(request: &Request, to: &Place) -> Result<Overwrite, Problem> {

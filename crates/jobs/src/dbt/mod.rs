@@ -8,8 +8,8 @@ mod program;
 use std::path::{Path, PathBuf};
 
 use bokashi_connector::SourceOptions;
-use bokashi_dbt::Graph;
 pub use bokashi_dbt::ClassifyScope;
+use bokashi_dbt::Graph;
 use bokashi_policy::{Catalog, Classification, Policy, Problem, classify};
 
 use super::place::Place;
@@ -114,8 +114,12 @@ impl<'p> Surveyed<'p> {
     }
 
     fn classify(&self, problems: &mut Problems) -> Result<(Graph<'_>, Catalog, Classification), Stopped> {
-        let Classified { catalog, classification, graph } =
-            self.classifier.classify(self.catalog.clone(), self.database.as_deref(), ClassifyScope::NextBuild, problems);
+        let Classified { catalog, classification, graph } = self.classifier.classify(
+            self.catalog.clone(),
+            self.database.as_deref(),
+            ClassifyScope::NextBuild,
+            problems,
+        );
         Ok((graph.ok_or(Stopped)?, catalog, classification))
     }
 }

@@ -41,15 +41,15 @@ pub fn package(project: &Project, request: &Request, problems: &mut Problems) ->
     }
     let settings = problems.require(policy.dbt.clone())?;
     let earlier = earlier.as_deref().and_then(ClassSnapshot::parse).unwrap_or_default();
-    let (snapshot, dialect) = match request.is_macros_only || (settings.is_none() && request.artifacts.manifest.is_none())
-    {
-        true => (earlier, None),
-        false => {
-            let (mut snapshot, dialect) = freeze(project, request, problems)?;
-            snapshot.keep_shapes_of(&earlier);
-            (snapshot, Some(dialect))
-        }
-    };
+    let (snapshot, dialect) =
+        match request.is_macros_only || (settings.is_none() && request.artifacts.manifest.is_none()) {
+            true => (earlier, None),
+            false => {
+                let (mut snapshot, dialect) = freeze(project, request, problems)?;
+                snapshot.keep_shapes_of(&earlier);
+                (snapshot, Some(dialect))
+            }
+        };
     let (nodes, masked_columns) = snapshot.summary();
     problems.extend((nodes == 0 && !request.is_macros_only).then(|| {
         Problem::warning("the package knows no model, so its hooks would stop every node")

@@ -1,12 +1,12 @@
-//! A place as it is, as the policy wants it, and the way between.
+//! Reads a database's grants and masks, and computes the changes that the policy requires.
 
 use std::collections::BTreeMap;
 
+use bokashi_access::{Audit, Change, Model, Observed, Path, Plan, State, Trust};
 use bokashi_connector::live::{CheckMasks, Snapshot, View};
 use bokashi_connector::load::masks_of_loads;
 use bokashi_dbt::package::ClassSnapshot;
-use bokashi_dbt::{Graph, ClassifyScope};
-use bokashi_policy::access::{Audit, Change, Model, Observed, Path, Plan, State, Trust};
+use bokashi_dbt::{ClassifyScope, Graph};
 use bokashi_policy::{Problem, Severity, Tier};
 
 use super::Site;
@@ -24,24 +24,25 @@ pub struct AccessPlan<'s> {
     views: BTreeMap<Path, View>,
     /// What the plan has to leave. It holds only if nothing else is wrong.
     leftovers: Vec<Problem>,
-    has_all_steps: bool,
+    has_all_objects: bool,
 }
 
 impl<'s> AccessPlan<'s> {
     pub(super) fn read(site: &'s Site, problems: &mut Problems) -> Result<AccessPlan<'s>, Stopped> {
-        let mut governed = AccessPlan::draft(site, true, problems)?;
+        let mut plan = AccessPlan::draft(site, true, problems)?;
         problems.stop_on_error()?;
-        problems.extend(std::mem::take(&mut governed.leftovers));
+        problems.extend(std::mem::take(&mut plan.leftovers));
         problems.stop_on_error()?;
-        Ok(governed)
+        Ok(plan)
     }
 
     /// Goes on past errors, after which its changes must not be made as they are.
     pub(super) fn draft(site: &'s Site, uses_dbt: bool, problems: &mut Problems) -> Result<AccessPlan<'s>, Stopped> {
         let (classifier, mut graph) = (Some(&site.classifier).filter(|_| uses_dbt), None);
         let read = site.live.read(&mut |inventory| {
-            graph = classifier
-                .and_then(|it| it.annotate(&mut inventory.catalog, Some(&inventory.database), ClassifyScope::Stored, problems));
+            graph = classifier.and_then(|it| {
+                it.annotate(&mut inventory.catalog, Some(&inventory.database), ClassifyScope::Stored, problems)
+            });
             inventory.dbt = graph.as_ref().map(|graph| graph.builds(site.policy));
         });
         let (snapshot, inventory, observed) = problems.require(read)?;
@@ -70,12 +71,12 @@ impl<'s> AccessPlan<'s> {
         let mut resolve = |relation, tier, fitting: CheckMasks| {
             columns(&model, relation, tier).resolve(problems, |it| fitting(&it).map(|()| it))
         };
-        let (steps, found) = snapshot.steps(&model, &observed, &mut wanted, &mut resolve);
-        let has_all_steps = !found.iter().any(Problem::is_error);
+        let found = snapshot.define_objects(&model, &observed, &mut wanted, &mut resolve);
+        let has_all_objects = !found.iter().any(Problem::is_error);
         problems.extend(found);
         problems.extend(model.conflicts(&wanted, &observed));
-        let Plan { changes, warnings: leftovers } = Plan::between(&model, &wanted, &observed, steps);
-        Ok(AccessPlan { snapshot, model, observed, wanted, changes, is_whole: true, views, leftovers, has_all_steps })
+        let Plan { changes, warnings: leftovers } = Plan::between(&model, &wanted, &observed);
+        Ok(AccessPlan { snapshot, model, observed, wanted, changes, is_whole: true, views, leftovers, has_all_objects })
     }
 
     pub(super) fn limited_to(self, changes: Vec<Change>) -> AccessPlan<'s> {
@@ -96,7 +97,7 @@ impl<'s> AccessPlan<'s> {
     }
 
     pub(super) fn trust(&self, spares_misspelt: bool) -> Trust {
-        Trust { spares_misspelt, knows_operators: self.has_all_steps }
+        Trust { spares_misspelt, knows_operators: self.has_all_objects }
     }
 
     /// Whether the target says `holds` of a database that has live masks.
@@ -135,7 +136,7 @@ fn opened_too_soon(model: &Model, observed: &Observed) -> Option<Problem> {
 fn doubt_of_copy(model: &Model, observed: &Observed, copied_at: Option<&str>) -> Option<Problem> {
     let held = model.setting.holds.filter(|_| model.is_masked_copy());
     let is_masked = observed.state.masks.values().any(|it| !it.masks.is_empty())
-        || !observed.guarded.is_empty()
+        || observed.state.guarded().next().is_some()
         || observed.covered.values().flat_map(BTreeMap::values).any(|is_own| *is_own);
     match (held, copied_at) {
         (Some(held), Some(copied)) if model.policy.tier(copied).is_ok_and(|copied| copied < held) => {
@@ -157,8 +158,10 @@ fn doubt_of_copy(model: &Model, observed: &Observed, copied_at: Option<&str>) ->
 
 /// What the next `dbt build` will run into.
 fn dbt_warnings(graph: &Graph, model: &Model) -> Vec<Problem> {
-    let stale =
-        model.classification.as_ref().and_then(|it| ClassSnapshot::of(graph, model.policy, it).staleness(graph, model.policy));
+    let stale = model
+        .classification
+        .as_ref()
+        .and_then(|it| ClassSnapshot::of(graph, model.policy, it).staleness(graph, model.policy));
     let found = graph
         .pending()
         .into_iter()

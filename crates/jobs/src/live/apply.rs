@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::path::Path;
 use std::time::Duration;
 
-use bokashi_policy::access::{Change, Masking};
+use bokashi_access::{Change, Masking};
 use bokashi_policy::{Problem, listed};
 
 use super::plan::{Report, bypasses};
@@ -89,32 +89,32 @@ fn whole(site: &Site, request: &Request, consent: Consent, problems: &mut Proble
     };
 
     problems.require(site.live.begin(request.lock_timeout))?;
-    let governed = AccessPlan::read(site, problems)?;
-    problems.extend(governed.obstacles());
+    let plan = AccessPlan::read(site, problems)?;
+    problems.extend(plan.obstacles());
     problems.stop_on_error()?;
-    let mut report = problems.require(Report::of(site, &governed))?;
+    let mut report = problems.require(Report::of(site, &plan))?;
     if approved.is_some_and(|sql| sql != report.sql) {
         return Err(problems.stop(changed_meanwhile()));
     }
     if matches!(consent, Consent::Given { may_weaken: false }) {
-        problems.require(refuse_weakening(&governed))?;
+        problems.require(refuse_weakening(&plan))?;
     }
 
-    let result = match governed.changes.is_empty() {
+    let result = match plan.changes.is_empty() {
         true => None,
         false => {
             let key = problems.require(site.key())?;
             if key.is_none() {
-                problems.require(refuse_new_key(&governed))?;
+                problems.require(refuse_new_key(&plan))?;
             }
             problems.require(site.live.execute(&report.sql, key.as_ref()))?;
             Some(problems.quietly(|problems| read_back(site, problems))?)
         }
     };
     problems.require(site.live.commit())?;
-    let result = result.as_ref().unwrap_or(&governed);
+    let result = result.as_ref().unwrap_or(&plan);
     problems.extend(bypasses(result));
-    report.sessions = settle_sessions(site, request, &governed, &result.observed, problems);
+    report.sessions = settle_sessions(site, request, &plan, &result.observed, problems);
     Ok(report)
 }
 
@@ -129,13 +129,13 @@ pub(super) fn refuse_new_key(AccessPlan { observed, wanted, .. }: &AccessPlan) -
 
 /// The statements that the user agreed to.
 fn approval(site: &Site, ask: Asker, problems: &mut Problems) -> Result<Vec<String>, Stopped> {
-    let governed = AccessPlan::read(site, problems)?;
-    problems.extend(governed.obstacles());
+    let plan = AccessPlan::read(site, problems)?;
+    problems.extend(plan.obstacles());
     problems.stop_on_error()?;
-    let report = problems.require(Report::of(site, &governed))?;
+    let report = problems.require(Report::of(site, &plan))?;
     if !report.changes.is_empty() {
         let mut warnings = std::mem::take(problems).into_vec();
-        warnings.extend(bypasses(&governed));
+        warnings.extend(bypasses(&plan));
         problems.require(ask(&report, &warnings))?;
     }
     Ok(report.sql)
@@ -157,22 +157,22 @@ fn refuse_weakening(AccessPlan { changes, model, .. }: &AccessPlan) -> Result<()
 
 /// The server warns, and does not fail, when a grant or a revoke does nothing; only reading shows it.
 fn read_back<'s>(site: &'s Site, problems: &mut Problems) -> Result<AccessPlan<'s>, Stopped> {
-    let mut governed = AccessPlan::read(site, problems)?;
+    let mut plan = AccessPlan::read(site, problems)?;
     // Default privileges come with each new object, and can be revoked only once it exists. And a
     // procedure copies the grants that its tables have by now. A role can be handed a table only once it is joined.
     let follows = |change: &Change| {
         (change.sign() == '-' || ["set_procedure", "set_owner"].contains(&change.action())) && !change.widens()
     };
-    if !governed.changes.is_empty() && governed.changes.iter().all(follows) {
-        problems.require(governed.statements().and_then(|statements| site.live.execute(&statements, None)))?;
-        governed = AccessPlan::read(site, problems)?;
+    if !plan.changes.is_empty() && plan.changes.iter().all(follows) {
+        problems.require(plan.statements().and_then(|statements| site.live.execute(&statements, None)))?;
+        plan = AccessPlan::read(site, problems)?;
     }
-    if governed.changes.is_empty() {
-        return Ok(governed);
+    if plan.changes.is_empty() {
+        return Ok(plan);
     }
     let outcome =
         if site.setting.platform.is_atomic { "the plan was rolled back, because this would be" } else { "this is" };
-    let problem = format!("{outcome} still left to do: {}", listed(&governed.changes));
+    let problem = format!("{outcome} still left to do: {}", listed(&plan.changes));
     Err(problems
         .stop(Problem::error(problem).help("run `apply` again once no build is running, as the objects' owner")))
 }

@@ -1,8 +1,8 @@
 //! The jobs on a place whose roles, grants and live masks the policy governs.
 
 pub mod access;
-pub mod apply;
 mod access_plan;
+pub mod apply;
 pub mod key;
 pub mod plan;
 mod revoke;
@@ -11,9 +11,9 @@ pub mod verify;
 
 use std::path::Path;
 
+use bokashi_access::Setting;
 use bokashi_connector::live::AccessControl;
 use bokashi_mask::Key;
-use bokashi_policy::access::Setting;
 use bokashi_policy::{Policy, Problem, listed};
 
 use super::dbt::{Artifacts, Classifier};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use bokashi_access::{Change, ColumnChange, EffectiveAccess, Membership, Shift, StaleSession};
 use bokashi_connector::live::key_in_script;
-use bokashi_policy::access::{Change, ColumnChange, StaleSession, Membership, Shift, EffectiveAccess};
 use bokashi_policy::{Problem, Severity};
 use serde::Serialize;
 
@@ -18,7 +18,7 @@ const BYPASSES_SHOWN: usize = 10;
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub place: String,
-    pub changes: Vec<Step>,
+    pub changes: Vec<ChangeReport>,
     #[serde(flatten)]
     pub shifts: Shifts,
     pub sql: Vec<String>,
@@ -34,7 +34,7 @@ pub struct Shifts {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Step {
+pub struct ChangeReport {
     pub action: &'static str,
     #[serde(skip)]
     pub sign: char,
@@ -71,11 +71,11 @@ pub fn plan(project: &Project, request: &Request, problems: &mut Problems) -> Re
 }
 
 fn whole(site: &Site, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
-    let governed = AccessPlan::read(site, problems)?;
+    let plan = AccessPlan::read(site, problems)?;
     problems.require(site.key())?;
     if request.is_script {
-        problems.require(governed.model.unproved_copy().map_or(Ok(()), Err))?;
-        let creates_key = governed.changes.iter().any(|it| matches!(it, Change::CreateKey(_)));
+        problems.require(plan.model.unproved_copy().map_or(Ok(()), Err))?;
+        let creates_key = plan.changes.iter().any(|it| matches!(it, Change::CreateKey(_)));
         if creates_key && problems.require(key::given())?.is_some() {
             return Err(problems.stop(key_in_script()));
         }
@@ -83,27 +83,27 @@ fn whole(site: &Site, request: &Request, problems: &mut Problems) -> Result<Repo
     // A role that may only look can still plan.
     let as_warning =
         |obstacle: Problem| Problem { severity: Severity::Warning, ..obstacle.within("`apply` will refuse") };
-    problems.extend(governed.obstacles().into_iter().map(as_warning));
-    problems.extend(bypasses(&governed));
-    problems.require(Report::of(site, &governed))
+    problems.extend(plan.obstacles().into_iter().map(as_warning));
+    problems.extend(bypasses(&plan));
+    problems.require(Report::of(site, &plan))
 }
 
 impl Report {
-    pub(super) fn of(site: &Site, governed: &AccessPlan) -> Result<Report, Problem> {
-        let step = |change: &Change| Step {
+    pub(super) fn of(site: &Site, plan: &AccessPlan) -> Result<Report, Problem> {
+        let step = |change: &Change| ChangeReport {
             action: change.action(),
             sign: change.sign(),
-            description: describe(change, governed),
+            description: describe(change, plan),
             widens: change.widens(),
             weakens: change.weakens(),
             columns: change.columns().into(),
         };
         Ok(Report {
             place: site.name.clone(),
-            changes: governed.changes.iter().filter(|it| it.is_shown()).map(step).collect(),
-            shifts: if governed.is_whole { Shifts::of(governed) } else { Shifts::default() },
-            sql: governed.statements()?,
-            sessions: governed.observed.lingering.clone(),
+            changes: plan.changes.iter().filter(|it| it.is_shown()).map(step).collect(),
+            shifts: if plan.is_whole { Shifts::of(plan) } else { Shifts::default() },
+            sql: plan.statements()?,
+            sessions: plan.observed.lingering.clone(),
         })
     }
 }
@@ -137,10 +137,9 @@ fn describe(change: &Change, AccessPlan { wanted, observed, .. }: &AccessPlan) -
 }
 
 /// The ways round the masks that the plan leaves open, because they are not bokashi's to close.
-pub(super) fn bypasses(governed: &AccessPlan) -> Vec<Problem> {
-    let removals: Vec<&Change> =
-        governed.changes.iter().filter(|change| change.sign() == '-' || matches!(change, Change::Step(_))).collect();
-    let findings = governed.audit().findings.into_iter();
+pub(super) fn bypasses(plan: &AccessPlan) -> Vec<Problem> {
+    let removals = Vec::from_iter(plan.changes.iter().filter(|change| change.may_mend()));
+    let findings = plan.audit().findings.into_iter();
     let mut left = findings.filter(|finding| !removals.iter().any(|change| finding.is_mended_by(change)));
     let shown = left.by_ref().take(BYPASSES_SHOWN);
     let mut warnings: Vec<Problem> = shown.map(|it| Problem::warning(it.message).help(it.kind.help())).collect();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use bokashi_policy::access::{Change, RoleGraph, StaleSession, Observed, Plan, Principal};
+use bokashi_access::{Change, Observed, Plan, Principal, RoleGraph, StaleSession};
 use bokashi_policy::{Problem, Tier, listed};
 
 use super::apply::{Consent, Request, refuse_new_key};
@@ -60,12 +60,10 @@ pub(super) fn strengthen(site: &Site, request: &Request, problems: &mut Problems
     let whole = AccessPlan::draft(site, true, &mut found)?;
     problems.extend(found.into_vec().into_iter().filter(|it| !it.asks_for_rules()));
     let changes = Plan::strengthening(&whole.model, &whole.changes);
-    let governed = whole.limited_to(changes);
-    problems.extend(
-        governed.obstacles().into_iter().chain(key.is_none().then(|| refuse_new_key(&governed).err()).flatten()),
-    );
+    let plan = whole.limited_to(changes);
+    problems.extend(plan.obstacles().into_iter().chain(key.is_none().then(|| refuse_new_key(&plan).err()).flatten()));
     problems.stop_on_error()?;
-    let report = problems.require(Report::of(site, &governed))?;
+    let report = problems.require(Report::of(site, &plan))?;
     problems.require(site.live.execute(&report.sql, key.as_ref()))?;
     problems.require(site.live.commit())?;
     Ok(report)
@@ -79,23 +77,23 @@ impl<'s> AccessPlan<'s> {
         problems: &mut Problems,
     ) -> Result<AccessPlan<'s>, Stopped> {
         let mut found = Problems::default();
-        let governed = AccessPlan::draft(site, false, &mut found).inspect_err(|_| problems.extend(found.into_vec()))?;
-        let AccessPlan { model, observed, wanted, .. } = &governed;
-        if let Some(problem) = model.lacks_target(observed).or(governed.mistaken_for_copy()) {
+        let plan = AccessPlan::draft(site, false, &mut found).inspect_err(|_| problems.extend(found.into_vec()))?;
+        let AccessPlan { model, observed, wanted, .. } = &plan;
+        if let Some(problem) = model.lacks_target(observed).or(plan.mistaken_for_copy()) {
             return Err(problems.stop(problem));
         }
         let recorded = observed.state.record.target.as_ref();
         let is_same_target = recorded.is_none_or(|target| Some(target) == site.setting.target.as_ref());
-        let changes = Plan::revocations(model, wanted, observed, governed.trust(spares_misspelt));
+        let changes = Plan::revocations(model, wanted, observed, plan.trust(spares_misspelt));
         let is_possible = |change: &Change| {
-            let obstacles = governed.obstacles_to(std::slice::from_ref(change));
+            let obstacles = plan.obstacles_to(std::slice::from_ref(change));
             let is_possible = obstacles.is_empty();
             problems.extend(obstacles);
             is_possible
         };
         // Another target's roles would be taken for ones that have left the policy.
         let changes = changes.into_iter().filter(|_| is_same_target || !spares_misspelt).filter(is_possible).collect();
-        Ok(governed.limited_to(changes))
+        Ok(plan.limited_to(changes))
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use bokashi_access::{Change, GrantScope, Model, Object, SELECT, USAGE};
 use bokashi_mask::Dialect;
-use bokashi_policy::access::{Change, Model, Object, GrantScope, SELECT, USAGE};
 
 use super::Site;
 use crate::project::Project;

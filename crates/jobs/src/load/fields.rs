@@ -1,11 +1,11 @@
 //! Which columns a load's files fill, and what each accepts.
 
+use bokashi_access::LoadMasks;
 use bokashi_connector::load::{Field, LoadSchema, Loader};
 use bokashi_load::Sheet;
 use bokashi_mask::{Mask, Type};
-use bokashi_policy::access::LoadMasks;
 use bokashi_policy::{
-    Catalog, Class, Load, Mention, Name, Policy, Problem, MaskedValuePatterns, Table, classify, column_named, listed,
+    Catalog, Class, Load, MaskedValuePatterns, Mention, Name, Policy, Problem, Table, classify, column_named, listed,
 };
 
 use crate::Problems;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use bokashi_connector::ReadOptions;
 use bokashi_connector::load::{
-    Attempt, Classifying, Counts, Flaw, LoadSchema, LoadRequest, Loader, MOST_FLAWS, Mode, Portal, Verdict,
+    Attempt, Classifying, Counts, Flaw, LoadRequest, LoadSchema, Loader, MOST_FLAWS, Mode, Portal, Verdict,
 };
 use bokashi_load::{Feed, Reading, Sheet, infer};
 use bokashi_mask::Key;
@@ -176,7 +176,10 @@ fn form(
             warning.replace(Some(Problem::warning(problem.message).within("the dbt project's tags are not known")));
             Classifier { policy, dbt: None }
         });
-        classifier.classify(catalog, Some(database), ClassifyScope::Stored, &mut Problems::default()).classification.classes
+        classifier
+            .classify(catalog, Some(database), ClassifyScope::Stored, &mut Problems::default())
+            .classification
+            .classes
     };
     let form = loader.form(&Classifying { policy, target: targets.first(), key, classify: &classify });
     problems.extend(warning.take());

@@ -19,7 +19,13 @@ struct Maker<'a> {
     seed: Expr,
 }
 
-pub(super) fn fake(scope: &Scope, kind: &str, value: &Expr, group: Option<Expr>, ty: &Type) -> Result<Expr, MaskMismatch> {
+pub(super) fn fake(
+    scope: &Scope,
+    kind: &str,
+    value: &Expr,
+    group: Option<Expr>,
+    ty: &Type,
+) -> Result<Expr, MaskMismatch> {
     let unknown =
         || MaskMismatch::new(format!("`{kind}` is no kind of `fake`"), format!("use one of {}", kinds().join(", ")));
     let recipe = Recipe::of(kind).ok_or_else(unknown)?;

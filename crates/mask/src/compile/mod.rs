@@ -74,9 +74,10 @@ pub(crate) fn compile(mask: &Mask, ty: &Type, by: &Type) -> Result<Program, Mask
 
 fn mask_value(scope: &Scope, mask: &Mask, value: &Expr, ty: &Type, by: &Type) -> Result<Expr, MaskMismatch> {
     match (mask, ty) {
-        (Mask::Json { .. }, _) => {
-            Err(MaskMismatch::new("the `json` mask runs only inside bokashi, in a copy", "use `redact` or `nullify` in SQL"))
-        }
+        (Mask::Json { .. }, _) => Err(MaskMismatch::new(
+            "the `json` mask runs only inside bokashi, in a copy",
+            "use `redact` or `nullify` in SQL",
+        )),
         (Mask::Sql { .. }, _) => Err(MaskMismatch::new(
             "the `sql` mask needs a database to run it",
             "use a built-in mask such as `partial` for this source",

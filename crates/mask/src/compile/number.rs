@@ -86,7 +86,10 @@ pub(crate) fn round_modulus(band: Band, round: u8) -> i64 {
 
 pub(super) fn bucket(value: &Expr, size: Decimal, ty: &Type) -> Result<Expr, MaskMismatch> {
     let mismatch = || {
-        MaskMismatch::new(format!("a bucket of {size} does not fit the type {ty}"), "use a size that the column could hold")
+        MaskMismatch::new(
+            format!("a bucket of {size} does not fit the type {ty}"),
+            "use a size that the column could hold",
+        )
     };
     let rounded = match *ty {
         Type::Integer { min, max } => {

@@ -109,7 +109,10 @@ fn check_width(mask: &Mask, length: u32, ty: &Type, width: Option<u32>) -> Resul
 
 pub(super) fn hash_uuid(scope: &Scope, value: &Expr, length: u32) -> Result<Expr, MaskMismatch> {
     if length != Mask::HASH_DIGITS {
-        return Err(MaskMismatch::new(format!("a UUID has 32 digits, and this `hash` gives {length}"), "remove `length`"));
+        return Err(MaskMismatch::new(
+            format!("a UUID has 32 digits, and this `hash` gives {length}"),
+            "remove `length`",
+        ));
     }
     let digest = keyed_hex(value.apply(Unary::ToText(Type::Uuid)));
     Ok(scope.share(digest, |digits| {

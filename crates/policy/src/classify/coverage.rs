@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::matching::{EntryUse, RuleUse};
 use super::precedence::Verdict;
-use crate::access::Strength;
+use crate::Strength;
 use crate::problem::SUGGESTIONS;
 use crate::{
     Catalog, Class, ColumnId, ColumnRule, Name, Pattern, Policy, Problem, TableRules, Unclassified, did_you_mean,

@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::changes::keep_masks;
 use super::{at, ids};
-use crate::{Catalog, Change, Class, ColumnId, Origin, Pattern, Policy, Problem, Tier, Unclassified, Derivation, listed};
+use crate::{
+    Catalog, Change, Class, ColumnId, Derivation, Origin, Pattern, Policy, Problem, Tier, Unclassified, listed,
+};
 
 /// The `named` columns keep the class that they have. Returns the personal columns whose class does not follow from
 /// their sources.
@@ -63,8 +65,9 @@ pub(super) fn derive(
     }
 
     let follows = |(id, origin): &&(ColumnId, Origin)| {
-        let is_fetched =
-            |(it, way): &(ColumnId, Derivation)| *way == Derivation::Fetched && classes[it.table][it.column] != Class::Clear;
+        let is_fetched = |(it, way): &(ColumnId, Derivation)| {
+            *way == Derivation::Fetched && classes[it.table][it.column] != Class::Clear
+        };
         origin.unknown.is_none()
             && !origin.sources.iter().any(is_fetched)
             && inherited(*id, origin, classes) == classes[id.table][id.column]
@@ -75,7 +78,8 @@ pub(super) fn derive(
 
 /// Whether some rows hold a clear column's value, which its mask must not meet.
 fn is_given_away(policy: &Policy, origin: &Origin, class: Class, classes: &[Vec<Class>]) -> bool {
-    let is_known = |(it, way): &(ColumnId, Derivation)| way.keeps_value() && classes[it.table][it.column] == Class::Clear;
+    let is_known =
+        |(it, way): &(ColumnId, Derivation)| way.keeps_value() && classes[it.table][it.column] == Class::Clear;
     matches!(class, Class::Tagged(tag) if origin.sources.iter().any(is_known) && !keep_masks(policy, tag, &[Change::Filled].into()))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::problem::UNCOVERED;
-use crate::{Catalog, Class, ColumnId, Origin, Policy, Problem, Unclassified, Derivation, listed};
+use crate::{Catalog, Class, ColumnId, Derivation, Origin, Policy, Problem, Unclassified, listed};
 
 /// A derived column is left to the sources that it waits for, since one rule there settles all that they feed.
 pub(super) fn problems(policy: &Policy, catalog: &Catalog, classes: &[Vec<Class>]) -> Vec<Problem> {

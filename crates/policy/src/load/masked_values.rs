@@ -24,13 +24,20 @@ impl MaskedValuePatterns {
         // These are nobody's data, in whichever column.
         let mut signs = MaskedValuePatterns { cell: vec![r"\*{3}MASKED\*{3}".into(), r"\*{5}@.*".into()] };
         if class.is_personal() {
-            policy.masked_tiers().for_each(|tier| signs.absorb(&MaskedValuePatterns::of_mask(policy.mask_for(class, tier))));
+            policy
+                .masked_tiers()
+                .for_each(|tier| signs.absorb(&MaskedValuePatterns::of_mask(policy.mask_for(class, tier))));
         }
         signs
     }
 
     /// Of each personal column that the load does not exempt.
-    pub fn by_column(policy: &Policy, rules: &Load, columns: &[Name], classes: &[Class]) -> BTreeMap<String, MaskedValuePatterns> {
+    pub fn by_column(
+        policy: &Policy,
+        rules: &Load,
+        columns: &[Name],
+        classes: &[Class],
+    ) -> BTreeMap<String, MaskedValuePatterns> {
         let personal =
             columns.iter().zip(classes).filter(|(it, class)| class.is_personal() && !rules.lets_look_masked(it));
         personal.map(|(column, class)| (column.to_string(), MaskedValuePatterns::of(policy, *class))).collect()

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use bokashi_mask::{DateOrder, DecimalMark};
 pub use masked_values::MaskedValuePatterns;
 
-use crate::access::Path;
+use crate::Path;
 use crate::{Name, Problem, TableName, TablePattern, did_you_mean, listed};
 
 #[derive(Debug, Clone, Default)]

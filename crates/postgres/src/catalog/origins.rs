@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use bokashi_mask::{Dialect, Type};
-use bokashi_policy::{Change, ColumnId, Origin, Table, Derivation};
+use bokashi_policy::{Change, ColumnId, Derivation, Origin, Table};
 use serde::Deserialize;
 
 use super::{Catalog, Oid};
@@ -38,7 +38,8 @@ impl Catalog {
     ) -> Result<Vec<(ColumnId, Origin)>, Failure> {
         let mut derivations = self.recorded_origins(session, masked)?;
         let is_coarse = |(id, origin): &(ColumnId, Origin)| {
-            let is_computed = origin.unknown.is_none() && origin.sources.iter().any(|(_, way)| *way == Derivation::Computed);
+            let is_computed =
+                origin.unknown.is_none() && origin.sources.iter().any(|(_, way)| *way == Derivation::Computed);
             is_computed && self.relations[id.table].is_view()
         };
         let views = BTreeSet::from_iter(derivations.iter().filter(|it| is_coarse(it)).map(|(id, _)| id.table));

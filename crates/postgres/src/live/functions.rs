@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use bokashi_access::{FUNCTION_SCHEMA, MaskFunction, Model, Path, Strength};
 use bokashi_mask::{Dialect, Ident, Mask, Type, render};
 use bokashi_policy::Problem;
-use bokashi_policy::access::{FUNCTION_SCHEMA, MaskFunction, Model, Path, Strength};
 use regex::Regex;
 use serde::Deserialize;
 

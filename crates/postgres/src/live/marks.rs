@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use bokashi_policy::access::Platform;
+use bokashi_access::Platform;
 use bokashi_policy::{ColumnId, RecordedClass};
 
 use crate::catalog::Catalog;

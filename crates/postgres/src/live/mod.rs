@@ -5,20 +5,20 @@ mod extract;
 mod functions;
 mod key;
 mod marks;
+mod prober;
 mod read;
 mod rights;
 mod sessions;
 mod statements;
 mod views;
-mod prober;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use bokashi_access::{Change, Inventory, Model, Observed, Path, Platform, StaleSession, State};
 use bokashi_mask::{Ident, Key};
 use bokashi_policy::Problem;
-use bokashi_policy::access::{Change, Inventory, StaleSession, Model, Observed, Path, Platform, State, Step};
 pub(super) use marks::Created;
 use read::Snapshot;
 use tokio_postgres::error::SqlState;
@@ -27,7 +27,7 @@ use super::connect::{Failure, Session};
 use super::key_table::KeyTable;
 use super::{Conninfo, LONGEST_NAME, USER_SCHEMA, qualified};
 use bokashi_connector::live::{self, AccessControl, ResolveMasks, View};
-use bokashi_connector::{MaskMismatches, ColumnMask, digest, maskers};
+use bokashi_connector::{ColumnMask, MaskMismatches, digest, maskers};
 
 /// "bokashi" in ASCII.
 const APPLY_LOCK: i64 = 0x0062_6f6b_6173_6869;
@@ -190,8 +190,8 @@ impl live::Snapshot for Snapshot<'_> {
         self.masked_view(model, observed, at, by_tier)
     }
 
-    fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, _: ResolveMasks) -> (Vec<Step>, Vec<Problem>) {
-        let (steps, mut problems) = self.loads.steps(model, observed, wanted);
+    fn define_objects(&self, model: &Model, observed: &Observed, wanted: &mut State, _: ResolveMasks) -> Vec<Problem> {
+        let mut problems = crate::load::define(model, observed, wanted);
         for (path, mask) in model.sql_masks() {
             // One without SQL for this dialect has been refused wherever it is used.
             match functions::definition(mask) {
@@ -203,7 +203,7 @@ impl live::Snapshot for Snapshot<'_> {
             }
         }
         problems.extend(self.telling_labels(model));
-        (steps, problems)
+        problems
     }
 
     fn statements(

@@ -11,7 +11,7 @@ use crate::fit::{self, Fit};
 use crate::{ident, joined, literal};
 use bokashi_connector::ColumnMask;
 use bokashi_connector::array::{elements_of, mask_arrays};
-use bokashi_connector::prober::{Answer, Asker, Extract, Question, Sample, Values, AccessProber};
+use bokashi_connector::prober::{AccessProber, Answer, Asker, Extract, Question, Sample, Values};
 
 /// Of a longer value, only so many characters are compared.
 const COMPARED: usize = 1000;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use bokashi_policy::access::{self, Inventory, Kind, LOAD_SCHEMA, Masking, Observed, Path, Platform};
+use bokashi_access::{Inventory, Kind, LOAD_SCHEMA, Masking, Observed, Path, Platform};
 use bokashi_policy::{Name, Problem, Table, TableName};
 use serde::Deserialize;
 
@@ -24,7 +24,6 @@ pub(super) struct Snapshot<'a> {
     pub(super) able_owners: BTreeSet<Path>,
     /// The tier at which `copy` wrote the database.
     pub copied_at: Option<String>,
-    pub(super) loads: Installed,
     /// That of the role with the record, whose other lines are to stay.
     pub(super) keeper_s_comment: Option<String>,
 }
@@ -119,8 +118,8 @@ impl Database {
             described.is_copied = marker.as_ref().is_some_and(|marker| marker.covers(&relation.schema, relation.oid));
         }
         let copied_at = marker.map(|marker| marker.tier);
-        let loads = Installed::read(&self.session)?;
-        Ok((Snapshot { live: self, catalog, able_owners, copied_at, loads, keeper_s_comment }, inventory, observed))
+        Installed::read(&self.session)?.describe(&mut observed);
+        Ok((Snapshot { live: self, catalog, able_owners, copied_at, keeper_s_comment }, inventory, observed))
     }
 
     /// `in_use` has each masked view on which something is built, with its table.
@@ -176,7 +175,7 @@ impl Database {
             let sequences = sequences.remove(&relation.oid).unwrap_or_default();
             (
                 table,
-                access::Relation {
+                bokashi_access::Relation {
                     path: path_of(relation),
                     kind,
                     owner: relation.owner.clone(),

@@ -1,6 +1,6 @@
 //! Reads the server's roles, and everyone's grants in this database.
 
-use bokashi_policy::access::{Membership, Object, Observed, Path, Principal};
+use bokashi_access::{Membership, Object, Observed, Path, Principal};
 use serde::Deserialize;
 
 use super::Database;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bokashi_access::{Observed, Path, RoleGraph, StaleSession};
 use bokashi_policy::Problem;
-use bokashi_policy::access::{RoleGraph, StaleSession, Observed, Path};
 use serde::{Deserialize, Serialize};
 use tokio_postgres::error::SqlState;
 

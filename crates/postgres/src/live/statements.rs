@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_policy::access::{Change, Membership, Object, Observed, Path, GrantScope, Record, GrantOptions};
+use bokashi_access::{Change, GrantOptions, GrantScope, Membership, Object, Observed, Path, Record};
 use bokashi_policy::{Problem, listed};
 
 use super::{LONGEST_NAME, Snapshot, functions, marks, path_sql};
@@ -67,8 +67,15 @@ impl Snapshot<'_> {
             Change::Record { role, record, .. } => vec![mark(role, Some((**record).clone()), None)],
             Change::SetMaskFunction(path, function) => functions::create(path, function),
             Change::DropMaskFunction(path) => vec![functions::drop(path)],
-            // A masked view names its own carriers.
-            Change::SetScopes(_) => Vec::new(),
+            // These are for masks in place. A masked view names its own carriers.
+            Change::SetScopes(_)
+            | Change::SetGuard { .. }
+            | Change::HideColumns { .. }
+            | Change::SetMaskPolicy(_)
+            | Change::SetColumnMasks { .. }
+            | Change::GuardSchema(_)
+            | Change::UnguardSchema { .. }
+            | Change::DropMaskPolicy(_) => Vec::new(),
             Change::DropRole(name) => vec![format!("drop role {}", ident(name))],
             Change::AddMember { membership: Membership { role, member }, .. } => {
                 vec![format!("grant {} to {}", ident(role), ident(member))]
@@ -104,7 +111,10 @@ impl Snapshot<'_> {
             }
             Change::CreateModelSchema(name) => vec![format!("create schema {}", ident(name))],
             Change::DropSchema(name) => vec![format!("drop schema {}", ident(name))],
-            Change::Step(step) => step.sql.clone(),
+            Change::CreateStore(_, store) => store.definition.clone(),
+            Change::SetRoutine { routine, .. } => routine.definition.clone(),
+            Change::DropRoutine { path, .. } => vec![format!("drop function {}(jsonb)", path_sql(path))],
+            Change::ReopenLoads(_) => vec![crate::load::reopening()],
             Change::CreateKey(_) => self.live.key_statements()?,
             Change::DropMasks { view, .. } => vec![format!("drop view {}", path_sql(view))],
             Change::SetOwner { relation, owner } => {

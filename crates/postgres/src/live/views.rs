@@ -1,7 +1,7 @@
 //! The SQL of a masked view.
 
+use bokashi_access::{Masking, Model, Observed, Path};
 use bokashi_mask::{Dialect, Ident, Mask, MaskMismatch, SqlError, Type, render};
-use bokashi_policy::access::{Masking, Model, Observed, Path};
 use bokashi_policy::{Class, Problem, listed};
 
 use super::{Snapshot, functions};
@@ -78,7 +78,13 @@ impl Snapshot<'_> {
         Ok(format!("cast({masked} as {})", column.plain_type()))
     }
 
-    fn defined(&self, relation: &Relation, column: &Column, column_mask: &ColumnMask, ty: Type) -> Result<String, MaskMismatch> {
+    fn defined(
+        &self,
+        relation: &Relation,
+        column: &Column,
+        column_mask: &ColumnMask,
+        ty: Type,
+    ) -> Result<String, MaskMismatch> {
         let by = column_mask.by.map(|by| &relation.columns[by]);
         let mask = &column_mask.mask.reading(by.map_or("", |by| &by.name));
         let target = bokashi_mask::Column {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use bokashi_access::{LoadMasks, Path, Platform};
 use bokashi_mask::{Ident, Mask};
-use bokashi_policy::access::{LoadMasks, Path, Platform};
-use bokashi_policy::{Load, Name, Problem, MaskedValuePatterns, column_named};
+use bokashi_policy::{Load, MaskedValuePatterns, Name, Problem, column_named};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -88,8 +88,7 @@ impl LoadConfig {
         };
         let database = Database::open(&session.server, &key_table)?;
         let (snapshot, inventory, _) = database.read(&mut |_| {})?;
-        let is_it =
-            |it: &bokashi_policy::access::Relation| (&it.path.schema, &it.path.name) == (&self.schema, &self.table);
+        let is_it = |it: &bokashi_access::Relation| (&it.path.schema, &it.path.name) == (&self.schema, &self.table);
         let Some(relation) = inventory.relations.iter().position(is_it) else { return Ok(false) };
         let table = inventory.catalog.tables[relation].clone();
         let classes = (known.classify)(inventory.catalog, &inventory.database).swap_remove(relation);

@@ -1,7 +1,10 @@
 //! The function through which a load runs, and the history that it keeps.
 
+use bokashi_access::{
+    LOAD_SCHEMA, LoadMasks, Model, Object, Observed, Path, ResolvedLoad, Routine, RoutineScope, State, Store,
+    StoreKind, USAGE,
+};
 use bokashi_mask::Ident;
-use bokashi_policy::access::{ResolvedLoad, LOAD_SCHEMA, LoadMasks, Model, Object, Observed, Path, State, Step, USAGE};
 use bokashi_policy::{Problem, listed};
 use serde::Deserialize;
 
@@ -25,6 +28,8 @@ const SETTINGS: [(&str, &str); 6] = [
 pub(super) const VERSION: u32 = 2;
 /// How many answers to operators may go unrecorded. A killed load loses one only in the instant before its commit.
 const MOST_ROLLBACKS: u64 = 5;
+/// With its arguments, since a load may be called `run` too.
+const RUNNER: &str = "run(jsonb, jsonb)";
 const ANSWERS: &str = "select count(*) from bokashi_loads.answers";
 
 #[derive(Deserialize)]
@@ -65,6 +70,17 @@ impl LoadConfig {
     pub fn body(&self) -> String {
         let form = literal(&serde_json::json!(self).to_string());
         format!("select {}({form}::jsonb, request)", qualified(LOAD_SCHEMA, "run"))
+    }
+
+    fn scope(&self) -> RoutineScope {
+        let (table, key) = (format!("{}.{}", self.schema, self.table), self.key.clone());
+        RoutineScope::Load { table, key, has_owner_s_rights: true }
+    }
+
+    /// From the start of a function's `body`, where the table and the key stand.
+    fn scope_in(body: &str) -> Option<RoutineScope> {
+        let head = body.get(body.find('{')?..body.find(r#","signs":"#)?)?.replace("''", "'");
+        serde_json::from_str::<LoadConfig>(&format!(r#"{head},"signs":{{}}}}"#)).ok().map(|it| it.scope())
     }
 
     pub fn statements(&self) -> Result<Vec<String>, Problem> {
@@ -120,117 +136,118 @@ impl Installed {
         self.functions.iter().find(|function| function.name == load)
     }
 
-    /// What all loads need, and is missing or outdated.
-    pub(super) fn shared_steps(&self) -> Vec<Step> {
-        let step = |action, name: &str, description: &str, sql| Step {
-            action,
-            sign: '+',
-            object: format!("{LOAD_SCHEMA}.{name}"),
-            description: format!("{description}, {LOAD_SCHEMA}.{name}"),
-            sql,
-            ..Step::default()
-        };
-        let history = vec![
-            format!("create schema if not exists {}", ident(LOAD_SCHEMA)),
-            format!(
-                "create table {} (
+    pub fn describe(&self, observed: &mut Observed) {
+        let stores = [("history", self.has_history), ("answers", self.has_answers)];
+        observed.stores = stores.into_iter().filter(|(_, is_there)| *is_there).map(|(name, _)| path(name)).collect();
+        observed.rolled_back_loads = Some(self.rollbacks).filter(|count| *count >= MOST_ROLLBACKS);
+        let shared = |body: &String| (path(RUNNER), Routine { fingerprint: Some(body.clone()), ..shared_function() });
+        let settings = Some(SETTINGS.map(|(name, value)| format!("{name}={value}")).to_vec());
+        let own = self.functions.iter().map(|it| {
+            let fingerprint = (it.is_definer && it.settings == settings).then(|| it.body.clone());
+            let (title, scope) = (title(&it.name), LoadConfig::scope_in(&it.body).unwrap_or_default());
+            (path(&it.name), Routine { title, scope, fingerprint, ..Routine::default() })
+        });
+        observed.state.routines = own.chain(self.runner.as_ref().map(shared)).collect();
+    }
+
+    /// The statements for what all loads need, and is missing or outdated.
+    pub(super) fn missing_shared(&self) -> Vec<String> {
+        let stores = stores().into_iter().zip([self.has_history, self.has_answers]).filter(|(_, is_there)| !is_there);
+        let function = Some(shared_function()).filter(|it| it.fingerprint != self.runner);
+        stores.map(|((_, it), _)| it.definition).chain(function.map(|it| it.definition)).flatten().collect()
+    }
+}
+
+fn path(name: &str) -> Path {
+    Path { schema: LOAD_SCHEMA.into(), name: name.into() }
+}
+
+fn title(load: &str) -> String {
+    format!("the function of the load {load}")
+}
+
+fn stores() -> [(Path, Store); 2] {
+    let store = |name, title: &str, statements: Vec<String>| {
+        let definition = [vec![format!("create schema if not exists {}", ident(LOAD_SCHEMA))], statements].concat();
+        (path(name), Store { kind: StoreKind::History, title: format!("{title}, {}", path(name)), definition })
+    };
+    let history = format!(
+        "create table {} (
     at timestamptz not null default clock_timestamp(), who text not null default session_user, load text not null,
     files text[] not null, digests text[] not null, is_loaded boolean not null,
     rows_read bigint not null, inserted bigint, updated bigint)",
-                qualified(LOAD_SCHEMA, "history")
-            ),
-        ];
-        let answers = vec![
-            format!("create table {} (xact bigint not null)", qualified(LOAD_SCHEMA, "answers")),
-            format!("create sequence {} minvalue 0", qualified(LOAD_SCHEMA, "answer_count")),
-        ];
-        // Anyone may call it, since it has only its caller's rights.
-        let function = format!("function {}(form jsonb, request jsonb)", qualified(LOAD_SCHEMA, "run"));
-        let run = vec![
-            format!("create or replace {function} returns jsonb language plpgsql as $bokashi${}$bokashi$", runner()),
+        qualified(LOAD_SCHEMA, "history")
+    );
+    let answers = vec![
+        format!("create table {} (xact bigint not null)", qualified(LOAD_SCHEMA, "answers")),
+        format!("create sequence {} minvalue 0", qualified(LOAD_SCHEMA, "answer_count")),
+    ];
+    [
+        store("history", "the loads' history", vec![history]),
+        store("answers", "the count of the answers to operators", answers),
+    ]
+}
+
+/// Anyone may call it, since it has only its caller's rights.
+fn shared_function() -> Routine {
+    let (function, body) = (format!("function {}(form jsonb, request jsonb)", qualified(LOAD_SCHEMA, "run")), runner());
+    Routine {
+        title: format!("the function {LOAD_SCHEMA}.run"),
+        job: "all loads share".into(),
+        scope: RoutineScope::Shared,
+        definition: vec![
+            format!("create or replace {function} returns jsonb language plpgsql as $bokashi${body}$bokashi$"),
             format!("grant execute on {function} to public"),
-        ];
-        let steps = [
-            (!self.has_history).then(|| step("create_history", "history", "create the loads' history", history)),
-            (!self.has_answers)
-                .then(|| step("create_history", "answers", "create the count of the answers to operators", answers)),
-            (self.runner != Some(runner()))
-                .then(|| step("set_procedure", "run", "write the function that loads share", run)),
-        ];
-        steps.into_iter().flatten().collect()
+        ],
+        fingerprint: Some(body),
     }
+}
 
-    /// The plan shows it, so that the owner learns that someone may have been guessing.
-    fn pardon(&self) -> Option<Step> {
-        (self.rollbacks >= MOST_ROLLBACKS).then(|| Step {
-            action: "set_procedure",
-            sign: '~',
-            object: format!("{LOAD_SCHEMA}.answer_count"),
-            description: format!(
-                "let operators load again, who rolled back {} loads after their answer",
-                self.rollbacks
-            ),
-            sql: vec![format!("select setval('{LOAD_SCHEMA}.answer_count', ({ANSWERS}))")],
-            ..Step::default()
-        })
+/// The statement that forgets the loads which were rolled back.
+pub(crate) fn reopening() -> String {
+    format!("select setval('{LOAD_SCHEMA}.answer_count', ({ANSWERS}))")
+}
+
+/// Adds what the policy's loads need to `wanted`.
+pub(crate) fn define(model: &Model, observed: &Observed, wanted: &mut State) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    let loads = model.resolved_loads(&mut problems);
+    if !loads.is_empty() {
+        wanted.stores.extend(stores());
+        wanted.routines.insert(path(RUNNER), shared_function());
     }
-
-    /// The history is never dropped.
-    pub fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State) -> (Vec<Step>, Vec<Problem>) {
-        let (mut steps, mut problems) = (Vec::new(), Vec::new());
-        let resolved_loads = model.resolved_loads(&mut problems);
-        steps.extend(self.shared_steps().into_iter().chain(self.pardon()).filter(|_| !resolved_loads.is_empty()));
-        for resolved in &resolved_loads {
-            let function = Path { schema: LOAD_SCHEMA.into(), name: resolved.name.into() };
-            resolved.give_operators(wanted, Object::Database(model.inventory.database.clone()), "CONNECT");
-            resolved.give_operators(wanted, Object::Schema(LOAD_SCHEMA.into()), USAGE);
-            resolved.give_operators(wanted, Object::Procedure(function), "EXECUTE");
-            wanted.has_key |= model.load_masks.get(resolved.name).is_some_and(LoadMasks::is_keyed);
-            match self.step(model, resolved, &observed.key) {
-                Ok(step) => steps.extend(step),
-                Err(problem) => problems.push(problem),
-            }
-            problems.extend(unable_owner(resolved, observed));
+    for load in &loads {
+        load.give_operators(wanted, Object::Database(model.inventory.database.clone()), "CONNECT");
+        load.give_operators(wanted, Object::Schema(LOAD_SCHEMA.into()), USAGE);
+        load.give_operators(wanted, Object::Procedure(path(load.name)), "EXECUTE");
+        wanted.has_key |= model.load_masks.get(load.name).is_some_and(LoadMasks::is_keyed);
+        match function_of(model, load, &observed.key) {
+            Ok(function) => drop(wanted.routines.insert(path(load.name), function)),
+            Err(problem) => problems.push(problem),
         }
-        let unwanted = self.functions.iter().filter(|it| !resolved_loads.iter().any(|resolved| resolved.name == it.name));
-        steps.extend(unwanted.map(|Function { name, .. }| Step {
-            action: "drop_procedure",
-            sign: '-',
-            object: format!("{LOAD_SCHEMA}.{name}"),
-            description: format!("drop the function of the load {name}"),
-            sql: vec![format!("drop function {}(jsonb)", qualified(LOAD_SCHEMA, name))],
-            ..Step::default()
-        }));
-        (steps, problems)
+        problems.extend(unable_owner(load, observed));
     }
+    problems
+}
 
-    fn step(&self, model: &Model, resolved: &ResolvedLoad, key_table: &Path) -> Result<Option<Step>, Problem> {
-        let table = resolved.relation.map(|relation| &model.inventory.catalog.tables[relation]);
-        let mut config = LoadConfig::of(resolved.name, resolved.rules, &resolved.table, table.map(|it| &it.columns[..]))?;
-        config.signs = resolved.signs.clone();
-        if let Some((table, masks)) = table.zip(model.load_masks.get(resolved.name)) {
-            config.set_masks(masks, &[Ident::exact(&key_table.schema), Ident::exact(&key_table.name)]);
-            config.applied = Some(LoadMasks::by_rules(model.policy, resolved.rules, &table.name, &table.columns));
-        }
-        let (old, settings) = (self.function(resolved.name), SETTINGS.map(|(name, value)| format!("{name}={value}")));
-        let is_intact =
-            |it: &Function| it.is_definer && it.body == config.body() && it.settings == Some(settings.to_vec());
-        let (sign, verb) = if old.is_some() { ('~', "update") } else { ('+', "create") };
-        let key = if config.key.is_empty() {
-            "adds new rows to".into()
-        } else {
-            format!("merges on {} into", listed(&config.key))
-        };
-        let step = Step {
-            action: "set_procedure",
-            sign,
-            object: format!("{LOAD_SCHEMA}.{}", resolved.name),
-            description: format!("{verb} the function of the load {}, which {key} {}", resolved.name, resolved.table),
-            sql: config.statements()?,
-            ..Step::default()
-        };
-        Ok((!old.is_some_and(is_intact)).then_some(step))
+fn function_of(model: &Model, load: &ResolvedLoad, key_table: &Path) -> Result<Routine, Problem> {
+    let table = load.relation.map(|relation| &model.inventory.catalog.tables[relation]);
+    let mut config = LoadConfig::of(load.name, load.rules, &load.table, table.map(|it| &it.columns[..]))?;
+    config.signs = load.signs.clone();
+    if let Some((table, masks)) = table.zip(model.load_masks.get(load.name)) {
+        config.set_masks(masks, &[Ident::exact(&key_table.schema), Ident::exact(&key_table.name)]);
+        config.applied = Some(LoadMasks::by_rules(model.policy, load.rules, &table.name, &table.columns));
     }
+    Ok(Routine {
+        title: title(load.name),
+        job: match config.key.is_empty() {
+            true => format!("adds new rows to {}", load.table),
+            false => format!("merges on {} into {}", listed(&config.key), load.table),
+        },
+        scope: config.scope(),
+        fingerprint: Some(config.body()),
+        definition: config.statements()?,
+    })
 }
 
 /// The function writes with the rights of whoever made it.

@@ -1,25 +1,25 @@
 //! Loads. Rows go by COPY into a temporary table that the caller can only fill, and a function merges them.
 
+mod config;
 mod install;
 mod leaves;
 mod operator;
-mod config;
 
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::io::Write;
 use std::time::Duration;
 
+use bokashi_access::{LOAD_SCHEMA, Path, Platform};
 use bokashi_connector::postgres_type;
 use bokashi_mask::Key;
-use bokashi_policy::access::{LOAD_SCHEMA, Path, Platform};
-use bokashi_policy::{Load, Name, Problem, Severity, MaskedValuePatterns, TableName, LoadTable};
-pub(super) use install::Installed;
+use bokashi_policy::{Load, LoadTable, MaskedValuePatterns, Name, Problem, Severity, TableName};
+use config::{GIVEN_KEY, LoadConfig};
+pub(super) use install::{Installed, define, reopening};
 pub(crate) use operator::Login;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
-use config::{GIVEN_KEY, LoadConfig};
 
 use super::catalog::{Catalog, Relation};
 use super::connect::{Failure, Session};
@@ -164,7 +164,7 @@ impl Loader<'_> {
             let installed = Installed::read(&self.session)?;
             let is_there = installed.function(self.name).is_some_and(|it| it.body == wanted.body());
             let own = if is_there { Vec::new() } else { wanted.statements()? };
-            Ok(installed.shared_steps().into_iter().flat_map(|step| step.sql).chain(own).collect())
+            Ok([installed.missing_shared(), own].concat())
         };
         if missing()?.is_empty() {
             return Ok(());

@@ -1,15 +1,15 @@
 //! What the jobs ask of a source.
 
+use bokashi_access::ExistingRelation;
 use bokashi_connector::copy::CopyPlan;
 use bokashi_connector::key::agreed_or_drawn;
 use bokashi_connector::marks::BUILT_BY_DBT;
 use bokashi_connector::sample::SampledColumn;
 use bokashi_connector::{
-    Capabilities, ColumnSchema, Connector, Export, ForeignKey, MaskMismatches, Selection, Subsets, TableInfo, TableKind,
-    TableSchema, Transfer, ColumnMask, UniqueKey,
+    Capabilities, ColumnMask, ColumnSchema, Connector, Export, ForeignKey, MaskMismatches, Selection, Subsets,
+    TableInfo, TableKind, TableSchema, Transfer, UniqueKey,
 };
 use bokashi_mask::Key;
-use bokashi_policy::access::ExistingRelation;
 use bokashi_policy::{Catalog, Extent, Name, Problem, Table, Tier, listed};
 
 use super::Source;

@@ -18,9 +18,9 @@ mod subset;
 mod table;
 mod transfer;
 
+use bokashi_access::LOAD_SCHEMA;
 use bokashi_connector::SourceOptions;
 use bokashi_mask::Key;
-use bokashi_policy::access::LOAD_SCHEMA;
 use bokashi_policy::{Problem, TableName, listed};
 use copy::Copy;
 use table::MaskedTable;

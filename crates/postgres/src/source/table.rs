@@ -12,7 +12,7 @@ use crate::fit::{self, Fit};
 use crate::{ident, joined};
 use bokashi_connector::array::mask_arrays;
 use bokashi_connector::structure;
-use bokashi_connector::{Progress, ColumnMask, maskers, parallel};
+use bokashi_connector::{ColumnMask, Progress, maskers, parallel};
 
 /// Foreign keys are followed from one to the next so many times.
 const LONGEST_CHAIN: usize = 4;
@@ -68,7 +68,8 @@ impl Source {
         key: &Key,
     ) -> Result<MaskedTable<'_>, Vec<(usize, MaskMismatch)>> {
         let relation = &self.relations()[index];
-        for (_, column_mask) in relation.columns.iter().zip(&mut column_masks).filter(|(column, _)| column.is_generated) {
+        for (_, column_mask) in relation.columns.iter().zip(&mut column_masks).filter(|(column, _)| column.is_generated)
+        {
             *column_mask = ColumnMask { mask: Mask::Keep, cell_type: None, by: None, is_secret: false };
         }
         let plans = maskers(&column_masks, |at, column_mask| {
@@ -88,8 +89,9 @@ impl Source {
                 Masking::Elsewhere => {}
                 Masking::Null => masks.push(FieldMask { field, masker: None, by: None, codec: Some(Codec::Utf8) }),
                 Masking::Here(masker) => {
-                    groups
-                        .extend(column_mask.by.map(|by| format!("cast({} as text)", ident(&relation.columns[by].name))));
+                    groups.extend(
+                        column_mask.by.map(|by| format!("cast({} as text)", ident(&relation.columns[by].name))),
+                    );
                     let by = column_mask.by.map(|_| columns.len() + groups.len() - 1);
                     masks.push(FieldMask { field, masker: Some(*masker), by, codec: codec(column) });
                 }
@@ -135,7 +137,12 @@ fn codec(column: &Column) -> Option<Codec> {
 }
 
 /// The expression that reads the column, and who masks it.
-fn plan(column: &Column, column_mask: &ColumnMask, relation: &Relation, key: &Key) -> Result<(String, Masking), MaskMismatch> {
+fn plan(
+    column: &Column,
+    column_mask: &ColumnMask,
+    relation: &Relation,
+    key: &Key,
+) -> Result<(String, Masking), MaskMismatch> {
     let here = |mask: &Mask, ty: &Type| fit::masker(mask, ty, key).map(|masker| Masking::Here(masker.into()));
     Ok(match Fit::of(column, column_mask, relation)? {
         Fit::Null => ("null".into(), Masking::Null),

@@ -15,8 +15,8 @@ pub(super) use protection::{Attachment, PolicyMark};
 use serde::Deserialize;
 pub(super) use table::{Table, checksum_query};
 
-use super::connect::{Failure, Session};
 use super::admin_schema::{AdminSchema, Named};
+use super::connect::{Failure, Session};
 use super::{ident, qualified};
 
 pub(super) fn schemas(session: &Session, database: &str) -> Result<Vec<Named>, Failure> {
@@ -87,10 +87,6 @@ impl Catalog {
         let table = &self.tables[table];
         let column = |it: &Column| ColumnSchema { is_required: it.is_required, ..ColumnSchema::new(&it.name, it.ty()) };
         TableSchema::new(table.table_name(), table.columns.iter().map(column))
-    }
-
-    pub fn is_linked(&self, table: usize) -> bool {
-        self.links.iter().any(|link| [link.parent.table, link.child.table].contains(&table))
     }
 
     /// For classification. A column's class is a label only `with_classes`, since `apply` writes it.

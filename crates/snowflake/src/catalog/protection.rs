@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use bokashi_policy::access::Strength;
+use bokashi_access::Strength;
 use serde::{Deserialize, Serialize};
 
 use super::Table;
+use crate::admin_schema::{AdminSchema, CLASS_TAG, SCOPES_TAG};
 use crate::connect::{Failure, Session};
-use crate::admin_schema::{CLASS_TAG, AdminSchema, SCOPES_TAG};
 use crate::{ident, literal, qualified};
 use bokashi_connector::marks::Mark;
 

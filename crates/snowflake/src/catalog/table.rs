@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use bokashi_access::Path;
 use bokashi_policy::TableName;
-use bokashi_policy::access::Path;
 use serde::Deserialize;
 
 use super::column::{Column, Description};
 use super::protection::{Attachment, PolicyMark};
-use crate::connect::{Failure, Session};
 use crate::admin_schema::AdminSchema;
+use crate::connect::{Failure, Session};
 use crate::{ident, qualified};
 use bokashi_connector::Provenance;
 use bokashi_connector::copy::CopyMark;

@@ -7,9 +7,9 @@ use bokashi_policy::Problem;
 use serde::Serialize;
 
 use super::Planner;
+use crate::admin_schema::CLEAR;
 use crate::catalog::{Attachment, Column, Table};
 use crate::connect::Session;
-use crate::admin_schema::CLEAR;
 use crate::{holds_role, ident, joined, literal, qualified, raw_role};
 use bokashi_connector::copy::{Rows, TableQuery};
 use bokashi_connector::digest;
@@ -46,7 +46,8 @@ impl Planner<'_> {
     }
 }
 
-/// `role` is in words. They are made `is_ahead` of their use for a procedure. The tier in the `checked` database is left out.
+/// `role` is in words. Set `is_ahead` when the checks will run later, inside a procedure.
+/// The tier in the `checked` database is left out.
 pub(crate) fn sight_checks(table: &Table, role: &str, is_ahead: bool, checked: Option<&str>) -> Vec<Check> {
     let (mut checks, mut databases) = (Vec::new(), BTreeSet::new());
     for column in table.stored_columns() {

@@ -8,9 +8,9 @@ use bokashi_policy::Problem;
 use serde::Serialize;
 
 use super::plan::{ANY_RUN, STAGE};
+use crate::admin_schema::AdminSchema;
 use crate::catalog::{self, Table};
 use crate::connect::{Failure, Session};
-use crate::admin_schema::AdminSchema;
 use crate::{Address, ident, qualified};
 
 /// Where one table is built, and where it then goes.

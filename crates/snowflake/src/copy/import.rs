@@ -12,9 +12,9 @@ use bokashi_policy::{Problem, listed};
 use super::Audience;
 use super::destination::{Destination, Placement};
 use super::rights::rights;
+use crate::admin_schema::AdminSchema;
 use crate::catalog::{Column, Grant, Table, checksum_query};
 use crate::connect::{Failure, Session};
-use crate::admin_schema::AdminSchema;
 use crate::{Address, ident, joined, literal};
 
 pub(crate) struct Import<'a> {

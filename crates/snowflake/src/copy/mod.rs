@@ -4,6 +4,7 @@ mod checks;
 mod destination;
 mod export;
 mod import;
+mod later;
 mod plan;
 mod procedure;
 mod rights;
@@ -12,26 +13,27 @@ mod sample;
 
 use std::collections::HashMap;
 
+use bokashi_access::ExistingRelation;
 use bokashi_mask::Key;
-use bokashi_policy::access::ExistingRelation;
 use bokashi_policy::{ColumnId, Extent, Problem, listed};
 pub(super) use checks::{Check, sight_checks};
 pub(super) use import::{Import, add_table};
+pub(super) use later::ProcedureSource;
 pub use plan::TablePlan;
 pub(super) use plan::{Planner, Route};
 pub(super) use procedure::procedure_body;
 use rights::Audience;
 
+use super::admin_schema::{AdminSchema, CLEAR};
 use super::catalog::{self, APPLY_POLICIES, Catalog, Grant, Table};
 use super::connect::{Failure, Session};
-use super::admin_schema::{CLEAR, AdminSchema};
 use super::{Address, VIEW_SCHEMA_SUFFIX};
 use bokashi_connector::copy::{CopyPlan, TableQuery};
 use bokashi_connector::marks::{self, MASKED_SCHEMA, Mark, ViewMark};
 use bokashi_connector::sample::SampledColumn;
 use bokashi_connector::{
-    Capabilities, Connector, Export, MaskMismatches, SourceOptions, TableInfo, TableSchema, Transfer, ColumnMask, agreed_key,
-    key,
+    Capabilities, ColumnMask, Connector, Export, MaskMismatches, SourceOptions, TableInfo, TableSchema, Transfer,
+    agreed_key, key,
 };
 
 pub struct Source {

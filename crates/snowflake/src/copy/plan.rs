@@ -8,13 +8,13 @@ use super::Audience;
 use super::checks::Check;
 use super::destination::Placement;
 use super::rights::rights;
+use crate::admin_schema::AdminSchema;
 use crate::catalog::{Attachment, Catalog, Column, Grant, Table, checksum_query};
 use crate::connect::{Failure, Session};
-use crate::admin_schema::AdminSchema;
 use crate::{Address, ident, joined, literal, masks, qualified};
 use bokashi_connector::copy::{CopyMark, Rows, TableQuery};
 use bokashi_connector::structure::{cells_in_comments, comment_without, is_commonplace};
-use bokashi_connector::{MaskMismatches, ColumnMask};
+use bokashi_connector::{ColumnMask, MaskMismatches};
 
 /// Starts the name of a table that is built aside.
 pub(super) const STAGE: &str = "BOKASHI_NEW_";
@@ -105,13 +105,21 @@ impl Planner<'_> {
                 .find(|it| !is_overruled(it))
                 .filter(|_| masks[at].is_none() && !column.is_virtual)?;
             let reason = format!("Snowflake masks it with {policy}, but the copy would hold it as it is");
-            Some((at, MaskMismatch { reason, help: "give it a tag with a mask at this tier, or unset that policy".into() }))
+            Some((
+                at,
+                MaskMismatch { reason, help: "give it a tag with a mask at this tier, or unset that policy".into() },
+            ))
         };
         let mismatches: MaskMismatches = table.columns.iter().enumerate().filter_map(exposed).collect();
         if mismatches.is_empty() { Ok(masks) } else { Err(mismatches) }
     }
 
-    pub fn masks(&self, table: usize, column_masks: &[ColumnMask], is_read: bool) -> Result<Vec<Option<String>>, MaskMismatches> {
+    pub fn masks(
+        &self,
+        table: usize,
+        column_masks: &[ColumnMask],
+        is_read: bool,
+    ) -> Result<Vec<Option<String>>, MaskMismatches> {
         if is_read { self.fit(table, column_masks) } else { Ok(vec![None; column_masks.len()]) }
     }
 
@@ -214,7 +222,8 @@ impl Planner<'_> {
         let nullable =
             || query.column_masks.iter().map(|it| it.mask.can_nullify() || matches!(it.mask, Mask::Sql { .. }));
         let mut definitions = Vec::new();
-        let stored = table.columns.iter().zip(nullable()).zip(&query.column_masks).filter(|((it, _), _)| !it.is_virtual);
+        let stored =
+            table.columns.iter().zip(nullable()).zip(&query.column_masks).filter(|((it, _), _)| !it.is_virtual);
         for ((column, is_nullable), column_mask) in stored {
             let is_masked = column_mask.mask != Mask::Keep;
             let mut definition = format!("{} {}", ident(&column.name), column.declared);

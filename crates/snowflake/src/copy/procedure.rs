@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::plan::{ANY_CHECKSUM, ANY_RUN, STAGE};
 use super::{Route, TablePlan};
+use crate::admin_schema::{AdminSchema, CLASS_TAG, GUARD_TAG, SCOPES_TAG};
 use crate::catalog::Catalog;
-use crate::admin_schema::{CLASS_TAG, GUARD_TAG, AdminSchema, SCOPES_TAG};
 use crate::qualified;
 use bokashi_connector::copy::CopyMark;
 use bokashi_connector::marks::Mark;

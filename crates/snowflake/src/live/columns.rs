@@ -2,31 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use bokashi_mask::Mask;
-use bokashi_policy::access::{HIDDEN, Masking, Model, Observed, Step, Strength};
-use bokashi_policy::{ColumnId, Problem, listed};
+use bokashi_access::{ColumnMove, ColumnProtection, Exposure, HIDDEN, Model, Observed, Path};
+use bokashi_policy::{ColumnId, Problem};
 
 use super::Snapshot;
-use crate::catalog::{Column, Table};
 use crate::admin_schema::{CLASS_TAG, CLEAR, INHERITED};
+use crate::catalog::{Column, Table};
 use crate::{ident, joined, literal};
 
 /// The most that one statement may set.
 const TAGS_AT_ONCE: usize = 100;
-
-pub(super) enum Target {
-    AsItIs,
-    /// `using` are the policy's columns, its own first.
-    Masked {
-        policy: String,
-        using: Vec<usize>,
-        class: String,
-    },
-    /// With no policy of bokashi's. `None` takes its class away too.
-    Unmasked {
-        class: Option<&'static str>,
-    },
-}
 
 pub(super) fn alter_relation(table: &Table) -> String {
     format!("alter {} {}", if table.is_view() { "view" } else { table.kind }, table.sql())
@@ -37,130 +22,121 @@ fn alter(table: &Table, clauses: &str) -> String {
 }
 
 impl Snapshot<'_> {
-    /// `define` gives a secret column's policy and that policy's columns.
-    pub(super) fn targets(
+    pub(super) fn protections(&self, table: &Table) -> Vec<ColumnProtection> {
+        let protection = |column: &Column| ColumnProtection {
+            name: column.name.clone(),
+            policy: self.own_policy(column).map(|it| it.policy[2].clone()),
+            using: Vec::new(),
+            class: column.class.clone(),
+            foreign_policy: column.foreign_policies(self.live.name()).next().map(|it| it.to_string()),
+            exposure: self.exposure(column),
+            is_hidden_by_guard: column.policies.iter().any(|it| it.is_guard() && self.hides(it, column)),
+        };
+        table.columns.iter().map(protection).collect()
+    }
+
+    fn exposure(&self, column: &Column) -> Exposure {
+        let own = self.own_policy(column);
+        let is_meant = |class: &str| ["derived", "unclassified"].contains(&class) || class.starts_with(HIDDEN);
+        match (own.and_then(|it| it.mark.as_ref()?.masks.clone()), column.class.as_deref()) {
+            _ if !column.policies.iter().any(|it| it.mark.is_some() && self.hides(it, column)) => Exposure::Clear,
+            (Some(masks), _) => Exposure::Masked(masks),
+            // An `apply` that stopped may have left it on one of the guard's policies.
+            (None, Some(class)) if own.is_none() || is_meant(class) => Exposure::Hidden,
+            (None, _) => Exposure::Pending,
+        }
+    }
+
+    /// `define` gives a secret column's policy and that policy's columns, its own first.
+    pub(super) fn wanted_protections(
         &self,
-        model: &Model,
-        observed: &Observed,
+        (model, observed): (&Model, &Observed),
         relation: usize,
         define: &mut dyn FnMut(usize) -> Option<(String, Vec<usize>)>,
-    ) -> Vec<Target> {
+        problems: &mut Vec<Problem>,
+    ) -> Vec<ColumnProtection> {
         let table = &self.catalog.tables[relation];
         let unmaskable = BTreeMap::from_iter(model.unmaskable(relation));
         // A table elsewhere, such as someone's clone, keeps whatever protects it.
         let was_governed = observed.state.record.schemas.contains(&table.schema) && !model.is_masked_copy();
-        let is_hidden = |at: usize| table.columns[at].class.as_ref().is_some_and(|class| class.starts_with(HIDDEN));
-        let target = |at: usize| match model.classes[relation][at] {
-            class if !model.is_masked_in_place(relation) => match was_governed && !class.is_personal() {
-                true => Target::Unmasked { class: None },
-                false => Target::AsItIs,
-            },
-            _ if table.columns[at].is_virtual || unmaskable.contains_key(&at) => Target::AsItIs,
-            // The hooks' own word says when they may release it.
-            _ if model.held.contains(&ColumnId { table: relation, column: at }) && is_hidden(at) => Target::AsItIs,
-            _ if model.inherits_masks(relation) => Target::Unmasked { class: Some(INHERITED) },
-            _ if !model.is_secret(relation, at) => Target::Unmasked { class: Some(CLEAR) },
-            class => define(at).map_or(Target::AsItIs, |(policy, using)| Target::Masked {
-                policy,
-                using,
-                class: model.policy.label(class).unwrap_or("unclassified").into(),
-            }),
-        };
-        (0..table.columns.len()).map(target).collect()
-    }
-
-    /// For the columns that leave a policy which `is_changing`, so that they never have its new body.
-    pub(super) fn hiding_step(
-        &self,
-        relation: usize,
-        targets: &[Target],
-        is_changing: &dyn Fn(&String) -> bool,
-    ) -> Option<Step> {
-        let table = &self.catalog.tables[relation];
-        let hide = |(column, target): (&Column, &Target)| {
-            let old = &self.own_policy(column)?.policy[2];
-            let guard = self.live.home.object(&self.live.guard_policy(column.family()?));
-            let is_leaving = matches!(target, Target::Masked { policy, .. } if policy != old);
-            (is_leaving && is_changing(old))
-                .then(|| alter(table, &format!("column {} set masking policy {guard} force", ident(&column.name))))
-        };
-        let sql: Vec<String> = table.columns.iter().zip(targets).filter_map(hide).collect();
-        let description = format!("hide the columns of {table} that move between policies, while those change");
-        (!sql.is_empty()).then(|| Step { action: "hide", sign: '~', description, sql, ..Step::default() })
-    }
-
-    pub(super) fn relation_step(
-        &self,
-        model: &Model,
-        observed: &Observed,
-        relation: usize,
-        targets: &[Target],
-        problems: &mut Vec<Problem>,
-    ) -> Option<Step> {
-        let (table, tag) = (&self.catalog.tables[relation], self.live.home.object(CLASS_TAG));
-        let (mut set, mut classed, mut unclassed, mut unset, mut adopted) = (vec![], vec![], vec![], vec![], vec![]);
-        for (column, target) in table.columns.iter().zip(targets) {
-            let (name, own) = (ident(&column.name), self.own_policy(column));
-            let foreign = column.foreign_policies(self.live.name()).next();
-            let class = match target {
-                Target::AsItIs => continue,
-                Target::Masked { policy, using, class } => {
-                    if own.is_none_or(|own| own.policy[2] != *policy) {
-                        let names = joined(using.iter().map(|&it| ident(&table.columns[it].name)));
-                        let using = if using.len() > 1 { format!(" using ({names})") } else { String::new() };
-                        set.push(alter(
-                            table,
-                            &format!("column {name} set masking policy {}{using} force", self.live.home.object(policy)),
-                        ));
-                        adopted.extend(foreign.map(|policy| format!("{policy} on {}", column.name)));
-                    }
-                    Some(class.as_str())
-                }
-                Target::Unmasked { class } => {
-                    unset.extend(own.map(|_| alter(table, &format!("column {name} unset masking policy"))));
-                    problems.extend(foreign.filter(|_| class.is_some()).map(|policy| {
-                        Problem::warning(format!(
-                            "`{table}.{}` keeps the masking policy {policy}, though no tag here masks it",
-                            column.name
-                        ))
-                        .help("give it a tag and apply with `--adopt`, or unset that policy")
-                    }));
-                    *class
-                }
+        let (mut wanted, mut sets_policy) = (Vec::new(), false);
+        for (at, column) in table.columns.iter().enumerate() {
+            let unmasked = |class: Option<&str>| ColumnProtection {
+                name: column.name.clone(),
+                class: class.map(String::from),
+                ..ColumnProtection::default()
             };
-            match class {
-                _ if class == column.class.as_deref() => {}
+            let is_hidden = column.class.as_ref().is_some_and(|class| class.starts_with(HIDDEN));
+            let protection = match model.classes[relation][at] {
+                class if !model.is_masked_in_place(relation) => {
+                    (was_governed && !class.is_personal()).then(|| unmasked(None))
+                }
+                _ if column.is_virtual || unmaskable.contains_key(&at) => None,
+                // The hooks' own word says when they may release it.
+                _ if model.held.contains(&ColumnId { table: relation, column: at }) && is_hidden => None,
+                _ if model.inherits_masks(relation) => Some(unmasked(Some(INHERITED))),
+                _ if !model.is_secret(relation, at) => Some(unmasked(Some(CLEAR))),
+                class => define(at).map(|(policy, using)| ColumnProtection {
+                    policy: Some(policy),
+                    using: using[1..].iter().map(|&it| table.columns[it].name.clone()).collect(),
+                    ..unmasked(model.policy.label(class).or(Some("unclassified")))
+                }),
+            };
+            let Some(protection) = protection else { continue };
+            match &protection.policy {
+                Some(policy) => sets_policy |= self.own_policy(column).is_none_or(|own| own.policy[2] != *policy),
+                None if protection.class.is_some() => problems.extend(self.kept_foreign_policy(table, column)),
+                None => {}
+            }
+            wanted.push(protection);
+        }
+        problems.extend(sets_policy.then(|| self.obstacles_to_masks(model, table)).flatten());
+        wanted
+    }
+
+    fn kept_foreign_policy(&self, table: &Table, column: &Column) -> Option<Problem> {
+        let (name, policy) = (&column.name, column.foreign_policies(self.live.name()).next()?);
+        let problem = format!("`{table}.{name}` keeps the masking policy {policy}, though no tag here masks it");
+        Some(Problem::warning(problem).help("give it a tag and apply with `--adopt`, or unset that policy"))
+    }
+
+    pub(super) fn table_at(&self, path: &Path) -> Option<&Table> {
+        self.catalog.tables.iter().find(|it| (&it.schema, &it.name) == (&path.schema, &path.name))
+    }
+
+    pub(super) fn hide_columns(&self, table: &Table, names: &[String]) -> Vec<String> {
+        let hide = |column: &Column| {
+            let guard = self.live.home.object(&self.live.guard_policy(column.family()?));
+            Some(alter(table, &format!("column {} set masking policy {guard} force", ident(&column.name))))
+        };
+        table.columns.iter().filter(|it| names.contains(&it.name)).filter_map(hide).collect()
+    }
+
+    /// Each column moves by one FORCE, and a class comes before the policy that it replaces goes.
+    pub(super) fn move_columns(&self, table: &Table, moves: &[ColumnMove]) -> Vec<String> {
+        let tag = self.live.home.object(CLASS_TAG);
+        let (mut set, mut classed, mut unclassed, mut unset) = (vec![], vec![], vec![], vec![]);
+        for (old, new) in moves {
+            let name = ident(&new.name);
+            match &new.policy {
+                policy if *policy == old.policy => {}
+                Some(policy) => {
+                    let names = joined([&new.name].into_iter().chain(&new.using).map(|it| ident(it)));
+                    let using = if new.using.is_empty() { String::new() } else { format!(" using ({names})") };
+                    let policy = self.live.home.object(policy);
+                    set.push(alter(table, &format!("column {name} set masking policy {policy}{using} force")));
+                }
+                None => unset.push(alter(table, &format!("column {name} unset masking policy"))),
+            }
+            match &new.class {
+                class if *class == old.class => {}
                 Some(class) => classed.push(format!("column {name} set tag {tag} = {}", literal(class))),
                 None => unclassed.push(format!("column {name} unset tag {tag}")),
             }
         }
-        if !set.is_empty() {
-            problems.extend(self.obstacles_to_masks(model, table));
-        }
         let tags =
             classed.chunks(TAGS_AT_ONCE).chain(unclassed.chunks(TAGS_AT_ONCE)).map(|it| alter(table, &joined(it)));
-        let sql: Vec<String> = set.into_iter().chain(tags).chain(unset).collect();
-
-        let (old, new) = self.maskings(model, relation, targets);
-        let mut columns = new.changes_from(&old, model.policy);
-        if !model.inherits_masks(relation) {
-            model.recall(relation, &observed.state.record, (&old, &new), &mut columns);
-        }
-        let is_new = table.columns.iter().all(|column| column.class.is_none() && self.own_policy(column).is_none());
-        let description = match () {
-            () if !adopted.is_empty() => format!("set the masks of {table}, in place of {}", listed(&adopted)),
-            () if is_new => format!("classify {table}, which is new here, or was rebuilt"),
-            () => format!("update the masks of {table}"),
-        };
-        (!sql.is_empty() || !columns.is_empty()).then(|| Step {
-            action: "set_masks",
-            sign: if is_new { '+' } else { '~' },
-            object: table.to_string(),
-            description,
-            widens: !adopted.is_empty(),
-            columns,
-            sql,
-        })
+        set.into_iter().chain(tags).chain(unset).collect()
     }
 
     fn obstacles_to_masks(&self, model: &Model, table: &Table) -> Option<Problem> {
@@ -177,35 +153,5 @@ impl Snapshot<'_> {
             ))
             .help("to let it read raw values, name it in the policy with `external: true` and `tier: raw`")
         })
-    }
-
-    /// As they are and as they will be. A column that the guard hides for want of a class is new.
-    fn maskings(&self, model: &Model, relation: usize, targets: &[Target]) -> (Masking, Masking) {
-        // What the catalog shows of its columns is intact.
-        let mut old = Masking { fingerprint: Some(String::new()), ..Masking::default() };
-        let (mut new, mut strengths) = (Masking::default(), model.strengths(relation));
-        let hidden = || {
-            model
-                .tiers()
-                .into_iter()
-                .skip(1)
-                .map(|it| (model.policy.tier_name(it).into(), Strength::of(&Mask::Nullify)))
-        };
-        let columns = self.catalog.tables[relation].columns.iter().zip(targets);
-        for (column, target) in columns.filter(|(_, target)| !matches!(target, Target::AsItIs)) {
-            let entry = || (column.name.clone(), String::new());
-            let is_hidden = column.policies.iter().any(|it| it.mark.is_some() && self.hides(it, column));
-            let own = self.own_policy(column).and_then(|it| it.mark.as_ref()?.masks.clone());
-            let is_meant = |class: &str| ["derived", "unclassified"].contains(&class) || class.starts_with(HIDDEN);
-            let is_parked =
-                own.is_none() && self.own_policy(column).is_some() && !column.class.as_deref().is_some_and(is_meant);
-            if !(is_hidden && own.is_none() && (column.class.is_none() || is_parked)) {
-                old.columns.push(entry());
-                old.masks.extend(is_hidden.then(|| (column.name.clone(), own.unwrap_or_else(|| hidden().collect()))));
-            }
-            new.columns.push(entry());
-            new.masks.extend(strengths.remove_entry(&column.name).filter(|_| matches!(target, Target::Masked { .. })));
-        }
-        (old, new)
     }
 }

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_policy::access::{ColumnChange, Model, Observed, Path, Step};
+use bokashi_access::{MaskPolicy, Model, Path, PolicyChange};
+use bokashi_connector::marks::Mark;
 use bokashi_policy::{Problem, Tier};
 use serde::Deserialize;
 
-use super::policies::{Definition, VALUE};
+use super::policies::VALUE;
 use super::{Database, Snapshot};
+use crate::admin_schema::{CLASS_TAG, CLEAR, GUARD_TAG, INHERITED, SCOPES_TAG};
 use crate::catalog::{Attachment, Column, FAMILIES, PolicyMark, Table};
 use crate::connect::Failure;
-use crate::admin_schema::{CLASS_TAG, CLEAR, GUARD_TAG, INHERITED, SCOPES_TAG};
 use crate::{ident, literal, qualified};
 
 #[derive(Default)]
@@ -121,41 +122,63 @@ impl Snapshot<'_> {
         self.tables_in(schema).flat_map(|table| &table.columns).find(|column| column.family().is_none())
     }
 
-    /// They make the tags and the guard's policies, and set them on nothing that holds data.
-    pub(super) fn guard_steps(&self, model: &Model) -> Vec<Step> {
-        let (home, tag) = (&self.live.home, self.live.guard_tag());
-        let missing = [CLASS_TAG, SCOPES_TAG, &tag].into_iter().filter(|name| !self.guard.tags.contains(*name));
-        let mut sql: Vec<String> =
-            missing.map(|name| format!("create tag if not exists {}", home.object(name))).collect();
-        let class = format!("system$get_tag_on_current_column({})", literal(&home.object(CLASS_TAG)));
-        let is_raw = self.has_tier(model, Tier::RAW);
-        let body = format!("case when {class} in ('{CLEAR}', '{INHERITED}') or {is_raw} then {} end", ident(VALUE));
-        for family in FAMILIES {
-            let (name, mark) = (
-                self.live.guard_policy(family),
-                PolicyMark { database: self.live.name().into(), masks: None, fits: None },
-            );
-            let definition = Definition { arguments: vec![(VALUE.into(), family.into())], body: body.clone(), mark };
-            sql.extend(self.policy_step(&name, &definition).into_iter().flat_map(|step| step.sql));
-            let attach = format!("alter tag {} set masking policy {} force", home.object(&tag), home.object(&name));
-            sql.extend((!self.guard.policies.contains(&name)).then_some(attach));
-        }
-        let (sign, verb) = if self.guard.tags.contains(&tag) { ('~', "update") } else { ('+', "create") };
-        let description = format!("{verb} the tag {tag}, whose policies hide columns that have no class");
-        Vec::from_iter((!sql.is_empty()).then(|| Step {
-            action: "set_guard",
-            sign,
-            description,
-            sql,
-            ..Step::default()
-        }))
+    fn missing_tags(&self) -> impl Iterator<Item = String> {
+        [CLASS_TAG.into(), SCOPES_TAG.into(), self.live.guard_tag()]
+            .into_iter()
+            .filter(|it| !self.guard.tags.contains(it))
     }
 
-    pub(super) fn schema_steps(&self, model: &Model, observed: &Observed, problems: &mut Vec<Problem>) -> Vec<Step> {
-        let (mut steps, tag) = (Vec::new(), self.live.home.object(&self.live.guard_tag()));
-        let alter = |schema: &str, clause: String| {
-            vec![format!("alter schema {} {clause}", qualified([self.live.name(), schema]))]
-        };
+    fn unattached_policies(&self) -> impl Iterator<Item = String> {
+        FAMILIES.map(|it| self.live.guard_policy(it)).into_iter().filter(|it| !self.guard.policies.contains(it))
+    }
+
+    pub(super) fn observed_guard(&self) -> Option<bokashi_access::Guard> {
+        let (name, is_whole) =
+            (self.live.guard_tag(), self.missing_tags().chain(self.unattached_policies()).count() == 0);
+        self.guard.tags.contains(&name).then_some(bokashi_access::Guard { name, is_whole })
+    }
+
+    /// Adds its own to the `policies`.
+    pub(super) fn wanted_guard(
+        &self,
+        model: &Model,
+        policies: &mut BTreeMap<String, MaskPolicy>,
+    ) -> bokashi_access::Guard {
+        let class = format!("system$get_tag_on_current_column({})", literal(&self.live.home.object(CLASS_TAG)));
+        let is_raw = self.has_tier(model, Tier::RAW);
+        let body = format!("case when {class} in ('{CLEAR}', '{INHERITED}') or {is_raw} then {} end", ident(VALUE));
+        let comment = PolicyMark { database: self.live.name().into(), masks: None, fits: None }.line();
+        for family in FAMILIES {
+            let (arguments, body, comment) = (vec![(VALUE.into(), family.into())], body.clone(), comment.clone());
+            policies.insert(
+                self.live.guard_policy(family),
+                MaskPolicy { arguments, body, comment, is_guard_s: true, uses: 0 },
+            );
+        }
+        bokashi_access::Guard { name: self.live.guard_tag(), is_whole: true }
+    }
+
+    /// Makes the tags and the guard's policies, and sets them on nothing that holds data.
+    pub(super) fn set_guard(&self, policies: &[PolicyChange]) -> Vec<String> {
+        let (home, tag) = (&self.live.home, self.live.home.object(&self.live.guard_tag()));
+        let tags = self.missing_tags().map(|name| format!("create tag if not exists {}", home.object(&name)));
+        let attach = |name: String| format!("alter tag {tag} set masking policy {} force", home.object(&name));
+        tags.chain(policies.iter().flat_map(|it| self.set_policy(it)))
+            .chain(self.unattached_policies().map(attach))
+            .collect()
+    }
+
+    pub(super) fn guard_schema(&self, schema: &str, is_on: bool) -> String {
+        let (schema, tag) = (qualified([self.live.name(), schema]), self.live.home.object(&self.live.guard_tag()));
+        if is_on {
+            format!("alter schema {schema} set tag {tag} = 'on'")
+        } else {
+            format!("alter schema {schema} unset tag {tag}")
+        }
+    }
+
+    pub(super) fn guardable_schemas(&self, model: &Model, problems: &mut Vec<Problem>) -> BTreeSet<String> {
+        let mut schemas = BTreeSet::new();
         for schema in model.schemas.iter().filter(|_| model.masks_in_place()) {
             let open = |cause: String| {
                 Problem::warning(format!("new tables in `{schema}` cannot all be hidden, because {cause}; roles below `raw` get no future grants there"))
@@ -164,40 +187,9 @@ impl Snapshot<'_> {
             problems.extend(self.odd_type_in(schema).map(|it| open(format!("no policy fits {}", it.sql_type()))));
             match self.why_unguardable(schema) {
                 Some(what) => problems.push(open(format!("that would break {what}"))),
-                None if self.guard.schemas.contains(schema) => {}
-                None => steps.push(Step {
-                    action: "guard_schema",
-                    sign: '+',
-                    object: schema.clone(),
-                    description: format!("hide the new tables and columns of {schema} until they are classified"),
-                    sql: alter(schema, format!("set tag {tag} = 'on'")),
-                    ..Step::default()
-                }),
+                None => drop(schemas.insert(schema.clone())),
             }
         }
-        let is_governed = |schema: &&String| model.masks_in_place() && model.schemas.contains(*schema);
-        for schema in self.guard.schemas.intersection(&observed.state.record.schemas).filter(|it| !is_governed(it)) {
-            let is_hidden = |column: &&Column| column.policies.iter().any(|it| it.is_guard() && self.hides(it, column));
-            let shown = self
-                .tables_in(schema)
-                .flat_map(|table| table.columns.iter().filter(is_hidden).map(move |it| (table, it)));
-            let change = |(table, column): (&Table, &Column)| ColumnChange {
-                column: format!("{}.{}", table.name, column.name),
-                tier: None,
-                from: Some("hidden".into()),
-                to: CLEAR.into(),
-                is_weaker: true,
-            };
-            steps.push(Step {
-                action: "unguard_schema",
-                sign: '-',
-                object: schema.clone(),
-                description: format!("stop hiding the unclassified columns of {schema}"),
-                widens: true,
-                columns: shown.map(change).collect(),
-                sql: alter(schema, format!("unset tag {tag}")),
-            });
-        }
-        steps
+        schemas
     }
 }

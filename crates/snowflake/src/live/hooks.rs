@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
+use bokashi_access::{GrantOptions, GrantScope, Model, Object, State, USAGE};
 use bokashi_policy::Class;
-use bokashi_policy::access::{Model, Object, GrantScope, State, GrantOptions, USAGE};
 
 use super::Snapshot;
-use super::policies::Definition;
-use crate::catalog::{Column, FAMILIES, Table};
 use crate::admin_schema::{CLASS_TAG, SCOPES_TAG};
+use crate::catalog::{Column, FAMILIES, Table};
+use bokashi_access::MaskPolicy;
 
 fn widened(table: &Table) -> Table {
     Table { columns: table.columns.iter().map(Column::widened).collect(), ..table.clone() }
@@ -32,7 +32,7 @@ impl Snapshot<'_> {
     }
 
     /// For each class that dbt's relations will have: a policy for text, and for each type that its sources have here.
-    pub(super) fn spare_policies(&self, model: &Model) -> Vec<(String, Definition)> {
+    pub(super) fn spare_policies(&self, model: &Model) -> Vec<(String, MaskPolicy)> {
         let mut spare = Vec::new();
         for class in
             model.built_classes().into_iter().filter(|class| model.masks_in_place() && *class != Class::Derived)

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_policy::access::{
-    ResolvedLoad, LiveRole, LoadMasks, Model, Object, Observed, Path, GrantScope, SELECT, State, Step, GrantOptions, USAGE,
+use bokashi_access::{
+    GrantOptions, GrantScope, LiveRole, LoadMasks, Model, Object, Observed, Path, ResolvedLoad, Routine, RoutineScope,
+    SELECT, State, Store, StoreKind, USAGE,
 };
 use bokashi_policy::{Problem, Tier};
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,14 @@ struct LoadMark {
     /// Its schema and name, and the roles that `apply` let in, so that a later one can put them out.
     stage: Option<(String, String)>,
     uploaders: BTreeSet<String>,
+}
+
+impl LoadMark {
+    fn routine(&self, name: &str) -> Routine {
+        let (table, key, has_owner_s_rights) = self.reach.clone();
+        let (title, scope) = (format!("the procedure {name}"), RoutineScope::Load { table, key, has_owner_s_rights });
+        Routine { title, scope, fingerprint: Some(self.line()), ..Routine::default() }
+    }
 }
 
 impl Mark for LoadMark {
@@ -105,8 +114,7 @@ impl Snapshot<'_> {
         let is_used =
             |it: &&Path| self.maker_of(it).as_deref() == Some(self.live.name()) || self.loads_from(it).next().is_some();
         let stages = self.loads.stages.keys().filter(is_used).cloned().map(Object::Stage);
-        let procedures = self.own_loads().map(|(name, _)| Object::Procedure(self.live.in_home(name)));
-        stages.chain(procedures).chain(self.loads.has_history.then(|| self.history())).collect()
+        stages.chain(self.loads.has_history.then(|| self.history())).collect()
     }
 
     /// On a stage that people made themselves, the grants that they made stay.
@@ -126,34 +134,39 @@ impl Snapshot<'_> {
         Object::History(self.live.in_home(&history_name(self.live.name())))
     }
 
-    /// Stages and the history are never dropped.
-    pub(super) fn load_steps(
+    pub(super) fn describe_loads(&self, observed: &mut Observed) {
+        observed
+            .state
+            .routines
+            .extend(self.own_loads().map(|(name, mark)| (self.live.in_home(name), mark.routine(name))));
+        let history = self.loads.has_history.then(|| self.live.in_home(&history_name(self.live.name())));
+        observed.stores = self.loads.stages.keys().cloned().chain(history).collect();
+    }
+
+    pub(super) fn define_loads(
         &self,
         model: &Model,
         observed: &Observed,
         wanted: &mut State,
         problems: &mut Vec<Problem>,
-    ) -> Vec<Step> {
-        let (home, database, prefix) = (&self.live.home, self.live.name(), &model.setting.role_prefix);
-        let (resolved_loads, mut steps, mut stages) = (model.resolved_loads(problems), Vec::new(), BTreeMap::new());
+    ) {
+        let (home, database) = (&self.live.home, self.live.name());
+        let (resolved_loads, mut stages) = (model.resolved_loads(problems), BTreeMap::new());
         if !resolved_loads.is_empty() && model.roles.is_empty() {
             let problem =
                 Problem::error("a load on Snowflake needs a role with tier `raw`, and this place has no roles");
             problems.push(problem.help("name the connection's role in `roles`, with `external: true` and `tier: raw`"));
         }
-        if !resolved_loads.is_empty() && !self.loads.has_history {
-            steps.push(Step {
-                action: "create_history",
-                sign: '+',
-                object: history_name(database),
-                description: format!("create the loads' history, {}", history_name(database)),
-                sql: vec![history_statement(home, database)],
-                ..Step::default()
-            });
+        if !resolved_loads.is_empty() {
+            let (name, definition) = (history_name(database), vec![history_statement(home, database)]);
+            let store = Store { kind: StoreKind::History, title: format!("the loads' history, {name}"), definition };
+            wanted.stores.insert(self.live.in_home(&name), store);
         }
-        if !model.roles.is_empty() && !model.is_masked_copy() && (self.loads.has_history || !resolved_loads.is_empty()) {
+        if !model.roles.is_empty() && !model.is_masked_copy() && (self.loads.has_history || !resolved_loads.is_empty())
+        {
             // The history has every load's counts, which confirm guesses at their tables' values.
-            let mut raw = Vec::from_iter(resolved_loads.iter().map(|resolved| model.carriers_on(&resolved.table, Tier::RAW)));
+            let mut raw =
+                Vec::from_iter(resolved_loads.iter().map(|resolved| model.carriers_on(&resolved.table, Tier::RAW)));
             // After the last load has left the policy, the history stays with those who have it.
             let readers = observed.state.grants.get(&self.history()).into_iter().flatten().map(|((role, _), _)| role);
             let is_raw = |role: &&String| {
@@ -172,23 +185,10 @@ impl Snapshot<'_> {
             }
         }
         for resolved in &resolved_loads {
-            match self.steps_of_load(model, resolved, wanted, &mut stages) {
-                Ok(found) => steps.extend(found),
-                Err(problem) => problems.push(problem.within(format!("the load `{}`", resolved.name))),
-            }
+            let problem = self.define_load(model, resolved, wanted, &mut stages).err();
+            problems.extend(problem.map(|it| it.within(format!("the load `{}`", resolved.name))));
             problems.extend(self.masked_owner(model, resolved));
         }
-        let is_its = |it: &ResolvedLoad, name| procedure_name(prefix, it.name) == name || checker_of(model, it) == Some(name);
-        let is_wanted = |name: &String| resolved_loads.iter().any(|it| is_its(it, name.clone()));
-        steps.extend(self.own_loads().filter(|(name, _)| !is_wanted(name)).map(|(name, _)| Step {
-            action: "drop_procedure",
-            sign: '-',
-            object: name.clone(),
-            description: format!("drop the procedure {name}"),
-            sql: vec![format!("drop procedure if exists {}(varchar)", home.object(name))],
-            ..Step::default()
-        }));
-        steps
     }
 
     fn open_home(&self, wanted: &mut State, role: &str) {
@@ -197,13 +197,13 @@ impl Snapshot<'_> {
     }
 
     /// `stages` has those of the loads so far, and who may read each.
-    fn steps_of_load(
+    fn define_load(
         &self,
         model: &Model,
         resolved: &ResolvedLoad,
         wanted: &mut State,
         stages: &mut BTreeMap<Path, BTreeSet<String>>,
-    ) -> Result<Vec<Step>, Problem> {
+    ) -> Result<(), Problem> {
         let (ResolvedLoad { rules, table, .. }, home) = (resolved, &self.live.home);
         let (database, prefix) = (self.live.name(), &model.setting.role_prefix);
         let (name, stage) = (procedure_name(prefix, resolved.name), Stage::of(rules, home, database, prefix)?);
@@ -215,10 +215,9 @@ impl Snapshot<'_> {
         }
         let secondary = secondary_role(model, resolved)?;
         let uploaders = BTreeSet::from_iter(resolved.operators.iter().map(|role| role.name.clone()));
-        let mut steps = Vec::new();
         if let Some(stage) = &stage {
             match stages.insert(stage.path.clone(), uploaders.clone()) {
-                None => steps.extend(self.stage_step(model, stage)?),
+                None => drop(wanted.stores.insert(stage.path.clone(), self.stage(model, stage)?)),
                 Some(others) if others == uploaders => {}
                 Some(_) => {
                     let cause = "another load has its stage and other operators, who could read each other's files";
@@ -265,51 +264,45 @@ impl Snapshot<'_> {
         };
         if let Some(checker) = &checker {
             let (body, job) = (procedure.body(true)?, format!("looks for masks of the rows of {table}"));
-            steps.extend(self.set_procedure(checker, &job, &body, mark(&body, true, None, BTreeSet::new())));
+            wanted.routines.extend([self.load_procedure(
+                checker,
+                &job,
+                &body,
+                mark(&body, true, None, BTreeSet::new()),
+            )]);
         }
         let (body, stage) = (procedure.body(false)?, stage.map(|it| (it.path.schema, it.path.name)));
         let mark = mark(&body, !rules.as_caller, stage, uploaders);
-        steps.extend(self.set_procedure(&name, &format!("loads into {table}"), &body, mark));
-        Ok(steps)
+        wanted.routines.extend([self.load_procedure(&name, &format!("loads into {table}"), &body, mark)]);
+        Ok(())
     }
 
-    fn set_procedure(&self, name: &str, job: &str, body: &str, mark: LoadMark) -> Option<Step> {
-        let old = self.loads.procedures.get(name);
-        let (sign, verb) = if old.is_some() { ('~', "update") } else { ('+', "create") };
+    fn load_procedure(&self, name: &str, job: &str, body: &str, mark: LoadMark) -> (Path, Routine) {
         let rights = if mark.reach.2 { "owner" } else { "caller" };
-        (old != Some(&mark)).then(|| Step {
-            action: "set_procedure",
-            sign,
-            description: format!("{verb} the procedure {name}, which {job} with its {rights}'s rights"),
-            widens: old.is_some_and(|old| old.reach != mark.reach),
-            sql: vec![format!(
-                "create or replace procedure {}(request varchar default null) copy grants returns varchar language javascript comment = {} execute as {rights} as $$\n{body}$$",
-                self.live.home.object(name),
-                literal(&mark.line())
-            )],
-            object: name.into(),
-            ..Step::default()
-        })
+        let definition = vec![format!(
+            "create or replace procedure {}(request varchar default null) copy grants returns varchar language javascript comment = {} execute as {rights} as $$\n{body}$$",
+            self.live.home.object(name),
+            literal(&mark.line())
+        )];
+        (
+            self.live.in_home(name),
+            Routine { job: format!("{job} with its {rights}'s rights"), definition, ..mark.routine(name) },
+        )
     }
 
-    fn stage_step(&self, model: &Model, Stage { path, sql, .. }: &Stage) -> Result<Option<Step>, Problem> {
+    fn stage(&self, model: &Model, Stage { path, sql, .. }: &Stage) -> Result<Store, Problem> {
         match self.loads.stages.get(path) {
-            Some(stage) if stage.r#type.starts_with("INTERNAL") => Ok(None),
-            Some(_) => Err(Problem::error(format!("the stage `{path}` is external")).help("name an internal one")),
+            Some(stage) if !stage.r#type.starts_with("INTERNAL") => {
+                Err(Problem::error(format!("the stage `{path}` is external")).help("name an internal one"))
+            }
             None if path.schema != self.live.home.to_string() && !model.inventory.schemas.contains(&path.schema) => {
                 let known = model.inventory.schemas.iter().map(String::as_str);
                 Err(Problem::error(format!("there is no schema `{}`", path.schema)).suggest(&path.schema, known))
             }
-            None => {
+            _ => {
                 let mark = literal(&StageMark { database: self.live.name().into() }.line());
-                Ok(Some(Step {
-                    action: "create_stage",
-                    sign: '+',
-                    object: path.to_string(),
-                    description: format!("create the stage {path}"),
-                    sql: vec![format!("create stage if not exists {sql} comment = {mark}")],
-                    ..Step::default()
-                }))
+                let definition = vec![format!("create stage if not exists {sql} comment = {mark}")];
+                Ok(Store { kind: StoreKind::Stage, title: format!("the stage {path}"), definition })
             }
         }
     }
@@ -335,7 +328,11 @@ fn checker_of(model: &Model, resolved: &ResolvedLoad) -> Option<String> {
 }
 
 fn give(wanted: &mut State, role: &str, object: Object, privilege: &str) {
-    wanted.grants.entry(object).or_default().insert((role.into(), privilege.into()), (GrantScope::WHOLE, GrantOptions::default()));
+    wanted
+        .grants
+        .entry(object)
+        .or_default()
+        .insert((role.into(), privilege.into()), (GrantScope::WHOLE, GrantOptions::default()));
 }
 
 /// A load with its caller's rights writes as that role, or else as each operator.
@@ -361,5 +358,10 @@ fn secondary_role<'m>(model: &'m Model, resolved: &ResolvedLoad) -> Result<Optio
     }
     let absent =
         |key| Problem::error(format!("its secondary role `{key}` is not for this target")).help("see `targets`");
-    resolved.rules.secondary_role.as_ref().map(|key| roles().next().map(|it| it.1).ok_or_else(|| absent(key))).transpose()
+    resolved
+        .rules
+        .secondary_role
+        .as_ref()
+        .map(|key| roles().next().map(|it| it.1).ok_or_else(|| absent(key)))
+        .transpose()
 }

@@ -5,27 +5,27 @@ mod guard;
 mod hooks;
 mod loads;
 mod policies;
+mod prober;
 mod procedures;
 mod read;
 mod rights;
 mod scopes;
 mod statements;
 mod views;
-mod prober;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use bokashi_access::{Change, Inventory, Model, Observed, Path, Platform, StaleSession, State};
 use bokashi_mask::{Ident, Key};
-use bokashi_policy::access::{Change, Inventory, StaleSession, Model, Observed, Path, Platform, State, Step};
 use bokashi_policy::{Policy, Problem, Tier, listed};
 use read::Snapshot;
 
-use super::connect::Session;
 use super::admin_schema::{AdminSchema, KEY_TABLE};
+use super::connect::Session;
 use super::{Address, VIEW_SCHEMA_SUFFIX, masks};
 use bokashi_connector::live::{self, AccessControl, ResolveMasks, View};
-use bokashi_connector::{MaskMismatches, ColumnMask};
+use bokashi_connector::{ColumnMask, MaskMismatches};
 
 const USER_PREFIX: &str = "user ";
 
@@ -183,7 +183,13 @@ impl live::Snapshot for Snapshot<'_> {
         self.secure_view(model, observed, at, by_tier)
     }
 
-    fn steps(&self, model: &Model, observed: &Observed, wanted: &mut State, resolve: ResolveMasks) -> (Vec<Step>, Vec<Problem>) {
+    fn define_objects(
+        &self,
+        model: &Model,
+        observed: &Observed,
+        wanted: &mut State,
+        resolve: ResolveMasks,
+    ) -> Vec<Problem> {
         let mut problems = self.shadowed_future_grants(observed, wanted);
         let broken = format!(
             "these views cannot be described, and get neither grants nor masks: {}",
@@ -195,10 +201,10 @@ impl live::Snapshot for Snapshot<'_> {
             problems.push(unmasked.help("add `roles`: masks go on the schemas that their grants name"));
         }
         self.want_scopes(model, wanted, &mut problems);
-        let mut steps = self.masking_steps(model, observed, wanted, resolve, &mut problems);
-        steps.extend(self.procedure_steps(model, wanted, resolve, &mut problems));
-        steps.extend(self.load_steps(model, observed, wanted, &mut problems));
-        (steps, problems)
+        wanted.mask_policies = self.wanted_policies(model, observed, wanted, resolve, &mut problems);
+        self.define_copies(model, wanted, &mut problems);
+        self.define_loads(model, observed, wanted, &mut problems);
+        problems
     }
 
     fn statements(

@@ -1,13 +1,12 @@
-//! The masking policies: one for each tag and type, and the order in which they change.
+//! The masking policies: one for each tag and type.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bokashi_access::{MaskPolicies, MaskPolicy, Model, Observed, PolicyChange, State, Strength};
 use bokashi_mask::Mask;
-use bokashi_policy::access::{Model, Observed, State, Step, Strength};
 use bokashi_policy::{Class, Name, Pattern, Problem};
 use serde::Deserialize;
 
-use super::columns::Target;
 use super::{Database, Snapshot, views};
 use crate::catalog::{Column, PolicyMark};
 use crate::connect::Failure;
@@ -18,27 +17,13 @@ use bokashi_connector::marks::Mark;
 
 pub(super) const VALUE: &str = "VAL";
 
-pub(super) struct Installed {
-    pub mark: PolicyMark,
-    body: String,
-    /// How many columns it is set on, in any database.
-    uses: usize,
-}
-
-pub(super) struct Definition {
-    /// Each argument's name and type, the masked value first.
-    pub arguments: Vec<(String, String)>,
-    pub body: String,
-    pub mark: PolicyMark,
-}
-
 #[derive(Deserialize)]
 struct Described {
     body: String,
 }
 
 impl Database<'_> {
-    pub(super) fn installed_policies(&self) -> Result<BTreeMap<String, Installed>, Failure> {
+    fn installed_policies(&self) -> Result<BTreeMap<String, MaskPolicy>, Failure> {
         let all = self.home.policies(&self.session)?;
         let own = Vec::from_iter(all.into_iter().filter(|(_, mark)| mark.database == self.name()));
         let installed = self.session.each(&own, |(name, mark)| {
@@ -48,35 +33,44 @@ impl Database<'_> {
             let references = format!("select * from table({function}(policy_name => {}))", literal(&policy));
             let uses = if mark.masks.is_some() { self.session.cells(&references)?.len() } else { 0 };
             let body = body.map(|it| it.body).unwrap_or_default();
-            Ok::<_, Failure>((name.clone(), Installed { mark: mark.clone(), body, uses }))
+            let (comment, is_guard_s) = (mark.line(), mark.masks.is_none());
+            Ok::<_, Failure>((name.clone(), MaskPolicy { arguments: Vec::new(), body, comment, is_guard_s, uses }))
         })?;
         Ok(installed.into_iter().collect())
     }
 }
 
 impl Snapshot<'_> {
-    /// Stopping after any one statement must show nobody more than they saw before or will see after. So:
-    /// a column that leaves a policy whose body changes is first hidden, bodies change next, columns
-    /// move after that, each by one FORCE, and a schema is guarded once its clear columns say so.
-    pub(super) fn masking_steps(
+    pub(super) fn observed_policies(&self) -> Result<MaskPolicies, Failure> {
+        Ok(MaskPolicies {
+            guard: self.observed_guard(),
+            policies: self.live.installed_policies()?,
+            columns: self.catalog.tables.iter().map(|table| (table.path(), self.protections(table))).collect(),
+            guarded: self.guard.schemas.clone(),
+        })
+    }
+
+    /// `None` on Standard edition, or if a mask does not fit.
+    pub(super) fn wanted_policies(
         &self,
         model: &Model,
         observed: &Observed,
         state: &mut State,
         resolve: ResolveMasks,
         problems: &mut Vec<Problem>,
-    ) -> Vec<Step> {
+    ) -> Option<MaskPolicies> {
         if self.live.home.is_standard {
             self.equip_builders(model, state, [].into_iter());
-            return Vec::new();
+            return None;
         }
-        let (mut wanted, mut targets) = (BTreeMap::new(), Vec::new());
+        let (mut policies, mut columns) = (BTreeMap::new(), BTreeMap::new());
         for relation in 0..self.catalog.tables.len() {
             let table = self.as_masked(relation);
-            let mut fits =
-                |tier| resolve(relation, tier, &|it| masks::expressions(&self.live.home, &table, it).map(drop)).is_some();
+            let mut fits = |tier| {
+                resolve(relation, tier, &|it| masks::expressions(&self.live.home, &table, it).map(drop)).is_some()
+            };
             if model.masked_at(relation).is_some() && !model.tiers().into_iter().all(&mut fits) {
-                return Vec::new();
+                return None;
             }
             let mut define = |at: usize| {
                 let class = model.classes[relation][at];
@@ -84,27 +78,15 @@ impl Snapshot<'_> {
                     return Some((guard, vec![at]));
                 }
                 let (name, definition, using) = self.define(model, class, &table.columns, at)?;
-                wanted.insert(name.clone(), definition);
+                policies.insert(name.clone(), definition);
                 Some((name, using))
             };
-            targets.push(self.targets(model, observed, relation, &mut define));
+            columns.insert(table.path(), self.wanted_protections((model, observed), relation, &mut define, problems));
         }
-        wanted.extend(self.spare_policies(model));
-        self.equip_builders(model, state, wanted.keys());
-
-        let mut steps = if model.masks_in_place() { self.guard_steps(model) } else { Vec::new() };
-        let is_changing = |name: &String| wanted.get(name).is_some_and(|new| self.has_other_body(name, new));
-        steps.extend(
-            (0..targets.len()).filter_map(|relation| self.hiding_step(relation, &targets[relation], &is_changing)),
-        );
-        steps.extend(wanted.iter().filter_map(|(name, definition)| self.policy_step(name, definition)));
-        steps.extend(
-            (0..targets.len())
-                .filter_map(|relation| self.relation_step(model, observed, relation, &targets[relation], problems)),
-        );
-        steps.extend(self.schema_steps(model, observed, problems));
-        steps.extend(self.unused_policies(&wanted, &targets));
-        steps
+        policies.extend(self.spare_policies(model));
+        self.equip_builders(model, state, policies.keys());
+        let guard = model.masks_in_place().then(|| self.wanted_guard(model, &mut policies));
+        Some(MaskPolicies { guard, policies, columns, guarded: self.guardable_schemas(model, problems) })
     }
 
     /// The policy for a class on `columns[at]`, with its name and the columns that it takes. `None` if a mask does not fit.
@@ -114,7 +96,7 @@ impl Snapshot<'_> {
         class: Class,
         columns: &[Column],
         at: usize,
-    ) -> Option<(String, Definition, Vec<usize>)> {
+    ) -> Option<(String, MaskPolicy, Vec<usize>)> {
         let (policy, tiers) = (model.policy, model.tiers());
         let masks = Vec::from_iter(tiers.iter().map(|&tier| policy.mask_for(class, tier)));
         let find =
@@ -138,7 +120,12 @@ impl Snapshot<'_> {
         };
         let strengths =
             tiers.iter().zip(&masks).skip(1).map(|(&tier, mask)| (policy.tier_name(tier).into(), Strength::of(mask)));
-        let definition = Definition {
+        let mark = PolicyMark {
+            database: self.live.name().into(),
+            masks: Some(strengths.collect()),
+            fits: model.inventory.dbt.is_some().then(|| (label.into(), ty.into(), further)),
+        };
+        let definition = MaskPolicy {
             body: views::by_tier(
                 tiers.iter().map(|&tier| self.has_tier(model, tier)),
                 masks.iter().map(value).collect::<Option<Vec<_>>>()?.into_iter(),
@@ -148,73 +135,23 @@ impl Snapshot<'_> {
                 .zip(&using)
                 .map(|(name, &it)| (name.clone(), columns[it].sql_type().into()))
                 .collect(),
-            mark: PolicyMark {
-                database: self.live.name().into(),
-                masks: Some(strengths.collect()),
-                fits: model.inventory.dbt.is_some().then(|| (label.into(), ty.into(), further)),
-            },
+            comment: mark.line(),
+            ..MaskPolicy::default()
         };
         Some((name, definition, using))
     }
 
-    fn has_other_body(&self, name: &str, new: &Definition) -> bool {
-        self.policies.get(name).is_some_and(|old| !old.body.split_whitespace().eq(new.body.split_whitespace()))
-    }
-
-    pub(super) fn policy_step(&self, name: &str, new: &Definition) -> Option<Step> {
-        let (policy, mark) = (self.live.home.object(name), literal(&new.mark.line()));
-        let (sign, verb, sql) = match self.policies.get(name) {
-            // The exemption lets another policy read the column, as `shift` does.
-            None => {
-                let arguments = joined(new.arguments.iter().map(|(name, ty)| format!("{} {ty}", ident(name))));
-                let head = format!(
-                    "create masking policy if not exists {policy} as ({arguments}) returns {}",
-                    new.arguments.first()?.1
-                );
-                ('+', "create", vec![format!("{head} ->\n{}\ncomment = {mark} exempt_other_policies = true", new.body)])
-            }
-            Some(old) => {
-                let body = self
-                    .has_other_body(name, new)
-                    .then(|| format!("alter masking policy {policy} set body ->\n{}", new.body));
-                let comment = (old.mark != new.mark).then(|| format!("comment on masking policy {policy} is {mark}"));
-                ('~', if comment.is_some() { "update" } else { "restore" }, body.into_iter().chain(comment).collect())
-            }
-        };
-        let description = format!("{verb} the masking policy {name}");
-        (!sql.is_empty()).then(|| Step {
-            action: "set_policy",
-            sign,
-            object: name.into(),
-            description,
-            sql,
-            ..Step::default()
-        })
-    }
-
-    /// One that is still set anywhere, as on a clone, stays.
-    fn unused_policies(&self, wanted: &BTreeMap<String, Definition>, targets: &[Vec<Target>]) -> Vec<Step> {
-        let mut leaving: BTreeMap<&String, usize> = BTreeMap::new();
-        for (column, target) in
-            self.catalog.tables.iter().flat_map(|table| &table.columns).zip(targets.iter().flatten())
-        {
-            if let Some(policy) = self.own_policy(column).filter(|_| !matches!(target, Target::AsItIs)) {
-                *leaving.entry(&policy.policy[2]).or_default() += 1;
-            }
-        }
-        let unused = self.policies.iter().filter(|(name, it)| {
-            it.mark.masks.is_some()
-                && !wanted.contains_key(*name)
-                && leaving.get(name).copied().unwrap_or_default() >= it.uses
+    pub(super) fn set_policy(&self, change: &PolicyChange) -> Vec<String> {
+        let MaskPolicy { arguments, body, comment, .. } = &change.policy;
+        let (policy, comment) = (self.live.home.object(&change.name), literal(comment));
+        // The exemption lets another policy read the column, as `shift` does.
+        let create = arguments.first().filter(|_| change.is_new).map(|(_, returned)| {
+            let arguments = joined(arguments.iter().map(|(name, ty)| format!("{} {ty}", ident(name))));
+            let head = format!("create masking policy if not exists {policy} as ({arguments}) returns {returned}");
+            format!("{head} ->\n{body}\ncomment = {comment} exempt_other_policies = true")
         });
-        let drop = |(name, _): (&String, _)| Step {
-            action: "drop_policy",
-            sign: '-',
-            object: name.clone(),
-            description: format!("drop the masking policy {name}"),
-            sql: vec![format!("drop masking policy {}", self.live.home.object(name))],
-            ..Step::default()
-        };
-        unused.map(drop).collect()
+        let body = change.has_new_body.then(|| format!("alter masking policy {policy} set body ->\n{body}"));
+        let comment = change.has_new_comment.then(|| format!("comment on masking policy {policy} is {comment}"));
+        [create, body, comment].into_iter().flatten().collect()
     }
 }

@@ -13,7 +13,7 @@ use crate::catalog::{Column, Table};
 use crate::connect::{Failure, Row};
 use crate::{ident, joined, masks, raw_role};
 use bokashi_connector::ColumnMask;
-use bokashi_connector::prober::{Answer, Asker, Extract, Part, Question, Sample, Values, AccessProber};
+use bokashi_connector::prober::{AccessProber, Answer, Asker, Extract, Part, Question, Sample, Values};
 
 impl AccessProber for Snapshot<'_> {
     fn begin(&self, _: &[&str]) -> Result<(), Problem> {

@@ -2,30 +2,44 @@
 
 use std::collections::BTreeMap;
 
+use bokashi_access::{GrantOptions, GrantScope, Model, Object, Path, Routine, RoutineScope, State, Strength, USAGE};
+use bokashi_connector::copy::{CopyPlan, CopyRequest, plan_copy};
+use bokashi_connector::marks::Mark;
+use bokashi_connector::{Connector, Overwrite, Problems, Stopped, digest};
 use bokashi_mask::{Ident, Mask};
-use bokashi_policy::access::{Masking, Model, Object, GrantScope, State, Step, Strength, GrantOptions, USAGE};
-use bokashi_policy::{Extent, NamedCopy, Problem, Tier};
+use bokashi_policy::{Classification, NamedCopy, Problem, Tier, classify};
 use serde::{Deserialize, Serialize};
 
 use super::{Database, Snapshot};
 use crate::catalog::Table;
 use crate::connect::Failure;
-use crate::copy::{self, Planner, Route};
+use crate::copy::{self, Planner, ProcedureSource, Route};
 use crate::{Address, literal};
-use bokashi_connector::Connector;
-use bokashi_connector::copy::{Rows, TableQuery, unfilterable};
-use bokashi_connector::live::ResolveMasks;
-use bokashi_connector::marks::Mark;
-use bokashi_connector::{Capabilities, Provenance, digest};
+
+/// The name under which a mark holds its masks, whatever its tier is.
+const ITS_TIER: &str = "its tier";
 
 #[derive(PartialEq, Serialize, Deserialize)]
-pub(super) struct ProcedureMark {
+struct ProcedureMark {
     database: String,
     tier: String,
     to: String,
     fingerprint: String,
     /// By column and tier, for those that are not clear.
     masks: BTreeMap<String, BTreeMap<String, Strength>>,
+}
+
+impl ProcedureMark {
+    fn routine(&self, name: &str, columns: Vec<String>) -> Routine {
+        let masks = self.masks.iter().filter_map(|(column, it)| Some((column.clone(), it.get(ITS_TIER)?.clone())));
+        Routine {
+            title: format!("the procedure {name}"),
+            job: format!("copies to {} at tier {}", self.to, self.tier),
+            scope: RoutineScope::Copy { to: self.to.clone(), tier: self.tier.clone(), columns, masks: masks.collect() },
+            fingerprint: Some(self.line()),
+            definition: Vec::new(),
+        }
+    }
 }
 
 impl Mark for ProcedureMark {
@@ -45,10 +59,11 @@ impl SelfService<'_> {
 }
 
 impl Database<'_> {
-    pub(super) fn installed_procedures(&self) -> Result<BTreeMap<String, ProcedureMark>, Failure> {
+    pub(super) fn installed_copies(&self) -> Result<BTreeMap<Path, Routine>, Failure> {
         let listed = self.home.list(&self.session, "user procedures")?.into_iter();
         let marked = listed.filter_map(|it| Some((it.name, ProcedureMark::read(it.comment.as_deref())?)));
-        Ok(marked.filter(|(_, mark)| mark.database == self.name()).collect())
+        let own = marked.filter(|(_, mark)| mark.database == self.name());
+        Ok(own.map(|(name, mark)| (self.in_home(&name), mark.routine(&name, Vec::new()))).collect())
     }
 
     /// Those that copy from this database.
@@ -79,22 +94,15 @@ impl Database<'_> {
 }
 
 impl Snapshot<'_> {
-    pub(super) fn procedure_steps(
-        &self,
-        model: &Model,
-        wanted: &mut State,
-        resolve: ResolveMasks,
-        problems: &mut Vec<Problem>,
-    ) -> Vec<Step> {
-        let (mut steps, mut names, home) = (Vec::new(), Vec::new(), &self.live.home);
+    pub(super) fn define_copies(&self, model: &Model, wanted: &mut State, problems: &mut Vec<Problem>) {
+        let home = &self.live.home;
         for copy in self.live.named_copies().unwrap_or_default() {
-            let name = format!("COPY_{}", Ident::typed(copy.key).in_snowflake());
-            match self.procedure_step(model, &copy, &name, wanted, resolve) {
-                Ok(step) => steps.extend(step),
-                Err(found) => {
-                    problems.extend(found.into_iter().map(|it| it.within(format!("the copy `{}`", copy.key))))
-                }
+            let (name, mut found) = (format!("COPY_{}", Ident::typed(copy.key).in_snowflake()), Problems::default());
+            if let Ok((procedure, needs_key)) = self.procedure(model, &copy, &name, &mut found) {
+                wanted.routines.insert(self.live.in_home(&name), procedure);
+                wanted.has_key |= needs_key;
             }
+            problems.extend(found.errors().map(|it| it.clone().within(format!("the copy `{}`", copy.key))));
             let objects = [
                 Object::Database(home.database.clone()),
                 Object::Schema(home.to_string()),
@@ -106,86 +114,31 @@ impl Snapshot<'_> {
                     acl.insert((role.name.clone(), USAGE.into()), (GrantScope::WHOLE, GrantOptions::default()));
                 }
             }
-            names.push(name);
         }
-        steps.extend(self.procedures.keys().filter(|name| !names.contains(name)).map(|name| Step {
-            action: "drop_procedure",
-            sign: '-',
-            object: name.clone(),
-            description: format!("drop the procedure {name}"),
-            sql: vec![format!("drop procedure if exists {}()", home.object(name))],
-            ..Step::default()
-        }));
-        steps
     }
 
-    fn procedure_step(
+    /// With whether it needs the key.
+    fn procedure(
         &self,
         model: &Model,
-        SelfService { rules, route, .. }: &SelfService,
+        copy: &SelfService,
         name: &str,
-        wanted: &mut State,
-        resolve: ResolveMasks,
-    ) -> Result<Option<Step>, Vec<Problem>> {
-        let (policy, held) = (model.policy, self.live.held_by(&route.to));
-        let tier = rules.tier.or(held).unwrap_or(policy.last_tier());
-        if let Some(held) = held.filter(|&held| tier < held) {
-            let problem =
-                Problem::error(format!("its destination holds `{}`, and its tier shows more", policy.tier_name(held)));
-            return Err(vec![problem.help("leave out `tier`")]);
-        }
-        if model.is_masked_copy() {
-            return Err(vec![Problem::error("its source is a masked copy").help("copy from the raw data")]);
-        }
-        if route.from.schema.as_ref().is_some_and(|schema| !model.inventory.schemas.contains(schema)) {
-            let (schema, known) = (route.from.schema.as_deref().unwrap_or_default(), model.inventory.schemas.iter());
-            return Err(vec![
-                Problem::error(format!("there is no schema `{schema}`")).suggest(schema, known.map(String::as_str)),
-            ]);
-        }
-        let settings = policy.copy.clone().map_err(|problem| vec![problem])?;
-        let taken = self.catalog.tables.iter().filter(|table| route.takes(table));
-        let other_schemas = Vec::from_iter(
-            model
-                .inventory
-                .schemas
-                .iter()
-                .filter(|schema| route.from.schema.as_ref().is_some_and(|own| own != *schema))
-                .cloned(),
-        );
-        let extent = Extent::Database { name: self.live.name(), other_schemas: &other_schemas };
-        let mut unmatched = settings.unmatched(&Vec::from_iter(taken.map(Table::table_name)), extent);
-        unmatched.retain(Problem::is_error);
-        if !unmatched.is_empty() {
-            return Err(unmatched);
-        }
-        let planner =
-            Planner { session: &self.live.session, home: &self.live.home, catalog: &self.catalog, is_ahead: true };
-        let audience = planner.audience(self.live.name(), policy, tier).map_err(|failure| vec![failure.into()])?;
-        let (mut plans, mut masking) = (Vec::new(), Masking::default());
-        for (index, table) in self.catalog.tables.iter().enumerate().filter(|(_, table)| route.takes(table)) {
-            let Some(column_masks) = resolve(index, tier, &|it| planner.fit(index, it).map(drop)) else { return Ok(None) };
-            wanted.has_key |= column_masks.iter().any(|it| it.mask.is_keyed());
-            for (column, column_mask) in table.columns.iter().zip(&column_masks) {
-                let (name, strength) = (format!("{table}.{}", column.name), Strength::of(&column_mask.mask));
-                masking.columns.push((name.clone(), String::new()));
-                // Under one name whatever the tier is, so that another tier's masks are compared too.
-                masking.masks.extend(column_mask.is_secret.then(|| (name, [("its tier".into(), strength)].into())));
+        problems: &mut Problems,
+    ) -> Result<(Routine, bool), Stopped> {
+        let (policy, route, plan) = (model.policy, &copy.route, self.plan(model, copy, problems)?);
+        let (planner, tier) = (self.planner(), plan.target.tier);
+        let audience = problems.require(planner.audience(self.live.name(), policy, tier).map_err(Problem::from))?;
+        let queries = problems.require(plan.queries(|table, masks, is_read| planner.masks(table, masks, is_read)))?;
+        let (mut plans, mut columns, mut masks) = (Vec::new(), Vec::new(), BTreeMap::new());
+        for query in &queries {
+            let table = &self.catalog.tables[query.table];
+            for (column, it) in table.columns.iter().zip(&query.column_masks) {
+                let name = format!("{table}.{}", column.name);
+                masks.extend(it.is_secret.then(|| (name.clone(), [(ITS_TIER.into(), Strength::of(&it.mask))].into())));
+                columns.push(name);
             }
-            let masks = table.columns.iter().zip(&column_masks).filter(|(it, _)| !it.is_virtual);
-            let masks = masks.map(|(column, column_mask)| (column.name.as_str(), &column_mask.mask));
-            let conditions = settings.conditions_for(&table.table_name());
-            let provenance = Provenance::new(policy.tier_name(tier), masks, &conditions);
-            let is_read = !settings.empties(&table.table_name());
-            let subsets = (Capabilities::WAREHOUSE.subsets, self.catalog.is_linked(index));
-            if let Some(problem) = unfilterable(&table.table_name(), &conditions, subsets).filter(|_| is_read) {
-                return Err(vec![problem]);
-            }
-            let masks = planner.masks(index, &column_masks, is_read).map_err(|_| Vec::new())?;
-            let query =
-                TableQuery { table: index, rows: Rows::of(is_read, &conditions), masks, column_masks, provenance };
-            let plan = planner.plan(&query, route, (&self.grants[index], &audience));
-            plans.push(plan.map_err(|failure| vec![Problem::from(failure).within(table)])?);
+            let planned = planner.plan(query, route, (&self.grants[query.table], &audience));
+            plans.push(problems.require(planned.map_err(|failure| Problem::from(failure).within(table)))?);
         }
         let built_as = |table: usize| {
             let classes = self.catalog.tables[table].columns.iter().zip(&model.classes[table]);
@@ -197,28 +150,55 @@ impl Snapshot<'_> {
             copy::procedure_body(route, &self.live.home, &self.catalog, &plans, policy.tiers_above(tier), built_as);
         let to =
             route.to.schema.iter().fold(route.to.database.clone(), |database, schema| format!("{database}.{schema}"));
-        let mark = ProcedureMark {
-            database: self.live.name().into(),
-            tier: policy.tier_name(tier).into(),
-            to,
-            fingerprint: digest(&body),
-            masks: masking.masks.clone(),
+        let (database, tier) = (self.live.name().into(), policy.tier_name(tier).into());
+        let mark = ProcedureMark { database, tier, to, fingerprint: digest(&body), masks };
+        let definition = vec![format!(
+            "create or replace procedure {}() copy grants returns varchar language javascript comment = {} execute as owner as $$\n{body}$$",
+            self.live.home.object(name),
+            literal(&mark.line())
+        )];
+        Ok((Routine { definition, ..mark.routine(name, columns) }, plan.needs_key))
+    }
+
+    fn planner(&self) -> Planner<'_> {
+        Planner { session: &self.live.session, home: &self.live.home, catalog: &self.catalog, is_ahead: true }
+    }
+
+    /// The plan that `copy` would make, with the classes that `apply` gives.
+    fn plan<'p>(
+        &self,
+        model: &Model<'p>,
+        SelfService { rules, route, .. }: &'p SelfService,
+        problems: &mut Problems,
+    ) -> Result<CopyPlan<'p>, Stopped> {
+        let (policy, schemas, own) = (model.policy, &model.inventory.schemas, route.from.schema.as_ref());
+        if model.is_masked_copy() {
+            return Err(problems.stop(Problem::error("its source is a masked copy").help("copy from the raw data")));
+        }
+        if let Some(schema) = own.filter(|schema| !schemas.contains(schema)) {
+            let problem = Problem::error(format!("there is no schema `{schema}`"));
+            return Err(problems.stop(problem.suggest(schema, schemas.iter().map(String::as_str))));
+        }
+        let holds = self.live.held_by(&route.to);
+        let request = CopyRequest {
+            policy,
+            from: &route.from,
+            to: &route.to,
+            tier: rules.tier.or(holds).unwrap_or(policy.last_tier()),
+            holds,
+            only: &[],
+            is_said_to_be_masked: false,
+            overwrite: Overwrite::EarlierCopy,
+            format: None,
+            key: None,
+            is_dry: true,
         };
-        let old = self.procedures.get(name);
-        let before = old.map(|old| Masking { masks: old.masks.clone(), ..masking.clone() });
-        let (sign, verb) = if old.is_some() { ('~', "update") } else { ('+', "create") };
-        Ok((old != Some(&mark)).then(|| Step {
-            action: "set_procedure",
-            sign,
-            object: name.into(),
-            description: format!("{verb} the procedure {name}, which copies to {} at tier {}", mark.to, mark.tier),
-            widens: old.is_none_or(|old| (&old.tier, &old.to) != (&mark.tier, &mark.to)),
-            columns: before.map(|before| masking.changes_from(&before, policy)).unwrap_or_default(),
-            sql: vec![format!(
-                "create or replace procedure {}() copy grants returns varchar language javascript comment = {} execute as owner as $$\n{body}$$",
-                self.live.home.object(name),
-                literal(&mark.line())
-            )],
-        }))
+        let other_schemas = schemas.iter().filter(|schema| own.is_some_and(|own| own != *schema)).cloned().collect();
+        let mut source = ProcedureSource { planner: self.planner(), route, other_schemas };
+        let classify = &mut |catalog, _: &mut Problems| {
+            let rest = model.classification.clone().unwrap_or_else(|| classify(policy, &catalog));
+            (catalog, Classification { classes: model.classes.clone(), ..rest })
+        };
+        plan_copy(&request, &mut source, classify, problems)
     }
 }

@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bokashi_access::{Inventory, Kind, Masking, Object, Observed, Path, Record, Relation};
 use bokashi_mask::Dialect;
-use bokashi_policy::access::{Inventory, Kind, Masking, Object, Observed, Path, Record, Relation};
-use bokashi_policy::{ColumnId, RecordedClass, Origin, Problem, classify};
+use bokashi_policy::{ColumnId, Origin, Problem, RecordedClass, classify};
 use serde::Deserialize;
 
 use super::guard::Guard;
 use super::loads::Loads;
-use super::policies::Installed;
-use super::procedures::ProcedureMark;
 use super::{Database, views};
 use crate::catalog::{self, APPLY_POLICIES, Attachment, Catalog, Column, Grant, MANAGE_GRANTS, Table};
 use crate::connect::Failure;
@@ -27,14 +25,11 @@ pub(super) struct Snapshot<'a> {
     pub on_account: Vec<Grant>,
     /// The grants on each of the catalog's tables.
     pub grants: Vec<Vec<Grant>>,
-    /// This database's masking policies, by name.
-    pub policies: BTreeMap<String, Installed>,
     pub guard: Guard,
     /// The columns on which others' policies are to give way.
     pub adopted: BTreeSet<(Path, String)>,
     /// The relations that dbt builds.
     pub built: BTreeSet<usize>,
-    pub procedures: BTreeMap<String, ProcedureMark>,
     pub loads: Loads,
     /// The warehouses on which each role has a grant.
     pub warehouses: BTreeMap<String, Vec<String>>,
@@ -85,15 +80,16 @@ impl Database<'_> {
             views: observed.state.masks.keys().cloned().collect(),
             on_account,
             grants: session.each(&catalog.tables, |it| Grant::on(session, &format!("{} {}", it.domain(), it.sql())))?,
-            policies: self.installed_policies()?,
             guard: self.guard(&inventory.schemas)?,
-            procedures: self.installed_procedures()?,
             loads: self.installed_loads()?,
             warehouses: BTreeMap::new(),
             adopted: BTreeSet::new(),
             built: BTreeSet::new(),
             catalog,
         };
+        observed.state.routines = self.installed_copies()?;
+        snapshot.describe_loads(&mut observed);
+        observed.state.mask_policies = Some(snapshot.observed_policies()?);
         snapshot.read_rights(&inventory, &mut observed)?;
         snapshot.describe(&mut inventory, &mut observed)?;
         annotate(&mut inventory);
@@ -140,7 +136,7 @@ impl Snapshot<'_> {
             let covered = covered.map(|column| (column.name.clone(), self.own_policy(column).is_some()));
             observed.covered.insert(table.path(), covered.collect());
         }
-        (observed.guarded, inventory.guarded) = (self.guard.schemas.clone(), self.guard.schemas.clone());
+        inventory.guarded = self.guard.schemas.clone();
         observed
             .state
             .scopes
@@ -155,9 +151,10 @@ impl Snapshot<'_> {
                 let label = record.labels.get(&table.path().to_string())?.get(&column.name).cloned();
                 Some(RecordedClass { label, masks: Some(view.masks.get(&column.name)?.clone()) })
             }
-            None => {
-                Some(RecordedClass { label: column.class.clone(), masks: self.own_policy(column)?.mark.as_ref()?.masks.clone() })
-            }
+            None => Some(RecordedClass {
+                label: column.class.clone(),
+                masks: self.own_policy(column)?.mark.as_ref()?.masks.clone(),
+            }),
         }
     }
 

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_policy::access::{
-    Inventory, Membership, Object, Observed, PUBLIC, Path, Principal, GrantScope, Routine, State, GrantOptions,
+use bokashi_access::{
+    DefinerRoutine, GrantOptions, GrantScope, Inventory, Membership, Object, Observed, PUBLIC, Path, Principal, State,
 };
 use bokashi_policy::{Problem, listed};
 
 use super::{Snapshot, USER_PREFIX};
+use crate::admin_schema::{CLASS_TAG, KEY_TABLE, Named, SCOPES_TAG};
 use crate::catalog::{APPLY_POLICIES, Grant, MANAGE_GRANTS};
 use crate::connect::Failure;
-use crate::admin_schema::{CLASS_TAG, KEY_TABLE, Named, SCOPES_TAG};
 use crate::{ident, parts_of, qualified};
 use bokashi_connector::live::AccessControl;
 use bokashi_connector::marks::add_role;
@@ -86,7 +86,7 @@ impl Snapshot<'_> {
         objects.extend(inventory.schemas.iter().chain(&observed.state.schemas).cloned().map(Object::Schema));
         objects.insert(Object::Schema(home.to_string()));
         objects.extend(self.views.iter().cloned().map(Object::Relation));
-        objects.extend(self.procedures.keys().map(|name| Object::Procedure(self.live.in_home(name))));
+        objects.extend(observed.state.routines.keys().cloned().map(Object::Procedure));
         objects.extend(self.load_objects());
         objects.extend(warehouses.map(|name| Object::Warehouse((self.live.platform().spell)(name))));
         let mut asked: Vec<(Object, String)> =
@@ -145,7 +145,10 @@ impl Snapshot<'_> {
             for (role, holders) in roles.iter().zip(holders) {
                 for member in holders.iter().map(grantee) {
                     next.insert(member.clone());
-                    observed.state.memberships.insert(Membership { role: role.clone(), member }, GrantOptions::default());
+                    observed
+                        .state
+                        .memberships
+                        .insert(Membership { role: role.clone(), member }, GrantOptions::default());
                 }
             }
         }
@@ -169,7 +172,9 @@ impl Snapshot<'_> {
                 }
                 (kind @ ("MASKING_POLICY" | "TAG"), [first, schema, name])
                     if home.is(first, schema)
-                        && (name == CLASS_TAG || name == SCOPES_TAG || self.policies.contains_key(name)) =>
+                        && (name == CLASS_TAG
+                            || name == SCOPES_TAG
+                            || observed.state.mask_policies.iter().any(|it| it.policies.contains_key(name))) =>
                 {
                     let object = Object::Protection { kind: kind.to_lowercase().replace('_', " "), name: name.clone() };
                     note(observed, &object, std::slice::from_ref(grant));
@@ -188,7 +193,7 @@ impl Snapshot<'_> {
             }
         }
         observed.routines =
-            routines.into_iter().map(|(path, (owner, runners))| Routine { path, owner, runners }).collect();
+            routines.into_iter().map(|(path, (owner, runners))| DefinerRoutine { path, owner, runners }).collect();
         Ok(())
     }
 

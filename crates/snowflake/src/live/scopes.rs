@@ -1,6 +1,6 @@
 //! Many tables share a masking policy, so a tag on each table says whose tiers hold on it.
 
-use bokashi_policy::access::{Model, Object, Scope, State};
+use bokashi_access::{Model, Object, Scope, State};
 use bokashi_policy::{Problem, Tier};
 
 use super::Snapshot;

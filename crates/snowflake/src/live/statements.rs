@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use bokashi_access::{Change, Membership, Object, Observed, Path, Store, StoreKind, USAGE};
 use bokashi_policy::Problem;
-use bokashi_policy::access::{Change, Membership, Object, Observed, Path, USAGE};
 
 use super::Snapshot;
 use super::rights::grantee_sql;
+use crate::admin_schema::KEY_TABLE;
 use crate::catalog::lacking;
 use crate::connect::Failure;
-use crate::admin_schema::KEY_TABLE;
 use crate::load::is_load;
 use crate::{ident, joined, literal, qualified};
 use bokashi_connector::live::View;
@@ -72,9 +72,23 @@ impl Snapshot<'_> {
                 };
                 return views.get(path).map(create).into_iter().collect();
             }
-            Change::Step(step) => return step.sql.clone(),
-            // Schemas are kept, a view keeps its owner, and a `sql` mask needs no function.
+            Change::SetGuard { policies, .. } => return self.set_guard(policies),
+            Change::HideColumns { table, columns } => {
+                return self.table_at(table).map(|it| self.hide_columns(it, columns)).unwrap_or_default();
+            }
+            Change::SetMaskPolicy(change) => return self.set_policy(change),
+            Change::SetColumnMasks { table, moves, .. } => {
+                return self.table_at(table).map(|it| self.move_columns(it, moves)).unwrap_or_default();
+            }
+            Change::GuardSchema(schema) => self.guard_schema(schema, true),
+            Change::UnguardSchema { schema, .. } => self.guard_schema(schema, false),
+            Change::DropMaskPolicy(name) => format!("drop masking policy {}", self.live.home.object(name)),
+            Change::CreateStore(_, store) => return store.definition.clone(),
+            Change::SetRoutine { routine, .. } => return routine.definition.clone(),
+            Change::DropRoutine { path, .. } => format!("drop procedure if exists {}", self.signature(path)),
+            // Schemas are kept, a view keeps its owner, a `sql` mask needs no function, and loads are never closed.
             Change::DropSchema(_)
+            | Change::ReopenLoads(_)
             | Change::SetOwner { .. }
             | Change::SetMaskFunction(..)
             | Change::DropMaskFunction(_) => {
@@ -101,6 +115,10 @@ impl Snapshot<'_> {
         }
     }
 
+    fn signature(&self, procedure: &Path) -> String {
+        format!("{}({})", self.live.home.object(&procedure.name), if is_load(&procedure.name) { "varchar" } else { "" })
+    }
+
     pub(super) fn scope_sql(&self, schema: &Option<String>) -> String {
         self.object_sql(&schema.clone().map_or(Object::Database(self.live.name().into()), Object::Schema))
     }
@@ -111,15 +129,12 @@ impl Snapshot<'_> {
             Object::Schema(name) if *name == self.live.home.to_string() => format!("schema {}", self.live.home.sql()),
             Object::Schema(name) => format!("schema {}", qualified([self.live.name(), name])),
             Object::Warehouse(name) => format!("warehouse {}", ident(name)),
-            Object::Procedure(path) => {
-                let arguments = if is_load(&path.name) { "varchar" } else { "" };
-                format!("procedure {}({arguments})", self.live.home.object(&path.name))
-            }
+            Object::Procedure(path) => format!("procedure {}", self.signature(path)),
             Object::Stage(path) => format!("stage {}", self.live.stage_sql(path)),
             Object::History(path) => format!("table {}", self.live.home.object(&path.name)),
             Object::Protection { kind, name } => format!("{kind} {}", self.live.home.object(name)),
             Object::Relation(path) => {
-                let table = self.catalog.tables.iter().find(|it| (&it.schema, &it.name) == (&path.schema, &path.name));
+                let table = self.table_at(path);
                 let otherwise = if *path == self.live.key_path() { "table" } else { "view" };
                 format!("{} {}", table.map_or(otherwise, |table| table.kind), self.path_sql(path))
             }
@@ -134,13 +149,16 @@ impl Snapshot<'_> {
         for change in changes {
             match change {
                 Change::CreateRole(_) | Change::CreateCarrier(..) => needed.push("CREATE ROLE"),
-                Change::SetScopes(_) => needed.push("APPLY TAG"),
-                Change::Step(step) if step.sql.iter().any(|it| it.contains("set tag ")) => needed.push("APPLY TAG"),
+                Change::SetScopes(_) | Change::GuardSchema(_) | Change::UnguardSchema { .. } => {
+                    needed.push("APPLY TAG")
+                }
+                Change::SetColumnMasks { moves, .. } if moves.iter().any(|(old, new)| old.class != new.class) => {
+                    needed.push("APPLY TAG")
+                }
                 // A load keeps raw rows in temporary tables there.
-                Change::Step(step) if step.action == "create_history" => {
+                Change::CreateStore(_, Store { kind: StoreKind::History, .. }) | Change::CreateKey(_) => {
                     problems.extend(self.live.home.exposure(session)?)
                 }
-                Change::CreateKey(_) => problems.extend(self.live.home.exposure(session)?),
                 Change::CreateSchema(name) if observed.owners.contains_key(&Object::Schema(name.clone())) => {
                     let problem = Problem::error(format!("the schema `{name}` exists, and bokashi did not create it"));
                     problems.push(problem.help("rename it: the masked views need that name"));

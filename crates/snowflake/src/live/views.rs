@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bokashi_policy::access::{Masking, Model, Observed, Path};
+use bokashi_access::{Masking, Model, Observed, Path};
 
 use super::{Snapshot, VIEW_SCHEMA_SUFFIX};
 use crate::catalog::Table;

@@ -3,20 +3,20 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use bokashi_access::Path;
 use bokashi_mask::Type;
-use bokashi_policy::access::Path;
-use bokashi_policy::{Load, Name, Problem, MaskedValuePatterns};
+use bokashi_policy::{Load, MaskedValuePatterns, Name, Problem};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::procedure::terms;
 use super::procedure_name;
 use crate::Address;
+use crate::admin_schema::AdminSchema;
 use crate::catalog::Column;
 use crate::connect::Session;
-use crate::admin_schema::AdminSchema;
 use bokashi_connector::load::{
-    Attempt, Counts, Field, Flaw, LoadSchema, LoadRequest, Outcome, StageLoader, StagedFile, places_of, unknown_outcome,
+    Attempt, Counts, Field, Flaw, LoadRequest, LoadSchema, Outcome, StageLoader, StagedFile, places_of, unknown_outcome,
 };
 
 /// The outcome of a call that may have committed, and did not say so.

@@ -9,7 +9,9 @@ use serde_json::{Value as Json, json};
 
 use super::Loader;
 use super::call::{Fault, UNKNOWN, columns, problem};
-use bokashi_connector::load::{self, Attempt, Classifying, Field, Fill, LoadSchema, Mode, RowEncoder, StagedFlaw, Verdict};
+use bokashi_connector::load::{
+    self, Attempt, Classifying, Field, Fill, LoadSchema, Mode, RowEncoder, StagedFlaw, Verdict,
+};
 
 /// Well below the 16 MB of a VARCHAR, and what a procedure's memory holds.
 const BATCH_BYTES: usize = 1 << 20;

@@ -1,14 +1,14 @@
 //! A load's settings as the body of a procedure.
 
+use bokashi_access::{LoadMasks, Model, ResolvedLoad, Scope};
 use bokashi_mask::DecimalMark;
-use bokashi_policy::access::{ResolvedLoad, LoadMasks, Model, Scope};
-use bokashi_policy::{Class, DateFormat, Load, Name, Problem, MaskedValuePatterns, Tier};
+use bokashi_policy::{Class, DateFormat, Load, MaskedValuePatterns, Name, Problem, Tier};
 use serde_json::{Value as Json, json};
 
 use super::{Stage, history_name};
+use crate::admin_schema::{AdminSchema, KEY_TABLE, SCOPES_TAG};
 use crate::catalog::{Column, Table};
 use crate::copy::{Check, sight_checks};
-use crate::admin_schema::{AdminSchema, KEY_TABLE, SCOPES_TAG};
 use crate::{holds_role, ident, qualified};
 use bokashi_connector::digest;
 use bokashi_connector::load::masks::{BLANK, twins};
@@ -128,7 +128,12 @@ impl Procedure<'_> {
     fn column(&self, column: &Column) -> Json {
         let signs = match self.resolved.rules.lets_look_masked(&Name::new(&column.name)) {
             true => MaskedValuePatterns::default(),
-            false => self.resolved.signs.get(&column.name).cloned().unwrap_or(MaskedValuePatterns::of(self.model.policy, Class::Clear)),
+            false => self
+                .resolved
+                .signs
+                .get(&column.name)
+                .cloned()
+                .unwrap_or(MaskedValuePatterns::of(self.model.policy, Class::Clear)),
         };
         let policies = Vec::from_iter(column.policies.iter().filter(|it| !it.is_by_tag).map(|it| &it.policy[2]));
         json!({ "name": column.name, "signs": signs, "policies": policies })

@@ -1,7 +1,7 @@
 //! The stage that a load's `files` names, and how COPY is to read it.
 
+use bokashi_access::Path;
 use bokashi_mask::Ident;
-use bokashi_policy::access::Path;
 use bokashi_policy::{Load, Problem};
 use encoding_rs::Encoding;
 use serde_json::{Value as Json, json};

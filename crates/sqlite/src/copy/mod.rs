@@ -8,8 +8,8 @@ mod scrub;
 use bokashi_connector::copy::{CopyPlan, Rows, orphans};
 use bokashi_connector::sample::{SampledColumn, VALUES};
 use bokashi_connector::{
-    Capabilities, ColumnSchema, Connector, Export, ForeignKey, MaskMismatches, SourceOptions, Subsets, TableInfo, TableSchema,
-    Transfer, ColumnMask, key,
+    Capabilities, ColumnMask, ColumnSchema, Connector, Export, ForeignKey, MaskMismatches, SourceOptions, Subsets,
+    TableInfo, TableSchema, Transfer, key,
 };
 use bokashi_files::DatabaseFile;
 use bokashi_mask::Key;

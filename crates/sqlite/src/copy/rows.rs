@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bokashi_connector::copy::{CopyPlan, Rows};
 use bokashi_connector::rows::SMALL_BATCH_BYTES;
-use bokashi_connector::{MaskMismatches, ColumnMask};
+use bokashi_connector::{ColumnMask, MaskMismatches};
 use bokashi_mask::{CellMasker, Conventions, Key, Mask, MaskMismatch, Type};
 use bokashi_policy::Problem;
 
@@ -70,7 +70,10 @@ pub(super) fn masker(
 ) -> Result<CellMasker, MaskMismatch> {
     let ty = column.ty();
     if let Mask::Sql { .. } = mask {
-        return Err(MaskMismatch { reason: "a `sql` mask cannot run on SQLite".into(), help: "choose another mask".into() });
+        return Err(MaskMismatch {
+            reason: "a `sql` mask cannot run on SQLite".into(),
+            help: "choose another mask".into(),
+        });
     }
     let declared = match ty {
         Type::Text { .. } => cell_type.as_ref(),
@@ -80,7 +83,11 @@ pub(super) fn masker(
     CellMasker::new(mask, declared, key, Conventions::default())
 }
 
-pub(super) fn maskers(table: &Table, column_masks: &[ColumnMask], key: &Key) -> Result<Vec<Option<CellMasker>>, MaskMismatches> {
+pub(super) fn maskers(
+    table: &Table,
+    column_masks: &[ColumnMask],
+    key: &Key,
+) -> Result<Vec<Option<CellMasker>>, MaskMismatches> {
     let of_stored = |at: usize, how: &ColumnMask| {
         (!table.columns[at].is_generated).then(|| masker(&table.columns[at], how, key)).transpose()
     };

@@ -7,8 +7,8 @@ mod sample;
 
 use std::sync::OnceLock;
 
+use bokashi_access::ExistingRelation;
 use bokashi_mask::{Key, Mask};
-use bokashi_policy::access::ExistingRelation;
 use bokashi_policy::{Catalog, Extent, Name, Policy, Problem, listed};
 
 use super::catalog::{self, Table};
@@ -20,7 +20,7 @@ use bokashi_connector::copy::{CopyPlan, TableQuery};
 use bokashi_connector::key::{drawn, key_for_one_run, other_key};
 use bokashi_connector::sample::SampledColumn;
 use bokashi_connector::{
-    Capabilities, ColumnSchema, Connector, Export, MaskMismatches, TableInfo, TableSchema, Transfer, ColumnMask,
+    Capabilities, ColumnMask, ColumnSchema, Connector, Export, MaskMismatches, TableInfo, TableSchema, Transfer,
 };
 
 pub(super) struct Source {

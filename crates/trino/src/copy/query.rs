@@ -7,7 +7,7 @@ use crate::catalog::{Column, Table};
 use crate::ident;
 use crate::key_table::KEY_QUERY;
 use bokashi_connector::copy::{TableQuery, mismatch};
-use bokashi_connector::{MaskMismatches, ColumnMask, joined, maskers};
+use bokashi_connector::{ColumnMask, MaskMismatches, joined, maskers};
 
 /// One expression for each column that is not kept.
 pub(super) fn masks(table: &Table, column_masks: &[ColumnMask]) -> Result<Vec<Option<String>>, MaskMismatches> {

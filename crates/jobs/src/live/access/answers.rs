@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bokashi_access::{Bound, EffectiveAccess, Login, Model};
 use bokashi_mask::Mask;
-use bokashi_policy::access::{Bound, Login, Model, EffectiveAccess};
 use bokashi_policy::{Class, ColumnPattern, Tier, listed};
 
 use super::{CLEAR, COPY, ColumnAccess, INHERITED, LoginReader, NULL, RAW, Reader, TableAccess, UNKNOWN, UP_TO};

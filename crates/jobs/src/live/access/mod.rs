@@ -6,7 +6,7 @@ mod targets;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use bokashi_policy::access::{Audit, Finding, Kind, StaleSession, LiveRole, Model, Observed, Privileged, EffectiveAccess};
+use bokashi_access::{Audit, EffectiveAccess, Finding, Kind, LiveRole, Model, Observed, Privileged, StaleSession};
 use bokashi_policy::{ColumnPattern, Name, Problem};
 use serde::Serialize;
 
@@ -131,16 +131,16 @@ pub fn access(project: &Project, request: &Request, problems: &mut Problems) -> 
         return problems.require(report.and_then(|it| it.narrowed(request.roles, &|name| vec![name.into()])));
     };
     let site = problems.require(Site::open(project, place))?;
-    let governed = AccessPlan::read(&site, problems)?;
-    let AccessPlan { model, observed, wanted, .. } = &governed;
-    let (Audit { findings, privileged }, standings) = (governed.audit(), EffectiveAccess::new(model, wanted, observed));
+    let plan = AccessPlan::read(&site, problems)?;
+    let AccessPlan { model, observed, wanted, .. } = &plan;
+    let (Audit { findings, privileged }, standings) = (plan.audit(), EffectiveAccess::new(model, wanted, observed));
     let report = Report {
         place: Some(site.name.clone()),
         findings,
         privileged,
         sessions: observed.lingering.clone(),
-        pending_changes: governed.changes.iter().filter(|it| it.is_shown()).count(),
-        pending: Shifts::of(&governed),
+        pending_changes: plan.changes.iter().filter(|it| it.is_shown()).count(),
+        pending: Shifts::of(&plan),
         ..problems.require(report(model, observed, Some(&standings), &asked))?
     };
     let platform = site.setting.platform;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_policy::access::{Model, Observed, Setting};
+use bokashi_access::{Model, Observed, Setting};
 use bokashi_policy::{ColumnPattern, Deferred, Policy, Problem, Target};
 
 use super::{LoginAccess, Report, RoleAccess, UNKNOWN, report};

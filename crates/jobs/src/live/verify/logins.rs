@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_policy::access::{Finding, Login, PUBLIC, shown};
+use bokashi_access::{Finding, Login, PUBLIC, shown};
 use serde::Serialize;
 
 use super::readers::{Reader, Readers};

@@ -11,9 +11,9 @@ mod views;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use bokashi_connector::prober::{Question, AccessProber};
+use bokashi_access::{Audit, Finding, FindingKind, Model, Observed, Privileged, StaleSession};
+use bokashi_connector::prober::{AccessProber, Question};
 use bokashi_mask::Key;
-use bokashi_policy::access::{Audit, Finding, FindingKind, StaleSession, Model, Observed, Privileged};
 use bokashi_policy::{Problem, listed};
 pub use logins::LoginReport;
 pub use search::{Limits, SearchReport};
@@ -65,12 +65,11 @@ pub fn verify(project: &Project, request: &Request, problems: &mut Problems) -> 
 }
 
 fn verify_site(site: &Site, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
-    let governed = AccessPlan::read(site, problems)?;
-    let (model, observed, key) = (&governed.model, &governed.observed, problems.require(site.key())?);
+    let plan = AccessPlan::read(site, problems)?;
+    let (model, observed, key) = (&plan.model, &plan.observed, problems.require(site.key())?);
     let logins = model.logins(observed);
     let readers = Readers::of(model, observed, &logins);
-    let verifier =
-        Verifier { prober: &*governed.snapshot, model, observed, readers: &readers, key, rows: request.rows };
+    let verifier = Verifier { prober: &*plan.snapshot, model, observed, readers: &readers, key, rows: request.rows };
     let (mixes, mut tally) = (verifier.mixes(&logins), Tally::new(model));
     for &relation in &model.unproved {
         let readers = (0..model.roles.len()).filter(|&role| model.can_read(role, relation));
@@ -90,12 +89,12 @@ fn verify_site(site: &Site, request: &Request, problems: &mut Problems) -> Resul
     }
     let search = problems.require(verifier.search(request.search, &mut tally))?;
 
-    let Audit { findings, privileged } = governed.audit();
+    let Audit { findings, privileged } = plan.audit();
     let disproved =
         problems.require(findings.iter().map(|it| verifier.is_disproved(it)).collect::<Result<Vec<_>, _>>())?;
     let findings =
         findings.into_iter().zip(disproved).filter_map(|(finding, is_disproved)| (!is_disproved).then_some(finding));
-    let drift = governed.changes.iter().map(|change| Finding {
+    let drift = plan.changes.iter().map(|change| Finding {
         kind: FindingKind::Drift,
         role: String::new(),
         object: site.name.clone(),

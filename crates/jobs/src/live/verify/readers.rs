@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use bokashi_access::{GrantScope, Login, Model, Object, Observed, PUBLIC, Path, RoleGraph, SELECT, USAGE};
 use bokashi_connector::prober::Asker;
-use bokashi_policy::access::{RoleGraph, Login, Model, Object, Observed, PUBLIC, Path, GrantScope, SELECT, USAGE};
 use bokashi_policy::{Name, Tier};
 
 /// A role, a login, or PUBLIC.

@@ -1,7 +1,7 @@
 //! What must be allowed is allowed, and what must be denied is denied.
 
+use bokashi_access::{FindingKind, InPlace, Kind, Object, Path, SELECT, WRITES};
 use bokashi_connector::prober::{Answer, Question};
-use bokashi_policy::access::{FindingKind, InPlace, Kind, Object, Path, SELECT, WRITES};
 use bokashi_policy::listed;
 
 use super::tally::Gap;

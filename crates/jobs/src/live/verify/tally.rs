@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use bokashi_policy::access::{Finding, FindingKind, Model, Observed};
+use bokashi_access::{Finding, FindingKind, Model, Observed};
 use serde::Serialize;
 
 use super::Request;

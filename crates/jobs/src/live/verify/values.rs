@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bokashi_access::{FindingKind, Kind, Model, Path};
 use bokashi_connector::ColumnMask;
 use bokashi_connector::prober::{Answer, Question, Sample, Values};
-use bokashi_policy::access::{FindingKind, Kind, Model, Path};
 use bokashi_policy::{Problem, Tier, listed};
 
 use super::logins::RoleCombination;

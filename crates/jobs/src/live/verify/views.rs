@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use bokashi_access::{Finding, FindingKind, PUBLIC, shown};
 use bokashi_connector::prober::{Answer, Extract, Part};
 use bokashi_policy::Problem;
-use bokashi_policy::access::{Finding, FindingKind, PUBLIC, shown};
 
 use super::Verifier;
 use super::readers::Reader;

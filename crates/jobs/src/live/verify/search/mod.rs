@@ -9,8 +9,8 @@ mod sources;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
+use bokashi_access::{FindingKind, Kind, PUBLIC, Path, shown};
 use bokashi_connector::prober::Values;
-use bokashi_policy::access::{FindingKind, Kind, PUBLIC, Path, shown};
 use bokashi_policy::{ColumnId, Problem, Tier, listed};
 use needles::{Index, Needles};
 use reading::{Outcome, Reading, Wanted};

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use bokashi_connector::prober::{Answer, Asker, Extract, Part, Values, AccessProber};
+use bokashi_access::Path;
+use bokashi_connector::prober::{AccessProber, Answer, Asker, Extract, Part, Values};
 use bokashi_policy::Problem;
-use bokashi_policy::access::Path;
 
 /// At first, each relation gives so small a share of the most rows.
 const FIRST_SHARE: u32 = 100;

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use bokashi_access::{Kind, Model, Object, Observed};
 use bokashi_connector::prober::Asker;
 use bokashi_mask::Mask;
-use bokashi_policy::access::{Kind, Model, Object, Observed};
 use bokashi_policy::{Class, ColumnId, Origin, Tier};
 use bokashi_scan::kind_named;
 

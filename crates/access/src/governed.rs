@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::rights::names_schema;
-use super::{Kind, Model};
-use crate::{Catalog, Class, Name, Policy, Problem, TableName, classify, listed};
+use crate::rights::names_schema;
+use crate::{Kind, Model};
+use bokashi_policy::{Catalog, Class, Name, Policy, Problem, TableName, classify, listed};
 
 impl Model<'_> {
     /// Whether the policy's roles hold exactly what it gives on the relation.
@@ -14,7 +14,7 @@ impl Model<'_> {
     }
 
     /// A `clear` list for someone's scratch table is no reason to take over its schema.
-    pub(super) fn leave_clear_schemas(&mut self) {
+    pub(crate) fn leave_clear_schemas(&mut self) {
         let inventory = &self.inventory;
         let is_only_cleared = |schema: &&String| {
             let entries = self.policy.entries_for_schema(&Name::new(*schema));
@@ -37,7 +37,7 @@ impl Model<'_> {
     }
 
     /// In a target that `holds` a masked copy: the tables that may be raw, since `copy` did not write them.
-    pub(super) fn find_unproved(&mut self) {
+    pub(crate) fn find_unproved(&mut self) {
         let inventory = &self.inventory;
         let built =
             HashSet::<usize>::from_iter(inventory.nodes().filter(|it| it.path.is_some()).filter_map(|it| it.relation));
@@ -76,27 +76,24 @@ impl Model<'_> {
     }
 }
 
-impl Policy {
-    /// For each of the catalog's tables: whether the policy has roles, and neither they nor its rules have to do with
-    /// that table's schema.
-    pub fn is_out_of_scope(&self, catalog: &Catalog, masks_in_place: bool) -> Vec<bool> {
-        let roles = || self.roles.iter().flat_map(|(_, role)| role);
-        let is_concerned = |name: &TableName| {
-            let named =
-                roles().flat_map(|it| it.read.iter().chain(&it.write).chain(it.privileges.iter().map(|it| &it.0)));
-            // There, every table of a governed schema needs rules.
-            let created = roles().flat_map(|role| &role.create).filter(|_| masks_in_place);
-            let entries = self.entries_for(name).into_iter().map(|entry| &self.rules[entry].table.value);
-            named.chain(created).any(|it| it.value.matches(name))
-                || entries.into_iter().any(|it| it.schema().is_some() || !it.table().is_catch_all())
-        };
-        let mut concerned = HashSet::new();
-        for name in catalog.tables.iter().map(|table| &table.name) {
-            if !concerned.contains(&name.schema) && is_concerned(name) {
-                concerned.insert(&name.schema);
-            }
+/// For each of the catalog's tables: whether the policy has roles, and neither they nor its rules have to do with
+/// that table's schema.
+pub fn out_of_scope(policy: &Policy, catalog: &Catalog, masks_in_place: bool) -> Vec<bool> {
+    let roles = || policy.roles.iter().flat_map(|(_, role)| role);
+    let is_concerned = |name: &TableName| {
+        let named = roles().flat_map(|it| it.read.iter().chain(&it.write).chain(it.privileges.iter().map(|it| &it.0)));
+        // There, every table of a governed schema needs rules.
+        let created = roles().flat_map(|role| &role.create).filter(|_| masks_in_place);
+        let entries = policy.entries_for(name).into_iter().map(|entry| &policy.rules[entry].table.value);
+        named.chain(created).any(|it| it.value.matches(name))
+            || entries.into_iter().any(|it| it.schema().is_some() || !it.table().is_catch_all())
+    };
+    let mut concerned = HashSet::new();
+    for name in catalog.tables.iter().map(|table| &table.name) {
+        if !concerned.contains(&name.schema) && is_concerned(name) {
+            concerned.insert(&name.schema);
         }
-        let is_out = |name: &TableName| !self.roles.is_empty() && !concerned.contains(&name.schema);
-        catalog.tables.iter().map(|table| is_out(&table.name)).collect()
     }
+    let is_out = |name: &TableName| !policy.roles.is_empty() && !concerned.contains(&name.schema);
+    catalog.tables.iter().map(|table| is_out(&table.name)).collect()
 }

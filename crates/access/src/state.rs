@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{HookConfig, Carrier, Masking, Path, Strength};
+use crate::{Carrier, HookConfig, MaskPolicies, Masking, Path, Routine, Store, Strength};
 
 /// The grantee that stands for everyone. No role can have this name.
 pub const PUBLIC: &str = "public";
@@ -30,6 +30,11 @@ pub struct State {
     pub scopes: BTreeMap<Object, String>,
     /// The definitions of the functions through which masked views run `sql` masks.
     pub mask_functions: BTreeMap<Path, MaskFunction>,
+    /// `None` where the engine has none, or where they cannot be worked out and so stay as they are.
+    pub mask_policies: Option<MaskPolicies>,
+    pub routines: BTreeMap<Path, Routine>,
+    /// The wanted ones.
+    pub stores: BTreeMap<Path, Store>,
     pub has_key: bool,
 }
 
@@ -64,7 +69,7 @@ pub struct Record {
 
 impl Record {
     /// Whether it can stay as long as nothing else changes.
-    pub(super) fn is_good_for(&self, wanted: &Record) -> bool {
+    pub(crate) fn is_good_for(&self, wanted: &Record) -> bool {
         let has_hook_config = match (&self.dbt, &wanted.dbt) {
             (Some(old), Some(new)) => old.is_good_for(new),
             (old, new) => old == new,
@@ -75,12 +80,12 @@ impl Record {
         has_hook_config && remembers && rest(self) == rest(wanted)
     }
 
-    pub(super) fn without_masks(&self) -> Record {
+    pub(crate) fn without_masks(&self) -> Record {
         Record { labels: BTreeMap::new(), masks: BTreeMap::new(), ..self.clone() }
     }
 
     /// Whoever holds two tiers gets the earlier one, so a new order can show more.
-    pub(super) fn reorders(&self, old: &Record) -> bool {
+    pub(crate) fn reorders(&self, old: &Record) -> bool {
         let shared = |one: &Record, other: &Record| {
             Vec::from_iter(one.tiers.iter().filter(|it| other.tiers.contains(it)).cloned())
         };
@@ -154,15 +159,16 @@ pub struct Observed {
     pub uninherited: BTreeSet<Membership>,
     pub owners: BTreeMap<Object, String>,
     pub key: Path,
-    pub routines: Vec<Routine>,
+    pub routines: Vec<DefinerRoutine>,
     /// The schemas for masked views in which people have put objects of their own.
     pub shared_schemas: BTreeSet<String>,
     /// The views that read with their reader's own rights, and so open nothing.
     pub invoker_views: BTreeSet<Path>,
     /// The columns that have a mask in place, whoever's, and whether it is bokashi's for this database.
     pub covered: BTreeMap<Path, BTreeMap<String, bool>>,
-    /// The schemas in which a mask in place hides each table that is yet to come.
-    pub guarded: BTreeSet<String>,
+    pub stores: BTreeSet<Path>,
+    /// How many loads operators have rolled back after their answer, if that has closed the loads.
+    pub rolled_back_loads: Option<u64>,
     /// The sessions that were open when their login lost a role, and still are.
     pub lingering: Vec<StaleSession>,
 }
@@ -199,13 +205,18 @@ pub struct Principal {
 
 /// A function that runs with its owner's rights.
 #[derive(Debug, Deserialize)]
-pub struct Routine {
+pub struct DefinerRoutine {
     pub path: Path,
     pub owner: String,
     pub runners: Vec<String>,
 }
 
 impl State {
+    /// The schemas in which a mask in place hides each table that is yet to come.
+    pub fn guarded(&self) -> impl Iterator<Item = &String> {
+        self.mask_policies.iter().flat_map(|it| &it.guarded)
+    }
+
     /// Whether the member is the role, or holds it by any way.
     pub fn holds(&self, member: &str, role: &str) -> bool {
         let (mut seen, mut pending) = (BTreeSet::new(), vec![role]);

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{InPlace, Kind, Model, Path, SELECT};
-use crate::{Class, TablePattern, Tier};
+use crate::{InPlace, Kind, Model, Path, SELECT};
+use bokashi_policy::{Class, TablePattern, Tier};
 
 impl Model<'_> {
     pub fn masks_in_place(&self) -> bool {
@@ -27,7 +27,7 @@ impl Model<'_> {
     }
 
     /// A mask in place hides an unclassified column from everyone, so each needs a rule, whoever reads it.
-    pub(super) fn ask_for_rules(&mut self) {
+    pub(crate) fn ask_for_rules(&mut self) {
         for relation in 0..self.classes.len() {
             self.inventory.catalog.tables[relation].is_read |= self.is_masked_in_place(relation);
         }
@@ -38,7 +38,7 @@ impl Model<'_> {
     }
 
     /// Such a view is computed from what its reader may see. To mask it too would hash twice.
-    pub(super) fn find_inheriting_views(&mut self) {
+    pub(crate) fn find_inheriting_views(&mut self) {
         let plain = self.views_of_masked_tables().into_iter().filter(|(view, tables)| {
             let is_inherited = |class: &Class| tables.iter().any(|&table| self.classes[table].contains(class));
             self.classes[*view].iter().filter(|class| class.is_personal()).all(is_inherited)
@@ -77,7 +77,7 @@ impl Model<'_> {
     }
 
     /// Whether it is kept from roles below `raw`, for a column that cannot be masked.
-    pub(super) fn is_withheld(&self, relation: usize) -> bool {
+    pub(crate) fn is_withheld(&self, relation: usize) -> bool {
         let tables =
             self.inventory.relations[relation].reads.iter().flatten().filter(|_| self.inherits_masks(relation));
         tables.chain([&relation]).any(|&it| self.unmaskable(it).next().is_some())
@@ -96,7 +96,7 @@ impl Model<'_> {
     }
 
     /// Those of the role's privileges on a whole schema that are safe on tables that nobody has classified.
-    pub(super) fn future_privileges<'a>(&self, role: usize, schema: &str, all: &BTreeSet<&'a str>) -> Vec<&'a str> {
+    pub(crate) fn future_privileges<'a>(&self, role: usize, schema: &str, all: &BTreeSet<&'a str>) -> Vec<&'a str> {
         let is_raw_there = |&held: &usize| {
             let has_all =
                 |scope: &Vec<&TablePattern>| scope.iter().any(|it| it.has_all_of(&self.inventory.database, schema));

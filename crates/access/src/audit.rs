@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    Finding, FindingKind, RoleGraph, Kind, Membership, Model, Object, Observed, PUBLIC, Principal, Privileged, GrantScope,
-    Relation, SELECT, State, USAGE, shown,
+use crate::{
+    Finding, FindingKind, GrantScope, Kind, Membership, Model, Object, Observed, PUBLIC, Principal, Privileged,
+    Relation, RoleGraph, SELECT, State, USAGE, shown,
 };
-use crate::{Class, LinkKind, Tier, listed, scalar};
+use bokashi_policy::{Class, LinkKind, Tier, listed, scalar};
 
 #[derive(Debug, Default)]
 pub struct Audit {
@@ -95,7 +95,8 @@ fn parents(model: &Model) -> BTreeMap<usize, BTreeSet<usize>> {
     let (catalog, mut parents) = (&model.inventory.catalog, BTreeMap::<_, BTreeSet<_>>::new());
     let made = catalog.derivations.iter().flat_map(|(id, it)| it.sources.iter().map(move |(source, _)| (*id, *source)));
     let inherited = catalog.links.iter().filter(|it| it.kind == LinkKind::Inheritance).map(|it| (it.child, it.parent));
-    let is_personal = |id: crate::ColumnId| model.classes.get(id.table).is_some_and(|it| it[id.column].is_personal());
+    let is_personal =
+        |id: bokashi_policy::ColumnId| model.classes.get(id.table).is_some_and(|it| it[id.column].is_personal());
     for (id, source) in
         made.chain(inherited).filter(|&(id, source)| id.table != source.table && is_personal(id) && is_personal(source))
     {
@@ -126,7 +127,11 @@ impl<'a> Auditor<'a> {
     }
 
     /// Who holds the privilege on the object.
-    fn holding(&self, object: &Object, privilege: &'a str) -> impl Iterator<Item = (&'a str, &'a GrantScope)> + use<'a> {
+    fn holding(
+        &self,
+        object: &Object,
+        privilege: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a GrantScope)> + use<'a> {
         let acl = self.observed.state.grants.get(object).into_iter().flatten();
         acl.filter(move |((_, held), _)| held == privilege).map(|((grantee, _), (reach, _))| (grantee.as_str(), reach))
     }
@@ -271,7 +276,8 @@ impl<'a> Auditor<'a> {
         let objects = self.observed.state.grants.keys();
         let future = objects.filter(|it| matches!(it, Object::FutureTables { .. } | Object::Future { .. }));
         let is_at_risk = |schema: &String| {
-            (self.model.schemas.contains(schema) || holds_personal(schema)) && !self.observed.guarded.contains(schema)
+            (self.model.schemas.contains(schema) || holds_personal(schema))
+                && !self.observed.state.guarded().any(|it| it == schema)
         };
         let is_any_at_risk = self.model.inventory.schemas.iter().any(is_at_risk);
         let at_risk: Vec<&Object> = future.filter(|it| it.schema().map_or(is_any_at_risk, is_at_risk)).collect();

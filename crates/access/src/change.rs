@@ -3,8 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::{Carrier, ColumnChange, MaskFunction, Membership, Object, Path, GrantScope, Record, GrantOptions, shown};
-use crate::listed;
+use crate::mask_policies::adopted;
+use crate::{
+    Carrier, ColumnChange, ColumnMove, GrantOptions, GrantScope, MaskFunction, Membership, Object, Path, PolicyChange,
+    Record, Routine, Store, StoreKind, shown,
+};
+use bokashi_policy::listed;
 
 /// In a plan, whatever narrows access comes before whatever widens it, and masks before the grants on them.
 #[derive(Debug, Clone, PartialEq)]
@@ -68,19 +72,45 @@ pub enum Change {
         is_new: bool,
     },
     DropRole(String),
-    Step(Step),
-}
-
-/// A change to objects that only one engine has.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Step {
-    pub action: &'static str,
-    pub sign: char,
-    pub object: String,
-    pub description: String,
-    pub widens: bool,
-    pub columns: Vec<ColumnChange>,
-    pub sql: Vec<String>,
+    /// With those of its own policies that are missing or outdated.
+    SetGuard {
+        name: String,
+        is_new: bool,
+        policies: Vec<PolicyChange>,
+    },
+    /// For columns that leave a policy whose body changes, so that they never have its new one.
+    HideColumns {
+        table: Path,
+        columns: Vec<String>,
+    },
+    SetMaskPolicy(PolicyChange),
+    /// If it `is_new`, no column of the table has a class yet.
+    SetColumnMasks {
+        table: Path,
+        is_new: bool,
+        moves: Vec<ColumnMove>,
+        columns: Vec<ColumnChange>,
+    },
+    GuardSchema(String),
+    UnguardSchema {
+        schema: String,
+        columns: Vec<ColumnChange>,
+    },
+    DropMaskPolicy(String),
+    CreateStore(Path, Store),
+    SetRoutine {
+        path: Path,
+        routine: Box<Routine>,
+        is_new: bool,
+        has_wider_scope: bool,
+        columns: Vec<ColumnChange>,
+    },
+    DropRoutine {
+        path: Path,
+        title: String,
+    },
+    /// Forgets so many loads that were rolled back.
+    ReopenLoads(u64),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -102,7 +132,7 @@ impl Change {
             Change::Record { .. } => "record",
             Change::CreateKey(_) => "create_key",
             Change::CreateSchema(_) | Change::CreateModelSchema(_) => "create_schema",
-            Change::SetMasks { .. } => "set_masks",
+            Change::SetMasks { .. } | Change::SetColumnMasks { .. } => "set_masks",
             Change::SetScopes(_) => "set_scopes",
             Change::SetMaskFunction(..) => "set_mask_function",
             Change::DropMaskFunction(_) => "drop_mask_function",
@@ -110,7 +140,16 @@ impl Change {
             Change::SetOwner { .. } => "set_owner",
             Change::AddMember { .. } => "add_member",
             Change::DropRole(_) => "drop_role",
-            Change::Step(step) => step.action,
+            Change::SetGuard { .. } => "set_guard",
+            Change::HideColumns { .. } => "hide",
+            Change::SetMaskPolicy(_) => "set_policy",
+            Change::GuardSchema(_) => "guard_schema",
+            Change::UnguardSchema { .. } => "unguard_schema",
+            Change::DropMaskPolicy(_) => "drop_policy",
+            Change::CreateStore(_, Store { kind: StoreKind::Stage, .. }) => "create_stage",
+            Change::CreateStore(_, Store { kind: StoreKind::History, .. }) => "create_history",
+            Change::SetRoutine { .. } | Change::ReopenLoads(_) => "set_procedure",
+            Change::DropRoutine { .. } => "drop_procedure",
         }
     }
 
@@ -131,8 +170,10 @@ impl Change {
         };
         match self {
             Change::DropMasks { view, exposed } => exposed.iter().map(|column| format!("{view}.{column}")).collect(),
-            Change::SetMasks { view, columns, .. } => weaker(view, columns),
-            Change::Step(step) => weaker(&step.object, &step.columns),
+            Change::SetMasks { view: relation, columns, .. }
+            | Change::SetColumnMasks { table: relation, columns, .. } => weaker(relation, columns),
+            Change::UnguardSchema { schema, columns } => weaker(schema, columns),
+            Change::SetRoutine { path, columns, .. } => weaker(&path.name, columns),
             Change::Record { reorders_tiers: true, .. } => ["*".into()].into(),
             _ => BTreeSet::new(),
         }
@@ -144,14 +185,23 @@ impl Change {
             Change::SetMasks { reason, columns, .. } if *reason != MaskReason::Missing => {
                 columns.iter().any(ColumnChange::widens)
             }
-            Change::Step(step) => step.widens || step.columns.iter().any(ColumnChange::widens),
+            Change::SetColumnMasks { moves, columns, .. } => {
+                adopted(moves).next().is_some() || columns.iter().any(ColumnChange::widens)
+            }
+            Change::SetRoutine { has_wider_scope, columns, .. } => {
+                *has_wider_scope || columns.iter().any(ColumnChange::widens)
+            }
+            Change::UnguardSchema { .. } => true,
             _ => self.weakens(),
         }
     }
 
     pub fn columns(&self) -> &[ColumnChange] {
         match self {
-            Change::SetMasks { columns, .. } | Change::Step(Step { columns, .. }) => columns,
+            Change::SetMasks { columns, .. }
+            | Change::SetColumnMasks { columns, .. }
+            | Change::UnguardSchema { columns, .. }
+            | Change::SetRoutine { columns, .. } => columns,
             _ => &[],
         }
     }
@@ -162,7 +212,12 @@ impl Change {
             Change::DropMasks { .. } | Change::DropSchema(_) | Change::DropRole(_) | Change::DropMaskFunction(_) => '-',
             Change::Record { .. } | Change::SetOwner { .. } | Change::SetScopes(_) => '~',
             Change::SetMasks { reason, .. } if *reason != MaskReason::Missing => '~',
-            Change::Step(step) => step.sign,
+            Change::UnguardSchema { .. } | Change::DropMaskPolicy(_) | Change::DropRoutine { .. } => '-',
+            Change::HideColumns { .. } | Change::ReopenLoads(_) => '~',
+            Change::SetGuard { is_new: false, .. }
+            | Change::SetMaskPolicy(PolicyChange { is_new: false, .. })
+            | Change::SetColumnMasks { is_new: false, .. }
+            | Change::SetRoutine { is_new: false, .. } => '~',
             _ => '+',
         }
     }
@@ -175,6 +230,7 @@ impl fmt::Display for Change {
             false => format!("{} ({})", privileges.join(", "), joined(&reach.columns)),
         };
         let names = |grantees: &[String]| joined(grantees.iter().map(|it| shown(it)));
+        let verb = |is_new: &bool| if *is_new { "create" } else { "update" };
         match self {
             Change::RemoveMember { membership: Membership { role, member }, .. } => {
                 write!(f, "take {role} from {member}")
@@ -210,7 +266,34 @@ impl fmt::Display for Change {
             Change::SetMaskFunction(path, _) => write!(f, "create the function {path}, which runs a `sql` mask"),
             Change::DropMaskFunction(path) => write!(f, "drop the function {path}"),
             Change::DropRole(name) => write!(f, "drop the role {name}"),
-            Change::Step(step) => f.write_str(&step.description),
+            Change::SetGuard { name, is_new, .. } => {
+                write!(f, "{} the tag {name}, whose policies hide columns that have no class", verb(is_new))
+            }
+            Change::HideColumns { table, .. } => {
+                write!(f, "hide the columns of {table} that move between policies, while those change")
+            }
+            Change::SetMaskPolicy(PolicyChange { name, is_new, has_new_comment, .. }) => {
+                let verb = if *is_new || *has_new_comment { verb(is_new) } else { "restore" };
+                write!(f, "{verb} the masking policy {name}")
+            }
+            Change::SetColumnMasks { table, is_new, moves, .. } => match listed(adopted(moves)) {
+                adopted if !adopted.is_empty() => write!(f, "set the masks of {table}, in place of {adopted}"),
+                _ if *is_new => write!(f, "classify {table}, which is new here, or was rebuilt"),
+                _ => write!(f, "update the masks of {table}"),
+            },
+            Change::GuardSchema(schema) => {
+                write!(f, "hide the new tables and columns of {schema} until they are classified")
+            }
+            Change::UnguardSchema { schema, .. } => write!(f, "stop hiding the unclassified columns of {schema}"),
+            Change::DropMaskPolicy(name) => write!(f, "drop the masking policy {name}"),
+            Change::CreateStore(_, store) => write!(f, "create {}", store.title),
+            Change::SetRoutine { routine, is_new, .. } => {
+                write!(f, "{} {}, which {}", verb(is_new), routine.title, routine.job)
+            }
+            Change::DropRoutine { title, .. } => write!(f, "drop {title}"),
+            Change::ReopenLoads(count) => {
+                write!(f, "let operators load again, who rolled back {count} loads after their answer")
+            }
             Change::CreateKey(path) => write!(f, "store a key in {path}"),
             Change::Record { record, reorders_tiers: true, .. } => {
                 write!(f, "reorder the tiers: {}", joined(&record.tiers))

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Platform, SELECT, Setting};
-use crate::{Policy, Problem, Role, TableName, TablePattern, Tier};
+use crate::{Platform, SELECT, Setting};
+use bokashi_policy::{Policy, Problem, Role, TableName, TablePattern, Tier};
 
 #[derive(Debug)]
 pub struct LiveRole<'p> {
@@ -23,7 +23,7 @@ pub struct LiveRole<'p> {
     pub lineage: BTreeSet<usize>,
     /// The roles that it joins. An external role's members are never changed, so what such a
     /// parent has is granted anew.
-    pub(super) joins: Vec<usize>,
+    pub(crate) joins: Vec<usize>,
     /// Who holds it, apart from the policy's roles.
     pub members: Vec<String>,
 }
@@ -35,20 +35,20 @@ impl<'p> LiveRole<'p> {
     }
 
     /// Its own, without those that it inherits.
-    pub(super) fn read_patterns(&self) -> impl Iterator<Item = &'p TablePattern> + use<'p> {
+    pub(crate) fn read_patterns(&self) -> impl Iterator<Item = &'p TablePattern> + use<'p> {
         read_by(self.rules)
     }
 
-    pub(super) fn reads(&self, table: &TableName) -> bool {
+    pub(crate) fn reads(&self, table: &TableName) -> bool {
         self.read_patterns().any(|pattern| pattern.matches(table))
     }
 
-    pub(super) fn scope_has(&self, table: &TableName) -> bool {
+    pub(crate) fn scope_has(&self, table: &TableName) -> bool {
         self.scope.as_ref().is_none_or(|patterns| patterns.iter().any(|it| it.matches(table)))
     }
 }
 
-pub(super) fn resolve<'p>(policy: &'p Policy, setting: &Setting) -> Result<Vec<LiveRole<'p>>, Problem> {
+pub(crate) fn resolve<'p>(policy: &'p Policy, setting: &Setting) -> Result<Vec<LiveRole<'p>>, Problem> {
     let all = policy.roles.iter().map(|(key, role)| Ok((key.as_str(), role.as_ref().map_err(Problem::clone)?)));
     let all = all.collect::<Result<Vec<(&str, &Role)>, Problem>>()?;
     let is_here = |(_, role): &(&str, &Role)| {

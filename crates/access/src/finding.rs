@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Change, Object, shown};
+use crate::{Change, Object, shown};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Finding {
@@ -95,6 +95,14 @@ impl FindingKind {
     }
 }
 
+impl Change {
+    /// Whether it is of a kind that takes some findings away.
+    pub fn may_mend(&self) -> bool {
+        self.sign() == '-'
+            || matches!(self, Change::SetColumnMasks { .. } | Change::SetRoutine { .. } | Change::GuardSchema(_))
+    }
+}
+
 impl Finding {
     /// Whether the change takes away what was found.
     pub fn is_mended_by(&self, change: &Change) -> bool {
@@ -107,7 +115,11 @@ impl Finding {
                         _ => object.to_string() == self.object,
                     }
             }
-            Change::Step(step) => step.object == self.object && self.kind != FindingKind::Unmaskable,
+            _ if self.kind == FindingKind::Unmaskable => false,
+            Change::SetColumnMasks { table: path, .. }
+            | Change::SetRoutine { path, .. }
+            | Change::DropRoutine { path, .. } => path.to_string() == self.object,
+            Change::GuardSchema(schema) => *schema == self.object,
             _ => false,
         }
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use bokashi_mask::Mask;
 use serde::Serialize;
 
-use super::{Setting, roles};
-use crate::{Class, Load, Name, Policy, MaskedValuePatterns, Table, TableName, Unclassified};
+use crate::{Setting, roles};
+use bokashi_policy::{Class, Load, MaskedValuePatterns, Name, Policy, Table, TableName, Unclassified};
 
 /// For each way in which someone sees the table masked: the columns that it changes, by name.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -64,8 +64,8 @@ impl LoadMasks {
         columns: &[Name],
     ) -> BTreeMap<String, Vec<String>> {
         let table = Table { name: name.clone(), columns: columns.to_vec(), computed: Vec::new(), is_read: true };
-        let catalog = crate::Catalog { tables: vec![table], ..Default::default() };
-        let classes = crate::classify(policy, &catalog).classes.concat();
+        let catalog = bokashi_policy::Catalog { tables: vec![table], ..Default::default() };
+        let classes = bokashi_policy::classify(policy, &catalog).classes.concat();
         let tagged = columns.iter().zip(classes).filter(|(_, class)| class.is_personal());
         let masks = tagged.map(|(column, class)| {
             let masks = policy.masked_tiers().map(|tier| policy.mask_for(class, tier));

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use bokashi_mask::Mask;
 
-use super::rights::names_schema;
-use super::{
+use crate::rights::names_schema;
+use crate::{
     Inventory, Kind, LiveRole, LoadMasks, Path, Relation, Rights, SELECT, Scope, Setting, WRITES, carriers, hooks,
     roles,
 };
-use crate::{Class, Classification, ColumnId, Name, Policy, Problem, TablePattern, Tier, classify, listed};
+use bokashi_policy::{Class, Classification, ColumnId, Name, Policy, Problem, TablePattern, Tier, classify, listed};
 
 /// Each lets its holder test a guess at a raw value, or have a value of their choice masked.
-pub(super) const ALSO_REVEALING: [&str; 2] = ["REFERENCES", "TRIGGER"];
+pub(crate) const ALSO_REVEALING: [&str; 2] = ["REFERENCES", "TRIGGER"];
 
 #[derive(Debug)]
 pub struct Model<'p> {
@@ -22,14 +22,14 @@ pub struct Model<'p> {
     pub roles: Vec<LiveRole<'p>>,
     /// For each role, with what it inherits.
     pub rights: Vec<Rights<'p>>,
-    pub(super) own_rights: Vec<Rights<'p>>,
+    pub(crate) own_rights: Vec<Rights<'p>>,
     pub classes: Vec<Vec<Class>>,
     /// The governed ones: those that a role's pattern matches, or that a rule names.
     pub schemas: BTreeSet<String>,
     /// Those among them that only a rule names. There, only relations with secrets are governed.
-    pub(super) unclaimed: BTreeSet<String>,
+    pub(crate) unclaimed: BTreeSet<String>,
     /// Those among them that do not exist until `apply` makes them for dbt.
-    pub(super) new_schemas: BTreeSet<String>,
+    pub(crate) new_schemas: BTreeSet<String>,
     /// The classes of the dbt project's nodes too.
     pub classification: Option<Classification>,
     /// By load, once the engine has rendered them.
@@ -38,15 +38,15 @@ pub struct Model<'p> {
     pub scopes: BTreeMap<String, Scope<'p>>,
     /// The columns that keep an earlier class until they are released.
     pub held: BTreeSet<ColumnId>,
-    pub(super) released: Vec<ColumnId>,
+    pub(crate) released: Vec<ColumnId>,
     /// In a masked copy: the tables that may be raw.
     pub unproved: BTreeSet<usize>,
     /// The roles that name a schema, a table or a privilege that is not here.
-    pub(super) misspelt: BTreeSet<usize>,
+    pub(crate) misspelt: BTreeSet<usize>,
     /// Without a place: the pattern that each relation stands for.
-    pub(super) stand_ins: Vec<&'p TablePattern>,
-    pub(super) named_partitions: BTreeSet<usize>,
-    pub(super) inheriting: BTreeSet<usize>,
+    pub(crate) stand_ins: Vec<&'p TablePattern>,
+    pub(crate) named_partitions: BTreeSet<usize>,
+    pub(crate) inheriting: BTreeSet<usize>,
 }
 
 /// How much of a relation itself a role may read.
@@ -85,7 +85,7 @@ impl<'p> Model<'p> {
         Ok((model, problems))
     }
 
-    pub(super) fn all_clear(
+    pub(crate) fn all_clear(
         policy: &'p Policy,
         setting: Setting,
         mut inventory: Inventory,
@@ -194,7 +194,7 @@ impl<'p> Model<'p> {
     }
 
     /// Whether the role may use a privilege that shows the relation's raw values. It need not read what it writes.
-    pub(super) fn may_reveal(&self, role: usize, relation: usize, privilege: &str) -> bool {
+    pub(crate) fn may_reveal(&self, role: usize, relation: usize, privilege: &str) -> bool {
         let has_it_raw = |&held: &usize| {
             self.roles[held].rules.tier == Some(Tier::RAW) && self.rights[held].has(relation, privilege)
         };
@@ -215,19 +215,19 @@ impl<'p> Model<'p> {
         has_view.then(|| self.view_path(path))
     }
 
-    pub(super) fn view_path(&self, table: &Path) -> Path {
+    pub(crate) fn view_path(&self, table: &Path) -> Path {
         Path {
             schema: format!("{}{}", table.schema, self.setting.platform.view_schema_suffix),
             name: table.name.clone(),
         }
     }
 
-    pub(super) fn table_behind(&self, view: &Path) -> Option<Path> {
+    pub(crate) fn table_behind(&self, view: &Path) -> Option<Path> {
         let schema = view.schema.strip_suffix(self.setting.platform.view_schema_suffix)?;
         Some(Path { schema: schema.into(), name: view.name.clone() })
     }
 
-    pub(super) fn relation_behind(&self, view: &Path) -> Option<usize> {
+    pub(crate) fn relation_behind(&self, view: &Path) -> Option<usize> {
         let table = self.table_behind(view)?;
         self.inventory.relations.iter().position(|it| it.path == table)
     }

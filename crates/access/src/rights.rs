@@ -3,8 +3,8 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{Inventory, Kind, LiveRole, Relation, SELECT, WRITES};
-use crate::{Problem, Spanned, TablePattern, did_you_mean};
+use crate::{Inventory, Kind, LiveRole, Relation, SELECT, WRITES};
+use bokashi_policy::{Problem, Spanned, TablePattern, did_you_mean};
 
 #[derive(Debug, Clone, Default)]
 pub struct Rights<'p> {
@@ -26,7 +26,7 @@ impl<'p> Rights<'p> {
     }
 
     /// From the role's own patterns alone. `known` are the privileges that a table can have.
-    pub(super) fn own(
+    pub(crate) fn own(
         role: &LiveRole<'p>,
         inventory: &Inventory,
         known: &[&str],
@@ -78,7 +78,7 @@ impl<'p> Rights<'p> {
         rights
     }
 
-    pub(super) fn absorb(&mut self, other: &Rights<'p>) {
+    pub(crate) fn absorb(&mut self, other: &Rights<'p>) {
         for (&relation, privileges) in &other.relations {
             self.relations.entry(relation).or_default().extend(privileges);
         }
@@ -91,7 +91,7 @@ impl<'p> Rights<'p> {
     }
 }
 
-pub(super) fn names_schema(pattern: &TablePattern, inventory: &Inventory, schema: &str) -> bool {
+pub(crate) fn names_schema(pattern: &TablePattern, inventory: &Inventory, schema: &str) -> bool {
     pattern.schema().is_some() && pattern.allows_schema(&inventory.database, schema)
 }
 

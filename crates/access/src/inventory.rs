@@ -1,25 +1,11 @@
 //! What a place holds, and what the policy says of the place.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use serde::Deserialize;
 
-use super::Platform;
-use crate::{Catalog, ColumnId, TableName, Tier};
-
-/// A relation or a sequence.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
-pub struct Path {
-    pub schema: String,
-    pub name: String,
-}
-
-impl fmt::Display for Path {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.schema, self.name)
-    }
-}
+use crate::{Path, Platform};
+use bokashi_policy::{Catalog, ColumnId, TableName, Tier};
 
 #[derive(Debug, Default)]
 pub struct Inventory {
@@ -120,7 +106,7 @@ impl Inventory {
     }
 
     /// The relations that dbt builds here, whether or not it has yet.
-    pub(super) fn expected(&self) -> impl Iterator<Item = (&Path, TableName)> {
+    pub(crate) fn expected(&self) -> impl Iterator<Item = (&Path, TableName)> {
         let paths = self.nodes().filter_map(|node| node.path.as_ref());
         paths.map(|path| (path, TableName::in_schema(&self.database, &path.schema, &path.name)))
     }

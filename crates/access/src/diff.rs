@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    Acl, Carrier, Change, RoleGraph, LOAD_SCHEMA, MaskReason, Masking, Membership, Model, Object, Observed, Path, GrantScope,
-    Record, SELECT, State, Step, GrantOptions,
+use crate::{
+    Acl, Carrier, Change, GrantOptions, GrantScope, LOAD_SCHEMA, MaskReason, Masking, Membership, Model, Object,
+    Observed, Path, Record, RoleGraph, SELECT, State,
 };
-use crate::{Problem, Tier, listed};
+use bokashi_policy::{Problem, Tier, listed};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -15,7 +15,7 @@ pub struct Plan {
     pub warnings: Vec<Problem>,
 }
 
-pub(super) struct Diff<'a> {
+pub(crate) struct Diff<'a> {
     pub model: &'a Model<'a>,
     pub wanted: &'a State,
     pub actual: &'a State,
@@ -32,11 +32,10 @@ pub(super) struct Diff<'a> {
 type Revokes<'a> = &'a dyn Fn(&Object, &(String, String), &GrantScope) -> bool;
 
 impl Plan {
-    /// The engine's `steps` run once all that narrows access is done, and before any grant.
-    pub fn between(model: &Model, wanted: &State, observed: &Observed, steps: Vec<Step>) -> Plan {
+    pub fn between(model: &Model, wanted: &State, observed: &Observed) -> Plan {
         let (actual, diff) = (&observed.state, Diff::new(model, wanted, observed));
         let (revokes, grants) = diff.grants(&|_, _, _| true);
-        let masks = diff.masks(steps);
+        let masks = diff.masks();
         let (resignations, removed): (Vec<_>, Vec<_>) =
             diff.removed_members().into_iter().partition(|it| diff.is_resignation(it));
         // A tier that comes to hold only on some patterns stays until the masks know those, so nobody reads NULL meanwhile.
@@ -186,8 +185,8 @@ impl<'a> Diff<'a> {
         !self.wanted.memberships.contains_key(membership) && tiers.any(|it| self.model.policy.tier_name(it) == tier)
     }
 
-    /// The changes to masks, with the engine's `steps` among them.
-    fn masks(&self, steps: Vec<Step>) -> Vec<Change> {
+    /// The changes to masks and routines. They run once all that narrows access is done, and before any grant.
+    fn masks(&self) -> Vec<Change> {
         let (wanted, actual) = (self.wanted, self.actual);
         let functions = wanted.mask_functions.iter().filter(|(path, new)| actual.mask_functions.get(path) != Some(new));
         let mut changes =
@@ -195,7 +194,7 @@ impl<'a> Diff<'a> {
         let relations = self.model.inventory.relations.iter().enumerate();
         let views = BTreeMap::from_iter(relations.map(|(index, it)| (self.model.view_path(&it.path), index)));
         changes.extend(wanted.masks.iter().filter_map(|(view, new)| self.set_masks(view, *views.get(view)?, new)));
-        changes.extend(steps.into_iter().map(Change::Step));
+        changes.extend(self.mask_policies().into_iter().chain(self.routines()));
         let moved =
             wanted.scopes.iter().filter(|(object, ids)| actual.scopes.get(object).map_or("", String::as_str) != *ids);
         let moved = Vec::from_iter(moved.map(|(object, ids)| (object.clone(), ids.clone())));

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use bokashi_mask::{Mask, Unit};
-use serde::{Deserialize, Serialize};
+use bokashi_mask::Mask;
+use serde::Serialize;
 
-use super::carriers::digits;
-use super::{Model, Path};
-use crate::{Class, Policy, Tier};
+use crate::carriers::digits;
+use crate::{Model, Path, Strength};
+use bokashi_policy::{Class, Policy, Tier};
 
 #[derive(Debug, Clone, Default)]
 pub struct Masking {
@@ -22,17 +22,6 @@ pub struct Masking {
     pub is_built_on: bool,
 }
 
-/// A mask as it is stored beside its view, to be compared with the next. Later releases must go on reading it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Strength {
-    mask: String,
-    /// Greater shows more.
-    rank: u8,
-    /// Among masks of one name, each number is greater the more is shown.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    extents: Vec<f64>,
-}
-
 /// What one tier, or every reader, will get of a column.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct ColumnChange {
@@ -45,7 +34,7 @@ pub struct ColumnChange {
 }
 
 impl ColumnChange {
-    pub(super) fn widens(&self) -> bool {
+    pub(crate) fn widens(&self) -> bool {
         self.is_weaker || (self.from.is_none() && self.to != "nullify")
     }
 }
@@ -53,53 +42,7 @@ impl ColumnChange {
 /// Nobody who reads through masks may use it, so nobody can call its functions with values of their choice.
 pub const FUNCTION_SCHEMA: &str = "bokashi_masks";
 
-const FIXED: u8 = 1;
-const KEYED: u8 = 2;
-const CLEAR: &str = "clear";
-
-impl Strength {
-    pub fn of(mask: &Mask) -> Strength {
-        let (rank, extents) = match mask {
-            Mask::Nullify => (0, vec![]),
-            Mask::Redact | Mask::Constant(_) => (FIXED, vec![]),
-            Mask::Hash { .. } | Mask::Permute | Mask::Fake { .. } => (KEYED, vec![]),
-            Mask::Partial { first, last, .. } => (3, vec![f64::from(*first), f64::from(*last)]),
-            Mask::Email => (3, vec![]),
-            Mask::Truncate(unit) => (3, vec![Unit::ALL.iter().take_while(|it| *it != unit).count() as f64]),
-            Mask::Bucket(size) => (3, vec![-size.to_string().parse::<f64>().unwrap_or_default()]),
-            Mask::Shift { days, .. } => (3, vec![-f64::from(*days)]),
-            Mask::Digest { length, .. } => (4, vec![f64::from(*length)]),
-            Mask::Json { .. } | Mask::Sql { .. } => (5, vec![]),
-            Mask::Keep => (6, vec![]),
-        };
-        let mask = match mask {
-            Mask::Sql { default, dialects } => {
-                format!(
-                    "sql({})",
-                    Vec::from_iter(default.iter().chain(dialects.iter().map(|it| &it.1)).cloned()).join("; ")
-                )
-            }
-            _ => mask.to_string(),
-        };
-        Strength { mask, rank, extents }
-    }
-
-    /// The mask with all its options.
-    pub fn name(&self) -> &str {
-        &self.mask
-    }
-
-    /// Where two masks cannot be compared, the new one counts as weaker.
-    pub(crate) fn is_weaker_than(&self, old: &Strength) -> bool {
-        let is_same_kind = self.mask.split('(').next() == old.mask.split('(').next() && !self.extents.is_empty();
-        match self.rank {
-            _ if self.mask == old.mask => false,
-            rank if rank != old.rank || rank <= KEYED => rank > old.rank,
-            _ if is_same_kind => self.extents.iter().zip(&old.extents).any(|(new, old)| new > old),
-            _ => true,
-        }
-    }
-}
+pub(crate) const CLEAR: &str = "clear";
 
 impl<'p> Model<'p> {
     /// The function through which masked views run a `sql` mask.
@@ -140,7 +83,7 @@ impl<'p> Model<'p> {
 
 impl Masking {
     pub fn is_keyed(&self) -> bool {
-        self.masks.values().flat_map(BTreeMap::values).any(|it| it.rank == KEYED || it.mask.starts_with("shift"))
+        self.masks.values().flat_map(BTreeMap::values).any(Strength::is_keyed)
     }
 
     pub fn changes_from(&self, old: &Masking, policy: &Policy) -> Vec<ColumnChange> {
@@ -157,7 +100,7 @@ impl Masking {
                 (None, None) => {}
                 (None, Some(new)) if new.is_empty() => add(None, existed.then_some(CLEAR), "nullify", false),
                 (None, Some(new)) => {
-                    new.iter().for_each(|(tier, new)| add(Some(tier), existed.then_some(CLEAR), &new.mask, false))
+                    new.iter().for_each(|(tier, new)| add(Some(tier), existed.then_some(CLEAR), new.name(), false))
                 }
                 (Some(old), Some(new)) => {
                     for (tier, new) in new.iter().filter(|(tier, new)| old.get(*tier) != Some(new)) {
@@ -166,8 +109,8 @@ impl Masking {
                         let old = old.get(tier).or_else(|| gone.find(|old| new.is_weaker_than(old)));
                         add(
                             Some(tier),
-                            old.map(|it| &*it.mask),
-                            &new.mask,
+                            old.map(|it| it.name()),
+                            new.name(),
                             old.is_some_and(|old| new.is_weaker_than(old)),
                         );
                     }
@@ -175,34 +118,5 @@ impl Masking {
             }
         }
         changes
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use bokashi_mask::{Decimal, Mask, Unit};
-
-    use super::Strength;
-
-    #[test]
-    fn a_mask_that_shows_anything_new_is_weaker() {
-        let partial = |first, last| Mask::Partial { first, last, with: "*".into() };
-        let sql = |text: &str| Mask::Sql { default: Some(text.into()), dialects: Vec::new() };
-        let hash = Mask::Hash { length: 32, fold: false };
-        let is_weaker = |new: &Mask, old: &Mask| Strength::of(new).is_weaker_than(&Strength::of(old));
-        for (strong, weak) in [
-            (Mask::Nullify, Mask::Redact),
-            (Mask::Redact, hash.clone()),
-            (hash, Mask::Email),
-            (Mask::Email, Mask::Keep),
-            (partial(1, 0), partial(2, 0)),
-            (Mask::Truncate(Unit::Year), Mask::Truncate(Unit::Month)),
-            (Mask::Bucket(Decimal::whole(10)), Mask::Bucket(Decimal::whole(5))),
-        ] {
-            assert!(is_weaker(&weak, &strong) && !is_weaker(&strong, &weak) && !is_weaker(&weak, &weak), "{weak}");
-        }
-        for (one, other) in [(partial(3, 0), partial(0, 1)), (partial(1, 0), Mask::Email), (sql("1"), sql("val"))] {
-            assert!(is_weaker(&one, &other) && is_weaker(&other, &one), "{one}");
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Membership, Model, Observed, PUBLIC};
+use crate::{Membership, Model, Observed, PUBLIC};
 
 /// Someone who holds roles of the policy.
 #[derive(Debug, Clone)]

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    InPlace, Masking, Membership, Model, Object, Observed, PUBLIC, Path, GrantScope, Record, SELECT, State, GrantOptions, USAGE,
+use crate::{
+    GrantOptions, GrantScope, InPlace, Masking, Membership, Model, Object, Observed, PUBLIC, Path, Record, SELECT,
+    State, USAGE,
 };
-use crate::{Problem, Tier};
+use bokashi_policy::{Problem, Tier};
 
 type Needs<'p> = BTreeMap<(Object, &'p str), GrantScope>;
 
@@ -66,7 +67,7 @@ impl<'p> Model<'p> {
         state
     }
 
-    pub(super) fn memberships(&self) -> BTreeSet<Membership> {
+    pub(crate) fn memberships(&self) -> BTreeSet<Membership> {
         let mut memberships = BTreeSet::new();
         let mut add =
             |role: &str, member: &str| memberships.insert(Membership { role: role.into(), member: member.into() });
@@ -131,7 +132,10 @@ impl<'p> Model<'p> {
         let (platform, view_schemas) = (self.setting.platform, self.expected_view_schemas(rights));
         used.extend(rights.expects.iter().chain(&view_schemas));
         for schema in &rights.creates {
-            platform.create.iter().for_each(|privilege| need(Object::Schema(schema.clone()), privilege, GrantScope::WHOLE));
+            platform
+                .create
+                .iter()
+                .for_each(|privilege| need(Object::Schema(schema.clone()), privilege, GrantScope::WHOLE));
         }
         self.warehouses_of(role).for_each(|warehouse| need(Object::Warehouse(warehouse), USAGE, GrantScope::WHOLE));
         used.iter().for_each(|&schema| need(Object::Schema(schema.clone()), USAGE, GrantScope::WHOLE));
@@ -141,7 +145,7 @@ impl<'p> Model<'p> {
         needs
     }
 
-    pub(super) fn warehouses_of(&self, role: usize) -> impl Iterator<Item = String> {
+    pub(crate) fn warehouses_of(&self, role: usize) -> impl Iterator<Item = String> {
         let warehouses = self.roles[role].lineage.iter().flat_map(|&held| &self.roles[held].rules.warehouses);
         warehouses.filter(|_| self.setting.platform.has_warehouses).map(|name| (self.setting.platform.spell)(name))
     }
@@ -175,7 +179,7 @@ impl<'p> Model<'p> {
         for role in &self.roles {
             let help = "create it first; bokashi creates neither logins nor external roles";
             let existing = || observed.principals.values().filter(|it| !it.is_built_in).map(|it| it.name.as_str());
-            let missing = |what: String, name: &str| match crate::did_you_mean(name, existing()) {
+            let missing = |what: String, name: &str| match bokashi_policy::did_you_mean(name, existing()) {
                 Some(nearest) => {
                     Problem::error(format!("{what} does not exist")).help(format!("did you mean `{nearest}`?"))
                 }

@@ -1,23 +1,28 @@
-//! Who may see what, and how a place differs from that. Nothing here knows an engine.
+//! Who may see what, and how a place differs from that. Internal to bokashi: not a stable interface.
 //!
 //! ```text
 //! Policy + Inventory --> Model --> wanted State --+--> Changes
 //!                          |          Observed ---+
 //!                          +--------- Observed -----> Audit
 //! ```
+//!
+//! Nothing here knows an engine.
+#![doc(hidden)]
 
 mod audit;
 mod carriers;
 mod change;
 mod diff;
+mod effective;
 mod finding;
 mod governed;
 mod hooks;
 mod in_place;
-mod loads;
 mod inventory;
 mod load_masks;
+mod loads;
 mod logins;
+mod mask_policies;
 mod masking;
 mod memory;
 mod model;
@@ -25,30 +30,34 @@ mod platform;
 mod revocations;
 mod rights;
 mod roles;
+mod routines;
 mod rules;
 mod sight;
-mod effective;
 mod state;
 mod wanted;
 
 pub use audit::Audit;
+pub use bokashi_policy::{Path, Strength};
 pub use carriers::{Carrier, Scope};
-pub use change::{Change, MaskReason, Step};
+pub use change::{Change, MaskReason};
 pub use diff::Plan;
+pub use effective::{Bypass, EffectiveAccess, Shift};
 pub use finding::{Finding, FindingKind, Privileged};
+pub use governed::out_of_scope;
 pub use hooks::HookConfig;
-pub use loads::{ResolvedLoad, LOAD_SCHEMA};
-pub use inventory::{Builds, BuiltNode, Inventory, Kind, ExistingRelation, Path, Relation, Setting};
+pub use inventory::{Builds, BuiltNode, ExistingRelation, Inventory, Kind, Relation, Setting};
 pub use load_masks::{LoadMasks, MaskedColumn};
-pub use logins::{RoleGraph, Login};
-pub use masking::{ColumnChange, FUNCTION_SCHEMA, Masking, Strength};
+pub use loads::{LOAD_SCHEMA, ResolvedLoad};
+pub use logins::{Login, RoleGraph};
+pub use mask_policies::{ColumnMove, ColumnProtection, Exposure, Guard, MaskPolicies, MaskPolicy, PolicyChange};
+pub use masking::{ColumnChange, FUNCTION_SCHEMA, Masking};
 pub use memory::HIDDEN;
 pub use model::{InPlace, Model};
 pub use platform::Platform;
 pub use revocations::Trust;
 pub use rights::Rights;
 pub use roles::LiveRole;
+pub use routines::{Routine, RoutineScope, Store, StoreKind};
 pub use rules::Bound;
 pub use sight::Sight;
-pub use effective::{Bypass, Shift, EffectiveAccess};
 pub use state::*;

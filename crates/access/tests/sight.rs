@@ -1,7 +1,7 @@
 //! What a login sees, by the policy alone.
 #![cfg(test)]
 
-use bokashi_policy::access::{Model, Observed, Setting};
+use bokashi_access::{Model, Observed, Setting};
 
 const TABLES: &str = "version: 1
 tiers: [weak, strong]

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use bokashi_mask::Ident;
 use serde::{Deserialize, Serialize};
 
-use super::carriers::digits;
-use super::rights::names_schema;
-use super::{
-    BuiltNode, Change, Inventory, LiveRole, Model, Object, Observed, Path, GrantScope, Relation, Rights, SELECT, State,
-    Strength, GrantOptions, USAGE, WRITES,
+use crate::carriers::digits;
+use crate::rights::names_schema;
+use crate::{
+    BuiltNode, Change, GrantOptions, GrantScope, Inventory, LiveRole, Model, Object, Observed, Path, Relation, Rights,
+    SELECT, State, Strength, USAGE, WRITES,
 };
-use crate::{Class, Pattern, Problem, Spanned, TablePattern, Tier, listed};
+use bokashi_policy::{Class, Pattern, Problem, Spanned, TablePattern, Tier, listed};
 
 /// Stored with the record, and read by packages of any age: add to it, and change nothing.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub struct HookConfig {
     functions: BTreeMap<String, [String; 2]>,
     roles: Vec<Grantee>,
     /// By label and tier.
-    pub(super) masks: BTreeMap<String, BTreeMap<String, Strength>>,
+    pub(crate) masks: BTreeMap<String, BTreeMap<String, Strength>>,
     /// By node and column, the labels that lineage does not give. A package that says otherwise is not trusted.
     tagged: BTreeMap<String, BTreeMap<String, String>>,
     /// Where hooks cannot change the masks: the signature of each node for which they were made.
@@ -73,7 +73,7 @@ struct Rule {
 
 impl HookConfig {
     /// A tag in a model's own YAML reaches the hooks through the package, and needs no `apply`.
-    pub(super) fn is_good_for(&self, new: &HookConfig) -> bool {
+    pub(crate) fn is_good_for(&self, new: &HookConfig) -> bool {
         let agrees = |(node, labels): (&String, &BTreeMap<String, String>)| {
             labels.iter().all(|(column, label)| new.tagged.get(node).and_then(|it| it.get(column)) == Some(label))
         };
@@ -94,7 +94,7 @@ impl HookConfig {
 }
 
 /// The schemas that dbt has yet to create, and on which the policy's roles need grants before it builds there.
-pub(super) fn missing_schemas(roles: &[LiveRole], inventory: &Inventory) -> BTreeSet<String> {
+pub(crate) fn missing_schemas(roles: &[LiveRole], inventory: &Inventory) -> BTreeSet<String> {
     let missing = inventory.expected().filter(|(path, _)| !inventory.schemas.contains(&path.schema));
     let is_named = |(path, name): &(&Path, _)| {
         let patterns =
@@ -130,7 +130,7 @@ impl Model<'_> {
     }
 
     /// Only its owner can rebuild a relation, so in a masked copy those of dbt go to the role that builds there.
-    pub(super) fn handovers(&self, wanted: &State, observed: &Observed) -> (Vec<Change>, Option<Problem>) {
+    pub(crate) fn handovers(&self, wanted: &State, observed: &Observed) -> (Vec<Change>, Option<Problem>) {
         let is_within_reach = |role: &String| {
             observed.principals.get(role).is_some_and(|it| it.is_within_reach)
                 || wanted.memberships.keys().any(|it| it.role == *role && it.member == observed.operator)
@@ -164,12 +164,12 @@ impl Model<'_> {
     }
 
     /// Those of the masked views that hooks will make, of what the role may read.
-    pub(super) fn expected_view_schemas(&self, rights: &Rights) -> Vec<String> {
+    pub(crate) fn expected_view_schemas(&self, rights: &Rights) -> Vec<String> {
         let schemas = rights.expects.iter().filter(|_| self.hooks_make_views());
         schemas.map(|schema| format!("{schema}{}", self.setting.platform.view_schema_suffix)).collect()
     }
 
-    pub(super) fn equip_builders(&self, state: &mut State, key: &Path) {
+    pub(crate) fn equip_builders(&self, state: &mut State, key: &Path) {
         let Some(builds) = &self.inventory.dbt else { return };
         state.schemas.extend(self.rights.iter().flat_map(|rights| self.expected_view_schemas(rights)));
         let is_keyed = |class: Class| self.tiers().iter().any(|&tier| self.policy.mask_for(class, tier).is_keyed());
@@ -197,7 +197,7 @@ impl Model<'_> {
         }
     }
 
-    pub(super) fn hook_config(&self, key: &Path) -> Option<HookConfig> {
+    pub(crate) fn hook_config(&self, key: &Path) -> Option<HookConfig> {
         let (builds, policy, platform) = (self.inventory.dbt.as_ref()?, self.policy, self.setting.platform);
         let tiers = self.tiers();
         let by_tier = |class| {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{LiveRole, LoadMasks, Model, Object, Path, GrantScope, State, GrantOptions};
-use crate::{ColumnIndex, Load, Name, Problem, MaskedValuePatterns, LoadTable};
+use crate::{GrantOptions, GrantScope, LiveRole, LoadMasks, Model, Object, Path, State};
+use bokashi_policy::{ColumnIndex, Load, LoadTable, MaskedValuePatterns, Name, Problem};
 
 /// The schema that holds the loads' functions and history, where an engine has no home for them.
 pub const LOAD_SCHEMA: &str = "bokashi_loads";

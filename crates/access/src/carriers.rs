@@ -9,8 +9,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{LiveRole, Model, Path};
-use crate::{Problem, TableName, TablePattern, Tier, listed};
+use crate::{LiveRole, Model, Path};
+use bokashi_policy::{Problem, TableName, TablePattern, Tier, listed};
 
 /// What holding a carrier gives. It is stored in the role's comment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,9 +26,9 @@ pub struct Scope<'p> {
     /// Ten digits that depend on nothing but the pattern.
     pub id: String,
     pub tiers: BTreeSet<Tier>,
-    pub(super) pattern: &'p TablePattern,
+    pub(crate) pattern: &'p TablePattern,
     /// The other relations whose masks reach a reader through a view that the pattern matches.
-    pub(super) behind: BTreeSet<Path>,
+    pub(crate) behind: BTreeSet<Path>,
 }
 
 impl fmt::Display for Carrier {
@@ -38,18 +38,18 @@ impl fmt::Display for Carrier {
 }
 
 impl Carrier {
-    pub(super) fn pattern(&self) -> Option<Result<TablePattern, Problem>> {
+    pub(crate) fn pattern(&self) -> Option<Result<TablePattern, Problem>> {
         self.on.as_deref().map(TablePattern::parse)
     }
 }
 
 /// Digits read alike on engines that fold names to either case.
-pub(super) fn digits(text: &str) -> String {
+pub(crate) fn digits(text: &str) -> String {
     let number = Sha256::digest(text).iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte));
     format!("{:010}", number % 10_000_000_000)
 }
 
-pub(super) fn scopes<'p>(roles: &[LiveRole<'p>]) -> Result<BTreeMap<String, Scope<'p>>, Problem> {
+pub(crate) fn scopes<'p>(roles: &[LiveRole<'p>]) -> Result<BTreeMap<String, Scope<'p>>, Problem> {
     let mut scopes = BTreeMap::new();
     for (tier, patterns) in roles.iter().filter_map(|role| role.rules.tier.zip(role.scope.as_ref())) {
         for &pattern in patterns {
@@ -78,7 +78,7 @@ impl<'p> Model<'p> {
         self.role_of_tier_named(self.policy.tier_name(tier))
     }
 
-    pub(super) fn role_of_tier_named(&self, tier: &str) -> String {
+    pub(crate) fn role_of_tier_named(&self, tier: &str) -> String {
         format!("{}{}", self.setting.tier_prefix, (self.setting.platform.spell)(tier))
     }
 
@@ -107,11 +107,11 @@ impl<'p> Model<'p> {
         [self.tier_role(tier)].into_iter().chain(scoped.map(|scope| self.carrier(tier, scope))).collect()
     }
 
-    pub(super) fn name_of(&self, path: &Path) -> TableName {
+    pub(crate) fn name_of(&self, path: &Path) -> TableName {
         TableName::in_schema(&self.inventory.database, &path.schema, &path.name)
     }
 
-    pub(super) fn carriers(&self) -> BTreeMap<String, Carrier> {
+    pub(crate) fn carriers(&self) -> BTreeMap<String, Carrier> {
         let carrier = |tier, on| Carrier { tier: self.policy.tier_name(tier).into(), on };
         let mut all = BTreeMap::from_iter(self.tiers().into_iter().map(|it| (self.tier_role(it), carrier(it, None))));
         for scope in self.scopes.values() {
@@ -122,7 +122,7 @@ impl<'p> Model<'p> {
     }
 
     /// Those that the role's own `tier` comes to.
-    pub(super) fn own_carriers(&self, role: &LiveRole) -> Vec<String> {
+    pub(crate) fn own_carriers(&self, role: &LiveRole) -> Vec<String> {
         match (role.rules.tier.filter(|_| !self.is_masked_copy()), &role.scope) {
             (None, _) => Vec::new(),
             (Some(tier), None) => vec![self.tier_role(tier)],
@@ -160,7 +160,7 @@ impl<'p> Model<'p> {
     }
 
     /// A mask cannot tell through which view it is read, so a tier on a view must hold on what is behind it.
-    pub(super) fn reach_behind_views(&mut self) {
+    pub(crate) fn reach_behind_views(&mut self) {
         let views = Vec::from_iter(self.views_through_masks().into_iter().map(|(it, read)| (self.name_of(it), read)));
         let behind = |scope: &Scope| -> BTreeSet<Path> {
             let read = views.iter().filter(|(view, _)| scope.pattern.matches(view)).flat_map(|(_, read)| read);
@@ -171,7 +171,7 @@ impl<'p> Model<'p> {
     }
 
     /// Where that would show one of the `holders` more than their roles do. Each is a name and a set of roles.
-    pub(super) fn overreach(&self, holders: &[(&str, Vec<usize>)]) -> Option<Problem> {
+    pub(crate) fn overreach(&self, holders: &[(&str, Vec<usize>)]) -> Option<Problem> {
         let position = BTreeMap::from_iter(self.inventory.relations.iter().enumerate().map(|(at, it)| (&it.path, at)));
         let is_open = |path: &Path| position.get(path).is_some_and(|&it| !self.has_secrets(it));
         let mut ways: BTreeMap<&Path, Vec<&Path>> = BTreeMap::new();

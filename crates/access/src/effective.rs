@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 
-use super::diff::Diff;
-use super::{Change, ColumnChange, RoleGraph, Model, Object, Observed, Path, GrantScope, SELECT, State, USAGE};
-use crate::{TablePattern, Tier};
+use crate::diff::Diff;
+use crate::{Change, ColumnChange, GrantScope, Model, Object, Observed, Path, RoleGraph, SELECT, State, USAGE};
+use bokashi_policy::{TablePattern, Tier};
 
 /// How a plan changes what a role or a login sees of some relations.
 #[derive(Debug, Clone, Serialize)]
@@ -128,7 +128,7 @@ impl<'a> EffectiveAccess<'a> {
                 Change::SetMasks { view, columns, .. } => {
                     masks.extend(model.table_behind(view).map(|table| (table.to_string(), &columns[..])))
                 }
-                Change::Step(step) => drop(masks.insert(step.object.clone(), &step.columns)),
+                Change::SetColumnMasks { table, columns, .. } => drop(masks.insert(table.to_string(), columns)),
                 _ => {}
             }
         }

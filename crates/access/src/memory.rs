@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{ColumnChange, Masking, Model, Record, Strength};
-use crate::{Class, ColumnId, Problem, listed};
+use crate::{ColumnChange, Masking, Model, Record, Strength};
+use bokashi_policy::{Class, ColumnId, Problem, listed};
 
 const UNCLASSIFIED: &str = "unclassified";
 /// Starts the label of a column that one of dbt's hooks hid, since the package could not vouch for its rows.
@@ -15,7 +15,7 @@ impl Model<'_> {
     }
 
     /// Fills in what the next `apply` compares with, if a view or a table has been dropped with its masks by then.
-    pub(super) fn remember(&self, record: &mut Record) {
+    pub(crate) fn remember(&self, record: &mut Record) {
         let platform = self.setting.platform;
         // Where dbt's hooks mask what they build, they keep their own record.
         let hooks_mask = platform.masks_in_place || platform.views_bind_tables;
@@ -62,7 +62,7 @@ impl Model<'_> {
     }
 
     /// A column whose rows earlier code may have written keeps the class that they were built with, until it is released.
-    pub(super) fn hold_earlier_rows(&mut self) -> Vec<Problem> {
+    pub(crate) fn hold_earlier_rows(&mut self) -> Vec<Problem> {
         let (policy, catalog) = (self.policy, &self.inventory.catalog);
         let nodes = self.inventory.nodes().filter(|node| node.path.is_some());
         let keeps_rows = HashMap::<usize, bool>::from_iter(nodes.filter_map(|it| Some((it.relation?, it.keeps_rows))));

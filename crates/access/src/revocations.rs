@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::diff::Diff;
-use super::model::ALSO_REVEALING;
-use super::{Change, MaskReason, Membership, Model, Object, Observed, Path, Plan, GrantScope, SELECT, State, USAGE, WRITES};
+use crate::diff::Diff;
+use crate::model::ALSO_REVEALING;
+use crate::{
+    Change, GrantScope, MaskReason, Membership, Model, Object, Observed, Path, Plan, SELECT, State, USAGE, WRITES,
+};
 
 /// How far the policy is to be believed.
 #[derive(Debug, Clone, Copy)]
@@ -61,12 +63,14 @@ impl Plan {
             _ => None,
         }));
         // Masks in place share their policies, so all of them change or none. A new table can stay hidden.
-        let is_in_place = |change: &Change| match change {
-            Change::Step(step) => match step.action {
-                "set_masks" => step.sign != '+',
-                action => ["set_guard", "hide", "set_policy"].contains(&action),
-            },
-            _ => false,
+        let is_in_place = |change: &Change| {
+            matches!(
+                change,
+                Change::SetColumnMasks { is_new: false, .. }
+                    | Change::SetGuard { .. }
+                    | Change::HideColumns { .. }
+                    | Change::SetMaskPolicy(_)
+            )
         };
         let in_place = || changes.iter().filter(|it| is_in_place(it));
         let changes_in_place = in_place().any(strengthens) && !in_place().any(Change::widens);

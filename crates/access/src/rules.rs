@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Inventory, Model, Path, Relation, Setting};
-use crate::{Class, Name, Policy, Problem, Table, TablePattern, Tier, Unclassified};
+use crate::{Inventory, Model, Path, Relation, Setting};
+use bokashi_policy::{Class, Name, Policy, Problem, Table, TablePattern, Tier, Unclassified};
 
 /// Stands for the columns of which only a place, or dbt's lineage, can tell whether they are personal.
 const OTHER_COLUMNS: &str = "(any other)";

@@ -2,8 +2,8 @@
 
 use bokashi_mask::Mask;
 
-use super::{LiveRole, Login, Model};
-use crate::Tier;
+use crate::{LiveRole, Login, Model};
+use bokashi_policy::Tier;
 
 /// What a reader gets of one column.
 #[derive(Debug, Clone, Copy, PartialEq)]
