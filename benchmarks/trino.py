@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 from common import BOKASHI, POLICY, Measurement, parse_options, race, run, table_query
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 trino_cluster = importlib.import_module("trino_cluster")
 
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{LiveRole, Model, Path};
-use bokashi_policy::{Problem, TableName, TablePattern, Tier, listed};
+use bokashi_policy::{Code, Problem, TableName, TablePattern, Tier, listed};
 
 /// What holding a carrier gives. It is stored in the role's comment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ pub(crate) fn scopes<'p>(roles: &[LiveRole<'p>]) -> Result<BTreeMap<String, Scop
             let scope: &mut Scope = scopes.entry(id).or_insert(new);
             if scope.pattern.canonical() != pattern.canonical() {
                 let problem = format!("the patterns `{}` and `{pattern}` would share a role's name", scope.pattern);
-                return Err(Problem::error(problem).help("put the database's name before one of them"));
+                return Err(Code::InvalidPolicy.error(problem).help("put the database's name before one of them"));
             }
             scope.tiers.insert(tier);
         }
@@ -191,7 +191,7 @@ impl<'p> Model<'p> {
             let less = listed(seen.iter().filter(|(tier, _)| *tier != most).map(|(_, path)| path));
             if let Some(tier) = most.1.filter(|_| !less.is_empty() && tier_at(roles, table) != Some(most)) {
                 let tier = self.policy.tier_name(tier);
-                let problem = Problem::error(format!(
+                let problem = Code::UnsafeGrant.error(format!(
                     "`{name}` has tier `{tier}` on the view `{view}`, and so would have it on {less} too, since the masks are those of `{table}`"
                 ));
                 let help = format!("if that is meant, add `{table}` to the `read` of the role with that tier");

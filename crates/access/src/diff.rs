@@ -6,7 +6,7 @@ use crate::{
     Acl, Carrier, Change, GrantOptions, GrantScope, LOAD_SCHEMA, MaskReason, Masking, Membership, Model, Object,
     Observed, Path, Record, RoleGraph, SELECT, State,
 };
-use bokashi_policy::{Problem, Tier, listed};
+use bokashi_policy::{Code, Problem, Tier, listed};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -58,12 +58,11 @@ impl Plan {
         );
         for (view, old) in &kept {
             let problem = match diff.exposed(view, old).is_empty() {
-                true => Problem::warning(format!(
+                true => Code::InUse.warning(format!(
                     "no role reads `{view}` any more, but it stays, closed, since other objects are built on it"
                 )),
-                false => Problem::error(format!(
-                    "the masks of `{view}` cannot be removed while other objects are built on it"
-                )),
+                false => Code::InUse
+                    .error(format!("the masks of `{view}` cannot be removed while other objects are built on it")),
             };
             warnings.push(problem.help("drop those objects, and apply again"));
         }
@@ -116,7 +115,7 @@ impl Plan {
             changes.insert(place_of_record, Change::Record { role: keeper, record, reorders_tiers, is_incidental });
         }
         warnings.extend((!kept.is_empty()).then(|| {
-            Problem::warning(format!(
+            Code::InUse.warning(format!(
                 "{} left the policy, and will have no members or grants here, but cannot be dropped while they own objects or have other rights",
                 listed(kept)
             ))

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::rights::names_schema;
 use crate::{Kind, Model};
-use bokashi_policy::{Catalog, Class, Name, Policy, Problem, TableName, classify, listed};
+use bokashi_policy::{Catalog, Class, Code, Name, Policy, Problem, TableName, classify, listed};
 
 impl Model<'_> {
     /// Whether the policy's roles hold exactly what it gives on the relation.
@@ -69,7 +69,7 @@ impl Model<'_> {
     /// Why `holds` cannot be believed.
     pub fn unproved_copy(&self) -> Option<Problem> {
         let names = listed(self.unproved.iter().map(|&relation| &self.inventory.relations[relation].path));
-        let problem = Problem::error(format!(
+        let problem = Code::UnprovenCopy.error(format!(
             "`holds` cannot be taken on trust: `copy` did not write {names}, and roles would read whatever is there unmasked"
         ));
         (!names.is_empty()).then(|| problem.help("run `bokashi copy --replace` to this target, or remove its `holds`"))

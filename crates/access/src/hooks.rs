@@ -11,7 +11,7 @@ use crate::{
     BuiltNode, Change, GrantOptions, GrantScope, Inventory, LiveRole, Model, Object, Observed, Path, Relation, Rights,
     SELECT, State, Strength, USAGE, WRITES,
 };
-use bokashi_policy::{Class, Pattern, Problem, Spanned, TablePattern, Tier, listed};
+use bokashi_policy::{Class, Code, Pattern, Problem, Spanned, TablePattern, Tier, listed};
 
 /// Stored with the record, and read by packages of any age: add to it, and change nothing.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -152,7 +152,7 @@ impl Model<'_> {
         }
         let problem = format!("dbt cannot rebuild what was copied until `{}` can hand it over", observed.operator);
         let help = format!("make it a member of {}", listed(&unreached));
-        (changes, (!unreached.is_empty()).then(|| Problem::warning(problem).help(help)))
+        (changes, (!unreached.is_empty()).then(|| Code::AccessGap.warning(problem).help(help)))
     }
 
     fn hands_over(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{GrantOptions, GrantScope, LiveRole, LoadMasks, Model, Object, Path, State};
-use bokashi_policy::{ColumnIndex, Load, LoadTable, MaskedValuePatterns, Name, Problem};
+use bokashi_policy::{Code, ColumnIndex, Load, LoadTable, MaskedValuePatterns, Name, Problem};
 
 /// The schema that holds the loads' functions and history, where an engine has no home for them.
 pub const LOAD_SCHEMA: &str = "bokashi_loads";
@@ -55,7 +55,7 @@ impl Model<'_> {
             let named = rules.key.iter().map(Name::new).chain(rules.columns.iter().filter_map(|it| it.1.clone()));
             let index = ColumnIndex::of(columns.iter());
             if let Some(unknown) = named.into_iter().find(|it| index.find(it).is_none()) {
-                let problem = Problem::error(format!("`{table}` has no column `{unknown}`"));
+                let problem = Code::UnmatchedName.error(format!("`{table}` has no column `{unknown}`"));
                 return Err(problem.suggest(unknown.as_str(), columns.iter().map(Name::as_str)));
             }
             signs = MaskedValuePatterns::by_column(self.policy, rules, columns, &self.classes[relation]);

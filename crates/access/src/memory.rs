@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::{ColumnChange, Masking, Model, Record, Strength};
-use bokashi_policy::{Class, ColumnId, Problem, listed};
+use bokashi_policy::{Class, Code, ColumnId, Problem, listed};
 
 const UNCLASSIFIED: &str = "unclassified";
 /// Starts the label of a column that one of dbt's hooks hid, since the package could not vouch for its rows.
@@ -93,18 +93,19 @@ impl Model<'_> {
         };
         let unknown = self.setting.released.iter().filter(|name| !columns().any(|id| self.is_named(name, id)));
         let mut problems = Vec::from_iter(unknown.map(|name| {
-            let problem = Problem::error(format!("`--release {name}` names no column of a dbt model"));
+            let problem = Code::InvalidArgument.error(format!("`--release {name}` names no column of a dbt model"));
             problem.help("leave it out").suggest(name, names.iter().map(String::as_str))
         }));
         problems.extend(self.held.first().map(|first| {
             let names = listed(self.held.iter().map(|id| catalog.describe(*id)));
-            Problem::warning(format!(
-                "{names}: held back below tier `raw`, since earlier code may have written other data there"
-            ))
-            .help(format!(
-                "rebuild with `--full-refresh`, or release each whose rows are harmless: `apply --release {}`",
-                catalog.describe(*first)
-            ))
+            Code::HeldBack
+                .warning(format!(
+                    "{names}: held back below tier `raw`, since earlier code may have written other data there"
+                ))
+                .help(format!(
+                    "rebuild with `--full-refresh`, or release each whose rows are harmless: `apply --release {}`",
+                    catalog.describe(*first)
+                ))
         }));
         self.released = released;
         problems

@@ -9,7 +9,9 @@ use crate::{
     Inventory, Kind, LiveRole, LoadMasks, Path, Relation, Rights, SELECT, Scope, Setting, WRITES, carriers, hooks,
     roles,
 };
-use bokashi_policy::{Class, Classification, ColumnId, Name, Policy, Problem, TablePattern, Tier, classify, listed};
+use bokashi_policy::{
+    Class, Classification, Code, ColumnId, Name, Policy, Problem, TablePattern, Tier, classify, listed,
+};
 
 /// Each lets its holder test a guess at a raw value, or have a value of their choice masked.
 pub(crate) const ALSO_REVEALING: [&str; 2] = ["REFERENCES", "TRIGGER"];
@@ -282,13 +284,14 @@ impl<'p> Model<'p> {
         };
         let written =
             names(&|_, privilege| WRITES.iter().chain(&ALSO_REVEALING).any(|it| *it == privilege)).map(|names| {
-                Problem::error(format!(
-                    "the role `{key}` needs tier `raw` to do more than read {names}, which hold tagged columns"
-                ))
-                .help("give it `tier: raw`, name other tables, or limit it with `targets` to a masked copy")
+                Code::UnsafeGrant
+                    .error(format!(
+                        "the role `{key}` needs tier `raw` to do more than read {names}, which hold tagged columns"
+                    ))
+                    .help("give it `tier: raw`, name other tables, or limit it with `targets` to a masked copy")
             });
         let filtered = names(&|relation, privilege| self.inventory.relations[relation].checks_reader && privilege == SELECT).map(|names| {
-            Problem::error(format!(
+            Code::UnsafeGrant.error(format!(
                 "the role `{key}` cannot read {names} through masks: a masked view would not apply its reader's row security or `security_invoker`"
             ))
             .help("leave these out of its `read`, and give it a plain view of the rows that it may see")
@@ -308,7 +311,7 @@ impl<'p> Model<'p> {
                 && !self.is_raw_on(role, relation)
         });
         let names = listed(masked.map(|(_, relation)| &relation.path));
-        let problem = Problem::error(format!(
+        let problem = Code::UnsafeGrant.error(format!(
             "the role `{key}` owns {names}, but has tier `raw` only on other tables, so it would store masked values there"
         ));
         (!names.is_empty()).then(|| problem.help("give it `tier: raw`, and add those to its `write`"))
@@ -322,6 +325,6 @@ impl<'p> Model<'p> {
         let message =
             format!("this copy holds tier `{}`, which is more than {names} see elsewhere", self.policy.tier_name(held));
         (!names.is_empty())
-            .then(|| Problem::warning(message).help("say with `targets` where each of these roles belongs"))
+            .then(|| Code::TierMismatch.warning(message).help("say with `targets` where each of these roles belongs"))
     }
 }

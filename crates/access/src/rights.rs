@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::{Inventory, Kind, LiveRole, Relation, SELECT, WRITES};
-use bokashi_policy::{Problem, Spanned, TablePattern, did_you_mean};
+use bokashi_policy::{Code, Problem, Spanned, TablePattern, did_you_mean};
 
 #[derive(Debug, Clone, Default)]
 pub struct Rights<'p> {
@@ -65,7 +65,8 @@ impl<'p> Rights<'p> {
             rules.privileges.iter().filter(|it| it.0.value.allows_database(&inventory.database))
         {
             problems.extend(privileges.iter().filter(|it| !known.contains(&it.as_str())).map(|privilege| {
-                let problem = Problem::error(format!("this database has no privilege `{privilege}` on a table"));
+                let problem =
+                    Code::UnknownName.error(format!("this database has no privilege `{privilege}` on a table"));
                 problem.at(&pattern.span).suggest(privilege, known.iter().copied())
             }));
         }
@@ -109,12 +110,17 @@ fn matching(pattern: &TablePattern, inventory: &Inventory) -> Vec<usize> {
 fn unmatched(role: &LiveRole, pattern: &Spanned<TablePattern>, inventory: &Inventory) -> Option<Problem> {
     let (written, span) = (&pattern.value, &pattern.span);
     if !written.allows_database(&inventory.database) {
-        return Some(Problem::warning(format!("`{written}` is for another database, and gives nothing here")).at(span));
+        return Some(
+            Code::UnmatchedName
+                .warning(format!("`{written}` is for another database, and gives nothing here"))
+                .at(span),
+        );
     }
     if let Some(schema) =
         written.schema().filter(|_| !inventory.schemas.iter().any(|it| names_schema(written, inventory, it)))
     {
-        let problem = Problem::error(format!("the role `{}` names the schema `{schema}`, which is not here", role.key));
+        let problem = Code::UnmatchedName
+            .error(format!("the role `{}` names the schema `{schema}`, which is not here", role.key));
         let nearest = did_you_mean(&schema.to_string(), inventory.schemas.iter().map(String::as_str));
         let help =
             "create it, or limit the role with `targets`; a pattern names the tables' schema, not their masked views'";
@@ -128,10 +134,10 @@ fn unmatched(role: &LiveRole, pattern: &Spanned<TablePattern>, inventory: &Inven
         near.map(|(table, it)| (it.path.name.as_str(), written.spell(&table.name))).collect();
     let nearest = did_you_mean(&written.table().to_string(), spellings.iter().map(|(name, _)| *name));
     Some(match spellings.iter().find(|(name, _)| Some(*name) == nearest) {
-        Some((_, spelling)) => Problem::error(message).at(span).help(format!("did you mean `{spelling}`?")),
+        Some((_, spelling)) => Code::UnmatchedName.error(message).at(span).help(format!("did you mean `{spelling}`?")),
         None if inventory.schemas.contains(&written.to_string()) => {
-            Problem::error(message).at(span).help(format!("for all of that schema, write `{written}.*`"))
+            Code::UnmatchedName.error(message).at(span).help(format!("for all of that schema, write `{written}.*`"))
         }
-        None => Problem::warning(message).at(span),
+        None => Code::UnmatchedName.warning(message).at(span),
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{Platform, SELECT, Setting};
-use bokashi_policy::{Policy, Problem, Role, TableName, TablePattern, Tier};
+use bokashi_policy::{Code, Policy, Problem, Role, TableName, TablePattern, Tier};
 
 #[derive(Debug)]
 pub struct LiveRole<'p> {
@@ -63,7 +63,8 @@ pub(crate) fn resolve<'p>(policy: &'p Policy, setting: &Setting) -> Result<Vec<L
     for (index, &(key, rules)) in present.iter().enumerate() {
         let mut lineage = ancestors(&parents, index, |_| true);
         if !lineage.insert(index) {
-            return Err(Problem::error(format!("the role `{key}` comes to hold itself through `members`"))
+            return Err(Code::InvalidPolicy
+                .error(format!("the role `{key}` comes to hold itself through `members`"))
                 .help("remove a role from `members`"));
         }
         roles.push(LiveRole {

@@ -6,7 +6,7 @@ use crate::{
     GrantOptions, GrantScope, InPlace, Masking, Membership, Model, Object, Observed, PUBLIC, Path, Record, SELECT,
     State, USAGE,
 };
-use bokashi_policy::{Problem, Tier};
+use bokashi_policy::{Code, Problem, Tier};
 
 type Needs<'p> = BTreeMap<(Object, &'p str), GrantScope>;
 
@@ -154,7 +154,7 @@ impl<'p> Model<'p> {
     pub fn lacks_target(&self, observed: &Observed) -> Option<Problem> {
         let target = observed.state.record.target.as_ref().filter(|_| self.setting.target.is_none())?;
         let problem = format!("this database was last applied as the target `{target}`, whose settings a URL lacks");
-        Some(Problem::error(problem).help("name it by a target of the policy"))
+        Some(Code::RoleConflict.error(problem).help("name it by a target of the policy"))
     }
 
     /// Why the wanted roles cannot be had on this server.
@@ -165,13 +165,13 @@ impl<'p> Model<'p> {
             problems.extend(match &principal.home {
                 Some(home) if home == database => None,
                 Some(home) => Some(
-                    Problem::error(format!(
-                        "the role `{name}` belongs to the database `{home}`, and roles are server-wide"
-                    ))
-                    .help("give this target a `role_prefix`; or, if that database is gone, drop the role"),
+                    Code::RoleConflict
+                        .error(format!("the role `{name}` belongs to the database `{home}`, and roles are server-wide"))
+                        .help("give this target a `role_prefix`; or, if that database is gone, drop the role"),
                 ),
                 None => Some(
-                    Problem::error(format!("the role `{name}` exists, and bokashi did not create it"))
+                    Code::RoleConflict
+                        .error(format!("the role `{name}` exists, and bokashi did not create it"))
                         .help("say `external: true` to govern it as it is, or choose another name"),
                 ),
             });
@@ -180,17 +180,18 @@ impl<'p> Model<'p> {
             let help = "create it first; bokashi creates neither logins nor external roles";
             let existing = || observed.principals.values().filter(|it| !it.is_built_in).map(|it| it.name.as_str());
             let missing = |what: String, name: &str| match bokashi_policy::did_you_mean(name, existing()) {
-                Some(nearest) => {
-                    Problem::error(format!("{what} does not exist")).help(format!("did you mean `{nearest}`?"))
-                }
-                None => Problem::error(format!("{what} does not exist")).help(help),
+                Some(nearest) => Code::RoleConflict
+                    .error(format!("{what} does not exist"))
+                    .help(format!("did you mean `{nearest}`?")),
+                None => Code::RoleConflict.error(format!("{what} does not exist")).help(help),
             };
             match observed.principals.get(&role.name).map(|it| &it.home) {
                 None if role.rules.external => {
                     problems.push(missing(format!("the external role `{}`", role.name), &role.name))
                 }
                 Some(Some(home)) if role.rules.external && home == database => problems.push(
-                    Problem::error(format!("bokashi created the role `{}`, so it is not external", role.name))
+                    Code::RoleConflict
+                        .error(format!("bokashi created the role `{}`, so it is not external", role.name))
                         .help("remove `external`, or hand the role over by removing its comment"),
                 ),
                 _ => {}
@@ -204,7 +205,9 @@ impl<'p> Model<'p> {
                     role.name
                 );
                 problems.push(
-                    Problem::error(problem).help("alter it to INHERIT, or name it under another role's `members`"),
+                    Code::RoleConflict
+                        .error(problem)
+                        .help("alter it to INHERIT, or name it under another role's `members`"),
                 );
             }
             let absent = role.members.iter().filter(|member| !observed.principals.contains_key(*member));
@@ -222,7 +225,7 @@ impl<'p> Model<'p> {
         if has_readers && !is_for_dbt && (is_open(wanted) || is_open(&observed.state)) {
             let problem =
                 format!("the owners of masked views could read the key in `{key}`, since its schema is open to them");
-            problems.push(Problem::error(problem).help("give `key_table` a schema of its own"));
+            problems.push(Code::InvalidPolicy.error(problem).help("give `key_table` a schema of its own"));
         }
         problems.extend(self.lacks_target(observed));
         let logins = self.logins(observed);

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use bokashi_mask::{BadCell, CellMasker, Conventions};
-use bokashi_policy::{Problem, Source};
+use bokashi_policy::{Code, Problem, Source};
 
 use bokashi_jobs::project::{Project, read_text};
 
@@ -49,7 +49,8 @@ impl Policy {
         let tag = self.0.tag_named(tag).map_err(Error::of)?;
         let mask = &tag.mask(self.0.tier(tier).map_err(Error::of)?).value;
         let masker = CellMasker::new(mask, tag.cell_type.as_ref(), &key.0, Conventions::default());
-        let masker = masker.map_err(|mismatch| Error::of(Problem::error(mismatch.reason).help(mismatch.help)))?;
+        let masker =
+            masker.map_err(|mismatch| Error::of(Code::MaskMismatch.error(mismatch.reason).help(mismatch.help)))?;
         Ok(Masker { masker, needs_by: mask.by().is_some() })
     }
 }

@@ -1,7 +1,7 @@
 //! From a table's classes to what a tier does to each of its columns.
 
 use bokashi_mask::{Mask, MaskMismatch, Type};
-use bokashi_policy::{Class, Name, Pattern, Policy, Problem, Tier, listed};
+use bokashi_policy::{Class, Code, Name, Pattern, Policy, Problem, Tier, listed};
 
 use crate::Problems;
 
@@ -96,7 +96,7 @@ impl Columns<'_> {
     }
 
     pub fn explain(&self, column: usize, mismatch: MaskMismatch) -> Problem {
-        self.blame(column, Problem::error(mismatch.reason).help(mismatch.help))
+        self.blame(column, Code::MaskMismatch.error(mismatch.reason).help(mismatch.help))
     }
 
     fn blame(&self, column: usize, problem: Problem) -> Problem {
@@ -110,7 +110,8 @@ impl Columns<'_> {
     fn by_column(&self, mask: &Mask) -> Result<Option<usize>, Problem> {
         let Some(by) = mask.by() else { return Ok(None) };
         let missing = || {
-            Problem::error(format!("`by: {by}` does not name one column of this table"))
+            Code::UnmatchedName
+                .error(format!("`by: {by}` does not name one column of this table"))
                 .suggest(by, self.names.iter().map(Name::as_str))
         };
         let pattern = Pattern::parse(by)?;

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use bokashi_mask::{Dialect, Sql};
-use bokashi_policy::{Policy, Problem};
+use bokashi_policy::{Code, Policy, Problem};
 
 use crate::live::AccessControl;
 use crate::load::{LoadRequest, Loader, Portal};
@@ -33,22 +33,27 @@ pub trait Connector: Any + Display + Send + Sync {
 
     /// If it `adopts`, others' masking policies give way to the policy's.
     fn live<'p>(&self, _policy: &'p Policy, _adopts: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
-        Err(Problem::error(format!("{} has no roles: whoever can open {self} reads all of it", self.engine()))
+        Err(Code::Unsupported
+            .error(format!("{} has no roles: whoever can open {self} reads all of it", self.engine()))
             .help("give each tier a file of its own, with `bokashi copy`"))
     }
 
     fn loader<'a>(&'a self, _request: &LoadRequest<'a>) -> Result<Box<dyn Loader + 'a>, Problem> {
-        Err(Problem::error("a load fills a table in PostgreSQL, Snowflake or DuckDB")
+        Err(Code::Unsupported
+            .error("a load fills a table in PostgreSQL, Snowflake or DuckDB")
             .help("give its URL, or a target's name"))
     }
 
     /// Where operators sign in with their own logins. The place's credentials are not used.
     fn portal(&self) -> Result<Arc<dyn Portal>, Problem> {
-        Err(Problem::error("`serve` is for PostgreSQL").help("on Snowflake, operators call the load's procedure"))
+        Err(Code::Unsupported
+            .error("`serve` is for PostgreSQL")
+            .help("on Snowflake, operators call the load's procedure"))
     }
 
     fn console(&self) -> Result<Box<dyn Console>, Problem> {
-        Err(Problem::error(format!("`{self}` is not a database that runs masks as SQL"))
+        Err(Code::Unsupported
+            .error(format!("`{self}` is not a database that runs masks as SQL"))
             .help("give a database's URL, or a target's name"))
     }
 }
@@ -61,7 +66,7 @@ impl dyn Connector {
 
     /// The same, for the destination of a copy within an engine.
     pub fn in_same_engine<T: Connector>(&self) -> Result<&T, Problem> {
-        self.of_kind().ok_or_else(|| Problem::error(format!("{self} is in another engine")))
+        self.of_kind().ok_or_else(|| Code::Unsupported.error(format!("{self} is in another engine")))
     }
 }
 

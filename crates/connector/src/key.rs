@@ -1,7 +1,7 @@
 //! Which key a job uses.
 
 use bokashi_mask::Key;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 /// The key that both name, or that only one has.
 pub fn agreed_key(given: Option<Key>, stored: Option<Key>) -> Result<Option<Key>, Problem> {
@@ -12,17 +12,19 @@ pub fn agreed_key(given: Option<Key>, stored: Option<Key>) -> Result<Option<Key>
 }
 
 pub fn other_key() -> Problem {
-    Problem::error("the key in the environment differs from the one that the database stores")
+    Code::KeyMismatch
+        .error("the key in the environment differs from the one that the database stores")
         .help("unset BOKASHI_PEPPER and BOKASHI_KEY, or set the database's; `bokashi key rotate` replaces it")
 }
 
 pub fn key_for_one_run() -> Problem {
-    Problem::warning("no key is set, so this run draws its own: keyed masks will give other values next time")
+    Code::NoKey
+        .warning("no key is set, so this run draws its own: keyed masks will give other values next time")
         .help("set BOKASHI_PEPPER to a secret of 16 bytes or more")
 }
 
 pub fn drawn() -> Result<Key, Problem> {
-    Key::random().map_err(|cause| Problem::error(cause.to_string()).help("set BOKASHI_PEPPER"))
+    Key::random().map_err(|cause| Code::NoKey.error(cause.to_string()).help("set BOKASHI_PEPPER"))
 }
 
 /// The agreed key, or else one that is drawn for this run, with a warning.

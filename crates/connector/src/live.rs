@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bokashi_access::{Change, Inventory, Masking, Model, Observed, Path, Platform, StaleSession, State};
 use bokashi_mask::Key;
-use bokashi_policy::{Problem, Tier};
+use bokashi_policy::{Code, Problem, Tier};
 
 use crate::prober::AccessProber;
 use crate::{ColumnMask, MaskMismatches};
@@ -60,7 +60,7 @@ pub trait AccessControl {
 }
 
 pub fn key_in_script() -> Problem {
-    Problem::error("a script cannot carry the key").help("run `bokashi key init` first")
+    Code::Unsupported.error("a script cannot carry the key").help("run `bokashi key init` first")
 }
 
 /// Says why a relation's masks do not fit it.

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::sync::LazyLock;
 
 use bokashi_mask::{Cells, Conventions, Type, parse_as};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use regex::{Captures, Regex};
 
 use crate::{ColumnSchema, Progress, TableSchema};
@@ -50,7 +50,7 @@ impl dyn TableRows + '_ {
 
 /// What an `Encode` gave, as its own type again.
 pub fn decoded<T: 'static>(encoded: Encoded) -> Result<T, Problem> {
-    encoded.downcast().map(|it| *it).map_err(|_| Problem::error("a batch was encoded for another destination"))
+    encoded.downcast().map(|it| *it).map_err(|_| Code::Internal.error("a batch was encoded for another destination"))
 }
 
 pub fn row_count(batch: &Batch) -> usize {

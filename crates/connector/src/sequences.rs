@@ -1,7 +1,7 @@
 //! Where a copy's sequence goes on, so that it does not run into masked keys.
 
 use bokashi_mask::Type;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use crate::joined;
 
@@ -63,6 +63,6 @@ impl Counter {
 /// Takes the sequences' names, and their room.
 pub fn scant_room(sequences: &[(String, i128)]) -> Option<Problem> {
     let each = joined(sequences.iter().map(|(name, room)| format!("`{name}` ({room})")));
-    let warning = Problem::warning(format!("masked keys leave room for only so many new rows: {each}"));
+    let warning = Code::SequenceChanged.warning(format!("masked keys leave room for only so many new rows: {each}"));
     (!sequences.is_empty()).then(|| warning.help("make those columns and their sequences `bigint`"))
 }

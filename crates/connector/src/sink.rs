@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use bokashi_mask::Type;
-use bokashi_policy::{Policy, Problem, Tier, listed};
+use bokashi_policy::{Code, Policy, Problem, Tier, listed};
 
 use crate::rows::TableRows;
 use crate::{ColumnSchema, Format, Progress, Provenance, TableSchema};
@@ -102,7 +102,8 @@ impl SinkOptions<'_> {
         let refuse_repeats = |names: Vec<String>| {
             let mut seen = HashSet::new();
             names.iter().find(|name| name.is_empty() || !seen.insert(stored(name))).map_or(Ok(()), |name| {
-                Err(Problem::error(format!("the name `{name}` is empty, or {engine} would take it for another"))
+                Err(Code::InvalidName
+                    .error(format!("the name `{name}` is empty, or {engine} would take it for another"))
                     .help("rename it, or leave its table out with `--only`"))
             })
         };
@@ -118,7 +119,8 @@ impl SinkOptions<'_> {
         let columns = self.tables.iter().flat_map(|(table, _)| table.columns.iter().map(move |column| (table, column)));
         let changed = columns.filter(|(_, column)| !matches!(column.ty, Type::Text { .. }) && is_text(column));
         let names = listed(changed.map(|(table, column)| format!("{}.{} ({})", table.name, column.name, column.ty)));
-        (!names.is_empty()).then(|| Problem::warning(format!("stored as text, for want of their types: {names}")))
+        (!names.is_empty())
+            .then(|| Code::TypeChanged.warning(format!("stored as text, for want of their types: {names}")))
     }
 }
 
@@ -141,10 +143,10 @@ impl Target<'_> {
 
 /// Made-up rows never join real ones, and never take their place.
 pub fn table_exists(table: &str) -> Problem {
-    Problem::error(format!("`{table}` exists")).help("drop it, or name another with `--table`")
+    Code::DestinationExists.error(format!("`{table}` exists")).help("drop it, or name another with `--table`")
 }
 
 /// Names the keys that a destination's engine cannot have.
 pub fn unsupported_keys(engine: &str, keys: &[String]) -> Option<Problem> {
-    (!keys.is_empty()).then(|| Problem::warning(format!("{engine} cannot have these keys: {}", listed(keys))))
+    (!keys.is_empty()).then(|| Code::NotCopied.warning(format!("{engine} cannot have these keys: {}", listed(keys))))
 }

@@ -1,6 +1,6 @@
 //! A source's tables, each column with its class.
 
-use bokashi_policy::{Catalog, Classification, Policy, Problem, TableName, TablePattern, Tier};
+use bokashi_policy::{Catalog, Classification, Code, Policy, Problem, TableName, TablePattern, Tier};
 
 use crate::{Columns, Problems, Source, TableInfo, TableKind};
 
@@ -91,6 +91,7 @@ pub fn matching<'t>(
         return Ok(found);
     }
     let names = Vec::from_iter(tables.map(|(_, name)| pattern.spell(name)));
-    Err(Problem::error(format!("`{pattern}` of `--only` matches no table"))
+    Err(Code::UnmatchedName
+        .error(format!("`{pattern}` of `--only` matches no table"))
         .suggest(&pattern.to_string(), names.iter().map(String::as_str)))
 }

@@ -1,7 +1,7 @@
 //! Rows as VALUES lists, for an engine that takes them only in the text of a statement.
 
 use bokashi_mask::Dialect;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use crate::array::as_json;
 use crate::rows::{Batch, TableRows, row_count};
@@ -48,10 +48,9 @@ pub fn insert_values(
 impl SinkOptions<'_> {
     /// An engine keeps the text of its statements, for people whom the policy does not know.
     pub fn refuse_raw_in_statements(&self, engine: &str) -> Result<(), Problem> {
-        let problem = Problem::error(format!(
-            "rows reach {engine} in statements, which its query history keeps, and these are raw"
-        ))
-        .help("choose a tier that masks them, or load raw files with the engine's own tools");
+        let problem = Code::RawValuesExposed
+            .error(format!("rows reach {engine} in statements, which its query history keeps, and these are raw"))
+            .help("choose a tier that masks them, or load raw files with the engine's own tools");
         if self.has_raw_values { Err(problem) } else { Ok(()) }
     }
 }

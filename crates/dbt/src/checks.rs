@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bokashi_access::ExistingRelation;
 use bokashi_lineage::Rest;
-use bokashi_policy::{Catalog, Class, Classification, ColumnId, Origin, Policy, Problem, listed};
+use bokashi_policy::{Catalog, Class, Classification, Code, ColumnId, Origin, Policy, Problem, listed};
 use serde_json::Value as Json;
 
 use crate::Graph;
@@ -73,7 +73,7 @@ impl Graph<'_> {
                     false if reason == UNSEEN_BRANCH => "run `bokashi dbt build`, which reads both branches; or tag or clear each by its exact table and column",
                     false => "tag or clear each by its exact table and column",
                 };
-                Problem::error(format!("it is unknown what goes into {} in `{}`: {reason}", listed(names), traced.subject.name())).help(help)
+                Code::UnknownLineage.error(format!("it is unknown what goes into {} in `{}`: {reason}", listed(names), traced.subject.name())).help(help)
             });
             all.push(problems.chain(self.unnamed(traced)).collect());
         }
@@ -82,7 +82,8 @@ impl Graph<'_> {
 
     fn unnamed(&self, traced: &Traced) -> Option<Problem> {
         let (node, name) = (traced.subject.built()?, traced.subject.name());
-        let problem = |reason: &str| Problem::error(format!("the columns of `{name}` are unknown: {reason}"));
+        let problem =
+            |reason: &str| Code::UnknownLineage.error(format!("the columns of `{name}` are unknown: {reason}"));
         let has_unnamed = traced.query.iter().flat_map(|query| &query.columns).any(|column| column.name.is_empty());
         match traced.unnamed_columns() {
             Some(Rest::Table(table)) => Some(
@@ -94,7 +95,8 @@ impl Graph<'_> {
                     .help("list them in its YAML, or build it and run `dbt docs generate`"),
             ),
             _ => has_unnamed.then(|| {
-                Problem::warning(format!("`{name}` has a column without a name, which is NULL below tier `raw`"))
+                Code::DerivedColumn
+                    .warning(format!("`{name}` has a column without a name, which is NULL below tier `raw`"))
                     .help("give it an alias")
             }),
         }
@@ -111,7 +113,7 @@ impl Graph<'_> {
         let help = format!(
             "{REBUILD_FIRST}; or give the target the `manifest` that built it. If only a tag changed, `apply` it"
         );
-        Some(Problem::error(problem).help(help))
+        Some(Code::Widening.error(problem).help(help))
     }
 
     /// A new tag follows today's code, and nothing records where earlier code put that column's values.
@@ -123,7 +125,7 @@ impl Graph<'_> {
         let names = Some(listed(keeping.map(|it| it.name()))).filter(|names| !names.is_empty())?;
         let problem = format!("a new tag masks only what today's code derives, but earlier rows stay in {names}");
         let help = "if earlier code put the tagged values in another column there, tag that too, or run a full refresh";
-        Some(Problem::warning(problem).help(help))
+        Some(Code::Widening.warning(problem).help(help))
     }
 
     /// Nodes that would be rebuilt without their masks, and grants that dbt and `apply` would both decide.
@@ -140,8 +142,8 @@ impl Graph<'_> {
             let (message, help) =
                 ("a build would drop the masks and grants of", "add the hooks that `bokashi dbt package` prints");
             problems.push(match built().any(|node| is_hooked(&node)) {
-                true => Problem::error(format!("{message} {bare}")).help(help),
-                false => Problem::warning(format!("{message} every node")).help(help),
+                true => Code::InvalidProject.error(format!("{message} {bare}")).help(help),
+                false => Code::InvalidProject.warning(format!("{message} every node")).help(help),
             });
         }
         for node in built() {
@@ -149,7 +151,8 @@ impl Graph<'_> {
             let is_own = |name: &&str| policy.roles.iter().any(|(key, _)| key.eq_ignore_ascii_case(name));
             let own = listed(grantees.filter(is_own));
             problems.extend((!own.is_empty()).then(|| {
-                Problem::error(format!("both the policy and `grants` of {} decide what {own} may do", named(node)))
+                Code::UnsafeGrant
+                    .error(format!("both the policy and `grants` of {} decide what {own} may do", named(node)))
                     .help("take the policy's roles out of `grants`")
             }));
         }
@@ -191,7 +194,11 @@ impl Graph<'_> {
             let at_stake = at_stake.map(|roles| format!(". The grants to {roles} are at stake")).unwrap_or_default();
             let message =
                 format!("{} would replace the {} `{}`{why}{at_stake}", named(node), existing.kind, subject.name());
-            Some(Problem::error(message).help("rename one of them, or give the node `meta: {bokashi_replace: true}`"))
+            Some(
+                Code::InvalidProject
+                    .error(message)
+                    .help("rename one of them, or give the node `meta: {bokashi_replace: true}`"),
+            )
         };
         let is_missing = |name: &[&str; 2]| !by_name.contains_key(name);
         let pending = pending(self.built_here().into_iter().filter(is_missing).map(|name| name.join(".")));

@@ -1,7 +1,7 @@
 //! The tags that a project's YAML gives to columns.
 
 use bokashi_lineage::Source;
-use bokashi_policy::{Catalog, Policy, Problem, TagId, did_you_mean};
+use bokashi_policy::{Catalog, Code, Policy, Problem, Severity, TagId, did_you_mean};
 
 use crate::node::{Documented, Node};
 use crate::tracing::unquoted;
@@ -15,14 +15,15 @@ pub(crate) fn add(graph: &mut Graph, policy: &Policy, catalog: &mut Catalog) {
     for (table, traced) in graph.relations.iter().enumerate() {
         for node in &traced.subject.nodes {
             remarks.extend((!node.config.meta[key].is_null()).then(|| {
-                Problem::warning(format!("`{key}` on {} as a whole tags nothing", named(node)))
+                Code::IdleRule
+                    .warning(format!("`{key}` on {} as a whole tags nothing", named(node)))
                     .help("put it on columns")
             }));
             for (name, column) in &node.columns {
                 let (name, place) = (unquoted(name), format!("the column `{name}` of {}", named(node)));
                 let ids = graph.find(&Source { table, column: name.into() });
-                let absent = |problem: fn(String) -> Problem| {
-                    let problem = problem(format!("{place} does not exist"));
+                let absent = |severity| {
+                    let problem = Problem { severity, ..Code::UnmatchedName.error(format!("{place} does not exist")) };
                     match name.split_once('.').filter(|(whole, _)| traced.positions(whole).next().is_some()) {
                         Some((whole, _)) => problem.help(format!("a nested field takes no tag; tag `{whole}`")),
                         None => problem.suggest(name, traced.columns.iter().map(|it| it.name.as_str())),
@@ -30,8 +31,8 @@ pub(crate) fn add(graph: &mut Graph, policy: &Policy, catalog: &mut Catalog) {
                 };
                 match class_of(column, graph.project, policy) {
                     Err(problem) => problems.push(problem.within(&place)),
-                    Ok(Some(Some(_))) if ids.is_empty() => problems.push(absent(Problem::error)),
-                    Ok(_) if ids.is_empty() => remarks.extend((!name.contains('.')).then(|| absent(Problem::warning))),
+                    Ok(Some(Some(_))) if ids.is_empty() => problems.push(absent(Severity::Error)),
+                    Ok(_) if ids.is_empty() => remarks.extend((!name.contains('.')).then(|| absent(Severity::Warning))),
                     Ok(Some(tag)) => catalog.declared.extend(ids.into_iter().map(|id| (id, tag))),
                     Ok(None) => {}
                 }
@@ -51,7 +52,8 @@ pub(crate) fn named(node: &Node) -> String {
 fn class_of(column: &Documented, project: &Project, policy: &Policy) -> Result<Option<Option<TagId>>, Problem> {
     let known = || policy.tags.iter().map(|tag| tag.name.as_str());
     let unknown = |name: &str| {
-        Problem::error(format!("unknown tag `{name}`"))
+        Code::UnknownName
+            .error(format!("unknown tag `{name}`"))
             .help("define it under the policy's `tags`")
             .suggest(name, known())
     };
@@ -59,7 +61,7 @@ fn class_of(column: &Documented, project: &Project, policy: &Policy) -> Result<O
     match column.meta(project.meta_key()).map(|value| value.as_str().map(str::trim)) {
         None => {}
         Some(None) => {
-            return Err(Problem::error(format!("`{}` is not a name", project.meta_key())).help("name one tag"));
+            return Err(Code::InvalidTag.error(format!("`{}` is not a name", project.meta_key())).help("name one tag"));
         }
         Some(Some(name)) if name.eq_ignore_ascii_case("clear") => classes.push(None),
         Some(Some(name)) => classes.push(Some(policy.tag_like(name).ok_or_else(|| unknown(name))?)),
@@ -76,7 +78,8 @@ fn class_of(column: &Documented, project: &Project, policy: &Policy) -> Result<O
     }
     let label = |class: &Option<TagId>| class.map_or("clear", |tag| &policy.tag(tag).name);
     match classes.iter().find(|class| **class != classes[0]) {
-        Some(other) => Err(Problem::error(format!("it is both `{}` and `{}`", label(&classes[0]), label(other)))
+        Some(other) => Err(Code::ConflictingRules
+            .error(format!("it is both `{}` and `{}`", label(&classes[0]), label(other)))
             .help("keep one of them")),
         None => Ok(classes.pop()),
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use walkdir::WalkDir;
 
 use crate::manifest::COMPILE;
@@ -19,7 +19,9 @@ pub(crate) fn path_in(folder: &Path, relative: &str) -> PathBuf {
 /// Code is compared with the manifest's. It keeps no YAML, so that, like a new file, goes by its time.
 pub(crate) fn check(project: &Project, manifest: &Path, folder: &Path) -> Result<(), Problem> {
     if !folder.join(PROJECT_FILE).exists() {
-        return Err(Problem::error(format!("{} has no {PROJECT_FILE}", folder.display())).help("correct `dbt.project`"));
+        return Err(Code::InvalidProject
+            .error(format!("{} has no {PROJECT_FILE}", folder.display()))
+            .help("correct `dbt.project`"));
     }
     let nodes = project.nodes.iter().map(|it| (&it.package_name, &it.original_file_path, &it.raw_code, it.is("model")));
     let macros = project.macros.values().map(|it| (&it.package_name, &it.original_file_path, &it.macro_sql, false));
@@ -48,7 +50,8 @@ pub(crate) fn check(project: &Project, manifest: &Path, folder: &Path) -> Result
     let changed = BTreeSet::from_iter(changed.chain(others.filter(|path| modified(path) > written)));
     match listed(changed.iter().map(|path| path.strip_prefix(folder).unwrap_or(path).display())) {
         names if names.is_empty() => Ok(()),
-        names => Err(Problem::error(format!("the manifest {} is stale: {names} changed since", manifest.display()))
+        names => Err(Code::StaleProject
+            .error(format!("the manifest {} is stale: {names} changed since", manifest.display()))
             .help(COMPILE)),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use bokashi_policy::{Class, Classification, Policy, Problem, listed};
+use bokashi_policy::{Class, Classification, Code, Policy, Problem, listed};
 use regex::Regex;
 
 use crate::declared::named;
@@ -121,7 +121,9 @@ impl Graph<'_> {
             let place = place.map(|name| format!(" in the macro `{name}`")).unwrap_or_default();
             let (first, others) = (runners.first().map_or("", String::as_str), runners.len().saturating_sub(1));
             let others = if others > 0 { format!(" and {others} more") } else { String::new() };
-            Problem::error(format!("a GRANT{place}, run by {first}{others}, could go round the masks")).help(HELP)
+            Code::UnsafeGrant
+                .error(format!("a GRANT{place}, run by {first}{others}, could go round the masks"))
+                .help(HELP)
         });
         let is_own = |name: &&str| {
             macros.get(name).into_iter().flatten().any(|it| it.name == *name && project.is_root(&it.package_name))
@@ -130,7 +132,8 @@ impl Graph<'_> {
             |name: &&str| !run.contains(name) && name.split_once("__").is_none_or(|(_, it)| !run.contains(it));
         let idle = listed(granting.into_keys().filter(is_own).filter(is_idle));
         let warning = (!idle.is_empty()).then(|| {
-            Problem::warning(format!("a GRANT in the macro {idle} could go round the masks, if someone runs it"))
+            Code::UnsafeGrant
+                .warning(format!("a GRANT in the macro {idle} could go round the masks, if someone runs it"))
                 .help(HELP)
         });
         errors.chain(warning).collect()

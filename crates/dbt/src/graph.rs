@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use bokashi_access::{Builds, BuiltNode, Path};
 use bokashi_lineage::Source;
 use bokashi_mask::Dialect;
-use bokashi_policy::{Catalog, ColumnId, Derivation, Name, Origin, Policy, Problem, Table, listed};
+use bokashi_policy::{Catalog, Code, ColumnId, Derivation, Name, Origin, Policy, Problem, Table, listed};
 
 use crate::binding::{Place, folded};
 use crate::node::Node;
@@ -148,11 +148,12 @@ impl<'p> Graph<'p> {
             }
         }
         self.problems.extend((!guessed.is_empty()).then(|| {
-            Problem::warning(format!(
-                "masked like the dbt nodes of their names, which are in other schemas: {}",
-                listed(guessed)
-            ))
-            .help("if dbt builds these, give the target its own `manifest`")
+            Code::UnknownLineage
+                .warning(format!(
+                    "masked like the dbt nodes of their names, which are in other schemas: {}",
+                    listed(guessed)
+                ))
+                .help("if dbt builds these, give the target its own `manifest`")
         }));
     }
 
@@ -235,5 +236,5 @@ impl<'p> Graph<'p> {
 
 pub(crate) fn pending(names: impl Iterator<Item = String>) -> Option<Problem> {
     let names = Some(listed(names)).filter(|names| !names.is_empty())?;
-    Some(Problem::warning(format!("pending, since dbt has not built them here: {names}")))
+    Some(Code::NotBuilt.warning(format!("pending, since dbt has not built them here: {names}")))
 }

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use flate2::read::MultiGzDecoder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
@@ -87,7 +87,9 @@ struct Artifact<'a> {
 
 impl Artifact<'_> {
     fn problem(&self, cause: impl std::fmt::Display) -> Problem {
-        Problem::error(format!("cannot read the {} {}: {cause}", self.kind, self.path.display())).help(self.help)
+        Code::StaleProject
+            .error(format!("cannot read the {} {}: {cause}", self.kind, self.path.display()))
+            .help(self.help)
     }
 
     fn text(&self) -> Result<String, Problem> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use bokashi_mask::Dialect;
-use bokashi_policy::{DbtSettings, Problem, listed};
+use bokashi_policy::{Code, DbtSettings, Problem, listed};
 
 use crate::manifest::{COMPILE, Macro, Manifest, read_catalog};
 use crate::node::{Node, Shape};
@@ -63,11 +63,9 @@ impl Project {
         let Manifest { metadata, nodes, sources, macros } = Manifest::read(manifest)?;
         let adapter = metadata.adapter_type.unwrap_or_default();
         let dialect = Dialect::named(if adapter == "spark" { "databricks" } else { &adapter }).ok_or_else(|| {
-            Problem::error(format!(
-                "{} is for the adapter `{adapter}`, whose SQL bokashi cannot read",
-                manifest.display()
-            ))
-            .help(format!("it reads that of {}", listed(Dialect::ALL.map(Dialect::name))))
+            Code::Unsupported
+                .error(format!("{} is for the adapter `{adapter}`, whose SQL bokashi cannot read", manifest.display()))
+                .help(format!("it reads that of {}", listed(Dialect::ALL.map(Dialect::name))))
         })?;
         let shaper = Shaper::of(dialect)?;
         let mut nodes = Vec::from_iter(sources.into_iter().chain(nodes).map(|(id, node)| node.with_id(id)));
@@ -162,10 +160,9 @@ impl Project {
         let lacking = self.nodes.iter().filter(has_code).filter(|node| node.compiled_code.is_none());
         match listed(lacking.map(|node| &node.name)) {
             names if names.is_empty() => Ok(()),
-            names => {
-                Err(Problem::error(format!("the manifest {} has no compiled SQL for {names}", manifest.display()))
-                    .help(format!("{COMPILE}. `dbt parse` and runs with `--select` leave it out")))
-            }
+            names => Err(Code::StaleProject
+                .error(format!("the manifest {} has no compiled SQL for {names}", manifest.display()))
+                .help(format!("{COMPILE}. `dbt parse` and runs with `--select` leave it out"))),
         }
     }
 

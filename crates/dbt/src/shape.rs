@@ -3,7 +3,7 @@
 //! The package does the same in Jinja, with the patterns that it is given from here.
 
 use bokashi_mask::Dialect;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
@@ -114,7 +114,7 @@ fn rewritten(rewrites: &Rewrites, text: String) -> String {
 impl Shaper {
     pub fn of(dialect: Dialect) -> Result<Shaper, Problem> {
         let patterns = Patterns::of(dialect);
-        let compile = |pattern: &str| Regex::new(pattern).map_err(|cause| Problem::error(cause.to_string()));
+        let compile = |pattern: &str| Regex::new(pattern).map_err(|cause| Code::Internal.error(cause.to_string()));
         let group = compile(r"\\(\d)")?;
         let rewrites = |all: &[[String; 2]]| -> Result<Vec<_>, Problem> {
             all.iter().map(|[pattern, to]| Ok((compile(pattern)?, group.replace_all(to, "$${$1}").into()))).collect()

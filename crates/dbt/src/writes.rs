@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use bokashi_policy::{Classification, Problem, listed};
+use bokashi_policy::{Classification, Code, Problem, listed};
 use regex::Regex;
 
 use crate::Graph;
@@ -37,7 +37,9 @@ impl Graph<'_> {
                 BTreeSet::from_iter(crate::node::Node::other_hooks(node).flat_map(code).flat_map(words_written));
             let names = Some(listed(words.intersection(&personal))).filter(|names| !names.is_empty())?;
             let message = format!("a hook of {} writes {names} into it, where lineage does not follow", named(node));
-            Some(Problem::error(message).help("move that into its SQL, or tag or clear each of its columns"))
+            Some(
+                Code::UnknownLineage.error(message).help("move that into its SQL, or tag or clear each of its columns"),
+            )
         };
         followed.filter_map(|(traced, _)| traced.subject.built()).filter_map(problem).collect()
     }

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 
 use bokashi_access::{LOAD_SCHEMA, LoadMasks, Path, Platform};
 use bokashi_mask::Type;
-use bokashi_policy::{Load, LoadTable, MaskedValuePatterns, Name, Problem, Severity, TableName, column_named};
+use bokashi_policy::{Code, Load, LoadTable, MaskedValuePatterns, Name, Problem, Severity, TableName, column_named};
 
 use super::catalog::{Column, Relation};
 use super::connect::{Failure, PLACE, Session};
@@ -90,7 +90,8 @@ impl<'a> Loader<'a> {
         if let Some(mark) =
             tables.iter().filter_map(Relation::copy_mark).map(|mark| mark.provenance).find(|it| it.tier != "raw")
         {
-            return Err(Problem::error(format!("{address} is a copy at tier `{}`, and the files are raw", mark.tier))
+            return Err(Code::TierMismatch
+                .error(format!("{address} is a copy at tier `{}`, and the files are raw", mark.tier))
                 .help("load them where the raw data is, and copy that again"));
         }
         tables.retain(Relation::is_table);

@@ -1,7 +1,7 @@
 //! A mask as SQL on a column. Masks of text, and keyed ones, call back into bokashi, so DuckDB never has K.
 
 use bokashi_mask::{CellMasker, Cells, Conventions, Dialect, Ident, Key, Mask, MaskMismatch, Type, render};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::catalog::{Column, Relation};
 use super::connect::Session;
@@ -71,7 +71,7 @@ pub(super) fn provide(
             continue;
         }
         let masker = CellMasker::new(mask, Some(ty.element()), key, Conventions::default())
-            .map_err(|mismatch| Problem::error(mismatch.reason).help(mismatch.help))?;
+            .map_err(|mismatch| Code::MaskMismatch.error(mismatch.reason).help(mismatch.help))?;
         session.define(&function(index, at), 1 + by.iter().len(), move |arguments| {
             let [cells, by] = [0, 1].map(|at| Vec::from_iter(arguments.get(at).into_iter().flat_map(Cells::iter)));
             masker.mask(&cells, &by).map_err(|bad| format!("a value of `{name}` is not a valid {}", bad.expected))

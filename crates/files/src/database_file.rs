@@ -5,7 +5,7 @@ use std::{fmt, fs};
 
 use bokashi_connector::copy::Replaced;
 use bokashi_connector::{Overwrite, real_path};
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 
 use crate::durable::sync_folder;
 use crate::staging::StagingDir;
@@ -45,7 +45,8 @@ impl DatabaseFile {
     }
 
     pub fn refuse_as_source(&self, source: &DatabaseFile) -> Result<(), Problem> {
-        let problem = Problem::error(format!("{self} is the source itself")).help("copy to another file");
+        let problem =
+            Code::UnsafeDestination.error(format!("{self} is the source itself")).help("copy to another file");
         if self.path == source.path { Err(problem) } else { Ok(()) }
     }
 }
@@ -65,7 +66,7 @@ impl Replacement {
         gone: &[String],
     ) -> Result<Replacement, Problem> {
         overwrite.check(replaced, false, &file.database).map_err(|problem| problem.within(file))?;
-        let warning = Problem::warning(format!("{file} is replaced whole, and so loses {}", listed(gone)));
+        let warning = Code::Dropped.warning(format!("{file} is replaced whole, and so loses {}", listed(gone)));
         Ok(Replacement {
             file: file.clone(),
             was_there: file.path.exists(),
@@ -85,7 +86,9 @@ impl Replacement {
     pub fn publish(&self, staged: StagedFile, logs: &[&str]) -> Result<(), Problem> {
         let path = &self.file.path;
         if !self.was_there && path.exists() {
-            return Err(Problem::error(format!("{} appeared meanwhile", self.file)).help("run the copy again"));
+            return Err(Code::DestinationExists
+                .error(format!("{} appeared meanwhile", self.file))
+                .help("run the copy again"));
         }
         let log = |ending: &&str| {
             let mut log = path.clone().into_os_string();

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use bokashi_connector::{Overwrite, Target, real_path};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::layout::SUCCESS;
 use super::superseded::Supersedes;
@@ -156,7 +156,8 @@ impl Destination {
         let root = real_path(&source.root);
         let is_source = |path: PathBuf| path.starts_with(&root) || self.sources.contains(&path);
         match [to.into()].into_iter().chain(self.paths()).find(|path| is_source(real_path(path))) {
-            Some(path) => Err(Problem::error(format!("{} is the source, or inside it", path.display()))
+            Some(path) => Err(Code::UnsafeDestination
+                .error(format!("{} is the source, or inside it", path.display()))
                 .help("the source is never written; choose another destination")),
             None => Ok(()),
         }
@@ -167,7 +168,7 @@ impl Destination {
             let blocked_folder = path.ancestors().skip(1).find(|folder| folder.exists() && !folder.is_dir());
             if let Some(obstacle) = blocked_folder.or((path.exists() && !path.is_file()).then_some(&path)) {
                 let message = format!("cannot write {}: {} is in the way", path.display(), obstacle.display());
-                return Err(Problem::error(message).help("move it, or choose another destination"));
+                return Err(Code::CannotWrite.error(message).help("move it, or choose another destination"));
             }
             if !self.may_replace && path.symlink_metadata().is_ok() {
                 return Err(already_exists(&path));
@@ -185,10 +186,9 @@ fn named_format(to: &Path, asked: Option<Format>) -> Result<Option<Format>, Prob
     let name = to.file_name().unwrap_or_default().to_string_lossy();
     let as_text = strip_extension(&name, "txt").map(|_| asked.unwrap_or(Format::Delimited { tabs: true, gzip: false }));
     match Format::split(&name).map(|(_, named)| named).or(as_text) {
-        None if name == "-" || to.extension().is_some_and(is_file_type) => {
-            Err(Problem::error(format!("{} does not name a format that can be written", to.display()))
-                .help("end it with .csv, .tsv, .csv.gz, .tsv.gz or .parquet, or with / for a folder"))
-        }
+        None if name == "-" || to.extension().is_some_and(is_file_type) => Err(Code::Unsupported
+            .error(format!("{} does not name a format that can be written", to.display()))
+            .help("end it with .csv, .tsv, .csv.gz, .tsv.gz or .parquet, or with / for a folder")),
         named => Ok(named),
     }
 }
@@ -201,12 +201,13 @@ fn is_file_type(extension: &OsStr) -> bool {
 }
 
 fn already_exists(path: &Path) -> Problem {
-    Problem::error(format!("{} exists already", path.display()))
+    Code::DestinationExists
+        .error(format!("{} exists already", path.display()))
         .help("pass `--replace` to overwrite the files that this copy writes")
 }
 
 fn single_output(tables: &[Origin], to: &Path, named: Format, asked: Option<Format>) -> Result<Output, Problem> {
-    let refuse = |message: String, help| Err(Problem::error(message).within(to.display()).help(help));
+    let refuse = |message: String, help| Err(Code::DestinationExists.error(message).within(to.display()).help(help));
     match (tables, asked) {
         _ if named == Format::Xlsx => refuse("xlsx files are read but not written".into(), "write .csv or .parquet"),
         (_, Some(asked)) if asked != named => {
@@ -242,7 +243,7 @@ fn folder_outputs(tables: &[Origin], to: &Path, asked: Option<Format>) -> Result
             if let Some(other) = labels.insert(relative.clone(), &origin.label) {
                 let (label, path) = (&origin.label, to.join(relative));
                 let message = format!("both {other} and {label} would be written to {}", path.display());
-                return Err(Problem::error(message).help("rename one of them"));
+                return Err(Code::InvalidName.error(message).help("rename one of them"));
             }
             outputs.push(Output { table, part, relative, format, keeps_style, supersedes: origin.supersedes });
         }

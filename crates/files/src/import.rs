@@ -6,7 +6,7 @@ use std::path::Path;
 use bokashi_connector::rows::TableRows;
 use bokashi_connector::{ColumnSchema, Format, Monitor, NewTable, Progress, Sink, SinkOptions, TableSchema, Written};
 use bokashi_mask::Type;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use crate::destination::Destination;
 use crate::staging::Staging;
@@ -73,14 +73,15 @@ pub(crate) fn add_file(path: &Path, table: &NewTable) -> Result<(), Problem> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let format = Format::split(&name).map(|(_, format)| format).filter(|format| *format != Format::Xlsx);
     let format = format.ok_or_else(|| {
-        Problem::error(format!("{} names no format that can be written", path.display()))
+        Code::Unsupported
+            .error(format!("{} names no format that can be written", path.display()))
             .help("end it with .csv, .tsv, .csv.gz, .tsv.gz or .parquet")
     })?;
     if !table.replaces_file && path.exists() {
-        return Err(Problem::error(format!("{} exists", path.display())).help("add `--replace`"));
+        return Err(Code::DestinationExists.error(format!("{} exists", path.display())).help("add `--replace`"));
     }
     let unwritable = |cause: std::io::Error| {
-        Problem::error(format!("cannot write {}: {}", path.display(), cause.kind())).help("check its folder")
+        Code::CannotWrite.error(format!("cannot write {}: {}", path.display(), cause.kind())).help("check its folder")
     };
     let (folder, mut builder) = (Path::new(".").join(path.parent().unwrap_or(path)), tempfile::Builder::new());
     #[cfg(unix)]

@@ -31,7 +31,7 @@ use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bokashi_connector::{Encoding, Format, ReadOptions, real_path};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 pub use database_file::{DatabaseFile, Replacement};
 use destination::{Destination, Output};
 pub use import::write_table;
@@ -48,13 +48,17 @@ fn guarded<T>(file: &impl Display, read: impl FnOnce() -> Result<T, Problem>) ->
 }
 
 fn unreadable(cause: impl Display) -> Problem {
-    Problem::error(format!("cannot read the file: {cause}")).help("export it again, or leave it out with `--only`")
+    Code::MalformedFile
+        .error(format!("cannot read the file: {cause}"))
+        .help("export it again, or leave it out with `--only`")
 }
 
 pub fn unwritable(cause: impl Display) -> Problem {
-    Problem::error(format!("cannot write the copy: {cause}")).help("check the destination's free space and permissions")
+    Code::CannotWrite
+        .error(format!("cannot write the copy: {cause}"))
+        .help("check the destination's free space and permissions")
 }
 
 fn changed_meanwhile() -> Problem {
-    Problem::error("the file's columns changed while it was read").help("run it again")
+    Code::ChangedMeanwhile.error("the file's columns changed while it was read").help("run it again")
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use bokashi_policy::{Name, Problem, TableName, TablePattern};
+use bokashi_policy::{Code, Name, Problem, TableName, TablePattern};
 use walkdir::{DirEntry, WalkDir};
 
 use super::layout::{Membership, Partition, SUCCESS, Shown, table_format, without_partitions};
@@ -66,7 +66,8 @@ pub struct Listing {
 impl Listing {
     pub fn of(root: &Path) -> Result<Listing, Problem> {
         let metadata = root.metadata().map_err(|cause| {
-            Problem::error(format!("cannot open {}: {cause}", root.display()))
+            Code::CannotRead
+                .error(format!("cannot open {}: {cause}", root.display()))
                 .help("give a file, a folder or a target's name")
         })?;
         let mut listing = Listing {
@@ -84,7 +85,9 @@ impl Listing {
             let as_text = || Some((strip_extension(&name, "txt")?, Format::Delimited { tabs: true, gzip: false }));
             let (stem, format) =
                 Format::split(&name).or_else(as_text).filter(|_| metadata.is_file()).ok_or_else(|| {
-                    Problem::error(format!("{} is not a kind of file that can be read", root.display())).help(READABLE)
+                    Code::Unsupported
+                        .error(format!("{} is not a kind of file that can be read", root.display()))
+                        .help(READABLE)
                 })?;
             listing.add(root, Path::new(""), stem, format);
         }
@@ -94,7 +97,7 @@ impl Listing {
             listing.gather_parts();
         }
         if listing.tables.is_empty() && !listing.problems.iter().any(Problem::is_error) {
-            listing.problems.push(Problem::error(format!("{} holds no table", root.display())).help(READABLE));
+            listing.problems.push(Code::NoTable.error(format!("{} holds no table", root.display())).help(READABLE));
         }
         Ok(listing)
     }
@@ -128,7 +131,7 @@ impl Listing {
                 Err(cause) => {
                     let place = self.shown(cause.path().unwrap_or(&self.root));
                     let cause = cause.io_error().map_or("it links to a folder above it".into(), ToString::to_string);
-                    let problem = Problem::error(format!("cannot list the source: {place}: {cause}"));
+                    let problem = Code::CannotRead.error(format!("cannot list the source: {place}: {cause}"));
                     self.problems.push(problem.help("mend or remove that entry"));
                     continue;
                 }
@@ -139,11 +142,9 @@ impl Listing {
             let is_hidden = name.starts_with('.') || name.starts_with("~$");
             match () {
                 () if name == INCOMPLETE => self.problems.push(
-                    Problem::error(format!(
-                        "the copy into {} was cut short",
-                        self.shown(&entry.path().with_file_name(""))
-                    ))
-                    .help("run that copy again"),
+                    Code::MalformedFile
+                        .error(format!("the copy into {} was cut short", self.shown(&entry.path().with_file_name(""))))
+                        .help("run that copy again"),
                 ),
                 () if name == record::FILE_NAME || (is_hidden && name.ends_with(".crc")) => {}
                 () if is_bookkeeping && !is_folder => {}
@@ -169,7 +170,7 @@ impl Listing {
     }
 
     fn skip(&mut self, path: &Path, reason: &str) {
-        self.problems.push(Problem::warning(format!("{} is left out: {reason}", self.shown(path))));
+        self.problems.push(Code::LeftOut.warning(format!("{} is left out: {reason}", self.shown(path))));
         self.skipped.push(path.into());
     }
 
@@ -239,7 +240,7 @@ impl Listing {
             let Membership { table, is_part, .. } = Membership::of(&self.root, self.relative(skipped));
             // A checksum lies beside the part that it is named after.
             if let Some(&position) = positions.get(&table).filter(|_| is_part && !is_sidecar(skipped)) {
-                let problem = Problem::error(format!("its part {} cannot be read", self.shown(skipped)));
+                let problem = Code::MalformedFile.error(format!("its part {} cannot be read", self.shown(skipped)));
                 self.tables[position].defect = Some(problem.help(READABLE));
             }
         }
@@ -256,7 +257,7 @@ impl Listing {
             Some((PathBuf::new(), table_format(table)?))
         };
         let (table, format) = within.or_else(around)?;
-        let problem = Problem::error(format!("it is {format} table, whose files also hold deleted rows"));
+        let problem = Code::Unsupported.error(format!("it is {format} table, whose files also hold deleted rows"));
         Some((table, problem.help("copy it through Trino, or export it to Parquet first")))
     }
 
@@ -309,7 +310,8 @@ impl Listing {
 impl SourceFile {
     fn add_part(&mut self, mut part: SourceFile) {
         if part.format != self.format {
-            let problem = Problem::error(format!("it has parts in both {} and {}", self.format, part.format));
+            let problem =
+                Code::MalformedFile.error(format!("it has parts in both {} and {}", self.format, part.format));
             self.defect = Some(problem.help("keep one of the two"));
         }
         // A rule that names a part must not fall silent.

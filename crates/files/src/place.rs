@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bokashi_connector::live::AccessControl;
 use bokashi_connector::{Connector, NewTable, Sink, SinkOptions, Source, SourceOptions, real_path};
-use bokashi_policy::{Policy, Problem};
+use bokashi_policy::{Code, Policy, Problem};
 
 use crate::{import, source};
 
@@ -52,11 +52,12 @@ impl Connector for Address {
     fn live<'p>(&self, policy: &'p Policy, _: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
         if !self.0.exists() && !policy.targets.is_empty() {
             let (name, known) = (self.to_string(), policy.targets.iter().map(|(name, _)| name.as_str()));
-            return Err(
-                Problem::error(format!("`{name}` is no database's URL, and no target of one")).suggest(&name, known)
-            );
+            return Err(Code::InvalidPlace
+                .error(format!("`{name}` is no database's URL, and no target of one"))
+                .suggest(&name, known));
         }
-        Err(Problem::error(format!("`{self}` is not a database: files have no roles"))
+        Err(Code::Unsupported
+            .error(format!("`{self}` is not a database: files have no roles"))
             .help("give a database's URL or a target's name; for files, make a masked copy with `bokashi copy`"))
     }
 }

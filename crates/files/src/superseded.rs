@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use bokashi_policy::{Mention, Name, Problem, listed};
+use bokashi_policy::{Code, Mention, Name, Problem, listed};
 use walkdir::WalkDir;
 
 use super::layout::{Membership, Partition, Shown, without_partitions};
@@ -78,7 +78,10 @@ impl Destination {
             () if !wider.is_empty() => format!("an earlier copy left these, which show more than this tier: {wider}"),
             () => return Ok(superseded.into_iter().map(|(file, _)| file.relative).collect()),
         };
-        Err(Problem::error(message).within(self.folder.display()).help("remove them, or copy to another folder"))
+        Err(Code::TierMismatch
+            .error(message)
+            .within(self.folder.display())
+            .help("remove them, or copy to another folder"))
     }
 
     /// A partition that stays must not show what the new ones, which are in `record`, mask.
@@ -98,11 +101,10 @@ impl Destination {
         });
         match listed(unlike.map(|(file, _)| Shown(&file.relative))) {
             names if names.is_empty() => Ok(()),
-            names => Err(Problem::error(format!(
-                "an earlier copy left partitions with other masks, or in another format: {names}"
-            ))
-            .within(self.folder.display())
-            .help("copy those from the source again too, or remove them")),
+            names => Err(Code::TierMismatch
+                .error(format!("an earlier copy left partitions with other masks, or in another format: {names}"))
+                .within(self.folder.display())
+                .help("copy those from the source again too, or remove them")),
         }
     }
 

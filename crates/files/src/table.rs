@@ -6,7 +6,7 @@ use std::path::Path;
 use bokashi_connector::rows::{Append, Encode, TableRows};
 use bokashi_connector::{ColumnMask, ColumnSchema, Format, MaskMismatches, Progress, Provenance, ReadOptions};
 use bokashi_mask::{Conventions, Key, Type};
-use bokashi_policy::{Mention, Name, Problem};
+use bokashi_policy::{Code, Mention, Name, Problem};
 
 use crate::{Output, SourceFile, delimited, guarded, parquet, parts, rows};
 
@@ -124,8 +124,11 @@ impl FileTable {
         if let Shape::Parts(table) = &self.shape {
             return table.parts.iter().try_for_each(|part| part.file.check_formulas());
         }
-        let problem =
-            || Problem::error("a formula has no saved value").help("open the workbook in a spreadsheet, and save it");
+        let problem = || {
+            Code::MalformedFile
+                .error("a formula has no saved value")
+                .help("open the workbook in a spreadsheet, and save it")
+        };
         if self.has_unsaved_formulas() { Err(problem().within(&self.file)) } else { Ok(()) }
     }
 

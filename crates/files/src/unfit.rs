@@ -1,12 +1,13 @@
 //! Text that a spreadsheet would run.
 
 use bokashi_mask::Cells;
-use bokashi_policy::{Name, Problem};
+use bokashi_policy::{Code, Name, Problem};
 
 /// A workbook tells text from formulas. A text file cannot, and the spreadsheet that opens it would run this.
 pub(super) fn for_spreadsheets(cells: &Cells, column: &Name) -> Result<(), Problem> {
     if cells.iter().flatten().any(reads_as_formula) {
-        return Err(Problem::error(format!("the text in `{column}` would be a formula in a CSV or TSV file"))
+        return Err(Code::InvalidValue
+            .error(format!("the text in `{column}` would be a formula in a CSV or TSV file"))
             .help("pass `--format parquet`, or remove the sign at its start"));
     }
     Ok(())

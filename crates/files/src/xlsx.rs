@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use bokashi_mask::{NANOS_PER_DAY, Value};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, Xlsx};
 
 use super::delimited::write_cell;
@@ -33,7 +33,7 @@ thread_local! {
 }
 
 fn too_large() -> Problem {
-    Problem::error("the workbook unpacks to more than 1 GiB").help("save it as CSV, which has no limit")
+    Code::TooLarge.error("the workbook unpacks to more than 1 GiB").help("save it as CSV, which has no limit")
 }
 
 fn not_a_workbook(cause: impl std::fmt::Display) -> Problem {
@@ -79,7 +79,7 @@ pub(super) fn filled_sheets(path: &Path) -> Result<Vec<String>, Problem> {
         }
     }
     if filled.is_empty() {
-        return Err(Problem::error("every sheet is empty").help("remove the file from the source"));
+        return Err(Code::NoTable.error("every sheet is empty").help("remove the file from the source"));
     }
     Ok(filled)
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bokashi_connector::{Connector, ReadOptions, SourceOptions, Survey, TableInfo, TableKind, mark_read};
 use bokashi_dbt::package::ClassSnapshot;
-use bokashi_policy::{Catalog, Policy, Problem, defeated_tags, listed};
+use bokashi_policy::{Catalog, Code, Policy, Problem, defeated_tags, listed};
 
 use super::dbt::{Artifacts, Classified, Classifier, ClassifyScope};
 use super::place::Place;
@@ -57,7 +57,8 @@ fn leave_out_of_scope(policy: &Policy, catalog: &mut Catalog, masks_in_place: bo
         &table.name
     })));
     problems.extend((!names.is_empty() && matches!(policy.dbt, Ok(None))).then(|| {
-        Problem::warning(format!("not checked, since no role or rule has to do with their schema: {names}"))
+        Code::NotExamined
+            .warning(format!("not checked, since no role or rule has to do with their schema: {names}"))
             .help("a copy of them would need rules")
     }));
 }

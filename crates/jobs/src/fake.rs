@@ -6,7 +6,7 @@ use std::path::Path;
 use bokashi_connector::rows::{Append, Encode, TableRows};
 use bokashi_connector::{ColumnSchema, NewTable, Progress, TableSchema, parallel};
 use bokashi_mask::People;
-use bokashi_policy::{Name, Problem, TableName};
+use bokashi_policy::{Code, Name, Problem, TableName};
 use chrono::NaiveDate;
 use serde::Serialize;
 
@@ -61,11 +61,14 @@ fn generated(request: &Request) -> Result<(Vec<Name>, Generated), Problem> {
     let (columns, kinds): (Vec<Name>, Vec<&str>) =
         pairs.map(|(name, kind)| (Name::new(name.trim()), kind.trim())).unzip();
     let people = People::new(kinds.into_iter(), request.seed, request.today).map_err(|kind| {
-        Problem::error(format!("unknown kind `{kind}`")).suggest(kind, People::kinds().iter().map(String::as_str))
+        Code::UnknownName
+            .error(format!("unknown kind `{kind}`"))
+            .suggest(kind, People::kinds().iter().map(String::as_str))
     })?;
     let mut seen = HashSet::new();
     match columns.iter().find(|name| name.as_str().is_empty() || !seen.insert(name.folded())) {
-        Some(name) => Err(Problem::error(format!("the column name `{name}` is empty, or is there twice"))
+        Some(name) => Err(Code::InvalidArgument
+            .error(format!("the column name `{name}` is empty, or is there twice"))
             .help("write `--columns name=kind,...`")),
         None => Ok((columns, Generated { people, rows: request.rows })),
     }

@@ -3,7 +3,7 @@
 use std::env::var_os;
 
 use bokashi_mask::{Key, KeyError};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 const PEPPER: &str = "BOKASHI_PEPPER";
 const KEY: &str = "BOKASHI_KEY";
@@ -11,7 +11,7 @@ const KEY: &str = "BOKASHI_KEY";
 /// A variable that is set but empty is an error: it is usually a secret that failed to load.
 pub fn given() -> Result<Option<Key>, Problem> {
     let invalid = |name: &'static str, help: &'static str| {
-        move |cause: KeyError| Problem::error(cause.to_string()).within(name).help(help)
+        move |cause: KeyError| Code::InvalidKey.error(cause.to_string()).within(name).help(help)
     };
     let from_pepper = var_os(PEPPER).map(|pepper| Key::from_pepper(pepper.as_encoded_bytes()));
     let from_pepper =
@@ -20,7 +20,7 @@ pub fn given() -> Result<Option<Key>, Problem> {
     let direct = direct.transpose().map_err(invalid(KEY, "any other secret text belongs in BOKASHI_PEPPER"))?;
     match (from_pepper, direct) {
         (Some(one), Some(other)) if one != other => {
-            Err(Problem::error(format!("{PEPPER} and {KEY} give different keys")).help("unset one of them"))
+            Err(Code::KeyMismatch.error(format!("{PEPPER} and {KEY} give different keys")).help("unset one of them"))
         }
         (one, other) => Ok(one.or(other)),
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bokashi_connector::{Connector, Engines};
-use bokashi_policy::{Problem, Tier};
+use bokashi_policy::{Code, Problem, Tier};
 
 use super::project::Project;
 
@@ -53,12 +53,14 @@ fn open(engines: Engines, place: &Path, folder: &Path) -> Result<Arc<dyn Connect
     let is_mistyped = ["password=", "dbname="].iter().any(|keyword| text.contains(keyword))
         || text.split_once(':').is_some_and(|(word, _)| word == "jdbc" || is_scheme(engines, word));
     if scheme.is_none() && (text.is_empty() || is_mistyped) {
-        return Err(Problem::error("this is not a place")
+        return Err(Code::InvalidPlace
+            .error("this is not a place")
             .help("give a postgres://, snowflake:// or trino:// URL, a file, a folder or a target's name"));
     }
     // Only the scheme is shown: the rest may hold a password.
     engines.iter().find_map(|open| open(place, folder).transpose()).unwrap_or_else(|| {
-        Err(Problem::error(format!("bokashi cannot open {}:// places", scheme.unwrap_or_default()))
+        Err(Code::InvalidPlace
+            .error(format!("bokashi cannot open {}:// places", scheme.unwrap_or_default()))
             .help("export the tables to files, or mask them in SQL with `bokashi sql`"))
     })
 }

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use bokashi_connector::Engines;
-use bokashi_policy::{Policy, Problem};
+use bokashi_policy::{Code, Policy, Problem};
 
 const MAX_POLICY_BYTES: u64 = 16 << 20;
 
@@ -19,7 +19,7 @@ pub struct Project {
 
 pub fn read_text(path: &Path) -> Result<String, Problem> {
     let problem = |cause: &dyn std::fmt::Display, help| {
-        Problem::error(format!("cannot read the policy {}: {cause}", path.display())).help(help)
+        Code::CannotRead.error(format!("cannot read the policy {}: {cause}", path.display())).help(help)
     };
     let mut bytes = Vec::new();
     File::open(path)
@@ -50,7 +50,8 @@ pub fn save(path: &Path, text: &str) -> Result<(), Problem> {
         Ok(new.persist(real).map(drop)?)
     };
     write().map_err(|cause| {
-        Problem::error(format!("cannot write {}: {cause}", path.display()))
+        Code::CannotWrite
+            .error(format!("cannot write {}: {cause}", path.display()))
             .help("check its folder, its permissions and the free space")
     })
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bokashi_mask::{Conventions, DecimalMark, NANOS_PER_DAY, Type, Unreadable, Value, parse_as};
-use bokashi_policy::{DateFormat, Problem, listed};
+use bokashi_policy::{Code, DateFormat, Problem, listed};
 use chrono::{Datelike, NaiveDate};
 use regex::Regex;
 
@@ -63,11 +63,12 @@ impl Spelt {
 
 pub(super) fn any_of(signs: &[String]) -> Result<Option<Regex>, Problem> {
     let regex = (!signs.is_empty()).then(|| Regex::new(&format!("(?s)^(?:{})$", signs.join("|")))).transpose();
-    regex.map_err(|_| Problem::error("the load's record of its masks is damaged").help("run `bokashi apply`"))
+    regex.map_err(|_| Code::Internal.error("the load's record of its masks is damaged").help("run `bokashi apply`"))
 }
 
 pub(super) fn looks_masked() -> Problem {
-    Problem::error("the value is a masked one")
+    Code::MaskedValue
+        .error("the value is a masked one")
         .help("use a file from the original system; if this is raw, list the column under `may_look_masked`")
 }
 
@@ -82,12 +83,13 @@ impl<'a> CellReader<'a> {
         let is_text = matches!(self.field.ty, Type::Text { .. });
         let Some(text) = cell.filter(|text| (is_text && !self.is_key) || !text.trim().is_empty()) else {
             return match self.is_key || self.field.is_required {
-                true => Err(Problem::error("the value is missing").help("fill it in")),
+                true => Err(Code::MissingValue.error("the value is missing").help("fill it in")),
                 false => Ok(None),
             };
         };
         if is_spreadsheet_s_fault(text.trim(), &self.field.ty) {
-            return Err(Problem::error("the value is a spreadsheet's error, or a number that one has rounded")
+            return Err(Code::InvalidValue
+                .error("the value is a spreadsheet's error, or a number that one has rounded")
                 .help("type it again, in a cell that is formatted as text"));
         }
         // Exports write `="007"` to keep the zeros. Spaces around a key would make a second row.
@@ -104,18 +106,23 @@ impl<'a> CellReader<'a> {
 
     fn value<'c>(&self, text: &'c str) -> Result<Cow<'c, str>, Problem> {
         if text.contains('\0') {
-            return Err(Problem::error("the value holds a NUL character").help("remove it, or check the encoding"));
+            return Err(Code::InvalidValue
+                .error("the value holds a NUL character")
+                .help("remove it, or check the encoding"));
         }
         match (&self.field.ty, &self.field.labels) {
             (Type::Text { width: Some(width), .. }, _) if text.len() > *width as usize => {
                 let length = text.trim_end_matches(' ').chars().count();
-                let problem =
-                    || Problem::error(format!("the value is longer than {width} characters")).help("shorten it");
+                let problem = || {
+                    Code::ValueTooLong.error(format!("the value is longer than {width} characters")).help("shorten it")
+                };
                 if length > *width as usize { Err(problem()) } else { Ok(text.into()) }
             }
             (Type::Other(_), Some(labels)) => match labels.iter().any(|label| label == text.trim()) {
                 true => Ok(text.trim().into()),
-                false => Err(Problem::error(format!("the value is none of {}", listed(labels))).help("correct it")),
+                false => Err(Code::ConstraintViolated
+                    .error(format!("the value is none of {}", listed(labels)))
+                    .help("correct it")),
             },
             (ty @ (Type::Other(_) | Type::Array(_)), _)
                 if !self.may_round && precision::text_loses_digits(text, ty, self.field.places) =>
@@ -171,7 +178,7 @@ fn is_serial_date(text: &str) -> bool {
 }
 
 pub(super) fn malformed(expected: &dyn std::fmt::Display) -> Problem {
-    Problem::error(format!("the value is not a valid {expected}")).help("correct it")
+    Code::InvalidValue.error(format!("the value is not a valid {expected}")).help("correct it")
 }
 
 fn explain(cause: Unreadable, ty: &Type, text: &str) -> Problem {
@@ -179,7 +186,8 @@ fn explain(cause: Unreadable, ty: &Type, text: &str) -> Problem {
         Unreadable::Malformed
             if matches!(ty, Type::Date | Type::Timestamp | Type::TimestampTz) && is_serial_date(text) =>
         {
-            Problem::error("the value is a number, as a spreadsheet stores a date")
+            Code::InvalidValue
+                .error("the value is a number, as a spreadsheet stores a date")
                 .help("format the column as dates, and save the file again")
         }
         Unreadable::Malformed if *ty == Type::Timestamp => {
@@ -189,14 +197,18 @@ fn explain(cause: Unreadable, ty: &Type, text: &str) -> Problem {
             malformed(ty).help("write the year first and in full, or give the load a `date_format`")
         }
         Unreadable::Malformed => malformed(ty),
-        Unreadable::OutOfRange => Problem::error(format!("the value does not fit the type {ty}")).help("correct it"),
-        Unreadable::AmbiguousDate => Problem::error("the date is ambiguous: day or month could come first")
+        Unreadable::OutOfRange => {
+            Code::InvalidValue.error(format!("the value does not fit the type {ty}")).help("correct it")
+        }
+        Unreadable::AmbiguousDate => Code::AmbiguousValue
+            .error("the date is ambiguous: day or month could come first")
             .help("write the year first, or give the load a `date_format` such as DD/MM/YYYY"),
         Unreadable::AmbiguousNumber => ambiguous_number(),
     }
 }
 
 pub(super) fn ambiguous_number() -> Problem {
-    Problem::error("the number is ambiguous: its mark could set off decimals or thousands")
+    Code::AmbiguousValue
+        .error("the number is ambiguous: its mark could set off decimals or thousands")
         .help("give the load a `decimal_mark`: point or comma")
 }

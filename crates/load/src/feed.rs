@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use bokashi_mask::{Conventions, DecimalMark, Type, Unreadable, parse_as};
-use bokashi_policy::{Load, Name, Problem};
+use bokashi_policy::{Code, Load, Name, Problem};
 
 use super::Sheet;
 use super::cell::{CellReader, ambiguous_number, any_of, looks_masked, malformed};
@@ -92,7 +92,7 @@ impl<'a> Feed<'a> {
                 let hidden =
                     piece.lines.iter().map(|line| first_line + line).filter(|it| sheet.hidden_rows.contains(it));
                 for line in hidden.take(MOST_FLAWS + 1) {
-                    let problem = Problem::error("the row is hidden, or filtered out");
+                    let problem = Code::DoubtfulRow.error("the row is hidden, or filtered out");
                     self.note(
                         index,
                         Some(line),
@@ -118,14 +118,16 @@ impl<'a> Feed<'a> {
             }
         }
         let skipped = format!("rows that look like totals or notes are left out ({} in all)", clues.totals);
-        self.warnings.extend((clues.totals > 0).then(|| Problem::warning(skipped).within(self.sheets[sheet].name())));
+        self.warnings
+            .extend((clues.totals > 0).then(|| Code::LeftOut.warning(skipped).within(self.sheets[sheet].name())));
     }
 
     fn columns_of(&self, sheet: &'a Sheet) -> Result<Vec<Column<'a>>, Problem> {
         // Most columns share their signs, which are slow to compile.
         let mut compiled = HashMap::new();
         let column = |field: &'a Field| {
-            let lacking = || Problem::error(format!("{}: the column `{}` is missing", sheet.name(), field.name));
+            let lacking =
+                || Code::HeaderMismatch.error(format!("{}: the column `{}` is missing", sheet.name(), field.name));
             let masked = compiled.entry(&field.signs.cell).or_insert_with(|| any_of(&field.signs.cell)).clone()?;
             let rights = (self.key.contains(&field.name), self.rules.lets_round(&field.name));
             let is_number = matches!(field.ty, Type::Integer { .. } | Type::Decimal(_) | Type::Real | Type::Double);
@@ -140,7 +142,8 @@ impl<'a> Feed<'a> {
 
     fn note(&mut self, sheet: usize, line: Option<usize>, position: Option<usize>, problem: Problem) {
         let column = position.map(|position| self.sheets[sheet].table.columns[position].to_string());
-        let flaw = Flaw { file: self.sheets[sheet].name(), line, column, cause: problem.message, help: problem.help };
+        let Problem { code, message: cause, help, .. } = problem;
+        let flaw = Flaw { code, file: self.sheets[sheet].name(), line, column, cause, help };
         self.flaws.push((sheet, flaw));
     }
 
@@ -154,7 +157,7 @@ impl<'a> Feed<'a> {
             let (row, column, problem) = match flaw {
                 StagedFlaw::Type { row, column, expected } => (row, Some(Name::new(column)), malformed(&expected)),
                 StagedFlaw::Cell { row, column, cause, help } => {
-                    (row, Some(Name::new(column)), Problem { help, ..Problem::error(cause) })
+                    (row, Some(Name::new(column)), Problem { help, ..Code::ConstraintViolated.error(cause) })
                 }
                 StagedFlaw::Sign { row, column } => (row, Some(Name::new(column)), looks_masked()),
                 StagedFlaw::Masked { row, column } => {
@@ -163,14 +166,18 @@ impl<'a> Feed<'a> {
                 StagedFlaw::Twin { row } => {
                     (row, None, mask_of_stored("the row is what the masks show of a stored row"))
                 }
-                StagedFlaw::Check { row, name } => {
-                    (row, None, Problem::error(format!("the row breaks the table's rule `{name}`")).help("correct it"))
-                }
+                StagedFlaw::Check { row, name } => (
+                    row,
+                    None,
+                    Code::ConstraintViolated
+                        .error(format!("the row breaks the table's rule `{name}`"))
+                        .help("correct it"),
+                ),
                 StagedFlaw::Clash { row, first } => {
                     let (sheet, line) = self.place_of(first);
                     let file = (sheet != self.place_of(row).0).then(|| format!(" of {}", self.sheets[sheet].name()));
                     let cause = format!("line {line}{} has the same key and other values", file.unwrap_or_default());
-                    (row, None, Problem::error(cause).help("keep one of the two rows"))
+                    (row, None, Code::DuplicateKey.error(cause).help("keep one of the two rows"))
                 }
             };
             let (sheet, line) = self.place_of(row);

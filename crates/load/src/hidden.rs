@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 use zip::ZipArchive;
@@ -24,7 +24,9 @@ pub(super) struct Visibility {
 pub(super) fn visibility(path: &Path) -> Result<Vec<Visibility>, Problem> {
     // The parser's messages can quote a cell.
     read(path).map_err(|_| {
-        Problem::error(format!("{}: cannot read the file: a sheet is damaged", path.display())).help("export it again")
+        Code::MalformedFile
+            .error(format!("{}: cannot read the file: a sheet is damaged", path.display()))
+            .help("export it again")
     })
 }
 

@@ -1,7 +1,7 @@
 //! Whether a column keeps all of a value.
 
 use bokashi_mask::{Decimal, NANOS_PER_DAY, Type, Value};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 /// Spreadsheets write a number of more digits than this with an exponent, and round it.
 const DIGITS_IN_FULL: usize = 11;
@@ -11,7 +11,7 @@ pub(super) fn loss(ty: &Type) -> Problem {
         Type::Date => "the date has a time of day, which the column would drop",
         _ => "the value has more digits than the column keeps",
     };
-    Problem::error(cause).help("round it, or list the column under the load's `may_round`")
+    Code::ValueTooLong.error(cause).help("round it, or list the column under the load's `may_round`")
 }
 
 /// Half away from zero, as the engines do.

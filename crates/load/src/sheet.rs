@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use bokashi_policy::{ColumnIndex, Load, Mention, Name, Problem, listed};
+use bokashi_policy::{Code, ColumnIndex, Load, Mention, Name, Problem, listed};
 
 use super::cell::Spelt;
 use super::hidden::visibility;
@@ -59,15 +59,15 @@ impl Sheet {
         let (hidden, shown): (Vec<_>, Vec<_>) =
             listing.tables.iter().partition(|file| visibility_of(file).is_some_and(|it| it.is_hidden));
         if shown.is_empty() {
-            let problem = Problem::error("every sheet that has values is hidden").within(path.display());
+            let problem = Code::NoTable.error("every sheet that has values is hidden").within(path.display());
             return Err(problem.help("unhide the one that is to be loaded"));
         }
-        warnings.extend(hidden.iter().map(|file| Problem::warning(format!("{file} is left out: it is hidden"))));
+        warnings.extend(hidden.iter().map(|file| Code::LeftOut.warning(format!("{file} is left out: it is hidden"))));
         let mut tables = Vec::new();
         for file in shown {
             let table = FileTable::open(file, reading.options, &mention)?;
             if table.provenance.as_ref().is_some_and(bokashi_connector::Provenance::is_masked) {
-                let problem = Problem::error(format!("{file}: the file is a masked copy"));
+                let problem = Code::MaskedValue.error(format!("{file}: the file is a masked copy"));
                 return Err(problem.help("use a file from the original system"));
             }
             tables.push(table);
@@ -75,7 +75,7 @@ impl Sheet {
         if tables.iter().any(is_meant) {
             let others = tables.extract_if(.., |table| !is_meant(table));
             let left_out = |it: FileTable| format!("{} is left out: it has none of the table's columns", it.file);
-            warnings.extend(others.map(|it| Problem::warning(left_out(it))));
+            warnings.extend(others.map(|it| Code::LeftOut.warning(left_out(it))));
         }
         tables.iter().try_for_each(FileTable::check_formulas)?;
         tables.iter().filter(|_| reading.creates).find_map(FileTable::doubt_about_header).map_or(Ok(()), Err)?;
@@ -121,7 +121,8 @@ impl Sheet {
             match index.find(column) {
                 None => unknown.push(column),
                 Some(field) if positions[field].replace(*position).is_some() => {
-                    let problem = Problem::error(format!("two headers stand for the column `{}`", fields[field].name));
+                    let problem =
+                        Code::AmbiguousName.error(format!("two headers stand for the column `{}`", fields[field].name));
                     return Err(problem.within(self.name()).help("remove one of them"));
                 }
                 Some(_) => {}
@@ -130,8 +131,9 @@ impl Sheet {
         let Some(first) = unknown.first() else { return Ok(positions) };
         // What names no column may be a row of data, and is not shown.
         let problem = match unknown.len() * 2 > self.wanted.len() {
-            true => Problem::error(format!("the header does not fit the table, whose columns are {}", listed(names()))),
-            false => Problem::error(format!("the table has no column {}", listed(&unknown))),
+            true => Code::HeaderMismatch
+                .error(format!("the header does not fit the table, whose columns are {}", listed(names()))),
+            false => Code::HeaderMismatch.error(format!("the table has no column {}", listed(&unknown))),
         };
         let nearest = bokashi_policy::did_you_mean(first.as_str(), names().map(Name::as_str));
         let help = "correct the header, or map it under the load's `columns`";

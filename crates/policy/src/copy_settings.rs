@@ -1,6 +1,6 @@
 //! Which tables `copy.empty` and `copy.subset` name. An entry that names none would let every row through.
 
-use crate::{CopySettings, Name, Problem, Spanned, TableName, TablePattern, did_you_mean};
+use crate::{Code, CopySettings, Name, Problem, Spanned, TableName, TablePattern, did_you_mean};
 
 /// How much of what a policy describes a source holds.
 #[derive(Clone, Copy)]
@@ -39,19 +39,20 @@ impl CopySettings {
                 (Extent::Database { name, other_schemas }, _) if names_one_of(pattern, name, other_schemas) => {
                     return None;
                 }
-                (_, Some(lookalike)) => Problem::error(message).help(format!("did you mean `{lookalike}`?")),
+                (_, Some(lookalike)) => Code::UnmatchedName.error(message).help(format!("did you mean `{lookalike}`?")),
                 (Extent::Database { name, .. }, None) if !pattern.allows_database(name) => return None,
-                (Extent::Database { .. }, None) => Problem::error(message)
+                (Extent::Database { .. }, None) => Code::UnmatchedName
+                    .error(message)
                     .help("correct or remove it; if it is for another database, write `database.schema.table`"),
                 (Extent::Folder(inner), None)
                     if pattern.schema().is_some_and(|it| inner.iter().any(|name| it.matches(name))) =>
                 {
-                    Problem::error(message).help("a folder is no schema: name each of its tables")
+                    Code::UnmatchedName.error(message).help("a folder is no schema: name each of its tables")
                 }
-                (Extent::Folder(_), None) if is_about(pattern, tables) => {
-                    Problem::error(message).help("correct or remove it; if it is for a database, write `schema.table`")
-                }
-                (Extent::Folder(_) | Extent::File, None) => Problem::warning(message + " here"),
+                (Extent::Folder(_), None) if is_about(pattern, tables) => Code::UnmatchedName
+                    .error(message)
+                    .help("correct or remove it; if it is for a database, write `schema.table`"),
+                (Extent::Folder(_) | Extent::File, None) => Code::UnmatchedName.warning(message + " here"),
             };
             Some(problem.at(span))
         };

@@ -10,6 +10,7 @@
 mod amend;
 mod catalog;
 mod classify;
+mod code;
 mod copy_settings;
 mod index;
 mod load;
@@ -26,6 +27,7 @@ mod yaml;
 pub use amend::{Addition, amend, scalar};
 pub use catalog::{Catalog, Change, ColumnId, Derivation, Link, LinkKind, Name, Origin, Table, TableName};
 pub use classify::{Class, Classification, classify, defeated_tags, linked_groups};
+pub use code::Code;
 pub use copy_settings::{Condition, Extent};
 pub use load::{ColumnIndex, DateFormat, Load, LoadTable, MaskedValuePatterns, column_named};
 pub use model::*;

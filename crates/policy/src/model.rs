@@ -6,7 +6,7 @@ use bokashi_mask::{Dialect, Ident, Mask, Type};
 
 use crate::catalog::fold;
 use crate::index::RuleIndex;
-use crate::{Class, Load, Name, Pattern, Problem, Span, TableName, TablePattern};
+use crate::{Class, Code, Load, Name, Pattern, Problem, Span, TableName, TablePattern};
 
 /// A setting that is an error only when it is used: one that needs an unset `${VARIABLE}`.
 pub type Deferred<T> = Result<T, Problem>;
@@ -256,7 +256,10 @@ impl Tag {
 /// The position of `name`, or a problem that suggests another.
 pub(crate) fn find<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Result<usize, Problem> {
     let unknown = || {
-        Problem::error(format!("unknown {kind} `{name}`")).help("the policy defines none").suggest(name, known.clone())
+        Code::UnknownName
+            .error(format!("unknown {kind} `{name}`"))
+            .help("the policy defines none")
+            .suggest(name, known.clone())
     };
     known.clone().position(|candidate| candidate == name).ok_or_else(unknown)
 }

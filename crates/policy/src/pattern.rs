@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::catalog::{fold, unspaced};
-use crate::{Name, Problem, TableName, did_you_mean};
+use crate::{Code, Name, Problem, TableName, did_you_mean};
 
 /// A pattern for one name.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,11 +35,12 @@ impl Pattern {
         let written = written.trim();
         let form = match written.strip_prefix('`').map(|rest| rest.strip_suffix('`')) {
             _ if written.is_empty() => {
-                return Err(Problem::error("a name is empty").help("write a name, or `*` for any"));
+                return Err(Code::InvalidPolicy.error("a name is empty").help("write a name, or `*` for any"));
             }
             Some(Some(exact)) => Form::Verbatim(exact.replace("``", "`")),
             Some(None) => {
-                return Err(Problem::error(format!("{written} lacks its closing backtick"))
+                return Err(Code::InvalidPolicy
+                    .error(format!("{written} lacks its closing backtick"))
                     .help("put the whole name in backticks"));
             }
             None => Form::Pieces(written.split('*').map(fold).collect()),
@@ -187,7 +188,8 @@ impl TablePattern {
     pub fn parse(written: &str) -> Result<TablePattern, Problem> {
         let mut parts = split_parts(written).into_iter().map(Pattern::parse).collect::<Result<Vec<_>, _>>()?;
         let too_many = || {
-            Problem::error(format!("`{written}` has more parts than database.schema.table"))
+            Code::InvalidPolicy
+                .error(format!("`{written}` has more parts than database.schema.table"))
                 .help("put a name that holds a dot in backticks")
         };
         let table = parts.pop().filter(|_| parts.len() <= 2).ok_or_else(too_many)?;

@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-pub(crate) const UNCOVERED: &str = "no rule covers";
+use crate::Code;
+
 /// Only so many problems of a run get a suggestion, since each compares its name with every known one.
 pub(crate) const SUGGESTIONS: usize = 20;
 
@@ -18,21 +19,24 @@ pub enum Severity {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Problem {
     pub severity: Severity,
+    pub code: Code,
     pub message: String,
     pub help: Option<String>,
     /// The places in the policy that it concerns, the main one first.
     pub spans: Vec<Span>,
 }
 
+impl Code {
+    pub fn error(self, message: impl Into<String>) -> Problem {
+        Problem { severity: Severity::Error, code: self, message: message.into(), help: None, spans: Vec::new() }
+    }
+
+    pub fn warning(self, message: impl Into<String>) -> Problem {
+        Problem { severity: Severity::Warning, ..self.error(message) }
+    }
+}
+
 impl Problem {
-    pub fn error(message: impl Into<String>) -> Problem {
-        Problem { severity: Severity::Error, message: message.into(), help: None, spans: Vec::new() }
-    }
-
-    pub fn warning(message: impl Into<String>) -> Problem {
-        Problem { severity: Severity::Warning, ..Problem::error(message) }
-    }
-
     pub fn at(mut self, span: &Span) -> Problem {
         self.spans.push(span.clone());
         self
@@ -61,7 +65,7 @@ impl Problem {
 
     /// Whether it says no more than that some columns are unclassified.
     pub fn asks_for_rules(&self) -> bool {
-        self.message.starts_with(UNCOVERED)
+        self.code == Code::Unclassified
     }
 
     pub fn is_error(&self) -> bool {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use granit_parser::{Event, Parser, ScalarStyle, ScanError};
 
-use crate::{Problem, Span};
+use crate::{Code, Problem, Span};
 
 /// Counted with aliases expanded.
 const MAX_NODES: usize = 2_000_000;
@@ -57,7 +57,8 @@ impl Builder {
         match event {
             Event::Scalar { tag: Some(_), .. }
             | Event::SequenceStart { tag: Some(_), .. }
-            | Event::MappingStart { tag: Some(_), .. } => Err(Problem::error("YAML tags have no meaning in a policy")
+            | Event::MappingStart { tag: Some(_), .. } => Err(Code::InvalidPolicy
+                .error("YAML tags have no meaning in a policy")
                 .at(&span)
                 .help("quote text that starts with `!`")),
             Event::Scalar { value, style, anchor_id, .. } => {
@@ -81,8 +82,8 @@ impl Builder {
             }),
             Event::Alias { anchor_id, .. } => {
                 let anchored = self.anchors.get(&anchor_id).cloned();
-                let (node, size) =
-                    anchored.ok_or_else(|| Problem::error("an alias stands inside its own anchor").at(&span))?;
+                let (node, size) = anchored
+                    .ok_or_else(|| Code::InvalidPolicy.error("an alias stands inside its own anchor").at(&span))?;
                 self.nodes += size;
                 self.add(Node { span, ..node }, 0, self.nodes)
             }
@@ -101,7 +102,7 @@ impl Builder {
     fn add(&mut self, node: Node, anchor: usize, nodes_before: usize) -> Result<(), Problem> {
         self.nodes += 1;
         if self.nodes > MAX_NODES {
-            let problem = Problem::error(format!("the policy has more than {MAX_NODES} values"));
+            let problem = Code::InvalidPolicy.error(format!("the policy has more than {MAX_NODES} values"));
             return Err(problem.at(&node.span).help("cover many columns with one pattern"));
         }
         if anchor != 0 {
@@ -111,7 +112,8 @@ impl Builder {
             Some(parent) => parent.children.push(node),
             None if self.root.is_none() => self.root = Some(node),
             None => {
-                return Err(Problem::error("a policy is one YAML document")
+                return Err(Code::InvalidPolicy
+                    .error("a policy is one YAML document")
                     .at(&node.span)
                     .help("remove the `---` above"));
             }
@@ -122,8 +124,9 @@ impl Builder {
 
 fn syntax_problem(text: &str, error: &ScanError) -> Problem {
     let at = text.floor_char_boundary(error.marker().byte_offset().unwrap_or(0));
-    let problem =
-        Problem::error(format!("this is not valid YAML: {}", error.info())).at(&(at..text.ceil_char_boundary(at + 1)));
+    let problem = Code::InvalidPolicy
+        .error(format!("this is not valid YAML: {}", error.info()))
+        .at(&(at..text.ceil_char_boundary(at + 1)));
     let (before, after) = text.split_at(at);
     let line_before = before.rsplit('\n').next().unwrap_or_default();
     let line_after = after.lines().next().unwrap_or_default();

@@ -1,7 +1,7 @@
 //! The one-row table that holds K.
 
 use bokashi_mask::{Ident, Key};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::catalog::Relation;
 use super::connect::{Failure, Session};
@@ -35,7 +35,8 @@ impl KeyTable {
 
     /// `None` if the table is empty, and an error if this role may not see it.
     pub fn read(&self, session: &Session) -> Result<Option<Key>, Problem> {
-        let problem = |cause: &str| Problem::error(format!("the key table {}.{} {cause}", self.schema, self.name));
+        let problem =
+            |cause: &str| Code::InvalidKey.error(format!("the key table {}.{} {cause}", self.schema, self.name));
         if !self.is_readable {
             return Err(problem("cannot be read by this role")
                 .help("connect as its owner, or set BOKASHI_PEPPER or BOKASHI_KEY to the same key"));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bokashi_connector::live::AccessControl;
 use bokashi_connector::load::{LoadRequest, Loader, Portal};
 use bokashi_connector::{Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
-use bokashi_policy::{Policy, Problem};
+use bokashi_policy::{Code, Policy, Problem};
 
 use crate::connect::{self, Conninfo};
 use crate::{destination, live, load, source};
@@ -59,7 +59,9 @@ impl Connector for Address {
 
     fn live<'p>(&self, policy: &'p Policy, adopts: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
         if adopts {
-            return Err(Problem::error("`--adopt` is for Snowflake's masking policies").help("leave it out"));
+            return Err(Code::InvalidArgument
+                .error("`--adopt` is for Snowflake's masking policies")
+                .help("leave it out"));
         }
         Ok(Box::new(live::Database::open(&self.info, &policy.key_table.clone()?)?))
     }

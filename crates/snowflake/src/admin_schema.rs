@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bokashi_mask::{Ident, Key};
-use bokashi_policy::{Problem, SnowflakeSettings};
+use bokashi_policy::{Code, Problem, SnowflakeSettings};
 use serde::Deserialize;
 
 use super::catalog::{Grant, PolicyMark, Table};
@@ -77,7 +77,8 @@ impl AdminSchema {
 
     pub fn require_named(&self) -> Result<(), Problem> {
         if self.schema.is_empty() {
-            return Err(Problem::error("the policy does not say where the key and the masks are kept in Snowflake")
+            return Err(Code::InvalidPolicy
+                .error("the policy does not say where the key and the masks are kept in Snowflake")
                 .help("add `snowflake: {home: DATABASE.SCHEMA}`, naming an empty schema that this role owns"));
         }
         Ok(())
@@ -86,10 +87,9 @@ impl AdminSchema {
     pub fn require(&self, session: &Session) -> Result<(), Problem> {
         self.require_named()?;
         self.list(session, "tags").map(drop).map_err(|failure| match failure.is_denied() {
-            true => {
-                Problem::error(format!("the home schema {self} does not exist, or `{}` may not use it", session.role))
-                    .help("create it, owned by that role")
-            }
+            true => Code::PermissionDenied
+                .error(format!("the home schema {self} does not exist, or `{}` may not use it", session.role))
+                .help("create it, owned by that role"),
             false => failure.into(),
         })
     }
@@ -132,9 +132,9 @@ impl AdminSchema {
         match &rows[..] {
             [] => Ok(None),
             [row] if let Some(key) = row.0.first().and_then(|cell| key(cell.as_ref()?)) => Ok(Some(key)),
-            _ => {
-                Err(within(Problem::error("it must hold one row of 64 lower-case hex digits").help("mend it by hand")))
-            }
+            _ => Err(within(
+                Code::InvalidKey.error("it must hold one row of 64 lower-case hex digits").help("mend it by hand"),
+            )),
         }
     }
 
@@ -144,7 +144,8 @@ impl AdminSchema {
         grants.extend(session.rows(&format!("show future grants in database {}", ident(&self.database)))?);
         let open = grants.iter().find(|grant| ["TABLE", "FUNCTION"].contains(&grant.granted_on.as_str()));
         Ok(open.map(|grant| {
-            Problem::error(format!("a future grant would let `{}` read the key in {self}", grant.grantee()))
+            Code::RawValuesExposed
+                .error(format!("a future grant would let `{}` read the key in {self}", grant.grantee()))
                 .help("move `snowflake.home` to a database without future grants")
         }))
     }

@@ -7,7 +7,7 @@ use bokashi_connector::live::AccessControl;
 use bokashi_connector::load::{LoadRequest, Loader};
 use bokashi_connector::{Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
 use bokashi_mask::{Dialect, Sql};
-use bokashi_policy::{Policy, Problem};
+use bokashi_policy::{Code, Policy, Problem};
 
 use super::connect::Session;
 use super::{Address, copy, live, load};
@@ -42,7 +42,8 @@ impl Connector for Address {
 
     fn live<'p>(&self, policy: &'p Policy, adopts: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
         if self.schema.is_some() {
-            return Err(Problem::error(format!("{self} is a schema, but roles and masks span its database"))
+            return Err(Code::InvalidPlace
+                .error(format!("{self} is a schema, but roles and masks span its database"))
                 .help("leave the schema out; the policy says which schemas are governed"));
         }
         Ok(Box::new(live::Database::open(self, policy, adopts)?))

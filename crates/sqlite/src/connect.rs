@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bokashi_files::DatabaseFile;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use rusqlite::{Connection, Error, ErrorCode, OpenFlags, Params, Row};
 
 pub(crate) struct Session(pub Connection);
@@ -15,7 +15,7 @@ impl Session {
     /// Every query sees the rows as they are now, those in the write-ahead log too.
     pub fn reading(file: &DatabaseFile) -> Result<Session, Problem> {
         if !file.path.is_file() {
-            return Err(Problem::error(format!("{file} is not a file")).help("check the path"));
+            return Err(Code::InvalidPlace.error(format!("{file} is not a file")).help("check the path"));
         }
         let session = Session::open(&file.path, OpenFlags::SQLITE_OPEN_READ_ONLY);
         let begun = session.and_then(|it| it.execute("begin; select count(*) from sqlite_schema").map(|()| it));
@@ -63,17 +63,20 @@ pub(crate) fn problem(error: Error) -> Problem {
         Error::SqliteFailure(failure, message) => (failure.code, message.unwrap_or_else(|| failure.to_string())),
         Error::SqlInputError { error, msg, .. } => (error.code, msg),
         Error::MultipleStatement => {
-            return Problem::error("SQLite was given more than one statement").help("remove the `;`");
+            return Code::Internal.error("SQLite was given more than one statement").help("remove the `;`");
         }
         _ => {
-            return Problem::error("SQLite's catalog has an unexpected form")
+            return Code::Internal
+                .error("SQLite's catalog has an unexpected form")
                 .help("run `pragma integrity_check` on it");
         }
     };
     // A value could only follow a quote.
-    let found = Problem::error(format!("SQLite: {}", message.split(['\'', '"']).next().unwrap_or_default().trim()));
+    let found =
+        Code::EngineError.error(format!("SQLite: {}", message.split(['\'', '"']).next().unwrap_or_default().trim()));
     match code {
-        ErrorCode::NotADatabase => Problem::error("it is not a SQLite database, or is encrypted")
+        ErrorCode::NotADatabase => Code::CannotRead
+            .error("it is not a SQLite database, or is encrypted")
             .help("a DuckDB file's name must end in .duckdb"),
         ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked => found.help("close the program that has it open"),
         ErrorCode::DatabaseCorrupt => found.help("mend it with the `.recover` command of `sqlite3`"),

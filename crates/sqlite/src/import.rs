@@ -6,7 +6,7 @@ use bokashi_connector::{
 };
 use bokashi_files::DatabaseFile;
 use bokashi_mask::Cells;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use crate::connect::Session;
 use crate::destination::{Destination, MARK_TABLE, insert, mark};
@@ -33,7 +33,8 @@ impl<'a> Import<'a> {
         let is_reserved =
             |name: &&String| name.to_ascii_lowercase().starts_with("sqlite_") || name.eq_ignore_ascii_case(MARK_TABLE);
         if let Some(name) = names.iter().find(is_reserved) {
-            return Err(Problem::error(format!("the name `{name}` is reserved in a SQLite file"))
+            return Err(Code::InvalidName
+                .error(format!("the name `{name}` is reserved in a SQLite file"))
                 .help("rename it, or leave it out with `--only`"));
         }
         Ok(Import { destination: Destination::open(to, options.target.overwrite, &names)?, options, names })
@@ -104,7 +105,7 @@ fn create(
 pub(crate) fn add_table(to: &DatabaseFile, &NewTable { schema: table, rows, .. }: &NewTable) -> Result<(), Problem> {
     let [schema, name] = table.path(SCHEMA);
     if !schema.eq_ignore_ascii_case(SCHEMA) {
-        return Err(Problem::error("a SQLite file has no schemas").help(format!("write `--table {name}`")));
+        return Err(Code::InvalidPlace.error("a SQLite file has no schemas").help(format!("write `--table {name}`")));
     }
     // If this fails, so does what follows.
     to.path.parent().map(std::fs::create_dir_all);

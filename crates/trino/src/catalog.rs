@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use bokashi_mask::Type;
-use bokashi_policy::{Problem, TableName};
+use bokashi_policy::{Code, Problem, TableName};
 
 use super::connect::Session;
 use super::{ident, literal, qualified};
@@ -54,7 +54,8 @@ pub(super) fn connector(session: &Session, catalog: &str) -> Result<String, Prob
     let all = session.texts("select catalog_name, connector_name from system.metadata.catalogs")?;
     let found = all.iter().find(|[name, _]| name == catalog).map(|[_, connector]| connector.clone());
     found.ok_or_else(|| {
-        Problem::error(format!("Trino has no catalog `{catalog}` that this user may see"))
+        Code::PermissionDenied
+            .error(format!("Trino has no catalog `{catalog}` that this user may see"))
             .suggest(catalog, all.iter().map(|[name, _]| name.as_str()))
     })
 }

@@ -2,7 +2,7 @@
 
 use bokashi_connector::copy::{CopyMark, Replaced, dropped};
 use bokashi_connector::{Monitor, Overwrite, Provenance, Target, Written, digest, key};
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 
 use crate::catalog::{self, Column, Table};
 use crate::connect::Session;
@@ -83,7 +83,8 @@ impl Destination {
         let has_grants = !["iceberg", "memory"].contains(&&*self.storage.connector);
         let replaced = listed(self.present.iter().filter(|table| has_grants && self.names.contains(&table.name)));
         let ungranted = (!replaced.is_empty()).then(|| {
-            Problem::warning(format!("these are new tables, without any grants that the old ones had: {replaced}"))
+            Code::Dropped
+                .warning(format!("these are new tables, without any grants that the old ones had: {replaced}"))
                 .help("give access to the whole schema, by Trino's rules or by default privileges")
         });
         ungranted.into_iter().chain(dropped(&self.obsolete)).collect()
@@ -131,7 +132,8 @@ impl Destination {
             })?;
         }
         let unmarked = (!abilities.comments).then(|| {
-            Problem::warning(format!("{} takes no comments, so nothing marks these tables as a copy", self.to))
+            Code::UnprovenCopy
+                .warning(format!("{} takes no comments, so nothing marks these tables as a copy", self.to))
                 .help(format!("to refresh them, pass `--replace --destroy {}`", self.to.catalog))
         });
         Ok(Written::of(tables.iter().map(|table| table.rows), Vec::from_iter(unmarked)))

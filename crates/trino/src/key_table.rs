@@ -1,7 +1,7 @@
 //! K in the cluster. Masks read it from a table, and no statement holds it.
 
 use bokashi_mask::{Ident, Key};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::connect::Session;
 use super::{Address, literal, qualified};
@@ -64,14 +64,15 @@ impl KeyTable {
         match found.map_err(|problem| problem.within("the key table"))?.pop().unwrap_or_default() {
             [rows, _] if rows == "0" => Ok(None),
             [_, fingerprint] if !fingerprint.is_empty() => Ok(Some(fingerprint)),
-            _ => Err(Problem::error(format!("{} does not hold exactly one key", self.sql()))
+            _ => Err(Code::InvalidKey
+                .error(format!("{} does not hold exactly one key", self.sql()))
                 .help("leave one row in it, with 64 lower-case hex digits in `k`")),
         }
     }
 
     pub fn read(&self, session: &Session) -> Result<Key, Problem> {
         let [digits] = session.texts(&format!("select k from {}", self.sql()))?.pop().unwrap_or_default();
-        Key::from_hex(&digits).map_err(|cause| Problem::error(cause.to_string()).within(self.sql()))
+        Key::from_hex(&digits).map_err(|cause| Code::InvalidKey.error(cause.to_string()).within(self.sql()))
     }
 
     /// To stand before a query. If K has changed or gone, the query fails rather than give other values or NULL.
@@ -98,7 +99,7 @@ impl KeyTable {
     }
 
     pub fn cannot_take_key(&self) -> Problem {
-        Problem::error(format!(
+        Code::Unsupported.error(format!(
             "the key in the environment could reach Trino only in a query's text, which its history keeps, and {} holds none",
             self.sql()
         ))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bokashi_connector::live::AccessControl;
 use bokashi_connector::{Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
 use bokashi_mask::{Dialect, Sql};
-use bokashi_policy::{Policy, Problem};
+use bokashi_policy::{Code, Policy, Problem};
 
 use super::connect::{Row, Session};
 use super::{Address, copy, import};
@@ -41,7 +41,8 @@ impl Connector for Address {
     }
 
     fn live<'p>(&self, _: &'p Policy, _: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
-        Err(Problem::error("bokashi sets no live masks, grants or keys on Trino")
+        Err(Code::Unsupported
+            .error("bokashi sets no live masks, grants or keys on Trino")
             .help("give readers a masked copy: `bokashi copy trino://HOST/CATALOG/RAW trino://HOST/CATALOG/DEV`"))
     }
 

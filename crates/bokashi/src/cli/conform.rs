@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use bokashi_mask::{Dialect, Type};
-use bokashi_policy::Problem;
+use bokashi_policy::Code;
 
 use super::Context;
 use super::output::{Outcome, counted, section};
@@ -48,7 +48,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     };
     if !report.differences.is_empty() || !report.errors.is_empty() {
         let help = "do not rely on these masks there, and please report this output with the engine's version";
-        context.problems.add(Problem::error(verdict.clone()).help(help));
+        context.problems.add(Code::NotConformant.error(verdict.clone()).help(help));
     }
     Ok(Outcome::new(format!("{}Result: {verdict}.", describe(&report)), &report))
 }

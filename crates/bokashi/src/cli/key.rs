@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use bokashi_mask::Dialect;
-use bokashi_policy::{Problem, printable};
+use bokashi_policy::{Code, printable};
 use serde_json::json;
 
 use super::Context;
@@ -61,7 +61,8 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
                 }
             };
             let (old, new) = problems.require(key::rotate(project, &place, ask))?;
-            let warning = Problem::warning("values that were masked with the old key no longer join with new ones");
+            let warning =
+                Code::KeyReplaced.warning("values that were masked with the old key no longer join with new ones");
             problems.add(warning.help("refresh masked copies, and give other engines the new key"));
             let (old, new) = (old.fingerprint(), new.fingerprint());
             Outcome::new(

@@ -24,7 +24,7 @@ mod verify;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use bokashi_policy::{Problem, Source};
+use bokashi_policy::{Code, Problem, Source};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::engines::ENGINES;
@@ -187,7 +187,7 @@ pub fn run() -> ExitCode {
     let outcome = std::panic::catch_unwind(command).unwrap_or_else(|_| {
         Err(context
             .problems
-            .stop(Problem::error("bokashi stopped on an internal fault").help("please report the command")))
+            .stop(Code::Internal.error("bokashi stopped on an internal fault").help("please report the command")))
     });
     let outcome = outcome.map(|outcome| outcome.after_writing(writes));
     output::print(outcome, &context.problems.into_vec(), &context.source, arguments.json)

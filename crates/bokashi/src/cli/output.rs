@@ -85,6 +85,7 @@ fn problem_json(problem: &Problem, source: &Source) -> Json {
     let position = problem.spans.first().map(|span| source.position(span));
     json!({
         "severity": if problem.is_error() { "error" } else { "warning" },
+        "code": problem.code,
         "message": problem.message,
         "help": problem.help,
         "file": position.map(|_| source.name()),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use bokashi_access::{ColumnChange, Shift};
-use bokashi_policy::{Problem, printable};
+use bokashi_policy::{Code, printable};
 
 use super::Context;
 use super::output::{Outcome, counted, section};
@@ -47,7 +47,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
         return Ok(Outcome::new(format!("{comment}{}", no_changes(&report, arguments.revoke_only)), &report));
     }
     if arguments.check {
-        context.problems.add(Problem::error("the database does not match the policy").help("run `bokashi apply`"));
+        context.problems.add(Code::Drift.error("the database does not match the policy").help("run `bokashi apply`"));
     }
     let sql = report.sql.iter().map(|statement| format!("{statement};\n")).collect::<String>();
     if arguments.sql {

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bokashi_policy::Problem;
+use bokashi_policy::Code;
 use serde_json::json;
 
 use super::Context;
@@ -40,12 +40,13 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     let (database, targets) = context.problems.require(served_place(&project, &arguments.place))?;
     let Arguments { bind, port, url, .. } = arguments;
     let bound = TcpListener::bind((bind, port)).and_then(|listener| Ok((listener.local_addr()?, listener)));
-    let unbound =
-        |cause| Problem::error(format!("cannot listen on port {port} of {bind}: {cause}")).help("change `--port`");
+    let unbound = |cause| {
+        Code::CannotConnect.error(format!("cannot listen on port {port} of {bind}: {cause}")).help("change `--port`")
+    };
     let (address, listener) = context.problems.require(bound.map_err(unbound))?;
     let origins = context.problems.require(Origins::new(address, url.as_ref()))?;
     if url.is_some_and(|url| url.scheme() != "https") {
-        let warning = Problem::warning("passwords and files will cross the network unencrypted");
+        let warning = Code::RawValuesExposed.warning("passwords and files will cross the network unencrypted");
         print_problems(
             &[warning.help("put a proxy with TLS in front, and give its address as `--url`")],
             &context.source,

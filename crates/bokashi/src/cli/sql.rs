@@ -1,7 +1,7 @@
 //! `bokashi sql`.
 
 use bokashi_mask::{Column, Dialect, Ident, SqlError, Type, render};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
@@ -60,7 +60,7 @@ fn expression(arguments: Arguments, Project { policy, .. }: &Project) -> Result<
             SqlError::Unsupported { .. } => "choose another mask for this engine, or write a `sql` mask".into(),
             SqlError::NoUserSql(_) => "add one of them".into(),
         };
-        Problem::error(cause.to_string()).at(&mask.span).help(help)
+        Code::MaskMismatch.error(cause.to_string()).at(&mask.span).help(help)
     })?;
     let result = json!({
         "tag": tag.name,

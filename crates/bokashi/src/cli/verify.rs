@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bokashi_access::Finding;
-use bokashi_policy::{Problem, printable};
+use bokashi_policy::{Code, printable};
 
 use super::Context;
 use super::output::{Outcome, above_the_masks, counted, section, table};
@@ -56,7 +56,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
         0 => (format!("nothing wrong was found in {place}, with {unchecked} not checked"), false),
         failing => (format!("{} of {place} could not be checked", counted(failing, "item")), true),
     };
-    context.problems.extend(is_failure.then(|| Problem::error(verdict.clone())));
+    context.problems.extend(is_failure.then(|| Code::VerifyFailed.error(verdict.clone())));
     Ok(Outcome::new(format!("{}\n\nResult: {}.", describe(&report), printable(&verdict)), &report))
 }
 

@@ -9,7 +9,7 @@ use axum::extract::{ConnectInfo, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bokashi_connector::load::{Operator, SignIn};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -54,15 +54,15 @@ impl From<Problem> for Refusal {
 }
 
 fn described(problem: &Problem, shown: &dyn Fn(&str) -> String) -> Value {
-    json!({ "is_error": problem.is_error(), "message": shown(&problem.message), "help": problem.help })
+    json!({ "is_error": problem.is_error(), "code": problem.code, "message": shown(&problem.message), "help": problem.help })
 }
 
 fn unauthorized(cause: &str) -> Refusal {
-    Refusal(StatusCode::UNAUTHORIZED, Problem::error(cause))
+    Refusal(StatusCode::UNAUTHORIZED, Code::SignInFailed.error(cause))
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Refusal> + Send + 'static) -> Result<T, Refusal> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| Problem::error("bokashi stopped on an internal fault"))?
+    tokio::task::spawn_blocking(work).await.map_err(|_| Code::Internal.error("bokashi stopped on an internal fault"))?
 }
 
 fn ticket(headers: &HeaderMap) -> Ticket {
@@ -86,7 +86,7 @@ pub(super) async fn sign_in(
         return Err(wrong());
     }
     if !site.logins.may_try(&user, peer.ip()) {
-        let problem = Problem::error("there were too many attempts").help("wait five minutes");
+        let problem = Code::SignInFailed.error("there were too many attempts").help("wait five minutes");
         return Err(Refusal(StatusCode::TOO_MANY_REQUESTS, problem));
     }
     let (database, name) = (site.settings.database.clone(), user.clone());
@@ -98,7 +98,7 @@ pub(super) async fn sign_in(
         }
     };
     let Ticket { cookie, token } =
-        site.logins.begin(&user, login).map_err(|cause| Problem::error(cause.to_string()))?;
+        site.logins.begin(&user, login).map_err(|cause| Code::RawValuesExposed.error(cause.to_string()))?;
     let is_secure = headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
     let cookie = format!("{COOKIE}{cookie}; HttpOnly; SameSite=Strict{}", if is_secure { "; Secure" } else { "" });
     Ok(([(header::SET_COOKIE, cookie)], Json(json!({ "token": token }))).into_response())
@@ -138,7 +138,7 @@ pub(super) async fn upload(
         let (name, files, is_dry) = (&order.load, std::slice::from_ref(&upload.path), !order.commit);
         let rules = settings.project.policy.load(name).ok();
         let Some(mut loader) = rules.map(|rules| login.loader(name, rules, is_dry)).transpose()?.flatten() else {
-            return Err(Refusal(StatusCode::FORBIDDEN, Problem::error("this is not one of your loads")));
+            return Err(Refusal(StatusCode::FORBIDDEN, Code::PermissionDenied.error("this is not one of your loads")));
         };
         let request = Request { name, files, options: Default::default(), is_dry };
         let mut problems = Problems::default();

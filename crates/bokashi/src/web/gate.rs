@@ -8,7 +8,7 @@ use axum::http::header::{self, HeaderName, HeaderValue};
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use url::Url;
 
 use super::Site;
@@ -30,11 +30,11 @@ pub struct Origins(Vec<String>);
 impl Origins {
     pub fn new(bound: SocketAddr, public: Option<&Url>) -> Result<Origins, Problem> {
         if public.is_some_and(|url| !["http", "https"].contains(&url.scheme())) {
-            return Err(Problem::error("`--url` is not a page's address").help("write https://HOST"));
+            return Err(Code::InvalidArgument.error("`--url` is not a page's address").help("write https://HOST"));
         }
         if public.is_none() && !bound.ip().is_loopback() {
-            let problem =
-                Problem::error(format!("other machines can reach {}, under a name that is unknown", bound.ip()));
+            let problem = Code::InvalidArgument
+                .error(format!("other machines can reach {}, under a name that is unknown", bound.ip()));
             return Err(problem.help("give the address that people will open with `--url`"));
         }
         let local = [bound.to_string(), format!("localhost:{}", bound.port())];

@@ -13,7 +13,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::{MethodRouter, get, post};
 use axum::{Router, middleware};
 use bokashi_connector::load::Portal;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 pub use gate::Origins;
 use logins::Logins;
 use tokio::sync::Semaphore;
@@ -63,7 +63,9 @@ pub fn serve(listener: TcpListener, settings: Settings) -> Result<(), Problem> {
         axum::serve(tokio::net::TcpListener::from_std(listener)?, service).with_graceful_shutdown(interrupted()?).await
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.and_then(|runtime| runtime.block_on(run)).map_err(|cause| Problem::error(format!("cannot serve: {cause}")))
+    runtime
+        .and_then(|runtime| runtime.block_on(run))
+        .map_err(|cause| Code::CannotConnect.error(format!("cannot serve: {cause}")))
 }
 
 fn interrupted() -> std::io::Result<impl Future<Output = ()>> {

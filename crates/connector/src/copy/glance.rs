@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bokashi_policy::{Class, ColumnId, Mention, Problem, listed};
+use bokashi_policy::{Class, Code, ColumnId, Mention, Problem, listed};
 use bokashi_scan::{are_personal, assess_table, holds_address};
 
 use super::CopyPlan;
@@ -37,10 +37,11 @@ pub(super) fn doubts(plan: &CopyPlan, source: &dyn Source) -> Result<Vec<Problem
             }
         }
     }
-    let error =
-        Problem::error(format!("only a wildcard clears these, and they hold personal data: {}", listed(&unreviewed)))
-            .help("give each a tag; if it is not personal, give it one whose mask is `keep`");
-    let warning = Problem::warning(format!("copied as clear, yet look personal: {}", listed(&reviewed)))
+    let error = Code::LooksPersonal
+        .error(format!("only a wildcard clears these, and they hold personal data: {}", listed(&unreviewed)))
+        .help("give each a tag; if it is not personal, give it one whose mask is `keep`");
+    let warning = Code::LooksPersonal
+        .warning(format!("copied as clear, yet look personal: {}", listed(&reviewed)))
         .help("`bokashi scan` says why");
     let found = [(unreviewed, error), (reviewed, warning)].into_iter().filter(|(names, _)| !names.is_empty());
     Ok(found.map(|(_, problem)| problem).collect())
@@ -64,5 +65,5 @@ pub(super) fn address_in_names(survey: &Survey, table: usize) -> Option<Problem>
         ),
         None => return None,
     };
-    Some(Problem::error(format!("{place} holds an email address, which the copy would repeat")).help(help))
+    Some(Code::PersonalName.error(format!("{place} holds an email address, which the copy would repeat")).help(help))
 }

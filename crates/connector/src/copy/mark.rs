@@ -1,6 +1,6 @@
 //! Which tables a copy wrote, and so which the next may replace.
 
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use serde::{Deserialize, Serialize};
 
 use crate::marks::Mark;
@@ -75,14 +75,14 @@ impl Overwrite {
             }
             _ => return Ok(()),
         };
-        Err(Problem::error(problem).help(help))
+        Err(Code::DestinationExists.error(problem).help(help))
     }
 }
 
 /// Tells of an earlier copy's tables that this one drops.
 pub fn dropped(tables: &[impl std::fmt::Display]) -> Option<Problem> {
     let message = format!("dropped from the copy, since the source no longer has them: {}", listed(tables));
-    (!tables.is_empty()).then(|| Problem::warning(message))
+    (!tables.is_empty()).then(|| Code::Dropped.warning(message))
 }
 
 impl Target<'_> {
@@ -90,7 +90,8 @@ impl Target<'_> {
     pub fn check_beside(&self, staying: impl Iterator<Item = (String, CopyMark)>) -> Result<(), Problem> {
         let tiers = self.wider_tiers();
         let wider = listed(staying.filter(|(_, mark)| tiers.contains(&mark.provenance.tier)).map(|(name, _)| name));
-        let problem = Problem::error(format!("an earlier copy left these, which show more than this tier: {wider}"));
+        let problem =
+            Code::TierMismatch.error(format!("an earlier copy left these, which show more than this tier: {wider}"));
         if wider.is_empty() { Ok(()) } else { Err(problem.help("drop them, or copy to another schema")) }
     }
 }

@@ -11,7 +11,7 @@ mod query;
 mod route;
 
 use bokashi_mask::{Key, Mask};
-use bokashi_policy::{Class, Condition, Policy, Problem, TablePattern, Tier};
+use bokashi_policy::{Class, Code, Condition, Policy, Problem, TablePattern, Tier};
 pub use mark::{CopyMark, Replaced, dropped};
 pub use orphans::{Orphans, orphans};
 pub use plan::plan_copy;
@@ -109,7 +109,7 @@ impl CopyPlan<'_> {
         let RelationPlan { column_masks, applied, .. } = &self.relations[table];
         build(column_masks).map_err(|mismatches| match mismatches.into_iter().next() {
             Some((column, mismatch)) => self.survey.columns(table, *applied).explain(column, mismatch),
-            None => Problem::error("a mask does not fit its column"),
+            None => Code::MaskMismatch.error("a mask does not fit its column"),
         })
     }
 }

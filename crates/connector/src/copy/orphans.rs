@@ -1,6 +1,6 @@
 //! The rows whose parents a copy leaves empty, in an engine that cannot follow its keys.
 
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 
 use super::CopyPlan;
 use crate::Source;
@@ -27,12 +27,13 @@ pub fn orphans(plan: &CopyPlan, source: &dyn Source, must_stay: impl Fn(usize, u
                 false => ("--only", format!("add `--only {parent}`")),
             };
             let message = format!("the rows of {child} need those of {parent}, which `{setting}` leaves out");
-            problems.extend(optional.is_empty().then(|| Problem::error(message).help(help)));
+            problems.extend(optional.is_empty().then(|| Code::MissingParents.error(message).help(help)));
             names.extend(optional.iter().map(|&at| format!("{child}.{}", schema.columns[at].name)));
             severed[table].extend(optional);
         }
     }
-    let warning = Problem::warning(format!("NULL where they reference an emptied table: {}", listed(&names)));
+    let warning =
+        Code::MissingParents.warning(format!("NULL where they reference an emptied table: {}", listed(&names)));
     problems.extend((!names.is_empty()).then_some(warning));
     Orphans { severed, problems }
 }

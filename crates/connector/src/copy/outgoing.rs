@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bokashi_mask::{Mask, Type};
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 
 use super::CopyPlan;
 use super::constraints::Constrained;
@@ -47,7 +47,7 @@ pub(super) fn schemas(plan: &CopyPlan, source: &dyn Source) -> (Vec<TableSchema>
         "copied without the keys that the masked rows may break, or that only their engine has: {}",
         listed(&lost)
     );
-    (schemas, Vec::from_iter((!lost.is_empty()).then(|| Problem::warning(message))))
+    (schemas, Vec::from_iter((!lost.is_empty()).then(|| Code::NotCopied.warning(message))))
 }
 
 impl Outgoing<'_> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bokashi_policy::{Catalog, Condition, CopySettings, Problem, Severity, TableName, Tier, listed};
+use bokashi_policy::{Catalog, Code, Condition, CopySettings, Problem, Severity, TableName, Tier, listed};
 
 use super::proof::Proof;
 use super::{CopyPlan, CopyRequest, RelationPlan, constraints, glance};
@@ -21,7 +21,7 @@ pub fn plan_copy<'a>(
     let &CopyRequest { policy, overwrite, format, is_dry, .. } = request;
     if let Some(held) = request.holds.filter(|&held| request.tier < held) {
         let [held, tier] = [held, request.tier].map(|tier| policy.tier_name(tier));
-        let problem = Problem::error(format!("the destination holds `{held}`, and `{tier}` shows more"));
+        let problem = Code::TierMismatch.error(format!("the destination holds `{held}`, and `{tier}` shows more"));
         return Err(problems.stop(problem.help("leave out the tier, which is then the destination's")));
     }
     let settings = problems.require(policy.copy.as_ref().map_err(Problem::clone))?;
@@ -147,7 +147,8 @@ fn copied_tables(
     let (copied, blank): (Vec<usize>, Vec<usize>) = wanted.partition(|at| is_within_engine || can_cross(at));
     let names = listed(blank.iter().map(|&at| &tables[at].name));
     problems.extend(
-        (!blank.is_empty()).then(|| Problem::warning(format!("not copied, since they store no column: {names}"))),
+        (!blank.is_empty())
+            .then(|| Code::NotCopied.warning(format!("not copied, since they store no column: {names}"))),
     );
     copied
 }
@@ -165,5 +166,5 @@ fn unfilterable(table: &TableName, conditions: &[Condition], (subsets, is_linked
         }
         Subsets::Unlinked | Subsets::AlongKeys => return None,
     };
-    Some(Problem::error(format!("`copy.subset` filters `{table}`{cause}")).at(&pattern.span).help(help))
+    Some(Code::Unsupported.error(format!("`copy.subset` filters `{table}`{cause}")).at(&pattern.span).help(help))
 }

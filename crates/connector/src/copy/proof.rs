@@ -4,7 +4,7 @@
 //! Otherwise all of them are masked, so that their joins hold.
 
 use bokashi_mask::Mask;
-use bokashi_policy::{Condition, CopySettings, Name, Problem, Tier, listed};
+use bokashi_policy::{Code, Condition, CopySettings, Name, Problem, Tier, listed};
 
 use super::{CopyRequest, RelationPlan};
 use crate::{Provenance, Source, Survey};
@@ -66,7 +66,7 @@ impl<'s> Proof<'s> {
                 return Ok(());
             }
         };
-        let warning = Problem::warning(format!("the source is masked again, every table alike: {cause}"));
+        let warning = Code::UnprovenCopy.warning(format!("the source is masked again, every table alike: {cause}"));
         self.doubt = Some(warning.help("copy from the raw data, if the result must join with other copies"));
         Ok(())
     }
@@ -87,7 +87,9 @@ impl<'s> Proof<'s> {
             let [held, wanted] = [held, self.tier].map(|tier| policy.tier_name(tier));
             let message =
                 format!("the source is a `{held}` copy and is never masked again, so it cannot give `{wanted}`");
-            return Err(Problem::error(message).help(format!("copy from the raw data, or pass `--tier {held}`")));
+            return Err(Code::TierMismatch
+                .error(message)
+                .help(format!("copy from the raw data, or pass `--tier {held}`")));
         }
         let result = self.result(table);
         let masks = self.masks(table, result).map(|(name, mask)| (name.as_str(), mask));
@@ -149,7 +151,8 @@ impl<'s> Proof<'s> {
         for (pattern, sql) in &conditions {
             let masked = self.tables.iter().filter_map(|&table| Some(self.masks(table, self.recorded_tier(table)?)));
             if let Some((column, _)) = masked.flatten().find(|(column, _)| mentions(sql, column)) {
-                let problem = Problem::error(format!("this condition reads `{column}`, which the source holds masked"));
+                let problem =
+                    Code::TierMismatch.error(format!("this condition reads `{column}`, which the source holds masked"));
                 return Err(problem.at(&pattern.span).help("copy from the raw data, or use only clear columns"));
             }
         }

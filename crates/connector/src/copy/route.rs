@@ -1,6 +1,6 @@
 //! The way that a plan's rows take, and the last checks before they can be seen.
 
-use bokashi_policy::{Policy, Problem, Tier};
+use bokashi_policy::{Code, Policy, Problem, Tier};
 
 use super::{CopyPlan, outgoing};
 use crate::{Connector, Export, Monitor, Sink, SinkOptions, Source, TableSchema, Transfer, Written};
@@ -52,7 +52,9 @@ impl CopyPlan<'_> {
         for &table in self.proven.iter().filter(|_| !source.capabilities().has_snapshot) {
             if !source.is_unchanged(table, &[])? {
                 let name = &self.survey.catalog.tables[table].name;
-                return Err(Problem::error(format!("`{name}` changed during the copy")).help("run it again"));
+                return Err(Code::ChangedMeanwhile
+                    .error(format!("`{name}` changed during the copy"))
+                    .help("run it again"));
             }
         }
         Ok(())
@@ -69,7 +71,11 @@ fn missed_paths(policy: &Policy) -> Vec<Problem> {
     let masks = policy.tags.iter().flat_map(|tag| policy.masked_tiers().map(move |tier| (tag, tag.mask(tier))));
     let problems = masks.flat_map(|(tag, mask)| {
         mask.value.missed_paths().into_iter().map(move |miss| {
-            let problem = if miss.may_leak() { Problem::error(miss.reason()) } else { Problem::warning(miss.reason()) };
+            let problem = if miss.may_leak() {
+                Code::JsonPathMissed.error(miss.reason())
+            } else {
+                Code::JsonPathMissed.warning(miss.reason())
+            };
             problem.within(format!("the tag `{}`", tag.name)).at(&mask.span).help(miss.help())
         })
     });

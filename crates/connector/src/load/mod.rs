@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use bokashi_access::Path;
 use bokashi_mask::Type;
-use bokashi_policy::{Load, MaskedValuePatterns, Name, Policy, Problem, TableName};
+use bokashi_policy::{Code, Load, MaskedValuePatterns, Name, Policy, Problem, TableName};
 pub use masks::{Classifying, masks_of_loads};
 use serde::{Deserialize, Serialize};
 
@@ -218,6 +218,7 @@ pub enum StagedFlaw {
 /// What is wrong with a row, or with a whole column. It never holds a value.
 #[derive(Debug, Clone, Serialize)]
 pub struct Flaw {
+    pub code: Code,
     pub file: String,
     pub line: Option<usize>,
     /// As the file's header has it.
@@ -245,7 +246,7 @@ pub fn holds_masks_of_stored() -> Problem {
 }
 
 pub fn mask_of_stored(cause: &str) -> Problem {
-    Problem::error(cause).help(
+    Code::MaskedValue.error(cause).help(
         "use a file from the original system; to really clear or change such a value, list its column under `may_look_masked`",
     )
 }
@@ -269,7 +270,8 @@ pub fn places_of(declared: &str, of_seconds: i32) -> Option<i32> {
 
 /// Loading again is safe, since a row that is there is not added twice.
 pub fn unknown_outcome(cause: impl std::fmt::Display) -> Problem {
-    Problem::error(format!("it is not known whether the rows were loaded: {cause}"))
+    Code::UnknownOutcome
+        .error(format!("it is not known whether the rows were loaded: {cause}"))
         .help("look at the history, or load again: no row is added twice")
 }
 
@@ -284,6 +286,6 @@ impl Flaw {
         let line = self.line.map(|line| format!(", line {line}"));
         let column = self.column.as_ref().map(|column| format!(", column `{column}`"));
         let place = format!("{}{}{}", self.file, line.unwrap_or_default(), column.unwrap_or_default());
-        Problem { help: self.help.clone(), ..Problem::error(&self.cause).within(place) }
+        Problem { help: self.help.clone(), ..self.code.error(&self.cause).within(place) }
     }
 }

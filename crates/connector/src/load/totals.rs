@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use regex::Regex;
 
 const SEPARATOR: &str = "\u{1f}";
@@ -78,12 +78,15 @@ impl RowText {
 }
 
 pub fn labelled() -> Problem {
-    Problem::error("the row looks like a total or a note")
+    Code::DoubtfulRow
+        .error("the row looks like a total or a note")
         .help("delete it, or give the load `totals: skip`, or `totals: load` if it is data")
 }
 
 pub fn unlabelled() -> Problem {
-    Problem::error("the last row looks like a total").help("delete it, or give the load `totals: load` if it is data")
+    Code::DoubtfulRow
+        .error("the last row looks like a total")
+        .help("delete it, or give the load `totals: load` if it is data")
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
 use bokashi_mask::{Dialect, Type};
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use context::Reading;
 pub use schema::{Column, Fate, Masking, Schema};
 pub use tokens::{Kind, Token, edited, quoted, tokens};
@@ -233,7 +233,7 @@ impl Changes {
             ("copied without the CHECKs that only raw values can meet, or that spell some out", &self.lifted_checks),
         ];
         let found = all.into_iter().filter(|(_, names)| !names.is_empty());
-        found.map(|(what, names)| Problem::warning(format!("{what}: {}", listed(names)))).collect()
+        found.map(|(what, names)| Code::NotCopied.warning(format!("{what}: {}", listed(names)))).collect()
     }
 }
 

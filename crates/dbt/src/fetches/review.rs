@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bokashi_policy::{Catalog, Class, Classification, Derivation, Problem, listed};
+use bokashi_policy::{Catalog, Class, Classification, Code, Derivation, Problem, listed};
 
 use crate::Graph;
 use crate::declared::named;
@@ -23,7 +23,7 @@ impl Graph<'_> {
             if ["view", "materialized_view", "dynamic_table"].contains(&node.kind())
                 || (node.is_ephemeral() && (0..self.relations.len()).any(is_inside))
             {
-                let problem = Problem::error(message + ", and a view's definition is not masked");
+                let problem = Code::UnknownLineage.error(message + ", and a view's definition is not masked");
                 return Some(problem.help("select them in SQL, or materialize it as a table"));
             }
             let is_blank = traced.columns.iter().zip(ids).any(|(column, id)| {
@@ -31,7 +31,8 @@ impl Graph<'_> {
                 classification.of(*id) == Class::Derived && sources.any(|(_, way)| *way == Derivation::Fetched)
             });
             is_blank.then(|| {
-                Problem::error(message + ", so its columns may hold them, or be named after them")
+                Code::UnknownLineage
+                    .error(message + ", so its columns may hold them, or be named after them")
                     .help("select them in SQL, or give each of its columns a tag or `clear` under `columns`")
             })
         };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::repeat;
 
-use bokashi_policy::{Catalog, Class, Classification, Policy, Problem, Unclassified, listed};
+use bokashi_policy::{Catalog, Class, Classification, Code, Policy, Problem, Unclassified, listed};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
@@ -220,7 +220,11 @@ impl ClassSnapshot {
             _ if settings != templates::settings(policy).ok() => "the policy's masks changed since".into(),
             _ => return None,
         };
-        Some(Problem::error(format!("the dbt package is stale: {what}")).help("run `bokashi dbt package` again"))
+        Some(
+            Code::StaleProject
+                .error(format!("the dbt package is stale: {what}"))
+                .help("run `bokashi dbt package` again"),
+        )
     }
 }
 

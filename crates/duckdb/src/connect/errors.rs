@@ -1,6 +1,6 @@
 //! DuckDB's errors, without the values that they quote.
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 /// Starts the errors of bokashi's own functions.
 pub(super) const OWN: &str = "bokashi: ";
@@ -34,7 +34,7 @@ impl Failure {
             said if said.contains("not a valid DuckDB") => ("it is not a DuckDB database".into(), "check the path"),
             said => (format!("DuckDB cannot open it: {said}"), "check the path and its permissions"),
         };
-        Problem::error(cause).help(help)
+        Code::CannotRead.error(cause).help(help)
     }
 
     /// Whether an expression does not fit the types or the values that it was given.
@@ -55,7 +55,9 @@ impl Failure {
 impl From<Failure> for Problem {
     fn from(failure: Failure) -> Problem {
         let (Failure::Planning(message) | Failure::Running(message)) = &failure else {
-            return Problem::error("DuckDB gave an answer of an unexpected form").help("try another release of it");
+            return Code::Internal
+                .error("DuckDB gave an answer of an unexpected form")
+                .help("try another release of it");
         };
         let (cause, help) = match split(message) {
             ("Invalid Input", said) if said.starts_with(OWN) => (said[OWN.len()..].into(), "use `redact` or `nullify`"),
@@ -84,6 +86,6 @@ impl From<Failure> for Problem {
                 "check that any `sql` mask gives the column's type, and never raises",
             ),
         };
-        Problem::error(cause).help(help)
+        Code::EngineError.error(cause).help(help)
     }
 }

@@ -9,7 +9,7 @@ use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
 use bokashi_mask::Cells;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use libloading::Library;
 
 use super::Failure;
@@ -98,7 +98,8 @@ fn api() -> Result<&'static Api, Problem> {
         };
         Api::load(path).map_err(|failure| {
             let cause = std::error::Error::source(&failure).map_or(failure.to_string(), ToString::to_string);
-            Problem::error(format!("a .duckdb file needs DuckDB's library, which cannot be loaded: {cause}"))
+            Code::MissingProgram
+                .error(format!("a .duckdb file needs DuckDB's library, which cannot be loaded: {cause}"))
                 .help(INSTALL)
         })
     };
@@ -152,13 +153,13 @@ impl Connection {
         let mut new = Connection { api, database: null_mut(), handle: null_mut() };
         let version = new.version();
         if ["v0.", "v1.0.", "v1.1.", "v1.2."].iter().any(|old| version.starts_with(old)) {
-            return Err(Problem::error(format!("libduckdb {version} is too old")).help(INSTALL));
+            return Err(Code::MissingProgram.error(format!("libduckdb {version} is too old")).help(INSTALL));
         }
         // SAFETY: each call fills a handle, which `drop` frees, or leaves it null, which that allows.
         match unsafe { (api.open)(null(), &mut new.database) == 0 && (api.connect)(new.database, &mut new.handle) == 0 }
         {
             true => Ok(new),
-            false => Err(Problem::error(format!("libduckdb {version} does not start")).help(INSTALL)),
+            false => Err(Code::MissingProgram.error(format!("libduckdb {version} does not start")).help(INSTALL)),
         }
     }
 

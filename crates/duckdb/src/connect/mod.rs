@@ -6,7 +6,7 @@ mod ffi;
 use std::path::Path;
 
 use bokashi_mask::{Cells, Dialect, Sql};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 pub(super) use errors::Failure;
 use serde::de::DeserializeOwned;
 
@@ -31,7 +31,7 @@ impl Session {
 
     pub fn reading(path: &Path) -> Result<Session, Problem> {
         if !path.is_file() {
-            return Err(Problem::error(format!("{} is not a file", path.display())).help("check the path"));
+            return Err(Code::InvalidPlace.error(format!("{} is not a file", path.display())).help("check the path"));
         }
         let session = Session::open()?;
         session.attach(path, PLACE, ", read_only").map(|()| session)
@@ -103,7 +103,8 @@ impl Session {
 }
 
 pub(super) fn spelt(path: &Path) -> Result<&str, Problem> {
-    let problem = || Problem::error(format!("DuckDB needs the path {} in UTF-8", path.display())).help("rename it");
+    let problem =
+        || Code::InvalidPlace.error(format!("DuckDB needs the path {} in UTF-8", path.display())).help("rename it");
     path.to_str().ok_or_else(problem)
 }
 

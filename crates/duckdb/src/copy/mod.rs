@@ -19,7 +19,7 @@ use bokashi_connector::{
     TableInfo, TableSchema, Transfer, maskers,
 };
 use bokashi_mask::{Ident, Key, Mask};
-use bokashi_policy::{Catalog, ColumnId, Extent, Name, Origin, Problem, Table, TableName, listed};
+use bokashi_policy::{Catalog, Code, ColumnId, Extent, Name, Origin, Problem, Table, TableName, listed};
 pub(super) use import::Import;
 pub(super) use parquet_rows::ParquetRows;
 
@@ -74,8 +74,9 @@ impl Source {
 
     fn stored_key(&self) -> Result<Option<Key>, Problem> {
         let Some(table) = &self.key_table else { return Ok(None) };
-        let problem =
-            |cause: &str| Problem::error(format!("the key table {cause}")).help("store K in it, as its one row");
+        let problem = |cause: &str| {
+            Code::InvalidKey.error(format!("the key table {cause}")).help("store K in it, as its one row")
+        };
         match &self.session.values::<String>("k", &format!("from {table} limit 2"))?[..] {
             [] => Ok(None),
             [key] => Key::from_hex(key).map(Some).map_err(|_| problem("does not hold 64 hex digits")),
@@ -253,7 +254,9 @@ impl bokashi_connector::Source for Source {
                 omitted.extend(generated.map(|column| format!("generated column {table}.{}", column.name)));
             }
         }
-        problems.extend((!omitted.is_empty()).then(|| Problem::warning(format!("not copied: {}", listed(&omitted)))));
+        problems.extend(
+            (!omitted.is_empty()).then(|| Code::NotCopied.warning(format!("not copied: {}", listed(&omitted)))),
+        );
         Ok(problems)
     }
 

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 
 use super::destination::{COPY, Destination, mark};
 use super::macros::Macro;
@@ -52,7 +52,7 @@ impl<'a> Run<'a> {
     fn warn(&self, what: &str, names: &[String]) {
         self.warnings
             .borrow_mut()
-            .extend((!names.is_empty()).then(|| Problem::warning(format!("{what}: {}", listed(names)))));
+            .extend((!names.is_empty()).then(|| Code::NotCopied.warning(format!("{what}: {}", listed(names)))));
     }
 
     /// `table` is its position, unless it is a view.

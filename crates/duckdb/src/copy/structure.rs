@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use bokashi_mask::Mask;
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 
 use super::destination::COPY;
 use super::macros::Macro;
@@ -179,7 +179,7 @@ impl<'a> Structure<'a> {
         ];
         let found = all.into_iter().filter(|(_, names)| !names.is_empty());
         found
-            .map(|(what, names)| Problem::warning(format!("{what}: {}", listed(names))))
+            .map(|(what, names)| Code::NotCopied.warning(format!("{what}: {}", listed(names))))
             .chain(self.changes.borrow().warnings())
             .collect()
     }

@@ -1,7 +1,7 @@
 //! What can be wrong in a text file, and what to tell the user.
 
 use bokashi_mask::{BadCell, Cells, Unreadable};
-use bokashi_policy::{Name, Problem};
+use bokashi_policy::{Code, Name, Problem};
 
 use super::Table;
 use super::chunks::MAX_RECORD_BYTES;
@@ -80,7 +80,7 @@ impl Cause {
 
     pub fn problem(self) -> Problem {
         let (message, help) = self.words();
-        Problem::error(message).help(help)
+        Code::MalformedFile.error(message).help(help)
     }
 
     fn words(self) -> (String, &'static str) {

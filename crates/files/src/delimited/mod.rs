@@ -18,7 +18,7 @@ mod spell;
 use std::io::Read;
 
 use bokashi_mask::{CellMasker, Cells, Conventions, DecimalMark, Key, MaskMismatch, Type};
-use bokashi_policy::{Mention, Name, Problem};
+use bokashi_policy::{Code, Mention, Name, Problem};
 pub(super) use spell::{Style, write_cell, write_rows};
 
 use super::writer::{self, Stream};
@@ -108,7 +108,7 @@ impl Table {
 
     pub fn warnings(&self) -> impl Iterator<Item = Problem> + use<> {
         let (unit, line) = (if self.is_sheet { "row" } else { "line" }, self.header.line);
-        let title = Problem::warning(format!("the header is {unit} {line}; the text above it is left out"));
+        let title = Code::LeftOut.warning(format!("the header is {unit} {line}; the text above it is left out"));
         (self.header.titles > 0).then_some(title).into_iter()
     }
 

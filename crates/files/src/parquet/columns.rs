@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, new_null_array};
 use arrow_schema::{ArrowError, DataType};
 use bokashi_mask::{BadCell, CellMasker, Conventions, Key, Mask, MaskMismatch, Masker, Type};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::schema::ColumnType;
 use super::{to_text, values};
@@ -72,7 +72,7 @@ impl ColumnMasker {
         let by =
             by.zip(self.by.as_ref()).map(|(array, (_, ty))| to_text::cells(array, ty)).transpose()?.unwrap_or_default();
         self.mask_array(array, &by.iter().collect::<Vec<_>>(), cache).map_err(|cause| {
-            Problem::error(format!("cannot apply `{}`: {cause}", self.mask)).help("use `redact` or `nullify`")
+            Code::MaskMismatch.error(format!("cannot apply `{}`: {cause}", self.mask)).help("use `redact` or `nullify`")
         })
     }
 

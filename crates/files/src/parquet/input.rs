@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Schema};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{Encoding, Type as Physical};
@@ -118,11 +118,9 @@ impl Input {
             let bytes = chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0));
             usual = usual.saturating_add(bytes.max(0) / group.num_rows());
             if usual > MAX_ROW_BYTES {
-                return Err(Problem::error(format!(
-                    "its rows are larger than the limit of {} MiB",
-                    MAX_ROW_BYTES >> 20
-                ))
-                .help("only a copy to Parquet that leaves the large columns clear can take them"));
+                return Err(Code::TooLarge
+                    .error(format!("its rows are larger than the limit of {} MiB", MAX_ROW_BYTES >> 20))
+                    .help("only a copy to Parquet that leaves the large columns clear can take them"));
             }
             let longest = self.longest_repeated(chunk).map_err(unreadable)?;
             most = most.saturating_add(longest.saturating_mul(chunk.num_values() / group.num_rows()));

@@ -5,7 +5,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{ArrowError, DataType};
 use bokashi_mask::{Cells, Type, Value};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::schema::{ColumnType, type_of};
 use super::{legacy, values};
@@ -19,7 +19,8 @@ pub(super) fn cells(array: &ArrayRef, column: &ColumnType) -> Result<Cells, Prob
         false => scalars(array, &column.ty).map(Cells::from_iter),
     };
     cells.map_err(|cause| {
-        Problem::error(format!("a value of `{}` cannot be written as text: {cause}", column.name))
+        Code::InvalidValue
+            .error(format!("a value of `{}` cannot be written as text: {cause}", column.name))
             .help("copy to Parquet, or give the column the mask `nullify`")
     })
 }

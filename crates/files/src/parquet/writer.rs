@@ -7,7 +7,7 @@ use arrow_array::ArrayRef;
 use arrow_schema::{Field, Schema};
 use bokashi_connector::ColumnSchema;
 use bokashi_mask::{Cells, Conventions, Type, Value, parse_as};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
@@ -147,7 +147,9 @@ fn parse(cells: &Cells, ty: &Type, field: &Field) -> Result<Vec<Value>, Problem>
     let values =
         cells.iter().map(|cell| cell.map_or(Ok(Value::Null), |text| parse_as(text, ty, Conventions::default())));
     let unfit = |_| {
-        Problem::error(format!("a value of `{}` does not fit Parquet's {ty}", field.name())).help("pass `--format csv`")
+        Code::InvalidValue
+            .error(format!("a value of `{}` does not fit Parquet's {ty}", field.name()))
+            .help("pass `--format csv`")
     };
     let values = values.collect::<Result<Vec<_>, _>>().map_err(unfit)?;
     let has_nanoseconds = |value: &Value| match *value {
@@ -156,11 +158,9 @@ fn parse(cells: &Cells, ty: &Type, field: &Field) -> Result<Vec<Value>, Problem>
         _ => false,
     };
     if values.iter().any(has_nanoseconds) {
-        return Err(Problem::error(format!(
-            "a value of `{}` has nanoseconds, which the copy would lose",
-            field.name()
-        ))
-        .help("copy to a folder with `--format csv`, or give the column the mask `truncate`"));
+        return Err(Code::InvalidValue
+            .error(format!("a value of `{}` has nanoseconds, which the copy would lose", field.name()))
+            .help("copy to a folder with `--format csv`, or give the column the mask `truncate`"));
     }
     Ok(values)
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use bokashi_connector::Console;
 use bokashi_mask::{Dialect, SqlError, Trial, Type, Value};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use serde::Serialize;
 use serde_json::Value as Json;
 
@@ -114,7 +114,9 @@ impl Report {
         };
         let results = BTreeMap::from_iter(rows.iter().filter_map(read));
         if results.len() != trial.size() || rows.len() != trial.size() {
-            return Err(Problem::error(format!("the engine did not give one row for each of {} inputs", trial.size())));
+            return Err(
+                Code::Internal.error(format!("the engine did not give one row for each of {} inputs", trial.size()))
+            );
         }
         self.results += results.len();
         self.differences.extend(results.into_values().flatten());
@@ -135,12 +137,12 @@ fn spelt(value: &Value) -> Json {
 /// A trial for each of the types, or for all if none is given; and the masks that the dialect refuses.
 fn trials(dialect: Dialect, types: &[Type]) -> Result<(Vec<Trial>, Vec<Remark>), Problem> {
     let suites =
-        vectors::suites().ok_or_else(|| Problem::error("the built-in vectors cannot be read").help(REPORT_IT))?;
+        vectors::suites().ok_or_else(|| Code::Internal.error("the built-in vectors cannot be read").help(REPORT_IT))?;
     if let Some(unknown) = types.iter().find(|ty| suites.iter().all(|suite| suite.ty != **ty)) {
         let known = Vec::from_iter(suites.iter().map(|suite| suite.ty.to_string())).join(", ");
-        return Err(
-            Problem::error(format!("there are no vectors of type {unknown}")).help(format!("use one of {known}"))
-        );
+        return Err(Code::UnknownName
+            .error(format!("there are no vectors of type {unknown}"))
+            .help(format!("use one of {known}")));
     }
     let (mut trials, mut refused) = (Vec::new(), Vec::new());
     for suite in suites.iter().filter(|suite| types.is_empty() || types.contains(&suite.ty)) {
@@ -160,9 +162,9 @@ fn trials(dialect: Dialect, types: &[Type]) -> Result<(Vec<Trial>, Vec<Remark>),
         trials.extend((trial.size() > 0).then_some(trial));
     }
     match refused.first() {
-        Some(first) if trials.is_empty() => {
-            Err(Problem::error(format!("there is nothing to check: {}", first.reason)).help("give another `--type`"))
-        }
+        Some(first) if trials.is_empty() => Err(Code::Unsupported
+            .error(format!("there is nothing to check: {}", first.reason))
+            .help("give another `--type`")),
         _ => Ok((trials, refused)),
     }
 }
@@ -170,5 +172,5 @@ fn trials(dialect: Dialect, types: &[Type]) -> Result<(Vec<Trial>, Vec<Remark>),
 const REPORT_IT: &str = "please report the command";
 
 fn unwritable(cause: SqlError) -> Problem {
-    Problem::error(format!("the vectors cannot be written as SQL: {cause}")).help(REPORT_IT)
+    Code::Internal.error(format!("the vectors cannot be written as SQL: {cause}")).help(REPORT_IT)
 }

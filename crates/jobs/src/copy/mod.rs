@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use bokashi_connector::copy::{CopyRequest, plan_copy};
 use bokashi_connector::{Format, Monitor, Overwrite, ReadOptions, SourceOptions};
-use bokashi_policy::{Problem, TablePattern, Tier};
+use bokashi_policy::{Code, Problem, TablePattern, Tier};
 pub use report::{ColumnReport, Report, TableReport};
 
 use super::dbt::{Artifacts, Classifier, ClassifyScope};
@@ -82,9 +82,12 @@ pub fn copy(
 
 fn overwrite(request: &Request, to: &Place) -> Result<Overwrite, Problem> {
     match (to.connector.database(), &request.destroy) {
-        (Some(_), _) if request.format.is_some() => Err(Problem::error("`--format` is for files").help("leave it out")),
+        (Some(_), _) if request.format.is_some() => {
+            Err(Code::InvalidArgument.error("`--format` is for files").help("leave it out"))
+        }
         (Some(database), Some(name)) if name.eq_ignore_ascii_case(database) => Ok(Overwrite::Everything),
-        (_, Some(name)) => Err(Problem::error(format!("`--destroy {name}` does not name the destination's database"))
+        (_, Some(name)) => Err(Code::InvalidArgument
+            .error(format!("`--destroy {name}` does not name the destination's database"))
             .help("check FROM and TO")),
         (_, None) if request.replace => Ok(Overwrite::EarlierCopy),
         (_, None) => Ok(Overwrite::Nothing),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use bokashi_dbt::package::{CLASSES_FILE, INSTALLED};
 use bokashi_dbt::{Compiled, Occasion, RUNS_FILE, Results, Runs};
-use bokashi_policy::{DbtSettings, Problem, listed};
+use bokashi_policy::{Code, DbtSettings, Problem, listed};
 use serde::Serialize;
 
 use super::package::{self, package};
@@ -53,15 +53,19 @@ struct Build<'a> {
 
 pub fn build(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
     let settings = problems.require(project.policy.dbt.clone().and_then(|it| {
-        it.ok_or_else(|| Problem::error("there is no dbt project").help("add `dbt: {project: FOLDER}` to the policy"))
+        it.ok_or_else(|| {
+            Code::InvalidArgument.error("there is no dbt project").help("add `dbt: {project: FOLDER}` to the policy")
+        })
     }))?;
     let folder = Path::new(".").join(&project.folder).join(&settings.project);
     let manifest = problems.require(manifest_of(project, request, &folder))?;
     let package = problems.require(bokashi_dbt::package_folder(&folder).ok_or_else(|| {
-        Problem::error(format!("the packages.yml of {} does not name the package", folder.display())).help(format!(
-            "run `bokashi dbt package {} --macros-only`, and add the lines that it prints",
-            Path::new(&settings.project).join("bokashi").display()
-        ))
+        Code::InvalidProject.error(format!("the packages.yml of {} does not name the package", folder.display())).help(
+            format!(
+                "run `bokashi dbt package {} --macros-only`, and add the lines that it prints",
+                Path::new(&settings.project).join("bokashi").display()
+            ),
+        )
     }))?;
     let dbt = Dbt {
         program: request.program,
@@ -82,12 +86,12 @@ fn manifest_of(project: &Project, request: &Request, folder: &Path) -> Result<Pa
     let manifest = own.map_or(folder.join(DEFAULT_MANIFEST), |path| project.folder.join(path));
     let misplaced = ["--target-path", "--project-dir"].into_iter().find(|it| option(request.arguments, it).is_some());
     match misplaced {
-        Some(name) => Err(Problem::error(format!("the policy decides dbt's `{name}`"))
+        Some(name) => Err(Code::InvalidArgument
+            .error(format!("the policy decides dbt's `{name}`"))
             .help("leave it out, and set `dbt.project`, or the `manifest` of the target that `--place` names")),
-        None if !manifest.ends_with("manifest.json") => {
-            Err(Problem::error(format!("dbt cannot write the manifest {}", manifest.display()))
-                .help("give the target a `manifest` whose file is named manifest.json"))
-        }
+        None if !manifest.ends_with("manifest.json") => Err(Code::InvalidProject
+            .error(format!("dbt cannot write the manifest {}", manifest.display()))
+            .help("give the target a `manifest` whose file is named manifest.json")),
         None => Ok(manifest),
     }
 }
@@ -119,7 +123,8 @@ impl Build<'_> {
         if !is_green {
             let names = listed(report.failed.iter().filter_map(|id| id.splitn(3, '.').last()));
             let names = if names.is_empty() { names } else { format!(" at {names}") };
-            problems.add(Problem::error(format!("`dbt build` failed{names}")).help("see what dbt printed above"));
+            problems
+                .add(Code::DbtFailed.error(format!("`dbt build` failed{names}")).help("see what dbt printed above"));
         }
         Ok(report)
     }
@@ -158,7 +163,7 @@ impl Build<'_> {
 
     fn failure(&self, command: &str, printed: &str) -> Problem {
         (self.request.tell)(printed);
-        Problem::error(format!("`dbt {command}` failed")).help(match self.request.place {
+        Code::DbtFailed.error(format!("`dbt {command}` failed")).help(match self.request.place {
             None if command == "compile" => {
                 "see what dbt printed above. If it may not read a new source, pass `--place`"
             }
@@ -184,7 +189,7 @@ impl Build<'_> {
         if branching.is_empty() {
             return Ok(());
         }
-        let whole = std::fs::read_to_string(&self.manifest).map_err(|cause| Problem::error(cause.to_string()))?;
+        let whole = std::fs::read_to_string(&self.manifest).map_err(|cause| Code::Internal.error(cause.to_string()))?;
         let words = ["compile", "--full-refresh", "--indirect-selection=empty", "--select"];
         let words = Vec::from_iter(words.into_iter().chain(branching.iter().map(String::as_str)));
         let refreshed = self.prepare(&words).and_then(|()| self.read());

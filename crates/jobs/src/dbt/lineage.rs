@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bokashi_dbt::ColumnLineage;
-use bokashi_policy::{ColumnPattern, Name, Problem};
+use bokashi_policy::{Code, ColumnPattern, Name};
 use serde::Serialize;
 
 use super::{Artifacts, Surveyed};
@@ -43,7 +43,8 @@ pub fn lineage(project: &Project, request: &Request, problems: &mut Problems) ->
             if written.contains('.') { format!("{}.{}", it.table, it.column) } else { it.column.clone() }
         };
         let names = Vec::from_iter(all.iter().map(spell));
-        problems.require(Err(Problem::error(format!("`--column {written}` matches no column"))
+        problems.require(Err(Code::InvalidArgument
+            .error(format!("`--column {written}` matches no column"))
             .suggest(written, names.iter().map(String::as_str))))?;
     }
     let (columns, others) =

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use bokashi_connector::SourceOptions;
 pub use bokashi_dbt::ClassifyScope;
 use bokashi_dbt::Graph;
-use bokashi_policy::{Catalog, Classification, Policy, Problem, classify};
+use bokashi_policy::{Catalog, Classification, Code, Policy, Problem, classify};
 
 use super::place::Place;
 use super::project::Project;
@@ -101,13 +101,15 @@ impl<'p> Surveyed<'p> {
         let place = place.map(|place| Place::resolve(place, project)).transpose()?;
         let classifier = Classifier::open(project, place.as_ref().map_or(&[], |it| &it.targets), artifacts)?;
         if classifier.dbt.is_none() {
-            return Err(Problem::error("there is no dbt project")
+            return Err(Code::InvalidArgument
+                .error("there is no dbt project")
                 .help("add `dbt: {project: FOLDER}` to the policy, or pass `--manifest`"));
         }
         let Some(Place { connector, .. }) = place else {
             return Ok(Surveyed { classifier, catalog: Catalog::default(), database: None });
         };
-        let in_files = || Problem::error("dbt does not build in files").help("name a database, or leave the place out");
+        let in_files =
+            || Code::Unsupported.error("dbt does not build in files").help("name a database, or leave the place out");
         let database = Some(connector.database().ok_or_else(in_files)?.into());
         let catalog = connector.source(&classifier.source_options())?.catalog()?;
         Ok(Surveyed { classifier, catalog, database })

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bokashi_dbt::package::{CLASSES_FILE, ClassSnapshot, files};
 use bokashi_mask::Dialect;
-use bokashi_policy::{Problem, Severity};
+use bokashi_policy::{Code, Problem, Severity};
 use serde::Serialize;
 
 use super::{Artifacts, Surveyed};
@@ -36,7 +36,7 @@ pub fn package(project: &Project, request: &Request, problems: &mut Problems) ->
     let (policy, folder) = (&project.policy, request.folder);
     let earlier = std::fs::read_to_string(folder.join(CLASSES_FILE)).ok();
     if earlier.is_none() && holds_files(folder) {
-        let problem = Problem::error(format!("{} holds other files than the package", folder.display()));
+        let problem = Code::DestinationExists.error(format!("{} holds other files than the package", folder.display()));
         return Err(problems.stop(problem.help("name a new folder")));
     }
     let settings = problems.require(policy.dbt.clone())?;
@@ -52,7 +52,8 @@ pub fn package(project: &Project, request: &Request, problems: &mut Problems) ->
         };
     let (nodes, masked_columns) = snapshot.summary();
     problems.extend((nodes == 0 && !request.is_macros_only).then(|| {
-        Problem::warning("the package knows no model, so its hooks would stop every node")
+        Code::InvalidProject
+            .warning("the package knows no model, so its hooks would stop every node")
             .help("with `dbt` in the policy, run `dbt compile` and then this command")
     }));
     for (name, text) in problems.require(files(policy, &snapshot))? {
@@ -72,8 +73,8 @@ pub fn package(project: &Project, request: &Request, problems: &mut Problems) ->
 }
 
 fn freeze(project: &Project, request: &Request, problems: &mut Problems) -> Result<(ClassSnapshot, Dialect), Stopped> {
-    let with_way_out = |problem: Problem| match problem.help.as_deref() {
-        Some(help) if help.contains("dbt compile") => {
+    let with_way_out = |problem: Problem| match (problem.code, &problem.help) {
+        (Code::StaleProject, Some(help)) => {
             let help = format!("{help}. If that needs the package's macros, first pass `--macros-only`");
             problem.help(help)
         }
@@ -96,7 +97,7 @@ pub(super) fn write(path: &Path, text: &str) -> Result<(), Problem> {
         return Ok(());
     }
     path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(|cause| {
-        Problem::error(format!("cannot write {}: {cause}", path.display())).help("choose another folder")
+        Code::CannotWrite.error(format!("cannot write {}: {cause}", path.display())).help("choose another folder")
     })?;
     save(path, text)
 }

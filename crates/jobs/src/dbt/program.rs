@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 /// The options of `dbt build` that every command needs as well, each with a value.
 const SHARED: [&str; 9] = [
@@ -73,7 +73,8 @@ impl Dbt<'_> {
     }
 
     fn not_started(&self, cause: std::io::Error) -> Problem {
-        Problem::error(format!("cannot run `{}` in {}: {cause}", self.program.display(), self.folder.display()))
+        Code::MissingProgram
+            .error(format!("cannot run `{}` in {}: {cause}", self.program.display(), self.folder.display()))
             .help("install dbt, or name its program with `--dbt`")
     }
 

@@ -7,7 +7,7 @@ use bokashi_connector::live::{CheckMasks, Snapshot, View};
 use bokashi_connector::load::masks_of_loads;
 use bokashi_dbt::package::ClassSnapshot;
 use bokashi_dbt::{ClassifyScope, Graph};
-use bokashi_policy::{Problem, Severity, Tier};
+use bokashi_policy::{Code, Problem, Severity, Tier};
 
 use super::Site;
 use crate::{Problems, Stopped};
@@ -127,7 +127,8 @@ fn opened_too_soon(model: &Model, observed: &Observed) -> Option<Problem> {
     let is_first = |table| model.view_of(table).is_some_and(|view| !observed.state.masks.contains_key(&view));
     let names = model.inventory.catalog.weakened(model.policy, &model.classes, is_first)?;
     Some(
-        Problem::error(format!("roles would see more of {names} than dbt last built them for"))
+        Code::Widening
+            .error(format!("roles would see more of {names} than dbt last built them for"))
             .help(bokashi_dbt::REBUILD_FIRST),
     )
 }
@@ -142,14 +143,16 @@ fn doubt_of_copy(model: &Model, observed: &Observed, copied_at: Option<&str>) ->
         (Some(held), Some(copied)) if model.policy.tier(copied).is_ok_and(|copied| copied < held) => {
             let held = model.policy.tier_name(held);
             let problem = format!("the target says `holds: {held}`, but this database was copied at tier `{copied}`");
-            Some(Problem::error(problem).help("copy it again, or correct `holds`"))
+            Some(Code::TierMismatch.error(problem).help("copy it again, or correct `holds`"))
         }
         (Some(_), None) if is_masked => Some(
-            Problem::error("the target says `holds`, but this database has live masks, and `copy` did not write it")
+            Code::TierMismatch
+                .error("the target says `holds`, but this database has live masks, and `copy` did not write it")
                 .help("check the target's URL: it seems to name the database with the raw data"),
         ),
         (None, Some(copied)) if copied != model.policy.tier_name(Tier::RAW) => Some(
-            Problem::warning(format!("this database is a copy at tier `{copied}`, whose values will be masked again"))
+            Code::UnprovenCopy
+                .warning(format!("this database is a copy at tier `{copied}`, whose values will be masked again"))
                 .help(format!("give its target `holds: {copied}`")),
         ),
         _ => None,

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bokashi_access::{Change, Masking};
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 
 use super::plan::{Report, bypasses};
 use super::revoke::{revoke, settle_sessions, strengthen};
@@ -72,13 +72,14 @@ fn narrow_anyway(site: &Site, request: &Request, consent: &Consent, problems: &m
     }
     let done = listed(done.iter().flat_map(|report| &report.changes).map(|step| &step.description));
     problems.extend((!done.is_empty()).then(|| {
-        Problem::warning(format!("what takes access away was done all the same: {done}"))
+        Code::Revoked
+            .warning(format!("what takes access away was done all the same: {done}"))
             .help("the rest of the plan waits until the errors are mended")
     }));
 }
 
 pub(super) fn changed_meanwhile() -> Problem {
-    Problem::error("the database changed while you read the plan").help("run `apply` again")
+    Code::ChangedMeanwhile.error("the database changed while you read the plan").help("run `apply` again")
 }
 
 fn whole(site: &Site, request: &Request, consent: Consent, problems: &mut Problems) -> Result<Report, Stopped> {
@@ -121,7 +122,8 @@ fn whole(site: &Site, request: &Request, consent: Consent, problems: &mut Proble
 /// A key that went missing is not replaced in passing, since every keyed mask would give new values.
 pub(super) fn refuse_new_key(AccessPlan { observed, wanted, .. }: &AccessPlan) -> Result<(), Problem> {
     if wanted.has_key && !observed.state.has_key && observed.state.masks.values().any(Masking::is_keyed) {
-        let problem = Problem::error(format!("keyed masks are in use, but `{}` does not hold their key", observed.key));
+        let problem =
+            Code::NoKey.error(format!("keyed masks are in use, but `{}` does not hold their key", observed.key));
         return Err(problem.help("set BOKASHI_KEY to it, or run `bokashi key init` to have a new one"));
     }
     Ok(())
@@ -148,10 +150,9 @@ fn refuse_weakening(AccessPlan { changes, model, .. }: &AccessPlan) -> Result<()
     let rebuild = if has_dbt { &rebuild } else { "" };
     match weakened.is_empty() {
         true => Ok(()),
-        false => Err(Problem::error(format!(
-            "this would weaken or remove the masks of {weakened}, so the plan was not applied"
-        ))
-        .help(format!("read `bokashi plan`, and add `--allow-widening` if that is meant{rebuild}"))),
+        false => Err(Code::Widening
+            .error(format!("this would weaken or remove the masks of {weakened}, so the plan was not applied"))
+            .help(format!("read `bokashi plan`, and add `--allow-widening` if that is meant{rebuild}"))),
     }
 }
 
@@ -174,5 +175,5 @@ fn read_back<'s>(site: &'s Site, problems: &mut Problems) -> Result<AccessPlan<'
         if site.setting.platform.is_atomic { "the plan was rolled back, because this would be" } else { "this is" };
     let problem = format!("{outcome} still left to do: {}", listed(&plan.changes));
     Err(problems
-        .stop(Problem::error(problem).help("run `apply` again once no build is running, as the objects' owner")))
+        .stop(Code::Drift.error(problem).help("run `apply` again once no build is running, as the objects' owner")))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bokashi_connector::agreed_key;
 use bokashi_mask::Key;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::Site;
 use crate::key::given;
@@ -36,7 +36,8 @@ pub fn rotate(
     let site = Site::for_key(project, place)?;
     let (old, new) = (stored_in(&site)?, given()?);
     if Some(&old) == new.as_ref() {
-        return Err(Problem::error("the key in the environment is the one that is stored already")
+        return Err(Code::KeyMismatch
+            .error("the key in the environment is the one that is stored already")
             .help("set BOKASHI_PEPPER to the new secret, or unset it and BOKASHI_KEY to have one drawn"));
     }
     ask(&site.name)?;
@@ -56,6 +57,6 @@ pub fn mismatch(stored: &Key) -> Option<Problem> {
 }
 
 fn stored_in(site: &Site) -> Result<Key, Problem> {
-    let missing = || Problem::error(format!("{} stores no key", site.name)).help("run `bokashi key init`");
+    let missing = || Code::NoKey.error(format!("{} stores no key", site.name)).help("run `bokashi key init`");
     site.live.stored_key()?.ok_or_else(missing)
 }

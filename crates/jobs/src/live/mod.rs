@@ -14,7 +14,7 @@ use std::path::Path;
 use bokashi_access::Setting;
 use bokashi_connector::live::AccessControl;
 use bokashi_mask::Key;
-use bokashi_policy::{Policy, Problem, listed};
+use bokashi_policy::{Code, Policy, Problem, listed};
 
 use super::dbt::{Artifacts, Classifier};
 use super::place::Place;
@@ -53,7 +53,8 @@ impl<'p> Site<'p> {
         let (policy, Place { connector, holds, mut targets, role_prefix }) =
             (&project.policy, Place::resolve(place, project)?);
         if targets.len() > 1 {
-            return Err(Problem::error(format!("{} are all this database", listed(&targets)))
+            return Err(Code::InvalidArgument
+                .error(format!("{} are all this database", listed(&targets)))
                 .help("name one of these targets instead of the URL"));
         }
         let target = targets.pop();

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use bokashi_access::{Change, ColumnChange, EffectiveAccess, Membership, Shift, StaleSession};
 use bokashi_connector::live::key_in_script;
-use bokashi_policy::{Problem, Severity};
+use bokashi_policy::{Code, Problem, Severity};
 use serde::Serialize;
 
 use super::revoke::lingering;
@@ -142,8 +142,9 @@ pub(super) fn bypasses(plan: &AccessPlan) -> Vec<Problem> {
     let findings = plan.audit().findings.into_iter();
     let mut left = findings.filter(|finding| !removals.iter().any(|change| finding.is_mended_by(change)));
     let shown = left.by_ref().take(BYPASSES_SHOWN);
-    let mut warnings: Vec<Problem> = shown.map(|it| Problem::warning(it.message).help(it.kind.help())).collect();
-    let more = Problem::warning("there are more ways round the masks").help("`bokashi verify` lists them all");
+    let mut warnings: Vec<Problem> = shown.map(|it| Code::Bypass.warning(it.message).help(it.kind.help())).collect();
+    let more =
+        Code::MoreProblems.warning("there are more ways round the masks").help("`bokashi verify` lists them all");
     warnings.extend(left.next().map(|_| more));
     warnings
 }

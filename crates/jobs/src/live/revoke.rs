@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bokashi_access::{Change, Observed, Plan, Principal, RoleGraph, StaleSession};
-use bokashi_policy::{Problem, Tier, listed};
+use bokashi_policy::{Code, Problem, Tier, listed};
 
 use super::apply::{Consent, Request, refuse_new_key};
 use super::plan::Report;
@@ -46,7 +46,7 @@ pub(super) fn revoke(
     // The server warns, and does not fail, when a revoke does nothing.
     let left = listed(after.iter().flat_map(|it| &it.changes));
     problems.extend((!left.is_empty()).then(|| {
-        Problem::error(format!("this is still left to do: {left}")).help("run `apply` again, as the objects' owner")
+        Code::Drift.error(format!("this is still left to do: {left}")).help("run `apply` again, as the objects' owner")
     }));
     report.sessions = settle_sessions(site, request, &before, &after.as_ref().unwrap_or(&before).observed, problems);
     Ok(report)
@@ -127,8 +127,8 @@ pub(super) fn lingering(sessions: &[StaleSession]) -> Option<Problem> {
         format!("session {pid} of `{login}`{application} keeps {}", listed(roles))
     };
     let sessions = Vec::from_iter(sessions.iter().map(describe)).join("; ");
-    let problem =
-        Problem::warning(format!("a role stays with a session that had set it before it was taken away: {sessions}"));
+    let problem = Code::StaleSession
+        .warning(format!("a role stays with a session that had set it before it was taken away: {sessions}"));
     (!sessions.is_empty()).then(|| problem.help("end them with `bokashi apply --revoke-only --end-sessions`"))
 }
 

@@ -5,7 +5,8 @@ use bokashi_connector::load::{Field, LoadSchema, Loader};
 use bokashi_load::Sheet;
 use bokashi_mask::{Mask, Type};
 use bokashi_policy::{
-    Catalog, Class, Load, MaskedValuePatterns, Mention, Name, Policy, Problem, Table, classify, column_named, listed,
+    Catalog, Class, Code, Load, MaskedValuePatterns, Mention, Name, Policy, Problem, Table, classify, column_named,
+    listed,
 };
 
 use crate::Problems;
@@ -26,7 +27,8 @@ pub fn given(all: &[Field], sheets: &[Sheet], key: &[Name], problems: &mut Probl
         let missing =
             listed(stored().filter(|&(at, it)| positions[at].is_none() && is_needed(at, it)).map(|it| &it.1.name));
         if !missing.is_empty() {
-            return Err(Problem::error(format!("{}: the header lacks {missing}", sheet.name()))
+            return Err(Code::HeaderMismatch
+                .error(format!("{}: the header lacks {missing}", sheet.name()))
                 .help("add the column; files with different columns must be loaded one by one"));
         }
     }
@@ -34,9 +36,12 @@ pub fn given(all: &[Field], sheets: &[Sheet], key: &[Name], problems: &mut Probl
     let computed =
         listed(all.iter().enumerate().filter(|&(at, it)| it.is_generated && is_given(at)).map(|it| &it.1.name));
     problems.extend(
-        (!absent.is_empty()).then(|| Problem::warning(format!("no file has {absent}, which new rows will lack"))),
+        (!absent.is_empty())
+            .then(|| Code::HeaderMismatch.warning(format!("no file has {absent}, which new rows will lack"))),
     );
-    problems.extend((!computed.is_empty()).then(|| Problem::warning(format!("the table computes {computed} itself"))));
+    problems.extend(
+        (!computed.is_empty()).then(|| Code::HeaderMismatch.warning(format!("the table computes {computed} itself"))),
+    );
     Ok(stored().filter(|&(at, _)| is_given(at)).map(|(_, field)| field.clone()).collect())
 }
 
@@ -117,10 +122,11 @@ pub fn unapplied(fields: &[Field], policy: &Policy, form: &LoadSchema, rules: &L
     let names =
         Some(listed(fields.iter().map(|field| &field.name).filter(is_unapplied))).filter(|it| !it.is_empty())?;
     match form.applied {
-        Some(_) => Some(Problem::error(format!("the database does not have the masks of {names} as the policy does"))),
-        None => {
-            (!policy.roles.is_empty()).then(|| Problem::warning(format!("the tags of {names} may not be in force yet")))
-        }
+        Some(_) => Some(
+            Code::LoadOutdated.error(format!("the database does not have the masks of {names} as the policy does")),
+        ),
+        None => (!policy.roles.is_empty())
+            .then(|| Code::LoadOutdated.warning(format!("the tags of {names} may not be in force yet"))),
     }
     .map(|problem| problem.help("run `bokashi apply`"))
 }

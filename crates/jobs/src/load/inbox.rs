@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use bokashi_connector::real_path;
-use bokashi_policy::{Load, Name, Pattern, Problem};
+use bokashi_policy::{Code, Load, Name, Pattern, Problem};
 use sha2::{Digest, Sha256};
 
 /// A file as it was when the load began.
@@ -22,7 +22,9 @@ pub fn matching(rules: &Load, folder: &Path) -> Result<Vec<PathBuf>, Problem> {
     let (within, name) =
         written.rsplit_once('/').map_or(("", &**written), |(_, name)| (&written[..written.len() - name.len()], name));
     if within.contains('*') {
-        return Err(Problem::error(format!("`{written}` has a wildcard in a folder's name")).help("name one folder"));
+        return Err(Code::InvalidArgument
+            .error(format!("`{written}` has a wildcard in a folder's name"))
+            .help("name one folder"));
     }
     let (folder, pattern) = (folder.join(within), Pattern::parse(name)?);
     let entries = match fs::read_dir(Path::new(".").join(&folder)).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
@@ -38,7 +40,7 @@ pub fn matching(rules: &Load, folder: &Path) -> Result<Vec<PathBuf>, Problem> {
 }
 
 fn unreadable(path: &Path, cause: io::Error) -> Problem {
-    Problem::error(format!("cannot read {}: {cause}", path.display())).help("check its name and permissions")
+    Code::CannotRead.error(format!("cannot read {}: {cause}", path.display())).help("check its name and permissions")
 }
 
 fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
@@ -48,7 +50,9 @@ fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
 impl Input {
     pub fn of(path: PathBuf) -> Result<Input, Problem> {
         if path.exists() && !path.is_file() {
-            return Err(Problem::error(format!("{} is not a file", path.display())).help("name the files themselves"));
+            return Err(Code::CannotRead
+                .error(format!("{} is not a file", path.display()))
+                .help("name the files themselves"));
         }
         let (stamp, mut digest, mut block) = (stamp(&path), Sha256::new(), vec![0; 1 << 18]);
         let mut file = File::open(&path).map_err(|cause| unreadable(&path, cause))?;
@@ -73,7 +77,7 @@ impl Input {
 
     pub fn purge(&self, partly_read: &[PathBuf]) -> Result<(), Problem> {
         let kept = |reason: &dyn std::fmt::Display| {
-            Problem::warning(format!("{} is loaded, and not purged: {reason}", self.path.display()))
+            Code::NotCleanedUp.warning(format!("{} is loaded, and not purged: {reason}", self.path.display()))
         };
         if self.has_changed() {
             return Err(kept(&"it has changed since").help("load it again"));

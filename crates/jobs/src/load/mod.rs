@@ -14,7 +14,7 @@ use bokashi_connector::load::{
 };
 use bokashi_load::{Feed, Reading, Sheet, infer};
 use bokashi_mask::Key;
-use bokashi_policy::{ColumnIndex, Load, Mention, Name, Problem, Tier, column_named};
+use bokashi_policy::{Code, ColumnIndex, Load, Mention, Name, Problem, Tier, column_named};
 use inbox::Input;
 use serde::Serialize;
 
@@ -119,7 +119,8 @@ pub fn served_place(project: &Project, argument: &Path) -> Result<(Arc<dyn Porta
 fn raw_place(project: &Project, place: &Path) -> Result<Place, Problem> {
     let place = Place::resolve(place, project)?;
     match place.holds.filter(|tier| *tier != Tier::RAW).map(|tier| project.policy.tier_name(tier)) {
-        Some(tier) => Err(Problem::error(format!("this place holds tier `{tier}`, and a load's files are raw"))
+        Some(tier) => Err(Code::TierMismatch
+            .error(format!("this place holds tier `{tier}`, and a load's files are raw"))
             .help("load them where the raw data is, and copy that again")),
         None => Ok(place),
     }
@@ -173,7 +174,9 @@ fn form(
     let classify = |catalog, database: &str| {
         // Raw data is often loaded before dbt has first compiled.
         let classifier = Classifier::open(project, targets, &Artifacts::default()).unwrap_or_else(|problem| {
-            warning.replace(Some(Problem::warning(problem.message).within("the dbt project's tags are not known")));
+            warning.replace(Some(
+                Code::InvalidProject.warning(problem.message).within("the dbt project's tags are not known"),
+            ));
             Classifier { policy, dbt: None }
         });
         classifier
@@ -200,7 +203,7 @@ impl Job<'_> {
         };
         let column = |written: &String| {
             let at = column_named(&Name::new(written), all.iter().map(|field| &field.name));
-            let lacking = || Problem::error(format!("the header lacks `{written}`")).help("add the column");
+            let lacking = || Code::UnmatchedName.error(format!("the header lacks `{written}`")).help("add the column");
             at.map(|at| all[at].name.clone()).ok_or_else(lacking)
         };
         let key = rules.key.iter().map(column).collect::<Result<Vec<_>, _>>()?;
@@ -217,14 +220,16 @@ impl Job<'_> {
         (attempt.rows_read, report.rows_read) = (feed.rows_read, feed.rows_read);
         attempt.file_starts.clone_from(&feed.file_starts);
         if let Some(input) = self.inputs.iter().find(|input| input.has_changed()) {
-            let problem = Problem::error(format!("{} changed while it was read", input.path.display()));
+            let problem = Code::ChangedMeanwhile.error(format!("{} changed while it was read", input.path.display()));
             return Err(problem.help("wait until it is whole, and load again"));
         }
         let mode = match () {
             () if feed.has_flaws() => Mode::Check,
             () if self.request.is_dry => Mode::Count,
             () if feed.rows_read == 0 && form.fields.is_none() => {
-                return Err(Problem::error("there is no row from which to tell the columns' types").help("add some"));
+                return Err(Code::NoTable
+                    .error("there is no row from which to tell the columns' types")
+                    .help("add some"));
             }
             () => Mode::Commit,
         };
@@ -236,7 +241,9 @@ impl Job<'_> {
         report.bad_rows = feed.into_flaws(flaws);
         let is_cut = report.bad_rows.drain(MOST_FLAWS.min(report.bad_rows.len())..).count() > 0;
         problems.extend(report.bad_rows.iter().map(Flaw::problem));
-        problems.extend(is_cut.then(|| Problem::error(format!("only the first {MOST_FLAWS} problems are shown"))));
+        problems.extend(
+            is_cut.then(|| Code::MoreProblems.error(format!("only the first {MOST_FLAWS} problems are shown"))),
+        );
         report.loaded = Some(mode == Mode::Commit && report.bad_rows.is_empty());
         report.created = form.fields.is_none() && report.bad_rows.is_empty();
         report.count(counts);
@@ -247,12 +254,13 @@ impl Job<'_> {
         let Job { project, rules, form, request, .. } = self;
         if self.inputs.is_empty() {
             return Err(match &rules.files {
-                Some(pattern) => Problem::error(format!("no file matches `{pattern}`"))
+                Some(pattern) => Code::NoTable
+                    .error(format!("no file matches `{pattern}`"))
                     .help("put a file there, relative to the policy, or name one after the place"),
-                None => Problem::error("there is no file to load").help("name one, or give the load `files`"),
+                None => Code::NoTable.error("there is no file to load").help("name one, or give the load `files`"),
             });
         }
-        let unknown = |cause| Problem::error(format!("the load's `encoding`: {cause}"));
+        let unknown = |cause| Code::InvalidPolicy.error(format!("the load's `encoding`: {cause}"));
         let encoding = rules.encoding.as_ref().map(|name| name.parse().map_err(unknown)).transpose()?;
         let options = ReadOptions {
             encoding: request.options.encoding.or(encoding),

@@ -1,7 +1,7 @@
 //! A load of files that lie inside the engine, and never leave it.
 
 use bokashi_connector::load::{Attempt, Field, Flaw, LoadSchema, Loader, Outcome, StagedFile};
-use bokashi_policy::{Load, Mention, Name, Problem};
+use bokashi_policy::{Code, Load, Mention, Name, Problem};
 
 use super::{FileReport, Report, Request, fields, form};
 use crate::dbt::{Artifacts, Classifier};
@@ -17,7 +17,7 @@ pub fn load(
 ) -> Result<Report, Stopped> {
     let rules = problems.require(project.policy.load(request.name))?;
     if request.options.encoding.is_some() || request.options.decimal_mark.is_some() {
-        let problem = Problem::error("a stage is read as the policy says, whatever the command line does");
+        let problem = Code::InvalidArgument.error("a stage is read as the policy says, whatever the command line does");
         return Err(problems.stop(problem.help("give the load `encoding` or `decimal_mark`, and run `bokashi apply`")));
     }
     let form = form(project, (targets, None), loader, problems)?;
@@ -45,7 +45,7 @@ fn load_stage(
     loader: &dyn Loader,
     warnings: &mut Vec<Problem>,
 ) -> Result<Outcome, Problem> {
-    let stage = loader.stage_loader().ok_or_else(|| Problem::error("this load has no stage"))?;
+    let stage = loader.stage_loader().ok_or_else(|| Code::InvalidArgument.error("this load has no stage"))?;
     let signed = |mut fields: Vec<Field>| {
         fields::add_signs(&mut fields, &project.policy, form, rules);
         fields
@@ -75,7 +75,8 @@ fn load_stage(
     };
     // What names no column may be a row of data, and is not shown.
     let fields = match !headers.iter().any(is_column) {
-        true => Err(Problem::error(format!("no header names a column that the policy classifies in `{}`", form.table))
+        true => Err(Code::UnmatchedName
+            .error(format!("no header names a column that the policy classifies in `{}`", form.table))
             .help("add a header, or a rule that names one of its columns in full")),
         false => Classifier::open(project, targets, &Artifacts::default())
             .and_then(|classifier| fields::created(&classifier, (form, rules), headers.iter(), |_| Ok(types), loader)),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bokashi_connector::Engines;
-use bokashi_policy::{Policy, Problem, amend, listed, scalar};
+use bokashi_policy::{Code, Policy, Problem, amend, listed, scalar};
 use bokashi_scan::Kind;
 
 use super::look::Look;
@@ -65,7 +65,7 @@ pub fn init(
     problems: &mut Problems,
 ) -> Result<Report, Stopped> {
     if path.exists() {
-        let problem = Problem::error(format!("{} exists", path.display()));
+        let problem = Code::DestinationExists.error(format!("{} exists", path.display()));
         return Err(
             problems.stop(problem.help("add to it with `bokashi scan PLACE --write`, or name another with `--policy`"))
         );
@@ -94,7 +94,8 @@ pub fn init(
     let draft = match draft.classifier().err().map(with_way_out) {
         // Files need have nothing to do with a project that happens to be near.
         Some(problem) if look.database.is_none() && matches!(dbt, Dbt::Nearby) => {
-            let left = Problem::warning(format!("the policy leaves out the dbt project: {}", problem.message));
+            let left =
+                Code::InvalidProject.warning(format!("the policy leaves out the dbt project: {}", problem.message));
             problems.add(left.help("if these files come from it, run `dbt compile` and start again"));
             bare
         }
@@ -124,7 +125,8 @@ fn chosen(path: &Path, nearby: &Nearby, look: Option<&Look>, problems: &mut Prob
         [] => Draft::new(path, None),
         [only] => Draft::new(path, Some(only)),
         several => Err(problems.stop(
-            Problem::error(format!("there are several dbt projects here: {}", listed(several)))
+            Code::InvalidArgument
+                .error(format!("there are several dbt projects here: {}", listed(several)))
                 .help("name one with `--dbt FOLDER`, or pass `--no-dbt`"),
         )),
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use bokashi_connector::sample::SampledColumn;
 use bokashi_connector::{Connector, SourceOptions, TableKind, matching};
-use bokashi_policy::{Catalog, Problem, TableName, listed};
+use bokashi_policy::{Catalog, Code, Problem, TableName, listed};
 use bokashi_scan::{Finding, Kind, assess_table, kind_named};
 
 use crate::Problems;
@@ -59,7 +59,8 @@ impl Look {
         let indexes = Vec::from_iter(all.map(|(at, _)| at).filter(|at| options.only.is_empty() || picked.contains(at)));
         let closed = listed(indexes.iter().filter(|&&at| infos[at].is_closed).map(|&at| &catalog.tables[at].name));
         problems.extend((!closed.is_empty()).then(|| {
-            Problem::warning(format!("only names were looked at in {closed}"))
+            Code::NotExamined
+                .warning(format!("only names were looked at in {closed}"))
                 .help("connect as a role that may read all their rows")
         }));
         let (sampled, database) = (source.sample(&indexes, DEPTH)?, place.database().map(String::from));

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use bokashi_connector::{ReadOptions, SourceOptions};
-use bokashi_policy::{Catalog, Class, ColumnId, Policy, Problem, Severity, TablePattern, amend};
+use bokashi_policy::{Catalog, Class, Code, ColumnId, Policy, Problem, Severity, TablePattern, amend};
 pub use init::{Dbt, init};
 use look::Look;
 use propose::{Proposal, Proposer};
@@ -149,7 +149,8 @@ fn judge(
 
 fn contradiction(catalog: &Catalog, id: ColumnId, reason: &str, by_lineage: bool) -> Problem {
     let help = if by_lineage { "tag what it is made of, or itself" } else { "give it a tag" };
-    Problem::error(format!("the policy calls `{}` clear, but {reason}", catalog.describe(id)))
+    Code::LooksPersonal
+        .error(format!("the policy calls `{}` clear, but {reason}", catalog.describe(id)))
         .help(format!("{help}; if it is not personal, give it one whose mask is `keep`"))
 }
 
@@ -161,7 +162,8 @@ fn with_rules(
     (path, text): (&Path, &str),
     problems: &mut Problems,
 ) -> Result<(String, usize), Stopped> {
-    let unsafe_to_write = Problem::error("the proposals would contradict the policy, so nothing was written")
+    let unsafe_to_write = Code::ConflictingRules
+        .error("the proposals would contradict the policy, so nothing was written")
         .help("spell out its anchors and aliases, tag what it wrongly clears, or add the rules by hand");
     let (before, known) = classified(classifier, classifier.policy, look);
     let (decider, mut policy) = (deciders(&before.catalog), classifier.policy.clone());

@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::matching::{EntryUse, RuleUse};
 use super::precedence::Verdict;
-use crate::Strength;
 use crate::problem::SUGGESTIONS;
 use crate::{
     Catalog, Class, ColumnId, ColumnRule, Name, Pattern, Policy, Problem, TableRules, Unclassified, did_you_mean,
     listed,
 };
+use crate::{Code, Strength};
 
 pub(super) struct Coverage<'a> {
     pub policy: &'a Policy,
@@ -86,7 +86,9 @@ impl<'a> Coverage<'a> {
         // One policy serves many sources, so there may be hundreds: one warning holds them all.
         if let Some(first) = absent.first() {
             let names: BTreeSet<String> = absent.iter().map(|table| table.value.to_string()).collect();
-            problems.push(Problem::warning(format!("the source has no table {}", listed(names))).at(&first.span));
+            problems.push(
+                Code::UnmatchedName.warning(format!("the source has no table {}", listed(names))).at(&first.span),
+            );
         }
         problems
     }
@@ -121,14 +123,16 @@ impl<'a> Coverage<'a> {
         let waiver = self.waiver.filter(|_| pattern.is_exact() && tagging(entry).next().is_some());
         if let Some(id) = waiver.is_none().then(|| self.escaping_column(entry)).flatten() {
             let (column, table) = (self.catalog.describe(id), pattern.spell(&tables[id.table].name));
-            let problem = Problem::error(format!("{message}, so `{column}` would show more than this entry allows"));
+            let problem =
+                Code::UnmatchedName.error(format!("{message}, so `{column}` would show more than this entry allows"));
             let help = format!("did you mean `{table}`? If not, give that column a rule with its exact table");
             return Some(problem.at(&entry.table.span).help(help));
         }
         let problem = match waiver {
-            Some(waiver) => Problem::error(format!("{message}, and with {waiver} a misspelt table would go unmasked"))
+            Some(waiver) => Code::UnmatchedName
+                .error(format!("{message}, and with {waiver} a misspelt table would go unmasked"))
                 .help(format!("correct or remove this entry, or do without {waiver}")),
-            None => Problem::warning(message),
+            None => Code::UnmatchedName.warning(message),
         };
         match (pattern.is_exact() && self.may_suggest()).then(|| self.nearest_table(entry)).flatten() {
             Some(table) => Some(problem.at(&entry.table.span).help(format!("did you mean `{table}`?"))),
@@ -201,8 +205,9 @@ impl<'a> Coverage<'a> {
                 && (met.columns.is_empty() || (is_open && rule.tag.is_some()))
         };
         let table = &self.catalog.tables[*tables.iter().find(is_at_fault)?];
-        let problem =
-            Problem::error(format!("`{pattern}` matches no column of `{}`", table.name)).at(&rule.column.span);
+        let problem = Code::UnmatchedName
+            .error(format!("`{pattern}` matches no column of `{}`", table.name))
+            .at(&rule.column.span);
         let known = if self.may_suggest() { &table.columns[..] } else { &[] };
         Some(problem.suggest(pattern.to_string().trim_matches(['*', '`']), known.iter().map(Name::as_str)))
     }
@@ -214,7 +219,7 @@ impl<'a> Coverage<'a> {
             let first = *first_in_schema.entry((&name.database, &name.schema)).or_insert(name);
             (first.table != name.table).then_some((first, name))
         })?;
-        let problem = Problem::error(format!("`{}` fits both `{one}` and `{other}`", entry.table.value));
+        let problem = Code::AmbiguousName.error(format!("`{}` fits both `{one}` and `{other}`", entry.table.value));
         Some(problem.at(&entry.table.span).help(format!("backticks match letter case exactly: \"`{}`\"", one.table)))
     }
 
@@ -223,7 +228,8 @@ impl<'a> Coverage<'a> {
         let explain = |fitting: &[ColumnId]| {
             let table = &self.catalog.tables[fitting[0].table];
             let names = listed(fitting.iter().map(|id| &table.columns[id.column]));
-            Problem::error(format!("`{}` fits several columns of `{}`: {names}", rule.column.value, table.name))
+            Code::AmbiguousName
+                .error(format!("`{}` fits several columns of `{}`: {names}", rule.column.value, table.name))
                 .at(&rule.column.span)
                 .help(format!("backticks match letter case exactly: \"`{}`\"", table.columns[fitting[0].column]))
         };
@@ -249,7 +255,11 @@ impl<'a> Coverage<'a> {
         let tagged = || self.policy.rules.iter().filter(|it| tagging(it).next().is_some()).map(|it| &it.table.value);
         let is_only_schema = tagged().any(|other| other.schema() == pattern.schema())
             && !tagged().any(|other| pattern.is_for_another_schema_than(other));
-        let problem = if is_only_schema { Problem::warning(message) } else { Problem::error(message) };
+        let problem = if is_only_schema {
+            Code::ConflictingRules.warning(message)
+        } else {
+            Code::ConflictingRules.error(message)
+        };
         Some(problem.at(&rule.column.span).help(help))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::changes::keep_masks;
 use super::{at, ids};
 use crate::{
-    Catalog, Change, Class, ColumnId, Derivation, Origin, Pattern, Policy, Problem, Tier, Unclassified, listed,
+    Catalog, Change, Class, Code, ColumnId, Derivation, Origin, Pattern, Policy, Problem, Tier, Unclassified, listed,
 };
 
 /// The `named` columns keep the class that they have. Returns the personal columns whose class does not follow from
@@ -133,6 +133,7 @@ pub(super) fn warning(catalog: &Catalog, classes: &[Vec<Class>]) -> Option<Probl
         let derived = table.columns.iter().zip(classes).filter(|(_, class)| **class == Class::Derived);
         derived.map(|(column, _)| format!("{}.{column}", table.name))
     }));
-    let warning = Problem::warning(format!("NULL below tier `raw`, since personal data may go into them: {names}"));
+    let warning =
+        Code::DerivedColumn.warning(format!("NULL below tier `raw`, since personal data may go into them: {names}"));
     (!names.is_empty()).then(|| warning.help("to show one, give it a tag or `clear` under `columns`"))
 }

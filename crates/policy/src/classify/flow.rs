@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::at;
 use super::precedence::Verdict;
-use crate::{Catalog, Class, ColumnId, LinkKind, Policy, Problem};
+use crate::{Catalog, Class, Code, ColumnId, LinkKind, Policy, Problem};
 
 type Verdicts<'p> = [Vec<Option<Verdict<'p>>>];
 
@@ -23,7 +23,8 @@ pub(super) fn spread(policy: &Policy, catalog: &Catalog, verdicts: &mut Verdicts
                 catalog.describe(origin),
                 tagged.label(policy),
             );
-            let problem = Problem::error(message).at(&rival.rule.column.span).at(&tagged.rule.column.span);
+            let problem =
+                Code::ConflictingRules.error(message).at(&rival.rule.column.span).at(&tagged.rule.column.span);
             problems.push(problem.help("keep one of the rules: its tag reaches the other column"));
         }
         for &id in &group {

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::coverage::Coverage;
 use super::matching::EntryUse;
 use crate::catalog::unspaced;
-use crate::{Class, ColumnId, ColumnRule, Policy, Problem, TableRules, listed};
+use crate::{Class, Code, ColumnId, ColumnRule, Policy, Problem, TableRules, listed};
 
 /// Shorter names are often one letter apart, as `id` and `ip` are.
 const SHORTEST_MISSPELT: usize = 4;
@@ -95,7 +95,8 @@ impl Coverage<'_> {
         let (pattern, table) = (&rule.column.value, &self.catalog.tables[id.table]);
         let [name, column] =
             [table.name.to_string(), table.columns[id.column].to_string()].map(|it| crate::scalar(&it));
-        Problem::error(format!("`{pattern}` matches no column, and `{}` would go unmasked", self.catalog.describe(id)))
+        Code::UnmatchedName
+            .error(format!("`{pattern}` matches no column, and `{}` would go unmasked", self.catalog.describe(id)))
             .at(&rule.column.span)
             .help(format!(
                 "correct the name; if that column is not meant, write `{name}: {{{column}: clear}}` under `columns`"
@@ -105,7 +106,7 @@ impl Coverage<'_> {
 
 fn warning(what: &str, rules: &[(&TableRules, &ColumnRule)]) -> Option<Problem> {
     let names = listed(rules.iter().map(|(entry, rule)| format!("{}: {}", entry.table.value, rule.column.value)));
-    rules.first().map(|(_, first)| Problem::warning(format!("{what}: {names}")).at(&first.column.span))
+    rules.first().map(|(_, first)| Code::IdleRule.warning(format!("{what}: {names}")).at(&first.column.span))
 }
 
 /// A tag may also be there for `bokashi sql`, a dbt macro or another source.
@@ -115,6 +116,6 @@ pub(super) fn unused_tags(policy: &Policy, classes: &[Vec<Class>]) -> Option<Pro
         classes.iter().flatten().filter_map(|it| if let Class::Tagged(id) = it { Some(*id) } else { None });
     let used = HashSet::<usize>::from_iter(in_rules.chain(on_columns).map(|id| id.0));
     let names = listed(policy.tags.iter().enumerate().filter(|(at, _)| !used.contains(at)).map(|(_, tag)| &tag.name));
-    let warning = Problem::warning(format!("no column has these tags: {names}"));
+    let warning = Code::IdleRule.warning(format!("no column has these tags: {names}"));
     (!names.is_empty()).then(|| warning.help("a tag masks only the columns that `columns` gives it to"))
 }

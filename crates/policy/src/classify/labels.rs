@@ -2,7 +2,7 @@
 
 use super::at;
 use super::precedence::Verdict;
-use crate::{Catalog, Class, ColumnRule, Name, Pattern, Policy, Problem, Spanned, TagId, Tier};
+use crate::{Catalog, Class, Code, ColumnRule, Name, Pattern, Policy, Problem, Spanned, TagId, Tier};
 
 /// For each tag, and last for `clear`, a rule that stands for its name.
 pub(super) fn rules(policy: &Policy) -> Vec<(Name, ColumnRule)> {
@@ -31,7 +31,8 @@ pub(super) fn declare<'p>(
         let verdict = Verdict { rule, is_exact: true };
         if let Some(rival) = at(verdicts, *id).replace(verdict).filter(|it| it.is_exact && it.rule.tag != *tag) {
             let (column, declared, ruled) = (catalog.describe(*id), verdict.label(policy), rival.label(policy));
-            let problem = Problem::error(format!("`{column}` is `{declared}` in the dbt project, and also `{ruled}`"));
+            let problem = Code::ConflictingRules
+                .error(format!("`{column}` is `{declared}` in the dbt project, and also `{ruled}`"));
             problems.push(problem.at(&rival.rule.column.span).help("remove one of them"));
         }
     }
@@ -54,7 +55,8 @@ pub(super) fn apply<'p>(
             Some(earlier) if earlier.class() != Class::Clear => {
                 let rival = rules.iter().find(|(_, other)| std::ptr::eq(other, earlier.rule));
                 problems.extend(rival.map(|(rival, _)| {
-                    Problem::error(format!("the warehouse tags `{column}` both `{rival}` and `{name}`"))
+                    Code::ConflictingRules
+                        .error(format!("the warehouse tags `{column}` both `{rival}` and `{name}`"))
                         .help("unset one, or give the column a rule")
                 }));
                 continue;
@@ -62,8 +64,12 @@ pub(super) fn apply<'p>(
             Some(earlier) if earlier.is_exact => {
                 let message =
                     format!("`{column}` is masked though the policy clears it: the warehouse tags it `{name}`");
-                problems
-                    .push(Problem::warning(message).at(&earlier.rule.column.span).help("remove the rule, or that tag"));
+                problems.push(
+                    Code::ConflictingRules
+                        .warning(message)
+                        .at(&earlier.rule.column.span)
+                        .help("remove the rule, or that tag"),
+                );
             }
             _ => {}
         }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::precedence::{self, Verdict};
 use crate::index::PlacedRule;
-use crate::{Catalog, ColumnId, Name, Policy, Problem, Table};
+use crate::{Catalog, Code, ColumnId, Name, Policy, Problem, Table};
 
 /// What one entry of `columns` or `clear` met.
 pub(super) struct EntryUse {
@@ -99,7 +99,7 @@ fn rules_of<'p>(
 fn defeat(policy: &Policy, column: &str, listed: PlacedRule, tagging: PlacedRule) -> Problem {
     let tag = Verdict::by(&tagging).label(policy);
     let [table, name] = [listed.table.to_string(), listed.rule.column.value.to_string()].map(|it| crate::scalar(&it));
-    Problem::error(format!("a rule tags `{column}` as `{tag}`, but a `clear` list would show it raw"))
+    Code::ConflictingRules.error(format!("a rule tags `{column}` as `{tag}`, but a `clear` list would show it raw"))
         .at(&listed.rule.column.span)
         .at(&tagging.rule.column.span)
         .help(format!(

@@ -6,7 +6,7 @@ use super::derived::derive;
 use super::ids;
 use super::matching::EntryUse;
 use super::precedence::Verdict;
-use crate::{Catalog, Class, ColumnId, Origin, Policy, Problem, scalar};
+use crate::{Catalog, Class, Code, ColumnId, Origin, Policy, Problem, scalar};
 
 /// The columns whose class is their rule's, whatever they are made of. `ruled` are the classes by the rules alone.
 pub(super) fn named(
@@ -40,7 +40,7 @@ pub(super) fn named(
         let tag = policy.label(classes[ancestor.table][ancestor.column]).unwrap_or_default();
         let [cleared, ancestor] = [id, ancestor].map(|id| catalog.describe(id));
         let message = format!("`{cleared}` is cleared by a list, yet it is made of `{ancestor}`, which is `{tag}`");
-        problems.push(Problem::error(message).at(&rule.column.span).help(format!(
+        problems.push(Code::ConflictingRules.error(message).at(&rule.column.span).help(format!(
             "remove it from the list; if everyone may see this column, write `{name}: {{{column}: clear}}` under `columns`"
         )));
     }
@@ -75,7 +75,7 @@ pub(super) fn cleared_copies(catalog: &Catalog, classes: &[Vec<Class>]) -> Vec<P
             origin.kept().filter(|(source, _)| class(id) == Class::Clear && class(source).is_personal())?;
         let [cleared, source] = [*id, *source].map(|id| catalog.describe(id));
         let message = format!("`{cleared}` is cleared, yet it is a plain copy of `{source}`");
-        Some(Problem::warning(message).help("remove its rule, unless everyone may see it raw"))
+        Some(Code::ConflictingRules.warning(message).help("remove its rule, unless everyone may see it raw"))
     };
     catalog.derivations.iter().filter_map(problem).collect()
 }

@@ -1,7 +1,7 @@
 //! Which of the rules that match a column wins.
 
 use crate::index::PlacedRule;
-use crate::{Class, ColumnRule, Name, Policy, Problem, Table};
+use crate::{Class, Code, ColumnRule, Name, Policy, Problem, Table};
 
 /// The rule that decided a column.
 #[derive(Debug, Clone, Copy)]
@@ -64,6 +64,8 @@ pub(super) fn decide<'p>(
         true => "remove one of them",
         false => "add a rule with the exact table and column",
     };
-    problems.push(Problem::error(message).at(&winner.rule.column.span).at(&rival.rule.column.span).help(help));
+    problems.push(
+        Code::ConflictingRules.error(message).at(&winner.rule.column.span).at(&rival.rule.column.span).help(help),
+    );
     Some(Decision { winner: *winner, defeated: None })
 }

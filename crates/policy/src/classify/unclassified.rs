@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::problem::UNCOVERED;
-use crate::{Catalog, Class, ColumnId, Derivation, Origin, Policy, Problem, Unclassified, listed};
+use crate::{Catalog, Class, Code, ColumnId, Derivation, Origin, Policy, Problem, Unclassified, listed};
 
 /// A derived column is left to the sources that it waits for, since one rule there settles all that they feed.
 pub(super) fn problems(policy: &Policy, catalog: &Catalog, classes: &[Vec<Class>]) -> Vec<Problem> {
@@ -28,13 +27,18 @@ pub(super) fn problems(policy: &Policy, catalog: &Catalog, classes: &[Vec<Class>
     let problem = |(index, (columns, reader)): (usize, (BTreeSet<usize>, usize))| {
         let table = &catalog.tables[index];
         let names = listed(columns.into_iter().map(|column| &table.columns[column]));
-        let mut message = format!("{UNCOVERED} {names} in `{}`", table.name);
+        let mut message = format!("no rule covers {names} in `{}`", table.name);
         message.extend((!table.is_read).then(|| format!(", from which `{}` is made", catalog.tables[reader].name)));
         match policy.unclassified {
-            Unclassified::Error => Problem::error(message)
+            Unclassified::Error => Code::Unclassified
+                .error(message)
                 .help("give each a tag under `columns`, or list it under `clear` if it is not personal"),
-            Unclassified::Nullify => Problem::warning(message + ", so `unclassified: nullify` withholds the values"),
-            Unclassified::Keep => Problem::warning(message + ", so `unclassified: keep` leaves the values unmasked"),
+            Unclassified::Nullify => {
+                Code::UnclassifiedWaived.warning(message + ", so `unclassified: nullify` withholds the values")
+            }
+            Unclassified::Keep => {
+                Code::UnclassifiedWaived.warning(message + ", so `unclassified: keep` leaves the values unmasked")
+            }
         }
     };
     uncovered.into_iter().map(problem).collect()

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use bokashi_mask::{DateOrder, DecimalMark};
 pub use masked_values::MaskedValuePatterns;
 
-use crate::Path;
+use crate::{Code, Path};
 use crate::{Name, Problem, TableName, TablePattern, did_you_mean, listed};
 
 #[derive(Debug, Clone, Default)]
@@ -54,13 +54,15 @@ impl Load {
         tables: impl Iterator<Item = &'n TableName> + Clone,
         spell: fn(&str) -> String,
     ) -> Result<LoadTable, Problem> {
-        let pattern = self.table.as_ref().ok_or_else(|| Problem::error("it names no table").help("add `table`"))?;
+        let pattern =
+            self.table.as_ref().ok_or_else(|| Code::InvalidPolicy.error("it names no table").help("add `table`"))?;
         let fitting = Vec::from_iter(tables.clone().enumerate().filter(|(_, name)| pattern.matches(name)));
         match (&fitting[..], pattern.schema()) {
             ([(index, _)], _) => Ok(LoadTable::At(*index)),
             ([_, ..], _) => {
                 let names = listed(fitting.iter().map(|(_, name)| name));
-                Err(Problem::error(format!("`{pattern}` fits {names}"))
+                Err(Code::AmbiguousName
+                    .error(format!("`{pattern}` fits {names}"))
                     .help("write its schema too; backticks match letter case exactly"))
             }
             ([], Some(schema)) if self.create && pattern.allows_database(database) => {
@@ -72,7 +74,8 @@ impl Load {
                 let names = Vec::from_iter(tables.map(|name| pattern.spell(name)));
                 let nearest = did_you_mean(&pattern.to_string(), names.iter().map(String::as_str));
                 let help = "create it, or give the load `create: true` and a table with its schema";
-                Err(Problem::warning(format!("there is no table `{pattern}`"))
+                Err(Code::UnmatchedName
+                    .warning(format!("there is no table `{pattern}`"))
                     .help(nearest.map_or(help.into(), |it| format!("did you mean `{it}`?"))))
             }
         }
@@ -132,7 +135,9 @@ impl DateFormat {
             && spelt.matches('Y').count() <= 4;
         match is_whole && rest.chars().all(|c| "/-. 年月日".contains(c)) {
             true => Ok(DateFormat(spelt)),
-            false => Err(Problem::error("this is not a date's format").help("write `DD/MM/YYYY` or `YY.MM.DD`, say")),
+            false => Err(Code::InvalidPolicy
+                .error("this is not a date's format")
+                .help("write `DD/MM/YYYY` or `YY.MM.DD`, say")),
         }
     }
 

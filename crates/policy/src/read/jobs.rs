@@ -6,7 +6,7 @@ use super::reader::{Fields, Reader};
 use crate::pattern::split_parts;
 use crate::yaml::{Content, Node};
 use crate::{
-    CopySettings, DbtSettings, Deferred, NamedCopy, Pattern, Problem, SnowflakeSettings, Spanned, TablePattern, Target,
+    Code, CopySettings, DbtSettings, Deferred, NamedCopy, Pattern, SnowflakeSettings, Spanned, TablePattern, Target,
     Tier,
 };
 
@@ -49,7 +49,7 @@ fn url(reader: &mut Reader, node: &Node) -> Option<String> {
     let url = reader.name(node)?.value;
     match url.split_once("://") {
         Some((scheme, _)) if !SCHEMES.contains(&scheme) => {
-            reader.check(&node.span, Err(Problem::error("unknown kind of URL").suggest(scheme, SCHEMES)))
+            reader.check(&node.span, Err(Code::InvalidPolicy.error("unknown kind of URL").suggest(scheme, SCHEMES)))
         }
         _ => Some(url),
     }
@@ -101,7 +101,7 @@ pub(super) fn snowflake(reader: &mut Reader, node: Option<&Node>) -> SnowflakeSe
     let schema = |written: &str| {
         let both =
             <[Ident; 2]>::try_from(parts(written)).ok().filter(|it| it.iter().all(|part| !part.name().is_empty()));
-        both.ok_or_else(|| Problem::error("`home` is not a schema's name").help("write `DATABASE.SCHEMA`"))
+        both.ok_or_else(|| Code::InvalidPolicy.error("`home` is not a schema's name").help("write `DATABASE.SCHEMA`"))
     };
     SnowflakeSettings {
         home: fields.get("home").and_then(|node| reader.parsed(node, schema)).map(|it| it.value),

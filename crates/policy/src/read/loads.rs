@@ -5,7 +5,7 @@ use bokashi_mask::DecimalMark;
 use super::jobs::each;
 use super::reader::{Fields, Reader};
 use crate::yaml::{Content, Node};
-use crate::{DateFormat, Deferred, Load, Name, Problem, TablePattern};
+use crate::{Code, DateFormat, Deferred, Load, Name, TablePattern};
 
 const KEYS: [&str; 15] = [
     "table",
@@ -28,7 +28,7 @@ const KEYS: [&str; 15] = [
 pub(super) fn loads(reader: &mut Reader, node: Option<&Node>, roles: &[String]) -> Vec<(String, Deferred<Load>)> {
     let one_table = |name: &str| match TablePattern::parse(name)? {
         table if table.is_exact() => Ok(table),
-        _ => Err(Problem::error("a load fills one table, so its name cannot have a wildcard")),
+        _ => Err(Code::InvalidPolicy.error("a load fills one table, so its name cannot have a wildcard")),
     };
     each(reader, node, |reader, body| {
         let fields = reader.fields(Some(body), &KEYS);
@@ -70,7 +70,9 @@ fn rights(reader: &mut Reader, fields: &Fields, roles: &[String]) -> (bool, Opti
     let as_caller = fields.get("as").and_then(|node| reader.choice(node, "choice", &["owner", "caller"])) == Some(1);
     let role = fields.get("secondary_role");
     if let Some(node) = role.filter(|_| !as_caller) {
-        let problem = Problem::error("`secondary_role` is for a load that runs as its caller").help("add `as: caller`");
+        let problem = Code::InvalidPolicy
+            .error("`secondary_role` is for a load that runs as its caller")
+            .help("add `as: caller`");
         reader.report(problem.at(&node.span));
     }
     (as_caller, role.and_then(|node| reader.choice(node, "role", roles)).map(|index| roles[index].clone()))

@@ -5,7 +5,7 @@ use bokashi_mask::{Algorithm, Decimal, Dialect, JsonPath, Mask, Unit};
 use super::reader::Reader;
 use crate::model::find;
 use crate::yaml::{Content, Node};
-use crate::{Problem, Span, Spanned};
+use crate::{Code, Problem, Span, Spanned};
 
 pub(super) const NAMES: [&str; 16] = [
     "keep", "nullify", "redact", "constant", "partial", "email", "hash", "permute", "sha256", "sha1", "truncate",
@@ -23,7 +23,7 @@ pub(super) fn mask(reader: &mut Reader, node: &Node) -> Option<Spanned<Mask>> {
                 Content::Null => "write `nullify` for NULL",
                 _ => "write a name such as `hash`, or one name with options: `{partial: {first: 3}}`",
             };
-            return reader.check(&node.span, Err(Problem::error("expected one mask").help(help)));
+            return reader.check(&node.span, Err(Code::InvalidPolicy.error("expected one mask").help(help)));
         }
     };
     reader.check(&name.span, find("mask", &name.value, NAMES.into_iter()))?;
@@ -53,10 +53,11 @@ fn with_options(reader: &mut Reader, name: &Spanned<String>, options: Option<&No
         ("sql", Some(options)) => sql(reader, options),
         (mask, Some(options)) => reader.check(
             &options.span,
-            Err(Problem::error(format!("`{mask}` takes no options")).help(format!("write just `{mask}`"))),
+            Err(Code::InvalidPolicy.error(format!("`{mask}` takes no options")).help(format!("write just `{mask}`"))),
         ),
         (mask, None) => {
-            let problem = Problem::error(format!("`{mask}` needs a value"))
+            let problem = Code::InvalidPolicy
+                .error(format!("`{mask}` needs a value"))
                 .help(format!("for example `{{{mask}: {}}}`", example(mask)));
             reader.check(&name.span, Err(problem))
         }
@@ -96,8 +97,8 @@ fn hash(reader: &mut Reader, options: Option<&Node>) -> Option<Mask> {
 fn digest(reader: &mut Reader, algorithm: Algorithm, name: &Span, options: Option<&Node>) -> Option<Mask> {
     let fields = reader.fields(options, &["length"]);
     let mask = Mask::Digest { algorithm, length: length(reader, fields.get("length"), algorithm.digits())? };
-    let warning =
-        Problem::warning(format!("`{}` has no key, so its values can be guessed by hashing candidates", mask.name()));
+    let warning = Code::WeakMask
+        .warning(format!("`{}` has no key, so its values can be guessed by hashing candidates", mask.name()));
     reader.report(warning.at(name).help("use `hash`, unless the result must match existing data"));
     Some(mask)
 }
@@ -106,13 +107,13 @@ fn bucket_size(written: &str) -> Result<Decimal, Problem> {
     let is_moderate = |size: &Decimal| size.rescale(9).is_some_and(|size| (1..=10i128.pow(24)).contains(&size.units));
     Decimal::parse(written)
         .filter(is_moderate)
-        .ok_or_else(|| Problem::error("expected a number from 0.000000001 to 1e15"))
+        .ok_or_else(|| Code::InvalidPolicy.error("expected a number from 0.000000001 to 1e15"))
 }
 
 fn by(reader: &mut Reader, node: Option<&Node>) -> Option<Option<String>> {
     let column = |name: &str| match crate::Pattern::parse(name)? {
         pattern if pattern.is_exact() => Ok(name.trim().to_owned()),
-        _ => Err(Problem::error("`by` names one column, and cannot have a wildcard")),
+        _ => Err(Code::InvalidPolicy.error("`by` names one column, and cannot have a wildcard")),
     };
     node.map_or(Some(None), |node| reader.parsed(node, column).map(|name| Some(name.value)))
 }
@@ -136,7 +137,7 @@ fn fake(reader: &mut Reader, options: &Node) -> Option<Mask> {
 fn fake_kind(reader: &mut Reader, node: &Node) -> Option<String> {
     let (kind, known) = (reader.name(node)?.value, bokashi_mask::fake_kinds());
     if !known.contains(&kind) {
-        let warning = Problem::warning(format!("`{kind}` is no kind of `fake`")).at(&node.span);
+        let warning = Code::UnknownName.warning(format!("`{kind}` is no kind of `fake`")).at(&node.span);
         reader.report(warning.suggest(&kind, known.iter().map(String::as_str)));
     }
     Some(kind)
@@ -144,13 +145,14 @@ fn fake_kind(reader: &mut Reader, node: &Node) -> Option<String> {
 
 fn path_rule(reader: &mut Reader, path: Spanned<String>, node: &Node) -> Option<(JsonPath, Mask)> {
     let malformed = || {
-        Problem::error("this is not a JSON path")
+        Code::InvalidPolicy
+            .error("this is not a JSON path")
             .help("write one such as `$.contacts[*].email`, `$..phone` or `$['a b']`")
     };
     let path = reader.check(&path.span, JsonPath::parse(&path.value).ok_or_else(malformed));
     let Spanned { value: inner, span } = mask(reader, node)?;
     if matches!(inner, Mask::Json { .. } | Mask::Sql { .. }) || inner.by().is_some() {
-        let problem = Problem::error("`json`, `sql` and masks with `by` cannot stand at a path");
+        let problem = Code::InvalidPolicy.error("`json`, `sql` and masks with `by` cannot stand at a path");
         return reader.check(&span, Err(problem.help("use a mask that needs only the value")));
     }
     Some((path?, inner))
@@ -164,7 +166,7 @@ fn json(reader: &mut Reader, options: &Node) -> Option<Mask> {
     let paths = Vec::from_iter(entries.filter_map(|(path, node)| path_rule(reader, path, node)));
     let keep_rest = fields.get("rest").and_then(|rest| reader.choice(rest, "setting", &["nullify", "keep"])) == Some(1);
     if keep_rest && paths.len() == count && paths.iter().all(|(_, mask)| *mask == Mask::Keep) {
-        let problem = Problem::error("this `json` mask keeps every value").at(&options.span);
+        let problem = Code::InvalidPolicy.error("this `json` mask keeps every value").at(&options.span);
         reader.report(problem.help("give a path a mask, or write `keep` in place of `json`"));
     }
     Some(Mask::Json { paths, keep_rest })

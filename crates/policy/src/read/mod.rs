@@ -15,7 +15,7 @@ use crate::catalog::fold;
 use crate::index::RuleIndex;
 use crate::pattern::split_parts;
 use crate::yaml::{self, Node};
-use crate::{Policy, Problem, TagId, Unclassified};
+use crate::{Code, Policy, Problem, TagId, Unclassified};
 use reader::Reader;
 
 const KEYS: [&str; 14] = [
@@ -87,12 +87,15 @@ fn names_of<T>(entries: &[(String, T)]) -> Vec<String> {
 
 fn version(reader: &mut Reader, node: Option<&Node>) {
     let Some(node) = node else {
-        return reader
-            .report(Problem::error("the policy has no `version`").at(&(0..0)).help("start it with `version: 1`"));
+        return reader.report(
+            Code::InvalidPolicy.error("the policy has no `version`").at(&(0..0)).help("start it with `version: 1`"),
+        );
     };
     reader.parsed(node, |version| match version {
         "1" => Ok(()),
-        _ => Err(Problem::error("this release reads only version 1").help("write `version: 1`, or upgrade bokashi")),
+        _ => Err(Code::InvalidPolicy
+            .error("this release reads only version 1")
+            .help("write `version: 1`, or upgrade bokashi")),
     });
 }
 
@@ -102,17 +105,20 @@ fn tiers(reader: &mut Reader, node: Option<&Node>) -> Vec<String> {
     let before = reader.problems.len();
     for name in reader.list(Some(node), Reader::name) {
         if RESERVED_TIERS.contains(&name.value.as_str()) {
-            let problem = Problem::error(format!("`{}` is built in and cannot be listed as a tier", name.value));
+            let problem =
+                Code::InvalidPolicy.error(format!("`{}` is built in and cannot be listed as a tier", name.value));
             reader.report(problem.at(&name.span).help("remove it, or choose another name"));
         } else if tiers.contains(&name.value) {
-            reader.report(Problem::error(format!("the tier `{}` appears twice", name.value)).at(&name.span));
+            reader.report(Code::InvalidPolicy.error(format!("the tier `{}` appears twice", name.value)).at(&name.span));
         } else {
             tiers.push(name.value);
         }
     }
     if tiers.len() == 1 && reader.problems.len() == before {
         // The last tier is the default for a copy, and it must never be `raw`.
-        reader.report(Problem::error("`tiers` is empty").at(&node.span).help("list at least one, such as `[masked]`"));
+        reader.report(
+            Code::InvalidPolicy.error("`tiers` is empty").at(&node.span).help("list at least one, such as `[masked]`"),
+        );
     }
     tiers
 }
@@ -125,7 +131,8 @@ fn unclassified(reader: &mut Reader, node: Option<&Node>) -> Option<Unclassified
 fn key_table(reader: &mut Reader, node: Option<&Node>) -> Vec<Ident> {
     let parse = |written: &str| match split_parts(written) {
         parts if parts.len() > 3 || parts.iter().any(|part| part.is_empty() || part.contains('*')) => {
-            Err(Problem::error("`key_table` is not a table's name")
+            Err(Code::InvalidPolicy
+                .error("`key_table` is not a table's name")
                 .help("write `schema.table` or `database.schema.table`"))
         }
         parts => Ok(parts.into_iter().map(Ident::typed).collect()),

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use crate::model::find;
 use crate::problem::SUGGESTIONS;
 use crate::yaml::{Content, Node};
-use crate::{Deferred, Problem, Span, Spanned, TablePattern};
+use crate::{Code, Deferred, Problem, Span, Spanned, TablePattern};
 
 /// Through a policy these could reach SQL text or a report.
 const SECRET_VARIABLES: [&str; 2] = ["BOKASHI_PEPPER", "BOKASHI_KEY"];
@@ -50,7 +50,7 @@ impl Reader<'_> {
             Content::List(_) => "a list",
             Content::Map(_) => "a map",
         };
-        self.check(&node.span, Err(Problem::error(format!("expected {expected}, found {found}"))))
+        self.check(&node.span, Err(Code::InvalidPolicy.error(format!("expected {expected}, found {found}"))))
     }
 
     /// Reads a setting for which an unset variable is an error only on use.
@@ -63,7 +63,7 @@ impl Reader<'_> {
     pub fn text(&mut self, node: &Node) -> Option<String> {
         let Content::Scalar(written) = &node.content else { return self.mismatch(node, "text") };
         if written.contains('\0') {
-            return self.check(&node.span, Err(Problem::error("text cannot hold a NUL character")));
+            return self.check(&node.span, Err(Code::InvalidPolicy.error("text cannot hold a NUL character")));
         }
         let (mut expanded, mut rest) = (String::new(), &**written);
         while let Some((before, after)) = rest.split_once("${") {
@@ -73,7 +73,7 @@ impl Reader<'_> {
                 rest = after;
                 continue;
             }
-            let unclosed = || Problem::error("`${` lacks its `}`").help("write `$${` for a literal `${`");
+            let unclosed = || Code::InvalidPolicy.error("`${` lacks its `}`").help("write `$${` for a literal `${`");
             let (name, after) = self.check(&node.span, after.split_once('}').ok_or_else(unclosed))?;
             expanded.push_str(&self.expand(name, &node.span)?);
             rest = after;
@@ -83,18 +83,20 @@ impl Reader<'_> {
 
     fn expand(&mut self, name: &str, span: &Span) -> Option<String> {
         if SECRET_VARIABLES.contains(&name) {
-            let problem = Problem::error(format!("a policy cannot use `{name}`"))
+            let problem = Code::InvalidPolicy
+                .error(format!("a policy cannot use `{name}`"))
                 .help("keyed masks such as `hash` read it themselves");
             return self.check(span, Err(problem));
         }
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-            let problem =
-                Problem::error("this is not a variable's name").help("write `${NAME}`, with letters, digits and `_`");
+            let problem = Code::InvalidPolicy
+                .error("this is not a variable's name")
+                .help("write `${NAME}`, with letters, digits and `_`");
             return self.check(span, Err(problem));
         }
         let value = (self.variable)(name).filter(|value| !value.is_empty());
         if value.is_none() {
-            let problem = Problem::error(format!("the environment variable `{name}` is unset or empty"));
+            let problem = Code::MissingVariable.error(format!("the environment variable `{name}` is unset or empty"));
             self.unset.push(problem.at(span).help(format!("set `{name}`")));
         }
         value
@@ -107,7 +109,7 @@ impl Reader<'_> {
 
     pub fn name(&mut self, node: &Node) -> Option<Spanned<String>> {
         self.parsed(node, |text| match text.trim() {
-            "" => Err(Problem::error("expected a name, found empty text")),
+            "" => Err(Code::InvalidPolicy.error("expected a name, found empty text")),
             _ => Ok(text.to_owned()),
         })
     }
@@ -117,7 +119,7 @@ impl Reader<'_> {
         let may_suggest = self.unknown_names < SUGGESTIONS;
         let position = |name: &str| match known.iter().position(|it| it.as_ref() == name) {
             None if may_suggest => find(kind, name, known.iter().map(S::as_ref)),
-            position => position.ok_or_else(|| Problem::error(format!("unknown {kind} `{name}`"))),
+            position => position.ok_or_else(|| Code::UnknownName.error(format!("unknown {kind} `{name}`"))),
         };
         let index = self.parsed(node, position);
         self.unknown_names += usize::from(index.is_none());
@@ -125,13 +127,15 @@ impl Reader<'_> {
     }
 
     pub fn flag(&mut self, node: Option<&Node>) -> bool {
-        let parse =
-            |text: &str| text.to_ascii_lowercase().parse().map_err(|_| Problem::error("expected `true` or `false`"));
+        let parse = |text: &str| {
+            text.to_ascii_lowercase().parse().map_err(|_| Code::InvalidPolicy.error("expected `true` or `false`"))
+        };
         node.and_then(|node| self.parsed(node, parse)).is_some_and(|flag| flag.value)
     }
 
     pub fn count(&mut self, node: &Node, range: RangeInclusive<u32>) -> Option<u32> {
-        let expected = || Problem::error(format!("expected a whole number from {} to {}", range.start(), range.end()));
+        let expected =
+            || Code::InvalidPolicy.error(format!("expected a whole number from {} to {}", range.start(), range.end()));
         let parse = |text: &str| text.parse().ok().filter(|count| range.contains(count)).ok_or_else(expected);
         self.parsed(node, parse).map(|count| count.value)
     }
@@ -175,7 +179,7 @@ impl Reader<'_> {
             match seen.insert(key.value.clone(), key.span.clone()) {
                 None => entries.push((key, value)),
                 Some(first) => {
-                    let problem = Problem::error(format!("the key `{}` appears twice", key.value));
+                    let problem = Code::InvalidPolicy.error(format!("the key `{}` appears twice", key.value));
                     self.report(problem.at(&key.span).at(&first).help("merge the two entries"));
                 }
             }
@@ -187,7 +191,7 @@ impl Reader<'_> {
         if matches!(node.content, Content::Null) {
             return self.check(
                 &node.span,
-                Err(Problem::error("a key is missing").help("put `null` in quotes to use it as a name")),
+                Err(Code::InvalidPolicy.error("a key is missing").help("put `null` in quotes to use it as a name")),
             );
         }
         self.name(node)
@@ -203,7 +207,7 @@ impl Reader<'_> {
     pub fn required<'n>(&mut self, fields: &Fields<'n>, key: &str) -> Option<&'n Node> {
         let node = fields.get(key);
         if node.is_none() && !fields.is_suspect {
-            self.report(Problem::error(format!("the key `{key}` is missing")).at(&fields.span));
+            self.report(Code::InvalidPolicy.error(format!("the key `{key}` is missing")).at(&fields.span));
         }
         node
     }

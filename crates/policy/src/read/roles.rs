@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::reader::Reader;
 use crate::pattern::split_parts;
 use crate::yaml::Node;
-use crate::{Deferred, Problem, Role, Spanned, TablePattern, Tier};
+use crate::{Code, Deferred, Problem, Role, Spanned, TablePattern, Tier};
 
 const KEYS: [&str; 11] = [
     "tier",
@@ -47,7 +47,7 @@ fn role(reader: &mut Reader, body: &Node, tiers: &[String], roles: &[String], ta
     let fields = reader.fields(Some(body), &KEYS);
     let external = reader.flag(fields.get("external"));
     for node in ["members", "granted_to"].into_iter().filter(|_| external).filter_map(|key| fields.get(key)) {
-        let problem = Problem::error("bokashi never changes who holds an external role").at(&node.span);
+        let problem = Code::InvalidPolicy.error("bokashi never changes who holds an external role").at(&node.span);
         reader.report(problem.help("remove this, or grant through a role of the policy's own"));
     }
     Role {
@@ -71,7 +71,7 @@ fn role(reader: &mut Reader, body: &Node, tiers: &[String], roles: &[String], ta
 
 fn tables_of_schema(schema: &str) -> Result<TablePattern, Problem> {
     if split_parts(schema).len() > 2 {
-        return Err(Problem::error("`create` names schemas").help("write `schema` or `database.schema`"));
+        return Err(Code::InvalidPolicy.error("`create` names schemas").help("write `schema` or `database.schema`"));
     }
     TablePattern::parse(&format!("{schema}.*"))
 }
@@ -80,7 +80,9 @@ fn privileges(reader: &mut Reader, node: Option<&Node>) -> Vec<(Spanned<TablePat
     // A privilege is a keyword and cannot be quoted, so nothing else may pass.
     let keyword = |text: &str| match text.bytes().all(|byte| byte.is_ascii_alphabetic() || b" _".contains(&byte)) {
         true if !text.trim().is_empty() => Ok(text.to_ascii_uppercase()),
-        _ => Err(Problem::error("this is not a privilege's name").help("write a keyword such as `truncate`")),
+        _ => {
+            Err(Code::InvalidPolicy.error("this is not a privilege's name").help("write a keyword such as `truncate`"))
+        }
     };
     let entries = reader.entries(node).into_iter();
     let read = entries.filter_map(|(pattern, names)| {
@@ -107,7 +109,7 @@ fn report_cycles(reader: &mut Reader, names: &[String], inherits: &HashMap<Strin
             } else if let Some(at) = path.iter().position(|(role, _)| **role == parent.value) {
                 let cycle: Vec<&str> =
                     path[at..].iter().map(|(role, _)| role.as_str()).chain([&*parent.value]).collect();
-                let problem = Problem::error(format!("roles inherit in a circle: {}", cycle.join(" -> ")));
+                let problem = Code::InvalidPolicy.error(format!("roles inherit in a circle: {}", cycle.join(" -> ")));
                 reader.report(problem.at(&parent.span).help("remove one of these"));
             }
         }

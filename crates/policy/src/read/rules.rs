@@ -8,7 +8,7 @@ use super::masks;
 use super::reader::Reader;
 use crate::problem::SUGGESTIONS;
 use crate::yaml::{Content, Node};
-use crate::{ColumnRule, Pattern, Problem, Spanned, TablePattern, TableRules, Tag, TagId, did_you_mean};
+use crate::{Code, ColumnRule, Pattern, Problem, Spanned, TablePattern, TableRules, Tag, TagId, did_you_mean};
 
 const CLEAR: &str = "clear";
 
@@ -16,7 +16,7 @@ pub(super) fn tags(reader: &mut Reader, node: Option<&Node>, tiers: &[String]) -
     let mut tags = Vec::new();
     for (name, body) in reader.entries(node) {
         if name.value == CLEAR {
-            let problem = Problem::error("`clear` is built in and cannot be defined").at(&name.span);
+            let problem = Code::InvalidPolicy.error("`clear` is built in and cannot be defined").at(&name.span);
             reader.report(problem.help("choose another name for this tag"));
         } else {
             tags.push(tag(reader, name, body, tiers));
@@ -63,10 +63,12 @@ fn explain_misplaced_keys(problems: &mut [Problem], body: &Node) {
 fn cell_type(name: &str) -> Result<Type, Problem> {
     match Type::parse(name) {
         Some(Type::Array(_) | Type::Binary) => {
-            Err(Problem::error(format!("a text cell cannot be read as {name}")).help("remove `type`"))
+            Err(Code::InvalidPolicy.error(format!("a text cell cannot be read as {name}")).help("remove `type`"))
         }
         Some(ty) => Ok(ty),
-        None => Err(Problem::error(format!("unknown type `{name}`")).suggest(name, Type::NAMES.iter().copied())),
+        None => {
+            Err(Code::InvalidPolicy.error(format!("unknown type `{name}`")).suggest(name, Type::NAMES.iter().copied()))
+        }
     }
 }
 
@@ -76,7 +78,7 @@ fn check_masks(reader: &mut Reader, tag: &Tag, tiers: &[String]) {
         if let Some(Err(mismatch)) =
             tag.cell_type.as_ref().filter(|_| needs_no_engine).map(|ty| mask.value.check(ty, &Type::TEXT))
         {
-            reader.report(Problem::error(mismatch.reason).at(&mask.span).help(mismatch.help));
+            reader.report(Code::MaskMismatch.error(mismatch.reason).at(&mask.span).help(mismatch.help));
         }
         if mask.value == Mask::Keep && tag.masks[index - 1].value != Mask::Keep {
             let message = format!(
@@ -85,7 +87,9 @@ fn check_masks(reader: &mut Reader, tag: &Tag, tiers: &[String]) {
                 tag.name,
                 tiers[index - 1]
             );
-            reader.report(Problem::warning(message).at(&mask.span).help("list `tiers` with the most revealing first"));
+            reader.report(
+                Code::WeakMask.warning(message).at(&mask.span).help("list `tiers` with the most revealing first"),
+            );
         }
     }
 }
@@ -137,7 +141,7 @@ fn column_rule(
 }
 
 fn unknown_tag(name: &str, tags: &[Tag], may_suggest: bool) -> Problem {
-    let problem = Problem::error(format!("unknown tag `{name}`"));
+    let problem = Code::UnknownName.error(format!("unknown tag `{name}`"));
     let known = || tags.iter().map(|tag| tag.name.as_str()).chain([CLEAR]);
     if !may_suggest {
         problem

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use percent_encoding::percent_decode_str;
 
 use super::user_files;
@@ -52,7 +52,7 @@ impl Conninfo {
             info.default_to(name, value)?;
         }
         if let Some(name) = UNSUPPORTED_VARIABLES.into_iter().find(|name| variable(name).is_some()) {
-            return Err(Problem::error(format!("bokashi cannot honour {name}")).help("unset it"));
+            return Err(Code::InvalidPlace.error(format!("bokashi cannot honour {name}")).help("unset it"));
         }
         info.default_to("user", whoami::username().unwrap_or_default())?;
         info.default_to("dbname", info.get("user").unwrap_or_default().into())?;
@@ -68,7 +68,8 @@ impl Conninfo {
             info.default_to(&name, value)?;
         }
         if info.get("dbname").is_none() || info.get("service").is_some() {
-            return Err(Problem::error("`serve` reads neither PG* variables nor services")
+            return Err(Code::InvalidPlace
+                .error("`serve` reads neither PG* variables nor services")
                 .help("write the host and the database in the URL"));
         }
         info.default_to("application_name", "bokashi".into())?;
@@ -88,7 +89,8 @@ impl Conninfo {
     fn default_to(&mut self, name: &str, value: String) -> Result<(), Problem> {
         let known = PARAMETERS.map(|(name, _)| name);
         // The name is not shown: it may be the rest of a password that holds `?` or `&`.
-        let unknown = || Problem::error("the URL or service has an unknown connection parameter").suggest(name, known);
+        let unknown =
+            || Code::InvalidPlace.error("the URL or service has an unknown connection parameter").suggest(name, known);
         let name = known.into_iter().find(|candidate| *candidate == name).ok_or_else(unknown)?;
         if !value.is_empty() {
             self.0.entry(name).or_insert(value);
@@ -179,7 +181,8 @@ pub(super) fn is_default_socket(host: &str) -> bool {
 /// The query's parameters come first, as they win. No error quotes the URL.
 fn url_parameters(url: &str) -> Result<Vec<(String, String)>, Problem> {
     let malformed = || {
-        Problem::error("the URL is malformed")
+        Code::InvalidPlace
+            .error("the URL is malformed")
             .help("write postgres://user:password@host:port/database, with %-escapes for @ / ? & in a part")
     };
     let rest = url.split_once("://").ok_or_else(malformed)?.1;

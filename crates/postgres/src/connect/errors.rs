@@ -2,7 +2,7 @@
 
 use std::error::Error as _;
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use tokio_postgres::error::SqlState;
 
 /// Classes of SQLSTATE whose main message names objects and never a row's values.
@@ -70,7 +70,18 @@ impl From<tokio_postgres::Error> for Failure {
 
 impl From<Failure> for Problem {
     fn from(failure: Failure) -> Problem {
-        let help = match failure.code.as_ref().map(SqlState::code) {
+        let state = failure.code.as_ref().map(SqlState::code);
+        let code = match state.unwrap_or_default() {
+            "42501" => Code::PermissionDenied,
+            "55P03" | "40P01" => Code::Locked,
+            "57014" => Code::Cancelled,
+            class if class.starts_with("08") => Code::CannotConnect,
+            class if class.starts_with("22") => Code::InvalidValue,
+            class if class.starts_with("23") => Code::ConstraintViolated,
+            class if class.starts_with("28") => Code::SignInFailed,
+            _ => Code::EngineError,
+        };
+        let help = match state {
             Some("23505" | "23P01") => "masked values collide; use `hash` or `permute` at full length",
             Some("23514" | "23502" | "23503") => {
                 "if a masked value breaks it, choose a mask whose results fit, such as `constant` or `sql`; if it reads \
@@ -84,8 +95,8 @@ impl From<Failure> for Problem {
             Some("42501") => "grant that right, or connect as a role that has it",
             Some("53200") => "for many tables, raise the server's max_locks_per_transaction",
             Some("55P03") => "another session holds a lock; end it, or try again later",
-            _ => return Problem::error(failure.message),
+            _ => return code.error(failure.message),
         };
-        Problem::error(failure.message).help(help)
+        code.error(failure.message).help(help)
     }
 }

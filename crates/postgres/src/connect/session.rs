@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use serde::de::DeserializeOwned;
@@ -283,7 +283,7 @@ fn config(server: &Conninfo) -> Result<Config, Problem> {
         "target_session_attrs",
     ];
     let pair = |name| Some(format!("{name}='{}' ", server.get(name)?.replace('\\', "\\\\").replace('\'', "\\'")));
-    let invalid = |cause: &str| Problem::error(cause).help("check the URL and the PG* variables");
+    let invalid = |cause: &str| Code::CannotConnect.error(cause).help("check the URL and the PG* variables");
     let parsed = PASSED_ON.into_iter().filter_map(pair).collect::<String>().parse::<Config>();
     let mut config = parsed.map_err(|error| invalid(&Failure::from(error).message))?;
     if let Some(password) = server.password() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bokashi_connector::load::{Portal, SignIn};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::{Conninfo, Failure, Session};
 use crate::load::Login;
@@ -28,6 +28,6 @@ impl Portal for Conninfo {
             }
         }
         // Someone who is not signed in learns nothing of the server from its errors.
-        Err(Problem::error("the database cannot be reached").help("try again later"))
+        Err(Code::CannotConnect.error("the database cannot be reached").help("try again later"))
     }
 }

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature_with_raw_key};
+use rustls::crypto::{
+    WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature_with_raw_key,
+};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -29,7 +31,7 @@ pub(super) fn attempts(server: &Conninfo) -> Result<(&'static [SslMode], MakeRus
     let mode = server.get("sslmode").unwrap_or(if uses_system_roots { "verify-full" } else { "prefer" });
     let is_socket = server.get("host").is_some_and(|host| host.starts_with('/')) && server.get("hostaddr").is_none();
     let attempts: &[SslMode] = match mode {
-        _ if !MODES.contains(&mode) => return Err(Problem::error("unknown `sslmode`").suggest(mode, MODES)),
+        _ if !MODES.contains(&mode) => return Err(Code::InvalidPlace.error("unknown `sslmode`").suggest(mode, MODES)),
         _ if is_socket => &[SslMode::Disable],
         "disable" => &[SslMode::Disable],
         "allow" => &[SslMode::Disable, SslMode::Require],
@@ -37,16 +39,16 @@ pub(super) fn attempts(server: &Conninfo) -> Result<(&'static [SslMode], MakeRus
         _ => &[SslMode::Require],
     };
     let uses_tls = attempts != [SslMode::Disable];
-    #[allow(deprecated, reason = "the other provider adds post-quantum key exchange, and minutes of C to the build")]
-    let provider = Arc::new(ring::default_provider());
+    let provider = Arc::new(aws_lc_rs::default_provider());
     let verifier = Verifier {
         roots: if uses_tls { roots(server, mode.starts_with("verify"))? } else { None },
         // Any of the public authorities will sign for anyone's own name.
         checks_name: mode == "verify-full" || uses_system_roots,
         algorithms: provider.signature_verification_algorithms,
     };
-    let invalid =
-        |cause: Error| Problem::error(format!("cannot set up TLS: {cause}")).help("check `sslcert` and `sslkey`");
+    let invalid = |cause: Error| {
+        Code::CannotConnect.error(format!("cannot set up TLS: {cause}")).help("check `sslcert` and `sslkey`")
+    };
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(invalid)?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
@@ -66,7 +68,8 @@ fn path(server: &Conninfo, parameter: &str, default: &str) -> PathBuf {
 }
 
 fn unreadable(path: &Path, expected: &str) -> Problem {
-    Problem::error(format!("cannot read {} as {expected}", path.display()))
+    Code::CannotRead
+        .error(format!("cannot read {} as {expected}", path.display()))
         .help("check `sslrootcert`, `sslcert` and `sslkey`")
 }
 

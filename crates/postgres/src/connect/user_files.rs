@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::conninfo::{Conninfo, is_default_socket};
 use bokashi_connector::variable;
@@ -56,6 +56,8 @@ pub(super) fn service(name: &str) -> Result<Vec<(String, String)>, Problem> {
     };
     let found = [own].into_iter().chain(system).filter_map(|path| fs::read_to_string(path).ok()).find_map(section);
     found.ok_or_else(|| {
-        Problem::error(format!("there is no connection service `{name}`")).help("define it in ~/.pg_service.conf")
+        Code::InvalidPlace
+            .error(format!("there is no connection service `{name}`"))
+            .help("define it in ~/.pg_service.conf")
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bokashi_connector::rows::{Batch, SMALL_BATCH_BYTES, TableRows, row_count};
 use bokashi_connector::{ColumnSchema, Monitor, NewTable, Progress, Sink, SinkOptions, TableSchema, table_exists};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use tokio_postgres::error::SqlState;
 
 use super::{Contents, CopyRecord, Destination, Site, Written, unfit};
@@ -35,11 +35,13 @@ impl<'a> Import<'a> {
             let mut names =
                 table.path(DEFAULT_SCHEMA).into_iter().chain(table.columns.iter().map(|it| it.name.as_str()));
             if let Some(name) = names.find(|name| name.len() > LONGEST_NAME) {
-                let problem = Problem::error(format!("`{name}` is longer than PostgreSQL's {LONGEST_NAME} bytes"));
+                let problem =
+                    Code::InvalidName.error(format!("`{name}` is longer than PostgreSQL's {LONGEST_NAME} bytes"));
                 return Err(problem.within(&table.name).help("shorten it"));
             }
             if !paths.insert(table.path(DEFAULT_SCHEMA)) {
-                return Err(Problem::error(format!("two files would become the table `{}`", table.name))
+                return Err(Code::InvalidName
+                    .error(format!("two files would become the table `{}`", table.name))
                     .help("rename one, or pick with `--only`"));
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 
 use super::inventory::{Existing, Object};
 use super::marker::{CopyRecord, current_transaction};
@@ -81,7 +81,8 @@ impl Destination {
             "drop them and create them again after the copy, or pass `--destroy {}` to erase the whole database",
             self.info.database()
         );
-        Err(Problem::error(format!("these depend on the earlier copy, and would be dropped with it: {lost}"))
+        Err(Code::UnsafeDestination
+            .error(format!("these depend on the earlier copy, and would be dropped with it: {lost}"))
             .help(help))
     }
 }

@@ -13,7 +13,7 @@ mod wal_writer;
 
 use std::collections::HashSet;
 
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 pub(crate) use import::{Import, add_table};
 use inventory::{Database, Existing, Object};
 pub use marker::CopyRecord;
@@ -137,23 +137,25 @@ impl Destination {
         let Some(session) = session else {
             return match self.may_create_databases()? {
                 true => Ok(()),
-                false => Err(Problem::error("the database does not exist, and this connection cannot create it")
+                false => Err(Code::CannotConnect
+                    .error("the database does not exist, and this connection cannot create it")
                     .help("create it, owned by this role")),
             };
         };
         if let Some(SourceDatabase { flag, identity: standby, .. }) = &self.contents.source {
             let here = "database = (select oid from pg_database where datname = current_database())";
             if session.value(&format!("exists (select from pg_locks where locktype = 'advisory' and classid = {flag} and objid = {flag} and {here})"))? {
-                return Err(Problem::error("the destination is the source").help("choose another database"));
+                return Err(Code::UnsafeDestination.error("the destination is the source").help("choose another database"));
             }
             if standby.is_some() && *standby == identity(&session)? {
-                return Err(
-                    Problem::error("the source is a standby of the destination").help("choose another database")
-                );
+                return Err(Code::UnsafeDestination
+                    .error("the source is a standby of the destination")
+                    .help("choose another database"));
             }
         }
         if session.value(IS_READ_ONLY)? {
-            return Err(Problem::error("the database is read-only for this role")
+            return Err(Code::PermissionDenied
+                .error("the database is read-only for this role")
                 .help("connect to its primary, or turn its `default_transaction_read_only` off"));
         }
         let existing = Existing::read(&session, &self.contents)?;
@@ -163,7 +165,7 @@ impl Destination {
                 "the database belongs to `{}`, and only its owner can record that it is a copy",
                 existing.database.owner
             );
-            return Err(Problem::error(message).help("connect as that role, or copy to a new database"));
+            return Err(Code::PermissionDenied.error(message).help("connect as that role, or copy to a new database"));
         }
         self.existing = Some(existing);
         Ok(())
@@ -172,7 +174,7 @@ impl Destination {
     fn lock(&self, maintenance: &Session) -> Result<(), Problem> {
         match maintenance.value(&format!("pg_try_advisory_lock({})", self.lock_number()))? {
             true => Ok(()),
-            false => Err(Problem::error("another copy to this database is running").help("wait for it to end")),
+            false => Err(Code::Locked.error("another copy to this database is running").help("wait for it to end")),
         }
     }
 
@@ -198,11 +200,11 @@ impl Destination {
         let at_stake = listed(existing.others().filter(|object| object.is_in(&replaced)));
         match self.overwrite {
             Overwrite::Everything => Ok(()),
-            _ if !at_stake.is_empty() => {
-                Err(Problem::error(format!("the copy would erase what no copy wrote: {at_stake}"))
-                    .help(self.destroy_help()))
-            }
-            Overwrite::Nothing if !existing.objects.is_empty() => Err(Problem::error("the database is not empty")
+            _ if !at_stake.is_empty() => Err(Code::DestinationExists
+                .error(format!("the copy would erase what no copy wrote: {at_stake}"))
+                .help(self.destroy_help())),
+            Overwrite::Nothing if !existing.objects.is_empty() => Err(Code::DestinationExists
+                .error("the database is not empty")
                 .help("pass `--replace`, which replaces only what an earlier copy wrote")),
             _ => Ok(()),
         }
@@ -253,7 +255,7 @@ impl Destination {
             self.info,
             obstacle.unwrap_or_default()
         );
-        written.warnings.push(Problem::warning(notice));
+        written.warnings.push(Code::SlowRoute.warning(notice));
         Ok(written)
     }
 

@@ -1,6 +1,6 @@
 //! The tables of publications that people made in a copy. Dropping a table takes it out of them without a word.
 
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use serde::Deserialize;
 use tokio_postgres::error::SqlState;
 
@@ -38,10 +38,9 @@ impl Membership {
         earlier.retain(|it| remaining.contains(&it.publication) && !now.contains(it));
         match listed(earlier.iter().filter(|it| !it.may_add).map(|it| &it.publication)) {
             closed if closed.is_empty() => Ok(earlier),
-            closed => Err(Problem::error(format!(
-                "this role could not put the new tables back into the publications {closed}"
-            ))
-            .help("connect as a superuser, or drop them and create them again after the copy")),
+            closed => Err(Code::UnsafeDestination
+                .error(format!("this role could not put the new tables back into the publications {closed}"))
+                .help("connect as a superuser, or drop them and create them again after the copy")),
         }
     }
 
@@ -52,6 +51,6 @@ impl Membership {
         let failure = site.attempt(&format!("alter publication {publication} add {member} {details}"), &gone);
         let place = format!("the publication `{publication}`");
         let failure = failure.map_err(|problem| problem.within(&place).help("change or drop it in the copy"))?;
-        Ok(failure.map(|it| Problem::warning(format!("{place} has lost a member: {}", it.message))))
+        Ok(failure.map(|it| Code::Dropped.warning(format!("{place} has lost a member: {}", it.message))))
     }
 }

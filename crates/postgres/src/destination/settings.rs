@@ -1,6 +1,6 @@
 //! The settings that a database has of its own.
 
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use tokio_postgres::error::SqlState;
 
 use super::{Destination, Site};
@@ -31,6 +31,6 @@ impl Destination {
         }
         let message =
             format!("not copied, since the server does not know their values: the settings {}", listed(&refused));
-        Ok((!refused.is_empty()).then(|| Problem::warning(message)))
+        Ok((!refused.is_empty()).then(|| Code::NotCopied.warning(message)))
     }
 }

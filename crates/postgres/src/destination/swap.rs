@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use tokio_postgres::error::SqlState;
 
 use super::inventory::{Database, Existing};
@@ -55,8 +55,8 @@ impl Destination {
         let outcome = self.build_and_rename(record, build);
         match (outcome, self.maintenance().and_then(|it| Ok(self.remove_siblings(it)?))) {
             (Ok(Ok(mut written)), Err(failure)) => {
-                let warning =
-                    Problem::warning(format!("the replaced database could not be dropped: {}", failure.message));
+                let warning = Code::NotCleanedUp
+                    .warning(format!("the replaced database could not be dropped: {}", failure.message));
                 written
                     .warnings
                     .push(warning.help("drop the database whose name starts with bokashi_old_, or copy again"));
@@ -67,7 +67,9 @@ impl Destination {
     }
 
     fn maintenance(&self) -> Result<&Session, Problem> {
-        self.maintenance.as_ref().ok_or_else(|| Problem::error("cannot connect to the `postgres` database again"))
+        self.maintenance
+            .as_ref()
+            .ok_or_else(|| Code::CannotConnect.error("cannot connect to the `postgres` database again"))
     }
 
     fn fill(&self, session: &Session, record: &CopyRecord, build: Build) -> Result<Written, Problem> {
@@ -93,7 +95,9 @@ impl Destination {
         self.maintenance = again;
         match self.maintenance()?.value::<Option<u32>>(&query)? == created {
             true => written,
-            false => Err(Problem::error("another copy to this database ran meanwhile").help("run this one again")),
+            false => Err(Code::ChangedMeanwhile
+                .error("another copy to this database ran meanwhile")
+                .help("run this one again")),
         }
     }
 
@@ -161,7 +165,7 @@ impl Destination {
                     .or_else(|_| create(&format!("{encoding} locale 'C'")))
                     .or_else(|_| create(""))
                     .map_err(|failure| Problem::from(failure).within("cannot create the database"))?;
-                Ok(Some(Problem::warning(format!("the copy has another locale: {}", failure.message))))
+                Ok(Some(Code::NotCopied.warning(format!("the copy has another locale: {}", failure.message))))
             }
         }
     }

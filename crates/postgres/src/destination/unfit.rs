@@ -1,7 +1,7 @@
 //! Values that the server would refuse without saying where, or would silently change.
 
 use bokashi_mask::{Cells, Type};
-use bokashi_policy::{Name, Problem};
+use bokashi_policy::{Code, Name, Problem};
 
 pub(super) fn check(cells: &Cells, ty: &Type, column: &Name) -> Result<(), Problem> {
     const NUL: (&str, &str) = ("a NUL character, which PostgreSQL cannot store", "remove it, or mask the column");
@@ -16,7 +16,7 @@ pub(super) fn check(cells: &Cells, ty: &Type, column: &Name) -> Result<(), Probl
         _ => return Ok(()),
     };
     if cells.iter().flatten().any(is_unfit) {
-        return Err(Problem::error(format!("the value of `{column}` has {what}")).help(help));
+        return Err(Code::InvalidValue.error(format!("the value of `{column}` has {what}")).help(help));
     }
     Ok(())
 }

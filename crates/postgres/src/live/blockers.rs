@@ -1,6 +1,6 @@
 //! Names the sessions whose locks keep a reader waiting.
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use serde::Deserialize;
 
 use super::Database;
@@ -29,6 +29,6 @@ impl Database {
         };
         let message = Vec::from_iter(blockers.iter().take(SHOWN).map(describe)).join("; ");
         let help = "let that transaction end, end it with `pg_terminate_backend`, or raise `--lock-timeout`";
-        (!blockers.is_empty()).then(|| Problem::error(message).help(help))
+        (!blockers.is_empty()).then(|| Code::Locked.error(message).help(help))
     }
 }

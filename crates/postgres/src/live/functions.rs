@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use bokashi_access::{FUNCTION_SCHEMA, MaskFunction, Model, Path, Strength};
 use bokashi_mask::{Dialect, Ident, Mask, Type, render};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use regex::Regex;
 use serde::Deserialize;
 
@@ -50,9 +50,9 @@ pub(super) fn definition(mask: &Mask) -> Result<Option<MaskFunction>, Problem> {
     if has(&READS_TABLES) && has(&ASKS_FOR_READER) {
         let mask = Strength::of(mask);
         let problem = format!("the mask {} has a subquery and so runs as its owner, yet asks who reads", mask.name());
-        return Err(
-            Problem::error(problem).help("compare with `session_user`, or give those readers a tier of their own")
-        );
+        return Err(Code::MaskMismatch
+            .error(problem)
+            .help("compare with `session_user`, or give those readers a tier of their own"));
     }
     let body = format!(
         "

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use bokashi_access::{Change, Inventory, Model, Observed, Path, Platform, StaleSession, State};
 use bokashi_mask::{Ident, Key};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 pub(super) use marks::Created;
 use read::Snapshot;
 use tokio_postgres::error::SqlState;
@@ -100,7 +100,7 @@ impl AccessControl for Database {
         let lock = format!("select pg_advisory_xact_lock({APPLY_LOCK})");
         self.session.execute(&lock).map_err(|failure| match failure.is(&SqlState::LOCK_NOT_AVAILABLE) {
             true => {
-                Problem::error("another `apply` is still at work here").help("try again, or raise `--lock-timeout`")
+                Code::Locked.error("another `apply` is still at work here").help("try again, or raise `--lock-timeout`")
             }
             false => failure.into(),
         })

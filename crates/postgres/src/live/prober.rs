@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bokashi_mask::{CellMasker, Conventions, Key, Mask, Type, parse_as};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::{Snapshot, path_sql};
 use crate::catalog::Column;
@@ -166,7 +166,7 @@ impl Snapshot<'_> {
         ))?;
         let replies = self.replies()?;
         match replies.last() {
-            Some(Err(Answer::TooSlow)) => Err(Problem::error("a query was cancelled")),
+            Some(Err(Answer::TooSlow)) => Err(Code::Cancelled.error("a query was cancelled")),
             _ => Ok(replies),
         }
     }
@@ -176,7 +176,7 @@ impl Snapshot<'_> {
         let answers: Vec<(Option<String>, Option<String>)> =
             self.live.session.value("current_setting('bokashi.answers')::json")?;
         if answers.last().is_some_and(|(code, _)| code.as_deref() == Some("55P03")) {
-            return Err(Problem::error("another session has kept a lock on something that must be read"));
+            return Err(Code::Locked.error("another session has kept a lock on something that must be read"));
         }
         let read = |(code, value): (Option<String>, Option<String>)| match code.as_deref() {
             None => Ok(value.unwrap_or_default()),

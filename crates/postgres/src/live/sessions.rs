@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_access::{Observed, Path, RoleGraph, StaleSession};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use serde::{Deserialize, Serialize};
 use tokio_postgres::error::SqlState;
 
@@ -36,7 +36,7 @@ impl Database {
         let holders = holders.map(|it| format!("; session {} of `{}` has `{}`", it.pid, it.login, it.path)).take(10);
         let problem =
             format!("another session has kept a lock on something that must change{}", String::from_iter(holders));
-        Problem::error(problem).help("let its transaction end, or raise `--lock-timeout`")
+        Code::Locked.error(problem).help("let its transaction end, or raise `--lock-timeout`")
     }
 
     /// The other sessions in this database, as yet without roles.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_access::{Change, GrantOptions, GrantScope, Membership, Object, Observed, Path, Record};
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 
 use super::{LONGEST_NAME, Snapshot, functions, marks, path_sql};
 use crate::{ident, joined, literal};
@@ -144,17 +144,21 @@ impl Snapshot<'_> {
             match change {
                 Change::CreateRole(name) | Change::CreateSchema(name) if name.len() > LONGEST_NAME => {
                     problems.push(
-                        Problem::error(format!("the name `{name}` is longer than PostgreSQL's {LONGEST_NAME} bytes"))
+                        Code::InvalidName
+                            .error(format!("the name `{name}` is longer than PostgreSQL's {LONGEST_NAME} bytes"))
                             .help("shorten it"),
                     );
                 }
                 Change::CreateRole(name) if name.starts_with("pg_") || ["public", "none"].contains(&name.as_str()) => {
                     problems.push(
-                        Problem::error(format!("PostgreSQL reserves the role name `{name}`")).help("choose another"),
+                        Code::InvalidName
+                            .error(format!("PostgreSQL reserves the role name `{name}`"))
+                            .help("choose another"),
                     );
                 }
                 Change::CreateSchema(name) if observed.owners.contains_key(&Object::Schema(name.clone())) => {
-                    let problem = Problem::error(format!("the schema `{name}` exists, and bokashi did not create it"));
+                    let problem =
+                        Code::RoleConflict.error(format!("the schema `{name}` exists, and bokashi did not create it"));
                     problems.push(problem.help("rename it: the masked views need that name"));
                 }
                 Change::Grant { object, .. } => needs_owner(object),
@@ -168,7 +172,7 @@ impl Snapshot<'_> {
                 }
                 Change::SetMasks { view, is_recreated, .. } => {
                     if *is_recreated && observed.state.masks.get(view).is_some_and(|old| old.is_built_on) {
-                        let problem = Problem::error(format!(
+                        let problem = Code::InUse.error(format!(
                             "`{view}` must be made anew, since a column changed its name or type, but other objects are built on it"
                         ));
                         problems.push(problem.help("drop those, apply, and create them again"));
@@ -191,7 +195,8 @@ impl Snapshot<'_> {
                     ident(operator)
                 ),
             };
-            Problem::error(format!("`{operator}` lacks the rights of `{owner}`, which owns {}", listed(objects)))
+            Code::PermissionDenied
+                .error(format!("`{operator}` lacks the rights of `{owner}`, which owns {}", listed(objects)))
                 .help(help)
         }));
         problems
@@ -202,7 +207,8 @@ impl Snapshot<'_> {
 fn foreign_grantors(change: &Change, terms: &GrantOptions, observed: &Observed) -> Option<Problem> {
     let is_foreign = |name: &&String| observed.principals.get(*name).is_some_and(|it| !it.is_within_reach);
     let grantors = listed(terms.grantors.iter().filter(is_foreign));
-    let problem = Problem::error(format!("`{}` cannot {change}, since {grantors} gave it", observed.operator));
+    let problem =
+        Code::PermissionDenied.error(format!("`{}` cannot {change}, since {grantors} gave it", observed.operator));
     (!grantors.is_empty()).then(|| problem.help("revoke it as that role, or apply once as a superuser"))
 }
 

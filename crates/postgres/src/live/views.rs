@@ -2,7 +2,7 @@
 
 use bokashi_access::{Masking, Model, Observed, Path};
 use bokashi_mask::{Dialect, Ident, Mask, MaskMismatch, SqlError, Type, render};
-use bokashi_policy::{Class, Problem, listed};
+use bokashi_policy::{Class, Code, Problem, listed};
 
 use super::{Snapshot, functions};
 use crate::catalog::{Column, Relation};
@@ -176,7 +176,7 @@ impl Snapshot<'_> {
             matches!(class, Class::Tagged(_)) && column.labels.iter().flatten().any(|label| !is_commonplace(label))
         });
         let names = listed(telling.map(|(table, (column, _))| format!("{table}.{}", column.name)));
-        let problem = Problem::warning(format!("every login can list the labels of the enums of {names}"));
+        let problem = Code::PersonalName.warning(format!("every login can list the labels of the enums of {names}"));
         (!names.is_empty() && !model.roles.is_empty())
             .then(|| problem.help("if those are personal, make the column text"))
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bokashi_access::{LoadMasks, Path, Platform};
 use bokashi_mask::{Ident, Mask};
-use bokashi_policy::{Load, MaskedValuePatterns, Name, Problem, column_named};
+use bokashi_policy::{Code, Load, MaskedValuePatterns, Name, Problem, column_named};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -46,7 +46,8 @@ impl LoadConfig {
             None => Ok((Platform::default().new_name)(written)),
             Some(columns) => {
                 column_named(&Name::new(written), columns.iter()).map(|at| columns[at].to_string()).ok_or_else(|| {
-                    Problem::error(format!("the load's key `{written}` is no column of `{table}`"))
+                    Code::UnmatchedName
+                        .error(format!("the load's key `{written}` is no column of `{table}`"))
                         .suggest(written, columns.iter().map(Name::as_str))
                 })
             }

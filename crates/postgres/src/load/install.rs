@@ -5,7 +5,7 @@ use bokashi_access::{
     StoreKind, USAGE,
 };
 use bokashi_mask::Ident;
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use serde::Deserialize;
 
 use super::LoadConfig;
@@ -86,7 +86,7 @@ impl LoadConfig {
     pub fn statements(&self) -> Result<Vec<String>, Problem> {
         if self.load.len() > LONGEST_NAME {
             let problem = format!("the name `{}` is longer than PostgreSQL's {LONGEST_NAME} bytes", self.load);
-            return Err(Problem::error(problem).help("shorten it"));
+            return Err(Code::InvalidName.error(problem).help("shorten it"));
         }
         let function = qualified(LOAD_SCHEMA, &self.load);
         let set = |(name, value): (&str, &str)| match name {
@@ -255,9 +255,10 @@ fn unable_owner(resolved: &ResolvedLoad, observed: &Observed) -> Option<Problem>
     let owner = observed.owners.get(&Object::Relation(resolved.table.clone()))?;
     observed.principals.get(owner).filter(|it| !it.is_within_reach).map(|_| {
         let (name, operator) = (resolved.name, &observed.operator);
-        Problem::warning(format!(
-            "the load `{name}` may fail: `{operator}` lacks the rights of its table's owner `{owner}`"
-        ))
-        .help("apply as a member of that role")
+        Code::AccessGap
+            .warning(format!(
+                "the load `{name}` may fail: `{operator}` lacks the rights of its table's owner `{owner}`"
+            ))
+            .help("apply as a member of that role")
     })
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use bokashi_access::{LOAD_SCHEMA, Path, Platform};
 use bokashi_connector::postgres_type;
 use bokashi_mask::Key;
-use bokashi_policy::{Load, LoadTable, MaskedValuePatterns, Name, Problem, Severity, TableName};
+use bokashi_policy::{Code, Load, LoadTable, MaskedValuePatterns, Name, Problem, Severity, TableName};
 use config::{GIVEN_KEY, LoadConfig};
 pub(super) use install::{Installed, define, reopening};
 pub(crate) use operator::Login;
@@ -90,7 +90,8 @@ fn ask<T: DeserializeOwned>(session: &Session, name: &str, request: Json) -> Res
 }
 
 fn outdated(name: &str) -> Problem {
-    Problem::error(format!("the database does not have the load `{name}` as the policy does"))
+    Code::LoadOutdated
+        .error(format!("the database does not have the load `{name}` as the policy does"))
         .help("run `bokashi apply`")
 }
 
@@ -125,7 +126,7 @@ impl Refusal {
                 "have the table's owner look at its columns and triggers",
             ),
         };
-        Problem::error(cause).help(help)
+        Code::LoadRefused.error(cause).help(help)
     }
 }
 
@@ -150,7 +151,8 @@ impl Loader<'_> {
         let installed = Installed::read(&self.session)?;
         let Some(function) = installed.function(self.name) else { return Ok(None) };
         if !function.is_callable {
-            return Err(Problem::error(format!("this login may not run the load `{}`", self.name))
+            return Err(Code::PermissionDenied
+                .error(format!("this login may not run the load `{}`", self.name))
                 .help("add one of its roles to the load's `operators`, and run `bokashi apply`"));
         }
         let old: LoadConfig = call(&self.session, self.name, json!({ "action": "form" }))?;
@@ -235,11 +237,9 @@ impl Loader<'_> {
 impl load::Loader for Loader<'_> {
     fn form(&mut self, classifying: &Classifying) -> Result<LoadSchema, Problem> {
         if let Some(marker) = Marker::read(&self.session)?.filter(|marker| marker.tier != "raw") {
-            return Err(Problem::error(format!(
-                "this database is a copy at tier `{}`, and the files are raw",
-                marker.tier
-            ))
-            .help("load them where the raw data is, and copy that again"));
+            return Err(Code::TierMismatch
+                .error(format!("this database is a copy at tier `{}`, and the files are raw", marker.tier))
+                .help("load them where the raw data is, and copy that again"));
         }
         self.session.execute(BEGIN)?;
         let mut needs_key = false;
@@ -287,7 +287,8 @@ impl load::Loader for Loader<'_> {
 
     fn stage(&self, fields: &[Field], creates: bool, fill: Fill) -> Result<(), Problem> {
         if let Some(Field { name, .. }) = fields.iter().find(|it| it.name.as_str().len() > LONGEST_NAME) {
-            return Err(Problem::error(format!("`{name}` is longer than PostgreSQL's {LONGEST_NAME} bytes"))
+            return Err(Code::InvalidName
+                .error(format!("`{name}` is longer than PostgreSQL's {LONGEST_NAME} bytes"))
                 .help("map it to a shorter name under the load's `columns`"));
         }
         self.columns.replace(fields.iter().map(|field| field.name.to_string()).collect());

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use bokashi_connector::copy::CopyPlan;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::restore::Restoration;
 use super::rows::{Rows, Wire};
@@ -124,7 +124,9 @@ impl Restoration<'_> {
             writer.send(wire.frame().1.into())?;
             match writer.finish()? {
                 written if written == read => Ok(written),
-                written => Err(Problem::error(format!("{read} rows were read, but {written} were stored"))),
+                written => {
+                    Err(Code::ChangedMeanwhile.error(format!("{read} rows were read, but {written} were stored")))
+                }
             }
         };
         if freezes { site.in_transaction(copy) } else { copy() }

@@ -10,7 +10,7 @@ use bokashi_connector::{
     TableInfo, TableKind, TableSchema, Transfer, UniqueKey,
 };
 use bokashi_mask::Key;
-use bokashi_policy::{Catalog, Extent, Name, Problem, Table, Tier, listed};
+use bokashi_policy::{Catalog, Code, Extent, Name, Problem, Table, Tier, listed};
 
 use super::Source;
 use super::export::Exported;
@@ -170,6 +170,7 @@ impl Source {
         });
         let derived =
             listed(generated.chain(self.relations().iter().filter(|it| it.is_view()).map(Relation::to_string)));
-        (!derived.is_empty()).then(|| Problem::warning(format!("not copied: views and generated columns: {derived}")))
+        (!derived.is_empty())
+            .then(|| Code::NotCopied.warning(format!("not copied: views and generated columns: {derived}")))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::process::{Command, Output, Stdio};
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::Source;
 use super::script::Script;
@@ -25,23 +25,23 @@ impl Source {
             format!("install the PostgreSQL {server} client programs, or name their pg_dump in {PROGRAM_VARIABLE}");
         let output = pg_dump().arg("--version").output();
         let output = output.map_err(|cause| {
-            Problem::error(format!("cannot run pg_dump, which gives the structure: {cause}")).help(&help)
+            Code::MissingProgram.error(format!("cannot run pg_dump, which gives the structure: {cause}")).help(&help)
         })?;
         let version = String::from_utf8_lossy(&output.stdout)
             .split(|c: char| !c.is_ascii_digit())
             .find_map(|digits| digits.parse::<u32>().ok());
         match version {
             Some(version) if version >= server => Ok(()),
-            Some(version) => {
-                Err(Problem::error(format!("pg_dump {version} is older than the server, which is {server}")).help(help))
-            }
-            None => Err(Problem::error("pg_dump does not say which version it is").help(help)),
+            Some(version) => Err(Code::MissingProgram
+                .error(format!("pg_dump {version} is older than the server, which is {server}"))
+                .help(help)),
+            None => Err(Code::MissingProgram.error("pg_dump does not say which version it is").help(help)),
         }
     }
 
     /// On a connection of its own if it can have one, and else on this session's.
     pub(super) fn dump(&self, sequences: &Sequences) -> Result<Script, Problem> {
-        let failed = |cause: &dyn std::fmt::Display| Problem::error(format!("pg_dump failed: {cause}"));
+        let failed = |cause: &dyn std::fmt::Display| Code::EngineError.error(format!("pg_dump failed: {cause}"));
         let text_of = |output: Output| match output.status.success() {
             true => Ok(output.stdout),
             false => {

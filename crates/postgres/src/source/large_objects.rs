@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bokashi_mask::Mask;
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use serde::Deserialize;
 
 use super::catalog::Oid;
@@ -56,11 +56,12 @@ impl Source {
                 left.retain(|oid| !(is_to_database && found.contains(oid)));
             }
         }
-        let refusal =
-            Problem::error(format!("{} name large objects, whose contents no rule covers", listed(&undecided))).help(
+        let refusal = Code::NotCopied
+            .error(format!("{} name large objects, whose contents no rule covers", listed(&undecided)))
+            .help(
                 "give each a tag: its mask `keep` copies them to a database as they are, and `nullify` leaves them out",
             );
-        let omission = Problem::warning(format!("not copied: large objects ({})", left.len()));
+        let omission = Code::NotCopied.warning(format!("not copied: large objects ({})", left.len()));
         Ok((!undecided.is_empty())
             .then_some(refusal)
             .into_iter()

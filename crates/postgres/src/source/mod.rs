@@ -21,7 +21,7 @@ mod transfer;
 use bokashi_access::LOAD_SCHEMA;
 use bokashi_connector::SourceOptions;
 use bokashi_mask::Key;
-use bokashi_policy::{Problem, TableName, listed};
+use bokashi_policy::{Code, Problem, TableName, listed};
 use copy::Copy;
 use table::MaskedTable;
 
@@ -126,7 +126,7 @@ impl Source {
             own.iter().filter(|(_, names)| !names.is_empty()).map(|(what, names)| format!("{what} {names}")),
         );
         omitted.extend((!own.is_empty()).then(|| format!("bokashi's own objects: {}", own.join("; "))));
-        Ok(omitted.into_iter().map(|what| Problem::warning(format!("not copied: {what}"))).collect())
+        Ok(omitted.into_iter().map(|what| Code::NotCopied.warning(format!("not copied: {what}"))).collect())
     }
 
     fn schemas(&self) -> Result<Vec<String>, Failure> {
@@ -152,7 +152,9 @@ impl Source {
         ))?;
         match changed.is_empty() {
             true => Ok(()),
-            false => Err(Problem::error(format!("{} changed as the copy began", listed(changed))).help("run it again")),
+            false => Err(Code::ChangedMeanwhile
+                .error(format!("{} changed as the copy began", listed(changed)))
+                .help("run it again")),
         }
     }
 

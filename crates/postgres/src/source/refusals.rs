@@ -1,6 +1,6 @@
 //! What would break a copy, found from the catalog before a row moves.
 
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 
 use super::{Relation, Source};
 use crate::connect::{Charset, UTF8};
@@ -20,15 +20,18 @@ impl Source {
         let garbled = listed(tables().filter(|(it, _)| is_garbled(it)).map(|(it, _)| it));
         let problems = [
             (!garbled.is_empty()).then(|| {
-                Problem::error(format!("the names of {garbled}, or of their columns, have no spelling in UTF-8"))
+                Code::InvalidName
+                    .error(format!("the names of {garbled}, or of their columns, have no spelling in UTF-8"))
                     .help("rename them, so that a policy can name them")
             }),
             (!closed.is_empty()).then(|| {
-                Problem::error(format!("this role may not read {closed}"))
+                Code::PermissionDenied
+                    .error(format!("this role may not read {closed}"))
                     .help("grant it SELECT on them and USAGE on their schemas, or pg_read_all_data")
             }),
             (!guarded.is_empty()).then(|| {
-                Problem::error(format!("row security could hide rows of {guarded} from this role"))
+                Code::PermissionDenied
+                    .error(format!("row security could hide rows of {guarded} from this role"))
                     .help("connect as their owner or a role with BYPASSRLS, or list them under `copy.empty`")
             }),
         ];

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use tokio_postgres::error::SqlState;
 
 use super::catalog::Oid;
@@ -146,17 +146,15 @@ impl Restoration<'_> {
         let cramped = sequences.avoid_masked_keys(self.copy.source, &self.copy.tables, site.session)?;
         self.hand_over(site, &ownership, &mut refused)?;
 
-        let left_out = Problem::warning(format!(
-            "not copied, since this role may not create them: {}",
-            refused.objects.join(", ")
-        ));
+        let left_out = Code::NotCopied
+            .warning(format!("not copied, since this role may not create them: {}", refused.objects.join(", ")));
         let lost = format!("some owners, grants, policies or comments were not kept: {}", listed(&refused.reasons));
         let help = "create those roles there, or connect as a role that may act for them";
         let warnings = [
             cramped,
             (!refused.objects.is_empty())
                 .then(|| left_out.help("to keep them, connect to the destination as a superuser")),
-            (!refused.reasons.is_empty()).then(|| Problem::warning(lost).help(help)),
+            (!refused.reasons.is_empty()).then(|| Code::NotCopied.warning(lost).help(help)),
         ];
         Ok(Written { rows, warnings: warnings.into_iter().flatten().collect() })
     }
@@ -203,8 +201,8 @@ impl Restoration<'_> {
         let from = &self.copy.source.session.encoding;
         let mut entries = self.structure.script.entries.iter().filter(|_| from != UTF8 && !self.keeps_encoding(site));
         entries.find(|it| it.statements.iter().any(|it| Charset::is_untranslatable(it))).map_or(Ok(()), |entry| {
-            let problem =
-                Problem::error(format!("it holds bytes of {from} that are no character in {}", site.session.encoding));
+            let problem = Code::InvalidValue
+                .error(format!("it holds bytes of {from} that are no character in {}", site.session.encoding));
             Err(cannot_create(entry)(problem.help("copy to a new database, which gets the source's encoding")))
         })
     }

@@ -1,7 +1,7 @@
 //! The state of sequences.
 
 use bokashi_mask::Type;
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use serde::Deserialize;
 
 use super::catalog::{Oid, sequences_query};
@@ -79,13 +79,14 @@ impl Sequences {
         let closed = || sequences.iter().filter(|sequence| !sequence.is_readable);
         let unknowable = listed(closed().filter(|sequence| users(sequence).is_empty()));
         if !unknowable.is_empty() {
-            return Err(Problem::error(format!(
-                "this role may not read {unknowable}, and no integer column shows how far they have come"
-            ))
-            .help(GRANT));
+            return Err(Code::PermissionDenied
+                .error(format!(
+                    "this role may not read {unknowable}, and no integer column shows how far they have come"
+                ))
+                .help(GRANT));
         }
         let derived = listed(closed());
-        let warning = Problem::warning(format!(
+        let warning = Code::SequenceChanged.warning(format!(
             "this role may not read {derived}, so each continues after the furthest value in its columns"
         ));
         let states = source.session.rows_of_each(sequences.iter().map(|sequence| match sequence.is_readable {

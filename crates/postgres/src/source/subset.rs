@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use bokashi_connector::copy::CopyPlan;
 use bokashi_connector::{Selection, TableKind};
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use roaring::RoaringTreemap;
 
 use super::rehearsal::rehearse;
@@ -191,7 +191,8 @@ impl Source {
                 names.insert(format!("{}.{column}", self.relations()[self.whole(edge.child.table)]));
             }
         }
-        let warning = Problem::warning(format!("NULL where they reference an emptied table: {}", listed(&names)));
+        let warning =
+            Code::MissingParents.warning(format!("NULL where they reference an emptied table: {}", listed(&names)));
         Ok((portions, (!names.is_empty()).then_some(warning)))
     }
 

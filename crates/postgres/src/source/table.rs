@@ -1,7 +1,7 @@
 //! One table's rows, read and masked.
 
 use bokashi_mask::{BadCell, CellMasker, Cells, Key, Mask, MaskMismatch, Type};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::rehearsal::rehearse;
 use super::rows::{Codec, Rows, Wire};
@@ -237,7 +237,7 @@ impl MaskedTable<'_> {
     pub(super) fn check_translatable(&self, cells: &[Cells], charset: &Charset) -> Result<(), Problem> {
         let found = cells.iter().zip(&self.columns).find(|(cells, _)| Charset::is_untranslatable(cells.text()));
         found.map_or(Ok(()), |(_, column)| {
-            Err(Problem::error(format!("`{}` holds bytes of {} that are no character in UTF-8", column.name, charset.name))
+            Err(Code::InvalidValue.error(format!("`{}` holds bytes of {} that are no character in UTF-8", column.name, charset.name))
                 .help("copy to a new PostgreSQL database, which keeps them; or give the column a mask that replaces or converts them"))
         })
     }
@@ -257,7 +257,8 @@ impl MaskedTable<'_> {
             return Ok(text.into_bytes());
         }
         charset.encode(&text).ok_or_else(|| {
-            Problem::error(format!("a mask gives a character that {} lacks", charset.name))
+            Code::MaskMismatch
+                .error(format!("a mask gives a character that {} lacks", charset.name))
                 .help("choose another mask, or create the destination with the encoding UTF8")
         })
     }
@@ -272,7 +273,8 @@ impl MaskedTable<'_> {
                 by.map_or(Some(Vec::new()), |by| rows.column(by, Codec::Utf8, &mut by_buffer)).ok_or_else(garbled)?;
             let masked = if column.is_array { mask_arrays(masker, &values, &by) } else { masker.mask(&values, &by) };
             let explain = |bad: BadCell| {
-                Problem::error(format!("a value of `{}` is not a valid {}", column.name, bad.expected))
+                Code::InvalidValue
+                    .error(format!("a value of `{}` is not a valid {}", column.name, bad.expected))
                     .help("use `redact` or `nullify`")
             };
             masked.map(|cells| (*field, codec, cells)).map_err(explain)
@@ -297,5 +299,5 @@ impl MaskedTable<'_> {
 }
 
 pub(super) fn garbled() -> Problem {
-    Problem::error("the server sent rows of an unexpected form").help("check that no proxy rewrites COPY")
+    Code::Internal.error("the server sent rows of an unexpected form").help("check that no proxy rewrites COPY")
 }

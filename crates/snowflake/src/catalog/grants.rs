@@ -1,6 +1,6 @@
 //! Rows of SHOW GRANTS.
 
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use serde::Deserialize;
 
 use crate::connect::{Failure, Session};
@@ -72,7 +72,8 @@ pub(crate) fn lacking(
             missing.push(privilege);
         }
     }
-    let problem = Problem::error(format!("the role `{}` needs {} to {need}", session.role, listed(&missing)));
+    let problem =
+        Code::PermissionDenied.error(format!("the role `{}` needs {} to {need}", session.role, listed(&missing)));
     let mut help = format!("grant {} on account to role {}", joined(&missing).to_lowercase(), ident(&session.role));
     if missing.iter().any(|privilege| APPLY_POLICIES.contains(privilege)) {
         help += "; or, on Standard edition, write `snowflake: {edition: standard}`";

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use bokashi_mask::Ident;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use percent_encoding::percent_decode_str;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,7 +23,8 @@ impl Address {
         let names: Vec<Ident> = parts.iter().skip(1).map(|part| Ident::typed(part)).collect();
         let address = parts.first().and_then(|connection| Address::of(connection, &names));
         address.filter(|_| !rest.contains(['@', ':', '?'])).ok_or_else(|| {
-            Problem::error("this is not a Snowflake place")
+            Code::InvalidPlace
+                .error("this is not a Snowflake place")
                 .help("write snowflake://CONNECTION/DATABASE or .../DATABASE/SCHEMA, with a name from connections.toml")
         })
     }

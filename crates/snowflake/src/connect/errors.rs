@@ -1,6 +1,6 @@
 //! Snowflake's errors, stripped of the values that they may quote.
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use snowflake_connector_rs::{Error, ErrorKind};
 
 #[derive(Debug)]
@@ -85,8 +85,8 @@ impl From<Failure> for Problem {
             () if failure.message.contains("Unsupported feature") => {
                 "on Standard edition, write `snowflake: {edition: standard}`"
             }
-            () => return Problem::error(failure.message),
+            () => return Code::EngineError.error(failure.message),
         };
-        Problem::error(failure.message).help(help)
+        (if failure.is_denied() { Code::PermissionDenied } else { Code::EngineError }).error(failure.message).help(help)
     }
 }

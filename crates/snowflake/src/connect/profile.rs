@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use serde_json::json;
 use snowflake_connector_rs::{
     AuthConfig, ClientConfig, EndpointConfig, ExternalBrowserConfig, KeyPairConfig, PasswordConfig, QueryConfig,
@@ -38,7 +38,8 @@ fn folder() -> PathBuf {
 }
 
 fn read(path: &Path) -> Result<String, Problem> {
-    std::fs::read_to_string(path).map_err(|cause| Problem::error(format!("cannot read {}: {cause}", path.display())))
+    std::fs::read_to_string(path)
+        .map_err(|cause| Code::CannotRead.error(format!("cannot read {}: {cause}", path.display())))
 }
 
 /// Empty if there is no such file. The parser's message would quote the line, and so perhaps a password.
@@ -46,7 +47,9 @@ fn table_in(path: &Path) -> Result<Table, Problem> {
     let text = if path.exists() { read(path)? } else { String::new() };
     text.parse().map_err(|cause: toml::de::Error| {
         let line = 1 + text.bytes().take(cause.span().map_or(0, |span| span.start)).filter(|&it| it == b'\n').count();
-        Problem::error(format!("{}, line {line}, is not valid TOML", path.display())).help("put text in quotes")
+        Code::InvalidPlace
+            .error(format!("{}, line {line}, is not valid TOML", path.display()))
+            .help("put text in quotes")
     })
 }
 
@@ -63,7 +66,8 @@ impl Profile {
         let profile = Profile { name, settings: settings.clone().unwrap_or_default() };
         match settings.is_some() || profile.overriding("account").is_some() {
             true => Ok(profile),
-            false => Err(Problem::error(format!("{} has no connection `{}`", path.display(), profile.name))
+            false => Err(Code::InvalidPlace
+                .error(format!("{} has no connection `{}`", path.display(), profile.name))
                 .help("add it, or set SNOWFLAKE_HOME to the folder of that file")
                 .suggest(&profile.name, all.keys().map(String::as_str))),
         }
@@ -79,7 +83,8 @@ impl Profile {
     }
 
     fn required(&self, key: &str) -> Result<String, Problem> {
-        self.get(key).ok_or_else(|| Problem::error(format!("it has no `{key}`")).help("add it to connections.toml"))
+        self.get(key)
+            .ok_or_else(|| Code::InvalidPlace.error(format!("it has no `{key}`")).help("add it to connections.toml"))
     }
 
     /// The text of the file that one of the keys names.
@@ -108,13 +113,16 @@ impl Profile {
                     None => KeyPairConfig::from_pem(pem),
                 })
             }
-            ("snowflake_jwt", None) => return Err(Problem::error("it has no `private_key_file`").help("add it")),
+            ("snowflake_jwt", None) => {
+                return Err(Code::InvalidPlace.error("it has no `private_key_file`").help("add it"));
+            }
             ("snowflake" | "username_password_mfa", _) => {
                 let password = PasswordConfig::new(self.required("password")?);
                 AuthConfig::password(self.get("passcode").into_iter().fold(password, PasswordConfig::with_passcode))
             }
             _ => {
-                return Err(Problem::error("bokashi lacks its `authenticator`")
+                return Err(Code::InvalidPlace
+                    .error("bokashi lacks its `authenticator`")
                     .help("use snowflake_jwt, programmatic_access_token, oauth or externalbrowser"));
             }
         })
@@ -125,10 +133,13 @@ impl Profile {
         let (protocol, port) =
             (self.get("protocol").unwrap_or("https".into()), self.get("port").unwrap_or("443".into()));
         if protocol != "https" && !["localhost", "127.0.0.1"].contains(&host.as_str()) {
-            return Err(Problem::error("its `protocol` would send credentials unencrypted").help("use https"));
+            return Err(Code::RawValuesExposed
+                .error("its `protocol` would send credentials unencrypted")
+                .help("use https"));
         }
         let url = url::Url::parse(&format!("{protocol}://{host}:{port}"));
-        url.map(EndpointConfig::custom_base_url).map_err(|_| Problem::error("its `host` or `port` is not valid"))
+        url.map(EndpointConfig::custom_base_url)
+            .map_err(|_| Code::InvalidPlace.error("its `host` or `port` is not valid"))
     }
 
     fn config(&self) -> Result<ClientConfig, Problem> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bokashi_mask::Type;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use serde::Serialize;
 
 use super::Planner;
@@ -35,7 +35,7 @@ impl Check {
     pub fn run(&self, session: &Session) -> Result<(), Problem> {
         let passes =
             session.in_one_session(|| self.sql.iter().try_fold(false, |_, statement| session.is_true(statement)))?;
-        if passes { Ok(()) } else { Err(Problem::error(&self.refusal).help(self.help)) }
+        if passes { Ok(()) } else { Err(Code::PermissionDenied.error(&self.refusal).help(self.help)) }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bokashi_connector::copy::{CopyMark, Replaced, dropped};
 use bokashi_connector::{Monitor, Overwrite, Target, Written, digest, key};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use serde::Serialize;
 
 use super::plan::{ANY_RUN, STAGE};
@@ -72,7 +72,9 @@ impl Destination {
         let mut existing = BTreeMap::new();
         for schema in placements.iter().map(|it| &it.schema) {
             if home.is(&to.database, schema) {
-                return Err(Problem::error("the destination is bokashi's home schema").help("choose another"));
+                return Err(Code::UnsafeDestination
+                    .error("the destination is bokashi's home schema")
+                    .help("choose another"));
             }
             if !existing.contains_key(schema) {
                 let is_there = schemas.iter().flatten().any(|it| it.name == *schema);

@@ -7,7 +7,7 @@ use bokashi_connector::{
     table_exists,
 };
 use bokashi_mask::{Dialect, Ident, Type};
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 
 use super::Audience;
 use super::destination::{Destination, Placement};
@@ -140,7 +140,8 @@ impl Sink for Import<'_> {
     }
 
     fn warnings(&self) -> Vec<Problem> {
-        let lost = (!self.lost.is_empty()).then(|| Problem::warning(format!("not kept: {}", listed(&self.lost))));
+        let lost =
+            (!self.lost.is_empty()).then(|| Code::NotCopied.warning(format!("not kept: {}", listed(&self.lost))));
         let as_text = self.options.stored_as_text(|column| declared(column).is_none());
         [self.destination.warning(), as_text, lost].into_iter().flatten().collect()
     }

@@ -5,7 +5,7 @@ use bokashi_connector::sample::SampledColumn;
 use bokashi_connector::{
     Capabilities, ColumnMask, Connector, Export, MaskMismatches, Source, TableInfo, TableKind, TableSchema, Transfer,
 };
-use bokashi_policy::{Catalog, Extent, Problem};
+use bokashi_policy::{Catalog, Code, Extent, Problem};
 
 use super::{Planner, Route, sample};
 
@@ -62,5 +62,5 @@ impl Source for ProcedureSource<'_> {
 }
 
 fn runs_later() -> Problem {
-    Problem::error("only its procedure runs this copy").help("call that")
+    Code::Unsupported.error("only its procedure runs this copy").help("call that")
 }

@@ -15,7 +15,7 @@ use std::collections::HashMap;
 
 use bokashi_access::ExistingRelation;
 use bokashi_mask::Key;
-use bokashi_policy::{ColumnId, Extent, Problem, listed};
+use bokashi_policy::{Code, ColumnId, Extent, Problem, listed};
 pub(super) use checks::{Check, sight_checks};
 pub(super) use import::{Import, add_table};
 pub(super) use later::ProcedureSource;
@@ -68,7 +68,8 @@ impl Source {
         }
         let mut schemas = catalog::schemas(&session, &address.database)?;
         if let Some(name) = address.schema.as_ref().filter(|name| !schemas.iter().any(|it| it.name == **name)) {
-            let problem = Problem::error(format!("{address} does not exist, or `{}` may not use it", session.role));
+            let problem =
+                Code::PermissionDenied.error(format!("{address} does not exist, or `{}` may not use it", session.role));
             return Err(problem.suggest(name, schemas.iter().map(|schema| schema.name.as_str())));
         }
         let masked =
@@ -86,7 +87,7 @@ impl Source {
         let listed = session.each(&schemas, |schema| Table::list(&session, &address.database, &schema.name))?;
         let (tables, others): (Vec<_>, Vec<_>) = listed.into_iter().flatten().partition(plan::is_copied);
         if tables.is_empty() {
-            let problem = Problem::error(format!("{address} has no table that `{}` may see", session.role));
+            let problem = Code::NoTable.error(format!("{address} has no table that `{}` may see", session.role));
             return Err(problem.help("grant it SELECT on them"));
         }
         let omitted = others.into_iter().filter(|it| !it.name.starts_with(plan::STAGE)).collect();
@@ -126,7 +127,7 @@ impl Source {
             table.columns.iter().filter(|it| it.is_virtual).map(move |it| format!("virtual column {table}.{}", it.name))
         });
         let names = listed(self.omitted.iter().map(|it| format!("{} {it}", it.kind)).chain(columns));
-        (!names.is_empty()).then(|| Problem::warning(format!("not copied: {names}")))
+        (!names.is_empty()).then(|| Code::NotCopied.warning(format!("not copied: {names}")))
     }
 }
 
@@ -214,7 +215,7 @@ impl bokashi_connector::Source for Source {
     fn settle_key(&mut self, given: Option<Key>, _: Option<&dyn Connector>) -> Result<(Key, Option<Problem>), Problem> {
         self.home.require(&self.session)?;
         self.key = agreed_key(given, self.home.stored_key(&self.session)?)?;
-        let drawn = Problem::warning("no key is set or stored, so Snowflake draws one, and keeps it for later runs");
+        let drawn = Code::NoKey.warning("no key is set or stored, so Snowflake draws one, and keeps it for later runs");
         let warning = self.key.is_none().then(|| drawn.help("`bokashi key export` gives it, for other engines"));
         Ok((self.key.clone().map_or_else(key::drawn, Ok)?, warning))
     }

@@ -1,7 +1,7 @@
 //! The statements that copy one table. `copy` runs them, and so does a self-service procedure.
 
 use bokashi_mask::{Dialect, Mask, MaskMismatch};
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use serde::Serialize;
 
 use super::Audience;
@@ -51,7 +51,7 @@ impl Route {
             () if from == to => ("the destination is the source", "choose another"),
             () => return Ok(Route { from, to }),
         };
-        Err(Problem::error(problem).help(help))
+        Err(Code::UnsafeDestination.error(problem).help(help))
     }
 
     pub fn takes(&self, table: &Table) -> bool {
@@ -178,7 +178,7 @@ impl Planner<'_> {
         finish.extend(rights);
         lost.extend(not_granted);
 
-        let warning = Problem::warning(format!("not kept in the copy of `{table}`: {}", listed(&lost)));
+        let warning = Code::NotCopied.warning(format!("not kept in the copy of `{table}`: {}", listed(&lost)));
         let kept = table
             .columns
             .iter()

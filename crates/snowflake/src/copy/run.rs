@@ -2,7 +2,7 @@
 
 use bokashi_connector::copy::CopyPlan;
 use bokashi_connector::{Monitor, Progress, Transfer, Written};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::destination::Destination;
 use super::plan::ANY_CHECKSUM;
@@ -45,7 +45,7 @@ impl<'a> Run<'a> {
         // A clone takes whatever columns its source has by then.
         let names = |columns: &[catalog::Column]| Vec::from_iter(columns.iter().map(|column| column.name.clone()));
         if plan.is_clone && names(&Table::columns_of(session, "table", &stage)?) != names(&source.columns) {
-            return Err(Problem::error("its columns changed during the copy").help("run it again"));
+            return Err(Code::ChangedMeanwhile.error("its columns changed during the copy").help("run it again"));
         }
         rest.iter().try_for_each(|statement| session.execute(&own(statement)))?;
         let checksum = plan.checksum.as_ref().map_or(Ok(None), |query| session.value(&own(query)))?.unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bokashi_access::{ColumnMove, ColumnProtection, Exposure, HIDDEN, Model, Observed, Path};
-use bokashi_policy::{ColumnId, Problem};
+use bokashi_policy::{Code, ColumnId, Problem};
 
 use super::Snapshot;
 use crate::admin_schema::{CLASS_TAG, CLEAR, INHERITED};
@@ -97,7 +97,7 @@ impl Snapshot<'_> {
     fn kept_foreign_policy(&self, table: &Table, column: &Column) -> Option<Problem> {
         let (name, policy) = (&column.name, column.foreign_policies(self.live.name()).next()?);
         let problem = format!("`{table}.{name}` keeps the masking policy {policy}, though no tag here masks it");
-        Some(Problem::warning(problem).help("give it a tag and apply with `--adopt`, or unset that policy"))
+        Some(Code::AccessGap.warning(problem).help("give it a tag and apply with `--adopt`, or unset that policy"))
     }
 
     pub(super) fn table_at(&self, path: &Path) -> Option<&Table> {
@@ -141,17 +141,18 @@ impl Snapshot<'_> {
 
     fn obstacles_to_masks(&self, model: &Model, table: &Table) -> Option<Problem> {
         if self.guard.materialized.contains(&table.path()) {
-            let problem =
-                Problem::error(format!("`{table}` cannot be masked while a materialized view is built on it"));
+            let problem = Code::MaskMismatch
+                .error(format!("`{table}` cannot be masked while a materialized view is built on it"));
             return Some(problem.help("replace that view by a dynamic table"));
         }
         let is_raw = model.roles.iter().any(|role| role.name == table.owner && role.is_raw());
         (!is_raw).then(|| {
-            Problem::warning(format!(
-                "`{}` owns tables that get masks, and what it builds from them will be masked too",
-                table.owner
-            ))
-            .help("to let it read raw values, name it in the policy with `external: true` and `tier: raw`")
+            Code::AccessGap
+                .warning(format!(
+                    "`{}` owns tables that get masks, and what it builds from them will be masked too",
+                    table.owner
+                ))
+                .help("to let it read raw values, name it in the policy with `external: true` and `tier: raw`")
         })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_access::{MaskPolicy, Model, Path, PolicyChange};
 use bokashi_connector::marks::Mark;
-use bokashi_policy::{Problem, Tier};
+use bokashi_policy::{Code, Problem, Tier};
 use serde::Deserialize;
 
 use super::policies::VALUE;
@@ -181,7 +181,7 @@ impl Snapshot<'_> {
         let mut schemas = BTreeSet::new();
         for schema in model.schemas.iter().filter(|_| model.masks_in_place()) {
             let open = |cause: String| {
-                Problem::warning(format!("new tables in `{schema}` cannot all be hidden, because {cause}; roles below `raw` get no future grants there"))
+                Code::Bypass.warning(format!("new tables in `{schema}` cannot all be hidden, because {cause}; roles below `raw` get no future grants there"))
                     .help("run `apply` after each build, and do not rebuild with COPY GRANTS")
             };
             problems.extend(self.odd_type_in(schema).map(|it| open(format!("no policy fits {}", it.sql_type()))));

@@ -6,7 +6,7 @@ use bokashi_access::{
     GrantOptions, GrantScope, LiveRole, LoadMasks, Model, Object, Observed, Path, ResolvedLoad, Routine, RoutineScope,
     SELECT, State, Store, StoreKind, USAGE,
 };
-use bokashi_policy::{Problem, Tier};
+use bokashi_policy::{Code, Problem, Tier};
 use serde::{Deserialize, Serialize};
 
 use super::{Database, Snapshot};
@@ -153,8 +153,8 @@ impl Snapshot<'_> {
         let (home, database) = (&self.live.home, self.live.name());
         let (resolved_loads, mut stages) = (model.resolved_loads(problems), BTreeMap::new());
         if !resolved_loads.is_empty() && model.roles.is_empty() {
-            let problem =
-                Problem::error("a load on Snowflake needs a role with tier `raw`, and this place has no roles");
+            let problem = Code::InvalidPolicy
+                .error("a load on Snowflake needs a role with tier `raw`, and this place has no roles");
             problems.push(problem.help("name the connection's role in `roles`, with `external: true` and `tier: raw`"));
         }
         if !resolved_loads.is_empty() {
@@ -210,7 +210,8 @@ impl Snapshot<'_> {
         let old = self.loads.procedures.get(&name);
         let maker = stage.as_ref().and_then(|stage| self.maker_of(&stage.path));
         if let Some(other) = old.map(|it| &it.database).into_iter().chain(&maker).find(|it| *it != database) {
-            return Err(Problem::error(format!("its procedure or its stage belongs to the database `{other}`"))
+            return Err(Code::RoleConflict
+                .error(format!("its procedure or its stage belongs to the database `{other}`"))
                 .help("give this target a `role_prefix`, which goes into their names too"));
         }
         let secondary = secondary_role(model, resolved)?;
@@ -221,7 +222,7 @@ impl Snapshot<'_> {
                 Some(others) if others == uploaders => {}
                 Some(_) => {
                     let cause = "another load has its stage and other operators, who could read each other's files";
-                    return Err(Problem::error(cause).help("give each a stage of its own"));
+                    return Err(Code::InvalidPolicy.error(cause).help("give each a stage of its own"));
                 }
             }
         }
@@ -253,7 +254,9 @@ impl Snapshot<'_> {
             checker: checker.as_deref(),
         };
         if procedure.table.is_some_and(|it| !["table", "iceberg table"].contains(&it.kind)) {
-            return Err(Problem::error(format!("`{table}` is not a table that takes rows")).help("name one that is"));
+            return Err(Code::Unsupported
+                .error(format!("`{table}` is not a table that takes rows"))
+                .help("name one that is"));
         }
         let mark = |body: &str, is_owner_s, stage, uploaders| LoadMark {
             database: database.into(),
@@ -293,11 +296,13 @@ impl Snapshot<'_> {
     fn stage(&self, model: &Model, Stage { path, sql, .. }: &Stage) -> Result<Store, Problem> {
         match self.loads.stages.get(path) {
             Some(stage) if !stage.r#type.starts_with("INTERNAL") => {
-                Err(Problem::error(format!("the stage `{path}` is external")).help("name an internal one"))
+                Err(Code::Unsupported.error(format!("the stage `{path}` is external")).help("name an internal one"))
             }
             None if path.schema != self.live.home.to_string() && !model.inventory.schemas.contains(&path.schema) => {
                 let known = model.inventory.schemas.iter().map(String::as_str);
-                Err(Problem::error(format!("there is no schema `{}`", path.schema)).suggest(&path.schema, known))
+                Err(Code::UnmatchedName
+                    .error(format!("there is no schema `{}`", path.schema))
+                    .suggest(&path.schema, known))
             }
             _ => {
                 let mark = literal(&StageMark { database: self.live.name().into() }.line());
@@ -315,7 +320,8 @@ impl Snapshot<'_> {
             |role: usize| resolved.relation.map_or(model.roles[role].is_raw(), |it| model.is_raw_on(role, it));
         let is_raw = (0..model.roles.len()).any(|role| model.roles[role].name == *owner && is_raw_there(role));
         (is_new && !is_raw && !resolved.rules.as_caller && !self.live.home.is_standard).then(|| {
-            Problem::warning(format!("the load `{name}` will stop unless `{owner}`, as which it runs, has tier `raw`"))
+            Code::AccessGap
+                .warning(format!("the load `{name}` will stop unless `{owner}`, as which it runs, has tier `raw`"))
                 .help("name that role in the policy with `external: true` and `tier: raw`")
         })
     }
@@ -341,23 +347,28 @@ fn secondary_role<'m>(model: &'m Model, resolved: &ResolvedLoad) -> Result<Optio
         return Ok(None);
     }
     let Some(relation) = resolved.relation else {
-        return Err(Problem::error("with its caller's rights it cannot create its table").help("create that first"));
+        return Err(Code::InvalidPolicy
+            .error("with its caller's rights it cannot create its table")
+            .help("create that first"));
     };
     let keys = resolved.rules.secondary_role.as_ref().map_or(&resolved.rules.operators[..], std::slice::from_ref);
     let roles = || model.roles.iter().enumerate().filter(|(_, role)| keys.iter().any(|key| key == role.key));
     for (index, role) in roles() {
         let (key, table, rights) = (role.key, &resolved.table, &model.rights[index]);
         if !role.is_raw() || (rights.has(relation, SELECT) && !model.is_raw_on(index, relation)) {
-            return Err(Problem::error(format!("it runs as `{key}`, which lacks tier `raw`"))
+            return Err(Code::InvalidPolicy
+                .error(format!("it runs as `{key}`, which lacks tier `raw`"))
                 .help("name a `secondary_role` that has it, or leave out `as: caller`"));
         }
         if ![SELECT, "INSERT", "UPDATE"].iter().all(|privilege| rights.has(relation, privilege)) {
-            return Err(Problem::error(format!("it runs as `{key}`, which may not write `{table}`"))
+            return Err(Code::InvalidPolicy
+                .error(format!("it runs as `{key}`, which may not write `{table}`"))
                 .help("add the table to that role's `write`"));
         }
     }
-    let absent =
-        |key| Problem::error(format!("its secondary role `{key}` is not for this target")).help("see `targets`");
+    let absent = |key| {
+        Code::InvalidPolicy.error(format!("its secondary role `{key}` is not for this target")).help("see `targets`")
+    };
     resolved
         .rules
         .secondary_role

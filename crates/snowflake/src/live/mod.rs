@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use bokashi_access::{Change, Inventory, Model, Observed, Path, Platform, StaleSession, State};
 use bokashi_mask::{Ident, Key};
-use bokashi_policy::{Policy, Problem, Tier, listed};
+use bokashi_policy::{Code, Policy, Problem, Tier, listed};
 use read::Snapshot;
 
 use super::admin_schema::{AdminSchema, KEY_TABLE};
@@ -195,9 +195,12 @@ impl live::Snapshot for Snapshot<'_> {
             "these views cannot be described, and get neither grants nor masks: {}",
             listed(&self.catalog.broken)
         );
-        problems.extend((!self.catalog.broken.is_empty()).then(|| Problem::warning(broken).help("mend or drop them")));
+        problems.extend(
+            (!self.catalog.broken.is_empty()).then(|| Code::AccessGap.warning(broken).help("mend or drop them")),
+        );
         if model.roles.is_empty() && !model.policy.tags.is_empty() && !model.is_masked_copy() {
-            let unmasked = Problem::warning("no column is masked here, because the policy has no role for this place");
+            let unmasked =
+                Code::Bypass.warning("no column is masked here, because the policy has no role for this place");
             problems.push(unmasked.help("add `roles`: masks go on the schemas that their grants name"));
         }
         self.want_scopes(model, wanted, &mut problems);

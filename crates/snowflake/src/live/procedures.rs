@@ -7,7 +7,7 @@ use bokashi_connector::copy::{CopyPlan, CopyRequest, plan_copy};
 use bokashi_connector::marks::Mark;
 use bokashi_connector::{Connector, Overwrite, Problems, Stopped, digest};
 use bokashi_mask::{Ident, Mask};
-use bokashi_policy::{Classification, NamedCopy, Problem, Tier, classify};
+use bokashi_policy::{Classification, Code, NamedCopy, Problem, Tier, classify};
 use serde::{Deserialize, Serialize};
 
 use super::{Database, Snapshot};
@@ -72,7 +72,9 @@ impl Database<'_> {
         for (key, rules) in &self.policy.copies {
             let rules = rules.as_ref().map_err(Problem::clone)?;
             let address = |names: &[Ident]| {
-                let problem = Problem::error("`from` and `to` name no place").help("write DATABASE or DATABASE.SCHEMA");
+                let problem = Code::InvalidPolicy
+                    .error("`from` and `to` name no place")
+                    .help("write DATABASE or DATABASE.SCHEMA");
                 Address::of(&self.address.connection, names).ok_or(problem)
             };
             let route = address(&rules.from).and_then(|from| Route::new(from, address(&rules.to)?));
@@ -173,10 +175,12 @@ impl Snapshot<'_> {
     ) -> Result<CopyPlan<'p>, Stopped> {
         let (policy, schemas, own) = (model.policy, &model.inventory.schemas, route.from.schema.as_ref());
         if model.is_masked_copy() {
-            return Err(problems.stop(Problem::error("its source is a masked copy").help("copy from the raw data")));
+            return Err(
+                problems.stop(Code::TierMismatch.error("its source is a masked copy").help("copy from the raw data"))
+            );
         }
         if let Some(schema) = own.filter(|schema| !schemas.contains(schema)) {
-            let problem = Problem::error(format!("there is no schema `{schema}`"));
+            let problem = Code::UnmatchedName.error(format!("there is no schema `{schema}`"));
             return Err(problems.stop(problem.suggest(schema, schemas.iter().map(String::as_str))));
         }
         let holds = self.live.held_by(&route.to);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bokashi_access::{
     DefinerRoutine, GrantOptions, GrantScope, Inventory, Membership, Object, Observed, PUBLIC, Path, Principal, State,
 };
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 
 use super::{Snapshot, USER_PREFIX};
 use crate::admin_schema::{CLASS_TAG, KEY_TABLE, Named, SCOPES_TAG};
@@ -203,9 +203,8 @@ impl Snapshot<'_> {
             let Object::Future { schema: Some(_), kind } = object else { return None };
             let acl = observed.state.grants.get(&Object::Future { schema: None, kind: kind.clone() })?;
             let grantees = listed(BTreeSet::from_iter(acl.keys().map(|(grantee, _)| grantee)));
-            let warning = Problem::warning(format!(
-                "{grantees} will get nothing on {object}, despite a future grant on the database"
-            ));
+            let warning = Code::AccessGap
+                .warning(format!("{grantees} will get nothing on {object}, despite a future grant on the database"));
             Some(warning.help("Snowflake ignores those wherever a schema has its own; grant on the schema too"))
         };
         wanted.grants.keys().filter_map(shadowed).collect()

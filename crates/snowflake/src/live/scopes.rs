@@ -1,7 +1,7 @@
 //! Many tables share a masking policy, so a tag on each table says whose tiers hold on it.
 
 use bokashi_access::{Model, Object, Scope, State};
-use bokashi_policy::{Problem, Tier};
+use bokashi_policy::{Code, Problem, Tier};
 
 use super::Snapshot;
 use super::columns::alter_relation;
@@ -35,7 +35,8 @@ impl Snapshot<'_> {
             wanted.scopes.insert(Object::Relation(table.path()), ids(model.scopes_on(&table.path())));
         }
         problems.extend(wanted.scopes.iter().find(|(_, ids)| ids.len() > LONGEST_VALUE).map(|(object, _)| {
-            Problem::error(format!("more than 23 different patterns give tiers on {object}, and a tag holds no more"))
+            Code::InvalidPolicy
+                .error(format!("more than 23 different patterns give tiers on {object}, and a tag holds no more"))
                 .help("let roles share their patterns, or inherit from a role that has one")
         }));
     }

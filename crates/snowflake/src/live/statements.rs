@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bokashi_access::{Change, Membership, Object, Observed, Path, Store, StoreKind, USAGE};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::Snapshot;
 use super::rights::grantee_sql;
@@ -160,14 +160,17 @@ impl Snapshot<'_> {
                     problems.extend(self.live.home.exposure(session)?)
                 }
                 Change::CreateSchema(name) if observed.owners.contains_key(&Object::Schema(name.clone())) => {
-                    let problem = Problem::error(format!("the schema `{name}` exists, and bokashi did not create it"));
+                    let problem =
+                        Code::RoleConflict.error(format!("the schema `{name}` exists, and bokashi did not create it"));
                     problems.push(problem.help("rename it: the masked views need that name"));
                 }
                 Change::Grant { object: object @ Object::Warehouse(name), .. }
                     if !observed.owners.contains_key(object) =>
                 {
                     problems.push(
-                        Problem::error(format!("the warehouse `{name}` does not exist")).help("correct `warehouses`"),
+                        Code::UnmatchedName
+                            .error(format!("the warehouse `{name}` does not exist"))
+                            .help("correct `warehouses`"),
                     );
                 }
                 _ => {}

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use bokashi_access::Path;
 use bokashi_mask::Type;
-use bokashi_policy::{Load, MaskedValuePatterns, Name, Problem};
+use bokashi_policy::{Code, Load, MaskedValuePatterns, Name, Problem};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
@@ -136,11 +136,9 @@ impl<'a> Loader<'a> {
         let mut answer: Answer = match self.session.call(&self.procedure, request.to_string()) {
             Ok(answer) => serde_json::from_str(&answer).map_err(|_| self.outdated())?,
             Err(failure) if failure.is_denied() || failure.lacks_routine() => {
-                return Err(Problem::error(format!(
-                    "there is no load `{}` that `{}` may run",
-                    self.name, self.session.role
-                ))
-                .help("add the role to the load's `operators`, and run `bokashi apply`"));
+                return Err(Code::PermissionDenied
+                    .error(format!("there is no load `{}` that `{}` may run", self.name, self.session.role))
+                    .help("add the role to the load's `operators`, and run `bokashi apply`"));
             }
             // Even the server's own error, such as a timeout, can follow the commit.
             Err(failure) if reads_cells && request["isDry"] == false && !failure.lacks_warehouse() => {
@@ -167,7 +165,8 @@ impl<'a> Loader<'a> {
     }
 
     fn outdated(&self) -> Problem {
-        Problem::error(format!("the database does not have the load `{}` as the policy does", self.name))
+        Code::LoadOutdated
+            .error(format!("the database does not have the load `{}` as the policy does", self.name))
             .help("run `bokashi apply`")
     }
 
@@ -213,13 +212,16 @@ impl<'a> Loader<'a> {
             _ => None,
         });
         let unlisted = answer.count.saturating_sub(answer.problems.len());
-        problems.extend((unlisted > 0).then(|| Problem::error(format!("{unlisted} more problems are not shown"))));
-        problems.extend(answer.is_unrecorded.then(|| Problem::warning("the attempt is not in the history")));
+        problems.extend(
+            (unlisted > 0).then(|| Code::MoreProblems.error(format!("{unlisted} more problems are not shown"))),
+        );
+        problems.extend(answer.is_unrecorded.then(|| Code::NotCleanedUp.warning("the attempt is not in the history")));
         for file in &mut answer.files {
             file.is_purged = answer.left.as_ref().is_some_and(|left| !left.contains(&file.name));
         }
         problems.extend(answer.left.iter().flatten().map(|name| {
-            Problem::warning(format!("{name} is loaded, and not purged: it has changed since, or cannot be removed"))
+            Code::NotCleanedUp
+                .warning(format!("{name} is loaded, and not purged: it has changed since, or cannot be removed"))
                 .help("load again")
         }));
         Ok(Outcome {
@@ -247,7 +249,9 @@ impl StageLoader for Loader<'_> {
 
 /// The procedure puts the way out after a semicolon.
 pub(super) fn problem(words: &str) -> Problem {
-    words.rsplit_once("; ").map_or(Problem::error(words), |(cause, help)| Problem::error(cause).help(help))
+    words
+        .rsplit_once("; ")
+        .map_or(Code::LoadRefused.error(words), |(cause, help)| Code::LoadRefused.error(cause).help(help))
 }
 
 /// For a table that is newer than the procedure.
@@ -271,8 +275,8 @@ pub(super) fn columns(fields: &[Field]) -> Json {
 
 impl Fault {
     fn into_flaw(self) -> Flaw {
-        let Problem { message, help, .. } = problem(&self.cause);
-        Flaw { file: self.file, line: self.line.map(|it| it as usize), column: self.column, cause: message, help }
+        let Problem { code, message, help, .. } = problem(&self.cause);
+        Flaw { code, file: self.file, line: self.line.map(|it| it as usize), column: self.column, cause: message, help }
     }
 }
 

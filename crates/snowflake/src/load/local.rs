@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bokashi_mask::Ident;
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
@@ -28,7 +28,7 @@ impl Loader<'_> {
         if found.is_ok_and(|found| found.iter().any(|it| it.value.eq_ignore_ascii_case("false"))) {
             return Ok(());
         }
-        Err(Problem::error("local files go to Snowflake as bound values, which this account may show in its query history")
+        Err(Code::RawValuesExposed.error("local files go to Snowflake as bound values, which this account may show in its query history")
             .help("upload them to a stage, set the account's ALLOW_BIND_VALUES_ACCESS to false, or add `--allow-bind-history`"))
     }
 }
@@ -58,7 +58,9 @@ impl load::Loader for Loader<'_> {
         };
         fill(&mut |lines| {
             for line in lines.split_inclusive(|byte| *byte == b'\n') {
-                batch.push(serde_json::from_slice(line).map_err(|_| Problem::error("a row cannot be sent as JSON"))?);
+                batch.push(
+                    serde_json::from_slice(line).map_err(|_| Code::Internal.error("a row cannot be sent as JSON"))?,
+                );
                 (bytes, count) = (bytes + line.len(), count + 1);
                 if bytes >= BATCH_BYTES {
                     bytes = 0;

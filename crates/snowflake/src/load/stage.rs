@@ -2,7 +2,7 @@
 
 use bokashi_access::Path;
 use bokashi_mask::Ident;
-use bokashi_policy::{Load, Problem};
+use bokashi_policy::{Code, Load, Problem};
 use encoding_rs::Encoding;
 use serde_json::{Value as Json, json};
 
@@ -25,7 +25,8 @@ impl Stage {
     /// `None` for a load of local files.
     pub fn of(rules: &Load, home: &AdminSchema, database: &str, role_prefix: &str) -> Result<Option<Stage>, Problem> {
         let Some(written) = rules.files.as_ref().and_then(|files| files.strip_prefix('@')) else { return Ok(None) };
-        let refusal = |cause: &str, help: &str| Err(Problem::error(format!("`@{written}` {cause}")).help(help));
+        let refusal =
+            |cause: &str, help: &str| Err(Code::EngineError.error(format!("`@{written}` {cause}")).help(help));
         let (stage, files) = written.split_once('/').unwrap_or((written, ""));
         if files.is_empty() || files.ends_with('/') {
             return refusal("names no files", "write `@stage/*.csv`");
@@ -85,7 +86,8 @@ fn encoding(written: &str) -> Result<String, Problem> {
     let label = if written.eq_ignore_ascii_case("cp932") { "shift_jis" } else { written };
     let name = Encoding::for_label(label.as_bytes()).map(|it| it.name().replace(['-', '_'], "").to_uppercase());
     name.filter(|name| ENCODINGS.split(' ').any(|it| it == name)).ok_or_else(|| {
-        Problem::error(format!("Snowflake cannot read a stage in the encoding `{written}`"))
+        Code::Unsupported
+            .error(format!("Snowflake cannot read a stage in the encoding `{written}`"))
             .help("write `utf-8` or `shift_jis`, say")
     })
 }

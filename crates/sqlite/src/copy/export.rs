@@ -3,7 +3,7 @@
 use bokashi_connector::rows::{Deliver, PagedRows, TableRows};
 use bokashi_connector::{Export, Source as _, TableSchema, joined};
 use bokashi_mask::{Cells, Mask, Type};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::rows::MaskedTable;
 use crate::ident;
@@ -56,7 +56,8 @@ impl Export for Exported<'_> {
             masked.each(&[], |values| {
                 let columns = values.iter().zip(&schema.columns).map(|(values, column)| {
                     cells(values, &column.ty).ok_or_else(|| {
-                        Problem::error(format!("a text in `{}` is not UTF-8", column.name))
+                        Code::InvalidValue
+                            .error(format!("a text in `{}` is not UTF-8", column.name))
                             .help("correct it, or copy to a SQLite file")
                     })
                 });

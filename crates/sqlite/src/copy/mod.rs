@@ -13,7 +13,7 @@ use bokashi_connector::{
 };
 use bokashi_files::DatabaseFile;
 use bokashi_mask::Key;
-use bokashi_policy::{ColumnId, Extent, Link, LinkKind, Name, Origin, Problem, TableName, listed};
+use bokashi_policy::{Code, ColumnId, Extent, Link, LinkKind, Name, Origin, Problem, TableName, listed};
 use rows::{MaskedTable, read};
 
 use crate::catalog::{Catalog, Column, ObjectKind, Table};
@@ -39,7 +39,7 @@ impl Source {
         let session = Session::reading(file)?;
         let catalog = Catalog::read(&session).map_err(|problem| problem.within(file))?;
         if catalog.tables.is_empty() {
-            return Err(Problem::error(format!("{file} has no table")).help("check the path"));
+            return Err(Code::NoTable.error(format!("{file} has no table")).help("check the path"));
         }
         let count = |table: &Table| {
             let counts =
@@ -115,7 +115,7 @@ impl Source {
             ("left empty, since these full-text indexes do not keep their text", listed(unsourced)),
         ];
         let found = all.into_iter().filter(|(_, names)| !names.is_empty());
-        found.map(|(what, names)| Problem::warning(format!("{what}: {names}"))).collect()
+        found.map(|(what, names)| Code::NotCopied.warning(format!("{what}: {names}"))).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use bokashi_connector::copy::{CopyPlan, Rows};
 use bokashi_connector::rows::SMALL_BATCH_BYTES;
 use bokashi_connector::{ColumnMask, MaskMismatches};
 use bokashi_mask::{CellMasker, Conventions, Key, Mask, MaskMismatch, Type};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::Source;
 use crate::catalog::{Column, Table};
@@ -142,7 +142,8 @@ impl<'a> MaskedTable<'a> {
         }
         let [texts, by] = [&texts, &by].map(|texts| Vec::from_iter(texts.iter().map(Option::as_deref)));
         let masked = masker.mask(&texts, &by).map_err(|bad| {
-            Problem::error(format!("a value of `{}` is not a valid {}", column.name, bad.expected))
+            Code::InvalidValue
+                .error(format!("a value of `{}` is not a valid {}", column.name, bad.expected))
                 .help("correct it, or choose another mask")
         })?;
         let (ty, is_moment) = (column.ty(), masks_moments(mask, &column.ty()));

@@ -4,7 +4,7 @@ use bokashi_connector::copy::{CopyPlan, orphans};
 use bokashi_connector::structure::{Changes, edited};
 use bokashi_connector::{Monitor, Provenance, Source as _, Transfer, Written, joined};
 use bokashi_files::DatabaseFile;
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use rusqlite::types::Value;
 
 use super::Source;
@@ -175,7 +175,7 @@ impl Transfer for Run<'_> {
                 "indexes not copied, since they need raw values or an application's functions: {}",
                 listed(&unfit)
             );
-            let unfit = (!unfit.is_empty()).then(|| Problem::warning(message));
+            let unfit = (!unfit.is_empty()).then(|| Code::NotCopied.warning(message));
             Ok(Written::of(counts, changes.warnings().into_iter().chain(unfit).collect()))
         })
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
@@ -31,7 +31,8 @@ pub struct Address {
 }
 
 fn malformed() -> Problem {
-    Problem::error("this is not a Trino place")
+    Code::InvalidPlace
+        .error("this is not a Trino place")
         .help("write trino://USER@HOST:PORT/CATALOG/SCHEMA, and percent-encode any of `@:/?#` in a password")
 }
 
@@ -47,7 +48,7 @@ impl Address {
         }
         if url.query_pairs().any(|(name, _)| !PARAMETERS.contains(&&*name)) {
             let help = format!("the known ones are {}", PARAMETERS.join(", "));
-            return Err(Problem::error("the Trino URL has an unknown parameter").help(help));
+            return Err(Code::InvalidPlace.error("the Trino URL has an unknown parameter").help(help));
         }
         let parameter = |name| url.query_pairs().find(|(it, _)| it == name).map(|(_, value)| value.into_owned());
         let written = (parameter("access_token").map(Credential::Token))
@@ -56,9 +57,12 @@ impl Address {
             .or(variable("TRINO_PASSWORD").map(Credential::Password));
         let root_certificates = parameter("sslrootcert").map(PathBuf::from);
         let is_secure = match parameter("ssl").map(|it| it.to_lowercase().parse()).transpose() {
-            Err(_) => return Err(Problem::error("`ssl` is neither `true` nor `false`").help("write one of them")),
+            Err(_) => {
+                return Err(Code::InvalidPlace.error("`ssl` is neither `true` nor `false`").help("write one of them"));
+            }
             Ok(Some(false)) if credential.is_some() => {
-                return Err(Problem::error("a password or a token goes to Trino only over TLS")
+                return Err(Code::RawValuesExposed
+                    .error("a password or a token goes to Trino only over TLS")
                     .help("leave out `ssl=false`, or the credential (TRINO_PASSWORD and TRINO_ACCESS_TOKEN count)"));
             }
             Ok(Some(is_secure)) => is_secure,
@@ -86,7 +90,9 @@ impl Address {
 
     pub(crate) fn require_schema(&self) -> Result<(), Problem> {
         match self.schema.is_empty() {
-            true => Err(Problem::error(format!("{self} names no schema")).help("end it with /CATALOG/SCHEMA")),
+            true => {
+                Err(Code::InvalidPlace.error(format!("{self} names no schema")).help("end it with /CATALOG/SCHEMA"))
+            }
             false => Ok(()),
         }
     }

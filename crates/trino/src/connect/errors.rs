@@ -1,6 +1,6 @@
 //! A failed query, without the values that the server's message may quote.
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -15,8 +15,9 @@ impl QueryError {
     /// The message shows only if the query has met no value.
     pub fn problem(self, query: &str, has_met_values: bool) -> Problem {
         match self.message.filter(|_| !has_met_values && self.error_type == "USER_ERROR") {
-            Some(message) => Problem::error(format!("Trino refused: {message}")),
-            None => Problem::error(format!("Trino failed with {}", self.error_name))
+            Some(message) => Code::EngineError.error(format!("Trino refused: {message}")),
+            None => Code::EngineError
+                .error(format!("Trino failed with {}", self.error_name))
                 .help(format!("its message may quote a value, so read it in Trino's web UI, under query {query}")),
         }
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -75,7 +75,8 @@ impl Session {
     /// For all later statements.
     pub fn set(&mut self, property: &str, value: &str) -> Result<(), Problem> {
         let setting = HeaderValue::try_from(format!("{property}={value}"));
-        let setting = setting.map_err(|_| Problem::error(format!("cannot set the session property `{property}`")))?;
+        let setting =
+            setting.map_err(|_| Code::EngineError.error(format!("cannot set the session property `{property}`")))?;
         self.headers.append("x-trino-session", setting);
         Ok(())
     }
@@ -134,7 +135,8 @@ impl Session {
         gives_up: &dyn Fn() -> bool,
         take: &mut dyn FnMut(Vec<Row>) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
-        let go_on = || if gives_up() { Err(Problem::error("interrupted; the queries were cancelled")) } else { Ok(()) };
+        let go_on =
+            || if gives_up() { Err(Code::Cancelled.error("interrupted; the queries were cancelled")) } else { Ok(()) };
         go_on()?;
         let mut page = read_page(&self.transport.submit(sql, &self.headers, gives_up)?)?;
         loop {
@@ -156,7 +158,7 @@ impl Session {
 
 fn read_page(body: &[u8]) -> Result<Page, Problem> {
     serde_json::from_slice(body)
-        .map_err(|_| Problem::error("the server's answer is not Trino's").help("check the host and the port"))
+        .map_err(|_| Code::Internal.error("the server's answer is not Trino's").help("check the host and the port"))
 }
 
 fn text(value: Value) -> Option<String> {

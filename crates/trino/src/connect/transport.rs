@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 use bytes::Bytes;
 use reqwest::header::{AUTHORIZATION, HeaderMap, RETRY_AFTER};
 use reqwest::{Certificate, Client, Method, RequestBuilder, StatusCode, redirect};
@@ -35,7 +35,8 @@ impl Transport {
         if let Some(path) = &address.root_certificates {
             let read = std::fs::read(path).ok().and_then(|pem| Certificate::from_pem_bundle(&pem).ok());
             builder = builder.tls_certs_only(read.filter(|it| !it.is_empty()).ok_or_else(|| {
-                Problem::error(format!("cannot read a certificate from {}", path.display()))
+                Code::CannotRead
+                    .error(format!("cannot read a certificate from {}", path.display()))
                     .help("give `sslrootcert` a PEM file")
             })?);
         }
@@ -90,7 +91,8 @@ impl Transport {
 
     pub fn locate(&self, next: &str) -> Result<Url, Problem> {
         Url::parse(next).ok().filter(|url| url.origin() == self.address.server.origin()).ok_or_else(|| {
-            Problem::error(format!("{} says that its results are at another address", self.address))
+            Code::RawValuesExposed
+                .error(format!("{} says that its results are at another address", self.address))
                 .help("if it is behind a proxy, set `http-server.process-forwarded=true` on the coordinator")
         })
     }
@@ -113,7 +115,9 @@ impl Transport {
 
     async fn attempt(&self, request: RequestBuilder) -> Result<Result<Bytes, TransientFailure>, Problem> {
         let request = request.build().map_err(|_| {
-            Problem::error("the user's name or the token holds a character that HTTP forbids").help("check them")
+            Code::InvalidPlace
+                .error("the user's name or the token holds a character that HTTP forbids")
+                .help("check them")
         })?;
         // A page is sent again until the next is asked for. A server that never answered is not waited for.
         let is_poll = request.method() == Method::GET;
@@ -125,11 +129,12 @@ impl Transport {
             Ok(response) => response,
             Err(cause) => return broken(cause),
         };
-        let refusal = Problem::error(format!("{} answered HTTP {}", self.address, response.status()));
+        let refusal = Code::CannotConnect.error(format!("{} answered HTTP {}", self.address, response.status()));
         match response.status() {
             StatusCode::OK => response.bytes().await.map_or_else(broken, |body| {
                 // A coordinator under load sends this, and has the page when it is asked again.
-                let empty = || Problem::error(format!("{} gave an empty answer", self.address)).help("try again later");
+                let empty =
+                    || Code::Internal.error(format!("{} gave an empty answer", self.address)).help("try again later");
                 Ok(if body.is_empty() { Err(TransientFailure(empty(), None)) } else { Ok(body) })
             }),
             StatusCode::TOO_MANY_REQUESTS
@@ -156,7 +161,7 @@ fn basic(user: &str, password: &str) -> String {
 
 fn unreached(address: &Address, failure: &(dyn Error + 'static)) -> Problem {
     let cause = std::iter::successors(Some(failure), |&it| it.source()).last().unwrap_or(failure);
-    Problem::error(format!("cannot reach {address}: {cause}")).help(match address.server.scheme() {
+    Code::CannotConnect.error(format!("cannot reach {address}: {cause}")).help(match address.server.scheme() {
         "https" => "check the host and the port; `?sslrootcert=FILE` names a private authority",
         _ => "check the host and the port; `?ssl=true` turns TLS on",
     })

@@ -1,7 +1,7 @@
 //! Masked rows on their way out of Trino. The cluster masks what it can, and the rest is masked here.
 
 use bokashi_mask::{CellMasker, Cells, Conventions, Mask, Type};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::Source;
 use super::query::masked;
@@ -57,11 +57,12 @@ fn own_masker(source: &Source, mask: &Mask, column: &Column) -> Result<Option<Ce
         return Ok(None);
     }
     if matches!(column.ty, Type::Array(_)) {
-        return Err(Problem::error("only the cluster can mask an array, and it has no key")
+        return Err(Code::NoKey
+            .error("only the cluster can mask an array, and it has no key")
             .help("point `key_table` at a table that holds one, or use a mask that needs none"));
     }
     let masker = CellMasker::new(mask, Some(&column.ty), &source.key, Conventions::default());
-    masker.map(Some).map_err(|mismatch| Problem::error(mismatch.reason).help(mismatch.help))
+    masker.map(Some).map_err(|mismatch| Code::MaskMismatch.error(mismatch.reason).help(mismatch.help))
 }
 
 fn read(source: &Source, query: &TableQuery, deliver: Deliver) -> Result<(), Problem> {
@@ -86,7 +87,9 @@ fn read(source: &Source, query: &TableQuery, deliver: Deliver) -> Result<(), Pro
                 masker.mask(&Vec::from_iter(column(at)), &by).map_err(|bad| {
                     blame(
                         at,
-                        Problem::error(format!("a value is not a valid {}", bad.expected)).help("choose another mask"),
+                        Code::InvalidValue
+                            .error(format!("a value is not a valid {}", bad.expected))
+                            .help("choose another mask"),
                     )
                 })
             }

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use bokashi_access::ExistingRelation;
 use bokashi_mask::{Key, Mask};
-use bokashi_policy::{Catalog, Extent, Name, Policy, Problem, listed};
+use bokashi_policy::{Catalog, Code, Extent, Name, Policy, Problem, listed};
 
 use super::catalog::{self, Table};
 use super::connect::Session;
@@ -54,7 +54,7 @@ impl Source {
         let mut other_schemas = catalog::schemas(&session, &address.catalog)?;
         other_schemas.retain(|schema| *schema != address.schema);
         if tables.is_empty() {
-            let problem = Problem::error(format!("{address} has no table that this user may see"));
+            let problem = Code::NoTable.error(format!("{address} has no table that this user may see"));
             return Err(problem.suggest(&address.schema, other_schemas.iter().map(String::as_str)));
         }
         Ok(Source {
@@ -93,7 +93,7 @@ impl Source {
         let is_json = |at: &usize| matches!(query.column_masks[*at].mask, Mask::Json { .. });
         let json = (0..table.columns.len()).filter(|&at| query.masks[at].is_some()).find(is_json);
         if let Some(at) = json.filter(|_| is_within_engine) {
-            let problem = Problem::error("the `json` mask cannot run inside Trino");
+            let problem = Code::Unsupported.error("the `json` mask cannot run inside Trino");
             let problem = problem.help("use `redact`, `nullify` or `sql`, or copy to files");
             return Err(problem.within(format!("column `{}`", table.columns[at].name)));
         }
@@ -177,7 +177,7 @@ impl bokashi_connector::Source for Source {
         let all =
             [("not copied: the views", listed(&self.views)), ("may be rounded to microseconds:", listed(too_fine))];
         let found = all.into_iter().filter(|(_, names)| !names.is_empty());
-        Ok(found.map(|(what, names)| Problem::warning(format!("{what} {names}"))).collect())
+        Ok(found.map(|(what, names)| Code::NotCopied.warning(format!("{what} {names}"))).collect())
     }
 
     fn settle_key(

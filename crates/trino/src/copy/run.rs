@@ -4,7 +4,7 @@ use bokashi_connector::copy::{CopyMark, CopyPlan, TableQuery};
 use bokashi_connector::structure::{cells_in_comments, comment_without};
 use bokashi_connector::{Monitor, Transfer, Written};
 use bokashi_mask::{Dialect, Type};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 use super::Source;
 use super::query::masked;
@@ -23,11 +23,12 @@ impl<'a> Run<'a> {
         let from = &source.address;
         to.require_schema()?;
         if !from.is_same_cluster(to) || (to.user.is_some() && to.user != from.user) {
-            return Err(Problem::error("a copy within Trino runs on one cluster, as one user")
+            return Err(Code::Unsupported
+                .error("a copy within Trino runs on one cluster, as one user")
                 .help("name the same host, port and user on both sides"));
         }
         if (&from.catalog, &from.schema) == (&to.catalog, &to.schema) {
-            return Err(Problem::error("the destination is the source").help("choose another"));
+            return Err(Code::UnsafeDestination.error("the destination is the source").help("choose another"));
         }
         let names = plan.tables.iter().map(|&table| source.tables[table].name.clone()).collect();
         let origin = qualified([&*from.catalog, &from.schema]);

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use bokashi_access::{Audit, EffectiveAccess, Finding, Kind, LiveRole, Model, Observed, Privileged, StaleSession};
-use bokashi_policy::{ColumnPattern, Name, Problem};
+use bokashi_policy::{Code, ColumnPattern, Name, Problem};
 use serde::Serialize;
 
 use super::plan::Shifts;
@@ -211,7 +211,8 @@ fn require_matches(model: &Model, relations: &[usize], asked: &[(&str, &ColumnPa
         if written.contains('.') { format!("{table}.{column}") } else { column.to_string() }
     };
     let names: BTreeSet<String> = known().map(spell).collect();
-    Err(Problem::error(format!("`--column {written}` matches no governed column"))
+    Err(Code::InvalidArgument
+        .error(format!("`--column {written}` matches no governed column"))
         .suggest(written, names.iter().map(String::as_str)))
 }
 
@@ -222,9 +223,9 @@ impl Report {
         let known =
             BTreeSet::from_iter(known().chain(self.roles.iter().flat_map(|it| &it.members)).map(String::as_str));
         if let Some(name) = asked.iter().find(|name| !spellings(name).iter().any(|it| known.contains(it.as_str()))) {
-            return Err(
-                Problem::error(format!("`{name}` is neither a role here nor a member of one")).suggest(name, known)
-            );
+            return Err(Code::UnknownName
+                .error(format!("`{name}` is neither a role here nor a member of one"))
+                .suggest(name, known));
         }
         if asked.is_empty() {
             return Ok(self);

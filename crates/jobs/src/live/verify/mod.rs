@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use bokashi_access::{Audit, Finding, FindingKind, Model, Observed, Privileged, StaleSession};
 use bokashi_connector::prober::{AccessProber, Question};
 use bokashi_mask::Key;
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 pub use logins::LoginReport;
 pub use search::{Limits, SearchReport};
 use serde::Serialize;
@@ -110,9 +110,9 @@ fn verify_site(site: &Site, request: &Request, problems: &mut Problems) -> Resul
     let unused = request.accept.iter().filter(|object| {
         !accepted.iter().any(|it| names(it, object)) && !not_checked.iter().any(|it| is_within(&it.subject, object))
     });
-    problems.extend(
-        unused.map(|object| Problem::warning(format!("`--accept {object}` names nothing that can be accepted"))),
-    );
+    problems.extend(unused.map(|object| {
+        Code::InvalidArgument.warning(format!("`--accept {object}` names nothing that can be accepted"))
+    }));
     let logins = logins::report(&logins, &readers, &asked, (&roles, &findings));
     Ok(Report { place: site.name.clone(), roles, logins, search, findings, accepted, not_checked, privileged })
 }

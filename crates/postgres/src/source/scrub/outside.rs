@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 use regex::Regex;
 
 use crate::source::script::Script;
@@ -26,7 +26,7 @@ pub(super) fn cut_off(script: &mut Script) -> Option<Problem> {
         }
     }
     (!names.is_empty())
-        .then(|| Problem::warning(format!("copied without their files or passwords: {}", listed(&names))))
+        .then(|| Code::NotCopied.warning(format!("copied without their files or passwords: {}", listed(&names))))
 }
 
 fn closed(kind: &str, statement: &str) -> Option<String> {

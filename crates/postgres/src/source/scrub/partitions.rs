@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use bokashi_mask::{Conventions, Type, Value, parse_as};
-use bokashi_policy::{Problem, listed};
+use bokashi_policy::{Code, Problem, listed};
 
 use super::renames::Renames;
 use super::{Scrub, first_qualified};
@@ -210,7 +210,7 @@ impl Scrub<'_> {
         );
         (
             Partitioning { catch_alls: lacking.into_iter().map(catch_all).collect(), has_detached },
-            (!changed.is_empty()).then(|| Problem::warning(message)),
+            (!changed.is_empty()).then(|| Code::NotCopied.warning(message)),
         )
     }
 }

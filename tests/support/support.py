@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 BINARY = os.environ.get("BOKASHI", ROOT / "target/debug/bokashi")
 PEPPER = "0123456789abcdef-tests"
 KEY = hashlib.sha256(PEPPER.encode()).hexdigest()

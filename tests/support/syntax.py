@@ -22,19 +22,13 @@ def syntax_errors(dialect, sql):
     return [violation.desc() for violation in linter(dialect).parse_string(sql).violations]
 
 
-# Snowflake has these forms and sqlfluff 4.5 lacks them, so each is parsed as its nearest relative.
-GAPS = {
-    r" exempt_other_policies = true$": "",
-    r"^(alter tag \S+ set masking policy) \S+ force$": r"\1 p",
-    r"^drop masking policy": "drop table",
-    r"^(grant|revoke) apply on tag ": r"\1 apply on masking policy ",
-    r"^comment on role (\S+) is": r"alter role \1 set comment =",
-    r"^show grants on (?:function|procedure) (\S+)\(\w*\)": r"show grants on table \1",
-    r"^show grants on stage ": "show grants on table ",
-    r'^use secondary roles ".*': "use secondary roles all",
-    r"\(\?\)": "('bound')",
-    r"^show (?:imported keys|tags|user procedures) in": "show tables in",
-}
+# sqlfluff 4.5 lacks these statements, so nothing checks their syntax but the stand-in. docs/snowflake.md lists them.
+UNCHECKED = re.compile(
+    r"alter tag \S+ set masking policy |drop masking policy |(grant|revoke) apply on tag |comment on role "
+    r'|show grants on (function|procedure|stage) |use secondary roles "|show (imported keys|tags|user procedures) in '
+)
+# It lacks this clause and bound values too, but can check the rest of their statements.
+UNCHECKED_PARTS = {r" exempt_other_policies = true$": "", r"\(\?\)": "('bound')"}
 NAMES_AND_TEXTS = re.compile(r"""(?s)\$\$.*\$\$|'(?:[^'\\]|\\.)*'|"[^"]*"|\d+""")
 
 
@@ -45,9 +39,9 @@ def unparsed_snowflake(statements):
     for shape, statement in shapes.items():
         record = parsed / hashlib.sha256(shape.encode()).hexdigest()
         # The dialects' own test gives it `permute`, which takes it longest.
-        if not record.exists() and "permute:" not in statement:
-            for gap, relative in GAPS.items():
-                statement = re.sub(gap, relative, statement)
+        if not record.exists() and "permute:" not in statement and not UNCHECKED.match(statement):
+            for part, substitute in UNCHECKED_PARTS.items():
+                statement = re.sub(part, substitute, statement)
             if syntax_errors("snowflake", statement + ";\n"):
                 refused.append(statement[:300])
             else:

@@ -454,7 +454,12 @@ def test_a_tier_reaches_new_tables_and_those_behind_its_views_but_no_others(ware
         "create table x_prd.hr.later as select * from x_prd.hr.staff; create table x_prd.raw.later as select * from x_prd.hr.staff"
     )
     tables = ["hr.mails", "raw.customers", "hr.later", "raw.later"]
-    assert [warehouse.ask("x_carol", f"select mail from x_prd.{it} order by id") for it in tables] == [MAIL, hashed(MAIL), MAIL, None]
+    assert [warehouse.ask("x_carol", f"select mail from x_prd.{it} order by id") for it in tables] == [
+        MAIL,
+        hashed(MAIL),
+        MAIL,
+        None,
+    ]
     assert warehouse.mail("x_desk", "x_prd.hr.mails") == "*****@example.jp"
 
 
