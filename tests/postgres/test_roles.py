@@ -150,7 +150,7 @@ def test_default_privileges_to_a_governed_role_are_revoked_and_a_stranger_s_neve
 
 
 def test_dev_and_prod_on_one_server_do_not_touch_each_other(shop):
-    shop.owner.rows("create role bob; create role etl")
+    shop.owner.rows("create role bob; create role etl; grant etl to keeper")
     shop.roles["etl"] = {"external": True, "tier": "strong", "read": ["raw.*"]}
     shop.roles["builder"] = {"targets": ["dev"], "write": ["raw.*"], "members": ["bob"]}
     dev = shop.server.create(options="owner keeper")
