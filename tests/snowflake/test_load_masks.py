@@ -66,7 +66,7 @@ def test_a_masked_key_adds_no_duplicates(desk, warehouse, contacts, key):
 @pytest.mark.stand_in
 def test_a_caller_s_load_finds_keyed_masks_without_the_key(desk, warehouse, contacts):
     warehouse.roles["x_access"] = {"tier": "raw", "write": ["raw.contacts"], "members": ["x_hanako", "x_keeper"]}
-    warehouse.roles["x_access"]["warehouses"] = warehouse.roles["x_bi"]["warehouses"]
+    warehouse.roles["x_access"]["warehouses"] = warehouse.roles["x_guest"]["warehouses"]
     desk.rules |= {"as": "caller", "secondary_role": "x_access"}
     hanako = desk.session()
     assert warehouse.plan() == [] and warehouse.findings() == set()
