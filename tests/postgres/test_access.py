@@ -24,6 +24,23 @@ def test_without_a_place_the_policy_alone_is_shown(shop):
     assert re.search(r"raw.customers.mail +mail +NULL +hash +email +- +raw +raw", shop.run("access").stdout)
 
 
+def test_without_a_place_every_rule_that_may_cover_a_column_answers_for_it(shop):
+    shop.columns["hr.*"] = {"*mail": "mail"}
+    shop.roles["hr"] = {"tier": "raw", "read": ["hr.*"]}
+
+    def rules(asked):
+        tables = shop.json("access", "--column", asked)["tables"]
+        return {
+            f"{it['table']}.{column['column']}": column["sees"].get("hr") for it in tables for column in it["columns"]
+        }
+
+    assert rules("mail") == {"raw.customers.mail": None, "hr.*.*mail": "raw"}
+    assert rules("hr.`a.b`.work_email") == {"hr.*.*mail": "raw"}
+    assert "matches no governed column" in shop.run("access", "--column", "hr.staff.phone", status=2).stderr
+    shop.policy["unclassified"] = "keep"
+    assert rules("hr.staff.phone") == {"hr.*.(any other)": "unknown"}
+
+
 def test_the_page_draws_the_roles_filters_its_matrix_and_keeps_names_as_text(shop):
     markup = "<img src=x></script>"
     shop.owner.rows(f'alter table raw.orders add "{markup}" text')

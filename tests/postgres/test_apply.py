@@ -119,6 +119,21 @@ def test_a_renamed_column_makes_the_view_anew_unless_something_is_built_on_it(sh
     assert shop.ask("bi", "select grade from raw_masked.customers where id = 1") == "gold"
 
 
+@pytest.mark.parametrize(
+    ("rename", "table", "column"), [("mail to contact", "customers", "contact"), ("to buyers", "buyers", "mail")]
+)
+def test_a_mask_is_compared_across_a_rename(shop, rename, table, column):
+    shop.apply()
+    shop.owner.rows(f"alter table raw.customers rename {rename}")
+    tags = {name: tag for name, tag in shop.columns.pop("raw.customers").items() if name != "mail"}
+    shop.clear[f"raw.{table}"] = shop.clear.pop("raw.customers")
+    shop.columns[f"raw.{table}"] = tags | {column: "clear"}
+    assert f"the masks of `raw_masked.{table}.{column}`, so" in shop.refusal()
+    shop.columns[f"raw.{table}"][column] = "mail"
+    shop.apply()
+    assert shop.ask("bi", f"select {column} from raw_masked.{table} where id = 1") == hashed(MAIL)
+
+
 def test_a_failing_statement_changes_nothing(shop):
     shop.tags["name"]["weak"] = {"sql": {"default": "no_such_function(val)"}}
     assert "no_such_function" in shop.refusal()

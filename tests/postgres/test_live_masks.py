@@ -308,6 +308,20 @@ def test_a_sql_mask_that_raises_gives_null_and_no_message(shop):
 
 
 @pytest.mark.every_version
+def test_a_sql_mask_s_notices_do_not_reach_its_reader(shop):
+    shop.owner.rows(
+        "create function public.noisy(text) returns text language plpgsql as $$begin raise warning '%', $1; return 'x'; end$$"
+    )
+    shop.tags["mail"]["strong"] = {"sql": {"default": "noisy(val)"}}
+    shop.apply()
+    notices = []
+    with shop.admin.connect() as reader:
+        reader.add_notice_handler(lambda it: notices.append(it.message_primary))
+        reader.execute("set role bi")
+        assert reader.execute("select min(mail) from raw_masked.customers").fetchone() == ("x",)
+    assert notices == []
+
+
 def test_text_masks_read_a_column_with_a_nondeterministic_collation(shop):
     shop.owner.rows(f"""create collation raw.loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
         create table raw.leads (id int, mail text collate raw.loose, others text[] collate raw.loose, name text collate raw.loose);

@@ -24,7 +24,10 @@ def released(project, server_for_roles):
     server_for_roles.rows((RELEASED / "roles.sql").read_text())
     server_for_roles.rows("create database released owner keeper")
     database = Database(server_for_roles, "released")
-    database.rows((RELEASED / "database.sql").read_text())
+    with database.connect() as connection:
+        # The dump holds the key, for which other tests search this server's log.
+        connection.execute("set log_statement = none")
+        connection.execute((RELEASED / "database.sql").read_text())
     (project / "bokashi.yml").write_text((RELEASED / "bokashi.yml").read_text())
     yield database
     server_for_roles.empty()

@@ -88,7 +88,8 @@ def test_a_session_that_had_set_the_role_is_named_until_it_is_ended(shop):
             shop.tags["mail"]["weak"] = "hash"
             shop.apply()
             assert [it["pid"] for it in shop.json("access", "shop")["sessions"]] == [pid]
-            assert shop.json("apply", "shop", "--yes", "--revoke-only", "--end-sessions")["sessions"] == []
+            report = shop.json("apply", "shop", "--yes", "--revoke-only", "--end-sessions")
+            assert (report["sessions"], [it["pid"] for it in report["ended_sessions"]]) == ([], [pid])
             assert later.execute("select 1").fetchone() == (1,)
         with pytest.raises(module("psycopg").OperationalError):
             session.execute(query)

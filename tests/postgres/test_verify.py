@@ -132,6 +132,20 @@ def test_a_view_that_its_readers_are_denied_is_no_leak(shop):
     assert {("view", "bi", "lab.v"), ("view", "PUBLIC", "lab.v")} < shop.findings()
     shop.admin.rows("revoke select on raw.customers from maker")
     assert shop.ask("bi", "table lab.v") == DENIED and shop.findings() == set()
+    report = shop.json("access", "shop", "--column", "lab.v.mail")
+    assert (report["findings"], report["tables"][0]["logins"]) == ([], {})
+    assert "lab.v" not in shop.run("plan", "shop").stderr
+
+    shop.admin.rows(
+        """grant select (mail) on raw.customers to maker;
+        create view lab.half as select (select min(name) from raw.customers) as name, mail from raw.customers;
+        alter view lab.half owner to maker; grant select on lab.half to bi; drop view lab.v"""
+    )
+    assert (shop.ask("bi", "select name from lab.half"), shop.ask("bi", "select min(mail) from lab.half")) == (
+        DENIED,
+        MAIL,
+    )
+    assert ("view", "bi", "lab.half") in shop.findings()
 
 
 @pytest.mark.parametrize("table", [CUSTOMERS, "lab.scratch", "lab.behind_a_view"])
@@ -174,6 +188,24 @@ def test_tier_raw_on_one_schema_excuses_no_grant_in_another(shop):
         grant select on all tables in schema lab to hr"""
     )
     assert shop.findings() == {("view", "hr", "lab.others"), ("copied_value", "hr", "lab.others_copy")}
+
+
+def test_tier_raw_on_one_schema_excuses_no_view_that_cannot_be_followed(shop):
+    shop.owner.rows(ELSEWHERE + "create schema hr; create table hr.staff as select 'boss@example.org' as mail")
+    shop.columns["hr.staff"] = {"mail": "mail"}
+    shop.roles["hr"] = {"tier": "raw", "read": ["hr.*"]}
+    shop.roles["auditor"] = {"tier": "raw", "read": ["hr.*", "raw.*"]}
+    shop.apply()
+    shop.admin.rows(
+        """create function lab.first() returns text language plpgsql as 'begin return min(mail) from raw.customers; end';
+        create materialized view lab.stored as select mail from raw_masked.customers;
+        create materialized view lab.called as select lab.first() as mail;
+        create materialized view lab.mixed as select mail as own, lab.first() as mail from hr.staff;
+        grant select on all tables in schema lab to hr, auditor"""
+    )
+    views = ["lab.stored", "lab.called", "lab.mixed"]
+    assert [shop.ask("hr", f"select min(mail) from {view}") for view in views] == [MAIL] * 3
+    assert shop.findings() == {("view", "hr", view) for view in views}
 
 
 def test_each_login_has_a_result(shop):

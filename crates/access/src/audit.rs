@@ -6,7 +6,7 @@ use crate::{
     Finding, FindingKind, GrantScope, Kind, Membership, Model, Object, Observed, PUBLIC, Principal, Privileged,
     Relation, RoleGraph, SELECT, State, USAGE, shown,
 };
-use bokashi_policy::{Class, LinkKind, Tier, listed, scalar};
+use bokashi_policy::{Class, ColumnId, LinkKind, Tier, listed, scalar};
 
 #[derive(Debug, Default)]
 pub struct Audit {
@@ -47,6 +47,9 @@ struct Auditor<'a> {
     scoped: BTreeMap<&'a str, Vec<usize>>,
     /// For each relation, those from which it has its personal data.
     parents: BTreeMap<usize, BTreeSet<usize>>,
+    /// The views with a personal column of unknown origin.
+    unfollowed: BTreeSet<usize>,
+    personal_tables: BTreeSet<usize>,
     audit: Audit,
 }
 
@@ -65,14 +68,24 @@ impl Audit {
         };
         let scoped = entitled.difference(&keepers).copied().map(roles_of).collect();
         entitled.extend(keepers);
-        let (actual, parents) = (Graph::of(memberships()), parents(model));
-        let mut auditor =
-            Auditor { model, wanted, observed, actual, entitled, scoped, parents, audit: Audit::default() };
+        let personal: Vec<usize> = (0..model.classes.len()).filter(|&it| model.has_personal_data(it)).collect();
+        let is_table = |relation: &usize| model.inventory.relations[*relation].kind != Kind::View;
+        let mut auditor = Auditor {
+            model,
+            wanted,
+            observed,
+            actual: Graph::of(memberships()),
+            entitled,
+            scoped,
+            parents: parents(model),
+            unfollowed: unfollowed(model).filter(|it| !is_table(it)).collect(),
+            personal_tables: personal.iter().copied().filter(is_table).collect(),
+            audit: Audit::default(),
+        };
         auditor.members();
         if !model.is_masked_copy() {
             auditor.unlisted_raw_readers();
         }
-        let personal: Vec<usize> = (0..model.classes.len()).filter(|&it| model.has_personal_data(it)).collect();
         if !personal.is_empty() {
             auditor.privileged(&personal);
             auditor.grants();
@@ -91,12 +104,20 @@ fn raw_roles<'a>(model: &'a Model) -> impl Iterator<Item = &'a str> {
     model.roles.iter().filter(|role| role.is_raw()).map(|role| role.name.as_str())
 }
 
+fn is_personal(model: &Model, id: ColumnId) -> bool {
+    model.classes.get(id.table).is_some_and(|it| it[id.column].is_personal())
+}
+
+fn unfollowed<'a>(model: &'a Model) -> impl Iterator<Item = usize> + 'a {
+    let derivations = model.inventory.catalog.derivations.iter();
+    derivations.filter(|(id, origin)| origin.unknown.is_some() && is_personal(model, *id)).map(|(id, _)| id.table)
+}
+
 fn parents(model: &Model) -> BTreeMap<usize, BTreeSet<usize>> {
     let (catalog, mut parents) = (&model.inventory.catalog, BTreeMap::<_, BTreeSet<_>>::new());
     let made = catalog.derivations.iter().flat_map(|(id, it)| it.sources.iter().map(move |(source, _)| (*id, *source)));
     let inherited = catalog.links.iter().filter(|it| it.kind == LinkKind::Inheritance).map(|it| (it.child, it.parent));
-    let is_personal =
-        |id: bokashi_policy::ColumnId| model.classes.get(id.table).is_some_and(|it| it[id.column].is_personal());
+    let is_personal = |id| is_personal(model, id);
     for (id, source) in
         made.chain(inherited).filter(|&(id, source)| id.table != source.table && is_personal(id) && is_personal(source))
     {
@@ -111,13 +132,16 @@ impl<'a> Auditor<'a> {
         let Some(roles) = self.scoped.get(name) else { return self.entitled.contains(name) };
         let (mut seen, mut pending) = (BTreeSet::from([relation]), vec![relation]);
         while let Some(next) = pending.pop() {
-            match self.parents.get(&next) {
-                _ if self.model.tier_on(roles, next).is_some_and(|(tier, _)| tier == Tier::RAW) => {}
-                Some(parents) => pending.extend(parents.iter().filter(|&&parent| seen.insert(parent))),
-                // Of a view that cannot be followed, it is only not known what it holds.
-                None if self.stores(&[next]).next().is_none() => {}
-                None => return false,
+            if self.model.tier_on(roles, next).is_some_and(|(tier, _)| tier == Tier::RAW) {
+                continue;
             }
+            let parents = self.parents.get(&next);
+            if parents.is_none() && self.stores(&[next]).next().is_some() {
+                return false;
+            }
+            // A view that cannot be followed may be made of any table.
+            let any = (parents.is_none() || self.unfollowed.contains(&next)).then_some(&self.personal_tables);
+            pending.extend(parents.into_iter().chain(any).flatten().filter(|&&parent| seen.insert(parent)));
         }
         true
     }
@@ -241,7 +265,7 @@ impl<'a> Auditor<'a> {
                 |name: &&str| self.observed.covered.get(&relation.path).is_none_or(|it| !it.contains_key(*name));
             let secret =
                 Vec::from_iter((0..names.len()).filter(is_exposed).map(|it| names[it].as_str()).filter(is_bare));
-            if secret.is_empty() || self.observed.invoker_views.contains(&relation.path) {
+            if secret.is_empty() || self.observed.powerless_views.contains(&relation.path) {
                 continue;
             }
             let (path, object) = (&relation.path, Object::Relation(relation.path.clone()));

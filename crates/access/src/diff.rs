@@ -223,6 +223,7 @@ impl<'a> Diff<'a> {
         let old = old.unwrap_or(&missing);
         let mut columns = new.changes_from(old, self.model.policy);
         self.model.recall(relation, &self.actual.record, (old, new), &mut columns);
+        self.model.follow_renames(relation, &self.actual.masks, new, &mut columns);
         Some(Change::SetMasks { view: view.clone(), reason, is_recreated, columns })
     }
 

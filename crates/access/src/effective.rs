@@ -97,7 +97,7 @@ impl<'a> EffectiveAccess<'a> {
             })
         };
         let ((grantee, _), _) =
-            staying(&object, SELECT).filter(|_| !observed.invoker_views.contains(&described.path))?;
+            staying(&object, SELECT).filter(|_| !observed.powerless_views.contains(&described.path))?;
         let may_enter = staying(&schema, USAGE).is_some()
             || self.applied.grants(held, &schema, USAGE).is_some()
             || observed.owners.get(&schema).is_some_and(|owner| held.contains(owner.as_str()));

@@ -1,8 +1,8 @@
-//! Masks that outlive their views and tables, and rows that outlive the code that wrote them.
+//! Masks that outlive their views, tables and names, and rows that outlive the code that wrote them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::{ColumnChange, Masking, Model, Record, Strength};
+use crate::{ColumnChange, Masking, Model, Path, Record, Relation, Strength};
 use bokashi_policy::{Class, Code, ColumnId, Problem, listed};
 
 const UNCLASSIFIED: &str = "unclassified";
@@ -54,6 +54,32 @@ impl Model<'_> {
             let was = labels.and_then(|it| it.get(name.as_str())).map_or(self.label(relation, column), String::as_str);
             masks.extend(masks_of(was).filter(|_| is_lost(name.as_str())).map(|it| (name.to_string(), it.clone())));
         }
+        self.mark_weaker(new, masks, changes);
+    }
+
+    /// Likewise among the columns that have another name than in their masked view, or whose table has.
+    pub(crate) fn follow_renames(
+        &self,
+        relation: usize,
+        views: &BTreeMap<Path, Masking>,
+        new: &Masking,
+        changes: &mut Vec<ColumnChange>,
+    ) {
+        let Relation { path, bound_view, .. } = &self.inventory.relations[relation];
+        let Some((view, old)) = bound_view.as_ref().and_then(|view| views.get_key_value(view)) else { return };
+        let is_gone = |was: &String| *view != self.view_path(path) || new.columns.iter().all(|(name, _)| name != was);
+        let renamed = old.columns.iter().zip(&new.columns).filter(|((was, _), _)| is_gone(was));
+        let masks = renamed.filter_map(|((was, _), (name, _))| Some((name.clone(), old.masks.get(was)?.clone())));
+        self.mark_weaker(new, masks.collect(), changes);
+    }
+
+    /// `masks` are the earlier ones, by column and then by tier.
+    fn mark_weaker(
+        &self,
+        new: &Masking,
+        masks: BTreeMap<String, BTreeMap<String, Strength>>,
+        changes: &mut Vec<ColumnChange>,
+    ) {
         let earlier = Masking { columns: new.columns.clone(), masks, ..Masking::default() };
         for weaker in new.changes_from(&earlier, self.policy).into_iter().filter(|it| it.is_weaker) {
             changes.retain(|it| it.column != weaker.column || (it.tier != weaker.tier && weaker.tier.is_some()));

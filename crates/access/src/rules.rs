@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::{Inventory, Model, Path, Relation, Setting};
-use bokashi_policy::{Class, Name, Policy, Problem, Table, TablePattern, Tier, Unclassified};
+use bokashi_policy::{Class, Name, Pattern, Policy, Problem, Table, TablePattern, Tier, Unclassified};
 
 /// Stands for the columns of which only a place, or dbt's lineage, can tell whether they are personal.
 const OTHER_COLUMNS: &str = "(any other)";
@@ -53,6 +53,15 @@ impl<'p> Model<'p> {
             }
         }
         Ok(Model { classes, stand_ins, ..Model::all_clear(policy, setting, inventory, &mut Vec::new())? })
+    }
+
+    /// For a model of rules: whether the column's rule may cover a column of the `tables` that `name` matches.
+    pub fn stands_for(&self, relation: usize, column: usize, tables: &TablePattern, name: &Pattern) -> bool {
+        let rule = &self.inventory.catalog.tables[relation].columns[column];
+        self.stand_ins.get(relation).is_some_and(|own| own.may_overlap(tables))
+            && (self.classes[relation][column] == Class::Unclassified
+                || name.matches(rule)
+                || Pattern::parse(rule.as_str()).is_ok_and(|rule| rule.matches(&name.as_name())))
     }
 
     /// For a model of rules. `None` if the roles read none of the tables that the relation stands for.

@@ -162,8 +162,8 @@ pub struct Observed {
     pub routines: Vec<DefinerRoutine>,
     /// The schemas for masked views in which people have put objects of their own.
     pub shared_schemas: BTreeSet<String>,
-    /// The views that read with their reader's own rights, and so open nothing.
-    pub invoker_views: BTreeSet<Path>,
+    /// The views that open nothing: they read with their reader's own rights, or their owner may read none of their tables.
+    pub powerless_views: BTreeSet<Path>,
     /// The columns that have a mask in place, whoever's, and whether it is bokashi's for this database.
     pub covered: BTreeMap<Path, BTreeMap<String, bool>>,
     pub stores: BTreeSet<Path>,

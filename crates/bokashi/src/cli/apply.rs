@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Problem, printable};
 
 use super::Context;
 use super::output::{Outcome, print_problems};
@@ -59,10 +59,11 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
         lock_timeout: Duration::from_secs(arguments.lock_timeout.into()),
     };
     let report = apply(&project, &request, consent, &mut context.problems)?;
-    let text = match arguments.yes {
+    let outcome = match arguments.yes {
         _ if report.changes.is_empty() => no_changes(&report, arguments.revoke_only),
         true => format!("{}\n\nApplied {}.", diff(&report), summary(&report)),
         false => format!("Applied {}.", summary(&report)),
     };
-    Ok(Outcome::new(text, &report))
+    let ended = report.ended_sessions.iter().map(|it| printable(&format!("Ended session {} of {}.", it.pid, it.login)));
+    Ok(Outcome::new(Vec::from_iter([outcome].into_iter().chain(ended)).join("\n"), &report))
 }

@@ -70,7 +70,9 @@ fn narrow_anyway(site: &Site, request: &Request, consent: &Consent, problems: &m
     if waits_for_rules && matches!(consent, Consent::Given { .. }) {
         done.extend(problems.quietly(|problems| strengthen(site, request, problems)));
     }
-    let done = listed(done.iter().flat_map(|report| &report.changes).map(|step| &step.description));
+    let ended = done.iter().flat_map(|report| &report.ended_sessions);
+    let ended = ended.map(|it| format!("end session {} of {}", it.pid, it.login));
+    let done = listed(done.iter().flat_map(|report| &report.changes).map(|step| step.description.clone()).chain(ended));
     problems.extend((!done.is_empty()).then(|| {
         Code::Revoked
             .warning(format!("what takes access away was done all the same: {done}"))
@@ -115,7 +117,7 @@ fn whole(site: &Site, request: &Request, consent: Consent, problems: &mut Proble
     problems.require(site.live.commit())?;
     let result = result.as_ref().unwrap_or(&plan);
     problems.extend(bypasses(result));
-    report.sessions = settle_sessions(site, request, &plan, &result.observed, problems);
+    (report.sessions, report.ended_sessions) = settle_sessions(site, request, &plan, &result.observed, problems);
     Ok(report)
 }
 

@@ -24,6 +24,7 @@ pub struct Report {
     pub sql: Vec<String>,
     /// Those that may still have a role which their login has lost.
     pub sessions: Vec<StaleSession>,
+    pub ended_sessions: Vec<StaleSession>,
 }
 
 /// Who gains and loses what.
@@ -104,6 +105,7 @@ impl Report {
             shifts: if plan.is_whole { Shifts::of(plan) } else { Shifts::default() },
             sql: plan.statements()?,
             sessions: plan.observed.lingering.clone(),
+            ended_sessions: Vec::new(),
         })
     }
 }

@@ -48,7 +48,8 @@ pub(super) fn revoke(
     problems.extend((!left.is_empty()).then(|| {
         Code::Drift.error(format!("this is still left to do: {left}")).help("run `apply` again, as the objects' owner")
     }));
-    report.sessions = settle_sessions(site, request, &before, &after.as_ref().unwrap_or(&before).observed, problems);
+    (report.sessions, report.ended_sessions) =
+        settle_sessions(site, request, &before, &after.as_ref().unwrap_or(&before).observed, problems);
     Ok(report)
 }
 
@@ -97,14 +98,14 @@ impl<'s> AccessPlan<'s> {
     }
 }
 
-/// Returns the sessions that may still have a role which their login has lost, and that it has not ended.
+/// Returns the sessions that may still have a role which their login has lost, and then those that it has ended.
 pub(super) fn settle_sessions(
     site: &Site,
     request: &Request,
     before: &AccessPlan,
     after: &Observed,
     problems: &mut Problems,
-) -> Vec<StaleSession> {
+) -> (Vec<StaleSession>, Vec<StaleSession>) {
     let (lost, keeper) =
         (lost_roles(&before.observed, after, &site.setting.tier_prefix), before.model.tier_role(Tier::RAW));
     let mut sessions = after.lingering.clone();
@@ -114,11 +115,11 @@ pub(super) fn settle_sessions(
             Err(problem) => problems.add(problem.within("the open sessions cannot be listed")),
         }
     }
-    if request.ends_sessions {
-        sessions.retain(|session| site.live.end_session(session).map_err(|problem| problems.add(problem)).is_err());
-    }
-    problems.extend(lingering(&sessions));
-    sessions
+    let (ended, open): (Vec<_>, Vec<_>) = sessions.into_iter().partition(|session| {
+        request.ends_sessions && site.live.end_session(session).map_err(|problem| problems.add(problem)).is_ok()
+    });
+    problems.extend(lingering(&open));
+    (open, ended)
 }
 
 pub(super) fn lingering(sessions: &[StaleSession]) -> Option<Problem> {

@@ -78,7 +78,8 @@ pub(super) fn call(mask: &Mask, value: &str, table: &str, expression: &str) -> S
     format!("case when false then {expression} else {}({value}, {table}.*) end", path_sql(&Model::function_of(mask)))
 }
 
-/// Names are looked up as for the connected role, and never among a reader's temporary objects.
+/// Names are looked up as for the connected role, and never among a reader's temporary objects. A notice or a warning
+/// could quote the value as an error does.
 pub(super) fn create(path: &Path, function: &MaskFunction) -> Vec<String> {
     let (name, rights) = (path_sql(path), if function.has_owner_s_rights { "definer" } else { "invoker" });
     vec![
@@ -87,7 +88,8 @@ pub(super) fn create(path: &Path, function: &MaskFunction) -> Vec<String> {
         from pg_catalog.unnest(pg_catalog.current_schemas(false)) as name".into(),
         format!(
             "create or replace function {name}(\"{VALUE}\" anyelement, \"bokashi row\" record) returns anyelement \
-            language plpgsql stable security {rights} set search_path from current as {}",
+            language plpgsql stable security {rights} set search_path from current \
+            set client_min_messages = error as {}",
             literal(&function.body)
         ),
         "set local search_path = pg_catalog, pg_temp".into(),

@@ -12,7 +12,7 @@ use crate::catalog::{Catalog, Oid, Relation, sequences_query};
 use crate::connect::Failure;
 use crate::destination::Marker;
 use crate::load::Installed;
-use crate::{OWN_SCHEMA, literal};
+use crate::{OWN_SCHEMA, joined, literal};
 use bokashi_connector::marks::{Mark, ViewMark};
 
 /// What the engine alone needs to know of what was read.
@@ -82,6 +82,7 @@ impl Database {
         let mut relations = Catalog::relations(&self.session, false)?;
         let oids: HashMap<Path, Oid> = relations.iter().map(|it| (path_of(it), it.oid)).collect();
         let (mut able_owners, mut marks, mut in_use) = (BTreeSet::new(), HashMap::new(), HashMap::new());
+        let mut bound = HashMap::new();
         for relation in &relations {
             let Some(view) = views.remove(&relation.oid) else { continue };
             let schema = relation.schema.strip_suffix(Platform::default().view_schema_suffix);
@@ -91,6 +92,15 @@ impl Database {
                 observed.state.masks.insert(path_of(relation), masking);
                 able_owners.extend(view.has_able_owner.then(|| path_of(relation)));
                 masked.push(relation.oid);
+                // If its table has been renamed, that is one of those that it reads.
+                match base.filter(|base| view.reads.contains(base)) {
+                    Some(&base) => drop(bound.insert(base, path_of(relation))),
+                    None => {
+                        for &read in &view.reads {
+                            bound.entry(read).or_insert(path_of(relation));
+                        }
+                    }
+                }
                 in_use.extend(base.filter(|_| view.is_built_on).map(|base| (relation.oid, *base)));
                 let table = schema.map(|schema| [schema.to_owned(), relation.name.clone()]);
                 marks.extend(table.zip(ViewMark::read(view.comment.as_deref())));
@@ -99,7 +109,7 @@ impl Database {
         let masked = BTreeSet::from_iter(masked);
         relations.retain(|it| !masked.contains(&it.oid) && path_of(it) != self.key && it.schema != LOAD_SCHEMA);
         let catalog = Catalog::of(&self.session, relations)?;
-        observed.invoker_views = catalog.relations.iter().filter(|it| it.is_invoker).map(path_of).collect();
+        observed.powerless_views = self.powerless_views(&catalog)?;
 
         let mut inventory = self.inventory(&catalog, &masked)?;
         inventory.catalog.held = Created::held(&self.session, &catalog, &marks)?;
@@ -115,11 +125,20 @@ impl Database {
         }
         let marker = Marker::read(&self.session)?;
         for (described, relation) in inventory.relations.iter_mut().zip(&catalog.relations) {
+            described.bound_view = bound.remove(&relation.oid);
             described.is_copied = marker.as_ref().is_some_and(|marker| marker.covers(&relation.schema, relation.oid));
         }
         let copied_at = marker.map(|marker| marker.tier);
         Installed::read(&self.session)?.describe(&mut observed);
         Ok((Snapshot { live: self, catalog, able_owners, copied_at, keeper_s_comment }, inventory, observed))
+    }
+
+    fn powerless_views(&self, catalog: &Catalog) -> Result<BTreeSet<Path>, Failure> {
+        let views = || catalog.relations.iter().filter(|it| it.is_view());
+        let oids = format!("'{{{}}}'::oid[]", joined(views().map(|it| it.oid)));
+        let unreadable: BTreeSet<Oid> =
+            self.session.value(&include_str!("sql/unreadable_views.sql").replace("VIEW_OIDS", &oids))?;
+        Ok(views().filter(|it| it.is_invoker || unreadable.contains(&it.oid)).map(path_of).collect())
     }
 
     /// `in_use` has each masked view on which something is built, with its table.

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_access::{Bound, EffectiveAccess, Login, Model};
 use bokashi_mask::Mask;
-use bokashi_policy::{Class, ColumnPattern, Tier, listed};
+use bokashi_policy::{Class, Tier, listed};
 
-use super::{CLEAR, COPY, ColumnAccess, INHERITED, LoginReader, NULL, RAW, Reader, TableAccess, UNKNOWN, UP_TO};
+use super::{
+    AskedColumns, CLEAR, COPY, ColumnAccess, INHERITED, LoginReader, NULL, RAW, Reader, TableAccess, UNKNOWN, UP_TO,
+};
 
 pub(super) struct Answers<'a> {
     model: &'a Model<'a>,
@@ -31,10 +33,9 @@ impl<'a> Answers<'a> {
     }
 
     /// `None` if none of its columns was asked for.
-    pub fn table(&self, relation: usize, asked: &[&ColumnPattern]) -> Option<TableAccess> {
+    pub fn table(&self, relation: usize, asked: &[AskedColumns]) -> Option<TableAccess> {
         let (model, table) = (self.model, &self.model.inventory.catalog.tables[relation]);
-        let is_asked =
-            |at: &usize| asked.is_empty() || asked.iter().any(|it| it.matches(&table.name, &table.columns[*at]));
+        let is_asked = |at: &usize| asked.is_empty() || asked.iter().any(|it| it.has(model, relation, *at));
         let columns = Some(Vec::from_iter((0..table.columns.len()).filter(is_asked))).filter(|it| !it.is_empty())?;
         let roles =
             Vec::from_iter((0..model.roles.len()).filter_map(|role| Some((role, self.bound(&[role], relation)?))));

@@ -1,13 +1,14 @@
 //! Who sees what, and through which roles.
 
 mod answers;
+mod asked;
 mod targets;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use bokashi_access::{Audit, EffectiveAccess, Finding, Kind, LiveRole, Model, Observed, Privileged, StaleSession};
-use bokashi_policy::{Code, ColumnPattern, Name, Problem};
+use bokashi_policy::{Code, Problem};
 use serde::Serialize;
 
 use super::plan::Shifts;
@@ -15,6 +16,7 @@ use super::{AccessPlan, Site};
 use crate::project::Project;
 use crate::{Problems, Stopped};
 use answers::Answers;
+use asked::AskedColumns;
 
 pub const RAW: &str = "raw";
 pub const CLEAR: &str = "clear";
@@ -123,9 +125,8 @@ pub struct ColumnAccess {
 }
 
 pub fn access(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
-    let patterns =
-        problems.require(request.columns.iter().map(|it| ColumnPattern::parse(it)).collect::<Result<Vec<_>, _>>())?;
-    let asked = Vec::from_iter(request.columns.iter().map(String::as_str).zip(&patterns));
+    let asked =
+        problems.require(request.columns.iter().map(|it| AskedColumns::parse(it)).collect::<Result<Vec<_>, _>>())?;
     let Some(place) = request.place else {
         let report = targets::of_every_target(&project.policy, &asked);
         return problems.require(report.and_then(|it| it.narrowed(request.roles, &|name| vec![name.into()])));
@@ -157,7 +158,7 @@ fn report<'a>(
     model: &'a Model<'a>,
     observed: &'a Observed,
     standings: Option<&'a EffectiveAccess<'a>>,
-    asked: &[(&str, &ColumnPattern)],
+    asked: &[AskedColumns],
 ) -> Result<Report, Problem> {
     let is_listed = |relation: &usize| {
         let described = &model.inventory.relations[*relation];
@@ -167,10 +168,10 @@ fn report<'a>(
                 || model.has_personal_data(*relation))
     };
     let relations: Vec<usize> = (0..model.classes.len()).filter(is_listed).collect();
-    require_matches(model, &relations, asked)?;
-    let (logins, patterns) = (model.logins(observed), Vec::from_iter(asked.iter().map(|(_, pattern)| *pattern)));
+    asked.iter().try_for_each(|it| it.require_among(model, &relations))?;
+    let logins = model.logins(observed);
     let answers = Answers::new(model, &logins, standings);
-    let tables = relations.iter().filter_map(|&relation| answers.table(relation, &patterns));
+    let tables = relations.iter().filter_map(|&relation| answers.table(relation, asked));
     let role = |(index, role): (usize, &LiveRole)| {
         // Only the place knows who holds an external role.
         let found = observed.state.memberships.keys().filter(|it| role.rules.external && it.role == role.name);
@@ -196,24 +197,6 @@ fn report<'a>(
         unknown: answers.unknowns(&relations),
         ..Report::default()
     })
-}
-
-fn require_matches(model: &Model, relations: &[usize], asked: &[(&str, &ColumnPattern)]) -> Result<(), Problem> {
-    let known = || {
-        let tables = relations.iter().map(|&relation| &model.inventory.catalog.tables[relation]);
-        tables.flat_map(|table| table.columns.iter().map(move |column| (&table.name, column)))
-    };
-    let Some((written, _)) = asked.iter().find(|(_, it)| !known().any(|(table, column)| it.matches(table, column)))
-    else {
-        return Ok(());
-    };
-    let spell = |(table, column): (_, &Name)| {
-        if written.contains('.') { format!("{table}.{column}") } else { column.to_string() }
-    };
-    let names: BTreeSet<String> = known().map(spell).collect();
-    Err(Code::InvalidArgument
-        .error(format!("`--column {written}` matches no governed column"))
-        .suggest(written, names.iter().map(String::as_str)))
 }
 
 impl Report {

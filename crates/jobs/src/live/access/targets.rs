@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_access::{Model, Observed, Setting};
-use bokashi_policy::{ColumnPattern, Deferred, Policy, Problem, Target};
+use bokashi_policy::{Deferred, Policy, Problem, Target};
 
-use super::{LoginAccess, Report, RoleAccess, UNKNOWN, report};
+use super::{AskedColumns, LoginAccess, Report, RoleAccess, UNKNOWN, report};
 
-pub(super) fn of_every_target(policy: &Policy, asked: &[(&str, &ColumnPattern)]) -> Result<Report, Problem> {
+pub(super) fn of_every_target(policy: &Policy, asked: &[AskedColumns]) -> Result<Report, Problem> {
     let roles = policy.roles.iter().flat_map(|(_, role)| role);
     let limited = BTreeSet::from_iter(roles.flat_map(|role| role.targets.iter().flatten()));
     let setting = |(name, target): &(String, Deferred<Target>)| Setting {

@@ -21,7 +21,9 @@ impl Verifier<'_> {
         let (path, names) =
             (&self.model.inventory.relations[relation].path, &self.model.inventory.catalog.tables[relation].columns);
         let grantee = if finding.role == shown(PUBLIC) { PUBLIC } else { &finding.role };
-        let (door, all) = (self.readers.door(path), Vec::from_iter(0..names.len()));
+        let is_hidden =
+            |&it: &usize| self.model.is_secret(relation, it) || self.model.classes[relation][it].is_personal();
+        let (door, all) = (self.readers.door(path), Vec::from_iter((0..names.len()).filter(is_hidden)));
         let principals = self.observed.principals.values().filter(|it| !it.is_built_in || it.name == grantee);
         let readers = principals.map(|it| Reader::new(&it.name, self.model, self.observed, &self.readers.holdings));
         let mut holders =
@@ -34,12 +36,15 @@ impl Verifier<'_> {
         let mut is_denied = holders.is_empty();
         for holder in holders.iter().take(MOST_ASKED) {
             let columns = door.columns(&holder.inherited, &all, names);
-            let (Some(asker), Some(columns)) = (holder.asker, columns.get(..1)) else { continue };
-            let extract = Extract { relation, path, columns, part: Part::First, rows: 0 };
-            match self.prober.extract(Some(asker), &[extract], LIMIT)?.as_deref() {
-                Some([Answer::Denied]) => is_denied = true,
-                Some(_) => return Ok(false),
-                None => {}
+            let Some(asker) = holder.asker else { continue };
+            // The server may refuse one column for its subquery, and give the next.
+            for columns in columns.chunks(1) {
+                let extract = Extract { relation, path, columns, part: Part::First, rows: 0 };
+                match self.prober.extract(Some(asker), &[extract], LIMIT)?.as_deref() {
+                    Some([Answer::Denied]) => is_denied = true,
+                    Some(_) => return Ok(false),
+                    None => break,
+                }
             }
         }
         Ok(is_denied)
