@@ -94,6 +94,7 @@ impl Tracer<'_> {
             ("date" | "to_date" | "try_to_date", [value]) => cast(value, "date"),
             ("to_timestamp" | "to_timestamp_ntz" | "try_to_timestamp", [value]) => cast(value, "timestamp"),
             ("to_varchar" | "to_char", [value]) => cast(value, "text"),
+            ("text", [value]) if self.dialect == Dialect::Postgres => cast(value, "text"),
             ("date_trunc", [value, unit]) if self.dialect == Dialect::Bigquery => {
                 is_calendar_unit(unit, true).then(|| flow(value).changed(Change::Truncated))?
             }

@@ -11,8 +11,9 @@ const ENDS_TABLE: [Keyword; 12] = [JOIN, ON, USING, LEFT, RIGHT, FULL, INNER, CR
 /// `tokens` have no white space.
 pub(crate) fn respelt(tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Vec<TokenWithSpan> {
     match dialect {
-        Dialect::Duckdb => with_aliases_last(tokens),
-        Dialect::Postgres => without_xml_options(&tokens),
+        Dialect::Duckdb => with_aliases_last(with_isnull_apart(tokens)),
+        Dialect::Postgres => without_xml_options(&with_isnull_apart(tokens)),
+        Dialect::Redshift => with_isnull_apart(tokens),
         _ => tokens,
     }
 }
@@ -22,6 +23,21 @@ fn keyword(token: &TokenWithSpan) -> Keyword {
         Token::Word(word) if word.quote_style.is_none() => word.keyword,
         _ => NoKeyword,
     }
+}
+
+/// Turns `x ISNULL` into `x IS NULL`. After AS or a dot it is a name, and before a bracket a function.
+fn with_isnull_apart(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let (mut kept, mut tokens) = (Vec::<TokenWithSpan>::new(), tokens.into_iter().peekable());
+    while let Some(token) = tokens.next() {
+        let is_word = matches!(&token.token, Token::Word(it) if it.quote_style.is_none() && it.value.eq_ignore_ascii_case("isnull"));
+        let is_name = kept.last().is_none_or(|it| it.token == Token::Period || keyword(it) == AS);
+        if is_word && !is_name && tokens.peek().is_none_or(|next| next.token != Token::LParen) {
+            kept.extend(["IS", "NULL"].map(|word| TokenWithSpan::new(Token::make_keyword(word), token.span)));
+        } else {
+            kept.push(token);
+        }
+    }
+    kept
 }
 
 /// The server writes these into a view, and they change nothing of what goes where.

@@ -52,6 +52,13 @@ fn check(dialects: &[Dialect], cases: &[(&str, &str)]) {
 }
 
 #[test]
+fn postgres_has_other_spellings_for_a_cast_and_a_test() {
+    let sql = "select not (mail ISNULL) as isnull, name notnull as b from s.u where id isnull";
+    check(&[Postgres, Duckdb], &[(sql, "isnull=u.mail!, b=u.name!")]);
+    check(&[Postgres], &[("select text(mail) as x from s.u", "x=u.mail+")]);
+}
+
+#[test]
 fn only_the_named_forms_keep_a_value() {
     let kept = [
         "mail",
