@@ -207,6 +207,15 @@ def test_tables_that_dbt_left_or_built_elsewhere_are_never_copied_raw(manifest, 
     assert "a@example.com" not in str(copy.dump())
 
 
+def test_a_package_s_documented_column_may_be_missing_unless_it_has_a_tag(manifest):
+    for package in ["p", "other"]:
+        manifest.model(package, f"select id from {USERS}", package_name=package, columns={"gone": {}})
+    printed = manifest.run("check").stderr
+    assert "`gone` of the model `p` does not exist" in printed and "`other`" not in printed
+    manifest.nodes["model.p.other"]["columns"] = {"gone": tagged("mail")}
+    assert "`gone` of the model `other` does not exist" in manifest.errors()
+
+
 def test_check_finds_nodes_without_hooks(manifest):
     hooks = {
         "pre-hook": [{"sql": "{{ bokashi.before_build() }}"}],

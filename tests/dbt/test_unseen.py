@@ -65,6 +65,9 @@ def test_a_doubted_column_is_unknown_in_children_until_a_rule_names_it(manifest)
         ("mail", "{{ share() }}", "a GRANT in the macro `share`, run by the model `m`"),
         ("mail", "{{ indirectly() }}", "a GRANT in the macro `share`, run by the model `m`"),
         ("id", "GRANT SELECT ON ALL TABLES IN SCHEMA mart TO intern", "a GRANT, run by the model `m`"),
+        ("mail", "{{ var('sharing')[1] }}", "a GRANT, run by the model `m`"),
+        ("mail", "{% do apply_grants(this, {'select': ['intern']}) %}", "a GRANT, run by the model `m`"),
+        ("id", "{{ get_grant_sql(ref('n'), 'select', ['intern']) }}", "a GRANT, run by the model `m`"),
         ("id", "{{ share() }}", None),
         ("mail", "grant usage on schema mart to intern", None),
         ("mail", "analyze {{ this }} -- grant select on it to nobody", None),
@@ -74,6 +77,7 @@ def test_a_grant_that_a_build_would_run_fails_the_check(manifest, column, hook, 
     manifest.policy["roles"] = ROLES
     macro(manifest, "share", "grant select on {{ this }} to intern")
     macro(manifest, "indirectly", "{{ share() }}")
+    (manifest.project / "p/dbt_project.yml").write_text("vars: {sharing: [analyze, grant all on mart.m to intern]}")
     manifest.model("m", f"select {column} from {USERS}", config={"materialized": "table", "post-hook": [{"sql": hook}]})
     printed = manifest.run("check", status=int(error is not None)).stderr
     assert error in printed if error else "GRANT" not in printed
@@ -86,3 +90,8 @@ def test_a_grant_at_the_end_of_a_run_fails_the_check(manifest):
     manifest.nodes["operation.other.0"] = hook | {"raw_code": "{{ open_up() }}"}
     manifest.model("m", f"select mail from {USERS}")
     assert "a GRANT in the macro `open_up`, run by `on-run-end` of `other`" in manifest.errors()
+    manifest.nodes["operation.other.0"] = hook | {
+        "raw_code": "{{ env_var('LAST') }}",
+        "compiled_code": "grant select on mart.m to intern",
+    }
+    assert "a GRANT, run by `on-run-end` of `other`" in manifest.errors()

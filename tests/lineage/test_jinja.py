@@ -131,3 +131,28 @@ def test_a_query_that_cannot_be_read_may_give_anything(manifest):
     assert [found[f"mart.m{at}"] for at in range(4)] == [{"id": CLEAR, "c": UNKNOWN}] * 4
     assert found["mart.m"]["c"].startswith("derived") and found["mart.deep"]["id"] == UNKNOWN
     assert "from a query that cannot be followed" in manifest.errors()
+
+
+def test_a_query_is_followed_into_a_variable_and_doubted_in_other_templates(manifest, project):
+    def fetching(column):
+        return f"{{{{ dbt_utils.get_single_value('select min({column}) from raw.users') }}}}"
+
+    own = {"days": [1, 2], "first": fetching("id"), "p": {"who": fetching("mail")}, "again": "{{ var('who') }}"}
+    (project / "p/dbt_project.yml").write_text(json.dumps({"name": "p", "vars": own}))
+    (project / "p/dbt_packages/other").mkdir(parents=True)
+    (project / "p/dbt_packages/other/dbt_project.yml").write_text(f'vars:\n  theirs: "{fetching("mail")}"')
+    ways = {
+        "var('days')[0]": CLEAR,
+        "var('first')": CLEAR,
+        "render('{{ this }}')": CLEAR,
+        "var('who', 0)": DERIVED,
+        "var('again')": DERIVED,
+        "var('theirs')": DERIVED,
+        "bokashi.rows('select mail from raw.users')[0].mail": DERIVED,
+        f'render("{fetching("mail")}")': UNKNOWN,
+        "adapter.execute_macro('values_of', kwargs={'column': 'mail'})": UNKNOWN,
+    }
+    for at, way in enumerate(ways):
+        model(manifest, f"select id, '{{{{ {way} }}}}' as c from t", f"m{at}")
+    found = manifest.all_classes()
+    assert {way: found[f"mart.m{at}"]["c"] for at, way in enumerate(ways)} == ways

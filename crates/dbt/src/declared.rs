@@ -32,7 +32,9 @@ pub(crate) fn add(graph: &mut Graph, policy: &Policy, catalog: &mut Catalog) {
                 match class_of(column, graph.project, policy) {
                     Err(problem) => problems.push(problem.within(&place)),
                     Ok(Some(Some(_))) if ids.is_empty() => problems.push(absent(Severity::Error)),
-                    Ok(_) if ids.is_empty() => remarks.extend((!name.contains('.')).then(|| absent(Severity::Warning))),
+                    // Nobody here can correct an installed package's YAML.
+                    Ok(_) if ids.is_empty() && (name.contains('.') || graph.project.is_installed(node)) => {}
+                    Ok(_) if ids.is_empty() => remarks.push(absent(Severity::Warning)),
                     Ok(Some(tag)) => catalog.declared.extend(ids.into_iter().map(|id| (id, tag))),
                     Ok(None) => {}
                 }

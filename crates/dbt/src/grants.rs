@@ -7,11 +7,11 @@ use bokashi_policy::{Class, Classification, Code, Policy, Problem, listed};
 use regex::Regex;
 
 use crate::declared::named;
-use crate::jinja::{Piece, names_in, pieces};
+use crate::jinja::{Piece, leading_name, names_in, pieces};
 use crate::manifest::Macro;
 use crate::node::hook_texts;
 use crate::project::MacrosByName;
-use crate::{Graph, Project};
+use crate::{Graph, Project, variables};
 
 const HELP: &str = "move it into the policy's `roles`";
 
@@ -42,7 +42,15 @@ fn grant_in(template: &str) -> Option<Grant> {
         true => Grant::OnOwnRelation,
         false => Grant::OnAnything,
     };
-    statement.captures_iter(&text).filter_map(|found| Some(reach(found.name("rest")?.as_str()))).max()
+    let written = statement.captures_iter(&text).filter_map(|found| Some(reach(found.name("rest")?.as_str())));
+    // These are dbt's own macros, which a materialization calls for its `target_relation`.
+    let relations = ["apply_grants(", "get_grant_sql("].into_iter().flat_map(|call| text.split(call).skip(1));
+    let called = relations.filter_map(|rest| match leading_name(rest.trim_start()).0 {
+        "target_relation" => None,
+        "this" => Some(Grant::OnOwnRelation),
+        _ => Some(Grant::OnAnything),
+    });
+    written.chain(called).max()
 }
 
 /// What each macro calls, by name.
@@ -70,14 +78,16 @@ impl<'p> Calls<'p> {
     }
 }
 
-/// The digests of the code that `on-run-start` and `on-run-end` reach, and that has the word GRANT.
+/// The digests of the code that `on-run-start` and `on-run-end` reach, and that has the word GRANT or a variable.
 pub(crate) fn at_start_or_end(project: &Project) -> BTreeSet<String> {
     let (calls, mut code) = (Calls::of(project), Vec::new());
     for hook in project.nodes.iter().filter(|node| node.is("operation")) {
         code.extend(calls.macros_called(&hook.raw_code).into_iter().map(|it| it.macro_sql.as_str()));
         code.extend(project.code_of(hook));
     }
+    let hooks = project.nodes.iter().filter(|node| node.is("operation")).map(|node| node.raw_code.as_str());
     let granting = code.into_iter().filter(|it| it.to_lowercase().contains("grant"));
+    let granting = granting.chain(hooks.filter(|it| it.contains("var(")));
     granting.map(|it| project.shaper.code_digest(it)).collect()
 }
 
@@ -93,9 +103,11 @@ impl Graph<'_> {
             macros.iter().filter_map(|(name, all)| Some((*name, all.iter().map(|it| grant_in(&it.macro_sql)).max()??)));
         let granting = BTreeMap::from_iter(granting);
 
-        let hooks = project.nodes.iter().filter(|node| node.is("operation")).map(|node| {
+        let hooks = project.nodes.iter().filter(|node| node.is("operation")).flat_map(|node| {
             let kind = if node.name.contains("on-run-start") { "on-run-start" } else { "on-run-end" };
-            (format!("`{kind}` of `{}`", node.package_name), node.raw_code.as_str(), true)
+            // What it compiled to shows a statement that is pieced together.
+            let code = [&node.raw_code].into_iter().chain(&node.compiled_code);
+            code.map(move |code| (format!("`{kind}` of `{}`", node.package_name), code.as_str(), true))
         });
         let of_nodes = self.relations.iter().zip(&self.ids).filter_map(|(traced, ids)| {
             let has_secrets = ids.iter().any(|id| classification.of(*id) != Class::Clear);
@@ -110,7 +122,9 @@ impl Graph<'_> {
         for (runner, code, has_secrets) in hooks.chain(of_nodes.flatten()) {
             let called = calls.called(code);
             let through = called.iter().filter_map(|name| Some((Some(*name), *granting.get(name)?)));
-            for (place, grant) in through.chain(grant_in(code).map(|grant| (None, grant))) {
+            let bodies = calls.macros_called(code).into_iter().map(|it| it.macro_sql.as_str()).chain([code]);
+            let texts = bodies.flat_map(|it| variables::used_in(it, &project.variables)).chain([code]);
+            for (place, grant) in through.chain(texts.filter_map(grant_in).map(|grant| (None, grant))) {
                 run.extend(place);
                 if has_secrets || grant == Grant::OnAnything {
                     found.entry(place).or_default().insert(runner.clone());

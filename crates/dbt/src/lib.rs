@@ -25,6 +25,7 @@ mod report;
 mod runs;
 mod shape;
 mod tracing;
+mod variables;
 mod writes;
 
 pub use artifacts::{Compiled, Results};

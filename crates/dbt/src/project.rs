@@ -10,6 +10,7 @@ use crate::manifest::{COMPILE, Macro, Manifest, read_catalog};
 use crate::node::{Node, Shape};
 use crate::package::INSTALLED;
 use crate::shape::Shaper;
+use crate::variables::{self, Variables};
 use crate::{Runs, freshness, md5};
 
 /// As dbt_snow_mask has it.
@@ -25,6 +26,7 @@ pub struct Project {
     pub(crate) settings: DbtSettings,
     /// Where its files are, if that is known.
     pub(crate) folder: Option<PathBuf>,
+    pub(crate) variables: Variables,
     pub(crate) shaper: Shaper,
     /// Of the nodes, by id.
     pub(crate) positions: HashMap<String, usize>,
@@ -44,6 +46,7 @@ impl Project {
         folder.map_or(Ok(()), |folder| freshness::check(&project, manifest, folder))?;
         project.require_compiled(manifest)?;
         project.folder = folder.map(Into::into);
+        project.variables = folder.map(variables::read).unwrap_or_default();
         project.recall(folder.map(|it| Runs::read(&it.join(INSTALLED))).unwrap_or_default());
 
         let beside = ["catalog.json", "catalog.json.gz"].map(|name| manifest.with_file_name(name));
@@ -74,7 +77,18 @@ impl Project {
         }
         let positions = nodes.iter().enumerate().map(|(at, node)| (node.unique_id.clone(), at)).collect();
         let (settings, root_id) = (settings.clone(), metadata.project_id);
-        Ok(Project { dialect, nodes, macros, settings, folder: None, shaper, positions, adapter, root_id })
+        Ok(Project {
+            dialect,
+            nodes,
+            macros,
+            settings,
+            folder: None,
+            variables: Variables::new(),
+            shaper,
+            positions,
+            adapter,
+            root_id,
+        })
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -177,6 +191,11 @@ impl Project {
 
     pub(crate) fn is_root(&self, package: &str) -> bool {
         self.root_id.as_ref() == Some(&md5(package))
+    }
+
+    /// Whether it comes from a package.
+    pub(crate) fn is_installed(&self, node: &Node) -> bool {
+        self.root_id.is_some() && !node.package_name.is_empty() && !self.is_root(&node.package_name)
     }
 
     pub(crate) fn meta_key(&self) -> &str {

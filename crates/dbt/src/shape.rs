@@ -12,7 +12,6 @@ use crate::{md5, normalized};
 const WORD: &str = r"[A-Za-z0-9_$\x80-\U0010ffff]+";
 const OTHER: &str = r"[^ \t\r\n\f\v]";
 const QUOTED: &str = r#""[^"]*"|`[^`]*`"#;
-const BLOCK_COMMENT: &str = r"/\*.*?\*/";
 /// A clause that only chooses rows starts with one of these, and lasts until one of the next.
 const CONDITION_STARTS: &str = "where having qualify limit on";
 const CONDITION_ENDS: &str = ") , ; as select from join natural lateral pivot unpivot connect match_recognize \
@@ -46,6 +45,13 @@ fn line_comment(dialect: Dialect) -> &'static str {
     }
 }
 
+/// A block comment whose text is any number of `part`. Where comments nest, it may hold others.
+fn block_comment(dialect: Dialect, part: &str) -> String {
+    let holding = |inner: String| format!(r"/\*(?:{inner}{part})*?\*+/");
+    let depth = if matches!(dialect, Dialect::Postgres | Dialect::Duckdb | Dialect::Databricks) { 2 } else { 0 };
+    (0..depth).fold(holding(String::new()), |inner, _| holding(inner + "|"))
+}
+
 /// What follows the opening quote.
 fn rest_of_string(dialect: Dialect) -> &'static str {
     match dialect {
@@ -59,21 +65,21 @@ impl Patterns {
         let rewrite = |pattern: &str, replacement: &str| [format!("(?s){pattern}"), replacement.into()];
         let words = |text: &str| text.split_whitespace().map(String::from).collect();
         let (line, string) = (line_comment(dialect), rest_of_string(dialect));
+        // Jinja runs inside SQL's comments too, so in a template they end at a tag.
+        let in_template = block_comment(dialect, r"[^{*]|\*+[^/*{]|\{[^{%#*]");
+        let block = block_comment(dialect, ".");
         // dbt puts this in place of a parent for `--empty`, `--sample` and a microbatch.
         let filtered =
             rewrite(r#"\( select \* from ("[^"]*") \)(?: (?:as )?_dbt_[a-z]+_(?:filter_)?subq_[^ ]*)?"#, r"\1");
         Patterns {
             before_code: vec![rewrite(r"(\{[{%])-|-([%}]\})", r"\1\2")],
-            // Jinja runs inside SQL's comments too, so they end at a tag.
             code: format!(
-                r#"(?s)\{{#.*?#\}}|{line}(?:[^\n{{]|\{{[^{{%#\n])*|/\*(?:[^{{*]|\*+[^/*{{]|\{{[^{{%#*])*\*+/|('[^'\n]*'|"[^"\n]*"|{WORD}|{OTHER})"#
+                r#"(?s)\{{#.*?#\}}|{line}(?:[^\n{{]|\{{[^{{%#\n])*|{in_template}|('[^'\n]*'|"[^"\n]*"|{WORD}|{OTHER})"#
             ),
             before_tokens: vec![
                 rewrite(r"/\*bokashi:mask ([^*]*)\*/.*?/\*bokashi:end\*/", r#" "mask \1" "#),
                 rewrite(
-                    &format!(
-                        r"({QUOTED})|{line}[^\n]*|{BLOCK_COMMENT}|\b[eE](')(?:[^'\\]|''|\\.)*'|(\$)\$.*?\$\$|('){string}"
-                    ),
+                    &format!(r"({QUOTED})|{line}[^\n]*|{block}|\b[eE](')(?:[^'\\]|''|\\.)*'|(\$)\$.*?\$\$|('){string}"),
                     r" \1\2\3\4 ",
                 ),
             ],
@@ -120,12 +126,13 @@ impl Shaper {
             all.iter().map(|[pattern, to]| Ok((compile(pattern)?, group.replace_all(to, "$${$1}").into()))).collect()
         };
         let (line, string) = (line_comment(dialect), rest_of_string(dialect));
+        let block = block_comment(dialect, ".");
         Ok(Shaper {
             code: compile(&patterns.code)?,
             token: compile(&patterns.token)?,
             table: compile(&patterns.table)?,
             literal: compile(&format!(
-                r"(?s){QUOTED}|/\*bokashi:.*?\*/|(?<comment>{line}[^\n]*|{BLOCK_COMMENT})|'(?<text>{string})|(?<number>\b[0-9]{{4,}}\b)"
+                r"(?s){QUOTED}|/\*bokashi:.*?\*/|(?<comment>{line}[^\n]*|{block})|'(?<text>{string})|(?<number>\b[0-9]{{4,}}\b)"
             ))?,
             before_code: rewrites(&patterns.before_code)?,
             before_tokens: rewrites(&patterns.before_tokens)?,
@@ -203,6 +210,7 @@ mod tests {
         let (shaper, code) = (shaper(), "select a, '--' as b from {{ ref('t') }} {% if x %} where c {% endif %}");
         let same = [
             "-- it's new\r\nselect a , /* {a} **/ '--' as b\nfrom {{ref('t')}} {# why #}{%- if x -%} where c {% endif %}",
+            "/* old: /* it's **/ b, */ select a, '--' as b from {{ ref('t') }} {% if x %} where c {% endif %} /**/",
         ];
         let other = [
             "select a, '--' as c from {{ ref('t') }} {% if x %} where c {% endif %}",
@@ -222,6 +230,7 @@ mod tests {
             ("(1)", "(2, 'it''s', E'\\'') -- '\n"),
             ("u.a union", "u.a and (b or c) where a is distinct from (select max(a) from w) union"),
             ("from v", "FROM v limit 5"),
+            ("x, y", "x, /* w, /* it's old */ mail, */ y"),
             (r#""t""#, r#"(select * from "t" where false limit 0) _dbt_limit_subq_t"#),
         ] {
             assert_eq!(outline(&sql.replace(old, new)), outline(sql), "{new}");

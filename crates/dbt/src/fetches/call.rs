@@ -78,7 +78,10 @@ impl<'p> Walk<'_, 'p> {
                 self.frame.returned.push(Value::one_of([first], &self.deciding));
                 Value::default()
             }
-            ("" | "dbt", "run_query") | ("adapter", "execute" | "add_query") => self.fetch(first),
+            ("" | "dbt", "run_query") | ("adapter", "execute" | "add_query") | ("bokashi", "rows") => self.fetch(first),
+            ("adapter", "execute_macro") => self.fetch(Value::hole()),
+            ("", "render") if self.fetches.may_fetch(&first.text) => self.fetch(Value::hole()),
+            ("", "var") if self.fetches.fetchers.contains(&*first.text) => self.rendered_variable(&first.text),
             ("" | "dbt", "statement") => {
                 let result = self.fetch(arguments.caller.clone().unwrap_or_else(Value::hole));
                 // Another branch may have used the name too.
@@ -116,6 +119,15 @@ impl<'p> Walk<'_, 'p> {
             self.queries.len() - 1
         });
         Value::made_of(sql.queries.into_iter().chain([query]).collect())
+    }
+
+    /// It sees none of the caller's own variables.
+    fn rendered_variable(&mut self, name: &str) -> Value {
+        let (fetches, outer) = (self.fetches, std::mem::take(&mut self.frame));
+        let texts = fetches.project.variables.get(name).into_iter().flatten();
+        let values = Vec::from_iter(texts.map(|text| self.nested(|walk| walk.template(text))));
+        self.frame = outer;
+        Value::one_of(values.into_iter().chain([Value::of(&format!("{ANY_NAME}_var"))]), &Queries::new())
     }
 
     /// A table's name, which tracing will look for among the model's parents.

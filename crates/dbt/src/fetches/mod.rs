@@ -26,7 +26,7 @@ const FETCHERS: [&str; 4] = ["run_query", "load_result", "execute", "add_query"]
 pub(crate) struct Fetches<'p> {
     project: &'p Project,
     macros: MacrosByName<'p>,
-    /// The functions and macros that may run a query.
+    /// The functions, macros and variables that may run a query.
     fetchers: BTreeSet<&'p str>,
 }
 
@@ -34,7 +34,8 @@ pub(crate) struct Fetches<'p> {
 fn words(template: &str) -> impl Iterator<Item = &str> {
     // On its own, `execute` is a flag.
     let words = template.split(|c: char| !c.is_alphanumeric() && c != '_');
-    words.filter(|word| *word != "execute").chain(template.contains(".execute").then_some("execute"))
+    let executes = template.contains(".execute") || template.contains("bokashi.rows");
+    words.filter(|word| *word != "execute").chain(executes.then_some("execute"))
 }
 
 impl<'p> Fetches<'p> {
@@ -43,10 +44,16 @@ impl<'p> Fetches<'p> {
         let mut callers: HashMap<&str, Vec<&str>> = HashMap::new();
         let mut pending = Vec::from_iter(project.nodes.iter().filter(|it| !it.is("test")).map(|it| ("", &it.raw_code)));
         while let Some((caller, template)) = pending.pop() {
-            for word in words(template).filter(|word| FETCHERS.contains(word) || macros.contains_key(word)) {
+            let is_known = |word: &&str| {
+                FETCHERS.contains(word) || macros.contains_key(word) || project.variables.contains_key(*word)
+            };
+            for word in words(template).filter(is_known) {
                 let known = callers.entry(word).or_default();
-                let bodies = macros.get(word).filter(|_| known.is_empty()).into_iter().flatten();
-                pending.extend(bodies.map(|it| (word, &it.macro_sql)));
+                if known.is_empty() {
+                    let bodies = macros.get(word).into_iter().flatten().map(|it| &it.macro_sql);
+                    let texts = project.variables.get(word).into_iter().flatten();
+                    pending.extend(bodies.chain(texts).map(|it| (word, it)));
+                }
                 known.push(caller);
             }
         }
@@ -59,9 +66,13 @@ impl<'p> Fetches<'p> {
         Fetches { project, macros, fetchers }
     }
 
+    fn may_fetch(&self, template: &str) -> bool {
+        words(template).any(|word| self.fetchers.contains(word))
+    }
+
     /// `None` if no query's result reaches its SQL.
     pub fn of_node(&self, node: &'p Node) -> Option<Fetched> {
-        if !node.is_sql() || !words(&node.raw_code).any(|word| self.fetchers.contains(word)) {
+        if !node.is_sql() || !self.may_fetch(&node.raw_code) {
             return None;
         }
         let mut walk = Walk::new(self);

@@ -15,9 +15,11 @@
       {% do code.update({id: found.macro_sql if found and found.macro_sql else ''}) %}
       {% do pending.extend(found.depends_on.macros) if code[id] %}
     {% endfor %}
-    {% for id, text in code.items() if modules.re.search('(?i)\\bgrant\\s', text)
-      and bokashi.code_digest(text, frozen.patterns) not in frozen.grants %}
-      {% do bokashi.stop('a GRANT' ~ (' in the macro ' ~ bokashi.named(id) if id != 'it' else '') ~ ', run by `'
+    {% for id, text in code.items() %}
+      {% set what = 'a GRANT' if modules.re.search('(?i)\\bgrant\\s|\\b(apply_grants|get_grant_sql)\\b', text)
+        else 'SQL from a variable' if id == 'it' and 'var(' in text %}
+      {% if not what or bokashi.code_digest(text, frozen.patterns) in frozen.grants %}{% continue %}{% endif %}
+      {% do bokashi.stop(what ~ (' in the macro ' ~ bokashi.named(id) if id != 'it' else '') ~ ', run by `'
         ~ ('on-run-start' if 'on-run-start' in node.name else 'on-run-end') ~ '` of `' ~ node.package_name ~ '`, could go round'
         ~ ' the masks. Nothing was built. Move it into the policy\'s roles; or, if it opens no rows, run `bokashi dbt package`.') %}
     {% endfor %}
