@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from dbt_project import postgres_output
 from governed import DENIED, MAIL
 from transformed import PACKAGE, WEAK_MAIL, assert_sound, polling
@@ -55,6 +56,7 @@ def add_events(mart):
     mart.clear["lake.events"] = ["id", "field", "value"]
 
 
+@pytest.mark.slow
 def test_a_project_whose_sql_shows_only_in_a_run_settles_in_one_command(mart):
     add_events(mart)
     for name, sql in MODELS.items():
@@ -98,12 +100,17 @@ def test_a_new_source_that_is_queried_while_compiling_is_opened_to_dbt_alone(mar
 
 def test_it_takes_in_a_change_and_stops_on_what_check_finds(mart):
     mart.start()
-    mart.edit("models/mart/contacts_v1.sql", "id, email", "id, email, name as who")
+    mart.edit(
+        "models/mart/contacts_v1.sql",
+        "id, email",
+        "id, email, {{ 'name' if execute and flags.WHICH == 'build' else 'plan' }} as who",
+    )
     mart.owner.rows("alter table lake.orders add note text")
     assert "lake.orders" in mart.build(status=2) and "who" not in mart.row("pii", "mart_masked.contacts_v1")
     mart.clear["lake.orders"].append("note")
     mart.dbt.write("tests/never.sql", "select id from {{ ref('receipts') }}")
-    assert "`dbt build` failed at `never`" in mart.build("-s", "contacts", "receipts", status=1)
+    printed = mart.build("-s", "contacts", "receipts", status=1)
+    assert "Taking in the SQL that the run gave `contacts.v1`" in printed and "`dbt build` failed at `never`" in printed
     assert mart.row("analyst", "mart_masked.contacts_v1")["who"] == "見****"
     assert "failed" in mart.build("--no-such-option", status=1)
 

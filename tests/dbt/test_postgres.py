@@ -95,17 +95,21 @@ def test_every_kind_of_node_is_masked_from_its_first_build_and_through_rebuilds(
     assert_sound(mart)
 
 
-def test_comments_and_white_space_change_nothing(mart):
+def test_comments_and_white_space_change_nothing_and_views_on_a_view_model_stay(mart):
     mart.dbt.write("macros/pick.sql", "{% macro pick() %}plan{% endmacro %}")
     mart.edit("models/staging/stg_customers.sql", "plan,", "{{ pick() }},")
     mart.start()
     mart.edit("models/staging/stg_customers.sql", "select id,", "-- Each one's mail.\r\nselect\n\tid /* 名前 */ ,")
+    mart.edit("models/mart/plans.sql", "select", '/* It\'s {"a": 1} **\n mail, /* 古い */ name, */ select')
+    mart.owner.rows("create view lake.mine as select max(customers) from mart_masked.plans")
     mart.edit("models/staging/spending.sql", "group by", "{# once #}  group by")
     mart.edit("snapshots/plan_history.sql", "select id,", "select id, -- the key\n")
     mart.edit("macros/pick.sql", "%}plan{%", "-%} plan /* or mail? */ {%-")
-    mart.run("check", "shop")
+    mart.run("check")
     mart.owner.rows("insert into lake.orders values (4, 1, 100)")
     assert "bokashi:" not in mart.dbt.run("build")
+    assert mart.owner.values("table lake.mine") == [1]
+    mart.owner.rows("drop view lake.mine")
     assert mart.row("analyst", "mart_masked.dim_customers", "id, yen, email") == {
         "id": 1,
         "yen": 5280,
@@ -115,6 +119,7 @@ def test_comments_and_white_space_change_nothing(mart):
     assert_sound(mart)
 
 
+@pytest.mark.slow
 def test_a_changed_model_stops_with_its_earlier_rows_until_the_package_is_written_again(mart):
     mart.start()
     mart.edit("models/staging/stg_customers.sql", "birthday, plan,", "birthday, mail as plan,")
@@ -218,6 +223,7 @@ def test_an_old_package_does_not_undo_a_newer_apply(mart):
     assert mart.row("bi", "mart_masked.contacts_v1") == DENIED
 
 
+@pytest.mark.slow
 def test_a_failed_hook_changes_nothing(mart):
     mart.start()
     before = mart.admin.dump()
@@ -229,6 +235,7 @@ def test_a_failed_hook_changes_nothing(mart):
     assert mart.admin.dump() == before and list(seen.values()) == [{str((WEAK_MAIL,))}]
 
 
+@pytest.mark.slow
 def test_an_incremental_table_keeps_its_masks_while_dbt_changes_its_columns(mart):
     model = "{{ config(materialized='incremental', on_schema_change='sync_all_columns') }} select id, mail, %s from {{ source('lake', 'customers') }}"
     mart.dbt.write("models/mart/growing.sql", model % "plan")
@@ -334,12 +341,16 @@ def test_earlier_rows_never_get_another_tag_s_masks(mart):
 def test_a_new_tag_names_the_nodes_whose_earlier_rows_it_may_miss(mart):
     mart.start()
     mart.edit("models/mart/receipts.sql", "o.yen,", "0 as yen,")
+    mart.build("-s", "receipts")
     mart.clear["lake.orders"].remove("yen")
     mart.tags["amount"] = "nullify"
     mart.policy["columns"] = {"lake.orders": {"yen": "amount"}}
     mart.package()
     assert "but earlier rows stay in `mart.receipts`\n" in mart.apply().stderr
     assert "earlier rows" not in mart.apply().stderr
+    assert "its earlier rows may hold other data in yen" in mart.dbt.run("run", "-s", "receipts", status=1)
+    mart.dbt.run("run", "-s", "receipts", "--full-refresh")
+    assert mart.ask("bi", "select max(yen) from mart_masked.receipts") == 0
 
 
 @pytest.mark.slow
@@ -355,6 +366,7 @@ def test_a_snapshot_s_held_column_returns_with_its_earlier_tag(mart):
     assert mart.row("analyst", "history_masked.plan_history", "id, mail")["mail"] == WEAK_MAIL
 
 
+@pytest.mark.slow
 def test_a_full_refresh_s_own_branch_is_masked_and_fakes_reach_the_hooks(mart):
     source = "from {{ source('lake', 'customers') }}"
     branches = "{% if is_incremental() %} plan {% else %} mail {% endif %}"
@@ -471,10 +483,39 @@ def test_a_build_that_would_go_round_the_masks_is_stopped(mart):
     assert "decide what bi may do" in output and "would show to outsider" in output and "ERROR=4" in output
     assert '"calling" is left as it was, because it has a hook that the package does not know' in output
     project = (mart.dbt / "dbt_project.yml").read_text()
-    for hook in ["grant select on all tables in schema mart to outsider", "{% if execute %}{{ share() }}{% endif %}"]:
+    granting = "grant select on all tables in schema mart to outsider"
+    for hook in [granting, "{% if execute %}{{ share() }}{% endif %}", '{{ var("last", "") }}']:
         mart.dbt.write("dbt_project.yml", f"{project}on-run-end: '{hook}'")
         assert "run by `on-run-end` of `shop`, could go round the masks" in mart.dbt.run("build", status=2)
     mart.dbt.write("dbt_project.yml", project)
     mart.edit("dbt_project.yml", "[shop, bokashi, dbt]", "[shop, dbt]")
     assert "search_order: [shop, bokashi, dbt]" in mart.dbt.run("seed", status=1)
     assert mart.admin.values("select count(*) from pg_tables where schemaname in ('mart', 'staging')") == [0]
+
+
+@pytest.mark.slow
+def test_a_harmless_variable_at_the_end_of_a_run_passes_and_one_with_a_grant_does_not(mart):
+    mart.owner.rows("create role outsider")
+    project = (mart.dbt / "dbt_project.yml").read_text() + """on-run-end: '{{ var("last", "select 1") }}'"""
+    mart.dbt.write("dbt_project.yml", project)
+    mart.start()
+    granting = ["--vars", "{last: grant select on mart.dim_customers to outsider}"]
+    assert "a GRANT, run by `on-run-end` of `shop`" in mart.build(*granting, status=2)
+    assert mart.admin.values("select has_table_privilege('outsider', 'mart.dim_customers', 'select')") == [False]
+
+
+@pytest.mark.slow
+def test_a_model_with_a_latest_version_pointer_is_stopped(mart):
+    """dbt 1.12 makes that view without hooks. Earlier ones pass the setting on, and know no flag for it."""
+    models, project = "models/mart/models.yml", (mart.dbt / "dbt_project.yml").read_text()
+    mart.edit(models, "latest_version:", "config: { latest_version_pointer: { enabled: true } }\n    latest_version:")
+    mart.package()
+    mart.apply()
+    output = mart.dbt.run("run", "-s", "+contacts", status=1)
+    assert '"contacts_v2" is left as it was, because dbt would make its latest-version pointer' in output
+    mart.dbt.write("dbt_project.yml", project + "flags: { latest_version_pointer_enabled_by_default: true }")
+    mart.edit(models, "enabled: true", "alias: contacts")
+    assert ("dbt=1.11" in output) != ("latest-version pointer" in mart.dbt.run("run", "-s", "contacts", status=None))
+    mart.edit(models, "alias: contacts", "enabled: false")
+    mart.dbt.run("run", "-s", "contacts")
+    assert mart.admin.values("select to_regclass('mart.contacts')") == [None]

@@ -210,7 +210,7 @@ def raising(kind):
     return function
 
 
-def rendered(adapter, seed="", **variables):
+def rendered(adapter, seed="", version="1.11.0", **variables):
     """The package's macros as functions, with as much of dbt's context as they use."""
     package = types.SimpleNamespace()
     prefixes = [adapter, *PARENTS.get(adapter, []), "default"]
@@ -235,6 +235,7 @@ def rendered(adapter, seed="", **variables):
         "return": raising(Returned),
         "env_var": {SEED: seed}.get,
         "var": variables.get,
+        "dbt_version": version,
         "project_name": "shop",
         "this": "db.main.users",
         "target": {"profile_name": "shop", "name": "dev"},
@@ -311,6 +312,11 @@ def test_the_variable_may_be_text_but_not_just_any():
     assert rendered("athena", **{UPPER_CASE: "false"}).simple_hash("v") == SPELLINGS["athena"][0]
     with pytest.raises(CompileError, match=f"{UPPER_CASE} must be one of true, false. Got: upper"):
         rendered("athena", **{UPPER_CASE: "upper"}).simple_hash("v")
+
+
+def test_dbt_2_is_stopped_before_it_gives_other_hashes():
+    with pytest.raises(CompileError, match="needs dbt 1"):
+        rendered("duckdb", version="2.0.0").hash("v")
 
 
 def test_a_count_must_be_a_whole_number():

@@ -200,6 +200,7 @@ def test_a_project_moves_from_its_own_policies_with_no_bare_moment(mart):
     assert warehouse.plan() == [] and warehouse.findings() == set()
 
 
+@pytest.mark.slow
 def test_the_guard_keeps_a_table_and_its_grants_from_a_view_of_its_name(mart):
     warehouse = mart.warehouse
     mart.package()

@@ -30,6 +30,7 @@ def leftovers(mart):
 
 
 @pytest.mark.every_version
+@pytest.mark.slow
 def test_dashboards_outlive_every_rebuild_and_their_readers_see_no_error(mart):
     mart.dbt.write("models/mart/frozen.sql", FROZEN)
     mart.start()
@@ -52,6 +53,7 @@ def test_dashboards_outlive_every_rebuild_and_their_readers_see_no_error(mart):
     assert shown(mart, ["on_view"]) == [2] and leftovers(mart) == []
 
 
+@pytest.mark.slow
 def test_a_view_that_does_not_fit_keeps_its_earlier_rows_until_it_is_built(mart):
     mart.dbt.write("models/mart/frozen.sql", FROZEN)
     mart.dbt.write("models/mart/top.sql", "select max(customers) as customers from {{ ref('plans') }}")

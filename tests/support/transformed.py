@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import random
 import shutil
 import threading
 
@@ -83,9 +84,11 @@ def polling(mart, role, queries):
     seen, done = {query: set() for query in queries}, threading.Event()
 
     def poll(query):
+        # Readers that keep exactly in step could leave no moment at which a build gets all its locks.
+        pauses = random.Random(query)
         with mart.admin.connect() as connection:
             connection.execute(f"set session authorization {role}")
-            while not done.wait(0.01):
+            while not done.wait(pauses.uniform(0, 0.03)):
                 try:
                     seen[query].add(str(connection.execute(query, prepare=False).fetchone()))
                 except module("psycopg").Error as error:

@@ -154,7 +154,12 @@ impl Build<'_> {
 
     /// With no place, the real columns come from dbt's catalog.
     fn compile(&self) -> Result<Result<(), String>, Problem> {
-        self.dbt.prepare(if self.request.place.is_some() { &["compile"] } else { &["docs", "generate"] })
+        let words: &[&str] = if self.request.place.is_some() { &["compile"] } else { &["docs", "generate"] };
+        match self.dbt.prepare(words)? {
+            // dbt 2 takes `docs generate` and does nothing. In `compile`, the package says that it needs dbt 1.
+            Ok(()) if !self.manifest.exists() => self.dbt.prepare(&["compile"]),
+            outcome => Ok(outcome),
+        }
     }
 
     fn prepare(&self, words: &[&str]) -> Result<(), Problem> {

@@ -3,9 +3,10 @@
   That is why the package can serve every target.
 -#}
 
-{% macro hook_config() %}
+{#- `comments` are the roles', if they have been read already. -#}
+{% macro hook_config(comments=none) %}
   {% set database = bokashi.address(this)[0] %}
-  {% for comment in adapter.dispatch('role_comments', 'bokashi')(database) %}
+  {% for comment in (adapter.dispatch('role_comments', 'bokashi')(database) if comments is none else comments) %}
     {% set record = bokashi.marked(comment, 'bokashi role: ') %}
     {% if record.database == database and record.governs and record.governs.dbt %}
       {% set hook_config = dict(record.governs.dbt, schemas=record.governs.schemas) %}
@@ -20,8 +21,8 @@
   {{ return(none) }}
 {% endmacro %}
 
-{% macro required_hook_config() %}
-  {% set hook_config = bokashi.hook_config() %}
+{% macro required_hook_config(comments=none) %}
+  {% set hook_config = bokashi.hook_config(comments) %}
   {% if not hook_config and not var('bokashi_ungoverned', false) %}
     {% do bokashi.stop('nothing would mask ' ~ this ~ ', since no policy with `dbt` and `roles` was applied to its database.'
       ~ ' Run `bokashi apply`, or set the variable bokashi_ungoverned for a database that needs no masks.') %}
@@ -40,13 +41,12 @@
 {% macro default__role_comments(database) %}{{ return([]) }}{% endmacro %}
 {% macro redshift__role_comments(database) %}{{ return([]) }}{% endmacro %}
 
-{% macro postgres__role_comments(database) %}
-  {% set sql %}
-    select description from pg_catalog.pg_shdescription
-    where classoid = 'pg_catalog.pg_authid'::regclass and strpos(description, '"governs":') > 0
-  {% endset %}
-  {{ return(bokashi.rows(sql, auto_begin=false) | map(attribute='description') | list) }}
-{% endmacro %}
+{% macro postgres__role_comments(database) %}{{ return(bokashi.pg_json(bokashi.pg_role_comments(), auto_begin=false)) }}{% endmacro %}
+
+{% macro pg_role_comments() %}array(
+  select description from pg_catalog.pg_shdescription
+  where classoid = 'pg_catalog.pg_authid'::regclass and strpos(description, '"governs":') > 0
+){% endmacro %}
 
 {% macro snowflake__role_comments(database) %}
   {% set roles = bokashi.rows('show roles like ' ~ bokashi.literal('BOKASHI_' ~ database ~ '_RAW'), auto_begin=false) %}

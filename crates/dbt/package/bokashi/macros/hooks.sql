@@ -1,10 +1,8 @@
 {#- The hooks. They run their own statements, and give dbt none. -#}
 
 {% macro before_build() %}
-  {%- if execute %}
-    {%- do bokashi.require_dbt_1() %}
-    {%- do adapter.dispatch('before_build', 'bokashi')() %}
-  {%- endif -%}
+  {%- do bokashi.require_dbt_1() %}
+  {%- if execute %}{% do adapter.dispatch('before_build', 'bokashi')() %}{% endif -%}
 {% endmacro %}
 
 {% macro after_build() %}
@@ -12,9 +10,10 @@
 {% endmacro %}
 
 {% macro before_run() %}
+  {%- do bokashi.require_dbt_1() %}
   {#- dbt also renders this where it only compiles. -#}
   {%- if not execute or flags.WHICH in ['compile', 'generate', 'show', 'list', 'parse'] %}{{ return('') }}{% endif %}
-  {%- do bokashi.require_dbt_1() %}
+  {%- do bokashi.compile_macros() if flags.WHICH in ['run', 'build'] and selected_resources | length > 1 %}
   {%- do bokashi.refuse_stray_grants() if adapter.type() != 'duckdb' and not var('bokashi_ungoverned', false) %}
   {{- return(adapter.dispatch('before_run', 'bokashi')()) -}}
 {% endmacro %}
@@ -23,9 +22,16 @@
   {%- if execute and results %}{% do adapter.dispatch('after_run', 'bokashi')(results) %}{% endif -%}
 {% endmacro %}
 
-{#- Its Jinja differs in ways that would let a change go unnoticed, and `require-dbt-version` can be switched off. -#}
+{#- Its Jinja differs in ways that would let a change go unnoticed, and it does not heed `require-dbt-version` here. -#}
 {% macro require_dbt_1() %}
-  {% do bokashi.stop('the hooks need dbt 1.x, and this is dbt ' ~ dbt_version ~ '. Nothing was built.') if not dbt_version.startswith('1.') %}
+  {% do bokashi.stop('the package needs dbt 1.x, and this is dbt ' ~ dbt_version ~ '. Nothing was built. Install "dbt-core<2".')
+    if not dbt_version.startswith('1.') %}
+{% endmacro %}
+
+{#- dbt compiles a macro at its first call. Threads that start together would each do so. -#}
+{% macro compile_macros() %}
+  {% set idle = {'postgres': 'sf_|snowflake_|', 'snowflake': 'pg_|postgres_|'}.get(adapter.type(), '.|') ~ 'mask$|.*__mask$|.*_json$' %}
+  {% for name, it in bokashi.items() if not modules.re.match(idle, name) and it.get_template is defined %}{% do it.get_template() %}{% endfor %}
 {% endmacro %}
 
 {#- What the hooks need of a node in a database that has roles. -#}
@@ -67,28 +73,22 @@
 {% macro stop(message) %}{% do exceptions.raise_compiler_error('bokashi: ' ~ message) %}{% endmacro %}
 {% macro warn(message) %}{% do exceptions.warn('bokashi: ' ~ message) %}{% endmacro %}
 
-{#- Inside the node's transaction, where the engine has one. -#}
+{#-
+  Inside the node's transaction, where the engine has one. dbt spends longer on a statement than PostgreSQL does, so a
+  node may keep its statements in a queue, to send them together.
+-#}
 {% macro run(sql) %}
-  {% set queue = bokashi.queue() %}
+  {% set queue = model.get('bokashi_queue') if model is mapping else none %}
   {% do adapter.execute(sql, auto_begin=true) if queue is none else queue.append(sql) %}
 {% endmacro %}
 
-{#- dbt spends longer on a statement than PostgreSQL does. So a node may keep its statements here, to send them together. -#}
-{% macro queue() %}{{ return(model.get('bokashi_queue') if model is mapping else none) }}{% endmacro %}
-
-{#- The statement, after those in the queue. -#}
-{% macro after_queue(sql) %}
-  {% set queue = bokashi.queue() or [] %}
-  {% set all = (queue + [sql]) | join(';\n') %}
-  {% do queue.clear() %}
-  {{ return(all) }}
-{% endmacro %}
-
-{#- Each row as a mapping with lower-case keys. -#}
+{#- Each row as a mapping with lower-case keys. The queue is sent first. -#}
 {% macro rows(sql, auto_begin=true) %}
   {% if adapter.type() == 'postgres' %}
     {#- dbt also takes long to make a table of a result. -#}
-    {% set cursor = adapter.add_query(bokashi.after_queue(sql), auto_begin=auto_begin)[1] %}
+    {% set queue = model.get('bokashi_queue', []) if model is mapping else [] %}
+    {% set cursor = adapter.add_query((queue + [sql]) | join(';\n'), auto_begin=auto_begin)[1] %}
+    {% do queue.clear() %}
     {% set names, found = cursor.description | map(attribute='name') | list, cursor.fetchall() %}
   {% else %}
     {% set table = adapter.execute(sql, auto_begin=auto_begin, fetch=true)[1] %}
@@ -100,22 +100,22 @@
 {% endmacro %}
 
 {#- A qualified name, exactly as it is spelt. -#}
-{% macro quoted(parts) %}
-  {{ return('"' ~ ([parts] if parts is string else parts) | map('replace', '"', '""') | join('"."') ~ '"') }}
-{% endmacro %}
+{% macro quoted(parts) -%}
+  "{{ ([parts] if parts is string else parts) | map('replace', '"', '""') | join('"."') }}"
+{%- endmacro %}
 
-{% macro literal(text) %}
-  {% set prefix = 'E' if adapter.type() == 'postgres' else '' %}
-  {{ return(prefix ~ "'" ~ text.replace('\\', '\\\\').replace("'", "''") ~ "'") }}
-{% endmacro %}
+{% macro literal(text) -%}
+  {{ 'E' if '\\' in text and adapter.type() == 'postgres' }}'{{ text | replace('\\', '\\\\') | replace("'", "''") }}'
+{%- endmacro %}
 
 {#- A relation's database, schema and name, as the engine's catalog spells them. -#}
 {% macro address(relation) %}
-  {% set parts = [] %}
+  {% set quotes, parts = relation.quote_policy, [] %}
+  {% if quotes.database and quotes.schema and quotes.identifier %}{{ return([relation.database, relation.schema, relation.identifier]) }}{% endif %}
   {% for key in ['database', 'schema', 'identifier'] %}
     {% set part = relation[key] %}
     {% set folded = part | upper if adapter.type() == 'snowflake' else part | lower %}
-    {% do parts.append(part if relation.quote_policy[key] else part.strip('"') if part[0] == '"' else folded) %}
+    {% do parts.append(part if quotes[key] else part.strip('"') if part[0] == '"' else folded) %}
   {% endfor %}
   {{ return(parts) }}
 {% endmacro %}

@@ -1,6 +1,7 @@
 {#- A mask of the policy as one SQL expression. The comments around it let bokashi's lineage see it. -#}
 
 {% macro mask(column, tag, tier=none, type=none, by=none, by_type='text') %}
+  {% do bokashi.require_dbt_1() %}
   {% set policy = fromjson(bokashi.policy_json()) %}
   {% set tier = tier or policy.tiers | last %}
   {% for kind, name, known in [('tag', tag, policy.tags), ('tier', tier, policy.tiers)] if name not in known %}

@@ -5,7 +5,7 @@
   {% set key = 'bokashi ' ~ invocation_id %}
   {% if key not in graph %}
     {% do graph.setdefault(key, {
-      'frozen': fromjson(bokashi.classes_json()), 'meta_key': fromjson(bokashi.policy_json()).meta_key,
+      'frozen': fromjson(bokashi.classes_json()), 'policy': fromjson(bokashi.policy_json()),
       'macro_digests': {}, 'unchanged': {}, 'up_to_date': {}, 'builds': {}, 'hook_configs': {},
     }) %}
   {% endif %}
@@ -127,7 +127,8 @@
   {% for name, column in node.columns | dictsort(case_sensitive=true)
     if column['meta'] or column['tags'] or (column['config'] and (column['config']['meta'] or column['config']['tags'])) %}
     {% set settings = column.get('config') or {} %}
-    {% set declared = (settings.get('meta') or {}).get(memory.meta_key) or (column.get('meta') or {}).get(memory.meta_key) %}
+    {% set key = memory.policy.meta_key %}
+    {% set declared = (settings.get('meta') or {}).get(key) or (column.get('meta') or {}).get(key) %}
     {% set tags = set(bokashi.texts(column.get('tags')) + bokashi.texts(settings.get('tags'))) %}
     {% for label in bokashi.texts(declared) + tags | sort(case_sensitive=true) %}
       {% do lines.append(name ~ ' ' ~ label) %}

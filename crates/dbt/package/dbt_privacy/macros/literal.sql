@@ -1,5 +1,9 @@
 {# SQL whose value is exactly `text`. #}
 {% macro privacy_literal(text) %}
+    {# dbt 2 spells both special characters and `this` otherwise, which would change every hash. #}
+    {% if not dbt_version.startswith("1.") %}
+        {% do exceptions.raise_compiler_error("dbt_privacy needs dbt 1.x, and this is dbt " ~ dbt_version ~ '. Install "dbt-core<2".') %}
+    {% endif %}
     {% do return(adapter.dispatch("privacy_literal", "dbt_privacy")(text)) %}
 {% endmacro %}
 

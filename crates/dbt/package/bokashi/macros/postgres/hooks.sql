@@ -50,14 +50,14 @@
 
 {% macro postgres__before_build() %}
   {% set _, schema, name = bokashi.address(this) %}
-  {% set builds, build = bokashi.memory().builds, bokashi.pg_look_before(schema, name) %}
-  {% do builds.update({schema ~ '.' ~ name: build}) %}
+  {% set memory, build = bokashi.memory(), bokashi.pg_look_before(schema, name) %}
+  {% do memory.builds.update({schema ~ '.' ~ name: build}) %}
   {% do bokashi.guard() %}
   {#- The post-hook reads it anew, and has the last word. -#}
-  {% set hook_config = bokashi.memory().hook_configs.get(this.database) or bokashi.pg_new_hook_config() %}
+  {% set hook_config = memory.hook_configs.get(this.database) or bokashi.pg_new_hook_config() %}
   {% set kind, old = config.get('materialized'), build.old %}
   {% if not hook_config %}
-    {% do builds.pop(schema ~ '.' ~ name) %}
+    {% do memory.builds.pop(schema ~ '.' ~ name) %}
     {{ return(none) }}
   {% endif %}
   {% do bokashi.require_fitting_settings(hook_config) %}
@@ -78,12 +78,12 @@
   {% endif %}
   {#- Each batch commits, and only the last runs the post-hook. -#}
   {% if config.get('incremental_strategy') == 'microbatch' and bokashi.keeps_rows() %}
-    {% do bokashi.pg_protect(bokashi.pg_new_hook_config(), build) %}
+    {% do bokashi.pg_protect(build) %}
   {% endif %}
 {% endmacro %}
 
-{% macro pg_new_hook_config() %}
-  {% set hook_config = bokashi.required_hook_config() %}
+{% macro pg_new_hook_config(comments=none) %}
+  {% set hook_config = bokashi.required_hook_config(comments) %}
   {% do bokashi.memory().hook_configs.update({this.database: hook_config}) %}
   {{ return(hook_config) }}
 {% endmacro %}
@@ -136,26 +136,27 @@
 
 {#- Those among the roles that lack tier raw. -#}
 {% macro pg_masked_roles(names, hook_config) %}
+  {% if not names %}{{ return([]) }}{% endif %}
   {% set literals = [] %}
   {% for name in names | unique(case_sensitive=true) %}{% do literals.append(bokashi.literal(name)) %}{% endfor %}
   {% set sql %}array(
     select name from unnest(array[{{ literals | join(', ') }}]::text[]) as name
     where not exists (
-      select from pg_roles where rolname = name and {{ bokashi.pg_is_raw('oid', hook_config, 'member') }}
+      select from pg_roles where rolname = name and {{ bokashi.pg_is_raw('oid', hook_config) }}
     )
   ){% endset %}
-  {{ return(bokashi.pg_json(sql) if literals else []) }}
+  {{ return(bokashi.pg_json(sql)) }}
 {% endmacro %}
 
 {% macro postgres__after_build() %}
-  {% set hook_config, build = bokashi.pg_new_hook_config(), bokashi.pg_build_of(this) %}
-  {% if not hook_config %}{{ return(bokashi.run(bokashi.pg_marking({}, {}))) }}{% endif %}
-  {% do bokashi.stop(this ~ ' lacks the pre-hook `bokashi.before_build()`.') if not build %}
-  {#- `apply` may have run since the pre-hook. -#}
-  {% do bokashi.require_applied_tags(hook_config) if not hook_config.is_copy %}
+  {% set build = bokashi.pg_build_of(this) %}
+  {% if not build %}
+    {% do bokashi.stop(this ~ ' lacks the pre-hook `bokashi.before_build()`.') if bokashi.required_hook_config() %}
+    {{ return(bokashi.run(bokashi.pg_marking({}, {}))) }}
+  {% endif %}
   {% do model.update({'bokashi_queue': []}) %}
   {% do bokashi.pg_hand_over_views(build) if build.keeps_views and build.old.has_other_views %}
-  {% do bokashi.pg_protect(hook_config, build) %}
+  {% do bokashi.pg_protect(build) %}
   {% if build.keeps_views %}
     {% set unless = 'replaced.oid = ' ~ bokashi.pg_oid(*bokashi.address(this)[1:]) %}
     {% do bokashi.run('do ' ~ bokashi.literal(bokashi.pg_releasing(build.old.oid, unless))) %}
@@ -175,15 +176,21 @@
   {{ return('comment on type ' ~ bokashi.quoted(bokashi.address(this)[1:]) ~ ' is ' ~ bokashi.literal(mark)) }}
 {% endmacro %}
 
-{% macro pg_protect(hook_config, build) %}
+{% macro pg_protect(build) %}
   {% set _, schema, name = bokashi.address(this) %}
   {#- With this path, a type's name has its schema unless it is built in. -#}
   {% set sql %}
     select set_config('bokashi.search_path', current_setting('search_path'), true), set_config('search_path', 'pg_catalog, pg_temp', true);
-    select json_build_array(array({{ bokashi.pg_relations([schema, schema ~ '_masked'], name) }}),
-      {{ 'true' if hook_config.is_copy else bokashi.pg_may_make_views(schema ~ '_masked', hook_config) }})::text as json
+    select json_build_array(array({{ bokashi.pg_relations([schema, schema ~ '_masked'], name) }}), {{ bokashi.pg_role_comments() }},
+      (select has_schema_privilege(oid, 'create') from pg_namespace where nspname = {{ bokashi.literal(schema ~ '_masked') }}),
+      array(select rolname from pg_roles where pg_has_role(oid, 'usage')))::text as json
   {% endset %}
-  {% set (table, view), may_make_views = fromjson(bokashi.rows(sql)[0].json) %}
+  {% set relations, comments, may_create, own_roles = fromjson(bokashi.rows(sql)[0].json) %}
+  {% set table, view = relations %}
+  {#- `apply` may have run since the pre-hook. -#}
+  {% set hook_config = bokashi.pg_new_hook_config(comments) %}
+  {% do bokashi.hold('the policy was taken out of its database during the build') if not hook_config %}
+  {% do bokashi.require_applied_tags(hook_config) if not hook_config.is_copy %}
   {% set privileges, names = bokashi.privileges(hook_config, table.is_view), table.columns | map(attribute='name') | list %}
   {% set classes = {} if hook_config.is_copy else bokashi.classes(build.own, names, build.readable) %}
   {% do bokashi.run("select set_config('search_path', current_setting('bokashi.search_path'), true);\n"
@@ -210,9 +217,10 @@
     {% do bokashi.pg_lock(this) if view %}
     {% do bokashi.pg_drop_masked_view(this) if view %}
   {% else %}
+    {% set carriers = bokashi.carriers(hook_config) %}
     {% do bokashi.stop('dbt\'s role cannot make masked views in ' ~ schema ~ '_masked. In the policy, give it `tier: raw` and'
-      ~ ' `create` for the schema of ' ~ this ~ ', and run `bokashi apply`.') if not may_make_views %}
-    {% set definition = bokashi.pg_definition(table, classes, hook_config) %}
+      ~ ' `create` for the schema of ' ~ this ~ ', and run `bokashi apply`.') if not (may_create and carriers[0] | select('in', own_roles) | list) %}
+    {% set definition = bokashi.pg_definition(table, classes, hook_config, carriers) %}
     {% do bokashi.pg_write_view(table, view, definition) %}
     {#- A view that was only replaced has kept its grants. -#}
     {% set is_kept = view and view.columns | map(attribute='name') | list == names
@@ -231,11 +239,6 @@
   {% do bokashi.warn('revoked the grants on ' ~ this ~ ' to ' ~ outsiders | join(', ') ~ ', which would go round its masks.') if outsiders %}
   {% do bokashi.pg_set_rights([schema, name], table, bokashi.direct_grants(hook_config, on_table, table.owner), outsiders) %}
 {% endmacro %}
-
-{% macro pg_may_make_views(schema, hook_config) %}(
-  select has_schema_privilege(oid, 'create') and {{ bokashi.pg_is_raw('current_user', hook_config, 'usage') }}
-  from pg_namespace where nspname = {{ bokashi.literal(schema) }}
-){% endmacro %}
 
 {#- Gives each role in `wanted` exactly those rights, and takes all from the `others`. -#}
 {% macro pg_set_rights(path, relation, wanted, others) %}
@@ -270,7 +273,7 @@
         for holder in
           select distinct case when grantee = 0 then 'public' else grantee::regrole::text end
           from pg_class cross join aclexplode(relacl) where oid = stored and grantee <> relowner
-            and (grantee = 0 or not {{ bokashi.pg_is_raw('grantee', hook_config, 'member') }})
+            and (grantee = 0 or not {{ bokashi.pg_is_raw('grantee', hook_config) }})
         loop
           execute format('revoke all on %s from %s', stored, holder);
         end loop;

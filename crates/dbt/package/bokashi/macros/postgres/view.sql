@@ -93,11 +93,11 @@
   {{ return('(select case ' ~ branches | join('\n') ~ ' end)') }}
 {% endmacro %}
 
-{#- SQL that says whether the role with this OID has tier `raw` on this relation. `how` is `usage` or `member`. -#}
-{% macro pg_is_raw(role, hook_config, how) %}
+{#- SQL that says whether the role with this OID has tier `raw` on this relation. -#}
+{% macro pg_is_raw(role, hook_config) %}
   {% set tests = [] %}
   {% for carrier in bokashi.carriers(hook_config)[0] %}
-    {% do tests.append('pg_has_role(' ~ role ~ ', ' ~ bokashi.literal(carrier) ~ ', ' ~ bokashi.literal(how) ~ ')') %}
+    {% do tests.append('pg_has_role(' ~ role ~ ', ' ~ bokashi.literal(carrier) ~ ", 'member')") %}
   {% endfor %}
   {{ return('(' ~ tests | join(' or ') ~ ')') }}
 {% endmacro %}
@@ -110,13 +110,14 @@
   {{ return(true if (readers and (masked or has_secrets)) or (view and (not readers or bokashi.pg_views_on(schema ~ '_masked', name))) else false) }}
 {% endmacro %}
 
-{% macro pg_definition(table, classes, hook_config) %}
-  {% set carriers = bokashi.carriers(hook_config) %}
-  {% set tier_of_reader = bokashi.pg_tier_of_reader(carriers) %}
-  {% set policy, templates = fromjson(bokashi.policy_json()), fromjson(bokashi.postgres_masks_json()) %}
+{% macro pg_definition(table, classes, hook_config, carriers) %}
+  {% set memory = bokashi.memory() %}
+  {% do memory.update({'templates': fromjson(bokashi.postgres_masks_json())}) if 'templates' not in memory %}
+  {% set policy, templates = memory.policy, memory.templates %}
+  {% set tier_of_reader = bokashi.pg_tier_of_reader(carriers) if classes.values() | reject('equalto', 'clear') | list %}
   {% set selected, columns, masks, hidden, misfits = [], [], {}, {}, [] %}
   {% for column in table.columns %}
-    {% set name, class = bokashi.quoted(column.name), classes[column.name] %}
+    {% set name, class = '"' ~ column.name | replace('"', '""') ~ '"', classes[column.name] %}
     {% set type = column.declared if class == 'clear' else column.element ~ column.brackets %}
     {% if class == 'clear' %}
       {% do columns.append([column.name, type]) %}
