@@ -1,5 +1,7 @@
 """The package's hooks, run by the real dbt on PostgreSQL with no bokashi at hand."""
 
+import csv
+
 import pytest
 from governed import DENIED, MAIL
 from support import hashed
@@ -338,7 +340,7 @@ def test_earlier_rows_never_get_another_tag_s_masks(mart):
 
 
 @pytest.mark.slow
-def test_a_new_tag_names_the_nodes_whose_earlier_rows_it_may_miss(mart):
+def test_a_new_tag_reaches_the_rows_that_earlier_code_wrote(mart):
     mart.start()
     mart.edit("models/mart/receipts.sql", "o.yen,", "0 as yen,")
     mart.build("-s", "receipts")
@@ -346,8 +348,10 @@ def test_a_new_tag_names_the_nodes_whose_earlier_rows_it_may_miss(mart):
     mart.tags["amount"] = "nullify"
     mart.policy["columns"] = {"lake.orders": {"yen": "amount"}}
     mart.package()
-    assert "but earlier rows stay in `mart.receipts`\n" in mart.apply().stderr
-    assert "earlier rows" not in mart.apply().stderr
+    assert "`mart.receipts.yen`: held back below tier `raw`" in mart.apply().stderr
+    assert mart.ask("bi", "select count(yen) from mart_masked.receipts") == 0
+    mart.run("copy", "shop", "out", "--only", "mart.receipts", "--format", "csv")
+    assert {row["yen"] for row in csv.DictReader((mart.project / "out/mart.receipts.csv").open())} == {""}
     assert "its earlier rows may hold other data in yen" in mart.dbt.run("run", "-s", "receipts", status=1)
     mart.dbt.run("run", "-s", "receipts", "--full-refresh")
     assert mart.ask("bi", "select max(yen) from mart_masked.receipts") == 0

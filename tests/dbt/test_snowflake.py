@@ -160,6 +160,22 @@ def test_a_changed_model_stops_before_its_rows_arrive_and_a_failed_hook_shows_no
 
 
 @pytest.mark.slow
+def test_a_new_tag_reaches_the_rows_that_earlier_code_wrote(mart):
+    mart.start()
+    mart.edit("models/mart/receipts.sql", "o.yen,", "0 as yen,")
+    mart.package()
+    mart.dbt.run("run", "-s", "receipts")
+    policy = mart.warehouse.policy
+    policy["clear"]["lake.orders"].remove("yen")
+    policy["tags"]["amount"] = "nullify"
+    policy["columns"] = {"lake.orders": {"yen": "amount"}}
+    mart.package()
+    mart.warehouse.apply()
+    assert mart.warehouse.ask("x_analyst", "select count(yen) from x_prd.mart.receipts") == "0"
+    assert "its earlier rows may hold other data in YEN" in mart.dbt.run("run", "-s", "receipts", status=1)
+
+
+@pytest.mark.slow
 def test_an_operator_s_copy_stops_at_a_column_that_was_rebuilt_with_another_tag(mart):
     warehouse = mart.warehouse
     warehouse.sql("create database x_dev", "x_keeper")

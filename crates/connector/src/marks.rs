@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bokashi_access::{Carrier, Masking, Observed, Principal, Record, Strength};
-use bokashi_policy::RecordedClass;
+use bokashi_policy::{Catalog, ColumnId, RecordedClass, RecordedSources};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -71,6 +71,25 @@ pub struct BuiltMark(pub BTreeMap<String, String>);
 
 impl Mark for BuiltMark {
     const PREFIX: &str = "bokashi classes: ";
+}
+
+/// dbt's hooks write it on a relation that keeps its rows, by the names of its columns in lower case.
+#[derive(Serialize, Deserialize)]
+struct OriginsMark(BTreeMap<String, RecordedSources>);
+
+impl Mark for OriginsMark {
+    const PREFIX: &str = ORIGINS_PREFIX;
+}
+
+pub const ORIGINS_PREFIX: &str = "bokashi origins: ";
+
+/// Adds what the comment of the table at this position says has gone into its columns.
+pub fn add_recorded_sources(catalog: &mut Catalog, table: usize, comment: Option<&str>) {
+    let Some(OriginsMark(mut recorded)) = OriginsMark::read(comment) else { return };
+    for (column, name) in catalog.tables[table].columns.iter().enumerate() {
+        let sources = recorded.remove(&name.as_str().to_lowercase());
+        catalog.recorded_sources.extend(sources.map(|it| (ColumnId { table, column }, it)));
+    }
 }
 
 /// What is recorded of a column, if that holds it to be personal.

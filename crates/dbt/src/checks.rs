@@ -47,7 +47,7 @@ impl Graph<'_> {
         unsettled.flat_map(|it| std::mem::take(&mut unknowns[it])).collect()
     }
 
-    fn descendants(&self, mut pending: Vec<usize>) -> BTreeSet<usize> {
+    pub(crate) fn descendants(&self, mut pending: Vec<usize>) -> BTreeSet<usize> {
         let mut descendants = BTreeSet::new();
         while let Some(parent) = pending.pop() {
             let children = (0..self.relations.len()).filter(|&it| self.relations[it].reads.contains(&parent));
@@ -114,18 +114,6 @@ impl Graph<'_> {
             "{REBUILD_FIRST}; or give the target the `manifest` that built it. If only a tag changed, `apply` it"
         );
         Some(Code::Widening.error(problem).help(help))
-    }
-
-    /// A new tag follows today's code, and nothing records where earlier code put that column's values.
-    pub fn older_than_tags(&self, retagged: &BTreeSet<&str>) -> Option<Problem> {
-        let is_retagged = |it: &Traced| it.subject.nodes.iter().any(|node| retagged.contains(&*node.unique_id));
-        let retagged = (0..self.relations.len()).filter(|&it| is_retagged(&self.relations[it]));
-        let subjects = self.descendants(retagged.collect()).into_iter().map(|it| &self.relations[it].subject);
-        let keeping = subjects.filter(|it| it.placed.is_some() && it.built().is_some_and(Node::keeps_rows));
-        let names = Some(listed(keeping.map(|it| it.name()))).filter(|names| !names.is_empty())?;
-        let problem = format!("a new tag masks only what today's code derives, but earlier rows stay in {names}");
-        let help = "if earlier code put the tagged values in another column there, tag that too, or run a full refresh";
-        Some(Code::Widening.warning(problem).help(help))
     }
 
     /// Nodes that would be rebuilt without their masks, and grants that dbt and `apply` would both decide.

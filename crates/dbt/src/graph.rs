@@ -49,6 +49,9 @@ impl Project {
         let mut graph = Graph { project: self, relations, ids: Vec::new(), problems: Vec::new(), remarks: Vec::new() };
         graph.add_nodes(catalog);
         graph.add_origins(catalog, reach);
+        if reach == ClassifyScope::Stored {
+            graph.add_former_sources(catalog);
+        }
         graph.add_namesakes(catalog);
         declared::add(&mut graph, policy, catalog);
         if reach == ClassifyScope::NextBuild {

@@ -11,6 +11,7 @@ mod binding;
 mod branches;
 mod checks;
 mod declared;
+mod earlier_rows;
 mod fetches;
 mod freshness;
 mod grants;

@@ -120,7 +120,7 @@ impl Reporter<'_> {
             let how = match way {
                 Derivation::Copied | Derivation::Changed(_) => "copied",
                 Derivation::Masked { .. } => "masked",
-                Derivation::Computed => "computed",
+                Derivation::Computed | Derivation::Former => "computed",
                 Derivation::Fetched => "fetched",
                 Derivation::Tested => "tested",
                 Derivation::Counted => "counted",

@@ -25,7 +25,7 @@ fn shown(flow: &Flow) -> String {
             Derivation::Copied => String::new(),
             Derivation::Masked { tier, .. } => format!("@{tier}"),
             Derivation::Changed(_) => "+".into(),
-            Derivation::Computed | Derivation::Fetched => "~".into(),
+            Derivation::Computed | Derivation::Fetched | Derivation::Former => "~".into(),
             Derivation::Tested => "!".into(),
             Derivation::Counted => "#".into(),
         };

@@ -1,6 +1,6 @@
 //! What classification needs to know of a source: names, and which columns share values.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use unicode_normalization::UnicodeNormalization;
@@ -113,9 +113,14 @@ pub struct Catalog {
     pub nodes: Vec<Table>,
     /// The columns that the place itself holds to be personal: by dbt's last build, or in a copy's source by live masks.
     pub held: Vec<(ColumnId, RecordedClass)>,
+    /// What dbt's hooks recorded of the columns of relations that keep their rows.
+    pub recorded_sources: Vec<(ColumnId, RecordedSources)>,
     /// The tables that may have more columns than are known.
     pub partial: BTreeSet<usize>,
 }
+
+/// The columns that have ever gone into one, by `schema.table`. Names are in lower case.
+pub type RecordedSources = BTreeMap<String, BTreeSet<String>>;
 
 /// Where the values of a view's column, a model's or a generated one come from.
 #[derive(Debug, Clone, Default)]
@@ -146,6 +151,8 @@ pub enum Derivation {
     Tested,
     /// Only its number of values shows.
     Counted,
+    /// Today's code does not read it, but it went into rows that are still there.
+    Former,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -25,7 +25,9 @@ mod strength;
 mod yaml;
 
 pub use amend::{Addition, amend, scalar};
-pub use catalog::{Catalog, Change, ColumnId, Derivation, Link, LinkKind, Name, Origin, Table, TableName};
+pub use catalog::{
+    Catalog, Change, ColumnId, Derivation, Link, LinkKind, Name, Origin, RecordedSources, Table, TableName,
+};
 pub use classify::{Class, Classification, classify, defeated_tags, linked_groups};
 pub use code::Code;
 pub use copy_settings::{Condition, Extent};

@@ -66,7 +66,7 @@ impl<'s> AccessPlan<'s> {
         let masks = views.iter().map(|(path, view)| (path.clone(), view.masking.clone())).collect();
         let mut wanted = model.wanted(masks, &observed.key);
         if let (Some(graph), Some(old), Some(new)) = (&graph, &observed.state.record.dbt, &wanted.record.dbt) {
-            problems.extend(graph.older_than_tags(&new.retagged_since(old)));
+            problems.extend(graph.older_than_tags(&new.retagged_since(old), &model.inventory.catalog));
         }
         let mut resolve = |relation, tier, fitting: CheckMasks| {
             columns(&model, relation, tier).resolve(problems, |it| fitting(&it).map(|()| it))
@@ -161,10 +161,11 @@ fn doubt_of_copy(model: &Model, observed: &Observed, copied_at: Option<&str>) ->
 
 /// What the next `dbt build` will run into.
 fn dbt_warnings(graph: &Graph, model: &Model) -> Vec<Problem> {
-    let stale = model
-        .classification
-        .as_ref()
-        .and_then(|it| ClassSnapshot::of(graph, model.policy, it).staleness(graph, model.policy));
+    // The package describes the next build, so it is not stale for lacking what earlier rows add.
+    let stale = model.classification.as_ref().and_then(|it| {
+        let withheld = graph.withheld_for_earlier_rows(&model.inventory.catalog, it);
+        withheld.or_else(|| ClassSnapshot::of(graph, model.policy, it).staleness(graph, model.policy))
+    });
     let found = graph
         .pending()
         .into_iter()

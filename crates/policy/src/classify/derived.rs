@@ -94,6 +94,13 @@ impl Derivation {
             {
                 Class::Derived
             }
+            (Derivation::Former, _) => {
+                if class.is_personal() {
+                    Class::Derived
+                } else {
+                    Class::Clear
+                }
+            }
             (Derivation::Computed | Derivation::Fetched, Class::Tagged(_)) => Class::Derived,
             (Derivation::Masked { tag, tier, .. }, Class::Tagged(id)) => match policy.tier(tier) {
                 Ok(Tier::RAW) => class,

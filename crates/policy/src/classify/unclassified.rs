@@ -17,7 +17,9 @@ pub(super) fn problems(policy: &Policy, catalog: &Catalog, classes: &[Vec<Class>
     let (mut uncovered, mut seen) = (BTreeMap::<usize, (BTreeSet<usize>, usize)>::new(), BTreeSet::new());
     while let Some((id, reader)) = pending.pop() {
         let sources = origins.get(&id).into_iter().filter(|it| !it.is_guess).flat_map(|origin| &origin.sources);
-        let open = sources.filter(|(source, way)| *way != Derivation::Counted && *source != id && is_open(source));
+        let open = sources.filter(|(source, way)| {
+            !matches!(way, Derivation::Counted | Derivation::Former) && *source != id && is_open(source)
+        });
         let open: Vec<ColumnId> = open.map(|(source, _)| *source).collect();
         if open.is_empty() {
             uncovered.entry(id.table).or_insert((BTreeSet::new(), reader)).0.insert(id.column);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bokashi_access::Platform;
-use bokashi_policy::{ColumnId, RecordedClass};
+use bokashi_policy::ColumnId;
 
 use crate::catalog::Catalog;
 use crate::connect::{Failure, Session};
@@ -58,28 +58,33 @@ impl Created {
         })
     }
 
-    /// The columns that were not clear when dbt last built them, or that one of the `views` masks.
-    pub fn held(
+    /// Adds the columns that were not clear when dbt last built them, or that one of the `views` masks, and what went
+    /// into the rows that stay.
+    pub fn add_history(
         session: &Session,
         catalog: &Catalog,
         views: &HashMap<[String; 2], ViewMark>,
-    ) -> Result<Vec<(ColumnId, RecordedClass)>, Failure> {
+        described: &mut bokashi_policy::Catalog,
+    ) -> Result<(), Failure> {
         let comments: Vec<([String; 2], String)> = session.value(&format!(
             "array(select json_build_array(array[nspname, relname], description)
             from pg_class c join pg_namespace n on n.oid = c.relnamespace
-            join pg_description on (objoid, classoid) = (c.reltype, 'pg_type'::regclass) where strpos(description, {}) > 0)",
-            literal(BuiltMark::PREFIX)
+            join pg_description on (objoid, classoid) = (c.reltype, 'pg_type'::regclass) where strpos(description, {}) + strpos(description, {}) > 0)",
+            literal(BuiltMark::PREFIX),
+            literal(marks::ORIGINS_PREFIX)
         ))?;
-        let (comments, mut held) = (HashMap::<_, _>::from_iter(comments), Vec::new());
+        let comments = HashMap::<_, _>::from_iter(comments);
         for (table, relation) in catalog.relations.iter().enumerate() {
             let name = [relation.schema.clone(), relation.name.clone()];
-            let (built, view) = (BuiltMark::read(comments.get(&name).map(String::as_str)), views.get(&name));
-            held.extend(relation.columns.iter().enumerate().filter_map(|(column, it)| {
+            let comment = comments.get(&name).map(String::as_str);
+            let (built, view) = (BuiltMark::read(comment), views.get(&name));
+            marks::add_recorded_sources(described, table, comment);
+            described.held.extend(relation.columns.iter().enumerate().filter_map(|(column, it)| {
                 let label = built.as_ref().and_then(|mark| mark.0.get(&it.name).cloned());
                 Some((ColumnId { table, column }, marks::held(label, view, &it.name)?))
             }));
         }
-        Ok(held)
+        Ok(())
     }
 
     /// By the schema and name of the relation that each view masks.

@@ -112,7 +112,7 @@ impl Database {
         observed.powerless_views = self.powerless_views(&catalog)?;
 
         let mut inventory = self.inventory(&catalog, &masked)?;
-        inventory.catalog.held = Created::held(&self.session, &catalog, &marks)?;
+        Created::add_history(&self.session, &catalog, &marks, &mut inventory.catalog)?;
         self.describe_uses(&catalog, &in_use, &mut inventory)?;
         for schema in self.rows::<SchemaRow>(include_str!("sql/schemas.sql"))? {
             if !schema.is_masked {

@@ -45,7 +45,7 @@ impl bokashi_connector::Source for Source {
         let mut described = Catalog { tables: tables.collect(), links: self.catalog.links(), ..Catalog::default() };
         if self.with_lineage {
             described.derivations = self.catalog.derivations(&self.session, &described.tables, &Default::default())?;
-            described.held = Created::held(&self.session, &self.catalog, &Created::view_marks(&self.session)?)?;
+            Created::add_history(&self.session, &self.catalog, &Created::view_marks(&self.session)?, &mut described)?;
         }
         Ok(described)
     }

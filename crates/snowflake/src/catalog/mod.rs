@@ -7,6 +7,7 @@ mod table;
 
 use std::collections::HashMap;
 
+use bokashi_connector::marks::add_recorded_sources;
 use bokashi_connector::{ColumnSchema, TableSchema};
 use bokashi_policy::{ColumnId, Link, LinkKind, Name, Problem, TableName};
 pub(super) use column::{Column, FAMILIES};
@@ -99,6 +100,7 @@ impl Catalog {
                 computed: (0..table.columns.len()).filter(|&column| table.columns[column].is_virtual).collect(),
                 is_read: is_read(index),
             });
+            add_recorded_sources(&mut described, index, table.comment.as_deref());
             for (column, it) in table.columns.iter().enumerate() {
                 let labels = it.tags.iter().map(|tag| &tag.name[2]).chain(it.class.iter().filter(|_| with_classes));
                 described.labels.extend(labels.map(|label| (ColumnId { table: index, column }, Name::new(label))));

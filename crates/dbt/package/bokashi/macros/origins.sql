@@ -58,3 +58,21 @@
   {% set mark = "(select obj_description(reltype, 'pg_type') from pg_class where oid = " ~ bokashi.pg_oid(schema, name) ~ ')' %}
   {{ return(bokashi.marked(bokashi.pg_json(mark), 'bokashi origins: ')) }}
 {% endmacro %}
+
+{% macro snowflake__stored_origins(relation) %}{{ return(bokashi.marked(bokashi.sf_comment(relation), 'bokashi origins: ')) }}{% endmacro %}
+
+{% macro sf_comment(relation) %}
+  {% set database, schema, name = bokashi.address(relation) %}
+  {% set rows = bokashi.rows('show tables like ' ~ bokashi.literal(name) ~ ' in schema ' ~ bokashi.quoted([database, schema])) %}
+  {{ return(rows | selectattr('name', 'equalto', name) | map(attribute='comment') | first or '') }}
+{% endmacro %}
+
+{#- The record is one line of the table's comment, beside the model's description. -#}
+{% macro sf_record_origins(relation, origins) %}
+  {% set old, lines = bokashi.sf_comment(relation), [] %}
+  {% for line in old.split('\n') if old and not line.startswith('bokashi origins: ') %}{% do lines.append(line) %}{% endfor %}
+  {% set new = (lines + ['bokashi origins: ' ~ tojson(origins, sort_keys=true)]) | join('\n') %}
+  {% set target = bokashi.sf_kind(relation) ~ ' ' ~ bokashi.quoted(bokashi.address(relation)) %}
+  {% do bokashi.run('comment on ' ~ target ~ ' is ' ~ bokashi.literal(new) if bokashi.sf_kind(relation) == 'table'
+    else 'alter ' ~ target ~ ' set comment = ' ~ bokashi.literal(new)) if new != old %}
+{% endmacro %}

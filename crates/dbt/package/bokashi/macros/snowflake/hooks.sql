@@ -11,17 +11,20 @@
   {% if hook_config.is_copy %}{{ return(none) }}{% endif %}
   {% set own, build = bokashi.standing(hook_config), {'readable': [], 'refusals': []} %}
   {% do bokashi.memory().builds.update({model.unique_id: build}) %}
-  {% if not hook_config.masks_in_place %}{{ return(bokashi.sf_require_applied(hook_config)) }}{% endif %}
+  {% if not hook_config.masks_in_place %}
+    {% do bokashi.sf_require_applied(hook_config) %}
+    {{ return(build.update({'origins': bokashi.require_fitting_rows(own, {})})) }}
+  {% endif %}
   {% do bokashi.sf_require_scopes_behind(own.inherits, hook_config) if own.inherits and bokashi.has_secrets(own) %}
   {% if not bokashi.sf_is_raw(hook_config) or not bokashi.sf_policies(hook_config) %}
     {% do bokashi.stop('dbt\'s role may not read raw values or set masks. In the policy, give it `tier: raw` and `create` for the'
       ~ ' schema of ' ~ this ~ ', and run `bokashi apply`.') %}
   {% endif %}
-  {% if not existing %}{{ return(none) }}{% endif %}
+  {% if not existing %}{{ return(build.update({'origins': bokashi.require_fitting_rows(own, {})})) }}{% endif %}
 
   {% set columns = bokashi.sf_columns(existing, hook_config) %}
   {% set earlier = bokashi.sf_classes_of(columns) %}
-  {% do bokashi.require_fitting_rows(own, earlier) %}
+  {% do build.update({'origins': bokashi.require_fitting_rows(own, earlier)}) %}
   {% for name, class in earlier.items() if class not in ['derived', 'unclassified'] and not class.startswith('hidden:') %}
     {% do build.readable.append(name) %}
   {% endfor %}
@@ -62,6 +65,7 @@
   {% do bokashi.stop(this ~ ' lacks the pre-hook `bokashi.before_build()`.') if not build and not hook_config.is_copy %}
   {% set kind = config.get('materialized') %}
   {% set relation = this.incorporate(type=kind if kind in ['view', 'dynamic_table'] else 'table', table_format=config.get('table_format')) %}
+  {% do bokashi.sf_record_origins(relation, build.origins) if build and build.origins %}
   {% if hook_config.is_copy or not hook_config.masks_in_place %}
     {{ return(bokashi.sf_grant(relation, hook_config, is_masked=hook_config.is_copy)) }}
   {% endif %}
