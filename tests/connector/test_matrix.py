@@ -26,7 +26,7 @@ MASKED = [
     ["2", hashed(PEOPLE[1][1]), "1975-01-01", "-0.25", PEOPLE[1][4]],
     ["3", hashed(PEOPLE[2][1]), None, None, None],
 ]
-# The changes to the policy, the options, and the problem's code.
+# The changes to the policy, the options, and what the refusal says.
 REFUSALS = [
     ({"copy": {"empty": ["lgo"]}}, [], "`lgo` of `copy.empty` matches no table"),
     ({"copy": {"subset": {"poeple": "id = 1"}}}, [], "`poeple` of `copy.subset` matches no table"),

@@ -95,6 +95,70 @@ def test_masked_values_keep_their_kinds_and_spellings(project):
     ]
 
 
+def test_masked_dates_keep_an_application_s_spelling(project):
+    values = (
+        "('1990/04/05'), (19900405), ('1990年04月05日'), (639316800), (639316800000), (julianday('1990-04-05 01:00'))"
+    )
+    _, copy, _ = copied(
+        project, f"create table t (at datetime); insert into t values {values}", {"t.at": {"truncate": "year"}}
+    )
+    assert copy.column("select at from t") == [
+        "1990/01/01",
+        19900101,
+        "1990年01月01日",
+        631152000,
+        631152000000,
+        2447892.5,
+    ]
+
+
+def test_hidden_numbers_and_search_settings_stay(project):
+    source, copy, _ = copied(
+        project,
+        """create table notes_content (body text); insert into notes_content (rowid, body) values (7, 'hello');
+        create virtual table notes using fts5(body, content = 'notes_content');
+        insert into notes (notes, rank) values ('rank', 'bm25(10.0)');
+        create virtual table words using fts4(word, languageid="lid"); insert into words (word, lid) values ('hej', 3)""",
+        {},
+    )
+    for query in ["select rowid, * from notes_content", "select * from notes_config", "select word, lid from words"]:
+        assert copy.rows(query) == source.rows(query)
+    assert copy.column("select rowid from notes('hello')") == [7]
+
+
+def test_digests_stay_text_and_still_join(project):
+    _, copy, _ = copied(
+        project,
+        """create table parents (code string(9) collate rtrim primary key); create table children (code text references parents);
+        with n(i) as (select 1 union all select i + 1 from n where i < 500) insert into parents select 'c' || i from n;
+        insert into children values ('c1  ')""",
+        {"parents.code": {"hash": {"length": 8}}},
+    )
+    assert copy.column("select distinct typeof(code) from parents") == ["text"]
+    assert copy.rows("pragma foreign_key_check") == []
+
+
+def test_a_table_that_needs_its_application_s_collation_is_refused_by_a_dry_run(project):
+    with SqliteFile(project / "app.db").connect() as connection:
+        connection.create_collation("LOCALIZED", lambda one, other: 0)
+        connection.execute("create table t (word text collate LOCALIZED)")
+    project.rules()
+    assert "no such collation" in project.run("copy", "app.db", "dev.db", "--dry-run", status=2).stderr
+
+
+def test_raw_values_that_triggers_insert_and_views_test_are_replaced(project):
+    _, copy, _ = copied(
+        project,
+        f"""create table users (name text, card integer, secret blob); create table log (n);
+        insert into users values ('{NAME}', 4417123, x'c0ffee1234');
+        create trigger seeded after insert on log begin insert into users values ('{NAME}', 4417123, null); end;
+        create view one as select sum(name = "{NAME}") as "{NAME}" from users where card is not 4417123 or secret = x'C0FFEE1234'""",
+        {"users.name": "redact", "users.card": "permute", "users.secret": "nullify"},
+    )
+    assert not [it for it in [NAME.lower(), "4417123", "c0ffee"] if it in str(copy.schema()).lower()]
+    assert len(copy.rows("select * from one")) == 1
+
+
 def test_raw_values_in_statements_are_replaced_however_they_are_quoted(project):
     _, copy, warnings = copied(
         project,
@@ -141,16 +205,16 @@ def test_a_column_keeps_its_type_elsewhere_only_if_every_value_has_it(project, p
         project / "app.db",
         """create table parents (id integer primary key);
         create table t (n integer, mixed integer, ok boolean, day date, at datetime, zoned datetime, epoch datetime,
-            yen decimal(5, 2), fine decimal(5, 2), data blob, doc json, lost int references parents);
+            yen decimal(5, 2), fine decimal(5, 2), data blob, doc json, lost int references parents, bytes, word text);
         insert into t values (1, 'n/a', 1, '2024-02-29', '2024-02-29 01:02:03.5', '2024-02-29T01:02:03+09:00', 1700000000,
-            1.25, 1.125, x'00ff', '{"a": 1}', 9)""",
+            1.25, 1.125, x'00ff', '{"a": 1}', 9, x'01', 'a'); insert into t (word) values (x'02')""",
     )
     project.rules()
     destination = postgres.new_name()
     warnings = project.run("copy", source, destination).stderr
-    assert all(f"t.{it} (" in warnings for it in ["mixed", "epoch", "fine"]) and "t(lost)" in warnings
-    assert destination.values("select t::text from main.t") == [
-        r'(1,n/a,t,2024-02-29,"2024-02-29 01:02:03.5","2024-02-28 16:02:03+00",1700000000,1.25,1.125,"\\x00ff","{""a"": 1}",9)'
+    assert all(f"t.{it} (" in warnings for it in ["mixed", "epoch", "fine", "word"]) and "t(lost)" in warnings
+    assert destination.values("select t::text from main.t where n = 1") == [
+        r'(1,n/a,t,2024-02-29,"2024-02-29 01:02:03.5","2024-02-28 16:02:03+00",1700000000,1.25,1.125,"\\x00ff","{""a"": 1}",9,"\\x01",a)'
     ]
     source.run("update t set mixed = cast(x'82a0' as text)")
     assert "not UTF-8" in project.run("copy", source, "out", status=2).stderr

@@ -116,9 +116,17 @@ impl SinkOptions<'_> {
 
     /// Names the columns whose types the destination lacks. `is_text` says whether it stores a column as text.
     pub fn stored_as_text(&self, is_text: impl Fn(&ColumnSchema) -> bool) -> Option<Problem> {
-        let columns = self.tables.iter().flat_map(|(table, _)| table.columns.iter().map(move |column| (table, column)));
-        let changed = columns.filter(|(_, column)| !matches!(column.ty, Type::Text { .. }) && is_text(column));
-        let names = listed(changed.map(|(table, column)| format!("{}.{} ({})", table.name, column.name, column.ty)));
+        self.held_as_text(|_, _, column| is_text(column))
+    }
+
+    /// The same, where `is_text` is also given the positions of the table and of the column.
+    pub fn held_as_text(&self, is_text: impl Fn(usize, usize, &ColumnSchema) -> bool) -> Option<Problem> {
+        let names = listed(self.tables.iter().enumerate().flat_map(|(index, (table, _))| {
+            let is_text = &is_text;
+            let columns = table.columns.iter().enumerate().filter(|(_, it)| !matches!(it.ty, Type::Text { .. }));
+            let changed = columns.filter(move |(at, column)| is_text(index, *at, column));
+            changed.map(move |(_, column)| format!("{}.{} ({})", table.name, column.name, column.ty))
+        }));
         (!names.is_empty())
             .then(|| Code::TypeChanged.warning(format!("stored as text, for want of their types: {names}")))
     }

@@ -25,6 +25,8 @@ pub(crate) struct Table {
     pub sql: String,
     pub is_virtual: bool,
     pub columns: Vec<Column>,
+    /// The numbers that SQLite keeps beside each row's columns: its `rowid`, or a full-text row's language.
+    pub hidden: Vec<String>,
     pub unique_keys: Vec<UniqueKey>,
     pub foreign_keys: Vec<ForeignKey>,
     pub mark: Option<CopyMark>,
@@ -41,6 +43,8 @@ pub(crate) struct Column {
     pub has_counter: bool,
     /// In lower case. Empty for the default.
     pub collation: String,
+    /// Whether it, or a key that it references, holds `a` and `a ` equal.
+    pub ignores_padding: bool,
 }
 
 pub(crate) struct Object {
@@ -65,15 +69,22 @@ pub(crate) enum ObjectKind {
 impl Catalog {
     pub fn read(session: &Session) -> Result<Catalog, Problem> {
         let listed = format!(
-            "select s.type, s.name, s.tbl_name, s.sql, l.type is 'virtual' from sqlite_schema s \
+            "select s.type, s.name, s.tbl_name, s.sql, coalesce(l.type, '') from sqlite_schema s \
             left join pragma_table_list l on l.schema = '{SCHEMA}' and l.name = s.name and s.type = 'table' \
             where s.sql is not null and s.name not like 'sqlite\\_%' escape '\\' and s.name <> '{MARK_TABLE}' \
-            and l.type is not 'shadow' order by s.rowid"
+            order by s.rowid"
         );
-        let all: Vec<(String, String, String, String, bool)> = session.rows(&listed, [], |row| row.try_into())?;
+        let mut all: Vec<(String, String, String, String, String)> = session.rows(&listed, [], |row| row.try_into())?;
+        // SQLite goes by names alone, so it takes the user's `notes_content` for a part of the index `notes`.
+        let indexes = all.iter().filter(|(.., sql, class)| {
+            class == "virtual" && matches!(without_own_rows(sql), Some(ObjectKind::TextIndex(_)))
+        });
+        let users = Vec::from_iter(indexes.map(|(_, name, ..)| format!("{name}_content")));
+        all.retain(|(_, name, .., class)| class != "shadow" || users.iter().any(|it| it.eq_ignore_ascii_case(name)));
         let (mut catalog, mut marks) =
             (Catalog { tables: Vec::new(), objects: Vec::new(), unreadable: Vec::new() }, marks(session)?);
-        for (kind, name, table, sql, is_virtual) in all {
+        for (kind, name, table, sql, class) in all {
+            let is_virtual = class == "virtual";
             let kind = match &*kind {
                 "index" => Some(ObjectKind::Index),
                 "view" => Some(ObjectKind::View),
@@ -106,6 +117,12 @@ impl Catalog {
         catalog.tables.sort_by(|one, other| one.name.cmp(&other.name));
         for at in 0..catalog.tables.len() {
             catalog.tables[at].foreign_keys = catalog.foreign_keys(session, &catalog.tables[at])?;
+            for key in catalog.tables[at].foreign_keys.clone() {
+                for (own, theirs) in key.columns {
+                    catalog.tables[at].columns[own].ignores_padding |=
+                        catalog.tables[key.parent].columns[theirs].collation == "rtrim";
+                }
+            }
         }
         Ok(catalog)
     }
@@ -140,17 +157,21 @@ impl Catalog {
 fn without_own_rows(sql: &str) -> Option<ObjectKind> {
     let sql = with_standard_names(sql);
     let module = tokens(&sql).into_iter().skip_while(|it| !it.is("using")).nth(1)?.value().to_lowercase();
-    let content = |entry: &Vec<Token>| match &entry[..] {
-        [name, sign, rest @ ..] if name.is("content") && sign.is("=") => {
-            Some(rest.first().map(Token::value).unwrap_or_default())
-        }
-        _ => None,
-    };
     match &*module {
-        "fts4" | "fts5" => entries(&sql).iter().find_map(content).map(ObjectKind::TextIndex),
+        "fts4" | "fts5" => option(&sql, "content").map(ObjectKind::TextIndex),
         "fts3" | "rtree" | "rtree_i32" => None,
         _ => Some(ObjectKind::Report),
     }
+}
+
+/// The value of a module's argument such as `content = 'notes'`. `sql` has standard names.
+fn option(sql: &str, name: &str) -> Option<String> {
+    entries(sql).iter().find_map(|entry| match &entry[..] {
+        [own, sign, rest @ ..] if own.is(name) && sign.is("=") => {
+            Some(rest.first().map(Token::value).unwrap_or_default())
+        }
+        _ => None,
+    })
 }
 
 pub(crate) fn columns(session: &Session, table: &str) -> Result<Vec<Column>, Problem> {
@@ -166,17 +187,19 @@ pub(crate) fn columns(session: &Session, table: &str) -> Result<Vec<Column>, Pro
 
 impl Table {
     fn read(session: &Session, name: &str, sql: String, is_virtual: bool) -> Result<Table, Problem> {
-        let (unique_keys, foreign_keys, mark) = Default::default();
+        let (hidden, unique_keys, foreign_keys, mark) = Default::default();
         let mut table = Table {
             name: name.into(),
             sql,
             is_virtual,
             columns: columns(session, name)?,
+            hidden,
             unique_keys,
             foreign_keys,
             mark,
         };
         if is_virtual {
+            table.hidden.extend(option(&with_standard_names(&table.sql), "languageid"));
             // A full-text table's rows join to others by their hidden numbers, which are thus values too.
             if !tokens(&table.sql).iter().any(|it| it.is("rtree") || it.is("rtree_i32")) {
                 table
@@ -190,6 +213,7 @@ impl Table {
             let (_, collation, _, _, has_counter) = metadata.map_err(crate::connect::problem)?;
             let collation = collation.map(|it| it.to_string_lossy().to_lowercase()).filter(|it| it != "binary");
             (column.collation, column.has_counter) = (collation.unwrap_or_default(), has_counter);
+            column.ignores_padding = column.collation == "rtrim";
         }
         table.unique_keys = table.unique_indexes(session)?;
         let primary = table.primary_key();
@@ -200,6 +224,10 @@ impl Table {
                 0,
                 UniqueKey { name: "primary key".into(), columns: primary, is_primary: true, ..UniqueKey::default() },
             );
+        } else if session.rows("select 1 from pragma_table_list(?) where not wr", [name], |_| Ok(()))?.len() == 1 {
+            // Other tables may reference its rows by these numbers.
+            let free = ["rowid", "_rowid_", "oid"].into_iter().find(|it| table.position(it).is_none());
+            table.hidden.extend(free.map(String::from));
         }
         Ok(table)
     }

@@ -72,8 +72,14 @@ pub(crate) fn problem(error: Error) -> Problem {
         }
     };
     // A value could only follow a quote.
-    let found =
-        Code::EngineError.error(format!("SQLite: {}", message.split(['\'', '"']).next().unwrap_or_default().trim()));
+    let kind = match code {
+        ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked => Code::Locked,
+        ErrorCode::DatabaseCorrupt => Code::MalformedFile,
+        ErrorCode::ConstraintViolation => Code::ConstraintViolated,
+        _ => Code::EngineError,
+    };
+    let said = if message.ends_with(": syntax error") { "syntax error" } else { &message };
+    let found = kind.error(format!("SQLite: {}", said.split(['\'', '"']).next().unwrap_or_default().trim()));
     match code {
         ErrorCode::NotADatabase => Code::CannotRead
             .error("it is not a SQLite database, or is encrypted")

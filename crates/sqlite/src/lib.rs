@@ -11,6 +11,7 @@ mod connect;
 mod copy;
 mod destination;
 mod import;
+mod moments;
 mod place;
 mod statement;
 mod types;

@@ -6,6 +6,8 @@ use bokashi_connector::ColumnSchema;
 use bokashi_mask::{Conventions, Type, Value, parse_as};
 use rusqlite::types::{Assign, ToSql, ValueRef};
 
+use crate::moments::with_full_offset;
+
 /// A double keeps so many decimal digits, and an integer so many.
 const REAL_DIGITS: u8 = 15;
 const INTEGER_DIGITS: u8 = 18;
@@ -34,6 +36,12 @@ pub(crate) fn type_of(declared: &str) -> Type {
         None if has(&["real", "floa", "doub"]) => Type::Double,
         None => Type::TEXT,
     }
+}
+
+/// Whether a column of this type stores as a number any text that reads as one, such as the digest `12e45678`.
+pub(crate) fn converts_text(declared: &str) -> bool {
+    let name = declared.to_lowercase();
+    name.contains("int") || !(name.is_empty() || ["char", "clob", "text", "blob"].iter().any(|it| name.contains(it)))
 }
 
 /// The condition that a value, which is not NULL, is one of the type. `None` if any is.
@@ -65,7 +73,8 @@ pub(crate) fn is_of_type(value: &str, ty: &Type) -> Option<String> {
         Type::Uuid => format!("{value} glob '{}'", "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx".replace('x', "[0-9a-f]")),
         Type::Json => format!("typeof({value}) <> 'blob' and json_valid({value})"),
         Type::Binary => format!("typeof({value}) = 'blob'"),
-        Type::Text { .. } | Type::Array(_) | Type::Other(_) => return None,
+        Type::Text { .. } => format!("typeof({value}) <> 'blob'"),
+        Type::Array(_) | Type::Other(_) => return None,
     })
 }
 
@@ -104,8 +113,8 @@ impl Stored {
         typed.unwrap_or_else(|| Stored::Text(bokashi_connector::array::as_json(cell, ty).as_bytes().into()))
     }
 
-    /// Gives a masked cell the kind and the spelling of this raw value, so that its application can read it.
-    pub fn masked_as(&self, cell: &str, ty: &Type, is_moment: bool) -> Stored {
+    /// Gives a masked cell the kind of this raw value, so that its application can read it.
+    pub fn masked_as(&self, cell: &str, ty: &Type) -> Stored {
         match self {
             Stored::Integer(_) if let Some(number) = cell.parse().ok().filter(|it: &i64| it.to_string() == cell) => {
                 Stored::Integer(number)
@@ -114,13 +123,6 @@ impl Stored {
                 if let Some(number) = cell.parse().ok().filter(|it: &f64| it.is_finite() && *ty != Type::TEXT) =>
             {
                 Stored::Real(number)
-            }
-            Stored::Text(raw) if is_moment => {
-                let mut text = with_full_offset(cell);
-                if raw.ends_with(b"Z") {
-                    text = text.replace("+00:00", "Z");
-                }
-                Stored::Text(if raw.get(10) == Some(&b'T') { text.replacen(' ', "T", 1) } else { text }.into())
             }
             _ if matches!(ty, Type::Binary | Type::Boolean) => Stored::of_cell(cell, ty),
             _ => Stored::Text(cell.into()),
@@ -138,12 +140,6 @@ impl Stored {
             Stored::Blob(bytes) => format!(r"\x{}", const_hex::encode(bytes)).into(),
         })
     }
-}
-
-/// SQLite's date functions need the minutes of an offset.
-fn with_full_offset(moment: &str) -> String {
-    let is_short = moment.rsplit_once(['+', '-']).is_some_and(|(time, hours)| hours.len() == 2 && time.contains(':'));
-    format!("{moment}{}", if is_short { ":00" } else { "" })
 }
 
 impl From<ValueRef<'_>> for Stored {

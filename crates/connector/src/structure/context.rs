@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::inserts::inserted;
 use super::tokens::{Kind, Token};
 
 /// Each ends an expression.
@@ -21,6 +22,14 @@ const TYPE_WORDS: &str = "varying precision with without time zone";
 
 fn is_among(token: &Token, words: &str) -> bool {
     words.split(' ').any(|word| token.is(word))
+}
+
+/// Whether the IS before this position is SQLite's, as in `id is not 7`.
+fn compares_with_constant(tokens: &[&Token], at: usize) -> bool {
+    let is_constant = |token: &Token| matches!(token.kind, Kind::Text | Kind::Number);
+    let Some(right) = tokens[at..].iter().find(|it| !it.is("not")) else { return false };
+    let is_reversed = at >= 2 && is_constant(tokens[at - 2]) && !is_among(right, "null distinct");
+    is_constant(right) || is_among(right, "- x") || is_reversed
 }
 
 /// A name that may be a column's, in lower case.
@@ -47,6 +56,8 @@ pub(super) struct Constant {
     /// The parts of the name of the first type that it is cast to.
     pub cast: Vec<String>,
     pub is_array: bool,
+    /// Whether it is written `x'..'`. Its value is then spelt as a cell of bytes is.
+    pub is_bytes: bool,
     pub bond: Option<(Reference, Bond)>,
     /// The other names in its expression.
     pub near: Vec<Reference>,
@@ -134,6 +145,7 @@ impl Reading {
                     group.items.pop();
                     group.items.push(Item::Equality);
                 }
+                _ if token.is("is") && compares_with_constant(&tokens, at) => group.items.push(Item::Equality),
                 // They change nothing about what is compared with what.
                 _ if token.is("is") || (token.is("not") && !tokens.get(at).is_some_and(|it| it.is("null"))) => {}
                 _ if token.is("all") && matches!(group.items.last(), Some(Item::Equality)) => {}
@@ -154,6 +166,13 @@ impl Reading {
             }
         }
         outer.into_iter().chain([group]).for_each(|group| drop(reading.reduce(group)));
+        for (span, column) in inserted(&tokens) {
+            for constant in reading.constants.iter_mut().filter(|it| span.contains(&it.span.start) && it.bond.is_none())
+            {
+                constant.near.push(column.clone());
+                constant.bond = (constant.span == span).then(|| (column.clone(), Bond::Default));
+            }
+        }
         reading
     }
 
@@ -164,6 +183,11 @@ impl Reading {
         match (previous, &group.items[..]) {
             (Some(minus), [] | [.., Item::Equality | Item::Keyword(_), _] | [_]) if is_number && minus.is("-") => {
                 (constant.span.start, constant.value) = (minus.span.start, format!("-{}", constant.value));
+                group.items.pop();
+            }
+            (Some(x), _) if x.is("x") && x.span.end == token.span.start => {
+                (constant.span.start, constant.is_bytes) = (x.span.start, true);
+                constant.value = format!(r"\x{}", constant.value.to_lowercase());
                 group.items.pop();
             }
             (Some(ty), _) if !is_number && is_among(ty, "date timestamp timestamptz interval uuid") => {

@@ -8,6 +8,7 @@
 //! because a masked column holds it.
 
 mod context;
+mod inserts;
 mod rewrite;
 mod schema;
 mod tokens;
@@ -63,14 +64,16 @@ pub struct Scrubber {
     texts: BTreeSet<String>,
     values: RawValues,
     vocabulary: HashSet<String>,
+    /// The quoted names that queries give their results. A pivot's are values.
+    aliases: HashSet<String>,
     placeholders: RefCell<HashMap<String, usize>>,
 }
 
 impl Scrubber {
     pub fn new(schema: Schema) -> Scrubber {
         let vocabulary = schema.vocabulary().map(String::from).collect();
-        let (enums, texts, values, placeholders) = Default::default();
-        Scrubber { schema, enums, texts, values, vocabulary, placeholders }
+        let (enums, texts, values, aliases, placeholders) = Default::default();
+        Scrubber { schema, enums, texts, values, vocabulary, aliases, placeholders }
     }
 
     /// Takes a comment, or any other text that will be asked about.
@@ -95,6 +98,14 @@ impl Scrubber {
                 None if constant.is_number && Rarity::of(&constant.value, true) < Rarity::Unique => {}
                 None if may_be_rare || !place.near.is_empty() => texts.push(constant.value.clone()),
                 None => {}
+            }
+        }
+        let is_query = tokens.iter().any(|it| it.is("select"));
+        for pair in tokens.windows(2).filter(|it| is_query && it[0].is("as") && it[1].kind == Kind::Name) {
+            let alias = pair[1].value();
+            if alias.contains(|c: char| !c.is_ascii_lowercase() && c != '_') && !self.schema.has_name(&alias) {
+                texts.push(alias.clone());
+                self.aliases.insert(alias);
             }
         }
         texts.extend(tokens.iter().filter(|it| it.kind == Kind::Comment).map(Token::value));

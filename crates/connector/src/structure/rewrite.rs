@@ -63,6 +63,13 @@ impl Scrubber {
                 (Some(Substitute { value, .. }), _) => edits.push((constant.span.clone(), spelt(value, constant))),
             }
         }
+        for token in tokens.iter().filter(|it| it.kind == Kind::Name) {
+            let name = token.value();
+            let is_it = |(_, value): &(_, &RawValue)| value.text == name && value.rarity >= Rarity::Word;
+            if self.aliases.contains(&name) && self.values.within(&name).iter().any(is_it) {
+                edits.push((token.span.clone(), format!("\"{}\"", self.placeholder(&name))));
+            }
+        }
         let subject = Subject { relations: scope.relations().collect(), columns: Vec::new() };
         for comment in tokens.iter().filter(|it| it.kind == Kind::Comment) {
             // Asterisks could end a comment that has them in its brackets.
@@ -228,6 +235,7 @@ fn spelt(value: Option<String>, constant: &Constant) -> String {
         None => "NULL".into(),
         Some(number) if constant.is_number && number.starts_with('-') => format!("({number})"),
         Some(number) if constant.is_number && number.parse::<f64>().is_ok_and(f64::is_finite) => number,
+        Some(bytes) if constant.is_bytes && bytes.starts_with(r"\x") => format!("x{}", quoted(&bytes[2..])),
         Some(text) => quoted(&text),
     }
 }

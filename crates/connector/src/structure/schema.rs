@@ -11,6 +11,11 @@ use crate::sample::SampledColumn;
 /// Starts what stands for a raw value that has no image.
 pub(super) const PLACEHOLDER: &str = "masked";
 
+/// The name by which an INSERT that lists no columns means one.
+pub(super) fn positional(position: usize) -> String {
+    format!("#{position}")
+}
+
 pub struct Column {
     pub name: String,
     pub ty: Type,
@@ -104,7 +109,8 @@ impl Schema {
     /// Returns the number of its first column.
     pub fn add(&mut self, schema: &str, name: &str, columns: impl IntoIterator<Item = Column>) -> usize {
         let (first, mut by_name) = (self.columns.len(), HashMap::<_, Vec<_>>::new());
-        for column in columns {
+        for (position, column) in columns.into_iter().enumerate() {
+            by_name.entry(positional(position)).or_default().push(self.columns.len());
             by_name.entry(column.name.to_lowercase()).or_default().push(self.columns.len());
             self.columns.push(column);
         }
@@ -155,6 +161,14 @@ impl Schema {
     pub(super) fn vocabulary(&self) -> impl Iterator<Item = &str> {
         let names = self.by_name.keys().chain(self.relations.iter().flat_map(|it| it.columns.keys()));
         names.flat_map(|name| name.split(|c: char| !c.is_alphanumeric()))
+    }
+
+    /// Whether a schema, a table, a view or a table's column is called so.
+    pub(super) fn has_name(&self, name: &str) -> bool {
+        let lower = name.to_lowercase();
+        self.by_name.contains_key(&lower)
+            || self.relations.iter().any(|it| it.schema == lower)
+            || self.columns.iter().any(|it| it.name.eq_ignore_ascii_case(name))
     }
 
     /// Columns of one name count as one, since a table's values lie in its partitions and children.

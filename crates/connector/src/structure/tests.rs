@@ -58,6 +58,13 @@ fn raw_values_go() {
         (r"mail ~ '^ceo@example\.com$'", "mail ~ '^masked1$'"),
         ("f('To Ann Smith, 山田太郎様') -- ann@example.com", "f('To masked1, masked2様') -- ***"),
         ("status = 'ann@example.com'", "status = 'HASH'"),
+        ("u.name is not 'bob' and 'eve' is u.name", "u.name is not 'masked1' and 'masked2' is u.name"),
+        (r#"(select sum(u.name = 'Bob') as "Bob")"#, r#"(select sum(u.name = 'masked1') as "masked1")"#),
+        (
+            "true; insert into s.users (status, name) values ('new', 'bob'), (f(1, 2), 'eve')",
+            "true; insert into s.users (status, name) values ('new', '***MASKED***'), (f(1, 2), '***MASKED***')",
+        ),
+        ("true; insert into users select 'bob', null, 'new'", "true; insert into users select 'HASH', null, 'new'"),
     ] {
         let query = |condition| format!("select 1 from s.users u, s.products p, s.people where {condition}");
         assert_eq!(rewritten(&query(condition)), query(expected));

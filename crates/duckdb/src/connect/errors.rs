@@ -86,6 +86,7 @@ impl From<Failure> for Problem {
                 "check that any `sql` mask gives the column's type, and never raises",
             ),
         };
-        Code::EngineError.error(cause).help(help)
+        let code = if split(message).0 == "Constraint" { Code::ConstraintViolated } else { Code::EngineError };
+        code.error(cause).help(help)
     }
 }

@@ -22,6 +22,8 @@ impl Export for Exported<'_> {
         for (column, (at, _)) in schema.columns.iter_mut().zip(self.source.tables[query.table].stored_columns()) {
             column.ty = if self.source.has_nanoseconds(query, at) {
                 Type::Other("timestamp_ns".into())
+            } else if self.source.has_39_digits(query, at) {
+                Type::Decimal(None)
             } else {
                 exported(column.ty.clone())
             };
@@ -43,6 +45,14 @@ impl Export for Exported<'_> {
 }
 
 impl Source {
+    /// Whether the column has a number that no decimal of a fixed width holds.
+    fn has_39_digits(&self, query: &TableQuery, at: usize) -> bool {
+        let table = &self.tables[query.table];
+        let (path, name) = (table.path(PLACE), ident(&table.columns[at].name));
+        let wider = format!("from {path} where length(ltrim(cast({name} as varchar), '-')) > 38");
+        table.columns[at].declared == "HUGEINT" && !matches!(self.session.value("count(*)", &wider), Ok(0))
+    }
+
     /// Whether the copy of the column would hold times that are finer than other places' timestamps.
     fn has_nanoseconds(&self, query: &TableQuery, at: usize) -> bool {
         let table = &self.tables[query.table];

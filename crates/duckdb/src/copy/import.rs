@@ -2,7 +2,8 @@
 
 use bokashi_connector::rows::TableRows;
 use bokashi_connector::{
-    ForeignKey, Monitor, Sink, SinkOptions, TableSchema, UniqueKey, Written, parents_first, unsupported_keys,
+    ColumnSchema, ForeignKey, Monitor, Sink, SinkOptions, TableSchema, UniqueKey, Written, parents_first,
+    unsupported_keys,
 };
 use bokashi_mask::Type;
 use bokashi_policy::Problem;
@@ -104,7 +105,12 @@ impl Sink for Import<'_> {
                 found.map_or(Ok(()), |(_, provenance)| mark(session, &relation, None, provenance))?;
             }
             (monitor.final_check)()?;
-            Ok(Written::of(counts, Vec::from_iter(unsupported_keys("DuckDB", &lost))))
+            // Only its values tell whether a list or a number of any width has a type here.
+            let fell_back = |table: usize, at: usize, column: &ColumnSchema| {
+                matches!(column.ty, Type::Array(_) | Type::Decimal(None)) && types[table][at] == "VARCHAR"
+            };
+            let warnings = unsupported_keys("DuckDB", &lost).into_iter().chain(self.options.held_as_text(fell_back));
+            Ok(Written::of(counts, warnings.collect()))
         })
     }
 }

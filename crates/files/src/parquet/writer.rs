@@ -149,7 +149,7 @@ fn parse(cells: &Cells, ty: &Type, field: &Field) -> Result<Vec<Value>, Problem>
     let unfit = |_| {
         Code::InvalidValue
             .error(format!("a value of `{}` does not fit Parquet's {ty}", field.name()))
-            .help("pass `--format csv`")
+            .help("correct it, or copy to a folder with `--format csv`")
     };
     let values = values.collect::<Result<Vec<_>, _>>().map_err(unfit)?;
     let has_nanoseconds = |value: &Value| match *value {

@@ -19,9 +19,17 @@ impl Export for Exported<'_> {
     fn adapt(&self, table: usize, schema: &mut TableSchema) -> Result<(), Problem> {
         let masked = &self.0[table];
         let mut columns = Vec::from_iter(masked.table.stored_columns().zip(&mut schema.columns));
-        columns.retain(|((at, _), it)| it.ty != Type::TEXT && masked.column_masks[*at].mask != Mask::Nullify);
-        // Applications declare a time with a zone as they do one without.
-        let choices = |ty: &Type| [ty.clone(), if *ty == Type::Timestamp { Type::TimestampTz } else { ty.clone() }];
+        columns.retain(|((at, _), it)| match masked.column_masks[*at].mask {
+            Mask::Keep => true,
+            Mask::Nullify => false,
+            _ => it.ty != Type::TEXT,
+        });
+        // Applications declare a time with a zone as they do one without, and often declare bytes as nothing.
+        let choices = |ty: &Type| match *ty {
+            Type::Timestamp => [Type::Timestamp, Type::TimestampTz],
+            Type::TEXT => [Type::TEXT, Type::Binary],
+            _ => [ty.clone(), ty.clone()],
+        };
         for columns in columns.chunks_mut(COLUMNS_AT_ONCE) {
             let tests = columns.iter().flat_map(|((_, column), it)| {
                 let name = ident(&column.name);
@@ -53,7 +61,7 @@ impl Export for Exported<'_> {
     fn rows<'a>(&'a self, table: usize, schema: &'a TableSchema) -> Box<dyn TableRows + 'a> {
         let masked = &self.0[table];
         let read = move |deliver: Deliver| {
-            masked.each(&[], |values| {
+            masked.each(&[], &[], |values| {
                 let columns = values.iter().zip(&schema.columns).map(|(values, column)| {
                     cells(values, &column.ty).ok_or_else(|| {
                         Code::InvalidValue

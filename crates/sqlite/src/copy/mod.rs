@@ -217,7 +217,8 @@ impl bokashi_connector::Source for Source {
         for (table, relation) in self.catalog.tables.iter().zip(&plan.relations).filter(|(_, it)| it.is_read) {
             let query =
                 format!("select 1 from {}{}", ident(&table.name), Rows::of(true, &relation.conditions).filter());
-            self.session.0.prepare(&query).map_err(|error| crate::connect::problem(error).within(&table.name))?;
+            let unfit = |error| crate::connect::problem(error).within(&table.name).help("check its `subset` condition");
+            self.session.0.prepare(&query).map_err(unfit)?;
         }
         let orphaned = if plan.is_within_engine { orphans(plan, self, |_, _| false).problems } else { Vec::new() };
         Ok([orphaned, self.omissions(plan)].concat())

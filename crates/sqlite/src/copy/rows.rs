@@ -12,7 +12,7 @@ use super::Source;
 use crate::catalog::{Column, Table};
 use crate::connect::{Session, problem};
 use crate::types::Stored;
-use crate::{ident, idents};
+use crate::{ident, idents, moments};
 
 /// Some rows, by column.
 pub(super) type Values = Vec<Vec<Stored>>;
@@ -106,17 +106,23 @@ impl<'a> MaskedTable<'a> {
         self.column_masks[column].mask != Mask::Keep && !self.table.columns[column].is_generated
     }
 
-    /// Hands over the masked values of its stored columns, with NULL in the `nulled` ones.
-    pub fn each(&self, nulled: &[usize], mut take: impl FnMut(Values) -> Result<(), Problem>) -> Result<(), Problem> {
+    /// Hands over the masked values of its stored columns, with NULL in the `nulled` ones, and then the `hidden` ones.
+    pub fn each(
+        &self,
+        nulled: &[usize],
+        hidden: &[String],
+        mut take: impl FnMut(Values) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
         let (table, bys) = (self.table, Vec::from_iter(self.column_masks.iter().filter_map(|it| it.by)));
         // A generated column may call a function that only its application has.
         let needed =
             Vec::from_iter((0..table.columns.len()).filter(|at| !table.columns[*at].is_generated || bys.contains(at)));
-        let names = idents(needed.iter().map(|&at| &*table.columns[at].name));
+        let names = idents(needed.iter().map(|&at| &table.columns[at].name).chain(hidden).map(String::as_str));
         read(
             &self.source.session,
             &format!("select {names} from {}{}", ident(&table.name), self.rows.filter()),
-            |raw| {
+            |mut raw| {
+                let hidden = raw.split_off(needed.len());
                 let values_of = |column: usize| needed.binary_search(&column).map_or(&[][..], |at| &raw[at]);
                 let masked = needed.iter().map(|&at| match self.maskers.get(at) {
                     _ if nulled.contains(&at) => Ok(Some(values_of(at).iter().map(|_| Stored::Null).collect())),
@@ -128,17 +134,22 @@ impl<'a> MaskedTable<'a> {
                 let masked = masked.collect::<Result<Vec<_>, Problem>>()?;
                 let stored =
                     needed.iter().zip(masked.into_iter().zip(raw)).filter(|(at, _)| !table.columns[**at].is_generated);
-                take(stored.map(|(_, (masked, raw))| masked.unwrap_or(raw)).collect())
+                take(stored.map(|(_, (masked, raw))| masked.unwrap_or(raw)).chain(hidden).collect())
             },
         )
     }
 
     fn mask(&self, at: usize, masker: &CellMasker, values: &[Stored], by: &[Stored]) -> Result<Vec<Stored>, Problem> {
         let (column, mask) = (&self.table.columns[at], &self.column_masks[at].mask);
-        let [mut texts, by] = [values, by].map(|values| Vec::from_iter(values.iter().map(Stored::text)));
+        let (ty, is_moment) = (column.ty(), masks_moments(mask, &column.ty()));
+        let mut texts = Vec::from_iter(values.iter().map(if is_moment { moments::text } else { Stored::text }));
+        let by = Vec::from_iter(by.iter().map(Stored::text));
         // Values that the collation holds equal must stay equal.
         if column.ignores_case() && mask.is_digest() {
             texts.iter_mut().flatten().for_each(|text| *text = Cow::Owned(text.to_ascii_lowercase()));
+        }
+        if column.ignores_padding && mask.is_digest() {
+            texts.iter_mut().flatten().for_each(|text| *text = Cow::Owned(text.trim_end_matches(' ').into()));
         }
         let [texts, by] = [&texts, &by].map(|texts| Vec::from_iter(texts.iter().map(Option::as_deref)));
         let masked = masker.mask(&texts, &by).map_err(|bad| {
@@ -146,11 +157,8 @@ impl<'a> MaskedTable<'a> {
                 .error(format!("a value of `{}` is not a valid {}", column.name, bad.expected))
                 .help("correct it, or choose another mask")
         })?;
-        let (ty, is_moment) = (column.ty(), masks_moments(mask, &column.ty()));
-        Ok(masked
-            .iter()
-            .zip(values)
-            .map(|(cell, raw)| cell.map_or(Stored::Null, |it| raw.masked_as(it, &ty, is_moment)))
-            .collect())
+        let stored =
+            |cell, raw: &Stored| if is_moment { moments::spelt_like(raw, cell) } else { raw.masked_as(cell, &ty) };
+        Ok(masked.iter().zip(values).map(|(cell, raw)| cell.map_or(Stored::Null, |it| stored(it, raw))).collect())
     }
 }

@@ -32,7 +32,14 @@ impl<'a> Run<'a> {
         to.refuse_as_source(&source.file)?;
         let names = Vec::from_iter(source.catalog.tables.iter().map(|table| table.name.clone()));
         let destination = Destination::open(to, plan.target.overwrite, &names)?;
-        Ok(Run { source, plan, tables: source.masked(plan)?, structure: Structure::of(source, plan)?, destination })
+        let (tables, structure) = (source.masked(plan)?, Structure::of(source, plan)?);
+        // A table may need a collation or a function that only its application has.
+        let rehearsal = Session::writing(":memory:".as_ref())?;
+        for masked in &tables {
+            let help = "copy it to another engine, which takes only its rows";
+            rehearsal.define(&structure.tables[masked.index]).map_err(|it| it.within(&masked.table.name).help(help))?;
+        }
+        Ok(Run { source, plan, tables, structure, destination })
     }
 
     fn pragma(&self, name: &str) -> Result<String, Problem> {
@@ -52,14 +59,17 @@ impl<'a> Run<'a> {
         changes: &mut Changes,
     ) -> Result<u64, Problem> {
         let (table, mut count) = (masked.table, 0);
-        let columns = Vec::from_iter(table.stored_columns().map(|(_, column)| &*column.name));
+        let columns = table.stored_columns().map(|(_, column)| &column.name).chain(&table.hidden);
+        let columns = Vec::from_iter(columns.map(String::as_str));
         copy.execute("pragma ignore_check_constraints = on")?;
-        masked.each(nulled, |values| {
+        masked.each(nulled, &table.hidden, |values| {
             count += values.first().map_or(0, Vec::len) as u64;
             insert(copy, &table.name, &columns, &values)
         })?;
         copy.execute("pragma ignore_check_constraints = off")?;
-        if !table.is_virtual {
+        if table.is_virtual {
+            self.copy_search_settings(copy, &table.name)?;
+        } else {
             self.lift_broken_checks(copy, masked, nulled, changes)?;
         }
         // A masked key's counter stands at the highest masked value already.
@@ -75,6 +85,22 @@ impl<'a> Run<'a> {
         }
         let provenance = &self.plan.relations[masked.index].provenance;
         mark(copy, &table.name, table.columns.iter().map(|column| &column.name), provenance).map(|()| count)
+    }
+
+    /// Such as the weights by which FTS5 ranks its results.
+    fn copy_search_settings(&self, copy: &Session, table: &str) -> Result<(), Problem> {
+        let (session, settings) = (&self.source.session, format!("{table}_config"));
+        if session.rows("select 1 from pragma_table_list(?) where type = 'shadow'", [&settings], |_| Ok(()))?.is_empty()
+        {
+            return Ok(());
+        }
+        let query = format!("select k, v from {} where k <> 'version'", ident(&settings));
+        for setting in session.rows(&query, [], |row| <(String, Value)>::try_from(row))? {
+            copy.0
+                .execute(&format!("insert into {0} ({0}, rank) values (?, ?)", ident(table)), setting)
+                .map_err(problem)?;
+        }
+        Ok(())
     }
 
     /// A CHECK may test for a form that only raw values have. Editing its text is SQLite's own way to remove one.
@@ -129,7 +155,8 @@ impl<'a> Run<'a> {
             early.iter().filter(|(it, _)| matches!(&it.kind, ObjectKind::TextIndex(content) if !content.is_empty()))
         {
             let name = ident(&object.name);
-            copy.define(&format!("insert into {name} ({name}) values ('rebuild')"))
+            self.copy_search_settings(copy, &object.name)
+                .and_then(|()| copy.define(&format!("insert into {name} ({name}) values ('rebuild')")))
                 .map_err(|it| it.within(object.label()))?;
         }
         Ok(unfit)

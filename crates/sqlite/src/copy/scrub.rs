@@ -2,15 +2,19 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use bokashi_connector::ColumnMask;
 use bokashi_connector::copy::CopyPlan;
-use bokashi_connector::structure::{self, Changes, Definition, Fate, Masking, RawValue, Schema, Scrubber, Search};
+use bokashi_connector::structure::{
+    self, Changes, Definition, Fate, Masking, RawValue, Schema, Scrubber, Search, edited, tokens,
+};
+use bokashi_mask::Type;
 use bokashi_policy::Problem;
 
 use super::Source;
 use super::rows::{masker, read};
-use crate::catalog::{self, Column, ObjectKind};
-use crate::statement::{with_standard_names, with_standard_texts};
-use crate::types::Stored;
+use crate::catalog::{self, Column, ObjectKind, Table};
+use crate::statement::{entries, with_standard_names, with_standard_texts};
+use crate::types::{Stored, converts_text};
 use crate::{SCHEMA, ident, idents};
 
 /// The statements for the copy.
@@ -58,7 +62,25 @@ impl Structure {
                 .insert(statement.label);
             tables.push(rewritten.sql);
         }
+        for ((sql, table), relation) in tables.iter_mut().zip(&source.catalog.tables).zip(&plan.relations) {
+            hold_digests_as_text(sql, table, &relation.column_masks);
+        }
         Ok(Structure { objects: tables.split_off(count), tables, changes })
+    }
+}
+
+/// Declares as TEXT each column whose type would turn some of its digests into numbers.
+fn hold_digests_as_text(sql: &mut String, table: &Table, column_masks: &[ColumnMask]) {
+    let standard = with_standard_names(sql);
+    let columns = entries(&standard).into_iter().zip(&table.columns).zip(column_masks);
+    let edits = Vec::from_iter(columns.filter_map(|((entry, column), how)| {
+        let is_at_risk = how.mask.is_digest() && column.ty() == Type::TEXT && converts_text(&column.declared);
+        let length = tokens(&column.declared).len();
+        (is_at_risk && !table.is_virtual)
+            .then_some((entry.get(1)?.span.start..entry.get(length)?.span.end, "TEXT".into()))
+    }));
+    if !edits.is_empty() {
+        *sql = edited(&standard, edits);
     }
 }
 
@@ -91,9 +113,8 @@ fn schema_of(source: &Source, plan: &CopyPlan) -> (Schema, Vec<usize>) {
     let (mut schema, mut first_columns) = (Schema::default(), Vec::new());
     for (index, table) in source.catalog.tables.iter().enumerate() {
         let column = |(at, column): (usize, &Column)| {
-            let masking = |how: &bokashi_connector::ColumnMask| {
-                Masking::new(&how.mask, masker(column, how, &plan.key).ok(), column.ignores_case())
-            };
+            let masking =
+                |how: &ColumnMask| Masking::new(&how.mask, masker(column, how, &plan.key).ok(), column.ignores_case());
             let fate = if column.is_generated { Fate::Unknown } else { plan.fate(index, at, masking) };
             structure::Column { name: column.name.clone(), ty: column.ty(), fate }
         };
