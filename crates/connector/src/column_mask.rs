@@ -1,9 +1,11 @@
 //! From a table's classes to what a tier does to each of its columns.
 
-use bokashi_mask::{Mask, MaskMismatch, Type};
-use bokashi_policy::{Class, Code, Name, Pattern, Policy, Problem, Tier, listed};
+use std::sync::Arc;
 
-use crate::Problems;
+use bokashi_mask::{Cells, Mask, MaskMismatch, Type};
+use bokashi_policy::{Class, Code, Name, Pattern, Policy, Problem, Tier, listed, positions_of};
+
+use crate::{Problems, Watch};
 
 /// What a copy does to one column.
 #[derive(Debug, Clone)]
@@ -15,6 +17,30 @@ pub struct ColumnMask {
     pub by: Option<usize>,
     /// Whether the policy keeps it from some reader, even if not at this tier.
     pub is_secret: bool,
+    /// The positions of the columns in the condition of a `when`.
+    pub tested: Vec<usize>,
+    /// In a copy, for a column that is clear. An engine shows it each cell that passes through bokashi.
+    pub watch: Option<Arc<Watch>>,
+}
+
+impl ColumnMask {
+    /// For a mask that reads no other column.
+    pub fn plain(mask: Mask, is_secret: bool) -> ColumnMask {
+        ColumnMask { mask, cell_type: None, by: None, is_secret, tested: Vec::new(), watch: None }
+    }
+
+    /// The other columns that it reads.
+    pub fn inputs(&self) -> Vec<usize> {
+        self.by.iter().chain(&self.tested).copied().collect()
+    }
+
+    /// What its masker takes as `by`, from the raw cells of its `inputs`.
+    pub fn by_cells(&self, mut inputs: Vec<Cells>, rows: usize) -> Cells {
+        match &self.mask {
+            Mask::When { condition, .. } => (0..rows).map(|row| condition.holds(&inputs, row).then_some("t")).collect(),
+            _ => inputs.pop().unwrap_or_default(),
+        }
+    }
 }
 
 /// Why masks do not fit their columns, which go by position.
@@ -49,7 +75,10 @@ pub struct Columns<'a> {
 
 impl Columns<'_> {
     pub fn mask(&self, column: usize) -> &Mask {
-        self.policy.mask_for(self.classes[column], self.tier)
+        match self.policy.mask_for(self.classes[column], self.tier) {
+            Mask::When { condition, branches } if positions_of(condition, self.names).is_err() => &branches[1],
+            mask => mask,
+        }
     }
 
     pub fn needs_key(&self) -> bool {
@@ -62,7 +91,10 @@ impl Columns<'_> {
             let mask = self.mask(column).clone();
             let cell_type = if let Class::Tagged(tag) = class { self.policy.tag(tag).cell_type.clone() } else { None };
             let by = self.by_column(&mask).map_err(|problem| problems.push(self.blame(column, problem)));
-            ColumnMask { mask, cell_type, by: by.unwrap_or_default(), is_secret: self.policy.is_secret(class) }
+            let tested =
+                if let Mask::When { condition, .. } = &mask { positions_of(condition, self.names).ok() } else { None };
+            let (by, tested) = (by.unwrap_or_default(), tested.unwrap_or_default());
+            ColumnMask { cell_type, by, tested, ..ColumnMask::plain(mask, self.policy.is_secret(class)) }
         };
         self.classes.iter().enumerate().map(column_mask).collect()
     }

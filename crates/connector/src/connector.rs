@@ -31,6 +31,15 @@ pub trait Connector: Any + Display + Send + Sync {
     /// Adds one table that is no copy, beside whatever is there.
     fn add_table(&self, table: &NewTable) -> Result<(), Problem>;
 
+    /// Whether a copy to it can run the scripts of `Target::after`.
+    fn runs_scripts(&self) -> bool {
+        false
+    }
+
+    fn takes_rows_only(&self) -> bool {
+        false
+    }
+
     /// If it `adopts`, others' masking policies give way to the policy's.
     fn live<'p>(&self, _policy: &'p Policy, _adopts: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
         Err(Code::Unsupported

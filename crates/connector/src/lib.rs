@@ -28,9 +28,12 @@ mod sink;
 mod source;
 pub mod structure;
 mod survey;
+pub mod trial;
 mod values;
 pub mod view_lineage;
+mod watch;
 
+pub use bokashi_scan::records_migrations;
 pub use column_mask::{ColumnMask, Columns, MaskMismatches, maskers};
 pub use connector::{Connector, Console, Engines, Open, real_path};
 pub use format::{Encoding, Format, ReadOptions, strip_extension};
@@ -44,9 +47,15 @@ pub use sink::{
 pub use source::{Capabilities, Export, FileOrigin, Selection, Source, SourceOptions, Subsets, TableInfo, TableKind};
 pub use survey::{Classify, Survey, mark_read, matching};
 pub use values::insert_values;
+pub use watch::{Watch, WatchedRows};
 
 /// Is told of each further number of source bytes that a copy has read.
 pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
+
+/// A panic elsewhere has ended the job already, so what it left is as good as any.
+pub fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
 
 pub fn joined<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")

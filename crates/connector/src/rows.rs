@@ -57,6 +57,11 @@ pub fn row_count(batch: &Batch) -> usize {
     batch.first().map_or(0, |cells| cells.iter().len())
 }
 
+pub fn extend(batch: &mut Batch, more: &[Cells]) {
+    batch.resize_with(more.len().max(batch.len()), Cells::default);
+    batch.iter_mut().zip(more).for_each(|(all, more)| more.iter().for_each(|cell| all.push(cell)));
+}
+
 /// The rows of an engine that gives them as text, a page at a time.
 pub struct PagedRows<'a, R> {
     pub schema: &'a TableSchema,
@@ -78,8 +83,7 @@ impl<R: Fn(Deliver) -> Result<(), Problem>> TableRows for PagedRows<'_, R> {
             if row_count(&respelt) == 0 { Ok(()) } else { append(encode(respelt)?) }
         };
         let read = (self.read)(&mut |page| {
-            batch.resize_with(page.len(), Cells::default);
-            batch.iter_mut().zip(page).for_each(|(all, more)| more.iter().for_each(|cell| all.push(cell)));
+            extend(&mut batch, &page);
             let size: usize = batch.iter().map(|cells| cells.text().len() + cells.iter().len()).sum();
             if size < bytes { Ok(()) } else { send(std::mem::take(&mut batch)) }
         });

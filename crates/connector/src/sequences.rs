@@ -24,6 +24,27 @@ pub struct Resumption {
 }
 
 impl Counter {
+    /// The FROM clause for the keys `k` that it could give, and the last that it could.
+    fn keys(&self, users: &[(String, Type)]) -> (String, i128) {
+        let ranges = users
+            .iter()
+            .filter_map(|(_, ty)| if let Type::Integer { min, max } = ty { Some((*min, *max)) } else { None });
+        let (min, max) = ranges.fold((self.min, self.max), |(low, high), (min, max)| (low.max(min), high.min(max)));
+        let all = Vec::from_iter(users.iter().map(|(query, _)| query.as_str())).join(" union all ");
+        (
+            format!("from ({all}) as keys(k) where k between {min} and {max}"),
+            if self.step > 0 { max } else { min }.into(),
+        )
+    }
+
+    /// The FROM clause for the key `k` that has the most `free` values after it.
+    pub fn widest_gap(&self, users: &[(String, Type)]) -> String {
+        let ((keys, end), onward) = (self.keys(users), if self.step > 0 { "asc" } else { "desc" });
+        let beyond = end + i128::from(self.step.signum());
+        let next = format!("coalesce(lead(cast(k as decimal(20))) over (order by k {onward}), {beyond})");
+        format!("from (select k, abs({next} - k) - 1 as free {keys}) as gaps order by free desc limit 1")
+    }
+
     /// Past all the keys, or else in their widest gap. `None` if it is past them already.
     ///
     /// Each of the `users` is a query for one column's keys, with their type. `ask` gives the one text that an
@@ -33,15 +54,8 @@ impl Counter {
         users: &[(String, Type)],
         ask: impl Fn(&str, &str) -> Result<Option<String>, E>,
     ) -> Result<Option<Resumption>, E> {
-        let ranges = users
-            .iter()
-            .filter_map(|(_, ty)| if let Type::Integer { min, max } = ty { Some((*min, *max)) } else { None });
-        let (min, max) = ranges.fold((self.min, self.max), |(low, high), (min, max)| (low.max(min), high.min(max)));
-        let (end, furthest, onward) = if self.step > 0 { (max, "max", "asc") } else { (min, "min", "desc") };
-        let (end, step) = (i128::from(end), i128::from(self.step));
-        let all = Vec::from_iter(users.iter().map(|(query, _)| query.as_str())).join(" union all ");
-        let keys = format!("from ({all}) as keys(k) where k between {min} and {max}");
-
+        let ((keys, end), step) = (self.keys(users), i128::from(self.step));
+        let furthest = if self.step > 0 { "max" } else { "min" };
         let last = ask(&format!("cast({furthest}(k) as text)"), &keys)?.and_then(|it| it.parse::<i64>().ok());
         let is_ahead =
             |key: &i64| self.position.is_none_or(|it| (i128::from(*key) - i128::from(it)) * step.signum() >= 0);
@@ -49,10 +63,7 @@ impl Counter {
         if (end - i128::from(after)) / step >= AMPLE_ROOM {
             return Ok(Some(Resumption { after, scant_room: None }));
         }
-        let next =
-            format!("coalesce(lead(cast(k as decimal(20))) over (order by k {onward}), {})", end + step.signum());
-        let gaps = format!("from (select k, abs({next} - k) - 1 as free {keys}) as gaps order by free desc limit 1");
-        Ok(ask("concat(k, ' ', free)", &gaps)?.and_then(|widest| {
+        Ok(ask("concat(k, ' ', free)", &self.widest_gap(users))?.and_then(|widest| {
             let (after, free) = widest.split_once(' ')?;
             let room = free.parse::<i128>().ok()? / step.abs();
             Some(Resumption { after: after.parse().ok()?, scant_room: (room < AMPLE_ROOM).then_some(room) })

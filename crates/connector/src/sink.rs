@@ -26,6 +26,10 @@ pub struct Target<'a> {
     pub format: Option<Format>,
     /// Whether no table was left out, so that those which the source no longer has are to go.
     pub is_whole: bool,
+    /// Whether the destination has the tables already, and takes only their rows.
+    pub is_rows_only: bool,
+    /// Scripts to run in the destination before the copy can be seen, each after its name.
+    pub after: &'a [(String, String)],
 }
 
 /// A copy from another engine.

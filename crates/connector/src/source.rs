@@ -1,12 +1,13 @@
 //! The tables of an open place. They go by their positions in its catalog.
 
 use bokashi_access::ExistingRelation;
-use bokashi_mask::Key;
+use bokashi_mask::{Dialect, Key};
 use bokashi_policy::{Catalog, Extent, Policy, Problem, TablePattern};
 
 use crate::copy::CopyPlan;
-use crate::rows::TableRows;
-use crate::sample::SampledColumn;
+use crate::rows::{Batch, TableRows};
+use crate::sample::{RowRequest, SampledColumn, TakeRows};
+use crate::trial::Check;
 use crate::{ColumnMask, Connector, ForeignKey, MaskMismatches, Provenance, ReadOptions, TableSchema, Transfer, key};
 
 pub struct SourceOptions<'a> {
@@ -28,8 +29,10 @@ pub trait Source {
     fn info(&self, table: usize) -> TableInfo;
     /// Its foreign keys name their parents by position in the catalog.
     fn schema(&self, table: usize) -> TableSchema;
-    /// The columns of each of these tables, with values from `depth` of its rows. With none, no row is read.
-    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem>;
+    /// As yet without values.
+    fn columns(&self, table: usize) -> Vec<SampledColumn>;
+    /// Hands over raw rows as text, those of a table's partitions too.
+    fn read(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem>;
     /// Takes one mask for each column, and refuses those that do not fit, by position.
     fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches>;
     /// Whether its masked columns still hold exactly what its `provenance` claims. It may read them.
@@ -42,6 +45,21 @@ pub trait Source {
     /// What went wrong with single tables as it was opened, and what it left out.
     fn problems(&self) -> Vec<Problem> {
         Vec::new()
+    }
+
+    /// Those that a copy within the engine keeps.
+    fn checks(&self) -> Result<Vec<Check>, Problem> {
+        Ok(Vec::new())
+    }
+
+    /// Whether any of these rows, which have the check's inputs, breaks it.
+    fn breaks(&self, _check: &Check, _rows: &Batch) -> bool {
+        false
+    }
+
+    /// The texts of its structure, such as defaults, views and comments, each with a name for messages.
+    fn definitions(&self) -> Result<Vec<(String, String)>, Problem> {
+        Ok(Vec::new())
     }
 
     /// What lies in the place and is no table.
@@ -112,17 +130,21 @@ pub struct Capabilities {
     pub has_snapshot: bool,
     /// Whether a copy within the engine keeps generated columns, NOT NULL and keys, which the masks must then respect.
     pub keeps_constraints: bool,
+    /// Whether such a copy fails on a CHECK that the masked rows break, where others leave it out.
+    pub keeps_every_check: bool,
     /// Whether such a copy also creates the tables that `--only` leaves out.
     pub keeps_all_tables: bool,
 }
 
-/// Which conditions of `copy.subset` an engine can apply.
+/// Who works out the rows of a `copy.subset`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Subsets {
-    None,
-    /// Only on a table that has no foreign key, and is the target of none.
-    Unlinked,
-    AlongKeys,
+    /// The engine itself.
+    Own,
+    /// `plan_copy`, as a `RowFilter`. Without SQL, the conditions are in the policy's own language.
+    InMemory { has_sql: bool },
+    /// `plan_copy`, as a condition in SQL.
+    InSql(Dialect),
 }
 
 #[derive(Debug, Clone, Default)]
@@ -136,6 +158,12 @@ pub struct TableInfo {
     pub provenance: Option<Provenance>,
     /// Whether this role cannot see all its rows, so that a sample has only names.
     pub is_closed: bool,
+    /// Whether it is a view that stores its rows, which `read` can give.
+    pub is_materialized: bool,
+    /// Whether a copy shows every row to the columns' watches.
+    pub is_watched: bool,
+    /// Whether its later rows can be reached only by reading all before them.
+    pub is_sequential: bool,
     pub file: Option<FileOrigin>,
 }
 
@@ -170,13 +198,16 @@ pub struct Selection {
 
 impl Capabilities {
     /// Those of an engine that masks rows by its own SQL, on other machines, and enforces no key.
-    pub const WAREHOUSE: Capabilities = Capabilities {
-        subsets: Subsets::Unlinked,
-        is_local: false,
-        has_snapshot: false,
-        keeps_constraints: false,
-        keeps_all_tables: false,
-    };
+    pub fn of_warehouse(dialect: Dialect) -> Capabilities {
+        Capabilities {
+            subsets: Subsets::InSql(dialect),
+            is_local: false,
+            has_snapshot: false,
+            keeps_constraints: false,
+            keeps_every_check: false,
+            keeps_all_tables: false,
+        }
+    }
 }
 
 impl TableInfo {

@@ -1,7 +1,12 @@
 //! A source's tables, each column with its class.
 
-use bokashi_policy::{Catalog, Classification, Code, Policy, Problem, TableName, TablePattern, Tier};
+use bokashi_mask::Mask;
+use bokashi_policy::{
+    Catalog, Class, Classification, Code, ColumnId, Name, Policy, Problem, TableName, TablePattern, Tier, positions_of,
+};
+use bokashi_scan::{Kind, Nature, kind_named};
 
+use crate::sample::SampledColumn;
 use crate::{Columns, Problems, Source, TableInfo, TableKind};
 
 /// Classifies by the policy and its dbt project, which may add to the catalog.
@@ -42,6 +47,36 @@ impl<'a> Survey<'a> {
         }
         let (catalog, classification) = classify(catalog, problems);
         Survey { policy, catalog, classification, infos }
+    }
+
+    /// An error for each `when` whose condition fits none of the tables that have its tag, and so always gives `else`.
+    pub fn idle_conditions(&self, tiers: &[Tier]) -> Vec<Problem> {
+        let masks = self.policy.personal_classes().flat_map(|class| tiers.iter().map(move |&tier| (class, tier)));
+        let idle = masks.filter_map(|(class, tier)| {
+            let (Class::Tagged(tag), Mask::When { condition, .. }) = (class, self.policy.mask_for(class, tier)) else {
+                return None;
+            };
+            let tables =
+                self.catalog.tables.iter().zip(&self.classification.classes).filter(|(_, it)| it.contains(&class));
+            let (table, lacking) = tables
+                .map(|(it, _)| Some((it, positions_of(condition, &it.columns).err()?)))
+                .collect::<Option<Vec<_>>>()?
+                .pop()?;
+            let problem =
+                Code::UnmatchedName.error(format!("no table with this tag has the column `{lacking}` of its `if`"));
+            Some(
+                problem
+                    .at(&self.policy.tag(tag).mask(tier).span)
+                    .suggest(lacking, table.columns.iter().map(Name::as_str)),
+            )
+        });
+        idle.collect()
+    }
+
+    /// What a search for a tagged column's raw values must know of it.
+    pub fn nature(&self, id: ColumnId, sampled: &SampledColumn) -> Nature {
+        let names = [self.policy.label(self.classification.of(id)).unwrap_or_default(), sampled.name.as_str()];
+        Nature { holds_names: names.into_iter().any(|it| kind_named(it) == Some(Kind::Name)), is_faked: false }
     }
 
     /// The table that a partition is part of, or else the table itself.

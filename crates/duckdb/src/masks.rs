@@ -13,7 +13,7 @@ use bokashi_connector::copy::mismatch;
 fn is_native(mask: &Mask, column: &Column) -> bool {
     match mask {
         Mask::Keep | Mask::Nullify | Mask::Sql { .. } => false,
-        Mask::Json { .. } => true,
+        _ if !mask.has_sql() => true,
         // The SQL of a mask names years that nanoseconds cannot reach.
         _ if column.declared.starts_with("TIMESTAMP_NS") => true,
         _ => mask.is_keyed() || matches!(column.ty().element(), Type::Text { .. }),
@@ -37,7 +37,7 @@ pub(super) fn expression(
         (Mask::Constant(text), Type::Other(_)) => format!("case when {name} is not null then {} end", literal(text)),
         (mask, _) if is_native(mask, column) => {
             mask.check(&ty, &by.map_or(Type::TEXT, |by| by.ty()))?;
-            let by = by.map(|by| format!(", {}", to_text(&ident(&by.name).to_string(), &by.ty()))).unwrap_or_default();
+            let by = String::from_iter(how.inputs().into_iter().map(|it| format!(", {}", table.columns[it].as_text())));
             let call =
                 |value: &str, ty: &Type| from_text(&format!("{}({}{by})", function(index, at), to_text(value, ty)), ty);
             // Values that the collation holds equal must stay equal.
@@ -66,14 +66,16 @@ pub(super) fn provide(
     key: &Key,
 ) -> Result<(), Problem> {
     for (at, column) in table.stored_columns() {
-        let (ColumnMask { mask, by, .. }, ty, name) = (&column_masks[at], column.ty(), column.name.clone());
-        if !is_native(mask, column) {
+        let (how, ty, name) = (column_masks[at].clone(), column.ty(), column.name.clone());
+        if !is_native(&how.mask, column) {
             continue;
         }
-        let masker = CellMasker::new(mask, Some(ty.element()), key, Conventions::default())
+        let masker = CellMasker::new(&how.mask, Some(ty.element()), key, Conventions::default())
             .map_err(|mismatch| Code::MaskMismatch.error(mismatch.reason).help(mismatch.help))?;
-        session.define(&function(index, at), 1 + by.iter().len(), move |arguments| {
-            let [cells, by] = [0, 1].map(|at| Vec::from_iter(arguments.get(at).into_iter().flat_map(Cells::iter)));
+        session.define(&function(index, at), 1 + how.inputs().len(), move |arguments| {
+            let cells = Vec::from_iter(arguments.iter().take(1).flat_map(Cells::iter));
+            let by = how.by_cells(arguments.iter().skip(1).map(|it| it.iter().collect()).collect(), cells.len());
+            let by = Vec::from_iter(by.iter());
             masker.mask(&cells, &by).map_err(|bad| format!("a value of `{name}` is not a valid {}", bad.expected))
         })?;
     }

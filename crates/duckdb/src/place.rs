@@ -45,6 +45,10 @@ impl Connector for Address {
         Ok(Box::new(copy::Import::plan(&self.0, options)?))
     }
 
+    fn runs_scripts(&self) -> bool {
+        true
+    }
+
     fn add_table(&self, table: &NewTable) -> Result<(), Problem> {
         add_table::add_table(&self.0, table)
     }

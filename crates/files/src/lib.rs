@@ -7,6 +7,7 @@ mod destination;
 mod durable;
 #[cfg(any(target_os = "linux", target_os = "macos"))]
 mod exchange;
+mod filter;
 mod import;
 mod labels;
 mod layout;

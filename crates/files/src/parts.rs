@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use bokashi_mask::{CellMasker, Cells, Conventions, Key, MaskMismatch, Type};
 use bokashi_policy::{Mention, Name, Problem};
 
+use super::filter::{FileColumn, FileFilter};
 use super::layout::{Membership, Partition};
+use super::sample::Take;
 use super::{FileTable, MaskedTable, ReadOptions, Rows, SourceFile, rows};
-use bokashi_connector::rows::{Append, Encode, TableRows};
+use bokashi_connector::rows::{Append, Encode, TableRows, row_count};
+use bokashi_connector::sample::RowChoice;
 use bokashi_connector::{ColumnMask, MaskMismatches, Progress, maskers};
 
 pub(super) struct Table {
@@ -96,6 +99,27 @@ impl Table {
         Ok(())
     }
 
+    /// Every part gives some rows, so that each folder's name is among them.
+    pub fn read_columns(&self, columns: &[usize], choice: RowChoice, take: Take) -> Result<(), Problem> {
+        let share = |rows: u64| rows.div_ceil(self.parts.len() as u64);
+        let choice = match choice {
+            RowChoice::All => choice,
+            RowChoice::First(rows) => RowChoice::First(share(rows)),
+            RowChoice::Spread(rows) => RowChoice::Spread(share(rows)),
+        };
+        for part in &self.parts {
+            let located = Vec::from_iter(columns.iter().map(|&column| part.locate(column)));
+            let mut own = Vec::from_iter(located.iter().filter_map(FileColumn::position));
+            // Only a column of the file can tell how many rows it has.
+            own.extend(own.is_empty().then_some(0));
+            part.file.read_columns(&own, choice, &|cells| {
+                let rows = row_count(&cells);
+                take(FileColumn::gather(&located, cells, rows))
+            })?;
+        }
+        Ok(())
+    }
+
     /// A part's columns as the table's. Those that it lacks are NULL.
     fn spread(&self, part: &Part, partitions: &PartitionValues, own: Vec<Cells>) -> Vec<Cells> {
         let rows = own.first().map_or(0, |cells| cells.iter().len());
@@ -106,7 +130,12 @@ impl Table {
         all.into_iter().map(|cells| cells.unwrap_or_else(|| repeated(None))).collect()
     }
 
-    pub fn mask(&self, column_masks: &[ColumnMask], key: &Key) -> Result<Masked<'_>, MaskMismatches> {
+    pub fn mask(
+        &self,
+        column_masks: &[ColumnMask],
+        key: &Key,
+        filter: Option<FileFilter>,
+    ) -> Result<Masked<'_>, MaskMismatches> {
         let mut is_partition = vec![false; self.columns.len()];
         self.parts.iter().flat_map(|part| &part.partitions).for_each(|(position, _)| is_partition[*position] = true);
         let maskers = maskers(column_masks, |position, column_mask| {
@@ -122,7 +151,8 @@ impl Table {
                 true => self.masked_stem(&part.file.file, &partitions, number),
                 false => part.file.file.relative_stem.clone(),
             };
-            parts.push(MaskedPart { file: part.mask(column_masks, key)?, partitions, relative_stem });
+            let filter = filter.as_ref().map(|it| it.in_part(|column| part.locate(column)));
+            parts.push(MaskedPart { file: part.mask(column_masks, key, filter)?, partitions, relative_stem });
         }
         Ok(Masked { table: self, parts, masks_partitions })
     }
@@ -149,23 +179,38 @@ fn folders(file: &SourceFile) -> impl Iterator<Item = &std::ffi::OsStr> {
 
 fn out_of_reach() -> MaskMismatch {
     MaskMismatch {
-        reason: "its mask and its `by` column are not both in each file, or both in the folders' names".into(),
-        help: "choose another `by` column, or export the table without partitions".into(),
+        reason: "it and the columns that its mask reads are not all in each file, or all in the folders' names".into(),
+        help: "choose another `by` or `if`, or export the table without partitions".into(),
     }
 }
 
 impl Part {
-    fn mask(&self, column_masks: &[ColumnMask], key: &Key) -> Result<MaskedTable<'_>, MaskMismatches> {
+    fn locate(&self, column: usize) -> FileColumn {
+        let constant = || self.partitions.iter().find(|(at, _)| *at == column).and_then(|(_, value)| value.clone());
+        self.positions
+            .iter()
+            .position(|it| *it == column)
+            .map_or_else(|| FileColumn::Constant(constant()), FileColumn::At)
+    }
+
+    fn mask(
+        &self,
+        column_masks: &[ColumnMask],
+        key: &Key,
+        filter: Option<FileFilter>,
+    ) -> Result<MaskedTable<'_>, MaskMismatches> {
         let own = |&position: &usize| {
             let find =
                 |by| self.positions.iter().position(|it| *it == by).ok_or_else(|| vec![(position, out_of_reach())]);
-            Ok(ColumnMask { by: column_masks[position].by.map(find).transpose()?, ..column_masks[position].clone() })
+            let how = &column_masks[position];
+            let tested = how.tested.iter().copied().map(find).collect::<Result<_, _>>()?;
+            Ok(ColumnMask { by: how.by.map(find).transpose()?, tested, ..how.clone() })
         };
         let own = self.positions.iter().map(own).collect::<Result<Vec<_>, MaskMismatches>>()?;
         let in_table = |mismatches: MaskMismatches| {
             mismatches.into_iter().map(|(at, mismatch)| (self.positions[at], mismatch)).collect()
         };
-        self.file.mask(&own, key).map_err(in_table)
+        self.file.mask(&own, key, filter).map_err(in_table)
     }
 
     fn masked_partitions(
@@ -176,8 +221,11 @@ impl Part {
         let masked = |(position, value): &(usize, Option<String>)| {
             let Some(masker) = &maskers[*position] else { return Ok((*position, value.clone())) };
             let find = |by| self.partitions.iter().find(|(it, _)| *it == by).ok_or_else(|| (*position, out_of_reach()));
-            let by = column_masks[*position].by.map(find).transpose()?.map(|(_, value)| value.as_deref());
-            let cells = masker.mask(&[value.as_deref()], by.as_slice()).map_err(|bad| {
+            let how = &column_masks[*position];
+            let inputs =
+                how.inputs().into_iter().map(|it| find(it).map(|(_, value)| Cells::from_iter([value.as_deref()])));
+            let by = how.by_cells(inputs.collect::<Result<_, _>>()?, 1);
+            let cells = masker.mask(&[value.as_deref()], &Vec::from_iter(by.iter())).map_err(|bad| {
                 let reason = format!("a folder of {} does not name a valid {}", self.file.file, bad.expected);
                 (*position, MaskMismatch { reason, help: "rename that folder, or choose another mask".into() })
             })?;

@@ -1,39 +1,41 @@
-//! The first values of a file's columns.
+//! Some of a file's raw rows, by column.
 
-use bokashi_connector::sample::{SampledColumn, VALUES};
-use bokashi_mask::{Conventions, Type, parse_as};
+use bokashi_connector::rows::Batch;
+use bokashi_connector::sample::RowChoice;
 use bokashi_policy::Problem;
 
 use crate::{FileTable, Rows};
 
+/// A guess, by which to choose among a text file's rows without counting them first.
+const CELL_BYTES: u64 = 12;
+
+/// Takes some rows. It may run on any core.
+pub(crate) type Take<'a> = &'a (dyn Fn(Batch) -> Result<(), Problem> + Sync);
+
 impl FileTable {
-    /// From about the first `depth` rows.
-    pub fn sample(&self, depth: usize) -> Result<Vec<SampledColumn>, Problem> {
-        let typed = self.columns.iter().zip(self.types());
-        let mut columns = Vec::from_iter(typed.map(|(name, ty)| SampledColumn::new(name.as_str(), ty)));
+    /// For a text file. It passes over a bad row, unless that leaves most of the file unread.
+    pub(crate) fn read_text(&self, columns: &[usize], choice: RowChoice, take: Take) -> Result<(), Problem> {
+        let stride = choice.stride(self.file.bytes / CELL_BYTES / self.columns.len().max(1) as u64) as usize;
         let (mut seen, mut faults, mut first_fault, mut is_cut_short) = (0, 0, None, false);
-        self.read(&|_, rows| rows, &mut |line, rows: Rows| {
-            columns.iter_mut().zip(&rows.columns).for_each(|(column, cells)| column.keep(cells.iter().flatten()));
+        let work = |_, mut rows: Rows| {
+            let mut chosen = |at: usize| match std::mem::take(&mut rows.columns[at]) {
+                cells if stride > 1 => cells.iter().step_by(stride).collect(),
+                cells => cells,
+            };
+            take(columns.iter().map(|&at| chosen(at)).collect()).map(|()| rows)
+        };
+        self.read(&work, &mut |line, rows| {
+            let rows = rows?;
             (seen, faults, is_cut_short) = (seen + rows.lines.len(), faults + rows.faults.len(), rows.is_cut_short);
             if first_fault.is_none() {
                 first_fault = rows.faults.into_iter().next().map(|(at, problem)| (line + at, problem));
             }
-            Ok(seen < depth && columns.iter().any(|column| column.values.len() < VALUES))
+            Ok(!matches!(choice, RowChoice::First(enough) if seen as u64 >= enough))
         })?;
         // Columns would pass for harmless if their values went unread.
-        if let Some((line, problem)) = first_fault.filter(|_| is_cut_short || faults >= seen) {
-            return Err(problem.within(format!("{}, line {line}", self.file)));
+        match first_fault.filter(|_| is_cut_short || faults >= seen) {
+            Some((line, problem)) => Err(problem.within(format!("{}, line {line}", self.file))),
+            None => Ok(()),
         }
-        // The date masks read a text file's cells as dates.
-        let is_date = |value: &String| {
-            parse_as(value, &Type::Date, Conventions::default()).is_ok()
-                && value.contains(|c: char| !c.is_ascii_digit())
-        };
-        for column in
-            columns.iter_mut().filter(|it| self.is_text() && !it.values.is_empty() && it.values.iter().all(is_date))
-        {
-            column.ty = Type::Date;
-        }
-        Ok(columns)
     }
 }

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use bokashi_connector::copy::CopyPlan;
+use bokashi_connector::copy::{CopyPlan, GLANCE};
 use bokashi_connector::rows::TableRows;
-use bokashi_connector::sample::{GLANCE, SampledColumn};
+use bokashi_connector::sample::{RowChoice, RowRequest, SampledColumn, TakeRows};
 use bokashi_connector::{
     Capabilities, ColumnMask, ColumnSchema, Connector, Export, FileOrigin, MaskMismatches, SourceOptions, Subsets,
     TableInfo, TableSchema, Transfer,
@@ -12,6 +12,7 @@ use bokashi_connector::{
 use bokashi_mask::{Key, Mask, Type};
 use bokashi_policy::{Catalog, Extent, Name, Problem, Table};
 
+use crate::filter::FileFilter;
 use crate::mirror::Mirror;
 use crate::place::Address;
 use crate::{FileTable, Listing, MaskedTable, SourceFile};
@@ -31,8 +32,12 @@ struct MaskedTables<'a>(Vec<MaskedTable<'a>>);
 impl Source {
     pub fn open(path: &Path, SourceOptions { policy, only, read, .. }: &SourceOptions) -> Result<Source, Problem> {
         let mut listing = Listing::of(path)?;
-        let settings =
-            policy.copy.iter().flat_map(|it| it.empty.iter().chain(it.subset.iter().map(|(table, _)| table)));
+        let named = policy.copies.iter().flat_map(|(_, copy)| copy).map(|it| &it.settings);
+        let settings = policy
+            .copy
+            .iter()
+            .chain(named)
+            .flat_map(|it| it.empty.iter().chain(it.subset.iter().map(|(table, _)| table)));
         let patterns = policy.rules.iter().map(|rules| &rules.table).chain(settings).map(|pattern| &pattern.value);
         listing.separate_named_parts(patterns.chain(*only));
         let mut open = |file: &SourceFile| {
@@ -59,13 +64,14 @@ impl Source {
             // Without rows no mask has to fit, and yet a partition's name must not stay.
             let hidden = |it: &ColumnMask| match it.mask {
                 Mask::Keep => it.clone(),
-                _ => ColumnMask { mask: Mask::Nullify, by: None, ..it.clone() },
+                _ => ColumnMask::plain(Mask::Nullify, it.is_secret),
             };
+            let filter = plan.relations[table].filter.as_ref().map(FileFilter::new);
             plan.masked(table, |column_masks| match has_rows {
-                true => file.mask(column_masks, &plan.key),
-                false => {
-                    file.mask(&Vec::from_iter(column_masks.iter().map(hidden)), &plan.key).map(MaskedTable::emptied)
-                }
+                true => file.mask(column_masks, &plan.key, filter),
+                false => file
+                    .mask(&Vec::from_iter(column_masks.iter().map(hidden)), &plan.key, None)
+                    .map(MaskedTable::emptied),
             })
         };
         plan.tables.iter().map(masked).collect()
@@ -75,10 +81,11 @@ impl Source {
 impl bokashi_connector::Source for Source {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
-            subsets: Subsets::None,
+            subsets: Subsets::InMemory { has_sql: false },
             is_local: true,
             has_snapshot: true,
             keeps_constraints: false,
+            keeps_every_check: false,
             keeps_all_tables: false,
         }
     }
@@ -106,7 +113,15 @@ impl bokashi_connector::Source for Source {
             doubt_about_header: table.and_then(FileTable::doubt_about_header),
         };
         let provenance = table.and_then(|table| table.provenance.clone());
-        TableInfo { bytes: file.bytes, provenance, file: Some(origin), ..TableInfo::default() }
+        let is_text = table.is_some_and(FileTable::is_text);
+        TableInfo {
+            bytes: file.bytes,
+            provenance,
+            is_watched: is_text,
+            is_sequential: is_text,
+            file: Some(origin),
+            ..TableInfo::default()
+        }
     }
 
     fn schema(&self, table: usize) -> TableSchema {
@@ -123,12 +138,26 @@ impl bokashi_connector::Source for Source {
         TableSchema::new(self.listing.tables[table].name.clone(), columns)
     }
 
-    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
-        tables.iter().map(|&table| self.table(table)?.sample(depth)).collect()
+    fn columns(&self, table: usize) -> Vec<SampledColumn> {
+        let columns = self.tables[table].iter().flat_map(|file| {
+            let column = |(name, ty): (&Name, _)| SampledColumn {
+                is_untyped: file.is_text(),
+                ..SampledColumn::new(name.as_str(), ty)
+            };
+            file.columns.iter().zip(file.types()).map(column)
+        });
+        columns.collect()
+    }
+
+    fn read(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem> {
+        let read = |(at, it): (usize, &RowRequest)| {
+            self.table(it.table)?.read_columns(&it.columns, it.rows, &|rows| take(at, rows))
+        };
+        requests.iter().enumerate().try_for_each(read)
     }
 
     fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {
-        self.tables[table].iter().try_for_each(|file| file.mask(column_masks, &self.any_key).map(drop))
+        self.tables[table].iter().try_for_each(|file| file.mask(column_masks, &self.any_key, None).map(drop))
     }
 
     /// Its checksum was tested as it was opened. Format 1 recorded no masks, so there its values must show them.
@@ -137,7 +166,8 @@ impl bokashi_connector::Source for Source {
         if file.provenance.as_ref().is_some_and(|it| it.masks.is_some()) {
             return Ok(true);
         }
-        let columns = file.sample(GLANCE)?;
+        let request = RowRequest::new(table, (0..file.columns.len()).collect(), RowChoice::First(GLANCE));
+        let columns = (self as &dyn bokashi_connector::Source).sample(&[request], &|_, _| Ok(()))?.concat();
         Ok(columns
             .iter()
             .zip(column_masks)

@@ -2,12 +2,18 @@
 
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 
 use bokashi_connector::rows::{Append, Encode, TableRows};
-use bokashi_connector::{ColumnMask, ColumnSchema, Format, MaskMismatches, Progress, Provenance, ReadOptions};
+use bokashi_connector::sample::RowChoice;
+use bokashi_connector::{
+    ColumnMask, ColumnSchema, Format, MaskMismatches, Progress, Provenance, ReadOptions, Watch, WatchedRows,
+};
 use bokashi_mask::{Conventions, Key, Type};
 use bokashi_policy::{Code, Mention, Name, Problem};
 
+use crate::filter::FileFilter;
+use crate::sample::Take;
 use crate::{Output, SourceFile, delimited, guarded, parquet, parts, rows};
 
 /// A file whose columns are known.
@@ -34,6 +40,8 @@ pub(crate) struct MaskedTable<'a> {
     pub source: &'a FileTable,
     pub has_rows: bool,
     masked: Masked<'a>,
+    /// For a Parquet file's columns, when they are decoded. A text file's reader has its own.
+    watches: Vec<Option<Arc<Watch>>>,
 }
 
 enum Masked<'a> {
@@ -162,14 +170,30 @@ impl FileTable {
         })
     }
 
+    /// The raw cells of these columns.
+    pub(crate) fn read_columns(&self, columns: &[usize], choice: RowChoice, take: Take) -> Result<(), Problem> {
+        match &self.shape {
+            Shape::Delimited(_) => self.read_text(columns, choice, take),
+            Shape::Parquet(table) => guarded(&self.file, || table.read_columns(&self.file.path, columns, choice, take)),
+            Shape::Parts(table) => table.read_columns(columns, choice, take),
+        }
+    }
+
     /// Takes one mask for each column, and refuses those that do not fit, by position.
-    pub(crate) fn mask(&self, column_masks: &[ColumnMask], key: &Key) -> Result<MaskedTable<'_>, MaskMismatches> {
+    pub(crate) fn mask(
+        &self,
+        column_masks: &[ColumnMask],
+        key: &Key,
+        filter: Option<FileFilter>,
+    ) -> Result<MaskedTable<'_>, MaskMismatches> {
         let masked = match &self.shape {
-            Shape::Delimited(table) => Masked::Delimited(table.mask(column_masks, key)?),
-            Shape::Parquet(table) => Masked::Parquet(table.mask(column_masks, key)?),
-            Shape::Parts(table) => Masked::Parts(table.mask(column_masks, key)?),
+            Shape::Delimited(table) => Masked::Delimited(table.mask(column_masks, key, filter)?),
+            Shape::Parquet(table) => Masked::Parquet(table.mask(column_masks, key, filter)?),
+            Shape::Parts(table) => Masked::Parts(table.mask(column_masks, key, filter)?),
         };
-        Ok(MaskedTable { source: self, has_rows: true, masked })
+        let watch = |(how, ty): (&ColumnMask, Type)| how.watch.clone().filter(|_| !self.is_text() && Watch::suits(&ty));
+        let watches = column_masks.iter().zip(self.types()).map(watch).collect();
+        Ok(MaskedTable { source: self, has_rows: true, masked, watches })
     }
 }
 
@@ -202,7 +226,8 @@ impl<'a> MaskedTable<'a> {
             _ => {
                 let (mut file, encoder) =
                     crate::writer::open(Box::new(to), output.format, &self.source.column_schemas(), None)?;
-                let (rows, bytes) = (&self as &dyn TableRows, crate::writer::chunk_bytes(output.format));
+                let watched = WatchedRows(Box::new(self), &self.watches);
+                let (rows, bytes) = (&watched as &dyn TableRows, crate::writer::chunk_bytes(output.format));
                 let count =
                     with_rows.then(|| rows.each(bytes, |it| encoder.encode(it), |it| file.append(it), progress));
                 let count = count.transpose()?;

@@ -1,10 +1,11 @@
-//! Checks a policy against its dbt project and a place, at every tier, without reading rows.
+//! Checks a policy against its dbt project and a place, at every tier. It reads rows only to try the masks on CHECKs.
 
 use std::path::Path;
 
+use bokashi_connector::copy::broken_checks;
 use bokashi_connector::{Connector, ReadOptions, SourceOptions, Survey, TableInfo, TableKind, mark_read};
 use bokashi_dbt::package::ClassSnapshot;
-use bokashi_policy::{Catalog, Code, Policy, Problem, defeated_tags, listed};
+use bokashi_policy::{Catalog, Code, Policy, Problem, Severity, defeated_tags, listed};
 
 use super::dbt::{Artifacts, Classified, Classifier, ClassifyScope};
 use super::place::Place;
@@ -104,6 +105,21 @@ fn check_place(
         for tier in policy.masked_tiers() {
             survey.columns(table, tier).resolve(problems, |column_masks| source.fit(table, &column_masks));
         }
+    }
+    problems.extend(survey.idle_conditions(&Vec::from_iter(policy.masked_tiers())));
+    if source.capabilities().keeps_every_check && problems.stop_on_error().is_ok() {
+        let tier = policy.last_tier();
+        let masks = |at: usize| {
+            let is_read = survey.infos[at].stores_rows()
+                && tables[survey.whole(at)].is_read
+                && survey.infos[at].provenance.is_none();
+            is_read.then(|| (tier, survey.columns(at, tier).column_masks(&mut Vec::new())))
+        };
+        let broken = broken_checks(&survey, &*source, &Vec::from_iter((0..survey.infos.len()).map(masks)));
+        // Live masks meet no CHECK, so a policy with roles may be for those alone.
+        let severity = if policy.roles.is_empty() { Severity::Error } else { Severity::Warning };
+        let broken = problems.require(broken)?;
+        problems.extend(broken.into_iter().map(|it| Problem { severity, ..it }));
     }
     let whole = tables.iter().zip(&survey.infos).filter(|(_, info)| info.kind == TableKind::Table);
     Ok(whole.map(|(table, _)| table.columns.len()).collect())

@@ -14,5 +14,6 @@ pub mod load;
 mod place;
 pub mod project;
 pub mod scan;
+pub mod verify_copy;
 
 pub use bokashi_connector::{Problems, Stopped};

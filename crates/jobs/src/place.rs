@@ -21,13 +21,18 @@ pub struct Place {
 impl Place {
     /// A target's name wins over a file of that name, which `./name` still reaches.
     pub fn resolve(argument: &Path, project: &Project) -> Result<Place, Problem> {
+        Place::resolve_from(Path::new(""), argument, project)
+    }
+
+    /// A path is relative to `folder`.
+    pub fn resolve_from(folder: &Path, argument: &Path, project: &Project) -> Result<Place, Problem> {
         let targets = &project.policy.targets;
         let named = targets.iter().find(|(name, _)| argument.as_os_str() == name.as_str());
         let open_target = |url: &str| open(project.engines, url.as_ref(), &project.folder);
         let connector = match named {
             Some((name, target)) => open_target(&target.as_ref().map_err(Problem::clone)?.url)
                 .map_err(|problem| problem.within(format!("the target `{name}`")))?,
-            None => open(project.engines, argument, Path::new(""))?,
+            None => open(project.engines, argument, folder)?,
         };
         // What a target holds goes for everything inside it, however that is named.
         let enclosing = targets.iter().filter_map(|(name, target)| {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Decimal, Dialect, JsonPath};
+use crate::{Decimal, Dialect, JsonPath, Predicate};
 
 /// A mask and its options. `docs/masks.md` defines each.
 #[derive(Debug, Clone, PartialEq)]
@@ -36,6 +36,16 @@ pub enum Mask {
     Fake {
         kind: String,
         by: Option<String>,
+    },
+    Template(String),
+    Scramble {
+        first: u32,
+        last: u32,
+    },
+    /// The first branch where the condition holds, and else the second.
+    When {
+        condition: Predicate,
+        branches: Box<[Mask; 2]>,
     },
     Json {
         paths: Vec<(JsonPath, Mask)>,
@@ -102,6 +112,9 @@ impl Mask {
             Mask::Bucket(_) => "bucket",
             Mask::Shift { .. } => "shift",
             Mask::Fake { .. } => "fake",
+            Mask::Template(_) => "template",
+            Mask::Scramble { .. } => "scramble",
+            Mask::When { .. } => "when",
             Mask::Json { .. } => "json",
             Mask::Sql { .. } => "sql",
         }
@@ -127,9 +140,21 @@ impl Mask {
     pub fn is_keyed(&self) -> bool {
         match self {
             Mask::Hash { .. } | Mask::Permute | Mask::Shift { .. } | Mask::Fake { .. } => true,
+            Mask::Template(_) | Mask::Scramble { .. } => true,
+            Mask::When { branches, .. } => branches.iter().any(Mask::is_keyed),
             Mask::Json { paths, .. } => paths.iter().any(|(_, mask)| mask.is_keyed()),
             _ => false,
         }
+    }
+
+    /// False for those that run only where rows pass through bokashi.
+    pub fn has_sql(&self) -> bool {
+        !matches!(self, Mask::Json { .. } | Mask::Scramble { .. } | Mask::When { .. })
+    }
+
+    /// The masks that a value may get.
+    pub fn branches(&self) -> &[Mask] {
+        if let Mask::When { branches, .. } = self { &branches[..] } else { std::slice::from_ref(self) }
     }
 
     pub fn is_digest(&self) -> bool {
@@ -138,7 +163,7 @@ impl Mask {
 
     /// Whether a value that is not NULL can become NULL.
     pub fn can_nullify(&self) -> bool {
-        *self == Mask::Nullify || self.by().is_some()
+        self.branches().contains(&Mask::Nullify) || self.by().is_some()
     }
 
     fn options(&self) -> Vec<String> {
@@ -146,7 +171,14 @@ impl Mask {
         let mut add = |differs: bool, option: String| options.extend(differs.then_some(option));
         match self {
             Mask::Keep | Mask::Nullify | Mask::Redact | Mask::Email | Mask::Permute | Mask::Sql { .. } => {}
-            Mask::Constant(value) => add(true, format!("{value:?}")),
+            Mask::When { condition, branches } => {
+                add(true, format!("{condition}: {}, else {}", branches[0], branches[1]))
+            }
+            Mask::Scramble { first, last } => {
+                add(*first > 0, format!("first {first}"));
+                add(*last > 0, format!("last {last}"));
+            }
+            Mask::Constant(value) | Mask::Template(value) => add(true, format!("{value:?}")),
             Mask::Partial { first, last, with } => {
                 add(*first > 0, format!("first {first}"));
                 add(*last > 0, format!("last {last}"));

@@ -56,6 +56,11 @@ impl Key {
         Key::digest_of(Zeroizing::new([mask, ":", self.expose()].concat()).as_bytes())
     }
 
+    /// The key of a copy that is to join with no other.
+    pub fn of_copy(&self, name: &str) -> Key {
+        self.derive(&format!("copy:{name}"))
+    }
+
     /// Tells keys apart, and says nothing of them.
     pub fn fingerprint(&self) -> String {
         self.derive("fingerprint").expose()[..16].into()

@@ -5,6 +5,9 @@ use std::collections::HashMap;
 use crate::yaml::{self, Content, Node};
 use crate::{Problem, Span};
 
+/// In characters.
+const LONGEST_LINE: usize = 100;
+
 /// One line for `tags`, or for a table under `columns` or `clear`.
 pub struct Addition {
     /// The keys above it.
@@ -82,6 +85,21 @@ fn bracketed(additions: &[&Addition], depth: usize) -> String {
     if is_list(additions, depth) { format!("[{inner}]") } else { format!("{{ {inner} }}") }
 }
 
+/// The lines of a list's items after `start`, short enough for a change to be reviewed.
+fn wrapped<'a>(start: String, items: impl Iterator<Item = &'a str>, indent: &str) -> Vec<String> {
+    let (mut lines, mut line) = (Vec::new(), start);
+    for item in items {
+        let is_first = line.ends_with('[');
+        if !is_first && line.chars().count() + item.chars().count() + 3 > LONGEST_LINE {
+            lines.push(std::mem::replace(&mut line, indent.into()) + ",");
+        } else if !is_first {
+            line.push_str(", ");
+        }
+        line.push_str(item);
+    }
+    lines.into_iter().chain([line]).collect()
+}
+
 fn in_block(additions: &[&Addition], depth: usize, indent: &str) -> Vec<String> {
     let line = |it: &&Addition| {
         let comment = it.comment.as_ref().map(|comment| format!(" # {comment}")).unwrap_or_default();
@@ -90,7 +108,11 @@ fn in_block(additions: &[&Addition], depth: usize, indent: &str) -> Vec<String> 
     let mut lines = Vec::from_iter(additions.iter().filter(|it| it.path.len() == depth).map(line));
     for (key, group) in by_key(additions, depth) {
         match is_list(&group, depth + 1) {
-            true => lines.push(format!("{indent}{}: {}", scalar(key), bracketed(&group, depth + 1))),
+            true => {
+                let (start, items) = (format!("{indent}{}: [", scalar(key)), group.iter().map(|it| it.yaml.as_str()));
+                lines.extend(wrapped(start, items, &format!("{indent}  ")));
+                lines.last_mut().into_iter().for_each(|line| line.push(']'));
+            }
             false => {
                 lines.extend((depth == 0).then(String::new).into_iter().chain([format!("{indent}{}:", scalar(key))]));
                 lines.extend(in_block(&group, depth + 1, &format!("{indent}  ")));
@@ -156,6 +178,12 @@ impl Editor<'_> {
         let edit = match (ends, &node.content) {
             (Some((first, last)), _) if !self.is_flow(node) => {
                 return self.insert_lines_after(last, in_block(&new, depth, self.indent_at(first)));
+            }
+            (Some((_, last)), Content::List(_)) => {
+                let (start, indent) =
+                    (&self.text[self.start_of_line(last)..last], format!("{}  ", self.indent_at(key_at)));
+                let lines = wrapped(start.into(), new.iter().map(|it| it.yaml.as_str()), &indent).join(self.line_break);
+                (last..last, lines[start.len()..].into())
             }
             (Some((_, last)), _) => (last..last, format!(", {}", in_flow(&new, depth))),
             (None, Content::Scalar(_)) => {

@@ -18,6 +18,11 @@ pub enum Extent<'a> {
 /// An entry of `copy.subset`: its pattern and its SQL.
 pub type Condition<'a> = (&'a Spanned<TablePattern>, &'a str);
 
+/// The part of all rows that a condition such as `5%` keeps. `None` for any other condition.
+pub fn share_of(condition: &str) -> Option<f64> {
+    Some(condition.trim().strip_suffix(['%', '％'])?.trim().parse::<f64>().ok()? / 100.0)
+}
+
 impl CopySettings {
     pub fn empties(&self, table: &TableName) -> bool {
         self.empty.iter().any(|pattern| empties(&pattern.value, table))

@@ -24,6 +24,7 @@ pub struct Policy {
     pub tiers: Vec<String>,
     pub tags: Vec<Tag>,
     pub rules: Vec<TableRules>,
+    pub references: Vec<crate::Reference>,
     pub unclassified: Unclassified,
     pub roles: Vec<(String, Deferred<Role>)>,
     pub copy: Deferred<CopySettings>,
@@ -135,15 +136,21 @@ pub struct Role {
 #[derive(Debug, Clone, Default)]
 pub struct CopySettings {
     pub empty: Vec<Spanned<TablePattern>>,
-    /// Tables, and the SQL condition that their rows must meet.
+    /// Tables, and the condition that their rows must meet, or a share such as `5%`.
     pub subset: Vec<(Spanned<TablePattern>, String)>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct NamedCopy {
-    /// A database, and perhaps a schema.
-    pub from: Vec<Ident>,
-    pub to: Vec<Ident>,
+    /// A place. For Snowflake's procedures, it may be just a database and perhaps a schema.
+    pub from: String,
+    pub to: String,
+    pub only: Vec<TablePattern>,
+    /// They hold beside the policy's.
+    pub settings: CopySettings,
+    pub has_own_key: bool,
+    /// Files of SQL, by their paths from the policy.
+    pub after: Vec<String>,
     pub tier: Option<Tier>,
     pub operators: Vec<String>,
 }
@@ -163,6 +170,21 @@ impl Policy {
     pub fn load(&self, name: &str) -> Result<&Load, Problem> {
         let index = find("load", name, self.loads.iter().map(|(name, _)| name.as_str()))?;
         self.loads[index].1.as_ref().map_err(Problem::clone)
+    }
+
+    pub fn named_copy(&self, name: &str) -> Result<&NamedCopy, Problem> {
+        let index = find("copy", name, self.copies.iter().map(|(name, _)| name.as_str()))?;
+        self.copies[index].1.as_ref().map_err(Problem::clone)
+    }
+
+    /// Those of `copy`, with a named copy's own.
+    pub fn copy_settings(&self, named: Option<&NamedCopy>) -> Deferred<CopySettings> {
+        let mut settings = self.copy.clone()?;
+        if let Some(NamedCopy { settings: own, .. }) = named {
+            settings.empty.extend_from_slice(&own.empty);
+            settings.subset.extend_from_slice(&own.subset);
+        }
+        Ok(settings)
     }
 
     pub fn key_table_in(&self, dialect: Dialect) -> Deferred<Vec<Ident>> {

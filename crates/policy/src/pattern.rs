@@ -344,6 +344,20 @@ impl ColumnPattern {
     pub fn matches(&self, table: &TableName, column: &Name) -> bool {
         self.0.matches(table) && self.1.matches(column)
     }
+
+    pub fn table(&self) -> &TablePattern {
+        &self.0
+    }
+
+    pub fn column(&self) -> &Pattern {
+        &self.1
+    }
+}
+
+impl fmt::Display for ColumnPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
 }
 
 impl fmt::Display for TablePattern {

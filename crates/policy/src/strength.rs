@@ -22,14 +22,16 @@ impl Strength {
         let (rank, extents) = match mask {
             Mask::Nullify => (0, vec![]),
             Mask::Redact | Mask::Constant(_) => (FIXED, vec![]),
-            Mask::Hash { .. } | Mask::Permute | Mask::Fake { .. } => (KEYED, vec![]),
-            Mask::Partial { first, last, .. } => (3, vec![f64::from(*first), f64::from(*last)]),
+            Mask::Hash { .. } | Mask::Permute | Mask::Fake { .. } | Mask::Template(_) => (KEYED, vec![]),
+            Mask::Partial { first, last, .. } | Mask::Scramble { first, last } => {
+                (3, vec![f64::from(*first), f64::from(*last)])
+            }
             Mask::Email => (3, vec![]),
             Mask::Truncate(unit) => (3, vec![Unit::ALL.iter().take_while(|it| *it != unit).count() as f64]),
             Mask::Bucket(size) => (3, vec![-size.to_string().parse::<f64>().unwrap_or_default()]),
             Mask::Shift { days, .. } => (3, vec![-f64::from(*days)]),
             Mask::Digest { length, .. } => (4, vec![f64::from(*length)]),
-            Mask::Json { .. } | Mask::Sql { .. } => (5, vec![]),
+            Mask::Json { .. } | Mask::Sql { .. } | Mask::When { .. } => (5, vec![]),
             Mask::Keep => (6, vec![]),
         };
         let mask = match mask {

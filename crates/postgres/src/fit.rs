@@ -14,7 +14,7 @@ pub(super) enum Fit {
     /// The text that replaces every value of a column that is not text. The values need no parsing
     /// then, so NaN and types that masks do not know work too.
     Constant(String),
-    /// The mask of an enum's label as text, which is none of its labels.
+    /// The mask of an enum's label as text, which is none of its labels; or of an IP address as text.
     Relabelled,
     /// The mask as it is defined. Values that are equal as citext must stay equal, so where it
     /// `is_folded`, the server lower-cases them first.
@@ -29,6 +29,7 @@ impl Fit {
         match mask {
             Mask::Nullify => return Ok(Fit::Null),
             Mask::Sql { .. } => return user_sql(mask, column).map(Fit::Sql),
+            Mask::Fake { by: None, .. } | Mask::Template(_) if column.is_ip_address() => return Ok(Fit::Relabelled),
             _ if relabels(mask, column) => return Ok(Fit::Relabelled),
             _ => {}
         }
@@ -47,6 +48,7 @@ pub(super) fn relabels(mask: &Mask, column: &Column) -> bool {
         Mask::Partial { .. } | Mask::Email | Mask::Hash { .. } | Mask::Digest { .. } | Mask::Fake { by: None, .. } => {
             true
         }
+        Mask::Template(_) | Mask::Scramble { .. } => true,
         _ => false,
     })
 }

@@ -10,6 +10,7 @@
 mod catalog;
 mod connect;
 mod destination;
+mod dump_file;
 mod escapes;
 mod fit;
 mod key_table;

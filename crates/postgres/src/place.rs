@@ -10,6 +10,7 @@ use bokashi_connector::{Connector, Console, NewTable, Sink, SinkOptions, Source,
 use bokashi_policy::{Code, Policy, Problem};
 
 use crate::connect::{self, Conninfo};
+use crate::dump_file::DumpFile;
 use crate::{destination, live, load, source};
 
 pub(crate) struct Address {
@@ -18,10 +19,10 @@ pub(crate) struct Address {
     url: String,
 }
 
-pub fn open(place: &Path, _: &Path) -> Result<Option<Arc<dyn Connector>>, Problem> {
+pub fn open(place: &Path, folder: &Path) -> Result<Option<Arc<dyn Connector>>, Problem> {
     let url = place.to_string_lossy();
     if !matches!(url.split_once("://"), Some(("postgres" | "postgresql", _))) {
-        return Ok(None);
+        return Ok(DumpFile::named(place, folder).map(|file| Arc::new(file) as _));
     }
     Ok(Some(Arc::new(Address { info: Conninfo::parse(&url)?, url: url.into() })))
 }
@@ -50,7 +51,18 @@ impl Connector for Address {
     }
 
     fn sink<'a>(&self, options: SinkOptions<'a>) -> Result<Box<dyn Sink + 'a>, Problem> {
-        Ok(Box::new(destination::Import::plan(&self.info, options)?))
+        Ok(match options.target.is_rows_only {
+            true => Box::new(destination::RowsOnly::plan(&self.info, options)?),
+            false => Box::new(destination::Import::plan(&self.info, options)?),
+        })
+    }
+
+    fn takes_rows_only(&self) -> bool {
+        true
+    }
+
+    fn runs_scripts(&self) -> bool {
+        true
     }
 
     fn add_table(&self, table: &NewTable) -> Result<(), Problem> {

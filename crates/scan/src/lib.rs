@@ -1,12 +1,23 @@
 //! Tells whether a column looks personal, from its name and some of its values. Internal to bokashi: not a stable interface.
 #![doc(hidden)]
 
+mod certain;
+mod harmless;
 mod masks;
 mod names;
+mod needles;
+mod sieve;
+mod stand_ins;
 mod values;
 
 use bokashi_mask::Type;
+pub use certain::Evidence;
+pub use harmless::{Counts, doubt};
 pub use masks::{Constraints, fits};
+pub use names::{is_key, records_migrations};
+pub use needles::{Index, Nature, Needles};
+pub use sieve::{Digester, Sieve, information};
+pub use stand_ins::{is_japanese, is_prose};
 
 /// A finding below this confidence is marked for review.
 const SURE: u8 = 80;
@@ -32,6 +43,8 @@ pub enum Kind {
     Income,
     Sensitive,
     FreeText,
+    /// Nothing shows that it is personal, and nothing that it is harmless.
+    Unknown,
 }
 
 pub struct Subject<'a> {
@@ -57,6 +70,16 @@ impl Finding {
     pub fn is_sure(&self) -> bool {
         self.confidence >= SURE
     }
+
+    /// Whether its table is thereby about people.
+    pub fn is_of_a_person(&self) -> bool {
+        self.is_sure() && [Kind::Email, Kind::BirthDate, Kind::Name].contains(&self.kind)
+    }
+
+    /// For a column of which only some values hold something of this kind.
+    pub fn among_others(kind: Kind) -> Finding {
+        Finding { kind: Kind::FreeText, confidence: SURE, reason: format!("some of its values hold {}", kind.plural()) }
+    }
 }
 
 impl Kind {
@@ -79,7 +102,12 @@ impl Kind {
             Kind::Income => ("income", "incomes"),
             Kind::Sensitive => ("sensitive", "personal traits"),
             Kind::FreeText => ("free_text", "free text"),
+            Kind::Unknown => ("unknown", "values of an unknown kind"),
         }
+    }
+
+    pub fn plural(self) -> &'static str {
+        self.words().1
     }
 
     pub fn tag(self) -> &'static str {
@@ -133,9 +161,8 @@ pub fn assess_table<'a>(
     columns: impl Iterator<Item = (&'a str, &'a Type, &'a [String])> + Clone,
 ) -> Vec<Option<Finding>> {
     let subject = |(column, ty, values), is_among_people| Subject { table, column, ty, values, is_among_people };
-    let is_of_a_person = |it: &Finding| it.is_sure() && [Kind::Email, Kind::BirthDate, Kind::Name].contains(&it.kind);
     let found = Vec::from_iter(columns.clone().map(|column| assess(&subject(column, false))));
-    if !found.iter().flatten().any(is_of_a_person) {
+    if !found.iter().flatten().any(Finding::is_of_a_person) {
         return found;
     }
     let again = |(found, column): (Option<Finding>, _)| {

@@ -18,19 +18,28 @@ pub struct Constraints {
     pub is_enum: bool,
 }
 
+/// What stands for nothing in some of an engine's own types.
+fn blank(ty: &Type) -> Option<&'static str> {
+    let blanks = [("inet", "0.0.0.0"), ("cidr", "0.0.0.0/32"), ("macaddr", "00:00:00:00:00:00"), ("point", "(0,0)")];
+    let mut blanks = blanks.into_iter().chain(["tsvector", "hstore", "xml"].map(|name| (name, "")));
+    blanks.find(|(name, _)| matches!(ty, Type::Other(own) if own == name)).map(|(_, text)| text)
+}
+
 /// Whether columns that hold the same values can all take the mask.
-pub fn fits(mask: &Mask, columns: &[&Constraints]) -> bool {
-    let fits_one = |column: &&Constraints| match mask {
+pub fn fits(mask: &Mask, columns: &[Constraints]) -> bool {
+    let keeps_apart = match mask {
+        Mask::Hash { length, .. } => *length >= SHORTEST_UNIQUE,
+        Mask::Permute | Mask::Scramble { .. } => true,
+        _ => mask.token_digits().is_some_and(|digits| digits >= SHORTEST_UNIQUE),
+    };
+    let fits_one = |column: &Constraints| match mask {
         Mask::Keep => false,
         Mask::Nullify => !column.is_required,
-        Mask::Redact if column.is_enum => !column.is_key,
-        Mask::Constant(_) => !column.is_key && matches!(&column.ty, Type::Other(name) if name == "inet"),
-        Mask::Hash { length, .. } if *length >= SHORTEST_UNIQUE => mask.check(&column.ty, &Type::TEXT).is_ok(),
-        _ => {
-            (!column.is_key || *mask == Mask::Permute)
-                && mask.by().is_none()
-                && mask.check(&column.ty, &Type::TEXT).is_ok()
-        }
+        _ if column.is_key && !keeps_apart => false,
+        Mask::Redact if column.is_enum => true,
+        Mask::Constant(text) => blank(&column.ty) == Some(text),
+        Mask::Fake { kind, by: None } if kind.ends_with(".ip") && column.ty == Type::Other("inet".into()) => true,
+        _ => mask.by().is_none() && mask.check(&column.ty, &Type::TEXT).is_ok(),
     };
     columns.iter().all(fits_one)
 }
@@ -45,20 +54,21 @@ impl Kind {
             Kind::Phone | Kind::PostalCode => [partial(3, 0), Mask::Redact],
             Kind::CardNumber => [partial(0, 4), Mask::Redact],
             Kind::BirthDate => [Mask::Truncate(Unit::Year), Mask::Nullify],
-            Kind::IdNumber | Kind::BankAccount | Kind::IpAddress | Kind::Username => [HASH, HASH],
+            Kind::IdNumber | Kind::BankAccount | Kind::IpAddress | Kind::Username | Kind::Unknown => [HASH, HASH],
             Kind::Address | Kind::FreeText => [Mask::Redact, Mask::Redact],
             Kind::Credential | Kind::Location | Kind::Income | Kind::Sensitive => [Mask::Nullify, Mask::Nullify],
         }
     }
 
-    /// `None` if no mask fits.
-    pub fn masks_for(self, columns: &[&Constraints]) -> Option<[Mask; 2]> {
-        let width = |it: &&Constraints| if let Type::Text { width, .. } = it.ty.element() { *width } else { None };
+    /// Masks that run in SQL too, the best first. Not all of them need fit.
+    pub fn fallbacks(self, columns: &[Constraints]) -> Vec<Mask> {
+        let width = |it: &Constraints| if let Type::Text { width, .. } = it.ty.element() { *width } else { None };
         let length = columns.iter().filter_map(width).fold(Mask::HASH_DIGITS, u32::min);
-        let [weak, strong] = self.usual_masks();
-        let others = [Mask::Redact, Mask::Hash { length, fold: false }, Mask::Permute, Mask::Nullify];
-        let mut candidates = [strong].into_iter().chain(others).chain([Mask::Constant("0.0.0.0".into())]);
-        let strong = candidates.find(|mask| fits(mask, columns))?;
-        Some([if fits(&weak, columns) { weak } else { strong.clone() }, strong])
+        let ([_, usual], hash) = (self.usual_masks(), Mask::Hash { length, fold: false });
+        let blanks = columns.iter().filter_map(|it| blank(&it.ty)).take(1).map(|it| Mask::Constant(it.into()));
+        let is_key = columns.iter().any(|it| it.is_key);
+        // NULL would undo a key's joins, so it comes last for one.
+        let first = Some(usual).filter(|it| !(is_key && *it == Mask::Nullify));
+        first.into_iter().chain([Mask::Redact, hash, Mask::Permute, Mask::Nullify]).chain(blanks).collect()
     }
 }

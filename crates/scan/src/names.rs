@@ -142,7 +142,22 @@ const ABOUT: &str = r"^(is|has|can|should|use|allow|provide|valid|num|n) .|\breq
 const PEOPLE: &str = r"\b(customer|cust|client|user|member|employee|emp|staff|person|people|contact|patient|student|teacher|pupil|applicant|candidate|trainee|lead|subscriber|guest|passenger|driver|author|actor|owner|recipient|sender|buyer|seller|donor|tenant|resident|parent|child|children|guardian|spouse|partner|referee|manager|admin|worker|doctor|profile|account|holder|visitor|attendee|participant|claimant|billing|shipping|delivery|home|emergency|personal|address|kokyaku|kaiin|shain|syain|kanja|tantou?(sha)?|riyou?sha)(e?s)?\b|顧客|会員|社員|従業員|職員|患者|生徒|学生|利用者|ユーザ|担当|代表者|申込|応募|契約者|保護者|受取|お客|得意先|名簿|注文者|購入者|配送先|届け先|自宅|緊急|配偶者|保証人|講師";
 const THINGS: &str = r"\b(product|item|categor(y|ie)|brand|compan(y|ie)|corp|organi[sz]ation|org|store|shop|branch|warehouse|office|school|institution|provider|course|subject|department|dept|team|group|role|project|task|job|plan|campaign|event|tag|file|table|column|schema|host|server|service|app|application|action|class|model|field|attribute|key|type|status|countr(y|ie)|cit(y|ie)|region|state|prefecture|language|currenc(y|ie)|film|movie|book|bank|template|feature|setting|page|site|venue|station|facility|hotel|supplier|vendor|maker|channel|domain|report|blob|attachment|document|authorit(y|ie)|district|nationalit(y|ie)|reason|shou?hin|syou?hin|tenpo|kaisha|busho)(e?s)?\b|商品|製品|品|会社|企業|法人|店|部署|部門|組織|学校|施設|倉庫|事業所|銀行|ファイル|カテゴリ|分類|件|プラン|サービス|イベント|キャンペーン|プロジェクト|都道府県|県|国|駅|科目|講座|役職|ブランド|メーカー|仕入先|項目|案件";
 
+/// Tables that list what a business offers or uses, and their columns that label a row.
+const CATALOGUES: &str = r"(\b(product|item|categor(y|ie)|genre|brand|tag|role|permission|countr(y|ie)|cit(y|ie)|language|locale|currenc(y|ie)|film|movie|book|album|track|plan|feature|flag|status|type|kind|unit|colou?r|size|region|state|prefecture|course|subject|department|sku|variant|method|carrier|time ?zone|shou?hin)(e?s)?( (master|mst))?|(商品|製品|カテゴリ|分類|都道府県|ブランド|科目|プラン)(マスタ|一覧)?)$";
+const LABELS: &str =
+    r"^(name|title|label|code|slug|sku|key|symbol|abbreviation|display name|short name|名前|名称|名|コード)$";
+/// A column that takes one of a few words, whatever its table.
+const CODES: &str = r"\b(status|state|type|kind|class|role|category|currency|locale|lang|language|country|format|level|mode|method|action|visibility|colou?r|unit|time ?zone|version|plan|tier|stage|priority|provider|channel|source|medium|scope|theme|rating|prefecture|region|membership|algorithm)( code| cd)?$|(区分|種別|ステータス|状態|都道府県|カテゴリ|分類|プラン)$";
+const KEYS: &str = r"\b(id|pk|no|key|number)$|(番号|id)$";
+/// Where frameworks keep what their migrations and models are called. An application needs those names as they are.
+const LEDGERS: &str = r"\bmigrations?( lock| history)?$|^(ar internal metadata|alembic version|flyway schema history|databasechangelog(lock)?|goose db version|django content type|auth permission|sequelize meta|applied (module )?schemas?( deltas)?|schema (compat )?versions?|background updates)$";
+
 struct Patterns {
+    catalogues: Regex,
+    labels: Regex,
+    codes: Regex,
+    keys: Regex,
+    ledgers: Regex,
     rules: Vec<(Kind, Weight, Regex)>,
     about: Regex,
     people: Regex,
@@ -159,6 +174,11 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
     };
     Ok(Patterns {
         rules: RULES.into_iter().map(rule).collect::<Result<_, _>>()?,
+        catalogues: regex(CATALOGUES)?,
+        labels: regex(LABELS)?,
+        codes: regex(CODES)?,
+        keys: regex(KEYS)?,
+        ledgers: regex(LEDGERS)?,
         about: regex(ABOUT)?,
         people: regex(PEOPLE)?,
         things: regex(THINGS)?,
@@ -182,6 +202,30 @@ impl Patterns {
         let (people, things) = (last(&self.people), last(&self.things));
         people.or(things).map(|_| people >= things)
     }
+}
+
+/// Whether a table of this name is a framework's record of its migrations or models.
+pub fn records_migrations(table: &str) -> bool {
+    PATTERNS.as_ref().is_ok_and(|it| it.ledgers.is_match(&it.words(table)))
+}
+
+pub fn is_key(column: &str) -> bool {
+    PATTERNS.as_ref().is_ok_and(|it| it.keys.is_match(&it.words(column)))
+}
+
+pub(crate) fn is_code(column: &str) -> bool {
+    PATTERNS.as_ref().is_ok_and(|it| it.codes.is_match(&it.words(column)))
+}
+
+/// Whether it is the label of a product, a genre or the like, by its own name or by its table's.
+pub(crate) fn is_catalogue(subject: &Subject) -> bool {
+    PATTERNS.as_ref().is_ok_and(|patterns| {
+        let (table, column) = (patterns.words(subject.table), patterns.words(subject.column));
+        let thing = ["name", "title", "名"].iter().find_map(|label| column.strip_suffix(label)).unwrap_or_default();
+        let is_own_label = patterns.labels.is_match(&column) || (!column.contains(' ') && table.starts_with(&column));
+        let is_listing = patterns.catalogues.is_match(&table) && !patterns.people.is_match(&table);
+        patterns.catalogues.is_match(thing.trim()) || (is_listing && is_own_label && !subject.is_among_people)
+    })
 }
 
 pub(crate) fn assess(subject: &Subject) -> Option<Finding> {

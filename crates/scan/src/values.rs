@@ -38,6 +38,8 @@ const SHAPES: [(Kind, &str); 11] = [
     (PostalCode, r"〒 ?\d{3}-?\d{4}\b"),
     (BankAccount, r"\b[A-Z]{2}\d{2}( ?[A-Z0-9]{4}){3,7}( ?[A-Z0-9]{1,3})?\b"),
 ];
+/// As in `icon@2x.png`. None is a top-level domain.
+const FILE_ENDINGS: [&str; 9] = [".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".css", ".js", ".pdf"];
 const POSTAL_CODE: &str = r"^(\d{3}-\d{4}|\d{5}-\d{4}|[A-Z]{1,2}\d[A-Z0-9]? \d[A-Z]{2})$";
 const HONOURED: &str = r"(\p{Han}{1,4}) ?(\p{Han}{1,3})? ?(様|さん|さま|殿)";
 const JSON_KEY: &str = r#""([^"\\]{1,40})" ?: ?"[^"]"#;
@@ -71,7 +73,7 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
 });
 
 /// With full-width forms as ASCII, and every dash between digits as a hyphen.
-fn narrow(value: &str) -> String {
+pub(crate) fn narrow(value: &str) -> String {
     let mut after_digit = false;
     let hyphenated = value.trim().nfkc().map(|c| {
         let c = if after_digit && "ー−‐–―".contains(c) { '-' } else { c };
@@ -89,7 +91,7 @@ fn plain_number(value: &str) -> Option<String> {
     Some(number.to_string()).filter(|digits| digits.len() >= 12 && value.parse::<IpAddr>().is_err())
 }
 
-fn is_valid(kind: Kind, text: &str) -> bool {
+pub(crate) fn is_valid(kind: Kind, text: &str) -> bool {
     let digits = Vec::from_iter(text.chars().rev().filter_map(|c| c.to_digit(10)));
     match (kind, &digits[..]) {
         (CardNumber, _) => {
@@ -99,6 +101,9 @@ fn is_valid(kind: Kind, text: &str) -> bool {
         (IdNumber, [check, rest @ ..]) if rest.len() == 11 => {
             let sum: u32 = [2, 3, 4, 5, 6, 7].iter().cycle().zip(rest).map(|(weight, digit)| weight * digit).sum();
             *check == (11 - sum % 11) % 11 % 10
+        }
+        (Email, _) => {
+            !FILE_ENDINGS.iter().any(|ending| text.to_ascii_lowercase().ends_with(ending)) && !text.starts_with("git@")
         }
         (Phone, _) => (10..=15).contains(&digits.len()),
         (IpAddress, _) => text.trim_end_matches("/32").parse::<IpAddr>().is_ok(),
@@ -193,7 +198,7 @@ pub(crate) fn kind_of(text: &str) -> Option<Kind> {
 
 pub(crate) fn holds(kind: Kind, text: &str) -> bool {
     let mut shapes = PATTERNS.iter().flat_map(|patterns| &patterns.shapes);
-    shapes.any(|(own, shape)| *own == kind && shape.is_match(&narrow(text)))
+    shapes.any(|(own, shape)| *own == kind && shape.find_iter(&narrow(text)).any(|it| is_valid(kind, it.as_str())))
 }
 
 pub(crate) fn assess(Subject { ty, values, .. }: &Subject) -> Option<Finding> {

@@ -28,9 +28,12 @@ pub(super) fn expression(
 ) -> Result<String, MaskMismatch> {
     let mask = match mask {
         Mask::Nullify => return Ok(format!("cast(null as {})", column.sql_type())),
-        Mask::Json { .. } => {
+        _ if !mask.has_sql() => {
             let help = "use `redact`, `nullify` or `sql`".into();
-            return Err(MaskMismatch { reason: "the `json` mask cannot run inside Snowflake".into(), help });
+            return Err(MaskMismatch {
+                reason: format!("the `{}` mask cannot run inside Snowflake", mask.name()),
+                help,
+            });
         }
         mask => &mask.reading(by.map_or("", |(_, name)| name)),
     };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bokashi_connector::copy::{CopyMark, Replaced};
 use bokashi_connector::marks::Mark;
-use bokashi_connector::{Overwrite, Provenance};
+use bokashi_connector::{Provenance, Target};
 use bokashi_files::{DatabaseFile, Replacement};
 use bokashi_policy::Problem;
 use rusqlite::types::ValueRef;
@@ -18,11 +18,12 @@ use crate::{SCHEMA, ident, idents};
 /// SQLite has no comments, so this table says which tables and views a copy wrote.
 pub(crate) const MARK_TABLE: &str = "bokashi_copy";
 
-pub(crate) struct Destination(pub Replacement);
+/// With the scripts that run in it last, by their names.
+pub(crate) struct Destination(pub Replacement, Vec<(String, String)>);
 
 impl Destination {
     /// The copy will have these `tables`.
-    pub fn open(to: &DatabaseFile, overwrite: Overwrite, tables: &[String]) -> Result<Destination, Problem> {
+    pub fn open(to: &DatabaseFile, target: Target, tables: &[String]) -> Result<Destination, Problem> {
         let (mut replaced, mut gone) = (Vec::new(), Vec::new());
         if to.path.exists() {
             let session = Session::reading(to)?;
@@ -32,7 +33,7 @@ impl Destination {
             let names = old.into_iter().map(|it| it.name).chain(others.map(|it| it.name)).chain(unreadable);
             replaced.extend(names.map(|name| Replaced { is_table: true, is_copy: marks.contains_key(&name), name }));
         }
-        Replacement::of(to, overwrite, &replaced, &gone).map(Destination)
+        Ok(Destination(Replacement::of(to, target.overwrite, &replaced, &gone)?, target.after.into()))
     }
 
     /// `settings` come before the file has a page. `fill` runs in its only transaction.
@@ -50,7 +51,12 @@ impl Destination {
             begin; create table {MARK_TABLE} (name text primary key, mark text not null)"
         ))?;
         let done = fill(&session)?;
-        session.execute(if has_log { "commit; pragma journal_mode = wal" } else { "commit" })?;
+        session.execute("commit")?;
+        for (name, script) in &self.1 {
+            let unfinished = || if session.0.is_autocommit() { "" } else { "commit" };
+            session.execute(script).and_then(|()| session.execute(unfinished())).map_err(|it| it.within(name))?;
+        }
+        session.execute(if has_log { "pragma journal_mode = wal" } else { "" })?;
         session.0.close().map_err(|(_, error)| problem(error))?;
         if self.0.file.path.exists() {
             // A program that has the old file open would go on writing to it, and lose those rows.

@@ -37,7 +37,7 @@ impl<'a> Import<'a> {
                 .error(format!("the name `{name}` is reserved in a SQLite file"))
                 .help("rename it, or leave it out with `--only`"));
         }
-        Ok(Import { destination: Destination::open(to, options.target.overwrite, &names)?, options, names })
+        Ok(Import { destination: Destination::open(to, options.target, &names)?, options, names })
     }
 }
 

@@ -43,6 +43,10 @@ impl Connector for Address {
         Ok(Box::new(import::Import::plan(&self.0, options)?))
     }
 
+    fn runs_scripts(&self) -> bool {
+        true
+    }
+
     fn add_table(&self, table: &NewTable) -> Result<(), Problem> {
         import::add_table(&self.0, table)
     }

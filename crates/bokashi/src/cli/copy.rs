@@ -8,17 +8,18 @@ use bokashi_policy::printable;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::Context;
-use super::output::{self, Outcome, counted};
+use super::output::{self, Outcome, counted, section};
 use super::reading::Reading;
 use bokashi_jobs::Stopped;
 use bokashi_jobs::copy::{ColumnReport, Report, Request, TableReport, Watcher, copy};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres://, snowflake:// or trino:// URL; a .duckdb, CSV, TSV, xlsx or Parquet file; a folder; or a target's name
+    /// A database's URL or file; a CSV, TSV, xlsx or Parquet file; a folder; a target's name; or alone, one of the policy's `copies`
+    #[arg(value_name = "FROM|NAME")]
     from: PathBuf,
-    /// A database's URL, a file (by its extension), a folder, or a target's name
-    to: PathBuf,
+    /// A database's URL, a file (by its extension, also .sql and .sql.gz), a folder, or a target's name
+    to: Option<PathBuf>,
     /// What the copy may hold [default: the destination's `holds`, else the last tier]
     #[arg(long)]
     tier: Option<String>,
@@ -34,6 +35,12 @@ pub struct Arguments {
     /// With --replace: erase what no copy wrote in the destination database, whose name this must be
     #[arg(long, value_name = "DATABASE", requires = "replace")]
     destroy: Option<String>,
+    /// Fill the tables that migrations have made in a PostgreSQL database, and create none
+    #[arg(long)]
+    rows_only: bool,
+    /// List each table, and each column's tag and mask
+    #[arg(long)]
+    columns: bool,
     /// Show each column's tag and mask, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -43,22 +50,28 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
     let project = context.project()?;
-    let Arguments { from, to, tier, only, format, replace, destroy, dry_run, reading } = arguments;
-    let request = Request { from, to, tier, only, format, replace, destroy, dry_run, read: reading.options() };
+    let Arguments { from, to, tier, only, format, replace, destroy, rows_only, columns, dry_run, reading } = arguments;
+    let request =
+        Request { from, to, tier, only, format, replace, destroy, rows_only, dry_run, read: reading.options() };
     let bar = Bar::new();
     let report = copy(&project, &request, &bar, &mut context.problems);
     bar.0.finish_and_clear();
-    report.map(|report| Outcome::new(describe(&report), &report))
+    report.map(|report| Outcome::new(describe(&report, columns || dry_run), &report))
 }
 
-fn describe(report: &Report) -> String {
+fn describe(report: &Report, with_columns: bool) -> String {
     let tables = counted(report.tables.len(), "table");
     let rows: u64 = report.tables.iter().filter_map(|table| table.rows).sum();
     let summary = match report.dry_run {
-        true => format!("Dry run: would copy {tables} at tier {}. No row was read or written.", report.tier),
+        true => format!("Dry run: would copy {tables} at tier {}. Nothing was written.", report.tier),
         false => format!("Copied {tables} ({}) at tier {}.", counted(rows, "row"), report.tier),
     };
-    report.tables.iter().map(describe_table).chain([printable(&summary)]).collect::<Vec<_>>().join("\n\n")
+    let has_subset = report.tables.iter().any(|it| it.partial) && !report.dry_run;
+    let whole = report.tables.iter().filter(|it| has_subset && it.personal && !it.partial && it.rows > Some(0));
+    let whole =
+        section("Outside the subset, these hold personal data and stayed whole", whole.map(|it| it.table.clone()));
+    let tables = report.tables.iter().filter(|_| with_columns).map(describe_table);
+    Vec::from_iter(tables.chain(whole).chain([printable(&summary)])).join("\n\n")
 }
 
 fn describe_table(table: &TableReport) -> String {

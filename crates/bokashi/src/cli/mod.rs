@@ -20,6 +20,7 @@ mod scan;
 mod serve;
 mod sql;
 mod verify;
+mod verify_copy;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -62,7 +63,7 @@ enum Command {
     Plan(plan::Arguments),
     /// Make a database's roles, grants and live masks match the policy
     Apply(apply::Arguments),
-    /// Query as each role, and report leaks and lost access
+    /// Query as each role, and report leaks and lost access; or hunt a source's values in its copy
     Verify(verify::Arguments),
     /// Show who sees what, and through which roles
     Access(access::Arguments),

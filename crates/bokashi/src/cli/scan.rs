@@ -14,7 +14,7 @@ use bokashi_jobs::{Stopped, project};
 pub struct Arguments {
     /// A database's URL, a file, a folder or a target's name
     place: PathBuf,
-    /// Add a rule to the policy for each column that has none
+    /// Add a rule to the policy for each column that has none, and remove those of dropped columns
     #[arg(long)]
     pub write: bool,
     #[command(flatten)]
@@ -40,13 +40,16 @@ struct Scope {
     /// Only these tables; may be repeated
     #[arg(long, value_name = "PATTERN")]
     only: Vec<String>,
+    /// Choose masks that also run in SQL, for `apply`, in place of stand-ins for copies
+    #[arg(long)]
+    live: bool,
     #[command(flatten)]
     reading: Reading,
 }
 
 impl Scope {
     fn request<'a>(&'a self, place: &'a Path) -> Request<'a> {
-        Request { place, only: &self.only, options: self.reading.options(), write: None }
+        Request { place, only: &self.only, options: self.reading.options(), is_for_live_masks: self.live, write: None }
     }
 }
 
@@ -55,7 +58,10 @@ pub fn run(Arguments { place, write, scope }: Arguments, context: &mut Context) 
     let text = write.then(|| context.problems.require(project::read_text(&context.policy_path))).transpose()?;
     let request = Request { write: text.as_deref().map(|text| (&*context.policy_path, text)), ..scope.request(&place) };
     let report = scan::scan(&project, &request, &mut context.problems)?;
-    let added = format!(" Added {} to {}.", counted(report.added, "rule"), context.policy_path.display());
+    let mut added = format!(" Added {} to {}.", counted(report.added, "rule"), context.policy_path.display());
+    added.extend(
+        (report.removed > 0).then(|| format!(" Removed {} for dropped columns.", counted(report.removed, "rule"))),
+    );
     Ok(Outcome::new(format!("{}{}", findings(&report), if write { printable(&added) } else { String::new() }), &report))
 }
 
@@ -89,6 +95,16 @@ fn findings(report: &Report) -> String {
         0 => format!("None of {all} looks personal."),
         count => format!("{list}\n\nOf {all}, {count} look personal, and {doubtful} of those need review."),
     };
+    let unproven = ruled.iter().filter(|it| it.kind.is_none() && it.review && it.policy.is_none()).count();
+    let unproven = (unproven > 0).then(|| {
+        format!(
+            " Nothing shows that {} harmless, so review those too.",
+            counted(unproven, "other column") + if unproven == 1 { " is" } else { " are" }
+        )
+    });
+    let references = (!report.references.is_empty())
+        .then(|| format!(" Found {}.", counted(report.references.len(), "undeclared reference")));
+    let found = String::from_iter([found].into_iter().chain(unproven).chain(references));
     match traced.len() {
         0 => found,
         count => format!("{found} Lineage decides {} of dbt's models.", counted(count, "more column")),

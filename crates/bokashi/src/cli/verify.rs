@@ -13,8 +13,17 @@ use bokashi_jobs::live::verify::{Limits, LoginReport, Report, Request, RoleRepor
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// or snowflake:// URL, or a target's name
+    /// A postgres:// or snowflake:// URL, or a target's name; with --source, any copy
     place: PathBuf,
+    /// Prove that PLACE, a copy of this source, holds none of its tagged values
+    #[arg(long, value_name = "PLACE", conflicts_with_all = ["rows", "strict", "accept", "search_rows", "search_time", "lock_timeout"])]
+    source: Option<PathBuf>,
+    /// With --source: what the copy may hold [default: its `holds`, else its own record, else the last tier]
+    #[arg(long, requires = "source")]
+    tier: Option<String>,
+    /// With --source: also write a report for a privacy officer
+    #[arg(long, value_name = "FILE", requires = "source")]
+    html: Option<PathBuf>,
     /// How many rows of each table to compare
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=1000))]
     rows: u32,
@@ -36,6 +45,11 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
+    if let Some(source) = &arguments.source {
+        let request =
+            bokashi_jobs::verify_copy::Request { copy: &arguments.place, source, tier: arguments.tier.as_deref() };
+        return super::verify_copy::run(&request, arguments.html.as_deref(), context);
+    }
     let project = context.project()?;
     let request = Request {
         place: &arguments.place,

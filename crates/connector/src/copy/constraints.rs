@@ -1,10 +1,11 @@
 //! The masks that would break a constraint, in a copy that keeps its source's.
 
 use bokashi_mask::{Mask, MaskMismatch, Type};
-use bokashi_policy::Problem;
+use bokashi_policy::{Problem, Tier};
 
 use super::CopyPlan;
-use crate::{ColumnMask, Source, TableSchema, UniqueKey};
+use crate::trial::CheckTrial;
+use crate::{ColumnMask, Source, Survey, TableSchema, UniqueKey};
 
 /// A digest is refused on a unique column if a collision is likelier than this.
 const TOLERATED_RISK: f64 = 0.01;
@@ -41,11 +42,36 @@ pub(super) fn broken(plan: &CopyPlan, source: &dyn Source) -> Vec<Problem> {
     problems
 }
 
+/// Names each column whose masked values a CHECK refuses. `masks` has the tier and the masks of each table that is read.
+pub fn broken_checks(
+    survey: &Survey,
+    source: &dyn Source,
+    masks: &[Option<(Tier, Vec<ColumnMask>)>],
+) -> Result<Vec<Problem>, Problem> {
+    let mask_of = |table: usize, column: usize| {
+        masks[table].as_ref().map_or(ColumnMask::plain(Mask::Keep, false), |it| it.1[column].clone())
+    };
+    let is_masked = |table, column| mask_of(table, column).mask != Mask::Keep;
+    let (trial, mut problems) = (CheckTrial::of(source, is_masked)?, Vec::new());
+    for check in trial.broken(mask_of)? {
+        let columns = survey.columns(check.table, masks[check.table].as_ref().map_or(Tier::RAW, |it| it.0));
+        problems.extend(check.inputs.iter().filter(|it| is_masked(check.table, it.column)).map(|input| {
+            let reason = format!("`{}` gives values that break the CHECK `{}`", columns.mask(input.column), check.name);
+            let problem = columns.explain(
+                input.column,
+                mismatch(reason, "use `scramble`, or a `fake` or a `template` of the right form"),
+            );
+            Problem { code: bokashi_policy::Code::ConstraintViolated, ..problem }
+        }));
+    }
+    Ok(problems)
+}
+
 impl Constrained<'_> {
     /// Whether a value can become NULL.
     pub fn may_nullify(&self, column: usize) -> bool {
         let ColumnMask { mask, by, .. } = &self.column_masks[column];
-        *mask == Mask::Nullify || by.is_some_and(|by| !self.schema.columns[by].is_required)
+        mask.branches().contains(&Mask::Nullify) || by.is_some_and(|by| !self.schema.columns[by].is_required)
     }
 
     /// A key cannot be broken if its masks merge no values, or if some of its columns are unique by themselves and stay so.
@@ -70,6 +96,9 @@ impl Constrained<'_> {
                     format!("gets `{}` while this gets `{mask}`", theirs.mask),
                     "give both the same tag, or clear both",
                 ),
+                Mask::When { .. } => {
+                    ("is masked by its own row's condition".into(), "give a key a mask without `when`")
+                }
                 _ if own.by.zip(theirs.by).is_some_and(|by| !pairs.contains(&by)) => {
                     ("would be masked by another `by`".into(), "name a column of the same foreign key in `by`")
                 }
@@ -99,7 +128,7 @@ fn nulls(table: &Constrained) -> impl Iterator<Item = (usize, MaskMismatch)> {
     let columns = &table.schema.columns;
     let required = table.column_masks.iter().enumerate().filter(|(index, _)| columns[*index].is_required);
     required.filter_map(|(index, column_mask)| match (&column_mask.mask, column_mask.by.map(|by| &columns[by])) {
-        (Mask::Nullify, _) => Some((
+        (mask, _) if mask.branches().contains(&Mask::Nullify) => Some((
             index,
             mismatch(
                 "it is NOT NULL, and would be NULL at this tier".into(),
@@ -118,7 +147,7 @@ fn collisions(table: &Constrained) -> Vec<(usize, MaskMismatch)> {
     let explain = |index: &UniqueKey, column: usize| {
         let help = match table.schema.columns[column].ty.element() {
             Type::Text { width: Some(width @ ..32), .. } => {
-                format!("use `{{hash: {{length: {width}}}}}` or a `sql` mask, or leave the rows out with `copy.empty`")
+                format!("use `scramble` or `{{hash: {{length: {width}}}}}`, or leave the rows out with `copy.empty`")
             }
             Type::Text { .. } | Type::Uuid => "use `hash`, at full length and without `fold`".into(),
             Type::Integer { .. } => "use `permute`".into(),
@@ -147,14 +176,17 @@ fn merges_values(table: &Constrained, at: usize, index: &UniqueKey) -> bool {
     let (ColumnMask { mask, by, .. }, column) = (&table.column_masks[at], &table.schema.columns[at]);
     let rows = table.schema.estimated_rows.max(FEWEST_ROWS);
     let is_short = |digits: u32| rows * rows / 2.0 / 16f64.powi(digits as i32) > TOLERATED_RISK;
-    match mask {
-        Mask::Keep | Mask::Permute | Mask::Sql { .. } => false,
+    let merges = |mask: &Mask| match mask {
+        Mask::Keep | Mask::Permute | Mask::Scramble { .. } | Mask::Sql { .. } => false,
         Mask::Nullify => index.nulls_collide,
         // An expression is most likely `lower(..)`, under which folded values are distinct already.
         Mask::Hash { length, fold } => is_short(*length) || (*fold && !index.has_expression && !column.ignores_case),
         Mask::Digest { length, .. } => is_short(*length),
-        Mask::Fake { kind, .. } if kind.ends_with(".email") => is_short(bokashi_mask::TOKEN_DIGITS),
         Mask::Shift { .. } => !by.is_some_and(|by| index.columns.contains(&by)),
-        _ => true,
-    }
+        mask => mask.token_digits().is_none_or(is_short),
+    };
+    // Each branch may keep its own values apart, and yet give one that the other does too.
+    let is_dense = |mask: &Mask| matches!(mask, Mask::Permute | Mask::Scramble { .. });
+    let may_cross = mask.branches().len() > 1 && !mask.can_nullify() && mask.branches().iter().any(is_dense);
+    may_cross || mask.branches().iter().any(merges)
 }

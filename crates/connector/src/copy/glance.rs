@@ -1,39 +1,112 @@
-//! A look at the first rows and at the names of what a copy would leave readable.
+//! A look at some rows, and at the names, of what a copy would leave readable.
 
-use std::collections::BTreeSet;
+use std::sync::Mutex;
 
+use bokashi_mask::{Mask, Type};
 use bokashi_policy::{Class, Code, ColumnId, Mention, Problem, listed};
-use bokashi_scan::{are_personal, assess_table, holds_address};
+use bokashi_scan::{Needles, are_personal, assess_table, holds_address};
 
 use super::CopyPlan;
-use crate::sample::GLANCE;
-use crate::{Source, Survey};
+use crate::rows::{Batch, extend};
+use crate::sample::{RowChoice, RowRequest, SampledColumn};
+use crate::{Source, Survey, locked};
 
-/// Personal values stop the copy if only a wildcard clears them. Where a person named the column, it warns.
+/// So many rows of each table are looked at before any is copied.
+pub const GLANCE: u64 = 1000;
+
+/// What is certainly personal stops the copy. So does what is likely, if only a wildcard clears it.
 pub(super) fn doubts(plan: &CopyPlan, source: &dyn Source) -> Result<Vec<Problem>, Problem> {
-    let (tables, classification) = (&plan.survey.catalog.tables, &plan.survey.classification);
-    let read = plan.tables.iter().filter(|&&table| plan.has_rows(table) && plan.classes(table).contains(&Class::Clear));
-    // Rows leave a warehouse for a look only where a wildcard clears some of their columns.
-    let with_wildcard = BTreeSet::from_iter(classification.cleared_by_wildcard.iter().map(|id| id.table));
-    let (with_rows, by_name): (Vec<usize>, Vec<usize>) =
-        read.partition(|table| source.capabilities().is_local || with_wildcard.contains(table));
-    let mut samples = Vec::new();
-    for (tables, depth) in [(with_rows, GLANCE), (by_name, 0)] {
-        samples.extend(tables.iter().copied().zip(source.sample(&tables, depth)?));
+    let (catalog, classification) = (&plan.survey.catalog, &plan.survey.classification);
+    let requests =
+        Vec::from_iter(plan.tables.iter().filter(|&&it| plan.has_rows(it)).map(|&it| request(plan, source, it)));
+    if !requests.iter().any(|it| it.columns.iter().any(|&column| watch_of(plan, it.table, column).is_some())) {
+        return Ok(Vec::new());
     }
+    let rows = Vec::from_iter(requests.iter().map(|_| Mutex::new(Batch::new())));
+    let samples = source.sample(&requests, &|at, batch| {
+        let mut kept = locked(&rows[at]);
+        (crate::rows::row_count(&kept) < GLANCE as usize).then(|| extend(&mut kept, &batch));
+        Ok(())
+    })?;
+    let rows = Vec::from_iter(rows.iter().map(|it| std::mem::take(&mut *locked(it))));
+    let cells = || {
+        let columns = requests.iter().zip(&rows).zip(&samples);
+        columns.flat_map(|((request, batch), sampled)| {
+            let id = |column| ColumnId { table: request.table, column };
+            request.columns.iter().zip(batch).map(move |(&at, cells)| (id(at), &sampled[at], cells))
+        })
+    };
+    let (mut needles, mut tagged) = (Needles::default(), Vec::new());
+    for (id, sampled, cells) in cells().filter(|(id, ..)| is_masked(plan, id.table, id.column)) {
+        needles.set(tagged.len(), cells.iter().take(GLANCE as usize).flatten(), plan.survey.nature(id, sampled));
+        tagged.push(id);
+    }
+    let (index, mut problems, mut certain) = (needles.index(), Vec::new(), Vec::new());
+    for (id, sampled, cells) in cells() {
+        let Some(watch) = watch_of(plan, id.table, id.column) else { continue };
+        let copied = || {
+            let found = index.sources_in(cells.iter().take(GLANCE as usize).flatten());
+            let (source, _) = found.into_iter().max_by_key(|(_, count)| *count)?;
+            (!classification.exceptions.contains(&id))
+                .then(|| format!("values of `{}`", catalog.describe(tagged[source])))
+        };
+        // A sample can hold too few numbers to tell check digits from chance, where all the rows will.
+        let is_watched =
+            plan.survey.infos[id.table].is_watched && !plan.is_dry && !matches!(sampled.ty, Type::Decimal(_));
+        let shape =
+            if is_watched && sampled.filled >= GLANCE { sampled.evidence.so_far() } else { sampled.evidence.in_all() };
+        if let Some(what) = shape.map(|kind| kind.plural().into()).or_else(copied) {
+            problems.push(watch.problem(&what));
+            certain.push(id);
+        }
+    }
+    let tables = requests.iter().map(|it| it.table).zip(&samples);
+    Ok([problems, likely(plan, tables, &certain)].concat())
+}
+
+fn watch_of<'a>(plan: &'a CopyPlan, table: usize, column: usize) -> Option<&'a crate::Watch> {
+    plan.relations[table].column_masks[column].watch.as_deref()
+}
+
+fn is_masked(plan: &CopyPlan, table: usize, column: usize) -> bool {
+    !plan.relations[table].column_masks[column].mask.branches().contains(&Mask::Keep)
+}
+
+/// Raw values do not leave a warehouse for this, so there only clear columns are read.
+fn request(plan: &CopyPlan, source: &dyn Source, table: usize) -> RowRequest {
+    let is_wanted = |(at, column): &(usize, SampledColumn)| {
+        let is_raw_here = source.capabilities().is_local && is_masked(plan, table, *at);
+        let may_tell = column.is_worth_reading() && !matches!(column.ty, Type::Timestamp | Type::TimestampTz);
+        may_tell && !column.is_generated && (is_raw_here || watch_of(plan, table, *at).is_some())
+    };
+    let columns = source.columns(table).into_iter().enumerate().filter(is_wanted).map(|(at, _)| at).collect();
+    let rows =
+        if plan.survey.infos[table].is_sequential { RowChoice::First(GLANCE) } else { RowChoice::Spread(GLANCE) };
+    RowRequest::new(table, columns, rows)
+}
+
+fn likely<'a>(
+    plan: &CopyPlan,
+    samples: impl Iterator<Item = (usize, &'a Vec<SampledColumn>)>,
+    certain: &[ColumnId],
+) -> Vec<Problem> {
+    let (catalog, classification) = (&plan.survey.catalog, &plan.survey.classification);
     let (mut unreviewed, mut reviewed) = (Vec::new(), Vec::new());
-    for (table, columns) in samples {
-        let name = &tables[table].name;
-        let findings =
-            assess_table(name.table.as_str(), columns.iter().map(|it| (it.name.as_str(), &it.ty, &it.values[..])));
-        for (column, (sampled, finding)) in
-            columns.iter().zip(findings).enumerate().filter(|(_, (it, _))| !it.is_generated)
-        {
-            let (id, described) = (ColumnId { table, column }, format!("{name}.{}", sampled.name));
-            if classification.cleared_by_wildcard.contains(&id) && are_personal(&sampled.values) {
-                unreviewed.push(described);
-            } else if classification.of(id) == Class::Clear && finding.is_some_and(|it| it.is_sure()) {
-                reviewed.push(described);
+    for (table, columns) in samples.filter(|(table, _)| plan.classes(*table).contains(&Class::Clear)) {
+        let is_clear = |column| classification.of(ColumnId { table, column }) == Class::Clear;
+        let subjects = columns
+            .iter()
+            .enumerate()
+            .map(|(at, it)| (it.name.as_str(), &it.ty, if is_clear(at) { &it.values[..] } else { &[] }));
+        let findings = assess_table(catalog.tables[table].name.table.as_str(), subjects);
+        for (column, (sampled, finding)) in columns.iter().zip(findings).enumerate() {
+            let id = ColumnId { table, column };
+            if sampled.is_generated || certain.contains(&id) || !is_clear(column) {
+                continue;
+            } else if classification.cleared_by_wildcard.contains(&id) && are_personal(&sampled.values) {
+                unreviewed.push(catalog.describe(id));
+            } else if finding.is_some_and(|it| it.is_sure()) {
+                reviewed.push(catalog.describe(id));
             }
         }
     }
@@ -44,7 +117,7 @@ pub(super) fn doubts(plan: &CopyPlan, source: &dyn Source) -> Result<Vec<Problem
         .warning(format!("copied as clear, yet look personal: {}", listed(&reviewed)))
         .help("`bokashi scan` says why");
     let found = [(unreviewed, error), (reviewed, warning)].into_iter().filter(|(names, _)| !names.is_empty());
-    Ok(found.map(|(_, problem)| problem).collect())
+    found.map(|(_, problem)| problem).collect()
 }
 
 /// No mask reaches a name, as of a pivoted column or of a folder for each customer.

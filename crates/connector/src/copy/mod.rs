@@ -8,14 +8,22 @@ mod outgoing;
 mod plan;
 mod proof;
 mod query;
+mod relationships;
 mod route;
+mod subset;
+mod subset_sql;
 
 use bokashi_mask::{Key, Mask};
-use bokashi_policy::{Class, Code, Condition, Policy, Problem, TablePattern, Tier};
+use bokashi_policy::{Class, Code, Condition, CopySettings, Policy, Problem, TablePattern, Tier};
+pub use constraints::broken_checks;
+pub use glance::GLANCE;
 pub use mark::{CopyMark, Replaced, dropped};
 pub use orphans::{Orphans, orphans};
 pub use plan::plan_copy;
 pub use query::{Rows, TableQuery, mismatch};
+pub use relationships::Relationship;
+pub use subset::RowFilter;
+pub use subset_sql::share_condition;
 
 use crate::structure::{Fate, Masking};
 use crate::{ColumnMask, Connector, Format, MaskMismatches, Overwrite, Provenance, Selection, Survey, Target};
@@ -29,6 +37,11 @@ pub struct CopyRequest<'a> {
     /// The tier that the policy says that the destination holds.
     pub holds: Option<Tier>,
     pub only: &'a [TablePattern],
+    pub settings: &'a CopySettings,
+    /// The name from which its own key is derived, if it has one.
+    pub own_key: Option<&'a str>,
+    pub is_rows_only: bool,
+    pub after: &'a [(String, String)],
     /// Whether the policy says that the source holds masked rows. That proves nothing.
     pub is_said_to_be_masked: bool,
     pub overwrite: Overwrite,
@@ -70,8 +83,18 @@ pub struct RelationPlan<'a> {
     pub column_masks: Vec<ColumnMask>,
     /// Those of `copy.subset` that are still to be applied.
     pub conditions: Vec<Condition<'a>>,
+    /// What they, and those of the tables above it, come to: by the source's `Subsets`, one or the other.
+    pub filter: Option<RowFilter>,
+    pub sql_filter: Option<String>,
     /// What to record of its copy.
     pub provenance: Provenance,
+}
+
+impl RelationPlan<'_> {
+    /// Whether a subset is known to leave out some of its rows.
+    pub fn is_narrowed(&self) -> bool {
+        !self.conditions.is_empty() || self.filter.is_some() || self.sql_filter.is_some()
+    }
 }
 
 impl CopyPlan<'_> {

@@ -1,14 +1,16 @@
 //! From a request and a source to a plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use bokashi_policy::{Catalog, Code, Condition, CopySettings, Problem, Severity, TableName, Tier, listed};
+use bokashi_mask::Mask;
+use bokashi_policy::{Catalog, Class, Code, CopySettings, Problem, Severity, Tier, listed};
 
 use super::proof::Proof;
-use super::{CopyPlan, CopyRequest, RelationPlan, constraints, glance};
+use super::{CopyPlan, CopyRequest, RelationPlan, broken_checks, constraints, glance, subset, subset_sql};
 use crate::{
-    Classify, Problems, Selection, Source, Stopped, Subsets, Survey, TableInfo, TableKind, Target, key, mark_read,
-    matching,
+    Classify, Problems, Selection, Source, Stopped, Subsets, Survey, TableInfo, TableKind, Target, Watch, key,
+    mark_read, matching,
 };
 
 /// Notes every problem of a step before it stops. It changes nothing in either place.
@@ -18,14 +20,9 @@ pub fn plan_copy<'a>(
     classify: Classify,
     problems: &mut Problems,
 ) -> Result<CopyPlan<'a>, Stopped> {
-    let &CopyRequest { policy, overwrite, format, is_dry, .. } = request;
-    if let Some(held) = request.holds.filter(|&held| request.tier < held) {
-        let [held, tier] = [held, request.tier].map(|tier| policy.tier_name(tier));
-        let problem = Code::TierMismatch.error(format!("the destination holds `{held}`, and `{tier}` shows more"));
-        return Err(problems.stop(problem.help("leave out the tier, which is then the destination's")));
-    }
-    let settings = problems.require(policy.copy.as_ref().map_err(Problem::clone))?;
-    let is_within_engine = request.from.engine() == request.to.engine();
+    let &CopyRequest { policy, settings, overwrite, format, is_dry, is_rows_only, after, .. } = request;
+    problems.require(refuse_request(request, source))?;
+    let is_within_engine = request.from.engine() == request.to.engine() && !is_rows_only;
 
     let (mut catalog, infos) = problems.require(source.describe())?;
     problems.extend(source.problems());
@@ -49,19 +46,22 @@ pub fn plan_copy<'a>(
         let column_masks = fitted.flatten().unwrap_or_else(|| columns.column_masks(&mut Vec::new()));
         Ok(RelationPlan { is_read, column_masks, ..masking })
     };
-    let relations = is_read.iter().enumerate().map(relation).collect::<Result<Vec<_>, _>>()?;
-    let linked =
-        BTreeSet::from_iter(survey.catalog.links.iter().flat_map(|link| [link.parent.table, link.child.table]));
-    for (at, relation) in relations.iter().enumerate().filter(|(_, it)| it.is_read) {
-        let subsets = (source.capabilities().subsets, linked.contains(&at));
-        problems.extend(unfilterable(&survey.catalog.tables[at].name, &relation.conditions, subsets));
+    let mut relations = is_read.iter().enumerate().map(relation).collect::<Result<Vec<_>, _>>()?;
+    if request.tier != Tier::RAW {
+        set_watches(&survey, &mut relations);
+        problems.extend(survey.idle_conditions(&[request.tier]));
+    }
+    if request.own_key.is_some() && !proof.proven.is_empty() {
+        let problem = Code::TierMismatch.error("the source is masked already, and so cannot get a key of its own");
+        problems.add(problem.help("copy from the raw data"));
     }
     // An unclassified column counts as NULL, which would only add misleading refusals.
     problems.stop_on_error()?;
 
     let read = || relations.iter().filter(|it| it.is_read);
     let needs_key = read().flat_map(|it| &it.column_masks).any(|it| it.mask.is_keyed());
-    let target = Target { policy, tier: proof.resulting_tier(), overwrite, format, is_whole: request.only.is_empty() };
+    let (tier, is_whole) = (proof.resulting_tier(), request.only.is_empty());
+    let target = Target { policy, tier, overwrite, format, is_whole, is_rows_only, after };
     let (proven, key, unexamined) = (proof.proven, problems.require(key::drawn())?, None);
     let mut plan = CopyPlan {
         target,
@@ -79,23 +79,87 @@ pub fn plan_copy<'a>(
     if is_within_engine {
         problems.extend(constraints::broken(&plan, source));
     }
+    if let Subsets::InSql(dialect) = source.capabilities().subsets {
+        for (table, sql) in problems.require(subset_sql::conditions(&plan, source, dialect))? {
+            plan.relations[table].sql_filter = Some(sql);
+        }
+    }
     let review = problems.require(source.review(&plan))?;
     problems.extend(review);
     problems.stop_on_error()?;
 
     if request.tier != Tier::RAW {
         let unexamined = glance::doubts(&plan, source).map(|doubts| problems.extend(doubts)).err();
-        // Where a person named every clear column, the look could only have warned.
-        plan.unexamined = unexamined.filter(|_| !plan.survey.classification.cleared_by_wildcard.is_empty());
+        plan.unexamined = unexamined;
+        if is_within_engine && source.capabilities().keeps_every_check {
+            let masks = Vec::from_iter(
+                plan.relations.iter().map(|it| it.is_read.then(|| (it.applied, it.column_masks.clone()))),
+            );
+            let broken = problems.require(broken_checks(&plan.survey, source, &masks))?;
+            problems.extend(broken);
+        }
         problems.stop_on_error()?;
+    }
+    if let Subsets::InMemory { .. } = source.capabilities().subsets {
+        for (table, filter) in problems.require(subset::filters(&plan, source))? {
+            plan.relations[table].filter = Some(filter);
+        }
     }
     if needs_key {
         let within = is_within_engine.then_some(request.to);
         let (key, warning) = problems.require(source.settle_key(request.key.clone(), within))?;
         problems.extend(warning);
-        plan.key = key;
+        plan.key = request.own_key.map_or(key.clone(), |name| key.of_copy(name));
     }
     Ok(plan)
+}
+
+/// What the request alone rules out.
+fn refuse_request(request: &CopyRequest, source: &dyn Source) -> Result<(), Problem> {
+    let (policy, to) = (request.policy, request.to);
+    if let Some(held) = request.holds.filter(|&held| request.tier < held) {
+        let [held, tier] = [held, request.tier].map(|tier| policy.tier_name(tier));
+        let problem = Code::TierMismatch.error(format!("the destination holds `{held}`, and `{tier}` shows more"));
+        return Err(problem.help("leave out the tier, which is then the destination's"));
+    }
+    let (cause, help) = match () {
+        () if !request.after.is_empty() && !to.runs_scripts() => {
+            (format!("`after` cannot run in {to}"), "copy to PostgreSQL, SQLite or DuckDB")
+        }
+        () if request.is_rows_only && !to.takes_rows_only() => {
+            (format!("{to} cannot take rows alone"), "copy to a PostgreSQL database, or leave out `--rows-only`")
+        }
+        () if request.is_rows_only && to.encloses(request.from).is_some() => {
+            return Err(Code::UnsafeDestination.error("the destination is the source").help("choose another database"));
+        }
+        () if request.own_key.is_some() && !source.capabilities().is_local => {
+            (format!("{} masks with its stored key, and cannot use `own_key`", request.from.engine()), "leave it out")
+        }
+        () => return Ok(()),
+    };
+    Err(Code::Unsupported.error(cause).help(help))
+}
+
+/// A table's partitions share its watches, as they do its columns' names.
+fn set_watches(survey: &Survey, relations: &mut [RelationPlan]) {
+    let mut watches = HashMap::new();
+    for (table, relation) in
+        relations.iter_mut().enumerate().filter(|(at, _)| survey.infos[*at].kind != TableKind::Other)
+    {
+        let (described, whole) = (&survey.catalog.tables[table], survey.whole(table));
+        for (at, how) in relation.column_masks.iter_mut().enumerate().filter(|(at, _)| !described.computed.contains(at))
+        {
+            let severity = match survey.classification.classes[table][at] {
+                Class::Clear => Severity::Error,
+                Class::Unclassified if how.mask == Mask::Keep => Severity::Warning,
+                _ => continue,
+            };
+            let name = format!("{}.{}", survey.catalog.tables[whole].name, described.columns[at]);
+            how.watch = Some(Arc::clone(
+                watches.entry((whole, name.clone())).or_insert_with(|| Arc::new(Watch::new(name, severity))),
+            ));
+        }
+    }
 }
 
 fn select(
@@ -151,20 +215,4 @@ fn copied_tables(
             .then(|| Code::NotCopied.warning(format!("not copied, since they store no column: {names}"))),
     );
     copied
-}
-
-/// Copying every row of a table that the policy narrows would expose more than was asked.
-fn unfilterable(table: &TableName, conditions: &[Condition], (subsets, is_linked): (Subsets, bool)) -> Option<Problem> {
-    let (pattern, _) = conditions.first()?;
-    let (cause, help) = match subsets {
-        Subsets::None => (
-            " with SQL, which cannot run on a file",
-            "filter the file first and use a policy without this entry, or leave the table out with `--only`",
-        ),
-        Subsets::Unlinked if is_linked => {
-            (", and follows foreign keys only in PostgreSQL", "copy all of it, or leave it empty")
-        }
-        Subsets::Unlinked | Subsets::AlongKeys => return None,
-    };
-    Some(Code::Unsupported.error(format!("`copy.subset` filters `{table}`{cause}")).at(&pattern.span).help(help))
 }

@@ -99,6 +99,8 @@ impl<'s> Proof<'s> {
             applied: if held == Some(result) { Tier::RAW } else { self.tier },
             result,
             column_masks: Vec::new(),
+            filter: None,
+            sql_filter: None,
             provenance: Provenance::new(policy.tier_name(result), masks, &conditions),
             conditions: self.remaining(table, source, conditions)?,
         })

@@ -1,9 +1,9 @@
 //! What a copy reads of one table.
 
 use bokashi_mask::{MaskMismatch, SqlError};
-use bokashi_policy::{Condition, Problem};
+use bokashi_policy::Problem;
 
-use super::CopyPlan;
+use super::{CopyPlan, RowFilter};
 use crate::{ColumnMask, MaskMismatches, Provenance};
 
 pub enum Rows {
@@ -13,14 +13,6 @@ pub enum Rows {
 }
 
 impl Rows {
-    pub fn of(is_read: bool, conditions: &[Condition]) -> Rows {
-        match conditions {
-            _ if !is_read => Rows::None,
-            [] => Rows::All,
-            all => Rows::Where(Vec::from_iter(all.iter().map(|(_, sql)| format!("({sql}\n)"))).join(" and ")),
-        }
-    }
-
     /// To follow the table's name in a query.
     pub fn filter(&self) -> String {
         match self {
@@ -35,6 +27,7 @@ impl Rows {
 pub struct TableQuery {
     pub table: usize,
     pub rows: Rows,
+    pub filter: Option<RowFilter>,
     /// The expression for each column that is not kept.
     pub masks: Vec<Option<String>>,
     pub column_masks: Vec<ColumnMask>,
@@ -50,8 +43,10 @@ impl CopyPlan<'_> {
         let query = |&table: &usize| {
             let relation = &self.relations[table];
             let masks = self.masked(table, |column_masks| render(table, column_masks, relation.is_read))?;
-            let (rows, provenance) = (Rows::of(relation.is_read, &relation.conditions), relation.provenance.clone());
-            Ok(TableQuery { table, rows, masks, column_masks: relation.column_masks.clone(), provenance })
+            let rows =
+                if relation.is_read { relation.sql_filter.clone().map_or(Rows::All, Rows::Where) } else { Rows::None };
+            let (column_masks, provenance) = (relation.column_masks.clone(), relation.provenance.clone());
+            Ok(TableQuery { table, rows, filter: relation.filter.clone(), masks, column_masks, provenance })
         };
         self.tables.iter().map(query).collect()
     }

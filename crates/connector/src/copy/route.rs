@@ -1,15 +1,20 @@
 //! The way that a plan's rows take, and the last checks before they can be seen.
 
+use std::sync::Arc;
+
 use bokashi_policy::{Code, Policy, Problem, Tier};
 
 use super::{CopyPlan, outgoing};
-use crate::{Connector, Export, Monitor, Sink, SinkOptions, Source, TableSchema, Transfer, Written};
+use crate::watch::WatchedRows;
+use crate::{Connector, Export, Monitor, Sink, SinkOptions, Source, TableSchema, Transfer, Watch, Written};
 
 /// A copy between two engines. Its rows are masked before they leave the source's side.
 struct Relay<'a> {
     export: Box<dyn Export + 'a>,
     sink: Box<dyn Sink + 'a>,
     schemas: Vec<TableSchema>,
+    /// For each table, those of its columns.
+    watches: Vec<Vec<Option<Arc<Watch>>>>,
     warnings: Vec<Problem>,
 }
 
@@ -42,12 +47,19 @@ impl CopyPlan<'_> {
         let sink = to.sink(SinkOptions { target: self.target, tables, origin: from.to_string(), has_raw_values })?;
         // Files have no keys to lose.
         let warnings = if to.database().is_some() { warnings } else { Vec::new() };
-        Ok(Box::new(Relay { export, sink, schemas, warnings }))
+        // Some sources show their rows to the watches themselves.
+        let watches = |&table: &usize| {
+            let (columns, is_watched) = (source.columns(table), self.survey.infos[table].is_watched);
+            let stored = self.relations[table].column_masks.iter().zip(columns).filter(|(_, it)| !it.is_generated);
+            stored.map(|(how, it)| how.watch.clone().filter(|_| !is_watched && Watch::suits(&it.ty))).collect()
+        };
+        Ok(Box::new(Relay { export, sink, schemas, watches: self.tables.iter().map(watches).collect(), warnings }))
     }
 
     /// What only the last row can show.
     pub fn final_check(&self, source: &dyn Source) -> Result<(), Problem> {
         let errors = missed_paths(self.target.policy).into_iter().filter(Problem::is_error);
+        let errors = errors.chain(self.sightings().filter(Problem::is_error));
         errors.chain(self.unexamined.clone()).try_for_each(Err)?;
         for &table in self.proven.iter().filter(|_| !source.capabilities().has_snapshot) {
             if !source.is_unchanged(table, &[])? {
@@ -62,7 +74,11 @@ impl CopyPlan<'_> {
 
     /// The warnings that only a finished copy can give.
     pub fn final_warnings(&self) -> Vec<Problem> {
-        missed_paths(self.target.policy)
+        missed_paths(self.target.policy).into_iter().chain(self.sightings()).collect()
+    }
+
+    fn sightings(&self) -> impl Iterator<Item = Problem> {
+        self.relations.iter().flat_map(|it| &it.column_masks).filter_map(|it| it.watch.as_ref()?.outcome())
     }
 }
 
@@ -92,10 +108,15 @@ impl Transfer for Relay<'_> {
     }
 
     fn run(self: Box<Self>, monitor: Monitor) -> Result<Written, Problem> {
-        let Relay { mut export, sink, schemas, .. } = *self;
+        let Relay { mut export, sink, schemas, watches, .. } = *self;
         let warnings = export.start()?;
         let mut written = sink.write(
-            &Vec::from_iter(schemas.iter().enumerate().map(|(table, schema)| export.rows(table, schema))),
+            &Vec::from_iter(
+                schemas
+                    .iter()
+                    .enumerate()
+                    .map(|(table, schema)| Box::new(WatchedRows(export.rows(table, schema), &watches[table])) as _),
+            ),
             monitor,
         )?;
         written.tables.iter_mut().enumerate().for_each(|(at, table)| table.is_partial = export.is_partial(at));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bokashi_access::{LoadMasks, Model};
-use bokashi_mask::{Dialect, Ident, Key, Mask, TOKEN_DIGITS};
+use bokashi_mask::{Dialect, Ident, Key, Mask};
 use bokashi_policy::{Catalog, Class, Name, Pattern, Policy};
 
 use crate::live::Snapshot;
@@ -62,7 +62,7 @@ pub fn render(masks: &mut LoadMasks, columns: &[Name], expressions: Expressions)
             let mask = tier.get(name.as_str()).map_or(Mask::Keep, |it| it.mask.clone());
             let by = mask.by().and_then(|by| Pattern::parse(by).ok()?.find(columns));
             let mask = if mask.by().is_some() && by.is_none() { Mask::Keep } else { mask };
-            ColumnMask { mask, by, cell_type: None, is_secret: true }
+            ColumnMask { by, ..ColumnMask::plain(mask, true) }
         }));
         let rendered = expressions(index, &column_masks).or_else(|mismatches| {
             mismatches.into_iter().for_each(|(at, _)| column_masks[at].mask = Mask::Keep);
@@ -83,8 +83,7 @@ fn spread(mask: &Mask, column: &str) -> Option<String> {
     match mask {
         Mask::Hash { length, .. } | Mask::Digest { length, .. } => Some(of_digits(*length)),
         Mask::Permute => Some(format!("case when {column} between -32768 and 32767 then 32768 else 2147450880 end")),
-        Mask::Fake { kind, .. } if kind.ends_with("email") => Some(of_digits(TOKEN_DIGITS)),
-        Mask::Fake { .. } => Some("10000".into()),
+        Mask::Fake { .. } | Mask::Template(_) => Some(mask.token_digits().map_or("10000".into(), of_digits)),
         _ => None,
     }
 }

@@ -67,8 +67,8 @@ impl Masking {
 
     /// Whether different values stay different, so that a test for one can test for its image.
     pub fn is_one_to_one(&self) -> bool {
-        let is_address = matches!(&self.mask, Mask::Fake { kind, by: None } if kind.ends_with(".email"));
-        self.mask.is_digest() || self.mask == Mask::Permute || is_address
+        let has_token = self.mask.token_digits().is_some() && self.mask.by().is_none();
+        self.mask.is_digest() || matches!(self.mask, Mask::Permute | Mask::Scramble { .. }) || has_token
     }
 }
 

@@ -9,8 +9,8 @@ use serde::Deserialize;
 
 use super::connect::{Failure, Session};
 use super::tokens::{names, outline, tokens};
-use super::types::type_of;
-use super::{joined, qualified};
+use super::types::{to_text, type_of};
+use super::{ident, joined, qualified};
 use bokashi_connector::UniqueKey;
 use bokashi_connector::copy::CopyMark;
 use bokashi_connector::marks::Mark;
@@ -86,6 +86,11 @@ impl Object {
 }
 
 impl Column {
+    /// The expression for its cells, as all engines spell them.
+    pub fn as_text(&self) -> String {
+        to_text(&ident(&self.name).to_string(), &self.ty())
+    }
+
     pub fn ty(&self) -> Type {
         type_of(&self.declared)
     }

@@ -8,7 +8,8 @@ use crate::catalog::{Object, Relation};
 use crate::connect::Session;
 use crate::{DatabaseFile, ident, joined, literal};
 use bokashi_connector::copy::{CopyMark, Replaced};
-use bokashi_connector::{Overwrite, Provenance};
+use bokashi_connector::structure::{Kind, tokens};
+use bokashi_connector::{Provenance, Target};
 use bokashi_files::Replacement;
 
 /// The name under which a session has the new file.
@@ -18,16 +19,13 @@ pub(super) struct Destination {
     pub replacement: Replacement,
     /// Its lock keeps writers from a file that is about to go.
     _earlier: Option<Session>,
+    /// The scripts that run in it last, by their names.
+    after: Vec<(String, String)>,
 }
 
 impl Destination {
     /// The copy will have these `tables` and `objects`.
-    pub fn open(
-        to: &DatabaseFile,
-        overwrite: Overwrite,
-        tables: &[String],
-        objects: &[Object],
-    ) -> Result<Self, Problem> {
+    pub fn open(to: &DatabaseFile, target: Target, tables: &[String], objects: &[Object]) -> Result<Self, Problem> {
         let earlier = to.path.exists().then(|| Session::reading(&to.path)).transpose()?;
         let (mut replaced, mut gone) = (Vec::new(), Vec::new());
         if let Some(session) = &earlier {
@@ -43,7 +41,25 @@ impl Destination {
                 relations.iter().filter(|it| it.is_table()).map(Relation::to_string).filter(|it| !tables.contains(it)),
             );
         }
-        Ok(Destination { replacement: Replacement::of(to, overwrite, &replaced, &gone)?, _earlier: earlier })
+        Ok(Destination {
+            replacement: Replacement::of(to, target.overwrite, &replaced, &gone)?,
+            _earlier: earlier,
+            after: target.after.into(),
+        })
+    }
+
+    /// The library takes one statement at a time.
+    fn run_scripts(&self, session: &Session) -> Result<(), Problem> {
+        for (name, script) in &self.after {
+            let code = Vec::from_iter(tokens(script).into_iter().filter(|it| it.kind != Kind::Comment));
+            let spans = code.split(|it| it.is(";")).filter_map(|it| Some(it.first()?.span.start..it.last()?.span.end));
+            session.execute(&format!("use {COPY}"))?;
+            spans
+                .into_iter()
+                .try_for_each(|span| session.execute(&script[span]))
+                .map_err(|failure| Problem::from(failure).within(name).help("correct that script"))?;
+        }
+        Ok(())
     }
 
     /// `fill` finds the new file as the current database, and is given a folder for masked rows.
@@ -57,6 +73,7 @@ impl Destination {
         let options = storage.map(|version| format!(", storage_version {}", literal(version))).unwrap_or_default();
         session.attach(&staged.file, COPY, &options)?;
         let filled = fill(staged.folder.path())
+            .and_then(|done| self.run_scripts(session).map(|()| done))
             .and_then(|done| Ok(session.execute(&format!("checkpoint {COPY}")).map(|()| done)?));
         let closed = session.execute("use memory").and_then(|()| session.execute(&format!("detach {COPY}")));
         let done = filled?;

@@ -53,8 +53,7 @@ impl<'a> Import<'a> {
             lost_keys.extend(foreign.map(|key| own.describe_key(key.columns.into_iter().map(|(own, _)| own))));
             is_created[at] = true;
         }
-        let destination =
-            Destination::open(to, options.target.overwrite, &Vec::from_iter(all.iter().map(full_name)), &[])?;
+        let destination = Destination::open(to, options.target, &Vec::from_iter(all.iter().map(full_name)), &[])?;
         Ok(Import { session: Session::open()?, destination, options, order, lost_keys })
     }
 }

@@ -10,22 +10,26 @@ mod run;
 mod scrub;
 mod structure;
 
+use std::collections::BTreeSet;
+
 use bokashi_access::{ExistingRelation, LOAD_SCHEMA};
 use bokashi_connector::copy::{CopyPlan, Orphans, Rows, TableQuery, orphans};
 use bokashi_connector::key::{agreed_or_drawn, drawn};
-use bokashi_connector::sample::{LENGTH, SampledColumn, VALUES};
+use bokashi_connector::rows::Batch;
+use bokashi_connector::sample::{RowRequest, SampledColumn, TakeRows};
+use bokashi_connector::trial::{Check, CheckInput};
 use bokashi_connector::{
     Capabilities, ColumnMask, ColumnSchema, Connector, Export, ForeignKey, MaskMismatches, SourceOptions, Subsets,
     TableInfo, TableSchema, Transfer, maskers,
 };
-use bokashi_mask::{Ident, Key, Mask};
+use bokashi_mask::{Dialect, Ident, Key, Mask};
 use bokashi_policy::{Catalog, Code, ColumnId, Extent, Name, Origin, Problem, Table, TableName, listed};
 pub(super) use import::Import;
 pub(super) use parquet_rows::ParquetRows;
 
 use super::catalog::{Column, Constraint, Relation, links};
 use super::connect::{PLACE, Session};
-use super::types::to_text;
+use super::types::without_enums;
 use super::{DatabaseFile, ident, joined, masks};
 
 pub(super) const DEFAULT_SCHEMA: &str = "main";
@@ -94,7 +98,15 @@ impl Source {
             let value = query.masks[at].clone().unwrap_or_else(|| ident(&column.name).to_string());
             if nulled.contains(&at) { format!("case when false then {value} end") } else { value }
         };
-        let (values, filter) = (joined(table.stored_columns().map(value)), query.rows.filter());
+        let (values, mut filter) = (joined(table.stored_columns().map(value)), query.rows.filter());
+        if let Some(subset) = query.filter.clone() {
+            let (function, cells) =
+                (format!("bokashi_keeps_{}", query.table), subset.select_list(|at| table.columns[at].as_text()));
+            self.session.define(&function, subset.columns.len() + subset.conditions.len(), move |cells| {
+                Ok(subset.keeps(cells).into_iter().map(|is_kept| is_kept.then_some("t")).collect())
+            })?;
+            filter = format!(" where {function}({cells}) is not null");
+        }
         Ok(format!("(select {values} from {}{filter}) as masked({})", table.path(PLACE), table.stored_names()))
     }
 
@@ -127,37 +139,16 @@ impl Source {
             constraints.iter().any(|it| it.kind == "CHECK" && it.columns.contains(&columns[column].name))
         })
     }
-
-    fn sample_of(&self, table: &Relation, depth: usize) -> Result<Vec<SampledColumn>, Problem> {
-        let uniques = table.unique_keys();
-        let mut columns = Vec::from_iter(table.columns.iter().enumerate().map(|(at, column)| SampledColumn {
-            is_required: column.is_required,
-            is_unique: uniques.iter().any(|it| it.columns.contains(&at)),
-            is_generated: column.is_generated,
-            ..SampledColumn::new(&column.name, column.ty())
-        }));
-        let mut read = Vec::from_iter(columns.iter_mut().filter(|it| depth > 0 && it.is_worth_reading()));
-        if !read.is_empty() {
-            let cell = |it: &&mut SampledColumn| to_text(&ident(it.name.as_str()).to_string(), &it.ty);
-            let cells = joined(read.iter().map(|it| format!("left({}, {LENGTH})", cell(it))));
-            for chunk in self.session.chunks(&format!("select {cells} from {} limit {depth}", table.path(PLACE)))? {
-                read.iter_mut().zip(chunk?).for_each(|(column, cells)| column.keep(cells.iter().flatten()));
-                if read.iter().all(|column| column.values.len() == VALUES) {
-                    break;
-                }
-            }
-        }
-        Ok(columns)
-    }
 }
 
 impl bokashi_connector::Source for Source {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
-            subsets: Subsets::Unlinked,
+            subsets: Subsets::InMemory { has_sql: true },
             is_local: true,
             has_snapshot: true,
             keeps_constraints: true,
+            keeps_every_check: true,
             keeps_all_tables: false,
         }
     }
@@ -233,9 +224,61 @@ impl bokashi_connector::Source for Source {
         table.copy_mark().map_or(Ok(false), |mark| mark.proves(&table.columns_digest(), checksum))
     }
 
-    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
-        let tables = tables.iter().map(|&table| &self.tables[table]);
-        tables.map(|table| self.sample_of(table, depth).map_err(|problem| problem.within(table))).collect()
+    fn columns(&self, table: usize) -> Vec<SampledColumn> {
+        let (table, uniques) = (&self.tables[table], self.tables[table].unique_keys());
+        let column = |(at, column): (usize, &Column)| SampledColumn {
+            is_required: column.is_required,
+            is_unique: uniques.iter().any(|it| it.columns.contains(&at)),
+            is_generated: column.is_generated,
+            ..SampledColumn::new(&column.name, column.ty())
+        };
+        table.columns.iter().enumerate().map(column).collect()
+    }
+
+    fn read(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem> {
+        for (at, request) in requests.iter().enumerate() {
+            let table = &self.tables[request.table];
+            let (cells, stride) =
+                (request.select_list(|it| table.columns[it].as_text()), request.rows.stride(table.rows));
+            let sampling = if stride > 1 { format!(" where hash(rowid) % {stride} = 0") } else { String::new() };
+            let query = format!("select {cells} from {}{sampling}{}", table.path(PLACE), request.rows.limit());
+            let read = || self.session.chunks(&query)?.try_for_each(|chunk| take(at, chunk?));
+            read().map_err(|problem: Problem| problem.within(table))?;
+        }
+        Ok(())
+    }
+
+    fn checks(&self) -> Result<Vec<Check>, Problem> {
+        let of_table = |(index, table): (usize, &Relation)| {
+            let input = |name: &String| {
+                let column = table.position(name).filter(|&at| !table.columns[at].is_generated)?;
+                Some(CheckInput {
+                    column,
+                    name: name.clone(),
+                    declared: without_enums(&table.columns[column].declared, |_| false),
+                })
+            };
+            let check = |it: &Constraint| {
+                let inputs = BTreeSet::from_iter(&it.columns).into_iter().map(input).collect::<Option<_>>()?;
+                Some(Check { table: index, name: it.name.clone(), condition: it.expression.clone()?, inputs })
+            };
+            Vec::from_iter(table.constraints.iter().filter(|it| it.kind == "CHECK").filter_map(check))
+        };
+        Ok(self.tables.iter().enumerate().flat_map(of_table).collect())
+    }
+
+    fn breaks(&self, check: &Check, rows: &Batch) -> bool {
+        matches!(self.session.value(&format!("exists ({})", check.breach(Dialect::Duckdb, rows)), ""), Ok(true))
+    }
+
+    fn definitions(&self) -> Result<Vec<(String, String)>, Problem> {
+        let texts = |it: &Relation| {
+            let comments = it.columns.iter().flat_map(|it| &it.comment).chain(&it.comment);
+            let all = comments.chain([&it.sql]).chain(it.indexes.iter().map(|it| &it.sql));
+            (format!("{} {it}", it.kind), Vec::from_iter(all.map(String::as_str)).join("\n"))
+        };
+        let macros = macros::Macro::all(&self.session)?.into_iter().map(|it| (format!("macro {}", it.name), it.sql));
+        Ok(self.tables.iter().chain(&self.views).map(texts).chain(macros).collect())
     }
 
     fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {

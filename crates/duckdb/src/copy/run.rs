@@ -34,7 +34,7 @@ impl<'a> Run<'a> {
         to.refuse_as_source(&source.file)?;
         let tables = Vec::from_iter(plan.tables.iter().map(|&table| source.tables[table].to_string()));
         let (objects, macros) = (Object::all(&source.session)?, Macro::all(&source.session)?);
-        let destination = Destination::open(to, plan.target.overwrite, &tables, &objects)?;
+        let destination = Destination::open(to, plan.target, &tables, &objects)?;
         let structure = Structure::of(source, plan, (&objects, &macros))?;
         let warnings = Vec::from_iter(destination.replacement.warning.clone()).into();
         let provenance = Provenance { tier: plan.target.tier_name().into(), ..Provenance::default() };

@@ -11,6 +11,7 @@ use super::scan::{Record, Records, scan, unquote};
 use super::spell::{needs_quotes, write_cell};
 use super::{Chunk, Table, input, runaway};
 use crate::Rows;
+use bokashi_connector::ColumnMask;
 use bokashi_connector::load::MOST_FLAWS;
 
 pub(super) struct Batch<'a> {
@@ -150,6 +151,20 @@ impl<'a> Batch<'a> {
         self.rows.iter().map(move |row| unquote(&self.text[self.cell(row, position)]))
     }
 
+    /// The cells as the file spells them, without their outer quotes.
+    pub fn bytes(&self, column: usize) -> impl Iterator<Item = &[u8]> {
+        let position = self.table.header.columns[column].0;
+        self.rows.iter().map(move |row| match &self.text.as_bytes()[self.cell(row, position)] {
+            [b'"', inner @ .., b'"'] => inner,
+            cell => cell,
+        })
+    }
+
+    pub fn retain(&mut self, is_kept: &[bool]) {
+        let mut is_kept = is_kept.iter();
+        self.rows.retain(|_| is_kept.next() == Some(&true));
+    }
+
     pub fn cells(&self, column: usize) -> Cells {
         let mut cells = Cells::with_capacity(self.rows.len(), 0);
         self.values(column).for_each(|value| cells.push(value.as_deref()));
@@ -161,7 +176,7 @@ impl<'a> Batch<'a> {
         masked.into_iter().enumerate().map(|(column, cells)| cells.unwrap_or_else(|| self.cells(column))).collect()
     }
 
-    pub fn mask(&self, column: usize, masker: &CellMasker, by: Option<usize>) -> Result<Cells, Fault> {
+    pub fn mask(&self, column: usize, masker: &CellMasker, how: &ColumnMask) -> Result<Cells, Fault> {
         let mut unescaped = Vec::new();
         let borrow = |(row, value)| match value? {
             Cow::Borrowed(text) => Some(text),
@@ -177,7 +192,7 @@ impl<'a> Batch<'a> {
             false => Vec::from_iter(self.rows.iter().map(unquoted)),
         };
         unescaped.iter().for_each(|(row, text): &(usize, String)| values[*row] = Some(text));
-        let by = by.map(|by| self.cells(by)).unwrap_or_default();
+        let by = how.by_cells(how.inputs().into_iter().map(|it| self.cells(it)).collect(), self.rows());
         let masked = masker.mask(&values, &by.iter().collect::<Vec<_>>());
         let name = &self.table.header.columns[column].1;
         masked.map_err(|bad| Fault::At(self.lines_before_cell(bad.row, column), Cause::BadCell(name.clone(), bad)))

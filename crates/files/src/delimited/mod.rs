@@ -17,16 +17,17 @@ mod spell;
 
 use std::io::Read;
 
-use bokashi_mask::{CellMasker, Cells, Conventions, DecimalMark, Key, MaskMismatch, Type};
+use bokashi_mask::{CellMasker, Cells, Conventions, DecimalMark, Key, Type};
 use bokashi_policy::{Code, Mention, Name, Problem};
 pub(super) use spell::{Style, write_cell, write_rows};
 
+use super::filter::FileFilter;
 use super::writer::{self, Stream};
 use super::{Format, Output, ReadOptions, SourceFile, changed_meanwhile, rows, unfit, unreadable};
 use batch::Batch;
 use bokashi_connector::ColumnSchema;
 use bokashi_connector::rows::{Append, Encode, Encoded, SMALL_BATCH_BYTES, decoded, first_refused_row};
-use bokashi_connector::{ColumnMask, Progress, maskers, parallel};
+use bokashi_connector::{ColumnMask, MaskMismatches, Progress, maskers, parallel};
 use chunks::Chunks;
 use fault::{Cause, Fault};
 use header::{Header, Sample};
@@ -57,7 +58,9 @@ struct Chunk {
 pub(super) struct Masked<'a> {
     table: &'a Table,
     columns: Vec<Name>,
-    maskers: Vec<Option<(CellMasker, Option<usize>)>>,
+    maskers: Vec<Option<CellMasker>>,
+    column_masks: Vec<ColumnMask>,
+    filter: Option<FileFilter>,
 }
 
 /// Takes a chunk's rows, and the cells of those columns that are masked.
@@ -165,12 +168,16 @@ impl Table {
         parallel::ordered(chunks.enumerate(), work, |results| rows::deliver(results, lines + 1, consume))
     }
 
-    pub fn mask(&self, column_masks: &[ColumnMask], key: &Key) -> Result<Masked<'_>, Vec<(usize, MaskMismatch)>> {
+    pub fn mask(
+        &self,
+        column_masks: &[ColumnMask],
+        key: &Key,
+        filter: Option<FileFilter>,
+    ) -> Result<Masked<'_>, MaskMismatches> {
         let conventions = self.conventions();
-        let maskers = maskers(column_masks, |_, column_mask| {
-            Ok((CellMasker::new(&column_mask.mask, column_mask.cell_type.as_ref(), key, conventions)?, column_mask.by))
-        })?;
-        Ok(Masked { table: self, columns: self.columns(), maskers })
+        let maskers =
+            maskers(column_masks, |_, how| CellMasker::new(&how.mask, how.cell_type.as_ref(), key, conventions))?;
+        Ok(Masked { table: self, columns: self.columns(), maskers, column_masks: column_masks.into(), filter })
     }
 }
 
@@ -251,7 +258,13 @@ impl Masked<'_> {
     }
 
     fn mask_chunk(&self, chunk: &Chunk, encode: EncodeChunk) -> Result<MaskedChunk, Fault> {
-        let batch = Batch::read(chunk, self.table)?;
+        let mut batch = Batch::read(chunk, self.table)?;
+        if let Some(filter) = &self.filter {
+            batch.retain(&filter.keeps(filter.columns().into_iter().map(|it| batch.cells(it)).collect(), batch.rows()));
+        }
+        for (column, how) in self.column_masks.iter().enumerate() {
+            how.watch.iter().try_for_each(|watch| watch.look(batch.bytes(column))).map_err(Fault::Other)?;
+        }
         let piece = encode(&batch, self.mask_batch(&batch)?)?;
         Ok(MaskedChunk { piece, rows: batch.rows(), lines: batch.lines_before(chunk.bytes.len()) })
     }
@@ -259,7 +272,9 @@ impl Masked<'_> {
     fn mask_batch(&self, batch: &Batch) -> Result<Vec<Option<Cells>>, Fault> {
         let maskers = self.maskers.iter().enumerate();
         maskers
-            .map(|(column, it)| it.as_ref().map(|(masker, by)| batch.mask(column, masker, *by)).transpose())
+            .map(|(column, it)| {
+                it.as_ref().map(|masker| batch.mask(column, masker, &self.column_masks[column])).transpose()
+            })
             .collect()
     }
 }

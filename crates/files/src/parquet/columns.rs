@@ -13,13 +13,15 @@ use super::{to_text, values};
 use bokashi_connector::ColumnMask;
 
 pub(super) struct ColumnMasker {
-    mask: Mask,
+    how: ColumnMask,
     kernel: Kernel,
     ty: Type,
-    by: Option<(usize, ColumnType)>,
+    /// The other columns that it reads.
+    inputs: Vec<(usize, ColumnType)>,
 }
 
 enum Kernel {
+    Keep,
     Values(Masker),
     /// For `json`, which can meet a document that it cannot read.
     Documents(CellMasker),
@@ -35,44 +37,52 @@ impl ColumnMasker {
         types: &[ColumnType],
         key: &Key,
     ) -> Result<ColumnMasker, MaskMismatch> {
-        let by = column_mask.by.map(|by| (by, types[by].clone()));
-        column_mask.mask.check(&types[column].ty, by.as_ref().map_or(&Type::TEXT, |(_, by)| &by.ty))?;
+        let inputs = column_mask.inputs().into_iter().map(|it| (it, types[it].clone())).collect();
+        column_mask.mask.check(&types[column].ty, column_mask.by.map_or(&Type::TEXT, |by| &types[by].ty))?;
         // Lists are taken apart here, so that their elements get the fast paths.
         let (mask, ty) = (column_mask.mask.clone(), types[column].ty.element().clone());
         let kernel = match mask {
             Mask::Json { .. } => Kernel::Documents(CellMasker::new(&mask, Some(&ty), key, Conventions::default())?),
             _ => Kernel::Values(Masker::new(&mask, &ty, &Type::TEXT, key)?),
         };
-        Ok(ColumnMasker { mask, kernel, ty, by })
+        Ok(ColumnMasker { how: column_mask.clone(), kernel, ty, inputs })
     }
 
-    pub fn by(&self) -> Option<usize> {
-        self.by.as_ref().map(|(column, _)| *column)
+    /// For a column that is encoded afresh with its own values.
+    pub fn keeping(column: &ColumnType) -> ColumnMasker {
+        let how = ColumnMask::plain(Mask::Keep, false);
+        ColumnMasker { how, kernel: Kernel::Keep, ty: column.ty.clone(), inputs: Vec::new() }
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = usize> + Clone {
+        self.inputs.iter().map(|(column, _)| *column)
     }
 
     pub fn nullifies(&self) -> bool {
-        self.mask == Mask::Nullify
+        self.how.mask == Mask::Nullify
     }
 
     pub fn can_nullify(&self) -> bool {
-        self.mask.can_nullify() || (self.mask == Mask::Permute && matches!(self.ty, Type::Decimal(_)))
+        self.how.mask.can_nullify() || (self.how.mask == Mask::Permute && matches!(self.ty, Type::Decimal(_)))
     }
 
     /// Whether distinct values stay distinct.
     pub fn keeps_variety(&self) -> bool {
-        self.mask.is_digest() || matches!(self.mask, Mask::Permute)
+        self.how.mask.is_digest() || matches!(self.how.mask, Mask::Permute)
     }
 
     pub fn mask(
         &self,
         array: &ArrayRef,
-        by: Option<&ArrayRef>,
+        inputs: &[ArrayRef],
         cache: &mut DictionaryCache,
     ) -> Result<ArrayRef, Problem> {
-        let by =
-            by.zip(self.by.as_ref()).map(|(array, (_, ty))| to_text::cells(array, ty)).transpose()?.unwrap_or_default();
+        let inputs = inputs.iter().zip(&self.inputs).map(|(array, (_, ty))| to_text::cells(array, ty));
+        let by = self.how.by_cells(inputs.collect::<Result<_, _>>()?, array.len());
         self.mask_array(array, &by.iter().collect::<Vec<_>>(), cache).map_err(|cause| {
-            Code::MaskMismatch.error(format!("cannot apply `{}`: {cause}", self.mask)).help("use `redact` or `nullify`")
+            Code::MaskMismatch
+                .error(format!("cannot apply `{}`: {cause}", self.how.mask))
+                .help("use `redact` or `nullify`")
         })
     }
 
@@ -83,9 +93,12 @@ impl ColumnMasker {
         cache: &mut DictionaryCache,
     ) -> Result<ArrayRef, ArrowError> {
         match array.data_type() {
-            DataType::Dictionary(_, values) if self.mask == Mask::Nullify => Ok(new_null_array(values, array.len())),
-            stored if self.mask == Mask::Nullify => Ok(new_null_array(stored, array.len())),
-            DataType::Dictionary(_, values) if self.by.is_some() => {
+            DataType::Dictionary(_, values) if self.how.mask == Mask::Nullify => {
+                Ok(new_null_array(values, array.len()))
+            }
+            stored if self.how.mask == Mask::Nullify => Ok(new_null_array(stored, array.len())),
+            _ if self.how.mask == Mask::Keep => Ok(array.clone()),
+            DataType::Dictionary(_, values) if !by.is_empty() => {
                 self.mask_array(&arrow_cast::cast(array, values)?, by, &mut None)
             }
             // The writer builds a new dictionary from this one. Keeping the old indexes would
@@ -118,6 +131,7 @@ impl ColumnMasker {
     fn mask_scalars(&self, array: &ArrayRef, by: &[Option<&str>]) -> Result<ArrayRef, ArrowError> {
         let texts = || array.as_string::<i32>().iter().collect::<Vec<_>>();
         match &self.kernel {
+            Kernel::Keep => Ok(array.clone()),
             Kernel::Documents(masker) => {
                 let unreadable =
                     |bad: BadCell| ArrowError::ParseError(format!("a value is not a valid {}", bad.expected));

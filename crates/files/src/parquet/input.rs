@@ -1,13 +1,15 @@
 //! A Parquet file's footer, and its values in batches of a bounded size.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Schema};
 use bokashi_policy::{Code, Problem};
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
+};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::{Page, PageReader};
@@ -34,7 +36,7 @@ pub(super) struct Input {
     pub file: SharedFile,
     pub footer: FileMetaData,
     /// Those that have rows.
-    pub groups: Vec<RowGroupMetaData>,
+    pub groups: Vec<Group>,
     /// The top-level columns, as they are decoded.
     pub nodes: Vec<TypePtr>,
     /// Gives each Parquet type one Arrow type, whatever the writer's own Arrow schema says.
@@ -43,12 +45,33 @@ pub(super) struct Input {
     pub leaves: Vec<Range<usize>>,
 }
 
+/// A row group, and which of its rows are read if not all are.
+pub(super) struct Group {
+    metadata: RowGroupMetaData,
+    pub selection: Option<RowSelection>,
+}
+
+impl Group {
+    pub fn selected_rows(&self) -> u64 {
+        self.selection.as_ref().map_or(self.num_rows() as u64, |it| it.row_count() as u64)
+    }
+}
+
+impl Deref for Group {
+    type Target = RowGroupMetaData;
+
+    fn deref(&self) -> &RowGroupMetaData {
+        &self.metadata
+    }
+}
+
 impl Input {
     pub fn open(path: &Path) -> Result<Input, Problem> {
         let file = SharedFile::open(path).map_err(unreadable)?;
         let metadata = ParquetMetaDataReader::new().parse_and_finish(&file).map_err(unreadable)?;
         let footer = metadata.file_metadata().clone();
         let groups = soundness::row_groups(metadata, file.len())?;
+        let groups = groups.into_iter().map(|metadata| Group { metadata, selection: None }).collect();
         let descriptor = footer.schema_descr();
         let nodes = descriptor.root_schema().get_fields().iter().map(|it| legacy::as_bytes(&schema::writable(it)?));
         let nodes = nodes.collect::<Result<Vec<_>, _>>().map_err(unreadable)?;
@@ -81,7 +104,7 @@ impl Input {
     /// The library is shown a file of these chunks alone, so the cost does not grow with the other columns.
     pub fn read(
         &self,
-        group: &RowGroupMetaData,
+        group: &Group,
         columns: Range<usize>,
         batch_rows: usize,
         keeps_dictionary: bool,
@@ -102,13 +125,30 @@ impl Input {
             let options = ArrowReaderOptions::new().with_schema(Schema::new(Vec::from_iter(fields)).into());
             let metadata = ArrowReaderMetadata::try_new(metadata.into(), options)?;
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), metadata);
+            let builder = group.selection.iter().fold(builder, |it, rows| it.with_row_selection(rows.clone()));
             builder.with_batch_size(batch_rows).build()
         };
-        let (mut reader, mut missing) = (reader().map_err(unreadable)?, group.num_rows());
+        let (mut reader, mut missing) = (reader().map_err(unreadable)?, group.selected_rows() as i64);
         Ok(Box::new(std::iter::from_fn(move || match reader.next() {
             Some(batch) => Some(batch.inspect(|batch| missing -= batch.num_rows() as i64).map_err(unreadable)),
             None => (std::mem::take(&mut missing) != 0).then(|| Err(soundness::miscounted())),
         })))
+    }
+
+    /// Any of its columns, side by side. It gives no batch for none.
+    pub fn read_columns(
+        &self,
+        group: &Group,
+        columns: &[usize],
+        batch_rows: usize,
+    ) -> Result<impl Iterator<Item = Result<Vec<ArrayRef>, Problem>> + Send + use<>, Problem> {
+        let readers = columns.iter().map(|&column| self.read(group, column..column + 1, batch_rows, false));
+        let mut readers = readers.collect::<Result<Vec<_>, _>>()?;
+        Ok(std::iter::from_fn(move || {
+            let batches =
+                readers.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>().filter(|it| !it.is_empty())?;
+            Some(batches.into_iter().map(|batch| Ok(batch?.column(0).clone())).collect())
+        }))
     }
 
     /// How many rows of these columns to decode at once.

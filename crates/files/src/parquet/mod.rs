@@ -5,6 +5,7 @@ mod input;
 mod legacy;
 mod rewrite;
 mod schema;
+mod selection;
 mod shared_file;
 mod soundness;
 mod to_text;
@@ -13,17 +14,20 @@ mod writer;
 
 use std::path::Path;
 
-use arrow_array::RecordBatch;
-use bokashi_mask::{Cells, Key, MaskMismatch, Type};
+use arrow_array::{ArrayRef, RecordBatch};
+use bokashi_mask::{Cells, Key, Type};
 use bokashi_policy::{Name, Problem};
 use parquet::file::reader::Length;
 use parquet::schema::types::TypePtr;
 pub(super) use writer::{RowGroup, TextEncoder, Writer};
 
 use super::{Rows, changed_meanwhile, rows};
+use crate::filter::FileFilter;
+use crate::sample::Take;
 use crate::writer::Stream;
 use bokashi_connector::rows::{Append, Encode, first_refused_row};
-use bokashi_connector::{ColumnMask, Progress, maskers, parallel};
+use bokashi_connector::sample::RowChoice;
+use bokashi_connector::{ColumnMask, MaskMismatches, Progress, maskers, parallel};
 use columns::ColumnMasker;
 use input::Input;
 use schema::ColumnType;
@@ -36,6 +40,7 @@ pub(super) struct Table {
 pub(super) struct Masked<'a> {
     table: &'a Table,
     maskers: Vec<Option<ColumnMasker>>,
+    filter: Option<FileFilter>,
 }
 
 impl Table {
@@ -70,28 +75,55 @@ impl Table {
         parallel::ordered(input.read_all().enumerate(), work, |results| rows::deliver(results, 1, consume))
     }
 
+    pub fn read_columns(&self, path: &Path, columns: &[usize], choice: RowChoice, take: Take) -> Result<(), Problem> {
+        let mut input = self.reopen(path)?;
+        input.choose(choice);
+        let work = |arrays: Result<Vec<ArrayRef>, Problem>| {
+            let arrays = arrays?;
+            let cells = arrays.iter().zip(columns).map(|(array, &column)| to_text::cells(array, &self.columns[column]));
+            take(cells.collect::<Result<_, _>>()?)
+        };
+        let read = |group| {
+            input.read_columns(group, columns, input.batch_rows(group, columns.iter().copied())?)?.try_for_each(work)
+        };
+        parallel::ordered(input.groups.iter(), read, |results| results.collect())
+    }
+
     fn reopen(&self, path: &Path) -> Result<Input, Problem> {
         let input = Input::open(path)?;
         if input.descriptor().root_schema_ptr() == self.schema { Ok(input) } else { Err(changed_meanwhile()) }
     }
 
-    pub fn mask(&self, column_masks: &[ColumnMask], key: &Key) -> Result<Masked<'_>, Vec<(usize, MaskMismatch)>> {
-        let maskers =
-            maskers(column_masks, |column, column_mask| ColumnMasker::new(column_mask, column, &self.columns, key))?;
-        Ok(Masked { table: self, maskers })
+    pub fn mask(
+        &self,
+        column_masks: &[ColumnMask],
+        key: &Key,
+        filter: Option<FileFilter>,
+    ) -> Result<Masked<'_>, MaskMismatches> {
+        let mut maskers = maskers(column_masks, |column, how| ColumnMasker::new(how, column, &self.columns, key))?;
+        // No chunk can be moved as it is, if it loses rows.
+        for (masker, column) in maskers.iter_mut().zip(&self.columns).filter(|_| filter.is_some()) {
+            masker.get_or_insert_with(|| ColumnMasker::keeping(column));
+        }
+        Ok(Masked { table: self, maskers, filter })
     }
 }
 
 impl Masked<'_> {
+    fn open(&self, path: &Path) -> Result<Input, Problem> {
+        let mut input = self.table.reopen(path)?;
+        self.filter.iter().try_for_each(|filter| input.filter(filter, &self.table.columns)).map(|()| input)
+    }
+
     /// Writes it as Parquet again, and returns the number of rows.
     pub fn rewrite(&self, path: &Path, to: Stream, with_rows: bool, progress: Progress) -> Result<u64, Problem> {
-        let mut input = self.table.reopen(path)?;
+        let mut input = self.open(path)?;
         input.groups.retain(|_| with_rows);
         rewrite::rewrite(&input, &self.maskers, to, progress)
     }
 
     pub fn batches(&self, path: &Path, encode: Encode, append: Append, progress: Progress) -> Result<u64, Problem> {
-        let input = self.table.reopen(path)?;
+        let input = self.open(path)?;
         let work = |(rows_before, batch): (usize, Result<RecordBatch, Problem>)| {
             let batch = batch?;
             let cells =
@@ -106,7 +138,7 @@ impl Masked<'_> {
             let after = *rows + batch.as_ref().map_or(0, RecordBatch::num_rows);
             Some((std::mem::replace(rows, after), batch))
         });
-        let all_rows = input.groups.iter().fold(0u64, |sum, group| sum.saturating_add(group.num_rows() as u64));
+        let all_rows = input.groups.iter().fold(0u64, |sum, group| sum.saturating_add(group.selected_rows()));
         parallel::ordered(batches, work, |results| {
             let mut written = 0;
             for result in results {
@@ -122,7 +154,7 @@ impl Masked<'_> {
     fn cells(&self, batch: &RecordBatch, column: usize) -> Result<Cells, Problem> {
         let (array, ty) = (batch.column(column), &self.table.columns[column]);
         let Some(masker) = &self.maskers[column] else { return to_text::cells(array, ty) };
-        let masked = masker.mask(array, masker.by().map(|by| batch.column(by)), &mut None);
+        let masked = masker.mask(array, &Vec::from_iter(masker.inputs().map(|it| batch.column(it).clone())), &mut None);
         to_text::cells(&masked.map_err(|problem| problem.within(format!("column `{}`", ty.name)))?, ty)
     }
 }

@@ -18,7 +18,7 @@ use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::columns::ColumnMasker;
-use super::input::Input;
+use super::input::{Group, Input};
 use super::schema::{self, OutputColumn};
 use super::soundness::check_pages;
 use super::writer::{ChunkWriter, DICTIONARY_BYTES, Writer, relabelled, repeats_itself};
@@ -45,7 +45,7 @@ pub(super) fn rewrite(
     let place = |column: usize| format!("column `{}`", columns[column].field.name());
     let masked = || maskers.iter().enumerate().filter_map(|(column, masker)| Some((column, masker.as_ref()?)));
     let jobs = input.groups.iter().flat_map(|group| masked().map(move |(column, masker)| (group, column, masker)));
-    let work = |(group, column, masker): (&RowGroupMetaData, usize, &ColumnMasker)| {
+    let work = |(group, column, masker): (&Group, usize, &ColumnMasker)| {
         mask_chunk(input, group, (column, &columns[column]), masker).map_err(|problem| problem.within(place(column)))
     };
     parallel::ordered(jobs, work, |results| {
@@ -69,19 +69,19 @@ pub(super) fn rewrite(
         }
         Ok::<_, Problem>(())
     })?;
-    writer.finish().map(|()| input.groups.iter().map(|group| group.num_rows() as u64).sum())
+    writer.finish().map(|()| input.groups.iter().map(Group::selected_rows).sum())
 }
 
 fn mask_chunk(
     input: &Input,
-    group: &RowGroupMetaData,
+    group: &Group,
     (column, output): (usize, &OutputColumn),
     masker: &ColumnMasker,
 ) -> Result<Vec<ArrowColumnChunk>, Problem> {
     let chunk = group.column(input.leaves[column].start);
     let has_dictionary = is_all_dictionary(chunk);
     let with_dictionary = has_dictionary || !masker.keeps_variety();
-    let rows = input.batch_rows(group, [column].into_iter().chain(masker.by()))?;
+    let rows = input.batch_rows(group, [column].into_iter().chain(masker.inputs()))?;
     let mut batches = input.read(group, column..column + 1, rows, has_dictionary)?.peekable();
     // Snappy finds only repeats, and digests of distinct texts have none.
     let first = batches.peek().and_then(|batch| batch.as_ref().ok()?.column(0).as_string_opt::<i32>());
@@ -94,13 +94,13 @@ fn mask_chunk(
     let source_bytes = if has_dictionary { chunk.uncompressed_size().clamp(0, 1 << 29) as usize } else { 0 };
     let mut writer =
         ChunkWriter::new(output, compression, with_dictionary.then_some(DICTIONARY_BYTES + 2 * source_bytes))?;
-    let mut by = masker.by().map(|by| input.read(group, by..by + 1, rows, false)).transpose()?;
+    let mut inputs = input.read_columns(group, &Vec::from_iter(masker.inputs()), rows)?;
     let mut cache = None;
     for batch in batches {
-        let (batch, by) = (batch?, by.as_mut().and_then(Iterator::next).transpose()?);
+        let (batch, inputs) = (batch?, inputs.next().transpose()?.unwrap_or_default());
         writer.write(&match masker.nullifies() {
             true => new_null_array(output.field.data_type(), batch.num_rows()),
-            false => masker.mask(batch.column(0), by.as_ref().map(|by| by.column(0)), &mut cache)?,
+            false => masker.mask(batch.column(0), &inputs, &mut cache)?,
         })?;
     }
     writer.finish()

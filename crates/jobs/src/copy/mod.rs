@@ -2,11 +2,11 @@
 
 mod report;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bokashi_connector::copy::{CopyRequest, plan_copy};
 use bokashi_connector::{Format, Monitor, Overwrite, ReadOptions, SourceOptions};
-use bokashi_policy::{Code, Problem, TablePattern, Tier};
+use bokashi_policy::{Code, NamedCopy, Policy, Problem, TablePattern, Tier};
 pub use report::{ColumnReport, Report, TableReport};
 
 use super::dbt::{Artifacts, Classifier, ClassifyScope};
@@ -15,13 +15,15 @@ use super::project::Project;
 use super::{Problems, Stopped, key};
 
 pub struct Request {
+    /// Without `to`, the name of one of the policy's `copies`.
     pub from: PathBuf,
-    pub to: PathBuf,
+    pub to: Option<PathBuf>,
     pub tier: Option<String>,
     pub only: Vec<String>,
     pub format: Option<Format>,
     pub replace: bool,
     pub destroy: Option<String>,
+    pub rows_only: bool,
     pub dry_run: bool,
     pub read: ReadOptions,
 }
@@ -38,25 +40,41 @@ pub fn copy(
     watcher: &dyn Watcher,
     problems: &mut Problems,
 ) -> Result<Report, Stopped> {
-    let from = problems.require(Place::resolve(&request.from, project))?;
-    let to = problems.require(Place::resolve(&request.to, project))?;
+    let (policy, name) = (&project.policy, request.from.to_string_lossy());
+    let named = problems.require(request.to.is_none().then(|| named_copy(policy, &name)).transpose())?;
+    let places = match (named, &request.to) {
+        (Some(it), _) => [&it.from, &it.to].map(|place| Place::resolve_from(&project.folder, place.as_ref(), project)),
+        (None, to) => {
+            [Some(&request.from), to.as_ref()].map(|place| Place::resolve(place.unwrap_or(&request.from), project))
+        }
+    };
+    let [from, to] = places;
+    let (from, to) = (problems.require(from)?, problems.require(to)?);
     let only = request.only.iter().map(|pattern| TablePattern::parse(pattern)).collect::<Result<Vec<_>, _>>();
-    let (policy, only) = (&project.policy, problems.require(only)?);
+    let only = problems.require(only)?;
+    problems.require(named.map_or(Ok(()), |_| refuse_widening(request)))?;
+    let only = named.map_or(only, |it| it.only.clone());
     let tier = problems.require(request.tier.as_deref().map(|name| policy.tier(name)).transpose())?;
+    let settings = problems.require(policy.copy_settings(named))?;
+    let after = named.iter().flat_map(|it| &it.after).map(|file| script(&project.folder, file));
+    let after = problems.require(after.collect::<Result<Vec<_>, _>>())?;
     let wanted = CopyRequest {
         policy,
         from: &*from.connector,
         to: &*to.connector,
-        tier: tier.or(to.holds).unwrap_or(policy.last_tier()),
+        tier: tier.or(named.and_then(|it| it.tier)).or(to.holds).unwrap_or(policy.last_tier()),
         holds: to.holds,
         only: &only,
+        settings: &settings,
+        own_key: named.filter(|it| it.has_own_key).map(|_| &*name),
+        is_rows_only: request.rows_only,
+        after: &after,
         is_said_to_be_masked: from.holds.is_some_and(|tier| tier != Tier::RAW),
         overwrite: problems.require(overwrite(request, &to))?,
         format: request.format,
         key: problems.require(key::given())?,
         is_dry: request.dry_run,
     };
-    problems.require(policy.copy.as_ref().map_err(Problem::clone))?;
     let classifier = problems.require(Classifier::open(project, &from.targets, &Artifacts::default()))?;
     let options = SourceOptions { only: &only, read: request.read, with_classes: true, ..classifier.source_options() };
     let mut source = problems.require(from.connector.source(&options))?;
@@ -78,6 +96,31 @@ pub fn copy(
     report.count(&written.tables);
     problems.extend(written.warnings.into_iter().chain(plan.final_warnings()));
     Ok(report)
+}
+
+fn named_copy<'p>(policy: &'p Policy, name: &str) -> Result<&'p NamedCopy, Problem> {
+    // It may be a URL with a password.
+    if policy.copies.is_empty() || name.contains([':', '/', '=']) {
+        let problem = Code::InvalidArgument.error("the copy has no destination");
+        return Err(problem.help("write `copy FROM TO`, or name one of the policy's `copies`"));
+    }
+    policy.named_copy(name)
+}
+
+/// What such a copy holds has been reviewed with the policy.
+fn refuse_widening(request: &Request) -> Result<(), Problem> {
+    let problem = Code::InvalidArgument.error("a named copy takes its `tier` and `only` from the policy");
+    if request.tier.is_none() && request.only.is_empty() { Ok(()) } else { Err(problem.help("edit them there")) }
+}
+
+/// With its name.
+fn script(folder: &Path, file: &str) -> Result<(String, String), Problem> {
+    let text = std::fs::read_to_string(folder.join(file)).map_err(|cause| {
+        Code::CannotRead
+            .error(format!("cannot read `{file}` of `after`: {cause}"))
+            .help("give its path from the policy, and save it as UTF-8")
+    })?;
+    Ok((file.into(), text.trim_start_matches('\u{feff}').into()))
 }
 
 fn overwrite(request: &Request, to: &Place) -> Result<Overwrite, Problem> {

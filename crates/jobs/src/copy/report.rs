@@ -24,6 +24,8 @@ pub struct TableReport {
     pub emptied: bool,
     /// Whether a subset left out some of its rows.
     pub partial: bool,
+    /// Whether any of its columns is personal.
+    pub personal: bool,
     /// Whether it shares its storage with its source.
     pub cloned: bool,
     pub columns: Vec<ColumnReport>,
@@ -48,7 +50,8 @@ impl Report {
                 destination,
                 rows: None,
                 emptied: !plan.has_rows(table),
-                partial: plan.has_rows(table) && !plan.relations[table].conditions.is_empty(),
+                partial: plan.has_rows(table) && plan.relations[table].is_narrowed(),
+                personal: plan.classes(table).iter().any(|it| it.is_personal()),
                 cloned: transfer.is_clone(at),
                 columns: columns(plan, source, table),
             }

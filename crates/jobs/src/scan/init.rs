@@ -87,7 +87,7 @@ pub fn init(
     };
     let look = scanned.as_ref().map(|request| look(request, problems)).transpose()?;
     let draft = chosen(path, &nearby, look.as_ref(), problems)?;
-    let Some(look) = look else {
+    let Some((look, request)) = look.zip(scanned) else {
         problems.require(with_usual_tags(&draft.project.policy, &draft.text).and_then(|text| save(path, &text)))?;
         return Ok(Report { dbt: draft.dbt, ..Report::default() });
     };
@@ -103,7 +103,10 @@ pub fn init(
         None => draft,
     };
     let classifier = problems.require(draft.classifier())?;
-    Ok(Report { dbt: draft.dbt.clone(), ..judge(&classifier, &look, Some((path, &draft.text)), problems)? })
+    Ok(Report {
+        dbt: draft.dbt.clone(),
+        ..judge(&classifier, &look, &Request { write: Some((path, &draft.text)), ..request }, problems)?
+    })
 }
 
 /// The project's own advice, and how to do without it.

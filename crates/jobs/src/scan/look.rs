@@ -2,43 +2,66 @@
 
 use std::collections::HashSet;
 
-use bokashi_connector::sample::SampledColumn;
-use bokashi_connector::{Connector, SourceOptions, TableKind, matching};
-use bokashi_policy::{Catalog, Code, Problem, TableName, listed};
-use bokashi_scan::{Finding, Kind, assess_table, kind_named};
+use bokashi_connector::sample::{RowChoice, RowRequest, SampledColumn};
+use bokashi_connector::{Connector, Source, SourceOptions, TableKind, matching};
+use bokashi_mask::Type;
+use bokashi_policy::{Catalog, Code, ColumnId, Problem, listed};
+use bokashi_scan::{
+    Counts, Finding, Kind, Nature, Needles, Subject, assess_table, doubt, kind_named, records_migrations,
+};
 
 use crate::Problems;
 
-/// Values are looked for in so many of a table's first rows.
-const DEPTH: usize = 100_000;
+/// About so many rows are read, from all over each table.
+pub const DEPTH: u64 = 50_000;
 
 pub struct Look {
+    pub source: Box<dyn Source>,
     pub catalog: Catalog,
     pub database: Option<String>,
     pub tables: Vec<Looked>,
+    /// Whether those are all that the place has.
+    pub is_whole: bool,
 }
 
 pub struct Looked {
     /// Its position in the catalog.
     pub index: usize,
-    /// They have lost their values.
+    pub name: String,
     pub columns: Vec<SampledColumn>,
+    /// `None` for a column that is shown to be harmless.
     pub findings: Vec<Option<Finding>>,
 }
 
 impl Looked {
-    fn of(index: usize, name: &TableName, mut columns: Vec<SampledColumn>) -> Looked {
-        let subjects = columns.iter().map(|it| (it.name.as_str(), &it.ty, &it.values[..]));
-        let mut findings = assess_table(name.table.as_str(), subjects);
-        for (column, finding) in columns.iter_mut().zip(&mut findings) {
-            column.values = Vec::new();
-            column.labels.retain(|(label, masks)| *masks || kind_named(label).is_some());
-            if let Some((label, _)) = column.labels.first() {
-                let kind = finding.as_ref().map(|it| it.kind).or(kind_named(label)).unwrap_or(Kind::Sensitive);
-                *finding = Some(Finding { kind, confidence: 99, reason: format!("the warehouse marks it `{label}`") });
-            }
+    fn of(index: usize, name: String, mut columns: Vec<SampledColumn>) -> Looked {
+        columns.iter_mut().for_each(|it| it.labels.retain(|(label, masks)| *masks || kind_named(label).is_some()));
+        let findings = assess_table(&name, columns.iter().map(|it| (it.name.as_str(), &it.ty, &it.values[..])));
+        let mut table = Looked { index, name, columns, findings };
+        table.findings = (0..table.columns.len()).map(|column| table.finding(column)).collect();
+        table
+    }
+
+    pub fn subject(&self, column: usize) -> Subject<'_> {
+        let SampledColumn { name, ty, values, .. } = &self.columns[column];
+        let is_among_people = self.findings.iter().flatten().any(Finding::is_of_a_person);
+        Subject { table: &self.name, column: name.as_str(), ty, values, is_among_people }
+    }
+
+    fn finding(&self, at: usize) -> Option<Finding> {
+        let (column, found) = (&self.columns[at], self.findings[at].clone());
+        if let Some((label, _)) = column.labels.first() {
+            let kind = found.map(|it| it.kind).or(kind_named(label)).unwrap_or(Kind::Sensitive);
+            return Some(Finding { kind, confidence: 99, reason: format!("the warehouse marks it `{label}`") });
         }
-        Looked { index, columns, findings }
+        // A rare value need not be among those that were kept.
+        let certain = column.evidence.in_all().filter(|_| found.is_none()).map(Finding::among_others);
+        if records_migrations(&self.name) {
+            return found.filter(|it| it.is_sure() && column.evidence.in_all().is_some()).or(certain);
+        }
+        let SampledColumn { filled, is_untyped, is_enum, .. } = *column;
+        let counts = Counts { filled, distinct: column.distinct(), is_untyped, is_enum };
+        found.or(certain).or_else(|| doubt(&self.subject(at), counts))
     }
 }
 
@@ -63,11 +86,74 @@ impl Look {
                 .warning(format!("only names were looked at in {closed}"))
                 .help("connect as a role that may read all their rows")
         }));
-        let (sampled, database) = (source.sample(&indexes, DEPTH)?, place.database().map(String::from));
+        let request = |&table: &usize| {
+            let columns = source.columns(table).into_iter().enumerate();
+            let worth_reading = columns.filter(|(_, it)| it.is_worth_reading() && !it.is_generated);
+            RowRequest::new(table, worth_reading.map(|(at, _)| at).collect(), RowChoice::Spread(DEPTH))
+        };
+        let sampled = source.sample(&Vec::from_iter(indexes.iter().map(request)), &|_, _| Ok(()))?;
         indexes.iter().filter_map(|&at| infos[at].file.as_ref()?.doubt_about_header.clone()).try_for_each(Err)?;
         indexes.iter().for_each(|&index| catalog.tables[index].is_read = true);
-        let looked = |(index, columns): (usize, _)| Looked::of(index, &catalog.tables[index].name, columns);
+        let looked =
+            |(index, columns): (usize, _)| Looked::of(index, catalog.tables[index].name.table.to_string(), columns);
         let tables = indexes.into_iter().zip(sampled).map(looked).collect();
-        Ok(Look { catalog, database, tables })
+        let mut look = Look {
+            source,
+            catalog,
+            database: place.database().map(String::from),
+            tables,
+            is_whole: options.only.is_empty(),
+        };
+        look.compare_texts();
+        Ok(look)
+    }
+
+    /// Each stored column, with its table.
+    pub fn columns(&self) -> impl Iterator<Item = (ColumnId, &Looked, &SampledColumn)> {
+        self.tables.iter().flat_map(|table| {
+            let stored = table.columns.iter().enumerate().filter(|(_, it)| !it.is_generated);
+            stored.map(move |(column, it)| (ColumnId { table: table.index, column }, table, it))
+        })
+    }
+
+    /// A harmless text vouches for an unproven one that repeats it. If they share only some values, it is in doubt too.
+    fn compare_texts(&mut self) {
+        let texts = self.tables.iter().enumerate().flat_map(|(at, table)| {
+            let is_text =
+                |(_, it): &(usize, &SampledColumn)| matches!(it.ty, Type::Text { .. }) && !it.values.is_empty();
+            table
+                .columns
+                .iter()
+                .enumerate()
+                .filter(is_text)
+                .map(move |(column, it)| ((at, column), it, &table.findings[column]))
+        });
+        let (harmless, doubted): (Vec<_>, Vec<_>) = texts.partition(|(.., finding)| finding.is_none());
+        let (mut needles, mut changes) = (Needles::default(), Vec::new());
+        for (source, (_, column, finding)) in doubted.iter().enumerate() {
+            let nature =
+                Nature { holds_names: finding.as_ref().is_some_and(|it| it.kind == Kind::Name), is_faked: false };
+            needles.set(
+                source,
+                column.values.iter().map(String::as_str).filter(|it| it.parse::<f64>().is_err()),
+                nature,
+            );
+        }
+        let index = needles.index();
+        for (place, column, _) in harmless.iter().filter(|(it, ..)| !records_migrations(&self.tables[it.0].name)) {
+            for (source, _) in index.sources_in(column.values.iter().map(String::as_str)) {
+                let ((table, at), other, finding) = doubted[source];
+                let comparable = || other.digests.iter().filter(|it| column.would_keep(**it));
+                let is_repeated = comparable().all(|it| column.digests.binary_search(it).is_ok());
+                changes.push(match finding {
+                    Some(Finding { kind: Kind::Unknown, .. }) if is_repeated => ((table, at), None),
+                    _ => {
+                        let name = self.catalog.describe(ColumnId { table: self.tables[table].index, column: at });
+                        (*place, Some(Finding::unproven(format!("it shares values with `{name}`"))))
+                    }
+                });
+            }
+        }
+        changes.into_iter().for_each(|((table, column), finding)| self.tables[table].findings[column] = finding);
     }
 }

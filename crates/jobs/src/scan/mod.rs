@@ -1,15 +1,19 @@
 //! Finds the columns that look personal, and starts or adds to a policy.
 
+mod choose;
 mod init;
 mod look;
 mod nearby;
 mod propose;
+mod references;
+mod rules;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 
 use bokashi_connector::{ReadOptions, SourceOptions};
-use bokashi_policy::{Catalog, Class, Code, ColumnId, Policy, Problem, Severity, TablePattern, amend};
+use bokashi_policy::{Catalog, Class, Code, ColumnId, Link, Policy, Problem, TablePattern};
+use bokashi_scan::Kind;
 pub use init::{Dbt, init};
 use look::Look;
 use propose::{Proposal, Proposer};
@@ -24,6 +28,8 @@ pub struct Request<'a> {
     pub place: &'a Path,
     pub only: &'a [String],
     pub options: ReadOptions,
+    /// Whether every mask must run in SQL, as live masks do.
+    pub is_for_live_masks: bool,
     /// The policy's file and text, if the proposals are to be added to it.
     pub write: Option<(&'a Path, &'a str)>,
 }
@@ -33,6 +39,10 @@ pub struct Report {
     pub columns: Vec<ColumnReport>,
     /// How many columns got a rule.
     pub added: usize,
+    /// How many rules went, since their columns have.
+    pub removed: usize,
+    /// The foreign keys that neither the place nor the policy declares.
+    pub references: Vec<ReferenceReport>,
     /// The folder of the dbt project that a new policy names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dbt: Option<String>,
@@ -51,6 +61,12 @@ pub struct ColumnReport {
     pub policy: Option<String>,
     /// Whether it is a dbt model's, and so gets no rule.
     pub by_lineage: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ReferenceReport {
+    pub from: String,
+    pub to: String,
 }
 
 /// What gives a column its class.
@@ -82,7 +98,16 @@ pub fn scan(project: &Project, request: &Request, problems: &mut Problems) -> Re
     let place = problems.require(Place::resolve(request.place, project))?;
     let classifier = problems.require(Classifier::open(project, &place.targets, &Artifacts::default()))?;
     let look = look_at(&place, &project.policy, (request, classifier.dbt.is_some()), problems)?;
-    judge(&classifier, &look, request.write, problems)
+    let Some((path, text)) = request.write else { return judge(&classifier, &look, request, problems) };
+    let (pruned, removed) = problems.require(rules::without_dropped(&project.policy, &look, text))?;
+    let unsafe_to_write =
+        Code::ConflictingRules.error("the rules for dropped columns cannot be taken out").help("remove them by hand");
+    let project = problems.require(Project::parse(path, &pruned, project.engines).0.ok_or(unsafe_to_write))?;
+    let classifier = Classifier { policy: &project.policy, ..classifier };
+    Ok(Report {
+        removed,
+        ..judge(&classifier, &look, &Request { write: Some((path, &pruned)), ..*request }, problems)?
+    })
 }
 
 fn look_at(
@@ -109,19 +134,26 @@ fn classified(classifier: &Classifier, policy: &Policy, look: &Look) -> (Classif
     (Classified { catalog, classification, graph: None }, problems)
 }
 
-/// `write` is the policy's file and text, if the proposals are to be added to it.
-fn judge(
-    classifier: &Classifier,
-    look: &Look,
-    write: Option<(&Path, &str)>,
-    problems: &mut Problems,
-) -> Result<Report, Stopped> {
+fn judge(classifier: &Classifier, look: &Look, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
     let policy = classifier.policy;
     let (Classified { catalog, classification, .. }, _) = classified(classifier, policy, look);
     let (mut proposer, decider) = (Proposer::new(policy), deciders(&catalog));
-    let proposals = proposer.propose(look, &catalog);
+    let stated = Vec::from_iter(policy.references_in(&look.catalog, &mut Vec::new()).into_iter().map(|(link, _)| link));
+    // A column that has a class has been decided on, and a key that is clear must not clear another.
+    let is_new = |it: &Link| {
+        [it.child, it.parent].iter().all(|id| decider(*id) == Decider::Rule)
+            && classification.of(it.child) == Class::Unclassified
+            && classification.of(it.parent) != Class::Clear
+            && stated.iter().all(|known| known.child != it.child)
+    };
+    let references = Vec::from_iter(references::undeclared(look).into_iter().filter(is_new));
+    let is_live = request.is_for_live_masks || !policy.roles.is_empty() || classifier.dbt.is_some();
+    let (links, stand_ins) =
+        ([&look.catalog.links[..], &stated, &references].concat(), look.source.capabilities().is_local && !is_live);
+    let proposals = proposer.propose(look, &problems.require(choose::groups(look, &catalog, &links, stand_ins))?);
 
-    let mut report = Report::default();
+    let reference = |it: &Link| ReferenceReport { from: catalog.describe(it.child), to: catalog.describe(it.parent) };
+    let mut report = Report { references: references.iter().map(reference).collect(), ..Report::default() };
     for Proposal { id, finding, tag, is_doubtful } in &proposals {
         let (table, class) = (&catalog.tables[id.table], classification.of(*id));
         let by_lineage = decider(*id) == Decider::Lineage;
@@ -131,7 +163,7 @@ fn judge(
             table: table.name.to_string(),
             column: table.columns[id.column].to_string(),
             tag: tag.clone().unwrap_or("clear".into()),
-            kind: finding.as_ref().map(|it| it.kind.tag()),
+            kind: finding.as_ref().map(|it| it.kind).filter(|it| *it != Kind::Unknown).map(Kind::tag),
             confidence: finding.as_ref().map(|it| f64::from(it.confidence) / 100.0),
             reason: finding.as_ref().map(|it| it.reason.clone()),
             review: *is_doubtful,
@@ -139,8 +171,9 @@ fn judge(
             by_lineage,
         });
     }
-    if let Some((path, text)) = write {
-        let (amended, added) = with_rules(classifier, look, (&proposer, &proposals), (path, text), problems)?;
+    if let Some((path, text)) = request.write {
+        let (amended, added) =
+            rules::with_rules(classifier, (look, &references), (&proposer, &proposals), (path, text), problems)?;
         problems.require(save(path, &amended))?;
         report.added = added;
     }
@@ -152,54 +185,4 @@ fn contradiction(catalog: &Catalog, id: ColumnId, reason: &str, by_lineage: bool
     Code::LooksPersonal
         .error(format!("the policy calls `{}` clear, but {reason}", catalog.describe(id)))
         .help(format!("{help}; if it is not personal, give it one whose mask is `keep`"))
-}
-
-/// The policy's text with a rule for each column that needs one, and the number of those rules.
-fn with_rules(
-    classifier: &Classifier,
-    look: &Look,
-    (proposer, proposals): (&Proposer, &[Proposal]),
-    (path, text): (&Path, &str),
-    problems: &mut Problems,
-) -> Result<(String, usize), Stopped> {
-    let unsafe_to_write = Code::ConflictingRules
-        .error("the proposals would contradict the policy, so nothing was written")
-        .help("spell out its anchors and aliases, tag what it wrongly clears, or add the rules by hand");
-    let (before, known) = classified(classifier, classifier.policy, look);
-    let (decider, mut policy) = (deciders(&before.catalog), classifier.policy.clone());
-    let (mut text, mut added, mut after) = (text.to_owned(), 0, None);
-    // What a namesake needs depends on the rules for the sources.
-    for round in [Decider::Rule, Decider::Namesake] {
-        let classes = &after.as_ref().map_or(&before, |(classified, _)| classified).classification;
-        let open = proposals.iter().filter(|it| decider(it.id) == round && classes.of(it.id) == Class::Unclassified);
-        let additions = proposer.additions(&policy, &before.catalog, open.collect());
-        if !additions.is_empty() {
-            added += additions.iter().filter(|it| it.path.len() > 1).count();
-            text = problems.require(amend(&text, &additions))?;
-            policy = problems.require(Project::parse(path, &text, &[]).0.ok_or(unsafe_to_write.clone()))?.policy;
-            after = Some(classified(classifier, &policy, look));
-        }
-    }
-    let Some((after, found)) = after else { return Ok((text, 0)) };
-    let classes = |it: &Proposal| [&before, &after].map(|classified| classified.classification.of(it.id));
-    // Every column that needs a rule has a class, none has lost its tag, and no rule contradicts another.
-    let is_kept = |it: &Proposal| match (classifier.policy.label(classes(it)[0]), policy.label(classes(it)[1])) {
-        _ if decider(it.id) == Decider::Lineage => true,
-        (None | Some("clear" | "derived"), new) => new.is_some(),
-        (old, new) => old == new,
-    };
-    let known = HashSet::<_>::from_iter(known.iter().map(|it| &it.message));
-    let (waiting, others): (Vec<_>, Vec<_>) =
-        found.into_iter().filter(Problem::is_error).partition(Problem::asks_for_rules);
-    let caused = Vec::from_iter(others.into_iter().filter(|it| !known.contains(&it.message)));
-    if !proposals.iter().all(is_kept) || !caused.is_empty() {
-        // Their places are in a text that is not saved.
-        problems.extend(caused.into_iter().map(|it| Problem { spans: Vec::new(), ..it }));
-        return Err(problems.stop(unsafe_to_write));
-    }
-    let newly_clear = proposals.iter().filter(|it| classes(it) == [Class::Unclassified, Class::Clear]);
-    let doubted = newly_clear.filter_map(|it| Some((it.id, it.finding.as_ref().filter(|finding| finding.is_sure())?)));
-    let doubted = doubted.map(|(id, finding)| contradiction(&before.catalog, id, &finding.reason, true));
-    problems.extend(doubted.chain(waiting).map(|it| Problem { severity: Severity::Warning, ..it }));
-    Ok((text, added))
 }

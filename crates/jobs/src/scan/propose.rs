@@ -1,12 +1,13 @@
 //! Turns findings into tags and rules.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 
 use bokashi_mask::Mask;
-use bokashi_policy::{Addition, Catalog, ColumnId, LinkKind, Name, Policy, Tag, linked_groups, scalar};
-use bokashi_scan::{Constraints, Finding, Kind, fits, kind_named};
+use bokashi_policy::{Addition, Catalog, ColumnId, Link, Name, Policy, Tag, scalar};
+use bokashi_scan::{Finding, Kind, fits, kind_named};
 
+use super::choose::Group;
 use super::look::Look;
 
 pub struct Proposal {
@@ -28,59 +29,33 @@ impl<'p> Proposer<'p> {
         Proposer { policy, new_tags: Vec::new() }
     }
 
-    /// One for each stored column. Those that hold the same values get the same.
-    /// `traced` is the look's catalog, with a dbt project's lineage.
-    pub fn propose(&mut self, look: &Look, traced: &Catalog) -> Vec<Proposal> {
-        let keys = look.catalog.links.iter().filter(|link| link.kind == LinkKind::ForeignKey);
-        let in_keys = BTreeSet::from_iter(keys.flat_map(|link| [link.parent, link.child]));
-        let mut seen = BTreeMap::new();
-        for table in &look.tables {
-            for (column, (it, finding)) in table.columns.iter().zip(&table.findings).enumerate() {
-                let id = ColumnId { table: table.index, column };
-                let (ty, is_key) = (it.ty.clone(), it.is_unique || in_keys.contains(&id));
-                let constraints = Constraints { ty, is_required: it.is_required, is_key, is_enum: it.is_enum };
-                seen.extend((!it.is_generated).then_some((id, (constraints, finding.clone(), it.labels.first()))));
-            }
-        }
-        // A model may give a column the name that tells what it is, and the rule belongs on its source.
-        for (copy, source) in originals(traced) {
-            let shown = seen.get(&copy).and_then(|it| it.1.clone()).filter(Finding::is_sure);
-            if let (Some(finding), Some((_, own @ None, _))) = (shown, seen.get_mut(&source)) {
-                let reason = format!("it is copied to `{}`: {}", traced.describe(copy), finding.reason);
-                *own = Some(Finding { reason, ..finding });
-            }
-        }
-        let groups = linked_groups(&look.catalog);
-        let group_of =
-            HashMap::<_, _>::from_iter(groups.iter().flat_map(|group| group.iter().map(move |id| (*id, group))));
-        let mut propose = |id: &ColumnId| {
-            let members = group_of.get(id).map_or(std::slice::from_ref(id), |group| &group[..]);
-            let members = Vec::from_iter(members.iter().filter_map(|member| Some((member, seen.get(member)?))));
-            let found = members.iter().filter_map(|(member, it)| Some((*member, it.1.as_ref()?, it.2)));
-            let Some((origin, finding, label)) = found.max_by_key(|(_, finding, _)| finding.confidence) else {
-                return Proposal { id: *id, finding: None, tag: None, is_doubtful: false };
+    /// One for each stored column.
+    pub fn propose(&mut self, look: &Look, groups: &[Group]) -> Vec<Proposal> {
+        let tags = Vec::from_iter(groups.iter().map(|group| self.tag(group)));
+        let members =
+            groups.iter().zip(&tags).flat_map(|(group, tag)| group.members.iter().map(move |id| (*id, (group, tag))));
+        let chosen = HashMap::<_, _>::from_iter(members);
+        let propose = |id: ColumnId| {
+            let Some((group, tag)) = chosen.get(&id) else {
+                return Proposal { id, finding: None, tag: None, is_doubtful: false };
             };
-            let (mut finding, constraints) = (finding.clone(), Vec::from_iter(members.iter().map(|(_, it)| &it.0)));
-            if origin != id {
+            let mut finding = group.finding.clone();
+            if group.origin != id {
                 finding.reason =
-                    format!("it has the values of `{}`: {}", look.catalog.describe(*origin), finding.reason);
+                    format!("it has the values of `{}`: {}", look.catalog.describe(group.origin), finding.reason);
             }
-            let masks = finding.kind.masks_for(&constraints);
-            finding.reason.extend(masks.is_none().then_some("; no built-in mask fits it"));
-            let is_doubtful = !finding.is_sure() || masks.is_none();
-            let tag = self.tag(
-                finding.kind,
-                label.map(|it| &*it.0),
-                masks.unwrap_or([Mask::Nullify, Mask::Nullify]),
-                &constraints,
-            );
-            Proposal { id: *id, finding: Some(finding), tag: Some(tag), is_doubtful }
+            // Whoever decides on the first column has decided on those that follow it.
+            let is_doubtful = (!finding.is_sure() || group.candidates.is_empty()) && group.origin == id;
+            Proposal { id, finding: Some(finding), tag: Some(tag.to_string()), is_doubtful }
         };
-        seen.keys().map(&mut propose).collect()
+        look.columns().map(|(id, ..)| propose(id)).collect()
     }
 
     /// One of the policy's own that suits, or else a new one.
-    fn tag(&mut self, kind: Kind, label: Option<&str>, masks: [Mask; 2], columns: &[&Constraints]) -> String {
+    fn tag(&mut self, Group { finding: Finding { kind, .. }, label, constraints, candidates, .. }: &Group) -> String {
+        let (kind, label, strong) = (*kind, label.as_deref(), candidates.first().cloned().unwrap_or(Mask::Nullify));
+        let [weak, usual] = kind.usual_masks();
+        let masks = [if weak != usual && fits(&weak, constraints) { weak } else { strong.clone() }, strong];
         let is_meant = |tag: &&Tag| match label {
             Some(label) => tag.name.eq_ignore_ascii_case(label),
             None => {
@@ -89,14 +64,25 @@ impl<'p> Proposer<'p> {
                     || kind_named(&tag.name) == Some(kind)
             }
         };
-        let suits = |tag: &&Tag| self.policy.masked_tiers().all(|tier| fits(&tag.mask(tier).value, columns));
-        if let Some(tag) = self.policy.tags.iter().filter(is_meant).find(suits) {
+        let last = |tag: &Tag| tag.mask(self.policy.last_tier()).value.clone();
+        // A stand-in suits only values of its own form.
+        let is_stand_in = |mask: &Mask| matches!(mask, Mask::Fake { .. }) || !mask.has_sql();
+        let suits = |tag: &&Tag| {
+            self.policy.masked_tiers().all(|tier| fits(&tag.mask(tier).value, constraints))
+                && (!is_stand_in(&last(tag)) || candidates.contains(&last(tag)))
+        };
+        if let Some(tag) = self.policy.tags.iter().filter(is_meant).filter(suits).min_by_key(|it| last(it) != masks[1])
+        {
             return tag.name.clone();
         }
         let base = label.map_or(kind.tag().into(), str::to_lowercase);
-        let usual = (label.is_some() || masks == kind.usual_masks()).then(|| base.clone());
-        let variants =
-            (1..).map(|n| format!("{base}_{}{}", masks[1].name(), if n > 1 { n.to_string() } else { String::new() }));
+        let usual = (label.is_some() || kind.is_typical(&masks[1])).then(|| base.clone());
+        let variant = match &masks[1] {
+            Mask::Fake { kind: fake, .. } if kind == Kind::Name => fake[3..].to_owned(),
+            Mask::Fake { kind: fake, .. } => format!("{base}_{}", &fake[3..]),
+            mask => format!("{base}_{}", mask.name()),
+        };
+        let variants = (1..).map(|n| if n > 1 { format!("{variant}{n}") } else { variant.clone() });
         let is_free = |name: &String| {
             self.policy.tag_like(name).is_none()
                 && self.new_tags.iter().all(|(known, own)| known != name || *own == masks)
@@ -111,7 +97,8 @@ impl<'p> Proposer<'p> {
     /// The rules for these columns, and the tags that `policy` lacks for them.
     pub fn additions(&self, policy: &Policy, catalog: &Catalog, mut open: Vec<&Proposal>) -> Vec<Addition> {
         // Files of one name share their rules, and a tag must win.
-        open.sort_by_key(|it| it.tag.is_none());
+        let doubted = HashSet::<usize>::from_iter(open.iter().filter(|it| it.is_doubtful).map(|it| it.id.table));
+        open.sort_by_key(|it| (it.tag.is_none(), it.tag.is_some() && !doubted.contains(&it.id.table), !it.is_doubtful));
         let used = self
             .new_tags
             .iter()
@@ -138,12 +125,23 @@ impl<'p> Proposer<'p> {
     }
 }
 
-/// Each column that holds one other column's values, with the first column that had them.
-fn originals(catalog: &Catalog) -> Vec<(ColumnId, ColumnId)> {
-    let sources = catalog.derivations.iter().filter_map(|(id, origin)| Some((*id, origin.kept()?.0)));
-    let sources = BTreeMap::from_iter(sources);
-    let first = |id| std::iter::successors(Some(id), |id| sources.get(id).copied()).take(sources.len() + 1).last();
-    sources.keys().filter_map(|&copy| Some((copy, first(copy)?))).collect()
+/// The entries of `references`.
+pub fn reference_lines(catalog: &Catalog, links: &[Link]) -> Vec<Addition> {
+    let (tables, mut written) = (table_patterns(catalog), HashSet::new());
+    let spell = |id: ColumnId| {
+        let columns = &catalog.tables[id.table].columns;
+        let has_twin = columns.iter().filter(|it| it.folded() == columns[id.column].folded()).count() > 1;
+        scalar(&format!("{}.{}", tables[id.table], pattern(&columns[id.column], has_twin, &['*', '`', '.'])))
+    };
+    let line = |it: &Link| Addition {
+        path: vec!["references".into()],
+        yaml: format!("{}: {}", spell(it.child), spell(it.parent)),
+        is_item: false,
+        comment: None,
+    };
+    // Files of one name share their rules, so a name must mean one column.
+    let is_plain = |id: ColumnId| tables.iter().filter(|it| **it == tables[id.table]).count() == 1;
+    links.iter().filter(|it| is_plain(it.parent) && written.insert(spell(it.child))).map(line).collect()
 }
 
 /// The names that a pattern cannot tell from another of these, since it ignores case and width.
@@ -195,6 +193,8 @@ fn spelt(mask: &Mask) -> String {
         Mask::Hash { length, .. } if *length < Mask::HASH_DIGITS => format!("{{ hash: {{ length: {length} }} }}"),
         Mask::Truncate(unit) => format!("{{ truncate: {} }}", unit.name()),
         Mask::Constant(text) => format!("{{ constant: {} }}", scalar(text)),
+        Mask::Fake { kind, .. } => format!("{{ fake: {kind} }}"),
+        Mask::Json { .. } => r#"{ json: { paths: { "$": scramble } } }"#.into(),
         _ => mask.name().into(),
     }
 }

@@ -12,14 +12,17 @@ version: 1
 # How much a reader sees, most revealing first. `raw` is built in above them. A copy gets the last.
 tiers: [weak, strong]
 
-# Each kind of personal data, and its mask at each tier. For realistic values, try `{ fake: ja.name }`.
+# Each kind of personal data, and its mask at each tier. `scramble` and `json` work in copies, and not as live masks.
 tags:
 
-# Tables, and their personal columns' tags. Look twice at any that is marked `review`.
+# Tables, and their personal columns' tags. One that is marked `review` may be harmless: if so, move it to `clear`.
 columns:
 
 # These are copied and shown as they are, so read each list. A column that is in neither place stops every job.
 clear:
+
+# Foreign keys that the database does not declare. Tags and subsets follow them.
+references:
 
 # What `bokashi apply` sets up in a database.
 # roles:

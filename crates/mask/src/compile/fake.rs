@@ -1,11 +1,11 @@
-//! The `fake` mask.
+//! The `fake` and `template` masks.
 
 use super::text::unless_blank;
 use super::time::in_utc;
 use super::{MaskMismatch, keyed_number};
-use crate::fake::{BIRTHS, Check, Draw, Part, Recipe, TOKEN_DIGITS, kinds};
+use crate::fake::{BIRTHS, Check, Draw, Part, Recipe, kinds};
 use crate::ir::{Binary, Clock, Expr, Scope, Unary};
-use crate::{NANOS_PER_DAY, Type, Value};
+use crate::{Mask, NANOS_PER_DAY, Type, Value};
 
 /// Pads a list's words to one width, so that `substr` finds each.
 const PAD: &str = "_";
@@ -21,14 +21,29 @@ struct Maker<'a> {
 
 pub(super) fn fake(
     scope: &Scope,
-    kind: &str,
+    mask: &Mask,
     value: &Expr,
     group: Option<Expr>,
     ty: &Type,
 ) -> Result<Expr, MaskMismatch> {
-    let unknown =
-        || MaskMismatch::new(format!("`{kind}` is no kind of `fake`"), format!("use one of {}", kinds().join(", ")));
-    let recipe = Recipe::of(kind).ok_or_else(unknown)?;
+    let (kind, recipe) = match mask {
+        Mask::Fake { kind, .. } => {
+            let help = || format!("use one of {}", kinds().join(", "));
+            (
+                &**kind,
+                Recipe::of(kind).ok_or_else(|| MaskMismatch::new(format!("`{kind}` is no kind of `fake`"), help()))?,
+            )
+        }
+        Mask::Template(text) => {
+            let help = "write fields such as `{hash:12}`, `{digits:4}` or `{fake:en.name}`, and a brace itself twice";
+            (
+                mask.name(),
+                Recipe::of_template(text)
+                    .map_err(|cause| MaskMismatch::new(format!("in the template, {cause}"), help))?,
+            )
+        }
+        _ => return Err(MaskMismatch::wrong_type(mask, ty)),
+    };
     let maker = |own: Expr| Maker { scope, seed: group.clone().unwrap_or(own.clone()), own };
     match (ty, &recipe.parts[..]) {
         (Type::Text { width: Some(width), .. }, _) if !recipe.is_prose && *width < recipe.longest() => {
@@ -77,7 +92,7 @@ impl Maker<'_> {
     fn part(&self, part: &Part) -> Expr {
         let spelt = |number: Expr| number.apply(Unary::ToText(Type::BIGINT));
         match part {
-            Part::Text(text) => Expr::text(*text),
+            Part::Text(text) => Expr::text(&**text),
             Part::Word(draw, words) => {
                 let width = part.longest();
                 let padded =
@@ -94,9 +109,13 @@ impl Maker<'_> {
             }
             Part::Cut(length, parts) => self.text(parts).prefix(*length),
             Part::Birthday(draw) => self.birthday(draw, Clock::Date).apply(Unary::ToText(Type::Date)),
-            Part::Token => {
+            Part::IfAsLong(length, parts) => {
+                let is_shorter = self.own.apply(Unary::Length).less(Expr::integer(*length));
+                Expr::case([(is_shorter, Expr::text(""))], self.text(parts))
+            }
+            Part::Token(digits) => {
                 let message = Expr::Key.concat(Expr::text(format!("{TOKEN}:")).concat(self.own.clone()));
-                message.apply(Unary::Sha256Hex).prefix(TOKEN_DIGITS)
+                message.apply(Unary::Sha256Hex).prefix(*digits)
             }
         }
     }

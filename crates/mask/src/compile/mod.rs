@@ -41,7 +41,9 @@ impl Mask {
     pub fn check(&self, ty: &Type, by: &Type) -> Result<(), MaskMismatch> {
         match (self, ty.element()) {
             (Mask::Json { .. }, Type::Json | Type::Text { .. }) => Ok(()),
-            (Mask::Json { .. }, other) => Err(MaskMismatch::wrong_type(self, other)),
+            (Mask::Scramble { .. }, Type::Text { .. }) => Ok(()),
+            (Mask::Json { .. } | Mask::Scramble { .. }, other) => Err(MaskMismatch::wrong_type(self, other)),
+            (Mask::When { branches, .. }, _) => branches.iter().try_for_each(|branch| branch.check(ty, by)),
             _ => compile(self, ty, by).map(drop),
         }
     }
@@ -69,14 +71,16 @@ pub(crate) fn compile(mask: &Mask, ty: &Type, by: &Type) -> Result<Program, Mask
         _ => mask_value(&Scope::default(), mask, &Expr::Input, ty, by)?,
     };
     let has_own_key = mask.is_keyed() && !matches!(mask, Mask::Hash { .. });
-    Ok(Program { body, key_name: has_own_key.then(|| mask.name()) })
+    // A template's fakes are those of `fake`.
+    let name = if matches!(mask, Mask::Template(_)) { "fake" } else { mask.name() };
+    Ok(Program { body, key_name: has_own_key.then_some(name) })
 }
 
 fn mask_value(scope: &Scope, mask: &Mask, value: &Expr, ty: &Type, by: &Type) -> Result<Expr, MaskMismatch> {
     match (mask, ty) {
-        (Mask::Json { .. }, _) => Err(MaskMismatch::new(
-            "the `json` mask runs only inside bokashi, in a copy",
-            "use `redact` or `nullify` in SQL",
+        _ if !mask.has_sql() => Err(MaskMismatch::new(
+            format!("the `{}` mask runs only inside bokashi, in a copy", mask.name()),
+            "give this tier a mask that has SQL, such as `hash`, `redact` or `nullify`",
         )),
         (Mask::Sql { .. }, _) => Err(MaskMismatch::new(
             "the `sql` mask needs a database to run it",
@@ -87,8 +91,8 @@ fn mask_value(scope: &Scope, mask: &Mask, value: &Expr, ty: &Type, by: &Type) ->
             let body = mask_value(scope, mask, &Expr::Variable(variable), element, by)?;
             Ok(Expr::EachElement(variable, Box::new(value.clone()), Box::new(body)))
         }
-        (Mask::Fake { kind, by: name }, _) => {
-            fake::fake(scope, kind, value, name.as_ref().map(|name| group_text(name, by)).transpose()?, ty)
+        (Mask::Fake { .. } | Mask::Template(_), _) => {
+            fake::fake(scope, mask, value, mask.by().map(|name| group_text(name, by)).transpose()?, ty)
         }
         (_, Type::Text { width, .. }) => text::mask_text(scope, mask, value, ty, *width),
         _ if let Some(constant) = mask.fixed_value(ty)? => Ok(replace(value, constant, ty)),

@@ -7,20 +7,20 @@
 
 mod people;
 mod recipes;
+mod template;
 mod words;
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 pub use people::People;
 pub use recipes::kinds;
 pub use words::known_names;
 
-use crate::Value;
+use crate::{Mask, Value};
 
 /// 1945-01-01, and the days from there to the end of 2004.
 pub(crate) const BIRTHS: (i32, u64) = (-9131, 21915);
-/// Of hex, in an address.
-pub const TOKEN_DIGITS: u32 = 16;
 
 /// Names one of a person's 60-bit numbers.
 pub(crate) type Draw = &'static str;
@@ -32,7 +32,7 @@ pub(crate) struct Recipe {
 }
 
 pub(crate) enum Part {
-    Text(&'static str),
+    Text(Cow<'static, str>),
     Word(Draw, Vec<String>),
     /// From the first number, one of so many.
     Number(Draw, u64, u64),
@@ -42,8 +42,10 @@ pub(crate) enum Part {
     /// The first so many characters, which must be ASCII.
     Cut(u32, Vec<Part>),
     Birthday(Draw),
-    /// Differs wherever the masked value does.
-    Token,
+    /// So many hex digits, which differ wherever the masked value does.
+    Token(u32),
+    /// These, if the masked value has at least so many characters.
+    IfAsLong(u32, Vec<Part>),
 }
 
 /// The character of `table` at the weighted sum of a draw's last digits, modulo its length.
@@ -60,7 +62,30 @@ pub(crate) struct Check {
 /// Where a made-up value's randomness comes from.
 pub(crate) trait Person {
     fn draw(&self, name: Draw) -> u64;
-    fn token(&self) -> u64;
+    fn token(&self) -> u128;
+    /// Of the masked value, in characters.
+    fn length(&self) -> usize;
+}
+
+impl Mask {
+    pub(crate) fn recipe(&self) -> Option<Recipe> {
+        match self {
+            Mask::Fake { kind, .. } => Recipe::of(kind),
+            Mask::Template(text) => Recipe::of_template(text).ok(),
+            _ => None,
+        }
+    }
+
+    /// How many hex digits of a made-up value come from the value itself, and keep different values different.
+    pub fn token_digits(&self) -> Option<u32> {
+        let parts = self.recipe()?.parts;
+        parts.iter().filter_map(|part| if let Part::Token(digits) = part { Some(*digits) } else { None }).max()
+    }
+
+    /// A regular expression for all that a `fake` or a `template` can give.
+    pub fn made_up_pattern(&self) -> Option<String> {
+        Some(self.recipe()?.parts.iter().map(Part::pattern).collect())
+    }
 }
 
 impl Recipe {
@@ -101,8 +126,24 @@ impl Part {
                 return out.truncate(end);
             }
             Part::Birthday(draw) => write!(out, "{}", Value::Date { days: birthday(person.draw(draw)) }),
-            Part::Token => write!(out, "{:016x}", person.token()),
+            Part::Token(digits) => write!(out, "{:01$x}", person.token() >> (128 - 4 * digits), *digits as usize),
+            Part::IfAsLong(length, _) if person.length() < *length as usize => Ok(()),
+            Part::IfAsLong(_, parts) => return parts.iter().for_each(|part| part.write(person, out)),
         };
+    }
+
+    fn pattern(&self) -> String {
+        match self {
+            Part::Text(text) => regex::escape(text),
+            Part::Word(_, words) => {
+                format!("(?:{})", Vec::from_iter(words.iter().map(|it| regex::escape(it))).join("|"))
+            }
+            Part::Number(..) | Part::Digits(..) | Part::CheckDigit(..) => format!("[0-9]{{1,{}}}", self.longest()),
+            Part::Cut(length, _) => format!(".{{1,{length}}}"),
+            Part::Birthday(_) => "[0-9-]{10}".into(),
+            Part::Token(digits) => format!("[0-9a-f]{{{digits}}}"),
+            Part::IfAsLong(_, parts) => format!("(?:{})?", String::from_iter(parts.iter().map(Part::pattern))),
+        }
     }
 
     /// In characters.
@@ -111,10 +152,10 @@ impl Part {
             Part::Text(text) => text.chars().count() as u32,
             Part::Word(_, words) => words.iter().map(|word| word.chars().count() as u32).max().unwrap_or(0),
             Part::Number(_, first, count) => (first + count - 1).ilog10() + 1,
-            Part::Digits(_, count) | Part::Cut(count, _) => *count,
+            Part::Digits(_, count) | Part::Cut(count, _) | Part::Token(count) => *count,
             Part::CheckDigit(..) => 1,
             Part::Birthday(_) => 10,
-            Part::Token => TOKEN_DIGITS,
+            Part::IfAsLong(_, parts) => parts.iter().map(Part::longest).sum(),
         }
     }
 }

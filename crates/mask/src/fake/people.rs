@@ -42,8 +42,12 @@ impl Person for Row {
         mixed(name.bytes().fold(self.0, |state, byte| state.wrapping_mul(0x100_0000_01b3) ^ u64::from(byte))) >> 4
     }
 
-    fn token(&self) -> u64 {
-        self.0
+    fn token(&self) -> u128 {
+        u128::from(self.0) << 64 | u128::from(mixed(self.0))
+    }
+
+    fn length(&self) -> usize {
+        (self.draw("length") % 200) as usize
     }
 }
 

@@ -20,11 +20,13 @@ pub(crate) enum List {
     /// Those that are reserved for examples.
     Domain,
     JaMobile,
+    EnSentence,
+    JaSentence,
 }
 
 impl List {
     pub fn field(self, field: usize) -> Vec<String> {
-        static LISTS: LazyLock<[Vec<Vec<&str>>; 11]> = LazyLock::new(|| {
+        static LISTS: LazyLock<[Vec<Vec<&str>>; 13]> = LazyLock::new(|| {
             let texts = [
                 include_str!("words/ja_family.txt"),
                 include_str!("words/ja_given.txt"),
@@ -37,6 +39,8 @@ impl List {
                 include_str!("words/en_trade.txt"),
                 "example.com\nexample.net\nexample.org",
                 "070\n080\n090",
+                include_str!("words/en_sentence.txt"),
+                include_str!("words/ja_sentence.txt"),
             ];
             texts.map(|text| text.lines().map(|line| line.split(',').collect()).collect())
         });

@@ -1,4 +1,4 @@
-//! The `fake` mask on a batch of text.
+//! The `fake` and `template` masks on a batch of text.
 
 use sha2::{Digest, Sha256};
 
@@ -22,27 +22,30 @@ struct Seeded<'a> {
 }
 
 impl Seeded<'_> {
-    fn first_bits(&self, name: Draw, text: &str) -> u64 {
+    fn first_bits(&self, name: Draw, text: &str) -> u128 {
         let digest = self.keyed.clone().chain_update(name).chain_update(":").chain_update(text).finalize();
-        digest.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+        digest.first_chunk().map_or(0, |bytes| u128::from_be_bytes(*bytes))
     }
 }
 
 impl Person for Seeded<'_> {
     fn draw(&self, name: Draw) -> u64 {
-        self.first_bits(name, self.seed) >> 4
+        (self.first_bits(name, self.seed) >> 68) as u64
     }
 
-    fn token(&self) -> u64 {
+    fn token(&self) -> u128 {
         self.first_bits(TOKEN, self.own)
+    }
+
+    fn length(&self) -> usize {
+        self.own.chars().count()
     }
 }
 
 impl FakeKernel {
     pub fn new(mask: &Mask, width: Option<u32>, padded: bool, key: &Key) -> Option<FakeKernel> {
-        let Mask::Fake { kind, by } = mask else { return None };
         let keyed = Sha256::new_with_prefix(key.expose());
-        Some(FakeKernel { recipe: Recipe::of(kind)?, has_by: by.is_some(), width, padded, keyed })
+        Some(FakeKernel { recipe: mask.recipe()?, has_by: mask.by().is_some(), width, padded, keyed })
     }
 
     pub fn apply(&self, cells: &[Option<&str>], by: &[Option<&str>]) -> Cells {

@@ -15,6 +15,7 @@ enum Reading {
     Text(Masker),
     Typed(Type, Masker),
     Json(JsonMasker),
+    When(Box<[CellMasker; 2]>),
     /// Each cell is whichever of these it looks like.
     Moment {
         date: Box<Masker>,
@@ -44,6 +45,10 @@ impl CellMasker {
         let typed = |ty: Type| masker(&ty).map(|masker| Reading::Typed(ty, masker));
         let reading = match (mask, declared) {
             (Mask::Keep | Mask::Nullify, _) => Reading::Text(masker(&Type::TEXT)?),
+            (Mask::When { branches, .. }, _) => {
+                let [then, otherwise] = branches.each_ref().map(|it| CellMasker::new(it, declared, key, conventions));
+                Reading::When([then?, otherwise?].into())
+            }
             (Mask::Json { paths, keep_rest }, _) => {
                 mask.check(declared.unwrap_or(&Type::Json), &Type::TEXT)?;
                 Reading::Json(JsonMasker::new(paths, *keep_rest, key, conventions)?)
@@ -68,6 +73,7 @@ impl CellMasker {
         let values = match &self.reading {
             Reading::Text(masker) => return Ok(masker.mask_text(cells, by)),
             Reading::Json(masker) => return masker.mask(cells),
+            Reading::When(branches) => return super::by_branch(cells, by, |at, cells| branches[at].mask(cells, &[])),
             Reading::Typed(ty, masker) => {
                 let mut values = read(cells, ty, |text| parse_as(text, ty, self.conventions))?;
                 masker.mask_values(&mut values, by);

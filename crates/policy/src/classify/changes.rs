@@ -15,10 +15,11 @@ pub(super) fn keep_masks(policy: &Policy, tag: TagId, changes: &BTreeSet<Change>
 fn survives(mask: &Mask, change: &Change) -> bool {
     match (change, mask) {
         (_, Mask::Keep | Mask::Nullify) => true,
+        (_, Mask::When { branches, .. }) => branches.iter().all(|branch| survives(branch, change)),
         // A date that the reader knows would show how far that row's other dates have moved.
         (Change::Filled, _) => !matches!(mask, Mask::Shift { by: Some(_), .. }),
         (Change::Stripped, _) => {
-            matches!(mask, Mask::Redact | Mask::Constant(_) | Mask::Hash { .. } | Mask::Fake { .. })
+            matches!(mask, Mask::Redact | Mask::Constant(_) | Mask::Hash { .. } | Mask::Fake { .. } | Mask::Template(_))
         }
         (Change::Truncated, _) => matches!(mask, Mask::Redact | Mask::Constant(_) | Mask::Truncate(_)),
         (Change::Cast(name), _) => Type::parse(name).is_some_and(|ty| survives_cast(mask, &ty)),
@@ -31,7 +32,9 @@ fn survives_cast(mask: &Mask, ty: &Type) -> bool {
     let loses_nothing = match (mask, ty.element()) {
         (Mask::Redact | Mask::Constant(_) | Mask::Partial { last: 0, .. }, _) => true,
         // The end of a shorter text is a part that the mask hid, and its digest is easier to guess.
-        (Mask::Partial { .. } | Mask::Digest { .. }, Type::Text { width: Some(_), .. }) => false,
+        (Mask::Partial { .. } | Mask::Scramble { .. } | Mask::Digest { .. }, Type::Text { width: Some(_), .. }) => {
+            false
+        }
         // The results for short beginnings would tell which values begin alike.
         (_, Type::Text { width: Some(width), .. }) => *width >= Mask::HASH_DIGITS,
         (Mask::Bucket(size), Type::Integer { .. }) => is_coarser(size, 0),

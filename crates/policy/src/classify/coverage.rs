@@ -205,9 +205,11 @@ impl<'a> Coverage<'a> {
                 && (met.columns.is_empty() || (is_open && rule.tag.is_some()))
         };
         let table = &self.catalog.tables[*tables.iter().find(is_at_fault)?];
-        let problem = Code::UnmatchedName
-            .error(format!("`{pattern}` matches no column of `{}`", table.name))
-            .at(&rule.column.span);
+        let message = format!("`{pattern}` matches no column of `{}`", table.name);
+        // To clear a column that has been dropped shows nothing, and must not stop a nightly copy.
+        let problem =
+            if rule.tag.is_some() { Code::UnmatchedName.error(message) } else { Code::UnmatchedName.warning(message) };
+        let problem = problem.at(&rule.column.span);
         let known = if self.may_suggest() { &table.columns[..] } else { &[] };
         Some(problem.suggest(pattern.to_string().trim_matches(['*', '`']), known.iter().map(Name::as_str)))
     }

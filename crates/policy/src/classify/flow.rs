@@ -4,12 +4,18 @@ use std::collections::HashMap;
 
 use super::at;
 use super::precedence::Verdict;
-use crate::{Catalog, Class, Code, ColumnId, LinkKind, Policy, Problem};
+use crate::{Catalog, Class, Code, ColumnId, Link, LinkKind, Policy, Problem};
 
 type Verdicts<'p> = [Vec<Option<Verdict<'p>>>];
 
-pub(super) fn spread(policy: &Policy, catalog: &Catalog, verdicts: &mut Verdicts, problems: &mut Vec<Problem>) {
-    for group in linked_groups(catalog) {
+pub(super) fn spread(
+    policy: &Policy,
+    catalog: &Catalog,
+    references: &[Link],
+    verdicts: &mut Verdicts,
+    problems: &mut Vec<Problem>,
+) {
+    for group in linked_groups(&[&catalog.links, references].concat()) {
         let decided = group.iter().filter_map(|&id| Some((id, (*at(verdicts, id))?)));
         let firm: Vec<(ColumnId, Verdict)> = decided.filter(|(_, verdict)| verdict.is_firm()).collect();
         let Some(&(origin, tagged)) = firm.iter().find(|(_, verdict)| verdict.class() != Class::Clear) else {
@@ -17,7 +23,7 @@ pub(super) fn spread(policy: &Policy, catalog: &Catalog, verdicts: &mut Verdicts
         };
         if let Some((other, rival)) = firm.iter().find(|(_, verdict)| verdict.class() != tagged.class()) {
             let message = format!(
-                "`{}` is `{}` and `{}` is `{}`, but a foreign key or a parent table gives them the same values",
+                "`{}` is `{}` and `{}` is `{}`, but a foreign key, a reference or a parent table gives them the same values",
                 catalog.describe(*other),
                 rival.label(policy),
                 catalog.describe(origin),
@@ -35,14 +41,14 @@ pub(super) fn spread(policy: &Policy, catalog: &Catalog, verdicts: &mut Verdicts
 }
 
 /// The sets of columns that hold the same values.
-pub fn linked_groups(catalog: &Catalog) -> Vec<Vec<ColumnId>> {
+pub fn linked_groups(links: &[Link]) -> Vec<Vec<ColumnId>> {
     let mut neighbours: HashMap<ColumnId, Vec<ColumnId>> = HashMap::new();
-    for link in &catalog.links {
+    for link in links {
         neighbours.entry(link.parent).or_default().push(link.child);
         neighbours.entry(link.child).or_default().push(link.parent);
     }
     let mut groups = Vec::new();
-    for link in &catalog.links {
+    for link in links {
         let (mut group, mut pending) = (Vec::new(), vec![link.parent]);
         while let Some(id) = pending.pop() {
             if let Some(next) = neighbours.remove(&id) {

@@ -63,13 +63,14 @@ pub fn classify(policy: &Policy, catalog: &Catalog) -> Classification {
     let has_nodes = !catalog.nodes.is_empty();
     let with_nodes =
         has_nodes.then(|| Catalog { tables: [&catalog.tables[..], &catalog.nodes].concat(), ..catalog.clone() });
-    let catalog = with_nodes.as_ref().unwrap_or(catalog);
     let mut problems = Vec::new();
+    let references = Vec::from_iter(policy.references_in(catalog, &mut problems).into_iter().map(|(link, _)| link));
+    let catalog = with_nodes.as_ref().unwrap_or(catalog);
     let label_rules = labels::rules(policy);
     let (mut verdicts, uses) = matching::apply(policy, catalog, &mut problems);
     labels::declare(policy, &label_rules, catalog, &mut verdicts, &mut problems);
     labels::apply(policy, &label_rules, catalog, &mut verdicts, &mut problems);
-    flow::spread(policy, catalog, &mut verdicts, &mut problems);
+    flow::spread(policy, catalog, &references, &mut verdicts, &mut problems);
     let coverage = Coverage::of(policy, catalog, &uses, &verdicts);
     let (risky, mut idle) = coverage.idle_rules();
     problems.extend(coverage.problems().into_iter().chain(risky));

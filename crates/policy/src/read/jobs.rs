@@ -6,8 +6,8 @@ use super::reader::{Fields, Reader};
 use crate::pattern::split_parts;
 use crate::yaml::{Content, Node};
 use crate::{
-    Code, CopySettings, DbtSettings, Deferred, NamedCopy, Pattern, SnowflakeSettings, Spanned, TablePattern, Target,
-    Tier,
+    Code, CopySettings, DbtSettings, Deferred, NamedCopy, Pattern, Problem, SnowflakeSettings, Spanned, TablePattern,
+    Target, Tier, share_of,
 };
 
 const SCHEMES: [&str; 4] = ["postgres", "postgresql", "snowflake", "trino"];
@@ -57,9 +57,26 @@ fn url(reader: &mut Reader, node: &Node) -> Option<String> {
 
 pub(super) fn copy(reader: &mut Reader, node: Option<&Node>) -> CopySettings {
     let fields = reader.fields(node, &["empty", "subset"]);
+    copy_settings(reader, &fields)
+}
+
+fn condition(written: &str) -> Result<String, Problem> {
+    match share_of(written) {
+        Some(share) if !(0.0..=1.0).contains(&share) => {
+            Err(Code::InvalidPolicy.error("expected a share from 0% to 100%"))
+        }
+        _ if written.trim().is_empty() => {
+            Err(Code::InvalidPolicy.error("expected a condition, or a share such as `5%`"))
+        }
+        _ => Ok(written.into()),
+    }
+}
+
+fn copy_settings(reader: &mut Reader, fields: &Fields) -> CopySettings {
     let filters = reader.entries(fields.get("subset")).into_iter();
     let subset = filters.filter_map(|(table, filter)| {
-        let (pattern, filter) = (reader.check(&table.span, TablePattern::parse(&table.value)), reader.name(filter));
+        let (pattern, filter) =
+            (reader.check(&table.span, TablePattern::parse(&table.value)), reader.parsed(filter, condition));
         Some((Spanned { value: pattern?, span: table.span }, filter?.value))
     });
     CopySettings { subset: subset.collect(), empty: reader.tables(fields.get("empty")) }
@@ -72,11 +89,16 @@ pub(super) fn copies(
     roles: &[String],
 ) -> Vec<(String, Deferred<NamedCopy>)> {
     each(reader, node, |reader, body| {
-        let fields = reader.fields(Some(body), &["from", "to", "tier", "operators"]);
+        let fields = reader
+            .fields(Some(body), &["from", "to", "tier", "only", "empty", "subset", "own_key", "after", "operators"]);
         NamedCopy {
-            from: required_name(reader, &fields, "from").map(|name| parts(&name)).unwrap_or_default(),
-            to: required_name(reader, &fields, "to").map(|name| parts(&name)).unwrap_or_default(),
+            from: required_name(reader, &fields, "from").unwrap_or_default(),
+            to: required_name(reader, &fields, "to").unwrap_or_default(),
             tier: tier(reader, fields.get("tier"), tiers),
+            only: reader.tables(fields.get("only")).into_iter().map(|it| it.value).collect(),
+            settings: copy_settings(reader, &fields),
+            has_own_key: reader.flag(fields.get("own_key")),
+            after: reader.names(fields.get("after")),
             operators: reader.references(fields.get("operators"), "role", roles),
         }
     })
@@ -92,7 +114,7 @@ pub(super) fn dbt(reader: &mut Reader, node: &Node) -> Option<DbtSettings> {
     })
 }
 
-fn parts(written: &str) -> Vec<Ident> {
+pub fn parts(written: &str) -> Vec<Ident> {
     split_parts(written).into_iter().map(Ident::typed).collect()
 }
 

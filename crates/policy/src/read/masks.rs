@@ -1,15 +1,15 @@
 //! A mask: its name alone, or `{name: options}`.
 
-use bokashi_mask::{Algorithm, Decimal, Dialect, JsonPath, Mask, Unit};
+use bokashi_mask::{Algorithm, Decimal, Dialect, JsonPath, Mask, Type, Unit};
 
 use super::reader::Reader;
 use crate::model::find;
 use crate::yaml::{Content, Node};
-use crate::{Code, Problem, Span, Spanned};
+use crate::{Code, Problem, Span, Spanned, parse_predicate};
 
-pub(super) const NAMES: [&str; 16] = [
+pub(super) const NAMES: [&str; 19] = [
     "keep", "nullify", "redact", "constant", "partial", "email", "hash", "permute", "sha256", "sha1", "truncate",
-    "bucket", "shift", "fake", "json", "sql",
+    "bucket", "shift", "fake", "template", "scramble", "when", "json", "sql",
 ];
 const MAX_SHOWN: u32 = 10_000;
 const MAX_SHIFT_DAYS: u32 = 36_500;
@@ -49,6 +49,9 @@ fn with_options(reader: &mut Reader, name: &Spanned<String>, options: Option<&No
         ("bucket", Some(size)) => reader.parsed(size, bucket_size).map(|size| Mask::Bucket(size.value)),
         ("shift", Some(options)) => shift(reader, options),
         ("fake", Some(options)) => fake(reader, options),
+        ("template", Some(text)) => reader.parsed(text, template).map(|it| it.value),
+        ("scramble", _) => scramble(reader, options),
+        ("when", Some(options)) => when(reader, options),
         ("json", Some(options)) => json(reader, options),
         ("sql", Some(options)) => sql(reader, options),
         (mask, Some(options)) => reader.check(
@@ -70,6 +73,8 @@ fn example(mask: &str) -> &'static str {
         "bucket" => "10",
         "shift" => "{days: 30, by: customer_id}",
         "fake" => "ja.name",
+        "template" => r#""user_{hash:12}""#,
+        "when" => "{if: is_staff, then: keep, else: hash}",
         "json" => r#"{paths: {"$.email": hash}}"#,
         "sql" => r#"{default: "left(val, 8)"}"#,
         _ => "unknown",
@@ -82,6 +87,40 @@ fn partial(reader: &mut Reader, options: Option<&Node>) -> Option<Mask> {
         ["first", "last"].map(|key| fields.get(key).map_or(Some(0), |node| reader.count(node, 0..=MAX_SHOWN)));
     let with = fields.get("with").map_or(Some(Mask::PARTIAL_FILLER.into()), |node| reader.text(node));
     Some(Mask::Partial { first: first?, last: last?, with: with? })
+}
+
+fn scramble(reader: &mut Reader, options: Option<&Node>) -> Option<Mask> {
+    let fields = reader.fields(options, &["first", "last"]);
+    let [first, last] =
+        ["first", "last"].map(|key| fields.get(key).map_or(Some(0), |node| reader.count(node, 0..=MAX_SHOWN)));
+    Some(Mask::Scramble { first: first?, last: last? })
+}
+
+fn template(text: &str) -> Result<Mask, Problem> {
+    let mask = Mask::Template(text.into());
+    mask.check(&Type::TEXT, &Type::TEXT).map_err(|it| Code::InvalidPolicy.error(it.reason).help(it.help))?;
+    Ok(mask)
+}
+
+fn when(reader: &mut Reader, options: &Node) -> Option<Mask> {
+    let fields = reader.fields(Some(options), &["if", "then", "else"]);
+    let condition = reader.required(&fields, "if").and_then(|node| reader.parsed(node, parse_predicate));
+    let [then, otherwise] = ["then", "else"].map(|key| {
+        let node = reader.required(&fields, key)?;
+        plain_mask(reader, node, "in a branch of `when`")
+    });
+    Some(Mask::When { condition: condition?.value, branches: [then?, otherwise?].into() })
+}
+
+/// One that needs nothing but the value.
+fn plain_mask(reader: &mut Reader, node: &Node, place: &str) -> Option<Mask> {
+    let Spanned { value: inner, span } = mask(reader, node)?;
+    if matches!(inner, Mask::Json { .. } | Mask::Sql { .. } | Mask::When { .. }) || inner.by().is_some() {
+        let problem =
+            Code::InvalidPolicy.error(format!("`json`, `sql`, `when` and masks with `by` cannot stand {place}"));
+        return reader.check(&span, Err(problem.help("use a mask that needs only the value")));
+    }
+    Some(inner)
 }
 
 fn length(reader: &mut Reader, node: Option<&Node>, longest: u32) -> Option<u32> {
@@ -150,11 +189,7 @@ fn path_rule(reader: &mut Reader, path: Spanned<String>, node: &Node) -> Option<
             .help("write one such as `$.contacts[*].email`, `$..phone` or `$['a b']`")
     };
     let path = reader.check(&path.span, JsonPath::parse(&path.value).ok_or_else(malformed));
-    let Spanned { value: inner, span } = mask(reader, node)?;
-    if matches!(inner, Mask::Json { .. } | Mask::Sql { .. }) || inner.by().is_some() {
-        let problem = Code::InvalidPolicy.error("`json`, `sql` and masks with `by` cannot stand at a path");
-        return reader.check(&span, Err(problem.help("use a mask that needs only the value")));
-    }
+    let inner = plain_mask(reader, node, "at a path")?;
     Some((path?, inner))
 }
 

@@ -16,15 +16,17 @@ use crate::index::RuleIndex;
 use crate::pattern::split_parts;
 use crate::yaml::{self, Node};
 use crate::{Code, Policy, Problem, TagId, Unclassified};
+pub use jobs::parts as name_parts;
 use reader::Reader;
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "version",
     "targets",
     "tiers",
     "tags",
     "columns",
     "clear",
+    "references",
     "unclassified",
     "roles",
     "copy",
@@ -64,6 +66,7 @@ fn policy(reader: &mut Reader, root: &Node) -> Policy {
     tags.iter().enumerate().for_each(|(at, tag)| tags_by_name.entry(fold(&tag.name)).or_default().push(TagId(at)));
     Policy {
         index: RuleIndex::of(&rules),
+        references: rules::references(reader, fields.get("references")),
         unclassified: unclassified(reader, fields.get("unclassified")).unwrap_or_default(),
         copy: reader.deferred(|reader| jobs::copy(reader, fields.get("copy"))),
         copies: jobs::copies(reader, fields.get("copies"), &tiers, &names_of(&roles)),

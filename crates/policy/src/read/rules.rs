@@ -8,7 +8,10 @@ use super::masks;
 use super::reader::Reader;
 use crate::problem::SUGGESTIONS;
 use crate::yaml::{Content, Node};
-use crate::{Code, ColumnRule, Pattern, Problem, Spanned, TablePattern, TableRules, Tag, TagId, did_you_mean};
+use crate::{
+    Code, ColumnPattern, ColumnRule, Pattern, Problem, Reference, Spanned, TablePattern, TableRules, Tag, TagId,
+    did_you_mean, parse_predicate,
+};
 
 const CLEAR: &str = "clear";
 
@@ -150,4 +153,31 @@ fn unknown_tag(name: &str, tags: &[Tag], may_suggest: bool) -> Problem {
     } else {
         problem.suggest(name, known())
     }
+}
+
+/// Each column has one target, or a list of them.
+pub(super) fn references(reader: &mut Reader, node: Option<&Node>) -> Vec<Reference> {
+    let column = |written: &str| match ColumnPattern::parse(written)? {
+        pattern if pattern.table().is_exact() && pattern.column().is_exact() => Ok(pattern),
+        _ => Err(Code::InvalidPolicy.error("a reference leads to one column").help("write `table.column`")),
+    };
+    let mut references = Vec::new();
+    for (name, body) in reader.entries(node) {
+        let from =
+            reader.check(&name.span, ColumnPattern::parse(&name.value)).map(|value| Spanned { value, span: name.span });
+        let targets = if let Content::List(items) = &body.content { &items[..] } else { std::slice::from_ref(body) };
+        for target in targets {
+            let (to, when) = match target.content {
+                Content::Map(_) => {
+                    let fields = reader.fields(Some(target), &["to", "when"]);
+                    (reader.required(&fields, "to"), fields.get("when"))
+                }
+                _ => (Some(target), None),
+            };
+            let when = when.and_then(|node| reader.parsed(node, parse_predicate)).map(|it| it.value);
+            let to = to.and_then(|node| reader.parsed(node, column));
+            references.extend(from.clone().zip(to).map(|(from, to)| Reference { from, to, when }));
+        }
+    }
+    references
 }

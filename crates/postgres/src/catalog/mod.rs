@@ -22,6 +22,8 @@ pub struct Relation {
     /// `pg_class.relkind`.
     pub(super) kind: char,
     pub(super) is_partition: bool,
+    /// Whether it is a materialized view that has been refreshed.
+    pub(super) is_filled_view: bool,
     pub(super) parent_oids: Vec<Oid>,
     /// The numbers of the partition key's columns; 0 is an expression.
     pub(super) partition_key: Vec<i16>,
@@ -250,6 +252,10 @@ impl std::fmt::Display for Relation {
 impl Column {
     pub(super) fn may_name_large_object(&self) -> bool {
         self.base_type == "oid"
+    }
+
+    pub(super) fn is_ip_address(&self) -> bool {
+        self.base_type == "inet"
     }
 
     pub(super) fn ignores_case(&self) -> bool {

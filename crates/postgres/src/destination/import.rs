@@ -78,12 +78,13 @@ impl Sink for Import<'_> {
             for (table, rows) in tables.iter().zip(rows) {
                 let filled = site.in_transaction(|| {
                     create(site.session, table, &sql(table)).map_err(|it| Problem::from(it).within(&table.name))?;
-                    fill(site.session, (table, &sql(table)), &**rows, monitor.progress)
+                    fill(site.session, (table, &frozen_copy(&sql(table))), &**rows, monitor.progress)
                 });
                 counts.push(filled?);
             }
             (monitor.final_check)()?;
-            Ok(Written { rows: counts, warnings: Vec::from_iter(add_keys(site, &tables)?) })
+            let warnings = Vec::from_iter(add_keys(site, &tables)?);
+            site.run_scripts(target.after).map(|()| Written { rows: counts, warnings })
         })?;
         Ok(bokashi_connector::Written::of(written.rows, written.warnings))
     }
@@ -104,10 +105,15 @@ fn create(session: &Session, table: &TableSchema, name: &str) -> Result<(), Fail
     session.execute(&format!("create table {name} ({})", joined(table.columns.iter().map(column))))
 }
 
-/// The table must be of this transaction. Returns the number of rows.
-fn fill(
+/// The table must be of this transaction.
+fn frozen_copy(table: &str) -> String {
+    format!("copy {table} from stdin (format text, freeze)")
+}
+
+/// Runs the COPY, and returns the number of rows.
+pub(super) fn fill(
     session: &Session,
-    (table, name): (&TableSchema, &str),
+    (table, statement): (&TableSchema, &str),
     rows: &dyn TableRows,
     progress: Progress,
 ) -> Result<u64, Problem> {
@@ -116,7 +122,7 @@ fn fill(
         batch.iter().zip(&table.columns).try_for_each(|(cells, it)| unfit::check(cells, &it.ty, &it.name))?;
         Ok(copy_text(&batch))
     };
-    let mut writer = session.copy_in(&format!("copy {name} from stdin (format text, freeze)")).map_err(within)?;
+    let mut writer = session.copy_in(statement).map_err(within)?;
     rows.each(SMALL_BATCH_BYTES, encode, |text| writer.send(text).map_err(within), progress)?;
     writer.finish().map_err(within)
 }
@@ -170,6 +176,6 @@ pub(crate) fn add_table(info: &Conninfo, NewTable { schema: table, rows, .. }: &
     create(&session, table, &name).map_err(|failure| {
         if failure.is(&SqlState::DUPLICATE_TABLE) { table_exists(own_name) } else { failure.into() }
     })?;
-    fill(&session, (table, &name), *rows, &|_| {})?;
+    fill(&session, (table, &frozen_copy(&name)), *rows, &|_| {})?;
     Ok(session.execute("commit")?)
 }

@@ -5,6 +5,7 @@ mod in_place;
 mod inventory;
 mod marker;
 mod publications;
+mod rows_only;
 mod settings;
 mod site;
 mod swap;
@@ -18,8 +19,9 @@ pub(crate) use import::{Import, add_table};
 use inventory::{Database, Existing, Object};
 pub use marker::CopyRecord;
 pub(super) use marker::Marker;
+pub(crate) use rows_only::RowsOnly;
 pub(super) use settings::CARRIED_SETTINGS;
-pub(super) use site::Site;
+pub(super) use site::{Site, in_block};
 use tokio_postgres::error::SqlState;
 
 use super::connect::{Failure, Session};

@@ -5,6 +5,7 @@ use tokio_postgres::error::SqlState;
 
 use super::wal_writer::WalWriter;
 use crate::connect::{Failure, Session};
+use crate::literal;
 
 /// More would mostly queue for the servers' disks.
 const MAX_SESSIONS: usize = 8;
@@ -56,6 +57,16 @@ impl<'a> Site<'a> {
         }
     }
 
+    /// Takes each with its name.
+    pub fn run_scripts(&self, scripts: &[(String, String)]) -> Result<(), Problem> {
+        for (name, script) in scripts {
+            self.session.execute(&self.set("search_path to default"))?;
+            let help = "correct that script; it is plain SQL, with no BEGIN, COMMIT or command of psql";
+            self.session.execute(&in_block(script)).map_err(|it| Problem::from(it).within(name).help(help))?;
+        }
+        Ok(())
+    }
+
     pub fn in_transaction<T>(&self, work: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
         if self.is_transaction {
             return work();
@@ -65,6 +76,11 @@ impl<'a> Site<'a> {
         self.session.execute("commit")?;
         Ok(result)
     }
+}
+
+/// The user's script as one statement, in which it cannot commit what is only half a copy.
+pub(crate) fn in_block(script: &str) -> String {
+    format!("do {}", literal(&format!("begin execute {}; end", literal(script))))
 }
 
 /// The swap's own commit makes all earlier ones durable. And only this copy's sessions hold locks

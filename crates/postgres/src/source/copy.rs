@@ -5,11 +5,12 @@ use std::sync::Mutex;
 use bokashi_connector::copy::CopyPlan;
 use bokashi_policy::{Code, Problem};
 
+use super::load_order::LoadOrder;
 use super::restore::Restoration;
 use super::rows::{Rows, Wire};
 use super::subset::{Kept, SelectedRows};
 use super::table::Reading;
-use super::{MaskedTable, Source};
+use super::{MaskedTable, Relation, Source};
 use crate::connect::{SQL_ASCII, Session, UTF8};
 use crate::destination::{Contents, Site};
 use crate::{ident, joined};
@@ -41,7 +42,23 @@ impl Source {
     }
 }
 
-impl Copy<'_> {
+impl<'a> Copy<'a> {
+    /// Groups of tables that load one after the other.
+    pub(super) fn waves(&self, order: &LoadOrder) -> Vec<Vec<&MaskedTable<'a>>> {
+        let source = self.source;
+        order.waves(&self.tables, |table| {
+            source.catalog.lineage(table.index).map(|it| &*source.relations()[it].name).collect()
+        })
+    }
+
+    /// If a partition key is masked, rows go in through the whole table, which routes them.
+    pub(super) fn target_of(&self, table: &MaskedTable) -> &'a Relation {
+        let mut masked =
+            table.columns.iter().filter(|column| table.relation.is_partition && table.is_masked(&column.name));
+        let is_rerouted = masked.any(|column| self.source.catalog.is_in_partition_key(table.index, &column.name));
+        &self.source.relations()[if is_rerouted { self.source.whole(table.index) } else { table.index }]
+    }
+
     /// Locks the source too. Returns its warnings.
     pub fn pick_rows(&mut self, plan: &CopyPlan) -> Result<Vec<Problem>, Problem> {
         self.source.lock()?;
@@ -67,8 +84,7 @@ impl Restoration<'_> {
         let (source, relations) = (self.copy.source, self.copy.source.relations());
         let counts = Mutex::new(vec![0; relations.len()]);
         let reader = |is_first: bool| if is_first { Some(None) } else { source.spare_session().map(Some) };
-        let names = |table: &MaskedTable| source.catalog.lineage(table.index).map(|it| &*relations[it].name).collect();
-        for mut tables in self.structure.order.waves(&self.copy.tables, names) {
+        for mut tables in self.copy.waves(&self.structure.order) {
             tables.sort_by_key(|table| std::cmp::Reverse(table.relation.bytes));
             self.share(site, tables, reader, |site, reader, table| {
                 let rows = self
@@ -83,8 +99,8 @@ impl Restoration<'_> {
 
     fn load_table(&self, site: &Site, reader: &Session, table: &MaskedTable) -> Result<u64, Problem> {
         let source = self.copy.source;
-        let is_rerouted = self.may_change_partition(table);
-        let target = source.relations()[if is_rerouted { source.whole(table.index) } else { table.index }].sql();
+        let target = self.copy.target_of(table);
+        let (is_rerouted, target) = (target.oid != table.relation.oid, target.sql());
         let freezes = !is_rerouted && table.relation.bytes >= FREEZE_BYTES && table.relation.extension_filter.is_none();
         if let Some(filter) = &table.relation.extension_filter {
             site.session.execute(&format!("delete from only {target} {filter}"))?;
@@ -130,12 +146,5 @@ impl Restoration<'_> {
             }
         };
         if freezes { site.in_transaction(copy) } else { copy() }
-    }
-
-    /// If a partition key is masked, rows go in through the whole table, which routes them.
-    fn may_change_partition(&self, table: &MaskedTable) -> bool {
-        let mut masked =
-            table.columns.iter().filter(|column| table.relation.is_partition && table.is_masked(&column.name));
-        masked.any(|column| self.copy.source.catalog.is_in_partition_key(table.index, &column.name))
     }
 }

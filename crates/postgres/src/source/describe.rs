@@ -4,7 +4,9 @@ use bokashi_access::ExistingRelation;
 use bokashi_connector::copy::CopyPlan;
 use bokashi_connector::key::agreed_or_drawn;
 use bokashi_connector::marks::BUILT_BY_DBT;
-use bokashi_connector::sample::SampledColumn;
+use bokashi_connector::rows::Batch;
+use bokashi_connector::sample::{RowRequest, SampledColumn, TakeRows};
+use bokashi_connector::trial::Check;
 use bokashi_connector::{
     Capabilities, ColumnMask, ColumnSchema, Connector, Export, ForeignKey, MaskMismatches, Selection, Subsets,
     TableInfo, TableKind, TableSchema, Transfer, UniqueKey,
@@ -13,9 +15,11 @@ use bokashi_mask::Key;
 use bokashi_policy::{Catalog, Code, Extent, Name, Problem, Table, Tier, listed};
 
 use super::Source;
+use super::dump_writer::Dump;
 use super::export::Exported;
 use super::transfer::DatabaseCopy;
 use crate::catalog::{self, Column, Relation};
+use crate::dump_file::DumpFile;
 use crate::live::Created;
 use crate::place::Address;
 use crate::{USER_SCHEMA, literal};
@@ -23,10 +27,11 @@ use crate::{USER_SCHEMA, literal};
 impl bokashi_connector::Source for Source {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
-            subsets: Subsets::AlongKeys,
+            subsets: Subsets::Own,
             is_local: true,
             has_snapshot: true,
             keeps_constraints: true,
+            keeps_every_check: true,
             keeps_all_tables: true,
         }
     }
@@ -63,6 +68,9 @@ impl bokashi_connector::Source for Source {
             bytes: relation.bytes,
             provenance: self.marker.as_ref().and_then(|marker| marker.provenance(relation)),
             is_closed: !self.may_sample(table),
+            is_materialized: relation.is_filled_view,
+            is_watched: true,
+            is_sequential: false,
             file: None,
         }
     }
@@ -96,8 +104,25 @@ impl bokashi_connector::Source for Source {
         }
     }
 
-    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
-        self.read_samples(tables, depth)
+    fn columns(&self, table: usize) -> Vec<SampledColumn> {
+        self.unsampled(table)
+    }
+
+    fn read(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem> {
+        self.read_rows(requests, take)
+    }
+
+    fn checks(&self) -> Result<Vec<Check>, Problem> {
+        self.all_checks()
+    }
+
+    fn breaks(&self, check: &Check, rows: &Batch) -> bool {
+        self.is_breach(check, rows)
+    }
+
+    fn definitions(&self) -> Result<Vec<(String, String)>, Problem> {
+        let query = include_str!("sql/definitions.sql").replace("USER_SCHEMA", USER_SCHEMA);
+        Ok(self.session.value(&format!("array(select json_build_array(name, text) from ({query}) as texts)"))?)
     }
 
     fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {
@@ -112,7 +137,10 @@ impl bokashi_connector::Source for Source {
     }
 
     fn transfer<'a>(&'a self, plan: &'a CopyPlan, to: &dyn Connector) -> Result<Box<dyn Transfer + 'a>, Problem> {
-        Ok(Box::new(DatabaseCopy::plan(self, plan, &to.in_same_engine::<Address>()?.info)?))
+        Ok(match to.of_kind::<DumpFile>() {
+            Some(file) => Box::new(Dump::plan(self, plan, file)?),
+            None => Box::new(DatabaseCopy::plan(self, plan, &to.in_same_engine::<Address>()?.info)?),
+        })
     }
 
     fn export<'a>(&'a self, plan: &'a CopyPlan) -> Result<Box<dyn Export + 'a>, Problem> {

@@ -1,8 +1,10 @@
 //! A database as the source of a copy: one read-only snapshot.
 
+mod checks;
 mod copy;
 mod describe;
 mod dump;
+mod dump_writer;
 mod export;
 mod large_objects;
 mod load_order;

@@ -39,11 +39,11 @@ const AMBIENT_SETTINGS: &str = "array(select json_build_array(name, case name
 
 /// All of a database but its rows.
 pub struct Structure {
-    script: Script,
+    pub(super) script: Script,
     pub(super) order: LoadOrder,
-    partitioning: Partitioning,
-    sequences: Sequences,
-    ambient_settings: Vec<(String, String)>,
+    pub(super) partitioning: Partitioning,
+    pub(super) sequences: Sequences,
+    pub(super) ambient_settings: Vec<(String, String)>,
     unused_extensions: Vec<String>,
     pub warnings: Vec<Problem>,
 }
@@ -52,10 +52,17 @@ pub(super) struct Restoration<'a> {
     pub copy: &'a Copy<'a>,
     pub structure: &'a Structure,
     large_objects: Vec<Oid>,
+    after: &'a [(String, String)],
     pub progress: Progress<'a>,
 }
 
 impl Source {
+    /// Refreshing such a view would fetch raw rows into the copy.
+    pub(super) fn reads_foreign_rows(&self, statement: &str) -> bool {
+        let Some(view) = statement.strip_prefix("REFRESH MATERIALIZED VIEW ") else { return false };
+        !self.relations().iter().any(|it| it.kind == 'm' && !it.reads_foreign_rows && view == format!("{};", it.sql()))
+    }
+
     pub fn structure(&self, secrets: &Secrets) -> Result<Structure, Problem> {
         self.lock()?;
         let (sequences, warning) = Sequences::read(self)?;
@@ -74,17 +81,48 @@ impl Source {
     }
 }
 
+impl Structure {
+    /// The entries that follow the rows: those up to the last index, and the rest.
+    pub(super) fn after_rows(&self) -> (&[Entry], &[Entry]) {
+        let entries = self.script.sections().1;
+        entries
+            .split_at(entries.iter().rposition(|it| is_index(it) || it.kind == "INDEX ATTACH").map_or(0, |at| at + 1))
+    }
+
+    fn is_dispensable(&self, entry: &Entry) -> bool {
+        DISPENSABLE.contains(&&*entry.kind)
+            || (entry.kind == "EXTENSION" && self.unused_extensions.contains(&entry.name))
+    }
+
+    /// The failures after which a copy goes on without the entry.
+    pub(super) fn tolerated(&self, entry: &Entry) -> &'static [SqlState] {
+        match entry.kind.as_str() {
+            // The second is for what belongs to an object that was left out.
+            _ if self.is_dispensable(entry) || entry.kind == "COMMENT" => {
+                &[SqlState::INSUFFICIENT_PRIVILEGE, SqlState::UNDEFINED_OBJECT]
+            }
+            // Without a permissive policy its roles see less; without a restrictive one, more.
+            "POLICY" if !is_restrictive(entry) => &[SqlState::UNDEFINED_OBJECT],
+            "INDEX ATTACH" if self.partitioning.has_detached => &[SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE],
+            // It is enabled or disabled in a partition that now stands apart.
+            "TRIGGER" if self.partitioning.has_detached => &[SqlState::UNDEFINED_OBJECT],
+            "SCHEMA" => &[SqlState::DUPLICATE_SCHEMA],
+            _ => &[],
+        }
+    }
+}
+
 impl Copy<'_> {
     /// The result has the rows of each relation, by position.
     pub fn restore(
         &self,
         structure: &Structure,
         destination: Destination,
-        record: &CopyRecord,
+        (record, after): (&CopyRecord, &[(String, String)]),
         Monitor { progress, final_check }: Monitor,
     ) -> Result<Written, Problem> {
         let large_objects = self.large_objects(record.tier == "raw")?;
-        let restoration = Restoration { copy: self, structure, large_objects, progress };
+        let restoration = Restoration { copy: self, structure, large_objects, after, progress };
         destination.write(record, &|site| restoration.build(site).and_then(|written| final_check().map(|()| written)))
     }
 }
@@ -94,11 +132,11 @@ fn is_rights(entry: &Entry) -> bool {
 }
 
 /// These are created last, so that they do not fire on the rest.
-fn is_event_trigger(entry: &Entry) -> bool {
+pub(super) fn is_event_trigger(entry: &Entry) -> bool {
     entry.kind == "EVENT TRIGGER" || entry.name.starts_with("EVENT TRIGGER ")
 }
 
-fn is_structure(entry: &&Entry) -> bool {
+pub(super) fn is_structure(entry: &&Entry) -> bool {
     !is_rights(entry) && !is_event_trigger(entry) && !NEVER_RESTORED.contains(&&*entry.kind)
 }
 
@@ -125,7 +163,8 @@ struct Refused {
 impl Restoration<'_> {
     fn build(&self, site: &Site) -> Result<Written, Problem> {
         let Structure { script, sequences, partitioning, .. } = self.structure;
-        let ((before_rows, after_rows), mut refused) = (script.sections(), Refused::default());
+        let (before_rows, (indexes, rest), mut refused) =
+            (script.sections().0, self.structure.after_rows(), Refused::default());
         self.check_encoding(site)?;
         self.prepare(site)?;
         self.create_all(site, before_rows, &mut refused)?;
@@ -134,16 +173,17 @@ impl Restoration<'_> {
 
         let ownership = self.copy.copy_large_objects(&self.large_objects, site.session);
         let ownership = ownership.map_err(|failure| Problem::from(failure).within("cannot copy a large object"))?;
-        sequences.restore(site.session)?;
-        partitioning.before_rows(site.session)?;
+        site.session.execute(&sequences.positions())?;
+        site.session.execute(&partitioning.creations())?;
         let rows = self.load(site)?;
         let attachments = partitioning.after_rows(site.session)?;
-        let indexed =
-            after_rows.iter().rposition(|it| is_index(it) || it.kind == "INDEX ATTACH").map_or(0, |at| at + 1);
-        self.create_all(site, &after_rows[..indexed], &mut refused)?;
+        self.create_all(site, indexes, &mut refused)?;
         site.session.execute(&attachments)?;
-        self.create_all(site, &after_rows[indexed..], &mut refused)?;
+        self.create_all(site, rest, &mut refused)?;
         let cramped = sequences.avoid_masked_keys(self.copy.source, &self.copy.tables, site.session)?;
+        // The scripts need the rights that this role may be about to give away.
+        site.run_scripts(self.after)?;
+        self.adopt_settings(site)?;
         self.hand_over(site, &ownership, &mut refused)?;
 
         let left_out = Code::NotCopied
@@ -248,29 +288,15 @@ impl Restoration<'_> {
     }
 
     fn create(&self, site: &Site, entry: &Entry, refused: &mut Refused) -> Result<(), Problem> {
-        let is_dispensable = DISPENSABLE.contains(&&*entry.kind)
-            || (entry.kind == "EXTENSION" && self.structure.unused_extensions.contains(&entry.name));
-        let tolerated: &[SqlState] = match entry.kind.as_str() {
-            SETTING => {
-                let settings = entry.statements.iter().map(|it| site.set(it.trim_start_matches("SET ")));
-                return Ok(site.session.execute(&String::from_iter(settings))?);
-            }
-            // The second is for what belongs to an object that was left out.
-            _ if is_dispensable || entry.kind == "COMMENT" => {
-                &[SqlState::INSUFFICIENT_PRIVILEGE, SqlState::UNDEFINED_OBJECT]
-            }
-            // Without a permissive policy its roles see less; without a restrictive one, more.
-            "POLICY" if !is_restrictive(entry) => &[SqlState::UNDEFINED_OBJECT],
-            "INDEX ATTACH" if self.structure.partitioning.has_detached => &[SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE],
-            // It is enabled or disabled in a partition that now stands apart.
-            "TRIGGER" if self.structure.partitioning.has_detached => &[SqlState::UNDEFINED_OBJECT],
-            "SCHEMA" => &[SqlState::DUPLICATE_SCHEMA],
-            _ => &[],
-        };
+        if entry.kind == SETTING {
+            let settings = entry.statements.iter().map(|it| site.set(it.trim_start_matches("SET ")));
+            return Ok(site.session.execute(&String::from_iter(settings))?);
+        }
+        let (is_dispensable, tolerated) = (self.structure.is_dispensable(entry), self.structure.tolerated(entry));
         // The comment on an extension is the extension's own, so nothing is lost.
         let is_loss =
             !["SCHEMA", "INDEX ATTACH", "TRIGGER"].contains(&&*entry.kind) && !entry.name.starts_with("EXTENSION ");
-        for statement in entry.statements.iter().filter(|statement| !self.reads_foreign_rows(statement)) {
+        for statement in entry.statements.iter().filter(|statement| !self.copy.source.reads_foreign_rows(statement)) {
             match site.attempt(statement, tolerated).map_err(cannot_create(entry))? {
                 Some(_) if is_dispensable => {
                     refused.objects.push(format!("{} `{}`", entry.kind.to_lowercase(), entry.name));
@@ -280,17 +306,6 @@ impl Restoration<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Refreshing such a view would fetch raw rows into the copy.
-    fn reads_foreign_rows(&self, statement: &str) -> bool {
-        let Some(view) = statement.strip_prefix("REFRESH MATERIALIZED VIEW ") else { return false };
-        !self
-            .copy
-            .source
-            .relations()
-            .iter()
-            .any(|it| it.kind == 'm' && !it.reads_foreign_rows && view == format!("{};", it.sql()))
     }
 
     /// Does the jobs on as many sessions as the site allows and the servers have room for, each with its own `state`.

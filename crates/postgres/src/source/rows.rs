@@ -94,6 +94,12 @@ impl<'a> Rows<'a> {
         self.bounds.chunks_exact(self.width + 1)
     }
 
+    /// One column's fields, undecoded.
+    pub fn bytes(&self, field: usize) -> impl Iterator<Item = &[u8]> {
+        let (before, after) = if self.wire == Wire::Binary { (4, 0) } else { (0, 1) };
+        self.each_row().map(move |bounds| &self.bytes[bounds[field] + before..bounds[field + 1] - after])
+    }
+
     /// One column's values as text. They are gathered in `buffer`, to be validated in one pass.
     pub fn column<'b>(&self, field: usize, codec: Codec, buffer: &'b mut Vec<u8>) -> Option<Vec<Option<&'b str>>> {
         buffer.clear();

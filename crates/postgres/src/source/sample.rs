@@ -1,93 +1,80 @@
-//! The first values of tables' columns.
+//! Some of a table's raw rows, as text.
 
+use bokashi_connector::parallel;
+use bokashi_connector::sample::{RowChoice, RowRequest, SampledColumn, TakeRows};
 use bokashi_policy::Problem;
-use serde::Deserialize;
 
-use super::Source;
-use crate::connect::Failure;
-use crate::{ident, joined};
-use bokashi_connector::sample::{LENGTH, SampledColumn, VALUES};
+use super::rows::{Codec, Rows, Wire};
+use super::table::garbled;
+use super::{Relation, Source};
+use crate::ident;
 
-const TABLES_AT_ONCE: usize = 50;
+const CHUNK_BYTES: usize = 256 << 10;
+/// A sample takes one row in so many of each page that it reads, and so reaches that many more pages.
+const THINNING: u64 = 8;
 
-#[derive(Deserialize)]
-struct FirstRows {
-    rows: Option<Vec<Vec<Option<String>>>>,
-}
+impl Relation {
+    /// The statistics may be missing, or older than most of the rows.
+    fn likely_rows(&self) -> u64 {
+        if self.estimated_rows > 0.0 { (self.estimated_rows as u64).max(self.bytes / 8192) } else { self.bytes / 100 }
+    }
 
-#[derive(Deserialize)]
-struct Chosen {
-    values: Option<Vec<String>>,
+    /// What follows the table's name, to take about one row in so many. The same rows give the same sample.
+    fn sampling(&self, stride: u64) -> String {
+        match (&self.extension_filter, stride.min(THINNING)) {
+            (Some(filter), _) => filter.clone(),
+            (None, 1) => String::new(),
+            (None, thinning) => format!(
+                "tablesample system ({}) repeatable (0) where hashtext(ctid::text) % {thinning} = 0",
+                100.0 * thinning as f64 / stride as f64
+            ),
+        }
+    }
 }
 
 impl Source {
     pub fn may_sample(&self, table: usize) -> bool {
-        self.relations()[table].is_readable
-            && !self.relations()[table].hides_rows
-            && !self.relations()[table].is_only_on_primary
+        let relation = &self.relations()[table];
+        relation.is_readable && !relation.hides_rows && !relation.is_only_on_primary
     }
 
-    /// The columns of each of these tables, with values from its first `depth` rows if it `may_sample` them.
-    pub fn read_samples(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
-        let mut described = Vec::from_iter(tables.iter().map(|&table| self.unsampled(table)));
-        let mut readable =
-            Vec::from_iter(tables.iter().copied().zip(&mut described).filter(|(table, _)| self.may_sample(*table)));
-        self.session.aside(|| {
-            self.session
-                .execute("set local max_parallel_workers_per_gather = 0; set local enable_indexonlyscan = off")?;
-            readable.chunks_mut(TABLES_AT_ONCE).try_for_each(|batch| self.read_values(batch, depth))
-        })?;
-        Ok(described)
-    }
-
-    /// One query reads the first rows of a table. Only a column that is sparse or repeats itself there gets its own.
-    fn read_values(&self, tables: &mut [(usize, &mut Vec<SampledColumn>)], depth: usize) -> Result<(), Failure> {
-        let from = |table: usize| {
-            let relation = &self.relations()[table];
-            format!("{}{}", if relation.stores_rows() { "only " } else { "" }, relation.sql())
+    /// A failure leaves the snapshot fit for use.
+    pub fn read_rows(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem> {
+        let read = |(at, request): (usize, &RowRequest)| {
+            self.read_request(request, (at, take)).map_err(|it| it.within(&self.relations()[request.table]))
         };
-        let text = |column: &SampledColumn| format!("cast({} as text) collate \"C\"", ident(column.name.as_str()));
-        let first_rows: Vec<FirstRows> = self.session.rows_of_each(tables.iter().map(|(table, columns)| {
-            let cells =
-                columns.iter().filter(|it| it.is_worth_reading()).map(|it| format!("left({}, {LENGTH})", text(it)));
-            let rows = format!("select array[{}]::text[] as cells from {}", joined(cells), from(*table));
-            format!("select json_agg(cells) as rows from ({rows} limit {}) as t", depth.min(VALUES))
-        }))?;
-        let mut doubtful = Vec::new();
-        for ((table, columns), first) in tables.iter_mut().zip(first_rows) {
-            let rows = first.rows.unwrap_or_default();
-            for (at, column) in columns.iter_mut().filter(|it| it.is_worth_reading()).enumerate() {
-                let cells = || rows.iter().filter_map(|row| row.get(at)?.as_deref()).filter(|cell| !cell.is_empty());
-                column.keep(cells());
-                if depth > VALUES
-                    && rows.len() == VALUES
-                    && (cells().count() < VALUES || column.values.len() * 2 < VALUES)
-                {
-                    doubtful.push((*table, column));
-                }
-            }
-        }
-        let chosen: Vec<Chosen> = self.session.rows_of_each(doubtful.iter().map(|(table, column)| {
-            let cells = format!(
-                "select left(cell, {LENGTH}) as cell from (select {} as cell from {} limit {depth}) as t where cell <> ''",
-                text(column),
-                from(*table)
-            );
-            // Where the first values repeat, they may be placeholders. Only then are all the rows read.
-            format!(
-                "select case when count(distinct cell) * 2 >= {VALUES} then array_agg(cell)
-                else array(select cell from ({cells}) as t group by cell order by hashtext(cell), cell limit {VALUES}) end as values
-                from ({cells} limit {VALUES}) as t"
-            )
-        }))?;
-        for ((_, column), chosen) in doubtful.into_iter().zip(chosen) {
-            column.values.clear();
-            column.keep(chosen.values.iter().flatten().map(String::as_str));
+        self.session.aside(|| Ok(requests.iter().enumerate().try_for_each(read)))?
+    }
+
+    fn read_request(&self, request: &RowRequest, (at, take): (usize, TakeRows)) -> Result<(), Problem> {
+        let (table, charset) = (&self.relations()[request.table], self.session.charset()?);
+        let members = if table.kind == 'p' { self.family(request.table) } else { vec![request.table] };
+        let parts = members.into_iter().map(|it| &self.relations()[it]);
+        let parts = Vec::from_iter(parts.filter(|it| it.stores_rows() || it.is_filled_view));
+        let stride = request.rows.stride(parts.iter().map(|it| it.likely_rows()).sum());
+        let cells = request.select_list(|column| format!("cast({} as text)", ident(&table.columns[column].name)));
+        let (width, encoding) = (request.columns.len() + request.conditions.len(), &self.session.encoding);
+        let work = |chunk: Result<Vec<u8>, _>| {
+            let (mut chunk, mut buffer) = (chunk?, Vec::new());
+            charset.inspect(|charset| chunk = charset.decode(&chunk, false).into_bytes());
+            let rows = Rows::split(&chunk, Wire::Text, width).ok_or_else(garbled)?;
+            let column = |field| Some(rows.column(field, Codec::Utf8, &mut buffer)?.into_iter().collect());
+            take(at, (0..width).map(column).collect::<Option<_>>().ok_or_else(garbled)?)
+        };
+        for part in parts {
+            let query =
+                format!("select {cells} from only {} {}{}", part.sql(), part.sampling(stride), request.rows.limit());
+            let mut chunks =
+                self.session.copy_out(&format!("copy ({query}) to stdout (encoding '{encoding}')"), CHUNK_BYTES)?;
+            match request.rows == RowChoice::All && part.bytes > CHUNK_BYTES as u64 {
+                true => parallel::ordered(chunks, work, |results| results.collect::<Result<(), Problem>>()),
+                false => chunks.try_for_each(work),
+            }?;
         }
         Ok(())
     }
 
-    fn unsampled(&self, table: usize) -> Vec<SampledColumn> {
+    pub fn unsampled(&self, table: usize) -> Vec<SampledColumn> {
         let family = Vec::from_iter(self.family(table).into_iter().map(|member| self.relations()[member].oid));
         let indexes =
             Vec::from_iter(self.catalog.unique_indexes.iter().filter(|index| family.contains(&index.relation)));

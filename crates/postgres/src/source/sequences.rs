@@ -45,6 +45,30 @@ impl Sequence {
         columns.filter(is_user).collect()
     }
 
+    /// A query for each masked column that draws from it, with its type.
+    fn masked_keys(&self, source: &Source, tables: &[MaskedTable]) -> Vec<(String, Type)> {
+        let is_user = |table: &&MaskedTable| {
+            let mut lineage = source.catalog.lineage(table.index).map(|it| source.relations()[it].oid);
+            lineage.any(|oid| self.users.iter().any(|user| user.0 == oid))
+        };
+        let mut users = Vec::new();
+        for table in tables.iter().filter(is_user) {
+            let whole = &source.relations()[source.whole(table.index)];
+            let lineage = source.catalog.lineage(table.index).map(|it| &source.relations()[it]);
+            let masked = self.integer_users(lineage).into_iter().filter(|(_, it)| table.is_masked(&it.name));
+            users.extend(masked.map(|(_, column)| (whole, column)));
+        }
+        users.dedup_by_key(|(relation, column)| (relation.oid, column.name.clone()));
+        users
+            .into_iter()
+            .map(|(table, it)| (format!("select {} from {}", ident(&it.name), table.sql()), it.full_type()))
+            .collect()
+    }
+
+    fn counter(&self, state: &State) -> Counter {
+        Counter { step: self.step, min: self.min, max: self.max, position: state.last_value }
+    }
+
     /// The furthest value that the columns hold, within the sequence's own range.
     fn furthest(&self, users: &[(&Relation, &Column)]) -> String {
         let (aggregate, pick) = if self.step > 0 { ("max", "greatest") } else { ("min", "least") };
@@ -100,16 +124,27 @@ impl Sequences {
         self.0.iter().filter(|(sequence, _)| !sequence.is_readable).map(|(sequence, _)| sequence.sql())
     }
 
-    pub fn restore(&self, destination: &Session) -> Result<(), Problem> {
+    /// The statements that put each where the source's stands.
+    pub fn positions(&self) -> String {
         let calls = self.0.iter().filter_map(|(sequence, state)| {
             Some(format!(
-                "select pg_catalog.setval({}, {}, {});",
+                "select pg_catalog.setval({}, {}, {});\n",
                 literal(&sequence.sql()),
                 state.last_value?,
                 state.is_called
             ))
         });
-        Ok(destination.execute(&calls.collect::<String>())?)
+        calls.collect()
+    }
+
+    /// The statements that move each out of the way of its masked keys, for a script.
+    pub fn moves(&self, source: &Source, tables: &[MaskedTable]) -> String {
+        let moved = self.0.iter().filter_map(|(sequence, state)| {
+            let users = Some(sequence.masked_keys(source, tables)).filter(|it| !it.is_empty())?;
+            let gaps = sequence.counter(state).widest_gap(&users);
+            Some(format!("select pg_catalog.setval({}, k) {gaps};\n", literal(&sequence.sql())))
+        });
+        moved.collect()
     }
 
     /// Moves each sequence out of the way of its masked keys, and warns of those that have little room.
@@ -121,28 +156,12 @@ impl Sequences {
     ) -> Result<Option<Problem>, Problem> {
         let mut cramped = Vec::new();
         for (sequence, state) in &self.0 {
-            let is_user = |table: &&MaskedTable| {
-                let mut lineage = source.catalog.lineage(table.index).map(|it| source.relations()[it].oid);
-                lineage.any(|oid| sequence.users.iter().any(|user| user.0 == oid))
-            };
-            let mut users = Vec::new();
-            for table in tables.iter().filter(is_user) {
-                let whole = &source.relations()[source.whole(table.index)];
-                let lineage = source.catalog.lineage(table.index).map(|it| &source.relations()[it]);
-                let masked = sequence.integer_users(lineage).into_iter().filter(|(_, it)| table.is_masked(&it.name));
-                users.extend(masked.map(|(_, column)| (whole, column)));
-            }
-            users.dedup_by_key(|(relation, column)| (relation.oid, column.name.clone()));
+            let users = sequence.masked_keys(source, tables);
             if users.is_empty() {
                 continue;
             }
-            let keys = |(table, it): (&Relation, &Column)| {
-                (format!("select {} from {}", ident(&it.name), table.sql()), it.full_type())
-            };
-            let counter =
-                Counter { step: sequence.step, min: sequence.min, max: sequence.max, position: state.last_value };
             let ask = |value: &str, rest: &str| destination.value(&format!("{value} {rest}"));
-            if let Some(resumption) = counter.avoid(&Vec::from_iter(users.into_iter().map(keys)), ask)? {
+            if let Some(resumption) = sequence.counter(state).avoid(&users, ask)? {
                 destination.execute(&format!(
                     "select pg_catalog.setval({}, {})",
                     literal(&sequence.sql()),

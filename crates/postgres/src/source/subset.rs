@@ -5,9 +5,10 @@
 
 use std::collections::BTreeSet;
 
-use bokashi_connector::copy::CopyPlan;
+use bokashi_connector::copy::{CopyPlan, Relationship, share_condition};
 use bokashi_connector::{Selection, TableKind};
-use bokashi_policy::{Code, Problem, listed};
+use bokashi_mask::Dialect;
+use bokashi_policy::{Code, Problem, listed, share_of};
 use roaring::RoaringTreemap;
 
 use super::rehearsal::rehearse;
@@ -56,6 +57,9 @@ struct Edge<'a> {
     parent: End<'a>,
     /// The child's columns that can be made NULL to undo the reference. With none, a row cannot do without it.
     optional: Vec<&'a String>,
+    /// For one of the policy's `references`: the condition on the child's row, and whether the types differ.
+    when: Option<&'a str>,
+    compares_texts: bool,
 }
 
 /// What a copy reads of one relation.
@@ -108,10 +112,35 @@ impl Source {
                     child: End { table: child, columns: &key.child_columns },
                     parent: End { table: parent, columns: &key.parent_columns },
                     optional: self.optional_columns(key, child),
+                    when: None,
+                    compares_texts: false,
                 });
             }
         }
         edges
+    }
+
+    fn edges_of<'a>(&'a self, Relationship { child, parent, when, .. }: &Relationship<'a>) -> Vec<Edge<'a>> {
+        let [below, above] = [child, parent].map(|(table, columns)| &self.relations()[*table].columns[columns[0]]);
+        let is_number = |it: &super::Column| matches!(it.full_type(), bokashi_mask::Type::Integer { .. });
+        let edge = |(child, parent)| Edge {
+            child: End { table: child, columns: std::slice::from_ref(&below.name) },
+            parent: End { table: parent, columns: std::slice::from_ref(&above.name) },
+            optional: Vec::new(),
+            when: when.map(|it| it.text.as_str()),
+            compares_texts: below.plain_type() != above.plain_type() && !(is_number(below) && is_number(above)),
+        };
+        self.parts(child.0)
+            .flat_map(|child| self.parts(parent.0).map(move |parent| (child, parent)))
+            .map(edge)
+            .collect()
+    }
+
+    /// A share such as `5%` goes by a digest of the row's key.
+    fn condition_sql(&self, plan: &CopyPlan, table: usize, written: &str) -> String {
+        let Some(share) = share_of(written) else { return written.into() };
+        let cell = |at: usize| format!("cast({} as text)", ident(&self.relations()[table].columns[at].name));
+        share_condition(Dialect::Postgres, plan.identifying_columns(self, table).into_iter().map(cell), share)
     }
 
     fn optional_columns<'a>(&self, key: &'a ForeignKey, child: usize) -> Vec<&'a String> {
@@ -153,8 +182,10 @@ impl Source {
         let selection = &plan.selection;
         let tables =
             plan.relations.iter().enumerate().filter(|(at, _)| plan.survey.infos[*at].kind != TableKind::Other);
-        let filters = Vec::from_iter(tables.flat_map(|(at, it)| it.conditions.iter().map(move |(_, sql)| (at, *sql))));
-        let (edges, may_read) = (self.edges(), self.may_read(selection));
+        let filters = tables
+            .flat_map(|(at, it)| it.conditions.iter().map(move |(_, sql)| (at, self.condition_sql(plan, at, sql))));
+        let (filters, mut edges, may_read) = (Vec::from_iter(filters), self.edges(), self.may_read(selection));
+        edges.extend(plan.references().iter().flat_map(|it| self.edges_of(it)));
         let edges: Vec<&Edge> = edges.iter().filter(|edge| may_read[edge.child.table]).collect();
         let mut dropped = vec![RoaringTreemap::new(); may_read.len()];
         for (table, filter) in &filters {
@@ -220,6 +251,7 @@ impl Source {
         while let Some(edge) = edges.iter().find(|edge| {
             let is_next = gone.contains(&edge.parent.table) && !gone.contains(&edge.child.table);
             is_next
+                && edge.when.is_none()
                 && is_required(&edge.child)
                 && self.parts(self.whole(edge.parent.table)).all(|it| gone.contains(&it))
         }) {
@@ -281,6 +313,9 @@ impl Source {
     fn key_of(&self, end: &End, edge: &Edge, prefix: &str) -> String {
         let parent = &self.relations()[edge.parent.table];
         joined(end.columns.iter().zip(edge.parent.columns).map(|(name, referenced)| {
+            if edge.compares_texts {
+                return format!("cast({prefix}{} as text) collate \"C\"", ident(name));
+            }
             let collation = parent.column(referenced).and_then(|at| parent.columns[at].collation.as_ref());
             format!("{prefix}{}{}", ident(name), collation.map(|it| format!(" collate {it}")).unwrap_or_default())
         }))
@@ -289,12 +324,15 @@ impl Source {
     /// The rows at the end `to` that match these rows at the end `from`.
     fn follow(&self, edge: &Edge, from: &End, rows: &Kept, to: &End) -> Result<RoaringTreemap, Failure> {
         let [from_columns, to_columns] = [from, to].map(|end| self.key_of(end, edge, ""));
+        let [from_test, to_test] = [from, to].map(|end| edge.when.filter(|_| *end == edge.child).unwrap_or("true"));
         let mut found = RoaringTreemap::new();
         for condition in rows.conditions() {
             let condition = if condition.is_empty() { "true" } else { &condition };
-            let keys =
-                format!("select {from_columns} from only {} where {condition}", self.relations()[from.table].sql());
-            found |= self.positions(to.table, &format!("where ({to_columns}) in ({keys})"))?;
+            let keys = format!(
+                "select {from_columns} from only {} where {condition} and ({from_test}\n)",
+                self.relations()[from.table].sql()
+            );
+            found |= self.positions(to.table, &format!("where ({to_columns}) in ({keys}) and ({to_test}\n)"))?;
         }
         Ok(found)
     }

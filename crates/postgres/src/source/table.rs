@@ -1,5 +1,7 @@
 //! One table's rows, read and masked.
 
+use std::ops::Range;
+
 use bokashi_mask::{BadCell, CellMasker, Cells, Key, Mask, MaskMismatch, Type};
 use bokashi_policy::{Code, Problem};
 
@@ -12,10 +14,12 @@ use crate::fit::{self, Fit};
 use crate::{ident, joined};
 use bokashi_connector::array::mask_arrays;
 use bokashi_connector::structure;
-use bokashi_connector::{ColumnMask, Progress, maskers, parallel};
+use bokashi_connector::{ColumnMask, Progress, Watch, maskers, parallel};
 
 /// Foreign keys are followed from one to the next so many times.
 const LONGEST_CHAIN: usize = 4;
+/// A smaller one is no card's number, and no My Number.
+const LONG_NUMBER: i64 = 100_000_000_000;
 
 /// A table with a mask ready for each column that needs one.
 pub struct MaskedTable<'a> {
@@ -23,7 +27,7 @@ pub struct MaskedTable<'a> {
     pub(super) relation: &'a Relation,
     /// The columns that are copied.
     pub(super) columns: Vec<&'a Column>,
-    /// What is read: those columns, and then the raw text of each `by`.
+    /// What is read: those columns, and then the raw text of each other column that a mask reads.
     selected: Vec<String>,
     masks: Vec<FieldMask>,
     /// For each of the relation's columns.
@@ -34,7 +38,9 @@ struct FieldMask {
     field: usize,
     /// `None` gives NULL, without reading the value.
     masker: Option<CellMasker>,
-    by: Option<usize>,
+    how: ColumnMask,
+    /// The fields of the mask's inputs.
+    inputs: Range<usize>,
     /// `None` if the type is masked only in the text format.
     codec: Option<Codec>,
 }
@@ -70,7 +76,7 @@ impl Source {
         let relation = &self.relations()[index];
         for (_, column_mask) in relation.columns.iter().zip(&mut column_masks).filter(|(column, _)| column.is_generated)
         {
-            *column_mask = ColumnMask { mask: Mask::Keep, cell_type: None, by: None, is_secret: false };
+            *column_mask = ColumnMask::plain(Mask::Keep, false);
         }
         let plans = maskers(&column_masks, |at, column_mask| {
             let (column, spelling) = (&relation.columns[at], self.referenced_spelling(index, at, LONGEST_CHAIN));
@@ -85,17 +91,25 @@ impl Source {
             let (expression, masking) = plan.unwrap_or((ident(&column.name).to_string(), Masking::Elsewhere));
             let field = selected.len();
             selected.push(expression);
-            match masking {
-                Masking::Elsewhere => {}
-                Masking::Null => masks.push(FieldMask { field, masker: None, by: None, codec: Some(Codec::Utf8) }),
-                Masking::Here(masker) => {
-                    groups.extend(
-                        column_mask.by.map(|by| format!("cast({} as text)", ident(&relation.columns[by].name))),
-                    );
-                    let by = column_mask.by.map(|_| columns.len() + groups.len() - 1);
-                    masks.push(FieldMask { field, masker: Some(*masker), by, codec: codec(column) });
-                }
-            }
+            let (masker, codec) = match masking {
+                Masking::Elsewhere => continue,
+                Masking::Null => (None, Some(Codec::Utf8)),
+                Masking::Here(masker) => (Some(*masker), codec(column)),
+            };
+            let first = columns.len() + groups.len();
+            groups.extend(
+                column_mask
+                    .inputs()
+                    .into_iter()
+                    .map(|it| format!("cast({} as text)", ident(&relation.columns[it].name))),
+            );
+            masks.push(FieldMask {
+                field,
+                masker,
+                how: column_mask.clone(),
+                inputs: first..columns.len() + groups.len(),
+                codec,
+            });
         }
         selected.extend(groups);
         Ok(MaskedTable { index, relation, columns, selected, masks, column_masks })
@@ -156,7 +170,7 @@ fn plan(
 
 /// What the mask does to one value of the column.
 pub(super) fn masking_of(column: &Column, mask: &Mask, relation: &Relation, key: &Key) -> structure::Masking {
-    let column_mask = ColumnMask { mask: mask.clone(), cell_type: None, by: None, is_secret: true };
+    let column_mask = ColumnMask::plain(mask.clone(), true);
     let masker = match plan(column, &column_mask, relation, key) {
         Ok((_, Masking::Here(masker))) => Some(*masker),
         _ => None,
@@ -202,6 +216,7 @@ impl MaskedTable<'_> {
                 charset.inspect(|charset| chunk = charset.decode(&chunk, keeps_encoding).into_bytes());
                 let rows = Rows::split(&chunk, wire, self.selected.len()).ok_or_else(garbled)?;
                 progress(chunk.len() as u64);
+                self.watch(&rows, wire)?;
                 Ok::<_, Problem>((work(&rows)?, rows.count() as u64))
             };
             let mut each = |results: &mut dyn Iterator<Item = Result<(T, u64), Problem>>| {
@@ -221,6 +236,26 @@ impl MaskedTable<'_> {
             }?;
         }
         Ok(count)
+    }
+
+    /// In the binary format, only texts and long integers can be read as they are.
+    fn watch(&self, rows: &Rows, wire: Wire) -> Result<(), Problem> {
+        let stored = self.relation.columns.iter().zip(&self.column_masks).filter(|(column, _)| !column.is_generated);
+        for (field, (column, how)) in stored.enumerate() {
+            let (Some(watch), ty) = (&how.watch, column.full_type()) else { continue };
+            let is_text =
+                matches!(ty.element(), Type::Text { .. } | Type::Json) || *ty.element() == Type::Other("xml".into());
+            if is_text || (wire == Wire::Text && Watch::suits(&ty)) {
+                watch.look(rows.bytes(field))?;
+            } else if ty == Type::BIGINT {
+                let long = rows
+                    .bytes(field)
+                    .filter_map(|it| it.try_into().ok().map(i64::from_be_bytes))
+                    .filter(|it| *it >= LONG_NUMBER);
+                watch.look(Vec::from_iter(long.map(|it| it.to_string())).iter().map(String::as_bytes))?;
+            }
+        }
+        Ok(())
     }
 
     /// The expressions of its `sql` masks.
@@ -265,12 +300,14 @@ impl MaskedTable<'_> {
 
     fn masked(&self, rows: &Rows) -> Result<Vec<(usize, Codec, Cells)>, Problem> {
         let (mut buffer, mut by_buffer) = (Vec::new(), Vec::new());
-        let mask = |FieldMask { field, masker, by, codec }: &FieldMask| {
+        let mask = |FieldMask { field, masker, how, inputs, codec }: &FieldMask| {
             let (codec, column) = (codec.unwrap_or(Codec::Utf8), self.columns[*field]);
             let Some(masker) = masker else { return Ok((*field, codec, Cells::from_iter(vec![None; rows.count()]))) };
             let values = rows.column(*field, codec, &mut buffer).ok_or_else(garbled)?;
-            let by =
-                by.map_or(Some(Vec::new()), |by| rows.column(by, Codec::Utf8, &mut by_buffer)).ok_or_else(garbled)?;
+            let inputs =
+                inputs.clone().map(|it| Some(rows.column(it, Codec::Utf8, &mut by_buffer)?.into_iter().collect()));
+            let by = how.by_cells(inputs.collect::<Option<_>>().ok_or_else(garbled)?, rows.count());
+            let by = Vec::from_iter(by.iter());
             let masked = if column.is_array { mask_arrays(masker, &values, &by) } else { masker.mask(&values, &by) };
             let explain = |bad: BadCell| {
                 Code::InvalidValue

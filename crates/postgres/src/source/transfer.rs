@@ -43,7 +43,7 @@ impl Transfer for DatabaseCopy<'_> {
             |&table: &usize| (source.relations()[table].to_string(), plan.relations[table].provenance.clone());
         let record =
             CopyRecord { tier: plan.target.tier_name().into(), tables: plan.tables.iter().map(recorded).collect() };
-        let written = copy.restore(&structure, destination, &record, monitor)?;
+        let written = copy.restore(&structure, destination, (&record, plan.target.after), monitor)?;
         let copied = |&table: &usize| Copied {
             rows: source.parts(table).map(|part| written.rows[part]).sum(),
             is_partial: copy.is_partial(table),

@@ -1,7 +1,7 @@
 //! A governed database as the source of a copy that a procedure will run later.
 
 use bokashi_connector::copy::CopyPlan;
-use bokashi_connector::sample::SampledColumn;
+use bokashi_connector::sample::{RowRequest, SampledColumn, TakeRows};
 use bokashi_connector::{
     Capabilities, ColumnMask, Connector, Export, MaskMismatches, Source, TableInfo, TableKind, TableSchema, Transfer,
 };
@@ -18,7 +18,7 @@ pub(crate) struct ProcedureSource<'a> {
 
 impl Source for ProcedureSource<'_> {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::WAREHOUSE
+        Capabilities::of_warehouse(bokashi_mask::Dialect::Snowflake)
     }
 
     fn extent(&self) -> Extent<'_> {
@@ -38,9 +38,12 @@ impl Source for ProcedureSource<'_> {
         self.planner.catalog.schema(table)
     }
 
-    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
-        let Planner { session, catalog, .. } = self.planner;
-        session.each(tables, |&table| sample::sample(session, &catalog.tables[table], depth))
+    fn columns(&self, table: usize) -> Vec<SampledColumn> {
+        self.planner.catalog.tables[table].columns.iter().map(sample::unsampled).collect()
+    }
+
+    fn read(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem> {
+        sample::read(self.planner.session, self.planner.catalog, requests, take)
     }
 
     fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {

@@ -30,7 +30,7 @@ use super::connect::{Failure, Session};
 use super::{Address, VIEW_SCHEMA_SUFFIX};
 use bokashi_connector::copy::{CopyPlan, TableQuery};
 use bokashi_connector::marks::{self, MASKED_SCHEMA, Mark, ViewMark};
-use bokashi_connector::sample::SampledColumn;
+use bokashi_connector::sample::{RowRequest, SampledColumn, TakeRows};
 use bokashi_connector::{
     Capabilities, ColumnMask, Connector, Export, MaskMismatches, SourceOptions, TableInfo, TableSchema, Transfer,
     agreed_key, key,
@@ -133,7 +133,7 @@ impl Source {
 
 impl bokashi_connector::Source for Source {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::WAREHOUSE
+        Capabilities::of_warehouse(bokashi_mask::Dialect::Snowflake)
     }
 
     fn extent(&self) -> Extent<'_> {
@@ -193,8 +193,17 @@ impl bokashi_connector::Source for Source {
         Ok(table.copy_mark().map_or(Ok(false), |mark| mark.proves(&table.columns_digest(), checksum))?)
     }
 
-    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
-        self.session.each(tables, |&table| sample::sample(&self.session, &self.catalog.tables[table], depth))
+    fn columns(&self, table: usize) -> Vec<SampledColumn> {
+        self.catalog.tables[table].columns.iter().map(sample::unsampled).collect()
+    }
+
+    fn read(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem> {
+        sample::read(&self.session, &self.catalog, requests, take)
+    }
+
+    fn definitions(&self) -> Result<Vec<(String, String)>, Problem> {
+        let text = |it: &Table| format!("{}\n{}", it.comment.as_deref().unwrap_or_default(), it.text);
+        Ok(self.catalog.tables.iter().chain(&self.omitted).map(|it| (format!("{} {it}", it.kind), text(it))).collect())
     }
 
     fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {

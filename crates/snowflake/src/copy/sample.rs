@@ -1,13 +1,13 @@
-//! Some values of tables' columns, as the role sees them.
+//! Some rows of tables, as the role sees them.
 
 use bokashi_policy::Problem;
 
-use crate::catalog::{Column, Table};
-use crate::connect::{Failure, Session};
+use crate::catalog::{Catalog, Column};
+use crate::connect::{Row, Session};
 use crate::ident;
-use bokashi_connector::sample::{LENGTH, SampledColumn, VALUES};
+use bokashi_connector::sample::{RowChoice, RowRequest, SampledColumn, TakeRows};
 
-fn unsampled(column: &Column) -> SampledColumn {
+pub(super) fn unsampled(column: &Column) -> SampledColumn {
     let masking = column.policies.iter().filter(|it| it.mark.is_none());
     let is_by_tag = masking.clone().any(|it| it.is_by_tag);
     let class = column.class.iter().filter(|class| !["clear", "derived", "unclassified"].contains(&class.as_str()));
@@ -23,27 +23,28 @@ fn unsampled(column: &Column) -> SampledColumn {
     }
 }
 
-pub(super) fn sample(session: &Session, table: &Table, depth: usize) -> Result<Vec<SampledColumn>, Problem> {
-    let mut columns = Vec::from_iter(table.columns.iter().map(unsampled));
-    // Rows come in no fixed order, so the values are chosen by their digests.
-    let values = |(at, column): (usize, &Column)| {
-        let cell = column.as_text(&ident(&column.name).to_string());
-        format!(
-            "(select {at} as place, left(cell, {LENGTH}) as cell from (select distinct {cell} as cell from first_rows) \
-                    where cell <> '' order by sha2(cell) limit {VALUES})"
-        )
+pub(super) fn read(
+    session: &Session,
+    catalog: &Catalog,
+    requests: &[RowRequest],
+    take: TakeRows,
+) -> Result<(), Problem> {
+    let read = |&(at, request): &(usize, &RowRequest)| {
+        let table = &catalog.tables[request.table];
+        let cells = request.select_list(|it| table.columns[it].as_text(&ident(&table.columns[it].name).to_string()));
+        let choice = if let RowChoice::Spread(rows) = request.rows {
+            format!(" sample ({rows} rows)")
+        } else {
+            request.rows.limit()
+        };
+        let read = || {
+            session.chunks(&format!("select {cells} from {}{choice}", table.sql()))?.try_for_each(|rows| {
+                let rows = rows?;
+                let column = |at| rows.iter().map(|Row(row)| row.get(at).and_then(Option::as_deref)).collect();
+                take(at, (0..request.columns.len()).map(column).collect())
+            })
+        };
+        read().map_err(|problem: Problem| problem.within(table))
     };
-    let read = table.columns.iter().enumerate().filter(|(at, _)| depth > 0 && columns[*at].is_worth_reading());
-    let all = Vec::from_iter(read.map(values)).join(" union all ");
-    if !all.is_empty() {
-        let query = format!("with first_rows as (select * from {} limit {depth}) {all}", table.sql());
-        for row in session.cells(&query).map_err(|it: Failure| Problem::from(it).within(table))? {
-            if let [Some(at), Some(cell)] = &row.0[..]
-                && let Some(column) = at.parse().ok().and_then(|at: usize| columns.get_mut(at))
-            {
-                column.keep([cell.as_str()].into_iter());
-            }
-        }
-    }
-    Ok(columns)
+    session.each(&Vec::from_iter(requests.iter().enumerate()), read).map(drop)
 }

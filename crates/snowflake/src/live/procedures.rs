@@ -7,7 +7,7 @@ use bokashi_connector::copy::{CopyPlan, CopyRequest, plan_copy};
 use bokashi_connector::marks::Mark;
 use bokashi_connector::{Connector, Overwrite, Problems, Stopped, digest};
 use bokashi_mask::{Ident, Mask};
-use bokashi_policy::{Classification, Code, NamedCopy, Problem, Tier, classify};
+use bokashi_policy::{Classification, Code, CopySettings, NamedCopy, Problem, Tier, classify, name_parts};
 use serde::{Deserialize, Serialize};
 
 use super::{Database, Snapshot};
@@ -50,11 +50,13 @@ pub(super) struct SelfService<'p> {
     key: &'p str,
     rules: &'p NamedCopy,
     route: Route,
+    settings: CopySettings,
 }
 
 impl SelfService<'_> {
     pub fn takes(&self, table: &Table) -> bool {
-        self.route.takes(table)
+        let is_picked = self.rules.only.iter().any(|it| it.matches(&table.table_name()));
+        self.route.takes(table) && (is_picked || self.rules.only.is_empty())
     }
 }
 
@@ -71,17 +73,39 @@ impl Database<'_> {
         let mut copies = Vec::new();
         for (key, rules) in &self.policy.copies {
             let rules = rules.as_ref().map_err(Problem::clone)?;
-            let address = |names: &[Ident]| {
-                let problem = Code::InvalidPolicy
-                    .error("`from` and `to` name no place")
-                    .help("write DATABASE or DATABASE.SCHEMA");
-                Address::of(&self.address.connection, names).ok_or(problem)
+            let Some(route) = self.route_of(rules).map_err(|it| it.within(format!("the copy `{key}`")))? else {
+                continue;
             };
-            let route = address(&rules.from).and_then(|from| Route::new(from, address(&rules.to)?));
-            let route = route.map_err(|problem| problem.within(format!("the copy `{key}`")))?;
-            copies.extend((route.from.database == self.name()).then_some(SelfService { key, rules, route }));
+            let settings = self.policy.copy_settings(Some(rules))?;
+            copies.extend((route.from.database == self.name()).then_some(SelfService { key, rules, route, settings }));
         }
         Ok(copies)
+    }
+
+    /// `None` for a copy that only `bokashi copy` can run.
+    fn route_of(&self, rules: &NamedCopy) -> Result<Option<Route>, Problem> {
+        let target = |name: &str| self.policy.targets.iter().find(|(own, _)| own == name).map(|(_, target)| target);
+        let uses_targets = target(&rules.from).is_some();
+        let address = |written: &str| {
+            let named =
+                target(written).filter(|_| uses_targets).map(|it| it.as_ref().map_err(Problem::clone)).transpose()?;
+            let place = named.map_or(written, |it| &it.url);
+            let is_file = [".duckdb", ".sqlite", ".sqlite3", ".db", ".csv", ".tsv", ".gz", ".parquet"]
+                .iter()
+                .any(|it| place.ends_with(it));
+            match place.starts_with("snowflake:") {
+                true => Address::parse(place).map(Some),
+                false if named.is_some() || place.contains('/') || (is_file && rules.operators.is_empty()) => Ok(None),
+                false => Ok(Address::of(&self.address.connection, &name_parts(place))),
+            }
+        };
+        match address(&rules.from)?.zip(address(&rules.to)?).filter(|_| !rules.has_own_key && rules.after.is_empty()) {
+            Some((from, to)) => Route::new(from, to).map(Some),
+            None if rules.operators.is_empty() => Ok(None),
+            None => Err(Code::InvalidPolicy
+                .error("operators can run only a copy within Snowflake, without `own_key` and `after`")
+                .help("write DATABASE or DATABASE.SCHEMA under `from` and `to`, or remove `operators`")),
+        }
     }
 
     /// What the policy's targets say that the destination holds.
@@ -170,7 +194,7 @@ impl Snapshot<'_> {
     fn plan<'p>(
         &self,
         model: &Model<'p>,
-        SelfService { rules, route, .. }: &'p SelfService,
+        SelfService { rules, route, settings, .. }: &'p SelfService,
         problems: &mut Problems,
     ) -> Result<CopyPlan<'p>, Stopped> {
         let (policy, schemas, own) = (model.policy, &model.inventory.schemas, route.from.schema.as_ref());
@@ -190,7 +214,11 @@ impl Snapshot<'_> {
             to: &route.to,
             tier: rules.tier.or(holds).unwrap_or(policy.last_tier()),
             holds,
-            only: &[],
+            only: &rules.only,
+            settings,
+            own_key: None,
+            is_rows_only: false,
+            after: &[],
             is_said_to_be_masked: false,
             overwrite: Overwrite::EarlierCopy,
             format: None,

@@ -40,7 +40,7 @@ impl Export for Exported<'_> {
                     )
                 })
             });
-            let query = format!("select {} from {}{}", joined(tests), ident(&masked.table.name), masked.rows.filter());
+            let query = format!("select {} from {}", joined(tests), masked.rows());
             let holds = masked
                 .source
                 .session

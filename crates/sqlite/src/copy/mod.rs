@@ -5,23 +5,25 @@ mod rows;
 mod run;
 mod scrub;
 
-use bokashi_connector::copy::{CopyPlan, Rows, orphans};
-use bokashi_connector::sample::{SampledColumn, VALUES};
+use bokashi_connector::copy::{CopyPlan, orphans};
+use bokashi_connector::rows::Batch;
+use bokashi_connector::sample::{RowRequest, SampledColumn, TakeRows};
+use bokashi_connector::trial::{Check, CheckInput};
 use bokashi_connector::{
     Capabilities, ColumnMask, ColumnSchema, Connector, Export, ForeignKey, MaskMismatches, SourceOptions, Subsets,
     TableInfo, TableSchema, Transfer, key,
 };
 use bokashi_files::DatabaseFile;
-use bokashi_mask::Key;
+use bokashi_mask::{Dialect, Key, Type};
 use bokashi_policy::{Code, ColumnId, Extent, Link, LinkKind, Name, Origin, Problem, TableName, listed};
-use rows::{MaskedTable, read};
+use rows::{MaskedTable, as_cells, read};
 
 use crate::catalog::{Catalog, Column, ObjectKind, Table};
 use crate::connect::Session;
 use crate::destination::checksum;
 use crate::place::Address;
-use crate::types::Stored;
-use crate::{SCHEMA, ident, idents};
+use crate::statement::{entries, expressions_after, with_standard_names};
+use crate::{SCHEMA, ident};
 
 pub(crate) struct Source {
     session: Session,
@@ -66,36 +68,6 @@ impl Source {
         plan.tables.iter().map(|&table| MaskedTable::of(self, plan, table)).collect()
     }
 
-    fn sample_of(&self, table: &Table, depth: usize) -> Result<Vec<SampledColumn>, Problem> {
-        let mut columns = Vec::from_iter(table.columns.iter().enumerate().map(|(at, column)| SampledColumn {
-            is_required: column.is_required,
-            is_unique: table.unique_keys.iter().any(|key| key.columns.contains(&at)),
-            is_generated: column.is_generated,
-            ..SampledColumn::new(&column.name, column.ty())
-        }));
-        // A column of any declared type can hold text.
-        let query = format!(
-            "select {} from {} limit {depth}",
-            idents(table.columns.iter().map(|it| &*it.name)),
-            ident(&table.name)
-        );
-        read(&self.session, &query, |values| {
-            for (column, values) in columns.iter_mut().zip(values).filter(|(it, _)| it.values.len() < VALUES) {
-                let takes_numbers = column.is_worth_reading();
-                let is_telling = |value: &&Stored| match value {
-                    Stored::Text(_) => true,
-                    Stored::Integer(_) | Stored::Real(_) => takes_numbers,
-                    Stored::Null | Stored::Blob(_) => false,
-                };
-                column.keep(
-                    Vec::from_iter(values.iter().filter(is_telling).filter_map(Stored::text)).iter().map(|it| &**it),
-                );
-            }
-            Ok(())
-        })?;
-        Ok(columns)
-    }
-
     /// Names what the file has, and the copy will not.
     fn omissions(&self, plan: &CopyPlan) -> Vec<Problem> {
         let of_kind =
@@ -122,10 +94,11 @@ impl Source {
 impl bokashi_connector::Source for Source {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
-            subsets: Subsets::Unlinked,
+            subsets: Subsets::InMemory { has_sql: true },
             is_local: true,
             has_snapshot: true,
             keeps_constraints: true,
+            keeps_every_check: false,
             keeps_all_tables: true,
         }
     }
@@ -159,7 +132,8 @@ impl bokashi_connector::Source for Source {
     fn info(&self, at: usize) -> TableInfo {
         let table = &self.catalog.tables[at];
         let bytes = self.row_counts[at].saturating_mul(8 * table.columns.len() as u64);
-        TableInfo { bytes, provenance: table.mark.as_ref().map(|mark| mark.provenance.clone()), ..TableInfo::default() }
+        let provenance = table.mark.as_ref().map(|mark| mark.provenance.clone());
+        TableInfo { bytes, provenance, is_watched: true, ..TableInfo::default() }
     }
 
     fn schema(&self, at: usize) -> TableSchema {
@@ -198,9 +172,65 @@ impl bokashi_connector::Source for Source {
         )
     }
 
-    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
-        let tables = tables.iter().map(|&table| &self.catalog.tables[table]);
-        tables.map(|table| self.sample_of(table, depth).map_err(|problem| problem.within(&table.name))).collect()
+    fn columns(&self, table: usize) -> Vec<SampledColumn> {
+        let table = &self.catalog.tables[table];
+        let column = |(at, column): (usize, &Column)| SampledColumn {
+            // A column of any declared type can hold text.
+            is_untyped: column.ty() != Type::Binary,
+            is_required: column.is_required,
+            is_unique: table.unique_keys.iter().any(|key| key.columns.contains(&at)),
+            is_generated: column.is_generated,
+            ..SampledColumn::new(&column.name, column.ty())
+        };
+        table.columns.iter().enumerate().map(column).collect()
+    }
+
+    fn read(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem> {
+        for (at, request) in requests.iter().enumerate() {
+            let (table, stride) =
+                (&self.catalog.tables[request.table], request.rows.stride(self.row_counts[request.table]));
+            let cells = request.select_list(|column| ident(&table.columns[column].name));
+            let query = format!("select {cells} from {}{}", ident(&table.name), request.rows.limit());
+            let rows = read(&self.session, (&query, stride), |values| {
+                take(at, values.iter().map(|it| as_cells(it)).collect())
+            });
+            let rows = rows.map_err(|problem| problem.within(&table.name));
+            rows.map_err(
+                |it| if request.conditions.is_empty() { it } else { it.help("check its `subset` condition") },
+            )?;
+        }
+        Ok(())
+    }
+
+    fn checks(&self) -> Result<Vec<Check>, Problem> {
+        let mut checks = Vec::new();
+        for (index, table) in self.catalog.tables.iter().enumerate().filter(|(_, it)| !it.is_virtual) {
+            let input = |column: usize| {
+                let it = &table.columns[column];
+                let is_number =
+                    matches!(it.ty(), Type::Integer { .. } | Type::Double | Type::Decimal(_) | Type::Boolean);
+                CheckInput {
+                    column,
+                    name: it.name.clone(),
+                    declared: if is_number { "numeric" } else { "text" }.into(),
+                }
+            };
+            let sql = with_standard_names(&table.sql);
+            for span in entries(&sql).iter().flat_map(|entry| expressions_after("check", entry)) {
+                let inputs = table.named_in(&sql[span.clone()]).into_iter().map(input).collect();
+                checks.push(Check { table: index, name: table.name.clone(), condition: sql[span].into(), inputs });
+            }
+        }
+        Ok(checks)
+    }
+
+    fn breaks(&self, check: &Check, rows: &Batch) -> bool {
+        matches!(self.session.has_any(&format!("({})", check.breach(Dialect::Duckdb, rows))), Ok(true))
+    }
+
+    fn definitions(&self) -> Result<Vec<(String, String)>, Problem> {
+        self.session
+            .rows("select type || ' ' || name, sql from sqlite_schema where sql not null", [], |row| row.try_into())
     }
 
     fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {
@@ -214,12 +244,6 @@ impl bokashi_connector::Source for Source {
     }
 
     fn review(&self, plan: &CopyPlan) -> Result<Vec<Problem>, Problem> {
-        for (table, relation) in self.catalog.tables.iter().zip(&plan.relations).filter(|(_, it)| it.is_read) {
-            let query =
-                format!("select 1 from {}{}", ident(&table.name), Rows::of(true, &relation.conditions).filter());
-            let unfit = |error| crate::connect::problem(error).within(&table.name).help("check its `subset` condition");
-            self.session.0.prepare(&query).map_err(unfit)?;
-        }
         let orphaned = if plan.is_within_engine { orphans(plan, self, |_, _| false).problems } else { Vec::new() };
         Ok([orphaned, self.omissions(plan)].concat())
     }

@@ -2,17 +2,20 @@
 
 use std::borrow::Cow;
 
-use bokashi_connector::copy::{CopyPlan, Rows};
+use bokashi_connector::copy::{CopyPlan, RowFilter};
 use bokashi_connector::rows::SMALL_BATCH_BYTES;
-use bokashi_connector::{ColumnMask, MaskMismatches};
-use bokashi_mask::{CellMasker, Conventions, Key, Mask, MaskMismatch, Type};
+use bokashi_connector::{ColumnMask, MaskMismatches, joined};
+use bokashi_mask::{CellMasker, Cells, Conventions, Key, Mask, MaskMismatch, Type};
 use bokashi_policy::{Code, Problem};
 
 use super::Source;
 use crate::catalog::{Column, Table};
 use crate::connect::{Session, problem};
 use crate::types::Stored;
-use crate::{ident, idents, moments};
+use crate::{ident, moments};
+
+/// A smaller one is no card's number, and no My Number.
+const LONG_NUMBER: i64 = 100_000_000_000;
 
 /// Some rows, by column.
 pub(super) type Values = Vec<Vec<Stored>>;
@@ -25,20 +28,31 @@ pub(super) struct MaskedTable<'a> {
     pub column_masks: &'a [ColumnMask],
     /// For each column that is not kept. None, if the table gives no rows.
     maskers: Vec<Option<CellMasker>>,
-    pub rows: Rows,
+    is_read: bool,
+    filter: Option<&'a RowFilter>,
 }
 
-/// Hands over the query's rows, some at a time.
+pub(super) fn as_cells(values: &[Stored]) -> Cells {
+    let mut cells = Cells::default();
+    values.iter().for_each(|value| cells.push(value.text().as_deref()));
+    cells
+}
+
+/// Hands over one in every `stride` of the query's rows, some at a time.
 pub(super) fn read(
     session: &Session,
-    query: &str,
+    (query, stride): (&str, u64),
     mut take: impl FnMut(Values) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     let mut statement = session.0.prepare(query).map_err(problem)?;
     let width = statement.column_count();
     let empty = || Values::from_iter((0..width).map(|_| Vec::new()));
     let (mut rows, mut values, mut bytes) = (statement.query([]).map_err(problem)?, empty(), 0);
+    let mut turns = (0..stride).cycle();
     while let Some(row) = rows.next().map_err(problem)? {
+        if turns.next() != Some(0) {
+            continue;
+        }
         for (at, column) in values.iter_mut().enumerate() {
             let value = row.get_ref(at).map_err(problem)?;
             bytes += size_of::<Stored>() + value.as_bytes().map_or(0, <[u8]>::len);
@@ -98,8 +112,13 @@ impl<'a> MaskedTable<'a> {
     pub fn of(source: &'a Source, plan: &'a CopyPlan, index: usize) -> Result<MaskedTable<'a>, Problem> {
         let (table, relation) = (&source.catalog.tables[index], &plan.relations[index]);
         let maskers = relation.is_read.then(|| plan.masked(index, |it| maskers(table, it, &plan.key))).transpose()?;
-        let (column_masks, rows) = (&relation.column_masks, Rows::of(relation.is_read, &relation.conditions));
-        Ok(MaskedTable { source, index, table, column_masks, maskers: maskers.unwrap_or_default(), rows })
+        let (column_masks, is_read, filter) = (&relation.column_masks, relation.is_read, relation.filter.as_ref());
+        Ok(MaskedTable { source, index, table, column_masks, maskers: maskers.unwrap_or_default(), is_read, filter })
+    }
+
+    /// What follows FROM. A subset's rows are chosen later.
+    pub fn rows(&self) -> String {
+        format!("{}{}", ident(&self.table.name), if self.is_read { "" } else { " where false" })
     }
 
     pub fn is_masked(&self, column: usize) -> bool {
@@ -113,37 +132,51 @@ impl<'a> MaskedTable<'a> {
         hidden: &[String],
         mut take: impl FnMut(Values) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
-        let (table, bys) = (self.table, Vec::from_iter(self.column_masks.iter().filter_map(|it| it.by)));
+        let (table, inputs) = (self.table, Vec::from_iter(self.column_masks.iter().flat_map(ColumnMask::inputs)));
         // A generated column may call a function that only its application has.
-        let needed =
-            Vec::from_iter((0..table.columns.len()).filter(|at| !table.columns[*at].is_generated || bys.contains(at)));
-        let names = idents(needed.iter().map(|&at| &table.columns[at].name).chain(hidden).map(String::as_str));
-        read(
-            &self.source.session,
-            &format!("select {names} from {}{}", ident(&table.name), self.rows.filter()),
-            |mut raw| {
-                let hidden = raw.split_off(needed.len());
-                let values_of = |column: usize| needed.binary_search(&column).map_or(&[][..], |at| &raw[at]);
-                let masked = needed.iter().map(|&at| match self.maskers.get(at) {
-                    _ if nulled.contains(&at) => Ok(Some(values_of(at).iter().map(|_| Stored::Null).collect())),
-                    Some(Some(masker)) => {
-                        self.mask(at, masker, values_of(at), self.column_masks[at].by.map_or(&[], values_of)).map(Some)
-                    }
-                    _ => Ok(None),
-                });
-                let masked = masked.collect::<Result<Vec<_>, Problem>>()?;
-                let stored =
-                    needed.iter().zip(masked.into_iter().zip(raw)).filter(|(at, _)| !table.columns[**at].is_generated);
-                take(stored.map(|(_, (masked, raw))| masked.unwrap_or(raw)).chain(hidden).collect())
-            },
-        )
+        let needed = Vec::from_iter(
+            (0..table.columns.len()).filter(|at| !table.columns[*at].is_generated || inputs.contains(at)),
+        );
+        let name = |at: usize| ident(&table.columns[at].name);
+        let tested = self.filter.map(|it| it.select_list(name));
+        let cells = joined(needed.iter().map(|&at| name(at)).chain(hidden.iter().map(|it| ident(it))).chain(tested));
+        read(&self.source.session, (&format!("select {cells} from {}", self.rows()), 1), |mut raw| {
+            let tested = Vec::from_iter(raw.split_off(needed.len() + hidden.len()).iter().map(|it| as_cells(it)));
+            for (column, mut is_kept) in self
+                .filter
+                .iter()
+                .flat_map(|it| std::iter::repeat(it.keeps(&tested).into_iter()))
+                .enumerate()
+                .take(raw.len())
+            {
+                raw[column].retain(|_| is_kept.next() == Some(true));
+            }
+            let hidden = raw.split_off(needed.len());
+            let values_of = |column: usize| needed.binary_search(&column).map_or(&[][..], |at| &raw[at]);
+            let masked = needed.iter().map(|&at| match (self.maskers.get(at), &self.column_masks[at]) {
+                _ if nulled.contains(&at) => Ok(Some(values_of(at).iter().map(|_| Stored::Null).collect())),
+                (Some(Some(masker)), how) => {
+                    let inputs = how.inputs().into_iter().map(|it| as_cells(values_of(it))).collect();
+                    self.mask(at, masker, values_of(at), &how.by_cells(inputs, values_of(at).len())).map(Some)
+                }
+                (_, ColumnMask { watch: Some(watch), .. }) => {
+                    let is_telling = |it: &&Stored| matches!(it, Stored::Text(_) | Stored::Integer(LONG_NUMBER..));
+                    let texts = Vec::from_iter(values_of(at).iter().filter(is_telling).filter_map(Stored::text));
+                    watch.look(texts.iter().map(|it| it.as_bytes())).map(|()| None)
+                }
+                _ => Ok(None),
+            });
+            let masked = masked.collect::<Result<Vec<_>, Problem>>()?;
+            let stored =
+                needed.iter().zip(masked.into_iter().zip(raw)).filter(|(at, _)| !table.columns[**at].is_generated);
+            take(stored.map(|(_, (masked, raw))| masked.unwrap_or(raw)).chain(hidden).collect())
+        })
     }
 
-    fn mask(&self, at: usize, masker: &CellMasker, values: &[Stored], by: &[Stored]) -> Result<Vec<Stored>, Problem> {
+    fn mask(&self, at: usize, masker: &CellMasker, values: &[Stored], by: &Cells) -> Result<Vec<Stored>, Problem> {
         let (column, mask) = (&self.table.columns[at], &self.column_masks[at].mask);
         let (ty, is_moment) = (column.ty(), masks_moments(mask, &column.ty()));
         let mut texts = Vec::from_iter(values.iter().map(if is_moment { moments::text } else { Stored::text }));
-        let by = Vec::from_iter(by.iter().map(Stored::text));
         // Values that the collation holds equal must stay equal.
         if column.ignores_case() && mask.is_digest() {
             texts.iter_mut().flatten().for_each(|text| *text = Cow::Owned(text.to_ascii_lowercase()));
@@ -151,7 +184,7 @@ impl<'a> MaskedTable<'a> {
         if column.ignores_padding && mask.is_digest() {
             texts.iter_mut().flatten().for_each(|text| *text = Cow::Owned(text.trim_end_matches(' ').into()));
         }
-        let [texts, by] = [&texts, &by].map(|texts| Vec::from_iter(texts.iter().map(Option::as_deref)));
+        let (texts, by) = (Vec::from_iter(texts.iter().map(Option::as_deref)), Vec::from_iter(by.iter()));
         let masked = masker.mask(&texts, &by).map_err(|bad| {
             Code::InvalidValue
                 .error(format!("a value of `{}` is not a valid {}", column.name, bad.expected))

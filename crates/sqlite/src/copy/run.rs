@@ -31,7 +31,7 @@ impl<'a> Run<'a> {
     pub fn plan(source: &'a Source, plan: &'a CopyPlan, to: &DatabaseFile) -> Result<Run<'a>, Problem> {
         to.refuse_as_source(&source.file)?;
         let names = Vec::from_iter(source.catalog.tables.iter().map(|table| table.name.clone()));
-        let destination = Destination::open(to, plan.target.overwrite, &names)?;
+        let destination = Destination::open(to, plan.target, &names)?;
         let (tables, structure) = (source.masked(plan)?, Structure::of(source, plan)?);
         // A table may need a collation or a function that only its application has.
         let rehearsal = Session::writing(":memory:".as_ref())?;

@@ -131,7 +131,7 @@ fn look_through(source: &Source, search: &Search, first_columns: &[usize]) -> Re
             continue;
         }
         let query = format!("select {} from {}", idents(needed.iter().map(|(it, _)| &*it.name)), ident(&table.name));
-        read(&source.session, &query, |values| {
+        read(&source.session, (&query, 1), |values| {
             for (values, (_, number)) in values.iter().zip(&needed) {
                 values.iter().filter_map(Stored::text).for_each(|cell| search.look_for(*number, &cell, &mut found));
             }

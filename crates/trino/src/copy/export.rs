@@ -53,7 +53,7 @@ pub(super) fn as_text(value: String, ty: &Type) -> String {
 
 /// For a mask that the cluster cannot run, since it has no SQL or K is not there.
 fn own_masker(source: &Source, mask: &Mask, column: &Column) -> Result<Option<CellMasker>, Problem> {
-    if !(matches!(mask, Mask::Json { .. }) || (mask.is_keyed() && source.fingerprint.get().is_none())) {
+    if mask.has_sql() && !(mask.is_keyed() && source.fingerprint.get().is_none()) {
         return Ok(None);
     }
     if matches!(column.ty, Type::Array(_)) {
@@ -74,17 +74,18 @@ fn read(source: &Source, query: &TableQuery, deliver: Deliver) -> Result<(), Pro
         let mask = if query.masks[at].is_some() { &column_mask.mask } else { &Mask::Keep };
         let masker = own_masker(source, mask, column).map_err(|problem| blame(at, problem))?;
         cells.push(if masker.is_some() { raw(at) } else { as_text(masked(query, at, column), &column.ty) });
-        let by = column_mask.by.filter(|_| masker.is_some());
-        bys.extend(by.map(raw));
-        maskers.push(masker.map(|masker| (masker, by.map(|_| columns.len() + bys.len() - 1))));
+        let first = columns.len() + bys.len();
+        bys.extend(column_mask.inputs().into_iter().filter(|_| masker.is_some()).map(raw));
+        maskers.push(masker.map(|masker| (masker, first..columns.len() + bys.len())));
     }
     source.session.pages(&source.query(query, cells.into_iter().chain(bys)), &mut |rows: Vec<Row>| {
         let column = |at: usize| rows.iter().map(move |row| row.get(at).and_then(Option::as_deref));
         let masked = maskers.iter().enumerate().map(|(at, masker)| match masker {
             None => Ok(Cells::from_iter(column(at))),
-            Some((masker, by)) => {
-                let by = Vec::from_iter(by.iter().flat_map(|&by| column(by)));
-                masker.mask(&Vec::from_iter(column(at)), &by).map_err(|bad| {
+            Some((masker, inputs)) => {
+                let by = query.column_masks[at]
+                    .by_cells(inputs.clone().map(|it| column(it).collect()).collect(), rows.len());
+                masker.mask(&Vec::from_iter(column(at)), &Vec::from_iter(by.iter())).map_err(|bad| {
                     blame(
                         at,
                         Code::InvalidValue

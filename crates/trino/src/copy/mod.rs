@@ -8,7 +8,7 @@ mod sample;
 use std::sync::OnceLock;
 
 use bokashi_access::ExistingRelation;
-use bokashi_mask::{Key, Mask};
+use bokashi_mask::{Dialect, Key};
 use bokashi_policy::{Catalog, Code, Extent, Name, Policy, Problem, listed};
 
 use super::catalog::{self, Table};
@@ -18,7 +18,7 @@ use super::{Address, literal};
 use crate::destination::is_aside;
 use bokashi_connector::copy::{CopyPlan, TableQuery};
 use bokashi_connector::key::{drawn, key_for_one_run, other_key};
-use bokashi_connector::sample::SampledColumn;
+use bokashi_connector::sample::{RowRequest, SampledColumn, TakeRows};
 use bokashi_connector::{
     Capabilities, ColumnMask, ColumnSchema, Connector, Export, MaskMismatches, TableInfo, TableSchema, Transfer,
 };
@@ -90,10 +90,10 @@ impl Source {
 
     fn check(&self, query: &TableQuery, is_within_engine: bool) -> Result<(), Problem> {
         let table = &self.tables[query.table];
-        let is_json = |at: &usize| matches!(query.column_masks[*at].mask, Mask::Json { .. });
-        let json = (0..table.columns.len()).filter(|&at| query.masks[at].is_some()).find(is_json);
-        if let Some(at) = json.filter(|_| is_within_engine) {
-            let problem = Code::Unsupported.error("the `json` mask cannot run inside Trino");
+        let lacks_sql = |at: &usize| query.masks[*at].is_some() && !query.column_masks[*at].mask.has_sql();
+        if let Some(at) = (0..table.columns.len()).find(lacks_sql).filter(|_| is_within_engine) {
+            let mask = query.column_masks[at].mask.name();
+            let problem = Code::Unsupported.error(format!("the `{mask}` mask cannot run inside Trino"));
             let problem = problem.help("use `redact`, `nullify` or `sql`, or copy to files");
             return Err(problem.within(format!("column `{}`", table.columns[at].name)));
         }
@@ -105,7 +105,7 @@ impl Source {
 
 impl bokashi_connector::Source for Source {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::WAREHOUSE
+        Capabilities::of_warehouse(Dialect::Trino)
     }
 
     fn extent(&self) -> Extent<'_> {
@@ -153,9 +153,24 @@ impl bokashi_connector::Source for Source {
         table.copy_mark().map_or(Ok(false), |mark| mark.proves(&table.columns_digest(), checksum))
     }
 
-    fn sample(&self, tables: &[usize], depth: usize) -> Result<Vec<Vec<SampledColumn>>, Problem> {
-        let sample = |table: &Table| sample::sample(&self.session, table, depth).map_err(|it| it.within(table));
-        self.session.each(tables, |&table| sample(&self.tables[table]))
+    fn columns(&self, table: usize) -> Vec<SampledColumn> {
+        let columns = self.tables[table].columns.iter();
+        columns
+            .map(|it| SampledColumn { is_required: it.is_required, ..SampledColumn::new(&it.name, it.ty.clone()) })
+            .collect()
+    }
+
+    fn read(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem> {
+        let (session, tables) = (&self.session, &self.tables);
+        let read = |&(at, request): &(usize, &RowRequest)| {
+            let table = &tables[request.table];
+            sample::read(session, table, request, |rows| take(at, rows)).map_err(|it| it.within(table))
+        };
+        session.each(&Vec::from_iter(requests.iter().enumerate()), read).map(drop)
+    }
+
+    fn definitions(&self) -> Result<Vec<(String, String)>, Problem> {
+        Ok(self.tables.iter().filter_map(|it| Some((format!("the comment on {it}"), it.comment.clone()?))).collect())
     }
 
     fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {

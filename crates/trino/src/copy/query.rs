@@ -17,7 +17,7 @@ pub(super) fn masks(table: &Table, column_masks: &[ColumnMask]) -> Result<Vec<Op
         let masked = match mask {
             Mask::Nullify => "null".into(),
             // Only an export can apply it.
-            Mask::Json { .. } => mask.check(ty, &by_type).map(|()| "fail('the json mask has no SQL')".into())?,
+            _ if !mask.has_sql() => mask.check(ty, &by_type).map(|()| "fail('the mask has no SQL')".into())?,
             mask => {
                 let column = bokashi_mask::Column { name: Ident::exact(name), ty: ty.clone(), by_type };
                 let mask = mask.reading(by.map_or("", |by| &by.name));

@@ -1,49 +1,29 @@
-//! Some values of a table's columns, as the user sees them.
+//! Some rows of a table, as the user sees them.
 
-use std::collections::BTreeMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
-use bokashi_mask::Type;
+use bokashi_connector::rows::Batch;
+use bokashi_connector::sample::{RowChoice, RowRequest};
 use bokashi_policy::Problem;
 
 use super::export::as_text;
-use crate::catalog::{Column, Table};
+use crate::catalog::Table;
 use crate::connect::Session;
 use crate::ident;
-use bokashi_connector::joined;
-use bokashi_connector::sample::{LENGTH, SampledColumn, VALUES};
 
-pub(super) fn sample(session: &Session, table: &Table, depth: usize) -> Result<Vec<SampledColumn>, Problem> {
-    let unsampled =
-        |it: &Column| SampledColumn { is_required: it.is_required, ..SampledColumn::new(&it.name, it.ty.clone()) };
-    let mut columns = Vec::from_iter(table.columns.iter().map(unsampled));
-    let mut read = Vec::from_iter(columns.iter_mut().filter(|column| depth > 0 && column.is_worth_reading()));
-    if read.is_empty() {
-        return Ok(columns);
-    }
-    let cell = |column: &&mut SampledColumn| match (
-        as_text(ident(column.name.as_str()).to_string(), &column.ty),
-        &column.ty,
-    ) {
-        (text, Type::Text { .. }) => format!("substr({text}, 1, {LENGTH})"),
-        (other, _) => other,
+pub(super) fn read(
+    session: &Session,
+    table: &Table,
+    request: &RowRequest,
+    take: impl Fn(Batch) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    let count = || session.texts::<1>(&format!("select cast(count(*) as varchar) from {}", table.sql()));
+    let counted = if let RowChoice::Spread(_) = request.rows { count()?.pop() } else { None };
+    let sampling = match request.rows.stride(counted.and_then(|[rows]| rows.parse().ok()).unwrap_or(0)) {
+        1 => String::new(),
+        stride => format!(" tablesample bernoulli ({})", 100.0 / stride as f64),
     };
-    // Rows come in no fixed order, so the values are chosen by their digests.
-    let (digests, mut chosen) = (BuildHasherDefault::<DefaultHasher>::new(), vec![BTreeMap::new(); read.len()]);
-    session.pages(
-        &format!("select {} from {} limit {depth}", joined(read.iter().map(cell)), table.sql()),
-        &mut |rows| {
-            for (at, cell) in rows.into_iter().flat_map(|row| row.into_iter().enumerate()) {
-                if let (Some(values), Some(cell)) = (chosen.get_mut(at), cell) {
-                    values.insert(digests.hash_one(&cell), cell);
-                    if values.len() > VALUES {
-                        values.pop_last();
-                    }
-                }
-            }
-            Ok(())
-        },
-    )?;
-    read.iter_mut().zip(chosen).for_each(|(column, values)| column.keep(values.values().map(String::as_str)));
-    Ok(columns)
+    let cells = request.select_list(|at| as_text(ident(&table.columns[at].name).to_string(), &table.columns[at].ty));
+    session.pages(&format!("select {cells} from {}{sampling}{}", table.sql(), request.rows.limit()), &mut |rows| {
+        let column = |at: usize| rows.iter().map(|row| row.get(at).and_then(Option::as_deref)).collect();
+        take((0..request.columns.len()).map(column).collect())
+    })
 }

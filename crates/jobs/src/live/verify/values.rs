@@ -244,12 +244,8 @@ fn readers(model: &Model, relation: usize) -> impl Iterator<Item = usize> {
 }
 
 fn column_masks(model: &Model, relation: usize, tier: Option<Tier>) -> Vec<ColumnMask> {
-    let untiered = |column| ColumnMask {
-        mask: model.mask(relation, column, None).clone(),
-        cell_type: None,
-        by: None,
-        is_secret: model.is_secret(relation, column),
-    };
+    let untiered =
+        |column| ColumnMask::plain(model.mask(relation, column, None).clone(), model.is_secret(relation, column));
     // Whatever does not fit has stopped the job before now.
     tier.and_then(|tier| columns(model, relation, tier).resolve(&mut Problems::default(), Ok))
         .unwrap_or_else(|| (0..model.classes[relation].len()).map(untiered).collect())

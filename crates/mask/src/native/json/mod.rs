@@ -126,6 +126,8 @@ impl Rule {
         let text = match (&self.mask, leaf) {
             (Mask::Redact, Json::Number(_)) => return Ok(0.into()),
             (Mask::Redact, Json::Bool(_)) => return Ok(false.into()),
+            (Mask::Scramble { .. }, flag @ Json::Bool(_)) => return Ok(flag),
+            (Mask::Scramble { .. }, Json::Number(number)) => return Ok(self.scrambled(&number.to_string())),
             (Mask::Constant(_), Json::Bool(flag)) => flag.to_string(),
             (_, Json::Null | Json::Bool(_)) => return Ok(Json::Null),
             (_, Json::String(text)) => text,
@@ -136,6 +138,15 @@ impl Rule {
         let Some(masked) = masked.get(0) else { return Ok(Json::Null) };
         let typed = keeps_kind.then(|| serde_json::from_str::<Json>(masked).ok()).flatten();
         Ok(typed.filter(|typed| std::mem::discriminant(typed) == kind).unwrap_or_else(|| masked.into()))
+    }
+
+    /// A number of JSON cannot start with a zero, or have any letter but its `e`.
+    fn scrambled(&self, number: &str) -> Json {
+        let (sign, digits) = number.split_at(usize::from(number.starts_with('-')));
+        let masked = self.mask_key(digits).unwrap_or_default();
+        let digits = masked.trim_start_matches('0');
+        let zero = if digits.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "0" };
+        serde_json::from_str(&format!("{sign}{zero}{digits}")).unwrap_or(0.into())
     }
 
     /// `None` if the mask gives no text for it.

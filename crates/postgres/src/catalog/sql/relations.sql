@@ -25,6 +25,7 @@ select
     c.relname as name,
     c.relkind as kind,
     c.relispartition as is_partition,
+    c.relkind = 'm' and c.relispopulated as is_filled_view,
     array(select inhparent::bigint from pg_inherits where inhrelid = c.oid order by inhseqno) as parent_oids,
     array(select unnest(partattrs) from pg_partitioned_table where partrelid = c.oid) as partition_key,
     coalesce(pg_table_size(case when WITH_SIZES and c.relkind = 'r' then c.oid end), 0) as bytes,

@@ -216,10 +216,22 @@ impl Scrub<'_> {
 }
 
 impl Partitioning {
-    pub fn before_rows(&self, session: &Session) -> Result<(), Failure> {
+    /// The statements that come before the rows.
+    pub fn creations(&self) -> String {
         self.catch_alls
             .iter()
-            .try_for_each(|(table, rest)| session.execute(&format!("create table {rest} partition of {table} default")))
+            .map(|(table, rest)| format!("create table {rest} partition of {table} default;\n"))
+            .collect()
+    }
+
+    /// Those that come before and after the indexes in a script, which cannot tell whether a partition got rows.
+    pub fn around_indexes(&self) -> [String; 2] {
+        [("detach", ""), ("attach", " default")].map(|(verb, bound)| {
+            self.catch_alls
+                .iter()
+                .map(|(table, rest)| format!("alter table {table} {verb} partition {rest}{bound};\n"))
+                .collect()
+        })
     }
 
     /// Drops those that got no row. The dump indexes only the partitions that it knows, so the others stand apart until

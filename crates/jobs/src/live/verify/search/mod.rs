@@ -2,7 +2,6 @@
 //!
 //! Both sides are read into this process and compared here, so no value is in any statement that a server could log.
 
-mod needles;
 mod reading;
 mod sources;
 
@@ -12,7 +11,7 @@ use std::time::{Duration, Instant};
 use bokashi_access::{FindingKind, Kind, PUBLIC, Path, shown};
 use bokashi_connector::prober::Values;
 use bokashi_policy::{ColumnId, Problem, Tier, listed};
-use needles::{Index, Needles};
+use bokashi_scan::{Index, Needles};
 use reading::{Outcome, Reading, Wanted};
 use serde::Serialize;
 use sources::Sources;
@@ -77,7 +76,7 @@ impl<'a> Verifier<'a> {
         }
         let reading = Reading { prober: self.prober, rows: limits.rows, time: limits.time, started: Instant::now() };
         let index = self.needles(&sources, &reading, &mut report, tally)?;
-        (report.tagged_columns, report.values) = (sources.columns.len(), index.len());
+        (report.tagged_columns, report.values) = (sources.columns.len(), index.count());
         if report.values == 0 {
             return Ok(report);
         }

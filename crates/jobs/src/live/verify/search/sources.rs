@@ -8,9 +8,9 @@ use bokashi_mask::Mask;
 use bokashi_policy::{Class, ColumnId, Origin, Tier};
 use bokashi_scan::kind_named;
 
-use super::needles::Nature;
 use super::reading::Wanted;
 use crate::live::verify::readers::Reader;
+use bokashi_scan::Nature;
 
 pub struct Sources<'a> {
     model: &'a Model<'a>,
@@ -59,7 +59,9 @@ impl<'a> Sources<'a> {
                 .into_iter()
                 .chain([column])
                 .any(|it| kind_named(it) == Some(bokashi_scan::Kind::Name)),
-            is_faked: policy.masked_tiers().any(|tier| matches!(policy.mask_for(class, tier), Mask::Fake { .. })),
+            is_faked: policy
+                .masked_tiers()
+                .any(|tier| matches!(policy.mask_for(class, tier), Mask::Fake { .. } | Mask::Template(_))),
         }
     }
 

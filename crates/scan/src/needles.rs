@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
-use bokashi_policy::Name;
 use chrono::{Datelike, NaiveDate};
+use unicode_normalization::UnicodeNormalization;
 
 /// In bytes. Of a longer value, the beginning is looked for.
-const SHORTEST: usize = 4;
-const LONGEST: usize = 127;
+pub(crate) const SHORTEST: usize = 4;
+pub(crate) const LONGEST: usize = 127;
 /// A value that more rows have is a category, or a default.
 const MOST_ROWS: usize = 3;
 /// So many different words or numbers are no accident; or the smaller count, if that is half of their column's.
@@ -19,7 +19,7 @@ const PAIRS_FOR_A_NAMESAKE: usize = 100_000;
 const SPARSEST: f64 = 20.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Weight {
+pub(crate) enum Weight {
     /// An email address, a phone number or the like. One is enough, wherever it stands.
     Telling,
     FullName,
@@ -58,17 +58,28 @@ pub struct Index {
     lengths: HashMap<[u8; SHORTEST], u128>,
 }
 
-fn folded(cell: &str) -> String {
-    Name::new(cell.trim()).folded().into()
+pub(crate) fn folded(cell: &str) -> String {
+    let text = cell.trim();
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.nfkc().flat_map(char::to_lowercase).collect() }
 }
 
 /// Where a value may begin or end. Japanese and Chinese have no spaces, so there it is anywhere.
-fn is_boundary(text: &str, at: usize) -> bool {
+pub(crate) fn is_boundary(text: &str, at: usize) -> bool {
     let is_letter = |c: char| c.is_alphabetic() && c < '\u{2e80}';
     text.split_at_checked(at).is_some_and(|(before, after)| match (before.chars().next_back(), after.chars().next()) {
         (Some(one), Some(next)) => !(is_letter(one) && is_letter(next) || one.is_numeric() && next.is_numeric()),
         _ => true,
     })
+}
+
+/// As much of a value as is looked for.
+pub(crate) fn beginning(text: &str) -> Option<&str> {
+    (SHORTEST..=text.len().min(LONGEST)).rev().find(|&end| is_boundary(text, end)).map(|end| &text[..end])
+}
+
+/// `1@example.com` is not in `shop1@example.com`, nor `ann@` in `jo.ann@`.
+pub(crate) fn is_inside_address(text: &str, start: usize, part: &str) -> bool {
+    part.contains('@') && text[..start].trim_end_matches(['.', '+']).ends_with(|c: char| c.is_ascii_alphabetic())
 }
 
 fn is_address(word: &str) -> bool {
@@ -77,20 +88,20 @@ fn is_address(word: &str) -> bool {
 }
 
 /// Those inside a text, an array or a document.
-fn addresses(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn addresses(text: &str) -> impl Iterator<Item = &str> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"@._+-".contains(c));
     words.map(|word| word.trim_matches('.')).filter(move |word| is_address(word) && *word != text)
 }
 
 /// Its digits, if it has nothing else but what separates them.
-fn digits(text: &str) -> Option<String> {
+pub(crate) fn digits(text: &str) -> Option<String> {
     text.chars()
         .all(|c| c.is_ascii_digit() || " +-./()".contains(c))
         .then(|| text.replace(|c: char| !c.is_ascii_digit(), ""))
 }
 
 /// With its place on a scale, for a number or a date. `None` for a value that anything could hold.
-fn weigh(text: &str, Nature { holds_names, is_faked }: Nature) -> Option<(Weight, Option<f64>)> {
+pub(crate) fn weigh(text: &str, Nature { holds_names, is_faked }: Nature) -> Option<(Weight, Option<f64>)> {
     let (length, words) = (text.chars().count(), text.split_whitespace().count());
     let is_varied = HashSet::<char>::from_iter(text.chars().take(32).filter(|c| c.is_alphanumeric())).len() >= 4;
     if let Some(day) = text.get(..10).filter(|it| it.as_bytes()[4] == b'-').and_then(|it| it.parse::<NaiveDate>().ok())
@@ -162,9 +173,9 @@ impl Needles {
     }
 
     fn needle(&mut self, text: &str, weight: Weight) -> Option<(u64, Weight)> {
-        let end = (SHORTEST..=text.len().min(LONGEST)).rev().find(|&end| is_boundary(text, end))?;
-        *self.lengths.entry(*text.as_bytes().first_chunk()?).or_default() |= 1 << end;
-        Some((self.hasher.hash_one(&text[..end]), weight))
+        let text = beginning(text)?;
+        *self.lengths.entry(*text.as_bytes().first_chunk()?).or_default() |= 1 << text.len();
+        Some((self.hasher.hash_one(text), weight))
     }
 
     pub fn index(self) -> Index {
@@ -188,7 +199,8 @@ struct Matches {
 }
 
 impl Index {
-    pub fn len(&self) -> usize {
+    /// How many values could prove something.
+    pub fn count(&self) -> usize {
         self.counts.values().sum()
     }
 
@@ -225,12 +237,7 @@ impl Index {
                 let end = start + lengths.trailing_zeros() as usize;
                 lengths &= lengths - 1;
                 let Some(part) = text.get(start..end).filter(|_| is_boundary(text, end)) else { continue };
-                // `1@example.com` is not in `shop1@example.com`, nor `ann@` in `jo.ann@`.
-                let before = text[..start].trim_end_matches(['.', '+']);
-                if part.contains('@')
-                    && before.ends_with(|c: char| c.is_ascii_alphabetic())
-                    && !text[..start].ends_with(' ')
-                {
+                if is_inside_address(text, start, part) {
                     continue;
                 }
                 let digest = self.hasher.hash_one(part);

@@ -1,0 +1,96 @@
+//! `bokashi verify COPY --source PLACE`, and its page for a privacy officer.
+
+use std::path::Path;
+
+use bokashi_jobs::Stopped;
+use bokashi_jobs::verify_copy::{ColumnReport, Find, NotHunted, Report, Request, verify};
+use bokashi_policy::{Code, printable};
+use indicatif::HumanCount;
+use maud::{Markup, html};
+
+use super::Context;
+use super::output::{Outcome, counted, section};
+use super::page::{self, Page};
+
+const STYLE: &str = "td.count { text-align: right; font-variant-numeric: tabular-nums; } \
+    .verdict { padding: 0.7rem 1rem; border-radius: 6px; background: var(--fill); color: var(--ink); } \
+    h3 { margin: 1.5rem 0 0.2rem; font-size: 1rem; overflow-wrap: anywhere; } td { overflow-wrap: anywhere; }";
+
+pub fn run(request: &Request, html: Option<&Path>, context: &mut Context) -> Result<Outcome, Stopped> {
+    let project = context.project()?;
+    let report = verify(&project, request, &mut context.problems)?;
+    let (verdict, is_failure) = verdict(&report);
+    context.problems.extend(is_failure.then(|| Code::VerifyFailed.error(verdict.clone())));
+    let page = |path| {
+        let (title, body) = (format!("Verification of {}", report.copy), body(&report));
+        page::write(path, Page { title, style: STYLE, script: "", body })
+    };
+    let wrote = context.problems.require(html.map(page).transpose())?;
+    let unread = report.not_hunted.iter().filter(|it| it.fails).map(|it| format!("{}: {}", it.subject, it.reason));
+    let help = "\n  help: give each such column the same tag, or another that masks it, and copy again";
+    let sections = [
+        section("Found", report.finds.iter().map(describe)).map(|it| it + help),
+        section("Not hunted, so the run fails", unread),
+        Some(printable(&summary(&report))),
+        wrote,
+        Some(printable(&format!("Result: {verdict}."))),
+    ];
+    Ok(Outcome::new(Vec::from_iter(sections.into_iter().flatten()).join("\n\n"), &report))
+}
+
+fn verdict(report: &Report) -> (String, bool) {
+    match (report.finds.len(), report.not_hunted.iter().filter(|it| it.fails).count()) {
+        (0, 0) => (format!("no tagged value was found in {}", report.copy), false),
+        (0, unread) => (format!("{} could not be hunted", counted(unread, "item")), true),
+        (finds, _) => (format!("{} in {}", counted(finds, "find"), report.copy), true),
+    }
+}
+
+fn describe(Find { place, source, values }: &Find) -> String {
+    format!("{place} has {} of `{source}`, or more", counted(*values, "value"))
+}
+
+fn summary(report: &Report) -> String {
+    let hunted = Vec::from_iter(report.tables.iter().flat_map(|it| &it.columns).filter_map(|it| it.hunted));
+    let (values, columns) = (counted(hunted.iter().sum::<u64>(), "value"), counted(hunted.len(), "column"));
+    let rows = counted(report.tables.iter().filter_map(|it| it.copy_rows).sum::<u64>(), "row");
+    let mut text =
+        format!("Hunted {values} of {columns} that the tier {} masks, in {rows} and the structure.", report.tier);
+    let partly = report.not_hunted.iter().filter(|it| !it.fails).count();
+    text.extend((partly > 0).then(|| format!(" Hunted only in part, or not at all: {}.", counted(partly, "item"))));
+    text
+}
+
+fn body(report: &Report) -> Markup {
+    let (verdict, is_failure) = verdict(report);
+    let count = |rows: Option<u64>| rows.map_or("-".into(), |it| HumanCount(it).to_string());
+    let is_masked = |it: &&ColumnReport| !["keep", "recomputed"].contains(&&*it.mask);
+    html! {
+        h1 { "Verification of a masked copy" }
+        p.note { code { (report.copy) } " against its source " code { (report.source) } ". This page holds no value from either." }
+        p.verdict.(if is_failure { "raw" } else { "clear" }) { "Result: " (verdict) "." }
+        p { (summary(report)) }
+        @if !report.finds.is_empty() {
+            h2 { "Found" }
+            ul { @for find in &report.finds { li { (describe(find)) } } }
+        }
+        h2 { "Hunted only in part, or not at all" }
+        p.note { "Columns that the policy calls clear were searched, but their own values were not looked for elsewhere." }
+        ul { @for NotHunted { subject, reason, .. } in &report.not_hunted { li { code { (subject) } ": " (reason) } } }
+        h2 { "Tables" }
+        @for table in &report.tables {
+            h3 { code { (table.table) } }
+            p.note { "Rows in the source: " (count(table.source_rows)) ". In the copy: " (count(table.copy_rows)) "." }
+            @if table.columns.iter().any(|it| is_masked(&it)) {
+                table {
+                    thead { tr { th { "Masked column" } th { "Tag" } th { "Mask" } th { "Values hunted" } } }
+                    @for it in table.columns.iter().filter(is_masked) {
+                        tr { td { code { (it.column) } } td { (it.tag.as_deref().unwrap_or("-")) } td.masked { (it.mask) } td.count { (count(it.hunted)) } }
+                    }
+                }
+            }
+            @let clear = Vec::from_iter(table.columns.iter().filter(|it| it.mask == "keep").map(|it| it.column.as_str()));
+            @if !clear.is_empty() { p { "Copied as they are: " code { (clear.join(", ")) } } }
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! The three passes over the rows.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bokashi_connector::locked;
+use bokashi_connector::rows::row_count;
+use bokashi_connector::sample::{RowChoice, RowRequest, SampledColumn};
+use bokashi_mask::Mask;
+use bokashi_policy::{ColumnId, Problem};
+use bokashi_scan::{Digester, Nature, Sieve};
+use regex::Regex;
+
+use super::pairs::Pairs;
+
+/// All the places together keep so many matches to confirm, and each at least so many.
+const MOST_CANDIDATES: usize = 3_000_000;
+const FEWEST_CANDIDATES: usize = 1000;
+/// A value that more rows have, and one row in a hundred at that, is a default or a category.
+const MOST_ROWS: u32 = 3;
+/// Of two lists of names with this many pairs, one pair may well be namesakes.
+const PAIRS_FOR_A_NAMESAKE: u64 = 100_000;
+
+pub struct Tagged {
+    pub id: ColumnId,
+    pub sampled: SampledColumn,
+    pub nature: Nature,
+    /// How many of its cells have something rare enough to look for anywhere.
+    pub rare: u64,
+}
+
+/// A column of the copy, or a part of its structure.
+pub struct Searched {
+    pub name: String,
+    pub column: Option<(ColumnId, SampledColumn)>,
+    pub made_up: MadeUp,
+    /// Digests, each with whether it was all of a cell.
+    candidates: Mutex<HashMap<u64, bool>>,
+}
+
+/// Which of a column's cells a mask may have made up, so that they can be someone's by chance.
+pub enum MadeUp {
+    None,
+    Matching(Regex),
+    All,
+}
+
+pub struct Outcome {
+    pub tagged: Vec<Tagged>,
+    pub searched: Vec<Searched>,
+    /// By the positions of a searched place and of a tagged column, how many values it has of that.
+    pub finds: BTreeMap<(usize, usize), usize>,
+    /// The searched places that had more matches than could be kept.
+    pub crowded: Vec<usize>,
+    /// By table, in the source and in the copy.
+    pub rows: [HashMap<usize, u64>; 2],
+}
+
+impl MadeUp {
+    fn under(mask: Option<&Mask>) -> MadeUp {
+        match mask {
+            Some(Mask::Keep | Mask::Nullify | Mask::Redact | Mask::Partial { .. } | Mask::Email) => MadeUp::None,
+            Some(mask @ (Mask::Fake { .. } | Mask::Template(_))) => {
+                let pattern = mask.made_up_pattern().and_then(|it| Regex::new(&format!("^(?:{it}) *$")).ok());
+                pattern.map_or(MadeUp::All, MadeUp::Matching)
+            }
+            _ => MadeUp::All,
+        }
+    }
+
+    pub fn covers(&self, cell: &str) -> bool {
+        match self {
+            MadeUp::None => false,
+            MadeUp::Matching(pattern) => pattern.is_match(cell),
+            MadeUp::All => true,
+        }
+    }
+}
+
+fn counters(count: usize) -> Vec<AtomicU64> {
+    std::iter::repeat_with(AtomicU64::default).take(count).collect()
+}
+
+/// For each request, the position of its first column among all of theirs.
+fn offsets(requests: &[RowRequest]) -> Vec<usize> {
+    requests.iter().scan(0, |next, it| Some(std::mem::replace(next, *next + it.columns.len()))).collect()
+}
+
+/// Bytes are looked at as the text that they may hold.
+fn with_text(cell: &str, take: impl FnOnce(&str)) {
+    match cell.strip_prefix(r"\x").and_then(|digits| const_hex::decode(digits).ok()) {
+        Some(bytes) => take(&String::from_utf8_lossy(&bytes)),
+        None => take(cell),
+    }
+}
+
+pub fn run(pairs: &Pairs) -> Result<Outcome, Problem> {
+    let sieve = Sieve::new(pairs.survey.infos.iter().fold(0u64, |sum, it| sum.saturating_add(it.bytes)));
+    let (requests, tagged, source_rows) = read_source(pairs, &sieve)?;
+    let (searched, room, copy_rows) = search_copy(pairs, &sieve)?;
+    let digester = sieve.digester.clone();
+    drop(sieve);
+    let crowded = (0..searched.len()).filter(|&at| locked(&searched[at].candidates).len() >= room).collect();
+    let mut outcome = Outcome { tagged, searched, finds: BTreeMap::new(), crowded, rows: [source_rows, copy_rows] };
+    confirm(pairs, &requests, &digester, &mut outcome)?;
+    super::whole_columns::compare(pairs, &mut outcome);
+    Ok(outcome)
+}
+
+type RowCounts = HashMap<usize, u64>;
+
+fn counted(requests: &[RowRequest], rows: Vec<AtomicU64>) -> RowCounts {
+    requests.iter().map(|it| it.table).zip(rows.into_iter().map(AtomicU64::into_inner)).collect()
+}
+
+/// Also gives the requests for the tagged columns alone.
+fn read_source(pairs: &Pairs, sieve: &Sieve) -> Result<(Vec<RowRequest>, Vec<Tagged>, RowCounts), Problem> {
+    let hidden = |table: usize| {
+        let all = 0..pairs.survey.catalog.tables[table].columns.len();
+        RowRequest::new(
+            table,
+            all.filter(|&column| pairs.is_hidden(ColumnId { table, column })).collect(),
+            RowChoice::All,
+        )
+    };
+    let requests = Vec::from_iter(pairs.source_tables().map(hidden));
+    let mut tagged = Vec::from_iter(requests.iter().flat_map(|request| {
+        let columns = pairs.source.columns(request.table);
+        request.columns.iter().map(move |&column| {
+            let (id, sampled) = (ColumnId { table: request.table, column }, columns[column].clone());
+            Tagged { id, nature: pairs.survey.nature(id, &sampled), sampled, rare: 0 }
+        })
+    }));
+    // The rows of any other table are only counted.
+    let with_counts = Vec::from_iter(requests.iter().cloned().map(|mut it| {
+        let is_counted = it.columns.is_empty() && pairs.origins.contains(&Some(it.table));
+        it.columns.extend((is_counted && !pairs.survey.catalog.tables[it.table].columns.is_empty()).then_some(0));
+        it
+    }));
+    let (first, rows, rare) = (offsets(&requests), counters(requests.len()), counters(tagged.len()));
+    let mut samples = pairs.source.sample(&with_counts, &|at, batch| {
+        rows[at].fetch_add(row_count(&batch) as u64, Relaxed);
+        for (cells, column) in batch.iter().zip(first[at]..).take(requests[at].columns.len()) {
+            let mut count = 0;
+            cells
+                .iter()
+                .flatten()
+                .for_each(|cell| with_text(cell, |text| count += u64::from(sieve.add(text, tagged[column].nature))));
+            rare[column].fetch_add(count, Relaxed);
+        }
+        Ok(())
+    })?;
+    let sampled = requests.iter().zip(&mut samples).flat_map(|(request, all)| {
+        std::mem::take(all).into_iter().enumerate().filter(|(at, _)| request.columns.contains(at))
+    });
+    for ((tagged, (_, sampled)), rare) in tagged.iter_mut().zip(sampled).zip(rare) {
+        (tagged.sampled, tagged.rare) = (sampled, rare.into_inner());
+    }
+    let rows = counted(&requests, rows);
+    Ok((requests, tagged, rows))
+}
+
+/// Also gives how many matches each place could keep.
+fn search_copy(pairs: &Pairs, sieve: &Sieve) -> Result<(Vec<Searched>, usize, RowCounts), Problem> {
+    let whole =
+        |table: usize| RowRequest::new(table, (0..pairs.catalog.tables[table].columns.len()).collect(), RowChoice::All);
+    let requests = Vec::from_iter(pairs.copy_tables().map(whole));
+    let ids = Vec::from_iter(
+        requests.iter().flat_map(|it| it.columns.iter().map(|&column| ColumnId { table: it.table, column })),
+    );
+    let place = |name, made_up| Searched { name, column: None, made_up, candidates: Mutex::default() };
+    let mut searched = Vec::from_iter(ids.iter().map(|&id| {
+        let made_up = match pairs.origin(id) {
+            Some(origin) => MadeUp::under(pairs.mask(origin)),
+            None if pairs.infos[id.table].is_materialized => MadeUp::All,
+            None => MadeUp::None,
+        };
+        place(pairs.catalog.describe(id), made_up)
+    }));
+    let room = (MOST_CANDIDATES / searched.len().max(1)).max(FEWEST_CANDIDATES);
+    let search = |place: &Searched, cells: &mut dyn Iterator<Item = &str>| {
+        let mut found = Vec::new();
+        for cell in cells {
+            with_text(cell, |text| {
+                sieve.search(text, || place.made_up.covers(cell), |digest, is_whole| found.push((digest, is_whole)))
+            });
+        }
+        let mut candidates = locked(&place.candidates);
+        for (digest, is_whole) in found {
+            if candidates.len() < room {
+                *candidates.entry(digest).or_insert(true) &= is_whole;
+            }
+        }
+    };
+    let (first, rows) = (offsets(&requests), counters(requests.len()));
+    let samples = pairs.copy.sample(&requests, &|at, batch| {
+        rows[at].fetch_add(row_count(&batch) as u64, Relaxed);
+        batch.iter().zip(&searched[first[at]..]).for_each(|(cells, place)| search(place, &mut cells.iter().flatten()));
+        Ok(())
+    })?;
+    for ((place, id), sampled) in searched.iter_mut().zip(ids).zip(samples.into_iter().flatten()) {
+        place.column = Some((id, sampled));
+    }
+    // A name that is a find must not be printed, so these go by their numbers.
+    let names = pairs.catalog.tables.iter().zip(&pairs.infos).zip(1..).map(|((table, info), number)| {
+        let columns =
+            table.columns.iter().map(|it| it.to_string()).chain(info.file.iter().map(|it| it.path.replace("%20", " ")));
+        (
+            format!("the names in table number {number}"),
+            Vec::from_iter(columns.chain([table.name.to_string()])).join("\n"),
+        )
+    });
+    for (name, text) in names.chain(pairs.copy.definitions()?) {
+        let is_named_safely = || {
+            let mut is_clean = true;
+            sieve.search(&name, || false, |_, _| is_clean = false);
+            is_clean
+        };
+        let part =
+            place(if is_named_safely() { name.clone() } else { "an object's name or definition".into() }, MadeUp::None);
+        search(&part, &mut [&*text, &text.replace('_', " ")].into_iter());
+        let has_candidates = !locked(&part.candidates).is_empty();
+        searched.extend(has_candidates.then_some(part));
+    }
+    Ok((searched, room, counted(&requests, rows)))
+}
+
+/// Reads the source again for the candidates, which tells true matches from false ones, and whose they are.
+fn confirm(pairs: &Pairs, requests: &[RowRequest], digester: &Digester, outcome: &mut Outcome) -> Result<(), Problem> {
+    let Outcome { tagged, searched, finds, .. } = outcome;
+    let wanted = HashSet::<u64>::from_iter(
+        searched.iter().flat_map(|it| Vec::from_iter(locked(&it.candidates).keys().copied())),
+    );
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    // For each tagged column, by digest: how many cells have the value, and whether it is one that no namesake has.
+    let (first, met) =
+        (offsets(requests), Vec::from_iter(tagged.iter().map(|_| Mutex::new(HashMap::<u64, (u32, bool)>::new()))));
+    pairs.source.read_open(requests, &|at, batch| {
+        for (cells, column) in batch.iter().zip(first[at]..) {
+            let mut found = Vec::new();
+            let mut take = |text: &str| {
+                digester.rare_values(text, tagged[column].nature, |it| {
+                    found.extend(wanted.contains(&it.digest).then_some(it))
+                })
+            };
+            cells.iter().flatten().for_each(|cell| with_text(cell, &mut take));
+            let mut met = locked(&met[column]);
+            for value in found {
+                let (count, _) = met.entry(value.digest).or_insert((0, value.is_unique));
+                *count = count.saturating_add(1);
+            }
+        }
+        Ok(())
+    })?;
+    for (source, (tagged, met)) in tagged.iter().zip(&met).enumerate() {
+        let mut met = locked(met);
+        met.retain(|_, (count, is_unique)| {
+            *is_unique || *count <= MOST_ROWS || u64::from(*count) * 100 < tagged.sampled.filled
+        });
+        for (at, place) in searched.iter().enumerate().filter(|_| !met.is_empty()) {
+            let candidates = locked(&place.candidates);
+            let shared = Vec::from_iter(
+                candidates.iter().filter_map(|(digest, is_whole)| Some((met.get(digest)?.1, *is_whole))),
+            );
+            // A name that is all of its cell may be a namesake's.
+            let is_sure = shared.iter().any(|(is_unique, is_whole)| *is_unique || !is_whole);
+            let distinct = place.column.as_ref().map_or(0, |(_, it)| it.distinct());
+            let namesakes =
+                (tagged.sampled.distinct().saturating_mul(distinct) / PAIRS_FOR_A_NAMESAKE).min(1 + distinct / 10);
+            if is_sure || shared.len() as u64 > namesakes {
+                finds.insert((at, source), shared.len());
+            }
+        }
+    }
+    Ok(())
+}

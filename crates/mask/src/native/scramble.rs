@@ -1,0 +1,181 @@
+//! The `scramble` mask: a keyed one-to-one map among texts of one pattern. docs/masks.md defines it.
+
+use std::ops::RangeInclusive;
+
+use aes::Aes256;
+use fpe::ff1::{FF1, FlexibleNumeralString};
+use sha2::{Digest, Sha256};
+
+use super::Cells;
+use crate::Key;
+
+type Ranges = &'static [RangeInclusive<u32>];
+
+/// A character moves within the first of these that has it. An upper-case letter of ASCII moves as its lower case does.
+const CLASSES: [Ranges; 15] = [
+    &[0x30..=0x39],
+    &[0x61..=0x7a],
+    &[0xc0..=0xd6, 0xd8..=0xde],
+    &[0xdf..=0xf6, 0xf8..=0xff],
+    &[0x410..=0x42f],
+    &[0x430..=0x44f],
+    &[0x3041..=0x3096],
+    &[0x30a1..=0x30fa],
+    &[0x4e00..=0x9fa5],
+    &[0xac00..=0xd7a3],
+    &[0xff10..=0xff19],
+    &[0xff21..=0xff3a],
+    &[0xff41..=0xff5a],
+    &[0xff66..=0xff6f, 0xff71..=0xff9d],
+    &[0x400..=0x40f, 0x450..=0x47f],
+];
+/// Punctuation, spaces and symbols, which stay.
+const KEPT: Ranges = &[0..=0xff, 0x2000..=0x2bff, 0x3000..=0x30ff, 0xfe00..=0xffff];
+/// Any other character moves among those of its block that no class has.
+const BLOCK: u32 = 128;
+/// FF1 is defined for no smaller domain than a million.
+const FEWEST_BITS: u32 = 20;
+const SHUFFLE_ROUNDS: u8 = 128;
+
+pub(super) struct Scrambler {
+    first: usize,
+    last: usize,
+    cipher: Option<FF1<Aes256>>,
+    keyed: Sha256,
+}
+
+enum Class {
+    Listed(Ranges),
+    Block(Vec<u32>),
+}
+
+impl Class {
+    fn of(c: char) -> Option<Class> {
+        let has = |ranges: Ranges, code: u32| ranges.iter().any(|it| it.contains(&code));
+        let listed = |code| CLASSES.into_iter().find(|it| has(it, code));
+        let code = u32::from(c.to_ascii_lowercase());
+        let block = || (code / BLOCK * BLOCK..).take(BLOCK as usize).filter(|&it| listed(it).is_none()).collect();
+        listed(code).map(Class::Listed).or_else(|| (!has(KEPT, code)).then(|| Class::Block(block())))
+    }
+
+    fn size(&self) -> u32 {
+        match self {
+            Class::Listed(ranges) => ranges.iter().map(|it| it.end() - it.start() + 1).sum(),
+            Class::Block(codes) => codes.len() as u32,
+        }
+    }
+
+    fn rank(&self, c: char) -> u32 {
+        let code = u32::from(c.to_ascii_lowercase());
+        match self {
+            Class::Listed(ranges) => ranges.iter().map(|it| code.clamp(*it.start(), it.end() + 1) - it.start()).sum(),
+            Class::Block(codes) => codes.partition_point(|it| *it < code) as u32,
+        }
+    }
+
+    fn member(&self, rank: u32) -> char {
+        let code = match self {
+            Class::Listed(ranges) => ranges.iter().cloned().flatten().nth(rank as usize),
+            Class::Block(codes) => codes.get(rank as usize).copied(),
+        };
+        code.and_then(char::from_u32).unwrap_or(char::REPLACEMENT_CHARACTER)
+    }
+}
+
+impl Scrambler {
+    pub fn new(first: u32, last: u32, key: &Key) -> Scrambler {
+        let key = key.derive("scramble");
+        let cipher = FF1::new(&Sha256::digest(key.expose()), 2).ok();
+        Scrambler { first: first as usize, last: last as usize, cipher, keyed: Sha256::new_with_prefix(key.expose()) }
+    }
+
+    pub fn apply(&self, cells: &[Option<&str>], is_padded: bool) -> Cells {
+        let mut masked = Cells::with_capacity(cells.len(), cells.len() * 24);
+        cells.iter().for_each(|cell| {
+            masked.push(
+                cell.and_then(|text| self.scramble(if is_padded { text.trim_end_matches(' ') } else { text }))
+                    .as_deref(),
+            )
+        });
+        masked
+    }
+
+    fn scramble(&self, text: &str) -> Option<String> {
+        let mut chars = Vec::from_iter(text.chars());
+        let is_short = chars.len() <= self.first + self.last;
+        let moving = if is_short { 0..chars.len() } else { self.first..chars.len() - self.last };
+        let places = Vec::from_iter(moving.filter_map(|at| Some((at, Class::of(chars[at])?))));
+        let mut pattern = Vec::from_iter(chars.iter().map(char::to_ascii_lowercase));
+        places.iter().for_each(|(at, class)| pattern[*at] = class.member(0));
+        let pattern = Sha256::new_with_prefix(String::from_iter(pattern));
+
+        let runs = runs(&places);
+        let mut numbers = Vec::from_iter(runs.iter().map(|run| {
+            let digit = |number, (at, class): &(usize, Class)| {
+                number * u128::from(class.size()) + u128::from(class.rank(chars[*at]))
+            };
+            run.iter().fold(0, digit)
+        }));
+        // Each run depends on the one before it. A second pass carries the last one's to the first.
+        for pass in 0..runs.len().min(2) {
+            for (at, run) in runs.iter().enumerate() {
+                let before = if runs.len() > 1 { numbers[(at + runs.len() - 1) % runs.len()] } else { 0 };
+                let tweak = pattern.clone().chain_update(format!(":{pass}:{at}:{before}")).finalize();
+                numbers[at] = self.permute(numbers[at], size(run)?, &tweak[..16])?;
+            }
+        }
+        for (run, mut number) in runs.into_iter().zip(numbers) {
+            for (at, class) in run.iter().rev() {
+                let (c, size) = (class.member((number % u128::from(class.size())) as u32), u128::from(class.size()));
+                (chars[*at], number) =
+                    (if chars[*at].is_ascii_uppercase() { c.to_ascii_uppercase() } else { c }, number / size);
+            }
+        }
+        Some(String::from_iter(chars))
+    }
+
+    /// FF1 on the number's bits, again and again until the result is below `size`.
+    fn permute(&self, mut number: u128, size: u128, tweak: &[u8]) -> Option<u128> {
+        let bits = (size - 1).checked_ilog2().map_or(0, |it| it + 1);
+        if bits < FEWEST_BITS {
+            return Some(self.shuffle(number as u32, size as u32, tweak).into());
+        }
+        loop {
+            let digits = Vec::from_iter((0..bits).rev().map(|bit| (number >> bit & 1) as u16));
+            let digits = self.cipher.as_ref()?.encrypt(tweak, &FlexibleNumeralString::from(digits)).ok()?;
+            number = Vec::from(digits).into_iter().fold(0, |number, bit: u16| number << 1 | u128::from(bit));
+            if number < size {
+                return Some(number);
+            }
+        }
+    }
+
+    /// The swap-or-not shuffle of Hoang, Morris and Rogaway.
+    fn shuffle(&self, mut number: u32, size: u32, tweak: &[u8]) -> u32 {
+        for round in 0..SHUFFLE_ROUNDS {
+            let keyed = self.keyed.clone().chain_update(tweak).chain_update([round]);
+            let offset = keyed.clone().finalize().first_chunk().map_or(0, |it| u64::from_be_bytes(*it));
+            let partner = ((offset % u64::from(size)) as u32 + size - number) % size;
+            if keyed.chain_update(number.max(partner).to_be_bytes()).finalize()[0] & 1 == 1 {
+                number = partner;
+            }
+        }
+        number
+    }
+}
+
+/// How many texts a run can spell, if that is below 2¹²⁸.
+fn size(run: &[(usize, Class)]) -> Option<u128> {
+    run.iter().try_fold(1u128, |size, (_, class)| size.checked_mul(class.size().into()))
+}
+
+/// Each is as long as `size` allows.
+fn runs(places: &[(usize, Class)]) -> Vec<&[(usize, Class)]> {
+    let mut size = places.first().map_or(1, |(_, class)| u128::from(class.size()));
+    let runs = places.chunk_by(|_, (_, class)| {
+        let longer = size.checked_mul(class.size().into());
+        size = longer.unwrap_or(class.size().into());
+        longer.is_some()
+    });
+    runs.collect()
+}

@@ -1,0 +1,183 @@
+//! What is certainly personal, found quickly enough to look at every cell of a copy.
+
+use crate::Kind;
+use crate::values::{holds, is_valid, narrow};
+
+/// Each byte adds to one of these counts.
+const DIGIT: u64 = 1;
+const LETTER: u64 = 1 << 20;
+const AT_SIGN: u64 = 1 << 40;
+/// The first byte of the full-width forms.
+const WIDE: u64 = 1 << 52;
+/// Of a longer cell the counts could overflow, so it is examined in any case.
+const LONGEST_COUNTED: usize = 4000;
+const SHORTEST: usize = "a@b.cd".len();
+const SHORTEST_NUMBER: u64 = 12;
+const SHORTEST_TOKEN: u64 = 18;
+
+const WEIGHTS: [u64; 256] = {
+    let (mut weights, mut byte) = ([0; 256], 0);
+    while byte < 256 {
+        weights[byte] = match byte as u8 {
+            b'0'..=b'9' => DIGIT,
+            b'A'..=b'Z' | b'a'..=b'z' => LETTER,
+            b'@' | b'%' => AT_SIGN,
+            0xef => WIDE,
+            _ => 0,
+        };
+        byte += 1;
+    }
+    weights
+};
+
+/// What some cells of one column have shown. It keeps no value.
+#[derive(Debug, Clone, Default)]
+pub struct Evidence {
+    cells: u64,
+    /// One of these is enough.
+    shape: Option<Kind>,
+    /// Card numbers and My Numbers, each bare and in groups.
+    numbers: [Tally; 4],
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Tally {
+    /// Those of the right length, and those among them with the right check digit.
+    candidates: u64,
+    valid: u64,
+    /// The candidates that are all of their cell.
+    whole: u64,
+}
+
+impl Evidence {
+    #[inline]
+    pub fn note(&mut self, cell: &[u8]) {
+        self.cells += 1;
+        if cell.len() < SHORTEST {
+            return;
+        }
+        let sum = cell.iter().fold(0, |sum: u64, byte| sum.wrapping_add(WEIGHTS[usize::from(*byte)]));
+        let (digits, letters, wide) = (sum % LETTER, sum % AT_SIGN / LETTER, sum / WIDE);
+        let is_suspect =
+            digits + wide >= SHORTEST_NUMBER || digits + letters >= SHORTEST_TOKEN || sum % WIDE >= AT_SIGN;
+        if is_suspect || cell.len() > LONGEST_COUNTED || (wide > 0 && cell.windows(3).any(|it| it == "＠".as_bytes()))
+        {
+            self.examine(cell, wide > 0 || cell.len() > LONGEST_COUNTED);
+        }
+    }
+
+    fn examine(&mut self, cell: &[u8], may_be_wide: bool) {
+        let narrowed = may_be_wide.then(|| narrow(&String::from_utf8_lossy(cell)));
+        let cell = narrowed.as_ref().map_or(cell, String::as_bytes);
+        let has = |kind| holds(kind, &String::from_utf8_lossy(cell));
+        let may_be_token = || {
+            cell.contains(&b'$')
+                || cell.windows(3).any(|it| matches!(it, b"eyJ" | b"AKI" | [b'g', b'h', _] | b"sk_" | b"xox" | b"---"))
+        };
+        if self.shape.is_none() {
+            let is_address = memchr::memchr2(b'@', b'%', cell).is_some() && has(Kind::Email);
+            let token = || (may_be_token() && has(Kind::Credential)).then_some(Kind::Credential);
+            self.shape = is_address.then_some(Kind::Email).or_else(token);
+        }
+        let mut at = 0;
+        while let Some(start) = cell[at..].iter().position(u8::is_ascii_digit).map(|it| at + it) {
+            at = self.note_number(cell, start);
+        }
+    }
+
+    /// Takes digits with single spaces or hyphens between them, and returns where they end.
+    fn note_number(&mut self, cell: &[u8], start: usize) -> usize {
+        let is_digit = |at: usize| cell.get(at).is_some_and(u8::is_ascii_digit);
+        let run = |from: usize| (from..).take_while(|&at| is_digit(at)).count();
+        let (first, mut end) = (run(start), start + run(start));
+        let mut digits = first;
+        // Groups have four digits or more, so that a date or a further number after the last is none.
+        while first == 4 && digits < 16 && matches!(cell.get(end), Some(b' ' | b'-')) && run(end + 1) >= 4 {
+            (digits, end) = (digits + run(end + 1), end + 1 + run(end + 1));
+        }
+        // Part of a longer code, or of a decimal number, is neither.
+        let is_joined = |next: Option<&u8>, beyond: Option<&u8>| match next {
+            Some(b'-' | b'_' | b'.') => beyond.is_some_and(u8::is_ascii_hexdigit),
+            next => next.is_some_and(u8::is_ascii_alphanumeric),
+        };
+        let before = |back: usize| cell.get(start.checked_sub(back)?);
+        let kind = match (digits, &cell[start..]) {
+            (12, _) => Kind::IdNumber,
+            (14..=16, [b'3', b'0' | b'4'..=b'8', ..]) => Kind::CardNumber,
+            (16, [b'4', ..] | [b'5', b'1'..=b'5', ..] | [b'2', b'2'..=b'7', ..] | [b'6', b'0' | b'2' | b'5', ..]) => {
+                Kind::CardNumber
+            }
+            _ => return end,
+        };
+        if !is_joined(before(1), before(2)) && !is_joined(cell.get(end), cell.get(end + 1)) {
+            let tally = &mut self.numbers[2 * usize::from(kind == Kind::IdNumber) + usize::from(digits > first)];
+            tally.candidates += 1;
+            tally.valid += u64::from(is_valid(kind, &String::from_utf8_lossy(&cell[start..end])));
+            tally.whole += u64::from(end - start == cell.len());
+        }
+        end
+    }
+
+    pub fn absorb(&mut self, other: &Evidence) {
+        (self.cells, self.shape) = (self.cells + other.cells, self.shape.or(other.shape));
+        for (own, more) in self.numbers.iter_mut().zip(other.numbers) {
+            (own.candidates, own.valid, own.whole) =
+                (own.candidates + more.candidates, own.valid + more.valid, own.whole + more.whole);
+        }
+    }
+
+    /// What no further cell could explain away.
+    pub fn so_far(&self) -> Option<Kind> {
+        self.shape
+    }
+
+    /// One number in ten has a right check digit by chance, so most of a column's must.
+    pub fn in_all(&self) -> Option<Kind> {
+        let is_telling = |it: &Tally| it.valid * 2 > it.candidates && (it.valid >= 3 || it.whole < self.cells);
+        let number =
+            self.numbers.iter().position(is_telling).map(|at| if at < 2 { Kind::CardNumber } else { Kind::IdNumber });
+        self.shape.or(number)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Evidence, Kind};
+
+    fn found(cells: &[impl AsRef<str>]) -> Option<Kind> {
+        let mut evidence = Evidence::default();
+        cells.iter().for_each(|cell| evidence.note(cell.as_ref().as_bytes()));
+        evidence.in_all()
+    }
+
+    #[test]
+    fn one_cell_among_others_is_enough() {
+        for (cell, kind) in [
+            ("write to Ann@Example.com.", Kind::Email),
+            ("宛先ａｎｎ＠ｅｘａｍｐｌｅ．ｊｐ", Kind::Email),
+            ("?to=ann%40example.com", Kind::Email),
+            ("4111111111111111", Kind::CardNumber),
+            ("card 4111 1111 1111 1111 12/27", Kind::CardNumber),
+            ("番号は１２３４－５６７８－９０１８です", Kind::IdNumber),
+            ("ghp_16C7e42F292c6912E7710c838347Ae178B4a", Kind::Credential),
+        ] {
+            assert_eq!(found(&["fine", cell]), Some(kind), "{cell}");
+        }
+    }
+
+    #[test]
+    fn lookalikes_are_not() {
+        for cell in [
+            "icon@2x.png",
+            "left-pad@1.3.0",
+            "0.123456789018",
+            "9b2d4c1e-0a7f-4d3b-8c5e-123456789018",
+            "2024-01-05 09:30:00",
+        ] {
+            assert_eq!(found(&["fine", cell]), None, "{cell}");
+        }
+        for first in [123_456_789_000u64, 4_111_111_111_111_100] {
+            assert_eq!(found(&Vec::from_iter((first..first + 100).map(|it| format!("parcel {it}")))), None);
+        }
+    }
+}

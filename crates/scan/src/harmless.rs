@@ -1,0 +1,114 @@
+//! The evidence on which a column that does not look personal may be cleared.
+
+use std::sync::LazyLock;
+
+use bokashi_mask::{Conventions, Type, parse_as};
+use regex::Regex;
+
+use crate::{Finding, Kind, Subject, names};
+
+/// Below every finding that has evidence of its own.
+const UNPROVEN: u8 = 30;
+/// A set of codes has at most so many, and each stands in so many rows on average.
+const MOST_CODES: u64 = 200;
+const REPEATS: u64 = 3;
+/// These types of an engine's own can hold no text.
+const PLAIN_TYPES: [&str; 9] = ["interval", "range", "money", "bit", "oid", "reg", "time", "duration", "pg_lsn"];
+
+/// Such as `active`, `en-GB`, `image/png`, `m.room.message`, `Admin::User` or `発送済み`.
+static CODE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let word = r"[A-Za-z]{1,24}[0-9]{0,4}|[0-9]{1,4}[A-Za-z]{0,3}";
+    Regex::new(&format!(r"^[+-]?(?:{word})(?:(?:[ _./:+-]|::)(?:{word})){{0,5}}$|^[^\x00-\x7f]{{1,10}}$")).ok()
+});
+
+/// How many of a column's cells were read.
+#[derive(Clone, Copy)]
+pub struct Counts {
+    /// Those that are not blank, and how many different values they have.
+    pub filled: u64,
+    pub distinct: u64,
+    /// Whether its numbers and dates are text too, as in a CSV file.
+    pub is_untyped: bool,
+    pub is_enum: bool,
+}
+
+impl Finding {
+    pub fn unproven(reason: impl Into<String>) -> Finding {
+        Finding { kind: Kind::Unknown, confidence: UNPROVEN, reason: reason.into() }
+    }
+}
+
+/// `None` if its type or its values show that it is harmless.
+pub fn doubt(subject: &Subject, counts: Counts) -> Option<Finding> {
+    let reason = match subject.ty.element() {
+        _ if counts.is_enum => return None,
+        Type::Other(name) if PLAIN_TYPES.iter().any(|it| name.starts_with(it) || name.ends_with(it)) => return None,
+        Type::Json | Type::Other(_) => "its values are documents or records, and may hold anything",
+        Type::Text { .. } if subject.values.is_empty() => "it has no value to judge it by",
+        Type::Text { .. } => return doubt_of_text(subject, counts),
+        // SQLite lets such a column hold text.
+        _ if counts.is_untyped && !subject.values.iter().all(|it| is_figure(it)) => {
+            return doubt_of_text(subject, counts);
+        }
+        _ => return None,
+    };
+    Some(Finding::unproven(reason))
+}
+
+fn doubt_of_text(subject: &Subject, counts: Counts) -> Option<Finding> {
+    let is_list = matches!(subject.ty, Type::Array(_));
+    let pieces = subject.values.iter().flat_map(|it| it.split(move |c| is_list && "{}[],\"".contains(c)));
+    let values = Vec::from_iter(pieces.map(str::trim).filter(|it| !it.is_empty()));
+    let all = |test: &dyn Fn(&str) -> bool| values.iter().all(|it| test(it));
+    let (is_key, is_named_as_code) = (names::is_key(subject.column), names::is_code(subject.column));
+    let is_small_set =
+        counts.distinct <= MOST_CODES && (is_named_as_code || counts.filled >= REPEATS * counts.distinct);
+    let is_number = |it: &str| (counts.is_untyped || is_key) && is_amount(it);
+    let is_harmless = all(&|it| is_number(it) || is_flag(it) || is_moment(it) || is_uuid(it))
+        || (is_small_set && all(&|it| is_code(it, is_named_as_code)))
+        || (names::is_catalogue(subject) && all(&|it| it.chars().count() <= 120 && !it.starts_with(['{', '['])));
+    let is_open = values.iter().any(|it| it.contains(' ') || !it.is_ascii());
+    (!is_harmless)
+        .then(|| Finding::unproven(if is_open { "it is open text" } else { "its values are no small set of codes" }))
+}
+
+fn is_figure(value: &str) -> bool {
+    value.parse::<f64>().is_ok() || is_flag(value) || is_moment(value) || is_uuid(value) || value.starts_with(r"\x")
+}
+
+/// A longer whole number, or one with a leading zero, names something. Times since 1970 are the exception.
+fn is_amount(value: &str) -> bool {
+    let plain =
+        value.trim_start_matches(['-', '$', '¥', '￥', '€', '£']).trim_end_matches(['%', '円']).replace(',', "");
+    let whole = plain.split('.').next().unwrap_or_default();
+    let is_time = [10, 13].contains(&whole.len()) && whole.starts_with('1');
+    plain.starts_with(|c: char| c.is_ascii_digit() || c == '.')
+        && plain.parse::<f64>().is_ok()
+        && (whole.len() <= 9 || is_time)
+        && !(whole.len() > 1 && whole.starts_with('0'))
+}
+
+fn is_flag(value: &str) -> bool {
+    parse_as(value, &Type::Boolean, Conventions::default()).is_ok()
+}
+
+fn is_moment(value: &str) -> bool {
+    let reads_as = |ty| {
+        matches!(parse_as(value, ty, Conventions::default()), Ok(_) | Err(bokashi_mask::Unreadable::AmbiguousDate))
+    };
+    !value.bytes().all(|it| it.is_ascii_digit()) && (reads_as(&Type::TimestampTz) || reads_as(&Type::Time))
+}
+
+pub(crate) fn is_uuid(value: &str) -> bool {
+    value.len() == 36 && parse_as(value, &Type::Uuid, Conventions::default()).is_ok()
+}
+
+/// A few people's names would make a small set too, so words with capitals need the column's name on their side.
+fn is_code(value: &str, is_named_as_code: bool) -> bool {
+    let is_capitalised = |word: &&str| word.starts_with(char::is_uppercase) && word.contains(char::is_lowercase);
+    let may_be_name =
+        value.split([' ', '_', '.']).filter(is_capitalised).count() > 1 || crate::values::kind_of(value).is_some();
+    CODE.as_ref().is_some_and(|it| it.is_match(value))
+        && value.split(' ').count() <= 3
+        && (is_named_as_code || !may_be_name)
+}

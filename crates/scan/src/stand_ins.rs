@@ -1,0 +1,103 @@
+//! The masks that give a copy values on which an application can run.
+
+use bokashi_mask::{JsonPath, Mask, Type};
+
+use crate::{Kind, Subject};
+
+const SCRAMBLE: Mask = Mask::Scramble { first: 0, last: 0 };
+
+pub fn is_japanese(text: &str) -> bool {
+    text.contains(|c| matches!(c, '\u{3041}'..='\u{30ff}' | '\u{4e00}'..='\u{9fff}' | '\u{ff66}'..='\u{ff9d}'))
+}
+
+impl Kind {
+    /// The best come first. `is_in_japan` is said of the whole source.
+    pub fn stand_ins(self, subject: &Subject, is_key: bool, is_in_japan: bool) -> Vec<Mask> {
+        let (values, name) = (subject.values, subject.column.to_lowercase());
+        let all = |test: &dyn Fn(&str) -> bool| !values.is_empty() && values.iter().all(|it| test(it));
+        let most = |test: &dyn Fn(&str) -> bool| values.iter().filter(|it| test(it)).count() * 2 > values.len();
+        let is_called = |words: &[&str]| words.iter().any(|word| name.contains(word));
+        let has_language =
+            !values.is_empty() && [Kind::Name, Kind::Address, Kind::FreeText, Kind::Unknown].contains(&self);
+        let language = if (has_language && most(&is_japanese)) || (!has_language && is_in_japan) { "ja" } else { "en" };
+        let is_in = |range: std::ops::RangeInclusive<char>| {
+            most(&|it| it.chars().all(|c| range.contains(&c) || " 　ー".contains(c)))
+        };
+        let fake = match self {
+            _ if *subject.ty.element() == Type::Json
+                || (!matches!(subject.ty, Type::Array(_)) && all(&is_document)) =>
+            {
+                let paths = Vec::from_iter(JsonPath::parse("$").map(|everything| (everything, SCRAMBLE)));
+                return vec![Mask::Json { paths, keep_rest: false }];
+            }
+            Kind::Credential | Kind::Location | Kind::Income | Kind::Sensitive if !is_key => {
+                return vec![Mask::Nullify, SCRAMBLE];
+            }
+            _ if all(&|it| it.starts_with("http://") || it.starts_with("https://")) => "url",
+            Kind::Name if is_in('ァ'..='ヶ') => "name_kana",
+            Kind::Name if is_in('ぁ'..='ゖ') => "name_hira",
+            Kind::Name
+                if is_called(&["first", "given", "middle", "fore", "fname"]) || ["名", "mei"].contains(&&*name) =>
+            {
+                "given_name"
+            }
+            Kind::Name
+                if is_called(&["last", "family", "surname", "maiden", "lname", "苗字"])
+                    || ["姓", "sei"].contains(&&*name) =>
+            {
+                "family_name"
+            }
+            Kind::Name => "name",
+            Kind::Email => "email",
+            Kind::Phone if is_called(&["mobile", "cell", "携帯"]) => "mobile",
+            Kind::Phone => "phone",
+            Kind::PostalCode => "postal_code",
+            Kind::Address if !is_called(&["city", "town", "building", "市区町村", "建物"]) => "address",
+            Kind::BirthDate => "birth_date",
+            Kind::CardNumber => "card_number",
+            Kind::IdNumber if language == "ja" && all(&|it| it.len() == 12) => "my_number",
+            Kind::IpAddress
+                if values.is_empty()
+                    || most(&|it| it.split('/').next().is_some_and(|it| it.parse::<std::net::IpAddr>().is_ok())) =>
+            {
+                "ip"
+            }
+            Kind::Username
+                if all(&|it| it.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c))) && !most(&is_number) =>
+            {
+                "username"
+            }
+            Kind::FreeText | Kind::Unknown if most(&is_prose) => "text",
+            _ => return vec![SCRAMBLE],
+        };
+        vec![Mask::Fake { kind: format!("{language}.{fake}"), by: None }, SCRAMBLE]
+    }
+
+    /// Whether a tag with this mask can go by the kind's own name.
+    pub fn is_typical(self, mask: &Mask) -> bool {
+        match (self, mask) {
+            (Kind::IpAddress, Mask::Fake { kind, .. }) => kind.ends_with(".ip"),
+            (Kind::FreeText, Mask::Fake { kind, .. }) => kind.ends_with(".text"),
+            (_, Mask::Fake { kind, .. }) => kind.split('.').next_back() == Some(self.tag()),
+            (Kind::Unknown | Kind::IdNumber | Kind::BankAccount, Mask::Scramble { .. }) => true,
+            _ => *mask == self.usual_masks()[1],
+        }
+    }
+}
+
+fn is_number(value: &str) -> bool {
+    value.bytes().all(|it| it.is_ascii_digit())
+}
+
+pub fn is_prose(value: &str) -> bool {
+    value.split_whitespace().nth(3).is_some() || (is_japanese(value) && value.chars().count() > 12)
+}
+
+/// A long value was cut as it was sampled.
+fn is_document(value: &str) -> bool {
+    value.starts_with(['{', '[']) && (value.len() > crate::LONG || parse_as_json(value))
+}
+
+fn parse_as_json(value: &str) -> bool {
+    bokashi_mask::parse_as(value, &Type::Json, bokashi_mask::Conventions::default()).is_ok()
+}
