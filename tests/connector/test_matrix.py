@@ -32,7 +32,7 @@ REFUSALS = [
     ({"copy": {"subset": {"poeple": "id = 1"}}}, [], "`poeple` of `copy.subset` matches no table"),
     ({}, ["--only", "poeple"], "`poeple` of `--only` matches no table"),
     ({"clear": {"people": ["id", "yen"], "orders": ["id", "person_id"]}}, [], "note"),
-    ({"columns": {}, "clear": {"*": ["*"]}}, [], "only a wildcard clears these"),
+    ({"columns": {}, "clear": {"*": ["*"]}}, [], "would be copied as it is, and holds email addresses"),
     ({"tags": {**POLICY["tags"], "born": {"default": {"shift": {"days": 9, "by": "di"}}}}}, [], "`by: di`"),
     ({}, ["--replace", "--destroy", "another"], "does not name the destination's database"),
 ]

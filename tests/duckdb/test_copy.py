@@ -263,7 +263,7 @@ def test_tables_may_use_macros_types_and_the_database_s_name(project, source, ou
         );
         insert into t (mail) values ('A@x'), ('a@x')""")
     project.rules({"t.mail": "hash"})
-    assert re.search(r"(?m)^ g .*recomputed", project.run("copy", source, out).stdout)
+    assert re.search(r"(?m)^ g .*recomputed", project.run("copy", source, out, "--columns").stdout)
     out.run("insert into t default values")
     assert out.rows("select id, g, mail from t") == [(1, 10, hashed("a@x")), (2, 10, hashed("a@x")), (3, 10, None)]
 
@@ -427,7 +427,8 @@ def test_scan_init_and_fake(project, source, out):
     assert len(out.column("select x from raw.people")) == 300
     assert not set(out.column("select x from raw.people")) & set(source.column("select x from raw.people"))
     project.policy(clear={"*": ["*"]})
-    assert "personal data: `main.bytes.c`, `raw.people.x`" in refusal(project, source, out, "--replace")
+    error = refusal(project, source, out, "--replace")
+    assert "`main.bytes.c` would be copied" in error and "`raw.people.x` would be copied" in error
 
 
 def test_every_table_that_could_be_the_key_s_is_left_out(project, source, out):

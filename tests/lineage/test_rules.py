@@ -163,7 +163,7 @@ def test_in_jaffle_shop_a_name_that_joins_a_key_is_not_copied(project, postgres)
     compiled["metadata"] |= {"adapter_type": "postgres", "project_id": None}
     model = compiled["nodes"]["model.jaffle_shop.stg_customers"]
     database = postgres.create(
-        "create schema main; create schema raw;create table raw.raw_customers as select 'k1' as id, 'Ann Smith' as name"
+        "create schema main; create schema raw;create table raw.raw_customers as select '1' as id, 'Ann Smith' as name"
     )
 
     def build():
@@ -179,7 +179,7 @@ def test_in_jaffle_shop_a_name_that_joins_a_key_is_not_copied(project, postgres)
         {"raw.raw_customers": {"name": "name"}},
         {"raw.raw_customers": ["id"]},
     )
-    assert project.copy(database).rows("table main.stg_customers") == [("k1", "***MASKED***")]
+    assert project.copy(database).rows("table main.stg_customers") == [("1", "***MASKED***")]
     model["compiled_code"] = model["compiled_code"].replace("id as customer_id", "id || ':' || name as customer_id")
     build()
     assert project.copy(database).rows("table main.stg_customers") == [(None, "***MASKED***")]

@@ -126,7 +126,8 @@ def test_plain_files_become_tables(project, postgres):
 
 def test_a_broken_check_changes_nothing(project, source, copy):
     before = copy.dump()
-    source.rows("alter table users add check (email like '%@%')")
+    # No trial of some rows can foresee a CHECK that holds only in the source.
+    source.rows(f"alter table users add check (current_database() = '{source.name}')")
     assert "violates check constraint" in project.run("copy", source, copy, "--replace", status=2).stderr
     assert copy.dump() == before and not leftovers(source.server)
 

@@ -95,7 +95,7 @@ def test_a_missing_or_old_pg_dump(project, postgres):
         (
             "alter table t add constraint short check (length(a) < 9)",
             {"t.a": "hash"},
-            'violates check constraint "short"',
+            "break the CHECK `short`",
         ),
         ("", {"t.a": {"json": {"paths": {}}}}, "not a valid JSON document"),
     ],

@@ -83,7 +83,7 @@ def test_harmless_structure_arrives_whole(project, postgres):
             from users u, products p where p.name = 'Widget' and age >= 100 and born < '2000-06-15' and mail not like '%@example.com';
         comment on table users is 'Name and plan of the users; ask dba@example.org'; comment on column users.mail is 'For signing in'""")
     masks = {"mail": "email", "name": "redact", "age": {"bucket": 10}, "sex": "redact", "born": {"truncate": "year"}}
-    project.rules({f"users.{column}": mask for column, mask in {**masks, "zone": "nullify"}.items()})
+    project.rules({f"users.{column}": mask for column, mask in {**masks, "zone": "nullify", "plan": "keep"}.items()})
     copy = postgres.new_name()
     assert "raw values" not in project.run("copy", source, copy).stderr
     assert copy.dump("--schema-only") == source.dump("--schema-only")

@@ -203,7 +203,7 @@ def test_write_only_adds(project, before):
 
 def test_an_anchor_that_would_spread_a_new_rule_stops_the_write(project):
     (project / "in").mkdir()
-    (project / "in/products.csv").write_text("id,name\n")
+    (project / "in/products.csv").write_text("id,name\n1,Kettle\n")
     (project / "in/customers.csv").write_text("id,name\n")
     text = "version: 1\nclear:\n  products: &seen [id]\n  customers: *seen\n"
     (project / "bokashi.yml").write_text(text)
@@ -211,7 +211,7 @@ def test_an_anchor_that_would_spread_a_new_rule_stops_the_write(project):
     assert (project / "bokashi.yml").read_text() == text
 
 
-def test_a_clear_column_that_looks_personal_fails_scan_and_warns_in_a_copy(project, postgres):
+def test_a_clear_column_that_looks_personal_fails_scan_and_a_copy(project, postgres):
     database = postgres.create(f"""create table c (x text, y text);
         insert into c (y) select '{MAIL}' from generate_series(1, 5000);
         insert into c (x) values ('{MAIL}')""")
@@ -219,8 +219,8 @@ def test_a_clear_column_that_looks_personal_fails_scan_and_warns_in_a_copy(proje
     project.policy(clear={"c": ["x", "y"]})
     assert kinds(found(project, database, status=1)) == {"public.c.x": "email", "public.c.y": "email"}
     for source, out in [(database, "out"), ("c.csv", "out.csv")]:
-        warning = project.run("copy", source, out).stderr
-        assert "look personal" in warning and "c.y`" in warning and MAIL not in warning
+        error = project.run("copy", source, out, status=2).stderr
+        assert "c.y` would be copied as it is" in error and MAIL not in error
     project.policy(tags={"public": "keep"}, columns={"c": {"*": "public"}})
     found(project, database)
     assert "only names" in project.run("scan", database.used_by(postgres.role())).stderr

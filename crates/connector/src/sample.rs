@@ -149,6 +149,11 @@ impl SampledColumn {
     }
 }
 
+/// As much of a value as a sample keeps.
+pub(crate) fn beginning(value: &str) -> &str {
+    value.char_indices().nth(LENGTH).map_or(value, |(end, _)| &value[..end])
+}
+
 /// The same in any letter case, and in every run.
 pub fn digest_of(value: &str) -> u64 {
     let has_capitals = value.bytes().any(|it| it.is_ascii_uppercase());
@@ -177,8 +182,7 @@ impl Gathering {
             self.digests.insert(digest);
             (self.digests.len() > DIGESTS).then(|| self.digests.pop_last());
             if self.values.len() < VALUES || self.values.last_key_value().is_some_and(|(last, _)| digest < *last) {
-                let cut = || value.char_indices().nth(LENGTH).map_or(value, |(end, _)| &value[..end]).into();
-                self.values.entry(digest).or_insert_with(cut);
+                self.values.entry(digest).or_insert_with(|| beginning(value).into());
                 (self.values.len() > VALUES).then(|| self.values.pop_last());
             }
         }

@@ -18,9 +18,14 @@ pub enum Extent<'a> {
 /// An entry of `copy.subset`: its pattern and its SQL.
 pub type Condition<'a> = (&'a Spanned<TablePattern>, &'a str);
 
-/// The part of all rows that a condition such as `5%` keeps. `None` for any other condition.
-pub fn share_of(condition: &str) -> Option<f64> {
-    Some(condition.trim().strip_suffix(['%', '％'])?.trim().parse::<f64>().ok()? / 100.0)
+/// The part of all rows that `5%` keeps, and the condition for further rows in `5% or is_staff`.
+pub fn share_of(condition: &str) -> Option<(f64, Option<&str>)> {
+    let share = |text: &str| Some(text.trim().strip_suffix(['%', '％'])?.trim().parse::<f64>().ok()? / 100.0);
+    let lower = condition.to_ascii_lowercase();
+    let halves = |at: usize| (&condition[..at], &condition[at + " or ".len()..]);
+    let first = || lower.find(" or ").map(halves).and_then(|(one, rest)| Some((share(one)?, Some(rest))));
+    let last = || lower.rfind(" or ").map(halves).and_then(|(rest, one)| Some((share(one)?, Some(rest))));
+    share(condition).map(|it| (it, None)).or_else(first).or_else(last)
 }
 
 impl CopySettings {

@@ -26,7 +26,11 @@ pub fn parse_predicate(text: &str) -> Result<Predicate, Problem> {
     let parsed = parser.parse_expr().ok().filter(|_| parser.peek_token().token == Token::EOF);
     let mut columns = Vec::new();
     let test = test(&parsed.ok_or_else(|| invalid("cannot be read"))?, &mut columns);
-    Ok(Predicate { test: test.ok_or_else(|| invalid("has more than conditions can"))?, text: text.into(), columns })
+    Ok(Predicate {
+        test: test.ok_or_else(|| invalid("uses something that conditions do not have"))?,
+        text: text.into(),
+        columns,
+    })
 }
 
 /// The position of each of its columns among these, or else the first that is not there.
@@ -42,6 +46,10 @@ fn test(expr: &Expr, columns: &mut Vec<String>) -> Option<Test> {
         Expr::UnaryOp { op: UnaryOperator::Not, expr } => Test::Not(test(expr, columns)?.into()),
         Expr::IsNull(value) => Test::IsNull(operand(value, columns)?),
         Expr::IsNotNull(value) => Test::Not(Test::IsNull(operand(value, columns)?).into()),
+        Expr::IsTrue(value) => is_exactly(true, operand(value, columns)?),
+        Expr::IsFalse(value) => is_exactly(false, operand(value, columns)?),
+        Expr::IsNotTrue(value) => Test::Not(is_exactly(true, operand(value, columns)?).into()),
+        Expr::IsNotFalse(value) => Test::Not(is_exactly(false, operand(value, columns)?).into()),
         Expr::In { expr, target: InTarget::List(list), negated, .. } => {
             let value = operand(expr, columns)?;
             let each = list.iter().map(|it| Some(Test::Compare(value.clone(), vec![Equal], operand(it, columns)?)));
@@ -72,6 +80,12 @@ fn test(expr: &Expr, columns: &mut Vec<String>) -> Option<Test> {
         }
         value => Test::IsTrue(operand(value, columns)?),
     })
+}
+
+/// It is never NULL.
+fn is_exactly(truth: bool, value: Operand) -> Test {
+    let is_known = Test::Not(Test::IsNull(value.clone()).into());
+    Test::All(vec![is_known, Test::Compare(value, vec![Equal], Operand::Boolean(truth))])
 }
 
 fn operand(expr: &Expr, columns: &mut Vec<String>) -> Option<Operand> {

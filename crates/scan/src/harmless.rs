@@ -18,7 +18,7 @@ const PLAIN_TYPES: [&str; 9] = ["interval", "range", "money", "bit", "oid", "reg
 /// Such as `active`, `en-GB`, `image/png`, `m.room.message`, `Admin::User` or `発送済み`.
 static CODE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let word = r"[A-Za-z]{1,24}[0-9]{0,4}|[0-9]{1,4}[A-Za-z]{0,3}";
-    Regex::new(&format!(r"^[+-]?(?:{word})(?:(?:[ _./:+-]|::)(?:{word})){{0,5}}$|^[^\x00-\x7f]{{1,10}}$")).ok()
+    Regex::new(&format!(r"^[+-]?(?:{word})(?:(?:[ _./:+-]|::)(?:{word})){{0,7}}$|^[^\x00-\x7f]{{1,10}}$")).ok()
 });
 
 /// How many of a column's cells were read.
@@ -63,13 +63,15 @@ fn doubt_of_text(subject: &Subject, counts: Counts) -> Option<Finding> {
     let (is_key, is_named_as_code) = (names::is_key(subject.column), names::is_code(subject.column));
     let is_small_set =
         counts.distinct <= MOST_CODES && (is_named_as_code || counts.filled >= REPEATS * counts.distinct);
-    let is_number = |it: &str| (counts.is_untyped || is_key) && is_amount(it);
+    // Where numbers have a type of their own, a long one in a text is some other system's name for someone.
+    let is_number = |it: &str| (counts.is_untyped || (is_key && it.len() <= 6)) && is_amount(it);
     let is_harmless = all(&|it| is_number(it) || is_flag(it) || is_moment(it) || is_uuid(it))
-        || (is_small_set && all(&|it| is_code(it, is_named_as_code)))
+        || (is_small_set && all(&|it| is_code(it, is_named_as_code) || is_list_of_codes(it)))
         || (names::is_catalogue(subject) && all(&|it| it.chars().count() <= 120 && !it.starts_with(['{', '['])));
     let is_open = values.iter().any(|it| it.contains(' ') || !it.is_ascii());
-    (!is_harmless)
-        .then(|| Finding::unproven(if is_open { "it is open text" } else { "its values are no small set of codes" }))
+    (!is_harmless).then(|| {
+        Finding::unproven(if is_open { "it is open text" } else { "its values are not just a few plain codes" })
+    })
 }
 
 fn is_figure(value: &str) -> bool {
@@ -111,4 +113,12 @@ fn is_code(value: &str, is_named_as_code: bool) -> bool {
     CODE.as_ref().is_some_and(|it| it.is_match(value))
         && value.split(' ').count() <= 3
         && (is_named_as_code || !may_be_name)
+}
+
+/// Such as `en-GB,en` or `read_prefs write_api`.
+fn is_list_of_codes(value: &str) -> bool {
+    let is_joined = |word: &str| word.contains(['_', ':', '-']);
+    let words = || value.split([' ', ',']);
+    words().all(|it| it.starts_with(|c: char| c.is_ascii_lowercase()) && is_code(it, false))
+        && (!value.contains(' ') || words().filter(|it| is_joined(it)).count() * 2 >= words().count())
 }

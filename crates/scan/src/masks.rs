@@ -21,7 +21,12 @@ pub struct Constraints {
 /// What stands for nothing in some of an engine's own types.
 fn blank(ty: &Type) -> Option<&'static str> {
     let blanks = [("inet", "0.0.0.0"), ("cidr", "0.0.0.0/32"), ("macaddr", "00:00:00:00:00:00"), ("point", "(0,0)")];
-    let mut blanks = blanks.into_iter().chain(["tsvector", "hstore", "xml"].map(|name| (name, "")));
+    let shapes = ["polygon", "path", "box", "lseg", "line"].map(|name| (name, "((0,0),(1,1))"));
+    let mut blanks = blanks
+        .into_iter()
+        .chain(shapes)
+        .chain([("circle", "<(0,0),0>")])
+        .chain(["tsvector", "hstore", "xml"].map(|name| (name, "")));
     blanks.find(|(name, _)| matches!(ty, Type::Other(own) if own == name)).map(|(_, text)| text)
 }
 

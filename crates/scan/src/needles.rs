@@ -100,6 +100,11 @@ pub(crate) fn digits(text: &str) -> Option<String> {
         .then(|| text.replace(|c: char| !c.is_ascii_digit(), ""))
 }
 
+/// A Japanese name is often written without its space.
+pub(crate) fn unspaced(text: &str) -> Option<String> {
+    (text.contains(' ') && text.chars().all(|c| c == ' ' || c >= '\u{2e80}')).then(|| text.replace(' ', ""))
+}
+
 /// With its place on a scale, for a number or a date. `None` for a value that anything could hold.
 pub(crate) fn weigh(text: &str, Nature { holds_names, is_faked }: Nature) -> Option<(Weight, Option<f64>)> {
     let (length, words) = (text.chars().count(), text.split_whitespace().count());
@@ -165,6 +170,7 @@ impl Needles {
             };
             needles.extend(self.needle(text, weight));
             needles.extend(addresses(text).filter_map(|address| self.needle(address, Weight::Telling)));
+            needles.extend(unspaced(text).and_then(|name| self.needle(&name, weight)));
             // A number is often stored without its separators.
             let bare = digits(text).filter(|bare| weight == Weight::Telling && bare != text);
             needles.extend(bare.and_then(|bare| self.needle(&bare, weigh(&bare, nature)?.0)));

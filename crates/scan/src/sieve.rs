@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::needles::{
-    LONGEST, SHORTEST, Weight, addresses, beginning, digits, folded, is_boundary, is_inside_address, weigh,
+    LONGEST, SHORTEST, Weight, addresses, beginning, digits, folded, is_boundary, is_inside_address, unspaced, weigh,
 };
 use crate::{Nature, harmless, values};
 
@@ -71,6 +71,7 @@ fn rare_parts(cell: &str, nature: Nature, take: &mut dyn FnMut(&str, bool)) {
         take(&text, weight == Weight::Telling);
         // A number is often stored without its separators.
         digits(&text).filter(|bare| *bare != text).inspect(|bare| take(bare, true));
+        unspaced(&text).filter(|_| weight == Weight::FullName).inspect(|name| take(name, false));
     }
 }
 

@@ -1,5 +1,7 @@
 //! The masks that give a copy values on which an application can run.
 
+use std::collections::BTreeSet;
+
 use bokashi_mask::{JsonPath, Mask, Type};
 
 use crate::{Kind, Subject};
@@ -27,13 +29,21 @@ impl Kind {
             _ if *subject.ty.element() == Type::Json
                 || (!matches!(subject.ty, Type::Array(_)) && all(&is_document)) =>
             {
-                let paths = Vec::from_iter(JsonPath::parse("$").map(|everything| (everything, SCRAMBLE)));
+                // A scrambled address could be a stranger's, and would not be its owner's fake.
+                let fake = Mask::Fake { kind: format!("{}.email", if is_in_japan { "ja" } else { "en" }), by: None };
+                let addresses = keys_of_addresses(values).into_iter().map(|key| (format!("$..{key}"), fake.clone()));
+                let paths = [("$".into(), SCRAMBLE)].into_iter().chain(addresses);
+                let paths = paths.filter_map(|(path, mask)| Some((JsonPath::parse(&path)?, mask))).collect();
                 return vec![Mask::Json { paths, keep_rest: false }];
             }
             Kind::Credential | Kind::Location | Kind::Income | Kind::Sensitive if !is_key => {
                 return vec![Mask::Nullify, SCRAMBLE];
             }
             _ if all(&|it| it.starts_with("http://") || it.starts_with("https://")) => "url",
+            // An application tells a file's type by its extension.
+            _ if self != Kind::Email && all(&is_file_name) => {
+                return vec![Mask::Scramble { first: 0, last: 4 }, SCRAMBLE];
+            }
             Kind::Name if is_in('ァ'..='ヶ') => "name_kana",
             Kind::Name if is_in('ぁ'..='ゖ') => "name_hira",
             Kind::Name
@@ -79,10 +89,28 @@ impl Kind {
             (Kind::IpAddress, Mask::Fake { kind, .. }) => kind.ends_with(".ip"),
             (Kind::FreeText, Mask::Fake { kind, .. }) => kind.ends_with(".text"),
             (_, Mask::Fake { kind, .. }) => kind.split('.').next_back() == Some(self.tag()),
-            (Kind::Unknown | Kind::IdNumber | Kind::BankAccount, Mask::Scramble { .. }) => true,
+            (Kind::Unknown | Kind::IdNumber | Kind::BankAccount, Mask::Scramble { last, .. }) => *last == 0,
             _ => *mask == self.usual_masks()[1],
         }
     }
+}
+
+/// Only keys that say so themselves, since any other could be someone's name.
+fn keys_of_addresses(documents: &[String]) -> BTreeSet<&str> {
+    let members = documents.iter().flat_map(|it| it.split("\":").zip(it.split("\":").skip(1)));
+    let with_addresses = members.filter_map(|(before, after)| {
+        let value = after.trim_start().strip_prefix('"')?.split('"').next()?;
+        before.rsplit('"').next().filter(|_| crate::values::kind_of(value) == Some(Kind::Email))
+    });
+    let is_plain = |key: &&str| key.bytes().all(|it| it.is_ascii_alphabetic() || it == b'_');
+    let says_so = |key: &&str| ["to", "from", "cc", "bcc"].contains(key) || crate::kind_named(key) == Some(Kind::Email);
+    with_addresses.filter(is_plain).filter(says_so).collect()
+}
+
+fn is_file_name(value: &str) -> bool {
+    let extensions =
+        "csv doc docx gif gpx heic jpeg jpg mov mp3 mp4 pdf png ppt pptx svg tiff txt wav webp xls xlsx xml zip";
+    value.rsplit_once('.').is_some_and(|(_, own)| extensions.split(' ').any(|it| own.eq_ignore_ascii_case(it)))
 }
 
 fn is_number(value: &str) -> bool {

@@ -236,7 +236,9 @@ pub(crate) fn assess(Subject { ty, values, .. }: &Subject) -> Option<Finding> {
             _ if count >= 3 || kind == Email => 80,
             _ => 60,
         };
-        let (verb, own) = if is_whole { ("are", kind) } else { ("hold", FreeText) };
+        // Where most values are something else, the column is not of this kind.
+        let own = if is_whole && (is_by_chance || share >= 50) { kind } else { FreeText };
+        let verb = if is_whole { "are" } else { "hold" };
         let reason = format!("{count} of {total} distinct values {verb} {}", kind.words().1);
         Some(Finding { kind: own, confidence, reason })
     };

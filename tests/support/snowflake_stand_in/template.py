@@ -190,6 +190,9 @@ class Translator:
                 node.set("this", exp.Var(this=self.hole(Hole("table", name))))
                 node.set("db", None)
                 node.set("catalog", None)
+        elif isinstance(node, exp.TableSample) and node.args.get("size"):
+            # sql-reference/constructs/sample: a fixed size gives that many rows, or all if there are fewer.
+            node.set("method", exp.var("RESERVOIR"))
         elif isinstance(node, exp.TableFromRows):
             if isinstance(node.this, exp.Var) and node.this.name.startswith("(select unnest"):
                 return node.this.name

@@ -66,7 +66,7 @@ fn describe(report: &Report, with_columns: bool) -> String {
         true => format!("Dry run: would copy {tables} at tier {}. Nothing was written.", report.tier),
         false => format!("Copied {tables} ({}) at tier {}.", counted(rows, "row"), report.tier),
     };
-    let has_subset = report.tables.iter().any(|it| it.partial) && !report.dry_run;
+    let has_subset = report.has_subset && !report.dry_run;
     let whole = report.tables.iter().filter(|it| has_subset && it.personal && !it.partial && it.rows > Some(0));
     let whole =
         section("Outside the subset, these hold personal data and stayed whole", whole.map(|it| it.table.clone()));

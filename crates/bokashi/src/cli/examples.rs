@@ -2,12 +2,14 @@
 
 use clap::Command;
 
-const EXAMPLES: [&str; 38] = [
+const EXAMPLES: &[&str] = &[
     "init",
     "init postgres://etl@db.example.com/shop",
     "scan prod",
     "scan data/ --write",
     "copy prod dev --replace",
+    "copy prod dev.sql.gz",
+    "copy nightly --replace",
     "copy customers.csv masked.parquet --tier weak --encoding cp932",
     "copy trino://etl@trino.example.com/pg/shop trino://etl@trino.example.com/lake/shop_dev",
     "plan prod",
@@ -15,6 +17,7 @@ const EXAMPLES: [&str; 38] = [
     "apply prod",
     "apply snowflake://my_connection/PRD_APP --yes",
     "verify prod --strict",
+    "verify dev --source prod --html report.html",
     "access --column users.mail",
     "access prod --html access.html",
     "load optout prod",

@@ -75,7 +75,7 @@ pub fn init(
     let with_dbt = report.dbt.as_ref().map(|folder| format!(", for the dbt project in `{folder}`")).unwrap_or_default();
     let wrote = printable(&format!("Wrote {}{with_dbt}.", context.policy_path.display()));
     let text = match place {
-        Some(_) => format!("{} {wrote} Read its `clear` lists before you copy.", findings(&report)),
+        Some(_) => format!("{} {wrote} Read its `clear` lists, and the lines marked `review`.", findings(&report)),
         None => format!("{wrote} `bokashi scan PLACE --write` adds your columns."),
     };
     Ok(Outcome::new(text, &report))
@@ -96,12 +96,8 @@ fn findings(report: &Report) -> String {
         count => format!("{list}\n\nOf {all}, {count} look personal, and {doubtful} of those need review."),
     };
     let unproven = ruled.iter().filter(|it| it.kind.is_none() && it.review && it.policy.is_none()).count();
-    let unproven = (unproven > 0).then(|| {
-        format!(
-            " Nothing shows that {} harmless, so review those too.",
-            counted(unproven, "other column") + if unproven == 1 { " is" } else { " are" }
-        )
-    });
+    let unproven = (unproven > 0)
+        .then(|| format!(" Not shown to be harmless, and so to be masked: {}.", counted(unproven, "more column")));
     let references = (!report.references.is_empty())
         .then(|| format!(" Found {}.", counted(report.references.len(), "undeclared reference")));
     let found = String::from_iter([found].into_iter().chain(unproven).chain(references));

@@ -55,7 +55,7 @@ fn expression(arguments: Arguments, Project { policy, .. }: &Project) -> Result<
     let key_table = if mask.value.is_keyed() { policy.key_table_in(arguments.dialect)? } else { Vec::new() };
     let sql = render(&mask.value, &column, &key_table, arguments.dialect).map_err(|cause| {
         let help = match &cause {
-            SqlError::MaskMismatch(mismatch) if is_typed => mismatch.help.clone(),
+            SqlError::MaskMismatch(mismatch) if is_typed || !mask.value.has_sql() => mismatch.help.clone(),
             SqlError::MaskMismatch(mismatch) => format!("give the column's type with `--type`, or {}", mismatch.help),
             SqlError::Unsupported { .. } => "choose another mask for this engine, or write a `sql` mask".into(),
             SqlError::NoUserSql(_) => "add one of them".into(),

@@ -8,21 +8,22 @@ use bokashi_policy::{Code, printable};
 
 use super::Context;
 use super::output::{Outcome, above_the_masks, counted, section, table};
-use bokashi_jobs::Stopped;
+use super::reading::Reading;
 use bokashi_jobs::live::verify::{Limits, LoginReport, Report, Request, RoleReport, SearchReport, Unchecked, verify};
+use bokashi_jobs::{Stopped, verify_copy};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// or snowflake:// URL, or a target's name; with --source, any copy
+    /// A postgres:// or snowflake:// URL, or a target's name; with --source, any copy; or one of the policy's `copies`
     place: PathBuf,
     /// Prove that PLACE, a copy of this source, holds none of its tagged values
     #[arg(long, value_name = "PLACE", conflicts_with_all = ["rows", "strict", "accept", "search_rows", "search_time", "lock_timeout"])]
     source: Option<PathBuf>,
-    /// With --source: what the copy may hold [default: its `holds`, else its own record, else the last tier]
-    #[arg(long, requires = "source")]
+    /// For a copy: what the copy may hold [default: its `holds`, else its own record, else the last tier]
+    #[arg(long)]
     tier: Option<String>,
-    /// With --source: also write a report for a privacy officer
-    #[arg(long, value_name = "FILE", requires = "source")]
+    /// For a copy: also write a report for a privacy officer
+    #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     /// How many rows of each table to compare
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=1000))]
@@ -42,15 +43,17 @@ pub struct Arguments {
     /// On PostgreSQL: how long to wait for a lock
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     lock_timeout: u32,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
-    if let Some(source) = &arguments.source {
-        let request =
-            bokashi_jobs::verify_copy::Request { copy: &arguments.place, source, tier: arguments.tier.as_deref() };
-        return super::verify_copy::run(&request, arguments.html.as_deref(), context);
-    }
     let project = context.project()?;
+    let (source, tier, html) = (arguments.source.as_deref(), arguments.tier.as_deref(), arguments.html.as_deref());
+    if source.is_some() || tier.is_some() || html.is_some() || verify_copy::is_named_copy(&arguments.place, &project) {
+        let request = verify_copy::Request { copy: &arguments.place, source, tier, read: arguments.reading.options() };
+        return super::verify_copy::run(&project, &request, html, context);
+    }
     let request = Request {
         place: &arguments.place,
         rows: arguments.rows,

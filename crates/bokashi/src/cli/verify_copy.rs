@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use bokashi_jobs::Stopped;
+use bokashi_jobs::project::Project;
 use bokashi_jobs::verify_copy::{ColumnReport, Find, NotHunted, Report, Request, verify};
 use bokashi_policy::{Code, printable};
 use indicatif::HumanCount;
@@ -16,9 +17,13 @@ const STYLE: &str = "td.count { text-align: right; font-variant-numeric: tabular
     .verdict { padding: 0.7rem 1rem; border-radius: 6px; background: var(--fill); color: var(--ink); } \
     h3 { margin: 1.5rem 0 0.2rem; font-size: 1rem; overflow-wrap: anywhere; } td { overflow-wrap: anywhere; }";
 
-pub fn run(request: &Request, html: Option<&Path>, context: &mut Context) -> Result<Outcome, Stopped> {
-    let project = context.project()?;
-    let report = verify(&project, request, &mut context.problems)?;
+pub fn run(
+    project: &Project,
+    request: &Request,
+    html: Option<&Path>,
+    context: &mut Context,
+) -> Result<Outcome, Stopped> {
+    let report = verify(project, request, &mut context.problems)?;
     let (verdict, is_failure) = verdict(&report);
     context.problems.extend(is_failure.then(|| Code::VerifyFailed.error(verdict.clone())));
     let page = |path| {
@@ -27,7 +32,7 @@ pub fn run(request: &Request, html: Option<&Path>, context: &mut Context) -> Res
     };
     let wrote = context.problems.require(html.map(page).transpose())?;
     let unread = report.not_hunted.iter().filter(|it| it.fails).map(|it| format!("{}: {}", it.subject, it.reason));
-    let help = "\n  help: give each such column the same tag, or another that masks it, and copy again";
+    let help = "\n  help: copy again, with a tag that masks each such column";
     let sections = [
         section("Found", report.finds.iter().map(describe)).map(|it| it + help),
         section("Not hunted, so the run fails", unread),
@@ -57,7 +62,9 @@ fn summary(report: &Report) -> String {
     let mut text =
         format!("Hunted {values} of {columns} that the tier {} masks, in {rows} and the structure.", report.tier);
     let partly = report.not_hunted.iter().filter(|it| !it.fails).count();
-    text.extend((partly > 0).then(|| format!(" Hunted only in part, or not at all: {}.", counted(partly, "item"))));
+    text.extend((partly > 0).then(|| {
+        format!(" Hunted only in part, or not at all: {}, which `--html` and `--json` name.", counted(partly, "item"))
+    }));
     text
 }
 

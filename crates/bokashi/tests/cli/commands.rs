@@ -76,7 +76,7 @@ fn check_has_findings_where_other_commands_cannot_run() {
     project.write("bokashi.yml", "version: 1\ncolums: {}\n").refuses("copy t.csv out.csv", "bokashi.yml:2:1");
     let run = Run::of(&mut project.command("check --json"));
     let problem = json!({
-        "severity": "error", "message": "unknown key `colums`", "help": "did you mean `columns`?",
+        "severity": "error", "code": "unknown_name", "message": "unknown key `colums`", "help": "did you mean `columns`?",
         "file": "bokashi.yml", "line": 2, "column": 1,
     });
     assert_eq!(

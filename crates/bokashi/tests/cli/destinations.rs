@@ -69,7 +69,6 @@ fn only_and_empty_narrow_the_copy() {
     }
     project.write("in/broken.csv", "\"");
     project.refuses("copy in out --only usres", "did you mean `users`?");
-    project.refuses("copy in out --only big", "cannot run on a file");
     project.succeeds("copy in out --tier weak --only users --only l* --only trail");
     let contents: Vec<String> = project.list("out").iter().map(|name| project.read(&format!("out/{name}"))).collect();
     assert_eq!(contents, ["id,mail\n", "id,mail\n", USERS_WEAK]);
@@ -116,9 +115,10 @@ fn an_address_in_a_name_stops_the_copy() {
 fn a_name_that_is_meant_for_a_file_never_becomes_a_folder() {
     let project = Project::new();
     project.write("in/a.csv", USERS);
-    for name in ["dev.sql", "dev.dump", "dev.jsonl", "dev.sqlite3", "dev.sql.gz", "dev.tar.bz2", "-"] {
+    for name in ["dev.dump", "dev.jsonl", "dev.tar.bz2", "-"] {
         project.refuses(&format!("copy in {name}"), "does not name a format");
     }
+    project.refuses("copy in dev.sql.gz", "only from PostgreSQL");
     project.refuses("copy in postgres:/localhost/dev", "this is not a place");
     for name in ["dev.sql/", "export.2024", "export.v2"] {
         project.succeeds(&format!("copy in {name}"));

@@ -43,6 +43,7 @@ fn a_column_that_was_tagged_after_the_copy_is_masked() {
 #[test]
 fn a_subset_that_the_copy_did_not_apply_is_not_taken_for_done() {
     let project = copied_once();
-    project.write("bokashi.yml", format!("{POLICY}copy: {{ subset: {{ users: 'id = 1' }} }}"));
-    project.refuses("copy once twice", "cannot run on a file");
+    project.write("bokashi.yml", format!("{POLICY}copy: {{ subset: {{ users: 'id = 0' }} }}"));
+    project.succeeds("copy once twice");
+    assert_eq!(project.read("twice/users.csv").lines().count(), 1);
 }

@@ -1,9 +1,9 @@
 //! The masks that would break a constraint, in a copy that keeps its source's.
 
 use bokashi_mask::{Mask, MaskMismatch, Type};
-use bokashi_policy::{Problem, Tier};
+use bokashi_policy::{ColumnId, Problem, Tier};
 
-use super::CopyPlan;
+use super::{CopyPlan, Relationship};
 use crate::trial::CheckTrial;
 use crate::{ColumnMask, Source, Survey, TableSchema, UniqueKey};
 
@@ -40,6 +40,21 @@ pub(super) fn broken(plan: &CopyPlan, source: &dyn Source) -> Vec<Problem> {
         }
     }
     problems
+}
+
+/// A `when` would give the two ends of one of the policy's references different values.
+pub(super) fn broken_references(plan: &CopyPlan) -> Vec<Problem> {
+    let check = |Relationship { child, parent, .. }: Relationship| {
+        let [own, theirs] =
+            [&child, &parent].map(|(table, columns)| (&plan.relations[*table].column_masks[columns[0]], columns[0]));
+        let tests_others = |(how, at): (&ColumnMask, usize)| how.tested.iter().any(|it| *it != at);
+        let differ = own.0.tested.len() != theirs.0.tested.len() || tests_others(own) || tests_others(theirs);
+        let name = plan.survey.catalog.describe(ColumnId { table: parent.0, column: theirs.1 });
+        let reason = format!("it references {name}, which would not be masked by the same row's condition");
+        let columns = plan.survey.columns(child.0, plan.relations[child.0].applied);
+        differ.then(|| columns.explain(own.1, mismatch(reason, "give a key a mask without `when`")))
+    };
+    plan.references().into_iter().filter_map(check).collect()
 }
 
 /// Names each column whose masked values a CHECK refuses. `masks` has the tier and the masks of each table that is read.
@@ -92,13 +107,13 @@ impl Constrained<'_> {
             let (column, referenced) = (&self.schema.columns[below], &parent.schema.columns[above]);
             let (cause, help) = match &own.mask {
                 Mask::Nullify => return None,
+                _ if own.tested.iter().any(|it| *it != below) || theirs.tested.iter().any(|it| *it != above) => {
+                    ("would not be masked by the same row's condition".into(), "give a key a mask without `when`")
+                }
                 mask if *mask != theirs.mask => (
                     format!("gets `{}` while this gets `{mask}`", theirs.mask),
                     "give both the same tag, or clear both",
                 ),
-                Mask::When { .. } => {
-                    ("is masked by its own row's condition".into(), "give a key a mask without `when`")
-                }
                 _ if own.by.zip(theirs.by).is_some_and(|by| !pairs.contains(&by)) => {
                     ("would be masked by another `by`".into(), "name a column of the same foreign key in `by`")
                 }

@@ -2,13 +2,13 @@
 
 use std::sync::Mutex;
 
-use bokashi_mask::{Mask, Type};
+use bokashi_mask::{Cells, Mask, Type};
 use bokashi_policy::{Class, Code, ColumnId, Mention, Problem, listed};
 use bokashi_scan::{Needles, are_personal, assess_table, holds_address};
 
 use super::CopyPlan;
-use crate::rows::{Batch, extend};
-use crate::sample::{RowChoice, RowRequest, SampledColumn};
+use crate::rows::{Batch, extend, row_count};
+use crate::sample::{RowChoice, RowRequest, SampledColumn, beginning};
 use crate::{Source, Survey, locked};
 
 /// So many rows of each table are looked at before any is copied.
@@ -25,7 +25,9 @@ pub(super) fn doubts(plan: &CopyPlan, source: &dyn Source) -> Result<Vec<Problem
     let rows = Vec::from_iter(requests.iter().map(|_| Mutex::new(Batch::new())));
     let samples = source.sample(&requests, &|at, batch| {
         let mut kept = locked(&rows[at]);
-        (crate::rows::row_count(&kept) < GLANCE as usize).then(|| extend(&mut kept, &batch));
+        let room = (GLANCE as usize).saturating_sub(row_count(&kept));
+        let cut = |cells: &Cells| cells.iter().take(room).map(|cell| cell.map(beginning)).collect();
+        extend(&mut kept, &Batch::from_iter(batch.iter().map(cut)));
         Ok(())
     })?;
     let rows = Vec::from_iter(rows.iter().map(|it| std::mem::take(&mut *locked(it))));
@@ -38,14 +40,14 @@ pub(super) fn doubts(plan: &CopyPlan, source: &dyn Source) -> Result<Vec<Problem
     };
     let (mut needles, mut tagged) = (Needles::default(), Vec::new());
     for (id, sampled, cells) in cells().filter(|(id, ..)| is_masked(plan, id.table, id.column)) {
-        needles.set(tagged.len(), cells.iter().take(GLANCE as usize).flatten(), plan.survey.nature(id, sampled));
+        needles.set(tagged.len(), cells.iter().flatten(), plan.survey.nature(id, sampled));
         tagged.push(id);
     }
     let (index, mut problems, mut certain) = (needles.index(), Vec::new(), Vec::new());
     for (id, sampled, cells) in cells() {
         let Some(watch) = watch_of(plan, id.table, id.column) else { continue };
         let copied = || {
-            let found = index.sources_in(cells.iter().take(GLANCE as usize).flatten());
+            let found = index.sources_in(cells.iter().flatten());
             let (source, _) = found.into_iter().max_by_key(|(_, count)| *count)?;
             (!classification.exceptions.contains(&id))
                 .then(|| format!("values of `{}`", catalog.describe(tagged[source])))

@@ -38,6 +38,8 @@ pub struct CopyRequest<'a> {
     pub holds: Option<Tier>,
     pub only: &'a [TablePattern],
     pub settings: &'a CopySettings,
+    /// Whether tables that `only` leaves out stay behind even if others refer to them, where the engine allows it.
+    pub is_only_exact: bool,
     /// The name from which its own key is derived, if it has one.
     pub own_key: Option<&'a str>,
     pub is_rows_only: bool,

@@ -30,7 +30,11 @@ pub fn plan_copy<'a>(
     let is_read = read_relations(source, &selection, &infos);
     mark_read(&mut catalog, &infos, &is_read);
     let survey = Survey::of(policy, (catalog, infos), classify, problems);
-    let tables = copied_tables(&survey, &selection, is_within_engine, source, problems);
+    let mut tables = copied_tables(&survey, &selection, is_within_engine, source, problems);
+    if let Some(only) = selection.only.as_ref().filter(|_| request.is_only_exact && !is_within_engine && !is_rows_only)
+    {
+        tables.retain(|table| only.iter().any(|it| survey.whole(*it) == *table));
+    }
     if request.tier != Tier::RAW {
         problems.extend(tables.iter().filter_map(|&table| glance::address_in_names(&survey, table)));
     }
@@ -76,6 +80,7 @@ pub fn plan_copy<'a>(
         proven,
         unexamined,
     };
+    problems.extend(constraints::broken_references(&plan));
     if is_within_engine {
         problems.extend(constraints::broken(&plan, source));
     }

@@ -50,7 +50,7 @@ pub fn share_bound(share: f64) -> String {
 
 /// How a row is tested. Positions are among the cells that are read.
 enum RowTest {
-    Share(Vec<usize>, String),
+    Share(Vec<usize>, String, Option<Box<RowTest>>),
     Sql(usize),
     Predicate(Predicate, Vec<usize>),
 }
@@ -90,9 +90,10 @@ impl Reading {
     }
 
     fn test(&mut self, plan: &CopyPlan, source: &dyn Source, table: usize, text: &str) -> Result<RowTest, Problem> {
-        if let Some(share) = share_of(text) {
+        if let Some((share, others)) = share_of(text) {
+            let others = others.map(|it| self.test(plan, source, table, it).map(Box::new)).transpose()?;
             let key = plan.identifying_columns(source, table).into_iter().map(|column| self.cell(column));
-            return Ok(RowTest::Share(key.collect(), share_bound(share)));
+            return Ok(RowTest::Share(key.collect(), share_bound(share), others));
         }
         if source.capabilities().subsets == (Subsets::InMemory { has_sql: true }) {
             self.conditions.push(text.into());
@@ -111,9 +112,11 @@ impl Reading {
         let rows = 0..row_count(batch);
         match test {
             RowTest::Sql(at) => batch[self.columns.len() + at].iter().map(|it| it.is_some()).collect(),
-            RowTest::Share(key, bound) => {
+            RowTest::Share(key, bound, others) => {
+                let others = others.as_ref().map(|it| self.results(it, batch));
                 let text = |row| Vec::from_iter(key.iter().map(|&at| batch[at].get(row).unwrap_or_default())).join(",");
-                rows.map(|row| const_hex::encode(&Sha256::digest(text(row))[..4]) < *bound).collect()
+                let is_in_share = |row| const_hex::encode(&Sha256::digest(text(row))[..4]) < *bound;
+                rows.map(|row| is_in_share(row) || others.as_ref().is_some_and(|it| it[row])).collect()
             }
             RowTest::Predicate(predicate, columns) => {
                 let cells = Vec::from_iter(columns.iter().map(|&at| batch[at].iter().collect()));

@@ -19,15 +19,20 @@ struct Writer<'a> {
     relationships: Vec<Relationship<'a>>,
 }
 
-/// The condition that a row's key is in the share. `cells` are the texts of the key's columns.
-pub fn share_condition(dialect: Dialect, cells: impl Iterator<Item = String>, share: f64) -> String {
+/// The condition that a row's key is in the share, or that it is one of the others. `cells` are the texts of the key's columns.
+pub fn share_condition(
+    dialect: Dialect,
+    cells: impl Iterator<Item = String>,
+    (share, others): (f64, Option<&str>),
+) -> String {
     let key = Vec::from_iter(cells.map(|it| format!("coalesce({it}, '')"))).join(" || ',' || ");
     let digest = match dialect {
         Dialect::Postgres => format!("encode(sha256(convert_to({key}, 'UTF8')), 'hex') collate \"C\""),
         Dialect::Snowflake => format!("sha2({key}, 256)"),
         _ => format!("lower(to_hex(sha256(to_utf8({key}))))"),
     };
-    format!("substr({digest}, 1, 8) < '{}'", share_bound(share))
+    let others = others.map(|it| format!(" or coalesce(({it}\n), false)")).unwrap_or_default();
+    format!("(substr({digest}, 1, 8) < '{}'{others})", share_bound(share))
 }
 
 /// For each of the catalog's tables that may lose rows.

@@ -66,6 +66,7 @@ pub fn copy(
         holds: to.holds,
         only: &only,
         settings: &settings,
+        is_only_exact: named.is_some(),
         own_key: named.filter(|it| it.has_own_key).map(|_| &*name),
         is_rows_only: request.rows_only,
         after: &after,

@@ -8,6 +8,8 @@ use serde::Serialize;
 pub struct Report {
     pub tier: String,
     pub dry_run: bool,
+    #[serde(skip)]
+    pub has_subset: bool,
     pub tables: Vec<TableReport>,
     /// What is in the source folder and is no table.
     pub skipped: Vec<String>,
@@ -57,7 +59,13 @@ impl Report {
             }
         };
         let tables = plan.tables.iter().zip(transfer.places()).enumerate().map(table).collect();
-        Report { tier: plan.target.tier_name().into(), dry_run: plan.is_dry, tables, skipped: source.skipped() }
+        Report {
+            tier: plan.target.tier_name().into(),
+            dry_run: plan.is_dry,
+            has_subset: plan.relations.iter().any(|it| !it.conditions.is_empty()),
+            tables,
+            skipped: source.skipped(),
+        }
     }
 
     pub(super) fn count(&mut self, copied: &[Copied]) {

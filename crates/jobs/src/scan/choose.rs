@@ -55,11 +55,11 @@ pub fn groups(look: &Look, traced: &Catalog, links: &[Link], stand_ins: bool) ->
     let mut sets = linked_groups(links);
     let linked = HashSet::<_>::from_iter(sets.iter().flatten().copied());
     sets.extend(findings.keys().filter(|id| !linked.contains(id)).map(|id| vec![*id]));
-    let is_in_japan = look.columns().any(|(id, _, it)| {
-        let has_language = findings.get(&id).is_some_and(|it| [Kind::Name, Kind::Address].contains(&it.kind));
-        is_japanese(it.name.as_str())
-            || (has_language && it.values.iter().filter(|it| is_japanese(it)).count() * 2 > it.values.len())
-    });
+    let has_language =
+        |id: &ColumnId| findings.get(id).is_some_and(|it| [Kind::Name, Kind::Address].contains(&it.kind));
+    let texts = || look.columns().filter(|(id, ..)| has_language(id)).flat_map(|(.., it)| &it.values);
+    let is_in_japan = look.columns().any(|(.., it)| is_japanese(it.name.as_str()))
+        || texts().filter(|it| is_japanese(it)).count() * 2 > texts().count();
     let group = |members: Vec<ColumnId>| {
         let known = Vec::from_iter(members.iter().filter_map(|id| seen.get(id)));
         let found = known.iter().filter_map(|it| Some((**it, findings.get(&it.0)?)));

@@ -55,6 +55,7 @@ impl<'p> Proposer<'p> {
     fn tag(&mut self, Group { finding: Finding { kind, .. }, label, constraints, candidates, .. }: &Group) -> String {
         let (kind, label, strong) = (*kind, label.as_deref(), candidates.first().cloned().unwrap_or(Mask::Nullify));
         let [weak, usual] = kind.usual_masks();
+        let usual_weak = if weak == usual { strong.clone() } else { weak.clone() };
         let masks = [if weak != usual && fits(&weak, constraints) { weak } else { strong.clone() }, strong];
         let is_meant = |tag: &&Tag| match label {
             Some(label) => tag.name.eq_ignore_ascii_case(label),
@@ -75,10 +76,22 @@ impl<'p> Proposer<'p> {
         {
             return tag.name.clone();
         }
+        // A tag whose weaker mask hides more will do as well.
+        if let Some((name, _)) = self
+            .new_tags
+            .iter()
+            .find(|(name, own)| name == kind.tag() && own.iter().all(|it| *it == masks[1]))
+            .filter(|_| label.is_none())
+        {
+            return name.clone();
+        }
         let base = label.map_or(kind.tag().into(), str::to_lowercase);
         let usual = (label.is_some() || kind.is_typical(&masks[1])).then(|| base.clone());
         let variant = match &masks[1] {
             Mask::Fake { kind: fake, .. } if kind == Kind::Name => fake[3..].to_owned(),
+            Mask::Fake { kind: fake, .. } if fake[3..] == base && masks[0] != usual_weak => format!("{base}_key"),
+            Mask::Fake { kind: fake, .. } if fake[3..] == base => format!("{base}_{}", &fake[..2]),
+            Mask::Scramble { last: 1.., .. } => "file_name".into(),
             Mask::Fake { kind: fake, .. } => format!("{base}_{}", &fake[3..]),
             mask => format!("{base}_{}", mask.name()),
         };
@@ -191,10 +204,14 @@ fn spelt(mask: &Mask) -> String {
         Mask::Partial { first: 0, last, .. } => format!("{{ partial: {{ last: {last} }} }}"),
         Mask::Partial { first, .. } => format!("{{ partial: {{ first: {first} }} }}"),
         Mask::Hash { length, .. } if *length < Mask::HASH_DIGITS => format!("{{ hash: {{ length: {length} }} }}"),
+        Mask::Scramble { last: last @ 1.., .. } => format!("{{ scramble: {{ last: {last} }} }}"),
         Mask::Truncate(unit) => format!("{{ truncate: {} }}", unit.name()),
         Mask::Constant(text) => format!("{{ constant: {} }}", scalar(text)),
         Mask::Fake { kind, .. } => format!("{{ fake: {kind} }}"),
-        Mask::Json { .. } => r#"{ json: { paths: { "$": scramble } } }"#.into(),
+        Mask::Json { paths, .. } => {
+            let paths = Vec::from_iter(paths.iter().map(|(path, mask)| format!("\"{path}\": {}", spelt(mask))));
+            format!("{{ json: {{ paths: {{ {} }} }} }}", paths.join(", "))
+        }
         _ => mask.name().into(),
     }
 }

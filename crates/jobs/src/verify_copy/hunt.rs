@@ -10,8 +10,10 @@ use bokashi_connector::sample::{RowChoice, RowRequest, SampledColumn};
 use bokashi_mask::Mask;
 use bokashi_policy::{ColumnId, Problem};
 use bokashi_scan::{Digester, Nature, Sieve};
+use percent_encoding::percent_decode_str;
 use regex::Regex;
 
+use super::hidden::HiddenColumns;
 use super::pairs::Pairs;
 
 /// All the places together keep so many matches to confirm, and each at least so many.
@@ -83,27 +85,43 @@ fn counters(count: usize) -> Vec<AtomicU64> {
 }
 
 /// For each request, the position of its first column among all of theirs.
-fn offsets(requests: &[RowRequest]) -> Vec<usize> {
-    requests.iter().scan(0, |next, it| Some(std::mem::replace(next, *next + it.columns.len()))).collect()
+fn offsets(widths: impl Iterator<Item = usize>) -> Vec<usize> {
+    widths.scan(0, |next, width| Some(std::mem::replace(next, *next + width))).collect()
 }
 
-/// Bytes are looked at as the text that they may hold.
+/// Bytes are looked at as the text that they may hold, and a document without its escapes.
 fn with_text(cell: &str, take: impl FnOnce(&str)) {
+    let unescaped = || {
+        let document = Some(cell).filter(|it| it.contains('\\') && it.starts_with(['{', '[', '"']))?;
+        let text = serde_json::from_str::<serde_json::Value>(document).ok()?.to_string();
+        Some(text.replace(r"\n", " ").replace(r"\r", " ").replace(r"\t", " "))
+    };
     match cell.strip_prefix(r"\x").and_then(|digits| const_hex::decode(digits).ok()) {
         Some(bytes) => take(&String::from_utf8_lossy(&bytes)),
-        None => take(cell),
+        None => take(unescaped().as_deref().unwrap_or(cell)),
     }
+}
+
+/// Also as the text that a URL spells.
+fn with_spellings(cell: &str, mut take: impl FnMut(&str)) {
+    with_text(cell, |text| {
+        take(text);
+        if text.contains('%') || (text.contains('+') && text.contains('=')) {
+            take(&percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy());
+        }
+    });
 }
 
 pub fn run(pairs: &Pairs) -> Result<Outcome, Problem> {
     let sieve = Sieve::new(pairs.survey.infos.iter().fold(0u64, |sum, it| sum.saturating_add(it.bytes)));
-    let (requests, tagged, source_rows) = read_source(pairs, &sieve)?;
+    let hidden = Vec::from_iter(pairs.source_tables().map(|table| HiddenColumns::of(pairs, table)));
+    let (tagged, source_rows) = read_source(pairs, &hidden, &sieve)?;
     let (searched, room, copy_rows) = search_copy(pairs, &sieve)?;
     let digester = sieve.digester.clone();
     drop(sieve);
     let crowded = (0..searched.len()).filter(|&at| locked(&searched[at].candidates).len() >= room).collect();
     let mut outcome = Outcome { tagged, searched, finds: BTreeMap::new(), crowded, rows: [source_rows, copy_rows] };
-    confirm(pairs, &requests, &digester, &mut outcome)?;
+    confirm(pairs, &hidden, &digester, &mut outcome)?;
     super::whole_columns::compare(pairs, &mut outcome);
     Ok(outcome)
 }
@@ -114,51 +132,41 @@ fn counted(requests: &[RowRequest], rows: Vec<AtomicU64>) -> RowCounts {
     requests.iter().map(|it| it.table).zip(rows.into_iter().map(AtomicU64::into_inner)).collect()
 }
 
-/// Also gives the requests for the tagged columns alone.
-fn read_source(pairs: &Pairs, sieve: &Sieve) -> Result<(Vec<RowRequest>, Vec<Tagged>, RowCounts), Problem> {
-    let hidden = |table: usize| {
-        let all = 0..pairs.survey.catalog.tables[table].columns.len();
-        RowRequest::new(
-            table,
-            all.filter(|&column| pairs.is_hidden(ColumnId { table, column })).collect(),
-            RowChoice::All,
-        )
-    };
-    let requests = Vec::from_iter(pairs.source_tables().map(hidden));
-    let mut tagged = Vec::from_iter(requests.iter().flat_map(|request| {
-        let columns = pairs.source.columns(request.table);
-        request.columns.iter().map(move |&column| {
-            let (id, sampled) = (ColumnId { table: request.table, column }, columns[column].clone());
+fn read_source(pairs: &Pairs, hidden: &[HiddenColumns], sieve: &Sieve) -> Result<(Vec<Tagged>, RowCounts), Problem> {
+    let mut tagged = Vec::from_iter(hidden.iter().flat_map(|hidden| {
+        let (table, columns) = (hidden.request.table, pairs.source.columns(hidden.request.table));
+        hidden.columns().iter().map(move |&column| {
+            let (id, sampled) = (ColumnId { table, column }, columns[column].clone());
             Tagged { id, nature: pairs.survey.nature(id, &sampled), sampled, rare: 0 }
         })
     }));
     // The rows of any other table are only counted.
-    let with_counts = Vec::from_iter(requests.iter().cloned().map(|mut it| {
+    let requests = Vec::from_iter(hidden.iter().map(|it| it.request.clone()).map(|mut it| {
         let is_counted = it.columns.is_empty() && pairs.origins.contains(&Some(it.table));
         it.columns.extend((is_counted && !pairs.survey.catalog.tables[it.table].columns.is_empty()).then_some(0));
         it
     }));
-    let (first, rows, rare) = (offsets(&requests), counters(requests.len()), counters(tagged.len()));
-    let mut samples = pairs.source.sample(&with_counts, &|at, batch| {
+    let first = offsets(hidden.iter().map(|it| it.columns().len()));
+    let (rows, rare) = (counters(requests.len()), counters(tagged.len()));
+    let samples = pairs.source.sample(&requests, &|at, batch| {
         rows[at].fetch_add(row_count(&batch) as u64, Relaxed);
-        for (cells, column) in batch.iter().zip(first[at]..).take(requests[at].columns.len()) {
+        for (cells, column) in hidden[at].cells(&batch).zip(first[at]..) {
             let mut count = 0;
-            cells
-                .iter()
-                .flatten()
-                .for_each(|cell| with_text(cell, |text| count += u64::from(sieve.add(text, tagged[column].nature))));
+            for cell in cells {
+                with_text(cell, |text| count += u64::from(sieve.add(text, tagged[column].nature)));
+            }
             rare[column].fetch_add(count, Relaxed);
         }
         Ok(())
     })?;
-    let sampled = requests.iter().zip(&mut samples).flat_map(|(request, all)| {
-        std::mem::take(all).into_iter().enumerate().filter(|(at, _)| request.columns.contains(at))
-    });
+    let sampled = hidden
+        .iter()
+        .zip(samples)
+        .flat_map(|(hidden, all)| all.into_iter().enumerate().filter(|(at, _)| hidden.columns().contains(at)));
     for ((tagged, (_, sampled)), rare) in tagged.iter_mut().zip(sampled).zip(rare) {
         (tagged.sampled, tagged.rare) = (sampled, rare.into_inner());
     }
-    let rows = counted(&requests, rows);
-    Ok((requests, tagged, rows))
+    Ok((tagged, counted(&requests, rows)))
 }
 
 /// Also gives how many matches each place could keep.
@@ -182,7 +190,7 @@ fn search_copy(pairs: &Pairs, sieve: &Sieve) -> Result<(Vec<Searched>, usize, Ro
     let search = |place: &Searched, cells: &mut dyn Iterator<Item = &str>| {
         let mut found = Vec::new();
         for cell in cells {
-            with_text(cell, |text| {
+            with_spellings(cell, |text| {
                 sieve.search(text, || place.made_up.covers(cell), |digest, is_whole| found.push((digest, is_whole)))
             });
         }
@@ -193,7 +201,7 @@ fn search_copy(pairs: &Pairs, sieve: &Sieve) -> Result<(Vec<Searched>, usize, Ro
             }
         }
     };
-    let (first, rows) = (offsets(&requests), counters(requests.len()));
+    let (first, rows) = (offsets(requests.iter().map(|it| it.columns.len())), counters(requests.len()));
     let samples = pairs.copy.sample(&requests, &|at, batch| {
         rows[at].fetch_add(row_count(&batch) as u64, Relaxed);
         batch.iter().zip(&searched[first[at]..]).for_each(|(cells, place)| search(place, &mut cells.iter().flatten()));
@@ -227,7 +235,7 @@ fn search_copy(pairs: &Pairs, sieve: &Sieve) -> Result<(Vec<Searched>, usize, Ro
 }
 
 /// Reads the source again for the candidates, which tells true matches from false ones, and whose they are.
-fn confirm(pairs: &Pairs, requests: &[RowRequest], digester: &Digester, outcome: &mut Outcome) -> Result<(), Problem> {
+fn confirm(pairs: &Pairs, hidden: &[HiddenColumns], digester: &Digester, outcome: &mut Outcome) -> Result<(), Problem> {
     let Outcome { tagged, searched, finds, .. } = outcome;
     let wanted = HashSet::<u64>::from_iter(
         searched.iter().flat_map(|it| Vec::from_iter(locked(&it.candidates).keys().copied())),
@@ -236,17 +244,19 @@ fn confirm(pairs: &Pairs, requests: &[RowRequest], digester: &Digester, outcome:
         return Ok(());
     }
     // For each tagged column, by digest: how many cells have the value, and whether it is one that no namesake has.
-    let (first, met) =
-        (offsets(requests), Vec::from_iter(tagged.iter().map(|_| Mutex::new(HashMap::<u64, (u32, bool)>::new()))));
-    pairs.source.read_open(requests, &|at, batch| {
-        for (cells, column) in batch.iter().zip(first[at]..) {
+    let (first, met) = (
+        offsets(hidden.iter().map(|it| it.columns().len())),
+        Vec::from_iter(tagged.iter().map(|_| Mutex::new(HashMap::<u64, (u32, bool)>::new()))),
+    );
+    pairs.source.read_open(&Vec::from_iter(hidden.iter().map(|it| it.request.clone())), &|at, batch| {
+        for (cells, column) in hidden[at].cells(&batch).zip(first[at]..) {
             let mut found = Vec::new();
             let mut take = |text: &str| {
                 digester.rare_values(text, tagged[column].nature, |it| {
                     found.extend(wanted.contains(&it.digest).then_some(it))
                 })
             };
-            cells.iter().flatten().for_each(|cell| with_text(cell, &mut take));
+            cells.into_iter().for_each(|cell| with_text(cell, &mut take));
             let mut met = locked(&met[column]);
             for value in found {
                 let (count, _) = met.entry(value.digest).or_insert((0, value.is_unique));

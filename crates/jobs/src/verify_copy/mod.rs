@@ -5,6 +5,7 @@
 //!                                `--> candidates <-- the source again, which confirms them
 //! ```
 
+mod hidden;
 mod hunt;
 mod pairs;
 mod report;
@@ -13,7 +14,7 @@ mod whole_columns;
 use std::path::Path;
 
 use bokashi_connector::{ReadOptions, SourceOptions, Survey};
-use bokashi_policy::{Code, Tier};
+use bokashi_policy::{Code, Problem, Tier};
 use pairs::Pairs;
 pub use report::{ColumnReport, Find, NotHunted, Report, TableReport};
 
@@ -23,18 +24,28 @@ use crate::project::Project;
 use crate::{Problems, Stopped};
 
 pub struct Request<'a> {
+    /// A place, or the name of one of the policy's `copies`.
     pub copy: &'a Path,
-    pub source: &'a Path,
+    /// By default, that named copy's.
+    pub source: Option<&'a Path>,
     pub tier: Option<&'a str>,
+    /// How to read the source.
+    pub read: ReadOptions,
 }
 
 pub fn verify(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
-    let (policy, from) = (&project.policy, problems.require(Place::resolve(request.source, project))?);
-    let to = problems.require(Place::resolve(request.copy, project))?;
+    let policy = &project.policy;
+    let named = policy.named_copy(&request.copy.to_string_lossy());
+    let place = |written: &String| Place::resolve_from(&project.folder, written.as_ref(), project);
+    let from = request.source.map(|it| Place::resolve(it, project));
+    let from = problems.require(from.unwrap_or_else(|| place(&named.clone().map_err(|_| no_source())?.from)))?;
+    let named = named.ok().filter(|_| request.source.is_none() || !is_place(request.copy, project));
+    let to = problems.require(named.map_or_else(|| Place::resolve(request.copy, project), |it| place(&it.to)))?;
     let classifier = problems.require(Classifier::open(project, &from.targets, &Artifacts::default()))?;
-    let options = SourceOptions { read: ReadOptions::default(), with_classes: true, ..classifier.source_options() };
+    let options = SourceOptions { read: request.read, with_classes: true, ..classifier.source_options() };
     let source = problems.require(from.connector.source(&options))?;
-    let copy = problems.require(to.connector.source(&SourceOptions { with_lineage: false, ..options }))?;
+    let read = ReadOptions { encoding: None, header_row: None, ..request.read };
+    let copy = problems.require(to.connector.source(&SourceOptions { with_lineage: false, read, ..options }))?;
     problems.extend(source.problems().into_iter().chain(copy.problems()).filter(|it| it.is_error()));
     let classify = &mut |catalog, problems: &mut Problems| {
         let classified = classifier.classify(catalog, from.connector.database(), ClassifyScope::Stored, problems);
@@ -55,7 +66,7 @@ pub fn verify(project: &Project, request: &Request, problems: &mut Problems) -> 
         .filter(|it| *it != Tier::RAW)
         .max();
     let given = problems.require(request.tier.map(|name| policy.tier(name)).transpose())?;
-    let tier = given.or(to.holds).or(recorded).unwrap_or(policy.last_tier());
+    let tier = given.or(named.and_then(|it| it.tier)).or(to.holds).or(recorded).unwrap_or(policy.last_tier());
     if tier == Tier::RAW {
         return Err(
             problems.stop(Code::TierMismatch.error("the tier `raw` hides nothing").help("name another with `--tier`"))
@@ -64,4 +75,19 @@ pub fn verify(project: &Project, request: &Request, problems: &mut Problems) -> 
     let pairs = Pairs::of((&*source, &survey), (&*copy, catalog, infos), tier);
     let outcome = problems.require(hunt::run(&pairs))?;
     Ok(Report::of(&pairs, outcome, [to.connector.to_string(), from.connector.to_string()]))
+}
+
+/// Whether the name means one of the policy's `copies`, and no place.
+pub fn is_named_copy(name: &Path, project: &Project) -> bool {
+    project.policy.named_copy(&name.to_string_lossy()).is_ok() && !is_place(name, project)
+}
+
+fn is_place(name: &Path, project: &Project) -> bool {
+    project.policy.targets.iter().any(|(target, _)| Path::new(target) == name)
+}
+
+fn no_source() -> Problem {
+    Code::InvalidArgument
+        .error("the copy's source is not known")
+        .help("add `--source PLACE`, or name one of the policy's `copies`")
 }

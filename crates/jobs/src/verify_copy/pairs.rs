@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use bokashi_connector::{Source, Survey, TableInfo, TableKind};
 use bokashi_mask::Mask;
-use bokashi_policy::{Catalog, ColumnId, Name, TableName, Tier};
+use bokashi_policy::{Catalog, ColumnId, Name, TableName, Tier, positions_of};
+
+use super::hidden::Keeping;
 
 pub struct Pairs<'a> {
     pub source: &'a dyn Source,
@@ -61,16 +63,31 @@ impl<'a> Pairs<'a> {
 
     /// Of a column of the source. `None` for one that a copy computes afresh.
     pub fn mask(&self, id: ColumnId) -> Option<&'a Mask> {
-        let is_stored = !self.survey.catalog.tables[id.table].computed.contains(&id.column);
-        is_stored.then(|| self.survey.policy.mask_for(self.survey.classification.of(id), self.tier))
+        let table = &self.survey.catalog.tables[id.table];
+        let mask = match self.survey.policy.mask_for(self.survey.classification.of(id), self.tier) {
+            Mask::When { condition, branches } if positions_of(condition, &table.columns).is_err() => &branches[1],
+            mask => mask,
+        };
+        (!table.computed.contains(&id.column)).then_some(mask)
     }
 
-    /// Whether the policy lets none of that column's values through.
+    /// Whether the policy lets none of that column's values through, or only those of the rows that `keeping` tells.
     pub fn is_hidden(&self, id: ColumnId) -> bool {
-        self.mask(id).is_some_and(|mask| match mask {
+        let hides = |mask: &Mask| match mask {
             Mask::Json { paths, keep_rest } => !keep_rest && paths.iter().all(|(_, mask)| *mask != Mask::Keep),
-            mask => !mask.branches().contains(&Mask::Keep),
+            mask => *mask != Mask::Keep,
+        };
+        self.mask(id).is_some_and(|mask| match self.keeping(id) {
+            Some(keeping) => hides(&mask.branches()[usize::from(keeping.result)]),
+            None => mask.branches().iter().all(hides),
         })
+    }
+
+    /// For a `when` that keeps some rows.
+    pub fn keeping(&self, id: ColumnId) -> Option<Keeping<'a>> {
+        let Mask::When { condition, branches } = self.mask(id)? else { return None };
+        let columns = positions_of(condition, &self.survey.catalog.tables[id.table].columns).ok()?;
+        Some(Keeping { condition, columns, result: branches.iter().position(|it| *it == Mask::Keep)? == 0 })
     }
 
     /// Those of the source.

@@ -54,7 +54,7 @@ pub fn compare(pairs: &Pairs, Outcome { tagged, searched, finds, .. }: &mut Outc
         let (origin, is_clear) = (pairs.origin(*id), matches!(place.made_up, MadeUp::None));
         for (source, (column, &(is_dense, is_category))) in tagged.iter().zip(&standings).enumerate() {
             let is_own = origin == Some(column.id);
-            if !is_own && (is_dense || is_category || !is_clear) {
+            if pairs.keeping(column.id).is_some() || (!is_own && (is_dense || is_category || !is_clear)) {
                 continue;
             }
             let (shared, comparable) = column.shares(&digests);

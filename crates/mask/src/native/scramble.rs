@@ -58,6 +58,10 @@ impl Class {
         listed(code).map(Class::Listed).or_else(|| (!has(KEPT, code)).then(|| Class::Block(block())))
     }
 
+    fn of_hex_digit(c: char) -> Option<Class> {
+        if c.is_ascii_alphabetic() { Some(Class::Listed(&[0x61..=0x66])) } else { Class::of(c) }
+    }
+
     fn size(&self) -> u32 {
         match self {
             Class::Listed(ranges) => ranges.iter().map(|it| it.end() - it.start() + 1).sum(),
@@ -100,11 +104,20 @@ impl Scrambler {
         masked
     }
 
+    /// A UUID stays one. Any other text goes round again if it would become one, which keeps the map one-to-one.
     fn scramble(&self, text: &str) -> Option<String> {
+        if is_uuid(text) {
+            return self.in_classes(text, Class::of_hex_digit);
+        }
+        std::iter::successors(self.in_classes(text, Class::of), |it| self.in_classes(it, Class::of))
+            .find(|it| !is_uuid(it))
+    }
+
+    fn in_classes(&self, text: &str, class_of: fn(char) -> Option<Class>) -> Option<String> {
         let mut chars = Vec::from_iter(text.chars());
         let is_short = chars.len() <= self.first + self.last;
         let moving = if is_short { 0..chars.len() } else { self.first..chars.len() - self.last };
-        let places = Vec::from_iter(moving.filter_map(|at| Some((at, Class::of(chars[at])?))));
+        let places = Vec::from_iter(moving.filter_map(|at| Some((at, class_of(chars[at])?))));
         let mut pattern = Vec::from_iter(chars.iter().map(char::to_ascii_lowercase));
         places.iter().for_each(|(at, class)| pattern[*at] = class.member(0));
         let pattern = Sha256::new_with_prefix(String::from_iter(pattern));
@@ -162,6 +175,12 @@ impl Scrambler {
         }
         number
     }
+}
+
+fn is_uuid(text: &str) -> bool {
+    let fits =
+        |(at, byte): (usize, u8)| if [8, 13, 18, 23].contains(&at) { byte == b'-' } else { byte.is_ascii_hexdigit() };
+    text.len() == 36 && text.bytes().enumerate().all(fits)
 }
 
 /// How many texts a run can spell, if that is below 2¹²⁸.

@@ -62,7 +62,7 @@ pub(super) fn copy(reader: &mut Reader, node: Option<&Node>) -> CopySettings {
 
 fn condition(written: &str) -> Result<String, Problem> {
     match share_of(written) {
-        Some(share) if !(0.0..=1.0).contains(&share) => {
+        Some((share, _)) if !(0.0..=1.0).contains(&share) => {
             Err(Code::InvalidPolicy.error("expected a share from 0% to 100%"))
         }
         _ if written.trim().is_empty() => {

@@ -216,6 +216,7 @@ impl Snapshot<'_> {
             holds,
             only: &rules.only,
             settings,
+            is_only_exact: true,
             own_key: None,
             is_rows_only: false,
             after: &[],

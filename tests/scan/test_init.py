@@ -1,0 +1,112 @@
+"""`init` and then `copy`, with no edit: nothing planted is left, and the data still serves an application."""
+
+import json
+import re
+
+import pytest
+from sqlite_file import SqliteFile
+from support import module
+
+yaml = module("yaml")
+APP = r"""
+    create domain web_address as text check (value ~ '^https?://[^/]+');
+    create table users (id serial primary key, name text unique not null, display_name text not null,
+        username text unique not null check (username ~ '^[a-zA-Z]([_]?[a-zA-Z0-9])+$' and length(username) <= 24),
+        email text unique not null check (email ~ '[^@]+@[^@]+\.[^@]+'), avatar web_address, status text not null,
+        photo text, github_id text, contact text, words tsvector, is_admin boolean, credit_card_amount numeric(8, 2));
+    create table tokens (id serial primary key, user_id text not null, token text unique not null, device_id text);
+    create table audit (id serial primary key, detail jsonb not null);
+    create table calls (id serial primary key, c07 text, score int);
+    create table grants (id serial primary key, payload text);
+    create table sessions (session_key varchar(40) primary key, session_data text not null, key text, code text);
+    create table genre (id int primary key, name text not null);
+    create view person as select n, 'Priya' || chr(96 + n % 26 + 1) || chr(97 + n / 26) as given from generate_series(1, 60) n;
+    insert into users select n, '@' || lower(given) || ':acme.chat', given || ' Dubois', lower(given) || '_d',
+        lower(given) || '@planted.org', 'https://www.linkedin.com/in/' || given, (array['active', 'locked'])[n % 2 + 1],
+        '履歴書_' || given || ' Dubois.pdf', (58310000 + n * 7919)::text, '07700 9001' || (10 + n),
+        to_tsvector('simple', given), n = 1, n * 10.5 from person;
+    insert into tokens (user_id, token, device_id) select name, 'syt_' || md5(name || n), upper(left(md5(name), 10))
+        from users, generate_series(1, 3) n;
+    insert into audit (detail) select case when n <= 300 then jsonb_build_object('step', n)
+        else jsonb_build_object('to', 'priya' || n || '@planted.org') end from generate_series(1, 3000) n;
+    insert into calls (c07, score) select 'rang ' || given || ' Okonkwo about the biopsy', n from person;
+    insert into sessions select 'planted' || md5(given), 'planted' || md5(n::text), md5(given) || 'abcdef01',
+        'INV-' || upper(left(md5(given), 8)) from person;
+    insert into genre values (1, 'Rock'), (2, 'Heavy Metal'), (3, 'Bossa Nova');
+    drop view person"""
+SECRETS = "select unnest(array[key, code]) from sessions union select token from tokens union select contact from users"
+
+
+@pytest.fixture
+def app(project, postgres):
+    source = postgres.create(APP)
+    project.run("init", source)
+    return source
+
+
+def test_a_copy_holds_nothing_planted_and_keeps_its_joins(project, app):
+    copy = project.copy(app)
+    dump = "\n".join(copy.dump("--data-only")).lower()
+    secrets = [
+        "priya",
+        "dubois",
+        "okonkwo",
+        "planted",
+        *app.values(SECRETS),
+        *app.values("select github_id from users"),
+    ]
+    assert not [it for it in secrets if it.lower() in dump]
+    assert copy.values("select count(*) from users join tokens on user_id = name") == [180]
+    for readable in ["table genre", "select status, is_admin, credit_card_amount from users order by id"]:
+        assert copy.rows(readable) == app.rows(readable)
+    for email, name in copy.rows("select email, display_name from users"):
+        assert re.fullmatch(r"[\w.]+@[\w.]+\.\w+", email) and re.fullmatch(r"[A-Z][\w']+ [A-Z][\w']+", name)
+    project.run("verify", copy, "--source", app)
+
+
+def test_the_policy_names_its_doubts_and_the_references_that_it_found(project, app):
+    text = (project / "bokashi.yml").read_text()
+    policy = yaml.safe_load(text)
+    assert policy["references"] == {"public.tokens.user_id": "public.users.name"}
+    assert policy["columns"]["public.tokens"]["user_id"] == policy["columns"]["public.users"]["name"]
+    assert re.search(r"payload: \w+ +# review: it has no value", text)
+    assert "ip" not in policy["columns"]["public.tokens"]["device_id"]
+    assert "priya" not in text.lower()
+
+
+def test_write_removes_the_rules_of_dropped_columns(project, app):
+    app.rows("alter table users drop photo, drop is_admin; drop table tokens; alter table genre add position int")
+    report = json.loads(project.run("scan", app, "--write", "--json").stdout)
+    text = (project / "bokashi.yml").read_text()
+    assert report["added"] == 1 and not [it for it in ["photo", "is_admin", "tokens"] if it in text]
+    assert project.run("check", app).stderr == ""
+
+
+def test_fakes_are_in_the_language_of_the_data(project):
+    project.run(
+        "fake", "--rows", 40, "--out", "in/顧客.csv", "--columns", "氏名=ja.name,カナ=ja.name_kana,住所=ja.address"
+    )
+    project.run("init", "in")
+    project.run("copy", "in", "out")
+    before, after = ((project / it / "顧客.csv").read_text().splitlines()[1:] for it in ["in", "out"])
+    assert not set(before) & set(after)
+    assert all(re.fullmatch(r"[ぁ-ヶ一-龥々 ]+,[ァ-ヶー ]+,\w{2,3}[都道府県].+", line) for line in after)
+
+
+def test_masks_for_live_use_run_in_sql(project, postgres):
+    project.run("init", postgres.create(APP), "--live")
+    assert not re.search(r"default: (scramble|\{ json)", (project / "bokashi.yml").read_text())
+
+
+CHECKED = """create table t (a text check (a like '%@%'), b text check (length(b) < 6), c text check (c <> ''));
+    insert into t values ('x@y.jp', 'short', 'z')"""
+
+
+@pytest.mark.parametrize("engine", ["postgres", "sqlite"])
+def test_every_mask_that_breaks_a_check_is_named_at_once(project, postgres, engine):
+    source = postgres.create(CHECKED) if engine == "postgres" else SqliteFile(project / "a.sqlite", CHECKED)
+    copy = postgres.new_name() if engine == "postgres" else "b.sqlite"
+    project.masks(a="hash", b="redact", c="hash")
+    for arguments in [["check", source], ["copy", source, copy, "--dry-run"], ["copy", source, copy]]:
+        error = project.run(*arguments, status=None).stderr
+        assert "error" in error and "t.a`" in error and "t.b`" in error and "t.c`" not in error and "x@y" not in error
