@@ -13,7 +13,17 @@ DOCUMENTED = re.findall(
     "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]),
     re.S,
 )
-VALID = [*(path.read_text() for path in ROOT.glob("examples/*/bokashi.yml")), *DOCUMENTED]
+MASKS = [
+    "scramble",
+    "{scramble: {first: 1, last: 2}}",
+    "{template: 'u{hash:8}'}",
+    "{when: {if: b, then: keep, else: hash}}",
+]
+VALID = [
+    *(path.read_text() for path in ROOT.glob("examples/*/bokashi.yml")),
+    *DOCUMENTED,
+    *(f"version: 1\ntags: {{a: {{default: {mask}}}}}" for mask in MASKS),
+]
 INVALID = [
     "colums: {}",
     "tiers: [raw]",
@@ -27,6 +37,11 @@ INVALID = [
     "tags: {a: {weak: {shift: {by: id}}}}",
     "tags: {a: {weak: {bucket: 0}}}",
     "tags: {a: {weak: {sql: {oracle: val}}}}",
+    "tags: {a: {weak: template}}",
+    "tags: {a: {weak: {scramble: {first: -1}}}}",
+    "tags: {a: {weak: {when: {if: b, then: keep}}}}",
+    "references: {a.b: {when: c}}",
+    "copies: {a: {from: x, to: y, own_key: maybe}}",
     "roles: {a: {reads: [t]}}",
     "targets: {a: {holds: weak}}",
     "loads: {a: {files: x.csv}}",
