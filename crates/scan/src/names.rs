@@ -1,272 +1,204 @@
 //! What a column's name says, in English, Japanese or romaji.
+//!
+//! A name is read as a noun phrase. Its last telling word is the head, the words before it say whose it is, and those
+//! after it may make it a mere fact about the head: `customer_email_verified_at`.
 
+mod harmless;
+mod owners;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use std::cmp::Reverse;
 use std::sync::LazyLock;
 
+use bokashi_mask::Type;
+pub(crate) use harmless::{is_catalogue, is_code};
+pub use harmless::{is_key, records_migrations};
+use owners::{Owner, Qualifier};
 use regex::Regex;
-use unicode_normalization::UnicodeNormalization;
+use rules::Weight::{self, *};
+use words::{phrases, regex, words};
 
 use crate::Kind::{self, *};
 use crate::{Finding, Subject};
 
-/// How much a name needs its context.
-#[derive(Clone, Copy, PartialEq)]
-enum Weight {
-    Sure,
-    Doubtful,
-    /// Sure of a person, nothing of a known thing, and else doubtful.
-    OfPeople,
-    /// Doubtful of a person, and else nothing.
-    PerhapsOfPeople,
-    /// Doubtful, but nothing of a known thing.
-    NotOfThings,
+const DOUBTFUL: u8 = 60;
+
+/// Last words that say only how the same thing is written, or which of several it is.
+const FORMS: &str = r"( (value|text|string|str|raw|json|list|full|formatted|normali[sz]ed|canonical|original|lower|upper|hash|hashed|digest|md|sha|encrypted|enc|ciphertext|masked|kana|kanji|romaji|en|ja|jp|home|work|primary|secondary|alt|other|old|new|one|two|c))+$|(カナ|かな|フリガナ|ふりがな|漢字)$";
+/// Words before the head that make the column a flag, a count or a setting.
+const ABOUT_BEFORE: &str = r"\b(is|has|can|should|requires?|accepts?|allows?|enable|disable|show|hide|opt ?(in|out)|do not|(number|count) of)\b|\bnum $|^(use|provide|valid|num|n|only|total|max|min|send|receive|include|notify (by|via|on)) ";
+/// Words after the head that make the column a fact about it.
+const ABOUT_AFTER: &str = r"\b(ids?|uuid|sid|fk|types?|kind|status|state|flag|flg|kbn|kubun|count|cnt|total|amount|fee|price|cost|rate|limit|balance|score|date|time|timestamp|ts|verified|verification|validated|confirmed|enabled|disabled|allowed|required|valid|invalid|sent|opt|opted|optin|optout|consent|format|length|template|subject|domain|provider|version|check|checked|match|matched|method|source|preferences?|frequency|attempts|changed|created|updated|expiry|expires|expiration|policy|settings?|notifications?|visibility|visible|size|width|height|model|brand|color|url|permission|disclosure|exempt)\b|\b(at|on|in|out|default)$|(フラグ|区分|種別|有無|可否|回数|件数|日時|更新日|変更日|確認|配信|件名|コード|ステータス|期限|設定|通知|料金|手数料|認証済み?|id)$";
+/// Phrases in which a telling word means something else.
+const IDIOMS: &str = "(last|first|previous|failed|latest) login$|(page|pagination|sync|continuation|input|output|prompt|completion) tokens?|e?mail client|zip file|race condition|(max|min|cache) age|(order|sort|group|sorted|ordered|grouped|powered) by$";
+/// Words that make what follows a part of an address.
+const POSTAL_WORDS: [&str; 10] =
+    ["address", "addresses", "addr", "billing", "shipping", "mailing", "postal", "home", "location", "geo"];
+
+struct Rule {
+    kind: Kind,
+    weight: Weight,
+    regex: Regex,
+    needs_table: bool,
 }
-use Weight::*;
-
-/// The first that fits wins. The Latin patterns match whole words, and a space in one is optional.
-const RULES: [(Kind, Weight, &str, &str); 26] = [
-    (
-        Credential,
-        Sure,
-        "pass word|passwd|pwd|pass phrase|pass code|secret|api key|private key|access key|(access|refresh|auth|reset|session|api|id|remember|confirmation|unlock) token|otp|recovery codes?|security answer|pin( code)?$|cvv|cvc|security code",
-        "パスワード|暗証|秘密|トークン|セキュリティコード",
-    ),
-    (Credential, Doubtful, "tokens?$|salt|session (id|key)|cookie|pw|pass$", ""),
-    (
-        IpAddress,
-        Sure,
-        "ip( address| addr)?|ipv[46]|remote addr(ess)?|mac address|imei|(device|advertising) (id|token)|idfa",
-        "ipアドレス|macアドレス|端末id",
-    ),
-    (
-        Email,
-        OfPeople,
-        "e mails?( address(es)?)?|mail( address| addr| adr| to| from)?|meado|meru",
-        "メール|メアド|eメール",
-    ),
-    (
-        CardNumber,
-        Sure,
-        "(credit |debit )?card (number|num|no|nbr|bango)|credit card|cc (number|num|no)|pan$",
-        "カード番号|クレジットカード|クレカ",
-    ),
-    (
-        BankAccount,
-        Sure,
-        "(bank )?account (number|num|no)|bank account|iban|sort code|routing (number|no)|roll number|kou?za( bangou?| no)?",
-        "口座番号|口座$",
-    ),
-    (
-        IdNumber,
-        Sure,
-        "my number|kojin bangou?|ssn|social security( number| no)?|national (insurance|id|identity|identification)( number| no)?|nino|ni (number|no)|passport( number| no| id)?|(drivers?|driving) licen[cs]e( number| no)?|licen[cs]e (number|no|plate)|tax (id|number|payer id)|tin|(nhs|insurance|pension|identity|id card|medical record) (number|no)|mrn|menkyo( bangou?| no)?",
-        "マイナンバー|個人番号|旅券|パスポート|免許証|免許番号|保険者番号|保険証|年金番号|在留カード",
-    ),
-    (
-        IdNumber,
-        Doubtful,
-        "(employee|staff|student|teacher|member|patient|payroll)( reference| registration)? (number|no)",
-        "社員番号|従業員番号|学籍番号|会員番号|患者番号",
-    ),
-    (
-        BirthDate,
-        Sure,
-        "birth (date|day|dt|ymd|year|month)|(date|day|year) of birth|dob|birth$|born( on| at)?|seinen gappi|tanjou?bi",
-        "生年月日|誕生日|生年|出生日",
-    ),
-    (
-        Phone,
-        OfPeople,
-        "(tele|cell |mobile )?phones?( number| num| no)?|tel( no| number)?|mobile( number| no)?$|mobile number|fax|^cell$|msisdn|denwa( bangou?)?|keitai|contact number",
-        "電話|携帯|ファックス|連絡先$",
-    ),
-    (PostalCode, OfPeople, "post(al)? (code|cd|no)|zip( code| cd)?|yuu?bin( bangou?| no)?", "郵便番号|〒"),
-    (
-        Address,
-        OfPeople,
-        "address(es)?( line)?|addr|street|juu?sho|jyuu?syo|banchi|house (number|no)|apartment|residence|(birth ?place|place of birth)",
-        "住所|番地|町名|建物名|マンション名|部屋番号|本籍|居住地|届け先$|送付先$",
-    ),
-    (Address, PerhapsOfPeople, "city|town|building( names?| number| no)?$|shikuchou?son", "市区町村|所在地"),
-    (
-        Username,
-        Sure,
-        "user name|login( name| id)?$|screen name|nick name|account name|user handle",
-        "ユーザー?名|ログインid|ログイン名|ニックネーム|アカウント名",
-    ),
-    (
-        Name,
-        Sure,
-        "(first|last|middle|given|family|full|maiden|sur|fore|legal|preferred|real|previous) names?|[fl]name|name (sei|mei)|shimei|simei|seimei|namae|myou?ji|(account|card) holder|meigi(nin)?|next of kin",
-        "氏名|姓名|^姓|姓$|^名$|^名\\W|苗字|名字|^セイ$|^メイ$|^せい$|^めい$|名義|宛名|旧姓|本名|お名前",
-    ),
-    (Sensitive, Doubtful, "(disease|illness) name", "病名"),
-    (
-        Name,
-        OfPeople,
-        "names?|nm|kana|furigana|yomi(gana)?|^sei|^mei|initials",
-        "名$|名前|フリガナ|ふりがな|カナ|かな|よみ|ヨミ",
-    ),
-    (
-        Name,
-        Doubtful,
-        "(contact|recipient|signer|sender|guardian|spouse|guarantor|manager|tantou?sha)$|contact person",
-        "担当者$|代表者$|保護者$|受取人$|保証人$|配偶者$|申込者$|世帯主$",
-    ),
-    (Location, PerhapsOfPeople, "lat(itude)?|lng|lon(gitude)?|gps|coordinates|geo location", "緯度|経度|位置情報"),
-    (
-        Income,
-        Doubtful,
-        "salary|wages?|income|annual pay|nenshuu?|kyuu?yo|credit score",
-        "年収|給与|給料|月給|基本給|賞与|所得",
-    ),
-    (
-        Sensitive,
-        Doubtful,
-        "ethnic(ity)?|race|religion|disabilit(y|ies)|nationalit(y|ies)|sexual orientation|diagnosis|medical (history|conditions?)|allerg(y|ies)|criminal|marital",
-        "国籍|宗教|人種|病歴|既往|障害(者|等級|区分)|アレルギー|犯罪歴|要配慮",
-    ),
-    (Sensitive, PerhapsOfPeople, "gender|sex|blood (type|group)|occupation|seibetsu", "性別|血液型|職業"),
-    (Sensitive, PerhapsOfPeople, "photo|picture|avatar|portrait|signature|fingerprint", "顔写真|写真|署名"),
-    (FreeText, NotOfThings, "notes?|memo|remarks?|comments?|feedback$|bio(graphy)?|bikou?", "備考|メモ|コメント|特記"),
-    (
-        FreeText,
-        Doubtful,
-        "(message|inquiry|enquiry) (body|text|content)|free text",
-        "問い?合わ?せ内容|相談内容|自由記述|自由記入",
-    ),
-    (FreeText, Doubtful, "pii|personal (data|info|information)|confidential|sensitive", "個人情報"),
-];
-
-/// A last word that makes a column a fact about the personal one, as in `email_verified_at`.
-const ABOUT: &str = r"^(is|has|can|should|use|allow|provide|valid|num|n) .|\brequires? .|\b(id|ids|uuid|fk|type|types|kind|status|state|flag|flg|kbn|kubun|count|cnt|at|on|date|time|verified|confirmed|enabled|required|valid|sent|opt|in|out|consent|format|length|template|subject|domain|provider|version|check|checked|match|matched|method|source|preference|frequency|attempts|changed|updated|country|expiry|expires|policy|settings?|size|model|color|url|permission|disclosure)$|(フラグ|区分|種別|有無|可否|回数|件数|日時|更新日|変更日|確認|配信|件名|コード|ステータス|期限)$";
-const PEOPLE: &str = r"\b(customer|cust|client|user|member|employee|emp|staff|person|people|contact|patient|student|teacher|pupil|applicant|candidate|trainee|lead|subscriber|guest|passenger|driver|author|actor|owner|recipient|sender|buyer|seller|donor|tenant|resident|parent|child|children|guardian|spouse|partner|referee|manager|admin|worker|doctor|profile|account|holder|visitor|attendee|participant|claimant|billing|shipping|delivery|home|emergency|personal|address|kokyaku|kaiin|shain|syain|kanja|tantou?(sha)?|riyou?sha)(e?s)?\b|顧客|会員|社員|従業員|職員|患者|生徒|学生|利用者|ユーザ|担当|代表者|申込|応募|契約者|保護者|受取|お客|得意先|名簿|注文者|購入者|配送先|届け先|自宅|緊急|配偶者|保証人|講師";
-const THINGS: &str = r"\b(product|item|categor(y|ie)|brand|compan(y|ie)|corp|organi[sz]ation|org|store|shop|branch|warehouse|office|school|institution|provider|course|subject|department|dept|team|group|role|project|task|job|plan|campaign|event|tag|file|table|column|schema|host|server|service|app|application|action|class|model|field|attribute|key|type|status|countr(y|ie)|cit(y|ie)|region|state|prefecture|language|currenc(y|ie)|film|movie|book|bank|template|feature|setting|page|site|venue|station|facility|hotel|supplier|vendor|maker|channel|domain|report|blob|attachment|document|authorit(y|ie)|district|nationalit(y|ie)|reason|shou?hin|syou?hin|tenpo|kaisha|busho)(e?s)?\b|商品|製品|品|会社|企業|法人|店|部署|部門|組織|学校|施設|倉庫|事業所|銀行|ファイル|カテゴリ|分類|件|プラン|サービス|イベント|キャンペーン|プロジェクト|都道府県|県|国|駅|科目|講座|役職|ブランド|メーカー|仕入先|項目|案件";
-
-/// Tables that list what a business offers or uses, and their columns that label a row.
-const CATALOGUES: &str = r"(\b(product|item|categor(y|ie)|genre|brand|tag|role|permission|countr(y|ie)|cit(y|ie)|language|locale|currenc(y|ie)|film|movie|book|album|track|plan|feature|flag|status|type|kind|unit|colou?r|size|region|state|prefecture|course|subject|department|sku|variant|method|carrier|time ?zone|shou?hin)(e?s)?( (master|mst))?|(商品|製品|カテゴリ|分類|都道府県|ブランド|科目|プラン)(マスタ|一覧)?)$";
-const LABELS: &str =
-    r"^(name|title|label|code|slug|sku|key|symbol|abbreviation|display name|short name|名前|名称|名|コード)$";
-/// A column that takes one of a few words, whatever its table.
-const CODES: &str = r"\b(status|state|type|kind|class|role|category|currency|locale|lang|language|country|format|level|mode|method|action|visibility|colou?r|unit|time ?zone|version|plan|tier|stage|priority|provider|channel|source|medium|scope|theme|rating|prefecture|region|membership|algorithm)( code| cd)?$|(区分|種別|ステータス|状態|都道府県|カテゴリ|分類|プラン)$";
-const KEYS: &str = r"\b(id|pk|no|key|number)$|(番号|id)$";
-/// Where frameworks keep what their migrations and models are called. An application needs those names as they are.
-const LEDGERS: &str = r"\bmigrations?( lock| history)?$|^(ar internal metadata|alembic version|flyway schema history|databasechangelog(lock)?|goose db version|django content type|auth permission|sequelize meta|applied (module )?schemas?( deltas)?|schema (compat )?versions?|background updates)$";
 
 struct Patterns {
-    catalogues: Regex,
-    labels: Regex,
-    codes: Regex,
-    keys: Regex,
-    ledgers: Regex,
-    rules: Vec<(Kind, Weight, Regex)>,
-    about: Regex,
-    people: Regex,
-    things: Regex,
-    breaks: Regex,
+    rules: Vec<Rule>,
+    by_table: Vec<(Regex, Regex, Kind)>,
+    forms: Regex,
+    about_before: Regex,
+    about_after: Regex,
+    idioms: Regex,
 }
 
 static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
-    // Unicode's word boundaries are slow, and would not part `顧客` from `name`.
-    let regex = |pattern: &str| Regex::new(&pattern.replace(r"\b", r"(?-u:\b)"));
-    let rule = |(kind, weight, latin, japanese): (Kind, Weight, &str, &str)| {
-        let latin = format!(r"\b(?:{})\b", latin.replace(" ?", " ").replace(' ', " ?"));
-        Ok((kind, weight, regex(&if japanese.is_empty() { latin } else { format!("{latin}|{japanese}") })?))
-    };
+    let rules = rules::ANYWHERE.iter().map(|it| (it, false)).chain(rules::IN_A_TABLE.iter().map(|it| (it, true)));
+    let rules = rules.map(|(&(kind, weight, latin, japanese), needs_table)| {
+        Ok(Rule { kind, weight, regex: phrases(latin, japanese)?, needs_table })
+    });
+    let by_table = rules::BY_TABLE.into_iter().map(|(table, column, kind)| Ok((regex(table)?, regex(column)?, kind)));
     Ok(Patterns {
-        rules: RULES.into_iter().map(rule).collect::<Result<_, _>>()?,
-        catalogues: regex(CATALOGUES)?,
-        labels: regex(LABELS)?,
-        codes: regex(CODES)?,
-        keys: regex(KEYS)?,
-        ledgers: regex(LEDGERS)?,
-        about: regex(ABOUT)?,
-        people: regex(PEOPLE)?,
-        things: regex(THINGS)?,
-        breaks: regex("([a-z])([A-Z])|([A-Z])([A-Z][a-z]{2})")?,
+        rules: rules.collect::<Result<_, _>>()?,
+        by_table: by_table.collect::<Result<_, _>>()?,
+        forms: regex(FORMS)?,
+        about_before: regex(ABOUT_BEFORE)?,
+        about_after: regex(ABOUT_AFTER)?,
+        idioms: phrases(IDIOMS, "")?,
     })
 });
 
+/// One way to read a name: a rule's words as its head, with the words around them.
+struct Reading<'a> {
+    rule: &'a Rule,
+    before: &'a str,
+    after: &'a str,
+}
+
 impl Patterns {
-    /// In lower case, with one space between words, and without the digits that number columns.
-    fn words(&self, name: &str) -> String {
-        let narrow = String::from_iter(name.nfkc());
-        let spaced =
-            self.breaks.replace_all(&narrow, "$1$3 $2$4").to_lowercase().replace("ipv4", "ip").replace("ipv6", "ip");
-        let words = spaced.split(|c: char| !(c.is_alphabetic() || c == '〒')).filter(|word| !word.is_empty());
-        Vec::from_iter(words).join(" ")
+    /// The likeliest first: the head that ends last, and of those the longest.
+    fn readings<'a>(&'a self, column: &'a str, has_table: bool) -> Vec<Reading<'a>> {
+        let core = &column[..self.forms.find(column).map_or(column.len(), |it| it.start())];
+        let idiom = self.idioms.find(column).map_or(0..0, |it| it.range());
+        let rules = self.rules.iter().filter(|rule| has_table || !rule.needs_table);
+        let heads = rules.flat_map(|rule| [column, core].map(|text| Some((rule, rule.regex.find_iter(text).last()?))));
+        let mut heads = Vec::from_iter(heads.flatten().filter(|(_, head)| !idiom.contains(&head.start())));
+        heads.sort_by_key(|(_, head)| (Reverse(head.end().min(core.len())), head.start(), Reverse(head.end())));
+        let readings = heads.into_iter().map(|(rule, head)| Reading {
+            rule,
+            before: &column[..head.start()],
+            after: core.get(head.end()..).unwrap_or_default().trim(),
+        });
+        let is_about = |it: &Reading| self.about_before.is_match(it.before) || self.about_after.is_match(it.after);
+        readings.filter(|it| !is_about(it)).collect()
+    }
+}
+
+impl Reading<'_> {
+    /// The words that say whose it is. They come last in `name_of_school`.
+    fn possessor(&self) -> String {
+        owners::without_wrappers(self.after.strip_prefix("of ").unwrap_or(self.before))
     }
 
-    /// Whether the text is about people, by the last word that tells.
-    fn is_of_people(&self, text: &str) -> Option<bool> {
-        let last = |regex: &Regex| regex.find_iter(text).last().map(|found| found.end());
-        let (people, things) = (last(&self.people), last(&self.things));
-        people.or(things).map(|_| people >= things)
+    fn is_of_people(&self, table: &str, subject: &Subject) -> Option<bool> {
+        let by_table = || owners::is_of_people(table).or(subject.is_among_people.then_some(true));
+        let possessor = self.possessor();
+        let by_any_word = owners::is_of_people(&possessor).or_else(by_table);
+        let is_record = owners::head(&possessor).or_else(|| owners::head(table)) == Some(Owner::Record);
+        if (self.rule.kind, self.rule.weight) != (Name, OfPeople) {
+            let is_a_place = [Address, Location].contains(&self.rule.kind) && self.rule.weight != OfPeople;
+            return by_any_word.or((is_a_place && is_record).then_some(true));
+        }
+        // Everything has a name, so only the nearest noun makes it sure: `customer_widget_name` may be a widget's.
+        match owners::qualifier(&possessor) {
+            Qualifier::Known(owner) => Some(owner == Owner::Person),
+            Qualifier::Absent if is_record && !subject.is_among_people => Some(false),
+            Qualifier::Absent => by_table(),
+            Qualifier::AgentNoun if by_any_word == Some(true) || subject.is_among_people => None,
+            Qualifier::Unknown if owners::head(&possessor) == Some(Owner::Person) => None,
+            // Japanese has no suffix that marks every person, and a tag has no table to go by.
+            Qualifier::Unknown if by_any_word == Some(true) && (table.is_empty() || !possessor.is_ascii()) => None,
+            Qualifier::AgentNoun | Qualifier::Unknown => Some(false),
+        }
+    }
+
+    /// Whether the nearest noun, or else the table's, is a word for a person.
+    fn is_a_persons_own(&self, table: &str) -> bool {
+        match owners::qualifier(&self.possessor()) {
+            Qualifier::Known(owner) => owner == Owner::Person,
+            Qualifier::Absent => owners::head(table) == Some(Owner::Person),
+            Qualifier::AgentNoun | Qualifier::Unknown => false,
+        }
+    }
+
+    /// Whether an area is where someone lives. Outside an address, a `state` is as often a status.
+    fn is_a_home(&self, column: &str, table: &str, is_of_people: Option<bool>) -> bool {
+        let is_postal = self.before.split(' ').any(|word| POSTAL_WORDS.contains(&word));
+        let may_be_a_status = column.ends_with("state") && !(column == "state" && self.is_a_persons_own(table));
+        is_of_people.unwrap_or(is_postal) && (is_postal || !may_be_a_status)
+    }
+
+    fn finding(&self, column: &str, table: &str, subject: &Subject) -> Option<Finding> {
+        let Rule { kind, weight, .. } = *self.rule;
+        let is_a_things = || matches!(owners::qualifier(&self.possessor()), Qualifier::Known(Owner::Thing));
+        let (confidence, context) = match (weight, self.is_of_people(table, subject)) {
+            (SureUnlessQualified, _) if is_a_things() => return None,
+            (Sure | SureUnlessQualified, _) => (90, ""),
+            (OfPeople, Some(true)) => (85, ", beside a person's"),
+            (OfPeople, None) if kind != Name => (80, ""),
+            (OfPeople, Some(false)) if [Email, Phone].contains(&kind) => (55, ", though perhaps a business's"),
+            (OfPeople, None) | (Doubtful, _) | (PerhapsOfPeople, Some(true)) => (DOUBTFUL, ""),
+            (NotOfThings, None | Some(true)) => (DOUBTFUL, ""),
+            (UnlessSerial, _) if !holds_serials(subject) => (DOUBTFUL, ""),
+            (UnlessKey, _) if !holds_serials(subject) && !holds_uuids(subject) => (DOUBTFUL, ""),
+            (OfPeopleOnly, _) if self.is_a_persons_own(table) => (DOUBTFUL, ""),
+            (Area, is_of_people) if is_unread(subject) && self.is_a_home(column, table, is_of_people) => (DOUBTFUL, ""),
+            _ => return None,
+        };
+        // An unknown word after the head may be the real head, as in `email_marketing` and `address_company`.
+        let is_head = self.after.is_empty() || !self.after.is_ascii() || self.after.starts_with("of ");
+        let confidence = match (kind, owners::head(self.after)) {
+            _ if is_head || table.is_empty() => confidence,
+            (Credential, _) | (_, Some(Owner::Person)) => confidence,
+            (Email, _) | (Address | Name | FreeText | Sensitive, Some(_)) => return None,
+            _ => confidence.min(DOUBTFUL),
+        };
+        Some(suggestion(kind, confidence, context))
     }
 }
 
-/// Whether a table of this name is a framework's record of its migrations or models.
-pub fn records_migrations(table: &str) -> bool {
-    PATTERNS.as_ref().is_ok_and(|it| it.ledgers.is_match(&it.words(table)))
+fn suggestion(kind: Kind, confidence: u8, context: &str) -> Finding {
+    Finding { kind, confidence, reason: format!("its name suggests {}{context}", kind.plural()) }
 }
 
-pub fn is_key(column: &str) -> bool {
-    PATTERNS.as_ref().is_ok_and(|it| it.keys.is_match(&it.words(column)))
+fn is_unread(subject: &Subject) -> bool {
+    subject.values.is_empty() && matches!(subject.ty, Type::Text { .. })
 }
 
-pub(crate) fn is_code(column: &str) -> bool {
-    PATTERNS.as_ref().is_ok_and(|it| it.codes.is_match(&it.words(column)))
+fn holds_serials(Subject { ty, values, .. }: &Subject) -> bool {
+    let is_serial = |value: &String| value.len() <= 9 && value.parse::<u32>().is_ok() && !value.starts_with('0');
+    let is_number = matches!(ty.element(), Type::Integer { .. } | Type::Decimal(_));
+    (is_number || !values.is_empty()) && values.iter().all(|it| it == "0" || is_serial(it))
 }
 
-/// Whether it is the label of a product, a genre or the like, by its own name or by its table's.
-pub(crate) fn is_catalogue(subject: &Subject) -> bool {
-    PATTERNS.as_ref().is_ok_and(|patterns| {
-        let (table, column) = (patterns.words(subject.table), patterns.words(subject.column));
-        let thing = ["name", "title", "名"].iter().find_map(|label| column.strip_suffix(label)).unwrap_or_default();
-        let is_own_label = patterns.labels.is_match(&column) || (!column.contains(' ') && table.starts_with(&column));
-        let is_listing = patterns.catalogues.is_match(&table) && !patterns.people.is_match(&table);
-        patterns.catalogues.is_match(thing.trim()) || (is_listing && is_own_label && !subject.is_among_people)
-    })
+fn holds_uuids(Subject { ty, values, .. }: &Subject) -> bool {
+    *ty.element() == Type::Uuid || (!values.is_empty() && values.iter().all(|it| crate::harmless::is_uuid(it)))
 }
 
 pub(crate) fn assess(subject: &Subject) -> Option<Finding> {
     let patterns = PATTERNS.as_ref().ok()?;
+    let (table, column) = (words(subject.table), words(subject.column));
+    if let Some((.., kind)) = patterns.by_table.iter().find(|it| it.0.is_match(&table) && it.1.is_match(&column)) {
+        return Some(suggestion(*kind, DOUBTFUL, ", in this table"));
+    }
     // In a table of addresses or names, such a column is what the table is of.
-    let is_generic = ["value", "to", "from"].contains(&&*patterns.words(subject.column));
-    let table = patterns.words(subject.table);
+    let is_generic = ["value", "to", "from"].contains(&&*column);
     let is_list_of = |word: &&str| ["email", "name", "phone", "address"].iter().any(|it| word.starts_with(it));
-    let column =
-        table.split(' ').rfind(is_list_of).filter(|_| is_generic).map_or(patterns.words(subject.column), String::from);
-    let (kind, weight, found) =
-        patterns.rules.iter().find_map(|(kind, weight, regex)| Some((*kind, *weight, regex.find(&column)?)))?;
-    if patterns.about.find_iter(&column).any(|about| about.end() > found.end() || about.start() < found.start()) {
-        return None;
-    }
-    let before = &column[..found.start()];
-    let of_table = || patterns.is_of_people(&table);
-    let is_of_people = match patterns.is_of_people(before) {
-        // `display_name` is its table's, but `widget_name` is something else's.
-        None if kind == Name && weight == OfPeople && !["", "display", "kana", "kanji"].contains(&before.trim()) => {
-            of_table().or(Some(subject.is_among_people)).filter(|is_of_people| !is_of_people)
-        }
-        None => of_table().or(subject.is_among_people.then_some(true)),
-        known => known,
-    };
-    let (confidence, context) = match (weight, is_of_people) {
-        (Sure, _) => (90, ""),
-        (OfPeople, Some(true)) => (85, ", beside a person's"),
-        (OfPeople, None) if kind != Name => (80, ""),
-        (OfPeople, Some(false)) if [Email, Phone].contains(&kind) => (55, ", though perhaps a business's"),
-        (OfPeople, None) | (Doubtful, _) | (PerhapsOfPeople, Some(true)) => (60, ""),
-        (NotOfThings, None | Some(true)) => (60, ""),
-        (OfPeople | PerhapsOfPeople | NotOfThings, _) => return None,
-    };
-    Some(Finding { kind, confidence, reason: format!("its name suggests {}{context}", kind.words().1) })
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_patterns_compile() {
-        assert!(super::PATTERNS.is_ok());
-    }
+    let column = table.split(' ').rfind(is_list_of).filter(|_| is_generic).unwrap_or(&column);
+    let readings = patterns.readings(column, !table.is_empty());
+    let findings = readings.iter().filter_map(|it| it.finding(column, &table, subject));
+    // Other words for the same kind bear the head out, as in `reset_password_token`.
+    findings.reduce(|head, it| if it.kind == head.kind && it.confidence > head.confidence { it } else { head })
 }
