@@ -13,7 +13,7 @@ POLICY = {
 
 
 @pytest.mark.parametrize("kind", PLACES)
-def test_rows_go_with_the_rows_that_they_refer_to(request, project, kind):
+def test_rows_go_with_the_rows_that_they_refer_to(request, project, postgres, kind):
     source = PLACES[kind](request)
     source.fill()
     for destination, subset, people, orders in [
@@ -50,3 +50,13 @@ def test_a_percentage_keeps_its_rows_as_the_table_grows(project, postgres, engin
     assert picked[0] == picked[1] and 60 < len(picked[0]) < 140
     files = {it for (it,) in copy.rows("select id from files")}
     assert files == {it for it in range(1, 2001) if it % 2 or it in picked[0]}
+
+
+def test_a_warehouse_follows_the_keys_that_it_only_records(request, project):
+    source, copy = PLACES["snowflake"](request), Csv(request)
+    source.fill()
+    source.sql("alter table people add primary key (id)")
+    source.sql(f"alter table orders add foreign key (person_id) references {source.schema}.people (id)")
+    project.policy(**{**POLICY, "references": {}}, **source.settings, copy={"subset": {"people": "id = 3"}})
+    project.run("copy", source.url, copy.url, *copy.options, env=source.environment)
+    assert copy.rows("orders") == [["11", "3"]]

@@ -17,7 +17,7 @@ PERSONAL = [
 
 
 @pytest.mark.parametrize("kind", PLACES)
-def test_on_every_engine_and_route(request, project, kind):
+def test_on_every_engine_and_route(request, project, postgres, kind):
     source = PLACES[kind](request)
     source.fill()
     for destination in [PLACES[kind](request), Csv(request)]:

@@ -24,7 +24,7 @@ USERS = (
 
 
 @pytest.mark.parametrize("kind", PLACES)
-def test_every_place_as_the_source_and_as_the_copy(request, project, kind):
+def test_every_place_as_the_source_and_as_the_copy(request, project, postgres, kind):
     place, other = PLACES[kind](request), Sqlite(request)
     place.fill()
     other.fill()

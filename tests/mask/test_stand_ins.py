@@ -48,6 +48,13 @@ def test_scramble_keeps_the_ends_that_it_is_told_to(project):
     assert re.fullmatch(r"090-\d{4}-\d\d78", long) and "1234" not in long and short != "12345"
 
 
+def test_an_ending_stays_only_on_the_values_that_have_it(project):
+    own, bare, foreign = masked(
+        project, {"scramble": {"ending": ":acme.chat"}}, ["@priya:acme.chat", "priya", "@bob:x.io"]
+    )
+    assert own == f"@{bare}:acme.chat" and bare != "priya" and "bob" not in foreign and "x.io" not in foreign
+
+
 def test_a_template_is_keyed_by_the_value(project):
     result = masked(project, {"template": "@{hash:12}:{digits:4} {fake:en.given_name}"}, ["a", "b", "a"])
     assert (
@@ -57,7 +64,7 @@ def test_a_template_is_keyed_by_the_value(project):
 
 def test_when_chooses_by_the_row_and_null_is_false(project):
     mask = {"when": {"if": "staff is true or consent = 'yes'", "then": "keep", "else": "redact"}}
-    result = masked(project, mask, "abcd", staff=["true", "false", "false", ""], consent=["", "yes", "no", ""])
+    result = masked(project, mask, "abxy", staff=["true", "false", "false", ""], consent=["", "yes", "no", ""])
     assert result == ["a", "b", "***MASKED***", "***MASKED***"]
     project.masks(c={"when": {"if": "stuff", "then": "keep", "else": "redact"}})
     assert "stuff" in project.run("copy", "t.csv", "other.csv", status=2).stderr

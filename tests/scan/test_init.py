@@ -56,6 +56,7 @@ def test_a_copy_holds_nothing_planted_and_keeps_its_joins(project, app):
         *app.values("select github_id from users"),
     ]
     assert not [it for it in secrets if it.lower() in dump]
+    assert all(it.endswith(":acme.chat") for it in copy.values("select name from users"))
     assert copy.values("select count(*) from users join tokens on user_id = name") == [180]
     for readable in ["table genre", "select status, is_admin, credit_card_amount from users order by id"]:
         assert copy.rows(readable) == app.rows(readable)
@@ -74,12 +75,35 @@ def test_the_policy_names_its_doubts_and_the_references_that_it_found(project, a
     assert "priya" not in text.lower()
 
 
+def test_what_only_looks_like_a_key_or_an_amount_is_masked(project, postgres):
+    source = postgres.create("""create table riders (id uuid primary key, auth_uid text, c09 bigint, share uuid, bytes bigint);
+        create table sessions (uuid uuid primary key, rider_id uuid);
+        create table trips (rider_id uuid references riders, latitude float8, handled text);
+        create table stores (latitude float8); create table settings (key text primary key);
+        create table positions (lock char(1) default 'X' check (lock = 'X'), instance text default 'master');
+        insert into riders select gen_random_uuid(), 640713189 + n * 977, 447700937817 + n * 31, gen_random_uuid(), 5e10 + n
+            from generate_series(1, 30) n;
+        insert into sessions select gen_random_uuid(), id from riders; insert into stores values (35.6);
+        insert into trips select id, 35 + random(), (array['mary_smith', 'john_brown'])[bytes % 2 + 1] from riders;
+        insert into positions default values; insert into settings values ('theme'), ('smtp_host')""")
+    project.run("init", source)
+    assert yaml.safe_load((project / "bokashi.yml").read_text())["clear"] == {
+        "public.positions": ["lock", "instance"],
+        "public.riders": ["id", "bytes"],
+        "public.sessions": ["rider_id"],
+        "public.settings": ["key"],
+        "public.stores": ["latitude"],
+        "public.trips": ["rider_id"],
+    }
+    project.run("verify", project.copy(source), "--source", source)
+
+
 def test_write_removes_the_rules_of_dropped_columns(project, app):
     app.rows("alter table users drop photo, drop is_admin; drop table tokens; alter table genre add position int")
     report = json.loads(project.run("scan", app, "--write", "--json").stdout)
     text = (project / "bokashi.yml").read_text()
     assert report["added"] == 1 and not [it for it in ["photo", "is_admin", "tokens"] if it in text]
-    assert project.run("check", app).stderr == ""
+    assert "matches no" not in project.run("check", app).stderr
 
 
 def test_fakes_are_in_the_language_of_the_data(project):
@@ -107,6 +131,7 @@ def test_every_mask_that_breaks_a_check_is_named_at_once(project, postgres, engi
     source = postgres.create(CHECKED) if engine == "postgres" else SqliteFile(project / "a.sqlite", CHECKED)
     copy = postgres.new_name() if engine == "postgres" else "b.sqlite"
     project.masks(a="hash", b="redact", c="hash")
-    for arguments in [["check", source], ["copy", source, copy, "--dry-run"], ["copy", source, copy]]:
+    for arguments in [["check", source], ["copy", source, copy, "--dry-run"]]:
         error = project.run(*arguments, status=None).stderr
-        assert "error" in error and "t.a`" in error and "t.b`" in error and "t.c`" not in error and "x@y" not in error
+        assert error.startswith("error" if engine == "postgres" else "warning")
+        assert "column `a`" in error and "column `b`" in error and "column `c`" not in error and "x@y" not in error

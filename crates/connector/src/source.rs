@@ -130,8 +130,6 @@ pub struct Capabilities {
     pub has_snapshot: bool,
     /// Whether a copy within the engine keeps generated columns, NOT NULL and keys, which the masks must then respect.
     pub keeps_constraints: bool,
-    /// Whether such a copy fails on a CHECK that the masked rows break, where others leave it out.
-    pub keeps_every_check: bool,
     /// Whether such a copy also creates the tables that `--only` leaves out.
     pub keeps_all_tables: bool,
 }
@@ -204,7 +202,6 @@ impl Capabilities {
             is_local: false,
             has_snapshot: false,
             keeps_constraints: false,
-            keeps_every_check: false,
             keeps_all_tables: false,
         }
     }

@@ -18,6 +18,8 @@ pub struct Check {
     pub name: String,
     pub condition: String,
     pub inputs: Vec<CheckInput>,
+    /// Whether a copy leaves it out if the masked rows break it, and does not fail.
+    pub is_lifted: bool,
 }
 
 #[derive(Debug, Clone)]

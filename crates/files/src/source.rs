@@ -85,7 +85,6 @@ impl bokashi_connector::Source for Source {
             is_local: true,
             has_snapshot: true,
             keeps_constraints: false,
-            keeps_every_check: false,
             keeps_all_tables: false,
         }
     }

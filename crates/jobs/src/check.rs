@@ -107,7 +107,7 @@ fn check_place(
         }
     }
     problems.extend(survey.idle_conditions(&Vec::from_iter(policy.masked_tiers())));
-    if source.capabilities().keeps_every_check && problems.stop_on_error().is_ok() {
+    if problems.stop_on_error().is_ok() {
         let tier = policy.last_tier();
         let masks = |at: usize| {
             let is_read = survey.infos[at].stores_rows()
@@ -117,9 +117,10 @@ fn check_place(
         };
         let broken = broken_checks(&survey, &*source, &Vec::from_iter((0..survey.infos.len()).map(masks)));
         // Live masks meet no CHECK, so a policy with roles may be for those alone.
-        let severity = if policy.roles.is_empty() { Severity::Error } else { Severity::Warning };
+        let soften =
+            |it: Problem| if policy.roles.is_empty() { it } else { Problem { severity: Severity::Warning, ..it } };
         let broken = problems.require(broken)?;
-        problems.extend(broken.into_iter().map(|it| Problem { severity, ..it }));
+        problems.extend(broken.into_iter().map(soften));
     }
     let whole = tables.iter().zip(&survey.infos).filter(|(_, info)| info.kind == TableKind::Table);
     Ok(whole.map(|(table, _)| table.columns.len()).collect())

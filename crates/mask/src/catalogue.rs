@@ -41,6 +41,8 @@ pub enum Mask {
     Scramble {
         first: u32,
         last: u32,
+        /// It stays on the values that have it. It may be empty.
+        ending: String,
     },
     /// The first branch where the condition holds, and else the second.
     When {
@@ -174,7 +176,8 @@ impl Mask {
             Mask::When { condition, branches } => {
                 add(true, format!("{condition}: {}, else {}", branches[0], branches[1]))
             }
-            Mask::Scramble { first, last } => {
+            Mask::Scramble { first, last, ending } => {
+                add(!ending.is_empty(), format!("ending {ending:?}"));
                 add(*first > 0, format!("first {first}"));
                 add(*last > 0, format!("last {last}"));
             }

@@ -23,7 +23,7 @@ impl Strength {
             Mask::Nullify => (0, vec![]),
             Mask::Redact | Mask::Constant(_) => (FIXED, vec![]),
             Mask::Hash { .. } | Mask::Permute | Mask::Fake { .. } | Mask::Template(_) => (KEYED, vec![]),
-            Mask::Partial { first, last, .. } | Mask::Scramble { first, last } => {
+            Mask::Partial { first, last, .. } | Mask::Scramble { first, last, .. } => {
                 (3, vec![f64::from(*first), f64::from(*last)])
             }
             Mask::Email => (3, vec![]),

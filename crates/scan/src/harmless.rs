@@ -1,5 +1,6 @@
 //! The evidence on which a column that does not look personal may be cleared.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use bokashi_mask::{Conventions, Type, parse_as};
@@ -14,6 +15,10 @@ const MOST_CODES: u64 = 200;
 const REPEATS: u64 = 3;
 /// These types of an engine's own can hold no text.
 const PLAIN_TYPES: [&str; 9] = ["interval", "range", "money", "bit", "oid", "reg", "time", "duration", "pg_lsn"];
+
+/// A column of these is a small set of codes, and tells much about a person all the same.
+const TRAITS: &str = "muslim islam jewish catholic protestant hindu buddhist sikh atheist gay lesbian bisexual transgender heterosexual \
+    hispanic caucasian hiv diabetes diabetic schizophrenia pregnant イスラム教 キリスト教 糖尿病 うつ病 統合失調症";
 
 /// Such as `active`, `en-GB`, `image/png`, `m.room.message`, `Admin::User` or `発送済み`.
 static CODE: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -40,7 +45,19 @@ impl Finding {
 
 /// `None` if its type or its values show that it is harmless.
 pub fn doubt(subject: &Subject, counts: Counts) -> Option<Finding> {
+    if names::is_coordinate(subject) && *subject.ty != Type::Boolean {
+        return Some(Finding {
+            kind: Kind::Location,
+            ..Finding::unproven("its name suggests coordinates, which may be people's")
+        });
+    }
+    let has_uuids = *subject.ty.element() == Type::Uuid
+        || (!subject.values.is_empty() && subject.values.iter().all(|it| is_uuid(it)));
     let reason = match subject.ty.element() {
+        _ if has_uuids && !names::is_plain_key(subject) => "its UUIDs may be secrets, and no mere keys",
+        Type::Integer { .. } | Type::Decimal(_) if holds_long_numbers(subject, counts) => {
+            "its numbers are as long as phone numbers"
+        }
         _ if counts.is_enum => return None,
         Type::Other(name) if PLAIN_TYPES.iter().any(|it| name.starts_with(it) || name.ends_with(it)) => return None,
         Type::Json | Type::Other(_) => "its values are documents or records, and may hold anything",
@@ -65,13 +82,39 @@ fn doubt_of_text(subject: &Subject, counts: Counts) -> Option<Finding> {
         counts.distinct <= MOST_CODES && (is_named_as_code || counts.filled >= REPEATS * counts.distinct);
     // Where numbers have a type of their own, a long one in a text is some other system's name for someone.
     let is_number = |it: &str| (counts.is_untyped || (is_key && it.len() <= 6)) && is_amount(it);
+    // `On Hold` is a code beside `Open`. Beside `web` and `ios`, two such words are more likely someone's name.
+    let may_have_capitals = is_named_as_code && !values.iter().any(|it| it.bytes().all(|it| it.is_ascii_lowercase()));
+    let most_name_people = values.iter().filter(|it| crate::values::has_known_name(it)).count() * 2 > values.len();
     let is_harmless = all(&|it| is_number(it) || is_flag(it) || is_moment(it) || is_uuid(it))
-        || (is_small_set && all(&|it| is_code(it, is_named_as_code) || is_list_of_codes(it)))
-        || (names::is_catalogue(subject) && all(&|it| it.chars().count() <= 120 && !it.starts_with(['{', '['])));
+        || all(&|it| it.len() == 1)
+        || (is_small_set
+            && (is_named_as_code || !most_name_people)
+            && all(&|it| {
+                (is_code(it, may_have_capitals)
+                    || is_list_of_codes(it)
+                    || (is_named_as_code && !it.contains(' ') && is_code(it, true)))
+                    && !is_trait(it)
+            }))
+        || (names::is_catalogue(subject)
+            && values.iter().filter(|it| crate::values::holds_full_name(it)).count() * 20 <= values.len()
+            && all(&|it| it.chars().count() <= 120 && !it.starts_with(['{', '['])));
     let is_open = values.iter().any(|it| it.contains(' ') || !it.is_ascii());
     (!is_harmless).then(|| {
         Finding::unproven(if is_open { "it is open text" } else { "its values are not just a few plain codes" })
     })
+}
+
+/// Not times since 1970, nor an amount, nor one of the source's own keys.
+fn holds_long_numbers(subject: &Subject, counts: Counts) -> bool {
+    let is_long = |it: &&String| {
+        (10..=12).contains(&it.len())
+            && it.bytes().all(|it| it.is_ascii_digit())
+            && !(it.len() == 10 && it.starts_with('1'))
+    };
+    subject.values.iter().filter(is_long).count() * 2 > subject.values.len()
+        && counts.distinct >= REPEATS
+        && !names::is_quantity(subject.column)
+        && !names::is_plain_key(subject)
 }
 
 fn is_figure(value: &str) -> bool {
@@ -90,6 +133,10 @@ fn is_amount(value: &str) -> bool {
         && !(whole.len() > 1 && whole.starts_with('0'))
 }
 
+fn is_trait(value: &str) -> bool {
+    TRAITS.split_whitespace().any(|it| it.eq_ignore_ascii_case(value))
+}
+
 fn is_flag(value: &str) -> bool {
     parse_as(value, &Type::Boolean, Conventions::default()).is_ok()
 }
@@ -103,6 +150,11 @@ fn is_moment(value: &str) -> bool {
 
 pub(crate) fn is_uuid(value: &str) -> bool {
     value.len() == 36 && parse_as(value, &Type::Uuid, Conventions::default()).is_ok()
+}
+
+/// Whether all its values are codes that the source's structure has in quotes, as a default or a CHECK does.
+pub fn is_spelt_out(values: &[String], quoted: &HashSet<&str>) -> bool {
+    !values.is_empty() && values.iter().all(|it| quoted.contains(it.as_str()) && is_code(it, false))
 }
 
 /// A few people's names would make a small set too, so words with capitals need the column's name on their side.

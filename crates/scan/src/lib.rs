@@ -12,12 +12,12 @@ mod values;
 
 use bokashi_mask::Type;
 pub use certain::Evidence;
-pub use harmless::{Counts, doubt};
+pub use harmless::{Counts, doubt, is_spelt_out};
 pub use masks::{Constraints, fits};
 pub use names::{is_key, records_migrations};
 pub use needles::{Index, Nature, Needles};
 pub use sieve::{Digester, Sieve, information};
-pub use stand_ins::{is_japanese, is_prose};
+pub use stand_ins::{SourceTraits, is_japanese, is_prose, shared_ending};
 
 /// A finding below this confidence is marked for review.
 const SURE: u8 = 80;
@@ -130,7 +130,9 @@ fn kind_keyed(key: &str) -> Option<Kind> {
 pub fn is_no_header(names_and_first_values: &[(&str, &str)]) -> bool {
     let pairs = || names_and_first_values.iter();
     let is_value = |(name, first): &(&str, &str)| {
-        values::kind_of(name).is_some_and(|kind| kind != Kind::Name || values::kind_of(first) == Some(kind))
+        // カナ is someone's name, and far more often a column's.
+        let is_a_persons = || values::kind_of(first) == Some(Kind::Name) && kind_named(name).is_none();
+        values::kind_of(name).is_some_and(|kind| kind != Kind::Name || is_a_persons())
     };
     let is_name =
         |text: &str| kind_named(text).is_some() && values::kind_of(text).is_none() && text.chars().count() < 30;

@@ -14,7 +14,7 @@ use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use bokashi_mask::Type;
-pub(crate) use harmless::{is_catalogue, is_code};
+pub(crate) use harmless::{is_catalogue, is_code, is_coordinate, is_plain_key, is_quantity};
 pub use harmless::{is_key, records_migrations};
 use owners::{Owner, Qualifier};
 use regex::Regex;

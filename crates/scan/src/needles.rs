@@ -89,8 +89,8 @@ fn is_address(word: &str) -> bool {
 
 /// Those inside a text, an array or a document.
 pub(crate) fn addresses(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"@._+-".contains(c));
-    words.map(|word| word.trim_matches('.')).filter(move |word| is_address(word) && *word != text)
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"@._+-'".contains(c));
+    words.map(|word| word.trim_matches(['.', '\''])).filter(move |word| is_address(word) && *word != text)
 }
 
 /// Its digits, if it has nothing else but what separates them.

@@ -6,15 +6,34 @@ use bokashi_mask::{JsonPath, Mask, Type};
 
 use crate::{Kind, Subject};
 
-const SCRAMBLE: Mask = Mask::Scramble { first: 0, last: 0 };
+/// So many different values with one ending show that it is no one's own.
+const FEWEST_ENDINGS: usize = 10;
+
+const PARTS_OF_ADDRESSES: [&str; 8] = ["city", "town", "building", "country", "state", "province", "region", "county"];
+
+/// What holds for all of a source.
+pub struct SourceTraits {
+    pub is_in_japan: bool,
+    /// What all its accounts' names end with, such as `:example.com`. It may be empty.
+    pub ending: String,
+}
+
+/// The server's name, if all the values are of the form `@name:server`.
+pub fn shared_ending(values: &[String]) -> Option<&str> {
+    let first = values.first().filter(|it| values.len() >= FEWEST_ENDINGS && it.starts_with('@'))?;
+    let ending = &first[first.find(':')?..];
+    values.iter().all(|it| it.ends_with(ending)).then_some(ending)
+}
 
 pub fn is_japanese(text: &str) -> bool {
     text.contains(|c| matches!(c, '\u{3041}'..='\u{30ff}' | '\u{4e00}'..='\u{9fff}' | '\u{ff66}'..='\u{ff9d}'))
 }
 
 impl Kind {
-    /// The best come first. `is_in_japan` is said of the whole source.
-    pub fn stand_ins(self, subject: &Subject, is_key: bool, is_in_japan: bool) -> Vec<Mask> {
+    /// The best come first.
+    pub fn stand_ins(self, subject: &Subject, is_key: bool, traits: &SourceTraits) -> Vec<Mask> {
+        let (is_in_japan, scramble) =
+            (traits.is_in_japan, || Mask::Scramble { first: 0, last: 0, ending: traits.ending.clone() });
         let (values, name) = (subject.values, subject.column.to_lowercase());
         let all = |test: &dyn Fn(&str) -> bool| !values.is_empty() && values.iter().all(|it| test(it));
         let most = |test: &dyn Fn(&str) -> bool| values.iter().filter(|it| test(it)).count() * 2 > values.len();
@@ -32,17 +51,20 @@ impl Kind {
                 // A scrambled address could be a stranger's, and would not be its owner's fake.
                 let fake = Mask::Fake { kind: format!("{}.email", if is_in_japan { "ja" } else { "en" }), by: None };
                 let addresses = keys_of_addresses(values).into_iter().map(|key| (format!("$..{key}"), fake.clone()));
-                let paths = [("$".into(), SCRAMBLE)].into_iter().chain(addresses);
+                let paths = [("$".into(), scramble())].into_iter().chain(addresses);
                 let paths = paths.filter_map(|(path, mask)| Some((JsonPath::parse(&path)?, mask))).collect();
                 return vec![Mask::Json { paths, keep_rest: false }];
             }
             Kind::Credential | Kind::Location | Kind::Income | Kind::Sensitive if !is_key => {
-                return vec![Mask::Nullify, SCRAMBLE];
+                return vec![Mask::Nullify, scramble()];
+            }
+            _ if matches!(subject.ty.element(), Type::Integer { .. }) && self != Kind::BirthDate => {
+                return vec![Mask::Permute];
             }
             _ if all(&|it| it.starts_with("http://") || it.starts_with("https://")) => "url",
             // An application tells a file's type by its extension.
             _ if self != Kind::Email && all(&is_file_name) => {
-                return vec![Mask::Scramble { first: 0, last: 4 }, SCRAMBLE];
+                return vec![Mask::Scramble { first: 0, last: 4, ending: String::new() }, scramble()];
             }
             Kind::Name if is_in('ァ'..='ヶ') => "name_kana",
             Kind::Name if is_in('ぁ'..='ゖ') => "name_hira",
@@ -62,7 +84,12 @@ impl Kind {
             Kind::Phone if is_called(&["mobile", "cell", "携帯"]) => "mobile",
             Kind::Phone => "phone",
             Kind::PostalCode => "postal_code",
-            Kind::Address if !is_called(&["city", "town", "building", "市区町村", "建物"]) => "address",
+            Kind::Address
+                if is_called(&["addr", "street", "住所"]) && !is_called(&PARTS_OF_ADDRESSES)
+                    || most(&|it| it.contains(char::is_numeric)) =>
+            {
+                "address"
+            }
             Kind::BirthDate => "birth_date",
             Kind::CardNumber => "card_number",
             Kind::IdNumber if language == "ja" && all(&|it| it.len() == 12) => "my_number",
@@ -78,9 +105,9 @@ impl Kind {
                 "username"
             }
             Kind::FreeText | Kind::Unknown if most(&is_prose) => "text",
-            _ => return vec![SCRAMBLE],
+            _ => return vec![scramble()],
         };
-        vec![Mask::Fake { kind: format!("{language}.{fake}"), by: None }, SCRAMBLE]
+        vec![Mask::Fake { kind: format!("{language}.{fake}"), by: None }, scramble()]
     }
 
     /// Whether a tag with this mask can go by the kind's own name.

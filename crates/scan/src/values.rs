@@ -119,6 +119,9 @@ pub(crate) fn is_valid(kind: Kind, text: &str) -> bool {
 impl Patterns {
     /// What the value is, or else what it holds among other text.
     fn kind_of(&self, value: &str) -> Option<(Kind, bool)> {
+        if crate::harmless::is_uuid(value) {
+            return None;
+        }
         let found = self.shapes.iter().filter_map(|(kind, shape)| {
             let found = shape.find_iter(value).find(|found| is_valid(*kind, found.as_str()))?;
             Some((*kind, found.len() == value.len() || (*kind == Address && found.len() * 3 >= value.len() * 2)))
@@ -194,6 +197,22 @@ pub(crate) fn could_be(kind: Kind, Subject { ty, values, .. }: &Subject) -> bool
 /// What the whole of the text is.
 pub(crate) fn kind_of(text: &str) -> Option<Kind> {
     PATTERNS.as_ref().ok()?.kind_of(&narrow(text)).filter(|(_, is_whole)| *is_whole).map(|(kind, _)| kind)
+}
+
+/// Whether one of its words is a common family or given name.
+pub(crate) fn has_known_name(text: &str) -> bool {
+    let is_known = |word: &str| PATTERNS.iter().any(|it| it.families.contains(word) || it.givens.contains(word));
+    text.to_lowercase().split(|c: char| !c.is_alphabetic()).any(is_known)
+}
+
+/// Whether a given name and a family name stand side by side in it.
+pub(crate) fn holds_full_name(text: &str) -> bool {
+    let lower = text.to_lowercase();
+    let is_name = |(patterns, (one, next)): (&Patterns, (&str, &str))| {
+        (patterns.givens.contains(one) && patterns.families.contains(next))
+            || (!one.is_ascii() && patterns.families.contains(one) && !next.is_ascii())
+    };
+    PATTERNS.iter().cycle().zip(lower.split_whitespace().zip(lower.split_whitespace().skip(1))).any(is_name)
 }
 
 pub(crate) fn holds(kind: Kind, text: &str) -> bool {

@@ -1,7 +1,7 @@
 //! The masks that would break a constraint, in a copy that keeps its source's.
 
 use bokashi_mask::{Mask, MaskMismatch, Type};
-use bokashi_policy::{ColumnId, Problem, Tier};
+use bokashi_policy::{ColumnId, Problem, Severity, Tier};
 
 use super::{CopyPlan, Relationship};
 use crate::trial::CheckTrial;
@@ -72,11 +72,15 @@ pub fn broken_checks(
         let columns = survey.columns(check.table, masks[check.table].as_ref().map_or(Tier::RAW, |it| it.0));
         problems.extend(check.inputs.iter().filter(|it| is_masked(check.table, it.column)).map(|input| {
             let reason = format!("`{}` gives values that break the CHECK `{}`", columns.mask(input.column), check.name);
+            let (reason, severity) = match check.is_lifted {
+                true => (reason + ", which a copy leaves out", Severity::Warning),
+                false => (reason, Severity::Error),
+            };
             let problem = columns.explain(
                 input.column,
                 mismatch(reason, "use `scramble`, or a `fake` or a `template` of the right form"),
             );
-            Problem { code: bokashi_policy::Code::ConstraintViolated, ..problem }
+            Problem { code: bokashi_policy::Code::ConstraintViolated, severity, ..problem }
         }));
     }
     Ok(problems)

@@ -96,12 +96,13 @@ pub fn plan_copy<'a>(
     if request.tier != Tier::RAW {
         let unexamined = glance::doubts(&plan, source).map(|doubts| problems.extend(doubts)).err();
         plan.unexamined = unexamined;
-        if is_within_engine && source.capabilities().keeps_every_check {
+        if is_within_engine {
             let masks = Vec::from_iter(
                 plan.relations.iter().map(|it| it.is_read.then(|| (it.applied, it.column_masks.clone()))),
             );
             let broken = problems.require(broken_checks(&plan.survey, source, &masks))?;
-            problems.extend(broken);
+            // The copy itself tells which CHECKs it has left out.
+            problems.extend(broken.into_iter().filter(|it| is_dry || it.is_error()));
         }
         problems.stop_on_error()?;
     }

@@ -1,6 +1,7 @@
 //! The foreign keys and the policy's `references` among the tables of a copy.
 
 use bokashi_mask::Predicate;
+use bokashi_policy::{Link, LinkKind};
 
 use super::CopyPlan;
 use crate::Source;
@@ -31,7 +32,9 @@ impl<'a> CopyPlan<'a> {
     pub(super) fn relationships(&self, source: &dyn Source) -> Vec<Relationship<'a>> {
         let mut all = self.references();
         for &table in self.tables.iter().filter(|&&table| self.has_rows(table)) {
-            for key in source.schema(table).foreign_keys.into_iter().filter(|key| self.gives_rows(key.parent)) {
+            let enforced = source.schema(table).foreign_keys;
+            all.extend(enforced.is_empty().then(|| self.recorded_keys(table)).into_iter().flatten());
+            for key in enforced.into_iter().filter(|key| self.gives_rows(key.parent)) {
                 let ((own, theirs), parent): ((_, Vec<usize>), _) =
                     (key.columns.into_iter().unzip(), source.schema(key.parent));
                 let ignores_case = theirs.iter().any(|&at| parent.columns[at].ignores_case);
@@ -39,6 +42,27 @@ impl<'a> CopyPlan<'a> {
             }
         }
         all
+    }
+
+    /// A warehouse only records its foreign keys, a column at a time.
+    fn recorded_keys(&self, table: usize) -> Vec<Relationship<'a>> {
+        let (mut keys, links) = (Vec::<Relationship>::new(), self.survey.catalog.links.iter());
+        let own = links.filter(|it| {
+            it.kind == LinkKind::ForeignKey && it.child.table == table && self.gives_rows(it.parent.table)
+        });
+        for Link { parent, child, .. } in own {
+            match keys.last_mut().filter(|it| it.parent.0 == parent.table && !it.parent.1.contains(&parent.column)) {
+                Some(key) => {
+                    key.child.1.push(child.column);
+                    key.parent.1.push(parent.column);
+                }
+                None => {
+                    let [child, parent] = [child, parent].map(|id| (id.table, vec![id.column]));
+                    keys.push(Relationship { child, parent, when: None, ignores_case: false });
+                }
+            }
+        }
+        keys
     }
 
     /// Those by which a share such as `5%` picks the same rows each time: a key, or else all that it stores.

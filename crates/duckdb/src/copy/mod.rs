@@ -148,7 +148,6 @@ impl bokashi_connector::Source for Source {
             is_local: true,
             has_snapshot: true,
             keeps_constraints: true,
-            keeps_every_check: true,
             keeps_all_tables: false,
         }
     }
@@ -260,7 +259,13 @@ impl bokashi_connector::Source for Source {
             };
             let check = |it: &Constraint| {
                 let inputs = BTreeSet::from_iter(&it.columns).into_iter().map(input).collect::<Option<_>>()?;
-                Some(Check { table: index, name: it.name.clone(), condition: it.expression.clone()?, inputs })
+                Some(Check {
+                    table: index,
+                    name: it.name.clone(),
+                    is_lifted: it.expression.as_ref()?.contains('\''),
+                    condition: it.expression.clone()?,
+                    inputs,
+                })
             };
             Vec::from_iter(table.constraints.iter().filter(|it| it.kind == "CHECK").filter_map(check))
         };

@@ -6,7 +6,7 @@ use bokashi_connector::ColumnMask;
 use bokashi_connector::trial::CheckTrial;
 use bokashi_mask::Mask;
 use bokashi_policy::{Catalog, ColumnId, Link, LinkKind, Problem, linked_groups};
-use bokashi_scan::{Constraints, Finding, Kind, Subject, fits, is_japanese, is_prose};
+use bokashi_scan::{Constraints, Finding, Kind, SourceTraits, Subject, fits, is_japanese, is_prose, shared_ending};
 
 use super::look::Look;
 
@@ -60,6 +60,8 @@ pub fn groups(look: &Look, traced: &Catalog, links: &[Link], stand_ins: bool) ->
     let texts = || look.columns().filter(|(id, ..)| has_language(id)).flat_map(|(.., it)| &it.values);
     let is_in_japan = look.columns().any(|(.., it)| is_japanese(it.name.as_str()))
         || texts().filter(|it| is_japanese(it)).count() * 2 > texts().count();
+    let endings = look.columns().filter_map(|(.., it)| Some((it.distinct(), shared_ending(&it.values)?)));
+    let traits = SourceTraits { is_in_japan, ending: endings.max().map(|(_, it)| it.into()).unwrap_or_default() };
     let group = |members: Vec<ColumnId>| {
         let known = Vec::from_iter(members.iter().filter_map(|id| seen.get(id)));
         let found = known.iter().filter_map(|it| Some((**it, findings.get(&it.0)?)));
@@ -82,7 +84,7 @@ pub fn groups(look: &Look, traced: &Catalog, links: &[Link], stand_ins: bool) ->
         let usual =
             if finding.kind == Kind::Unknown && is_mostly_prose(&subject) { Kind::FreeText } else { finding.kind };
         let mut candidates = if stand_ins {
-            finding.kind.stand_ins(&subject, constraints.iter().any(|it| it.is_key), is_in_japan)
+            finding.kind.stand_ins(&subject, constraints.iter().any(|it| it.is_key), &traits)
         } else {
             Vec::new()
         };

@@ -1,13 +1,13 @@
 //! Reads a place's columns and some of their values, and tells what each looks like.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use bokashi_connector::sample::{RowChoice, RowRequest, SampledColumn};
 use bokashi_connector::{Connector, Source, SourceOptions, TableKind, matching};
 use bokashi_mask::Type;
 use bokashi_policy::{Catalog, Code, ColumnId, Problem, listed};
 use bokashi_scan::{
-    Counts, Finding, Kind, Nature, Needles, Subject, assess_table, doubt, kind_named, records_migrations,
+    Counts, Finding, Kind, Nature, Needles, Subject, assess_table, doubt, is_spelt_out, kind_named, records_migrations,
 };
 
 use crate::Problems;
@@ -104,6 +104,7 @@ impl Look {
             tables,
             is_whole: options.only.is_empty(),
         };
+        look.clear_spelt_out()?;
         look.compare_texts();
         Ok(look)
     }
@@ -114,6 +115,15 @@ impl Look {
             let stored = table.columns.iter().enumerate().filter(|(_, it)| !it.is_generated);
             stored.map(move |(column, it)| (ColumnId { table: table.index, column }, table, it))
         })
+    }
+
+    fn clear_spelt_out(&mut self) -> Result<(), Problem> {
+        let definitions = self.source.definitions()?;
+        let quoted = HashSet::from_iter(definitions.iter().flat_map(|(_, text)| text.split('\'').skip(1).step_by(2)));
+        for (column, finding) in self.tables.iter_mut().flat_map(|it| it.columns.iter().zip(&mut it.findings)) {
+            finding.take_if(|it| it.kind == Kind::Unknown && is_spelt_out(&column.values, &quoted));
+        }
+        Ok(())
     }
 
     /// A harmless text vouches for an unproven one that repeats it. If they share only some values, it is in doubt too.
@@ -129,7 +139,7 @@ impl Look {
                 .map(move |(column, it)| ((at, column), it, &table.findings[column]))
         });
         let (harmless, doubted): (Vec<_>, Vec<_>) = texts.partition(|(.., finding)| finding.is_none());
-        let (mut needles, mut changes) = (Needles::default(), Vec::new());
+        let (mut needles, mut changes, mut vouched) = (Needles::default(), HashMap::new(), Vec::new());
         for (source, (_, column, finding)) in doubted.iter().enumerate() {
             let nature =
                 Nature { holds_names: finding.as_ref().is_some_and(|it| it.kind == Kind::Name), is_faked: false };
@@ -145,15 +155,17 @@ impl Look {
                 let ((table, at), other, finding) = doubted[source];
                 let comparable = || other.digests.iter().filter(|it| column.would_keep(**it));
                 let is_repeated = comparable().all(|it| column.digests.binary_search(it).is_ok());
-                changes.push(match finding {
-                    Some(Finding { kind: Kind::Unknown, .. }) if is_repeated => ((table, at), None),
+                match finding {
+                    Some(Finding { kind: Kind::Unknown, .. }) if is_repeated => vouched.push((*place, (table, at))),
                     _ => {
                         let name = self.catalog.describe(ColumnId { table: self.tables[table].index, column: at });
-                        (*place, Some(Finding::unproven(format!("it shares values with `{name}`"))))
+                        changes.insert(*place, Some(Finding::unproven(format!("it shares values with `{name}`"))));
                     }
-                });
+                }
             }
         }
+        vouched.retain(|(voucher, _)| !changes.contains_key(voucher));
+        changes.extend(vouched.into_iter().map(|(_, place)| (place, None)));
         changes.into_iter().for_each(|((table, column), finding)| self.tables[table].findings[column] = finding);
     }
 }

@@ -205,6 +205,9 @@ fn spelt(mask: &Mask) -> String {
         Mask::Partial { first, .. } => format!("{{ partial: {{ first: {first} }} }}"),
         Mask::Hash { length, .. } if *length < Mask::HASH_DIGITS => format!("{{ hash: {{ length: {length} }} }}"),
         Mask::Scramble { last: last @ 1.., .. } => format!("{{ scramble: {{ last: {last} }} }}"),
+        Mask::Scramble { ending, .. } if !ending.is_empty() => {
+            format!("{{ scramble: {{ ending: {} }} }}", scalar(ending))
+        }
         Mask::Truncate(unit) => format!("{{ truncate: {} }}", unit.name()),
         Mask::Constant(text) => format!("{{ constant: {} }}", scalar(text)),
         Mask::Fake { kind, .. } => format!("{{ fake: {kind} }}"),

@@ -37,9 +37,13 @@ impl Column<'_> {
                 table.replace("ies", "y"),
             ]
         };
-        let is_own_name =
-            |table: &String| own.ends_with(&format!("{table}{key}")) || (own == key && key.starts_with(table));
-        tables.iter().flat_map(singulars).any(|table| table.chars().count() >= 2 && is_own_name(&table))
+        let is_any = |tables: &[String], test: &dyn Fn(&str) -> bool| {
+            tables.iter().flat_map(singulars).any(|table| table.chars().count() >= 2 && test(&table))
+        };
+        // Counters of one name, such as `stream_id`, share their numbers by chance.
+        let namesakes = if self.is_number { &tables[..1] } else { &tables };
+        is_any(&tables, &|table| own.ends_with(&format!("{table}{key}")))
+            || (own == key && is_any(namesakes, &|table| key.starts_with(table)))
     }
 
     /// The greatest is the parent among those that share values.

@@ -67,6 +67,9 @@ impl MadeUp {
                 let pattern = mask.made_up_pattern().and_then(|it| Regex::new(&format!("^(?:{it}) *$")).ok());
                 pattern.map_or(MadeUp::All, MadeUp::Matching)
             }
+            Some(Mask::Hash { .. } | Mask::Digest { .. }) => {
+                Regex::new(r"^[0-9a-f{},\[\]\x22 -]*$").map_or(MadeUp::All, MadeUp::Matching)
+            }
             _ => MadeUp::All,
         }
     }
@@ -222,7 +225,9 @@ fn search_copy(pairs: &Pairs, sieve: &Sieve) -> Result<(Vec<Searched>, usize, Ro
     for (name, text) in names.chain(pairs.copy.definitions()?) {
         let is_named_safely = || {
             let mut is_clean = true;
-            sieve.search(&name, || false, |_, _| is_clean = false);
+            [name.clone(), name.replace('_', " ")]
+                .iter()
+                .for_each(|it| sieve.search(it, || false, |_, _| is_clean = false));
             is_clean
         };
         let part =

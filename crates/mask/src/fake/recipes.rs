@@ -34,8 +34,8 @@ pub fn kinds() -> Vec<String> {
 
 /// One for each sentence of a text.
 const SENTENCES: [Draw; 6] = ["sentence1", "sentence2", "sentence3", "sentence4", "sentence5", "sentence6"];
-/// After its sentences, a long text goes on with all of the list, at most so many times.
-const PARAGRAPHS: usize = 4;
+/// After those, a long text goes on with paragraphs of so many sentences.
+const PARAGRAPHS: [usize; 10] = [2, 2, 3, 4, 5, 6, 8, 10, 12, 16];
 
 fn text(text: &'static str) -> Part {
     Part::Text(text.into())
@@ -44,7 +44,8 @@ fn text(text: &'static str) -> Part {
 /// It is no longer than the masked value, unless that is shorter than `start`.
 fn prose(start: &'static str, list: List, space: &'static str) -> Vec<Part> {
     let sentences = SENTENCES.map(|draw| word(draw, list, 0));
-    let paragraphs = (0..PARAGRAPHS).map(|_| Part::Text(list.field(0).join(space).into()));
+    let mut stock = list.field(0).into_iter().cycle();
+    let paragraphs = PARAGRAPHS.map(|count| Part::Text(Vec::from_iter(stock.by_ref().take(count)).join(space).into()));
     let mut length = text(start).longest();
     let further = sentences.into_iter().chain(paragraphs).map(|part| {
         length += text(space).longest() + part.longest();

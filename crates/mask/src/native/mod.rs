@@ -50,9 +50,9 @@ impl Masker {
         let without_ir =
             |kernel| mask.check(ty, by).map(|()| Masker { body: Expr::Null(ty.clone()), key: key.clone(), kernel });
         match mask {
-            Mask::Scramble { first, last } => {
+            Mask::Scramble { first, last, ending } => {
                 let is_padded = matches!(ty.element(), Type::Text { padded: true, .. });
-                return without_ir(Kernel::Scramble(Scrambler::new(*first, *last, key).into(), is_padded));
+                return without_ir(Kernel::Scramble(Scrambler::new([*first, *last], ending, key).into(), is_padded));
             }
             Mask::When { branches, .. } => {
                 let [then, otherwise] = branches.each_ref().map(|branch| Masker::new(branch, ty, by, key));

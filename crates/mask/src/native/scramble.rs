@@ -40,6 +40,7 @@ const SHUFFLE_ROUNDS: u8 = 128;
 pub(super) struct Scrambler {
     first: usize,
     last: usize,
+    ending: String,
     cipher: Option<FF1<Aes256>>,
     keyed: Sha256,
 }
@@ -87,10 +88,11 @@ impl Class {
 }
 
 impl Scrambler {
-    pub fn new(first: u32, last: u32, key: &Key) -> Scrambler {
+    pub fn new(kept: [u32; 2], ending: &str, key: &Key) -> Scrambler {
         let key = key.derive("scramble");
         let cipher = FF1::new(&Sha256::digest(key.expose()), 2).ok();
-        Scrambler { first: first as usize, last: last as usize, cipher, keyed: Sha256::new_with_prefix(key.expose()) }
+        let [first, last] = kept.map(|it| it as usize);
+        Scrambler { first, last, ending: ending.into(), cipher, keyed: Sha256::new_with_prefix(key.expose()) }
     }
 
     pub fn apply(&self, cells: &[Option<&str>], is_padded: bool) -> Cells {
@@ -104,13 +106,21 @@ impl Scrambler {
         masked
     }
 
-    /// A UUID stays one. Any other text goes round again if it would become one, which keeps the map one-to-one.
+    /// A value keeps its `ending`, and a UUID stays one. Any other goes round again if it would look like those, which
+    /// keeps the map one-to-one.
     fn scramble(&self, text: &str) -> Option<String> {
-        if is_uuid(text) {
-            return self.in_classes(text, Class::of_hex_digit);
+        let again = |it: &str| self.in_classes(it, Class::of);
+        let is_special = |it: &str| is_uuid(it) || self.split(it).is_some();
+        match self.split(text) {
+            Some((start, ending)) => again(start).map(|it| it + ending),
+            None if is_uuid(text) => self.in_classes(text, Class::of_hex_digit),
+            None => std::iter::successors(again(text), |it| again(it)).find(|it| !is_special(it)),
         }
-        std::iter::successors(self.in_classes(text, Class::of), |it| self.in_classes(it, Class::of))
-            .find(|it| !is_uuid(it))
+    }
+
+    fn split<'t>(&self, text: &'t str) -> Option<(&'t str, &'t str)> {
+        let (start, end) = text.split_at_checked(text.len().checked_sub(self.ending.len())?)?;
+        (!end.is_empty() && end.eq_ignore_ascii_case(&self.ending) && !is_uuid(text)).then_some((start, end))
     }
 
     fn in_classes(&self, text: &str, class_of: fn(char) -> Option<Class>) -> Option<String> {
@@ -120,7 +130,8 @@ impl Scrambler {
         let places = Vec::from_iter(moving.filter_map(|at| Some((at, class_of(chars[at])?))));
         let mut pattern = Vec::from_iter(chars.iter().map(char::to_ascii_lowercase));
         places.iter().for_each(|(at, class)| pattern[*at] = class.member(0));
-        let pattern = Sha256::new_with_prefix(String::from_iter(pattern));
+        // `@ann` and `ann` are one person.
+        let pattern = Sha256::new_with_prefix(String::from_iter(pattern).trim_matches(|c| Class::of(c).is_none()));
 
         let runs = runs(&places);
         let mut numbers = Vec::from_iter(runs.iter().map(|run| {

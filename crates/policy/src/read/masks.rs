@@ -90,10 +90,11 @@ fn partial(reader: &mut Reader, options: Option<&Node>) -> Option<Mask> {
 }
 
 fn scramble(reader: &mut Reader, options: Option<&Node>) -> Option<Mask> {
-    let fields = reader.fields(options, &["first", "last"]);
+    let fields = reader.fields(options, &["first", "last", "ending"]);
     let [first, last] =
         ["first", "last"].map(|key| fields.get(key).map_or(Some(0), |node| reader.count(node, 0..=MAX_SHOWN)));
-    Some(Mask::Scramble { first: first?, last: last? })
+    let ending = fields.get("ending").map_or(Some(String::new()), |node| reader.text(node));
+    Some(Mask::Scramble { first: first?, last: last?, ending: ending? })
 }
 
 fn template(text: &str) -> Result<Mask, Problem> {

@@ -29,7 +29,13 @@ impl Source {
                 let name = if is_domain { "value".into() } else { it.name.clone() };
                 Some(CheckInput { column, name, declared: it.plain_type() })
             };
-            Some(Check { table, name, condition, inputs: columns.iter().map(input).collect::<Option<_>>()? })
+            Some(Check {
+                is_lifted: false,
+                table,
+                name,
+                condition,
+                inputs: columns.iter().map(input).collect::<Option<_>>()?,
+            })
         };
         Ok(self.session.rows::<Constraint>(include_str!("sql/checks.sql"))?.into_iter().filter_map(check).collect())
     }

@@ -31,7 +31,6 @@ impl bokashi_connector::Source for Source {
             is_local: true,
             has_snapshot: true,
             keeps_constraints: true,
-            keeps_every_check: true,
             keeps_all_tables: true,
         }
     }

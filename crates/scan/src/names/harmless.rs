@@ -9,12 +9,17 @@ use super::words::{regex, words};
 use crate::Subject;
 
 /// Tables that list what a business offers or uses, and their columns that label a row.
-const CATALOGUES: &str = r"(\b(product|item|categor(y|ie)|genre|brand|tag|role|permission|countr(y|ie)|cit(y|ie)|language|locale|currenc(y|ie)|film|movie|book|album|track|plan|feature|flag|status|type|kind|unit|colou?r|size|region|state|prefecture|course|subject|department|sku|variant|method|carrier|time ?zone|shou?hin)(e?s)?( (master|mst))?|(商品|製品|カテゴリ|分類|都道府県|ブランド|科目|プラン)(マスタ|一覧)?)$";
-const LABELS: &str =
-    r"^(name|title|label|code|slug|sku|key|symbol|abbreviation|display name|short name|名前|名称|名|コード)$";
+const CATALOGUES: &str = r"(\b(product|item|categor(y|ie)|genre|brand|tag|role|permission|countr(y|ie)|cit(y|ie)|language|locale|currenc(y|ie)|film|movie|book|album|track|plan|feature|flag|status|type|kind|unit|colou?r|size|region|setting|config|configuration|option|parameter|prefecture|course|subject|department|sku|variant|method|carrier|time ?zone|shou?hin)(e?s)?( (master|mst))?|\bstates|^state|(商品|製品|カテゴリ|分類|都道府県|ブランド|科目|プラン)(マスタ|一覧)?)$";
+const LABELS: &str = r"^(name|title|label|code|slug|sku|key|symbol|abbreviation|(display|short|english|native|local) name|名前|名称|名|コード)$";
 /// A column that takes one of a few words, whatever its table.
 const CODES: &str = r"\b(status|state|type|kind|class|role|category|currency|locale|lang|language|country|format|level|mode|method|action|visibility|colou?r|unit|time ?zone|version|plan|tier|stage|priority|provider|channel|source|medium|scope|theme|rating|prefecture|region|membership|algorithm)( code| cd)?$|(区分|種別|ステータス|状態|都道府県|カテゴリ|分類|プラン)$";
 const KEYS: &str = r"\b(id|pk|no|key|number)$|(番号|id)$";
+/// Tables whose own keys let their holder in.
+const SECRETS: &str = r"\b(session|token|reset|invit(e|ation)|secret|credential|(api|access) key|(magic|share|shared|login) link|verification|confirmation|activation|ticket grant|nonce)s?$";
+const COORDINATES: &str = r"\b(lat|latitude|lng|lon|longitude|geo ?hash|quad ?key|tile)$|緯度|経度";
+/// Those whose coordinates anyone can look up.
+const PUBLIC_PLACES: &str = r"\b(store|shop|branch|warehouse|office|school|station|cit(y|ie)|countr(y|ie)|region|state|airport|port|venue|hotel|facilit(y|ie)|zip code|postal code)(e?s)?\b|店|駅|施設|倉庫";
+const QUANTITIES: &str = r"\b(amount|total|sum|balance|price|cost|revenue|sales|budget|cents|yen|size|bytes|count|duration|length|offset|quota|limit|ms|ns|us|ts|at|time|timestamp|value|cap)\b|額|高|数|量";
 /// Where frameworks keep what their migrations and models are called. An application needs those names as they are.
 const LEDGERS: &str = r"\bmigrations?( lock| history)?$|^(ar internal metadata|alembic version|flyway schema history|databasechangelog(lock)?|goose db version|django content type|auth permission|sequelize meta|applied (module )?schemas?( deltas)?|schema (compat )?versions?|background updates)$";
 
@@ -23,6 +28,10 @@ struct Patterns {
     labels: Regex,
     codes: Regex,
     keys: Regex,
+    secrets: Regex,
+    coordinates: Regex,
+    public_places: Regex,
+    quantities: Regex,
     ledgers: Regex,
 }
 
@@ -32,6 +41,10 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
         labels: regex(LABELS)?,
         codes: regex(CODES)?,
         keys: regex(KEYS)?,
+        secrets: regex(SECRETS)?,
+        coordinates: regex(COORDINATES)?,
+        public_places: regex(PUBLIC_PLACES)?,
+        quantities: regex(QUANTITIES)?,
         ledgers: regex(LEDGERS)?,
     })
 });
@@ -43,6 +56,24 @@ pub fn records_migrations(table: &str) -> bool {
 
 pub fn is_key(column: &str) -> bool {
     PATTERNS.as_ref().is_ok_and(|it| it.keys.is_match(&words(column)))
+}
+
+/// Whether it is named as what only tells rows apart. The key of a session or a token is a secret too.
+pub(crate) fn is_plain_key(Subject { table, column, .. }: &Subject) -> bool {
+    let column = words(column);
+    let (whose, head) = column.rsplit_once(' ').unwrap_or(("", &column));
+    let whose = if whose.is_empty() { words(table) } else { whose.into() };
+    let is_named_so = ["id", "ids", "pk", "fk", "uuid", "guid", "by"].contains(&head) || column.ends_with("id");
+    is_named_so && PATTERNS.as_ref().is_ok_and(|it| !it.secrets.is_match(&whose))
+}
+
+pub(crate) fn is_coordinate(Subject { table, column, .. }: &Subject) -> bool {
+    let name = format!("{} {}", words(table), words(column));
+    PATTERNS.as_ref().is_ok_and(|it| it.coordinates.is_match(&name) && !it.public_places.is_match(&name))
+}
+
+pub(crate) fn is_quantity(column: &str) -> bool {
+    PATTERNS.as_ref().is_ok_and(|it| it.quantities.is_match(&words(column)))
 }
 
 pub(crate) fn is_code(column: &str) -> bool {

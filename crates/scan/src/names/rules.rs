@@ -142,7 +142,7 @@ pub(super) const ANYWHERE: &[Rule] = &[
     (
         Sensitive,
         Doubtful,
-        "ethnic(ity| group)?|race|religion|disabilit(y|ies)|nationalit(y|ies)|citizenship|sexual orientation|diagnosis|medical (history|conditions?)|allerg(y|ies)|criminal|marital( status)?",
+        "ethnic(ity| group)?|race|religion|faith|creed|disabilit(y|ies)|nationalit(y|ies)|citizenship|sexual orientation|diagnosis|medical (history|conditions?)|allerg(y|ies)|criminal|marital( status)?",
         "国籍|宗教|人種|病歴|既往|障害(者|等級|区分)|アレルギー|犯罪歴|要配慮",
     ),
     (Sensitive, NotOfThings, "gender|sex|blood (type|group)|occupation|seibetsu", "性別|血液型|職業"),
@@ -180,7 +180,7 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
     (
         Username,
         PerhapsOfPeople,
-        "(git hub|facebook|twitter|linked in|instagram|skype|telegram|web site|home page)( profile)?( url| link)?$|^(handle|alias)$",
+        "(git hub|facebook|twitter|linked in|instagram|skype|telegram|web site|home page)( profile)?( url| link)?$|^(handle|alias|nick)$",
         "",
     ),
     (
@@ -233,5 +233,5 @@ pub(super) const BY_TABLE: [(&str, &str, Kind); 8] = [
     (r"\baddress(es)?$", "^(line|unit)$", Address),
     (r"\b(credit|debit|payment) cards?$", "^(number|no)$", CardNumber),
     (r"\b(message|sms|call)s?$", "^(from|to)$", Username),
-    (r"\b(attachment|upload)s?$|添付", "^(name|original name|path)$", FreeText),
+    (r"\b(attachment|upload)s?$|添付", "^(original name|path)$", FreeText),
 ];

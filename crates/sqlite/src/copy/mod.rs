@@ -98,7 +98,6 @@ impl bokashi_connector::Source for Source {
             is_local: true,
             has_snapshot: true,
             keeps_constraints: true,
-            keeps_every_check: false,
             keeps_all_tables: true,
         }
     }
@@ -218,7 +217,13 @@ impl bokashi_connector::Source for Source {
             let sql = with_standard_names(&table.sql);
             for span in entries(&sql).iter().flat_map(|entry| expressions_after("check", entry)) {
                 let inputs = table.named_in(&sql[span.clone()]).into_iter().map(input).collect();
-                checks.push(Check { table: index, name: table.name.clone(), condition: sql[span].into(), inputs });
+                checks.push(Check {
+                    is_lifted: true,
+                    table: index,
+                    name: table.name.clone(),
+                    condition: sql[span].into(),
+                    inputs,
+                });
             }
         }
         Ok(checks)
