@@ -20,7 +20,8 @@ APP = r"""
     create table grants (id serial primary key, payload text);
     create table sessions (session_key varchar(40) primary key, session_data text not null, key text, code text);
     create table genre (id int primary key, name text not null);
-    create view person as select n, 'Priya' || chr(96 + n % 26 + 1) || chr(97 + n / 26) as given from generate_series(1, 60) n;
+    create view person as select n, 'Priya' || chr(96 + n % 26 + 1) || chr(97 + n / 26) as given
+        from generate_series(1, 60) n;
     insert into users select n, '@' || lower(given) || ':acme.chat', given || ' Dubois', lower(given) || '_d',
         lower(given) || '@planted.org', 'https://www.linkedin.com/in/' || given, (array['active', 'locked'])[n % 2 + 1],
         '履歴書_' || given || ' Dubois.pdf', (58310000 + n * 7919)::text, '07700 9001' || (10 + n),
@@ -76,13 +77,14 @@ def test_the_policy_names_its_doubts_and_the_references_that_it_found(project, a
 
 
 def test_what_only_looks_like_a_key_or_an_amount_is_masked(project, postgres):
-    source = postgres.create("""create table riders (id uuid primary key, auth_uid text, c09 bigint, share uuid, bytes bigint);
+    source = postgres.create("""
+        create table riders (id uuid primary key, auth_uid text, c09 bigint, share uuid, bytes bigint);
         create table sessions (uuid uuid primary key, rider_id uuid);
         create table trips (rider_id uuid references riders, latitude float8, handled text);
         create table stores (latitude float8); create table settings (key text primary key);
         create table positions (lock char(1) default 'X' check (lock = 'X'), instance text default 'master');
-        insert into riders select gen_random_uuid(), 640713189 + n * 977, 447700937817 + n * 31, gen_random_uuid(), 5e10 + n
-            from generate_series(1, 30) n;
+        insert into riders select gen_random_uuid(), 640713189 + n * 977, 447700937817 + n * 31, gen_random_uuid(),
+            5e10 + n from generate_series(1, 30) n;
         insert into sessions select gen_random_uuid(), id from riders; insert into stores values (35.6);
         insert into trips select id, 35 + random(), (array['mary_smith', 'john_brown'])[bytes % 2 + 1] from riders;
         insert into positions default values; insert into settings values ('theme'), ('smtp_host')""")
