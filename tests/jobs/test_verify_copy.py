@@ -107,3 +107,13 @@ def test_a_source_in_another_encoding(project):
     project.run("verify", "out.csv", "--source", "t.csv", "--encoding", "cp932")
     (project / "bad.csv").write_text("id,氏名\n1,見本 花子\n")
     project.run("verify", "bad.csv", "--source", "t.csv", "--encoding", "cp932", status=1)
+
+
+@pytest.mark.parametrize("text", ["see Ann Oyelaran today", "御手洗紗季様へ", "by kwame_kowalczyk"])
+def test_logins_and_names_that_the_source_keeps_in_two_halves(project, text):
+    (project / "t.csv").write_text("first_name,last_name,login,x\nAnn,Oyelaran,kwame_kowalczyk,\n紗季,御手洗,saki,\n")
+    project.masks(first_name="redact", last_name="redact", login="hash")
+    project.run("copy", "t.csv", "out.csv")
+    project.run("verify", "out.csv", "--source", "t.csv")
+    (project / "out.csv").write_text((project / "out.csv").read_text().replace(",\n", f",{text}\n", 1))
+    assert "out.x" in project.run("verify", "out.csv", "--source", "t.csv", status=1).stdout

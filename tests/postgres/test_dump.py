@@ -70,3 +70,11 @@ def test_rows_only_names_a_column_that_has_no_place(project, postgres, source):
     target = postgres.create(f"{SCHEMA} alter table app.users drop note")
     assert "note" in project.run("copy", source, target, "--rows-only", status=2).stderr
     assert target.rows("table app.users") == []
+
+
+def test_rows_only_brings_the_permissions_that_other_rows_refer_to(project, postgres):
+    schema = "create table auth_permission (id int primary key, codename text); insert into auth_permission values"
+    source, target = postgres.create(f"{schema} (1, 'view')"), postgres.create(f"{schema} (1, 'delete')")
+    project.rules()
+    project.run("copy", source, target, "--rows-only", "--replace", "--destroy", target.name)
+    assert target.rows("table auth_permission") == [(1, "view")]

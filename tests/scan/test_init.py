@@ -100,6 +100,24 @@ def test_what_only_looks_like_a_key_or_an_amount_is_masked(project, postgres):
     project.run("verify", project.copy(source), "--source", source)
 
 
+def test_logins_are_masked_among_codes_and_as_keys_and_a_few_make_no_reference(project, postgres):
+    source = postgres.create("""create table users (id int primary key, username text unique, uuid uuid);
+        create table tickets (id int, closer text, votes jsonb, cc jsonb); create table queues (mailbox_user text);
+        insert into users select n, 'zq' || translate(md5(n::text), '0123456789', 'ghijklmnop')::char(12), gen_random_uuid()
+            from generate_series(1, 90) n;
+        insert into tickets select id, case when id = 7 then username else (array['auto', 'bot'])[id % 2 + 1] end,
+            jsonb_build_object(username, true), jsonb_build_array(username || '@planted.org') from users;
+        insert into queues select username from users where id <= 3""")
+    project.run("init", source)
+    assert not yaml.safe_load((project / "bokashi.yml").read_text())["references"]
+    copy = project.copy(source)
+    dump = "\n".join(copy.dump("--data-only"))
+    assert not [it for it in source.values("select unnest(array[username, uuid::text]) from users") if it in dump]
+    assert copy.values("select count(*) from queues join users on username = mailbox_user") == [3]
+    assert all("@example." in it for it in copy.values("select cc ->> 0 from tickets"))
+    project.run("verify", copy, "--source", source)
+
+
 def test_write_removes_the_rules_of_dropped_columns(project, app):
     app.rows("alter table users drop photo, drop is_admin; drop table tokens; alter table genre add position int")
     report = json.loads(project.run("scan", app, "--write", "--json").stdout)

@@ -151,11 +151,12 @@ impl SampledColumn {
 
 /// As much of a value as a sample keeps.
 pub(crate) fn beginning(value: &str) -> &str {
-    value.char_indices().nth(LENGTH).map_or(value, |(end, _)| &value[..end])
+    if value.len() <= LENGTH { value } else { value.char_indices().nth(LENGTH).map_or(value, |(end, _)| &value[..end]) }
 }
 
 /// The same in any letter case, and in every run.
 pub fn digest_of(value: &str) -> u64 {
+    let value = beginning(value);
     let has_capitals = value.bytes().any(|it| it.is_ascii_uppercase());
     let lower = if has_capitals { Cow::Owned(value.to_ascii_lowercase()) } else { Cow::Borrowed(value) };
     BuildHasherDefault::<DefaultHasher>::new().hash_one(&*lower)

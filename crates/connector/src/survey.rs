@@ -76,7 +76,10 @@ impl<'a> Survey<'a> {
     /// What a search for a tagged column's raw values must know of it.
     pub fn nature(&self, id: ColumnId, sampled: &SampledColumn) -> Nature {
         let names = [self.policy.label(self.classification.of(id)).unwrap_or_default(), sampled.name.as_str()];
-        Nature { holds_names: names.into_iter().any(|it| kind_named(it) == Some(Kind::Name)), is_faked: false }
+        Nature {
+            holds_names: names.into_iter().any(|it| kind_named(it).is_some_and(Kind::names_people)),
+            is_faked: false,
+        }
     }
 
     /// The table that a partition is part of, or else the table itself.

@@ -53,7 +53,7 @@ impl Evidence {
     #[inline]
     pub fn note(&mut self, cell: &[u8]) {
         self.cells += 1;
-        if cell.len() < SHORTEST {
+        if cell.len() < SHORTEST || self.shape.is_some() {
             return;
         }
         let sum = cell.iter().fold(0, |sum: u64, byte| sum.wrapping_add(WEIGHTS[usize::from(*byte)]));
@@ -74,11 +74,9 @@ impl Evidence {
             cell.contains(&b'$')
                 || cell.windows(3).any(|it| matches!(it, b"eyJ" | b"AKI" | [b'g', b'h', _] | b"sk_" | b"xox" | b"---"))
         };
-        if self.shape.is_none() {
-            let is_address = memchr::memchr2(b'@', b'%', cell).is_some() && has(Kind::Email);
-            let token = || (may_be_token() && has(Kind::Credential)).then_some(Kind::Credential);
-            self.shape = is_address.then_some(Kind::Email).or_else(token);
-        }
+        let is_address = memchr::memchr2(b'@', b'%', cell).is_some() && has(Kind::Email);
+        let token = || (may_be_token() && has(Kind::Credential)).then_some(Kind::Credential);
+        self.shape = is_address.then_some(Kind::Email).or_else(token);
         let mut at = 0;
         while let Some(start) = cell[at..].iter().position(u8::is_ascii_digit).map(|it| at + it) {
             at = self.note_number(cell, start);

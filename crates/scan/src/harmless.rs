@@ -35,6 +35,8 @@ pub struct Counts {
     /// Whether its numbers and dates are text too, as in a CSV file.
     pub is_untyped: bool,
     pub is_enum: bool,
+    /// Whether its table has a column `id`.
+    pub is_beside_id: bool,
 }
 
 impl Finding {
@@ -53,8 +55,12 @@ pub fn doubt(subject: &Subject, counts: Counts) -> Option<Finding> {
     }
     let has_uuids = *subject.ty.element() == Type::Uuid
         || (!subject.values.is_empty() && subject.values.iter().all(|it| is_uuid(it)));
+    // Where rows have an `id`, such a column is for links, and whoever has the link may get in.
+    let is_second_key = counts.is_beside_id && counts.filled > 0 && subject.column.to_lowercase().ends_with("uid");
     let reason = match subject.ty.element() {
-        _ if has_uuids && !names::is_plain_key(subject) => "its UUIDs may be secrets, and no mere keys",
+        _ if has_uuids && (!names::is_plain_key(subject) || is_second_key) => {
+            "its UUIDs may be secrets, and no mere keys"
+        }
         Type::Integer { .. } | Type::Decimal(_) if holds_long_numbers(subject, counts) => {
             "its numbers are as long as phone numbers"
         }
@@ -134,7 +140,7 @@ fn is_amount(value: &str) -> bool {
 }
 
 fn is_trait(value: &str) -> bool {
-    TRAITS.split_whitespace().any(|it| it.eq_ignore_ascii_case(value))
+    value.split([' ', '_', '-']).any(|word| TRAITS.split_whitespace().any(|it| it.eq_ignore_ascii_case(word)))
 }
 
 fn is_flag(value: &str) -> bool {

@@ -2,6 +2,7 @@
 #![doc(hidden)]
 
 mod certain;
+mod documents;
 mod harmless;
 mod masks;
 mod names;
@@ -14,10 +15,10 @@ use bokashi_mask::Type;
 pub use certain::Evidence;
 pub use harmless::{Counts, doubt, is_spelt_out};
 pub use masks::{Constraints, fits};
-pub use names::{is_key, records_migrations};
+pub use names::{is_frameworks_table, is_key, records_migrations};
 pub use needles::{Index, Nature, Needles};
 pub use sieve::{Digester, Sieve, information};
-pub use stand_ins::{SourceTraits, is_japanese, is_prose, shared_ending};
+pub use stand_ins::{NamePart, SourceTraits, is_japanese, is_prose, shared_ending};
 
 /// A finding below this confidence is marked for review.
 const SURE: u8 = 80;
@@ -104,6 +105,10 @@ impl Kind {
             Kind::FreeText => ("free_text", "free text"),
             Kind::Unknown => ("unknown", "values of an unknown kind"),
         }
+    }
+
+    pub fn names_people(self) -> bool {
+        [Kind::Name, Kind::Username].contains(&self)
     }
 
     pub fn plural(self) -> &'static str {

@@ -15,7 +15,7 @@ use std::sync::LazyLock;
 
 use bokashi_mask::Type;
 pub(crate) use harmless::{is_catalogue, is_code, is_coordinate, is_plain_key, is_quantity};
-pub use harmless::{is_key, records_migrations};
+pub use harmless::{is_frameworks_table, is_key, records_migrations};
 use owners::{Owner, Qualifier};
 use regex::Regex;
 use rules::Weight::{self, *};

@@ -34,6 +34,7 @@ pub(crate) enum Weight {
 /// What is known of a tagged column besides its values.
 #[derive(Clone, Copy, Default)]
 pub struct Nature {
+    /// People's own, or their logins.
     pub holds_names: bool,
     /// Whether a mask makes up values that could be someone's.
     pub is_faked: bool,
@@ -133,11 +134,19 @@ pub(crate) fn weigh(text: &str, Nature { holds_names, is_faked }: Nature) -> Opt
         () if is_address(text) => Weight::Telling,
         () if is_faked || !is_varied => Weight::Word,
         () if length >= 8 && text.chars().filter(char::is_ascii_digit).count() >= 3 => Weight::Telling,
-        () if holds_names && (is_wide || (words > 1 && length >= 7)) => Weight::FullName,
+        () if holds_names && (is_wide || (words > 1 && length >= 7) || is_rare_login(text)) => Weight::FullName,
         () if length >= 24 || (length >= 12 && (is_wide || text.starts_with(char::is_numeric))) => Weight::FullName,
         () => Weight::Word,
     };
     Some((weight, None))
+}
+
+/// Such as `kwame_kowalczyk`. Those of programs and offices are also among an application's own words.
+fn is_rare_login(text: &str) -> bool {
+    let common =
+        "admin system bot api test guest user service support anonym moderat default deleted unknown root import";
+    let shortest = if text.contains(['_', '.']) { 8 } else { 12 };
+    text.len() >= shortest && !common.split(' ').any(|it| text.contains(it))
 }
 
 /// Milliseconds since 1970 have 13 digits, and may be in any table.

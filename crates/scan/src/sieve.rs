@@ -43,7 +43,12 @@ pub fn information(value: &str) -> f64 {
         _ if c.is_alphabetic() => 6.0,
         _ => 0.0,
     };
-    value.chars().map(bits).sum()
+    // A document's keys are the same in every row.
+    if value.starts_with('{') {
+        leaves(value).flat_map(str::chars).map(bits).sum()
+    } else {
+        value.chars().map(bits).sum()
+    }
 }
 
 /// The texts and numbers in a JSON document or an array, without its keys.

@@ -1,9 +1,8 @@
 //! The masks that give a copy values on which an application can run.
 
-use std::collections::BTreeSet;
-
 use bokashi_mask::{JsonPath, Mask, Type};
 
+use crate::documents::Paths;
 use crate::{Kind, Subject};
 
 /// So many different values with one ending show that it is no one's own.
@@ -23,6 +22,24 @@ pub fn shared_ending(values: &[String]) -> Option<&str> {
     let first = values.first().filter(|it| values.len() >= FEWEST_ENDINGS && it.starts_with('@'))?;
     let ending = &first[first.find(':')?..];
     values.iter().all(|it| it.ends_with(ending)).then_some(ending)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum NamePart {
+    Given,
+    Family,
+}
+
+impl NamePart {
+    /// What a column of people's names holds, by its own name.
+    pub fn of(column: &str) -> Option<NamePart> {
+        let name = column.to_lowercase();
+        let is_called =
+            |within: &[&str], whole: [&str; 2]| within.iter().any(|it| name.contains(it)) || whole.contains(&&*name);
+        let given = is_called(&["first", "given", "middle", "fore", "fname"], ["名", "mei"]).then_some(NamePart::Given);
+        given.or(is_called(&["last", "family", "surname", "maiden", "lname", "苗字"], ["姓", "sei"])
+            .then_some(NamePart::Family))
+    }
 }
 
 pub fn is_japanese(text: &str) -> bool {
@@ -50,8 +67,9 @@ impl Kind {
             {
                 // A scrambled address could be a stranger's, and would not be its owner's fake.
                 let fake = Mask::Fake { kind: format!("{}.email", if is_in_japan { "ja" } else { "en" }), by: None };
-                let addresses = keys_of_addresses(values).into_iter().map(|key| (format!("$..{key}"), fake.clone()));
-                let paths = [("$".into(), scramble())].into_iter().chain(addresses);
+                let Paths { addresses, keys } = Paths::of(values);
+                let scrambled = ["$".into()].into_iter().chain(keys).map(|path| (path, scramble()));
+                let paths = scrambled.chain(addresses.into_iter().map(|path| (path, fake.clone())));
                 let paths = paths.filter_map(|(path, mask)| Some((JsonPath::parse(&path)?, mask))).collect();
                 return vec![Mask::Json { paths, keep_rest: false }];
             }
@@ -68,17 +86,8 @@ impl Kind {
             }
             Kind::Name if is_in('ァ'..='ヶ') => "name_kana",
             Kind::Name if is_in('ぁ'..='ゖ') => "name_hira",
-            Kind::Name
-                if is_called(&["first", "given", "middle", "fore", "fname"]) || ["名", "mei"].contains(&&*name) =>
-            {
-                "given_name"
-            }
-            Kind::Name
-                if is_called(&["last", "family", "surname", "maiden", "lname", "苗字"])
-                    || ["姓", "sei"].contains(&&*name) =>
-            {
-                "family_name"
-            }
+            Kind::Name if NamePart::of(&name) == Some(NamePart::Given) => "given_name",
+            Kind::Name if NamePart::of(&name) == Some(NamePart::Family) => "family_name",
             Kind::Name => "name",
             Kind::Email => "email",
             Kind::Phone if is_called(&["mobile", "cell", "携帯"]) => "mobile",
@@ -120,18 +129,6 @@ impl Kind {
             _ => *mask == self.usual_masks()[1],
         }
     }
-}
-
-/// Only keys that say so themselves, since any other could be someone's name.
-fn keys_of_addresses(documents: &[String]) -> BTreeSet<&str> {
-    let members = documents.iter().flat_map(|it| it.split("\":").zip(it.split("\":").skip(1)));
-    let with_addresses = members.filter_map(|(before, after)| {
-        let value = after.trim_start().strip_prefix('"')?.split('"').next()?;
-        before.rsplit('"').next().filter(|_| crate::values::kind_of(value) == Some(Kind::Email))
-    });
-    let is_plain = |key: &&str| key.bytes().all(|it| it.is_ascii_alphabetic() || it == b'_');
-    let says_so = |key: &&str| ["to", "from", "cc", "bcc"].contains(key) || crate::kind_named(key) == Some(Kind::Email);
-    with_addresses.filter(is_plain).filter(says_so).collect()
 }
 
 fn is_file_name(value: &str) -> bool {

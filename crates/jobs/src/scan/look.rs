@@ -7,7 +7,7 @@ use bokashi_connector::{Connector, Source, SourceOptions, TableKind, matching};
 use bokashi_mask::Type;
 use bokashi_policy::{Catalog, Code, ColumnId, Problem, listed};
 use bokashi_scan::{
-    Counts, Finding, Kind, Nature, Needles, Subject, assess_table, doubt, is_spelt_out, kind_named, records_migrations,
+    Counts, Finding, Kind, Nature, Needles, Subject, assess_table, doubt, is_frameworks_table, is_spelt_out, kind_named,
 };
 
 use crate::Problems;
@@ -56,11 +56,12 @@ impl Looked {
         }
         // A rare value need not be among those that were kept.
         let certain = column.evidence.in_all().filter(|_| found.is_none()).map(Finding::among_others);
-        if records_migrations(&self.name) {
+        if is_frameworks_table(&self.name) {
             return found.filter(|it| it.is_sure() && column.evidence.in_all().is_some()).or(certain);
         }
         let SampledColumn { filled, is_untyped, is_enum, .. } = *column;
-        let counts = Counts { filled, distinct: column.distinct(), is_untyped, is_enum };
+        let is_beside_id = self.columns.iter().any(|it| it.name.folded() == "id");
+        let counts = Counts { filled, distinct: column.distinct(), is_untyped, is_enum, is_beside_id };
         found.or(certain).or_else(|| doubt(&self.subject(at), counts))
     }
 }
@@ -142,7 +143,7 @@ impl Look {
         let (mut needles, mut changes, mut vouched) = (Needles::default(), HashMap::new(), Vec::new());
         for (source, (_, column, finding)) in doubted.iter().enumerate() {
             let nature =
-                Nature { holds_names: finding.as_ref().is_some_and(|it| it.kind == Kind::Name), is_faked: false };
+                Nature { holds_names: finding.as_ref().is_some_and(|it| it.kind.names_people()), is_faked: false };
             needles.set(
                 source,
                 column.values.iter().map(String::as_str).filter(|it| it.parse::<f64>().is_err()),
@@ -150,7 +151,7 @@ impl Look {
             );
         }
         let index = needles.index();
-        for (place, column, _) in harmless.iter().filter(|(it, ..)| !records_migrations(&self.tables[it.0].name)) {
+        for (place, column, _) in harmless.iter().filter(|(it, ..)| !is_frameworks_table(&self.tables[it.0].name)) {
             for (source, _) in index.sources_in(column.values.iter().map(String::as_str)) {
                 let ((table, at), other, finding) = doubted[source];
                 let comparable = || other.digests.iter().filter(|it| column.would_keep(**it));

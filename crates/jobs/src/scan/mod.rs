@@ -8,7 +8,7 @@ mod propose;
 mod references;
 mod rules;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use bokashi_connector::{ReadOptions, SourceOptions};
@@ -17,6 +17,7 @@ use bokashi_scan::Kind;
 pub use init::{Dbt, init};
 use look::Look;
 use propose::{Proposal, Proposer};
+use references::Undeclared;
 use serde::Serialize;
 
 use super::dbt::{Artifacts, Classified, Classifier, ClassifyScope};
@@ -146,11 +147,16 @@ fn judge(classifier: &Classifier, look: &Look, request: &Request, problems: &mut
             && classification.of(it.parent) != Class::Clear
             && stated.iter().all(|known| known.child != it.child)
     };
-    let references = Vec::from_iter(references::undeclared(look).into_iter().filter(is_new));
+    let Undeclared { references, overlaps } = references::undeclared(look);
+    let [references, overlaps] = [references, overlaps].map(|all| Vec::from_iter(all.into_iter().filter(is_new)));
     let is_live = request.is_for_live_masks || !policy.roles.is_empty() || classifier.dbt.is_some();
-    let (links, stand_ins) =
-        ([&look.catalog.links[..], &stated, &references].concat(), look.source.capabilities().is_local && !is_live);
-    let proposals = proposer.propose(look, &problems.require(choose::groups(look, &catalog, &links, stand_ins))?);
+    let (links, stand_ins) = (
+        [&look.catalog.links[..], &stated, &references, &overlaps].concat(),
+        look.source.capabilities().is_local && !is_live,
+    );
+    let mut proposals = proposer.propose(look, &problems.require(choose::groups(look, &catalog, &links, stand_ins))?);
+    let overlapping = HashSet::<_>::from_iter(overlaps.iter().map(|it| it.child));
+    proposals.iter_mut().for_each(|it| it.is_doubtful |= it.tag.is_some() && overlapping.contains(&it.id));
 
     let reference = |it: &Link| ReferenceReport { from: catalog.describe(it.child), to: catalog.describe(it.parent) };
     let mut report = Report { references: references.iter().map(reference).collect(), ..Report::default() };

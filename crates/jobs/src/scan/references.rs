@@ -52,6 +52,14 @@ impl Column<'_> {
         (!is_foreign, self.sampled.distinct(), self.sampled.is_unique, Reverse(self.id))
     }
 
+    fn surely_refers_to(&self, parent: &Column, shared: usize) -> bool {
+        let comparable = self.sampled.digests.iter().filter(|it| parent.sampled.would_keep(**it)).count();
+        let is_whole = shared == comparable || parent.sampled.filled * 5 >= DEPTH * 4;
+        self.is_named_for(parent)
+            || bokashi_scan::is_key(self.sampled.name.as_str())
+            || (is_whole && shared as u64 >= FEWEST_UNIQUE)
+    }
+
     /// `shared` of its digests are the other's.
     fn refers_to(&self, parent: &Column, shared: usize) -> bool {
         let comparable = self.sampled.digests.iter().filter(|it| parent.sampled.would_keep(**it)).count();
@@ -64,7 +72,14 @@ impl Column<'_> {
 }
 
 /// For each column that has no foreign key, the unique column whose values it holds, if there is one.
-pub fn undeclared(look: &Look) -> Vec<Link> {
+#[derive(Default)]
+pub struct Undeclared {
+    pub references: Vec<Link>,
+    /// These share too few values for a subset to go by, as staff who are customers too do. They only share a tag.
+    pub overlaps: Vec<Link>,
+}
+
+pub fn undeclared(look: &Look) -> Undeclared {
     let could_be_key = |it: &SampledColumn| {
         !it.is_enum
             && it.filled > 0
@@ -96,13 +111,18 @@ pub fn undeclared(look: &Look) -> Vec<Link> {
             shared
                 .insert(at, digests.iter().filter(|it| parents[at].sampled.digests.binary_search(it).is_ok()).count());
         }
-        let fitting = shared
-            .into_iter()
-            .filter(|&(at, count)| count > 0 && child.refers_to(parents[at], count))
-            .map(|(at, _)| parents[at]);
-        let above = fitting.filter(|it| it.id != child.id && (!is_unique(child) || it.rank() > child.rank()));
-        let parent = above.max_by_key(|it| (child.is_named_for(it), it.rank()))?;
-        Some(Link { parent: parent.id, child: child.id, kind: LinkKind::ForeignKey })
+        let fitting = shared.into_iter().map(|(at, count)| (parents[at], count));
+        let fitting = fitting.filter(|&(parent, count)| count > 0 && child.refers_to(parent, count));
+        let above = fitting.filter(|(it, _)| it.id != child.id && (!is_unique(child) || it.rank() > child.rank()));
+        let (parent, count) = above.max_by_key(|(it, _)| (child.is_named_for(it), it.rank()))?;
+        Some((
+            Link { parent: parent.id, child: child.id, kind: LinkKind::ForeignKey },
+            child.surely_refers_to(parent, count),
+        ))
     };
-    columns.iter().filter(|it| !declared.contains(&it.id)).filter_map(link).collect()
+    let mut found = Undeclared::default();
+    for (link, is_sure) in columns.iter().filter(|it| !declared.contains(&it.id)).filter_map(link) {
+        if is_sure { &mut found.references } else { &mut found.overlaps }.push(link);
+    }
+    found
 }

@@ -156,7 +156,7 @@ fn read_source(pairs: &Pairs, hidden: &[HiddenColumns], sieve: &Sieve) -> Result
         for (cells, column) in hidden[at].cells(&batch).zip(first[at]..) {
             let mut count = 0;
             for cell in cells {
-                with_text(cell, |text| count += u64::from(sieve.add(text, tagged[column].nature)));
+                with_text(&cell, |text| count += u64::from(sieve.add(text, tagged[column].nature)));
             }
             rare[column].fetch_add(count, Relaxed);
         }
@@ -261,7 +261,7 @@ fn confirm(pairs: &Pairs, hidden: &[HiddenColumns], digester: &Digester, outcome
                     found.extend(wanted.contains(&it.digest).then_some(it))
                 })
             };
-            cells.into_iter().for_each(|cell| with_text(cell, &mut take));
+            cells.into_iter().for_each(|cell| with_text(&cell, &mut take));
             let mut met = locked(&met[column]);
             for value in found {
                 let (count, _) = met.entry(value.digest).or_insert((0, value.is_unique));

@@ -108,7 +108,7 @@ fn not_hunted(pairs: &Pairs, outcome: &Outcome) -> Vec<NotHunted> {
             () if column.is_dense() || column.is_category() => {
                 add(name, "any column could have such values, so only its own copy was compared", false)
             }
-            () => add(name, "its values are common words or numbers, which count only as a whole column", false),
+            () => add(name, "its values are single words or short numbers, which count only as a whole column", false),
         }
     }
     for table in pairs.source_tables() {

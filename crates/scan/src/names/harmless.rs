@@ -20,8 +20,10 @@ const COORDINATES: &str = r"\b(lat|latitude|lng|lon|longitude|geo ?hash|quad ?ke
 /// Those whose coordinates anyone can look up.
 const PUBLIC_PLACES: &str = r"\b(store|shop|branch|warehouse|office|school|station|cit(y|ie)|countr(y|ie)|region|state|airport|port|venue|hotel|facilit(y|ie)|zip code|postal code)(e?s)?\b|店|駅|施設|倉庫";
 const QUANTITIES: &str = r"\b(amount|total|sum|balance|price|cost|revenue|sales|budget|cents|yen|size|bytes|count|duration|length|offset|quota|limit|ms|ns|us|ts|at|time|timestamp|value|cap)\b|額|高|数|量";
-/// Where frameworks keep what their migrations and models are called. An application needs those names as they are.
-const LEDGERS: &str = r"\bmigrations?( lock| history)?$|^(ar internal metadata|alembic version|flyway schema history|databasechangelog(lock)?|goose db version|django content type|auth permission|sequelize meta|applied (module )?schemas?( deltas)?|schema (compat )?versions?|background updates)$";
+/// Where frameworks keep what their models are called. Other tables refer to these rows.
+const MODELS: [&str; 2] = ["django content type", "auth permission"];
+/// Where frameworks record their migrations.
+const LEDGERS: &str = r"\bmigrations?( lock| history)?$|^(ar internal metadata|alembic version|flyway schema history|databasechangelog(lock)?|goose db version|sequelize meta|applied (module )?schemas?( deltas)?|schema (compat )?versions?|background updates)$";
 
 struct Patterns {
     catalogues: Regex,
@@ -49,7 +51,11 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
     })
 });
 
-/// Whether a table of this name is a framework's record of its migrations or models.
+/// Whether a table of this name is a framework's own, whose names an application needs as they are.
+pub fn is_frameworks_table(table: &str) -> bool {
+    records_migrations(table) || MODELS.contains(&&*words(table))
+}
+
 pub fn records_migrations(table: &str) -> bool {
     PATTERNS.as_ref().is_ok_and(|it| it.ledgers.is_match(&words(table)))
 }

@@ -130,7 +130,7 @@ pub(super) const ANYWHERE: &[Rule] = &[
         Name,
         Doubtful,
         "(contact|recipient|signer|sender|guardian|spouse|guarantor|manager|tantou?sha)$|contact person",
-        "担当者$|代表者$|保護者$|受取人$|保証人$|配偶者$|申込者$|世帯主$",
+        "担当者?$|代表者$|保護者$|受取人$|保証人$|配偶者$|申込者$|世帯主$",
     ),
     (Location, PerhapsOfPeople, "lat(itude)?|lng|lon(gitude)?|gps|coordinates|geo location", "緯度|経度|位置情報"),
     (
@@ -142,7 +142,7 @@ pub(super) const ANYWHERE: &[Rule] = &[
     (
         Sensitive,
         Doubtful,
-        "ethnic(ity| group)?|race|religion|faith|creed|disabilit(y|ies)|nationalit(y|ies)|citizenship|sexual orientation|diagnosis|medical (history|conditions?)|allerg(y|ies)|criminal|marital( status)?",
+        "ethnic(ity| group)?|race|religion|faith|creed|disabilit(y|ies)|nationalit(y|ies)|citizenship|sexual orientation|diagnosis|icd|medical (history|conditions?)|allerg(y|ies)|criminal|marital( status)?",
         "国籍|宗教|人種|病歴|既往|障害(者|等級|区分)|アレルギー|犯罪歴|要配慮",
     ),
     (Sensitive, NotOfThings, "gender|sex|blood (type|group)|occupation|seibetsu", "性別|血液型|職業"),

@@ -125,8 +125,7 @@ impl Rule {
         let keeps_kind = !leaf.is_string() && matches!(self.mask, Mask::Permute | Mask::Bucket(_) | Mask::Constant(_));
         let text = match (&self.mask, leaf) {
             (Mask::Redact, Json::Number(_)) => return Ok(0.into()),
-            (Mask::Redact, Json::Bool(_)) => return Ok(false.into()),
-            (Mask::Scramble { .. }, flag @ Json::Bool(_)) => return Ok(flag),
+            (Mask::Redact | Mask::Scramble { .. }, Json::Bool(_)) => return Ok(false.into()),
             (Mask::Scramble { .. }, Json::Number(number)) => return Ok(self.scrambled(&number.to_string())),
             (Mask::Constant(_), Json::Bool(flag)) => flag.to_string(),
             (_, Json::Null | Json::Bool(_)) => return Ok(Json::Null),
