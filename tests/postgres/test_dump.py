@@ -57,7 +57,7 @@ def test_rows_only_leaves_the_migrations_schema_as_it_is(project, postgres, sour
     assert target.rows(read) == project.copy(source).rows(read)
     assert target.values("select distinct plan from app.users") == ["free"]
     assert target.values("table schema_migrations") == ["2"] and target.values(READS[3]) == [3]
-    assert [it for it in structure if it not in target.dump("--schema-only")] == []
+    assert target.dump("--schema-only") == structure
 
     target.rows("insert into app.users (mail) values ('mine')")
     project.run("copy", source, target, "--rows-only", "--replace", status=2)

@@ -20,7 +20,7 @@ APP = r"""
     create table grants (id serial primary key, payload text);
     create table sessions (session_key varchar(40) primary key, session_data text not null, key text, code text);
     create table genre (id int primary key, name text not null);
-    create view person as select n, 'Priya' || chr(96 + n % 26 + 1) || chr(97 + n / 26) as given
+    create view person as select n, 'Ngozi' || chr(96 + n % 26 + 1) || chr(97 + n / 26) as given
         from generate_series(1, 60) n;
     insert into users select n, '@' || lower(given) || ':acme.chat', given || ' Dubois', lower(given) || '_d',
         lower(given) || '@planted.org', 'https://www.linkedin.com/in/' || given, (array['active', 'locked'])[n % 2 + 1],
@@ -29,7 +29,7 @@ APP = r"""
     insert into tokens (user_id, token, device_id) select name, 'syt_' || md5(name || n), upper(left(md5(name), 10))
         from users, generate_series(1, 3) n;
     insert into audit (detail) select case when n <= 300 then jsonb_build_object('step', n)
-        else jsonb_build_object('to', 'priya' || n || '@planted.org') end from generate_series(1, 3000) n;
+        else jsonb_build_object('to', 'ngozi' || n || '@planted.org') end from generate_series(1, 3000) n;
     insert into calls (c07, score) select 'rang ' || given || ' Okonkwo about the biopsy', n from person;
     insert into sessions select 'planted' || md5(given), 'planted' || md5(n::text), md5(given) || 'abcdef01',
         'INV-' || upper(left(md5(given), 8)) from person;
@@ -49,7 +49,7 @@ def test_a_copy_holds_nothing_planted_and_keeps_its_joins(project, app):
     copy = project.copy(app)
     dump = "\n".join(copy.dump("--data-only")).lower()
     secrets = [
-        "priya",
+        "ngozi",
         "dubois",
         "okonkwo",
         "planted",
@@ -73,7 +73,7 @@ def test_the_policy_names_its_doubts_and_the_references_that_it_found(project, a
     assert policy["columns"]["public.tokens"]["user_id"] == policy["columns"]["public.users"]["name"]
     assert re.search(r"payload: \w+ +# review: it has no value", text)
     assert "ip" not in policy["columns"]["public.tokens"]["device_id"]
-    assert "priya" not in text.lower()
+    assert "ngozi" not in text.lower()
 
 
 def test_what_only_looks_like_a_key_or_an_amount_is_masked(project, postgres):

@@ -286,7 +286,12 @@ def test_on_snowflake_init_starts_from_what_is_attached(warehouse):
     warehouse.run("init", warehouse.url("x_prd"), "--policy", "new.yml")
     policy = yaml.safe_load((warehouse.project / "new.yml").read_text())
     assert policy["columns"]["RAW.T"] == {"A": "hide", "B": "pii", "D": "email"}
-    assert policy["columns"]["RAW.CUSTOMERS"] == {"NAME": "name", "MAIL": "email", "BIRTHDAY": "birth_date"}
+    assert policy["columns"]["RAW.CUSTOMERS"] == {
+        "NAME": "name",
+        "MAIL": "email",
+        "BIRTHDAY": "birth_date",
+        "RANK": "unknown",
+    }
 
 
 def test_a_policy_that_cannot_be_written_whole_is_not_left(project):

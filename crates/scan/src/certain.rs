@@ -49,13 +49,37 @@ struct Tally {
     whole: u64,
 }
 
+/// Its separators leave no room for anything that is looked for.
+#[inline]
+fn is_timestamp(cell: &[u8]) -> bool {
+    let is_fraction = |it: &u8| matches!(it, b'0'..=b'9' | b'.' | b':' | b'+' | b'-' | b'Z');
+    matches!(cell, [_, _, _, _, b'-' | b'/', _, _, b'-' | b'/', _, _, _, _, _, b':', _, _, b':', _, _, rest @ ..]
+        if rest.len() <= 13 && rest.iter().all(is_fraction))
+}
+
+/// Whether it has no byte from `%` to the end of ASCII, and no full-width form. It looks at eight bytes at once.
+#[inline]
+fn is_all_wide_letters(cell: &[u8]) -> bool {
+    const EACH: u64 = u64::MAX / 255;
+    let suspects = |bytes: &[u8; 8]| {
+        let word = u64::from_ne_bytes(*bytes);
+        let apart = word ^ (EACH * 0xef);
+        (((word & (EACH * 0x7f)) + EACH * 0x5b) & !word | apart.wrapping_sub(EACH) & !apart) & (EACH * 0x80)
+    };
+    cell.last_chunk().is_some_and(|last| suspects(last) == 0 && cell.as_chunks().0.iter().all(|it| suspects(it) == 0))
+}
+
 impl Evidence {
     #[inline]
     pub fn note(&mut self, cell: &[u8]) {
         self.cells += 1;
-        if cell.len() < SHORTEST || self.shape.is_some() {
-            return;
+        if cell.len() >= SHORTEST && !is_timestamp(cell) && !is_all_wide_letters(cell) && self.shape.is_none() {
+            self.weigh(cell);
         }
+    }
+
+    #[inline]
+    fn weigh(&mut self, cell: &[u8]) {
         let sum = cell.iter().fold(0, |sum: u64, byte| sum.wrapping_add(WEIGHTS[usize::from(*byte)]));
         let (digits, letters, wide) = (sum % LETTER, sum % AT_SIGN / LETTER, sum / WIDE);
         let is_suspect =
@@ -155,6 +179,8 @@ mod tests {
             ("宛先ａｎｎ＠ｅｘａｍｐｌｅ．ｊｐ", Kind::Email),
             ("?to=ann%40example.com", Kind::Email),
             ("4111111111111111", Kind::CardNumber),
+            ("2024-01-05 09:30:00 a@example.jp", Kind::Email),
+            ("あいうえおa@b.jpかきくけこ", Kind::Email),
             ("card 4111 1111 1111 1111 12/27", Kind::CardNumber),
             ("番号は１２３４－５６７８－９０１８です", Kind::IdNumber),
             ("ghp_16C7e42F292c6912E7710c838347Ae178B4a", Kind::Credential),
