@@ -38,6 +38,16 @@ def test_scramble_keeps_each_shape_and_keeps_values_apart(project):
     assert sorted(result) == every and sum(map(str.__eq__, every, result)) < 10
 
 
+def test_scramble_is_frozen(project):
+    values = ["AB-1234", "ok", "山田 たろう", "0123456789" * 5]
+    assert masked(project, "scramble", values) == [
+        "GE-8801",
+        "jg",
+        "訓驒 とおで",
+        "60348516096490559827049308599667274879144156933582",
+    ]
+
+
 def test_a_scrambled_uuid_is_another_uuid(project):
     uuids = [str(uuid.UUID(int=random.Random(n).getrandbits(128))) for n in range(50)]
     assert len({str(uuid.UUID(it)) for it in masked(project, "scramble", uuids)} - set(uuids)) == 50

@@ -88,7 +88,9 @@ impl<'p> Proposer<'p> {
         let base = label.map_or(kind.tag().into(), str::to_lowercase);
         let usual = (label.is_some() || kind.is_typical(&masks[1])).then(|| base.clone());
         let variant = match &masks[1] {
-            Mask::Fake { kind: fake, .. } if [Kind::Name, Kind::IdNumber].contains(&kind) && fake[3..] != base => fake[3..].to_owned(),
+            Mask::Fake { kind: fake, .. } if [Kind::Name, Kind::IdNumber].contains(&kind) && fake[3..] != base => {
+                fake[3..].to_owned()
+            }
             Mask::Fake { kind: fake, .. } if fake[3..] == base && masks[0] != usual_weak => format!("{base}_key"),
             Mask::Fake { kind: fake, .. } if fake[3..] == base => format!("{base}_{}", &fake[..2]),
             Mask::Scramble { last: 1.., .. } => "file_name".into(),

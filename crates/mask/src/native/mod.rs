@@ -1,5 +1,6 @@
 //! Masks applied inside the binary, a batch of one column at a time.
 
+mod bits;
 mod cells;
 mod fake;
 mod json;

@@ -3,10 +3,12 @@
 use std::ops::RangeInclusive;
 
 use aes::Aes256;
-use fpe::ff1::{FF1, FlexibleNumeralString};
+use aes::cipher::{BlockCipherEncrypt, KeyInit};
+use fpe::ff1::FF1;
 use sha2::{Digest, Sha256};
 
 use super::Cells;
+use super::bits::Bits;
 use crate::Key;
 
 type Ranges = &'static [RangeInclusive<u32>];
@@ -42,7 +44,7 @@ pub(super) struct Scrambler {
     last: usize,
     ending: String,
     cipher: Option<FF1<Aes256>>,
-    keyed: Sha256,
+    shuffler: Aes256,
 }
 
 enum Class {
@@ -80,7 +82,14 @@ impl Class {
 
     fn member(&self, rank: u32) -> char {
         let code = match self {
-            Class::Listed(ranges) => ranges.iter().cloned().flatten().nth(rank as usize),
+            Class::Listed(ranges) => {
+                let mut rest = rank;
+                ranges.iter().find_map(|it| {
+                    let code = it.start() + rest;
+                    rest = code.saturating_sub(it.end() + 1);
+                    it.contains(&code).then_some(code)
+                })
+            }
             Class::Block(codes) => codes.get(rank as usize).copied(),
         };
         code.and_then(char::from_u32).unwrap_or(char::REPLACEMENT_CHARACTER)
@@ -91,8 +100,9 @@ impl Scrambler {
     pub fn new(kept: [u32; 2], ending: &str, key: &Key) -> Scrambler {
         let key = key.derive("scramble");
         let cipher = FF1::new(&Sha256::digest(key.expose()), 2).ok();
+        let shuffler = Aes256::new(&<[u8; 32]>::from(Sha256::digest(key.derive("shuffle").expose())).into());
         let [first, last] = kept.map(|it| it as usize);
-        Scrambler { first, last, ending: ending.into(), cipher, keyed: Sha256::new_with_prefix(key.expose()) }
+        Scrambler { first, last, ending: ending.into(), cipher, shuffler }
     }
 
     pub fn apply(&self, cells: &[Option<&str>], is_padded: bool) -> Cells {
@@ -165,9 +175,7 @@ impl Scrambler {
             return Some(self.shuffle(number as u32, size as u32, tweak).into());
         }
         loop {
-            let digits = Vec::from_iter((0..bits).rev().map(|bit| (number >> bit & 1) as u16));
-            let digits = self.cipher.as_ref()?.encrypt(tweak, &FlexibleNumeralString::from(digits)).ok()?;
-            number = Vec::from(digits).into_iter().fold(0, |number, bit: u16| number << 1 | u128::from(bit));
+            number = self.cipher.as_ref()?.encrypt(tweak, &Bits { value: number, count: bits as usize }).ok()?.value;
             if number < size {
                 return Some(number);
             }
@@ -176,11 +184,17 @@ impl Scrambler {
 
     /// The swap-or-not shuffle of Hoang, Morris and Rogaway.
     fn shuffle(&self, mut number: u32, size: u32, tweak: &[u8]) -> u32 {
+        let drawn = |round: u8, input: u32| {
+            let mut block = [round; 16];
+            block[1..12].copy_from_slice(&tweak[..11]);
+            block[12..].copy_from_slice(&input.to_be_bytes());
+            let mut block = block.into();
+            self.shuffler.encrypt_block(&mut block);
+            u128::from_be_bytes(block.into()) as u64
+        };
         for round in 0..SHUFFLE_ROUNDS {
-            let keyed = self.keyed.clone().chain_update(tweak).chain_update([round]);
-            let offset = keyed.clone().finalize().first_chunk().map_or(0, |it| u64::from_be_bytes(*it));
-            let partner = ((offset % u64::from(size)) as u32 + size - number) % size;
-            if keyed.chain_update(number.max(partner).to_be_bytes()).finalize()[0] & 1 == 1 {
+            let partner = ((drawn(round, u32::MAX) % u64::from(size)) as u32 + size - number) % size;
+            if drawn(round, number.max(partner)) & 1 == 1 {
                 number = partner;
             }
         }
