@@ -1,7 +1,7 @@
 """dbt's hooks give each login what `apply` would."""
 
 import pytest
-from governed import DENIED
+from governed import DENIED, MAIL
 from support import hashed
 from transformed import Transformed
 
@@ -53,3 +53,15 @@ def test_held_columns_are_released_one_by_one(mart):
     assert "did you mean `mart.kept.a`" in mart.refusal("--release", "mart.kep.a")
     mart.apply("--release", "mart.kept.a")
     assert mart.ask("bi", query) == [raw[0], masked[1]]
+
+
+def test_the_hooks_keep_what_each_team_sees(mart):
+    mart.roles["support"] = {"tier": "strong", "sees": {"mail": "raw"}, "read": ["mart.*", "!mart.closed"]}
+    for name in ["open", "closed"]:
+        mart.dbt.write(f"models/mart/{name}.sql", "{{ config(materialized='table') }} select id, mail " + SOURCE)
+    mart.start()
+    seen = [mart.mail(role, f"mart_masked.{name}") for role in ["support", "bi"] for name in ["open", "closed"]]
+    assert seen == [MAIL, DENIED, hashed(MAIL), hashed(MAIL)]
+    assert mart.plan() == []
+    # Packages of earlier releases look for this key, and stop without it.
+    assert not mart.admin.values("""select 1 from pg_shdescription where description like '%"dbt":%'""")

@@ -1,7 +1,7 @@
 //! The roles that carry tiers on the server, which are all that a mask asks about its reader.
 //!
 //! Each tier has one carrier for those who lift all that they read, and one for each table pattern on which some role
-//! has it. So taking a tier or a pattern from a role is one REVOKE, and changes no mask.
+//! has it. So taking a tier or a pattern from a role is one REVOKE, and changes no mask. Likewise for `sees`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -10,14 +10,29 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{LiveRole, Model, Path};
-use bokashi_policy::{Code, Problem, TableName, TablePattern, Tier, listed};
+use bokashi_policy::{Code, Problem, TableName, TablePattern, TagId, Tier, listed};
 
 /// What holding a carrier gives. It is stored in the role's comment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Carrier {
-    pub tier: String,
+    #[serde(flatten)]
+    pub gives: Carried,
     /// A table pattern. `None` is every table.
     pub on: Option<String>,
+    /// The patterns that it leaves out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Carried {
+    /// On the columns with the tag, or else on all.
+    Tier {
+        tier: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        tag: Option<String>,
+    },
 }
 
 /// A table pattern on which some roles have a tier.
@@ -26,6 +41,8 @@ pub struct Scope<'p> {
     /// Ten digits that depend on nothing but the pattern.
     pub id: String,
     pub tiers: BTreeSet<Tier>,
+    /// Likewise, on one tag's columns.
+    pub(crate) sees: BTreeSet<(TagId, Tier)>,
     pub(crate) pattern: &'p TablePattern,
     /// The other relations whose masks reach a reader through a view that the pattern matches.
     pub(crate) behind: BTreeSet<Path>,
@@ -33,13 +50,40 @@ pub struct Scope<'p> {
 
 impl fmt::Display for Carrier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "tier {} on {}", self.tier, self.on.as_deref().unwrap_or("all that its holder reads"))
+        match &self.gives {
+            Carried::Tier { tier, tag: None } => write!(f, "tier {tier}")?,
+            Carried::Tier { tier, tag: Some(tag) } => write!(f, "{tag} at tier {tier}")?,
+        }
+        write!(f, " on {}", self.on.as_deref().unwrap_or("all that its holder reads"))?;
+        self.except.iter().try_for_each(|pattern| write!(f, ", !{pattern}"))
     }
 }
 
 impl Carrier {
+    pub(crate) fn new(gives: Carried, on: Option<&TablePattern>) -> Carrier {
+        let except = on.iter().flat_map(|it| it.except()).map(ToString::to_string).collect();
+        Carrier { gives, on: on.map(ToString::to_string), except }
+    }
+
+    /// Whether its name says it all, so that its comment need not.
+    pub fn is_plain(&self) -> bool {
+        self.on.is_none() && matches!(self.gives, Carried::Tier { tag: None, .. })
+    }
+
+    /// With the tag on which alone it holds.
+    pub fn tier(&self) -> Option<(&str, Option<&str>)> {
+        let Carried::Tier { tier, tag } = &self.gives;
+        Some((tier, tag.as_deref()))
+    }
+
+    /// Whether it holds wherever the other does.
+    pub(crate) fn covers(&self, other: &Carrier) -> bool {
+        self.on.is_none() || (self.on == other.on && self.except.iter().all(|it| other.except.contains(it)))
+    }
+
     pub(crate) fn pattern(&self) -> Option<Result<TablePattern, Problem>> {
-        self.on.as_deref().map(TablePattern::parse)
+        let except = self.except.iter().map(|it| TablePattern::parse(it)).collect::<Result<Vec<_>, _>>();
+        self.on.as_deref().map(|on| Ok(TablePattern::parse(on)?.without(&except?)))
     }
 }
 
@@ -51,16 +95,25 @@ pub(crate) fn digits(text: &str) -> String {
 
 pub(crate) fn scopes<'p>(roles: &[LiveRole<'p>]) -> Result<BTreeMap<String, Scope<'p>>, Problem> {
     let mut scopes = BTreeMap::new();
-    for (tier, patterns) in roles.iter().filter_map(|role| role.rules.tier.zip(role.scope.as_ref())) {
-        for &pattern in patterns {
+    for (role, (tag, tier)) in roles.iter().flat_map(|role| role.tiers().map(move |it| (role, it))) {
+        for &pattern in role.scope.iter().flatten() {
             let id = digits(&pattern.canonical());
-            let new = Scope { id: id.clone(), tiers: BTreeSet::new(), pattern, behind: BTreeSet::new() };
+            let new = Scope {
+                id: id.clone(),
+                tiers: BTreeSet::new(),
+                sees: BTreeSet::new(),
+                pattern,
+                behind: BTreeSet::new(),
+            };
             let scope: &mut Scope = scopes.entry(id).or_insert(new);
             if scope.pattern.canonical() != pattern.canonical() {
                 let problem = format!("the patterns `{}` and `{pattern}` would share a role's name", scope.pattern);
                 return Err(Code::InvalidPolicy.error(problem).help("put the database's name before one of them"));
             }
-            scope.tiers.insert(tier);
+            match tag {
+                Some(tag) => scope.sees.insert((tag, tier)),
+                None => scope.tiers.insert(tier),
+            };
         }
     }
     Ok(scopes)
@@ -69,7 +122,8 @@ pub(crate) fn scopes<'p>(roles: &[LiveRole<'p>]) -> Result<BTreeMap<String, Scop
 impl<'p> Model<'p> {
     /// `raw` and the tiers that some role has, most revealing first.
     pub fn tiers(&self) -> BTreeSet<Tier> {
-        let held = self.roles.iter().filter_map(|role| role.rules.tier).filter(|_| !self.is_masked_copy());
+        let held =
+            self.roles.iter().flat_map(|role| role.tiers()).map(|(_, tier)| tier).filter(|_| !self.is_masked_copy());
         held.chain([Tier::RAW]).collect()
     }
 
@@ -107,30 +161,55 @@ impl<'p> Model<'p> {
         [self.tier_role(tier)].into_iter().chain(scoped.map(|scope| self.carrier(tier, scope))).collect()
     }
 
+    /// Whoever holds one of them has the tier on the relation's columns with the tag, by `sees`.
+    pub fn tag_carriers_on(&self, path: &Path, tag: TagId, tier: Tier) -> Vec<String> {
+        let lifts =
+            self.roles.iter().any(|role| role.scope.is_none() && role.tiers().any(|it| it == (Some(tag), tier)));
+        let scoped = self.scopes_on(path).filter(|scope| scope.sees.contains(&(tag, tier))).map(Some);
+        lifts
+            .then_some(None)
+            .into_iter()
+            .chain(scoped)
+            .map(|scope| self.tier_carrier(Some(tag), tier, scope).0)
+            .collect()
+    }
+
+    /// With its name.
+    pub(crate) fn tier_carrier(&self, tag: Option<TagId>, tier: Tier, scope: Option<&Scope>) -> (String, Carrier) {
+        let (tag, named) = (tag.map(|it| self.policy.tag(it).name.clone()), self.policy.tier_name(tier));
+        let name = match (&tag, scope) {
+            (None, None) => self.tier_role(tier),
+            (None, Some(scope)) => self.carrier(tier, scope),
+            (Some(tag), _) => self.carrier_name("sees", &[tag, named, scope.map_or("", |it| &it.id)]),
+        };
+        (name, Carrier::new(Carried::Tier { tier: named.into(), tag }, scope.map(|it| it.pattern)))
+    }
+
+    /// One that changes with any of the `parts`.
+    pub(crate) fn carrier_name(&self, kind: &str, parts: &[&str]) -> String {
+        format!("{}{kind}_{}", self.setting.tier_prefix, digits(&parts.join("\0")))
+    }
+
     pub(crate) fn name_of(&self, path: &Path) -> TableName {
         TableName::in_schema(&self.inventory.database, &path.schema, &path.name)
     }
 
     pub(crate) fn carriers(&self) -> BTreeMap<String, Carrier> {
-        let carrier = |tier, on| Carrier { tier: self.policy.tier_name(tier).into(), on };
-        let mut all = BTreeMap::from_iter(self.tiers().into_iter().map(|it| (self.tier_role(it), carrier(it, None))));
-        for scope in self.scopes.values() {
-            let on = || Some(scope.pattern.to_string());
-            all.extend(scope.tiers.iter().map(|&tier| (self.carrier(tier, scope), carrier(tier, on()))));
-        }
-        all
+        let plain = self.tiers().into_iter().map(|tier| self.tier_carrier(None, tier, None));
+        plain.chain(self.roles.iter().flat_map(|role| self.own_carriers(role))).collect()
     }
 
-    /// Those that the role's own `tier` comes to.
-    pub(crate) fn own_carriers(&self, role: &LiveRole) -> Vec<String> {
-        match (role.rules.tier.filter(|_| !self.is_masked_copy()), &role.scope) {
-            (None, _) => Vec::new(),
-            (Some(tier), None) => vec![self.tier_role(tier)],
-            (Some(tier), Some(patterns)) => {
-                let scopes = patterns.iter().filter_map(|it| self.scopes.get(&digits(&it.canonical())));
-                scopes.map(|scope| self.carrier(tier, scope)).collect()
+    /// Those that the role's own keys come to.
+    pub(crate) fn own_carriers(&self, role: &LiveRole) -> BTreeMap<String, Carrier> {
+        let scopes = match &role.scope {
+            _ if self.is_masked_copy() => Vec::new(),
+            None => vec![None],
+            Some(patterns) => {
+                patterns.iter().filter_map(|it| self.scopes.get(&digits(&it.canonical()))).map(Some).collect()
             }
-        }
+        };
+        let each = role.tiers().flat_map(|it| scopes.iter().map(move |scope| (it, *scope)));
+        each.map(|((tag, tier), scope)| self.tier_carrier(tag, tier, scope)).collect()
     }
 
     /// Each view that shows its reader other relations' masks, with those relations.
@@ -172,8 +251,14 @@ impl<'p> Model<'p> {
 
     /// Where that would show one of the `holders` more than their roles do. Each is a name and a set of roles.
     pub(crate) fn overreach(&self, holders: &[(&str, Vec<usize>)]) -> Option<Problem> {
+        let tags = BTreeSet::from_iter(self.roles.iter().flat_map(|role| role.tiers()).map(|(tag, _)| tag));
+        tags.into_iter().find_map(|tag| self.overreach_on(tag, holders))
+    }
+
+    fn overreach_on(&self, tag: Option<TagId>, holders: &[(&str, Vec<usize>)]) -> Option<Problem> {
         let position = BTreeMap::from_iter(self.inventory.relations.iter().enumerate().map(|(at, it)| (&it.path, at)));
-        let is_open = |path: &Path| position.get(path).is_some_and(|&it| !self.has_secrets(it));
+        let lacks_tag = |relation: usize| tag.is_some() && self.classes[relation].iter().all(|it| it.tag() != tag);
+        let is_open = |path: &Path| position.get(path).is_some_and(|&it| !self.has_secrets(it) || lacks_tag(it));
         let mut ways: BTreeMap<&Path, Vec<&Path>> = BTreeMap::new();
         for (view, read) in self.views_through_masks() {
             read.into_iter().filter(|it| !is_open(it)).for_each(|it| ways.entry(it).or_default().push(view));
@@ -181,7 +266,7 @@ impl<'p> Model<'p> {
         let tier_at = |roles: &[usize], path: &Path| {
             let name = self.name_of(path);
             let held = || roles.iter().flat_map(|&role| &self.roles[role].lineage).map(|&role| &self.roles[role]);
-            let tier = held().filter(|role| role.scope_has(&name)).filter_map(|role| role.rules.tier).min();
+            let tier = held().filter(|role| role.scope_has(&name)).filter_map(|role| role.rules.tier_for(tag)).min();
             held().any(|role| role.reads(&name)).then_some((tier.is_none(), tier))
         };
         let distinct = BTreeMap::from_iter(holders.iter().rev().map(|(name, roles)| (roles, name)));

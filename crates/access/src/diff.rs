@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    Acl, Carrier, Change, GrantOptions, GrantScope, LOAD_SCHEMA, MaskReason, Masking, Membership, Model, Object,
-    Observed, Path, Record, RoleGraph, SELECT, State,
+    Acl, Carried, Carrier, Change, ColumnChange, GrantOptions, GrantScope, LOAD_SCHEMA, MaskReason, Masking,
+    Membership, Model, Object, Observed, Path, Record, RoleGraph, SELECT, State,
 };
 use bokashi_policy::{Code, Problem, Tier, listed};
 
@@ -74,7 +74,7 @@ impl Plan {
         );
 
         changes.extend(wanted.roles.difference(&actual.roles).map(|name| match wanted.carriers.get(name) {
-            Some(carrier) if carrier.on.is_some() => Change::CreateCarrier(name.clone(), carrier.clone()),
+            Some(carrier) if !carrier.is_plain() => Change::CreateCarrier(name.clone(), carrier.clone()),
             _ => Change::CreateRole(name.clone()),
         }));
         let keeper = model.tier_role(Tier::RAW);
@@ -130,7 +130,7 @@ impl<'a> Diff<'a> {
         let actual = &observed.state;
         let mut carriers = actual.carriers.clone();
         let on_all = actual.record.tiers.iter().map(|tier| (model.role_of_tier_named(tier), tier.clone()));
-        carriers.extend(on_all.map(|(role, tier)| (role, Carrier { tier, on: None })));
+        carriers.extend(on_all.map(|(role, tier)| (role, Carrier::new(Carried::Tier { tier, tag: None }, None))));
         let secret = model.inventory.relations.iter().enumerate().filter(|(it, _)| model.has_secrets(*it));
         let (secret, holdings) = (secret.map(|(_, it)| &it.path).collect(), RoleGraph::observed(observed));
         Diff {
@@ -168,16 +168,24 @@ impl<'a> Diff<'a> {
 
     /// Whether it gives a tier where its member has that one already, or a more revealing one.
     pub fn is_implied(&self, Membership { role, member }: &Membership) -> bool {
-        let tier = |carrier: &Carrier| self.model.policy.tier(&carrier.tier).ok();
+        let tier = |carrier: &Carrier| self.model.policy.tier(carrier.tier()?.0).ok();
+        let tag = |carrier: &Carrier| carrier.tier()?.1.map(String::from);
         let Some(new) = self.wanted.carriers.get(role) else { return false };
         let mut held =
             self.holdings.all(member).into_iter().filter(|it| it != role).filter_map(|it| self.carriers.get(it));
-        held.any(|old| tier(old).is_some_and(|old| Some(old) <= tier(new)) && (old.on.is_none() || old.on == new.on))
+        held.any(|old| {
+            tier(old).is_some_and(|old| Some(old) <= tier(new))
+                && old.covers(new)
+                && (tag(old).is_none() || tag(old) == tag(new))
+        })
     }
 
     /// Whether it gives a tier on every table to a role that is to have that tier on some.
     pub fn is_replaced_by_scopes(&self, membership: &Membership) -> bool {
-        let Some(Carrier { tier, on: None }) = self.carriers.get(&membership.role) else { return false };
+        let Some((tier, _)) = self.carriers.get(&membership.role).filter(|it| it.is_plain()).and_then(Carrier::tier)
+        else {
+            return false;
+        };
         let roles = &self.model.roles;
         let held = roles.iter().filter(|role| role.name == membership.member).flat_map(|role| &role.lineage);
         let mut tiers = held.filter_map(|&role| roles[role].rules.tier);
@@ -224,7 +232,19 @@ impl<'a> Diff<'a> {
         let mut columns = new.changes_from(old, self.model.policy);
         self.model.recall(relation, &self.actual.record, (old, new), &mut columns);
         self.model.follow_renames(relation, &self.actual.masks, new, &mut columns);
+        columns.extend(self.opened_to_teams(old, new));
         Some(Change::SetMasks { view: view.clone(), reason, is_recreated, columns })
+    }
+
+    /// A column that gets another tag may keep its masks, and yet come to be one that some role `sees`.
+    fn opened_to_teams(&self, old: &Masking, new: &Masking) -> Vec<ColumnChange> {
+        let opened = |(column, carriers): (&String, &BTreeSet<String>)| {
+            let had = old.checks.sees.get(column);
+            let mut gained = carriers.iter().filter(|it| had.is_none_or(|had| !had.contains(*it)));
+            let to = gained.find_map(|it| self.actual.carriers.get(it))?.to_string();
+            Some(ColumnChange { column: column.clone(), tier: None, from: Some("masked".into()), to, is_weaker: true })
+        };
+        new.checks.sees.iter().filter(|(column, _)| old.masks.contains_key(*column)).filter_map(opened).collect()
     }
 
     /// The columns that a view masks, and that its readers would read in the table once it is gone.

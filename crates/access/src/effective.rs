@@ -6,13 +6,14 @@ use serde::Serialize;
 
 use crate::diff::Diff;
 use crate::{Change, ColumnChange, GrantScope, Model, Object, Observed, Path, RoleGraph, SELECT, State, USAGE};
-use bokashi_policy::{TablePattern, Tier};
+use bokashi_policy::{TablePattern, TagId, Tier};
 
 /// How a plan changes what a role or a login sees of some relations.
 #[derive(Debug, Clone, Serialize)]
 pub struct Shift {
     pub tables: Vec<String>,
-    /// A tier's name, `NULL` where none holds, `clear` where nothing is masked, or `None` for no access.
+    /// A tier's name, `NULL` where none holds, `clear` where nothing is masked, or `None` for no access. After a
+    /// tier come the tags that are seen at another, as in `strong (phone: raw)`.
     pub from: Option<String>,
     pub to: Option<String>,
     pub widens: bool,
@@ -38,12 +39,42 @@ enum Level {
     Denied,
 }
 
+/// What a holder has of one relation.
+#[derive(Debug, Clone)]
+struct Standing {
+    level: Level,
+    /// The tags of which it sees more.
+    tags: BTreeMap<TagId, Level>,
+}
+
+impl Standing {
+    const DENIED: Standing = Standing { level: Level::Denied, tags: BTreeMap::new() };
+
+    fn on(&self, tag: Option<TagId>) -> Level {
+        tag.and_then(|tag| self.tags.get(&tag).copied()).unwrap_or(self.level)
+    }
+
+    /// The most of each.
+    fn or(mut self, other: Standing) -> Standing {
+        self.level = self.level.min(other.level);
+        for (tag, level) in other.tags {
+            self.tags.insert(tag, level.min(self.on(Some(tag))));
+        }
+        self.tags.retain(|_, level| *level < self.level);
+        self
+    }
+
+    fn exceeds(&self, old: &Standing) -> bool {
+        self.level < old.level || self.tags.iter().any(|(tag, level)| *level < old.on(Some(*tag)))
+    }
+}
+
 /// The place as it is, or as it will be.
 struct Side<'a> {
     state: &'a State,
     holdings: RoleGraph<'a>,
-    /// Each carrier's tier, and its pattern unless it is for every table.
-    carriers: HashMap<String, (Level, Option<TablePattern>)>,
+    /// Each carrier's tier, its tag unless it is for every column, and its pattern unless it is for every table.
+    carriers: HashMap<String, (Level, Option<TagId>, Option<TablePattern>)>,
 }
 
 pub struct EffectiveAccess<'a> {
@@ -57,8 +88,10 @@ impl<'a> EffectiveAccess<'a> {
         let diff = Diff::new(model, wanted, observed);
         let parsed = |carriers: &BTreeMap<String, super::Carrier>| {
             let parsed = carriers.iter().filter_map(|(name, it)| {
-                let level = model.policy.tier(&it.tier).map_or(Level::FormerTier, Level::Tier);
-                Some((name.clone(), (level, it.pattern().transpose().ok()?)))
+                let (tier, tag) = it.tier()?;
+                let level = model.policy.tier(tier).map_or(Level::FormerTier, Level::Tier);
+                let tag = if let Some(tag) = tag { Some(model.policy.tag_like(tag)?) } else { None };
+                Some((name.clone(), (level, tag, it.pattern().transpose().ok()?)))
             });
             parsed.collect()
         };
@@ -155,7 +188,7 @@ impl<'a> EffectiveAccess<'a> {
         let (model, mut shifts) = (self.diff.model, Vec::<Shift>::new());
         for (relation, described) in model.inventory.relations.iter().enumerate() {
             let most = |side: &Side, sessions: &[BTreeSet<&str>]| {
-                sessions.iter().map(|held| self.level(side, held, relation)).min().unwrap_or(Level::Denied)
+                sessions.iter().map(|held| self.standing(side, held, relation)).fold(Standing::DENIED, Standing::or)
             };
             let (from, to, table) = (most(&self.now, now), most(&self.applied, applied), described.path.to_string());
             let has_secrets = model.has_secrets(relation);
@@ -167,18 +200,31 @@ impl<'a> EffectiveAccess<'a> {
                 Level::FormerTier => Some("a former tier".into()),
                 Level::Null => Some("NULL".into()),
             };
-            let is_kept = word(from) == word(to);
-            let is_felt = |it: &&ColumnChange| match to {
-                Level::Denied | Level::Tier(Tier::RAW) => false,
-                _ => is_kept && (it.tier.is_none() || it.tier == word(to)),
+            let describe = |standing: &Standing| {
+                let tags = standing
+                    .tags
+                    .iter()
+                    .filter_map(|(&tag, &it)| Some(format!("{}: {}", model.policy.tag(tag).name, word(it)?)));
+                let tags =
+                    Some(Vec::from_iter(tags).join(", ")).filter(|it| !it.is_empty()).map(|it| format!(" ({it})"));
+                Some(word(standing.level)? + &tags.unwrap_or_default())
+            };
+            let is_kept = describe(&from) == describe(&to);
+            let is_felt = |it: &&ColumnChange| {
+                let column =
+                    model.inventory.catalog.tables[relation].columns.iter().position(|name| name.as_str() == it.column);
+                match to.on(column.and_then(|column| model.tag_of(relation, column))) {
+                    Level::Denied | Level::Tier(Tier::RAW) => false,
+                    level => is_kept && (it.tier.is_none() || it.tier == word(level)),
+                }
             };
             let columns =
                 Vec::from_iter(masks.get(&table).copied().unwrap_or_default().iter().filter(is_felt).cloned());
             if is_kept && columns.is_empty() {
                 continue;
             }
-            let widens = (!is_kept && to < from) || columns.iter().any(ColumnChange::widens);
-            let shift = Shift { tables: Vec::new(), from: word(from), to: word(to), widens, columns };
+            let widens = (!is_kept && to.exceeds(&from)) || columns.iter().any(ColumnChange::widens);
+            let shift = Shift { tables: Vec::new(), from: describe(&from), to: describe(&to), widens, columns };
             let is_alike =
                 |it: &&mut Shift| (&it.from, &it.to, &it.columns) == (&shift.from, &shift.to, &shift.columns);
             match shifts.iter_mut().find(is_alike) {
@@ -187,6 +233,18 @@ impl<'a> EffectiveAccess<'a> {
             }
         }
         shifts
+    }
+
+    fn standing(&self, side: &Side, held: &BTreeSet<&str>, relation: usize) -> Standing {
+        let (model, level) = (self.diff.model, self.level(side, held, relation));
+        let name = &model.inventory.catalog.tables[relation].name;
+        let carried = held.iter().filter_map(|role| side.carriers.get(*role)).filter(|_| level != Level::Denied);
+        let seen = carried.filter_map(|(own, tag, on)| {
+            let is_here = on.as_ref().is_none_or(|it| it.matches(name));
+            let tag = tag.filter(|_| is_here && model.classes[relation].iter().any(|class| class.tag() == *tag))?;
+            Some(Standing { tags: [(tag, *own)].into(), ..Standing::DENIED })
+        });
+        seen.fold(Standing { level, ..Standing::DENIED }, Standing::or)
     }
 
     fn level(&self, side: &Side, held: &BTreeSet<&str>, relation: usize) -> Level {
@@ -217,8 +275,9 @@ impl<'a> EffectiveAccess<'a> {
             _ => {
                 let name = &model.inventory.catalog.tables[relation].name;
                 let carried = held.iter().filter_map(|role| side.carriers.get(*role));
-                let holding = carried.filter(|(_, on)| on.as_ref().is_none_or(|pattern| pattern.matches(name)));
-                holding.map(|(level, _)| *level).min().unwrap_or(Level::Null)
+                let holding = carried
+                    .filter(|(_, tag, on)| tag.is_none() && on.as_ref().is_none_or(|pattern| pattern.matches(name)));
+                holding.map(|(level, ..)| *level).min().unwrap_or(Level::Null)
             }
         }
     }

@@ -28,6 +28,9 @@ pub struct HookConfig {
     tiers: Vec<[String; 2]>,
     /// The patterns on which further roles carry tiers, by id.
     scopes: BTreeMap<String, Scope>,
+    /// The carriers of `sees`, by tag.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    sees: BTreeMap<String, Vec<TagCarrier>>,
     /// By mask, the function through which a masked view runs it.
     functions: BTreeMap<String, [String; 2]>,
     roles: Vec<Grantee>,
@@ -40,9 +43,26 @@ pub struct HookConfig {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Scope {
+struct TagCarrier {
+    tier: String,
+    /// `None` is every table.
+    scope: Option<String>,
+    name: String,
+}
+
+/// A table pattern, as regular expressions.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tables {
     schema: String,
     table: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    except: Vec<Tables>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Scope {
+    #[serde(flatten)]
+    tables: Tables,
     /// The schema and name of each other relation that it has.
     behind: Vec<[String; 2]>,
     /// By tier.
@@ -65,13 +85,18 @@ struct Grantee {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Rule {
-    schema: String,
-    table: String,
+    #[serde(flatten)]
+    tables: Tables,
     is_exact: bool,
     privileges: Vec<String>,
 }
 
 impl HookConfig {
+    /// Whether a package that knows only the first fields would build something else than `apply` does.
+    pub fn needs_recent_package(&self) -> bool {
+        !self.sees.is_empty() || self.roles.iter().flat_map(|role| &role.rules).any(|it| !it.tables.except.is_empty())
+    }
+
     /// A tag in a model's own YAML reaches the hooks through the package, and needs no `apply`.
     pub(crate) fn is_good_for(&self, new: &HookConfig) -> bool {
         let agrees = |(node, labels): (&String, &BTreeMap<String, String>)| {
@@ -102,10 +127,6 @@ pub(crate) fn missing_schemas(roles: &[LiveRole], inventory: &Inventory) -> BTre
         patterns.into_iter().any(|it| it.value.matches(name) || names_schema(&it.value, inventory, &path.schema))
     };
     missing.filter(is_named).map(|(path, _)| path.schema.clone()).collect()
-}
-
-fn schema_regex(pattern: &TablePattern) -> String {
-    pattern.schema().map_or("(?s).*".into(), Pattern::regex)
 }
 
 fn patterns<'p>(role: &LiveRole<'p>) -> impl Iterator<Item = (&'p Spanned<TablePattern>, Vec<String>)> + use<'p> {
@@ -214,6 +235,7 @@ impl Model<'_> {
             unguarded: self.inventory.unguarded.intersection(&self.schemas).cloned().collect(),
             tiers: tiers.iter().map(|&tier| [policy.tier_name(tier).into(), self.tier_role(tier)]).collect(),
             scopes: self.scopes.values().filter_map(|it| Some((it.id.clone(), self.hook_scope(it)?))).collect(),
+            sees: self.tag_carriers(),
             functions: (self.sql_masks().into_iter())
                 .map(|(path, mask)| (Strength::of(mask).name().into(), [path.schema, path.name]))
                 .collect(),
@@ -236,11 +258,32 @@ impl Model<'_> {
         node.columns.iter().filter_map(label).collect()
     }
 
+    pub(crate) fn hook_tables(&self, pattern: &TablePattern) -> Tables {
+        let except = pattern.except().iter().filter(|it| it.allows_database(&self.inventory.database));
+        Tables {
+            schema: pattern.schema().map_or("(?s).*".into(), Pattern::regex),
+            table: pattern.table().regex(),
+            except: except.map(|it| self.hook_tables(it)).collect(),
+        }
+    }
+
+    fn tag_carriers(&self) -> BTreeMap<String, Vec<TagCarrier>> {
+        let lifting = self.roles.iter().filter(|role| role.scope.is_none() && !self.is_masked_copy());
+        let lifted = lifting.flat_map(LiveRole::tiers).filter_map(|(tag, tier)| Some((tag?, tier, None)));
+        let scoped = self.scopes.values().flat_map(|it| it.sees.iter().map(move |&(tag, tier)| (tag, tier, Some(it))));
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for (tag, tier, scope) in lifted.chain(scoped) {
+            let (name, tier) = (self.tier_carrier(Some(tag), tier, scope).0, self.policy.tier_name(tier).into());
+            let carrier = TagCarrier { tier, scope: scope.map(|it| it.id.clone()), name };
+            all.entry(self.policy.tag(tag).name.clone()).or_default().push(carrier);
+        }
+        all
+    }
+
     fn hook_scope(&self, scope: &super::Scope) -> Option<Scope> {
         let carrier = |&tier: &Tier| (self.policy.tier_name(tier).into(), self.carrier(tier, scope));
         scope.pattern.allows_database(&self.inventory.database).then(|| Scope {
-            schema: schema_regex(scope.pattern),
-            table: scope.pattern.table().regex(),
+            tables: self.hook_tables(scope.pattern),
             behind: scope.behind.iter().map(|path| [path.schema.clone(), path.name.clone()]).collect(),
             carriers: scope.tiers.iter().map(carrier).collect(),
         })
@@ -248,13 +291,9 @@ impl Model<'_> {
 
     fn grantee(&self, role: &LiveRole) -> Grantee {
         let all = role.lineage.iter().flat_map(|&held| patterns(&self.roles[held]));
-        let rules =
-            all.filter(|(it, _)| it.value.allows_database(&self.inventory.database)).map(|(it, privileges)| Rule {
-                schema: schema_regex(&it.value),
-                table: it.value.table().regex(),
-                is_exact: it.value.is_exact(),
-                privileges,
-            });
+        let rules = all.filter(|(it, _)| it.value.allows_database(&self.inventory.database)).map(|(it, privileges)| {
+            Rule { tables: self.hook_tables(&it.value), is_exact: it.value.is_exact(), privileges }
+        });
         let raw = || role.lineage.iter().map(|&held| &self.roles[held]).filter(|it| it.rules.tier == Some(Tier::RAW));
         let is_raw = role.rules.tier == Some(Tier::RAW) || raw().any(|it| it.scope.is_none());
         let raw_in = raw().filter(|_| !is_raw).flat_map(|it| it.scope.iter().flatten());

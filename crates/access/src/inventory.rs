@@ -64,6 +64,8 @@ pub struct Relation {
     pub path: Path,
     pub kind: Kind,
     pub owner: String,
+    /// The tables of which it is a partition or an heir, however indirectly.
+    pub ancestors: Vec<usize>,
     /// Those that an insert draws from.
     pub sequences: Vec<Path>,
     /// Whether it decides by its reader which rows to give, as with row security.

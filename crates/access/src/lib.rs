@@ -38,7 +38,7 @@ mod wanted;
 
 pub use audit::Audit;
 pub use bokashi_policy::{Path, Strength};
-pub use carriers::{Carrier, Scope};
+pub use carriers::{Carried, Carrier, Scope};
 pub use change::{Change, MaskReason};
 pub use diff::Plan;
 pub use effective::{Bypass, EffectiveAccess, Shift};
@@ -50,7 +50,7 @@ pub use load_masks::{LoadMasks, MaskedColumn};
 pub use loads::{LOAD_SCHEMA, ResolvedLoad};
 pub use logins::{Login, RoleGraph};
 pub use mask_policies::{ColumnMove, ColumnProtection, Exposure, Guard, MaskPolicies, MaskPolicy, PolicyChange};
-pub use masking::{ColumnChange, FUNCTION_SCHEMA, Masking};
+pub use masking::{ColumnChange, FUNCTION_SCHEMA, Masking, ReaderChecks};
 pub use memory::HIDDEN;
 pub use model::{InPlace, Model};
 pub use platform::Platform;

@@ -1,13 +1,13 @@
 //! One relation's live masks, and whether a change to them shows more.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_mask::Mask;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::carriers::digits;
 use crate::{Model, Path, Strength};
-use bokashi_policy::{Class, Policy, Tier};
+use bokashi_policy::{Class, Name, Policy, Tier};
 
 #[derive(Debug, Clone, Default)]
 pub struct Masking {
@@ -15,11 +15,27 @@ pub struct Masking {
     pub columns: Vec<(String, String)>,
     /// For the columns that are not clear: by column, then by tier.
     pub masks: BTreeMap<String, BTreeMap<String, Strength>>,
+    pub checks: ReaderChecks,
     /// Of its definition. `None` if it is no longer as `apply` left it.
     pub fingerprint: Option<String>,
     pub owner: String,
     /// Whether someone else's objects are built on it.
     pub is_built_on: bool,
+}
+
+/// What a masked view asks about its reader, beyond the tier. dbt's hooks store the same.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReaderChecks {
+    /// By column, the carriers of `sees`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sees: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl ReaderChecks {
+    pub fn is_empty(&self) -> bool {
+        *self == ReaderChecks::default()
+    }
 }
 
 /// What one tier, or every reader, will get of a column.
@@ -62,6 +78,18 @@ impl<'p> Model<'p> {
         let classes = self.policy.personal_classes().filter(|_| self.setting.platform.views_bind_tables);
         let used = classes.filter(|class| masks(*class).any(|it| is_sql(&it)) && is_used(class));
         used.flat_map(masks).filter(is_sql).map(|mask| (Model::function_of(mask), mask)).collect()
+    }
+
+    pub fn reader_checks(&self, relation: usize) -> ReaderChecks {
+        let (path, tiers) = (&self.inventory.relations[relation].path, self.tiers());
+        let sees = |(column, name): (usize, &Name)| {
+            let tag = self.tag_of(relation, column)?;
+            let carriers = BTreeSet::from_iter(tiers.iter().flat_map(|&tier| self.tag_carriers_on(path, tag, tier)));
+            (!carriers.is_empty()).then(|| (name.to_string(), carriers))
+        };
+        ReaderChecks {
+            sees: self.inventory.catalog.tables[relation].columns.iter().enumerate().filter_map(sees).collect(),
+        }
     }
 
     /// For `Masking::masks`.

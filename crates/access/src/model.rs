@@ -10,7 +10,7 @@ use crate::{
     roles,
 };
 use bokashi_policy::{
-    Class, Classification, Code, ColumnId, Name, Policy, Problem, TablePattern, Tier, classify, listed,
+    Class, Classification, Code, ColumnId, Name, Policy, Problem, Spanned, TablePattern, Tier, classify, listed,
 };
 
 /// Each lets its holder test a guess at a raw value, or have a value of their choice masked.
@@ -69,6 +69,7 @@ impl<'p> Model<'p> {
     ) -> Result<(Model<'p>, Vec<Problem>), Problem> {
         let mut problems = Vec::new();
         let mut model = Model::all_clear(policy, setting, inventory, &mut problems)?;
+        problems.extend((0..model.roles.len()).flat_map(|role| model.idle_exclusions(role)));
         if let Some(held) = model.setting.holds.filter(|_| model.is_masked_copy()) {
             problems.extend(model.shown_too_much(held));
             model.find_unproved();
@@ -101,7 +102,7 @@ impl<'p> Model<'p> {
             let mut found = Vec::new();
             own_rights.push(Rights::own(role, &inventory, setting.platform.table_privileges, &mut found));
             misspelt.extend(found.iter().any(Problem::is_error).then_some(index));
-            problems.extend(found);
+            problems.extend(found.into_iter().chain(setting.platform.refusals(role)));
         }
         let inherit = |role: &LiveRole| {
             let mut rights = Rights::default();
@@ -297,6 +298,24 @@ impl<'p> Model<'p> {
             .help("leave these out of its `read`, and give it a plain view of the rows that it may see")
         });
         written.into_iter().chain(filtered).chain(self.masked_owner(role)).collect()
+    }
+
+    /// A role has all that it inherits, so a `!` cannot take from that.
+    fn idle_exclusions(&self, role: usize) -> Vec<Problem> {
+        let LiveRole { key, rules, lineage, .. } = &self.roles[role];
+        let is_of_read = |it: &TablePattern| rules.read.iter().any(|read| read.value.except().contains(it));
+        let problem = |pattern: &Spanned<TablePattern>| {
+            let names = self.inventory.catalog.tables.iter().map(|it| it.name.clone());
+            let mut excluded =
+                names.chain(self.inventory.expected().map(|it| it.1)).filter(|it| pattern.value.matches(it));
+            let parents = || lineage.iter().filter(|it| **it != role).map(|&it| &self.roles[it]);
+            let (table, parent) =
+                excluded.find_map(|name| parents().find(|it| it.reads(&name)).map(|it| (name, it.key)))?;
+            let problem = Code::UnsafeGrant
+                .error(format!("the role `{key}` leaves out `{table}`, yet reads it through `{parent}`"));
+            Some(problem.at(&pattern.span).help(format!("leave it out of `{parent}` too, or do not inherit that")))
+        };
+        rules.excluded.iter().filter(|it| is_of_read(&it.value)).filter_map(problem).collect()
     }
 
     /// A mask in place binds its table's owner, who would write masked values over raw ones without noticing.

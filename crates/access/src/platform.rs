@@ -1,5 +1,8 @@
 //! The ways in which engines' access control differs.
 
+use crate::LiveRole;
+use bokashi_policy::{Code, Problem};
+
 #[derive(Debug, Clone, Copy)]
 pub struct Platform {
     /// Whether masks sit on the tables themselves, and not in views beside them.
@@ -10,6 +13,8 @@ pub struct Platform {
     pub has_column_grants: bool,
     pub has_future_grants: bool,
     pub has_warehouses: bool,
+    /// Whether it has what goes beyond a tier on each table, such as `sees`.
+    pub has_fine_access: bool,
     /// Whether a failed `apply` is rolled back.
     pub is_atomic: bool,
     /// In bytes.
@@ -31,6 +36,20 @@ pub struct Platform {
     pub routine: &'static str,
 }
 
+impl Platform {
+    /// The role's keys that this engine would not enforce.
+    pub(crate) fn refusals(&self, LiveRole { key, rules, .. }: &LiveRole) -> Vec<Problem> {
+        let used =
+            [("sees", rules.sees.first().map(|it| &it.0.span)), ("!", rules.excluded.first().map(|it| &it.span))];
+        let refuse = |(name, span)| {
+            let problem =
+                Code::Unsupported.error(format!("the role `{key}` uses `{name}`, which only PostgreSQL enforces"));
+            Some(problem.at(span?).help("remove it, or limit the role with `targets`"))
+        };
+        used.into_iter().filter(|_| !self.has_fine_access).filter_map(refuse).collect()
+    }
+}
+
 /// Standard SQL's ways, which are PostgreSQL's.
 impl Default for Platform {
     fn default() -> Platform {
@@ -41,6 +60,7 @@ impl Default for Platform {
             has_column_grants: true,
             has_future_grants: false,
             has_warehouses: false,
+            has_fine_access: true,
             is_atomic: true,
             longest_name: 63,
             table_privileges: &[

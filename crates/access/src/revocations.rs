@@ -97,7 +97,8 @@ impl Revocations<'_> {
             _ if wanted.memberships.contains_key(membership) => false,
             None => true,
             Some((carrier, &member)) => {
-                let is_renamed = !model.policy.tiers.contains(&carrier.tier) && model.roles[member].tier.is_some();
+                let is_renamed = carrier.tier().is_some_and(|(tier, _)| model.policy.tier(tier).is_err())
+                    && model.roles[member].tier.is_some();
                 // Until a whole `apply` has run, earlier masks know no other carrier.
                 let is_only_one = !actual.record.has_scopes && self.diff.is_replaced_by_scopes(membership);
                 !(model.is_masked_copy()

@@ -70,6 +70,13 @@ impl<'p> Rights<'p> {
                 problem.at(&pattern.span).suggest(privilege, known.iter().copied())
             }));
         }
+        // A slip here would leave the table readable.
+        let is_known = |it: &TablePattern| {
+            !matching(it, inventory).is_empty() || inventory.expected().any(|(_, name)| it.matches(&name))
+        };
+        problems.extend(
+            rules.excluded.iter().filter(|it| !is_known(&it.value)).filter_map(|it| unmatched(role, it, inventory)),
+        );
         for pattern in &rules.create {
             let fits = |schema: &&String| pattern.value.allows_schema(&inventory.database, schema);
             rights.creates.extend(inventory.schemas.iter().filter(fits).cloned());
@@ -101,8 +108,10 @@ fn matching(pattern: &TablePattern, inventory: &Inventory) -> Vec<usize> {
     let schemas = LazyCell::new(|| HashSet::<&String>::from_iter(&inventory.schemas));
     let matched = tables.filter(|(_, (table, it))| pattern.matches(&table.name) && schemas.contains(&it.path.schema));
     // A grant on a partition would go round its table's row security.
-    let is_open =
-        |relation: &Relation| pattern.is_exact() || !(relation.kind == Kind::Partition && relation.checks_reader);
+    let is_open = |relation: &Relation| {
+        (pattern.is_exact() || !(relation.kind == Kind::Partition && relation.checks_reader))
+            && !relation.ancestors.iter().any(|&it| pattern.excludes(&inventory.catalog.tables[it].name))
+    };
     matched.filter(|(_, (_, relation))| is_open(relation)).map(|(index, _)| index).collect()
 }
 

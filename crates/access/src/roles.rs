@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{Platform, SELECT, Setting};
-use bokashi_policy::{Code, Policy, Problem, Role, TableName, TablePattern, Tier};
+use bokashi_policy::{Code, Policy, Problem, Role, TableName, TablePattern, TagId, Tier};
 
 #[derive(Debug)]
 pub struct LiveRole<'p> {
@@ -32,6 +32,12 @@ impl<'p> LiveRole<'p> {
     /// Whether it has tier `raw` on anything.
     pub fn is_raw(&self) -> bool {
         self.tier == Some(Tier::RAW)
+    }
+
+    /// Its own `tier`, and what it `sees` of single tags.
+    pub(crate) fn tiers(&self) -> impl Iterator<Item = (Option<TagId>, Tier)> + use<'p> {
+        let sees = self.rules.sees.iter().map(|(tag, tier)| (Some(tag.value), *tier));
+        self.rules.tier.map(|tier| (None, tier)).into_iter().chain(sees)
     }
 
     /// Its own, without those that it inherits.

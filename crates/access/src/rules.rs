@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::{Inventory, Model, Path, Relation, Setting};
-use bokashi_policy::{Class, Name, Pattern, Policy, Problem, Table, TablePattern, Tier, Unclassified};
+use bokashi_policy::{Class, Name, Pattern, Policy, Problem, Table, TablePattern, TagId, Tier, Unclassified};
 
 /// Stands for the columns of which only a place, or dbt's lineage, can tell whether they are personal.
 const OTHER_COLUMNS: &str = "(any other)";
@@ -65,15 +65,18 @@ impl<'p> Model<'p> {
     }
 
     /// For a model of rules. `None` if the roles read none of the tables that the relation stands for.
-    pub fn bound(&self, roles: &[usize], relation: usize) -> Option<Bound> {
+    pub fn bound(&self, roles: &[usize], relation: usize, tag: Option<TagId>) -> Option<Bound> {
         let tables = self.stand_ins.get(relation)?;
         let held = || roles.iter().flat_map(|&role| &self.roles[role].lineage).map(|&role| &self.roles[role]);
         let sight = |fits: fn(&TablePattern, &TablePattern) -> bool| {
             let is_in = |scope: &Vec<&TablePattern>| scope.iter().any(|pattern| fits(pattern, tables));
-            let tier = held().filter(|role| role.scope.as_ref().is_none_or(is_in)).filter_map(|it| it.rules.tier).min();
+            let tier = held()
+                .filter(|role| role.scope.as_ref().is_none_or(is_in))
+                .filter_map(|it| it.rules.tier_for(tag))
+                .min();
             held().flat_map(|role| role.read_patterns()).any(|pattern| fits(pattern, tables)).then_some(tier)
         };
-        let tier = sight(TablePattern::may_overlap)?;
+        let tier = sight(|own, tables| own.may_overlap(tables) && !own.except().iter().any(|it| it.includes(tables)))?;
         Some(Bound { tier, is_exact: sight(TablePattern::includes) == Some(tier) })
     }
 }

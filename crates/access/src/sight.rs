@@ -3,7 +3,7 @@
 use bokashi_mask::Mask;
 
 use crate::{LiveRole, Login, Model};
-use bokashi_policy::Tier;
+use bokashi_policy::{TagId, Tier};
 
 /// What a reader gets of one column.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -21,7 +21,7 @@ impl<'p> Model<'p> {
     /// What whoever has the rights of all these roles at once sees. `None` if none of them may read the relation.
     pub fn sees(&self, roles: &[usize], relation: usize, column: usize) -> Option<Sight<'p>> {
         let reader = roles.iter().copied().find(|&role| self.can_read(role, relation))?;
-        let (tier, tier_from) = self.tier_on(roles, relation).unzip();
+        let (tier, tier_from) = self.tier_of_column(roles, relation, column).unzip();
         Some(Sight { mask: self.mask(relation, column, tier), tier, tier_from, reader })
     }
 
@@ -34,8 +34,21 @@ impl<'p> Model<'p> {
     /// The most revealing tier that holds on the relation, among those of the roles and of all that they inherit,
     /// with the role that has it.
     pub fn tier_on(&self, roles: &[usize], relation: usize) -> Option<(Tier, usize)> {
+        self.tier_of_tag(roles, relation, None)
+    }
+
+    /// Likewise, with what those roles `sees` of the column's tag.
+    pub fn tier_of_column(&self, roles: &[usize], relation: usize, column: usize) -> Option<(Tier, usize)> {
+        self.tier_of_tag(roles, relation, self.tag_of(relation, column))
+    }
+
+    pub fn tag_of(&self, relation: usize, column: usize) -> Option<TagId> {
+        self.classes[relation].get(column)?.tag()
+    }
+
+    fn tier_of_tag(&self, roles: &[usize], relation: usize, tag: Option<TagId>) -> Option<(Tier, usize)> {
         let held = roles.iter().flat_map(|&role| &self.roles[role].lineage);
-        let tiers = held.filter_map(|&role| Some((self.roles[role].rules.tier?, role)));
+        let tiers = held.filter_map(|&role| Some((self.roles[role].rules.tier_for(tag)?, role)));
         tiers.filter(|&(_, role)| self.is_in_scope(&self.roles[role], relation)).min()
     }
 

@@ -63,7 +63,7 @@ pub struct Record {
     /// By label and tier.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub masks: BTreeMap<String, BTreeMap<String, Strength>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(alias = "dbt_2", skip_serializing_if = "Option::is_none")]
     pub dbt: Option<HookConfig>,
 }
 

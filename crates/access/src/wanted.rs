@@ -78,7 +78,7 @@ impl<'p> Model<'p> {
             add(&self.tier_role(Tier::RAW), &role.name);
         }
         let own = Vec::from_iter(self.roles.iter().map(|role| self.own_carriers(role)));
-        let carriers = |role: usize| self.roles[role].lineage.iter().flat_map(|&held| &own[held]);
+        let carriers = |role: usize| self.roles[role].lineage.iter().flat_map(|&held| own[held].keys());
         for (index, role) in self.roles.iter().enumerate() {
             let inherited = BTreeSet::from_iter(role.joins.iter().flat_map(|&parent| carriers(parent)));
             for carrier in carriers(index).filter(|it| !inherited.contains(it)) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bokashi_access::{Carrier, Masking, Observed, Principal, Record, Strength};
+use bokashi_access::{Carrier, HookConfig, Masking, Observed, Principal, ReaderChecks, Record, Strength};
 use bokashi_policy::{Catalog, ColumnId, RecordedClass, RecordedSources};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -47,12 +47,26 @@ pub struct RoleMark {
 
 impl Mark for RoleMark {
     const PREFIX: &str = "bokashi role: ";
+
+    /// A package that would ignore a part of its settings finds none, and so stops.
+    fn line(&self) -> String {
+        let mut mark = serde_json::json!(self);
+        if self.governs.iter().flat_map(|it| &it.dbt).any(HookConfig::needs_recent_package)
+            && let Some(record) = mark["governs"].as_object_mut()
+            && let Some(settings) = record.remove("dbt")
+        {
+            record.insert("dbt_2".into(), settings);
+        }
+        format!("{}{mark}", Self::PREFIX)
+    }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct ViewMark {
     pub fingerprint: String,
     pub masks: BTreeMap<String, BTreeMap<String, Strength>>,
+    #[serde(default, skip_serializing_if = "ReaderChecks::is_empty")]
+    pub checks: ReaderChecks,
 }
 
 impl Mark for ViewMark {
@@ -61,7 +75,11 @@ impl Mark for ViewMark {
 
 impl ViewMark {
     pub fn of(masking: &Masking) -> ViewMark {
-        ViewMark { fingerprint: masking.fingerprint.clone().unwrap_or_default(), masks: masking.masks.clone() }
+        ViewMark {
+            fingerprint: masking.fingerprint.clone().unwrap_or_default(),
+            masks: masking.masks.clone(),
+            checks: masking.checks.clone(),
+        }
     }
 }
 

@@ -66,7 +66,7 @@ impl Tier {
 }
 
 /// A position in `Policy::tags`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TagId(pub(crate) usize);
 
 #[derive(Clone, Default)]
@@ -120,9 +120,13 @@ pub enum Unclassified {
 #[derive(Debug, Clone, Default)]
 pub struct Role {
     pub tier: Option<Tier>,
+    /// The tags that it sees at a more revealing tier than its own.
+    pub sees: Vec<(Spanned<TagId>, Tier)>,
     pub inherits: Vec<Spanned<String>>,
     pub read: Vec<Spanned<TablePattern>>,
     pub write: Vec<Spanned<TablePattern>>,
+    /// The `!` patterns of both, which their other patterns know of.
+    pub excluded: Vec<Spanned<TablePattern>>,
     pub create: Vec<Spanned<TablePattern>>,
     pub privileges: Vec<(Spanned<TablePattern>, Vec<String>)>,
     pub members: Vec<String>,
@@ -266,6 +270,13 @@ impl Policy {
             Class::Masked(tier) => Some(&self.masked_labels[tier.0]),
             Class::Unclassified => None,
         }
+    }
+}
+
+impl Role {
+    /// Its own, on a column with this tag or with none.
+    pub fn tier_for(&self, tag: Option<TagId>) -> Option<Tier> {
+        self.sees.iter().find(|(it, _)| Some(it.value) == tag).map(|(_, tier)| *tier).or(self.tier)
     }
 }
 

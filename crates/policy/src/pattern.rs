@@ -1,5 +1,6 @@
 //! Patterns for names: `*` is the only wildcard, and case counts only inside backticks.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::catalog::{fold, unspaced};
@@ -171,6 +172,8 @@ pub struct TablePattern {
     database: Option<Pattern>,
     schema: Option<Pattern>,
     table: Pattern,
+    /// What the `!` patterns of its list take from it.
+    except: Vec<TablePattern>,
 }
 
 /// Splits at the dots outside backticks.
@@ -194,7 +197,26 @@ impl TablePattern {
         };
         let table = parts.pop().filter(|_| parts.len() <= 2).ok_or_else(too_many)?;
         let mut qualifier = || parts.pop().filter(|part| !part.is_catch_all());
-        Ok(TablePattern { written: written.into(), schema: qualifier(), database: qualifier(), table })
+        Ok(TablePattern {
+            written: written.into(),
+            schema: qualifier(),
+            database: qualifier(),
+            table,
+            except: Vec::new(),
+        })
+    }
+
+    pub fn without<'a>(mut self, excluded: impl IntoIterator<Item = &'a TablePattern>) -> TablePattern {
+        self.except = excluded.into_iter().filter(|it| self.may_overlap(it)).cloned().collect();
+        self
+    }
+
+    pub fn except(&self) -> &[TablePattern] {
+        &self.except
+    }
+
+    pub fn excludes(&self, name: &TableName) -> bool {
+        self.except.iter().any(|it| it.matches(name))
     }
 
     pub fn matches(&self, name: &TableName) -> bool {
@@ -204,7 +226,7 @@ impl TablePattern {
         };
         let as_split = self.table.matches(&name.table) && allows(&self.schema, &name.schema);
         let as_alias = !self.table.is_catch_all() && name.aliases.iter().any(|alias| self.table.matches(alias));
-        (as_split || as_alias) && allows(&self.database, &name.database)
+        (as_split || as_alias) && allows(&self.database, &name.database) && !self.excludes(name)
     }
 
     pub fn schema(&self) -> Option<&Pattern> {
@@ -225,19 +247,23 @@ impl TablePattern {
 
     /// Whether it matches every table of the schema.
     pub fn has_all_of(&self, database: &str, schema: &str) -> bool {
-        self.table.is_catch_all() && self.allows_schema(database, schema)
+        self.table.is_catch_all()
+            && self.allows_schema(database, schema)
+            && !self.except.iter().any(|it| it.allows_schema(database, schema))
     }
 
     /// The same for all spellings of a pattern.
     pub fn canonical(&self) -> String {
         let parts = [self.database.as_ref(), self.schema.as_ref(), Some(&self.table)];
-        parts
+        let except = BTreeSet::from_iter(self.except.iter().map(|it| format!("\0!{}", it.canonical())));
+        let own = parts
             .map(|part| match part.map(|it| &it.form) {
                 None => String::new(),
                 Some(Form::Verbatim(exact)) => format!("`{exact}`"),
                 Some(Form::Pieces(pieces)) => pieces.join("*"),
             })
-            .join("\0")
+            .join("\0");
+        own + &String::from_iter(except)
     }
 
     fn qualifiers<'a>(&'a self, other: &'a TablePattern) -> [(&'a Option<Pattern>, &'a Option<Pattern>); 2] {
@@ -255,7 +281,9 @@ impl TablePattern {
         let includes = |(own, other): &(&Option<Pattern>, &Option<Pattern>)| {
             own.as_ref().is_none_or(|own| other.as_ref().is_some_and(|other| own.matches(&other.as_name())))
         };
-        self.table.matches(&other.table.as_name()) && self.qualifiers(other).iter().all(includes)
+        self.table.matches(&other.table.as_name())
+            && self.qualifiers(other).iter().all(includes)
+            && !self.except.iter().any(|it| it.may_overlap(other))
     }
 
     /// Whether it could match a table beside this one.

@@ -76,7 +76,7 @@ impl Place {
             let fingerprint = Some(format!("{masks:?} {:?}", model.tiers()));
             Some((
                 model.view_of(relation)?,
-                Masking { columns, masks, fingerprint, owner: OPERATOR.into(), is_built_on: false },
+                Masking { columns, masks, fingerprint, owner: OPERATOR.into(), ..Masking::default() },
             ))
         };
         let mut wanted = model.wanted((0..TABLES.len()).filter_map(view).collect(), &self.observed.key);

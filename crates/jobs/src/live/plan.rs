@@ -135,7 +135,7 @@ fn describe(change: &Change, AccessPlan { wanted, observed, .. }: &AccessPlan) -
         _ => None,
     };
     let carrier = role.and_then(|role| wanted.carriers.get(role).or(observed.state.carriers.get(role)));
-    carrier.filter(|it| it.on.is_some()).map_or(change.to_string(), |carrier| format!("{change} ({carrier})"))
+    carrier.filter(|it| !it.is_plain()).map_or(change.to_string(), |carrier| format!("{change} ({carrier})"))
 }
 
 /// The ways round the masks that the plan leaves open, because they are not bokashi's to close.

@@ -32,6 +32,10 @@ pub enum Class {
 }
 
 impl Class {
+    pub fn tag(self) -> Option<TagId> {
+        if let Class::Tagged(tag) = self { Some(tag) } else { None }
+    }
+
     pub fn is_personal(self) -> bool {
         matches!(self, Class::Tagged(_) | Class::Derived | Class::Masked(_))
     }

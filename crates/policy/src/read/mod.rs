@@ -60,7 +60,8 @@ fn policy(reader: &mut Reader, root: &Node) -> Policy {
     let tiers = tiers(reader, fields.get("tiers"));
     let targets = jobs::targets(reader, fields.get("targets"), &tiers);
     let tags = rules::tags(reader, fields.get("tags"), &tiers);
-    let roles = roles::roles(reader, fields.get("roles"), &tiers, &names_of(&targets));
+    let tag_names = Vec::from_iter(tags.iter().map(|tag| tag.name.clone()));
+    let roles = roles::roles(reader, fields.get("roles"), (&tiers, &tag_names), &names_of(&targets));
     let rules = rules::rules(reader, fields.get("columns"), fields.get("clear"), &tags);
     let mut tags_by_name = HashMap::<_, Vec<_>>::new();
     tags.iter().enumerate().for_each(|(at, tag)| tags_by_name.entry(fold(&tag.name)).or_default().push(TagId(at)));

@@ -161,7 +161,13 @@ impl Reader<'_> {
     }
 
     pub fn tables(&mut self, node: Option<&Node>) -> Vec<Spanned<TablePattern>> {
-        self.list(node, |reader, item| reader.parsed(item, TablePattern::parse))
+        let parse = |written: &str| match written.starts_with('!') {
+            true => Err(Code::InvalidPolicy
+                .error("`!` leaves tables out only in a role's `read` and `write`")
+                .help("put a name that starts with it in backticks")),
+            false => TablePattern::parse(written),
+        };
+        self.list(node, |reader, item| reader.parsed(item, parse))
     }
 
     /// The entries of a map whose keys the user chooses.

@@ -3,12 +3,16 @@
 use std::collections::{HashMap, HashSet};
 
 use super::reader::Reader;
+use crate::model::find;
 use crate::pattern::split_parts;
 use crate::yaml::Node;
-use crate::{Code, Deferred, Problem, Role, Spanned, TablePattern, Tier};
+use crate::{Code, Deferred, Problem, Role, Spanned, TablePattern, TagId, Tier};
 
-const KEYS: [&str; 11] = [
+type Patterns = Vec<Spanned<TablePattern>>;
+
+const KEYS: [&str; 12] = [
     "tier",
+    "sees",
     "inherits",
     "read",
     "write",
@@ -24,7 +28,7 @@ const KEYS: [&str; 11] = [
 pub(super) fn roles(
     reader: &mut Reader,
     node: Option<&Node>,
-    tiers: &[String],
+    masks: (&[String], &[String]),
     targets: &[String],
 ) -> Vec<(String, Deferred<Role>)> {
     let entries = reader.entries(node);
@@ -32,7 +36,7 @@ pub(super) fn roles(
     let mut inherits = HashMap::new();
     let read = |(name, body): (Spanned<String>, &Node)| {
         let role = reader.deferred(|reader| {
-            let role = role(reader, body, tiers, &names, targets);
+            let role = role(reader, body, masks, &names, targets);
             inherits.insert(name.value.clone(), role.inherits.clone());
             role
         });
@@ -43,22 +47,32 @@ pub(super) fn roles(
     roles
 }
 
-fn role(reader: &mut Reader, body: &Node, tiers: &[String], roles: &[String], targets: &[String]) -> Role {
+fn role(
+    reader: &mut Reader,
+    body: &Node,
+    (tiers, tags): (&[String], &[String]),
+    roles: &[String],
+    targets: &[String],
+) -> Role {
     let fields = reader.fields(Some(body), &KEYS);
     let external = reader.flag(fields.get("external"));
     for node in ["members", "granted_to"].into_iter().filter(|_| external).filter_map(|key| fields.get(key)) {
         let problem = Code::InvalidPolicy.error("bokashi never changes who holds an external role").at(&node.span);
         reader.report(problem.help("remove this, or grant through a role of the policy's own"));
     }
+    let tier = fields.get("tier").and_then(|tier| reader.choice(tier, "tier", tiers)).map(Tier);
+    let [(read, unread), (write, unwritten)] = ["read", "write"].map(|key| tables(reader, fields.get(key)));
     Role {
-        tier: fields.get("tier").and_then(|tier| reader.choice(tier, "tier", tiers)).map(Tier),
+        tier,
+        sees: sees(reader, fields.get("sees"), tier, (tiers, tags)),
         inherits: reader.list(fields.get("inherits"), |reader, item| {
             reader
                 .choice(item, "role", roles)
                 .map(|index| Spanned { value: roles[index].clone(), span: item.span.clone() })
         }),
-        read: reader.tables(fields.get("read")),
-        write: reader.tables(fields.get("write")),
+        read,
+        write,
+        excluded: [unread, unwritten].concat(),
         create: reader.list(fields.get("create"), |reader, item| reader.parsed(item, tables_of_schema)),
         privileges: privileges(reader, fields.get("privileges")),
         members: reader.names(fields.get("members")),
@@ -67,6 +81,49 @@ fn role(reader: &mut Reader, body: &Node, tiers: &[String], roles: &[String], ta
         targets: fields.get("targets").map(|node| reader.references(Some(node), "target", targets)),
         external,
     }
+}
+
+fn sees(
+    reader: &mut Reader,
+    node: Option<&Node>,
+    own: Option<Tier>,
+    (tiers, tags): (&[String], &[String]),
+) -> Vec<(Spanned<TagId>, Tier)> {
+    let entries = reader.entries(node).into_iter();
+    let read = entries.filter_map(|(name, node)| {
+        let tag = reader.check(&name.span, find("tag", &name.value, tags.iter().map(String::as_str)));
+        let tier = Tier(reader.choice(node, "tier", tiers)?);
+        if let Some(own) = own.filter(|own| *own < tier) {
+            let (tag, own) = (&name.value, &tiers[own.0]);
+            let problem = Code::InvalidPolicy.error(format!("`sees` cannot hide `{tag}` from a role of tier `{own}`"));
+            reader.report(problem.at(&node.span).help("lower its `tier`, and list under `sees` what it sees more of"));
+        }
+        Some((Spanned { value: TagId(tag?), span: name.span }, tier))
+    });
+    read.collect()
+}
+
+/// The list's patterns, each without what those with a `!` match, and then these.
+fn tables(reader: &mut Reader, node: Option<&Node>) -> (Patterns, Patterns) {
+    let (mut named, mut excluded) = (Patterns::new(), Patterns::new());
+    let parse = |written: &str| {
+        Ok((written.starts_with('!'), TablePattern::parse(written.strip_prefix('!').unwrap_or(written))?))
+    };
+    for Spanned { value: (is_excluded, value), span } in reader.list(node, |reader, item| reader.parsed(item, parse)) {
+        if is_excluded { &mut excluded } else { &mut named }.push(Spanned { value, span });
+    }
+    for Spanned { value, span } in
+        excluded.iter().filter(|it| !named.iter().any(|own| own.value.may_overlap(&it.value)))
+    {
+        let problem =
+            Code::InvalidPolicy.error(format!("`!{value}` takes nothing from the other patterns of its list"));
+        reader.report(problem.at(span).help("put it beside the pattern that gives those tables"));
+    }
+    let narrowed = |it: Spanned<TablePattern>| Spanned {
+        value: it.value.without(excluded.iter().map(|it| &it.value)),
+        span: it.span,
+    };
+    (named.into_iter().map(narrowed).collect(), excluded)
 }
 
 fn tables_of_schema(schema: &str) -> Result<TablePattern, Problem> {

@@ -198,6 +198,7 @@ impl Database {
                     path: path_of(relation),
                     kind,
                     owner: relation.owner.clone(),
+                    ancestors: catalog.lineage(index).filter(|it| *it != index).collect(),
                     sequences,
                     checks_reader,
                     ..Default::default()
@@ -220,11 +221,13 @@ fn masking(relation: &Relation, view: &ViewRow, base: Option<&Oid>) -> Option<Ma
     let mark = ViewMark::read(view.comment.as_deref());
     let is_intact =
         is_sealed(view.comment.as_deref(), &view.digest) && base.is_some_and(|base| view.reads.contains(base));
-    let (fingerprint, masks) = mark.map(|mark| (mark.fingerprint, mark.masks)).unzip();
-    (masks.is_some() || base.is_some()).then(|| Masking {
+    let is_ours = mark.is_some() || base.is_some();
+    let ViewMark { fingerprint, masks, checks } = mark.unwrap_or_default();
+    is_ours.then(|| Masking {
         columns: relation.columns.iter().map(|column| (column.name.clone(), column.declared_type.clone())).collect(),
-        masks: masks.unwrap_or_default(),
-        fingerprint: fingerprint.filter(|_| is_intact),
+        masks,
+        checks,
+        fingerprint: (is_intact && !fingerprint.is_empty()).then_some(fingerprint),
         owner: relation.owner.clone(),
         is_built_on: view.is_built_on,
     })

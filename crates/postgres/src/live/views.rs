@@ -113,7 +113,6 @@ impl Snapshot<'_> {
         let (relation, tiers) = (&self.catalog.relations[index], model.tiers());
         let base = &model.inventory.relations[index].path;
         let carriers = Vec::from_iter(tiers.iter().map(|&tier| model.carriers_on(base, tier)));
-        let tier_of_reader = reader_s_tier(&carriers);
         let (mut selected, mut columns) = (Vec::new(), Vec::new());
         for (at, column) in relation.columns.iter().enumerate() {
             let name = ident(&column.name);
@@ -137,6 +136,10 @@ impl Snapshot<'_> {
                 let value = if is_relabelled { format!("cast({value} as {ty})") } else { value };
                 format!("\n        when {position} then {value}")
             };
+            let of_tag = |&tier| model.tag_of(index, at).map(|tag| model.tag_carriers_on(base, tag, tier));
+            let all =
+                carriers.iter().zip(&tiers).map(|(own, tier)| [own.clone(), of_tag(tier).unwrap_or_default()].concat());
+            let tier_of_reader = reader_s_tier(&Vec::from_iter(all));
             let branches = masks.iter().zip(by_tier).enumerate().map(branch).collect::<String>();
             selected.push(format!("cast(case {tier_of_reader}{branches}\n    end as {ty}) as {name}"));
             columns.push((column.name.clone(), ty));
@@ -148,20 +151,21 @@ impl Snapshot<'_> {
         let present = observed.state.masks.get(path).map(|old| &old.owner);
         let present = present.filter(|owner| self.able_owners.contains(path) && !is_policy_role(owner));
         let owner = model.builder_of(index).map(|role| &role.name).or(present).unwrap_or(&observed.operator).clone();
-        let masks = model.strengths(index);
+        let (masks, checks) = (model.strengths(index), model.reader_checks(index));
         // dbt's hooks spell the same view in their own way, and sign it with what its masks do not say.
         let tested = carriers.concat().into_iter().chain([REVISION.into()]).filter(|_| !masks.is_empty());
         let key = ["dbt", &observed.key.schema, &observed.key.name].map(String::from);
         let of_hooks = Vec::from_iter(key.into_iter().chain(tested)).join(" ");
         let is_by_hooks = observed.state.masks.get(path).is_some_and(|old| {
-            old.fingerprint.as_ref() == Some(&of_hooks) && (&old.masks, &old.columns) == (&masks, &columns)
+            old.fingerprint.as_ref() == Some(&of_hooks)
+                && (&old.masks, &old.columns, &old.checks) == (&masks, &columns, &checks)
         });
         let fingerprint =
             Some(if is_by_hooks { of_hooks } else { digest(&format!("{query}{}", serde_json::json!(masks))) });
         let is_user_sql =
             |column| tiers.iter().any(|&tier| matches!(model.mask(index, column, Some(tier)), Mask::Sql { .. }));
         View {
-            masking: Masking { columns, masks, fingerprint, owner, is_built_on: false },
+            masking: Masking { columns, masks, checks, fingerprint, owner, is_built_on: false },
             query,
             relation: index,
             has_user_sql: (0..relation.columns.len()).any(is_user_sql),

@@ -170,7 +170,10 @@ impl Snapshot<'_> {
             // After the last load has left the policy, the history stays with those who have it.
             let readers = observed.state.grants.get(&self.history()).into_iter().flatten().map(|((role, _), _)| role);
             let is_raw = |role: &&String| {
-                wanted.carriers.get(*role).is_some_and(|it| it.tier == model.policy.tier_name(Tier::RAW))
+                wanted
+                    .carriers
+                    .get(*role)
+                    .is_some_and(|it| it.tier() == Some((model.policy.tier_name(Tier::RAW), None)))
             };
             raw.extend(
                 resolved_loads

@@ -68,6 +68,7 @@ impl AccessControl for Database<'_> {
             has_column_grants: false,
             has_future_grants: true,
             has_warehouses: true,
+            has_fine_access: false,
             is_atomic: false,
             longest_name: 255,
             table_privileges: &[

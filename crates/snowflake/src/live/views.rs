@@ -43,7 +43,7 @@ pub(super) fn masking(session: &Session, view: &Table, all: &BTreeSet<Path>) -> 
     let fingerprint = mark.as_ref().filter(is_intact).map(|mark| mark.fingerprint.clone());
     let masks = mark.map(|mark| mark.masks).unwrap_or_default();
     let columns = columns.into_iter().map(|column| (column.name, String::new())).collect();
-    Ok(Some(Masking { columns, masks, fingerprint, owner: view.owner.clone(), is_built_on: false }))
+    Ok(Some(Masking { columns, masks, fingerprint, owner: view.owner.clone(), ..Masking::default() }))
 }
 
 impl Snapshot<'_> {

@@ -3,7 +3,7 @@
 mod graph;
 mod page;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use bokashi_policy::{listed, printable};
@@ -13,7 +13,7 @@ use super::output::{Outcome, above_the_masks, counted, section, table};
 use super::plan::shift_lines;
 use bokashi_jobs::Stopped;
 use bokashi_jobs::live::access::{
-    ColumnAccess, LoginAccess, LoginReader, Report, Request, RoleAccess, TableAccess, access,
+    ColumnAccess, LoginAccess, LoginReader, Report, Request, RoleAccess, TableAccess, TagTier, access,
 };
 
 #[derive(clap::Args)]
@@ -113,12 +113,19 @@ fn tier(tier: Option<&String>, through: &[String]) -> String {
 fn tier_of_role(role: &RoleAccess) -> String {
     let reach = if role.lifts { ", on all that its holder reads" } else { "" };
     let targets = role.targets.as_ref().map(|targets| format!(", only in {}", targets.join(", "))).unwrap_or_default();
-    format!("{}{reach}{targets}", tier(role.tier.as_ref(), &role.tier_through))
+    let sees = String::from_iter(role.sees.iter().map(|(tag, tier)| format!(", {tag}: {tier}")));
+    format!("{}{sees}{reach}{targets}", tier(role.tier.as_ref(), &role.tier_through))
 }
 
 fn tier_of_login(reader: &LoginReader) -> String {
     let source = reader.tier_from.as_ref().map(|role| format!(" (from {role})")).unwrap_or_default();
     format!("{}{source}", reader.tier.as_deref().unwrap_or("none"))
+}
+
+/// The tier at which a role `sees` the column's tag, if any does.
+fn tier_of_tag(tags: &BTreeMap<String, TagTier>, column: &ColumnAccess) -> Option<String> {
+    let tag = column.tag.as_ref()?;
+    tags.get(tag).map(|TagTier { tier, from }| format!("{tier} ({from} sees {tag})"))
 }
 
 fn way_of_login(reader: &LoginReader) -> String {
@@ -177,13 +184,14 @@ fn readers(report: &Report, source: &TableAccess, column: &ColumnAccess) -> Stri
             it.role.clone(),
             sees.clone(),
             reader.through.join(" -> "),
-            tier(reader.tier.as_ref(), &reader.tier_through),
+            tier_of_tag(&reader.tags, column).unwrap_or(tier(reader.tier.as_ref(), &reader.tier_through)),
             members,
         ])
     };
     let logins = Vec::from_iter(source.logins.iter().filter_map(|(login, reader)| {
         let sees = reader.sees.get(&column.column)?;
-        Some(vec![login.clone(), sees.clone(), or_dash(way_of_login(reader)), tier_of_login(reader)])
+        let tier = tier_of_tag(&reader.tags, column).unwrap_or(tier_of_login(reader));
+        Some(vec![login.clone(), sees.clone(), or_dash(way_of_login(reader)), tier])
     }));
     let roles = match column.sees.is_empty() {
         true => "  No role can read it.".into(),

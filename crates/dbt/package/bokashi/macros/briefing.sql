@@ -8,8 +8,8 @@
   {% set database = bokashi.address(this)[0] %}
   {% for comment in (adapter.dispatch('role_comments', 'bokashi')(database) if comments is none else comments) %}
     {% set record = bokashi.marked(comment, 'bokashi role: ') %}
-    {% if record.database == database and record.governs and record.governs.dbt %}
-      {% set hook_config = dict(record.governs.dbt, schemas=record.governs.schemas) %}
+    {% if record.database == database and record.governs and (record.governs.dbt or record.governs.dbt_2) %}
+      {% set hook_config = dict(record.governs.dbt or record.governs.dbt_2, schemas=record.governs.schemas) %}
       {#- From here on, a role `is_raw` if it is so on this relation. -#}
       {% set ids = bokashi.scopes(hook_config, behind=false) %}
       {% for role in hook_config.roles if role.get('raw_in', []) | select('in', ids) | list %}
@@ -53,12 +53,18 @@
   {{ return(roles | map(attribute='comment') | list) }}
 {% endmacro %}
 
+{% macro matches(pattern, schema, name) %}
+  {% if not (modules.re.fullmatch(pattern.schema, schema) and modules.re.fullmatch(pattern.table, name)) %}{{ return(false) }}{% endif %}
+  {% for it in pattern.get('except', []) if bokashi.matches(it, schema, name) %}{{ return(false) }}{% endfor %}
+  {{ return(true) }}
+{% endmacro %}
+
 {#- By id, the patterns whose tiers hold on this relation, or on another. Unless `behind`, only those that match its name. -#}
 {% macro scopes(hook_config, address=none, behind=true) %}
   {% set _, schema, name = address or bokashi.address(this) %}
   {% set found = {} %}
   {% for id, scope in hook_config.get('scopes', {}) | dictsort if (behind and [schema, name] in scope.behind)
-    or (modules.re.fullmatch(scope.schema, schema) and modules.re.fullmatch(scope.table, name)) %}
+    or bokashi.matches(scope, schema, name) %}
     {% do found.update({id: scope}) %}
   {% endfor %}
   {{ return(found) }}
@@ -70,6 +76,17 @@
   {% for tier, role in hook_config.tiers %}
     {% set roles = [role] %}
     {% for scope in scopes if tier in scope.carriers %}{% do roles.append(scope.carriers[tier]) %}{% endfor %}
+    {% do all.append(roles) %}
+  {% endfor %}
+  {{ return(all) }}
+{% endmacro %}
+
+{#- Likewise, the roles whose holders have it only on this relation's columns with the tag. -#}
+{% macro tag_carriers(hook_config, tag) %}
+  {% set scopes, all = bokashi.scopes(hook_config), [] %}
+  {% for tier, _ in hook_config.tiers %}
+    {% set roles = [] %}
+    {% for it in hook_config.sees[tag] if it.tier == tier and (not it.scope or it.scope in scopes) %}{% do roles.append(it.name) %}{% endfor %}
     {% do all.append(roles) %}
   {% endfor %}
   {{ return(all) }}

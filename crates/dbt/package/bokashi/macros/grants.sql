@@ -6,7 +6,7 @@
   {% set all = {} %}
   {% for role in hook_config.roles %}
     {% set given = [] %}
-    {% for rule in role.rules if modules.re.fullmatch(rule.schema, schema) and modules.re.fullmatch(rule.table, name) %}
+    {% for rule in role.rules if bokashi.matches(rule, schema, name) %}
       {#- A write to a view would reach its table, so a wildcard does not give one. -#}
       {% do given.extend(rule.privileges | select('equalto', 'SELECT') if is_view and not rule.is_exact else rule.privileges) %}
     {% endfor %}

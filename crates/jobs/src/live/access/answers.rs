@@ -7,7 +7,8 @@ use bokashi_mask::Mask;
 use bokashi_policy::{Class, Tier, listed};
 
 use super::{
-    AskedColumns, CLEAR, COPY, ColumnAccess, INHERITED, LoginReader, NULL, RAW, Reader, TableAccess, UNKNOWN, UP_TO,
+    AskedColumns, CLEAR, COPY, ColumnAccess, INHERITED, LoginReader, NULL, RAW, Reader, TableAccess, TagTier, UNKNOWN,
+    UP_TO,
 };
 
 pub(super) struct Answers<'a> {
@@ -37,8 +38,9 @@ impl<'a> Answers<'a> {
         let (model, table) = (self.model, &self.model.inventory.catalog.tables[relation]);
         let is_asked = |at: &usize| asked.is_empty() || asked.iter().any(|it| it.has(model, relation, *at));
         let columns = Some(Vec::from_iter((0..table.columns.len()).filter(is_asked))).filter(|it| !it.is_empty())?;
-        let roles =
-            Vec::from_iter((0..model.roles.len()).filter_map(|role| Some((role, self.bound(&[role], relation)?))));
+        let roles = Vec::from_iter(
+            (0..model.roles.len()).filter_map(|role| Some((role, self.bound(&[role], relation, None)?))),
+        );
         let mut access = TableAccess {
             table: table.name.to_string(),
             masked_view: model.view_of(relation).filter(|_| self.standings.is_some()).map(|it| it.to_string()),
@@ -51,12 +53,16 @@ impl<'a> Answers<'a> {
         };
         for &column in &columns {
             let label = model.policy.label(model.classes[relation][column]).filter(|_| !model.is_masked_copy());
-            let sees =
-                |&(role, bound): &(usize, Bound)| (model.roles[role].name.clone(), self.word(relation, column, bound));
+            let sees = |&(role, _): &(usize, Bound)| {
+                Some((
+                    model.roles[role].name.clone(),
+                    self.word(relation, column, self.bound(&[role], relation, Some(column))?),
+                ))
+            };
             access.columns.push(ColumnAccess {
                 column: table.columns[column].to_string(),
                 tag: label.filter(|_| !self.is_inherited(relation, column)).map(String::from),
-                sees: roles.iter().map(sees).collect(),
+                sees: roles.iter().filter_map(sees).collect(),
             });
         }
         self.logins.iter().for_each(|(login, held)| self.add_login(login, held, (relation, &columns), &mut access));
@@ -71,7 +77,7 @@ impl<'a> Answers<'a> {
         access: &mut TableAccess,
     ) {
         let model = self.model;
-        let bounds = login.sessions.iter().filter_map(|roles| Some((roles, self.bound(roles, relation)?)));
+        let bounds = login.sessions.iter().filter_map(|roles| Some((roles, self.bound(roles, relation, None)?)));
         let most = bounds.min_by_key(|(_, it)| (it.tier.is_none(), it.tier));
         let name = |role: usize| model.roles[role].name.clone();
         let mut reader = most.map(|(roles, bound)| LoginReader {
@@ -81,10 +87,13 @@ impl<'a> Answers<'a> {
                 .tier_on(roles, relation)
                 .filter(|(tier, _)| Some(*tier) == bound.tier)
                 .map(|it| name(it.1)),
+            tags: login.sessions.iter().flat_map(|roles| self.tags(roles, relation)).collect(),
             ..LoginReader::default()
         });
         for (&column, answer) in columns.iter().zip(&access.columns) {
-            let mut sees = most.map(|(_, bound)| self.word(relation, column, bound));
+            let bounds = login.sessions.iter().filter_map(|roles| self.bound(roles, relation, Some(column)));
+            let mut sees =
+                bounds.min_by_key(|it| (it.tier.is_none(), it.tier)).map(|it| self.word(relation, column, it));
             if let Some(bypass) = self.standings.and_then(|it| it.bypass(held, relation, column)) {
                 let own = || model.tier_on(&Vec::from_iter(login.roles()), relation).map(|(tier, _)| tier);
                 let tier = if bypass.is_masked { own() } else { Some(Tier::RAW) };
@@ -101,11 +110,27 @@ impl<'a> Answers<'a> {
         access.logins.extend(reader.map(|reader| (login.name.clone(), reader)));
     }
 
-    fn bound(&self, roles: &[usize], relation: usize) -> Option<Bound> {
-        match self.standings {
-            None => self.model.bound(roles, relation),
-            Some(_) => self.model.sees(roles, relation, 0).map(|sight| Bound { tier: sight.tier, is_exact: true }),
+    /// On a column, or else on those whose tag no role `sees`.
+    fn bound(&self, roles: &[usize], relation: usize, column: Option<usize>) -> Option<Bound> {
+        let model = self.model;
+        if self.standings.is_none() {
+            return model.bound(roles, relation, column.and_then(|it| model.tag_of(relation, it)));
         }
+        let tier =
+            column.map_or_else(|| model.tier_on(roles, relation), |it| model.tier_of_column(roles, relation, it));
+        let bound = Bound { tier: tier.map(|(tier, _)| tier), is_exact: true };
+        roles.iter().any(|&role| model.can_read(role, relation)).then_some(bound)
+    }
+
+    /// The relation's tags of which the roles see more than their tier shows.
+    fn tags(&self, roles: &[usize], relation: usize) -> BTreeMap<String, TagTier> {
+        let (model, usual) = (self.model, self.model.tier_on(roles, relation).map(|(tier, _)| tier));
+        let seen = |column| {
+            let tag = model.policy.tag(model.tag_of(relation, column)?).name.clone();
+            let (tier, role) = model.tier_of_column(roles, relation, column).filter(|(it, _)| Some(*it) != usual)?;
+            Some((tag, TagTier { tier: model.policy.tier_name(tier).into(), from: model.roles[role].name.clone() }))
+        };
+        (0..model.classes[relation].len()).filter_map(seen).collect()
     }
 
     fn reader(&self, role: usize, relation: usize, bound: Bound) -> Reader {
@@ -116,6 +141,7 @@ impl<'a> Answers<'a> {
             through: self.names(model.reads_through(role, relation).unwrap_or(vec![role])),
             privileges: privileges.map(|it| (*it).into()).collect(),
             tier: self.tier_name(bound.tier),
+            tags: self.tags(&[role], relation),
             tier_through: self.names(source.and_then(|(_, it)| model.inherits_through(role, it)).unwrap_or_default()),
         }
     }

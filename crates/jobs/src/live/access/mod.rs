@@ -63,6 +63,8 @@ pub struct RoleAccess {
     pub tier: Option<String>,
     /// The roles from itself to the one that has the tier.
     pub tier_through: Vec<String>,
+    /// Its own, by tag.
+    pub sees: BTreeMap<String, String>,
     /// Whether it reads nothing, so that its tier holds on all that its holder reads.
     pub lifts: bool,
     pub inherits: Vec<String>,
@@ -96,6 +98,15 @@ pub struct Reader {
     /// The one that holds on this table.
     pub tier: Option<String>,
     pub tier_through: Vec<String>,
+    /// The tags here that it sees at another tier.
+    pub tags: BTreeMap<String, TagTier>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TagTier {
+    pub tier: String,
+    /// The role that `sees` it.
+    pub from: String,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -104,6 +115,7 @@ pub struct LoginReader {
     pub through: Option<String>,
     pub tier: Option<String>,
     pub tier_from: Option<String>,
+    pub tags: BTreeMap<String, TagTier>,
     /// A way to the table that the policy does not give.
     pub bypass: Option<String>,
     /// By column, with all its roles together.
@@ -179,7 +191,10 @@ fn report<'a>(
             role: role.name.clone(),
             tier: answers.tier_name(role.tier),
             tier_through: answers.names(model.tier_through(index).unwrap_or_default()),
-            lifts: role.scope.is_none() && role.tier.is_some(),
+            sees: (role.rules.sees.iter())
+                .map(|(tag, tier)| (model.policy.tag(tag.value).name.clone(), model.policy.tier_name(*tier).into()))
+                .collect(),
+            lifts: role.scope.is_none() && (role.tier.is_some() || !role.rules.sees.is_empty()),
             inherits: answers.names(role.parents.iter().copied()),
             members: role.members.iter().chain(found.map(|it| &it.member)).cloned().collect(),
             external: role.rules.external,

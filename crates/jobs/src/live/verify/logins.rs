@@ -34,11 +34,12 @@ impl<'a> Verifier<'a> {
         for login in logins {
             let ([session], Some(&reader)) = (&login.sessions[..], readers.get(login.name.as_str())) else { continue };
             let tiers = BTreeSet::from_iter(session.iter().map(|&role| roles[role].tier));
+            let may_add_up = tiers.len() > 1 || session.iter().any(|&role| !roles[role].rules.sees.is_empty());
             // The connected role borrows every role, and so would lend them to whoever holds it.
             let can_tell = reader.asker.is_some()
                 && !reader.held.contains(self.observed.operator.as_str())
                 && session.iter().all(|&role| reader.inherited.contains(roles[role].name.as_str()));
-            if can_tell && tiers.len() > 1 && session.iter().all(|&role| roles[role].lineage.len() < session.len()) {
+            if can_tell && may_add_up && session.iter().all(|&role| roles[role].lineage.len() < session.len()) {
                 mixes.entry(session).or_default().push(reader);
             }
         }

@@ -81,7 +81,12 @@ impl<'a> Readers<'a> {
 
     /// Those who can be asked in the reader's place: itself, and roles that have no more than it has.
     pub fn stand_ins<'s>(&'s self, reader: &'s Reader<'a>) -> impl Iterator<Item = &'s Reader<'a>> {
-        let is_masked = |it: &Reader| it.roles.iter().all(|&role| self.model.roles[role].rules.tier != Some(Tier::RAW));
+        let is_masked = |it: &Reader| {
+            it.roles.iter().all(|&role| {
+                let rules = self.model.roles[role].rules;
+                rules.tier != Some(Tier::RAW) && rules.sees.is_empty()
+            })
+        };
         let fits = move |it: &&Reader| match reader.name {
             PUBLIC => it.role.is_some() && is_masked(it),
             name => it.name != name && reader.held.contains(it.name),

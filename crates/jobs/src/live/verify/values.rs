@@ -104,15 +104,10 @@ impl<'a> Samples<'a> {
     ) -> Result<(), Problem> {
         let (model, mixes) = (self.model, self.mixes);
         let tiers = |relation| -> BTreeSet<Option<Tier>> {
-            let mixed = mixes
-                .iter()
-                .map(|mix| tier_of(model, mix.roles, relation))
-                .filter(|_| model.has_personal_data(relation));
-            readers(model, relation)
-                .map(|role| tier_of(model, &[role], relation))
-                .chain(mixed)
-                .chain([Some(Tier::RAW)])
-                .collect()
+            let mixed = mixes.iter().filter(|_| model.has_personal_data(relation));
+            let mixed = mixed.flat_map(|mix| tiers_of(model, mix.roles, relation));
+            let own = readers(model, relation).flat_map(|role| tiers_of(model, &[role], relation));
+            own.chain(mixed).chain([Some(Tier::RAW)]).collect()
         };
         let requests = wanted.keys().flat_map(|sample| {
             tiers(sample.relation).into_iter().map(|tier| (*sample, column_masks(model, sample.relation, tier)))
@@ -163,14 +158,15 @@ impl<'a> Samples<'a> {
     }
 
     pub fn judge(&self, viewer: Viewer, view: &Path, sample: &Sample, answer: Answer, tally: &mut Tally) {
-        let (model, relation, tier) =
-            (self.model, sample.relation, tier_of(self.model, viewer.roles(), sample.relation));
+        let (model, relation) = (self.model, sample.relation);
         let (name, role) = match viewer {
             Viewer::Role(role) => (model.roles[role].name.as_str(), Some(role)),
             Viewer::Login(name, _) => (name, None),
         };
         let Some(drawn) = self.drawn.get(sample) else { return };
-        let (seen, expected) = match (answer, drawn.expected.get(&tier)) {
+        let tiers = tiers_of(model, viewer.roles(), relation).into_iter().enumerate();
+        let expected: Option<Vec<_>> = tiers.map(|(column, tier)| drawn.expected.get(&tier)?.get(column)).collect();
+        let (seen, expected) = match (answer, expected) {
             (Answer::Rows(seen), Some(expected)) => (seen, expected),
             (Answer::Rows(_) | Answer::Failed(_), None) | (Answer::Unpopulated, _) => return,
             (Answer::Unasked(reason), _) => return tally.gap(Gap::Unseen, role, self.subject(relation, None), &reason),
@@ -235,8 +231,10 @@ impl Drawn<'_> {
     }
 }
 
-fn tier_of(model: &Model, roles: &[usize], relation: usize) -> Option<Tier> {
-    model.tier_on(roles, relation).map(|(tier, _)| tier)
+/// By column.
+fn tiers_of(model: &Model, roles: &[usize], relation: usize) -> Vec<Option<Tier>> {
+    let columns = 0..model.classes[relation].len();
+    columns.map(|column| model.tier_of_column(roles, relation, column).map(|(tier, _)| tier)).collect()
 }
 
 fn readers(model: &Model, relation: usize) -> impl Iterator<Item = usize> {

@@ -81,11 +81,11 @@
 {% endmacro %}
 
 {#- Gives the position of the reader's tier. It runs once for a query, and a role that is gone gives NULL. -#}
-{% macro pg_tier_of_reader(carriers) %}
+{% macro pg_tier_of_reader(carriers, of_tag=none) %}
   {% set branches = [] %}
   {% for roles in carriers %}
     {% set tests = [] %}
-    {% for role in roles %}
+    {% for role in roles + (of_tag[loop.index0] if of_tag else []) %}
       {% do tests.append('pg_has_role(to_regrole(' ~ bokashi.literal(bokashi.quoted(role)) ~ ")::oid, 'USAGE')") %}
     {% endfor %}
     {% do branches.append('when ' ~ tests | join(' or ') ~ ' then ' ~ loop.index0) %}
@@ -115,7 +115,7 @@
   {% do memory.update({'templates': fromjson(bokashi.postgres_masks_json())}) if 'templates' not in memory %}
   {% set policy, templates = memory.policy, memory.templates %}
   {% set tier_of_reader = bokashi.pg_tier_of_reader(carriers) if classes.values() | reject('equalto', 'clear') | list %}
-  {% set selected, columns, masks, hidden, misfits = [], [], {}, {}, [] %}
+  {% set selected, columns, masks, hidden, misfits, sees = [], [], {}, {}, [], {} %}
   {% for column in table.columns %}
     {% set name, class = '"' ~ column.name | replace('"', '""') ~ '"', classes[column.name] %}
     {% set type = column.declared if class == 'clear' else column.element ~ column.brackets %}
@@ -138,7 +138,10 @@
         {% do branches.append('when ' ~ loop.index0 ~ ' then cast(' ~ value ~ ' as ' ~ type ~ ')') %}
       {% endfor %}
       {% do columns.append([column.name, type]) %}
-      {% do selected.append('cast(case ' ~ tier_of_reader ~ ' ' ~ branches | join('\n') ~ ' end as ' ~ type ~ ') as ' ~ name) %}
+      {% set of_tag = bokashi.tag_carriers(hook_config, class) if values and class in hook_config.get('sees', {}) else [] %}
+      {% do sees.update({column.name: set(of_tag | sum(start=[])) | sort(case_sensitive=true)}) if of_tag | select | list %}
+      {% set tier = bokashi.pg_tier_of_reader(carriers, of_tag) if column.name in sees else tier_of_reader %}
+      {% do selected.append('cast(case ' ~ tier ~ ' ' ~ branches | join('\n') ~ ' end as ' ~ type ~ ') as ' ~ name) %}
     {% endif %}
   {% endfor %}
   {% do bokashi.hiding(misfits, 'their mask does not fit their type, or the package and the database differ on it.'
@@ -147,7 +150,7 @@
   {{ return({
     'select': selected | join(',\n'),
     'columns': columns,
-    'mark': {'fingerprint': fingerprint, 'masks': masks, 'hidden': hidden},
+    'mark': {'fingerprint': fingerprint, 'masks': masks, 'hidden': hidden, 'checks': dict({'sees': sees}.items() | selectattr(1))},
   }) }}
 {% endmacro %}
 
@@ -159,7 +162,8 @@
   {% set old = bokashi.marked(view.comment, 'bokashi masks: ') if view else {} %}
   {% if view and table.oid in view.reads and 'seal: ' ~ view.digest in (view.comment or '').split('\n')
     and (old.get('fingerprint') == definition.mark.fingerprint or not old.get('fingerprint', '').startswith('dbt '))
-    and (columns, old.get('masks'), old.get('hidden', {})) == (definition.columns, definition.mark.masks, definition.mark.hidden) %}
+    and (columns, old.get('masks'), old.get('hidden', {}), old.get('checks', {}))
+      == (definition.columns, definition.mark.masks, definition.mark.hidden, definition.mark.checks) %}
     {{ return(none) }}
   {% endif %}
   {% do bokashi.pg_lock(this) %}

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use bokashi_access::{FindingKind, Kind, PUBLIC, Path, shown};
 use bokashi_connector::prober::Values;
-use bokashi_policy::{ColumnId, Problem, Tier, listed};
+use bokashi_policy::{ColumnId, Problem, Role, Tier, listed};
 use bokashi_scan::{Index, Needles};
 use reading::{Outcome, Reading, Wanted};
 use serde::Serialize;
@@ -215,7 +215,8 @@ impl<'a> Verifier<'a> {
 
     /// Readers with the same of these get the same of a view, as far as raw values go.
     fn tier_givers(&self, reader: &Reader) -> Vec<usize> {
-        reader.roles.iter().copied().filter(|&role| self.model.roles[role].rules.tier == Some(Tier::RAW)).collect()
+        let gives_raw = |it: &Role| it.tier == Some(Tier::RAW) || !it.sees.is_empty();
+        reader.roles.iter().copied().filter(|&role| gives_raw(self.model.roles[role].rules)).collect()
     }
 
     /// In words, what a reader finds there that it may not see.

@@ -68,7 +68,7 @@ impl<'a> Sources<'a> {
     /// For each source, whether the reader may see its values there or in a copy. The audit says who must not be an owner.
     pub fn open_to(&self, reader: &Reader) -> Vec<bool> {
         let is_open = |id: &ColumnId| {
-            let tier = self.model.tier_on(&reader.roles, id.table).map(|(tier, _)| tier);
+            let tier = self.model.tier_of_column(&reader.roles, id.table, id.column).map(|(tier, _)| tier);
             let owner =
                 self.observed.owners.get(&Object::Relation(self.model.inventory.relations[id.table].path.clone()));
             // A tag that masks nothing marks a column that is not personal.
