@@ -1,4 +1,4 @@
-"""Times queries through a masked view beside the table, `plan` beside `pg_dump --schema-only`, and `verify`."""
+"""Times masked and filtered views beside the table, `plan` beside `pg_dump --schema-only`, and `verify`."""
 
 import json
 import statistics
@@ -12,10 +12,10 @@ from common import BOKASHI, POLICY, parse_options, race, run
 from postgres import create_prod, psql, server
 
 QUERIES = {
-    "key lookup": "select * from {} where id = 123456",
+    "key lookup": "select * from {} u where id = 123456",
     "key join, 100 rows": "select u.* from picks join {} u using (id)",
-    "scan of clear columns": "select gender, avg(age), sum(points) from {} group by 1",
-    "scan of a hashed column": "select max(mail) from {}",
+    "scan of clear columns": "select gender, avg(age), sum(points) from {} u group by 1",
+    "scan of a hashed column": "select max(mail) from {} u",
 }
 # Each further pattern on a table is one more role that its masked view asks about.
 QUERY_ROLES = """roles:
@@ -23,6 +23,11 @@ QUERY_ROLES = """roles:
   everywhere: { tier: masked, read: [public.*] }
   desk: { tier: raw, read: [public.user_*] }
   pii: { tier: raw }
+"""
+FILTER = "age >= 40"
+FILTERED_ROLES = f"""roles:
+  older: {{ tier: masked, read: [public.user_info], rows: {{ public.user_info: "{FILTER}" }} }}
+  reader: {{ tier: masked, read: [public.user_info] }}
 """
 ROLES = 50
 SCHEMAS = 10
@@ -36,18 +41,28 @@ def milliseconds(connection: psycopg.Connection, query: str) -> float:
 
 def queries(url: str, folder: Path, rows: int, runs: int) -> None:
     create_prod(url, folder, rows)
-    policy = folder / "queries.yml"
-    policy.write_text(POLICY.read_text() + QUERY_ROLES)
-    run([BOKASHI, "apply", f"{url}/prod", "--yes", "--policy", policy])
     picks = f"create table picks as select i * {rows // 101}::bigint as id from generate_series(1, 100) i"
-    psql(f"{url}/prod", picks, "grant select on picks to reader", "vacuum analyze")
-    with psycopg.connect(f"{url}/prod") as owner, psycopg.connect(f"{url}/prod", options="-c role=reader") as reader:
+    psql(f"{url}/prod", picks, "grant select on picks to public", "vacuum analyze")
+    policy, by_hand = folder / "queries.yml", f"(select * from user_info where {FILTER})"
+    for title, roles, role, table in [
+        ("masked view, beside the table", QUERY_ROLES, "reader", "user_info"),
+        ("filtered view, beside the same filter by hand", FILTERED_ROLES, "older", by_hand),
+        ("the same under range_scans", FILTERED_ROLES + "range_scans: [user_info]\n", "older", by_hand),
+    ]:
+        policy.write_text(POLICY.read_text() + roles)
+        run([BOKASHI, "apply", f"{url}/prod", "--yes", "--policy", policy])
+        print(f"  {title}")
+        compare_queries(f"{url}/prod", role, table, runs)
+
+
+def compare_queries(url: str, role: str, source: str, runs: int) -> None:
+    with psycopg.connect(url) as owner, psycopg.connect(url, options=f"-c role={role}") as reader:
         for name, query in QUERIES.items():
-            on_table, on_view = query.format("user_info"), query.format("public_masked.user_info")
-            turns = range(runs * (100 if name.startswith("key") else 1) + 1)
+            on_table, on_view = query.format(source), query.format("public_masked.user_info")
+            is_indexed = "user_info_pkey" in str(reader.execute(f"explain {on_view}".encode()).fetchall())
+            turns = range(runs * (100 if is_indexed else 1) + 1)
             times = [(milliseconds(owner, on_table), milliseconds(reader, on_view)) for _ in turns][1:]
             table, view = (statistics.median(side) for side in zip(*times, strict=True))
-            is_indexed = "user_info_pkey" in str(reader.execute(f"explain {on_view}".encode()).fetchall())
             print(f"  {name:24} table {table:8.2f} ms, view {view:8.2f} ms, {view / table:5.2f}x, index: {is_indexed}")
 
 

@@ -65,3 +65,20 @@ def test_the_hooks_keep_what_each_team_sees(mart):
     assert mart.plan() == []
     # Packages of earlier releases look for this key, and stop without it.
     assert not mart.admin.values("""select 1 from pg_shdescription where description like '%"dbt":%'""")
+
+
+def test_the_hooks_keep_row_filters_and_stop_a_model_that_would_go_round_them(mart):
+    table = "{{ config(materialized='table') }} "
+    mart.dbt.write("models/mart/allowed.sql", table + "select 1 as id")
+    mart.dbt.write("models/mart/seen.sql", table + "select id, mail " + SOURCE + " -- {{ ref('allowed') }}")
+    rows = {"mart.seen": "id in (select id from mart.allowed)"}
+    mart.roles["few"] = {"tier": "raw", "read": ["mart.seen*"], "rows": rows}
+    mart.start()
+    mart.dbt.run("build", "--select", "allowed")
+    count = "select count(*) from mart_masked.seen"
+    assert (mart.ask("few", count), mart.ask("bi", count) > 1, mart.mail("few", "mart.seen")) == (1, True, DENIED)
+    mart.dbt.run("compile")
+    assert mart.plan() == []
+    mart.dbt.write("models/mart/seen_too.sql", table + "select id from {{ ref('seen') }}")
+    mart.package()
+    assert "the role few would read all its rows" in mart.dbt.run("build", "--select", "seen_too", status=1)

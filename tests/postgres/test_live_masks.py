@@ -165,7 +165,8 @@ def test_row_security_is_never_bypassed_by_a_masked_view(shop):
     assert shop.ask("bi", "select count(*) from raw.orders") == 1
     assert shop.admin.values("select to_regclass('raw_masked.orders')") == [None]
     shop.owner.rows("alter table raw.customers enable row level security")
-    assert "row security" in shop.refusal()
+    shop.apply()
+    assert shop.ask("bi", "select count(*) from raw_masked.customers") == 0
 
 
 def test_a_view_that_a_raw_reader_shares_stays_masked(shop):

@@ -91,7 +91,13 @@ impl Audit {
             auditor.grants();
             auditor.default_privileges(&personal);
             auditor.built_in_readers(&personal);
-            auditor.routines(&personal);
+        }
+        if !model.filtered.is_empty() {
+            auditor.audit.findings.extend(model.ways_round_rows(wanted, observed));
+        }
+        let guarded = Vec::from_iter(BTreeSet::from_iter(personal.iter().chain(&model.filtered).copied()));
+        if !guarded.is_empty() {
+            auditor.routines(&guarded);
         }
         auditor.unmaskable();
         auditor.key();
@@ -132,7 +138,9 @@ impl<'a> Auditor<'a> {
         let Some(roles) = self.scoped.get(name) else { return self.entitled.contains(name) };
         let (mut seen, mut pending) = (BTreeSet::from([relation]), vec![relation]);
         while let Some(next) = pending.pop() {
-            if self.model.tier_on(roles, next).is_some_and(|(tier, _)| tier == Tier::RAW) {
+            if self.model.tier_on(roles, next).is_some_and(|(tier, _)| tier == Tier::RAW)
+                && self.model.rows_of(roles, next).is_none()
+            {
                 continue;
             }
             let parents = self.parents.get(&next);

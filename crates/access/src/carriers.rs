@@ -33,6 +33,8 @@ pub enum Carried {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         tag: Option<String>,
     },
+    /// By these entries of a role's `rows`.
+    Rows { rows: Vec<[String; 2]> },
 }
 
 /// A table pattern on which some roles have a tier.
@@ -53,6 +55,10 @@ impl fmt::Display for Carrier {
         match &self.gives {
             Carried::Tier { tier, tag: None } => write!(f, "tier {tier}")?,
             Carried::Tier { tier, tag: Some(tag) } => write!(f, "{tag} at tier {tier}")?,
+            Carried::Rows { rows } if rows.is_empty() => f.write_str("all rows")?,
+            Carried::Rows { rows } => {
+                write!(f, "the rows {{{}}}", Vec::from_iter(rows.iter().map(|it| it.join(": "))).join("; "))?
+            }
         }
         write!(f, " on {}", self.on.as_deref().unwrap_or("all that its holder reads"))?;
         self.except.iter().try_for_each(|pattern| write!(f, ", !{pattern}"))
@@ -72,7 +78,7 @@ impl Carrier {
 
     /// With the tag on which alone it holds.
     pub fn tier(&self) -> Option<(&str, Option<&str>)> {
-        let Carried::Tier { tier, tag } = &self.gives;
+        let Carried::Tier { tier, tag } = &self.gives else { return None };
         Some((tier, tag.as_deref()))
     }
 
@@ -196,11 +202,13 @@ impl<'p> Model<'p> {
 
     pub(crate) fn carriers(&self) -> BTreeMap<String, Carrier> {
         let plain = self.tiers().into_iter().map(|tier| self.tier_carrier(None, tier, None));
-        plain.chain(self.roles.iter().flat_map(|role| self.own_carriers(role))).collect()
+        plain.chain((0..self.roles.len()).flat_map(|role| self.own_carriers(role))).collect()
     }
 
     /// Those that the role's own keys come to.
-    pub(crate) fn own_carriers(&self, role: &LiveRole) -> BTreeMap<String, Carrier> {
+    pub(crate) fn own_carriers(&self, index: usize) -> BTreeMap<String, Carrier> {
+        let role = &self.roles[index];
+        let rows = self.row_grants.get(index).into_iter().flatten().map(|it| (it.carrier.clone(), it.described()));
         let scopes = match &role.scope {
             _ if self.is_masked_copy() => Vec::new(),
             None => vec![None],
@@ -209,7 +217,7 @@ impl<'p> Model<'p> {
             }
         };
         let each = role.tiers().flat_map(|it| scopes.iter().map(move |scope| (it, *scope)));
-        each.map(|((tag, tier), scope)| self.tier_carrier(tag, tier, scope)).collect()
+        each.map(|((tag, tier), scope)| self.tier_carrier(tag, tier, scope)).chain(rows).collect()
     }
 
     /// Each view that shows its reader other relations' masks, with those relations.

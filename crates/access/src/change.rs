@@ -5,8 +5,8 @@ use std::fmt;
 
 use crate::mask_policies::adopted;
 use crate::{
-    Carrier, ColumnChange, ColumnMove, GrantOptions, GrantScope, MaskFunction, Membership, Object, Path, PolicyChange,
-    Record, Routine, Store, StoreKind, shown,
+    Carrier, ColumnChange, ColumnMove, GrantOptions, GrantScope, MaskFunction, Membership, Model, Object, Path,
+    PolicyChange, Record, Routine, Store, StoreKind, shown,
 };
 use bokashi_policy::listed;
 
@@ -50,6 +50,7 @@ pub enum Change {
         reason: MaskReason,
         is_recreated: bool,
         columns: Vec<ColumnChange>,
+        rows: RowChange,
     },
     /// The ids of the scopes that each of these tables and schemas is in.
     SetScopes(Vec<(Object, String)>),
@@ -120,6 +121,16 @@ pub enum MaskReason {
     Outdated,
 }
 
+/// What becomes of a masked view's row filters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RowChange {
+    Kept,
+    /// Whoever gains rows by it does so through a new membership.
+    Changed,
+    /// A role that read some rows will read all.
+    Lifted,
+}
+
 impl Change {
     /// A name for programs.
     pub fn action(&self) -> &'static str {
@@ -182,6 +193,7 @@ impl Change {
     pub fn widens(&self) -> bool {
         match self {
             Change::Grant { is_new, .. } | Change::AddMember { is_new, .. } => *is_new,
+            Change::SetMasks { rows: RowChange::Lifted, .. } => true,
             Change::SetMasks { reason, columns, .. } if *reason != MaskReason::Missing => {
                 columns.iter().any(ColumnChange::widens)
             }
@@ -246,6 +258,12 @@ impl fmt::Display for Change {
             Change::DropMasks { view, exposed } => {
                 write!(f, "drop the masked view {view}, and show {} unmasked", joined(exposed))
             }
+            Change::SetMasks { view, rows: RowChange::Lifted, .. } => {
+                write!(f, "update the masked view {view}, and show all its rows")
+            }
+            Change::SetMasks { view, reason: MaskReason::Outdated, rows: RowChange::Changed, .. } => {
+                write!(f, "update the masked view {view}, and its row filters")
+            }
             Change::SetMasks { view, reason, .. } => match reason {
                 MaskReason::Missing => {
                     write!(f, "create the masked view {view}, which is missing: its table is new here, or was rebuilt")
@@ -262,6 +280,9 @@ impl fmt::Display for Change {
             Change::CreateRole(name) | Change::CreateCarrier(name, _) => write!(f, "create the role {name}"),
             Change::SetScopes(objects) => {
                 write!(f, "note whose tiers hold on {}", listed(objects.iter().map(|(object, _)| object)))
+            }
+            Change::SetMaskFunction(path, _) if Model::is_row_function(path) => {
+                write!(f, "create the function {path}, which asks a table's row security")
             }
             Change::SetMaskFunction(path, _) => write!(f, "create the function {path}, which runs a `sql` mask"),
             Change::DropMaskFunction(path) => write!(f, "drop the function {path}"),

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    Acl, Carried, Carrier, Change, ColumnChange, GrantOptions, GrantScope, LOAD_SCHEMA, MaskReason, Masking,
-    Membership, Model, Object, Observed, Path, Record, RoleGraph, SELECT, State,
+    Acl, Carried, Carrier, Change, ColumnChange, GrantOptions, GrantScope, LOAD_SCHEMA, LiveRole, MaskReason, Masking,
+    Membership, Model, Object, Observed, Path, Record, RoleGraph, RowChange, SELECT, State,
 };
 use bokashi_policy::{Code, Problem, Tier, listed};
 
@@ -160,7 +160,7 @@ impl<'a> Diff<'a> {
     pub fn added_members(&self) -> impl Iterator<Item = Change> {
         self.wanted.memberships.keys().filter_map(|membership| {
             let held = self.actual.memberships.get(membership);
-            let is_new = held.is_none() && !self.is_implied(membership);
+            let is_new = held.is_none() && !self.is_implied(membership) && !self.adds_no_rows(membership);
             held.is_none_or(|terms| terms.is_irregular)
                 .then(|| Change::AddMember { membership: membership.clone(), is_new })
         })
@@ -178,6 +178,19 @@ impl<'a> Diff<'a> {
                 && old.covers(new)
                 && (tag(old).is_none() || tag(old) == tag(new))
         })
+    }
+
+    /// Whether it gives rows, and only such as its member reads already.
+    fn adds_no_rows(&self, Membership { role, member }: &Membership) -> bool {
+        let held = self.holdings.all(member);
+        let is_covered = |(view, new): (&Path, &Masking)| {
+            let had = self.actual.masks.get(view).and_then(|old| old.checks.rows_of(&held));
+            had.is_none_or(|had| {
+                new.checks.rows.iter().all(|(text, carriers)| !carriers.contains(role) || had.contains(text))
+            })
+        };
+        self.wanted.carriers.get(role).is_some_and(|it| matches!(it.gives, Carried::Rows { .. }))
+            && self.wanted.masks.iter().all(is_covered)
     }
 
     /// Whether it gives a tier on every table to a role that is to have that tier on some.
@@ -232,8 +245,18 @@ impl<'a> Diff<'a> {
         let mut columns = new.changes_from(old, self.model.policy);
         self.model.recall(relation, &self.actual.record, (old, new), &mut columns);
         self.model.follow_renames(relation, &self.actual.masks, new, &mut columns);
+        let gains_rows = |(role, described): (usize, &LiveRole)| {
+            self.model.can_read(role, relation) && old.checks.rows_of(&self.holdings.all(&described.name)).is_some()
+        };
+        let rows = match () {
+            () if old.checks.rows == new.checks.rows => RowChange::Kept,
+            () if new.checks.rows.is_empty() && self.model.roles.iter().enumerate().any(gains_rows) => {
+                RowChange::Lifted
+            }
+            () => RowChange::Changed,
+        };
         columns.extend(self.opened_to_teams(old, new));
-        Some(Change::SetMasks { view: view.clone(), reason, is_recreated, columns })
+        Some(Change::SetMasks { view: view.clone(), reason, is_recreated, columns, rows })
     }
 
     /// A column that gets another tag may keep its masks, and yet come to be one that some role `sees`.

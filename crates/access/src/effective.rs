@@ -13,7 +13,7 @@ use bokashi_policy::{TablePattern, TagId, Tier};
 pub struct Shift {
     pub tables: Vec<String>,
     /// A tier's name, `NULL` where none holds, `clear` where nothing is masked, or `None` for no access. After a
-    /// tier come the tags that are seen at another, as in `strong (phone: raw)`.
+    /// tier come the tags that are seen at another, and the rows, as in `strong (phone: raw) where region = 'east'`.
     pub from: Option<String>,
     pub to: Option<String>,
     pub widens: bool,
@@ -45,10 +45,12 @@ struct Standing {
     level: Level,
     /// The tags of which it sees more.
     tags: BTreeMap<TagId, Level>,
+    /// The conditions of which it reads the union. `None` is all rows.
+    rows: Option<BTreeSet<String>>,
 }
 
 impl Standing {
-    const DENIED: Standing = Standing { level: Level::Denied, tags: BTreeMap::new() };
+    const DENIED: Standing = Standing { level: Level::Denied, tags: BTreeMap::new(), rows: Some(BTreeSet::new()) };
 
     fn on(&self, tag: Option<TagId>) -> Level {
         tag.and_then(|tag| self.tags.get(&tag).copied()).unwrap_or(self.level)
@@ -60,12 +62,15 @@ impl Standing {
         for (tag, level) in other.tags {
             self.tags.insert(tag, level.min(self.on(Some(tag))));
         }
+        self.rows = self.rows.zip(other.rows).map(|(own, other)| &own | &other);
         self.tags.retain(|_, level| *level < self.level);
         self
     }
 
     fn exceeds(&self, old: &Standing) -> bool {
-        self.level < old.level || self.tags.iter().any(|(tag, level)| *level < old.on(Some(*tag)))
+        let has_more_rows =
+            old.rows.as_ref().is_some_and(|old| self.rows.as_ref().is_none_or(|new| !new.is_subset(old)));
+        has_more_rows || self.level < old.level || self.tags.iter().any(|(tag, level)| *level < old.on(Some(*tag)))
     }
 }
 
@@ -207,7 +212,11 @@ impl<'a> EffectiveAccess<'a> {
                     .filter_map(|(&tag, &it)| Some(format!("{}: {}", model.policy.tag(tag).name, word(it)?)));
                 let tags =
                     Some(Vec::from_iter(tags).join(", ")).filter(|it| !it.is_empty()).map(|it| format!(" ({it})"));
-                Some(word(standing.level)? + &tags.unwrap_or_default())
+                let rows = standing
+                    .rows
+                    .as_ref()
+                    .map(|it| format!(" where {}", Vec::from_iter(it.iter().cloned()).join(" or ")));
+                Some(word(standing.level)? + &tags.unwrap_or_default() + &rows.unwrap_or_default())
             };
             let is_kept = describe(&from) == describe(&to);
             let is_felt = |it: &&ColumnChange| {
@@ -236,15 +245,35 @@ impl<'a> EffectiveAccess<'a> {
     }
 
     fn standing(&self, side: &Side, held: &BTreeSet<&str>, relation: usize) -> Standing {
-        let (model, level) = (self.diff.model, self.level(side, held, relation));
+        let (model, (level, rows)) =
+            (self.diff.model, (self.level(side, held, relation), self.rows(side, held, relation)));
+        if level == Level::Denied || rows.as_ref().is_some_and(BTreeSet::is_empty) {
+            return Standing::DENIED;
+        }
         let name = &model.inventory.catalog.tables[relation].name;
-        let carried = held.iter().filter_map(|role| side.carriers.get(*role)).filter(|_| level != Level::Denied);
+        let carried = held.iter().filter_map(|role| side.carriers.get(*role));
         let seen = carried.filter_map(|(own, tag, on)| {
             let is_here = on.as_ref().is_none_or(|it| it.matches(name));
             let tag = tag.filter(|_| is_here && model.classes[relation].iter().any(|class| class.tag() == *tag))?;
             Some(Standing { tags: [(tag, *own)].into(), ..Standing::DENIED })
         });
-        seen.fold(Standing { level, ..Standing::DENIED }, Standing::or)
+        seen.fold(Standing { level, rows, ..Standing::DENIED }, Standing::or)
+    }
+
+    fn rows(&self, side: &Side, held: &BTreeSet<&str>, relation: usize) -> Option<BTreeSet<String>> {
+        let Diff { model, actual, .. } = self.diff;
+        let described = &model.inventory.relations[relation];
+        let rows = side.state.masks.get(&model.view_path(&described.path))?.checks.rows_of(held)?;
+        let table = Object::Relation(described.path.clone());
+        let others =
+            actual.grants.get(&table).into_iter().flatten().filter(|((it, _), _)| !self.diff.governs(&table, it));
+        let mut acl = side.state.grants.get(&table).into_iter().flatten().chain(others);
+        let reads_table = acl.any(|((grantee, privilege), (reach, _))| {
+            privilege == SELECT
+                && held.contains(grantee.as_str())
+                && (reach.is_whole || reach.columns.iter().any(|it| !described.row_ids.contains(it)))
+        });
+        (!reads_table && !held.contains(described.owner.as_str())).then_some(rows)
     }
 
     fn level(&self, side: &Side, held: &BTreeSet<&str>, relation: usize) -> Level {

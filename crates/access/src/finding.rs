@@ -17,12 +17,14 @@ pub struct Finding {
 pub enum FindingKind {
     RawValue,
     CopiedValue,
+    HiddenRow,
     WrongValue,
     NotDenied,
     LostAccess,
     Grant,
     Partition,
     View,
+    Rows,
     DefaultPrivilege,
     ReadsEverything,
     Function,
@@ -46,7 +48,13 @@ impl FindingKind {
     pub fn is_acceptable(self) -> bool {
         !matches!(
             self,
-            Self::RawValue | Self::WrongValue | Self::LostAccess | Self::Member | Self::Session | Self::Drift
+            Self::RawValue
+                | Self::HiddenRow
+                | Self::WrongValue
+                | Self::LostAccess
+                | Self::Member
+                | Self::Session
+                | Self::Drift
         )
     }
 
@@ -54,6 +62,8 @@ impl FindingKind {
         match self {
             Self::RawValue => "Leak of raw values",
             Self::CopiedValue => "Leak through a copy of raw values",
+            Self::HiddenRow => "Leak of hidden rows",
+            Self::Rows => "Way round a row filter",
             Self::WrongValue => "Wrong values",
             Self::NotDenied => "Not denied",
             Self::LostAccess => "Lost access",
@@ -75,7 +85,10 @@ impl FindingKind {
     pub fn help(self) -> &'static str {
         match self {
             Self::RawValue => "run `bokashi plan`; if that is empty, the role has a tier through another role",
-            Self::WrongValue | Self::LostAccess | Self::Member | Self::Drift => "run `bokashi plan`, and apply it",
+            Self::Rows => "revoke it, or build the view on the masked view",
+            Self::HiddenRow | Self::WrongValue | Self::LostAccess | Self::Member | Self::Drift => {
+                "run `bokashi plan`, and apply it"
+            }
             Self::CopiedValue => "drop or revoke it, or tag those columns; if it is meant, `verify --accept` it",
             Self::NotDenied => "run `bokashi plan`; if that is empty, the right comes from PUBLIC or another role",
             Self::Grant | Self::Partition => {

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_mask::Ident;
+use bokashi_mask::{Ident, Predicate};
 use serde::{Deserialize, Serialize};
 
 use crate::carriers::digits;
 use crate::rights::names_schema;
 use crate::{
-    BuiltNode, Change, GrantOptions, GrantScope, Inventory, LiveRole, Model, Object, Observed, Path, Relation, Rights,
-    SELECT, State, Strength, USAGE, WRITES,
+    BuiltNode, Change, GrantOptions, GrantScope, Inventory, LiveRole, Model, Object, Observed, Path, READER, Relation,
+    Rights, SELECT, State, Strength, USAGE, WRITES,
 };
 use bokashi_policy::{Class, Code, Pattern, Problem, Spanned, TablePattern, Tier, listed};
 
@@ -31,6 +31,11 @@ pub struct HookConfig {
     /// The carriers of `sees`, by tag.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     sees: BTreeMap<String, Vec<TagCarrier>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rows: Vec<RowCarrier>,
+    /// By their text.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    conditions: BTreeMap<String, Condition>,
     /// By mask, the function through which a masked view runs it.
     functions: BTreeMap<String, [String; 2]>,
     roles: Vec<Grantee>,
@@ -48,6 +53,26 @@ struct TagCarrier {
     /// `None` is every table.
     scope: Option<String>,
     name: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct RowCarrier {
+    name: String,
+    reads: Tables,
+    /// Each with its condition or `all`. The first that matches decides.
+    rules: Vec<(Tables, String)>,
+    /// Whether a table that none matches is given whole.
+    is_own: bool,
+    /// The policy's roles that hold it.
+    holders: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Condition {
+    /// As regular expressions.
+    columns: Vec<String>,
+    /// Each column's position stands between two U+0001, which no literal holds.
+    sql: String,
 }
 
 /// A table pattern, as regular expressions.
@@ -81,6 +106,9 @@ struct Grantee {
     joins: Vec<String>,
     /// With those that it inherits.
     rules: Vec<Rule>,
+    /// Apart from what dbt builds, the relations that show rows which are hidden from it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    hidden: Vec<[String; 2]>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -94,7 +122,10 @@ struct Rule {
 impl HookConfig {
     /// Whether a package that knows only the first fields would build something else than `apply` does.
     pub fn needs_recent_package(&self) -> bool {
-        !self.sees.is_empty() || self.roles.iter().flat_map(|role| &role.rules).any(|it| !it.tables.except.is_empty())
+        !self.sees.is_empty()
+            || !self.rows.is_empty()
+            || !self.conditions.is_empty()
+            || self.roles.iter().flat_map(|role| &role.rules).any(|it| !it.tables.except.is_empty())
     }
 
     /// A tag in a model's own YAML reaches the hooks through the package, and needs no `apply`.
@@ -236,10 +267,12 @@ impl Model<'_> {
             tiers: tiers.iter().map(|&tier| [policy.tier_name(tier).into(), self.tier_role(tier)]).collect(),
             scopes: self.scopes.values().filter_map(|it| Some((it.id.clone(), self.hook_scope(it)?))).collect(),
             sees: self.tag_carriers(),
+            rows: self.row_carriers(),
+            conditions: self.hook_conditions(),
             functions: (self.sql_masks().into_iter())
                 .map(|(path, mask)| (Strength::of(mask).name().into(), [path.schema, path.name]))
                 .collect(),
-            roles: self.roles.iter().map(|role| self.grantee(role)).collect(),
+            roles: (0..self.roles.len()).map(|role| self.grantee(role)).collect(),
             masks: policy.personal_classes().filter_map(|it| Some((policy.label(it)?.into(), by_tier(it)))).collect(),
             tagged: tagged.filter(|(_, labels)| !labels.is_empty()).collect(),
             applied: has_fixed_masks
@@ -289,7 +322,50 @@ impl Model<'_> {
         })
     }
 
-    fn grantee(&self, role: &LiveRole) -> Grantee {
+    fn row_carriers(&self) -> Vec<RowCarrier> {
+        let is_here = |pattern: &TablePattern| pattern.allows_database(&self.inventory.database);
+        let mut all = BTreeMap::new();
+        for role in &self.roles {
+            for grant in role
+                .lineage
+                .iter()
+                .filter_map(|&held| self.row_grants.get(held))
+                .flatten()
+                .filter(|it| is_here(it.pattern))
+            {
+                let rules = grant.rules.iter().filter(|it| is_here(&it.tables.value));
+                let carrier = all.entry(&grant.carrier).or_insert_with(|| RowCarrier {
+                    name: grant.carrier.clone(),
+                    reads: self.hook_tables(grant.pattern),
+                    rules: rules.map(|it| (self.hook_tables(&it.tables.value), it.text().into())).collect(),
+                    is_own: grant.is_own,
+                    holders: Vec::new(),
+                });
+                carrier.holders.push(role.name.clone());
+            }
+        }
+        all.into_values().collect()
+    }
+
+    fn hook_conditions(&self) -> BTreeMap<String, Condition> {
+        let of_rows = self
+            .row_grants
+            .iter()
+            .flatten()
+            .flat_map(|it| it.rules)
+            .filter_map(|it| Some(&it.condition.as_ref()?.value));
+        let described = |condition: &Predicate| {
+            let columns =
+                condition.columns.iter().map(|it| Some(Pattern::parse(it).ok()?.regex())).collect::<Option<_>>()?;
+            let sql = self.condition_over(condition, &|at| Ok(format!("\u{1}{at}\u{1}")), READER).ok()?;
+            Some((condition.text.clone(), Condition { columns, sql }))
+        };
+        of_rows.filter_map(described).collect()
+    }
+
+    fn grantee(&self, index: usize) -> Grantee {
+        let role = &self.roles[index];
+        let has_rows = role.lineage.iter().any(|&held| !self.roles[held].rules.rows.is_empty());
         let all = role.lineage.iter().flat_map(|&held| patterns(&self.roles[held]));
         let rules = all.filter(|(it, _)| it.value.allows_database(&self.inventory.database)).map(|(it, privileges)| {
             Rule { tables: self.hook_tables(&it.value), is_exact: it.value.is_exact(), privileges }
@@ -303,6 +379,7 @@ impl Model<'_> {
             raw_in: raw_in.map(|pattern| digits(&pattern.canonical())).collect(),
             joins: role.joins.iter().map(|&parent| self.roles[parent].name.clone()).collect(),
             rules: rules.collect(),
+            hidden: if has_rows { self.hiding_rows_from(index) } else { Vec::new() },
         }
     }
 }

@@ -55,6 +55,8 @@ pub struct BuiltNode {
     /// Its position in the inventory, if it is there.
     pub relation: Option<usize>,
     pub columns: Vec<ColumnId>,
+    /// What it reads, through ephemeral models too.
+    pub made_from: BTreeSet<Path>,
     /// For a view: the relations that it names, if they are all here, and the columns of the ephemeral models inside it.
     pub view: Option<(Vec<Path>, Vec<ColumnId>)>,
 }
@@ -70,6 +72,11 @@ pub struct Relation {
     pub sequences: Vec<Path>,
     /// Whether it decides by its reader which rows to give, as with row security.
     pub checks_reader: bool,
+    /// With a grant on these columns of the system's, a reader lets a masked view ask the table's row security. Empty
+    /// if it has none, or if a view could not apply it.
+    pub row_ids: Vec<String>,
+    /// For a view: the relations that it reads, but for masked views.
+    pub made_from: Vec<usize>,
     /// Whether `copy` made it, and nothing has replaced it since.
     pub is_copied: bool,
     /// For masks in place: the tables behind a view, if they are all known and all here.

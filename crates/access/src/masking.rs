@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::carriers::digits;
 use crate::{Model, Path, Strength};
-use bokashi_policy::{Class, Name, Policy, Tier};
+use bokashi_policy::{Class, Name, Policy, RowRule, Tier};
 
 #[derive(Debug, Clone, Default)]
 pub struct Masking {
@@ -30,11 +30,21 @@ pub struct ReaderChecks {
     /// By column, the carriers of `sees`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub sees: BTreeMap<String, BTreeSet<String>>,
+    /// By condition, or `all`, the carriers whose holders read those rows. Empty if it filters none.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub rows: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl ReaderChecks {
     pub fn is_empty(&self) -> bool {
         *self == ReaderChecks::default()
+    }
+
+    /// The conditions of which whoever has these roles reads the union. `None` is all rows.
+    pub(crate) fn rows_of(&self, held: &BTreeSet<&str>) -> Option<BTreeSet<String>> {
+        let given = self.rows.iter().filter(|(_, carriers)| carriers.iter().any(|it| held.contains(it.as_str())));
+        Some(BTreeSet::from_iter(given.map(|(text, _)| text.clone())))
+            .filter(|it| !self.rows.is_empty() && !it.contains(RowRule::ALL))
     }
 }
 
@@ -89,6 +99,7 @@ impl<'p> Model<'p> {
         };
         ReaderChecks {
             sees: self.inventory.catalog.tables[relation].columns.iter().enumerate().filter_map(sees).collect(),
+            rows: self.row_filters(relation).into_iter().map(|(text, (_, carriers))| (text.into(), carriers)).collect(),
         }
     }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use bokashi_mask::Mask;
 
 use crate::rights::names_schema;
+use crate::rows::RowGrant;
 use crate::{
     Inventory, Kind, LiveRole, LoadMasks, Path, Relation, Rights, SELECT, Scope, Setting, WRITES, carriers, hooks,
     roles,
@@ -49,6 +50,9 @@ pub struct Model<'p> {
     pub(crate) stand_ins: Vec<&'p TablePattern>,
     pub(crate) named_partitions: BTreeSet<usize>,
     pub(crate) inheriting: BTreeSet<usize>,
+    /// By role, or empty if no role has a condition.
+    pub(crate) row_grants: Vec<Vec<RowGrant<'p>>>,
+    pub(crate) filtered: BTreeSet<usize>,
 }
 
 /// How much of a relation itself a role may read.
@@ -70,6 +74,7 @@ impl<'p> Model<'p> {
         let mut problems = Vec::new();
         let mut model = Model::all_clear(policy, setting, inventory, &mut problems)?;
         problems.extend((0..model.roles.len()).flat_map(|role| model.idle_exclusions(role)));
+        model.resolve_rows();
         if let Some(held) = model.setting.holds.filter(|_| model.is_masked_copy()) {
             problems.extend(model.shown_too_much(held));
             model.find_unproved();
@@ -84,6 +89,13 @@ impl<'p> Model<'p> {
             model.reach_behind_views();
             problems.extend(model.hold_earlier_rows());
             problems.extend((0..model.roles.len()).flat_map(|role| model.refusals(role)));
+        }
+        if model.setting.platform.has_fine_access {
+            problems.extend(model.row_refusals());
+        } else if let Some(first) = policy.range_scans.first() {
+            problems.push(
+                Code::Unsupported.error("`range_scans` is only for PostgreSQL").at(&first.span).help("remove it"),
+            );
         }
         Ok((model, problems))
     }
@@ -144,6 +156,8 @@ impl<'p> Model<'p> {
             stand_ins: Vec::new(),
             named_partitions: (0..inventory.relations.len()).filter(is_named_partition).collect(),
             inheriting: BTreeSet::new(),
+            row_grants: Vec::new(),
+            filtered: BTreeSet::new(),
             classification: None,
             load_masks: BTreeMap::new(),
             new_schemas,
@@ -182,6 +196,7 @@ impl<'p> Model<'p> {
     pub fn in_place(&self, role: usize, relation: usize) -> InPlace {
         let columns = 0..self.classes[relation].len();
         match self.rights[role].has(relation, SELECT) {
+            true if self.rows_of(&[role], relation).is_some() => InPlace::Nothing,
             true if self.is_raw_on(role, relation) || self.is_masked_copy() => InPlace::Whole,
             true if self.is_masked_in_place(relation) && !self.is_withheld(relation) => InPlace::Whole,
             true if !self.setting.platform.has_column_grants => InPlace::Nothing,
@@ -209,9 +224,16 @@ impl<'p> Model<'p> {
     pub fn view_of(&self, relation: usize) -> Option<Path> {
         let Relation { path, kind, checks_reader, has_view_in_use, .. } = &self.inventory.relations[relation];
         let readers = || (0..self.roles.len()).filter(|&role| self.own_rights[role].has(relation, SELECT));
-        let is_needed =
-            || *has_view_in_use || self.has_secrets(relation) || readers().any(|role| !self.is_raw_on(role, relation));
-        let has_view = !(self.is_masked_copy() || *checks_reader || self.setting.platform.masks_in_place)
+        let is_needed = || match checks_reader {
+            _ if self.is_filtered(relation) => true,
+            // Its readers keep to the table wherever they can.
+            true => self.has_personal_data(relation) && readers().any(|role| !self.is_raw_on(role, relation)),
+            false => {
+                *has_view_in_use || self.has_secrets(relation) || readers().any(|role| !self.is_raw_on(role, relation))
+            }
+        };
+        let has_view = !(self.is_masked_copy() || self.setting.platform.masks_in_place)
+            && self.can_have_view(relation)
             && (*kind != Kind::Partition || self.named_partitions.contains(&relation))
             && readers().next().is_some()
             && is_needed();
@@ -291,9 +313,9 @@ impl<'p> Model<'p> {
                     ))
                     .help("give it `tier: raw`, name other tables, or limit it with `targets` to a masked copy")
             });
-        let filtered = names(&|relation, privilege| self.inventory.relations[relation].checks_reader && privilege == SELECT).map(|names| {
+        let filtered = names(&|relation, privilege| !self.can_have_view(relation) && privilege == SELECT).map(|names| {
             Code::UnsafeGrant.error(format!(
-                "the role `{key}` cannot read {names} through masks: a masked view would not apply its reader's row security or `security_invoker`"
+                "the role `{key}` cannot read {names} through masks: a masked view cannot apply `security_invoker`, row security that dbt sets, or forced policies that name roles"
             ))
             .help("leave these out of its `read`, and give it a plain view of the rows that it may see")
         });

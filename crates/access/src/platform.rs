@@ -39,8 +39,11 @@ pub struct Platform {
 impl Platform {
     /// The role's keys that this engine would not enforce.
     pub(crate) fn refusals(&self, LiveRole { key, rules, .. }: &LiveRole) -> Vec<Problem> {
-        let used =
-            [("sees", rules.sees.first().map(|it| &it.0.span)), ("!", rules.excluded.first().map(|it| &it.span))];
+        let used = [
+            ("sees", rules.sees.first().map(|it| &it.0.span)),
+            ("rows", rules.rows.first().map(|it| &it.tables.span)),
+            ("!", rules.excluded.first().map(|it| &it.span)),
+        ];
         let refuse = |(name, span)| {
             let problem =
                 Code::Unsupported.error(format!("the role `{key}` uses `{name}`, which only PostgreSQL enforces"));

@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use crate::diff::Diff;
 use crate::model::ALSO_REVEALING;
 use crate::{
-    Change, GrantScope, MaskReason, Membership, Model, Object, Observed, Path, Plan, SELECT, State, USAGE, WRITES,
+    Change, GrantScope, MaskReason, Membership, Model, Object, Observed, Path, Plan, RowChange, SELECT, State, USAGE,
+    WRITES,
 };
 
 /// How far the policy is to be believed.
@@ -55,7 +56,7 @@ impl Plan {
     pub fn strengthening(model: &Model, changes: &[Change]) -> Vec<Change> {
         let strengthens = |change: &Change| !change.widens() && change.columns().iter().any(|it| it.from.is_some());
         let is_replaced = |change: &Change| {
-            matches!(change, Change::SetMasks { reason, is_recreated: false, .. } if *reason != MaskReason::Missing)
+            matches!(change, Change::SetMasks { reason, is_recreated: false, rows: RowChange::Kept, .. } if *reason != MaskReason::Missing)
                 && strengthens(change)
         };
         let tables = BTreeSet::from_iter(changes.iter().filter(|it| is_replaced(it)).filter_map(|it| match it {
@@ -118,7 +119,13 @@ impl Revocations<'_> {
             Object::Relation(path) if *path == observed.key => false,
             Object::Relation(view) if actual.masks.contains_key(view) => {
                 let table = model.table_behind(view).and_then(|path| self.relations.get(&path).copied());
-                privilege != SELECT || table.is_some_and(|table| !rights.has(table, SELECT))
+                privilege != SELECT
+                    || table.is_some_and(|table| {
+                        // It reads nothing until the view has its filter.
+                        let is_unfiltered =
+                            actual.masks[view].checks.rows.is_empty() && model.rows_of(&[role], table).is_some();
+                        !rights.has(table, SELECT) || is_unfiltered
+                    })
             }
             Object::Relation(path) => self.relations.get(path).is_some_and(|&relation| {
                 let shows_raw = match privilege.as_str() {
@@ -126,7 +133,10 @@ impl Revocations<'_> {
                     other => WRITES.iter().chain(&ALSO_REVEALING).any(|it| *it == other) && self.is_masked(relation),
                 };
                 let is_raw = model.is_masked_copy() || model.may_reveal(role, relation, privilege);
-                !rights.has(relation, privilege) || (shows_raw && !is_raw)
+                let row_ids = &model.inventory.relations[relation].row_ids;
+                let shows_rows = model.rows_of(&[role], relation).is_some()
+                    && (reach.is_whole || reach.columns.iter().any(|it| !row_ids.contains(it)));
+                !rights.has(relation, privilege) || (shows_raw && !is_raw) || shows_rows
             }),
             Object::Future { schema: Some(schema), .. } => rights
                 .future

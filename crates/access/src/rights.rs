@@ -71,11 +71,12 @@ impl<'p> Rights<'p> {
             }));
         }
         // A slip here would leave the table readable.
-        let is_known = |it: &TablePattern| {
-            !matching(it, inventory).is_empty() || inventory.expected().any(|(_, name)| it.matches(&name))
-        };
         problems.extend(
-            rules.excluded.iter().filter(|it| !is_known(&it.value)).filter_map(|it| unmatched(role, it, inventory)),
+            rules
+                .excluded
+                .iter()
+                .filter(|it| !is_known(&it.value, inventory))
+                .filter_map(|it| unmatched(role, it, inventory)),
         );
         for pattern in &rules.create {
             let fits = |schema: &&String| pattern.value.allows_schema(&inventory.database, schema);
@@ -103,6 +104,11 @@ pub(crate) fn names_schema(pattern: &TablePattern, inventory: &Inventory, schema
     pattern.schema().is_some() && pattern.allows_schema(&inventory.database, schema)
 }
 
+/// Whether it matches a table that is here, or that dbt will build.
+pub(crate) fn is_known(pattern: &TablePattern, inventory: &Inventory) -> bool {
+    !matching(pattern, inventory).is_empty() || inventory.expected().any(|(_, name)| pattern.matches(&name))
+}
+
 fn matching(pattern: &TablePattern, inventory: &Inventory) -> Vec<usize> {
     let tables = inventory.catalog.tables.iter().zip(&inventory.relations).enumerate();
     let schemas = LazyCell::new(|| HashSet::<&String>::from_iter(&inventory.schemas));
@@ -116,7 +122,7 @@ fn matching(pattern: &TablePattern, inventory: &Inventory) -> Vec<usize> {
 }
 
 /// A table may be missing while it is rebuilt, so that is an error only if it looks misspelt.
-fn unmatched(role: &LiveRole, pattern: &Spanned<TablePattern>, inventory: &Inventory) -> Option<Problem> {
+pub(crate) fn unmatched(role: &LiveRole, pattern: &Spanned<TablePattern>, inventory: &Inventory) -> Option<Problem> {
     let (written, span) = (&pattern.value, &pattern.span);
     if !written.allows_database(&inventory.database) {
         return Some(

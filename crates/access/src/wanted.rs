@@ -77,7 +77,7 @@ impl<'p> Model<'p> {
         for role in self.roles.iter().filter(|role| has_hook_config && !role.rules.create.is_empty()) {
             add(&self.tier_role(Tier::RAW), &role.name);
         }
-        let own = Vec::from_iter(self.roles.iter().map(|role| self.own_carriers(role)));
+        let own = Vec::from_iter((0..self.roles.len()).map(|role| self.own_carriers(role)));
         let carriers = |role: usize| self.roles[role].lineage.iter().flat_map(|&held| own[held].keys());
         for (index, role) in self.roles.iter().enumerate() {
             let inherited = BTreeSet::from_iter(role.joins.iter().flat_map(|&parent| carriers(parent)));
@@ -102,11 +102,14 @@ impl<'p> Model<'p> {
         for (&index, privileges) in &rights.relations {
             let (relation, names) = (&self.inventory.relations[index], &self.inventory.catalog.tables[index].columns);
             for &privilege in privileges {
+                let row_ids = relation.row_ids.iter().filter(|_| views[index].is_some()).cloned();
                 let reach = match if privilege == SELECT { self.in_place(role, index) } else { InPlace::Whole } {
-                    InPlace::Nothing => continue,
-                    InPlace::Columns(open) => {
-                        GrantScope { is_whole: false, columns: open.iter().map(|&it| names[it].to_string()).collect() }
-                    }
+                    InPlace::Nothing if row_ids.clone().next().is_none() => continue,
+                    InPlace::Nothing => GrantScope { is_whole: false, columns: row_ids.collect() },
+                    InPlace::Columns(open) => GrantScope {
+                        is_whole: false,
+                        columns: open.iter().map(|&it| names[it].to_string()).chain(row_ids).collect(),
+                    },
                     InPlace::Whole => GrantScope::WHOLE,
                 };
                 need(Object::Relation(relation.path.clone()), privilege, reach);

@@ -102,4 +102,6 @@ pub struct View {
     pub relation: usize,
     /// Whether it holds the user's own SQL, which may name things in any schema.
     pub has_user_sql: bool,
+    /// Whether the server must keep readers' conditions from the rows that it hides.
+    pub is_barrier: bool,
 }

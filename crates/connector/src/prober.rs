@@ -13,8 +13,10 @@ pub type Values = Vec<Option<String>>;
 
 /// Some rows of a relation, which is given by its position in the inventory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Sample {
+pub struct Sample<'a> {
     pub relation: usize,
+    /// In the engine's SQL, the rows that its reader is to get.
+    pub filter: Option<&'a str>,
     pub skip: u64,
     pub rows: u32,
 }
@@ -25,7 +27,11 @@ pub enum Question<'a> {
     /// Nothing is written. `column` is one that an update would set.
     Write { path: &'a Path, privilege: &'static str, column: &'a str },
     /// The sample as this view of its relation gives it.
-    Rows(&'a Path, Sample),
+    Rows(&'a Path, Sample<'a>),
+    /// How many rows it has, up to so many, among those that pass a filter.
+    Count { path: &'a Path, filter: Option<&'a str>, within: u32 },
+    /// Which rows of the relation its own row security shows, up to so many.
+    OwnRows { relation: usize, within: u32 },
     /// Where the column first has a value, among so many rows.
     FirstValue { relation: usize, column: usize, within: u64 },
 }
@@ -79,6 +85,9 @@ pub enum Answer {
     Rows(Vec<Option<Values>>),
     /// `None` if the relation has no such row, and `within` if there may be one further on.
     Position(Option<u64>),
+    Count(u32),
+    /// A filter that picks so many rows.
+    Picked(String, u32),
 }
 
 /// Between `begin` and `end`, every answer is about the same rows. Nothing is changed for good.

@@ -180,18 +180,26 @@ impl<'p> Graph<'p> {
     pub fn builds(&self, policy: &Policy) -> Builds {
         let mut nodes = Vec::new();
         for (index, (Traced { subject, .. }, ids)) in self.relations.iter().zip(&self.ids).enumerate() {
-            nodes.extend(subject.nodes.iter().filter(|node| !node.is("test")).map(|node| BuiltNode {
-                id: node.unique_id.clone(),
-                signature: node.signature(self.project.meta_key()),
-                path: (subject.is_here && node.is_built()).then(|| self.path(index)),
-                is_source: subject.model().is_none(),
-                keeps_rows: node.keeps_rows(),
-                relation: subject.placed,
-                columns: ids.clone(),
-                view: self.inside_view(index).and_then(|(reads, inner)| {
-                    let are_here = reads.iter().all(|&read| self.relations[read].subject.is_here);
-                    are_here.then(|| (reads.iter().map(|&read| self.path(read)).collect(), inner))
-                }),
+            nodes.extend(subject.nodes.iter().filter(|node| !node.is("test")).map(|node| {
+                BuiltNode {
+                    id: node.unique_id.clone(),
+                    signature: node.signature(self.project.meta_key()),
+                    path: (subject.is_here && node.is_built()).then(|| self.path(index)),
+                    is_source: subject.model().is_none(),
+                    keeps_rows: node.keeps_rows(),
+                    relation: subject.placed,
+                    columns: ids.clone(),
+                    made_from: self
+                        .made_from(index)
+                        .into_iter()
+                        .filter(|&it| self.relations[it].subject.is_here)
+                        .map(|it| self.path(it))
+                        .collect(),
+                    view: self.inside_view(index).and_then(|(reads, inner)| {
+                        let are_here = reads.iter().all(|&read| self.relations[read].subject.is_here);
+                        are_here.then(|| (reads.iter().map(|&read| self.path(read)).collect(), inner))
+                    }),
+                }
             }));
         }
         let flows = self.relations.iter().flat_map(|it| &it.columns).flat_map(|it| &it.flow);
@@ -204,6 +212,19 @@ impl<'p> Graph<'p> {
                 .is_some_and(|(tag, tier)| tag.mask(tier).value.is_keyed())
         };
         Builds { nodes, reads_key: flows.flat_map(|flow| &flow.sources).any(|(_, way)| is_keyed(way)) }
+    }
+
+    /// The relations that it names or that its Jinja reads, and those that its ephemeral models do.
+    pub(crate) fn made_from(&self, index: usize) -> BTreeSet<usize> {
+        let is_ephemeral = |index: &usize| self.relations[*index].subject.maker().is_some_and(Node::is_ephemeral);
+        let (mut found, mut pending) = (BTreeSet::new(), vec![index]);
+        while let Some(next) = pending.pop() {
+            let Traced { reads, inlined, .. } = &self.relations[next];
+            let all = reads.iter().copied().chain(inlined.sources.iter().map(|(source, _)| source.table));
+            pending.extend(all.filter(|it| found.insert(*it)).filter(is_ephemeral));
+        }
+        found.retain(|it| *it != index && !is_ephemeral(it));
+        found
     }
 
     fn path(&self, index: usize) -> Path {

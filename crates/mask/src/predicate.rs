@@ -21,9 +21,19 @@ pub enum Test {
     /// It holds if the first compares to the second in one of these ways.
     Compare(Operand, Vec<Ordering>, Operand),
     Like(Operand, String),
+    /// Only a database can decide it.
+    In(Operand, Box<Lookup>),
     Not(Box<Test>),
     All(Vec<Test>),
     Any(Vec<Test>),
+}
+
+/// `select column from table where filter`. The names are as they are written, and none is the outer row's.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Lookup {
+    pub table: String,
+    pub column: String,
+    pub filter: Option<Predicate>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -33,6 +43,8 @@ pub enum Operand {
     Number(String),
     Boolean(bool),
     Null,
+    /// `current_user`.
+    Reader,
 }
 
 impl Predicate {
@@ -68,6 +80,7 @@ impl Test {
             Test::IsNull(operand) => Some(operand.text(row).is_none()),
             Test::Compare(left, orders, right) => Some(orders.contains(&compare(left, right, row)?)),
             Test::Like(operand, pattern) => Some(is_like(operand.text(row)?, pattern)),
+            Test::In(..) => None,
             Test::Not(test) => test.truth(row).map(|truth| !truth),
             Test::All(tests) => decided_by(tests, false),
             Test::Any(tests) => decided_by(tests, true),
@@ -81,7 +94,7 @@ impl Operand {
             Operand::Column(column) => row(*column),
             Operand::Text(text) | Operand::Number(text) => Some(text),
             Operand::Boolean(truth) => Some(if *truth { "true" } else { "false" }),
-            Operand::Null => None,
+            Operand::Null | Operand::Reader => None,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use bokashi_mask::{Dialect, Ident, Mask, Type};
+use bokashi_mask::{Dialect, Ident, Mask, Predicate, Type};
 
 use crate::catalog::fold;
 use crate::index::RuleIndex;
@@ -27,6 +27,8 @@ pub struct Policy {
     pub references: Vec<crate::Reference>,
     pub unclassified: Unclassified,
     pub roles: Vec<(String, Deferred<Role>)>,
+    /// The tables whose row filters let readers' conditions use any index, in place of joins on the key.
+    pub range_scans: Vec<Spanned<TablePattern>>,
     pub copy: Deferred<CopySettings>,
     pub copies: Vec<(String, Deferred<NamedCopy>)>,
     pub loads: Vec<(String, Deferred<Load>)>,
@@ -129,12 +131,22 @@ pub struct Role {
     pub excluded: Vec<Spanned<TablePattern>>,
     pub create: Vec<Spanned<TablePattern>>,
     pub privileges: Vec<(Spanned<TablePattern>, Vec<String>)>,
+    /// The most specific first.
+    pub rows: Vec<RowRule>,
     pub members: Vec<String>,
     pub granted_to: Vec<String>,
     pub warehouses: Vec<String>,
     /// `None` is every target.
     pub targets: Option<Vec<String>>,
     pub external: bool,
+}
+
+/// One entry of a role's `rows`.
+#[derive(Debug, Clone)]
+pub struct RowRule {
+    pub tables: Spanned<TablePattern>,
+    /// `None` is `all`.
+    pub condition: Option<Spanned<Predicate>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -277,6 +289,15 @@ impl Role {
     /// Its own, on a column with this tag or with none.
     pub fn tier_for(&self, tag: Option<TagId>) -> Option<Tier> {
         self.sees.iter().find(|(it, _)| Some(it.value) == tag).map(|(_, tier)| *tier).or(self.tier)
+    }
+}
+
+impl RowRule {
+    /// No condition can be written so.
+    pub const ALL: &str = "all";
+
+    pub fn text(&self) -> &str {
+        self.condition.as_ref().map_or(RowRule::ALL, |it| &it.value.text)
     }
 }
 

@@ -317,6 +317,10 @@ impl TablePattern {
         self.table.is_exact() && self.schema.iter().chain(&self.database).all(Pattern::is_exact)
     }
 
+    pub(crate) fn specificity(&self) -> Specificity {
+        self.specificity_for(&self.as_name())
+    }
+
     /// Parts that the table lacks do not count: `a.users` and `bb.users` fit a file equally well.
     pub(crate) fn specificity_for(&self, name: &TableName) -> Specificity {
         let checked = [(&self.schema, &name.schema), (&self.database, &name.database)];

@@ -2,8 +2,10 @@
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
-use bokashi_mask::{Operand, Predicate, Test};
-use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator, Value};
+use bokashi_mask::{Lookup, Operand, Predicate, Test};
+use sqlparser::ast::{
+    BinaryOperator, Expr, Ident, InTarget, Query, SelectItem, SetExpr, TableFactor, UnaryOperator, Value,
+};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
@@ -13,23 +15,38 @@ use crate::{Code, Name, Pattern, Problem};
 /// In bytes. It bounds the depth of the tree.
 const LONGEST: usize = 10_000;
 
+const HELP: &str =
+    "use the row's columns, literals, comparisons, `in`, `between`, `like`, `is null`, `and`, `or` and `not`";
+
+/// What a condition has named so far, and may name.
+#[derive(Default)]
+struct Names {
+    columns: Vec<String>,
+    /// Whether it is a role's, and so may ask who reads and look in other tables.
+    is_row_filter: bool,
+}
+
 pub fn parse_predicate(text: &str) -> Result<Predicate, Problem> {
-    let invalid = |cause: &str| {
-        Code::InvalidPolicy.error(format!("this condition {cause}")).help(
-            "use the row's columns, literals, comparisons, `in`, `between`, `like`, `is null`, `and`, `or` and `not`",
-        )
-    };
+    parse(text, Names::default()).map_err(|problem| problem.help(HELP))
+}
+
+pub(crate) fn parse_row_filter(text: &str) -> Result<Predicate, Problem> {
+    let help = format!("{HELP}, `current_user`, and `in (select COLUMN from TABLE where ...)` with no alias");
+    parse(text, Names { is_row_filter: true, ..Names::default() }).map_err(|problem| problem.help(help))
+}
+
+fn parse(text: &str, mut names: Names) -> Result<Predicate, Problem> {
+    let invalid = |cause: &str| Code::InvalidPolicy.error(format!("this condition {cause}"));
     if text.len() > LONGEST {
         return Err(invalid(&format!("is longer than {LONGEST} bytes")));
     }
     let mut parser = Parser::new(&GenericDialect).try_with_sql(text).map_err(|_| invalid("cannot be read"))?;
     let parsed = parser.parse_expr().ok().filter(|_| parser.peek_token().token == Token::EOF);
-    let mut columns = Vec::new();
-    let test = test(&parsed.ok_or_else(|| invalid("cannot be read"))?, &mut columns);
+    let test = test(&parsed.ok_or_else(|| invalid("cannot be read"))?, &mut names);
     Ok(Predicate {
         test: test.ok_or_else(|| invalid("uses something that conditions do not have"))?,
         text: text.into(),
-        columns,
+        columns: names.columns,
     })
 }
 
@@ -39,35 +56,38 @@ pub fn positions_of<'p>(predicate: &'p Predicate, names: &[Name]) -> Result<Vec<
     predicate.columns.iter().map(find).collect()
 }
 
-fn test(expr: &Expr, columns: &mut Vec<String>) -> Option<Test> {
+fn test(expr: &Expr, names: &mut Names) -> Option<Test> {
     let unless = |negated: &bool, test: Test| if *negated { Test::Not(test.into()) } else { test };
     Some(match expr {
-        Expr::Nested(inner) => test(inner, columns)?,
-        Expr::UnaryOp { op: UnaryOperator::Not, expr } => Test::Not(test(expr, columns)?.into()),
-        Expr::IsNull(value) => Test::IsNull(operand(value, columns)?),
-        Expr::IsNotNull(value) => Test::Not(Test::IsNull(operand(value, columns)?).into()),
-        Expr::IsTrue(value) => is_exactly(true, operand(value, columns)?),
-        Expr::IsFalse(value) => is_exactly(false, operand(value, columns)?),
-        Expr::IsNotTrue(value) => Test::Not(is_exactly(true, operand(value, columns)?).into()),
-        Expr::IsNotFalse(value) => Test::Not(is_exactly(false, operand(value, columns)?).into()),
+        Expr::Nested(inner) => test(inner, names)?,
+        Expr::UnaryOp { op: UnaryOperator::Not, expr } => Test::Not(test(expr, names)?.into()),
+        Expr::IsNull(value) => Test::IsNull(operand(value, names)?),
+        Expr::IsNotNull(value) => Test::Not(Test::IsNull(operand(value, names)?).into()),
+        Expr::IsTrue(value) => is_exactly(true, operand(value, names)?),
+        Expr::IsFalse(value) => is_exactly(false, operand(value, names)?),
+        Expr::IsNotTrue(value) => Test::Not(is_exactly(true, operand(value, names)?).into()),
+        Expr::IsNotFalse(value) => Test::Not(is_exactly(false, operand(value, names)?).into()),
         Expr::In { expr, target: InTarget::List(list), negated, .. } => {
-            let value = operand(expr, columns)?;
-            let each = list.iter().map(|it| Some(Test::Compare(value.clone(), vec![Equal], operand(it, columns)?)));
+            let value = operand(expr, names)?;
+            let each = list.iter().map(|it| Some(Test::Compare(value.clone(), vec![Equal], operand(it, names)?)));
             unless(negated, Test::Any(each.collect::<Option<_>>()?))
         }
+        Expr::In { expr, target: InTarget::Subquery(query), negated, .. } if names.is_row_filter => {
+            unless(negated, Test::In(operand(expr, names)?, lookup(query)?.into()))
+        }
         Expr::Between { expr, negated, low, high } => {
-            let value = operand(expr, columns)?;
-            let from = Test::Compare(value.clone(), vec![Equal, Greater], operand(low, columns)?);
-            unless(negated, Test::All(vec![from, Test::Compare(value, vec![Less, Equal], operand(high, columns)?)]))
+            let value = operand(expr, names)?;
+            let from = Test::Compare(value.clone(), vec![Equal, Greater], operand(low, names)?);
+            unless(negated, Test::All(vec![from, Test::Compare(value, vec![Less, Equal], operand(high, names)?)]))
         }
         Expr::Like { negated, any: false, expr, pattern, escape_char: None } => {
-            let Operand::Text(pattern) = operand(pattern, columns)? else { return None };
-            unless(negated, Test::Like(operand(expr, columns)?, pattern))
+            let Operand::Text(pattern) = operand(pattern, names)? else { return None };
+            unless(negated, Test::Like(operand(expr, names)?, pattern))
         }
         Expr::BinaryOp { left, op, right } => {
             let orders = match op {
-                BinaryOperator::And => return Some(Test::All(vec![test(left, columns)?, test(right, columns)?])),
-                BinaryOperator::Or => return Some(Test::Any(vec![test(left, columns)?, test(right, columns)?])),
+                BinaryOperator::And => return Some(Test::All(vec![test(left, names)?, test(right, names)?])),
+                BinaryOperator::Or => return Some(Test::Any(vec![test(left, names)?, test(right, names)?])),
                 BinaryOperator::Eq => vec![Equal],
                 BinaryOperator::NotEq => vec![Less, Greater],
                 BinaryOperator::Lt => vec![Less],
@@ -76,9 +96,9 @@ fn test(expr: &Expr, columns: &mut Vec<String>) -> Option<Test> {
                 BinaryOperator::GtEq => vec![Equal, Greater],
                 _ => return None,
             };
-            Test::Compare(operand(left, columns)?, orders, operand(right, columns)?)
+            Test::Compare(operand(left, names)?, orders, operand(right, names)?)
         }
-        value => Test::IsTrue(operand(value, columns)?),
+        value => Test::IsTrue(operand(value, names)?),
     })
 }
 
@@ -88,19 +108,48 @@ fn is_exactly(truth: bool, value: Operand) -> Test {
     Test::All(vec![is_known, Test::Compare(value, vec![Equal], Operand::Boolean(truth))])
 }
 
-fn operand(expr: &Expr, columns: &mut Vec<String>) -> Option<Operand> {
+fn lookup(query: &Query) -> Option<Lookup> {
+    let SetExpr::Select(select) = &*query.body else { return None };
+    let ([SelectItem::UnnamedExpr(Expr::Identifier(column))], [from]) = (&select.projection[..], &select.from[..])
+    else {
+        return None;
+    };
+    let TableFactor::Table { name, .. } = &from.relation else { return None };
+    let clause = select.selection.as_ref().map(|it| format!(" WHERE {it}")).unwrap_or_default();
+    // Any further clause would show here.
+    if query.to_string() != format!("SELECT {column} FROM {name}{clause}") {
+        return None;
+    }
+    let mut names = Names { is_row_filter: true, ..Names::default() };
+    let filter = match &select.selection {
+        Some(it) => Some(Predicate { test: test(it, &mut names)?, text: it.to_string(), columns: names.columns }),
+        None => None,
+    };
+    let parts = name.0.iter().map(|part| part.as_ident().map(written)).collect::<Option<Vec<_>>>()?;
+    Some(Lookup { table: parts.join("."), column: written(column), filter })
+}
+
+/// As a pattern.
+fn written(name: &Ident) -> String {
+    match name.quote_style {
+        Some(_) => format!("`{}`", name.value.replace('`', "``")),
+        None => name.value.clone(),
+    }
+}
+
+fn operand(expr: &Expr, names: &mut Names) -> Option<Operand> {
     Some(match expr {
         Expr::Identifier(name) => {
-            let written = match name.quote_style {
-                Some(_) => format!("`{}`", name.value.replace('`', "``")),
-                None => name.value.clone(),
-            };
+            let (written, columns) = (written(name), &mut names.columns);
             Operand::Column(columns.iter().position(|it| *it == written).unwrap_or_else(|| {
                 columns.push(written);
                 columns.len() - 1
             }))
         }
-        Expr::UnaryOp { op: UnaryOperator::Minus, expr } => match operand(expr, columns)? {
+        Expr::Function(call) if names.is_row_filter && call.to_string().eq_ignore_ascii_case("current_user") => {
+            Operand::Reader
+        }
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } => match operand(expr, names)? {
             Operand::Number(digits) => Operand::Number(format!("-{digits}")),
             _ => return None,
         },

@@ -39,6 +39,9 @@ struct NodeSnapshot {
     named: BTreeSet<String>,
     /// The nodes that it rests on, beyond those that dbt knows of.
     also: BTreeSet<String>,
+    /// The schema and name of each table that it reads, and that is no node.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    outside: Vec<[String; 2]>,
     /// Labels, by lower-case name.
     columns: BTreeMap<String, String>,
     /// For a view whose classes all follow from what it reads: those nodes, and the schemas of other tables.
@@ -102,6 +105,10 @@ impl ClassSnapshot {
                     macros,
                     hooks: node.other_hooks().map(|hook| project.shaper.code_digest(hook)).collect(),
                     also: related.clone().map(|it| it.unique_id.clone()).filter(|id| !is_known(id)).collect(),
+                    outside: (graph.made_from(index).into_iter().map(|it| &graph.relations[it].subject))
+                        .filter(|it| it.nodes.is_empty())
+                        .map(|it| [it.address[1].clone(), it.address[2].clone()])
+                        .collect(),
                     columns: columns.clone(),
                     inherits: inherited(graph, index, classification),
                     shapes: is_checked.then(|| shapes(node)),

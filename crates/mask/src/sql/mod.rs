@@ -1,6 +1,7 @@
 //! The IR as SQL. Each dialect spells every primitive itself, and inherits none.
 
 mod bigquery;
+mod condition;
 mod databricks;
 mod duckdb;
 mod key_table;
@@ -18,6 +19,7 @@ use std::fmt;
 use crate::compile::compile;
 use crate::ir::{Binary, Unary};
 use crate::{Mask, MaskMismatch, Type, Value};
+pub use condition::Named;
 pub use trial::Trial;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

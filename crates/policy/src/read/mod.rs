@@ -19,7 +19,7 @@ use crate::{Code, Policy, Problem, TagId, Unclassified};
 pub use jobs::parts as name_parts;
 use reader::Reader;
 
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 16] = [
     "version",
     "targets",
     "tiers",
@@ -29,6 +29,7 @@ const KEYS: [&str; 15] = [
     "references",
     "unclassified",
     "roles",
+    "range_scans",
     "copy",
     "copies",
     "loads",
@@ -69,6 +70,7 @@ fn policy(reader: &mut Reader, root: &Node) -> Policy {
         index: RuleIndex::of(&rules),
         references: rules::references(reader, fields.get("references")),
         unclassified: unclassified(reader, fields.get("unclassified")).unwrap_or_default(),
+        range_scans: reader.tables(fields.get("range_scans")),
         copy: reader.deferred(|reader| jobs::copy(reader, fields.get("copy"))),
         copies: jobs::copies(reader, fields.get("copies"), &tiers, &names_of(&roles)),
         loads: loads::loads(reader, fields.get("loads"), &names_of(&roles)),

@@ -161,13 +161,7 @@ impl Reader<'_> {
     }
 
     pub fn tables(&mut self, node: Option<&Node>) -> Vec<Spanned<TablePattern>> {
-        let parse = |written: &str| match written.starts_with('!') {
-            true => Err(Code::InvalidPolicy
-                .error("`!` leaves tables out only in a role's `read` and `write`")
-                .help("put a name that starts with it in backticks")),
-            false => TablePattern::parse(written),
-        };
-        self.list(node, |reader, item| reader.parsed(item, parse))
+        self.list(node, |reader, item| reader.parsed(item, table_pattern))
     }
 
     /// The entries of a map whose keys the user chooses.
@@ -216,5 +210,14 @@ impl Reader<'_> {
             self.report(Code::InvalidPolicy.error(format!("the key `{key}` is missing")).at(&fields.span));
         }
         node
+    }
+}
+
+pub(super) fn table_pattern(written: &str) -> Result<TablePattern, Problem> {
+    match written.starts_with('!') {
+        true => Err(Code::InvalidPolicy
+            .error("`!` leaves tables out only in a role's `read` and `write`")
+            .help("put a name that starts with it in backticks")),
+        false => TablePattern::parse(written),
     }
 }

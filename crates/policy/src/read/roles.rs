@@ -1,16 +1,18 @@
 //! `roles`.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use super::reader::Reader;
+use super::reader::{Reader, table_pattern};
 use crate::model::find;
 use crate::pattern::split_parts;
+use crate::predicate::parse_row_filter;
 use crate::yaml::Node;
-use crate::{Code, Deferred, Problem, Role, Spanned, TablePattern, TagId, Tier};
+use crate::{Code, Deferred, Problem, Role, RowRule, Spanned, TablePattern, TagId, Tier};
 
 type Patterns = Vec<Spanned<TablePattern>>;
 
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "tier",
     "sees",
     "inherits",
@@ -18,6 +20,7 @@ const KEYS: [&str; 12] = [
     "write",
     "create",
     "privileges",
+    "rows",
     "members",
     "granted_to",
     "warehouses",
@@ -75,6 +78,7 @@ fn role(
         excluded: [unread, unwritten].concat(),
         create: reader.list(fields.get("create"), |reader, item| reader.parsed(item, tables_of_schema)),
         privileges: privileges(reader, fields.get("privileges")),
+        rows: rows(reader, fields.get("rows")),
         members: reader.names(fields.get("members")),
         granted_to: reader.names(fields.get("granted_to")),
         warehouses: reader.names(fields.get("warehouses")),
@@ -124,6 +128,36 @@ fn tables(reader: &mut Reader, node: Option<&Node>) -> (Patterns, Patterns) {
         span: it.span,
     };
     (named.into_iter().map(narrowed).collect(), excluded)
+}
+
+fn rows(reader: &mut Reader, node: Option<&Node>) -> Vec<RowRule> {
+    let entries = reader.entries(node).into_iter();
+    let parse =
+        |text: &str| if text.trim().eq_ignore_ascii_case("all") { Ok(None) } else { parse_row_filter(text).map(Some) };
+    let mut rules = Vec::from_iter(entries.filter_map(|(pattern, node)| {
+        let tables = reader.check(&pattern.span, table_pattern(&pattern.value));
+        let Spanned { value, span } = reader.parsed(node, parse)?;
+        let condition = value.map(|value| Spanned { value, span });
+        Some(RowRule { tables: Spanned { value: tables?, span: pattern.span }, condition })
+    }));
+    rules.sort_by_key(|it| Reverse(it.tables.value.specificity()));
+    for equals in rules.chunk_by(|one, next| one.tables.value.specificity() == next.tables.value.specificity()) {
+        let mut pairs =
+            equals.iter().enumerate().flat_map(|(at, one)| equals[at + 1..].iter().map(move |other| (one, other)));
+        let differs = |one: &RowRule, other: &RowRule| {
+            one.text() != other.text() && one.tables.value.may_overlap(&other.tables.value)
+        };
+        if let Some((RowRule { tables: one, .. }, RowRule { tables: other, .. })) =
+            pairs.find(|(one, other)| differs(one, other))
+        {
+            let problem =
+                format!("`{}` and `{}` may match one table, and neither is more specific", one.value, other.value);
+            reader.report(
+                Code::ConflictingRules.error(problem).at(&other.span).at(&one.span).help("spell out more of one"),
+            );
+        }
+    }
+    rules
 }
 
 fn tables_of_schema(schema: &str) -> Result<TablePattern, Problem> {

@@ -33,7 +33,7 @@ impl Database {
         let rows: Vec<FunctionRow> = self.rows(&format!(
             "select proname as name, prosrc as body, prosecdef as has_owner_s_rights
             from pg_proc p join pg_namespace n on n.oid = pronamespace
-            where nspname = {} and IS_MASKED_SCHEMA and oidvectortypes(proargtypes) = '{ARGUMENTS}'",
+            where nspname = {} and IS_MASKED_SCHEMA and (oidvectortypes(proargtypes) = '{ARGUMENTS}' or (proname ~ '^rows_' and pronargs = 0))",
             literal(FUNCTION_SCHEMA)
         ))?;
         Ok(rows.into_iter().map(|it| (Path { schema: FUNCTION_SCHEMA.into(), name: it.name }, it.function)).collect())
@@ -82,6 +82,13 @@ pub(super) fn call(mask: &Mask, value: &str, table: &str, expression: &str) -> S
 /// could quote the value as an error does.
 pub(super) fn create(path: &Path, function: &MaskFunction) -> Vec<String> {
     let (name, rights) = (path_sql(path), if function.has_owner_s_rights { "definer" } else { "invoker" });
+    if Model::is_row_function(path) {
+        // With no setting of its own, the server can put its query in the view's.
+        let head =
+            format!("{name}() returns table (part oid, place tid) language sql stable parallel safe security invoker");
+        let grant = format!("grant execute on function {name}() to public");
+        return vec![format!("create or replace function {head} as {}", literal(&function.body)), grant];
+    }
     vec![
         "set local search_path to default".into(),
         "select pg_catalog.set_config('search_path', pg_catalog.concat(pg_catalog.string_agg(pg_catalog.quote_ident(name) || ', ', ''), 'pg_temp'), true) \
@@ -98,5 +105,5 @@ pub(super) fn create(path: &Path, function: &MaskFunction) -> Vec<String> {
 }
 
 pub(super) fn drop(path: &Path) -> String {
-    format!("drop function {}({ARGUMENTS})", path_sql(path))
+    format!("drop function {}({})", path_sql(path), if Model::is_row_function(path) { "" } else { ARGUMENTS })
 }

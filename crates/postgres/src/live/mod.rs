@@ -8,6 +8,7 @@ mod marks;
 mod prober;
 mod read;
 mod rights;
+mod rows;
 mod sessions;
 mod statements;
 mod views;
@@ -202,6 +203,7 @@ impl live::Snapshot for Snapshot<'_> {
                 outcome => problems.extend(outcome.err()),
             }
         }
+        problems.extend(self.define_row_filters(model, wanted));
         problems.extend(self.telling_labels(model));
         problems
     }

@@ -16,6 +16,8 @@ use bokashi_connector::prober::{AccessProber, Answer, Asker, Extract, Question, 
 /// Of a longer value, only so many characters are compared.
 const COMPARED: usize = 1000;
 
+const ROW_ID: &str = "tableoid::text || ctid::text";
+
 /// A query's first value, or why it failed.
 pub(super) type Reply = Result<String, Answer>;
 
@@ -56,6 +58,13 @@ impl AccessProber for Snapshot<'_> {
                 )
             }
             (Question::FirstValue { .. }, Ok(row)) => Answer::Position(row.parse().ok()),
+            (Question::Count { .. }, Ok(count)) => Answer::Count(count.parse().unwrap_or_default()),
+            (Question::OwnRows { relation, .. }, Ok(_)) if self.catalog.relations[*relation].hides_rows => {
+                Answer::Unasked("its row security hides rows from the connected role too".into())
+            }
+            (Question::OwnRows { .. }, Ok(places)) => {
+                Answer::Picked(format!("{ROW_ID} = any({})", literal(&places)), places.matches('(').count() as u32)
+            }
             (_, Ok(_)) => Answer::Allowed,
         };
         Ok(Some(questions.iter().zip(answers).map(read).collect()))
@@ -110,7 +119,7 @@ impl Snapshot<'_> {
         let plans: Vec<_> = samples.iter().map(plan).collect();
         let query = |((sample, _), plan): (&(Sample, _), &Vec<Option<Expectation>>)| {
             let cells = plan.iter().flatten().flat_map(|it| [Some(it.input.clone()), it.by.clone()]).flatten();
-            sample_query(cells, &self.table_sql(sample.relation), sample)
+            sample_query(cells, &filtered(&self.table_sql(sample.relation), sample.filter), sample)
         };
         let answers = self.run(None, samples.iter().zip(&plans).map(query))?;
         let evaluate = |sample: &Sample, plan: &[Option<Expectation>], rows: String| {
@@ -145,6 +154,15 @@ impl Snapshot<'_> {
                     .iter()
                     .map(|column| compared(column, &ident(&column.name)));
                 sample_query(cells, &path_sql(path), sample)
+            }
+            Question::Count { path, filter, within } => {
+                format!(
+                    "select pg_catalog.count(*) from (select from {} limit {within}) as t",
+                    filtered(&path_sql(path), *filter)
+                )
+            }
+            Question::OwnRows { relation, within } => {
+                format!("select array(select {ROW_ID} from {} limit {within})", self.table_sql(*relation))
             }
             Question::FirstValue { relation, column, within } => format!(
                 "select place from (select pg_catalog.row_number() over () - 1 as place, cast({} as text) as cell from {}) as t \
@@ -262,6 +280,11 @@ fn text_array(items: impl Iterator<Item = impl AsRef<str>>) -> String {
 fn compared(column: &Column, expression: &dyn std::fmt::Display) -> String {
     let text = format!("cast({expression} as text)");
     if column.is_array { text } else { format!("pg_catalog.left({text}, {COMPARED})") }
+}
+
+/// As in a masked view, no index answers the filter, so the rows keep their order.
+fn filtered(table: &str, filter: Option<&str>) -> String {
+    filter.map_or(table.into(), |filter| format!("{table} where ({filter}) is true"))
 }
 
 fn sample_query(cells: impl Iterator<Item = String>, from: &str, Sample { skip, rows, .. }: &Sample) -> String {

@@ -52,6 +52,16 @@ struct UseRow {
 }
 
 #[derive(Deserialize)]
+struct SourceRow {
+    view: Oid,
+    source: Oid,
+}
+
+/// A masked view reads as its owner too. Where the policies bind that one, they must be the same for every role.
+const FORCED_BY_ROLE: &str = "array(select distinct polrelid::bigint from pg_policy join pg_class c on c.oid = polrelid \
+    where relforcerowsecurity and polcmd in ('r', '*') and polroles <> '{0}')";
+
+#[derive(Deserialize)]
 struct SequenceRow {
     schema: String,
     name: String,
@@ -177,6 +187,11 @@ impl Database {
                 sequences.entry(user).or_default().push(Path { schema: schema.clone(), name: name.clone() });
             }
         }
+        let mut sources: HashMap<Oid, Vec<usize>> = HashMap::new();
+        for SourceRow { view, source } in self.rows(include_str!("sql/view_sources.sql"))? {
+            sources.entry(view).or_default().extend(catalog.find(source));
+        }
+        let forced_by_role: BTreeSet<Oid> = self.session.value(FORCED_BY_ROLE)?;
         let describe = |(index, relation): (usize, &Relation)| {
             let table = Table {
                 name: TableName::in_schema(&self.database, &relation.schema, &relation.name),
@@ -191,6 +206,7 @@ impl Database {
             };
             let checks_reader =
                 relation.is_invoker || catalog.lineage(index).any(|it| catalog.relations[it].has_row_security);
+            let can_be_asked = relation.has_row_security && !forced_by_role.contains(&relation.oid);
             let sequences = sequences.remove(&relation.oid).unwrap_or_default();
             (
                 table,
@@ -201,6 +217,8 @@ impl Database {
                     ancestors: catalog.lineage(index).filter(|it| *it != index).collect(),
                     sequences,
                     checks_reader,
+                    row_ids: ["ctid", "tableoid"].into_iter().filter(|_| can_be_asked).map(String::from).collect(),
+                    made_from: sources.remove(&relation.oid).unwrap_or_default(),
                     ..Default::default()
                 },
             )

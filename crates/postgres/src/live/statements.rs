@@ -240,10 +240,11 @@ fn rights(verb: &str, object: &Object, privileges: &[String], reach: &GrantScope
 
 fn create_view(path: &Path, view: &View, is_recreated: bool) -> Vec<String> {
     let name = path_sql(path);
+    let options = if view.is_barrier { " with (security_barrier)" } else { "" };
     let statements = [
         is_recreated.then(|| format!("drop view {name}")),
         view.has_user_sql.then(|| "set local search_path to default".into()),
-        Some(format!("create or replace view {name} as {}", view.query)),
+        Some(format!("create or replace view {name}{options} as {}", view.query)),
         view.has_user_sql.then(|| "set local search_path = pg_catalog, pg_temp".into()),
         Some(format!("comment on view {name} is {}", literal(&ViewMark::of(&view.masking).line()))),
     ];

@@ -19,13 +19,16 @@ fn text_type(column: &Column) -> &'static str {
     if column.is_array { "text[]" } else { "text" }
 }
 
+pub(super) fn holds_any<'a>(carriers: impl IntoIterator<Item = &'a String>) -> String {
+    let holds = |role: &String| format!("pg_has_role(to_regrole({})::oid, 'USAGE')", literal(&ident(role).to_string()));
+    Vec::from_iter(carriers.into_iter().map(holds)).join(" or ")
+}
+
 /// Gives the position of the reader's tier among the model's. It runs once for a query, and a role that is gone gives
 /// NULL, which fails closed.
 fn reader_s_tier(carriers: &[Vec<String>]) -> String {
-    let holds = |role: &String| format!("pg_has_role(to_regrole({})::oid, 'USAGE')", literal(&ident(role).to_string()));
-    let branch = |(position, roles): (usize, &Vec<String>)| {
-        format!("\n            when {} then {position}", Vec::from_iter(roles.iter().map(holds)).join(" or "))
-    };
+    let branch =
+        |(position, roles): (usize, &Vec<String>)| format!("\n            when {} then {position}", holds_any(roles));
     format!("(select case{}\n        end)", carriers.iter().enumerate().map(branch).collect::<String>())
 }
 
@@ -144,7 +147,8 @@ impl Snapshot<'_> {
             selected.push(format!("cast(case {tier_of_reader}{branches}\n    end as {ty}) as {name}"));
             columns.push((column.name.clone(), ty));
         }
-        let query = format!("select\n    {}\nfrom {}", selected.join(",\n    "), self.table_sql(index));
+        let (from, is_barrier) = self.shown_rows(model, index);
+        let query = format!("select\n    {}\nfrom {from}", selected.join(",\n    "));
 
         let is_policy_role =
             |name: &String| observed.state.roles.contains(name) || observed.state.record.externals.contains(name);
@@ -168,6 +172,7 @@ impl Snapshot<'_> {
             masking: Masking { columns, masks, checks, fingerprint, owner, is_built_on: false },
             query,
             relation: index,
+            is_barrier,
             has_user_sql: (0..relation.columns.len()).any(is_user_sql),
         }
     }

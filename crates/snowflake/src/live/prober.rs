@@ -178,6 +178,7 @@ impl Snapshot<'_> {
                     )
                 })
             }
+            Question::Count { .. } | Question::OwnRows { .. } => Ok(Answer::Unasked("it has no row filters".into())),
             Question::FirstValue { relation, column, within } => {
                 let table = &self.catalog.tables[*relation];
                 let (cell, order) =

@@ -77,6 +77,6 @@ impl Snapshot<'_> {
             ..Masking::default()
         };
         masking.fingerprint = Some(fingerprint(&query, &ViewMark::of(&masking)));
-        View { masking, query, relation, has_user_sql: false }
+        View { masking, query, relation, has_user_sql: false, is_barrier: false }
     }
 }

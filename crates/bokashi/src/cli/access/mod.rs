@@ -44,6 +44,10 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
         true => [roles(&report), matrix(&report)].into_iter().chain(logins(&report)).collect(),
         false => columns(&report).map(|(table, column)| readers(&report, table, column)).collect(),
     };
+    let filters = row_filters(&report);
+    parts.extend((!filters.is_empty()).then(|| {
+        format!("Who reads only some rows:\n{}", table(["TABLE", "READER", "ROWS"], filters.into_iter().map(Vec::from)))
+    }));
     parts.extend(super::verify::findings(&report.findings));
     parts.extend(above_the_masks(&report.privileged));
     parts.extend(caveats(&report).iter().map(|caveat| printable(caveat)));
@@ -56,6 +60,22 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
 
 fn columns(report: &Report) -> impl Iterator<Item = (&TableAccess, &ColumnAccess)> {
     report.tables.iter().flat_map(|table| table.columns.iter().map(move |column| (table, column)))
+}
+
+/// Without a place, each is an entry of a role's `rows`.
+fn row_filters(report: &Report) -> Vec<[String; 3]> {
+    if report.place.is_none() {
+        let entries = report.roles.iter().flat_map(|role| role.rows.iter().map(move |it| (role, it)));
+        return entries.map(|(role, (tables, rows))| [tables, &role.role, rows].map(String::clone)).collect();
+    }
+    let of_table = |it: &TableAccess| {
+        let roles = it.readers.iter().map(|(name, reader)| (name, &reader.rows));
+        let all = roles.chain(it.logins.iter().map(|(name, reader)| (name, &reader.rows)));
+        Vec::from_iter(
+            all.filter_map(|(name, rows)| Some([it.table.clone(), name.clone(), rows.as_ref()?.join(" or ")])),
+        )
+    };
+    report.tables.iter().flat_map(of_table).collect()
 }
 
 /// What a reader of the report must know to trust it.

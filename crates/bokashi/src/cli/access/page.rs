@@ -50,6 +50,14 @@ pub fn render(report: &Report, is_partial: bool) -> Page {
         @if is_partial { p .caveat { "Only the roles and columns that were asked for are shown." } }
         @if report.place.is_some() { (exceptions(report)) }
         (roles(report))
+        @let filters = super::row_filters(report);
+        @if !filters.is_empty() {
+            h2 { "Who reads only some rows" }
+            table {
+                thead { tr { th { "Table" } th { "Reader" } th { "Rows" } } }
+                tbody { @for cells in filters { tr { @for cell in cells { td { code { (cell) } } } } } }
+            }
+        }
         (matrix(report))
     };
     Page {

@@ -88,6 +88,8 @@ impl<'a> Answers<'a> {
                 .filter(|(tier, _)| Some(*tier) == bound.tier)
                 .map(|it| name(it.1)),
             tags: login.sessions.iter().flat_map(|roles| self.tags(roles, relation)).collect(),
+            rows: (login.sessions.iter().map(|roles| self.rows(roles, relation)).collect::<Option<Vec<_>>>())
+                .map(|each| Vec::from_iter(BTreeSet::from_iter(each.concat()))),
             ..LoginReader::default()
         });
         for (&column, answer) in columns.iter().zip(&access.columns) {
@@ -98,7 +100,7 @@ impl<'a> Answers<'a> {
                 let own = || model.tier_on(&Vec::from_iter(login.roles()), relation).map(|(tier, _)| tier);
                 let tier = if bypass.is_masked { own() } else { Some(Tier::RAW) };
                 let bypassing = Some(self.word(relation, column, Bound { tier, is_exact: true }));
-                if bypassing != sees {
+                if reader.as_mut().and_then(|it| it.rows.take()).is_some() || bypassing != sees {
                     reader.get_or_insert_default().bypass = Some(bypass.reason);
                     sees = bypassing;
                 }
@@ -122,6 +124,10 @@ impl<'a> Answers<'a> {
         roles.iter().any(|&role| model.can_read(role, relation)).then_some(bound)
     }
 
+    fn rows(&self, roles: &[usize], relation: usize) -> Option<Vec<String>> {
+        self.model.rows_of(roles, relation).map(|rules| rules.into_keys().map(String::from).collect())
+    }
+
     /// The relation's tags of which the roles see more than their tier shows.
     fn tags(&self, roles: &[usize], relation: usize) -> BTreeMap<String, TagTier> {
         let (model, usual) = (self.model, self.model.tier_on(roles, relation).map(|(tier, _)| tier));
@@ -142,6 +148,7 @@ impl<'a> Answers<'a> {
             privileges: privileges.map(|it| (*it).into()).collect(),
             tier: self.tier_name(bound.tier),
             tags: self.tags(&[role], relation),
+            rows: self.rows(&[role], relation),
             tier_through: self.names(source.and_then(|(_, it)| model.inherits_through(role, it)).unwrap_or_default()),
         }
     }

@@ -65,6 +65,8 @@ pub struct RoleAccess {
     pub tier_through: Vec<String>,
     /// Its own, by tag.
     pub sees: BTreeMap<String, String>,
+    /// Its own conditions, by pattern.
+    pub rows: BTreeMap<String, String>,
     /// Whether it reads nothing, so that its tier holds on all that its holder reads.
     pub lifts: bool,
     pub inherits: Vec<String>,
@@ -100,6 +102,8 @@ pub struct Reader {
     pub tier_through: Vec<String>,
     /// The tags here that it sees at another tier.
     pub tags: BTreeMap<String, TagTier>,
+    /// With a place, the conditions of which it reads the union. `None` is all rows.
+    pub rows: Option<Vec<String>>,
 }
 
 #[derive(Debug, Serialize)]
@@ -116,6 +120,7 @@ pub struct LoginReader {
     pub tier: Option<String>,
     pub tier_from: Option<String>,
     pub tags: BTreeMap<String, TagTier>,
+    pub rows: Option<Vec<String>>,
     /// A way to the table that the policy does not give.
     pub bypass: Option<String>,
     /// By column, with all its roles together.
@@ -194,6 +199,7 @@ fn report<'a>(
             sees: (role.rules.sees.iter())
                 .map(|(tag, tier)| (model.policy.tag(tag.value).name.clone(), model.policy.tier_name(*tier).into()))
                 .collect(),
+            rows: role.rules.rows.iter().map(|it| (it.tables.value.to_string(), it.text().into())).collect(),
             lifts: role.scope.is_none() && (role.tier.is_some() || !role.rules.sees.is_empty()),
             inherits: answers.names(role.parents.iter().copied()),
             members: role.members.iter().chain(found.map(|it| &it.member)).cloned().collect(),

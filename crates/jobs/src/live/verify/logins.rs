@@ -39,7 +39,9 @@ impl<'a> Verifier<'a> {
             let can_tell = reader.asker.is_some()
                 && !reader.held.contains(self.observed.operator.as_str())
                 && session.iter().all(|&role| reader.inherited.contains(roles[role].name.as_str()));
-            if can_tell && may_add_up && session.iter().all(|&role| roles[role].lineage.len() < session.len()) {
+            let is_mixed = may_add_up && session.iter().all(|&role| roles[role].lineage.len() < session.len());
+            // A condition may ask for the login's own name.
+            if can_tell && (is_mixed || session.iter().any(|&role| !roles[role].rules.rows.is_empty())) {
                 mixes.entry(session).or_default().push(reader);
             }
         }

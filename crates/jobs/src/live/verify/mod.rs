@@ -3,6 +3,7 @@
 mod logins;
 mod readers;
 mod rights;
+mod rows;
 mod search;
 mod tally;
 mod values;
@@ -126,8 +127,8 @@ struct Verifier<'a> {
     rows: u32,
 }
 
-impl Verifier<'_> {
-    fn check(&self, relations: &[usize], mixes: &[RoleCombination], tally: &mut Tally) -> Result<(), Problem> {
+impl<'a> Verifier<'a> {
+    fn check(&self, relations: &[usize], mixes: &[RoleCombination<'a>], tally: &mut Tally) -> Result<(), Problem> {
         let own_roles = self.model.roles.iter().filter(|role| self.observed.state.roles.contains(&role.name));
         // A login that holds an external role would lend that too.
         let is_own = |&role: &usize| !self.model.roles[role].rules.external;
@@ -136,7 +137,10 @@ impl Verifier<'_> {
         self.prober.begin(&Vec::from_iter(own_roles.map(|role| role.name.as_str()).chain(logins)))?;
         let views: Vec<_> = relations.iter().map(|&relation| self.model.view_of(relation)).collect();
         let masked: Vec<_> = relations.iter().map(|&relation| self.model.masked_at(relation)).collect();
-        let samples = Samples::draw(self, mixes, relations.iter().copied().zip(&masked), tally)?;
+        let as_logins = mixes.iter().filter_map(|mix| Some(Viewer::Login(mix.logins.first()?.name, mix.roles)));
+        let viewers = Vec::from_iter((0..self.model.roles.len()).map(Viewer::Role).chain(as_logins));
+        let filters = self.count_rows(&viewers, relations, tally)?;
+        let samples = Samples::draw(self, (mixes, &filters), relations.iter().copied().zip(&masked), tally)?;
         for (index, role) in self.model.roles.iter().enumerate() {
             let mut probes: Vec<Probe> = Vec::from_iter(self.key_probe(index).filter(|_| relations.is_empty()));
             probes.extend(relations.iter().zip(&views).flat_map(|(&it, view)| self.probes(index, it, view.as_ref())));

@@ -35,6 +35,10 @@ impl Verifier<'_> {
         let all = Vec::from_iter(0..names.len());
         let mut probes = match self.model.in_place(role, relation) {
             InPlace::Whole => vec![read(path, &all, true)],
+            // Its masked view needs the reader to have the system's columns.
+            InPlace::Nothing if !described.row_ids.is_empty() && view.is_some() => {
+                all.iter().map(|&column| read(path, &[column], false)).collect()
+            }
             InPlace::Nothing => vec![read(path, &[], false)],
             InPlace::Columns(open) => {
                 let closed = all.iter().filter(|column| !open.contains(column));

@@ -8,6 +8,7 @@ use bokashi_connector::prober::{Answer, Question, Sample, Values};
 use bokashi_policy::{Problem, Tier, listed};
 
 use super::logins::RoleCombination;
+use super::rows::Filters;
 use super::tally::Gap;
 use super::{Tally, Verifier};
 use crate::Problems;
@@ -21,19 +22,31 @@ const UNREADABLE: &str = "the connected role may not read its raw rows";
 pub struct Samples<'a> {
     model: &'a Model<'a>,
     mixes: &'a [RoleCombination<'a>],
-    drawn: BTreeMap<Sample, Drawn<'a>>,
+    filters: &'a Filters<'a>,
+    drawn: BTreeMap<Sample<'a>, Drawn<'a>>,
 }
 
 /// As whom a sample is read.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Viewer<'a> {
     Role(usize),
     /// Its name, and the positions of its roles.
     Login(&'a str, &'a [usize]),
 }
 
-impl Viewer<'_> {
-    fn roles(&self) -> &[usize] {
+impl<'a> Viewer<'a> {
+    pub fn name(self, model: &'a Model) -> &'a str {
+        match self {
+            Viewer::Role(role) => &model.roles[role].name,
+            Viewer::Login(name, _) => name,
+        }
+    }
+
+    pub fn role(self) -> Option<usize> {
+        if let Viewer::Role(role) = self { Some(role) } else { None }
+    }
+
+    pub fn roles(&self) -> &[usize] {
         match self {
             Viewer::Role(role) => std::slice::from_ref(role),
             Viewer::Login(_, roles) => roles,
@@ -52,20 +65,27 @@ struct Drawn<'a> {
 impl<'a> Samples<'a> {
     pub(super) fn draw(
         verifier: &Verifier<'a>,
-        mixes: &'a [RoleCombination<'a>],
+        (mixes, filters): (&'a [RoleCombination<'a>], &'a Filters<'a>),
         relations: impl Iterator<Item = (usize, &'a Option<Path>)>,
         tally: &mut Tally,
     ) -> Result<Samples<'a>, Problem> {
         let (model, rows) = (verifier.model, verifier.rows);
-        let mut samples = Samples { model, mixes, drawn: BTreeMap::new() };
-        let first = relations.filter_map(|(relation, view)| {
-            let all = (0..model.classes[relation].len()).collect();
-            Some((Sample { relation, skip: 0, rows }, (view.as_ref()?, all)))
-        });
+        let mut samples = Samples { model, mixes, filters, drawn: BTreeMap::new() };
+        let first =
+            relations.filter_map(|(relation, view)| Some((relation, view.as_ref()?))).flat_map(|(relation, view)| {
+                let own = filters
+                    .iter()
+                    .filter(move |((_, it), _)| *it == relation)
+                    .filter_map(|(_, filter)| filter.as_deref());
+                let all = move || (0..model.classes[relation].len()).collect();
+                own.map(Some)
+                    .chain([None])
+                    .map(move |filter| (Sample { relation, filter, skip: 0, rows }, (view, all())))
+            });
         samples.read(verifier, first.collect(), tally)?;
 
         let mut blank = Vec::new();
-        for (sample, drawn) in &mut samples.drawn {
+        for (sample, drawn) in samples.drawn.iter_mut().filter(|(sample, _)| sample.filter.is_none()) {
             let is_blank = |column: &usize| {
                 let cells = drawn.raw(*column).unwrap_or_default();
                 model.is_secret(sample.relation, *column) && cells.iter().flatten().all(String::is_empty)
@@ -76,14 +96,18 @@ impl<'a> Samples<'a> {
         }
         let search = |&(relation, column, _)| Question::FirstValue { relation, column, within: SEARCHED };
         let positions = verifier.prober.ask(None, &Vec::from_iter(blank.iter().map(search)))?.unwrap_or_default();
-        let mut further: BTreeMap<Sample, (&Path, BTreeSet<usize>)> = BTreeMap::new();
+        let mut further: BTreeMap<Sample<'a>, (&Path, BTreeSet<usize>)> = BTreeMap::new();
         for ((relation, column, view), answer) in blank.into_iter().zip(positions) {
             let (gap, reason) = match answer {
                 Answer::Position(Some(SEARCHED)) => {
                     (Gap::Partial, "its first million rows have no value to compare".into())
                 }
                 Answer::Position(Some(skip)) => {
-                    further.entry(Sample { relation, skip, rows }).or_insert((view, BTreeSet::new())).1.insert(column);
+                    further
+                        .entry(Sample { relation, filter: None, skip, rows })
+                        .or_insert((view, BTreeSet::new()))
+                        .1
+                        .insert(column);
                     continue;
                 }
                 Answer::Position(None) | Answer::Unpopulated => (Gap::Nothing, "it has no value".into()),
@@ -99,12 +123,12 @@ impl<'a> Samples<'a> {
     fn read(
         &mut self,
         verifier: &Verifier,
-        wanted: BTreeMap<Sample, (&'a Path, BTreeSet<usize>)>,
+        wanted: BTreeMap<Sample<'a>, (&'a Path, BTreeSet<usize>)>,
         tally: &mut Tally,
     ) -> Result<(), Problem> {
         let (model, mixes) = (self.model, self.mixes);
         let tiers = |relation| -> BTreeSet<Option<Tier>> {
-            let mixed = mixes.iter().filter(|_| model.has_personal_data(relation));
+            let mixed = mixes.iter().filter(|_| model.has_personal_data(relation) || model.is_filtered(relation));
             let mixed = mixed.flat_map(|mix| tiers_of(model, mix.roles, relation));
             let own = readers(model, relation).flat_map(|role| tiers_of(model, &[role], relation));
             own.chain(mixed).chain([Some(Tier::RAW)]).collect()
@@ -125,7 +149,7 @@ impl<'a> Samples<'a> {
                     _ => self.skip(Gap::Unseen, sample.relation, None, UNREADABLE, tally),
                 }
             }
-            if drawn.rows() == Some(0) {
+            if drawn.rows() == Some(0) && sample.filter.is_none() {
                 self.skip(Gap::Nothing, sample.relation, None, "it is empty", tally);
             }
             if drawn.rows().is_none_or(|rows| rows == 0) {
@@ -148,21 +172,24 @@ impl<'a> Samples<'a> {
         column.map_or(path.to_string(), |column| format!("{path}.{}", names[column]))
     }
 
-    pub fn questions(&self, viewer: Viewer) -> Vec<Question<'a>> {
+    pub fn questions(&self, viewer: Viewer<'a>) -> Vec<Question<'a>> {
         let is_asked = |relation: usize| {
             viewer.roles().iter().any(|&role| self.model.can_read(role, relation))
-                && (matches!(viewer, Viewer::Role(_)) || self.model.has_personal_data(relation))
+                && (matches!(viewer, Viewer::Role(_))
+                    || self.model.has_personal_data(relation)
+                    || self.model.is_filtered(relation))
         };
-        let readable = self.drawn.iter().filter(|(sample, _)| is_asked(sample.relation));
+        let is_own = |sample: &Sample| match self.filters.get(&(viewer, sample.relation)) {
+            Some(filter) => filter.is_some() && filter.as_deref() == sample.filter,
+            None => sample.filter.is_none(),
+        };
+        let readable = self.drawn.iter().filter(|(sample, _)| is_asked(sample.relation) && is_own(sample));
         readable.map(|(sample, drawn)| Question::Rows(drawn.view, *sample)).collect()
     }
 
-    pub fn judge(&self, viewer: Viewer, view: &Path, sample: &Sample, answer: Answer, tally: &mut Tally) {
+    pub fn judge(&self, viewer: Viewer<'a>, view: &Path, sample: &Sample<'a>, answer: Answer, tally: &mut Tally) {
         let (model, relation) = (self.model, sample.relation);
-        let (name, role) = match viewer {
-            Viewer::Role(role) => (model.roles[role].name.as_str(), Some(role)),
-            Viewer::Login(name, _) => (name, None),
-        };
+        let (name, role) = (viewer.name(model), viewer.role());
         let Some(drawn) = self.drawn.get(sample) else { return };
         let tiers = tiers_of(model, viewer.roles(), relation).into_iter().enumerate();
         let expected: Option<Vec<_>> = tiers.map(|(column, tier)| drawn.expected.get(&tier)?.get(column)).collect();

@@ -60,7 +60,7 @@
       own_name name := {{ bokashi.literal(name) }};
       set_aside name := (select relname from pg_class where oid = earlier);
       selected text[] := array(select json_array_elements_text({{ bokashi.literal(tojson(bokashi.pg_selected(build.views))) }}));
-      views oid[]; others oid[]; fixed oid[]; definitions text[]; stuck text[] := '{}'; statement text;
+      views oid[]; sealed oid[]; others oid[]; fixed oid[]; definitions text[]; stuck text[] := '{}'; statement text;
     begin
       select array_agg(c.oid), array_agg(c.oid) filter (where nspname || '.' || relname <> all(selected)),
         array_agg(c.oid) filter (where relkind <> 'v' or not (pg_has_role(relowner, 'usage')
@@ -85,9 +85,19 @@
         into views, definitions from pg_class where oid = any(views) and oid <> all(coalesce(fixed, '{}'));
         execute format('alter table %s rename to %I', earlier, set_aside);
         execute format('alter table %s rename to %I', latest, own_name);
+        -- A masked view whose filter looks rows up here stays as `apply` would have it.
+        sealed := array(select c.oid from pg_class c join pg_rewrite r on r.ev_class = c.oid and r.ev_type = '1'
+          where c.oid = any(views) and strpos(obj_description(c.oid, 'pg_class'), 'seal: ' || {{ bokashi.pg_view_digest() }}) > 0);
         for i in 1 .. coalesce(cardinality(views), 0) loop
           begin
             execute definitions[i];
+            for statement in
+              select format('comment on view %s is %L', c.oid::regclass,
+                regexp_replace(obj_description(c.oid, 'pg_class'), '^seal: .*$', 'seal: ' || {{ bokashi.pg_view_digest() }}, 'n'))
+              from pg_class c join pg_rewrite r on r.ev_class = c.oid and r.ev_type = '1' where c.oid = views[i] and c.oid = any(sealed)
+            loop
+              execute statement;
+            end loop;
           exception when syntax_error_or_access_rule_violation then
             if views[i] = any(others) then stuck := stuck || views[i]::regclass::text; end if;
           end;

@@ -101,7 +101,7 @@
 {% macro pg_require_classes(build, hook_config) %}
   {% set own, old, keeps_rows = bokashi.standing(hook_config), build.old, bokashi.keeps_rows() %}
   {% set labels, has_secrets = own.columns, bokashi.has_secrets(own) %}
-  {% do bokashi.pg_refuse_exposure(hook_config) if has_secrets %}
+  {% do bokashi.pg_refuse_exposure(hook_config) if has_secrets or bokashi.pg_filters(hook_config) %}
   {% set is_known = not old or not old.names | map('lower') | reject('in', labels) | list %}
   {% set has_record = old and (keeps_rows or not is_known or (has_secrets and old.has_other_views)) %}
   {% set earlier, readable = bokashi.pg_classes_of(this, hook_config, labels) if has_record else {}, [] %}
@@ -203,24 +203,26 @@
   {% for name in names if classes[name] == 'clear' %}{% do open.append('SELECT ' ~ name) %}{% endfor %}
   {% set is_personal = classes.values() | reject('in', ['clear', 'unclassified']) | list | length > 0 %}
 
-  {% set on_table, on_view = {}, {} %}
+  {% do bokashi.pg_require_row_rules(hook_config) if hook_config.rows %}
+  {% set on_table, on_view, filters = {}, {}, bokashi.pg_filters(hook_config) %}
   {% for role in hook_config.roles %}
     {% set reads, others = 'SELECT' in privileges[role.name], privileges[role.name] | reject('equalto', 'SELECT') | list %}
     {% do on_view.update({role.name: ['SELECT'] if reads else []}) %}
     {% do on_table.update({role.name: privileges[role.name] if role.is_raw else [] if is_personal else others + (open if reads else [])}) %}
+    {% do on_table.update({role.name: []}) if filters and reads and 'all' not in bokashi.pg_row_filters(hook_config, schema, name, role.name) %}
   {% endfor %}
 
   {#- A masked view could not apply its reader's row security. -#}
   {% if table.checks_reader or bokashi.pg_hooks_say('row\\s+level\\s+security|security_invoker') %}
     {% do bokashi.pg_drop_masked_view(this) %}
-  {% elif not bokashi.pg_needs_view(classes, on_view.items() | selectattr(1) | map('first') | list, view, hook_config) %}
+  {% elif not filters and not bokashi.pg_needs_view(classes, on_view.items() | selectattr(1) | map('first') | list, view, hook_config) %}
     {% do bokashi.pg_lock(this) if view %}
     {% do bokashi.pg_drop_masked_view(this) if view %}
   {% else %}
     {% set carriers = bokashi.carriers(hook_config) %}
     {% do bokashi.stop('dbt\'s role cannot make masked views in ' ~ schema ~ '_masked. In the policy, give it `tier: raw` and'
       ~ ' `create` for the schema of ' ~ this ~ ', and run `bokashi apply`.') if not (may_create and carriers[0] | select('in', own_roles) | list) %}
-    {% set definition = bokashi.pg_definition(table, classes, hook_config, carriers) %}
+    {% set definition = bokashi.pg_definition(table, classes, hook_config, carriers, filters) %}
     {% do bokashi.pg_write_view(table, view, definition) %}
     {#- A view that was only replaced has kept its grants. -#}
     {% set is_kept = view and view.columns | map(attribute='name') | list == names
@@ -231,8 +233,8 @@
   {% endif %}
 
   {% set own, readers = hook_config.roles | map(attribute='name') | list, [] %}
-  {% for it in table.rights if open | length < names | length
-    and it.grantee not in own and it.privilege in ['SELECT', 'TRIGGER'] and it.right not in open %}
+  {% for it in table.rights if (filters or open | length < names | length)
+    and it.grantee not in own and it.privilege in ['SELECT', 'TRIGGER'] and (filters or it.right not in open) %}
     {% do readers.append(it.grantee) %}
   {% endfor %}
   {% set outsiders = bokashi.pg_masked_roles(readers, hook_config) %}

@@ -80,15 +80,19 @@
   {{ return(none if none in values else values) }}
 {% endmacro %}
 
+{% macro pg_holds_any(carriers) %}
+  {% set tests = [] %}
+  {% for role in carriers %}
+    {% do tests.append('pg_has_role(to_regrole(' ~ bokashi.literal(bokashi.quoted(role)) ~ ")::oid, 'USAGE')") %}
+  {% endfor %}
+  {{ return(tests | join(' or ')) }}
+{% endmacro %}
+
 {#- Gives the position of the reader's tier. It runs once for a query, and a role that is gone gives NULL. -#}
 {% macro pg_tier_of_reader(carriers, of_tag=none) %}
   {% set branches = [] %}
   {% for roles in carriers %}
-    {% set tests = [] %}
-    {% for role in roles + (of_tag[loop.index0] if of_tag else []) %}
-      {% do tests.append('pg_has_role(to_regrole(' ~ bokashi.literal(bokashi.quoted(role)) ~ ")::oid, 'USAGE')") %}
-    {% endfor %}
-    {% do branches.append('when ' ~ tests | join(' or ') ~ ' then ' ~ loop.index0) %}
+    {% do branches.append('when ' ~ bokashi.pg_holds_any(roles + (of_tag[loop.index0] if of_tag else [])) ~ ' then ' ~ loop.index0) %}
   {% endfor %}
   {{ return('(select case ' ~ branches | join('\n') ~ ' end)') }}
 {% endmacro %}
@@ -110,7 +114,7 @@
   {{ return(true if (readers and (masked or has_secrets)) or (view and (not readers or bokashi.pg_views_on(schema ~ '_masked', name))) else false) }}
 {% endmacro %}
 
-{% macro pg_definition(table, classes, hook_config, carriers) %}
+{% macro pg_definition(table, classes, hook_config, carriers, filters) %}
   {% set memory = bokashi.memory() %}
   {% do memory.update({'templates': fromjson(bokashi.postgres_masks_json())}) if 'templates' not in memory %}
   {% set policy, templates = memory.policy, memory.templates %}
@@ -149,8 +153,9 @@
   {% set fingerprint = (['dbt'] + hook_config.key + (carriers | sum(start=[]) + ['revision:3'] if masks else [])) | join(' ') %}
   {{ return({
     'select': selected | join(',\n'),
+    'where': bokashi.pg_where(filters, table, hook_config),
     'columns': columns,
-    'mark': {'fingerprint': fingerprint, 'masks': masks, 'hidden': hidden, 'checks': dict({'sees': sees}.items() | selectattr(1))},
+    'mark': {'fingerprint': fingerprint, 'masks': masks, 'hidden': hidden, 'checks': dict({'sees': sees, 'rows': filters}.items() | selectattr(1))},
   }) }}
 {% endmacro %}
 
@@ -174,7 +179,8 @@
     begin
       -- So that nobody's function can stand in for one that a mask calls.
       perform set_config('search_path', {{ 'usual' if has_user_sql else "'pg_catalog, pg_temp'" }}, true);
-      execute {{ bokashi.literal('create or replace view ' ~ path ~ ' as select\n' ~ definition.select ~ '\nfrom ' ~ bokashi.quoted([schema, name])) }};
+      execute {{ bokashi.literal('create or replace view ' ~ path ~ (' with (security_barrier)' if definition.where else '')
+        ~ ' as select\n' ~ definition.select ~ '\nfrom ' ~ bokashi.quoted([schema, name]) ~ definition.where) }};
       execute format('comment on view %s is %L', {{ bokashi.literal(path) }},
         {{ bokashi.literal('bokashi masks: ' ~ tojson(definition.mark) ~ '\nseal: ') }} || (
           select {{ bokashi.pg_view_digest() }} from pg_class c join pg_rewrite r on r.ev_class = c.oid and r.ev_type = '1'

@@ -1,0 +1,76 @@
+//! A condition as PostgreSQL's SQL.
+
+use std::cmp::Ordering::{Equal, Greater, Less};
+
+use crate::{Dialect, Lookup, Operand, Predicate, Test};
+
+/// What a condition names, and only a place can spell.
+#[derive(Clone, Copy)]
+pub enum Named<'a> {
+    /// By its position in `Predicate::columns`.
+    Column(usize),
+    Table(&'a Lookup),
+    /// A column of that table, as it is written.
+    Mapped(&'a Lookup, &'a str),
+    Reader,
+}
+
+type Spell<'a, 'p, E> = &'a dyn Fn(Named<'p>) -> Result<String, E>;
+
+impl Predicate {
+    pub fn to_postgres<'p, E>(&'p self, spell: Spell<'_, 'p, E>) -> Result<String, E> {
+        test(&self.test, spell)
+    }
+}
+
+fn test<'p, E>(condition: &'p Test, spell: Spell<'_, 'p, E>) -> Result<String, E> {
+    let value = |operand: &Operand| match operand {
+        Operand::Column(column) => spell(Named::Column(*column)),
+        Operand::Text(text) => Ok(Dialect::Postgres.text(text).to_string()),
+        Operand::Number(digits) => Ok(format!("({digits})")),
+        Operand::Boolean(truth) => Ok(truth.to_string()),
+        Operand::Null => Ok("null".into()),
+        Operand::Reader => spell(Named::Reader),
+    };
+    let joined = |tests: &'p [Test], word: &str| -> Result<String, E> {
+        Ok(tests.iter().map(|it| test(it, spell)).collect::<Result<Vec<_>, E>>()?.join(word))
+    };
+    let sql = match condition {
+        Test::IsTrue(operand) => format!("{} = true", value(operand)?),
+        Test::IsNull(operand) => format!("{} is null", value(operand)?),
+        Test::Compare(left, orders, right) => {
+            let operator = match orders[..] {
+                [Equal] => "=",
+                [Less] => "<",
+                [Greater] => ">",
+                [Less, Equal] => "<=",
+                [Equal, Greater] => ">=",
+                _ => "<>",
+            };
+            // Copies order text by its characters' numbers. The server drops this from a literal of another type.
+            let side = |it: &Operand| match it {
+                Operand::Text(_) if !["=", "<>"].contains(&operator) => Ok(format!("({} collate \"C\")", value(it)?)),
+                _ => value(it),
+            };
+            format!("{} {operator} {}", side(left)?, side(right)?)
+        }
+        Test::Like(operand, pattern) => {
+            let pattern = Dialect::Postgres.text(&pattern.replace('\\', "\\\\"));
+            format!("cast({} as text) collate \"C\" like {pattern}", value(operand)?)
+        }
+        Test::In(operand, lookup) => format!("{} in ({})", value(operand)?, subquery(lookup, spell)?),
+        Test::Not(inner) => format!("not {}", test(inner, spell)?),
+        Test::All(tests) => joined(tests, " and ")?,
+        Test::Any(tests) => joined(tests, " or ")?,
+    };
+    Ok(format!("({sql})"))
+}
+
+fn subquery<'p, E>(lookup: &'p Lookup, spell: Spell<'_, 'p, E>) -> Result<String, E> {
+    let column = |written: &'p str| Ok(format!("mapping.{}", spell(Named::Mapped(lookup, written))?));
+    let table = spell(Named::Table(lookup))?;
+    let query = format!("select {} from {table} as mapping", column(&lookup.column)?);
+    let Some(filter) = &lookup.filter else { return Ok(query) };
+    let inside = |named| if let Named::Column(at) = named { column(&filter.columns[at]) } else { spell(named) };
+    Ok(format!("{query} where {}", filter.to_postgres(&inside)?))
+}
