@@ -55,13 +55,15 @@ def test_held_columns_are_released_one_by_one(mart):
     assert mart.ask("bi", query) == [raw[0], masked[1]]
 
 
-def test_the_hooks_keep_what_each_team_sees(mart):
+def test_the_hooks_keep_what_each_team_sees_and_conditional_masks(mart):
+    mart.tags["mail"]["weak"] = {"when": {"if": "id = 1", "then": "keep", "else": "hash"}}
     mart.roles["support"] = {"tier": "strong", "sees": {"mail": "raw"}, "read": ["mart.*", "!mart.closed"]}
     for name in ["open", "closed"]:
         mart.dbt.write(f"models/mart/{name}.sql", "{{ config(materialized='table') }} select id, mail " + SOURCE)
     mart.start()
     seen = [mart.mail(role, f"mart_masked.{name}") for role in ["support", "bi"] for name in ["open", "closed"]]
     assert seen == [MAIL, DENIED, hashed(MAIL), hashed(MAIL)]
+    assert mart.ask("analyst", "select array_agg(id) from mart_masked.open where mail like '%@%'") == [1]
     assert mart.plan() == []
     # Packages of earlier releases look for this key, and stop without it.
     assert not mart.admin.values("""select 1 from pg_shdescription where description like '%"dbt":%'""")

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_mask::{Ident, Predicate};
+use bokashi_mask::{Ident, Mask, Predicate};
 use serde::{Deserialize, Serialize};
 
 use crate::carriers::digits;
@@ -360,7 +360,14 @@ impl Model<'_> {
             let sql = self.condition_over(condition, &|at| Ok(format!("\u{1}{at}\u{1}")), READER).ok()?;
             Some((condition.text.clone(), Condition { columns, sql }))
         };
-        of_rows.filter_map(described).collect()
+        let tiers = self.tiers();
+        let tags = self.policy.tags.iter().filter(|_| self.setting.platform.has_fine_access);
+        let of_masks =
+            tags.flat_map(|tag| tiers.iter().map(|&tier| &tag.mask(tier).value)).filter_map(|mask| match mask {
+                Mask::When { condition, .. } => Some(condition),
+                _ => None,
+            });
+        of_rows.chain(of_masks).filter_map(described).collect()
     }
 
     fn grantee(&self, index: usize) -> Grantee {

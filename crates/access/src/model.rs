@@ -83,6 +83,9 @@ impl<'p> Model<'p> {
             model.ask_for_rules();
             let mut classification = classify(policy, &model.inventory.catalog);
             problems.append(&mut classification.problems);
+            let catalog = &model.inventory.catalog;
+            let tables = Vec::from_iter(catalog.tables.iter().chain(&catalog.nodes));
+            problems.extend(policy.idle_conditions(&tables, &classification.classes, &Vec::from_iter(model.tiers())));
             model.classes = classification.classes[..model.classes.len()].to_vec();
             model.classification = Some(classification);
             model.find_inheriting_views();

@@ -1,9 +1,6 @@
 //! A source's tables, each column with its class.
 
-use bokashi_mask::Mask;
-use bokashi_policy::{
-    Catalog, Class, Classification, Code, ColumnId, Name, Policy, Problem, TableName, TablePattern, Tier, positions_of,
-};
+use bokashi_policy::{Catalog, Classification, Code, ColumnId, Policy, Problem, TableName, TablePattern, Tier};
 use bokashi_scan::{Kind, Nature, kind_named};
 
 use crate::sample::SampledColumn;
@@ -49,28 +46,8 @@ impl<'a> Survey<'a> {
         Survey { policy, catalog, classification, infos }
     }
 
-    /// An error for each `when` whose condition fits none of the tables that have its tag, and so always gives `else`.
     pub fn idle_conditions(&self, tiers: &[Tier]) -> Vec<Problem> {
-        let masks = self.policy.personal_classes().flat_map(|class| tiers.iter().map(move |&tier| (class, tier)));
-        let idle = masks.filter_map(|(class, tier)| {
-            let (Class::Tagged(tag), Mask::When { condition, .. }) = (class, self.policy.mask_for(class, tier)) else {
-                return None;
-            };
-            let tables =
-                self.catalog.tables.iter().zip(&self.classification.classes).filter(|(_, it)| it.contains(&class));
-            let (table, lacking) = tables
-                .map(|(it, _)| Some((it, positions_of(condition, &it.columns).err()?)))
-                .collect::<Option<Vec<_>>>()?
-                .pop()?;
-            let problem =
-                Code::UnmatchedName.error(format!("no table with this tag has the column `{lacking}` of its `if`"));
-            Some(
-                problem
-                    .at(&self.policy.tag(tag).mask(tier).span)
-                    .suggest(lacking, table.columns.iter().map(Name::as_str)),
-            )
-        });
-        idle.collect()
+        self.policy.idle_conditions(&Vec::from_iter(&self.catalog.tables), &self.classification.classes, tiers)
     }
 
     /// What a search for a tagged column's raw values must know of it.

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
-use bokashi_mask::{Lookup, Operand, Predicate, Test};
+use bokashi_mask::{Lookup, Mask, Operand, Predicate, Test};
 use sqlparser::ast::{
     BinaryOperator, Expr, Ident, InTarget, Query, SelectItem, SetExpr, TableFactor, UnaryOperator, Value,
 };
@@ -10,7 +10,7 @@ use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use crate::{Code, Name, Pattern, Problem};
+use crate::{Class, Code, Name, Pattern, Policy, Problem, Table, Tier};
 
 /// In bytes. It bounds the depth of the tree.
 const LONGEST: usize = 10_000;
@@ -54,6 +54,27 @@ fn parse(text: &str, mut names: Names) -> Result<Predicate, Problem> {
 pub fn positions_of<'p>(predicate: &'p Predicate, names: &[Name]) -> Result<Vec<usize>, &'p str> {
     let find = |written: &'p String| Pattern::parse(written).ok().and_then(|it| it.find(names)).ok_or(&**written);
     predicate.columns.iter().map(find).collect()
+}
+
+impl Policy {
+    /// An error for each `when` whose condition fits none of the tables that have its tag, and so always gives `else`.
+    pub fn idle_conditions(&self, tables: &[&Table], classes: &[Vec<Class>], tiers: &[Tier]) -> Vec<Problem> {
+        let masks = self.personal_classes().flat_map(|class| tiers.iter().map(move |&tier| (class, tier)));
+        let idle = masks.filter_map(|(class, tier)| {
+            let (Class::Tagged(tag), Mask::When { condition, .. }) = (class, self.mask_for(class, tier)) else {
+                return None;
+            };
+            let tables = tables.iter().zip(classes).filter(|(_, it)| it.contains(&class));
+            let (table, lacking) = tables
+                .map(|(it, _)| Some((it, positions_of(condition, &it.columns).err()?)))
+                .collect::<Option<Vec<_>>>()?
+                .pop()?;
+            let problem =
+                Code::UnmatchedName.error(format!("no table with this tag has the column `{lacking}` of its `if`"));
+            Some(problem.at(&self.tag(tag).mask(tier).span).suggest(lacking, table.columns.iter().map(Name::as_str)))
+        });
+        idle.collect()
+    }
 }
 
 fn test(expr: &Expr, names: &mut Names) -> Option<Test> {

@@ -44,13 +44,7 @@ pub(super) fn settings(policy: &Policy) -> Result<Json, Problem> {
     let by_tier =
         |masks: &dyn Fn(Tier) -> Json| Json::from_iter(tiers(policy).map(|it| (policy.tier_name(it), masks(it))));
     let tags = policy.tags.iter().map(|tag| {
-        let describe = |tier| {
-            let mask = &tag.mask(tier).value;
-            let digits = if let Mask::Hash { length, .. } | Mask::Digest { length, .. } = mask { *length } else { 0 };
-            let constant = if let Mask::Constant(text) = mask { Some(text) } else { None };
-            json!({ "id": Strength::of(mask).name(), "name": mask.name(), "by": mask.by(), "digits": digits, "constant": constant })
-        };
-        (&tag.name, json!({ "type": tag.cell_type.as_ref().map(type_name), "masks": by_tier(&describe) }))
+        (&tag.name, json!({ "type": tag.cell_type.as_ref().map(type_name), "masks": by_tier(&|tier| described(&tag.mask(tier).value)) }))
     });
     let key = |dialect: Dialect| Ok((dialect.name(), dialect.path(&key_of(policy, dialect)?.0).to_string()));
     Ok(json!({
@@ -60,6 +54,17 @@ pub(super) fn settings(policy: &Policy) -> Result<Json, Problem> {
         "tags": Json::from_iter(tags),
         "keys": Dialect::ALL.into_iter().map(key).collect::<Result<BTreeMap<_, _>, Problem>>()?,
     }))
+}
+
+fn described(mask: &Mask) -> Json {
+    let digits = if let Mask::Hash { length, .. } | Mask::Digest { length, .. } = mask { *length } else { 0 };
+    let constant = if let Mask::Constant(text) = mask { Some(text) } else { None };
+    let mut json = json!({ "id": Strength::of(mask).name(), "name": mask.name(), "by": mask.by(), "digits": digits, "constant": constant });
+    if let Mask::When { condition, branches } = mask {
+        json["if"] = condition.text.clone().into();
+        json["branches"] = branches.iter().map(described).collect();
+    }
+    json
 }
 
 /// Its name, and whether it is a function.
@@ -84,7 +89,9 @@ pub(super) fn masks(policy: &Policy, dialect: Dialect) -> Result<BTreeMap<String
     let (_, is_function) = key_of(policy, dialect)?;
 
     let mut all: BTreeMap<String, BTreeMap<String, String>> = BTreeMap::new();
-    for mask in policy.tags.iter().flat_map(|tag| policy.masked_tiers().map(|tier| &tag.mask(tier).value)) {
+    for mask in
+        policy.tags.iter().flat_map(|tag| policy.masked_tiers().flat_map(|tier| tag.mask(tier).value.branches()))
+    {
         let by_types =
             BY_TYPES.into_iter().take(if mask.by().is_some() { BY_TYPES.len() } else { 1 }).filter_map(Type::parse);
         let cases = by_types.flat_map(|by| types.iter().map(move |ty| (ty, by.clone())));

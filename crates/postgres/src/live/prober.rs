@@ -5,6 +5,7 @@ use std::time::Duration;
 use bokashi_mask::{CellMasker, Conventions, Key, Mask, Type, parse_as};
 use bokashi_policy::{Code, Problem};
 
+use super::views::condition_on;
 use super::{Snapshot, path_sql};
 use crate::catalog::Column;
 use crate::fit::{self, Fit};
@@ -226,6 +227,15 @@ impl Snapshot<'_> {
         if column_mask.mask == Mask::Keep {
             return Some(Expectation { input: compared(column, &ident(&column.name)), masker: None, by: None });
         }
+        let condition = match &column_mask.mask {
+            Mask::When { .. } if !matches!(column.full_type(), Type::Text { .. }) || column.ignores_case() => {
+                return self.by_server(at, position, column_mask);
+            }
+            Mask::When { condition, .. } => {
+                condition_on(relation, condition).map(|sql| format!("case when {sql} then 't' end"))
+            }
+            _ => None,
+        };
         let Fit::Defined { is_folded } = Fit::of(column, column_mask, relation).ok()? else {
             return self.by_server(at, position, column_mask);
         };
@@ -233,7 +243,7 @@ impl Snapshot<'_> {
         Some(Expectation {
             input: format!("cast({} as text)", fit::input(column, is_folded)),
             masker: Some(fit::masker(&column_mask.mask, &column.element_type(), &key).ok()?),
-            by: column_mask.by.map(|by| format!("cast({} as text)", ident(&relation.columns[by].name))),
+            by: column_mask.by.map(|by| format!("cast({} as text)", ident(&relation.columns[by].name))).or(condition),
         })
     }
 }

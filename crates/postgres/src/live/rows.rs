@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use bokashi_access::{MaskFunction, Model, READER, State};
 use bokashi_connector::prober::Answer;
+use bokashi_mask::Mask;
 use bokashi_policy::{Code, Problem, Span};
 
 use super::prober::questions;
-use super::views::holds_any;
+use super::views::{condition_on, holds_any};
 use super::{Snapshot, path_sql};
 use crate::{ident, joined, literal};
 
@@ -76,7 +77,26 @@ impl Snapshot<'_> {
                 own.filter_map(|it| Some((index, model.condition_sql(&it.value, index, READER).ok()?, &it.span))),
             );
         }
+        conditions.extend(self.conditions_of_masks(model));
         self.refused(&conditions).unwrap_or_else(|problem| vec![problem])
+    }
+
+    fn conditions_of_masks<'m>(&self, model: &'m Model) -> Vec<(usize, String, &'m Span)> {
+        let (tiers, mut conditions) = (model.tiers(), Vec::new());
+        for (index, classes) in model.classes.iter().enumerate() {
+            let tags = BTreeSet::from_iter(classes.iter().filter_map(|it| it.tag()));
+            for mask in tags.into_iter().flat_map(|tag| tiers.iter().map(move |&tier| model.policy.tag(tag).mask(tier)))
+            {
+                if let Mask::When { condition, .. } = &mask.value
+                    && model.view_of(index).is_some()
+                {
+                    conditions.extend(
+                        condition_on(&self.catalog.relations[index], condition).map(|sql| (index, sql, &mask.span)),
+                    );
+                }
+            }
+        }
+        conditions
     }
 
     /// Tries each condition on its relation's types, which takes neither a lock nor a right.

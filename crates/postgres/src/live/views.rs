@@ -1,8 +1,8 @@
 //! The SQL of a masked view.
 
 use bokashi_access::{Masking, Model, Observed, Path};
-use bokashi_mask::{Dialect, Ident, Mask, MaskMismatch, SqlError, Type, render};
-use bokashi_policy::{Class, Code, Problem, listed};
+use bokashi_mask::{Dialect, Ident, Mask, MaskMismatch, Named, Predicate, SqlError, Type, render};
+use bokashi_policy::{Class, Code, Name, Problem, listed, positions_of};
 
 use super::{Snapshot, functions};
 use crate::catalog::{Column, Relation};
@@ -17,6 +17,23 @@ const REVISION: &str = "revision:3";
 
 fn text_type(column: &Column) -> &'static str {
     if column.is_array { "text[]" } else { "text" }
+}
+
+/// A domain's checks could refuse a masked value, and an enum would, so the view has the type beneath.
+fn shown_type<'a>(column: &Column, masks: impl Iterator<Item = &'a Mask>) -> String {
+    let is_relabelled = masks.flat_map(Mask::branches).any(|mask| fit::relabels(mask, column));
+    if is_relabelled { text_type(column).into() } else { column.plain_type() }
+}
+
+/// The condition of a `when`. `None` if the relation lacks one of its columns.
+pub(super) fn condition_on(relation: &Relation, condition: &Predicate) -> Option<String> {
+    let names = Vec::from_iter(relation.columns.iter().map(|it| Name::new(&it.name)));
+    let positions = positions_of(condition, &names).ok()?;
+    let spell = |named| match named {
+        Named::Column(at) => Ok(ident(names[positions[at]].as_str()).to_string()),
+        _ => Err(()),
+    };
+    condition.to_postgres(&spell).ok()
 }
 
 pub(super) fn holds_any<'a>(carriers: impl IntoIterator<Item = &'a String>) -> String {
@@ -40,6 +57,19 @@ impl Snapshot<'_> {
         column_mask: &ColumnMask,
     ) -> Result<String, MaskMismatch> {
         let name = ident(&column.name);
+        if let Mask::When { condition, branches } = &column_mask.mask {
+            let ty = shown_type(column, branches.iter());
+            let branch = |mask: &Mask| match mask {
+                Mask::Keep => Ok(format!("cast({name} as {ty})")),
+                _ => Ok(format!(
+                    "cast({} as {ty})",
+                    self.expression(relation, column, &ColumnMask::plain(mask.clone(), true))?
+                )),
+            };
+            let (then, otherwise) = (branch(&branches[0])?, branch(&branches[1])?);
+            let Some(test) = condition_on(relation, condition) else { return Ok(otherwise) };
+            return Ok(format!("case when {test} then {then} else {otherwise} end"));
+        }
         let masked = match Fit::of(column, column_mask, relation)? {
             Fit::Null => "null".into(),
             Fit::Sql(expression) => expression,
@@ -124,10 +154,9 @@ impl Snapshot<'_> {
                 columns.push((column.name.clone(), column.declared_type.clone()));
                 continue;
             }
-            // A domain's checks could refuse a masked value, and an enum would, so the view has the type beneath.
             let masks = Vec::from_iter(tiers.iter().map(|&tier| model.mask(index, at, Some(tier))));
-            let is_relabelled = masks.iter().any(|mask| fit::relabels(mask, column));
-            let ty = if is_relabelled { text_type(column).into() } else { column.plain_type() };
+            let ty = shown_type(column, masks.iter().copied());
+            let is_relabelled = ty != column.plain_type();
             let raw = format!("cast({name} as {})", column.plain_type());
             let branch = |(position, (mask, expressions)): (usize, (&&Mask, &Vec<Option<String>>))| {
                 let value = match (mask, &expressions[at]) {

@@ -77,7 +77,10 @@ fn is_unknown(column: &ColumnAccess) -> bool {
 }
 
 fn may_be_raw(sees: Option<&String>) -> bool {
-    sees.is_some_and(|sees| sees.trim_start_matches(UP_TO) == RAW)
+    sees.is_some_and(|sees| {
+        let sees = sees.trim_start_matches(UP_TO);
+        sees == RAW || (sees.starts_with("when(") && (sees.contains(": keep, else ") || sees.ends_with("else keep)")))
+    })
 }
 
 fn exceptions(report: &Report) -> Markup {

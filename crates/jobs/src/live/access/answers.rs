@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_access::{Bound, EffectiveAccess, Login, Model};
 use bokashi_mask::Mask;
-use bokashi_policy::{Class, Tier, listed};
+use bokashi_policy::{Class, Tier, listed, positions_of};
 
 use super::{
     AskedColumns, CLEAR, COPY, ColumnAccess, INHERITED, LoginReader, NULL, RAW, Reader, TableAccess, TagTier, UNKNOWN,
@@ -165,7 +165,16 @@ impl<'a> Answers<'a> {
 
     fn word(&self, relation: usize, column: usize, Bound { tier, is_exact }: Bound) -> String {
         let model = self.model;
-        let word = match model.mask(relation, column, tier) {
+        let names = &model.inventory.catalog.tables[relation].columns;
+        let mask = match model.mask(relation, column, tier) {
+            Mask::When { condition, branches }
+                if self.standings.is_some() && positions_of(condition, names).is_err() =>
+            {
+                &branches[1]
+            }
+            mask => mask,
+        };
+        let word = match mask {
             _ if model.may_be_raw(relation) => return UNKNOWN.into(),
             _ if model.is_masked_copy() => COPY.into(),
             _ if self.is_inherited(relation, column) => INHERITED.into(),

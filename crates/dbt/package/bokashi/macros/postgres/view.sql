@@ -19,6 +19,7 @@
 {#- Whether the mask of an enum's label is text that is none of its labels. `redact` keeps one that cannot be someone's. -#}
 {% macro pg_relabels(column, mask) %}
   {% if not column.labels or mask.by %}{{ return(false) }}{% endif %}
+  {% if mask.name == 'when' %}{{ return(bokashi.pg_relabels(column, mask.branches[0]) or bokashi.pg_relabels(column, mask.branches[1])) }}{% endif %}
   {% if mask.name != 'redact' %}{{ return(mask.name in ['partial', 'email', 'fake'] or mask.digits > 0) }}{% endif %}
   {% set first = column.labels[0] %}
   {% set weight = modules.re.findall('[0-9]|[^\\W\\d_]', first) | length + modules.re.findall('(?=[^\\x00-\\u2e7f])[^\\W\\d_]', first) | length %}
@@ -28,6 +29,7 @@
 
 {#- What a tier gets of a column. None if the package has no such mask for its type. -#}
 {% macro pg_masked(column, mask, table, hook_config, templates) %}
+  {% if mask.name == 'when' %}{{ return(bokashi.pg_conditional(column, mask, table, hook_config, templates)) }}{% endif %}
   {% set name, key = bokashi.quoted(column.name), bokashi.quoted(hook_config.key) %}
   {% set by = table.columns | selectattr('name', 'in', [(mask.by or '').strip('`')]) | first
     or table.columns | selectattr('name', 'in', [(mask.by or '') | lower]) | first %}
@@ -66,6 +68,18 @@
     {{ return(none if column.brackets else 'case when ' ~ sql ~ ' < ' ~ least ~ ' then ' ~ least ~ ' else ' ~ sql ~ ' end') }}
   {% endif %}
   {{ return(sql) }}
+{% endmacro %}
+
+{% macro pg_conditional(column, mask, table, hook_config, templates) %}
+  {% set type, values = ('text' if bokashi.pg_relabels(column, mask) else column.element) ~ column.brackets, [] %}
+  {% for branch in mask.branches %}
+    {% set value = {'keep': bokashi.quoted(column.name), 'nullify': 'null'}.get(branch.name)
+      or bokashi.pg_masked(column, branch, table, hook_config, templates) %}
+    {% if not value %}{{ return(none) }}{% endif %}
+    {% do values.append('cast(' ~ value ~ ' as ' ~ type ~ ')') %}
+  {% endfor %}
+  {% set condition = bokashi.pg_condition(mask['if'], table, hook_config) %}
+  {{ return('case when ' ~ condition ~ ' then ' ~ values[0] ~ ' else ' ~ values[1] ~ ' end' if condition else values[1]) }}
 {% endmacro %}
 
 {#- For each tier in use, what it gets of the column. None if some tier's mask cannot be had. -#}
