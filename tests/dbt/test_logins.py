@@ -84,3 +84,15 @@ def test_the_hooks_keep_row_filters_and_stop_a_model_that_would_go_round_them(ma
     mart.dbt.write("models/mart/seen_too.sql", table + "select id from {{ ref('seen') }}")
     mart.package()
     assert "the role few would read all its rows" in mart.dbt.run("build", "--select", "seen_too", status=1)
+
+
+def test_the_hooks_keep_elevation(mart):
+    mart.dbt.write("models/mart/lent.sql", "{{ config(materialized='table') }} select id, mail " + SOURCE)
+    mart.owner.rows("create role carol login")
+    mart.roles["desk"] = {"tier": "strong", "read": ["mart.plans"], "members": ["carol"]}
+    mart.roles["pii"] = {"tier": "raw", "read": ["mart.lent"], "on_request": {"from": ["desk"], "max": "1h"}}
+    mart.start()
+    assert (mart.ask("carol", "select count(*) from mart_masked.lent"), mart.plan()) == (0, [])
+    mart.ask("carol", "select bokashi_access.elevate('pii', '1h', 'a ticket')")
+    mart.dbt.run("run", "--select", "lent")
+    assert mart.mail("carol", "mart_masked.lent") == MAIL

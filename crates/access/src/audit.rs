@@ -101,6 +101,7 @@ impl Audit {
         }
         auditor.unmaskable();
         auditor.key();
+        auditor.audit.privileged.extend(observed.elevated.iter().cloned());
         auditor.audit
     }
 }

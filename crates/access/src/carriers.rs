@@ -34,7 +34,17 @@ pub enum Carried {
         tag: Option<String>,
     },
     /// By these entries of a role's `rows`.
-    Rows { rows: Vec<[String; 2]> },
+    Rows {
+        rows: Vec<[String; 2]>,
+    },
+    Request {
+        asks_for: String,
+        max: String,
+        needs_approval: bool,
+    },
+    Approval {
+        approves: String,
+    },
 }
 
 /// A table pattern on which some roles have a tier.
@@ -55,6 +65,14 @@ impl fmt::Display for Carrier {
         match &self.gives {
             Carried::Tier { tier, tag: None } => write!(f, "tier {tier}")?,
             Carried::Tier { tier, tag: Some(tag) } => write!(f, "{tag} at tier {tier}")?,
+            Carried::Request { asks_for, max, needs_approval } => {
+                return write!(
+                    f,
+                    "may have {asks_for} for up to {max}, {} approval",
+                    if *needs_approval { "with" } else { "without" }
+                );
+            }
+            Carried::Approval { approves } => return write!(f, "may approve requests for {approves}"),
             Carried::Rows { rows } if rows.is_empty() => f.write_str("all rows")?,
             Carried::Rows { rows } => {
                 write!(f, "the rows {{{}}}", Vec::from_iter(rows.iter().map(|it| it.join(": "))).join("; "))?
@@ -217,7 +235,10 @@ impl<'p> Model<'p> {
             }
         };
         let each = role.tiers().flat_map(|it| scopes.iter().map(move |scope| (it, *scope)));
-        each.map(|((tag, tier), scope)| self.tier_carrier(tag, tier, scope)).chain(rows).collect()
+        each.map(|((tag, tier), scope)| self.tier_carrier(tag, tier, scope))
+            .chain(rows)
+            .chain(self.request_carriers(role))
+            .collect()
     }
 
     /// Each view that shows its reader other relations' masks, with those relations.
@@ -260,7 +281,16 @@ impl<'p> Model<'p> {
     /// Where that would show one of the `holders` more than their roles do. Each is a name and a set of roles.
     pub(crate) fn overreach(&self, holders: &[(&str, Vec<usize>)]) -> Option<Problem> {
         let tags = BTreeSet::from_iter(self.roles.iter().flat_map(|role| role.tiers()).map(|(tag, _)| tag));
-        tags.into_iter().find_map(|tag| self.overreach_on(tag, holders))
+        let elevated = holders.iter().flat_map(|(name, roles)| {
+            let may_ask = |lent: &usize| {
+                self.requesters_of(*lent)
+                    .iter()
+                    .any(|it| roles.iter().any(|&role| self.roles[role].lineage.contains(it)))
+            };
+            (0..self.roles.len()).filter(may_ask).map(|lent| (*name, [&roles[..], &[lent]].concat()))
+        });
+        let holders = Vec::from_iter(holders.iter().cloned().chain(elevated));
+        tags.into_iter().find_map(|tag| self.overreach_on(tag, &holders))
     }
 
     fn overreach_on(&self, tag: Option<TagId>, holders: &[(&str, Vec<usize>)]) -> Option<Problem> {

@@ -56,6 +56,11 @@ pub enum Change {
     SetScopes(Vec<(Object, String)>),
     SetMaskFunction(Path, MaskFunction),
     DropMaskFunction(Path),
+    SetElevation {
+        definition: Vec<String>,
+        is_new: bool,
+    },
+    DropElevation,
     /// `is_new` is false where it gives back part of what a `Revoke` or a new view took.
     Grant {
         object: Object,
@@ -147,6 +152,8 @@ impl Change {
             Change::SetScopes(_) => "set_scopes",
             Change::SetMaskFunction(..) => "set_mask_function",
             Change::DropMaskFunction(_) => "drop_mask_function",
+            Change::SetElevation { .. } => "set_elevation",
+            Change::DropElevation => "drop_elevation",
             Change::Grant { .. } => "grant",
             Change::SetOwner { .. } => "set_owner",
             Change::AddMember { .. } => "add_member",
@@ -225,7 +232,8 @@ impl Change {
             Change::Record { .. } | Change::SetOwner { .. } | Change::SetScopes(_) => '~',
             Change::SetMasks { reason, .. } if *reason != MaskReason::Missing => '~',
             Change::UnguardSchema { .. } | Change::DropMaskPolicy(_) | Change::DropRoutine { .. } => '-',
-            Change::HideColumns { .. } | Change::ReopenLoads(_) => '~',
+            Change::DropElevation => '-',
+            Change::HideColumns { .. } | Change::ReopenLoads(_) | Change::SetElevation { is_new: false, .. } => '~',
             Change::SetGuard { is_new: false, .. }
             | Change::SetMaskPolicy(PolicyChange { is_new: false, .. })
             | Change::SetColumnMasks { is_new: false, .. }
@@ -286,6 +294,10 @@ impl fmt::Display for Change {
             }
             Change::SetMaskFunction(path, _) => write!(f, "create the function {path}, which runs a `sql` mask"),
             Change::DropMaskFunction(path) => write!(f, "drop the function {path}"),
+            Change::SetElevation { is_new, .. } => {
+                write!(f, "{} the functions by which logins are elevated", verb(is_new))
+            }
+            Change::DropElevation => f.write_str("drop the functions by which logins are elevated"),
             Change::DropRole(name) => write!(f, "drop the role {name}"),
             Change::SetGuard { name, is_new, .. } => {
                 write!(f, "{} the tag {name}, whose policies hide columns that have no class", verb(is_new))

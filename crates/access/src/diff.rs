@@ -6,7 +6,7 @@ use crate::{
     Acl, Carried, Carrier, Change, ColumnChange, GrantOptions, GrantScope, LOAD_SCHEMA, LiveRole, MaskReason, Masking,
     Membership, Model, Object, Observed, Path, Record, RoleGraph, RowChange, SELECT, State,
 };
-use bokashi_policy::{Code, Problem, Tier, listed};
+use bokashi_policy::{Code, Problem, Tier, listed, parse_duration};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -82,11 +82,21 @@ impl Plan {
         changes.extend(model.new_schemas.iter().cloned().map(Change::CreateModelSchema));
         changes.extend((wanted.has_key && !actual.has_key).then(|| Change::CreateKey(observed.key.clone())));
         changes.extend(wanted.schemas.difference(&actual.schemas).cloned().map(Change::CreateSchema));
+        if let Some(new) = &wanted.elevation
+            && actual.elevation.as_ref().is_none_or(|old| old.fingerprint != new.fingerprint)
+        {
+            changes
+                .push(Change::SetElevation { definition: new.definition.clone(), is_new: actual.elevation.is_none() });
+        }
         changes.extend(masks);
         // A view that has to stay may still call them.
         let unused =
             actual.mask_functions.keys().filter(|it| kept.is_empty() && !wanted.mask_functions.contains_key(it));
         changes.extend(unused.cloned().map(Change::DropMaskFunction));
+        changes.extend(
+            (kept.is_empty() && wanted.elevation.is_none() && actual.elevation.is_some())
+                .then_some(Change::DropElevation),
+        );
         changes.extend(replacing.into_iter().chain(replaced));
         // A view's new owner needs its schema first, and its former owner can be granted it only after.
         let (on_relations, on_others): (Vec<_>, _) =
@@ -160,7 +170,10 @@ impl<'a> Diff<'a> {
     pub fn added_members(&self) -> impl Iterator<Item = Change> {
         self.wanted.memberships.keys().filter_map(|membership| {
             let held = self.actual.memberships.get(membership);
-            let is_new = held.is_none() && !self.is_implied(membership) && !self.adds_no_rows(membership);
+            let is_new = held.is_none()
+                && !self.is_implied(membership)
+                && !self.adds_no_rows(membership)
+                && !self.asks_for_less(membership);
             held.is_none_or(|terms| terms.is_irregular)
                 .then(|| Change::AddMember { membership: membership.clone(), is_new })
         })
@@ -178,6 +191,19 @@ impl<'a> Diff<'a> {
                 && old.covers(new)
                 && (tag(old).is_none() || tag(old) == tag(new))
         })
+    }
+
+    /// Whether it lets its member ask for a role on stricter terms than it may already.
+    fn asks_for_less(&self, Membership { role, member }: &Membership) -> bool {
+        let terms = |carrier: &Carrier| match &carrier.gives {
+            Carried::Request { asks_for, max, needs_approval } => {
+                Some((asks_for.clone(), parse_duration(max).ok()?, *needs_approval))
+            }
+            _ => None,
+        };
+        let Some(new) = self.wanted.carriers.get(role).and_then(terms) else { return false };
+        let mut held = self.holdings.all(member).into_iter().filter_map(|it| terms(self.carriers.get(it)?));
+        held.any(|old| old.0 == new.0 && old.1 >= new.1 && (new.2 || !old.2))
     }
 
     /// Whether it gives rows, and only such as its member reads already.

@@ -37,7 +37,7 @@ pub enum FindingKind {
 }
 
 /// Someone whom no mask binds, and who is meant to be so.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Privileged {
     pub role: String,
     pub reason: String,

@@ -36,6 +36,12 @@ pub struct HookConfig {
     /// By their text.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     conditions: BTreeMap<String, Condition>,
+    /// The carriers that a lease can give.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    lent: BTreeSet<String>,
+    /// By carrier, what its holders may query, and get rows of only while they are elevated.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    borrowed: BTreeMap<String, Vec<Tables>>,
     /// By mask, the function through which a masked view runs it.
     functions: BTreeMap<String, [String; 2]>,
     roles: Vec<Grantee>,
@@ -122,7 +128,8 @@ struct Rule {
 impl HookConfig {
     /// Whether a package that knows only the first fields would build something else than `apply` does.
     pub fn needs_recent_package(&self) -> bool {
-        !self.sees.is_empty()
+        !self.lent.is_empty()
+            || !self.sees.is_empty()
             || !self.rows.is_empty()
             || !self.conditions.is_empty()
             || self.roles.iter().flat_map(|role| &role.rules).any(|it| !it.tables.except.is_empty())
@@ -268,6 +275,14 @@ impl Model<'_> {
             scopes: self.scopes.values().filter_map(|it| Some((it.id.clone(), self.hook_scope(it)?))).collect(),
             sees: self.tag_carriers(),
             rows: self.row_carriers(),
+            lent: self.lent_carriers(),
+            borrowed: (self.terms().into_iter())
+                .map(|(role, terms)| {
+                    let patterns =
+                        self.lent_patterns(role).into_iter().filter(|it| it.allows_database(&self.inventory.database));
+                    (terms.requesters, patterns.map(|it| self.hook_tables(it)).collect())
+                })
+                .collect(),
             conditions: self.hook_conditions(),
             functions: (self.sql_masks().into_iter())
                 .map(|(path, mask)| (Strength::of(mask).name().into(), [path.schema, path.name]))

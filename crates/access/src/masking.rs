@@ -33,6 +33,9 @@ pub struct ReaderChecks {
     /// By condition, or `all`, the carriers whose holders read those rows. Empty if it filters none.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rows: BTreeMap<String, BTreeSet<String>>,
+    /// The carriers that a lease can give.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub lent: BTreeSet<String>,
 }
 
 impl ReaderChecks {
@@ -97,7 +100,9 @@ impl<'p> Model<'p> {
             let carriers = BTreeSet::from_iter(tiers.iter().flat_map(|&tier| self.tag_carriers_on(path, tag, tier)));
             (!carriers.is_empty()).then(|| (name.to_string(), carriers))
         };
+        let asks = self.has_secrets(relation) || self.is_filtered(relation);
         ReaderChecks {
+            lent: if asks { self.lent_carriers() } else { BTreeSet::new() },
             sees: self.inventory.catalog.tables[relation].columns.iter().enumerate().filter_map(sees).collect(),
             rows: self.row_filters(relation).into_iter().map(|(text, (_, carriers))| (text.into(), carriers)).collect(),
         }

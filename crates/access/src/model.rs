@@ -95,6 +95,7 @@ impl<'p> Model<'p> {
         }
         if model.setting.platform.has_fine_access {
             problems.extend(model.row_refusals());
+            problems.extend((0..model.roles.len()).filter_map(|role| model.elevation_refusal(role)));
         } else if let Some(first) = policy.range_scans.first() {
             problems.push(
                 Code::Unsupported.error("`range_scans` is only for PostgreSQL").at(&first.span).help("remove it"),

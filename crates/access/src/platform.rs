@@ -42,6 +42,7 @@ impl Platform {
         let used = [
             ("sees", rules.sees.first().map(|it| &it.0.span)),
             ("rows", rules.rows.first().map(|it| &it.tables.span)),
+            ("on_request", rules.on_request.as_ref().map(|it| &it.span)),
             ("!", rules.excluded.first().map(|it| &it.span)),
         ];
         let refuse = |(name, span)| {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Carrier, HookConfig, MaskPolicies, Masking, Path, Routine, Store, Strength};
+use crate::{Carrier, Elevation, HookConfig, MaskPolicies, Masking, Path, Routine, Store, Strength};
 
 /// The grantee that stands for everyone. No role can have this name.
 pub const PUBLIC: &str = "public";
@@ -33,6 +33,7 @@ pub struct State {
     /// `None` where the engine has none, or where they cannot be worked out and so stay as they are.
     pub mask_policies: Option<MaskPolicies>,
     pub routines: BTreeMap<Path, Routine>,
+    pub elevation: Option<Elevation>,
     /// The wanted ones.
     pub stores: BTreeMap<Path, Store>,
     pub has_key: bool,
@@ -169,6 +170,8 @@ pub struct Observed {
     pub stores: BTreeSet<Path>,
     /// How many loads operators have rolled back after their answer, if that has closed the loads.
     pub rolled_back_loads: Option<u64>,
+    /// Those who are elevated now.
+    pub elevated: Vec<crate::Privileged>,
     /// The sessions that were open when their login lost a role, and still are.
     pub lingering: Vec<StaleSession>,
 }

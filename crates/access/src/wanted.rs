@@ -48,6 +48,24 @@ impl<'p> Model<'p> {
                 }
             }
         }
+        for (role, terms) in self.terms() {
+            let lent = Vec::from_iter(self.lent_relations(role).filter_map(|it| views[it].as_ref()));
+            let expected = self
+                .expected_view_schemas(&self.rights[role])
+                .into_iter()
+                .filter(|_| !self.lent_patterns(role).is_empty());
+            for schema in lent.iter().map(|view| view.schema.clone()).chain(expected) {
+                grant(&terms.requesters, &Object::Schema(schema), USAGE, &GrantScope::WHOLE);
+                grant(
+                    &terms.requesters,
+                    &Object::Database(self.inventory.database.clone()),
+                    self.setting.platform.connect,
+                    &GrantScope::WHOLE,
+                );
+            }
+            lent.into_iter()
+                .for_each(|view| grant(&terms.requesters, &Object::Relation(view.clone()), SELECT, &GrantScope::WHOLE));
+        }
         let tiers = self.tiers();
         for (relation, view) in (0..views.len()).filter_map(|relation| Some((relation, self.masked_at(relation)?))) {
             let mut columns = 0..self.classes[relation].len();

@@ -11,6 +11,7 @@ pub mod array;
 mod column_mask;
 mod connector;
 pub mod copy;
+pub mod elevation;
 mod format;
 pub mod key;
 pub mod live;

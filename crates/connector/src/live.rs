@@ -7,6 +7,7 @@ use bokashi_access::{Change, Inventory, Masking, Model, Observed, Path, Platform
 use bokashi_mask::Key;
 use bokashi_policy::{Code, Problem, Tier};
 
+use crate::elevation::{ElevationRecord, ElevationRequest};
 use crate::prober::AccessProber;
 use crate::{ColumnMask, MaskMismatches};
 
@@ -51,6 +52,11 @@ pub trait AccessControl {
         lost: &BTreeMap<String, BTreeSet<String>>,
     ) -> Result<Vec<StaleSession>, Problem>;
     fn end_session(&self, session: &StaleSession) -> Result<(), Problem>;
+
+    /// As the connected login. Gives the requests that it concerns.
+    fn elevate(&self, _: ElevationRequest) -> Result<Vec<ElevationRecord>, Problem> {
+        Err(Code::Unsupported.error("`elevate` is for PostgreSQL"))
+    }
 
     fn may_read_key(&self) -> Result<bool, Problem>;
     /// `None` if there is none, and an error if this role may not see it.

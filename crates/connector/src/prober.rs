@@ -36,6 +36,15 @@ pub enum Question<'a> {
     FirstValue { relation: usize, column: usize, within: u64 },
 }
 
+/// A lease that exists only while questions are asked.
+pub struct TrialLease<'a> {
+    pub holder: &'a str,
+    pub role: &'a str,
+    /// The carrier of those who may ask for the role.
+    pub requesters: &'a str,
+    pub has_expired: bool,
+}
+
 /// A role as which to ask.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Asker<'a> {
@@ -94,6 +103,10 @@ pub enum Answer {
 pub trait AccessProber {
     /// `borrowed` are the roles that the connected one takes meanwhile, where the server allows that.
     fn begin(&self, borrowed: &[&str]) -> Result<(), Problem>;
+    /// Likewise, where no lease counts but these. Says whether they could be made.
+    fn begin_with(&self, borrowed: &[&str], _: &[TrialLease]) -> Result<bool, Problem> {
+        self.begin(borrowed).map(|()| false)
+    }
     /// Asks as the role, or else as the operator. `None` if the role cannot be assumed.
     fn ask(&self, role: Option<&str>, questions: &[Question]) -> Result<Option<Vec<Answer>>, Problem>;
     /// Reads each sample raw, and masks it natively.

@@ -12,6 +12,7 @@ mod catalog;
 mod classify;
 mod code;
 mod copy_settings;
+mod duration;
 mod index;
 mod load;
 mod model;
@@ -34,6 +35,7 @@ pub use catalog::{
 pub use classify::{Class, Classification, classify, defeated_tags, linked_groups};
 pub use code::Code;
 pub use copy_settings::{Condition, Extent, share_of};
+pub use duration::{parse_duration, spell_duration};
 pub use load::{ColumnIndex, DateFormat, Load, LoadTable, MaskedValuePatterns, column_named};
 pub use model::*;
 pub use path::Path;

@@ -133,12 +133,24 @@ pub struct Role {
     pub privileges: Vec<(Spanned<TablePattern>, Vec<String>)>,
     /// The most specific first.
     pub rows: Vec<RowRule>,
+    pub on_request: Option<OnRequest>,
     pub members: Vec<String>,
     pub granted_to: Vec<String>,
     pub warehouses: Vec<String>,
     /// `None` is every target.
     pub targets: Option<Vec<String>>,
     pub external: bool,
+}
+
+/// Who may have a role for a while.
+#[derive(Debug, Clone)]
+pub struct OnRequest {
+    /// Roles of the policy.
+    pub from: Vec<String>,
+    pub max: Spanned<std::time::Duration>,
+    /// Likewise. With none, a request needs no approval.
+    pub approvers: Vec<String>,
+    pub span: Span,
 }
 
 /// One entry of a role's `rows`.

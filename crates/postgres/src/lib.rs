@@ -27,6 +27,9 @@ pub use place::open;
 /// The schema of bokashi's own objects.
 const OWN_SCHEMA: &str = "bokashi";
 
+/// The schema of the functions by which logins are elevated.
+const ACCESS_SCHEMA: &str = "bokashi_access";
+
 /// In bytes. The server silently cuts a longer name short.
 const LONGEST_NAME: usize = 63;
 
@@ -42,5 +45,5 @@ fn literal(text: &str) -> Sql {
     Dialect::Postgres.text(text)
 }
 
-/// The condition that the namespace `n` is not one of the system's.
-const USER_SCHEMA: &str = "n.nspname !~ '^pg_' and n.nspname <> 'information_schema'";
+/// The condition that the namespace `n` is neither the system's nor one that only bokashi looks into.
+const USER_SCHEMA: &str = "n.nspname !~ '^pg_' and n.nspname not in ('information_schema', 'bokashi_access')";

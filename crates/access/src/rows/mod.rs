@@ -48,13 +48,18 @@ impl<'p> RowGrant<'p> {
 impl<'p> Model<'p> {
     pub(crate) fn resolve_rows(&mut self) {
         let has_conditions = |role: &LiveRole| role.rules.rows.iter().any(|it| it.condition.is_some());
-        if !self.roles.iter().any(has_conditions) || self.is_masked_copy() || !self.setting.platform.has_fine_access {
+        let lent = Vec::from_iter((0..self.roles.len()).flat_map(|role| self.lent_patterns(role)));
+        if (lent.is_empty() && !self.roles.iter().any(has_conditions))
+            || self.is_masked_copy()
+            || !self.setting.platform.has_fine_access
+        {
             return;
         }
         self.row_grants = (0..self.roles.len()).map(|role| self.row_grants_of(role)).collect();
         let is_filtered = |&relation: &usize| {
             let names = self.names_of(relation);
             self.row_grants.iter().flatten().filter_map(|it| it.on(&names)).any(|(text, _)| text != RowRule::ALL)
+                || lent.iter().any(|it| it.matches(&names[0]))
         };
         self.filtered = (0..self.classes.len()).filter(is_filtered).collect();
     }
@@ -83,7 +88,7 @@ impl<'p> Model<'p> {
         held.filter_map(|&role| self.row_grants.get(role)).flatten().filter_map(|it| it.on(names))
     }
 
-    /// Whether some role reads only a part of its rows.
+    /// Whether some role reads only a part of its rows, or none until it is elevated.
     pub fn is_filtered(&self, relation: usize) -> bool {
         self.filtered.contains(&relation)
     }

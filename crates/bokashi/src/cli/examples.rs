@@ -20,6 +20,8 @@ const EXAMPLES: &[&str] = &[
     "verify dev --source prod --html report.html",
     "access --column users.mail",
     "access prod --html access.html",
+    "elevate postgres://anna@db.example.com/shop pii --for 2h --reason TICKET-123",
+    "elevate postgres://sam@db.example.com/shop --approve 7",
     "load optout prod",
     "load optout prod No.1_april.xlsx --dry-run",
     "serve prod --port 8080",

@@ -6,6 +6,7 @@ mod check;
 mod conform;
 mod copy;
 mod dbt;
+mod elevate;
 mod examples;
 mod fake;
 mod key;
@@ -67,6 +68,8 @@ enum Command {
     Verify(verify::Arguments),
     /// Show who sees what, and through which roles
     Access(access::Arguments),
+    /// Have a role for a while, or approve, end or list such requests
+    Elevate(elevate::Arguments),
     /// Merge files into a table, and keep its masks and grants
     Load(load::Arguments),
     /// Serve a page on which operators run their loads
@@ -103,6 +106,7 @@ impl Command {
             Command::Init(_) | Command::Copy(_) | Command::Apply(_) | Command::Load(_) => true,
             Command::Fake(_) | Command::Dbt(_) => true,
             Command::Key(key::Arguments::Init(_) | key::Arguments::Rotate { .. }) => true,
+            Command::Elevate(arguments) => !arguments.list,
             Command::Scan(arguments) => arguments.write,
             Command::Access(arguments) => arguments.html.is_some(),
             Command::Lineage(arguments) => arguments.html.is_some(),
@@ -173,6 +177,7 @@ pub fn run() -> ExitCode {
         Command::Apply(arguments) => apply::run(arguments, &mut context),
         Command::Verify(arguments) => verify::run(arguments, &mut context),
         Command::Access(arguments) => access::run(arguments, &mut context),
+        Command::Elevate(arguments) => elevate::run(arguments, &mut context),
         Command::Load(arguments) => load::run(arguments, &mut context),
         Command::Serve(arguments) => serve::run(arguments, &mut context),
         Command::Fake(arguments) => fake::run(arguments, &mut context),

@@ -8,11 +8,11 @@ use crate::model::find;
 use crate::pattern::split_parts;
 use crate::predicate::parse_row_filter;
 use crate::yaml::Node;
-use crate::{Code, Deferred, Problem, Role, RowRule, Spanned, TablePattern, TagId, Tier};
+use crate::{Code, Deferred, OnRequest, Problem, Role, RowRule, Spanned, TablePattern, TagId, Tier, parse_duration};
 
 type Patterns = Vec<Spanned<TablePattern>>;
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 14] = [
     "tier",
     "sees",
     "inherits",
@@ -21,6 +21,7 @@ const KEYS: [&str; 13] = [
     "create",
     "privileges",
     "rows",
+    "on_request",
     "members",
     "granted_to",
     "warehouses",
@@ -79,6 +80,7 @@ fn role(
         create: reader.list(fields.get("create"), |reader, item| reader.parsed(item, tables_of_schema)),
         privileges: privileges(reader, fields.get("privileges")),
         rows: rows(reader, fields.get("rows")),
+        on_request: fields.get("on_request").and_then(|node| on_request(reader, node, roles)),
         members: reader.names(fields.get("members")),
         granted_to: reader.names(fields.get("granted_to")),
         warehouses: reader.names(fields.get("warehouses")),
@@ -158,6 +160,22 @@ fn rows(reader: &mut Reader, node: Option<&Node>) -> Vec<RowRule> {
         }
     }
     rules
+}
+
+fn on_request(reader: &mut Reader, node: &Node, roles: &[String]) -> Option<OnRequest> {
+    let fields = reader.fields(Some(node), &["from", "max", "approvers"]);
+    let (from, max) = (reader.required(&fields, "from"), reader.required(&fields, "max"));
+    let [from, approvers] = [from, fields.get("approvers")].map(|node| {
+        let (before, names) = (reader.problems.len() + reader.unset.len(), reader.references(node, "role", roles));
+        if let Some(node) = node.filter(|_| names.is_empty() && reader.problems.len() + reader.unset.len() == before) {
+            reader.report(
+                Code::InvalidPolicy.error("this list is empty").at(&node.span).help("name a role of the policy"),
+            );
+        }
+        names
+    });
+    let max = reader.parsed(max?, |it| parse_duration(it).map_err(|it| Problem { code: Code::InvalidPolicy, ..it }))?;
+    Some(OnRequest { from, max, approvers, span: node.span.clone() })
 }
 
 fn tables_of_schema(schema: &str) -> Result<TablePattern, Problem> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use bokashi_mask::Type;
 use bokashi_policy::Problem;
 
+use super::elevation::ONLY_TRIAL_LEASES;
 use super::prober::{Reply, borrowing, by_column, questions};
 use super::{Snapshot, path_sql};
 use crate::{ident, joined, literal};
@@ -23,7 +24,7 @@ impl Snapshot<'_> {
     ) -> Result<Option<Vec<Answer>>, Problem> {
         let session = &self.live.session;
         let borrow = borrowing(asker.iter().filter(|it| it.may_borrow).map(|it| it.role));
-        session.execute(&format!("begin; {borrow}; set local row_security = on"))?;
+        session.execute(&format!("begin; {borrow}; set local row_security = on; {ONLY_TRIAL_LEASES}"))?;
         let replies = match asker {
             Some(Asker { role, .. }) if !self.may_assume(role)? => None,
             _ => Some(self.confined(asker, extracts, limit)?),

@@ -1,10 +1,12 @@
 //! A database whose roles, grants and live masks bokashi governs.
 
 mod blockers;
+mod elevation;
 mod extract;
 mod functions;
 mod key;
 mod marks;
+mod own_schema;
 mod prober;
 mod read;
 mod rights;
@@ -27,6 +29,7 @@ use tokio_postgres::error::SqlState;
 use super::connect::{Failure, Session};
 use super::key_table::KeyTable;
 use super::{Conninfo, LONGEST_NAME, USER_SCHEMA, qualified};
+use bokashi_connector::elevation::{ElevationRecord, ElevationRequest};
 use bokashi_connector::live::{self, AccessControl, ResolveMasks, View};
 use bokashi_connector::{ColumnMask, MaskMismatches, digest, maskers};
 
@@ -164,6 +167,10 @@ impl AccessControl for Database {
         Ok([&begin, statements, &["commit".into()]].concat())
     }
 
+    fn elevate(&self, request: ElevationRequest) -> Result<Vec<ElevationRecord>, Problem> {
+        self.request(request)
+    }
+
     fn may_read_key(&self) -> Result<bool, Problem> {
         Ok(self.key_table()?.is_none_or(|table| table.is_readable))
     }
@@ -203,6 +210,7 @@ impl live::Snapshot for Snapshot<'_> {
                 outcome => problems.extend(outcome.err()),
             }
         }
+        wanted.elevation = elevation::wanted(model);
         problems.extend(self.define_row_filters(model, wanted));
         problems.extend(self.telling_labels(model));
         problems
@@ -220,6 +228,10 @@ impl live::Snapshot for Snapshot<'_> {
     fn obstacles(&self, changes: &[Change], views: &BTreeMap<Path, View>, observed: &Observed) -> Vec<Problem> {
         self.lacking_rights(changes, views, observed)
     }
+}
+
+fn in_utc(timestamp: &str) -> String {
+    format!(r#"to_char({timestamp} at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')"#)
 }
 
 fn path_sql(path: &Path) -> String {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use bokashi_mask::{CellMasker, Conventions, Key, Mask, Type, parse_as};
 use bokashi_policy::{Code, Problem};
 
+use super::elevation::{self, ONLY_TRIAL_LEASES};
 use super::views::condition_on;
 use super::{Snapshot, path_sql};
 use crate::catalog::Column;
@@ -12,7 +13,7 @@ use crate::fit::{self, Fit};
 use crate::{ident, joined, literal};
 use bokashi_connector::ColumnMask;
 use bokashi_connector::array::{elements_of, mask_arrays};
-use bokashi_connector::prober::{AccessProber, Answer, Asker, Extract, Question, Sample, Values};
+use bokashi_connector::prober::{AccessProber, Answer, Asker, Extract, Question, Sample, TrialLease, Values};
 
 /// Of a longer value, only so many characters are compared.
 const COMPARED: usize = 1000;
@@ -31,12 +32,18 @@ struct Expectation {
 
 impl AccessProber for Snapshot<'_> {
     fn begin(&self, borrowed: &[&str]) -> Result<(), Problem> {
+        self.begin_with(borrowed, &[]).map(drop)
+    }
+
+    fn begin_with(&self, borrowed: &[&str], leases: &[TrialLease]) -> Result<bool, Problem> {
+        let trial = if leases.is_empty() { String::new() } else { elevation::trial(leases) };
         // The settings make a table and its view give the same first rows.
-        Ok(self.live.session.execute(&format!(
-            "begin isolation level repeatable read; {}; set transaction read only; set local row_security = on;
-            set local max_parallel_workers_per_gather = 0; set local enable_indexonlyscan = off",
+        self.live.session.execute(&format!(
+            "begin isolation level repeatable read; {}; {trial}; {ONLY_TRIAL_LEASES}; set transaction read only;
+            set local row_security = on; set local max_parallel_workers_per_gather = 0; set local enable_indexonlyscan = off",
             borrowing(borrowed.iter().copied())
-        ))?)
+        ))?;
+        Ok(leases.is_empty() || self.live.session.value("current_setting('bokashi.has_leases')::boolean")?)
     }
 
     fn ask(&self, role: Option<&str>, questions: &[Question]) -> Result<Option<Vec<Answer>>, Problem> {

@@ -83,6 +83,7 @@ impl Database {
         let keeper_s_comment = self.read_roles(&mut observed)?;
         observed.state.mask_functions = self.mask_functions()?;
         self.read_grants(&mut observed)?;
+        self.read_elevation(&mut observed)?;
         observed.state.has_key = match self.key_table()? {
             Some(table) => !table.is_readable || table.read(&self.session)?.is_some(),
             None => false,

@@ -36,7 +36,11 @@ impl Snapshot<'_> {
             let condition = rule.and_then(|it| it.condition.as_ref());
             // One that does not fit stops the job.
             let sql = condition.map(|it| model.condition_sql(&it.value, index, READER).unwrap_or("false".into()));
-            format!("(select {}){}", holds_any(&carriers), sql.map(|sql| format!(" and {sql}")).unwrap_or_default())
+            format!(
+                "(select {}){}",
+                holds_any(&carriers, &model.lent_carriers()),
+                sql.map(|sql| format!(" and {sql}")).unwrap_or_default()
+            )
         }));
         let (described, table) = (&model.inventory.relations[index], self.table_sql(index));
         let of_policy = (!branches.is_empty()).then(|| format!("({}) is true", branches.join("\n        or ")));

@@ -67,6 +67,8 @@ impl Snapshot<'_> {
             Change::Record { role, record, .. } => vec![mark(role, Some((**record).clone()), None)],
             Change::SetMaskFunction(path, function) => functions::create(path, function),
             Change::DropMaskFunction(path) => vec![functions::drop(path)],
+            Change::SetElevation { definition, .. } => definition.clone(),
+            Change::DropElevation => vec![super::elevation::REMOVAL.into()],
             // These are for masks in place. A masked view names its own carriers.
             Change::SetScopes(_)
             | Change::SetGuard { .. }

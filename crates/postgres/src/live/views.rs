@@ -1,5 +1,7 @@
 //! The SQL of a masked view.
 
+use std::collections::BTreeSet;
+
 use bokashi_access::{Masking, Model, Observed, Path};
 use bokashi_mask::{Dialect, Ident, Mask, MaskMismatch, Named, Predicate, SqlError, Type, render};
 use bokashi_policy::{Class, Code, Name, Problem, listed, positions_of};
@@ -7,7 +9,7 @@ use bokashi_policy::{Class, Code, Name, Problem, listed, positions_of};
 use super::{Snapshot, functions};
 use crate::catalog::{Column, Relation};
 use crate::fit::{self, Fit};
-use crate::{ident, literal};
+use crate::{ident, joined, literal};
 use bokashi_connector::live::View;
 use bokashi_connector::structure::is_commonplace;
 use bokashi_connector::{ColumnMask, digest};
@@ -36,16 +38,20 @@ pub(super) fn condition_on(relation: &Relation, condition: &Predicate) -> Option
     condition.to_postgres(&spell).ok()
 }
 
-pub(super) fn holds_any<'a>(carriers: impl IntoIterator<Item = &'a String>) -> String {
+/// Whether the reader has one of the carriers, or a lease that gives one of those that are `lent`.
+pub(super) fn holds_any<'a>(carriers: impl IntoIterator<Item = &'a String> + Copy, lent: &BTreeSet<String>) -> String {
     let holds = |role: &String| format!("pg_has_role(to_regrole({})::oid, 'USAGE')", literal(&ident(role).to_string()));
-    Vec::from_iter(carriers.into_iter().map(holds)).join(" or ")
+    let lent = joined(carriers.into_iter().filter(|it| lent.contains(*it)).map(|it| literal(it)));
+    let by_lease = (!lent.is_empty()).then(|| format!("bokashi_access.lends(current_user, array[{lent}]::name[])"));
+    Vec::from_iter(carriers.into_iter().map(holds).chain(by_lease)).join(" or ")
 }
 
 /// Gives the position of the reader's tier among the model's. It runs once for a query, and a role that is gone gives
 /// NULL, which fails closed.
-fn reader_s_tier(carriers: &[Vec<String>]) -> String {
-    let branch =
-        |(position, roles): (usize, &Vec<String>)| format!("\n            when {} then {position}", holds_any(roles));
+fn reader_s_tier(carriers: &[Vec<String>], lent: &BTreeSet<String>) -> String {
+    let branch = |(position, roles): (usize, &Vec<String>)| {
+        format!("\n            when {} then {position}", holds_any(roles, lent))
+    };
     format!("(select case{}\n        end)", carriers.iter().enumerate().map(branch).collect::<String>())
 }
 
@@ -146,6 +152,7 @@ impl Snapshot<'_> {
         let (relation, tiers) = (&self.catalog.relations[index], model.tiers());
         let base = &model.inventory.relations[index].path;
         let carriers = Vec::from_iter(tiers.iter().map(|&tier| model.carriers_on(base, tier)));
+        let (masks, checks) = (model.strengths(index), model.reader_checks(index));
         let (mut selected, mut columns) = (Vec::new(), Vec::new());
         for (at, column) in relation.columns.iter().enumerate() {
             let name = ident(&column.name);
@@ -171,7 +178,7 @@ impl Snapshot<'_> {
             let of_tag = |&tier| model.tag_of(index, at).map(|tag| model.tag_carriers_on(base, tag, tier));
             let all =
                 carriers.iter().zip(&tiers).map(|(own, tier)| [own.clone(), of_tag(tier).unwrap_or_default()].concat());
-            let tier_of_reader = reader_s_tier(&Vec::from_iter(all));
+            let tier_of_reader = reader_s_tier(&Vec::from_iter(all), &checks.lent);
             let branches = masks.iter().zip(by_tier).enumerate().map(branch).collect::<String>();
             selected.push(format!("cast(case {tier_of_reader}{branches}\n    end as {ty}) as {name}"));
             columns.push((column.name.clone(), ty));
@@ -184,7 +191,6 @@ impl Snapshot<'_> {
         let present = observed.state.masks.get(path).map(|old| &old.owner);
         let present = present.filter(|owner| self.able_owners.contains(path) && !is_policy_role(owner));
         let owner = model.builder_of(index).map(|role| &role.name).or(present).unwrap_or(&observed.operator).clone();
-        let (masks, checks) = (model.strengths(index), model.reader_checks(index));
         // dbt's hooks spell the same view in their own way, and sign it with what its masks do not say.
         let tested = carriers.concat().into_iter().chain([REVISION.into()]).filter(|_| !masks.is_empty());
         let key = ["dbt", &observed.key.schema, &observed.key.name].map(String::from);

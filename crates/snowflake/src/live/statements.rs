@@ -91,7 +91,9 @@ impl Snapshot<'_> {
             | Change::ReopenLoads(_)
             | Change::SetOwner { .. }
             | Change::SetMaskFunction(..)
-            | Change::DropMaskFunction(_) => {
+            | Change::DropMaskFunction(_)
+            | Change::SetElevation { .. }
+            | Change::DropElevation => {
                 return Vec::new();
             }
         };

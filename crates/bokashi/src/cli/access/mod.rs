@@ -13,7 +13,7 @@ use super::output::{Outcome, above_the_masks, counted, section, table};
 use super::plan::shift_lines;
 use bokashi_jobs::Stopped;
 use bokashi_jobs::live::access::{
-    ColumnAccess, LoginAccess, LoginReader, Report, Request, RoleAccess, TableAccess, TagTier, access,
+    ColumnAccess, LoginAccess, LoginReader, Report, Request, RequestTerms, RoleAccess, TableAccess, TagTier, access,
 };
 
 #[derive(clap::Args)]
@@ -97,7 +97,13 @@ fn caveats(report: &Report) -> Vec<String> {
         format!("Session {} of {} may still have {}, which that login has lost.", it.pid, it.login, listed(&it.roles))
     });
     let unknown = report.unknown.iter().map(|sentence| format!("Unknown: {sentence}"));
-    caveats.into_iter().flatten().chain(sessions).chain(unknown).collect()
+    let lent = report.roles.iter().filter_map(|role| {
+        let RequestTerms { from, max, approvers } = role.on_request.as_ref()?;
+        let approval =
+            if approvers.is_empty() { "without approval".into() } else { format!("if {} approves", listed(approvers)) };
+        Some(format!("Whoever holds {} may also have `{}` for up to {max}, {approval}.", listed(from), role.role))
+    });
+    caveats.into_iter().flatten().chain(lent).chain(sessions).chain(unknown).collect()
 }
 
 /// The logins that hold the same roles and see the same.

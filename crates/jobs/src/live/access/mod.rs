@@ -71,9 +71,17 @@ pub struct RoleAccess {
     pub lifts: bool,
     pub inherits: Vec<String>,
     pub members: Vec<String>,
+    pub on_request: Option<RequestTerms>,
     pub external: bool,
     /// The only targets that have it.
     pub targets: Option<Vec<String>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RequestTerms {
+    pub from: Vec<String>,
+    pub max: String,
+    pub approvers: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -203,6 +211,11 @@ fn report<'a>(
             lifts: role.scope.is_none() && (role.tier.is_some() || !role.rules.sees.is_empty()),
             inherits: answers.names(role.parents.iter().copied()),
             members: role.members.iter().chain(found.map(|it| &it.member)).cloned().collect(),
+            on_request: role.rules.on_request.as_ref().map(|it| RequestTerms {
+                from: it.from.clone(),
+                max: bokashi_policy::spell_duration(it.max.value),
+                approvers: it.approvers.clone(),
+            }),
             external: role.rules.external,
             targets: role.rules.targets.clone(),
         }

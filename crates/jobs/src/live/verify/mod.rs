@@ -1,5 +1,6 @@
 //! Proves what each role and login sees by querying as it, and looks for ways round the masks.
 
+mod leases;
 mod logins;
 mod readers;
 mod rights;
@@ -9,10 +10,11 @@ mod tally;
 mod values;
 mod views;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use bokashi_access::{Audit, Finding, FindingKind, Model, Observed, Privileged, StaleSession};
+use bokashi_access::{Audit, Finding, FindingKind, Model, Observed, Privileged, StaleSession, Terms};
 use bokashi_connector::prober::{AccessProber, Question};
 use bokashi_mask::Key;
 use bokashi_policy::{Code, Problem, listed};
@@ -69,8 +71,16 @@ fn verify_site(site: &Site, request: &Request, problems: &mut Problems) -> Resul
     let plan = AccessPlan::read(site, problems)?;
     let (model, observed, key) = (&plan.model, &plan.observed, problems.require(site.key())?);
     let logins = model.logins(observed);
-    let readers = Readers::of(model, observed, &logins);
-    let verifier = Verifier { prober: &*plan.snapshot, model, observed, readers: &readers, key, rows: request.rows };
+    let (readers, terms) = (Readers::of(model, observed, &logins), model.terms());
+    let verifier = Verifier {
+        prober: &*plan.snapshot,
+        model,
+        observed,
+        readers: &readers,
+        terms: &terms,
+        key,
+        rows: request.rows,
+    };
     let (mixes, mut tally) = (verifier.mixes(&logins), Tally::new(model));
     for &relation in &model.unproved {
         let readers = (0..model.roles.len()).filter(|&role| model.can_read(role, relation));
@@ -87,6 +97,7 @@ fn verify_site(site: &Site, request: &Request, problems: &mut Problems) -> Resul
     // The empty batch is the key's.
     for batch in [&[][..]].into_iter().chain(relations.chunks(BATCH)) {
         problems.require(verifier.check(batch, &mixes, &mut tally))?;
+        problems.require(verifier.check_elevated(batch, &mut tally))?;
     }
     let search = problems.require(verifier.search(request.search, &mut tally))?;
 
@@ -123,52 +134,74 @@ struct Verifier<'a> {
     model: &'a Model<'a>,
     observed: &'a Observed,
     readers: &'a Readers<'a>,
+    terms: &'a BTreeMap<usize, Terms>,
     key: Option<Key>,
     rows: u32,
 }
 
 impl<'a> Verifier<'a> {
-    fn check(&self, relations: &[usize], mixes: &[RoleCombination<'a>], tally: &mut Tally) -> Result<(), Problem> {
-        let own_roles = self.model.roles.iter().filter(|role| self.observed.state.roles.contains(&role.name));
+    fn own_roles(&self) -> Vec<&'a str> {
+        self.model
+            .roles
+            .iter()
+            .map(|role| role.name.as_str())
+            .filter(|it| self.observed.state.roles.contains(*it))
+            .collect()
+    }
+
+    fn check(&self, relations: &[usize], mixes: &[RoleCombination], tally: &mut Tally) -> Result<(), Problem> {
         // A login that holds an external role would lend that too.
         let is_own = |&role: &usize| !self.model.roles[role].rules.external;
         let logins =
             mixes.iter().filter(|mix| mix.roles.iter().all(is_own)).filter_map(|mix| Some(mix.logins.first()?.name));
-        self.prober.begin(&Vec::from_iter(own_roles.map(|role| role.name.as_str()).chain(logins)))?;
+        let expired = Vec::from_iter(self.terms.keys().flat_map(|&lent| self.trial_leases(lent, true)));
+        self.prober.begin_with(&Vec::from_iter(self.own_roles().into_iter().chain(logins)), &expired)?;
         let views: Vec<_> = relations.iter().map(|&relation| self.model.view_of(relation)).collect();
-        let masked: Vec<_> = relations.iter().map(|&relation| self.model.masked_at(relation)).collect();
-        let as_logins = mixes.iter().filter_map(|mix| Some(Viewer::Login(mix.logins.first()?.name, mix.roles)));
-        let viewers = Vec::from_iter((0..self.model.roles.len()).map(Viewer::Role).chain(as_logins));
-        let filters = self.count_rows(&viewers, relations, tally)?;
-        let samples = Samples::draw(self, (mixes, &filters), relations.iter().copied().zip(&masked), tally)?;
+        let mut viewers = Vec::new();
         for (index, role) in self.model.roles.iter().enumerate() {
             let mut probes: Vec<Probe> = Vec::from_iter(self.key_probe(index).filter(|_| relations.is_empty()));
             probes.extend(relations.iter().zip(&views).flat_map(|(&it, view)| self.probes(index, it, view.as_ref())));
-            let (mut questions, allowed): (Vec<Question>, Vec<bool>) =
+            let (questions, allowed): (Vec<Question>, Vec<bool>) =
                 probes.into_iter().map(|probe| (probe.question, probe.is_allowed)).unzip();
-            questions.extend(samples.questions(Viewer::Role(index)));
             let Some(answers) = self.prober.ask(Some(&role.name), &questions)? else {
                 tally.cannot_assume(index, self.model, self.observed);
                 continue;
             };
-            for (at, (question, answer)) in questions.iter().zip(answers).enumerate() {
-                match question {
-                    Question::Rows(view, sample) => samples.judge(Viewer::Role(index), view, sample, answer, tally),
-                    _ => rights::judge(index, question, allowed[at], answer, tally),
-                }
+            viewers.push(Viewer::Role(index));
+            for ((question, is_allowed), answer) in questions.iter().zip(allowed).zip(answers) {
+                rights::judge(index, question, is_allowed, answer, tally);
             }
         }
-        for (mix, login) in mixes.iter().filter_map(|mix| Some((mix, mix.logins.first()?.name))) {
-            let viewer = Viewer::Login(login, mix.roles);
-            let questions = samples.questions(viewer);
-            let Some(answers) = self.prober.ask(Some(login), &questions)? else { continue };
-            tally.asked.extend(mix.logins.iter().map(|it| (it.name.into(), login.into())));
+        viewers.extend(mixes.iter().filter_map(|mix| Some(Viewer::Login(mix.logins.first()?.name, mix.roles))));
+        let asked = self.check_values(relations, (&viewers, mixes), tally)?;
+        for mix in mixes {
+            let login = mix.logins.first().map(|it| it.name).filter(|name| asked.iter().any(|it| it == name));
+            tally.asked.extend(mix.logins.iter().filter_map(|it| Some((it.name.into(), login?.into()))));
+        }
+        self.prober.end()
+    }
+
+    /// Returns the names of the viewers that could be assumed.
+    fn check_values(
+        &self,
+        relations: &[usize],
+        (viewers, mixes): (&[Viewer], &[RoleCombination]),
+        tally: &mut Tally,
+    ) -> Result<Vec<String>, Problem> {
+        let masked: Vec<_> = relations.iter().map(|&relation| self.model.masked_at(relation)).collect();
+        let filters = self.count_rows(viewers, relations, tally)?;
+        let samples = Samples::draw(self, (mixes, &filters), relations.iter().copied().zip(&masked), tally)?;
+        let mut asked = Vec::new();
+        for &viewer in viewers {
+            let (name, questions) = (viewer.name(self.model), samples.questions(viewer));
+            let Some(answers) = self.prober.ask(Some(name), &questions)? else { continue };
+            asked.push(name.into());
             for (question, answer) in questions.iter().zip(answers) {
                 if let Question::Rows(view, sample) = question {
                     samples.judge(viewer, view, sample, answer, tally);
                 }
             }
         }
-        self.prober.end()
+        Ok(asked)
     }
 }

@@ -52,7 +52,10 @@ impl Verifier<'_> {
             probes.retain(|probe| probe.is_allowed);
         }
         if let Some(view) = view.filter(|view| !self.owns(role, view)) {
-            probes.extend((!rights.has(relation, SELECT)).then(|| read(view, &[], false)));
+            probes.extend(
+                (!rights.has(relation, SELECT) && !self.model.may_borrow(role, relation))
+                    .then(|| read(view, &[], false)),
+            );
             probes.extend(WRITES.into_iter().filter_map(|privilege| write(view, privilege, false)));
         }
         probes

@@ -28,7 +28,9 @@ impl<'a> Verifier<'a> {
         let (model, mut filters) = (self.model, Filters::new());
         for &relation in relations {
             let has_row_security = !model.inventory.relations[relation].row_ids.is_empty();
-            let readers = viewers.iter().filter(|it| it.roles().iter().any(|&role| model.can_read(role, relation)));
+            let readers = viewers.iter().filter(|it| {
+                it.roles().iter().any(|&role| model.can_read(role, relation) || model.may_borrow(role, relation))
+            });
             for &viewer in readers.filter(|_| model.is_filtered(relation) || has_row_security) {
                 filters.extend(self.count(viewer, relation, tally)?.map(|filter| ((viewer, relation), filter)));
             }

@@ -229,7 +229,9 @@
       and view.columns | map(attribute='declared') | list == definition.columns | map('last') | list %}
     {% set view = view if is_kept else bokashi.pg_relation(schema ~ '_masked', name) %}
     {% set everyone = view.rights | map(attribute='grantee') | list %}
-    {% do bokashi.pg_set_rights([schema ~ '_masked', name], view, bokashi.direct_grants(hook_config, on_view, view.owner), everyone) %}
+    {% set wanted = bokashi.direct_grants(hook_config, on_view, view.owner) %}
+    {% for carrier in bokashi.pg_borrowers(hook_config) %}{% do wanted.update({carrier: ['SELECT']}) %}{% endfor %}
+    {% do bokashi.pg_set_rights([schema ~ '_masked', name], view, wanted, everyone) %}
   {% endif %}
 
   {% set own, readers = hook_config.roles | map(attribute='name') | list, [] %}

@@ -94,19 +94,22 @@
   {{ return(none if none in values else values) }}
 {% endmacro %}
 
-{% macro pg_holds_any(carriers) %}
+{% macro pg_holds_any(carriers, hook_config) %}
   {% set tests = [] %}
   {% for role in carriers %}
     {% do tests.append('pg_has_role(to_regrole(' ~ bokashi.literal(bokashi.quoted(role)) ~ ")::oid, 'USAGE')") %}
   {% endfor %}
+  {% set lent = [] %}
+  {% for role in carriers if role in hook_config.get('lent', []) %}{% do lent.append(bokashi.literal(role)) %}{% endfor %}
+  {% do tests.append('bokashi_access.lends(current_user, array[' ~ lent | join(', ') ~ ']::name[])') if lent %}
   {{ return(tests | join(' or ')) }}
 {% endmacro %}
 
 {#- Gives the position of the reader's tier. It runs once for a query, and a role that is gone gives NULL. -#}
-{% macro pg_tier_of_reader(carriers, of_tag=none) %}
+{% macro pg_tier_of_reader(carriers, hook_config, of_tag=none) %}
   {% set branches = [] %}
   {% for roles in carriers %}
-    {% do branches.append('when ' ~ bokashi.pg_holds_any(roles + (of_tag[loop.index0] if of_tag else [])) ~ ' then ' ~ loop.index0) %}
+    {% do branches.append('when ' ~ bokashi.pg_holds_any(roles + (of_tag[loop.index0] if of_tag else []), hook_config) ~ ' then ' ~ loop.index0) %}
   {% endfor %}
   {{ return('(select case ' ~ branches | join('\n') ~ ' end)') }}
 {% endmacro %}
@@ -132,7 +135,7 @@
   {% set memory = bokashi.memory() %}
   {% do memory.update({'templates': fromjson(bokashi.postgres_masks_json())}) if 'templates' not in memory %}
   {% set policy, templates = memory.policy, memory.templates %}
-  {% set tier_of_reader = bokashi.pg_tier_of_reader(carriers) if classes.values() | reject('equalto', 'clear') | list %}
+  {% set tier_of_reader = bokashi.pg_tier_of_reader(carriers, hook_config) if classes.values() | reject('equalto', 'clear') | list %}
   {% set selected, columns, masks, hidden, misfits, sees = [], [], {}, {}, [], {} %}
   {% for column in table.columns %}
     {% set name, class = '"' ~ column.name | replace('"', '""') ~ '"', classes[column.name] %}
@@ -158,18 +161,19 @@
       {% do columns.append([column.name, type]) %}
       {% set of_tag = bokashi.tag_carriers(hook_config, class) if values and class in hook_config.get('sees', {}) else [] %}
       {% do sees.update({column.name: set(of_tag | sum(start=[])) | sort(case_sensitive=true)}) if of_tag | select | list %}
-      {% set tier = bokashi.pg_tier_of_reader(carriers, of_tag) if column.name in sees else tier_of_reader %}
+      {% set tier = bokashi.pg_tier_of_reader(carriers, hook_config, of_tag) if column.name in sees else tier_of_reader %}
       {% do selected.append('cast(case ' ~ tier ~ ' ' ~ branches | join('\n') ~ ' end as ' ~ type ~ ') as ' ~ name) %}
     {% endif %}
   {% endfor %}
   {% do bokashi.hiding(misfits, 'their mask does not fit their type, or the package and the database differ on it.'
     ~ ' Run `bokashi dbt package` and `bokashi apply`') %}
   {% set fingerprint = (['dbt'] + hook_config.key + (carriers | sum(start=[]) + ['revision:3'] if masks else [])) | join(' ') %}
+  {% set checks = {'sees': sees, 'rows': filters, 'lent': hook_config.get('lent') if masks or filters else none} %}
   {{ return({
     'select': selected | join(',\n'),
     'where': bokashi.pg_where(filters, table, hook_config),
     'columns': columns,
-    'mark': {'fingerprint': fingerprint, 'masks': masks, 'hidden': hidden, 'checks': dict({'sees': sees, 'rows': filters}.items() | selectattr(1))},
+    'mark': {'fingerprint': fingerprint, 'masks': masks, 'hidden': hidden, 'checks': dict(checks.items() | selectattr(1))},
   }) }}
 {% endmacro %}
 
