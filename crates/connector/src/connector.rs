@@ -36,6 +36,11 @@ pub trait Connector: Any + Display + Send + Sync {
         false
     }
 
+    /// Adds a copy to the place's audit trail, if it has one.
+    fn record_copy(&self, _: &crate::trail::Deed) -> Result<(), Problem> {
+        Ok(())
+    }
+
     fn takes_rows_only(&self) -> bool {
         false
     }

@@ -29,6 +29,7 @@ mod sink;
 mod source;
 pub mod structure;
 mod survey;
+pub mod trail;
 pub mod trial;
 mod values;
 pub mod view_lineage;

@@ -9,6 +9,7 @@ use bokashi_policy::{Code, Problem, Tier};
 
 use crate::elevation::{ElevationRecord, ElevationRequest};
 use crate::prober::AccessProber;
+use crate::trail::{Deed, Trail};
 use crate::{ColumnMask, MaskMismatches};
 
 /// A database whose roles, grants and live masks bokashi governs.
@@ -52,6 +53,18 @@ pub trait AccessControl {
         lost: &BTreeMap<String, BTreeSet<String>>,
     ) -> Result<Vec<StaleSession>, Problem>;
     fn end_session(&self, session: &StaleSession) -> Result<(), Problem>;
+
+    /// The statements that add to the trail, where the engine keeps one. They start it, if need be.
+    fn recording(&self, _: &Deed) -> Result<Vec<String>, Problem> {
+        Ok(Vec::new())
+    }
+    /// Runs those, between `begin` and `commit`. A failure leaves the other changes as they are.
+    fn record(&self, _: &Deed) -> Result<(), Problem> {
+        Ok(())
+    }
+    fn trail(&self) -> Result<Trail, Problem> {
+        Err(Code::Unsupported.error("the audit trail is kept only on PostgreSQL"))
+    }
 
     /// As the connected login. Gives the requests that it concerns.
     fn elevate(&self, _: ElevationRequest) -> Result<Vec<ElevationRecord>, Problem> {

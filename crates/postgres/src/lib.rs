@@ -30,6 +30,8 @@ const OWN_SCHEMA: &str = "bokashi";
 /// The schema of the functions by which logins are elevated.
 const ACCESS_SCHEMA: &str = "bokashi_access";
 
+const AUDIT_SCHEMA: &str = "bokashi_audit";
+
 /// In bytes. The server silently cuts a longer name short.
 const LONGEST_NAME: usize = 63;
 
@@ -46,4 +48,5 @@ fn literal(text: &str) -> Sql {
 }
 
 /// The condition that the namespace `n` is neither the system's nor one that only bokashi looks into.
-const USER_SCHEMA: &str = "n.nspname !~ '^pg_' and n.nspname not in ('information_schema', 'bokashi_access')";
+const USER_SCHEMA: &str =
+    "n.nspname !~ '^pg_' and n.nspname not in ('information_schema', 'bokashi_access', 'bokashi_audit')";

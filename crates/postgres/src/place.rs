@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bokashi_connector::live::AccessControl;
 use bokashi_connector::load::{LoadRequest, Loader, Portal};
+use bokashi_connector::trail::Deed;
 use bokashi_connector::{Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
 use bokashi_policy::{Code, Policy, Problem};
 
@@ -55,6 +56,10 @@ impl Connector for Address {
             true => Box::new(destination::RowsOnly::plan(&self.info, options)?),
             false => Box::new(destination::Import::plan(&self.info, options)?),
         })
+    }
+
+    fn record_copy(&self, deed: &Deed) -> Result<(), Problem> {
+        live::record_if_kept(&self.info, deed)
     }
 
     fn takes_rows_only(&self) -> bool {

@@ -22,6 +22,8 @@ const EXAMPLES: &[&str] = &[
     "access prod --html access.html",
     "elevate postgres://anna@db.example.com/shop pii --for 2h --reason TICKET-123",
     "elevate postgres://sam@db.example.com/shop --approve 7",
+    "audit prod --since 7d",
+    "audit prod --csv --log postgresql.csv",
     "load optout prod",
     "load optout prod No.1_april.xlsx --dry-run",
     "serve prod --port 8080",

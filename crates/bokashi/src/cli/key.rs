@@ -71,7 +71,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
             )
         }
         Arguments::Export(Place { place }) => {
-            let key = problems.require(key::stored(project, &place))?;
+            let key = key::export(project, &place, problems)?;
             Outcome::new(key.expose().into(), &json!({ "key": key.expose() }))
         }
         Arguments::Fingerprint(Place { place }) => {

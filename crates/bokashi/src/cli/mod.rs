@@ -2,6 +2,7 @@
 
 mod access;
 mod apply;
+mod audit;
 mod check;
 mod conform;
 mod copy;
@@ -70,6 +71,8 @@ enum Command {
     Access(access::Arguments),
     /// Have a role for a while, or approve, end or list such requests
     Elevate(elevate::Arguments),
+    /// Show who changed access, was elevated, loaded, copied or touched the key
+    Audit(audit::Arguments),
     /// Merge files into a table, and keep its masks and grants
     Load(load::Arguments),
     /// Serve a page on which operators run their loads
@@ -178,6 +181,7 @@ pub fn run() -> ExitCode {
         Command::Verify(arguments) => verify::run(arguments, &mut context),
         Command::Access(arguments) => access::run(arguments, &mut context),
         Command::Elevate(arguments) => elevate::run(arguments, &mut context),
+        Command::Audit(arguments) => audit::run(arguments, &mut context),
         Command::Load(arguments) => load::run(arguments, &mut context),
         Command::Serve(arguments) => serve::run(arguments, &mut context),
         Command::Fake(arguments) => fake::run(arguments, &mut context),

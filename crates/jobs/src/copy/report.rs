@@ -1,6 +1,7 @@
 //! What a copy did, or would do.
 
 use bokashi_connector::copy::CopyPlan;
+use bokashi_connector::trail::Deed;
 use bokashi_connector::{Copied, Source, Transfer};
 use serde::Serialize;
 
@@ -42,6 +43,16 @@ pub struct ColumnReport {
 }
 
 impl Report {
+    pub(super) fn deed(&self, name: Option<&str>, [from, to]: [String; 2]) -> Deed {
+        let rows = serde_json::Value::from_iter(self.tables.iter().map(|it| (&it.table, it.rows)));
+        let summary = format!("copied {from} to {to} at tier {}", self.tier);
+        Deed::new(
+            "copy",
+            summary,
+            serde_json::json!({ "name": name, "from": from, "to": to, "tier": self.tier, "rows": rows }),
+        )
+    }
+
     /// Without the rows, which only a finished copy knows.
     pub(super) fn of(plan: &CopyPlan, source: &dyn Source, transfer: &dyn Transfer) -> Report {
         let table = |(at, (&table, destination)): (usize, (&usize, String))| {

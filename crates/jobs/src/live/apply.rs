@@ -111,6 +111,7 @@ fn whole(site: &Site, request: &Request, consent: Consent, problems: &mut Proble
                 problems.require(refuse_new_key(&plan))?;
             }
             problems.require(site.live.execute(&report.sql, key.as_ref()))?;
+            site.record(&report.deed(site.setting.target.as_ref()), problems);
             Some(problems.quietly(|problems| read_back(site, problems))?)
         }
     };

@@ -4,12 +4,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use bokashi_connector::agreed_key;
+use bokashi_connector::trail::Deed;
 use bokashi_mask::Key;
 use bokashi_policy::{Code, Problem};
 
+use serde_json::json;
+
 use super::Site;
+use super::audit::unrecorded;
 use crate::key::given;
 use crate::project::Project;
+use crate::{Problems, Stopped};
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -22,6 +27,7 @@ pub fn init(project: &Project, place: &Path) -> Result<(Key, bool), Problem> {
     let key = agreed_key(given()?, stored)?;
     if is_new {
         site.live.store_key(key.as_ref())?;
+        record(&site, "stored a key")?;
     }
     site.live.commit()?;
     Ok((stored_in(&site)?, is_new))
@@ -43,12 +49,26 @@ pub fn rotate(
     ask(&site.name)?;
     site.live.begin(LOCK_TIMEOUT)?;
     site.live.store_key(new.as_ref())?;
+    record(&site, "rotated the key")?;
     site.live.commit()?;
     Ok((old, stored_in(&site)?))
 }
 
 pub fn stored(project: &Project, place: &Path) -> Result<Key, Problem> {
     stored_in(&Site::for_key(project, place)?)
+}
+
+/// As `stored`, for a key that is to be shown.
+pub fn export(project: &Project, place: &Path, problems: &mut Problems) -> Result<Key, Stopped> {
+    let site = problems.require(Site::for_key(project, place))?;
+    let key = problems.require(stored_in(&site))?;
+    let recorded = site.live.begin_anyway(LOCK_TIMEOUT).and_then(|()| record(&site, "exported the key"));
+    problems.extend(unrecorded(recorded.and_then(|()| site.live.commit())));
+    Ok(key)
+}
+
+fn record(site: &Site, summary: &str) -> Result<(), Problem> {
+    site.live.record(&Deed::new("key", summary, json!({})))
 }
 
 /// Why the key in the environment would not do for this place.

@@ -3,6 +3,7 @@
 pub mod access;
 mod access_plan;
 pub mod apply;
+pub mod audit;
 pub mod elevate;
 pub mod key;
 pub mod plan;

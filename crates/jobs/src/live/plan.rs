@@ -5,8 +5,10 @@ use std::path::Path;
 
 use bokashi_access::{Change, ColumnChange, EffectiveAccess, Membership, Shift, StaleSession};
 use bokashi_connector::live::key_in_script;
+use bokashi_connector::trail::Deed;
 use bokashi_policy::{Code, Problem, Severity};
 use serde::Serialize;
+use serde_json::json;
 
 use super::revoke::lingering;
 use super::{AccessPlan, Site};
@@ -66,6 +68,7 @@ pub fn plan(project: &Project, request: &Request, problems: &mut Problems) -> Re
     };
     problems.extend(lingering(&report.sessions));
     if request.is_script && !report.sql.is_empty() {
+        report.sql.extend(problems.require(site.live.recording(&report.deed(site.setting.target.as_ref())))?);
         report.sql = problems.require(site.live.script(&report.sql))?;
     }
     Ok(report)
@@ -107,6 +110,13 @@ impl Report {
             sessions: plan.observed.lingering.clone(),
             ended_sessions: Vec::new(),
         })
+    }
+
+    pub(super) fn deed(&self, target: Option<&String>) -> Deed {
+        let (count, widening) = (self.changes.len(), self.changes.iter().filter(|it| it.widens).count());
+        let summary = format!("{count} {}, {widening} widening access", if count == 1 { "change" } else { "changes" });
+        let detail = json!({ "target": target, "version": env!("CARGO_PKG_VERSION"), "changes": self.changes, "logins": self.shifts.logins });
+        Deed::new("apply", summary, detail)
     }
 }
 

@@ -41,6 +41,9 @@ pub(super) fn revoke(
         return Err(problems.stop(super::apply::changed_meanwhile()));
     }
     problems.require(site.live.execute(&report.sql, None))?;
+    if !report.sql.is_empty() {
+        site.record(&report.deed(site.setting.target.as_ref()), problems);
+    }
     problems.require(site.live.commit())?;
     let after = if report.sql.is_empty() { None } else { Some(AccessPlan::revoking(site, spares_misspelt, problems)?) };
     // The server warns, and does not fail, when a revoke does nothing.
@@ -66,6 +69,9 @@ pub(super) fn strengthen(site: &Site, request: &Request, problems: &mut Problems
     problems.stop_on_error()?;
     let report = problems.require(Report::of(site, &plan))?;
     problems.require(site.live.execute(&report.sql, key.as_ref()))?;
+    if !report.sql.is_empty() {
+        site.record(&report.deed(site.setting.target.as_ref()), problems);
+    }
     problems.require(site.live.commit())?;
     Ok(report)
 }

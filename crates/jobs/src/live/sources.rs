@@ -5,7 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use bokashi_access::{Change, GrantScope, Model, Object, SELECT, USAGE};
+use bokashi_connector::trail::Deed;
 use bokashi_mask::Dialect;
+use serde_json::json;
 
 use super::Site;
 use crate::project::Project;
@@ -49,7 +51,12 @@ pub fn open_to_dbt(
     if !changes.is_empty() {
         let statements = problems.require(snapshot.statements(&changes, &BTreeMap::new(), &observed))?;
         problems.require(site.live.begin(LOCK_TIMEOUT))?;
-        problems.require(site.live.execute(&statements, None).and_then(|()| site.live.commit()))?;
+        problems.require(site.live.execute(&statements, None))?;
+        let given = Vec::from_iter(
+            changes.iter().map(|it| json!({ "action": it.action(), "description": it.to_string(), "widens": true })),
+        );
+        site.record(&Deed::new("apply", "let dbt read new sources", json!({ "changes": given })), problems);
+        problems.require(site.live.commit())?;
     }
     Ok(changes.iter().map(Change::to_string).collect())
 }

@@ -17,7 +17,7 @@ pub(super) const ONLY_TRIAL_LEASES: &str = "set local bokashi.leases = trial";
 /// Nothing goes by cascade, so whatever someone has built on these stops the job.
 pub(super) const REMOVAL: &str = "drop table if exists bokashi_access.terms, bokashi_access.requests, bokashi_access.leases; \
     drop function if exists bokashi_access.guard, bokashi_access.holds, bokashi_access.lends, bokashi_access.elevations, \
-    bokashi_access.start, bokashi_access.elevate, bokashi_access.approve, bokashi_access.end_elevation; \
+    bokashi_access.record, bokashi_access.start, bokashi_access.elevate, bokashi_access.approve, bokashi_access.end_elevation; \
     drop schema bokashi_access";
 
 pub(super) fn wanted(model: &Model) -> Option<Elevation> {

@@ -13,6 +13,7 @@ mod rights;
 mod rows;
 mod sessions;
 mod statements;
+mod trail;
 mod views;
 
 use std::cell::Cell;
@@ -25,12 +26,14 @@ use bokashi_policy::{Code, Problem};
 pub(super) use marks::Created;
 use read::Snapshot;
 use tokio_postgres::error::SqlState;
+pub(super) use trail::record_if_kept;
 
 use super::connect::{Failure, Session};
 use super::key_table::KeyTable;
 use super::{Conninfo, LONGEST_NAME, USER_SCHEMA, qualified};
 use bokashi_connector::elevation::{ElevationRecord, ElevationRequest};
 use bokashi_connector::live::{self, AccessControl, ResolveMasks, View};
+use bokashi_connector::trail::{Deed, Trail};
 use bokashi_connector::{ColumnMask, MaskMismatches, digest, maskers};
 
 /// "bokashi" in ASCII.
@@ -165,6 +168,21 @@ impl AccessControl for Database {
         }
         let begin = ["begin", "set local search_path = pg_catalog, pg_temp"].map(String::from);
         Ok([&begin, statements, &["commit".into()]].concat())
+    }
+
+    fn recording(&self, deed: &Deed) -> Result<Vec<String>, Problem> {
+        Ok(self.statements_to_record(deed)?)
+    }
+
+    fn record(&self, deed: &Deed) -> Result<(), Problem> {
+        Ok(self.add_to_trail(deed)?)
+    }
+
+    fn trail(&self) -> Result<Trail, Problem> {
+        self.read_trail().map_err(|failure| match failure.is(&SqlState::INSUFFICIENT_PRIVILEGE) {
+            true => Problem::from(failure).help("connect with the rights of the database's owner"),
+            false => failure.into(),
+        })
     }
 
     fn elevate(&self, request: ElevationRequest) -> Result<Vec<ElevationRecord>, Problem> {

@@ -58,7 +58,7 @@ impl Source {
             let snapshot = session.value("pg_export_snapshot()")?;
             let key_table = KeyTable::find(&session, key_table)?;
             let mut own = Created::read(&session)?;
-            own.schemas.extend([OWN_SCHEMA, LOAD_SCHEMA, crate::ACCESS_SCHEMA].map(String::from));
+            own.schemas.extend([OWN_SCHEMA, LOAD_SCHEMA, crate::ACCESS_SCHEMA, crate::AUDIT_SCHEMA].map(String::from));
             let mut relations = Catalog::relations(&session, true)?;
             relations.retain(|it| {
                 let is_dependent = own.dependents.iter().any(|(schema, name)| (schema, name) == (&it.schema, &it.name));

@@ -152,6 +152,29 @@ begin
     return id;
 end $$;
 
+create or replace function bokashi_access.record() returns trigger
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+    insert into bokashi_audit.events (kind, summary, detail) values (
+        'elevation',
+        format('request %s: ', new.id) || case
+            when tg_op = 'INSERT' then format('asks for %s for %s: %s', new.role, new.duration, new.reason)
+            when new.ended_by is not null then format('ends %s of %s', new.role, new.login)
+            when new.approved_by is not null then format('approves %s for %s', new.role, new.login)
+            else format('has %s', new.role)
+        end,
+        jsonb_build_object(
+            'id', new.id, 'login', new.login, 'role', new.role, 'reason', new.reason, 'seconds', extract(epoch from new.duration)::bigint,
+            'approved_by', new.approved_by, 'ended_by', new.ended_by,
+            'ends_at', to_char(new.ends_at at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')
+        )
+    );
+    return null;
+end $$;
+
+drop trigger if exists record on bokashi_access.requests;
+create trigger record after insert or update on bokashi_access.requests for each row execute function bokashi_access.record();
+
 do $$
 declare name text;
 begin
