@@ -96,3 +96,16 @@ def test_the_hooks_keep_elevation(mart):
     mart.ask("carol", "select bokashi_access.elevate('pii', '1h', 'a ticket')")
     mart.dbt.run("run", "--select", "lent")
     assert mart.mail("carol", "mart_masked.lent") == MAIL
+
+
+def test_the_hooks_put_views_in_the_chosen_schema_with_their_descriptions(mart):
+    docs = "persist_docs={'relation': true, 'columns': true}"
+    mart.dbt.write("models/mart/told.sql", f"{{{{ config(materialized='table', {docs}) }}}} select id, mail {SOURCE}")
+    mart.dbt.write(
+        "models/mart/told.yml",
+        "models: [{name: told, description: It's all, columns: [{name: mail, description: Mail}]}]",
+    )
+    mart.policy["masked_schemas"] = {"mart": "marts"}
+    mart.start()
+    assert (mart.mail("bi", "marts.told"), mart.ask("bi", "select min(id) from mart.told")) == (hashed(MAIL), 1)
+    assert (mart.ask("bi", "select col_description('marts.told'::regclass, 2)"), mart.plan()) == ("Mail", [])

@@ -23,12 +23,12 @@ def test_one_select_gives_each_tier_its_own_values(shop):
 
 
 @pytest.mark.every_version
-def test_only_the_raw_tier_reads_a_table_with_tags_and_nobody_writes_through_a_view(shop):
+def test_only_the_raw_tier_reads_a_table_s_tagged_columns_and_nobody_writes_through_a_view(shop):
     shop.apply()
     assert shop.mail("alice", "raw.customers") == MAIL
     for role in ["dev", "bi", "guest"]:
-        assert shop.ask(role, "select id from raw.customers") == DENIED
-        assert shop.ask(role, "select count(*) from pg_stats where tablename = 'customers'") == 0
+        assert shop.ask(role, "select id from raw.customers where mail <> ''") == DENIED
+        assert shop.ask(role, "select count(*) from pg_stats where attname = 'mail'") == 0
     assert shop.ask("app", "delete from raw_masked.orders") == DENIED
 
 
@@ -50,7 +50,7 @@ def test_a_later_column_stays_closed_until_it_is_classified(shop):
     shop.columns["raw.orders"] = {"note": "name"}
     shop.apply("--allow-widening")
     assert shop.ask("bi", "select note from raw_masked.orders") == "***MASKED***"
-    assert shop.ask("bi", "select yen from raw.orders") == DENIED
+    assert shop.ask("bi", "select note from raw.orders") == DENIED
     assert shop.findings() == set()
 
 
@@ -135,7 +135,7 @@ def test_derived_columns_keep_a_mask_only_through_a_plain_copy(shop):
     for query in ["domain from raw_masked.customers", "document from raw_masked.whole", "mail from raw_masked.hidden"]:
         assert shop.ask("dev", f"select {query}") is None
     for view in ["contacts", "deeper", "whole", "stored", "hidden"]:
-        assert shop.ask("dev", f"select id from raw.{view}") == DENIED
+        assert shop.ask("dev", f"select * from raw.{view}") == DENIED
     assert shop.ask("guest", "select max(yen) from raw.totals") == 4200
     assert shop.ask("alice", "select tail from raw_masked.contacts where id = 1") == MAIL[1:]
 

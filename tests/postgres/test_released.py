@@ -64,7 +64,10 @@ def test_readers_who_poll_see_what_they_saw_and_then_what_they_should(project, r
         done.set()
         for reader in readers:
             reader.join()
-    assert "[widens access" not in report and "[gains]" not in report
+    # Readers get the clear columns in the tables too, which they have in the views already.
+    widening = [line for line in report.splitlines() if "[widens access" in line]
+    assert all(line.startswith(("+ grant SELECT (id) on ", "+ grant USAGE on schema ")) for line in widening)
+    assert "[gains]" not in report
     assert "carol: raw -> strong in " in report and "eve: strong -> NULL in hr.staff" in report
     for login, rounds in seen.items():
         assert (rounds[0], rounds[-1]) == (BEFORE[login], AFTER[login])

@@ -510,6 +510,7 @@ def test_an_account_that_an_earlier_release_governed_is_taken_over_with_no_gain_
 def test_the_keys_that_only_postgresql_enforces_are_refused_by_name(warehouse):
     warehouse.roles["x_bi"].update(sees={"mail": "raw"}, read=["raw.*", "!raw.orders"], rows={"raw.*": "id = 1"})
     warehouse.roles["x_pii"]["on_request"] = {"from": ["x_bi"], "max": "1h"}
+    warehouse.policy.update(masked_schemas={"RAW": "SAFE"}, range_scans=["raw.*"])
     warehouse.tags["mail"]["strong"] = {"when": {"if": "id = 1", "then": "keep", "else": "hash"}}
     error = warehouse.run("apply", "prd", "--yes", status=2).stderr
     assert set(re.findall(r"uses `(.+?)`, which only PostgreSQL enforces", error)) == {
@@ -518,4 +519,4 @@ def test_the_keys_that_only_postgresql_enforces_are_refused_by_name(warehouse):
         "rows",
         "on_request",
     }
-    assert "`when`" in error
+    assert "`when`" in error and "`masked_schemas` is only" in error and "`range_scans` is only" in error

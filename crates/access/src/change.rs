@@ -5,8 +5,8 @@ use std::fmt;
 
 use crate::mask_policies::adopted;
 use crate::{
-    Carrier, ColumnChange, ColumnMove, GrantOptions, GrantScope, MaskFunction, Membership, Model, Object, Path,
-    PolicyChange, Record, Routine, Store, StoreKind, shown,
+    Carrier, ColumnChange, ColumnMove, Descriptions, GrantOptions, GrantScope, MaskFunction, Membership, Model, Object,
+    Path, PolicyChange, Record, Routine, Store, StoreKind, shown,
 };
 use bokashi_policy::listed;
 
@@ -42,6 +42,20 @@ pub enum Change {
     },
     CreateKey(Path),
     CreateSchema(String),
+    /// Notes whose masked views a schema holds, where its name does not say.
+    MarkSchema {
+        views: String,
+        tables: String,
+    },
+    Describe {
+        view: Path,
+        descriptions: Descriptions,
+    },
+    /// In this database. `None` leaves the login what it has elsewhere.
+    SetSearchPath {
+        login: String,
+        schemas: Option<Vec<String>>,
+    },
     /// One in which dbt is yet to build, so that grants on it can come first.
     CreateModelSchema(String),
     /// If `is_recreated`, the view loses its grants, and the plan gives them again.
@@ -154,6 +168,9 @@ impl Change {
             Change::DropMaskFunction(_) => "drop_mask_function",
             Change::SetElevation { .. } => "set_elevation",
             Change::DropElevation => "drop_elevation",
+            Change::MarkSchema { .. } => "record",
+            Change::Describe { .. } => "describe",
+            Change::SetSearchPath { .. } => "set_search_path",
             Change::Grant { .. } => "grant",
             Change::SetOwner { .. } => "set_owner",
             Change::AddMember { .. } => "add_member",
@@ -174,6 +191,11 @@ impl Change {
     /// Whether a plan lists it.
     pub fn is_shown(&self) -> bool {
         !matches!(self, Change::Record { is_incidental: true, .. })
+    }
+
+    /// Whether it has no bearing on who can see what.
+    pub fn is_cosmetic(&self) -> bool {
+        matches!(self, Change::Describe { .. } | Change::SetSearchPath { .. })
     }
 
     /// Whether it weakens or removes a mask that exists.
@@ -232,6 +254,7 @@ impl Change {
             Change::Record { .. } | Change::SetOwner { .. } | Change::SetScopes(_) => '~',
             Change::SetMasks { reason, .. } if *reason != MaskReason::Missing => '~',
             Change::UnguardSchema { .. } | Change::DropMaskPolicy(_) | Change::DropRoutine { .. } => '-',
+            Change::MarkSchema { .. } | Change::Describe { .. } | Change::SetSearchPath { .. } => '~',
             Change::DropElevation => '-',
             Change::HideColumns { .. } | Change::ReopenLoads(_) | Change::SetElevation { is_new: false, .. } => '~',
             Change::SetGuard { is_new: false, .. }
@@ -298,6 +321,12 @@ impl fmt::Display for Change {
                 write!(f, "{} the functions by which logins are elevated", verb(is_new))
             }
             Change::DropElevation => f.write_str("drop the functions by which logins are elevated"),
+            Change::MarkSchema { views, tables } => write!(f, "record that {views} has the masked views of {tables}"),
+            Change::Describe { view, .. } => write!(f, "give {view} the descriptions of its table"),
+            Change::SetSearchPath { login, schemas: Some(schemas) } => {
+                write!(f, "set the search_path of {login} to {}", joined(schemas))
+            }
+            Change::SetSearchPath { login, schemas: None } => write!(f, "reset the search_path of {login}"),
             Change::DropRole(name) => write!(f, "drop the role {name}"),
             Change::SetGuard { name, is_new, .. } => {
                 write!(f, "{} the tag {name}, whose policies hide columns that have no class", verb(is_new))

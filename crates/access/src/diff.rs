@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     Acl, Carried, Carrier, Change, ColumnChange, GrantOptions, GrantScope, LOAD_SCHEMA, LiveRole, MaskReason, Masking,
-    Membership, Model, Object, Observed, Path, Record, RoleGraph, RowChange, SELECT, State,
+    Membership, Model, Object, Observed, Path, Record, Relation, RoleGraph, RowChange, SELECT, State,
 };
 use bokashi_policy::{Code, Problem, Tier, listed, parse_duration};
 
@@ -82,6 +82,12 @@ impl Plan {
         changes.extend(model.new_schemas.iter().cloned().map(Change::CreateModelSchema));
         changes.extend((wanted.has_key && !actual.has_key).then(|| Change::CreateKey(observed.key.clone())));
         changes.extend(wanted.schemas.difference(&actual.schemas).cloned().map(Change::CreateSchema));
+        let chosen = model.policy.masked_schemas.iter().filter(|(_, views)| wanted.schemas.contains(views));
+        let unmarked = chosen.filter(|(tables, views)| model.inventory.view_schemas.get(views) != Some(&tables.value));
+        changes.extend(
+            unmarked.map(|(tables, views)| Change::MarkSchema { views: views.clone(), tables: tables.value.clone() }),
+        );
+        let descriptions = diff.descriptions(&masks);
         if let Some(new) = &wanted.elevation
             && actual.elevation.as_ref().is_none_or(|old| old.fingerprint != new.fingerprint)
         {
@@ -113,6 +119,10 @@ impl Plan {
         let (handovers, warning) = model.handovers(wanted, observed);
         changes.extend(handovers);
         warnings.extend(warning);
+        changes.extend(descriptions);
+        let (search_paths, warning) = diff.search_paths();
+        changes.extend(search_paths);
+        warnings.extend(warning.filter(|_| !changes.is_empty()));
         changes.extend(resignations);
 
         let is_in_use = |name: &&String| observed.principals.get(*name).is_some_and(|it| it.is_in_use);
@@ -246,6 +256,22 @@ impl<'a> Diff<'a> {
         let moved = Vec::from_iter(moved.map(|(object, ids)| (object.clone(), ids.clone())));
         changes.extend((!moved.is_empty()).then_some(Change::SetScopes(moved)));
         changes
+    }
+
+    /// A view that is written anew loses its own. One whose table has none keeps what someone gave it.
+    fn descriptions(&self, masks: &[Change]) -> Vec<Change> {
+        let written = BTreeSet::from_iter(
+            masks.iter().filter_map(|it| if let Change::SetMasks { view, .. } = it { Some(view) } else { None }),
+        );
+        let describe = |relation: &Relation| {
+            let view = self.model.view_path(&relation.path);
+            let old = self.actual.masks.get(&view).filter(|_| !written.contains(&view));
+            let mut descriptions = relation.descriptions.clone();
+            descriptions.retain(|column, text| old.is_none_or(|old| old.descriptions.get(column) != Some(text)));
+            (!descriptions.is_empty() && self.wanted.masks.contains_key(&view))
+                .then_some(Change::Describe { view, descriptions })
+        };
+        self.model.inventory.relations.iter().filter_map(describe).collect()
     }
 
     /// The view as it is, unless it must be made anew: a view can only gain columns, at its end.

@@ -42,6 +42,9 @@ pub struct HookConfig {
     /// By carrier, what its holders may query, and get rows of only while they are elevated.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     borrowed: BTreeMap<String, Vec<Tables>>,
+    /// By the schema of the tables, where the policy chooses that of their masked views.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    masked_schemas: BTreeMap<String, String>,
     /// By mask, the function through which a masked view runs it.
     functions: BTreeMap<String, [String; 2]>,
     roles: Vec<Grantee>,
@@ -128,7 +131,8 @@ struct Rule {
 impl HookConfig {
     /// Whether a package that knows only the first fields would build something else than `apply` does.
     pub fn needs_recent_package(&self) -> bool {
-        !self.lent.is_empty()
+        !self.masked_schemas.is_empty()
+            || !self.lent.is_empty()
             || !self.sees.is_empty()
             || !self.rows.is_empty()
             || !self.conditions.is_empty()
@@ -225,7 +229,7 @@ impl Model<'_> {
     /// Those of the masked views that hooks will make, of what the role may read.
     pub(crate) fn expected_view_schemas(&self, rights: &Rights) -> Vec<String> {
         let schemas = rights.expects.iter().filter(|_| self.hooks_make_views());
-        schemas.map(|schema| format!("{schema}{}", self.setting.platform.view_schema_suffix)).collect()
+        schemas.map(|schema| self.view_schema(schema)).collect()
     }
 
     pub(crate) fn equip_builders(&self, state: &mut State, key: &Path) {
@@ -236,8 +240,11 @@ impl Model<'_> {
         for builder in self.builders() {
             let mut needs = Vec::new();
             let is_its_own = |schema: &&String| {
-                let base = schema.strip_suffix(self.setting.platform.view_schema_suffix);
-                builder.lineage.iter().any(|&role| base.is_some_and(|base| self.rights[role].creates.contains(base)))
+                let base = self.schema_behind(schema);
+                builder
+                    .lineage
+                    .iter()
+                    .any(|&role| base.as_ref().is_some_and(|base| self.rights[role].creates.contains(base)))
             };
             for schema in state.schemas.iter().filter(|_| self.hooks_make_views()).filter(is_its_own) {
                 needs.extend([USAGE, "CREATE"].map(|privilege| (Object::Schema(schema.clone()), privilege)));
@@ -275,6 +282,11 @@ impl Model<'_> {
             scopes: self.scopes.values().filter_map(|it| Some((it.id.clone(), self.hook_scope(it)?))).collect(),
             sees: self.tag_carriers(),
             rows: self.row_carriers(),
+            masked_schemas: policy
+                .masked_schemas
+                .iter()
+                .map(|(tables, views)| (tables.value.clone(), views.clone()))
+                .collect(),
             lent: self.lent_carriers(),
             borrowed: (self.terms().into_iter())
                 .map(|(role, terms)| {

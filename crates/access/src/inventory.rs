@@ -19,8 +19,13 @@ pub struct Inventory {
     pub unguarded: BTreeSet<String>,
     /// Those in which they do so now.
     pub guarded: BTreeSet<String>,
+    /// Each schema of masked views that has a name of the policy's choice, with that of its tables.
+    pub view_schemas: BTreeMap<String, String>,
     pub dbt: Option<Builds>,
 }
+
+/// By column. The relation's own has the empty name.
+pub type Descriptions = BTreeMap<String, String>;
 
 /// A relation, as it would be lost if a dbt node replaced it.
 #[derive(Debug, Deserialize)]
@@ -77,6 +82,9 @@ pub struct Relation {
     pub row_ids: Vec<String>,
     /// For a view: the relations that it reads, but for masked views.
     pub made_from: Vec<usize>,
+    /// Likewise, the columns that it names there.
+    pub columns_read: Vec<(usize, String)>,
+    pub descriptions: Descriptions,
     /// Whether `copy` made it, and nothing has replaced it since.
     pub is_copied: bool,
     /// For masks in place: the tables behind a view, if they are all known and all here.

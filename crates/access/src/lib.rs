@@ -10,6 +10,7 @@
 #![doc(hidden)]
 
 mod audit;
+mod breakage;
 mod carriers;
 mod change;
 mod diff;
@@ -34,12 +35,15 @@ mod roles;
 mod routines;
 mod rows;
 mod rules;
+mod search_path;
 mod sight;
 mod state;
+mod view_schemas;
 mod wanted;
 
 pub use audit::Audit;
 pub use bokashi_policy::{Path, Strength};
+pub use breakage::Breakage;
 pub use carriers::{Carried, Carrier, Scope};
 pub use change::{Change, MaskReason, RowChange};
 pub use diff::Plan;
@@ -48,7 +52,7 @@ pub use elevation::{Elevation, Terms};
 pub use finding::{Finding, FindingKind, Privileged};
 pub use governed::out_of_scope;
 pub use hooks::HookConfig;
-pub use inventory::{Builds, BuiltNode, ExistingRelation, Inventory, Kind, Relation, Setting};
+pub use inventory::{Builds, BuiltNode, Descriptions, ExistingRelation, Inventory, Kind, Relation, Setting};
 pub use load_masks::{LoadMasks, MaskedColumn};
 pub use loads::{LOAD_SCHEMA, ResolvedLoad};
 pub use logins::{Login, RoleGraph};
@@ -63,5 +67,6 @@ pub use roles::LiveRole;
 pub use routines::{Routine, RoutineScope, Store, StoreKind};
 pub use rows::{READER, RowRules};
 pub use rules::Bound;
+pub use search_path::SearchPath;
 pub use sight::Sight;
 pub use state::*;

@@ -74,6 +74,7 @@ impl<'p> Model<'p> {
         let mut problems = Vec::new();
         let mut model = Model::all_clear(policy, setting, inventory, &mut problems)?;
         problems.extend((0..model.roles.len()).flat_map(|role| model.idle_exclusions(role)));
+        problems.extend(model.unfit_view_schemas());
         model.resolve_rows();
         if let Some(held) = model.setting.holds.filter(|_| model.is_masked_copy()) {
             problems.extend(model.shown_too_much(held));
@@ -204,7 +205,11 @@ impl<'p> Model<'p> {
             true if self.is_raw_on(role, relation) || self.is_masked_copy() => InPlace::Whole,
             true if self.is_masked_in_place(relation) && !self.is_withheld(relation) => InPlace::Whole,
             true if !self.setting.platform.has_column_grants => InPlace::Nothing,
-            true if !self.has_personal_data(relation) && columns.clone().any(|it| !self.is_secret(relation, it)) => {
+            // There may be thousands, and their table has the same rows.
+            true if self.has_personal_data(relation) && self.inventory.relations[relation].kind == Kind::Partition => {
+                InPlace::Nothing
+            }
+            true if columns.clone().any(|it| !self.is_secret(relation, it)) => {
                 InPlace::Columns(columns.filter(|&column| !self.is_secret(relation, column)).collect())
             }
             _ => InPlace::Nothing,
@@ -242,18 +247,6 @@ impl<'p> Model<'p> {
             && readers().next().is_some()
             && is_needed();
         has_view.then(|| self.view_path(path))
-    }
-
-    pub(crate) fn view_path(&self, table: &Path) -> Path {
-        Path {
-            schema: format!("{}{}", table.schema, self.setting.platform.view_schema_suffix),
-            name: table.name.clone(),
-        }
-    }
-
-    pub(crate) fn table_behind(&self, view: &Path) -> Option<Path> {
-        let schema = view.schema.strip_suffix(self.setting.platform.view_schema_suffix)?;
-        Some(Path { schema: schema.into(), name: view.name.clone() })
     }
 
     pub(crate) fn relation_behind(&self, view: &Path) -> Option<usize> {

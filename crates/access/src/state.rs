@@ -170,6 +170,8 @@ pub struct Observed {
     pub stores: BTreeSet<Path>,
     /// How many loads operators have rolled back after their answer, if that has closed the loads.
     pub rolled_back_loads: Option<u64>,
+    /// By login.
+    pub search_paths: BTreeMap<String, crate::SearchPath>,
     /// Those who are elevated now.
     pub elevated: Vec<crate::Privileged>,
     /// The sessions that were open when their login lost a role, and still are.

@@ -48,7 +48,7 @@ impl Project {
         let relations = trace_all(self, catalog, &Place::of(catalog, database, self));
         let mut graph = Graph { project: self, relations, ids: Vec::new(), problems: Vec::new(), remarks: Vec::new() };
         graph.add_nodes(catalog);
-        graph.add_origins(catalog, reach);
+        graph.add_origins(policy, catalog, reach);
         if reach == ClassifyScope::Stored {
             graph.add_former_sources(catalog);
         }
@@ -85,14 +85,15 @@ impl<'p> Graph<'p> {
         self.relations[source.table].positions(&source.column).map(|at| self.ids[source.table][at]).collect()
     }
 
-    fn add_origins(&self, catalog: &mut Catalog, reach: ClassifyScope) {
+    fn add_origins(&self, policy: &Policy, catalog: &mut Catalog, reach: ClassifyScope) {
         let mut origins: HashMap<ColumnId, Origin> = std::mem::take(&mut catalog.derivations).into_iter().collect();
         for (traced, ids) in self.relations.iter().zip(&self.ids) {
             let is_ephemeral = |read: &usize| self.relations[*read].subject.maker().is_some_and(Node::is_ephemeral);
             let heeds_place = reach == ClassifyScope::Stored && !traced.reads.iter().any(is_ephemeral);
             let subject = &traced.subject;
-            let is_masked_view =
-                subject.placed.is_none() && folded(&subject.address[1]).ends_with(MASKED_SCHEMA_SUFFIX);
+            let is_masked_view = subject.placed.is_none()
+                && (folded(&subject.address[1]).ends_with(MASKED_SCHEMA_SUFFIX)
+                    || policy.masked_schemas.iter().any(|(_, views)| folded(views) == folded(&subject.address[1])));
             for (column, id) in traced.columns.iter().zip(ids) {
                 let mut origin = match &column.flow {
                     Some(flow) => flow.origin(|source| self.find(source)),

@@ -29,6 +29,8 @@ pub struct Policy {
     pub roles: Vec<(String, Deferred<Role>)>,
     /// The tables whose row filters let readers' conditions use any index, in place of joins on the key.
     pub range_scans: Vec<Spanned<TablePattern>>,
+    /// A schema of tables, and that of their masked views.
+    pub masked_schemas: Vec<(Spanned<String>, String)>,
     pub copy: Deferred<CopySettings>,
     pub copies: Vec<(String, Deferred<NamedCopy>)>,
     pub loads: Vec<(String, Deferred<Load>)>,

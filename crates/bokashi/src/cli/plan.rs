@@ -65,7 +65,9 @@ pub fn no_changes(report: &Report, revokes_only: bool) -> String {
 
 pub fn diff(report: &Report) -> String {
     let changes = report.changes.iter().flat_map(lines).map(|line| printable(&line)).collect::<Vec<_>>().join("\n");
-    Vec::from_iter([changes].into_iter().chain(who_gains(&report.shifts))).join("\n\n")
+    let breaks = report.breaks.iter().map(|it| format!("for {}: {}", some_of(&Vec::from_iter(&it.who)), it.message));
+    let breaks = section("What will stop working", breaks);
+    Vec::from_iter([changes].into_iter().chain(who_gains(&report.shifts)).chain(breaks)).join("\n\n")
 }
 
 pub fn who_gains(shifts: &Shifts) -> impl Iterator<Item = String> {

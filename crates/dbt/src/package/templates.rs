@@ -50,6 +50,7 @@ pub(super) fn settings(policy: &Policy) -> Result<Json, Problem> {
     Ok(json!({
         "meta_key": policy.dbt.clone()?.and_then(|it| it.meta_key).unwrap_or(crate::project::META_KEY.into()),
         "tiers": policy.tiers,
+        "masked_schemas": Json::from_iter(policy.masked_schemas.iter().map(|(tables, views)| (&tables.value, views.clone()))),
         "revision": REVISION,
         "tags": Json::from_iter(tags),
         "keys": Dialect::ALL.into_iter().map(key).collect::<Result<BTreeMap<_, _>, Problem>>()?,

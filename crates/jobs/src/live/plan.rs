@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use bokashi_access::{Change, ColumnChange, EffectiveAccess, Membership, Shift, StaleSession};
+use bokashi_access::{Breakage, Change, ColumnChange, EffectiveAccess, Membership, Plan, Shift, StaleSession};
 use bokashi_connector::live::key_in_script;
 use bokashi_connector::trail::Deed;
 use bokashi_policy::{Code, Problem, Severity};
@@ -23,6 +23,8 @@ pub struct Report {
     pub changes: Vec<ChangeReport>,
     #[serde(flatten)]
     pub shifts: Shifts,
+    /// What was granted without bokashi, and will stop working.
+    pub breaks: Vec<Breakage>,
     pub sql: Vec<String>,
     /// Those that may still have a role which their login has lost.
     pub sessions: Vec<StaleSession>,
@@ -106,6 +108,10 @@ impl Report {
             place: site.name.clone(),
             changes: plan.changes.iter().filter(|it| it.is_shown()).map(step).collect(),
             shifts: if plan.is_whole { Shifts::of(plan) } else { Shifts::default() },
+            breaks: match plan.is_whole {
+                true => Plan::breakages(&plan.model, &plan.wanted, &plan.observed, &plan.changes),
+                false => Vec::new(),
+            },
             sql: plan.statements()?,
             sessions: plan.observed.lingering.clone(),
             ended_sessions: Vec::new(),

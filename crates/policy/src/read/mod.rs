@@ -15,11 +15,11 @@ use crate::catalog::fold;
 use crate::index::RuleIndex;
 use crate::pattern::split_parts;
 use crate::yaml::{self, Node};
-use crate::{Code, Policy, Problem, TagId, Unclassified};
+use crate::{Code, Policy, Problem, Spanned, TagId, Unclassified};
 pub use jobs::parts as name_parts;
 use reader::Reader;
 
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 17] = [
     "version",
     "targets",
     "tiers",
@@ -30,6 +30,7 @@ const KEYS: [&str; 16] = [
     "unclassified",
     "roles",
     "range_scans",
+    "masked_schemas",
     "copy",
     "copies",
     "loads",
@@ -71,6 +72,7 @@ fn policy(reader: &mut Reader, root: &Node) -> Policy {
         references: rules::references(reader, fields.get("references")),
         unclassified: unclassified(reader, fields.get("unclassified")).unwrap_or_default(),
         range_scans: reader.tables(fields.get("range_scans")),
+        masked_schemas: masked_schemas(reader, fields.get("masked_schemas")),
         copy: reader.deferred(|reader| jobs::copy(reader, fields.get("copy"))),
         copies: jobs::copies(reader, fields.get("copies"), &tiers, &names_of(&roles)),
         loads: loads::loads(reader, fields.get("loads"), &names_of(&roles)),
@@ -132,6 +134,19 @@ fn tiers(reader: &mut Reader, node: Option<&Node>) -> Vec<String> {
 fn unclassified(reader: &mut Reader, node: Option<&Node>) -> Option<Unclassified> {
     let choice = reader.choice(node?, "setting", &["error", "nullify", "keep"])?;
     Some([Unclassified::Error, Unclassified::Nullify, Unclassified::Keep][choice])
+}
+
+fn masked_schemas(reader: &mut Reader, node: Option<&Node>) -> Vec<(Spanned<String>, String)> {
+    let (entries, mut read) = (reader.entries(node), Vec::<(Spanned<String>, String)>::new());
+    for (tables, node) in &entries {
+        let Some(views) = reader.name(node) else { continue };
+        if entries.iter().any(|(it, _)| it.value == views.value) || read.iter().any(|(_, it)| *it == views.value) {
+            let problem = Code::InvalidPolicy.error(format!("the schema `{}` is named twice here", views.value));
+            reader.report(problem.at(&views.span).help("give each schema's masked views a schema of their own"));
+        }
+        read.push((tables.clone(), views.value));
+    }
+    read
 }
 
 fn key_table(reader: &mut Reader, node: Option<&Node>) -> Vec<Ident> {

@@ -1,16 +1,17 @@
 //! How PostgreSQL's catalog shows the marks of what `apply` created.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use bokashi_access::Platform;
 use bokashi_policy::ColumnId;
+use serde::{Deserialize, Serialize};
 
 use crate::catalog::Catalog;
 use crate::connect::{Failure, Session};
 use crate::{OWN_SCHEMA, literal};
 use bokashi_connector::marks::{self, BuiltMark, MASKED_SCHEMA, Mark, RoleMark, ViewMark};
 
-const SEAL: &str = "seal: ";
+pub(super) const SEAL: &str = "seal: ";
 /// A digest of the view `c` with the rule `r` as the server stores them, which any later edit changes.
 const DIGEST: &str = "left(encode(sha256(textsend(r.ev_action::text || coalesce(c.reloptions::text, ''))), 'hex'), 32)";
 
@@ -28,6 +29,29 @@ pub(super) fn expand(sql: &str) -> String {
     .replace("VIEW_DIGEST", DIGEST)
     .replace("VIEW_MARK", &literal(ViewMark::PREFIX).to_string())
     .replace("SEAL_MARK", &literal(&format!("\n{SEAL}")).to_string())
+}
+
+/// On a schema of masked views whose name the policy chose: that of their tables.
+#[derive(Serialize, Deserialize)]
+pub(super) struct TablesMark(pub String);
+
+impl Mark for TablesMark {
+    const PREFIX: &str = "bokashi tables: ";
+}
+
+/// Those marks, by their schemas.
+pub(super) fn view_schemas(session: &Session) -> Result<BTreeMap<String, String>, Failure> {
+    let comments: Vec<(String, Option<String>)> = session.value(&expand(
+        "array(select json_build_array(nspname, obj_description(n.oid, 'pg_namespace')) from pg_namespace n where IS_MASKED_SCHEMA)",
+    ))?;
+    Ok(comments
+        .into_iter()
+        .filter_map(|(name, comment)| Some((name, TablesMark::read(comment.as_deref())?.0)))
+        .collect())
+}
+
+pub(super) fn schema_behind<'a>(views: &'a str, marks: &'a BTreeMap<String, String>) -> Option<&'a str> {
+    marks.get(views).map(String::as_str).or(views.strip_suffix(Platform::default().view_schema_suffix))
 }
 
 /// What `apply` created in a database, and no copy of it takes along.
@@ -93,8 +117,9 @@ impl Created {
             "array(select json_build_array(nspname, relname, obj_description(c.oid, 'pg_class'))
             from pg_class c join pg_namespace n on n.oid = c.relnamespace where IS_MASKED_SCHEMA)",
         ))?;
+        let view_schemas = view_schemas(session)?;
         let mark = |(schema, name, comment): (String, String, Option<String>)| {
-            let schema = schema.strip_suffix(Platform::default().view_schema_suffix)?.into();
+            let schema = schema_behind(&schema, &view_schemas)?.into();
             Some(([schema, name], ViewMark::read(comment.as_deref())?))
         };
         Ok(comments.into_iter().filter_map(mark).collect())

@@ -1,6 +1,7 @@
 //! A database whose roles, grants and live masks bokashi governs.
 
 mod blockers;
+mod conveniences;
 mod elevation;
 mod extract;
 mod functions;

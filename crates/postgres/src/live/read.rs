@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use bokashi_access::{Inventory, Kind, LOAD_SCHEMA, Masking, Observed, Path, Platform};
+use bokashi_access::{Inventory, Kind, LOAD_SCHEMA, Masking, Observed, Path};
 use bokashi_policy::{Name, Problem, Table, TableName};
 use serde::Deserialize;
 
-use super::marks::{Created, is_sealed};
+use super::marks::{Created, is_sealed, schema_behind, view_schemas};
 use super::{Database, path_sql};
 use crate::catalog::{Catalog, Oid, Relation, sequences_query};
 use crate::connect::Failure;
@@ -55,6 +55,7 @@ struct UseRow {
 struct SourceRow {
     view: Oid,
     source: Oid,
+    columns: Vec<String>,
 }
 
 /// A masked view reads as its owner too. Where the policies bind that one, they must be the same for every role.
@@ -77,6 +78,7 @@ impl Database {
         let mut observed = Observed {
             operator: self.session.value("current_user")?,
             key: self.key.clone(),
+            search_paths: self.search_paths()?,
             routines: self.rows(include_str!("sql/routines.sql"))?,
             ..Observed::default()
         };
@@ -93,14 +95,16 @@ impl Database {
         let mut relations = Catalog::relations(&self.session, false)?;
         let oids: HashMap<Path, Oid> = relations.iter().map(|it| (path_of(it), it.oid)).collect();
         let (mut able_owners, mut marks, mut in_use) = (BTreeSet::new(), HashMap::new(), HashMap::new());
-        let mut bound = HashMap::new();
+        let (mut bound, view_schemas, mut descriptions) =
+            (HashMap::new(), view_schemas(&self.session)?, self.descriptions()?);
         for relation in &relations {
             let Some(view) = views.remove(&relation.oid) else { continue };
-            let schema = relation.schema.strip_suffix(Platform::default().view_schema_suffix);
+            let schema = schema_behind(&relation.schema, &view_schemas);
             let base = schema.and_then(|schema| oids.get(&Path { schema: schema.into(), name: relation.name.clone() }));
             // One that stands where a masked view would is ours to replace, whatever its comment.
             if let Some(masking) = masking(relation, &view, base) {
-                observed.state.masks.insert(path_of(relation), masking);
+                let descriptions = descriptions.remove(&relation.oid).unwrap_or_default();
+                observed.state.masks.insert(path_of(relation), Masking { descriptions, ..masking });
                 able_owners.extend(view.has_able_owner.then(|| path_of(relation)));
                 masked.push(relation.oid);
                 // If its table has been renamed, that is one of those that it reads.
@@ -136,9 +140,11 @@ impl Database {
         }
         let marker = Marker::read(&self.session)?;
         for (described, relation) in inventory.relations.iter_mut().zip(&catalog.relations) {
+            described.descriptions = descriptions.remove(&relation.oid).unwrap_or_default();
             described.bound_view = bound.remove(&relation.oid);
             described.is_copied = marker.as_ref().is_some_and(|marker| marker.covers(&relation.schema, relation.oid));
         }
+        inventory.view_schemas = view_schemas;
         let copied_at = marker.map(|marker| marker.tier);
         Installed::read(&self.session)?.describe(&mut observed);
         Ok((Snapshot { live: self, catalog, able_owners, copied_at, keeper_s_comment }, inventory, observed))
@@ -188,9 +194,9 @@ impl Database {
                 sequences.entry(user).or_default().push(Path { schema: schema.clone(), name: name.clone() });
             }
         }
-        let mut sources: HashMap<Oid, Vec<usize>> = HashMap::new();
-        for SourceRow { view, source } in self.rows(include_str!("sql/view_sources.sql"))? {
-            sources.entry(view).or_default().extend(catalog.find(source));
+        let mut sources: HashMap<Oid, Vec<(usize, Vec<String>)>> = HashMap::new();
+        for SourceRow { view, source, columns } in self.rows(include_str!("sql/view_sources.sql"))? {
+            sources.entry(view).or_default().extend(catalog.find(source).map(|it| (it, columns)));
         }
         let forced_by_role: BTreeSet<Oid> = self.session.value(FORCED_BY_ROLE)?;
         let describe = |(index, relation): (usize, &Relation)| {
@@ -207,6 +213,7 @@ impl Database {
             };
             let checks_reader =
                 relation.is_invoker || catalog.lineage(index).any(|it| catalog.relations[it].has_row_security);
+            let sources = sources.remove(&relation.oid).unwrap_or_default();
             let can_be_asked = relation.has_row_security && !forced_by_role.contains(&relation.oid);
             let sequences = sequences.remove(&relation.oid).unwrap_or_default();
             (
@@ -219,7 +226,11 @@ impl Database {
                     sequences,
                     checks_reader,
                     row_ids: ["ctid", "tableoid"].into_iter().filter(|_| can_be_asked).map(String::from).collect(),
-                    made_from: sources.remove(&relation.oid).unwrap_or_default(),
+                    made_from: sources.iter().map(|(table, _)| *table).collect(),
+                    columns_read: sources
+                        .into_iter()
+                        .flat_map(|(table, columns)| columns.into_iter().map(move |it| (table, it)))
+                        .collect(),
                     ..Default::default()
                 },
             )
@@ -249,6 +260,7 @@ fn masking(relation: &Relation, view: &ViewRow, base: Option<&Oid>) -> Option<Ma
         fingerprint: (is_intact && !fingerprint.is_empty()).then_some(fingerprint),
         owner: relation.owner.clone(),
         is_built_on: view.is_built_on,
+        ..Masking::default()
     })
 }
 

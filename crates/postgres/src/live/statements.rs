@@ -19,11 +19,15 @@ impl Snapshot<'_> {
         observed: &Observed,
     ) -> Result<Vec<String>, Problem> {
         let mut statements = Vec::from_iter(self.lock(changes, views, observed));
-        for change in changes {
+        let (last, first): (Vec<_>, Vec<_>) = changes.iter().partition(|it| matches!(it, Change::Describe { .. }));
+        for change in first {
             statements.extend(self.statements_of(change, views)?);
         }
         if changes.iter().any(|change| matches!(change, Change::SetMasks { .. })) {
             statements.push(marks::expand(include_str!("sql/seal.sql").trim()));
+        }
+        for change in last {
+            statements.extend(self.statements_of(change, views)?);
         }
         Ok(statements)
     }
@@ -111,6 +115,12 @@ impl Snapshot<'_> {
                     format!("comment on schema {} is {}", ident(name), literal(MASKED_SCHEMA)),
                 ]
             }
+            Change::MarkSchema { views, tables } => {
+                let comment = marks::TablesMark(tables.clone()).among(Some(MASKED_SCHEMA));
+                vec![format!("comment on schema {} is {}", ident(views), literal(&comment))]
+            }
+            Change::Describe { view, descriptions } => super::conveniences::describing(view, descriptions),
+            Change::SetSearchPath { login, schemas } => vec![self.live.set_search_path(login, schemas.as_deref())],
             Change::CreateModelSchema(name) => vec![format!("create schema {}", ident(name))],
             Change::DropSchema(name) => vec![format!("drop schema {}", ident(name))],
             Change::CreateStore(_, store) => store.definition.clone(),
@@ -169,9 +179,9 @@ impl Snapshot<'_> {
                     needs_owner(object);
                 }
                 Change::RemoveMember { terms, .. } => problems.extend(foreign_grantors(change, terms, observed)),
-                Change::DropMasks { view, .. } | Change::SetOwner { relation: view, .. } => {
-                    needs_owner(&Object::Relation(view.clone()))
-                }
+                Change::DropMasks { view, .. }
+                | Change::SetOwner { relation: view, .. }
+                | Change::Describe { view, .. } => needs_owner(&Object::Relation(view.clone())),
                 Change::SetMasks { view, is_recreated, .. } => {
                     if *is_recreated && observed.state.masks.get(view).is_some_and(|old| old.is_built_on) {
                         let problem = Code::InUse.error(format!(

@@ -204,7 +204,7 @@ impl Snapshot<'_> {
         let is_user_sql =
             |column| tiers.iter().any(|&tier| matches!(model.mask(index, column, Some(tier)), Mask::Sql { .. }));
         View {
-            masking: Masking { columns, masks, checks, fingerprint, owner, is_built_on: false },
+            masking: Masking { columns, masks, checks, fingerprint, owner, ..Masking::default() },
             query,
             relation: index,
             is_barrier,

@@ -90,6 +90,9 @@ impl Snapshot<'_> {
             Change::DropSchema(_)
             | Change::ReopenLoads(_)
             | Change::SetOwner { .. }
+            | Change::MarkSchema { .. }
+            | Change::Describe { .. }
+            | Change::SetSearchPath { .. }
             | Change::SetMaskFunction(..)
             | Change::DropMaskFunction(_)
             | Change::SetElevation { .. }

@@ -106,7 +106,7 @@ fn verify_site(site: &Site, request: &Request, problems: &mut Problems) -> Resul
         problems.require(findings.iter().map(|it| verifier.is_disproved(it)).collect::<Result<Vec<_>, _>>())?;
     let findings =
         findings.into_iter().zip(disproved).filter_map(|(finding, is_disproved)| (!is_disproved).then_some(finding));
-    let drift = plan.changes.iter().map(|change| Finding {
+    let drift = plan.changes.iter().filter(|it| !it.is_cosmetic()).map(|change| Finding {
         kind: FindingKind::Drift,
         role: String::new(),
         object: site.name.clone(),

@@ -122,7 +122,7 @@
       'mark', (select description from pg_description where (objoid, classoid) = (old.reltype, 'pg_type'::regclass)),
       'names', array(select attname from pg_attribute where attrelid = old.oid and attnum > 0 and not attisdropped),
       'has_other_views', exists (
-        select from {{ bokashi.pg_direct_views('old.oid') }} and (nspname, relname) <> ({{ bokashi.literal(schema ~ '_masked') }}, old.relname)
+        select from {{ bokashi.pg_direct_views('old.oid') }} and (nspname, relname) <> ({{ bokashi.literal(bokashi.pg_view_schema(schema)) }}, old.relname)
       )
     )
     from pg_class old where old.oid = {{ bokashi.pg_oid(schema, name) }}

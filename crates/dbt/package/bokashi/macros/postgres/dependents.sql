@@ -66,7 +66,7 @@
         array_agg(c.oid) filter (where relkind <> 'v' or not (pg_has_role(relowner, 'usage')
           and has_schema_privilege(n.oid, 'usage') and has_schema_privilege(n.oid, 'create')))
       into views, others, fixed
-      from {{ bokashi.pg_direct_views('earlier') }} and (nspname, relname) <> ({{ bokashi.literal(schema ~ '_masked') }}, own_name);
+      from {{ bokashi.pg_direct_views('earlier') }} and (nspname, relname) <> ({{ bokashi.literal(bokashi.pg_view_schema(schema)) }}, own_name);
       if earlier = latest or views is null then
         return;
       elsif exists (select from pg_attribute where attrelid = latest and {{ bokashi.literal(tojson(build.retagged)) }}::jsonb ? attname) then
@@ -249,7 +249,8 @@
   ){% endset %}
   {% set views = bokashi.pg_json(sql) %}
   {% set selected, lost = bokashi.pg_selected(views) + [schema ~ '.' ~ name], [] %}
-  {% for view in views | map('join', '.') if view.replace('_masked.', '.') not in selected %}{% do lost.append(view) %}{% endfor %}
+  {% for it in selected[:] %}{% do selected.append(bokashi.pg_view_schema(it.split('.')[0]) ~ '.' ~ it.split('.', 1)[1]) %}{% endfor %}
+  {% for view in views | map('join', '.') if view not in selected %}{% do lost.append(view) %}{% endfor %}
   {% do bokashi.stop('dbt must widen the column ' ~ column ~ ' of ' ~ schema ~ '.' ~ name ~ ', and would drop these views: '
     ~ lost | join(', ') ~ '. ' ~ bokashi.pg_way_out(build.name)) if lost %}
 {% endmacro %}

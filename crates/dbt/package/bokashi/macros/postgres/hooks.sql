@@ -61,6 +61,8 @@
     {{ return(none) }}
   {% endif %}
   {% do bokashi.require_fitting_settings(hook_config) %}
+  {% do bokashi.hold('the package and the last `bokashi apply` differ on `masked_schemas`. Run `bokashi dbt package` and `bokashi apply`')
+    if hook_config.get('masked_schemas', {}) != memory.policy.masked_schemas %}
   {% if adapter.dispatch('rename_relation', 'dbt').macro.package_name in ['dbt', 'dbt_postgres'] %}
     {% do bokashi.stop('a build would deadlock with readers. Add to dbt_project.yml: '
       ~ 'dispatch: [{macro_namespace: dbt, search_order: [' ~ project_name ~ ', bokashi, dbt]}]') %}
@@ -181,8 +183,8 @@
   {#- With this path, a type's name has its schema unless it is built in. -#}
   {% set sql %}
     select set_config('bokashi.search_path', current_setting('search_path'), true), set_config('search_path', 'pg_catalog, pg_temp', true);
-    select json_build_array(array({{ bokashi.pg_relations([schema, schema ~ '_masked'], name) }}), {{ bokashi.pg_role_comments() }},
-      (select has_schema_privilege(oid, 'create') from pg_namespace where nspname = {{ bokashi.literal(schema ~ '_masked') }}),
+    select json_build_array(array({{ bokashi.pg_relations([schema, bokashi.pg_view_schema(schema)], name) }}), {{ bokashi.pg_role_comments() }},
+      (select has_schema_privilege(oid, 'create') from pg_namespace where nspname = {{ bokashi.literal(bokashi.pg_view_schema(schema)) }}),
       array(select rolname from pg_roles where pg_has_role(oid, 'usage')))::text as json
   {% endset %}
   {% set relations, comments, may_create, own_roles = fromjson(bokashi.rows(sql)[0].json) %}
@@ -208,7 +210,8 @@
   {% for role in hook_config.roles %}
     {% set reads, others = 'SELECT' in privileges[role.name], privileges[role.name] | reject('equalto', 'SELECT') | list %}
     {% do on_view.update({role.name: ['SELECT'] if reads else []}) %}
-    {% do on_table.update({role.name: privileges[role.name] if role.is_raw else [] if is_personal else others + (open if reads else [])}) %}
+    {% do on_table.update({role.name: privileges[role.name] if role.is_raw
+      else ([] if is_personal else others) + (open if reads else [])}) %}
     {% do on_table.update({role.name: []}) if filters and reads and 'all' not in bokashi.pg_row_filters(hook_config, schema, name, role.name) %}
   {% endfor %}
 
@@ -220,18 +223,19 @@
     {% do bokashi.pg_drop_masked_view(this) if view %}
   {% else %}
     {% set carriers = bokashi.carriers(hook_config) %}
-    {% do bokashi.stop('dbt\'s role cannot make masked views in ' ~ schema ~ '_masked. In the policy, give it `tier: raw` and'
+    {% do bokashi.stop('dbt\'s role cannot make masked views in ' ~ bokashi.pg_view_schema(schema) ~ '. In the policy, give it `tier: raw` and'
       ~ ' `create` for the schema of ' ~ this ~ ', and run `bokashi apply`.') if not (may_create and carriers[0] | select('in', own_roles) | list) %}
     {% set definition = bokashi.pg_definition(table, classes, hook_config, carriers, filters) %}
     {% do bokashi.pg_write_view(table, view, definition) %}
+    {% do bokashi.pg_describe_view(names) %}
     {#- A view that was only replaced has kept its grants. -#}
     {% set is_kept = view and view.columns | map(attribute='name') | list == names
       and view.columns | map(attribute='declared') | list == definition.columns | map('last') | list %}
-    {% set view = view if is_kept else bokashi.pg_relation(schema ~ '_masked', name) %}
+    {% set view = view if is_kept else bokashi.pg_relation(bokashi.pg_view_schema(schema), name) %}
     {% set everyone = view.rights | map(attribute='grantee') | list %}
     {% set wanted = bokashi.direct_grants(hook_config, on_view, view.owner) %}
     {% for carrier in bokashi.pg_borrowers(hook_config) %}{% do wanted.update({carrier: ['SELECT']}) %}{% endfor %}
-    {% do bokashi.pg_set_rights([schema ~ '_masked', name], view, wanted, everyone) %}
+    {% do bokashi.pg_set_rights([bokashi.pg_view_schema(schema), name], view, wanted, everyone) %}
   {% endif %}
 
   {% set own, readers = hook_config.roles | map(attribute='name') | list, [] %}
@@ -239,7 +243,7 @@
     and it.grantee not in own and it.privilege in ['SELECT', 'TRIGGER'] and (filters or it.right not in open) %}
     {% do readers.append(it.grantee) %}
   {% endfor %}
-  {% set outsiders = bokashi.pg_masked_roles(readers, hook_config) %}
+  {% set outsiders = readers | unique(case_sensitive=true) | list if filters else bokashi.pg_masked_roles(readers, hook_config) %}
   {% do bokashi.warn('revoked the grants on ' ~ this ~ ' to ' ~ outsiders | join(', ') ~ ', which would go round its masks.') if outsiders %}
   {% do bokashi.pg_set_rights([schema, name], table, bokashi.direct_grants(hook_config, on_table, table.owner), outsiders) %}
 {% endmacro %}
@@ -270,7 +274,7 @@
   {{ dbt.default__get_create_sql(relation, sql) }}
   {% set hook_config = bokashi.hook_config() if adapter.type() == 'postgres' and model.resource_type == 'test' %}
   {% set frozen = bokashi.memory().frozen.nodes if hook_config and not hook_config.is_copy %}
-  {% for id in model.depends_on.nodes if frozen is defined and (id not in frozen or bokashi.has_secrets(frozen[id])) %}
+  {% for id in model.depends_on.nodes if frozen is defined and (id not in frozen or hook_config.rows or bokashi.has_secrets(frozen[id])) %}
     {% set body %}
       declare holder text; stored regclass := {{ bokashi.literal(relation.include(database=false) | string) }};
       begin

@@ -38,7 +38,7 @@
             where c.oid = any(own_oid || array({{ bokashi.pg_readers('own_oid') }}))
               and pg_has_role(relowner, 'usage') and has_schema_privilege(n.oid, 'usage')
               and (c.oid = own_oid or ({{ reach == 'views' }} and relkind = 'v')
-                or (nspname, relname) = ({{ bokashi.literal(schema ~ '_masked') }}, {{ bokashi.literal(name) }}))
+                or (nspname, relname) = ({{ bokashi.literal(bokashi.pg_view_schema(schema)) }}, {{ bokashi.literal(name) }}))
             order by c.oid = own_oid, c.oid desc
             {% endif %}
           loop

@@ -1,9 +1,11 @@
 {#- The masked view, with the values and the marks that `bokashi apply` would give it. -#}
 
+{% macro pg_view_schema(schema) %}{{ return(bokashi.memory().policy.masked_schemas.get(schema, schema ~ '_masked')) }}{% endmacro %}
+
 {#- The classes that its masked view stands for, or else those of its last build. `apply` records only masks, so those are compared. -#}
 {% macro pg_classes_of(relation, hook_config, labels) %}
   {% set _, schema, table = bokashi.address(relation) %}
-  {% set of_view, of_type = bokashi.pg_json("array[obj_description(" ~ bokashi.pg_oid(schema ~ '_masked', table) ~ ", 'pg_class'), "
+  {% set of_view, of_type = bokashi.pg_json("array[obj_description(" ~ bokashi.pg_oid(bokashi.pg_view_schema(schema), table) ~ ", 'pg_class'), "
     ~ "(select obj_description(reltype, 'pg_type') from pg_class where oid = " ~ bokashi.pg_oid(schema, table) ~ ')]') %}
   {% set mark = bokashi.marked(of_view, 'bokashi masks: ') %}
   {% set built = bokashi.marked(of_type, 'bokashi classes: ') %}
@@ -128,7 +130,7 @@
   {% set _, schema, name = bokashi.address(this) %}
   {% set masked = hook_config.roles | rejectattr('is_raw') | selectattr('name', 'in', readers) | list %}
   {% set has_secrets = classes.values() | reject('equalto', 'clear') | list %}
-  {{ return(true if (readers and (masked or has_secrets)) or (view and (not readers or bokashi.pg_views_on(schema ~ '_masked', name))) else false) }}
+  {{ return(true if (readers and (masked or has_secrets)) or (view and (not readers or bokashi.pg_views_on(bokashi.pg_view_schema(schema), name))) else false) }}
 {% endmacro %}
 
 {% macro pg_definition(table, classes, hook_config, carriers, filters) %}
@@ -180,7 +182,7 @@
 {#- It is replaced where it can be, so that its grants and the views on it stay. -#}
 {% macro pg_write_view(table, view, definition) %}
   {% set _, schema, name = bokashi.address(this) %}
-  {% set path, columns = bokashi.quoted([schema ~ '_masked', name]), [] %}
+  {% set path, columns = bokashi.quoted([bokashi.pg_view_schema(schema), name]), [] %}
   {% for column in view.columns if view %}{% do columns.append([column.name, column.declared]) %}{% endfor %}
   {% set old = bokashi.marked(view.comment, 'bokashi masks: ') if view else {} %}
   {% if view and table.oid in view.reads and 'seal: ' ~ view.digest in (view.comment or '').split('\n')
@@ -210,12 +212,27 @@
   {% do bokashi.run('do ' ~ bokashi.literal(body)) %}
 {% endmacro %}
 
+{#- dbt gives the relation its descriptions only after the hooks. -#}
+{% macro pg_describe_view(names) %}
+  {% set _, schema, name = bokashi.address(this) %}
+  {% set path = bokashi.quoted([bokashi.pg_view_schema(schema), name]) %}
+  {% for column in model.columns.values() if config.persist_column_docs() and column.description and column.name in names %}
+    {% do bokashi.run('comment on column ' ~ path ~ '.' ~ bokashi.quoted(column.name) ~ ' is ' ~ bokashi.literal(column.description)) %}
+  {% endfor %}
+  {% if config.persist_relation_docs() and model.description %}
+    {% set text = modules.re.sub('(?m)^(bokashi masks|seal): .*\n?', '', model.description) %}
+    {% do bokashi.run('do ' ~ bokashi.literal("begin execute format('comment on view %s is %L', " ~ bokashi.literal(path) ~ ', '
+      ~ bokashi.literal(text ~ '\n') ~ ' || substring(obj_description(' ~ bokashi.literal(path)
+      ~ "::regclass, 'pg_class') from '(?w)^bokashi masks: .*')); end")) %}
+  {% endif %}
+{% endmacro %}
+
 {% macro pg_drop_masked_view(relation) %}
   {% set _, schema, name = bokashi.address(relation) %}
-  {% if bokashi.pg_json(bokashi.pg_oid(schema ~ '_masked', name)) %}
-    {% set views = bokashi.pg_views_on(schema ~ '_masked', name) | map('join', '.') | list %}
-    {% do bokashi.stop(schema ~ '_masked.' ~ name ~ ' must be made anew, since its columns changed, but these are built on it: '
+  {% if bokashi.pg_json(bokashi.pg_oid(bokashi.pg_view_schema(schema), name)) %}
+    {% set views = bokashi.pg_views_on(bokashi.pg_view_schema(schema), name) | map('join', '.') | list %}
+    {% do bokashi.stop(bokashi.pg_view_schema(schema) ~ '.' ~ name ~ ' must be made anew, since its columns changed, but these are built on it: '
       ~ views | join(', ') ~ '. Nothing was changed. Drop them, build again, and create them again.') if views %}
-    {% do bokashi.run('drop view ' ~ bokashi.quoted([schema ~ '_masked', name])) %}
+    {% do bokashi.run('drop view ' ~ bokashi.quoted([bokashi.pg_view_schema(schema), name])) %}
   {% endif %}
 {% endmacro %}

@@ -1,0 +1,78 @@
+"""Taking over a database that people already use."""
+
+import pytest
+from governed import DENIED, MAIL
+from support import hashed
+
+pytestmark = pytest.mark.every_version
+
+
+@pytest.fixture
+def used(shop):
+    shop.owner.rows("""create role dash; create role grafana login in role dash; create role boss login; grant dash to keeper;
+        grant usage on schema raw to dash; grant select on raw.customers to dash with grant option;
+        grant select, insert on raw.orders to dash; create schema reports authorization dash; set role dash;
+        create view reports.mails as select id, mail from raw.customers; create view reports.top as table reports.mails;
+        create view reports.ranks as select id, rank from raw.customers;
+        grant usage on schema reports to boss; grant select on all tables in schema reports to boss""")
+    shop.roles.clear()
+    shop.roles["dash"] = {"external": True, "tier": "strong", "read": ["raw.*"]}
+    return shop
+
+
+def test_plan_says_what_will_stop_working_and_the_rest_goes_on(used):
+    breaks = {it["object"]: it for it in used.json("plan", "shop")["breaks"]}
+    assert {name: it["who"] for name, it in breaks.items()} == {
+        **{name: ["dash", "grafana"] for name in ["raw.customers", "raw.orders"]},
+        **{name: ["boss", "dash", "grafana"] for name in ["reports.mails", "reports.top"]},
+    }
+    text = used.run("plan", "shop").stdout
+    assert "for dash, grafana: INSERT on `raw.orders`" in text
+    assert (
+        "`select *` and `name`, `mail`, `birthday` on `raw.customers`; `raw_masked.customers` takes its place" in text
+    )
+    used.apply()
+    assert [used.ask("boss", f"select min(id) from reports.{it}") for it in ["ranks", "mails", "top"]] == [
+        1,
+        DENIED,
+        DENIED,
+    ]
+    assert used.ask("grafana", "select rank from raw.customers where id = 1") == "gold"
+    assert used.ask("grafana", "select id from raw.customers where mail <> ''") == DENIED
+
+
+def test_unqualified_names_find_the_masked_views_unless_the_login_writes_there(used):
+    used.owner.rows(f"""create role writer login; alter database {used.admin.name} set search_path = "$user", raw;
+        alter role grafana set search_path = "A, b", raw""")
+    used.roles["feeder"] = {"tier": "strong", "read": ["raw.*"], "write": ["raw.orders"], "members": ["writer"]}
+    used.apply()
+    grafana = used.admin.used_by("grafana")
+    assert grafana.values("select mail from customers where id = 1") == [hashed(MAIL)]
+    assert grafana.values("show search_path") == ['"A, b", raw_masked, raw']
+    used.admin.used_by("writer").rows("insert into orders (yen) values (1)")
+    used.roles.clear()
+    used.apply("--allow-widening")
+    assert grafana.values("show search_path") == ['"A, b", raw']
+
+
+def test_the_views_take_a_chosen_schema_and_their_tables_descriptions(used):
+    used.owner.rows("""comment on table raw.customers is E'顧客\\nbokashi masks: {}\\nOne row each';
+        comment on column raw.customers.mail is 'Their address'""")
+    used.apply()
+    used.policy["masked_schemas"] = {"raw": "reports"}
+    assert "`reports` exists, and bokashi did not create it" in used.refusal()
+    used.policy["masked_schemas"] = {"raw": "marts"}
+    used.apply()
+    assert (used.mail("grafana", "marts.customers"), used.admin.values("select to_regnamespace('raw_masked')")) == (
+        hashed(MAIL),
+        [None],
+    )
+    used.owner.rows("comment on column raw.customers.mail is 'Their mail'")
+    assert used.plan() == ["give marts.customers the descriptions of its table"]
+    assert "drift" not in {kind for kind, _, _ in used.findings()}
+    used.apply()
+    described = "select array[obj_description(oid), col_description(oid, 3)] from pg_class where oid = 'marts.customers'::regclass"
+    of_view, of_mail = used.ask("grafana", described)
+    assert of_view.startswith('顧客\nOne row each\nbokashi masks: {"') and of_mail == "Their mail"
+    used.tags["mail"]["strong"] = "keep"
+    assert "would weaken" in used.refusal()
