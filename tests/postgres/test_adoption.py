@@ -1,8 +1,11 @@
 """Taking over a database that people already use."""
 
+import json
+
 import pytest
 from governed import DENIED, MAIL
 from support import hashed
+from transformed import polling
 
 pytestmark = pytest.mark.every_version
 
@@ -76,3 +79,36 @@ def test_the_views_take_a_chosen_schema_and_their_tables_descriptions(used):
     assert of_view.startswith('顧客\nOne row each\nbokashi masks: {"') and of_mail == "Their mail"
     used.tags["mail"]["strong"] = "keep"
     assert "would weaken" in used.refusal()
+
+
+def migrate(shop, script, *options, status=0):
+    (shop.project / "change.sql").write_text(script)
+    return shop.run("apply", "shop", "--yes", "--migrate", "change.sql", *options, status=status)
+
+
+def test_a_migration_and_the_masks_that_follow_it_are_one_transaction(shop):
+    shop.apply()
+    shop.owner.rows("create view public.yen as select yen from raw_masked.orders")
+    del shop.columns["raw.customers"]["name"]
+    with polling(shop, "bi", ["select mail from raw_masked.customers where id = 1"]) as seen:
+        migrate(shop, "alter table raw.customers alter mail type text, drop name; -- orders")
+    assert list(seen.values()) == [{str((hashed(MAIL),))}]
+    assert (shop.plan(), shop.ask("keeper", "select count(*) from public.yen")) == ([], 2)
+
+    before = shop.state()
+    shop.clear["raw.customers"].append("contact")
+    del shop.columns["raw.customers"]["mail"], shop.columns["raw.customers"]["birthday"]
+    for script, said in [
+        ("alter table raw.customers drop birthday; alter table raw.customers rename mail to contact", "would weaken"),
+        ("alter table raw.customers add note text", "note"),
+        ("alter table raw.customers drop birthday; commit", "no BEGIN or COMMIT"),
+    ]:
+        assert said in migrate(shop, script, status=2).stderr
+        assert shop.state() == before
+
+
+def test_the_views_take_the_tables_names_with_no_moment_between(shop):
+    shop.policy = json.loads(json.dumps(shop.policy).replace("raw.", "lake.")) | {"masked_schemas": {"lake": "raw"}}
+    assert "rename it to `lake`" in shop.run("plan", "shop", status=2).stderr
+    migrate(shop, "alter schema raw rename to lake")
+    assert shop.mail("bi", "raw.customers") == hashed(MAIL)

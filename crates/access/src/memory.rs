@@ -68,9 +68,19 @@ impl Model<'_> {
         let Relation { path, bound_view, .. } = &self.inventory.relations[relation];
         let Some((view, old)) = bound_view.as_ref().and_then(|view| views.get_key_value(view)) else { return };
         let is_gone = |was: &String| *view != self.view_path(path) || new.columns.iter().all(|(name, _)| name != was);
-        let renamed = old.columns.iter().zip(&new.columns).filter(|((was, _), _)| is_gone(was));
-        let masks = renamed.filter_map(|((was, _), (name, _))| Some((name.clone(), old.masks.get(was)?.clone())));
-        self.mark_weaker(new, masks.collect(), changes);
+        let is_fresh = |name: &String| *view != self.view_path(path) || old.columns.iter().all(|(was, _)| was != name);
+        let in_turn = Vec::from_iter(old.columns.iter().zip(&new.columns).filter(|((was, _), _)| is_gone(was)));
+        if old.columns.len() <= new.columns.len() && in_turn.iter().all(|(_, (name, _))| is_fresh(name)) {
+            let masks = in_turn
+                .into_iter()
+                .filter_map(|((was, _), (name, _))| Some((name.clone(), old.masks.get(was)?.clone())));
+            return self.mark_weaker(new, masks.collect(), changes);
+        }
+        // A column has been dropped, so any new name may be that of any column that is gone.
+        for (_, masks) in old.masks.iter().filter(|(was, _)| is_gone(was)) {
+            let fresh = new.columns.iter().filter(|(name, _)| is_fresh(name));
+            self.mark_weaker(new, fresh.map(|(name, _)| (name.clone(), masks.clone())).collect(), changes);
+        }
     }
 
     /// `masks` are the earlier ones, by column and then by tier.

@@ -38,6 +38,11 @@ pub trait AccessControl {
     fn begin_anyway(&self, lock_timeout: Duration) -> Result<(), Problem>;
     /// Where the statements store a key, it is `key`, or else a drawn one.
     fn execute(&self, statements: &[String], key: Option<&Key>) -> Result<(), Problem>;
+    /// Between `begin` and `commit`, runs the user's own script with the masked views out of its way. They are left
+    /// empty, for a plan to restore.
+    fn migrate(&self, _script: &str) -> Result<(), Problem> {
+        Err(Code::Unsupported.error("`--migrate` is for PostgreSQL"))
+    }
     fn commit(&self) -> Result<(), Problem>;
     /// Undoes what it can of the changes since `begin`.
     fn roll_back(&self) -> Result<(), Problem>;

@@ -30,6 +30,9 @@ pub struct Arguments {
     /// Only take away what has left the policy, which needs neither rules for every column nor dbt
     #[arg(long, conflicts_with_all = ["allow_widening", "release", "adopt"])]
     revoke_only: bool,
+    /// On PostgreSQL, with --yes: first run this SQL in the same transaction, with the masked views out of its way
+    #[arg(long, value_name = "FILE", requires = "yes", conflicts_with = "revoke_only")]
+    migrate: Option<PathBuf>,
     /// On PostgreSQL: end the sessions that were open when their login lost a role
     #[arg(long)]
     end_sessions: bool,
@@ -54,6 +57,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
         place: &arguments.place,
         adopts: arguments.adopt,
         released: &arguments.release,
+        migration: arguments.migrate.as_deref(),
         revokes_only: arguments.revoke_only,
         ends_sessions: arguments.end_sessions,
         lock_timeout: Duration::from_secs(arguments.lock_timeout.into()),
@@ -64,6 +68,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
         true => format!("{}\n\nApplied {}.", diff(&report), summary(&report)),
         false => format!("Applied {}.", summary(&report)),
     };
+    let migrated = arguments.migrate.iter().map(|path| printable(&format!("Ran {}.", path.display())));
     let ended = report.ended_sessions.iter().map(|it| printable(&format!("Ended session {} of {}.", it.pid, it.login)));
-    Ok(Outcome::new(Vec::from_iter([outcome].into_iter().chain(ended)).join("\n"), &report))
+    Ok(Outcome::new(Vec::from_iter(migrated.chain([outcome]).chain(ended)).join("\n"), &report))
 }

@@ -15,6 +15,7 @@ const EXAMPLES: &[&str] = &[
     "plan prod",
     "plan prod --check",
     "apply prod",
+    "apply prod --yes --migrate 042_widen_mail.sql",
     "apply snowflake://my_connection/PRD_APP --yes",
     "verify prod --strict",
     "verify dev --source prod --html report.html",

@@ -6,7 +6,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use bokashi_access::{Change, Masking};
+use bokashi_connector::trail::Deed;
 use bokashi_policy::{Code, Problem, listed};
+use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use super::plan::{Report, bypasses};
 use super::revoke::{revoke, settle_sessions, strengthen};
@@ -28,6 +31,8 @@ pub struct Request<'a> {
     pub adopts: bool,
     /// The held columns that are to get their present class.
     pub released: &'a [String],
+    /// A file of SQL that runs first, in the same transaction.
+    pub migration: Option<&'a Path>,
     pub revokes_only: bool,
     pub ends_sessions: bool,
     pub lock_timeout: Duration,
@@ -65,7 +70,8 @@ fn narrow_anyway(site: &Site, request: &Request, consent: &Consent, problems: &m
     if site.live.roll_back().is_err() {
         return;
     }
-    let waits_for_rules = problems.errors().all(Problem::asks_for_rules);
+    // The policy describes the tables as the migration would have left them.
+    let waits_for_rules = problems.errors().all(Problem::asks_for_rules) && request.migration.is_none();
     let mut done = Vec::from_iter(revoke(site, request, (consent, true), problems));
     if waits_for_rules && matches!(consent, Consent::Given { .. }) {
         done.extend(problems.quietly(|problems| strengthen(site, request, problems)));
@@ -92,6 +98,7 @@ fn whole(site: &Site, request: &Request, consent: Consent, problems: &mut Proble
     };
 
     problems.require(site.live.begin(request.lock_timeout))?;
+    let migration = problems.require(request.migration.map(|path| migrate(site, path)).transpose())?;
     let plan = AccessPlan::read(site, problems)?;
     problems.extend(plan.obstacles());
     problems.stop_on_error()?;
@@ -103,6 +110,7 @@ fn whole(site: &Site, request: &Request, consent: Consent, problems: &mut Proble
         problems.require(refuse_weakening(&plan))?;
     }
 
+    migration.iter().for_each(|deed| site.record(deed, problems));
     let result = match plan.changes.is_empty() {
         true => None,
         false => {
@@ -120,6 +128,16 @@ fn whole(site: &Site, request: &Request, consent: Consent, problems: &mut Proble
     problems.extend(bypasses(result));
     (report.sessions, report.ended_sessions) = settle_sessions(site, request, &plan, &result.observed, problems);
     Ok(report)
+}
+
+/// The trail gets the script's digest, since its text may hold values.
+fn migrate(site: &Site, path: &Path) -> Result<Deed, Problem> {
+    let script = std::fs::read_to_string(path).map_err(|cause| {
+        Code::CannotRead.error(format!("cannot read {}: {cause}", path.display())).help("save the migration as UTF-8")
+    })?;
+    site.live.migrate(script.trim_start_matches('\u{feff}'))?;
+    let sha256 = const_hex::encode(Sha256::digest(&script));
+    Ok(Deed::new("apply", format!("ran the migration {}", path.display()), json!({ "sha256": sha256 })))
 }
 
 /// A key that went missing is not replaced in passing, since every keyed mask would give new values.

@@ -31,7 +31,7 @@ pub(super) use trail::record_if_kept;
 
 use super::connect::{Failure, Session};
 use super::key_table::KeyTable;
-use super::{Conninfo, LONGEST_NAME, USER_SCHEMA, qualified};
+use super::{Conninfo, LONGEST_NAME, USER_SCHEMA, literal, qualified};
 use bokashi_connector::elevation::{ElevationRecord, ElevationRequest};
 use bokashi_connector::live::{self, AccessControl, ResolveMasks, View};
 use bokashi_connector::trail::{Deed, Trail};
@@ -138,6 +138,14 @@ impl AccessControl for Database {
             .map_err(|problem| problem.within("the changes were rolled back"))?;
         }
         Ok(())
+    }
+
+    fn migrate(&self, script: &str) -> Result<(), Problem> {
+        let block = marks::expand(include_str!("sql/migrate.sql")).replace("SCRIPT", &literal(script).to_string());
+        self.session.execute(&format!("do {}", literal(&block))).map_err(|failure| {
+            let problem = Problem::from(failure).within("the migration was rolled back");
+            Problem { help: Some("mend the script, which must have no BEGIN or COMMIT of its own".into()), ..problem }
+        })
     }
 
     fn commit(&self) -> Result<(), Problem> {
