@@ -112,3 +112,17 @@ def test_the_views_take_the_tables_names_with_no_moment_between(shop):
     assert "rename it to `lake`" in shop.run("plan", "shop", status=2).stderr
     migrate(shop, "alter schema raw rename to lake")
     assert shop.mail("bi", "raw.customers") == hashed(MAIL)
+
+
+def test_the_comment_for_a_pull_request_says_who_gains_and_loses_what(shop):
+    shop.owner.rows('create role "@all`<b>" login')
+    shop.apply()
+    assert shop.run("plan", "shop", "--markdown").stdout.startswith("**bokashi plan:** `no changes to ")
+    shop.roles["pii_dev"]["members"] = []
+    shop.roles["bi"]["members"] = ["@all`<b>"]
+    shop.roles["pii"]["on_request"] = {"from": ["dev"], "max": "1h"}
+    _, *parts = shop.run("plan", "shop", "--markdown", "--check", status=1).stdout.split("\n\n")
+    sections = dict(zip(parts[::2], parts[1::2], strict=True))
+    assert list(sections)[:3] == ["**Gains**", "**May be elevated, or approve**", "**Loses**"]
+    assert sections["**Gains**"].startswith("- `@all<b>: no access -> strong in raw.customers`\n")
+    assert "- `alice: raw -> no access in raw.customers`" in sections["**Loses**"]

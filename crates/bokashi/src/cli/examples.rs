@@ -14,6 +14,7 @@ const EXAMPLES: &[&str] = &[
     "copy trino://etl@trino.example.com/pg/shop trino://etl@trino.example.com/lake/shop_dev",
     "plan prod",
     "plan prod --check",
+    "plan prod --markdown",
     "apply prod",
     "apply prod --yes --migrate 042_widen_mail.sql",
     "apply snowflake://my_connection/PRD_APP --yes",

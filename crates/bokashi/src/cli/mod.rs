@@ -16,6 +16,7 @@ mod load;
 mod output;
 mod page;
 mod plan;
+mod plan_comment;
 mod prompt;
 mod reading;
 mod scan;

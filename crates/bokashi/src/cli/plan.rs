@@ -11,6 +11,8 @@ use super::output::{Outcome, counted, section};
 use bokashi_jobs::Stopped;
 use bokashi_jobs::live::plan::{ChangeReport, Report, Request, Shifts, plan};
 
+pub const GAINS: &str = "  [gains]";
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A postgres:// or snowflake:// URL, or a target's name
@@ -21,6 +23,9 @@ pub struct Arguments {
     /// Print only the SQL, as a script
     #[arg(long)]
     sql: bool,
+    /// Print who gains and loses what, as a comment for a pull request
+    #[arg(long, conflicts_with = "sql")]
+    markdown: bool,
     /// Show what `apply --adopt` would do
     #[arg(long)]
     adopt: bool,
@@ -42,12 +47,17 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
         is_script: arguments.sql,
     };
     let report = plan(&project, &request, &mut context.problems)?;
+    let warnings = std::mem::take(&mut context.problems).into_vec();
+    context.problems.extend(warnings.clone());
+    if arguments.check && !report.changes.is_empty() {
+        context.problems.add(Code::Drift.error("the database does not match the policy").help("run `bokashi apply`"));
+    }
+    if arguments.markdown {
+        return Ok(Outcome::new(super::plan_comment::markdown(&report, &warnings), &report));
+    }
     if report.changes.is_empty() {
         let comment = if arguments.sql { "-- " } else { "" };
         return Ok(Outcome::new(format!("{comment}{}", no_changes(&report, arguments.revoke_only)), &report));
-    }
-    if arguments.check {
-        context.problems.add(Code::Drift.error("the database does not match the policy").help("run `bokashi apply`"));
     }
     let sql = report.sql.iter().map(|statement| format!("{statement};\n")).collect::<String>();
     if arguments.sql {
@@ -65,9 +75,12 @@ pub fn no_changes(report: &Report, revokes_only: bool) -> String {
 
 pub fn diff(report: &Report) -> String {
     let changes = report.changes.iter().flat_map(lines).map(|line| printable(&line)).collect::<Vec<_>>().join("\n");
-    let breaks = report.breaks.iter().map(|it| format!("for {}: {}", some_of(&Vec::from_iter(&it.who)), it.message));
-    let breaks = section("What will stop working", breaks);
+    let breaks = section("What will stop working", breakage_lines(report));
     Vec::from_iter([changes].into_iter().chain(who_gains(&report.shifts)).chain(breaks)).join("\n\n")
+}
+
+pub fn breakage_lines(report: &Report) -> impl Iterator<Item = String> {
+    report.breaks.iter().map(|it| format!("for {}: {}", some_of(&Vec::from_iter(&it.who)), it.message))
 }
 
 pub fn who_gains(shifts: &Shifts) -> impl Iterator<Item = String> {
@@ -95,7 +108,7 @@ fn shift(Shift { tables, from, to, widens, columns }: &Shift) -> String {
         false => Vec::from_iter(columns.iter().map(|it| format!("{} {} -> {}", it.column, or_none(&it.from), it.to)))
             .join(", "),
     };
-    format!("{change} in {}{}", some_of(tables), if *widens { "  [gains]" } else { "" })
+    format!("{change} in {}{}", some_of(tables), if *widens { GAINS } else { "" })
 }
 
 fn some_of(names: &[impl AsRef<str>]) -> String {

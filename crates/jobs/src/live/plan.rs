@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use bokashi_access::{Breakage, Change, ColumnChange, EffectiveAccess, Membership, Plan, Shift, StaleSession};
+use bokashi_access::{Breakage, Carried, Change, ColumnChange, EffectiveAccess, Membership, Plan, Shift, StaleSession};
 use bokashi_connector::live::key_in_script;
 use bokashi_connector::trail::Deed;
 use bokashi_policy::{Code, Problem, Severity};
@@ -46,6 +46,9 @@ pub struct ChangeReport {
     pub description: String,
     pub widens: bool,
     pub weakens: bool,
+    /// Whether it lets a role ask for another, or approve that.
+    #[serde(skip)]
+    pub lets_elevate: bool,
     pub columns: Vec<ColumnChange>,
 }
 
@@ -102,6 +105,8 @@ impl Report {
             description: describe(change, plan),
             widens: change.widens(),
             weakens: change.weakens(),
+            lets_elevate: matches!(change, Change::AddMember { membership, .. } if plan.wanted.carriers.get(&membership.role)
+                .is_some_and(|it| matches!(it.gives, Carried::Request { .. } | Carried::Approval { .. }))),
             columns: change.columns().into(),
         };
         Ok(Report {

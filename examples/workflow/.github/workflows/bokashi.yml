@@ -9,6 +9,7 @@ on:
 
 permissions:
   contents: read
+  pull-requests: write # for the plan's comment
 
 # A check waits for nothing, and two nightly runs take turns.
 concurrency: ${{ github.event.pull_request.number || 'nightly' }}
@@ -49,7 +50,15 @@ jobs:
         run: |
           bokashi dbt package transform/bokashi --place prd
           bokashi check prd
+          bokashi plan prd --markdown > plan.md
           bokashi plan prd --check
+      - name: Say who gains and loses what
+        if: ${{ !cancelled() && github.event.pull_request && hashFiles('plan.md') != '' }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: |
+          if [ -s plan.md ]; then gh pr comment "$NUMBER" --body-file plan.md --edit-last --create-if-none; fi
 
       - name: Load, build and verify production
         if: github.event_name != 'pull_request'
