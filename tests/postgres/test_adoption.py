@@ -126,3 +126,33 @@ def test_the_comment_for_a_pull_request_says_who_gains_and_loses_what(shop):
     assert list(sections)[:3] == ["**Gains**", "**May be elevated, or approve**", "**Loses**"]
     assert sections["**Gains**"].startswith("- `@all<b>: no access -> strong in raw.customers`\n")
     assert "- `alice: raw -> no access in raw.customers`" in sections["**Loses**"]
+
+
+def test_remove_leaves_the_grants_and_roles_as_they_were_found(used):
+    used.owner.rows("""alter default privileges in schema raw grant select on tables to dash;
+        set role dash; grant select (id) on raw.customers to boss""")
+    rights = """select array(select distinct concat_ws(' ', name, grantee::regrole, privilege_type, is_grantable) from (
+        select relname::text, relacl from pg_class where relnamespace = 'raw'::regnamespace
+        union all select attname, attacl from pg_attribute union all select nspname, nspacl from pg_namespace where nspname = 'raw'
+        union all select 'future', defaclacl from pg_default_acl union all select datname, datacl from pg_database
+        ) as lists(name, acl), aclexplode(nullif(acl, '{}')) where grantee not in (0, 'keeper'::regrole) order by 1)"""
+    before = used.admin.values(rights), used.role_names()
+    used.roles["few"] = {"read": ["raw.*"], "rows": {"raw.*": "id = 1"}, "members": ["boss"]}
+    used.roles["pii"] = {"tier": "raw", "on_request": {"from": ["few"], "max": "1h"}}
+    used.policy.update(masked_schemas={"raw": "marts"}, loads={"orders": {"table": "raw.orders", "key": ["id"]}})
+    used.apply()
+    used.roles["dash"]["read"] = ["raw.orders"]
+    used.apply()
+    used.owner.rows("create view public.mine as table marts.orders")
+    assert "`marts.orders`" in used.run("remove", "shop", "--yes", status=2).stderr
+    used.owner.rows("drop view public.mine")
+    assert "give INSERT on raw.orders back to dash" in used.run("remove", "shop", answer="n\n", status=2).stderr
+    used.run("remove", "shop", "--yes")
+    assert (used.admin.values(rights), used.role_names()) == before
+    assert (used.mail("boss", "reports.mails"), used.admin.values("select count(*) from pg_db_role_setting")) == (
+        MAIL,
+        [0],
+    )
+    schemas = used.admin.values("select nspname from pg_namespace where nspname ~ 'bokashi|marts' order by 1")
+    assert schemas == ["bokashi", "bokashi_audit", "bokashi_loads"]
+    assert "governs nothing" in used.run("remove", "shop").stdout

@@ -5,8 +5,8 @@ use std::fmt;
 
 use crate::mask_policies::adopted;
 use crate::{
-    Carrier, ColumnChange, ColumnMove, Descriptions, GrantOptions, GrantScope, MaskFunction, Membership, Model, Object,
-    Path, PolicyChange, Record, Routine, Store, StoreKind, shown,
+    Carrier, ColumnChange, ColumnMove, Descriptions, FormerGrant, GrantOptions, GrantScope, MaskFunction, Membership,
+    Model, Object, Path, PolicyChange, Record, Routine, Store, StoreKind, shown,
 };
 use bokashi_policy::listed;
 
@@ -83,6 +83,7 @@ pub enum Change {
         grantees: Vec<String>,
         is_new: bool,
     },
+    GiveBack(FormerGrant),
     SetOwner {
         relation: Path,
         owner: String,
@@ -171,7 +172,7 @@ impl Change {
             Change::MarkSchema { .. } => "record",
             Change::Describe { .. } => "describe",
             Change::SetSearchPath { .. } => "set_search_path",
-            Change::Grant { .. } => "grant",
+            Change::Grant { .. } | Change::GiveBack(_) => "grant",
             Change::SetOwner { .. } => "set_owner",
             Change::AddMember { .. } => "add_member",
             Change::DropRole(_) => "drop_role",
@@ -232,7 +233,7 @@ impl Change {
             Change::SetRoutine { has_wider_scope, columns, .. } => {
                 *has_wider_scope || columns.iter().any(ColumnChange::widens)
             }
-            Change::UnguardSchema { .. } => true,
+            Change::UnguardSchema { .. } | Change::GiveBack(_) => true,
             _ => self.weakens(),
         }
     }
@@ -284,6 +285,14 @@ impl fmt::Display for Change {
             }
             Change::Grant { object, privileges, reach, grantees, .. } => {
                 write!(f, "grant {} on {object} to {}", rights(privileges, reach), names(grantees))
+            }
+            Change::GiveBack(FormerGrant { object, grantee, privilege, reach, .. }) => {
+                write!(
+                    f,
+                    "give {} on {object} back to {}",
+                    rights(std::slice::from_ref(privilege), reach),
+                    shown(grantee)
+                )
             }
             Change::DropMasks { view, exposed } if exposed.is_empty() => write!(f, "drop the masked view {view}"),
             Change::DropMasks { view, exposed } => {

@@ -38,6 +38,7 @@ mod rules;
 mod search_path;
 mod sight;
 mod state;
+mod takeover;
 mod view_schemas;
 mod wanted;
 
@@ -70,3 +71,4 @@ pub use rules::Bound;
 pub use search_path::SearchPath;
 pub use sight::Sight;
 pub use state::*;
+pub use takeover::FormerGrant;

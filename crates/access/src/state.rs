@@ -109,7 +109,8 @@ pub struct GrantOptions {
     pub is_irregular: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Object {
     Database(String),
     Schema(String),
@@ -143,7 +144,7 @@ pub enum Object {
 pub type Acl = BTreeMap<(String, String), (GrantScope, GrantOptions)>;
 
 /// How much of an object a privilege covers.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct GrantScope {
     pub is_whole: bool,
     pub columns: BTreeSet<String>,

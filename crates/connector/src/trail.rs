@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 /// It holds names and counts, and never a cell's value or a secret.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Deed {
-    /// `apply`, `elevation`, `load`, `copy`, `key` or `read`.
+    /// `apply`, `remove`, `elevation`, `load`, `copy`, `key` or `read`.
     pub kind: String,
     pub summary: String,
     pub detail: Json,

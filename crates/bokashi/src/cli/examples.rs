@@ -26,6 +26,7 @@ const EXAMPLES: &[&str] = &[
     "elevate postgres://sam@db.example.com/shop --approve 7",
     "audit prod --since 7d",
     "audit prod --csv --log postgresql.csv",
+    "remove prod",
     "load optout prod",
     "load optout prod No.1_april.xlsx --dry-run",
     "serve prod --port 8080",

@@ -19,6 +19,7 @@ mod plan;
 mod plan_comment;
 mod prompt;
 mod reading;
+mod remove;
 mod scan;
 mod serve;
 mod sql;
@@ -74,6 +75,8 @@ enum Command {
     Elevate(elevate::Arguments),
     /// Show who changed access, was elevated, loaded, copied or touched the key
     Audit(audit::Arguments),
+    /// Take bokashi out of a database, and give back the grants that `apply` took
+    Remove(remove::Arguments),
     /// Merge files into a table, and keep its masks and grants
     Load(load::Arguments),
     /// Serve a page on which operators run their loads
@@ -108,7 +111,7 @@ impl Command {
     fn writes(&self) -> bool {
         match self {
             Command::Init(_) | Command::Copy(_) | Command::Apply(_) | Command::Load(_) => true,
-            Command::Fake(_) | Command::Dbt(_) => true,
+            Command::Fake(_) | Command::Dbt(_) | Command::Remove(_) => true,
             Command::Key(key::Arguments::Init(_) | key::Arguments::Rotate { .. }) => true,
             Command::Elevate(arguments) => !arguments.list,
             Command::Scan(arguments) => arguments.write,
@@ -183,6 +186,7 @@ pub fn run() -> ExitCode {
         Command::Access(arguments) => access::run(arguments, &mut context),
         Command::Elevate(arguments) => elevate::run(arguments, &mut context),
         Command::Audit(arguments) => audit::run(arguments, &mut context),
+        Command::Remove(arguments) => remove::run(arguments, &mut context),
         Command::Load(arguments) => load::run(arguments, &mut context),
         Command::Serve(arguments) => serve::run(arguments, &mut context),
         Command::Fake(arguments) => fake::run(arguments, &mut context),

@@ -23,7 +23,7 @@ pub struct AccessPlan<'s> {
     pub(super) is_whole: bool,
     views: BTreeMap<Path, View>,
     /// What the plan has to leave. It holds only if nothing else is wrong.
-    leftovers: Vec<Problem>,
+    pub(super) leftovers: Vec<Problem>,
     has_all_objects: bool,
 }
 

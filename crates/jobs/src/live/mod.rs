@@ -7,6 +7,7 @@ pub mod audit;
 pub mod elevate;
 pub mod key;
 pub mod plan;
+pub mod remove;
 mod revoke;
 pub mod sources;
 pub mod verify;

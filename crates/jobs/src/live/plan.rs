@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use bokashi_access::{Breakage, Carried, Change, ColumnChange, EffectiveAccess, Membership, Plan, Shift, StaleSession};
+use bokashi_access::{
+    Breakage, Carried, Change, ColumnChange, EffectiveAccess, FormerGrant, Membership, Plan, Shift, StaleSession,
+};
 use bokashi_connector::live::key_in_script;
 use bokashi_connector::trail::Deed;
 use bokashi_policy::{Code, Problem, Severity};
@@ -25,6 +27,8 @@ pub struct Report {
     pub shifts: Shifts,
     /// What was granted without bokashi, and will stop working.
     pub breaks: Vec<Breakage>,
+    #[serde(skip)]
+    former_grants: Vec<FormerGrant>,
     pub sql: Vec<String>,
     /// Those that may still have a role which their login has lost.
     pub sessions: Vec<StaleSession>,
@@ -117,6 +121,10 @@ impl Report {
                 true => Plan::breakages(&plan.model, &plan.wanted, &plan.observed, &plan.changes),
                 false => Vec::new(),
             },
+            former_grants: match plan.is_whole {
+                true => Plan::former_grants(&plan.model, &plan.wanted, &plan.observed),
+                false => Vec::new(),
+            },
             sql: plan.statements()?,
             sessions: plan.observed.lingering.clone(),
             ended_sessions: Vec::new(),
@@ -126,7 +134,7 @@ impl Report {
     pub(super) fn deed(&self, target: Option<&String>) -> Deed {
         let (count, widening) = (self.changes.len(), self.changes.iter().filter(|it| it.widens).count());
         let summary = format!("{count} {}, {widening} widening access", if count == 1 { "change" } else { "changes" });
-        let detail = json!({ "target": target, "version": env!("CARGO_PKG_VERSION"), "changes": self.changes, "logins": self.shifts.logins });
+        let detail = json!({ "target": target, "version": env!("CARGO_PKG_VERSION"), "changes": self.changes, "logins": self.shifts.logins, "former_grants": self.former_grants });
         Deed::new("apply", summary, detail)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_access::{Change, GrantOptions, GrantScope, Membership, Object, Observed, Path, Record};
+use bokashi_access::{Change, FormerGrant, GrantOptions, GrantScope, Membership, Object, Observed, Path, Record};
 use bokashi_policy::{Code, Problem, listed};
 
 use super::{LONGEST_NAME, Snapshot, functions, marks, path_sql};
@@ -100,6 +100,14 @@ impl Snapshot<'_> {
             Change::Grant { object, privileges, reach, grantees, .. } => {
                 vec![format!("{} to {}", rights("grant", object, privileges, reach), names(grantees))]
             }
+            Change::GiveBack(FormerGrant { object, grantee, privilege, reach, may_pass_on }) => {
+                let option = if *may_pass_on { " with grant option" } else { "" };
+                vec![format!(
+                    "{} to {}{option}",
+                    rights("grant", object, std::slice::from_ref(privilege), reach),
+                    ident(grantee)
+                )]
+            }
             Change::Revoke { object, privileges, reach, grantees, terms } => {
                 let cascade = if terms.is_irregular { " cascade" } else { "" };
                 let revoke =
@@ -173,7 +181,7 @@ impl Snapshot<'_> {
                         Code::RoleConflict.error(format!("the schema `{name}` exists, and bokashi did not create it"));
                     problems.push(problem.help("rename it: the masked views need that name"));
                 }
-                Change::Grant { object, .. } => needs_owner(object),
+                Change::Grant { object, .. } | Change::GiveBack(FormerGrant { object, .. }) => needs_owner(object),
                 Change::Revoke { object, terms, .. } => {
                     problems.extend(foreign_grantors(change, terms, observed));
                     needs_owner(object);

@@ -90,6 +90,7 @@ impl Snapshot<'_> {
             Change::DropSchema(_)
             | Change::ReopenLoads(_)
             | Change::SetOwner { .. }
+            | Change::GiveBack(_)
             | Change::MarkSchema { .. }
             | Change::Describe { .. }
             | Change::SetSearchPath { .. }
