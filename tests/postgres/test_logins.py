@@ -6,7 +6,18 @@ import re
 
 import pytest
 from governed import DENIED, MAIL
-from random_roles import TABLES, TIERS, VALUES, draw_roles, expected, said
+from random_roles import (
+    ROWS,
+    TABLES,
+    TIERS,
+    VALUES,
+    draw_roles,
+    draw_teams,
+    expected,
+    expected_of_tag,
+    expected_rows,
+    said,
+)
 from support import hashed, module
 
 pytestmark = pytest.mark.every_version
@@ -94,6 +105,43 @@ def test_what_access_and_plan_say_of_a_login_is_what_it_reads(firm, seed):
                 planned = [[it["from"], it["to"]] for it in shifts.get(holder, []) if table in it["tables"]]
                 assert [it for it in planned if it[0] != it[1]] == [ends] * (ends[0] != ends[1]), case
                 before[holder, table] = tier
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(it, marks=pytest.mark.slow) for it in range(1, 12))])
+def test_random_policies_with_sees_rows_and_when_give_each_reader_what_they_say(firm, seed):
+    draw, logins = random.Random(seed), ["anna", "carol", "dora"]
+    firm.owner.rows("""create role dora login; create schema acl; create table acl.given as select 2 as id, 'anna' as login;
+        drop table raw.customers, raw.orders, raw.leads, hr.staff""")
+    with firm.owner.connect() as connection:
+        for table, key in zip(TABLES, ["primary key", "", "primary key"], strict=True):
+            columns = f"id int {key}, region text, rep text, consent boolean, mail text, phone text"
+            connection.execute(f"create table {table} ({columns})")
+            connection.cursor().executemany(f"insert into {table} values (%s, %s, %s, %s, '{MAIL}', '090')", ROWS)
+    firm.tags["phone"] = {"weak": {"when": {"if": "consent", "then": "keep", "else": "redact"}}, "strong": "redact"}
+    firm.policy.update(columns={"*": {"*": "clear", "mail": "mail", "phone": "phone"}}, clear={})
+
+    def row(id, mail, phone):
+        is_kept = TIERS[phone] == "raw" or (TIERS[phone] == "weak" and ROWS[id - 1][3])
+        return [id, VALUES[mail], "090" if is_kept else TIERS[phone] and "***MASKED***"]
+
+    for _ in range(5):
+        roles = firm.policy["roles"] = draw_teams(draw, draw_roles(draw, ["r1", "r2", "r3", "r4", "r5"], [], logins))
+        firm.apply("--allow-widening")
+        report = firm.json("access", "shop")
+        held = {it: [name for name in roles if it in roles[name]["members"]] for it in logins}
+        held |= {name: [name] for name in roles}
+        for holder, table in [(holder, table) for holder in held for table in TABLES]:
+            mail, phone = (expected_of_tag(roles, held[holder], table, tag) for tag in ["mail", "phone"])
+            view, case = table.replace(".", "_masked."), (holder, table, roles)
+            assert not held[holder] or said(report, holder, table) == mail, case
+            if mail is None:
+                assert best_read(firm, holder, table) is None, case
+                continue
+            ids = expected_rows(roles, held[holder], table, holder)
+            seen = firm.ask(holder, f"select array(select json_build_array(id, mail, phone) from {view} order by id)")
+            assert seen == [row(id, mail, phone) for id in ids], case
+            assert len(ids) == len(ROWS) or firm.ask(holder, f"select count(*) from {table}") == DENIED, case
+        assert firm.findings("--strict") == set(), roles
 
 
 def test_an_external_role_that_would_not_inherit_its_tier_is_refused(firm):
