@@ -103,8 +103,8 @@ def test_what_only_looks_like_a_key_or_an_amount_is_masked(project, postgres):
 def test_logins_are_masked_among_codes_and_as_keys_and_a_few_make_no_reference(project, postgres):
     source = postgres.create("""create table users (id int primary key, username text unique, uuid uuid);
         create table tickets (id int, closer text, votes jsonb, cc jsonb); create table queues (mailbox_user text);
-        insert into users select n, 'zq' || translate(md5(n::text), '0123456789', 'ghijklmnop')::char(12), gen_random_uuid()
-            from generate_series(1, 90) n;
+        insert into users select n, 'zq' || translate(md5(n::text), '0123456789', 'ghijklmnop')::char(12),
+            gen_random_uuid() from generate_series(1, 90) n;
         insert into tickets select id, case when id = 7 then username else (array['auto', 'bot'])[id % 2 + 1] end,
             jsonb_build_object(username, true), jsonb_build_array(username || '@planted.org') from users;
         insert into queues select username from users where id <= 3""")
