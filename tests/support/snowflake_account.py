@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import tempfile
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,10 @@ TABLES = """
     insert into x_prd.raw.customers values (1, '見本 花子', 'hanako@example.jp', '1988-04-12', 'gold'),
         (2, '例示 太郎', 'taro@example.com', '1975-11-30', 'silver');
     insert into x_prd.raw.orders values (1, 1, 4200), (2, 2, 980.5)"""
+
+
+GROUPS = tomllib.loads((Path(__file__).parents[2] / "crates/snowflake/src/doctor/probes.toml").read_text())["groups"]
+PROBES = [probe for group in GROUPS for probe in group["probes"]]
 
 
 def spelt_out(text):
@@ -126,6 +131,8 @@ class Warehouse:
         self.sql(SETUP.format(user=f'"{account.user}"', warehouse=f'"{account.warehouse}"'))
         self.sql(POLICY_RIGHTS if edition == "enterprise" else "select 1")
         self.sql("create database x_gov; create schema x_gov.home", "x_keeper")
+        # As on an account where an earlier `apply` has run them, which spares each test their time.
+        self.note_probes([probe["name"] for probe in PROBES])
         self.load(TABLES)
         self.policy = {
             "snowflake": {"home": "x_gov.home", "edition": edition},
@@ -148,6 +155,10 @@ class Warehouse:
         }
         self.roles, self.tags = self.policy["roles"], self.policy["tags"]
         self.columns, self.clear = self.policy["columns"], self.policy["clear"]
+
+    def note_probes(self, passed):
+        mark = f"bokashi probes passed: {json.dumps(passed)}"
+        self.sql(f"create or replace schema x_gov.home_private comment = '{mark}'", "x_keeper")
 
     def url(self, path):
         return f"snowflake://{self.account.name}/{path}"

@@ -26,6 +26,7 @@ def syntax_errors(dialect, sql):
 UNCHECKED = re.compile(
     r"alter tag \S+ set masking policy |drop masking policy |(grant|revoke) apply on tag |comment on role "
     r'|show grants on (function|procedure|stage) |use secondary roles "|show (imported keys|tags|user procedures) in '
+    r"|show inherited grants |show user procedures like |revoke inherited |grant role \S+ to user \S+ until "
 )
 # It lacks this clause and bound values too, but can check the rest of their statements.
 UNCHECKED_PARTS = {r" exempt_other_policies = true$": "", r"\(\?\)": "('bound')"}

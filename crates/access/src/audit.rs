@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     Finding, FindingKind, GrantScope, Kind, Membership, Model, Object, Observed, PUBLIC, Principal, Privileged,
-    Relation, RoleGraph, SELECT, State, USAGE, shown,
+    Relation, RoleGraph, RoutineScope, SELECT, State, USAGE, shown,
 };
 use bokashi_policy::{Class, ColumnId, LinkKind, Tier, listed, scalar};
 
@@ -91,6 +91,7 @@ impl Audit {
             auditor.grants();
             auditor.default_privileges(&personal);
             auditor.built_in_readers(&personal);
+            auditor.query_history();
         }
         if !model.filtered.is_empty() {
             auditor.audit.findings.extend(model.ways_round_rows(wanted, observed));
@@ -308,12 +309,17 @@ impl<'a> Auditor<'a> {
             |schema: &String| personal.iter().any(|&it| self.model.inventory.relations[it].path.schema == *schema);
         let objects = self.observed.state.grants.keys();
         let future = objects.filter(|it| matches!(it, Object::FutureTables { .. } | Object::Future { .. }));
-        let is_at_risk = |schema: &String| {
-            (self.model.schemas.contains(schema) || holds_personal(schema))
-                && !self.observed.state.guarded().any(|it| it == schema)
+        let is_at_risk = |object: &&Object| {
+            // No guard reaches these.
+            let is_bare =
+                matches!(object, Object::Future { kind, .. } if ["external tables", "event tables"].contains(&&**kind));
+            let is_open = |schema: &String| {
+                (self.model.schemas.contains(schema) || holds_personal(schema))
+                    && (is_bare || !self.observed.state.guarded().any(|it| it == schema))
+            };
+            object.schema().map_or_else(|| self.model.inventory.schemas.iter().any(is_open), is_open)
         };
-        let is_any_at_risk = self.model.inventory.schemas.iter().any(is_at_risk);
-        let at_risk: Vec<&Object> = future.filter(|it| it.schema().map_or(is_any_at_risk, is_at_risk)).collect();
+        let at_risk: Vec<&Object> = future.filter(is_at_risk).collect();
         for object in at_risk {
             for (grantee, _) in self.holding(object, SELECT) {
                 let is_there = |it: &&usize| {
@@ -385,9 +391,35 @@ impl<'a> Auditor<'a> {
                 let message = format!(
                     "`{}` may run the {} `{path}`, which reads as `{owner}`",
                     shown(role),
-                    self.model.setting.platform.routine
+                    routine.kind.as_deref().unwrap_or("SECURITY DEFINER function")
                 );
                 self.add(FindingKind::Function, role, path, message);
+            }
+        }
+    }
+
+    /// A warehouse's history shows how many rows a load inserted, which confirms a guess at a masked value.
+    fn query_history(&mut self) {
+        let (wanted, observed) = (self.wanted, self.observed);
+        let loads = wanted
+            .routines
+            .iter()
+            .filter(|(_, it)| matches!(it.scope, RoutineScope::Load { has_owner_s_rights: true, .. }));
+        let acls = loads.filter_map(|(path, _)| wanted.grants.get(&Object::Procedure(path.clone())));
+        let operators = self.actual.holders(acls.flat_map(|acl| acl.keys().map(|(grantee, _)| grantee.as_str())));
+        let all = observed.state.grants.keys().chain(observed.owners.keys());
+        for warehouse in BTreeSet::from_iter(all.filter(|it| matches!(it, Object::Warehouse(_)))) {
+            let granted =
+                ["MONITOR", "OPERATE"].into_iter().flat_map(|it| self.holding(warehouse, it)).map(|(it, _)| it);
+            let watchers = self.actual.holders(granted.chain(observed.owners.get(warehouse).map(String::as_str)));
+            let watching = operators.iter().filter(|it| watchers.contains(*it) || watchers.contains(PUBLIC));
+            for role in
+                Vec::from_iter(watching.copied().filter(|it| !self.entitled.contains(it) && !self.is_keeper(it)))
+            {
+                let message = format!(
+                    "`{role}` runs loads, and may monitor the {warehouse}, whose history says how many rows each inserted"
+                );
+                self.add(FindingKind::QueryHistory, role, warehouse, message);
             }
         }
     }

@@ -187,15 +187,21 @@ impl<'p> Model<'p> {
 
     /// Whoever holds one of them has the tier on the relation's columns with the tag, by `sees`.
     pub fn tag_carriers_on(&self, path: &Path, tag: TagId, tier: Tier) -> Vec<String> {
+        self.tag_carriers_among(self.scopes_on(path), tag, tier).into_iter().map(|(name, _)| name).collect()
+    }
+
+    /// Each with its scope, unless it is for every table.
+    pub fn tag_carriers_among<'s>(
+        &self,
+        scopes: impl Iterator<Item = &'s Scope<'p>>,
+        tag: TagId,
+        tier: Tier,
+    ) -> Vec<(String, Option<&'s Scope<'p>>)> {
         let lifts =
             self.roles.iter().any(|role| role.scope.is_none() && role.tiers().any(|it| it == (Some(tag), tier)));
-        let scoped = self.scopes_on(path).filter(|scope| scope.sees.contains(&(tag, tier))).map(Some);
-        lifts
-            .then_some(None)
-            .into_iter()
-            .chain(scoped)
-            .map(|scope| self.tier_carrier(Some(tag), tier, scope).0)
-            .collect()
+        let scoped = scopes.filter(|scope| scope.sees.contains(&(tag, tier))).map(Some);
+        let all = lifts.then_some(None).into_iter().chain(scoped);
+        all.map(|scope| (self.tier_carrier(Some(tag), tier, scope).0, scope)).collect()
     }
 
     /// With its name.
@@ -211,7 +217,7 @@ impl<'p> Model<'p> {
 
     /// One that changes with any of the `parts`.
     pub(crate) fn carrier_name(&self, kind: &str, parts: &[&str]) -> String {
-        format!("{}{kind}_{}", self.setting.tier_prefix, digits(&parts.join("\0")))
+        format!("{}{}_{}", self.setting.tier_prefix, (self.setting.platform.spell)(kind), digits(&parts.join("\0")))
     }
 
     pub(crate) fn name_of(&self, path: &Path) -> TableName {

@@ -6,7 +6,7 @@ use std::fmt;
 use crate::mask_policies::adopted;
 use crate::{
     Carrier, ColumnChange, ColumnMove, Descriptions, FormerGrant, GrantOptions, GrantScope, MaskFunction, Membership,
-    Model, Object, Path, PolicyChange, Record, Routine, Store, StoreKind, shown,
+    Model, Object, Path, PolicyChange, Record, Routine, RowFilter, Store, StoreKind, shown,
 };
 use bokashi_policy::listed;
 
@@ -118,6 +118,15 @@ pub enum Change {
         columns: Vec<ColumnChange>,
     },
     DropMaskPolicy(String),
+    SetRowPolicy(PolicyChange),
+    /// `old` is the policy that the table has.
+    SetRowFilter {
+        table: Path,
+        old: Option<String>,
+        new: Option<RowFilter>,
+        rows: RowChange,
+    },
+    DropRowPolicy(String),
     CreateStore(Path, Store),
     SetRoutine {
         path: Path,
@@ -141,7 +150,7 @@ pub enum MaskReason {
     Outdated,
 }
 
-/// What becomes of a masked view's row filters.
+/// What becomes of a relation's row filters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RowChange {
     Kept,
@@ -178,10 +187,11 @@ impl Change {
             Change::DropRole(_) => "drop_role",
             Change::SetGuard { .. } => "set_guard",
             Change::HideColumns { .. } => "hide",
-            Change::SetMaskPolicy(_) => "set_policy",
+            Change::SetMaskPolicy(_) | Change::SetRowPolicy(_) => "set_policy",
+            Change::SetRowFilter { .. } => "set_rows",
             Change::GuardSchema(_) => "guard_schema",
             Change::UnguardSchema { .. } => "unguard_schema",
-            Change::DropMaskPolicy(_) => "drop_policy",
+            Change::DropMaskPolicy(_) | Change::DropRowPolicy(_) => "drop_policy",
             Change::CreateStore(_, Store { kind: StoreKind::Stage, .. }) => "create_stage",
             Change::CreateStore(_, Store { kind: StoreKind::History, .. }) => "create_history",
             Change::SetRoutine { .. } | Change::ReopenLoads(_) => "set_procedure",
@@ -223,7 +233,9 @@ impl Change {
     pub fn widens(&self) -> bool {
         match self {
             Change::Grant { is_new, .. } | Change::AddMember { is_new, .. } => *is_new,
-            Change::SetMasks { rows: RowChange::Lifted, .. } => true,
+            Change::SetMasks { rows: RowChange::Lifted, .. } | Change::SetRowFilter { rows: RowChange::Lifted, .. } => {
+                true
+            }
             Change::SetMasks { reason, columns, .. } if *reason != MaskReason::Missing => {
                 columns.iter().any(ColumnChange::widens)
             }
@@ -256,7 +268,8 @@ impl Change {
             Change::SetMasks { reason, .. } if *reason != MaskReason::Missing => '~',
             Change::UnguardSchema { .. } | Change::DropMaskPolicy(_) | Change::DropRoutine { .. } => '-',
             Change::MarkSchema { .. } | Change::Describe { .. } | Change::SetSearchPath { .. } => '~',
-            Change::DropElevation => '-',
+            Change::DropElevation | Change::DropRowPolicy(_) => '-',
+            Change::SetRowFilter { .. } | Change::SetRowPolicy(PolicyChange { is_new: false, .. }) => '~',
             Change::HideColumns { .. } | Change::ReopenLoads(_) | Change::SetElevation { is_new: false, .. } => '~',
             Change::SetGuard { is_new: false, .. }
             | Change::SetMaskPolicy(PolicyChange { is_new: false, .. })
@@ -357,6 +370,13 @@ impl fmt::Display for Change {
             }
             Change::UnguardSchema { schema, .. } => write!(f, "stop hiding the unclassified columns of {schema}"),
             Change::DropMaskPolicy(name) => write!(f, "drop the masking policy {name}"),
+            Change::SetRowPolicy(PolicyChange { name, is_new, .. }) => {
+                write!(f, "{} the row access policy {name}", if *is_new { "create" } else { "restore" })
+            }
+            Change::SetRowFilter { table, new: None, .. } => write!(f, "show all the rows of {table}"),
+            Change::SetRowFilter { table, old: None, .. } => write!(f, "filter the rows of {table}"),
+            Change::SetRowFilter { table, .. } => write!(f, "update the row filters of {table}"),
+            Change::DropRowPolicy(name) => write!(f, "drop the row access policy {name}"),
             Change::CreateStore(_, store) => write!(f, "create {}", store.title),
             Change::SetRoutine { routine, is_new, .. } => {
                 write!(f, "{} {}, which {}", verb(is_new), routine.title, routine.job)

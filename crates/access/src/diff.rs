@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     Acl, Carried, Carrier, Change, ColumnChange, GrantOptions, GrantScope, LOAD_SCHEMA, LiveRole, MaskReason, Masking,
-    Membership, Model, Object, Observed, Path, Record, Relation, RoleGraph, RowChange, SELECT, State,
+    Membership, Model, Object, Observed, Path, Record, Relation, RoleGraph, RowChange, SELECT, State, USAGE,
 };
 use bokashi_policy::{Code, Problem, Tier, listed, parse_duration};
 
@@ -45,6 +45,10 @@ impl Plan {
         });
         let (replacing, added): (Vec<_>, Vec<_>) = diff.added_members().partition(|change| {
             matches!(change, Change::AddMember { membership, .. } if !replaced.is_empty() && diff.is_implied(membership))
+        });
+        // Likewise, whoever is to keep a table's rows has its carriers before a filter asks for them.
+        let (row_keepers, added): (Vec<_>, Vec<_>) = added.into_iter().partition(|change| {
+            matches!(change, Change::AddMember { membership, .. } if !model.setting.platform.is_atomic && diff.adds_no_rows(membership))
         });
         let mut warnings = Vec::new();
         changes.extend(revokes);
@@ -94,7 +98,7 @@ impl Plan {
             changes
                 .push(Change::SetElevation { definition: new.definition.clone(), is_new: actual.elevation.is_none() });
         }
-        changes.extend(masks);
+        changes.extend(row_keepers.into_iter().chain(masks));
         // A view that has to stay may still call them.
         let unused =
             actual.mask_functions.keys().filter(|it| kept.is_empty() && !wanted.mask_functions.contains_key(it));
@@ -168,7 +172,23 @@ impl<'a> Diff<'a> {
     pub fn removed_members(&self) -> Vec<Change> {
         let own = self.actual.memberships.iter().filter(|(it, _)| self.actual.roles.contains(&it.role));
         let unwanted = own.filter(|(it, terms)| terms.is_irregular || !self.wanted.memberships.contains_key(it));
-        unwanted.map(|(it, terms)| Change::RemoveMember { membership: it.clone(), terms: terms.clone() }).collect()
+        let unwanted = unwanted.map(|(it, terms)| (it, terms.clone()));
+        let lapsed = self.lapsed_grants().into_iter().map(|it| (it, GrantOptions::default()));
+        unwanted.chain(lapsed).map(|(it, terms)| Change::RemoveMember { membership: it.clone(), terms }).collect()
+    }
+
+    /// The timed grants of those who may no longer ask for them.
+    fn lapsed_grants(&self) -> Vec<&Membership> {
+        if self.observed.timed_grants.is_empty() {
+            return Vec::new();
+        }
+        let applied = RoleGraph::applied(self.wanted.memberships.keys(), self.observed);
+        let lapsed = self
+            .observed
+            .timed_grants
+            .iter()
+            .filter(|it| !applied.all(&it.membership.member).contains(&*it.requesters));
+        lapsed.map(|it| &it.membership).filter(|it| !self.wanted.memberships.contains_key(it)).collect()
     }
 
     /// The operator needs the rights of a role that it is to lose, until the rest is done.
@@ -219,14 +239,13 @@ impl<'a> Diff<'a> {
     /// Whether it gives rows, and only such as its member reads already.
     fn adds_no_rows(&self, Membership { role, member }: &Membership) -> bool {
         let held = self.holdings.all(member);
-        let is_covered = |(view, new): (&Path, &Masking)| {
-            let had = self.actual.masks.get(view).and_then(|old| old.checks.rows_of(&held));
-            had.is_none_or(|had| {
-                new.checks.rows.iter().all(|(text, carriers)| !carriers.contains(role) || had.contains(text))
-            })
+        let is_covered = |Relation { path, .. }: &Relation| {
+            let Some(new) = self.wanted.checks_on(self.model, path) else { return true };
+            let had = self.actual.checks_on(self.model, path).and_then(|old| old.rows_of(&held));
+            had.is_none_or(|had| new.rows.iter().all(|(text, carriers)| !carriers.contains(role) || had.contains(text)))
         };
         self.wanted.carriers.get(role).is_some_and(|it| matches!(it.gives, Carried::Rows { .. }))
-            && self.wanted.masks.iter().all(is_covered)
+            && self.model.inventory.relations.iter().all(is_covered)
     }
 
     /// Whether it gives a tier on every table to a role that is to have that tier on some.
@@ -250,7 +269,8 @@ impl<'a> Diff<'a> {
         let relations = self.model.inventory.relations.iter().enumerate();
         let views = BTreeMap::from_iter(relations.map(|(index, it)| (self.model.view_path(&it.path), index)));
         changes.extend(wanted.masks.iter().filter_map(|(view, new)| self.set_masks(view, *views.get(view)?, new)));
-        changes.extend(self.mask_policies().into_iter().chain(self.routines()));
+        let [filters, lifted] = self.row_policies();
+        changes.extend(filters.into_iter().chain(self.mask_policies()).chain(lifted).chain(self.routines()));
         let moved =
             wanted.scopes.iter().filter(|(object, ids)| actual.scopes.get(object).map_or("", String::as_str) != *ids);
         let moved = Vec::from_iter(moved.map(|(object, ids)| (object.clone(), ids.clone())));
@@ -312,7 +332,7 @@ impl<'a> Diff<'a> {
     }
 
     /// A column that gets another tag may keep its masks, and yet come to be one that some role `sees`.
-    fn opened_to_teams(&self, old: &Masking, new: &Masking) -> Vec<ColumnChange> {
+    pub fn opened_to_teams(&self, old: &Masking, new: &Masking) -> Vec<ColumnChange> {
         let opened = |(column, carriers): (&String, &BTreeSet<String>)| {
             let had = old.checks.sees.get(column);
             let mut gained = carriers.iter().filter(|it| had.is_none_or(|had| !had.contains(*it)));
@@ -339,6 +359,7 @@ impl<'a> Diff<'a> {
         match object {
             Object::Relation(path) if *path == self.observed.key || self.actual.masks.contains_key(path) => true,
             Object::Schema(schema) if self.actual.schemas.contains(schema) => true,
+            Object::Schema(schema) if self.observed.private_schema.as_ref() == Some(schema) => true,
             Object::Schema(schema) if *schema == self.observed.key.schema && self.is_key_for_dbt() => is_managed,
             // It is the home schema, which external roles may use for other databases.
             Object::Schema(schema) if *schema == self.observed.key.schema && is_own_role && has_home => true,
@@ -350,6 +371,21 @@ impl<'a> Diff<'a> {
             _ if is_own_role && !self.wanted.roles.contains(grantee) => true,
             _ => is_managed && self.governed.iter().any(|record| self.is_within(object, record)),
         }
+    }
+
+    /// An external role keeps the privileges that a policy could not give back, such as CREATE STAGE.
+    fn is_beyond_the_policy(&self, object: &Object, (grantee, privilege): &(String, String)) -> bool {
+        let (platform, privilege) = (self.model.setting.platform, privilege.as_str());
+        platform.has_other_privileges
+            && !self.actual.roles.contains(grantee)
+            && match object {
+                Object::Schema(schema) if self.model.inventory.schemas.contains(schema) => {
+                    privilege != USAGE && !platform.create.contains(&privilege)
+                }
+                Object::Relation(path) => *path != self.observed.key && !platform.table_privileges.contains(&privilege),
+                Object::Future { kind, .. } => !["tables", "views"].contains(&kind.as_str()),
+                _ => false,
+            }
     }
 
     /// In a schema that only a rule names, that is just what could show secrets.
@@ -387,7 +423,7 @@ impl<'a> Diff<'a> {
                 given.extend(wanted(key).map(|reach| (key, (reach.clone(), true))));
             }
             for (key, (held, terms)) in actual {
-                let is_governed = self.governs(object, &key.0);
+                let is_governed = self.governs(object, &key.0) && !self.is_beyond_the_policy(object, key);
                 let (take, give) = match wanted(key) {
                     Some(reach) if is_wiped => (None, Some(reach.clone())),
                     Some(reach) if is_governed => reconcile(held, terms, reach),

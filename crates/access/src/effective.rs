@@ -263,7 +263,7 @@ impl<'a> EffectiveAccess<'a> {
     fn rows(&self, side: &Side, held: &BTreeSet<&str>, relation: usize) -> Option<BTreeSet<String>> {
         let Diff { model, actual, .. } = self.diff;
         let described = &model.inventory.relations[relation];
-        let rows = side.state.masks.get(&model.view_path(&described.path))?.checks.rows_of(held)?;
+        let rows = side.state.checks_on(model, &described.path)?.rows_of(held)?;
         let table = Object::Relation(described.path.clone());
         let others =
             actual.grants.get(&table).into_iter().flatten().filter(|((it, _), _)| !self.diff.governs(&table, it));
@@ -273,6 +273,7 @@ impl<'a> EffectiveAccess<'a> {
                 && held.contains(grantee.as_str())
                 && (reach.is_whole || reach.columns.iter().any(|it| !described.row_ids.contains(it)))
         });
+        let reads_table = reads_table && side.state.filter_on(&described.path).is_none();
         (!reads_table && !held.contains(described.owner.as_str())).then_some(rows)
     }
 

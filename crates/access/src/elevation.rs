@@ -1,14 +1,14 @@
 //! Roles that a login has for a while.
 //!
-//! Nobody is made a member, since a membership cannot end by itself. A masked view asks whether its reader has a lease
-//! on a role that holds the carrier.
+//! Where a membership cannot end by itself, nobody is made a member. A masked view then asks whether its reader has a
+//! lease on a role that holds the carrier.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_policy::{Code, OnRequest, Problem, TablePattern};
 use serde::Serialize;
 
-use crate::{Carried, Carrier, LiveRole, Model, SELECT};
+use crate::{Carried, Carrier, LiveRole, Membership, Model, SELECT};
 
 /// On which a role may be had. Those who may ask, and those who may approve, each hold a carrier.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -18,6 +18,14 @@ pub struct Terms {
     pub seconds: u64,
     pub requesters: String,
     pub approvers: Option<String>,
+}
+
+/// A membership that a request gave, and that ends by itself.
+#[derive(Debug, Clone)]
+pub struct TimedGrant {
+    pub membership: Membership,
+    /// The carrier by which its member could ask. Whoever loses that loses the role.
+    pub requesters: String,
 }
 
 /// What an engine keeps so that logins can be elevated.
@@ -32,8 +40,7 @@ pub struct Elevation {
 impl<'p> Model<'p> {
     /// With their positions. A masked copy has nothing to lend.
     fn on_request(&self) -> impl Iterator<Item = (usize, &'p OnRequest)> {
-        let roles =
-            self.roles.iter().enumerate().filter(|_| self.setting.platform.has_fine_access && !self.is_masked_copy());
+        let roles = self.roles.iter().enumerate().filter(|_| !self.is_masked_copy());
         let roles = roles.filter_map(|(index, role)| Some((index, role.rules.on_request.as_ref()?)));
         roles.filter(|(index, _)| !self.requesters_of(*index).is_empty())
     }
@@ -78,7 +85,8 @@ impl<'p> Model<'p> {
 
     /// The carriers that a lease can give.
     pub fn lent_carriers(&self) -> BTreeSet<String> {
-        let held = BTreeSet::from_iter(self.on_request().flat_map(|(role, _)| &self.roles[role].lineage));
+        let leased = self.on_request().filter(|_| !self.setting.platform.has_timed_grants);
+        let held = BTreeSet::from_iter(leased.flat_map(|(role, _)| &self.roles[role].lineage));
         let carriers = held.into_iter().flat_map(|&role| self.own_carriers(role));
         carriers
             .filter(|(_, it)| matches!(it.gives, Carried::Tier { .. } | Carried::Rows { .. }))
@@ -93,7 +101,8 @@ impl<'p> Model<'p> {
             reads(*requester).any(|it| it.canonical() == pattern.canonical() || it.includes(pattern))
         };
         let requesters = self.requesters_of(role);
-        reads(role).filter(|pattern| !requesters.iter().all(|it| has(it, pattern))).collect()
+        let leased = reads(role).filter(|_| !self.setting.platform.has_timed_grants);
+        leased.filter(|pattern| !requesters.iter().all(|it| has(it, pattern))).collect()
     }
 
     /// The relations that those match.
@@ -116,7 +125,7 @@ impl<'p> Model<'p> {
                 .any(|lent| self.lent_relations(lent).any(|it| it == relation))
     }
 
-    /// Only what a masked view gives can end by itself.
+    /// Only what a masked view gives can end by itself on every engine.
     pub(crate) fn elevation_refusal(&self, index: usize) -> Option<Problem> {
         let LiveRole { key, rules, lineage, .. } = &self.roles[index];
         let (terms, requesters) = (rules.on_request.as_ref()?, self.requesters_of(index));
@@ -135,7 +144,7 @@ impl<'p> Model<'p> {
                 )
             } else if let Some(&held) = lineage.iter().find(does_more) {
                 (
-                    format!("`{}` does more than read, and a grant cannot end by itself", self.roles[held].key),
+                    format!("`{}` does more than read, and only reading can be lent", self.roles[held].key),
                     "keep to `tier`, `sees`, `read` and `rows`",
                 )
             } else {

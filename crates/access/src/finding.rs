@@ -28,6 +28,7 @@ pub enum FindingKind {
     DefaultPrivilege,
     ReadsEverything,
     Function,
+    QueryHistory,
     Member,
     Session,
     Privileged,
@@ -73,6 +74,7 @@ impl FindingKind {
             Self::DefaultPrivilege => "Leak through default privileges",
             Self::ReadsEverything => "Leak through a built-in role",
             Self::Function => "Possible leak through a function",
+            Self::QueryHistory => "Possible leak through query history",
             Self::Member => "Member that the policy lacks",
             Self::Session => "Session that may keep a revoked role",
             Self::Privileged => "Masked role that is above the masks",
@@ -100,6 +102,7 @@ impl FindingKind {
             Self::Function => {
                 "revoke it, or have it run with its caller's rights; if it is harmless, `verify --accept` it"
             }
+            Self::QueryHistory => "revoke MONITOR and OPERATE on it, or have the loads run on another warehouse",
             Self::Session => "end it with `bokashi apply --revoke-only --end-sessions`",
             Self::Privileged => "take that away, or give the role `tier: raw`",
             Self::Unmaskable => "`apply --adopt` replaces others' policies; else move the column to a table of its own",

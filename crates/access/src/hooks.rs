@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::carriers::digits;
 use crate::rights::names_schema;
 use crate::{
-    BuiltNode, Change, GrantOptions, GrantScope, Inventory, LiveRole, Model, Object, Observed, Path, READER, Relation,
-    Rights, SELECT, State, Strength, USAGE, WRITES,
+    BuiltNode, Change, GrantOptions, GrantScope, Inventory, LiveRole, Model, Object, Observed, Path, Relation, Rights,
+    RowPolicies, SELECT, State, Strength, USAGE, WRITES,
 };
 use bokashi_policy::{Class, Code, Pattern, Problem, Spanned, TablePattern, Tier, listed};
 
@@ -33,6 +33,9 @@ pub struct HookConfig {
     sees: BTreeMap<String, Vec<TagCarrier>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     rows: Vec<RowCarrier>,
+    /// Where filters sit on the tables: each one's schema, name, policy, and that policy's columns.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    row_policies: Vec<(String, String, String, Vec<String>)>,
     /// By their text.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     conditions: BTreeMap<String, Condition>,
@@ -137,6 +140,13 @@ impl HookConfig {
             || !self.rows.is_empty()
             || !self.conditions.is_empty()
             || self.roles.iter().flat_map(|role| &role.rules).any(|it| !it.tables.except.is_empty())
+    }
+
+    /// Hooks can set a policy again on what they rebuild, and can create none.
+    pub fn note_row_policies(&mut self, model: &Model, policies: &RowPolicies) {
+        let built =
+            model.inventory.expected().filter_map(|(path, _)| Some((path.clone(), policies.tables.get(path)?.clone())));
+        self.row_policies = built.map(|(path, it)| (path.schema, path.name, it.policy, it.columns)).collect();
     }
 
     /// A tag in a model's own YAML reaches the hooks through the package, and needs no `apply`.
@@ -282,6 +292,7 @@ impl Model<'_> {
             scopes: self.scopes.values().filter_map(|it| Some((it.id.clone(), self.hook_scope(it)?))).collect(),
             sees: self.tag_carriers(),
             rows: self.row_carriers(),
+            row_policies: Vec::new(),
             masked_schemas: policy
                 .masked_schemas
                 .iter()
@@ -384,11 +395,11 @@ impl Model<'_> {
         let described = |condition: &Predicate| {
             let columns =
                 condition.columns.iter().map(|it| Some(Pattern::parse(it).ok()?.regex())).collect::<Option<_>>()?;
-            let sql = self.condition_over(condition, &|at| Ok(format!("\u{1}{at}\u{1}")), READER).ok()?;
+            let sql = self.condition_over(condition, &|at| Ok(format!("\u{1}{at}\u{1}")), None).ok()?;
             Some((condition.text.clone(), Condition { columns, sql }))
         };
         let tiers = self.tiers();
-        let tags = self.policy.tags.iter().filter(|_| self.setting.platform.has_fine_access);
+        let tags = self.policy.tags.iter();
         let of_masks =
             tags.flat_map(|tag| tiers.iter().map(|&tier| &tag.mask(tier).value)).filter_map(|mask| match mask {
                 Mask::When { condition, .. } => Some(condition),

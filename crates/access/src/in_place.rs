@@ -105,6 +105,8 @@ impl Model<'_> {
         let sees_all = self.roles[role].lineage.iter().any(is_raw_there) || self.is_masked_copy();
         let are_hidden = self.masks_in_place() && !self.inventory.unguarded.contains(schema);
         let safe = all.iter().filter(|privilege| sees_all || (are_hidden && **privilege == SELECT));
-        safe.filter(|_| self.setting.platform.has_future_grants).copied().collect()
+        // A new table has no row filter.
+        let is_filtered = self.roles[role].lineage.iter().any(|&held| self.roles[held].has_conditions());
+        safe.filter(|_| self.setting.platform.has_future_grants && !is_filtered).copied().collect()
     }
 }

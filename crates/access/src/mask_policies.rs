@@ -33,7 +33,7 @@ pub struct MaskPolicy {
     pub body: String,
     pub comment: String,
     pub is_guard_s: bool,
-    /// How many columns it is set on, in any database.
+    /// How many columns or tables it is set on, in any database.
     pub uses: usize,
 }
 
@@ -91,7 +91,8 @@ impl Diff<'_> {
             return Vec::new();
         };
         let diff = PolicyDiff { diff: self, wanted, actual };
-        let set = wanted.policies.iter().filter_map(|(name, new)| diff.policy_change(name, new));
+        let set =
+            wanted.policies.iter().filter_map(|(name, new)| PolicyChange::of(name, actual.policies.get(name), new));
         let (of_guard, of_columns): (Vec<_>, Vec<_>) = set.partition(|it| it.policy.is_guard_s);
         let rewritten = BTreeSet::from_iter(of_columns.iter().filter(|it| it.has_new_body).map(|it| it.name.as_str()));
         let relations = self.model.inventory.relations.iter().enumerate();
@@ -119,9 +120,8 @@ fn hide(table: &Path, moves: &[ColumnMove], rewritten: &BTreeSet<&str>) -> Optio
     (!columns.is_empty()).then(|| Change::HideColumns { table: table.clone(), columns })
 }
 
-impl PolicyDiff<'_> {
-    fn policy_change(&self, name: &str, new: &MaskPolicy) -> Option<PolicyChange> {
-        let old = self.actual.policies.get(name);
+impl PolicyChange {
+    pub(crate) fn of(name: &str, old: Option<&MaskPolicy>, new: &MaskPolicy) -> Option<PolicyChange> {
         let change = PolicyChange {
             name: name.into(),
             policy: new.clone(),
@@ -131,7 +131,9 @@ impl PolicyDiff<'_> {
         };
         (change.is_new || change.has_new_body || change.has_new_comment).then_some(change)
     }
+}
 
+impl PolicyDiff<'_> {
     fn set_guard(&self, policies: Vec<PolicyChange>) -> Option<Change> {
         let (name, old) = (self.wanted.guard.as_ref()?.name.clone(), self.actual.guard.as_ref());
         let is_due = !policies.is_empty() || !old.is_some_and(|it| it.is_whole);
@@ -153,6 +155,7 @@ impl PolicyDiff<'_> {
         let mut columns = new.changes_from(&old, model.policy);
         if !model.inherits_masks(relation) {
             model.recall(relation, &self.diff.actual.record, (&old, &new), &mut columns);
+            columns.extend(self.opened_to_teams(relation, moves));
         }
         let moves = moves.iter().filter(|(old, new)| (&old.policy, &old.class) != (&new.policy, &new.class));
         let moves = Vec::from_iter(moves.cloned());
@@ -163,6 +166,18 @@ impl PolicyDiff<'_> {
             moves,
             columns,
         })
+    }
+
+    /// A column that gets another tag may keep its masks, and yet come to be one that some role `sees`.
+    fn opened_to_teams(&self, relation: usize, moves: &[ColumnMove]) -> Vec<ColumnChange> {
+        let retagged =
+            moves.iter().filter(|(old, new)| matches!(old.exposure, Exposure::Masked(_)) && old.class != new.class);
+        let masks = BTreeMap::from_iter(retagged.map(|(old, _)| (old.name.clone(), BTreeMap::new())));
+        if masks.is_empty() {
+            return Vec::new();
+        }
+        let new = Masking { checks: self.diff.model.reader_checks(relation), ..Masking::default() };
+        self.diff.opened_to_teams(&Masking { masks, ..Masking::default() }, &new)
     }
 
     /// As they are and as they will be.

@@ -94,10 +94,9 @@ impl<'p> Model<'p> {
             problems.extend(model.hold_earlier_rows());
             problems.extend((0..model.roles.len()).flat_map(|role| model.refusals(role)));
         }
-        if model.setting.platform.has_fine_access {
-            problems.extend(model.row_refusals());
-            problems.extend((0..model.roles.len()).filter_map(|role| model.elevation_refusal(role)));
-        } else if let Some(first) = policy.range_scans.first() {
+        problems.extend(model.row_refusals());
+        problems.extend((0..model.roles.len()).filter_map(|role| model.elevation_refusal(role)));
+        if let Some(first) = policy.range_scans.first().filter(|_| !model.setting.platform.views_bind_tables) {
             problems.push(
                 Code::Unsupported.error("`range_scans` is only for PostgreSQL").at(&first.span).help("remove it"),
             );
@@ -119,7 +118,7 @@ impl<'p> Model<'p> {
             let mut found = Vec::new();
             own_rights.push(Rights::own(role, &inventory, setting.platform.table_privileges, &mut found));
             misspelt.extend(found.iter().any(Problem::is_error).then_some(index));
-            problems.extend(found.into_iter().chain(setting.platform.refusals(role)));
+            problems.extend(found);
         }
         let inherit = |role: &LiveRole| {
             let mut rights = Rights::default();
@@ -201,7 +200,7 @@ impl<'p> Model<'p> {
     pub fn in_place(&self, role: usize, relation: usize) -> InPlace {
         let columns = 0..self.classes[relation].len();
         match self.rights[role].has(relation, SELECT) {
-            true if self.rows_of(&[role], relation).is_some() => InPlace::Nothing,
+            true if self.rows_of(&[role], relation).is_some() && !self.is_masked_in_place(relation) => InPlace::Nothing,
             true if self.is_raw_on(role, relation) || self.is_masked_copy() => InPlace::Whole,
             true if self.is_masked_in_place(relation) && !self.is_withheld(relation) => InPlace::Whole,
             true if !self.setting.platform.has_column_grants => InPlace::Nothing,

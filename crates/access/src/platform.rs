@@ -1,10 +1,10 @@
 //! The ways in which engines' access control differs.
 
-use crate::LiveRole;
-use bokashi_policy::{Code, Problem};
+use bokashi_mask::Dialect;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Platform {
+    pub dialect: Dialect,
     /// Whether masks sit on the tables themselves, and not in views beside them.
     pub masks_in_place: bool,
     pub view_schema_suffix: &'static str,
@@ -13,8 +13,10 @@ pub struct Platform {
     pub has_column_grants: bool,
     pub has_future_grants: bool,
     pub has_warehouses: bool,
-    /// Whether it has what goes beyond a tier on each table, such as `sees`.
-    pub has_fine_access: bool,
+    /// Whether a grant of a role can end by itself. If not, masked views ask for their reader's leases.
+    pub has_timed_grants: bool,
+    /// Whether its tables and schemas have privileges that a policy cannot name.
+    pub has_other_privileges: bool,
     /// Whether a failed `apply` is rolled back.
     pub is_atomic: bool,
     /// In bytes.
@@ -32,39 +34,21 @@ pub struct Platform {
     pub new_name: fn(&str) -> String,
     /// Stands before a user's name, where users and roles can share one.
     pub user_prefix: &'static str,
-    /// What it calls a routine that runs with its owner's rights.
-    pub routine: &'static str,
-}
-
-impl Platform {
-    /// The role's keys that this engine would not enforce.
-    pub(crate) fn refusals(&self, LiveRole { key, rules, .. }: &LiveRole) -> Vec<Problem> {
-        let used = [
-            ("sees", rules.sees.first().map(|it| &it.0.span)),
-            ("rows", rules.rows.first().map(|it| &it.tables.span)),
-            ("on_request", rules.on_request.as_ref().map(|it| &it.span)),
-            ("!", rules.excluded.first().map(|it| &it.span)),
-        ];
-        let refuse = |(name, span)| {
-            let problem =
-                Code::Unsupported.error(format!("the role `{key}` uses `{name}`, which only PostgreSQL enforces"));
-            Some(problem.at(span?).help("remove it, or limit the role with `targets`"))
-        };
-        used.into_iter().filter(|_| !self.has_fine_access).filter_map(refuse).collect()
-    }
 }
 
 /// Standard SQL's ways, which are PostgreSQL's.
 impl Default for Platform {
     fn default() -> Platform {
         Platform {
+            dialect: Dialect::Postgres,
             masks_in_place: false,
             view_schema_suffix: "_masked",
             views_bind_tables: true,
             has_column_grants: true,
             has_future_grants: false,
             has_warehouses: false,
-            has_fine_access: true,
+            has_timed_grants: false,
+            has_other_privileges: false,
             is_atomic: true,
             longest_name: 63,
             table_privileges: &[
@@ -83,7 +67,6 @@ impl Default for Platform {
             spell: str::to_owned,
             new_name: str::to_ascii_lowercase,
             user_prefix: "",
-            routine: "SECURITY DEFINER function",
         }
     }
 }

@@ -135,6 +135,7 @@ impl Revocations<'_> {
                 let is_raw = model.is_masked_copy() || model.may_reveal(role, relation, privilege);
                 let row_ids = &model.inventory.relations[relation].row_ids;
                 let shows_rows = model.rows_of(&[role], relation).is_some()
+                    && actual.filter_on(path).is_none()
                     && (reach.is_whole || reach.columns.iter().any(|it| !row_ids.contains(it)));
                 !rights.has(relation, privilege) || (shows_raw && !is_raw) || shows_rows
             }),

@@ -45,7 +45,7 @@ impl<'p> Rights<'p> {
             rights.expects.extend(expected.into_iter().filter(|_| privileges.contains(&SELECT)));
             for schema in inventory.schemas.iter().filter(|it| names_schema(&pattern.value, inventory, it)) {
                 rights.schemas.insert(schema.clone());
-                if pattern.value.table().is_catch_all() {
+                if pattern.value.has_all_of(&inventory.database, schema) {
                     rights.future.entry(schema.clone()).or_default().extend(privileges);
                 }
             }

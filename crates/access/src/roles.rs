@@ -34,6 +34,11 @@ impl<'p> LiveRole<'p> {
         self.tier == Some(Tier::RAW)
     }
 
+    /// Whether its own `rows` hold it to a part of some table.
+    pub(crate) fn has_conditions(&self) -> bool {
+        self.rules.rows.iter().any(|it| it.condition.is_some())
+    }
+
     /// Its own `tier`, and what it `sees` of single tags.
     pub(crate) fn tiers(&self) -> impl Iterator<Item = (Option<TagId>, Tier)> + use<'p> {
         let sees = self.rules.sees.iter().map(|(tag, tier)| (Some(tag.value), *tier));

@@ -5,7 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Carrier, Elevation, HookConfig, MaskPolicies, Masking, Path, Routine, Store, Strength};
+use crate::{
+    Carrier, Elevation, HookConfig, MaskPolicies, Masking, Path, Routine, RowPolicies, Store, Strength, TimedGrant,
+};
 
 /// The grantee that stands for everyone. No role can have this name.
 pub const PUBLIC: &str = "public";
@@ -32,6 +34,8 @@ pub struct State {
     pub mask_functions: BTreeMap<Path, MaskFunction>,
     /// `None` where the engine has none, or where they cannot be worked out and so stay as they are.
     pub mask_policies: Option<MaskPolicies>,
+    /// Likewise.
+    pub row_policies: Option<RowPolicies>,
     pub routines: BTreeMap<Path, Routine>,
     pub elevation: Option<Elevation>,
     /// The wanted ones.
@@ -161,6 +165,8 @@ pub struct Observed {
     pub uninherited: BTreeSet<Membership>,
     pub owners: BTreeMap<Object, String>,
     pub key: Path,
+    /// One of bokashi's own, on which nobody is to have a grant.
+    pub private_schema: Option<String>,
     pub routines: Vec<DefinerRoutine>,
     /// The schemas for masked views in which people have put objects of their own.
     pub shared_schemas: BTreeSet<String>,
@@ -175,6 +181,8 @@ pub struct Observed {
     pub search_paths: BTreeMap<String, crate::SearchPath>,
     /// Those who are elevated now.
     pub elevated: Vec<crate::Privileged>,
+    /// They are not among the memberships.
+    pub timed_grants: Vec<TimedGrant>,
     /// The sessions that were open when their login lost a role, and still are.
     pub lingering: Vec<StaleSession>,
 }
@@ -209,12 +217,14 @@ pub struct Principal {
     pub is_within_reach: bool,
 }
 
-/// A function that runs with its owner's rights.
+/// A function, or anything else that runs with its owner's rights.
 #[derive(Debug, Deserialize)]
 pub struct DefinerRoutine {
     pub path: Path,
     pub owner: String,
     pub runners: Vec<String>,
+    /// Such as `procedure`.
+    pub kind: Option<String>,
 }
 
 impl State {

@@ -68,6 +68,7 @@ impl Plan {
                 Object::FutureTables { schema, creator } => {
                     exists(creator) && schema.iter().all(|it| model.inventory.schemas.contains(it))
                 }
+                Object::Future { schema, .. } => schema.iter().all(|it| model.inventory.schemas.contains(it)),
                 Object::Schema(schema) if observed.state.schemas.contains(schema) => false,
                 Object::Relation(path) if observed.state.masks.contains_key(path) => false,
                 _ => observed.owners.contains_key(&object),

@@ -30,7 +30,7 @@ impl Model<'_> {
         let schemas = &self.inventory.schemas;
         let entries = self.policy.masked_schemas.iter().filter(|_| !self.is_masked_copy());
         let problems = entries.filter_map(|(tables, views)| {
-            let problem = if !self.setting.platform.has_fine_access {
+            let problem = if !self.setting.platform.views_bind_tables {
                 Code::Unsupported.error("`masked_schemas` is only for PostgreSQL").help("remove it")
             } else if schemas.contains(views) {
                 let problem =

@@ -10,7 +10,7 @@ use bokashi_policy::{Code, Policy, Problem};
 
 use crate::live::AccessControl;
 use crate::load::{LoadRequest, Loader, Portal};
-use crate::{NewTable, Sink, SinkOptions, Source, SourceOptions};
+use crate::{Checkup, NewTable, Sink, SinkOptions, Source, SourceOptions};
 
 /// Gives `None` for a place of another engine. A path is relative to the folder, which comes second.
 pub type Open = fn(&Path, &Path) -> Result<Option<Arc<dyn Connector>>, Problem>;
@@ -37,7 +37,7 @@ pub trait Connector: Any + Display + Send + Sync {
     }
 
     /// Adds a copy to the place's audit trail, if it has one.
-    fn record_copy(&self, _: &crate::trail::Deed) -> Result<(), Problem> {
+    fn record_copy(&self, _: &Policy, _: &crate::trail::Deed) -> Result<(), Problem> {
         Ok(())
     }
 
@@ -59,10 +59,13 @@ pub trait Connector: Any + Display + Send + Sync {
     }
 
     /// Where operators sign in with their own logins. The place's credentials are not used.
-    fn portal(&self) -> Result<Arc<dyn Portal>, Problem> {
-        Err(Code::Unsupported
-            .error("`serve` is for PostgreSQL")
-            .help("on Snowflake, operators call the load's procedure"))
+    fn portal(&self, _policy: &Policy, _role_prefix: &str) -> Result<Arc<dyn Portal>, Problem> {
+        Err(Code::Unsupported.error("`serve` is for PostgreSQL and Snowflake").help("run `bokashi load`"))
+    }
+
+    /// What `doctor` tries of this engine alone. An error means that nothing could be tried.
+    fn checkups(&self, _policy: &Policy) -> Result<Vec<Checkup>, Problem> {
+        Ok(Vec::new())
     }
 
     fn console(&self) -> Result<Box<dyn Console>, Problem> {

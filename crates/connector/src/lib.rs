@@ -8,6 +8,7 @@
 #![doc(hidden)]
 
 pub mod array;
+mod checkup;
 mod column_mask;
 mod connector;
 pub mod copy;
@@ -36,6 +37,7 @@ pub mod view_lineage;
 mod watch;
 
 pub use bokashi_scan::records_migrations;
+pub use checkup::{Checkup, CheckupResult};
 pub use column_mask::{ColumnMask, Columns, MaskMismatches, maskers};
 pub use connector::{Connector, Console, Engines, Open, real_path};
 pub use format::{Encoding, Format, ReadOptions, strip_extension};
@@ -46,7 +48,10 @@ pub use schema::{ColumnSchema, ForeignKey, TableSchema, UniqueKey, parents_first
 pub use sink::{
     Copied, Monitor, NewTable, Overwrite, Sink, SinkOptions, Target, Transfer, Written, table_exists, unsupported_keys,
 };
-pub use source::{Capabilities, Export, FileOrigin, Selection, Source, SourceOptions, Subsets, TableInfo, TableKind};
+pub use source::{
+    Capabilities, Export, FileOrigin, HuntedColumns, RowCounts, Selection, Source, SourceOptions, Subsets, TableInfo,
+    TableKind,
+};
 pub use survey::{Classify, Survey, mark_read, matching};
 pub use values::insert_values;
 pub use watch::{Watch, WatchedRows};

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use bokashi_access::{Change, Inventory, Masking, Model, Observed, Path, Platform, StaleSession, State};
+use bokashi_access::{Change, Finding, Inventory, Masking, Model, Observed, Path, Platform, StaleSession, State};
 use bokashi_mask::Key;
 use bokashi_policy::{Code, Problem, Tier};
 
 use crate::elevation::{ElevationRecord, ElevationRequest};
 use crate::prober::AccessProber;
-use crate::trail::{Deed, Trail};
+use crate::trail::{Deed, Read, Trail};
 use crate::{ColumnMask, MaskMismatches};
 
 /// A database whose roles, grants and live masks bokashi governs.
@@ -23,6 +23,8 @@ pub trait AccessControl {
         annotate: &mut dyn FnMut(&mut Inventory),
     ) -> Result<(Box<dyn Snapshot + '_>, Inventory, Observed), Problem>;
 
+    /// Has `read` ask about each table by itself, where it would trust a view of them all.
+    fn read_thoroughly(&self) {}
     /// How long a read waits for a lock, where reads take any.
     fn wait_for_locks(&self, _: Duration) -> Result<(), Problem> {
         Ok(())
@@ -36,6 +38,11 @@ pub trait AccessControl {
     fn begin(&self, lock_timeout: Duration) -> Result<(), Problem>;
     /// Likewise, but waits for no other run.
     fn begin_anyway(&self, lock_timeout: Duration) -> Result<(), Problem>;
+    /// Between `begin` and the first change, tries what the wanted state takes for granted of this server. A failure is
+    /// an error.
+    fn preflight(&self, _wanted: &State) -> Vec<Problem> {
+        Vec::new()
+    }
     /// Where the statements store a key, it is `key`, or else a drawn one.
     fn execute(&self, statements: &[String], key: Option<&Key>) -> Result<(), Problem>;
     /// Between `begin` and `commit`, runs the user's own script with the masked views out of its way. They are left
@@ -59,22 +66,18 @@ pub trait AccessControl {
     ) -> Result<Vec<StaleSession>, Problem>;
     fn end_session(&self, session: &StaleSession) -> Result<(), Problem>;
 
-    /// The statements that add to the trail, where the engine keeps one. They start it, if need be.
-    fn recording(&self, _: &Deed) -> Result<Vec<String>, Problem> {
-        Ok(Vec::new())
-    }
+    /// The statements that add to the trail. They start it, if need be.
+    fn recording(&self, deed: &Deed) -> Result<Vec<String>, Problem>;
     /// Runs those, between `begin` and `commit`. A failure leaves the other changes as they are.
-    fn record(&self, _: &Deed) -> Result<(), Problem> {
+    fn record(&self, deed: &Deed) -> Result<(), Problem>;
+    fn trail(&self) -> Result<Trail, Problem>;
+    /// Those that the engine itself has recorded from this time on, if its trail `has_reads`.
+    fn reads(&self, _since: &str, _found: &mut dyn FnMut(Read)) -> Result<(), Problem> {
         Ok(())
-    }
-    fn trail(&self) -> Result<Trail, Problem> {
-        Err(Code::Unsupported.error("the audit trail is kept only on PostgreSQL"))
     }
 
     /// As the connected login. Gives the requests that it concerns.
-    fn elevate(&self, _: ElevationRequest) -> Result<Vec<ElevationRecord>, Problem> {
-        Err(Code::Unsupported.error("`elevate` is for PostgreSQL"))
-    }
+    fn elevate(&self, request: ElevationRequest) -> Result<Vec<ElevationRecord>, Problem>;
 
     fn may_read_key(&self) -> Result<bool, Problem>;
     /// `None` if there is none, and an error if this role may not see it.
@@ -116,6 +119,10 @@ pub trait Snapshot: AccessProber {
         views: &BTreeMap<Path, View>,
         observed: &Observed,
     ) -> Result<Vec<String>, Problem>;
+    /// For `verify`: the roles to which a query's plan shows the key.
+    fn key_in_plans(&self, _: &Model) -> Result<Vec<Finding>, Problem> {
+        Ok(Vec::new())
+    }
     /// Why the connected role cannot make these changes.
     fn obstacles(&self, changes: &[Change], views: &BTreeMap<Path, View>, observed: &Observed) -> Vec<Problem>;
 }

@@ -1,5 +1,8 @@
 //! The tables of an open place. They go by their positions in its catalog.
 
+use std::any::Any;
+use std::collections::HashMap;
+
 use bokashi_access::ExistingRelation;
 use bokashi_mask::{Dialect, Key};
 use bokashi_policy::{Catalog, Extent, Policy, Problem, TablePattern};
@@ -62,6 +65,18 @@ pub trait Source {
         Ok(Vec::new())
     }
 
+    /// For a hunt in a `copy` of this engine: has the engine compare the two itself, so that reading all the rows of
+    /// either gives only a sample, and the values that they may share. `None` if it cannot.
+    /// Returns the number of rows of each table of either.
+    fn sift_with(&self, _copy: &dyn Source, _hunted: &[HuntedColumns]) -> Result<Option<[RowCounts; 2]>, Problem> {
+        Ok(None)
+    }
+
+    /// For the same engine's `sift_with`.
+    fn as_any(&self) -> Option<&dyn Any> {
+        None
+    }
+
     /// What lies in the place and is no table.
     fn skipped(&self) -> Vec<String> {
         Vec::new()
@@ -98,6 +113,17 @@ pub trait Source {
     ) -> Result<(Key, Option<Problem>), Problem> {
         key::agreed_or_drawn(given, None)
     }
+}
+
+/// By table.
+pub type RowCounts = HashMap<usize, u64>;
+
+/// The columns of one table whose values must be nowhere in a copy.
+pub struct HuntedColumns {
+    pub table: usize,
+    pub columns: Vec<usize>,
+    /// Those of a given and a family name, which count only together.
+    pub name_parts: Option<[usize; 2]>,
 }
 
 /// The masked rows of a plan's tables, which go by their order in the plan.

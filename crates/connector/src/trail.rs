@@ -31,6 +31,21 @@ pub struct Trail {
     pub is_unsealed: bool,
     /// Whether the server writes each read of a relation to its log.
     pub logs_reads: bool,
+    /// Whether the connected role can ask the engine itself for those.
+    pub has_reads: bool,
+    /// Why it cannot, if the engine records them.
+    pub without_reads: Option<String>,
+}
+
+/// One login's read of one relation.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Read {
+    /// Spelt as an event's.
+    pub at: String,
+    pub login: String,
+    pub table: String,
+    /// `None` if the engine does not say which.
+    pub columns: Option<Vec<String>>,
 }
 
 impl Deed {

@@ -85,7 +85,8 @@ impl<'a> Loader<'a> {
             _ => Session::reading(&address.path)?,
         };
         // A time without a zone is read as DuckDB's own client would read it.
-        session.execute("reset timezone")?;
+        let zone = rules.timezone.as_ref().map(|zone| format!("set timezone = {}", literal(zone)));
+        session.execute(zone.as_deref().unwrap_or("reset timezone"))?;
         let mut tables = Relation::all(&session)?;
         if let Some(mark) =
             tables.iter().filter_map(Relation::copy_mark).map(|mark| mark.provenance).find(|it| it.tier != "raw")

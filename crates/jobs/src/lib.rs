@@ -7,6 +7,7 @@ pub mod check;
 pub mod conform;
 pub mod copy;
 pub mod dbt;
+pub mod doctor;
 pub mod fake;
 mod key;
 pub mod live;

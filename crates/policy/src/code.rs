@@ -23,7 +23,7 @@ codes! {
     Unclassified UnclassifiedWaived UnmatchedName AmbiguousName IdleRule ConflictingRules InvalidTag DerivedColumn
     LooksPersonal PersonalName NotExamined
 
-    MaskMismatch WeakMask JsonPathMissed NotConformant InvalidKey KeyMismatch NoKey KeyReplaced
+    MaskMismatch WeakMask JsonPathMissed NotConformant CheckupFailed InvalidKey KeyMismatch NoKey KeyReplaced
 
     CannotRead CannotWrite MalformedFile NoTable TooLarge InvalidName InvalidValue AmbiguousValue ValueTooLong
     MissingValue MaskedValue DuplicateKey ConstraintViolated DoubtfulRow HeaderMismatch LeftOut MoreProblems

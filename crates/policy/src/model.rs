@@ -59,6 +59,10 @@ pub struct SnowflakeSettings {
     pub home: Option<[Ident; 2]>,
     /// That edition has no masking policies.
     pub is_standard: bool,
+    /// The schemas that may be governed although their new columns cannot be hidden.
+    pub unguarded: Vec<Ident>,
+    /// Those of `doctor` whose failure is not to stop `apply`.
+    pub waived_probes: Vec<String>,
 }
 
 /// A position in `Policy::tiers`. Smaller is more revealing.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bokashi_connector::live::AccessControl;
 use bokashi_connector::load::{LoadRequest, Loader, Portal};
 use bokashi_connector::trail::Deed;
-use bokashi_connector::{Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
+use bokashi_connector::{Checkup, Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
 use bokashi_policy::{Code, Policy, Problem};
 
 use crate::connect::{self, Conninfo};
@@ -58,7 +58,7 @@ impl Connector for Address {
         })
     }
 
-    fn record_copy(&self, deed: &Deed) -> Result<(), Problem> {
+    fn record_copy(&self, _: &Policy, deed: &Deed) -> Result<(), Problem> {
         live::record_if_kept(&self.info, deed)
     }
 
@@ -87,8 +87,18 @@ impl Connector for Address {
         Ok(Box::new(load::Loads::open(&self.info)?.into_loader(request.name, request.rules, request.is_dry)))
     }
 
-    fn portal(&self) -> Result<Arc<dyn Portal>, Problem> {
+    fn portal(&self, _: &Policy, _: &str) -> Result<Arc<dyn Portal>, Problem> {
         Ok(Arc::new(Conninfo::without_credentials(&self.url)?))
+    }
+
+    fn checkups(&self, _: &Policy) -> Result<Vec<Checkup>, Problem> {
+        let problem = source::check_pg_dump(connect::Session::open(&self.info)?.version).err();
+        Ok(vec![Checkup::of(
+            "pg_dump",
+            "pg_dump is here, and as new as the server",
+            "a copy to PostgreSQL or to a dump will stop",
+            problem,
+        )])
     }
 
     fn console(&self) -> Result<Box<dyn Console>, Problem> {

@@ -1,15 +1,14 @@
-//! The one schema of an account that holds bokashi's objects, and K in it.
+//! The home schema, which holds bokashi's objects, and the private one beside it.
 
 use std::collections::BTreeMap;
 
-use bokashi_mask::{Ident, Key};
+use bokashi_connector::marks::Mark;
 use bokashi_policy::{Code, Problem, SnowflakeSettings};
 use serde::Deserialize;
 
-use super::catalog::{Grant, PolicyMark, Table};
+use super::catalog::{Grant, Table};
 use super::connect::{Failure, Session};
-use super::{ident, literal, qualified};
-use bokashi_connector::marks::Mark;
+use super::{ident, qualified};
 
 pub(super) const CLASS_TAG: &str = "BOKASHI_CLASS";
 pub(super) const CLEAR: &str = "clear";
@@ -18,18 +17,19 @@ pub(super) const INHERITED: &str = "(as its tables)";
 pub(super) const GUARD_TAG: &str = "BOKASHI_GUARD_";
 /// On a table or a schema: the ids of the patterns whose tiers hold on it.
 pub(super) const SCOPES_TAG: &str = "BOKASHI_SCOPES";
-pub(super) const KEY_TABLE: &str = "KEY";
-/// It is secure, so that K shows in no query profile.
-const KEY_FUNCTION: &str = "BOKASHI_KEY";
-/// ENCRYPT draws its salt from a cryptographic library, which RANDOM does not.
-const DRAW: &str = "sha2(uuid_string() || hex_encode(encrypt(uuid_string(), uuid_string())), 256)";
-const DIGITS: &str = "0123456789abcdef";
+/// The kinds of object that bokashi makes there, as SHOW GRANTS has them, on which a grant would show a secret.
+const SENSITIVE: [&str; 5] = ["SCHEMA", "TABLE", "FUNCTION", "PROCEDURE", "STAGE"];
 
+#[derive(Clone)]
 pub(super) struct AdminSchema {
     /// Both are empty if the policy names none.
     pub database: String,
     pub schema: String,
+    /// Nobody has a privilege on it, so nobody can hide its objects behind temporary ones of their own.
+    pub private: String,
     pub is_standard: bool,
+    /// Whether masks will run only in bokashi's own session, and so can call the key's function in the home schema.
+    pub is_for_own_session: bool,
 }
 
 /// A row of SHOW.
@@ -43,11 +43,22 @@ pub(super) struct Named {
 impl AdminSchema {
     pub fn of(settings: &SnowflakeSettings) -> AdminSchema {
         let [database, schema] = settings.home.clone().map(|it| it.map(|part| part.in_snowflake())).unwrap_or_default();
-        AdminSchema { database, schema, is_standard: settings.is_standard }
+        AdminSchema {
+            private: format!("{schema}_PRIVATE"),
+            database,
+            schema,
+            is_standard: settings.is_standard,
+            is_for_own_session: false,
+        }
     }
 
     pub fn is(&self, database: &str, schema: &str) -> bool {
         (database, schema) == (&self.database, &self.schema)
+    }
+
+    /// Whether it is the home schema or the private one.
+    pub fn has(&self, database: &str, schema: &str) -> bool {
+        self.is(database, schema) || (database, schema) == (&self.database, &self.private)
     }
 
     pub fn is_own_tag(name: &str) -> bool {
@@ -62,17 +73,21 @@ impl AdminSchema {
         qualified([&self.database, &self.schema, name])
     }
 
-    pub fn key_function(&self) -> [Ident; 3] {
-        [&self.database, &self.schema, KEY_FUNCTION].map(Ident::exact)
+    pub fn private_sql(&self) -> String {
+        qualified([&*self.database, &self.private])
     }
 
-    pub fn key_call(&self) -> String {
-        format!("{}()", self.object(KEY_FUNCTION))
+    pub fn private_name(&self) -> String {
+        format!("{}.{}", self.database, self.private)
+    }
+
+    pub fn private_object(&self, name: &str) -> String {
+        qualified([&self.database, &self.private, name])
     }
 
     /// `kinds` is as SHOW has it, such as `tags`.
     pub fn list(&self, session: &Session, kinds: &str) -> Result<Vec<Named>, Failure> {
-        session.rows(&format!("show {kinds} in schema {}", self.sql()))
+        session.unpaged(&format!("show {kinds} in schema {}", self.sql()))
     }
 
     pub fn require_named(&self) -> Result<(), Problem> {
@@ -94,109 +109,80 @@ impl AdminSchema {
         })
     }
 
-    /// Those that `apply` created, for any database.
-    pub fn policies(&self, session: &Session) -> Result<BTreeMap<String, PolicyMark>, Failure> {
+    /// The `masking policies` or `row access policies` that `apply` created, for any database.
+    pub fn policies<M: Mark>(&self, session: &Session, kinds: &str) -> Result<BTreeMap<String, M>, Failure> {
         let listed = match self.schema.is_empty() || self.is_standard {
             true => Vec::new(),
-            false => self
-                .list(session, "masking policies")
-                .or_else(|it| if it.is_denied() { Ok(Vec::new()) } else { Err(it) })?,
+            false => self.list(session, kinds).or_else(Failure::or_none)?,
         };
-        Ok(listed.into_iter().filter_map(|it| Some((it.name, PolicyMark::read(it.comment.as_deref())?))).collect())
+        Ok(listed.into_iter().filter_map(|it| Some((it.name, M::read(it.comment.as_deref())?))).collect())
     }
 
-    pub fn has_key_table(&self, session: &Session) -> Result<bool, Failure> {
-        Ok(Table::list(session, &self.database, &self.schema)?.iter().any(|table| table.name == KEY_TABLE))
+    /// `None` if it is missing, or hidden from this role.
+    pub fn private_schema(&self, session: &Session) -> Result<Option<Named>, Failure> {
+        Ok(super::catalog::schemas(session, &self.database)?.into_iter().find(|it| it.name == self.private))
     }
 
-    /// It is made last, so it says that the key is whole.
-    pub fn has_key_function(&self, session: &Session) -> Result<bool, Failure> {
-        Ok(self.list(session, "user functions")?.iter().any(|function| function.name == KEY_FUNCTION))
+    /// Their names.
+    pub fn private_tables(&self, session: &Session) -> Result<Vec<String>, Failure> {
+        let tables = Table::list(session, &self.database, &self.private).or_else(Failure::or_none)?;
+        Ok(tables.into_iter().map(|it| it.name).collect())
     }
 
-    pub fn may_read_key(&self, session: &Session) -> Result<bool, Failure> {
-        match session.execute(&format!("explain select k from {}", self.object(KEY_TABLE))) {
-            Err(failure) if failure.is_denied() => Ok(!self.has_key_table(session)?),
-            answer => answer.map(|()| true),
-        }
+    /// The statement that it takes, if it is missing.
+    pub fn creating_private(&self, session: &Session) -> Result<Option<String>, Failure> {
+        Ok(self
+            .private_schema(session)?
+            .is_none()
+            .then(|| format!("create schema if not exists {}", self.private_sql())))
     }
 
-    pub fn stored_key(&self, session: &Session) -> Result<Option<Key>, Problem> {
-        if !self.has_key_table(session)? {
-            return Ok(None);
-        }
-        let within = |problem: Problem| problem.within(format!("the key table {self}.{KEY_TABLE}"));
-        let rows = session.cells(&format!("select k from {} limit 2", self.object(KEY_TABLE)));
-        let rows = rows.map_err(|failure| within(failure.into()))?;
-        let key = |digits: &str| Key::from_hex(digits).ok().filter(|key| key.expose() == digits);
-        match &rows[..] {
-            [] => Ok(None),
-            [row] if let Some(key) = row.0.first().and_then(|cell| key(cell.as_ref()?)) => Ok(Some(key)),
-            _ => Err(within(
-                Code::InvalidKey.error("it must hold one row of 64 lower-case hex digits").help("mend it by hand"),
-            )),
-        }
+    pub fn provide_private(&self, session: &Session) -> Result<(), Problem> {
+        let Some(statement) = self.creating_private(session)? else { return Ok(()) };
+        self.exposure(session)?.map_or(Ok(()), Err)?;
+        session.execute(&statement).map_err(|failure| match failure.is_denied() {
+            true => Code::PermissionDenied
+                .error(format!(
+                    "`{}` may not create {}, which is for the key and the audit trail",
+                    session.role,
+                    self.private_name()
+                ))
+                .help(format!(
+                    "grant create schema on database {} to role {}",
+                    ident(&self.database),
+                    ident(&session.role)
+                )),
+            false => failure.into(),
+        })
     }
 
-    /// Future grants would let others read a key as soon as it is there.
+    /// Future and inherited grants would open what bokashi makes as soon as it is there.
     pub fn exposure(&self, session: &Session) -> Result<Option<Problem>, Failure> {
         let mut grants: Vec<Grant> = session.rows(&format!("show future grants in schema {}", self.sql()))?;
         grants.extend(session.rows(&format!("show future grants in database {}", ident(&self.database)))?);
-        let open = grants.iter().find(|grant| ["TABLE", "FUNCTION"].contains(&grant.granted_on.as_str()));
-        Ok(open.map(|grant| {
+        grants.extend(
+            session.rows(&format!("show future grants in schema {}", self.private_sql())).or_else(Failure::or_none)?,
+        );
+        let inherited = Grant::inherited_in(session, &self.database)?.into_iter();
+        grants.extend(
+            inherited.filter(|it| it.inherited_schema().is_none_or(|schema| self.has(&self.database, &schema))),
+        );
+        let is_open = |it: &&Grant| SENSITIVE.contains(&it.granted_on.as_str()) && it.grantee() != session.role;
+        Ok(grants.iter().find(is_open).map(|grant| {
+            let what = match grant.granted_on.as_str() {
+                "PROCEDURE" => "run the loads and copies",
+                "STAGE" => "read the loads' files",
+                _ => "read the key",
+            };
+            let (how, help) = match grant.revoking_inherited() {
+                Some(statement) => ("an inherited", statement),
+                None => ("a future", "move `snowflake.home` to a database without future grants".into()),
+            };
             Code::RawValuesExposed
-                .error(format!("a future grant would let `{}` read the key in {self}", grant.grantee()))
-                .help("move `snowflake.home` to a database without future grants")
+                .error(format!("{how} grant would let `{}` {what} in {self}", grant.grantee()))
+                .help(help)
         }))
     }
-
-    /// They draw a key in the server unless there is one.
-    pub fn key_statements(&self) -> [String; 3] {
-        let table = self.object(KEY_TABLE);
-        [
-            format!("create table if not exists {table} (k varchar(64) not null)"),
-            format!("insert into {table} select {DRAW} where not exists (select 1 from {table})"),
-            format!(
-                "create or replace secure function {} returns varchar memoizable as {}",
-                self.key_call(),
-                literal(&format!("select max(k) from {table}"))
-            ),
-        ]
-    }
-
-    /// Replaces any that is stored.
-    pub fn store_key(&self, session: &Session, key: Option<&Key>) -> Result<(), Problem> {
-        self.exposure(session)?.map_or(Ok(()), Err)?;
-        let [create_table, _, create_function] = self.key_statements();
-        session.execute(&create_table)?;
-        let (table, pad) = (self.object(KEY_TABLE), self.object("BOKASHI_PAD"));
-        // History keeps SQL text and bind values, but not results. So the server draws a one-time pad and
-        // shows it, and the statement says only how far each of K's digits is from the pad's.
-        session.in_one_session(|| {
-            session.execute(&format!("create or replace temporary table {pad} as select {DRAW} as p"))?;
-            let value = match key {
-                Some(key) => from_pad(key, &session.value(&format!("select p from {pad}"))?.unwrap_or_default())?,
-                None => "p".into(),
-            };
-            session.execute(&format!("insert overwrite into {table} select {value} from {pad}"))?;
-            session.execute(&format!("drop table if exists {pad}"))
-        })?;
-        if !self.has_key_function(session)? {
-            session.execute(&create_function)?;
-        }
-        Ok(())
-    }
-}
-
-/// SQL that turns the pad, in the column `p`, into the key.
-fn from_pad(key: &Key, pad: &str) -> Result<String, Failure> {
-    let pad = Key::from_hex(pad).map_err(|_| Failure::other("the server drew no pad"))?;
-    let digit = |(at, (wanted, drawn)): (usize, (char, char))| {
-        let [wanted, drawn] = [wanted, drawn].map(|digit| DIGITS.find(digit).unwrap_or_default());
-        let (tail, head) = DIGITS.split_at((DIGITS.len() + wanted - drawn) % DIGITS.len());
-        format!("translate(substr(p, {}, 1), '{DIGITS}', '{head}{tail}')", at + 1)
-    };
-    Ok(format!("concat({})", super::joined(key.expose().chars().zip(pad.expose().chars()).enumerate().map(digit))))
 }
 
 impl std::fmt::Display for AdminSchema {

@@ -4,6 +4,7 @@
 //! catalog --> live: roles, grants, masking policies or secure views, procedures
 //!         |-> load: a procedure that merges staged or sent rows, and the calls to it
 //!         `-> copy: a plan of statements, run from here or by a procedure; or masked rows out, or in
+//! doctor: tries on the user's account what all these take for granted
 //! ```
 //!
 //! Internal to bokashi: not a stable interface.
@@ -11,12 +12,17 @@
 
 mod admin_schema;
 mod catalog;
+mod conditions;
 mod connect;
 mod copy;
+mod doctor;
+mod javascript;
+mod key;
 mod live;
 mod load;
 mod masks;
 mod place;
+mod trail;
 
 use bokashi_mask::{Dialect, Ident, Sql};
 use connect::Address;
@@ -60,6 +66,15 @@ fn tier_prefix(database: &str) -> String {
 
 fn raw_role(database: &str) -> String {
     format!("{}RAW", tier_prefix(database))
+}
+
+fn holds_any<'a>(roles: impl IntoIterator<Item = &'a String>) -> String {
+    Vec::from_iter(roles.into_iter().map(|role| holds_role(role))).join(" or ")
+}
+
+/// A moment as text, spelt as an event's.
+fn in_utc(moment: &str) -> String {
+    format!("replace(to_varchar(convert_timezone('UTC', {moment}), 'YYYY-MM-DD HH24:MI:SS.FF3'), ' ', 'T') || 'Z'")
 }
 
 fn holds_role(role: &str) -> String {

@@ -1,9 +1,10 @@
 //! A mask as SQL on a column, the same for copies, policies and views.
 
-use bokashi_mask::{Dialect, Ident, Mask, MaskMismatch, Type, render_calling};
+use bokashi_mask::{Dialect, Ident, Mask, MaskMismatch, Named, Type, render_calling};
 
 use super::admin_schema::AdminSchema;
 use super::catalog::{Column, Table};
+use super::{conditions, ident};
 use bokashi_connector::copy::mismatch;
 use bokashi_connector::{ColumnMask, MaskMismatches, maskers};
 
@@ -15,18 +16,35 @@ pub(super) fn expressions(
 ) -> Result<Vec<Option<String>>, MaskMismatches> {
     maskers(column_masks, |column, column_mask| {
         let named = |at: usize| (&table.columns[at], &*table.columns[at].name);
-        expression(home, &column_mask.mask, named(column), column_mask.by.map(named))
+        expression(home, &column_mask.mask, named(column), &Vec::from_iter(column_mask.inputs().into_iter().map(named)))
     })
 }
 
-/// Each column comes with the name that it has where the expression stands.
+/// Each column comes with the name that it has where the expression stands. `inputs` are the mask's `by`, or the columns
+/// of its condition.
 pub(super) fn expression(
     home: &AdminSchema,
     mask: &Mask,
     (column, name): (&Column, &str),
-    by: Option<(&Column, &str)>,
+    inputs: &[(&Column, &str)],
 ) -> Result<String, MaskMismatch> {
+    let by = inputs.first().copied();
     let mask = match mask {
+        Mask::Keep => return Ok(ident(name).to_string()),
+        Mask::When { condition, branches } => {
+            conditions::check(condition, &Vec::from_iter(inputs.iter().map(|(it, _)| it.ty())), &|_, _| None)?;
+            let spell = |named| match named {
+                Named::Column(at) if let Some((_, name)) = inputs.get(at) => Ok(ident(name).to_string()),
+                _ => Err(MaskMismatch {
+                    reason: "its condition reads more than the row".into(),
+                    help: "use `rows`".into(),
+                }),
+            };
+            let (test, branch) = (condition.to_sql(Dialect::Snowflake, &spell)?, |at| {
+                expression(home, &branches[at], (column, name), &[])
+            });
+            return Ok(format!("case when {test} then {} else {} end", branch(0)?, branch(1)?));
+        }
         Mask::Nullify => return Ok(format!("cast(null as {})", column.sql_type())),
         _ if !mask.has_sql() => {
             let help = "use `redact`, `nullify` or `sql`".into();

@@ -4,13 +4,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bokashi_connector::live::AccessControl;
-use bokashi_connector::load::{LoadRequest, Loader};
-use bokashi_connector::{Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
+use bokashi_connector::load::{LoadRequest, Loader, Portal};
+use bokashi_connector::trail::Deed;
+use bokashi_connector::{Checkup, Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
 use bokashi_mask::{Dialect, Sql};
 use bokashi_policy::{Code, Policy, Problem};
 
+use super::admin_schema::AdminSchema;
 use super::connect::Session;
-use super::{Address, copy, live, load};
+use super::trail::TrailTable;
+use super::{Address, copy, doctor, live, load};
 
 pub fn open(place: &Path, _: &Path) -> Result<Option<Arc<dyn Connector>>, Problem> {
     let url = place.to_string_lossy();
@@ -33,7 +36,7 @@ impl Connector for Address {
     }
 
     fn console(&self) -> Result<Box<dyn Console>, Problem> {
-        Ok(Box::new(Session::open(self)?))
+        Ok(Box::new(SessionConsole(Session::open(self)?)))
     }
 
     fn source(&self, options: &SourceOptions) -> Result<Box<dyn Source>, Problem> {
@@ -53,6 +56,20 @@ impl Connector for Address {
         Ok(Box::new(copy::Import::plan(self, options)?))
     }
 
+    fn record_copy(&self, policy: &Policy, deed: &Deed) -> Result<(), Problem> {
+        let (home, session) = (AdminSchema::of(&policy.snowflake.clone()?), Session::open(self)?);
+        let trail = TrailTable { home: &home, database: &self.database };
+        Ok(if trail.exists(&session)? { trail.record(&session, deed) } else { Ok(()) }?)
+    }
+
+    fn portal(&self, policy: &Policy, role_prefix: &str) -> Result<Arc<dyn Portal>, Problem> {
+        Ok(Arc::new(load::Portal::new(self, policy, role_prefix)?))
+    }
+
+    fn checkups(&self, policy: &Policy) -> Result<Vec<Checkup>, Problem> {
+        doctor::checkups(&*Session::open(self)?, &AdminSchema::of(&policy.snowflake.clone()?))
+    }
+
     fn add_table(&self, table: &NewTable) -> Result<(), Problem> {
         copy::add_table(self, table)
     }
@@ -62,12 +79,14 @@ impl Connector for Address {
     }
 }
 
-impl Console for Session {
+struct SessionConsole(Arc<Session>);
+
+impl Console for SessionConsole {
     fn dialect(&self) -> Dialect {
         Dialect::Snowflake
     }
 
     fn rows(&self, sql: &Sql) -> Result<Vec<Vec<Option<String>>>, Problem> {
-        Ok(self.cells(&sql.to_string())?.into_iter().map(|row| row.0).collect())
+        Ok(self.0.cells(&sql.to_string())?.into_iter().map(|row| row.0).collect())
     }
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 from uuid import uuid4
 
@@ -19,7 +19,7 @@ POLICIES = ("MASKING POLICY", "ROW ACCESS POLICY")
 DEPTHS = (
     dict.fromkeys(("ROLE", "USER", "WAREHOUSE", "SHARE", "DATABASE"), 1)
     | dict.fromkeys(("SCHEMA", "DATABASE ROLE"), 2)
-    | dict.fromkeys((*RELATIONS, *ROUTINES, *POLICIES, "TAG", "STAGE"), 3)
+    | dict.fromkeys((*RELATIONS, *ROUTINES, *POLICIES, "TAG", "STAGE", "SEQUENCE", "STREAMLIT"), 3)
 )
 # user-guide/security-access-control-overview
 SYSTEM_ROLES = {
@@ -52,6 +52,9 @@ class Grant:
     grantee: Thing
     grantor: Thing | None = None
     option: bool = False
+    expires: datetime | None = None
+    # For an inherited grant: the schema, database or account on all of whose objects it was given.
+    container: Thing | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -65,6 +68,7 @@ class Thing:
     traits: set[str] = field(default_factory=set)
     grants: list[Grant] = field(default_factory=list)
     future: dict[str, list[Grant]] = field(default_factory=dict)
+    inherited: dict[str, list[Grant]] = field(default_factory=dict)
     tags: dict[Tag, str] = field(default_factory=dict)
     children: dict[Key, Thing] = field(default_factory=dict)
     created: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -79,6 +83,19 @@ class Thing:
     @property
     def path(self) -> Name:
         return (*self.parent.path, self.name) if self.parent else ()
+
+    @property
+    def granted_as(self) -> str:
+        """Its kind in a grant on all or future objects."""
+        return next((f"{trait} TABLE" for trait in self.traits & {"DYNAMIC", "EXTERNAL", "EVENT"}), self.kind)
+
+    def all_grants(self) -> list[Grant]:
+        # user-guide/inherited-grants-intro
+        grants, place = self.grants, self.parent
+        while place:
+            grants = grants + place.inherited.get(self.granted_as, []) if place.inherited else grants
+            place = place.parent
+        return grants
 
     def lineage(self) -> list[Thing]:
         """This object, then each one around it."""
@@ -106,6 +123,10 @@ class Thing:
 class User(Thing):
     password: str | None = None
     tokens: set[str] = field(default_factory=set)
+    # Those of the tokens that are restricted to one role.
+    pinned_tokens: set[str] = field(default_factory=set)
+    # Its second factor. Each serves once.
+    passcodes: set[str] | None = None
     public_key: str | None = None
     default_role: str | None = None
     default_warehouse: str | None = None
@@ -141,6 +162,13 @@ class Tag(Thing):
 @dataclass(eq=False, repr=False)
 class Stage(Thing):
     files: dict[str, bytes] = field(default_factory=dict)
+
+
+@dataclass(eq=False, repr=False)
+class Counter(Thing):
+    """A sequence."""
+
+    last: int = 0
 
 
 @dataclass
@@ -205,7 +233,14 @@ class Catalog(Thing):
         super().__init__("ACCOUNT", "STAND_IN")
         self.edition = edition
         # sql-reference/parameters
-        self.parameters = {"ALLOW_BIND_VALUES_ACCESS": "true"}
+        self.parameters = {"ALLOW_BIND_VALUES_ACCESS": "true", "QUOTED_IDENTIFIERS_IGNORE_CASE": "false"}
+        # Where no source says what Snowflake does, a test can name the worse answer. Each use explains its own.
+        self.quirks: set[str] = set()
+        # How far a test has put the clock forward.
+        self.ahead = timedelta()
+        self.has_timed_grants = False
+        # For ACCESS_HISTORY: the moment, the user, the table, and its columns that were read.
+        self.accesses: list[tuple[datetime, str, str, list[str]]] = []
         for name, privileges in SYSTEM_ROLES.items():
             role = self.add(Thing("ROLE", name))
             self.grants += [Grant(privilege, role, option=True) for privilege in privileges]
@@ -215,6 +250,18 @@ class Catalog(Thing):
         self.add(Thing("WAREHOUSE", "WH", owner=self.role("SYSADMIN")))
         admin = self.add(User("USER", "ADMIN", owner=top, password="secret", default_role=top.name))
         top.grants.append(Grant("USAGE", admin))
+        # sql-reference/snowflake-db-roles
+        self.viewer = self.add(Thing("DATABASE", "SNOWFLAKE", owner=top)).add(
+            Thing("DATABASE ROLE", "GOVERNANCE_VIEWER", owner=top)
+        )
+
+    def now(self) -> datetime:
+        return datetime.now(UTC) + self.ahead
+
+    def end_expired_grants(self) -> None:
+        # sql-reference/sql/grant-role: the next statement lacks the role, and SHOW GRANTS omits it.
+        for role in self.all("ROLE") if self.has_timed_grants else []:
+            role.grants = [grant for grant in role.grants if not grant.expires or grant.expires > self.now()]
 
     def role(self, name: str) -> Thing:
         if ("ROLE", name) not in self.children:

@@ -22,6 +22,9 @@ def run(session: Session, reader: Reader) -> Result:
 
 def explain(session: Session, reader: Reader) -> Result:
     # sql-reference/sql/explain: it compiles, needs no warehouse, and refuses INFORMATION_SCHEMA.
+    # No source says that a memoizable function's result stays out of the plan.
+    if reader.take("USING TEXT") and "plans show results" in session.catalog.quirks:
+        return listing("content", [{"content": Rewriter(session).query(reader.text())}])
     rewriter = Rewriter(session, dry=True)
     execute(rewriter, reader)
     if rewriter.reads_metadata:

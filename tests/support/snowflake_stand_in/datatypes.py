@@ -31,6 +31,9 @@ STORED = {
     "ARRAY": "JSON",
     "GEOGRAPHY": "VARCHAR",
     "GEOMETRY": "VARCHAR",
+    # FILE, PERIOD and DECFLOAT are left out, as an account may lack them.
+    "UUID": "VARCHAR",
+    "IPADDRESS": "VARCHAR",
     "VECTOR": "FLOAT[]",
 }
 FAMILIES = {name: family for family in STORED for name in SYNONYMS.get(family, family).split(",")}

@@ -9,6 +9,7 @@ from . import errors
 MACROS = r"""
 create macro sf_fit(x, width) as list_transform([x], lambda v: case when length(v) > width
     then error('100078 String ''' || v || ''' is too long and would be truncated') else v end)[1];
+create macro sf_now() as now() + to_seconds(coalesce(getvariable('seconds_ahead'), 0));
 create macro sf_divide(a, b) as case when b = 0 then error('100051 Division by zero') else a / b end;
 create macro sf_whole_quotient(a, b) as case when b <> 0 and b = trunc(b) and a % b = 0
     then a::hugeint // b::hugeint else round(sf_divide(a, b))::hugeint end;
@@ -83,6 +84,19 @@ def dateadd(unit: str, count: str, x: str) -> str:
     return f"cast_to_type({moved}, {x})" if unit in DAYS_OR_MORE else f"({moved})"
 
 
+def convert_timezone(*arguments: str) -> str:
+    if len(arguments) == 3:
+        source, target, wall_clock = arguments
+        return f"timezone({target}, timezone({source}, cast({wall_clock} as timestamp)))"
+    zone, x = arguments
+    # DuckDB keeps no offset, so only in UTC does the result have the wall clock that it should.
+    return f"timezone({zone}, cast({x} as timestamptz))" if zone == "'UTC'" else f"cast({x} as timestamptz)"
+
+
+def unnamed(argument: str) -> str:
+    return re.sub(r"^\S+ => ", "", argument)
+
+
 def sha2(x: str, bits: str = "256") -> str:
     if bits != "256":
         raise errors.unsupported(f"SHA2 of {bits} bits, in the stand-in")
@@ -124,17 +138,24 @@ def regexp_like(x: str, pattern: str, flags: str = "'c'") -> str:
 
 
 FUNCTIONS: dict[str, Callable[..., str]] = {
-    "CONVERT_TIMEZONE": lambda zone, x: f"timezone({zone}, cast({x} as timestamptz))",
+    "ARRAY_CAT": lambda a, b: f"to_json(list_concat(cast({a} as json[]), cast({b} as json[])))",
+    "ARRAY_CONSTRUCT_COMPACT": lambda *items: f"to_json(list_filter([{', '.join(items)}], lambda v: v is not null))",
+    "ARRAY_GENERATE_RANGE": lambda start, stop: f"to_json(range({start}, {stop}))",
+    "CONVERT_TIMEZONE": convert_timezone,
     "DATEADD": dateadd,
     "DATE_TRUNC": lambda unit, x: f"cast_to_type(date_trunc('{word(unit)}', {x}), {x})",
     # Bytes of the right length that nobody can predict; nothing here decrypts.
     "ENCRYPT": lambda x, passphrase: f"unhex(sha256(uuid() || {x}) || sha256(uuid() || {passphrase}))",
-    "FLATTEN": lambda x: f'(select unnest(cast({x} as json[])) as "VALUE")',
+    "FLATTEN": lambda x: f'(select unnest(cast({unnamed(x)} as json[])) as "VALUE")',
+    "GENERATOR": lambda count: f"(select unnest(range({unnamed(count)})))",
+    "GET": lambda x, index: f"({x} ->> {index})",
+    "HASH": lambda *values: f"((hash({', '.join(values)}) >> 1)::bigint - 4611686018427387904)",
     # Snowflake does not say which function it uses, only that the order of rows does not count.
     "HASH_AGG": lambda *columns: f"coalesce(sum(hash({', '.join(columns)})) % 9223372036854775807, 0)::bigint",
     "LTRIM": trimmer("ltrim"),
     "REGEXP_LIKE": regexp_like,
     "REGEXP_REPLACE": lambda x, pattern, new="''": f"regexp_replace({x}, {posix(pattern)}, {new}, 'g')",
+    "REGEXP_SUBSTR_ALL": lambda x, pattern: f"to_json(regexp_extract_all({x}, {posix(pattern)}))",
     "RTRIM": trimmer("rtrim"),
     "SHA2": sha2,
     "SUBSTR": substr,
@@ -145,6 +166,7 @@ FUNCTIONS: dict[str, Callable[..., str]] = {
     "TO_TIMESTAMP_TZ": to_timestamp_tz,
     "TO_VARCHAR": to_char,
     "TRIM": trimmer("trim"),
+    "TRY_HEX_DECODE_STRING": lambda x: f"try(decode(unhex({x})))",
     "TRY_TO_BINARY": lambda x, form: f"try(unhex({x}))",
     "TRY_TO_DATE": try_to("date"),
     "TRY_TO_DECIMAL": lambda x, precision="38", scale="0": f"try_cast({x} as decimal({precision}, {scale}))",

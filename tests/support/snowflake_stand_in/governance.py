@@ -186,7 +186,8 @@ def set_mask(session: Session, reader: Reader, relation: Relation, column: Colum
     names = reader.bracketed(reader.identifier) if reader.take("USING") else [column.name]
     if names[0] != column.name:
         raise errors.compilation("003550", "The first column after USING must be the masked column.")
-    if not reader.take("FORCE") and column.mask:
+    # Frostlake's MaskingPolicyAttachmentTest, measured on an account: setting the same one again does nothing.
+    if not reader.take("FORCE") and column.mask and column.mask.policy is not policy:
         message = f"Column '{column.name}' is already attached to a masking policy, and can have only one."
         raise errors.compilation("003549", message)
     refuse_materialized(session, relation)
@@ -206,6 +207,12 @@ def modify_columns(session: Session, reader: Reader, relation: Relation) -> Resu
             if column.mask:
                 need_apply(rights, column.mask.policy, relation)
             column.mask = None
+        elif reader.take("SET DATA TYPE"):
+            rights.need(relation)
+            wider = read_type(reader)
+            if (wider.family, column.type.family) != ("VARCHAR", "VARCHAR") or wider.sizes < column.type.sizes:
+                raise errors.compilation("002108", f"cannot change column {column.name} to {wider}")
+            column.type = wider
         else:
             return change_tags(rights, reader, relation, column.tags)
         return 0
@@ -219,9 +226,9 @@ def modify_columns(session: Session, reader: Reader, relation: Relation) -> Resu
 
 def alter_row_access(session: Session, reader: Reader, relation: Relation) -> Result:
     # user-guide/security-row-intro: one for each table, and none under a materialized view.
-    is_add = reader.expect(f"ADD {ROW_ACCESS}", f"DROP {ROW_ACCESS}").startswith("ADD")
-    policy = read_policy(session.rights(), reader, ROW_ACCESS, relation)
-    with all_or_nothing(session, reader, relation):
+    def change() -> None:
+        is_add = reader.expect(f"ADD {ROW_ACCESS}", f"DROP {ROW_ACCESS}").startswith("ADD")
+        policy = read_policy(session.rights(), reader, ROW_ACCESS, relation)
         if not is_add:
             if not relation.row_access or relation.row_access.policy is not policy:
                 raise errors.compilation("003549", f"Policy {policy} is not attached to {relation}.")
@@ -232,4 +239,8 @@ def alter_row_access(session: Session, reader: Reader, relation: Relation) -> Re
             refuse_materialized(session, relation)
             reader.expect("ON")
             relation.row_access = attach(relation, policy, reader.bracketed(reader.identifier))
+
+    # sql-reference/sql/alter-table: one statement can drop one and add another.
+    with all_or_nothing(session, reader, relation):
+        reader.several(change)
     return status()

@@ -1,6 +1,7 @@
 """GRANT and REVOKE (sql-reference/sql/grant-privilege, sql-reference/sql/revoke-privilege)."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from . import errors
 from .catalog import DEPTHS, POLICIES, RELATIONS, ROUTINES, SYSTEM_ROLES, Grant, Thing
@@ -8,16 +9,31 @@ from .lexer import Reader
 from .results import Result, status
 from .session import MANAGE, Rights, Session, read_name
 
-IN_SCHEMA = (*RELATIONS, *ROUTINES, *POLICIES, "TAG", "STAGE", "FILE FORMAT", "SEQUENCE", "STREAM", "TASK", "PIPE")
+IN_SCHEMA = (
+    *RELATIONS,
+    *ROUTINES,
+    *POLICIES,
+    "TAG",
+    "STAGE",
+    "FILE FORMAT",
+    "SEQUENCE",
+    "STREAM",
+    "TASK",
+    "PIPE",
+    "STREAMLIT",
+)
+SPECIAL_TABLES = ("DYNAMIC TABLE", "EXTERNAL TABLE", "EVENT TABLE")
 # user-guide/security-access-control-privileges
 PRIVILEGES = {
     "ACCOUNT": [*(privilege for held in SYSTEM_ROLES.values() for privilege in held), "EXECUTE TASK"],
     "WAREHOUSE": ["USAGE", "OPERATE", "MONITOR", "MODIFY"],
-    "DATABASE": ["USAGE", "MONITOR", "MODIFY", "CREATE SCHEMA", "CREATE DATABASE ROLE"],
+    "DATABASE": ["USAGE", "MONITOR", "MODIFY", "CREATE SCHEMA", "CREATE DATABASE ROLE", MANAGE],
     "SCHEMA": ["USAGE", "MONITOR", "MODIFY", *(f"CREATE {kind}" for kind in IN_SCHEMA)],
     "TABLE": ["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE", "REFERENCES", "EVOLVE SCHEMA", "APPLYBUDGET"],
     "VIEW": ["SELECT", "REFERENCES"],
     "MATERIALIZED VIEW": ["SELECT", "REFERENCES"],
+    **{kind: ["SELECT"] for kind in SPECIAL_TABLES},
+    "STREAMLIT": ["USAGE"],
     "FUNCTION": ["USAGE"],
     "PROCEDURE": ["USAGE"],
     "MASKING POLICY": ["APPLY"],
@@ -26,7 +42,7 @@ PRIVILEGES = {
     "STAGE": ["READ", "WRITE"],
 }
 KNOWN = {"OWNERSHIP", "ALL", "ALL PRIVILEGES", *(privilege for some in PRIVILEGES.values() for privilege in some)}
-PLURALS = {f"{kind}S": kind for kind in ("SCHEMA", "STAGE", *RELATIONS, *ROUTINES)}
+PLURALS = {f"{kind}S": kind for kind in ("SCHEMA", "STAGE", *RELATIONS, *SPECIAL_TABLES, *ROUTINES)}
 
 
 @dataclass
@@ -41,7 +57,8 @@ class Statement:
 def read_object(rights: Rights, reader: Reader) -> Thing:
     if reader.take("ACCOUNT"):
         return rights.catalog
-    kind = reader.expect(*DEPTHS)
+    kind = reader.expect(*DEPTHS, *SPECIAL_TABLES)
+    kind = "TABLE" if kind in SPECIAL_TABLES else kind
     return rights.find(kind, read_name(reader, kind), MANAGE)
 
 
@@ -67,7 +84,9 @@ def read(rights: Rights, reader: Reader, preposition: str) -> Statement:
         level = reader.expect("IN SCHEMA", "IN DATABASE")[3:]
         things = [rights.find(level, reader.name(), MANAGE)]
         if bulk == "ALL":
-            things = [thing for thing in things[0].walk() if thing.kind == kind and thing.owner and rights.sees(thing)]
+            things = [
+                thing for thing in things[0].walk() if thing.granted_as == kind and thing.owner and rights.sees(thing)
+            ]
     else:
         things = [read_object(rights, reader)]
         kind = things[0].kind
@@ -134,13 +153,46 @@ def record(grants: list[Grant], new: Grant) -> None:
     for old in grants:
         if (old.privilege, old.grantee, old.grantor) == (new.privilege, new.grantee, new.grantor):
             old.option |= new.option
+            # sql-reference/sql/grant-role: the longer life wins, and a plain grant makes it permanent.
+            old.expires = old.expires and new.expires and max(old.expires, new.expires)
             return
     grants.append(new)
 
 
+def change_inherited(rights: Rights, reader: Reader, preposition: str) -> Result:
+    # user-guide/inherited-grants-intro
+    privileges = reader.several(lambda: reader.expect(*KNOWN))
+    reader.expect("ON ALL")
+    kind = PLURALS[reader.expect(*PLURALS)]
+    reader.expect("IN")
+    place, grantee = read_object(rights, reader), read_grantee(rights, reader, preposition)
+    reader.end()
+    rights.need(rights.catalog, MANAGE)
+    others = [g for g in place.inherited.get(kind, []) if g.grantee is not grantee or g.privilege not in privileges]
+    given = [Grant(privilege, grantee, container=place) for privilege in privileges if preposition == "TO"]
+    place.inherited[kind] = others + given
+    return status()
+
+
+def read_expiry(rights: Rights, reader: Reader, statement: Statement) -> datetime | None:
+    # sql-reference/sql/grant-role
+    if not reader.take("UNTIL"):
+        return None
+    if (statement.things[0].kind, statement.grantee.kind) != ("ROLE", "USER"):
+        raise errors.compilation("004903", "Only an account role, and only to a user, can be granted for a time.")
+    rights.catalog.has_timed_grants = True
+    # A preview feature may be off.
+    if "no timed grants" in rights.catalog.quirks:
+        raise errors.syntax("UNTIL")
+    return datetime.fromisoformat(reader.string())
+
+
 def grant(session: Session, reader: Reader) -> Result:
     rights = session.rights()
+    if reader.take("INHERITED"):
+        return change_inherited(rights, reader, "TO")
     statement = read(rights, reader, "TO")
+    expires = read_expiry(rights, reader, statement)
     if statement.privileges == ["OWNERSHIP"] and not statement.future:
         return transfer(rights, reader, statement)
     option = reader.take("WITH GRANT OPTION")
@@ -154,7 +206,7 @@ def grant(session: Session, reader: Reader) -> Result:
                 planned.append((future_grants(rights, statement), Grant(privilege, statement.grantee, None, option)))
             else:
                 by = grantor(session, rights, thing, privilege)
-                planned.append((thing.grants, Grant(privilege, statement.grantee, by, option)))
+                planned.append((thing.grants, Grant(privilege, statement.grantee, by, option, expires)))
     for grants, new in planned:
         record(grants, new)
     return status()
@@ -183,6 +235,8 @@ def transfer(rights: Rights, reader: Reader, statement: Statement) -> Result:
 
 def revoke(session: Session, reader: Reader) -> Result:
     rights = session.rights()
+    if reader.take("INHERITED"):
+        return change_inherited(rights, reader, "FROM")
     statement = read(rights, reader, "FROM")
     cascade = reader.take_any(["CASCADE", "RESTRICT"]) == "CASCADE"
     reader.end()

@@ -13,7 +13,8 @@ from .session import Session, read_name
 T = TypeVar("T", bound=Thing)
 TRAITS = {
     "TRANSIENT": ("DATABASE", "SCHEMA", "TABLE"),
-    "TEMPORARY": ("TABLE", "VIEW"),
+    "TEMPORARY": ("TABLE", "VIEW", "STAGE"),
+    **dict.fromkeys(("HYBRID", "DYNAMIC", "EXTERNAL", "EVENT"), ("TABLE",)),
     "SECURE": ("VIEW", "MATERIALIZED VIEW", *ROUTINES),
 }
 
@@ -82,7 +83,8 @@ class Creation:
 
 def grant_future(thing: Thing) -> None:
     # user-guide/security-access-control-configure: a schema's future grants, to any role, cancel the database's.
-    grants = next((place.future[thing.kind] for place in thing.lineage() if place.future.get(thing.kind)), [])
+    kind = thing.granted_as
+    grants = next((place.future[kind] for place in thing.lineage() if place.future.get(kind)), [])
     thing.owner = next((grant.grantee for grant in grants if grant.privilege == "OWNERSHIP"), thing.owner)
     thing.grants += [Grant(g.privilege, g.grantee, thing.owner, g.option) for g in grants if g.privilege != "OWNERSHIP"]
 
@@ -122,7 +124,7 @@ def remove(session: Session, thing: Thing) -> None:
         # sql-reference/sql/drop-role: what it owned passes to the role that drops it, and what it granted goes.
         if other.owner in going:
             other.owner = session.role
-        for grants in (other.grants, *other.future.values()):
+        for grants in (other.grants, *other.future.values(), *other.inherited.values()):
             grants[:] = [grant for grant in grants if grant.grantee not in going and grant.grantor not in going]
         columns = other.columns if isinstance(other, Relation) else []
         for tags in (other.tags, *(column.tags for column in columns)):

@@ -1,10 +1,10 @@
 """Databases, schemas, roles, users, warehouses and shares; and USE."""
 
 from . import errors, governance, timeouts
-from .catalog import Grant, Thing, User
+from .catalog import Counter, Grant, Thing, User
 from .lexer import Reader, parse_name
 from .lifecycle import Creation
-from .results import Result, status
+from .results import Result, listing, status
 from .session import MANAGE, Session
 
 
@@ -22,7 +22,21 @@ def create(creation: Creation) -> Result:
     # sql-reference/sql/create-database-role: it gets USAGE on its database.
     if thing.kind == "DATABASE ROLE" and thing in creation.place.children.values():
         creation.place.grants.append(Grant("USAGE", thing))
+    # sql-reference/sql/create-schema, sql-reference/sql/create-database: it becomes the current one.
+    if thing.kind in ("DATABASE", "SCHEMA") and thing in creation.place.children.values():
+        creation.session.namespace = (*thing.path, "PUBLIC")[:2]
     return result
+
+
+def create_sequence(creation: Creation) -> Result:
+    creation.reader.take("ORDER")
+    return creation.finish(creation.draft(Counter))
+
+
+def next_value(session: Session, name: str) -> Result:
+    counter = session.rights().find("SEQUENCE", parse_name(name)).to(Counter)
+    counter.last += 1
+    return listing("NEXTVAL:NUMBER", [{"NEXTVAL": counter.last}])
 
 
 def read_properties(reader: Reader) -> dict[str, str]:
@@ -70,10 +84,12 @@ def alter_account(session: Session, reader: Reader) -> Result:
     return status()
 
 
-def alter_session(_: Session, reader: Reader) -> Result:
+def alter_session(session: Session, reader: Reader) -> Result:
     # sql-reference/sql/alter-session. Every session here is in UTC.
-    if not timeouts.read_setting(reader):
-        reader.expect("UNSET TIMEZONE")
+    if reader.take("SET ROWS_PER_RESULTSET ="):
+        session.rows_per_resultset = reader.number()
+    elif not timeouts.read_setting(reader):
+        reader.expect("UNSET TIMEZONE", "SET USE_CACHED_RESULT = FALSE", "UNSET USE_CACHED_RESULT")
     reader.end()
     return status()
 
@@ -95,6 +111,9 @@ def use(session: Session, reader: Reader) -> Result:
     # developer-guide/stored-procedure/stored-procedures-rights
     if session.caller:
         raise errors.SqlError("090236", "Stored procedure execution error: Unsupported statement type 'USE'.")
+    # user-guide/programmatic-access-tokens. The code is as public scripts quote it.
+    if session.is_pinned and (reader.sees("ROLE") or reader.sees("SECONDARY ROLES")):
+        raise errors.SqlError("003107", "SQL execution error: Current session is restricted. USE ROLE not allowed.")
     if reader.take("SECONDARY ROLES"):
         return use_secondary_roles(session, reader)
     kind = reader.expect("ROLE", "WAREHOUSE", "DATABASE", "SCHEMA")

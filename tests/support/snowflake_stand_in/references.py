@@ -1,9 +1,9 @@
-"""The table functions and the view of INFORMATION_SCHEMA that report on the catalog."""
+"""The table functions that report on the catalog."""
 
 import json
 from collections.abc import Iterator
 
-from . import errors, masking
+from . import errors, history, information_schema, masking
 from .catalog import POLICIES, Attachment, Code, Column, Relation, Tag, Thing
 from .lexer import parse_name, spell
 from .results import Result, Row, listing
@@ -30,6 +30,8 @@ def invalid(hole: Hole) -> errors.SqlError:
 
 def answer(session: Session, rights: Rights, hole: Hole) -> Result:
     given = dict(hole.constants)
+    if found := history.answer(session, rights, hole):
+        return found
     if len(given) != len(hole.arguments):
         raise invalid(hole)
     if hole.name == ("GET_OBJECT_REFERENCES",) and set(given) == {"DATABASE_NAME", "SCHEMA_NAME", "OBJECT_NAME"}:
@@ -38,14 +40,14 @@ def answer(session: Session, rights: Rights, hole: Hole) -> Result:
     if hole.name[-2:-1] != ("INFORMATION_SCHEMA",):
         raise invalid(hole)
     database = rights.container("SCHEMA", hole.name[:-1])
+    # Unconfirmed: users report this of INFORMATION_SCHEMA's functions, and the docs are silent.
+    if session.caller and hole.kind == "table function":
+        message = "Requested information on the current user is not accessible in stored procedure."
+        raise errors.SqlError("090234", f"Stored procedure execution error: {message}")
     match hole.kind, hole.name[-1], sorted(given):
-        case "table", "TABLES", []:
-            return tables(rights, database)
+        case "table", view, [] if view in information_schema.VIEWS:
+            return information_schema.VIEWS[view](rights, database)
         case "table function", "POLICY_REFERENCES", ["POLICY_NAME"] | ["REF_ENTITY_DOMAIN", "REF_ENTITY_NAME"]:
-            # Unconfirmed: users report this of INFORMATION_SCHEMA's functions, and the docs are silent.
-            if session.caller:
-                message = "Requested information on the current user is not accessible in stored procedure."
-                raise errors.SqlError("090234", f"Stored procedure execution error: {message}")
             return policy_references(rights, given)
         # sql-reference/functions/tag_references_all_columns: the domain is TABLE for views too.
         case "table function", "TAG_REFERENCES_ALL_COLUMNS", ["0", "1"] if given["1"].upper() == "TABLE":
@@ -57,22 +59,6 @@ def answer(session: Session, rights: Rights, hole: Hole) -> Result:
             thing = rights.relation(path) if domain == "TABLE" else rights.find(domain, path)
             return listing(TAG_COLUMNS, tag_rows(thing, domain))
     raise invalid(hole)
-
-
-def tables(rights: Rights, database: Thing) -> Result:
-    # sql-reference/info-schema/tables: only what the role has a privilege on; MANAGE GRANTS adds nothing.
-    rows = [
-        named("TABLE_CATALOG TABLE_SCHEMA TABLE_NAME", thing)
-        | {"TABLE_OWNER": thing.owner and thing.owner.name, "COMMENT": thing.comment}
-        | (
-            {"TABLE_TYPE": "BASE TABLE", "ROW_COUNT": thing.rows}
-            if thing.kind == "TABLE"
-            else {"TABLE_TYPE": thing.kind}
-        )
-        for thing in database.walk()
-        if isinstance(thing, Relation) and rights.touches(thing)
-    ]
-    return listing("TABLE_CATALOG, TABLE_SCHEMA, TABLE_NAME, TABLE_OWNER, TABLE_TYPE, ROW_COUNT:NUMBER, COMMENT", rows)
 
 
 def tag_rows(thing: Thing, domain: str, column: Column | None = None) -> Iterator[Row]:

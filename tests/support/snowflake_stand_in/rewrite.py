@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field, replace
 
-from . import errors, masking, references
+from . import errors, history, masking, references
 from .catalog import POLICIES, Attachment, Code, Column, Relation, Tag, Thing, storage_name
 from .datatypes import Type
 from .functions import literal
@@ -69,7 +69,11 @@ class Rewriter:
                 filled.append(scope.arguments[hole.name[0]])
             elif hole.kind == "call":
                 filled.append(self.call(hole, [complete(argument) for argument in hole.arguments], scope))
-            elif hole.kind == "table function" or hole.name[-2:-1] == ("INFORMATION_SCHEMA",):
+            elif (
+                hole.kind == "table function"
+                or hole.name[-2:-1] == ("INFORMATION_SCHEMA",)
+                or hole.name == history.ACCESS_HISTORY
+            ):
                 self.reads_rows = self.reads_metadata = True
                 filled.append(inline(references.answer(self.session, scope.rights, hole)))
             else:
@@ -79,7 +83,12 @@ class Rewriter:
     def enter(self, thing: Thing, scope: Scope) -> Scope:
         if thing in scope.inside:
             raise errors.compilation("002037", f"'{thing}' refers to itself.")
-        return Scope(Rights.of_owner(self.session.catalog, thing), (*scope.inside, thing))
+        rights = Rights.of_owner(self.session.catalog, thing)
+        # user-guide/tables-temp-transient makes no exception for a function's body.
+        if thing.kind == "FUNCTION":
+            rights.temporaries = self.session.temporaries
+            rights.roles |= {it.owner for it in rights.temporaries.values() if it.owner}
+        return Scope(rights, (*scope.inside, thing))
 
     def table(self, hole: Hole, names: set[str] | None, scope: Scope) -> str:
         self.reads_rows = True
@@ -91,6 +100,11 @@ class Rewriter:
         is_lookup = any(thing.kind in POLICIES for thing in scope.inside)
         if is_lookup and any(attachment.tag for attachment in masking.attachments(relation)):
             raise errors.unsupported(f"tag-based masking on the mapping table {relation}")
+        if relation.kind == "TABLE" and self.session.user and not self.dry:
+            read = [column.name for column in relation.columns if names is None or column.name in names]
+            self.session.catalog.accesses.append(
+                (self.session.catalog.now(), self.session.user.name, str(relation), read)
+            )
         alias = storage_name()
         outputs = [
             f"{self.masked(relation, column, alias, scope)} as {quote(column.name)}"
@@ -128,6 +142,9 @@ class Rewriter:
         sql = self.apply(relation, masks[0], alias, scope)
         # release-notes/bcr-bundles/2024_04/bcr-1355: extra scale is cut, extra precision fails, text may be longer.
         if column.type.family == "NUMBER":
+            # No source shows that the scale of the policy's RETURNS does not count.
+            if "policies round" in self.session.catalog.quirks:
+                sql = f"round({sql}, {masks[0].policy.returns.sizes[1]})"
             sql = f"trunc({sql}, {column.type.sizes[1]})"
         return f"cast({sql} as {column.type.stored})"
 
@@ -163,6 +180,12 @@ class Rewriter:
                 # sql-reference/functions/current_secondary_roles
                 names = ",".join(sorted(role.name for role in session.secondary_roles() if role.kind == "ROLE"))
                 return literal(json.dumps({"roles": names, "value": "ALL" if session.secondary is True else names}))
+            case ("LAST_QUERY_ID",), []:
+                return literal(
+                    next((it for it, text, _ in reversed(session.queries) if not text.startswith("use ")), None)
+                )
+            case ("SYSTEM$GET_TAG",), [_, _, _] if len(hole.constants) == 3:
+                return literal(tag_value(scope.rights, *(value for _, value in hole.constants)))
             case ("CURRENT_WAREHOUSE",), []:
                 return literal(session.usable_warehouse())
             case ("IS_ROLE_IN_SESSION",), [name]:
@@ -202,6 +225,14 @@ class Rewriter:
         if not arguments and code.returns.family == "VARCHAR" and translate(code.body, ()).is_query:
             return literal(None if self.dry else self.session.store.run(f"select {sql}")[0][0])
         return sql
+
+
+def tag_value(rights: Rights, tag_name: str, target: str, domain: str) -> str | None:
+    # sql-reference/functions/system_get_tag: an inherited value counts.
+    tag, name = rights.find("TAG", parse_name(tag_name), "APPLY TAG").to(Tag), parse_name(target)
+    relation = rights.relation(name[:3], "APPLY TAG")
+    column = relation.column(name[3]) if domain.upper() == "COLUMN" else None
+    return masking.tags_on(relation, column).get(tag, (None, None))[0]
 
 
 def inline(result: Result) -> str:

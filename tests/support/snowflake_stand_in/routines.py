@@ -10,7 +10,7 @@ from typing import Any
 from . import errors, transactions
 from .catalog import Code
 from .datatypes import Type, read_type
-from .lexer import Reader
+from .lexer import Reader, tokenize
 from .lifecycle import Creation
 from .results import Result
 from .rewrite import Rewriter
@@ -81,7 +81,7 @@ def call(session: Session, reader: Reader, execute: Callable[[Session, str, Bind
         assert code.owner
         session = replace(session, role=code.owner, secondary=False, namespace=code.path[:2], caller=session)
     arguments, outer = dict(zip(code.arguments, values + [None] * lacking, strict=True)), session.undo
-    outcome = run_script(code.body, arguments, lambda sql, binds: execute(session, sql, binds))
+    outcome = run_script(code.body, arguments, lambda sql, binds: inside(session, sql, binds, execute))
     # sql-reference/transactions: one that a procedure leaves open is rolled back, and that is an error.
     if session.undo is not None and session.undo is not outer:
         transactions.rollback(session)
@@ -89,6 +89,15 @@ def call(session: Session, reader: Reader, execute: Callable[[Session, str, Bind
     if "thrown" in outcome:
         raise errors.SqlError("100132", f"JavaScript execution error: Uncaught {outcome['thrown']} in {code.name}")
     return Result([code.name], [code.returns], [[outcome["returned"]]])
+
+
+def inside(session: Session, sql: str, binds: Binds, execute: Callable[[Session, str, Binds], Result]) -> Result:
+    # developer-guide/stored-procedure/stored-procedures-rights: the first is the account's, the second the caller's.
+    if session.caller and session.catalog.parameters["QUOTED_IDENTIFIERS_IGNORE_CASE"] == "true":
+        for token in reversed([token for token in tokenize(sql) if token.kind == "quoted"]):
+            sql = sql[: token.start] + sql[token.start : token.end].upper() + sql[token.end :]
+    result = execute(session, sql, binds)
+    return replace(result, rows=result.rows[: session.rows_per_resultset or None])
 
 
 def run_script(body: str, arguments: dict[str, str | None], execute: Callable[[str, Binds], Result]) -> dict[str, Any]:
@@ -107,3 +116,22 @@ def run_script(body: str, arguments: dict[str, str | None], execute: Callable[[s
                 reply = {"names": result.names, "types": [t.family for t in result.types], "rows": result.wire_rows()}
             except errors.SqlError as error:
                 reply = {"code": int(error.code), "message": error.message}
+
+
+def run_block(session: Session, reader: Reader, execute: Callable[[Session, str], Result]) -> Result:
+    """Of Snowflake Scripting, only `begin …; exception when statement_error then …; end`."""
+    block = reader.string()
+    reader.end()
+    ends = [token.start for token in tokenize(block) if token[:2] == ("mark", ";")]
+    *steps, handler, last = (
+        block[start + 1 : end].strip() for start, end in zip([-1, *ends], [*ends, None], strict=True)
+    )
+    catching = "exception when statement_error then "
+    if not (steps and steps[0].startswith("begin ") and handler.startswith(catching) and last == "end"):
+        raise errors.unsupported("this block, in the stand-in")
+    try:
+        for step in steps:
+            execute(session, step.removeprefix("begin "))
+    except errors.SqlError:
+        execute(session, handler.removeprefix(catching))
+    return Result(["anonymous block"], [Type("VARCHAR", (1,))], [[None]])

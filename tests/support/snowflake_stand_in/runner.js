@@ -45,7 +45,11 @@ function api(exchange) {
   }
   function createStatement(command) {
     let result;
-    return { execute: () => (result = execute(command)), getColumnCount: () => result.getColumnCount() };
+    return {
+      execute: () => (result = execute(command)),
+      getColumnCount: () => result.getColumnCount(),
+      getColumnName: (number) => result.getColumnName(number),
+    };
   }
   globalThis.snowflake = { execute, createStatement };
   // developer-guide/stored-procedure/stored-procedures-javascript

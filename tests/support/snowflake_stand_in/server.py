@@ -7,7 +7,7 @@ import sys
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 from uuid import uuid4
 
 from .account import Account
@@ -16,6 +16,7 @@ from .errors import SqlError, unsupported
 from .login import Logins
 from .results import Result
 from .session import Session
+from .storage import Storage
 
 Json = dict[str, Any]
 CHUNK_KEY = "x-amz-server-side-encryption-customer-key"
@@ -56,6 +57,9 @@ class Server(ThreadingHTTPServer):
         self.chunks: dict[str, bytes] = {}
         self.redirects: dict[str, str] = {}
         self.chunk_key = uuid4().hex
+        self.storage = Storage(f"127.0.0.1:{self.server_port}")
+        # The answers whose connection was reset, by their request's id. Such a request is not run twice.
+        self.undelivered: dict[str | None, Json | None] = {}
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):
@@ -73,8 +77,15 @@ class Server(ThreadingHTTPServer):
     def answer(self, path: str, parameters: dict[str, str], authorization: str, body: Json) -> Json | None:
         if path == "/session/v1/login-request":
             self.account.logins.append(body)
-            token = self.logins.open(body["data"], parameters)
-            return success({"token": token, "masterToken": uuid4().hex, "validityInSeconds": 3600, "parameters": []})
+            return success({**self.logins.open(body["data"], parameters), "validityInSeconds": 3600, "parameters": []})
+        if path == "/session/token-request":
+            return success(self.logins.renew(authorization.split('"')[1]))
+        if path == "/session" and parameters.get("delete") == "true":
+            ending, sessions = self.session(authorization), self.account.open_sessions
+            self.account.open_sessions = {master: it for master, it in sessions.items() if it is not ending}
+            return success(None)
+        if path == "/oauth/token-request":
+            return self.logins.exchange(body)
         if path == "/session/authenticator-request":
             token, proof = self.logins.begin_in_browser(body["data"]["LOGIN_NAME"])
             page, port = f"/sso/{uuid4()}", int(body["data"]["BROWSER_MODE_REDIRECT_PORT"])
@@ -94,7 +105,11 @@ class Server(ThreadingHTTPServer):
             if any(binding["type"] != "TEXT" for binding in bindings):
                 raise unsupported("bind variables other than text, in the stand-in")
             binds = [binding["value"] for binding in bindings]
-            answer = success(self.result(query_id, account.receive(session, body["sqlText"], binds)))
+            if body["sqlText"].startswith("put "):
+                account.history.append(body["sqlText"])
+                answer = success(self.storage.begin(session, body["sqlText"], account.cloud))
+            else:
+                answer = success(self.result(query_id, account.receive(session, body["sqlText"], binds)))
         except SqlError as error:
             state = "02000" if error.code == "002043" else "42000"
             answer = failure(error, {"queryId": query_id, "errorCode": error.code, "sqlState": state})
@@ -105,6 +120,8 @@ class Server(ThreadingHTTPServer):
         self.statements += 1
         if account.expire_every and self.statements % account.expire_every == 0:
             account.expire_sessions()
+        if account.renew_every and self.statements % account.renew_every == 0:
+            account.expire_tokens()
         if not account.in_progress:
             return answer
         path = f"/queries/{query_id}/result"
@@ -151,7 +168,11 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def do_GET(self) -> None:
-        if self.path in self.server.redirects:
+        if self.path.startswith("/oauth/authorize?"):
+            asked = dict(parse_qsl(urlsplit(self.path).query))
+            given = urlencode({"code": asked["code_challenge"], "state": asked["state"]})
+            self.reply(302, Location=f"{asked['redirect_uri']}/?{given}")
+        elif self.path in self.server.redirects:
             self.reply(302, Location=self.server.redirects[self.path])
         elif self.path not in self.server.chunks:
             self.do_POST()
@@ -160,17 +181,38 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.reply(403)
 
-    def do_POST(self) -> None:
-        url = urlsplit(self.path)
+    def do_PUT(self) -> None:
+        content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        with self.server.account.lock:
+            self.reply(self.server.storage.receive(self.path, dict(self.headers), content), ETag='"1"')
+
+    def read_body(self) -> Json:
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        body = json.loads((gzip.decompress(raw) if self.headers.get("Content-Encoding") == "gzip" else raw) or b"{}")
-        try:
-            with self.server.account.lock:
-                authorization = self.headers.get("Authorization", "")
-                answer = self.server.answer(url.path, dict(parse_qsl(url.query)), authorization, body)
-        except SqlError as error:
-            answer = failure(error)
-        if answer is None:
+        if self.headers.get("Content-Type") == "application/x-www-form-urlencoded":
+            return dict(parse_qsl(raw.decode()))
+        return dict(
+            json.loads((gzip.decompress(raw) if self.headers.get("Content-Encoding") == "gzip" else raw) or b"{}")
+        )
+
+    def do_POST(self) -> None:
+        server, url, body = self.server, urlsplit(self.path), self.read_body()
+        parameters, answer = dict(parse_qsl(url.query)), None
+        with server.account.lock:
+            fault = server.account.fault and server.account.fault(url.path, body)
+            if parameters.get("requestId", "") in server.undelivered:
+                answer = server.undelivered[parameters["requestId"]]
+            elif fault in (None, "reset afterwards"):
+                try:
+                    answer = server.answer(url.path, parameters, self.headers.get("Authorization", ""), body)
+                except SqlError as error:
+                    answer = failure(error)
+            if fault == "reset afterwards":
+                server.undelivered[parameters.get("requestId")] = answer
+        if isinstance(fault, str):
+            self.close_connection = True
+        elif isinstance(fault, int):
+            self.reply(fault, Retry_After="0")
+        elif answer is None:
             self.reply(404)
         else:
             self.reply(200, json.dumps(answer, ensure_ascii=False).encode(), Content_Type="application/json")

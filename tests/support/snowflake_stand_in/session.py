@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import deque
 from dataclasses import dataclass, field
 
 from . import errors
 from .catalog import DEPTHS, RELATIONS, ROUTINES, Catalog, Key, Relation, Thing, User, key
 from .datatypes import read_type
 from .lexer import Name, Reader, spell
+from .results import Result
 from .store import Store
 
 MANAGE = "MANAGE GRANTS"
@@ -40,14 +42,14 @@ class Rights:
         return thing.owner in self.roles
 
     def has(self, thing: Thing, privilege: str) -> bool:
-        return self.owns(thing) or any(g.privilege == privilege and g.grantee in self.roles for g in thing.grants)
+        return self.owns(thing) or any(g.privilege == privilege and g.grantee in self.roles for g in thing.all_grants())
 
     def may(self, *privileges: str) -> bool:
         """Whether any of these is held on the account."""
         return any(self.has(self.catalog, privilege) for privilege in privileges)
 
     def touches(self, thing: Thing) -> bool:
-        return thing in self.roles or self.owns(thing) or any(g.grantee in self.roles for g in thing.grants)
+        return thing in self.roles or self.owns(thing) or any(g.grantee in self.roles for g in thing.all_grants())
 
     def sees(self, thing: Thing) -> bool:
         # sql-reference/sql/show-grants: any privilege on the object, or MANAGE GRANTS.
@@ -122,6 +124,11 @@ class Session:
     caller: Session | None = None
     # In a transaction: where the rows of each changed table were saved, and their count.
     undo: dict[Relation, tuple[str, int]] | None = None
+    # Whether its token is restricted to its role.
+    is_pinned: bool = False
+    rows_per_resultset: int = 0
+    # Its latest statements: the id, the text and the result of each.
+    queries: deque[tuple[str, str, Result]] = field(default_factory=lambda: deque(maxlen=20))
 
     def rights(self, *, primary_only: bool = False) -> Rights:
         roles = self.catalog.held_by(self.role)

@@ -18,6 +18,7 @@ COMMON = f"{CREATED}, name, database_name, schema_name, owner, comment, owner_ro
 FLAGS = ("is_external", "is_event", "is_hybrid", "is_iceberg", "is_dynamic")
 ROUTINE = f"{CREATED}, name, schema_name, catalog_name, is_builtin, arguments, description, is_secure"
 GRANTS = f"{CREATED}, privilege, granted_on, name, granted_to, grantee_name, grant_option, granted_by"
+INHERITANCE = "is_inherited, inherited_from, inherited_from_database, inherited_from_schema"
 KEYS = f"""{CREATED}, pk_database_name, pk_schema_name, pk_table_name, pk_column_name, fk_database_name,
     fk_schema_name, fk_table_name, fk_column_name, key_sequence:NUMBER, update_rule, delete_rule, fk_name, pk_name"""
 
@@ -44,8 +45,9 @@ def common(thing: Thing) -> dict[str, object]:
 
 def table_row(rights: Rights, thing: Thing) -> Row:
     rows = thing.to(Relation).rows
-    kind = next(iter(thing.traits), "TABLE")
-    return {"kind": kind, "rows": rows, "bytes": rows * 512, "retention_time": "1", **dict.fromkeys(FLAGS, "N")}
+    kind = next(iter(thing.traits & {"TRANSIENT", "TEMPORARY"}), "TABLE")
+    flags = {flag: yes(flag.removeprefix("is_").upper() in thing.traits) for flag in FLAGS}
+    return {"kind": kind, "rows": rows, "bytes": rows * 512, "retention_time": "1", **flags}
 
 
 def view_row(rights: Rights, thing: Thing) -> Row:
@@ -100,6 +102,7 @@ class Listed:
     paging: str = "FROM"
     # A privilege on the account that shows them all.
     revealed_by: str = MANAGE
+    trait: str | None = None
 
 
 LISTED = {
@@ -109,6 +112,9 @@ LISTED = {
     "OBJECTS": Listed(RELATIONS, f"{COMMON}, kind, {', '.join(FLAGS)}", object_row),
     "TABLES": Listed(
         ("TABLE",), f"{COMMON}, kind, rows:NUMBER, bytes:NUMBER, retention_time, {', '.join(FLAGS)}", table_row
+    ),
+    "DYNAMIC TABLES": Listed(
+        ("TABLE",), f"{COMMON}, text", lambda rights, thing: {"text": thing.to(Relation).text}, trait="DYNAMIC"
     ),
     "VIEWS": Listed(("VIEW", "MATERIALIZED VIEW"), f"{COMMON}, kind, text, is_secure, is_materialized", view_row),
     "MATERIALIZED VIEWS": Listed(
@@ -137,13 +143,17 @@ def show(session: Session, reader: Reader, limit: int) -> Result:
         reader.expect("IN ACCOUNT")
         found = [{"key": key, "value": value} for key, value in session.catalog.parameters.items() if key == name]
         return listing("key, value, default, level, description, type", found)
-    what = reader.expect(*LISTED, "GRANTS ON", "GRANTS TO", "GRANTS OF", "FUTURE GRANTS", "IMPORTED KEYS")
+    what = reader.expect(
+        *LISTED, "GRANTS ON", "GRANTS TO", "GRANTS OF", "FUTURE GRANTS", "INHERITED GRANTS", "IMPORTED KEYS"
+    )
     if what in LISTED:
         result = objects(session, reader, LISTED[what], limit)
     elif what == "IMPORTED KEYS":
         result = listing(KEYS, imported_keys(rights, read_place(rights, reader)))
     elif what == "FUTURE GRANTS":
         result = future_grants(read_place(rights, reader))
+    elif what == "INHERITED GRANTS":
+        result = inherited_grants(read_place(rights, reader))
     else:
         result = grants(rights, what[-2:], read_object(rights, reader))
     reader.end()
@@ -181,6 +191,7 @@ def objects(session: Session, reader: Reader, listed: Listed, limit: int) -> Res
         for thing in (*place.walk(), *temporary)
         if thing.kind in listed.kinds and like.fullmatch(thing.name) and (sees_all or rights.touches(thing))
     ]
+    things = [thing for thing in things if not listed.trait or listed.trait in thing.traits]
     things.sort(key=lambda thing: thing.path)
     if listed.paging and reader.take("LIMIT"):
         asked = reader.number()
@@ -219,11 +230,16 @@ def imported_keys(rights: Rights, place: Thing) -> Iterator[Row]:
 
 def grant_row(thing: Thing, grant: Grant) -> Row:
     # Unconfirmed: which names are quoted, and that a share's name starts with its account's.
-    grantee = grant.grantee
+    grantee, container = grant.grantee, grant.container
+    places = ("inherited_from_database", "inherited_from_schema")
     return {
+        "is_inherited": true(container),
+        "inherited_from": container.kind if container else "",
+        **dict(zip(places, map(spell, container.path if container else ()), strict=False)),
+        "expires_on": grant.expires,
         "created_on": thing.created,
         "privilege": grant.privilege,
-        "granted_on": thing.kind.replace(" ", "_"),
+        "granted_on": thing.granted_as.replace(" ", "_"),
         "name": str(thing),
         "role": str(thing),
         "granted_to": grantee.kind.replace(" ", "_"),
@@ -235,17 +251,19 @@ def grant_row(thing: Thing, grant: Grant) -> Row:
 
 
 def with_ownership(thing: Thing) -> list[Grant]:
-    return [Grant("OWNERSHIP", thing.owner, thing.owner, True), *thing.grants] if thing.owner else thing.grants
+    # sql-reference/sql/show-grants: the owner of a managed access schema is listed with MANAGE GRANTS.
+    implied = ["OWNERSHIP", MANAGE] if "MANAGED ACCESS" in thing.traits else ["OWNERSHIP"]
+    return [Grant(it, thing.owner, thing.owner, True) for it in implied if thing.owner] + thing.all_grants()
 
 
 def grants(rights: Rights, preposition: str, subject: Thing) -> Result:
     if preposition == "ON":
         # Unconfirmed: without MANAGE GRANTS, the account shows only the grants to roles in sight.
         shown = [g for g in with_ownership(subject) if subject is not rights.catalog or rights.sees(g.grantee)]
-        return listing(f"{GRANTS}, granted_by_role_type", (grant_row(subject, grant) for grant in shown))
+        return listing(f"{GRANTS}, {INHERITANCE}, granted_by_role_type", (grant_row(subject, grant) for grant in shown))
     if preposition == "OF" and subject.kind.endswith("ROLE"):
         rows = [grant_row(subject, grant) for grant in subject.grants]
-        return listing(f"{CREATED}, role, granted_to, grantee_name, granted_by, expires_on", rows)
+        return listing(f"{CREATED}, role, granted_to, grantee_name, granted_by, expires_on:TIMESTAMP_LTZ", rows)
     if preposition == "OF" or subject.kind not in ("ROLE", "DATABASE ROLE", "USER", "SHARE"):
         raise errors.syntax(subject.kind)
     rows = [
@@ -254,7 +272,7 @@ def grants(rights: Rights, preposition: str, subject: Thing) -> Result:
         for grant in with_ownership(thing)
         if grant.grantee is subject and rights.sees(thing) and thing.name != "INFORMATION_SCHEMA"
     ]
-    return listing(f"{GRANTS}, role" if subject.kind == "USER" else GRANTS, rows)
+    return listing(f"{GRANTS}, role" if subject.kind == "USER" else f"{GRANTS}, {INHERITANCE}", rows)
 
 
 def future_grants(place: Thing) -> Result:
@@ -265,6 +283,16 @@ def future_grants(place: Thing) -> Result:
             row = grant_row(place, grant)
             rows.append({**row, "grant_on": on, "name": f"{place}.<{on}>", "grant_to": row["granted_to"]})
     return listing(f"{CREATED}, privilege, grant_on, name, grant_to, grantee_name, grant_option", rows)
+
+
+def inherited_grants(place: Thing) -> Result:
+    rows = [
+        {**grant_row(container, grant), "granted_on": kind.replace(" ", "_"), "name": ""}
+        for container in place.walk()
+        for kind, some in container.inherited.items()
+        for grant in some
+    ]
+    return listing(f"{GRANTS}, {INHERITANCE}", rows)
 
 
 def describe(session: Session, reader: Reader) -> Result:

@@ -1,9 +1,10 @@
-"""Internal stages, and COPY INTO from their CSV files (sql-reference/sql/copy-into-table)."""
+"""Internal stages, and COPY INTO from their CSV and JSON files (sql-reference/sql/copy-into-table)."""
 
 import csv
 import gzip
 import hashlib
 import io
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -28,6 +29,7 @@ FORMAT: Options = {
     "NULL_IF": ["\\N"],
     "SKIP_BLANK_LINES": "FALSE",
     "ENCODING": "UTF8",
+    "COMPRESSION": "AUTO",
 }
 COPY: Options = {"FILES": None, "PATTERN": ".*", "ON_ERROR": "ABORT_STATEMENT", "PURGE": "FALSE", "FORCE": "FALSE"}
 # The page lists Shift_JIS, and not Windows' additions to it.
@@ -74,6 +76,9 @@ def read_options(reader: Reader, defaults: Options) -> Options:
 def records(content: bytes, form: Options) -> Iterator[list[str | None] | str]:
     """Each record's fields, or what is wrong with it. Like the server's, such a message quotes the record."""
     content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+    if form["TYPE"] == "JSON":
+        yield from ([json.dumps(json.loads(line))] for line in content.splitlines())
+        return
     text = io.StringIO(content.decode(CODECS[form["ENCODING"]], "replace"), newline="")
     enclosure, escape = form["FIELD_OPTIONALLY_ENCLOSED_BY"], form["ESCAPE_UNENCLOSED_FIELD"]
     lines = csv.reader(
@@ -106,15 +111,36 @@ def chosen(stage: Stage, options: Options) -> list[str]:
     return list(options["FILES"])
 
 
+def read_stage(session: Session, reader: Reader, privilege: str) -> Stage:
+    rights = session.rights()
+    stage = rights.find("STAGE", reader.name() if reader.take("@") else parse_name(reader.string().removeprefix("@")))
+    rights.need(stage, privilege)
+    return stage.to(Stage)
+
+
+def unload(session: Session, reader: Reader) -> Result:
+    # sql-reference/sql/copy-into-location, for one plain CSV file.
+    stage = read_stage(session, reader, "WRITE")
+    reader.expect("/")
+    name = reader.text("FROM")
+    reader.expect("FROM")
+    result = data.run(session, Reader(reader.text("FILE_FORMAT")))
+    read_options(reader, {"FILE_FORMAT": FORMAT, "SINGLE": "FALSE"})
+    reader.end()
+    stage.files[name] = "".join(",".join(cell or "" for cell in row) + "\n" for row in result.wire_rows()).encode()
+    return status()
+
+
 def copy_into(session: Session, reader: Reader) -> Result:
     """Only the form with a SELECT, for which a record may have any number of fields."""
+    if reader.sees("@"):
+        return unload(session, reader)
     rewriter = Rewriter(session)
     table = data.writable(rewriter, reader.name(), "INSERT")
     reader.expect("FROM ( SELECT")
     outputs = reader.text("FROM")
     reader.expect("FROM")
-    stage = rewriter.rights.find("STAGE", parse_name(reader.string().removeprefix("@"))).to(Stage)
-    rewriter.rights.need(stage, "READ")
+    stage = read_stage(session, reader, "READ")
     reader.expect(")")
     options = read_options(reader, COPY | {"FILE_FORMAT": FORMAT})
     reader.end()
@@ -156,5 +182,8 @@ def insert(session: Session, table: Relation, outputs: str, rows: list[list[obje
     store.run(f"create or replace temp table parsed ({', '.join(f'{quote(c.name)} {c.type.stored}' for c in columns)})")
     if rows:
         padded = [(row + [None] * count)[: len(columns)] for row in rows]
-        store.duck.executemany(f"insert into parsed values ({', '.join('?' * len(columns))})", padded)
+        cells = ", ".join(f"row ->> {n}" for n in range(len(columns)))
+        store.duck.execute(
+            f"insert into parsed select {cells} from (select unnest(?::json::json[]) as row)", [json.dumps(padded)]
+        )
     data.fill(store, table, table.columns, f"{translate(f'select {outputs}').sql} from parsed")

@@ -80,6 +80,8 @@ class Definition:
         while True:
             if reader.take("COPY GRANTS"):
                 creation.copy_grants = True
+            elif "DYNAMIC" in relation.traits and reader.take_any(["TARGET_LAG =", "WAREHOUSE ="]):
+                reader.value("string", "word")
             elif reader.sees("COMMENT ="):
                 relation.comment = reader.comment()
             elif reader.take("WITH TAG"):
@@ -132,6 +134,8 @@ def create_table(creation: Creation) -> Result:
         reader.bracketed(definition.item)
     definition.options(creation)
     query = reader.text() if reader.take("AS") else None
+    # A dynamic table is filled once here, and never refreshed.
+    table.text = reader.sql
 
     def build() -> None:
         # user-guide/security-column-intro: CREATE TABLE AS stores what the role sees, and no policies.
@@ -156,6 +160,9 @@ def clone(creation: Creation, definition: Definition, *, with_rows: bool) -> Res
     name = creation.reader.name()
     definition.rights.find("TABLE", name)
     source = definition.rights.readable(name)
+    # user-guide/tables-hybrid-clone
+    if with_rows and "HYBRID" in source.traits:
+        raise errors.unsupported("cloning a hybrid table without its database")
     # user-guide/tables-temp-transient, "Comparison of Table Types"
     if with_rows and source.traits and not table.traits:
         raise errors.compilation("002120", "A transient or temporary table cannot be cloned to a permanent table.")
@@ -219,6 +226,9 @@ def alter(kind: str, session: Session, reader: Reader) -> Result:
         return status()
     relation = rights.find(kind, name, *overrides).to(Relation)
     if reader.take_any(["MODIFY", "ALTER"]):
+        # sql-reference/sql/alter-table-event-table has no clause for columns.
+        if "EVENT" in relation.traits:
+            raise reader.unexpected()
         return governance.modify_columns(session, reader, relation)
     if reader.sees("SET TAG") or reader.sees("UNSET TAG"):
         return governance.alter_tags(session, reader, relation)

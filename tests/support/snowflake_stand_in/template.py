@@ -204,6 +204,8 @@ class Translator:
             return node if isinstance(node.parent, exp.Dot) else self.call(node, [])
         elif type(node) in CONTEXT:
             return self.hole(Hole("call", (CONTEXT[type(node)],)))
+        elif isinstance(node, exp.CurrentTimestamp):
+            return "sf_now()"
         elif isinstance(node, exp.Cast):
             return self.cast(node)
         elif isinstance(node, exp.Array):
@@ -240,6 +242,13 @@ class Translator:
         to, value = declared(node), self.sql(node.this)
         if isinstance(node.this.unnest(), exp.JSONExtract) and to.stored != "JSON":
             value = f"({value} ->> '$')"
+        if (
+            isinstance(node.this, exp.Column)
+            and node.this.table
+            and node.this.name == "VALUE"
+            and to.family == "VARCHAR"
+        ):
+            value = f"sf_text({value})"
         if to.stored == "JSON":
             return f"to_json({value})"
         if to.family in ("TIMESTAMP_TZ", "TIMESTAMP_LTZ") and node.this.is_string:

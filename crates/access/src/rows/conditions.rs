@@ -1,53 +1,81 @@
 //! A condition's names, looked up in a place.
 
+use std::cell::RefCell;
+
 use bokashi_mask::{Dialect, Ident, Lookup, Named, Predicate};
 use bokashi_policy::{Code, Name, Pattern, Problem, TablePattern};
 
 use crate::{Model, Path};
 
-/// `current_user` has a collation of its own, which no index on a text has.
-pub const READER: &str = "(select cast(current_user as text) collate \"default\")";
-
-fn quoted(name: &str) -> String {
-    Dialect::Postgres.identifier(&Ident::exact(name)).to_string()
-}
-
 impl Model<'_> {
-    /// Over the relation's own columns. `reader` is the SQL for `current_user`.
-    pub fn condition_sql(&self, condition: &Predicate, relation: usize, reader: &str) -> Result<String, Problem> {
+    /// Over the relation's own columns. `reader` is the role as which `verify` will ask.
+    pub fn condition_sql(
+        &self,
+        condition: &Predicate,
+        relation: usize,
+        reader: Option<&str>,
+    ) -> Result<String, Problem> {
         self.condition_over(condition, &|at| self.column_sql(relation, &condition.columns[at]), reader)
     }
 
-    pub(crate) fn condition_over(
+    pub fn condition_over(
         &self,
         condition: &Predicate,
         column: &dyn Fn(usize) -> Result<String, Problem>,
-        reader: &str,
+        reader: Option<&str>,
     ) -> Result<String, Problem> {
-        condition.to_postgres(&|named| match named {
+        let dialect = self.setting.platform.dialect;
+        condition.to_sql(dialect, &|named| match named {
             Named::Column(at) => column(at),
-            Named::Reader => Ok(reader.into()),
+            Named::Reader => Ok(match reader {
+                // There, a session keeps its user whichever role it takes.
+                _ if dialect == Dialect::Snowflake => "current_user()".into(),
+                Some(name) => format!("cast({} as text)", dialect.text(name)),
+                // `current_user` has a collation of its own, which no index on a text has.
+                None => "(select cast(current_user as text) collate \"default\")".into(),
+            }),
             Named::Table(lookup) => {
-                self.mapping(lookup).map(|(it, _)| format!("{}.{}", quoted(&it.schema), quoted(&it.name)))
+                let (Path { schema, name }, _) = self.mapping(lookup)?;
+                let database = Some(&self.inventory.database).filter(|_| dialect == Dialect::Snowflake);
+                let parts = database.into_iter().chain([schema, name]).map(|it| Ident::exact(it));
+                Ok(dialect.path(&Vec::from_iter(parts)).to_string())
             }
             Named::Mapped(lookup, written) => match self.mapping(lookup)?.1 {
                 Some(relation) => self.column_sql(relation, written),
-                None => Ok(Dialect::Postgres.identifier(&Ident::typed(written)).to_string()),
+                None => Ok(dialect.identifier(&Ident::typed(written)).to_string()),
             },
         })
     }
 
-    fn column_sql(&self, relation: usize, written: &str) -> Result<String, Problem> {
+    /// The position of the column that a condition names so.
+    pub fn column_named(&self, relation: usize, written: &str) -> Result<usize, Problem> {
         let table = &self.inventory.catalog.tables[relation];
-        let missing = || {
+        Pattern::parse(written)?.find(&table.columns).ok_or_else(|| {
             let problem = Code::UnmatchedName.error(format!("`{}` has no column `{written}`", table.name));
             problem.suggest(written, table.columns.iter().map(Name::as_str))
+        })
+    }
+
+    fn column_sql(&self, relation: usize, written: &str) -> Result<String, Problem> {
+        let name = &self.inventory.catalog.tables[relation].columns[self.column_named(relation, written)?];
+        Ok(self.setting.platform.dialect.identifier(&Ident::exact(name.as_str())).to_string())
+    }
+
+    /// The condition's mapping tables, each with its position unless dbt has yet to build it.
+    pub fn mappings(&self, condition: &Predicate) -> Vec<(&Path, Option<usize>)> {
+        let found = RefCell::new(Vec::new());
+        let note = |named| {
+            if let Named::Table(lookup) = named {
+                found.borrow_mut().extend(self.mapping(lookup));
+            }
+            Ok::<_, ()>(String::new())
         };
-        Ok(quoted(table.columns[Pattern::parse(written)?.find(&table.columns).ok_or_else(missing)?].as_str()))
+        drop(condition.to_sql(self.setting.platform.dialect, &note));
+        found.into_inner()
     }
 
     /// With its position, unless dbt has yet to build it.
-    pub(super) fn mapping(&self, lookup: &Lookup) -> Result<(&Path, Option<usize>), Problem> {
+    pub fn mapping(&self, lookup: &Lookup) -> Result<(&Path, Option<usize>), Problem> {
         let (pattern, inventory) = (TablePattern::parse(&lookup.table)?, &self.inventory);
         let here = (0..inventory.relations.len()).filter(|&it| pattern.matches(&inventory.catalog.tables[it].name));
         let mut found = Vec::from_iter(here.map(|it| (&inventory.relations[it].path, Some(it))));

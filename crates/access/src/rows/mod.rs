@@ -4,12 +4,13 @@
 
 mod conditions;
 mod lineage;
+mod policies;
 mod refusals;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_policy::{RowRule, TableName, TablePattern};
-pub use conditions::READER;
+pub use policies::{RowFilter, RowPolicies};
 
 use crate::{Carried, Carrier, LiveRole, Model, Path};
 
@@ -47,12 +48,8 @@ impl<'p> RowGrant<'p> {
 
 impl<'p> Model<'p> {
     pub(crate) fn resolve_rows(&mut self) {
-        let has_conditions = |role: &LiveRole| role.rules.rows.iter().any(|it| it.condition.is_some());
         let lent = Vec::from_iter((0..self.roles.len()).flat_map(|role| self.lent_patterns(role)));
-        if (lent.is_empty() && !self.roles.iter().any(has_conditions))
-            || self.is_masked_copy()
-            || !self.setting.platform.has_fine_access
-        {
+        if (lent.is_empty() && !self.roles.iter().any(LiveRole::has_conditions)) || self.is_masked_copy() {
             return;
         }
         self.row_grants = (0..self.roles.len()).map(|role| self.row_grants_of(role)).collect();

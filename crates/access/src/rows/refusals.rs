@@ -1,15 +1,14 @@
 //! The row filters that would not hold, and the ways round those that do.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_mask::{Named, Predicate};
+use bokashi_mask::Predicate;
 use bokashi_policy::{Code, Problem, RowRule, Severity, Spanned, listed};
 
 use super::lineage::Descent;
-use super::{READER, rule_for};
+use super::rule_for;
 use crate::rights::{is_known, unmatched};
-use crate::{Finding, FindingKind, LiveRole, Model, Object, Observed, Path, RoleGraph, SELECT, State, shown};
+use crate::{Finding, FindingKind, Kind, LiveRole, Model, Object, Observed, Path, RoleGraph, SELECT, State, shown};
 
 impl Model<'_> {
     pub(crate) fn row_refusals(&self) -> Vec<Problem> {
@@ -21,6 +20,7 @@ impl Model<'_> {
         for role in 0..self.roles.len() {
             problems.extend(self.unfiltered_heirs(role, &descent));
             problems.extend(self.defeated_rows(role, &descent));
+            problems.extend(self.emptied_view(role));
         }
         for &relation in &self.filtered {
             let conditions = self.row_filters(relation).into_values().filter_map(|(rule, _)| rule?.condition.as_ref());
@@ -113,26 +113,30 @@ impl Model<'_> {
         inherited.into_iter().chain(beyond).next()
     }
 
+    /// A filter on a table itself also binds those who read it through a view.
+    fn emptied_view(&self, role: usize) -> Option<Problem> {
+        let relations = &self.inventory.relations;
+        let read = self.own_rights[role].relations.keys().filter(|_| self.masks_in_place());
+        let mut behind = read.flat_map(|&view| relations[view].reads.iter().flatten().map(move |&table| (view, table)));
+        let (view, table) = behind.find(|&(_, table)| self.rows_of(&[role], table).is_some_and(|it| it.is_empty()))?;
+        let (key, view, table) = (self.roles[role].key, &relations[view].path, &relations[table].path);
+        let problem =
+            format!("the role `{key}` reads the view `{view}`, but would get no rows there of the filtered `{table}`");
+        Some(Code::AccessGap.error(problem).help(format!("add `{table}` to its `read`, or make `{view}` a table")))
+    }
+
     fn unfit_condition(
         &self,
         Spanned { value: condition, span }: &Spanned<Predicate>,
         relation: usize,
     ) -> Option<Problem> {
         let path = &self.inventory.relations[relation].path;
-        if let Err(problem) = self.condition_sql(condition, relation, READER) {
+        if let Err(problem) = self.condition_sql(condition, relation, None) {
             let or = format!("if all its rows may be read, add `{path}: all`");
             let help = problem.help.as_ref().map_or(or.clone(), |help| format!("{help} Or, {or}"));
             return Some(problem.at(span).help(help));
         }
-        let mappings = RefCell::new(Vec::new());
-        let note = |named| {
-            if let Named::Table(lookup) = named {
-                mappings.borrow_mut().extend(self.mapping(lookup)?.1);
-            }
-            Ok::<_, Problem>(String::new())
-        };
-        condition.to_postgres(&note).ok()?;
-        mappings.into_inner().into_iter().find_map(|mapping| {
+        self.mappings(condition).into_iter().filter_map(|(_, position)| position).find_map(|mapping| {
             let (table, roles) =
                 (&self.inventory.relations[mapping], || self.roles.iter().zip(&self.rights).enumerate());
             let is_bound = |role| self.rows_of(&[role], relation).is_some_and(|it| it.contains_key(&*condition.text));
@@ -178,6 +182,10 @@ impl Model<'_> {
         let roles = self.roles.iter().enumerate().map(|(at, role)| (role.name.as_str(), vec![at]));
         let holders = roles.chain(logins.iter().map(|it| (it.name.as_str(), Vec::from_iter(it.roles()))));
         let keeper = observed.owners.get(&Object::Database(self.inventory.database.clone()));
+        // A filter on a table itself holds whoever has a grant, and through any view.
+        let relations = self.inventory.relations.iter().enumerate().filter(|_| self.masks_in_place());
+        let bound = relations.filter(|(at, it)| self.is_filtered(*at) || it.kind == Kind::View);
+        let bound = BTreeSet::from_iter(bound.map(|(_, it)| &it.path));
         let (mut known, mut found) = (BTreeMap::new(), BTreeMap::new());
         for (holder, roles) in holders {
             let principals =
@@ -193,8 +201,8 @@ impl Model<'_> {
                 let acl = observed.state.grants.get(&object).into_iter().flatten();
                 let granted = acl
                     .filter(|(key, (reach, _))| key.1 == SELECT && !is_wanted(*key).is_some_and(|it| it.covers(reach)));
-                let granted =
-                    granted.map(|((grantee, _), _)| grantee).filter(|_| !observed.powerless_views.contains(path));
+                let is_bound = observed.powerless_views.contains(path) || bound.contains(path);
+                let granted = granted.map(|((grantee, _), _)| grantee).filter(|_| !is_bound);
                 let all_readers = principals.iter().filter(|it| it.reads_everything).map(|it| &it.name);
                 let ways = granted.chain(observed.owners.get(&object)).chain(all_readers);
                 for way in ways.filter(|it| held.contains(it.as_str())) {

@@ -11,7 +11,7 @@ use super::output::Outcome;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// URL, or a target's name
+    /// A postgres:// or snowflake:// URL, or a target's name
     place: PathBuf,
     /// Only from this date or time on, or within so long, such as 7d
     #[arg(long, value_name = "TIME")]
@@ -32,7 +32,11 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
         let text = csv(&report.events).map_err(|cause| Code::CannotWrite.error(cause.to_string()));
         return Ok(Outcome::document(&context.problems.require(text)?));
     }
+    let of_history = report.reads_since.as_ref().map(|since| {
+        format!("Reads since {since} are from ACCESS_HISTORY, which is up to three hours late, and judged by the policy as it is now.")
+    });
     let reads = match report.reads_recorded {
+        _ if let Some(note) = of_history.as_ref().or(report.without_reads.as_ref()) => note,
         _ if !arguments.log.is_empty() => "Reads are those of the given logs, judged by the policy as it is now.",
         true => "Reads are in the server's log, by pgaudit. Add them with --log FILE.",
         false => "Reads are not recorded. That takes pgaudit, with pgaudit.log = read and pgaudit.log_relation = on.",

@@ -14,7 +14,7 @@ use super::output::{Outcome, table};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("action").required(true).args(["role", "approve", "end", "list"]))]
 pub struct Arguments {
-    /// A postgres:// URL with your own login, or a target's name
+    /// A postgres:// or snowflake:// URL with your own login, or a target's name
     place: PathBuf,
     /// The role to ask for
     #[arg(requires_all = ["duration", "reason"])]
@@ -62,7 +62,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
 fn outcome(ElevationRecord { id, login, role, state, ends_at, .. }: &ElevationRecord) -> String {
     match (state.as_str(), ends_at) {
         ("pending", _) => format!("Request {id} waits for an approver, who runs: bokashi elevate PLACE --approve {id}"),
-        ("active", Some(end)) => format!("Request {id}: {login} has {role} in the masked views until {end}."),
+        ("active", Some(end)) => format!("Request {id}: {login} has {role} until {end}."),
         _ => format!("Request {id}, of {login} for {role}, has {state}."),
     }
 }

@@ -47,6 +47,8 @@ const EXAMPLES: &[&str] = &[
     "sql mail --tier strong --dialect snowflake --column email",
     "conform prod",
     "conform --dialect bigquery --sql",
+    "doctor snowflake://my_connection/PRD_APP",
+    "doctor prod --json",
     "schema",
     "completions bash",
     "completions zsh",

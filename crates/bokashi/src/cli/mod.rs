@@ -7,6 +7,7 @@ mod check;
 mod conform;
 mod copy;
 mod dbt;
+mod doctor;
 mod elevate;
 mod examples;
 mod fake;
@@ -97,6 +98,8 @@ enum Command {
     Sql(sql::Arguments),
     /// Check that an engine's masks give the same bytes as bokashi's own
     Conform(conform::Arguments),
+    /// Try the connection, the privileges, and all that bokashi takes for granted about a place
+    Doctor(doctor::Arguments),
     /// Print the policy's JSON Schema, for editors
     Schema,
     /// Print a shell's completion script
@@ -196,6 +199,7 @@ pub fn run() -> ExitCode {
         Command::Dbt(arguments) => dbt::run(arguments, &mut context),
         Command::Sql(arguments) => sql::run(arguments, &mut context),
         Command::Conform(arguments) => conform::run(arguments, &mut context),
+        Command::Doctor(arguments) => doctor::run(arguments, &mut context),
         Command::Schema => Ok(Outcome::document(bokashi_policy::JSON_SCHEMA)),
         Command::Completions { shell } => Ok(completions(shell)),
     });

@@ -16,7 +16,7 @@ use bokashi_jobs::load::served_place;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// URL or a target's name. Its user and password are ignored.
+    /// A postgres:// or snowflake:// URL or a target's name. Its user and password are ignored.
     place: PathBuf,
     /// 0 takes any that is free
     #[arg(long, value_name = "N", default_value_t = 8080)]

@@ -30,6 +30,7 @@ pub(super) struct Refusal(pub StatusCode, pub Problem);
 pub(super) struct Credentials {
     user: String,
     password: String,
+    passcode: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -75,22 +76,32 @@ fn login(site: &Site, headers: &HeaderMap) -> Result<Arc<dyn Operator>, Refusal>
     site.logins.resume(&ticket(headers)).ok_or_else(|| unauthorized("the session has ended"))
 }
 
+pub(super) async fn sign_in_form(State(site): State<Arc<Site>>) -> Json<Value> {
+    Json(json!({ "takes_passcode": site.settings.database.takes_passcode() }))
+}
+
 pub(super) async fn sign_in(
     State(site): State<Arc<Site>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     headers: HeaderMap,
-    Json(Credentials { user, password }): Json<Credentials>,
+    Json(Credentials { user, password, passcode }): Json<Credentials>,
 ) -> Result<Response, Refusal> {
     let wrong = || unauthorized("the user name or the password is wrong");
     if !(1..=LONGEST_USER).contains(&user.len()) || user.contains('\0') || password.is_empty() {
         return Err(wrong());
     }
-    if !site.logins.may_try(&user, peer.ip()) {
+    // On Snowflake each letter case is another way to try the same user.
+    let throttled = user.trim().to_lowercase();
+    if !site.logins.may_try(&throttled, peer.ip()) {
         let problem = Code::SignInFailed.error("there were too many attempts").help("wait five minutes");
         return Err(Refusal(StatusCode::TOO_MANY_REQUESTS, problem));
     }
-    let (database, name) = (site.settings.database.clone(), user.clone());
-    let login = match blocking(move || Ok(database.sign_in(&name, &password)?)).await? {
+    let database = site.settings.database.clone();
+    let login = match blocking(move || {
+        Ok(database.sign_in(&user, &password, passcode.as_deref().filter(|it| !it.is_empty()))?)
+    })
+    .await?
+    {
         SignIn::Accepted(login) => login,
         SignIn::Rejected => return Err(wrong()),
         SignIn::Unchallenged => {
@@ -98,7 +109,7 @@ pub(super) async fn sign_in(
         }
     };
     let Ticket { cookie, token } =
-        site.logins.begin(&user, login).map_err(|cause| Code::RawValuesExposed.error(cause.to_string()))?;
+        site.logins.begin(&throttled, login).map_err(|cause| Code::RawValuesExposed.error(cause.to_string()))?;
     let is_secure = headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
     let cookie = format!("{COOKIE}{cookie}; HttpOnly; SameSite=Strict{}", if is_secure { "; Secure" } else { "" });
     Ok(([(header::SET_COOKIE, cookie)], Json(json!({ "token": token }))).into_response())

@@ -51,7 +51,7 @@ pub fn serve(listener: TcpListener, settings: Settings) -> Result<(), Problem> {
         .route("/page.css", asset("css", include_str!("page/page.css")))
         .route("/page.js", asset("javascript", include_str!("page/page.js")))
         .route("/words.js", asset("javascript", include_str!("page/words.js")))
-        .route("/api/sign-in", post(api::sign_in))
+        .route("/api/sign-in", get(api::sign_in_form).post(api::sign_in))
         .route("/api/sign-out", post(api::sign_out))
         .route("/api/loads", get(api::loads))
         .route("/api/upload", post(api::upload))

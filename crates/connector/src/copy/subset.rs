@@ -55,6 +55,9 @@ enum RowTest {
     Predicate(Predicate, Vec<usize>),
 }
 
+/// A relationship's number, and one of its ends.
+type EndId = (usize, End);
+
 /// What is read of one table.
 #[derive(Default)]
 struct Reading {
@@ -63,7 +66,7 @@ struct Reading {
     /// Those of `copy.subset`.
     tests: Vec<RowTest>,
     /// For each end of a relationship here: its number, the key's cells, and the test that the row refers by it.
-    ends: Vec<((usize, End), Vec<usize>, Option<RowTest>)>,
+    ends: Vec<(EndId, Vec<usize>, Option<RowTest>)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -211,7 +214,7 @@ impl Rows {
 struct Graph<'a> {
     rows: &'a [Rows],
     /// By relationship and end: the table, each row's key, and the rows in the order of their keys.
-    ends: BTreeMap<(usize, End), (usize, &'a [u64], Vec<usize>)>,
+    ends: BTreeMap<EndId, (usize, &'a [u64], Vec<usize>)>,
 }
 
 impl<'a> Graph<'a> {

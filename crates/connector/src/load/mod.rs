@@ -88,7 +88,11 @@ pub struct StagedFile {
 
 /// Lets operators sign in with their own logins.
 pub trait Portal: Send + Sync {
-    fn sign_in(&self, user: &str, password: &str) -> Result<SignIn, Problem>;
+    /// Whether a user may have a second factor, and so a one-time code.
+    fn takes_passcode(&self) -> bool {
+        false
+    }
+    fn sign_in(&self, user: &str, password: &str, passcode: Option<&str>) -> Result<SignIn, Problem>;
 }
 
 pub enum SignIn {
@@ -98,14 +102,18 @@ pub enum SignIn {
     Unchallenged,
 }
 
-/// Someone who has signed in. Each call opens a connection with their login.
+/// Someone who has signed in. Each call runs with their login.
 pub trait Operator: Send + Sync {
     fn user(&self) -> &str;
     /// The loads that they may run, each with its latest attempts, the last first.
     fn loads(&self) -> Result<Vec<(String, Vec<Entry>)>, Problem>;
     /// `None` if they may not run it.
-    fn loader<'a>(&self, name: &'a str, rules: &'a Load, is_dry: bool)
-    -> Result<Option<Box<dyn Loader + 'a>>, Problem>;
+    fn loader<'a>(
+        &'a self,
+        name: &'a str,
+        rules: &'a Load,
+        is_dry: bool,
+    ) -> Result<Option<Box<dyn Loader + 'a>>, Problem>;
 }
 
 /// Appends a row, with the number by which the engine is to name it.

@@ -20,7 +20,7 @@ const OWN_FILES: &[(&str, &str)] = &embedded!("bokashi", "":
     "macros/hooks.sql", "macros/mask.sql", "macros/origins.sql", "macros/parents.sql", "macros/shape.sql",
     "macros/staleness.sql", "macros/stray_grants.sql",
     "macros/postgres/catalog.sql", "macros/postgres/dependents.sql", "macros/postgres/hooks.sql",
-    "macros/postgres/locks.sql", "macros/postgres/rows.sql", "macros/postgres/view.sql",
+    "macros/postgres/locks.sql", "macros/postgres/rows.sql", "macros/rows.sql", "macros/snowflake/rows.sql", "macros/postgres/view.sql",
     "macros/snowflake/columns.sql", "macros/snowflake/hooks.sql");
 const PRIVACY_FILES: &[(&str, &str)] = &embedded!("dbt_privacy", "dbt_privacy/":
     "dbt_project.yml", "macros/arguments.sql", "macros/frequency.sql", "macros/hash.sql", "macros/literal.sql",

@@ -97,7 +97,11 @@ pub fn copy(
     report.count(&written.tables);
     problems.extend(written.warnings.into_iter().chain(plan.final_warnings()));
     let deed = report.deed(named.map(|_| &*name), [&from, &to].map(|it| it.connector.to_string()));
-    problems.extend([from, to].iter().filter_map(|it| crate::live::audit::unrecorded(it.connector.record_copy(&deed))));
+    problems.extend(
+        [from, to]
+            .iter()
+            .filter_map(|it| crate::live::audit::unrecorded(it.connector.record_copy(&project.policy, &deed))),
+    );
     Ok(report)
 }
 

@@ -118,6 +118,8 @@ fn whole(site: &Site, request: &Request, consent: Consent, problems: &mut Proble
             if key.is_none() {
                 problems.require(refuse_new_key(&plan))?;
             }
+            problems.extend(site.live.preflight(&plan.wanted));
+            problems.stop_on_error()?;
             problems.require(site.live.execute(&report.sql, key.as_ref()))?;
             site.record(&report.deed(site.setting.target.as_ref()), problems);
             Some(problems.quietly(|problems| read_back(site, problems))?)

@@ -16,6 +16,7 @@ use std::path::Path;
 
 use bokashi_access::Setting;
 use bokashi_connector::live::AccessControl;
+use bokashi_connector::{Checkup, Problems};
 use bokashi_mask::Key;
 use bokashi_policy::{Code, Policy, Problem, listed};
 
@@ -78,4 +79,21 @@ impl<'p> Site<'p> {
         let stored = if self.live.may_read_key()? { self.live.stored_key()? } else { None };
         bokashi_connector::agreed_key(super::key::given()?, stored)
     }
+}
+
+/// For `doctor`. `None` for a place that has no roles.
+pub(crate) fn rights_checkup(project: &Project, place: &Path) -> Option<Checkup> {
+    let (name, claim) = ("rights", "The connected role may make the changes that the policy asks for");
+    let (site, mut problems) = (Site::open(project, place), Problems::default());
+    let plan = match &site {
+        Err(problem) if [Code::Unsupported, Code::InvalidPlace].contains(&problem.code) => return None,
+        _ if project.policy.roles.is_empty() => {
+            return Some(Checkup::not_checked(name, claim, "the policy has no roles"));
+        }
+        site => site.as_ref().ok().and_then(|site| AccessPlan::read(site, &mut problems).ok()),
+    };
+    // A policy's faults may quote it, and it may spell values.
+    Some(plan.map_or(Checkup::not_checked(name, claim, "`bokashi plan` stops, and says why"), |plan| {
+        Checkup::of(name, claim, "`apply` will refuse", plan.obstacles().into_iter().find(Problem::is_error))
+    }))
 }

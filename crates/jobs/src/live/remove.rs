@@ -21,13 +21,11 @@ pub struct Request<'a> {
     pub lock_timeout: Duration,
 }
 
+/// Is shown the plan and its warnings, and refuses if the user does.
+type Ask<'a> = &'a dyn Fn(&Report, &[Problem]) -> Result<(), Problem>;
+
 /// Returns what it did. `ask` is shown that first, before anything is locked.
-pub fn remove(
-    project: &Project,
-    request: &Request,
-    ask: &dyn Fn(&Report, &[Problem]) -> Result<(), Problem>,
-    problems: &mut Problems,
-) -> Result<Report, Stopped> {
+pub fn remove(project: &Project, request: &Request, ask: Ask, problems: &mut Problems) -> Result<Report, Stopped> {
     let nothing = &bokashi_policy::read("version: 1", &|_| None).0.ok_or(Stopped)?;
     let site = problems.require(Site::connect(project, request.place, false))?;
     let mut site = Site { policy: nothing, classifier: Classifier { policy: nothing, dbt: None }, ..site };

@@ -111,8 +111,8 @@ pub fn load(
 
 /// Where the page's operators sign in, and its targets.
 pub fn served_place(project: &Project, argument: &Path) -> Result<(Arc<dyn Portal>, Vec<String>), Problem> {
-    let Place { connector, targets, .. } = raw_place(project, argument)?;
-    Ok((connector.portal()?, targets))
+    let Place { connector, targets, role_prefix, .. } = raw_place(project, argument)?;
+    Ok((connector.portal(&project.policy, &role_prefix)?, targets))
 }
 
 /// A place that may hold what the files do.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use bokashi_connector::HuntedColumns;
 use bokashi_connector::rows::Batch;
 use bokashi_connector::sample::{RowChoice, RowRequest};
 use bokashi_mask::Predicate;
@@ -51,6 +52,11 @@ impl<'a> HiddenColumns<'a> {
 
     pub fn columns(&self) -> &[usize] {
         &self.request.columns[..self.keepings.len()]
+    }
+
+    pub fn hunted(&self) -> HuntedColumns {
+        let name_parts = self.name_parts.map(|(given, family)| [given, family].map(|at| self.request.columns[at]));
+        HuntedColumns { table: self.request.table, columns: self.columns().into(), name_parts }
     }
 
     /// Those of each column, in a batch of its request. Full names count as the family name's.

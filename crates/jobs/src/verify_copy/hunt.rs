@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use bokashi_connector::locked;
 use bokashi_connector::rows::row_count;
 use bokashi_connector::sample::{RowChoice, RowRequest, SampledColumn};
+use bokashi_connector::{RowCounts, locked};
 use bokashi_mask::Mask;
 use bokashi_policy::{ColumnId, Problem};
 use bokashi_scan::{Digester, Nature, Sieve};
@@ -56,7 +56,7 @@ pub struct Outcome {
     /// The searched places that had more matches than could be kept.
     pub crowded: Vec<usize>,
     /// By table, in the source and in the copy.
-    pub rows: [HashMap<usize, u64>; 2],
+    pub rows: [RowCounts; 2],
 }
 
 impl MadeUp {
@@ -116,20 +116,20 @@ fn with_spellings(cell: &str, mut take: impl FnMut(&str)) {
 }
 
 pub fn run(pairs: &Pairs) -> Result<Outcome, Problem> {
-    let sieve = Sieve::new(pairs.survey.infos.iter().fold(0u64, |sum, it| sum.saturating_add(it.bytes)));
     let hidden = Vec::from_iter(pairs.source_tables().map(|table| HiddenColumns::of(pairs, table)));
+    let counted = pairs.source.sift_with(pairs.copy, &Vec::from_iter(hidden.iter().map(HiddenColumns::hunted)))?;
+    let sieve = Sieve::new(pairs.survey.infos.iter().fold(0u64, |sum, it| sum.saturating_add(it.bytes)));
     let (tagged, source_rows) = read_source(pairs, &hidden, &sieve)?;
     let (searched, room, copy_rows) = search_copy(pairs, &sieve)?;
     let digester = sieve.digester.clone();
     drop(sieve);
     let crowded = (0..searched.len()).filter(|&at| locked(&searched[at].candidates).len() >= room).collect();
-    let mut outcome = Outcome { tagged, searched, finds: BTreeMap::new(), crowded, rows: [source_rows, copy_rows] };
+    let rows = counted.unwrap_or([source_rows, copy_rows]);
+    let mut outcome = Outcome { tagged, searched, finds: BTreeMap::new(), crowded, rows };
     confirm(pairs, &hidden, &digester, &mut outcome)?;
     super::whole_columns::compare(pairs, &mut outcome);
     Ok(outcome)
 }
-
-type RowCounts = HashMap<usize, u64>;
 
 fn counted(requests: &[RowRequest], rows: Vec<AtomicU64>) -> RowCounts {
     requests.iter().map(|it| it.table).zip(rows.into_iter().map(AtomicU64::into_inner)).collect()

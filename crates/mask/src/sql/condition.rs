@@ -1,4 +1,4 @@
-//! A condition as PostgreSQL's SQL.
+//! A condition in the SQL of PostgreSQL or Snowflake.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
@@ -18,22 +18,22 @@ pub enum Named<'a> {
 type Spell<'a, 'p, E> = &'a dyn Fn(Named<'p>) -> Result<String, E>;
 
 impl Predicate {
-    pub fn to_postgres<'p, E>(&'p self, spell: Spell<'_, 'p, E>) -> Result<String, E> {
-        test(&self.test, spell)
+    pub fn to_sql<'p, E>(&'p self, dialect: Dialect, spell: Spell<'_, 'p, E>) -> Result<String, E> {
+        test(&self.test, dialect, spell)
     }
 }
 
-fn test<'p, E>(condition: &'p Test, spell: Spell<'_, 'p, E>) -> Result<String, E> {
+fn test<'p, E>(condition: &'p Test, dialect: Dialect, spell: Spell<'_, 'p, E>) -> Result<String, E> {
     let value = |operand: &Operand| match operand {
         Operand::Column(column) => spell(Named::Column(*column)),
-        Operand::Text(text) => Ok(Dialect::Postgres.text(text).to_string()),
+        Operand::Text(text) => Ok(dialect.text(text).to_string()),
         Operand::Number(digits) => Ok(format!("({digits})")),
         Operand::Boolean(truth) => Ok(truth.to_string()),
         Operand::Null => Ok("null".into()),
         Operand::Reader => spell(Named::Reader),
     };
     let joined = |tests: &'p [Test], word: &str| -> Result<String, E> {
-        Ok(tests.iter().map(|it| test(it, spell)).collect::<Result<Vec<_>, E>>()?.join(word))
+        Ok(tests.iter().map(|it| test(it, dialect, spell)).collect::<Result<Vec<_>, E>>()?.join(word))
     };
     let sql = match condition {
         Test::IsTrue(operand) => format!("{} = true", value(operand)?),
@@ -49,28 +49,33 @@ fn test<'p, E>(condition: &'p Test, spell: Spell<'_, 'p, E>) -> Result<String, E
             };
             // Copies order text by its characters' numbers. The server drops this from a literal of another type.
             let side = |it: &Operand| match it {
-                Operand::Text(_) if !["=", "<>"].contains(&operator) => Ok(format!("({} collate \"C\")", value(it)?)),
+                Operand::Text(_) if dialect == Dialect::Postgres && !["=", "<>"].contains(&operator) => {
+                    Ok(format!("({} collate \"C\")", value(it)?))
+                }
                 _ => value(it),
             };
             format!("{} {operator} {}", side(left)?, side(right)?)
+        }
+        Test::Like(operand, pattern) if dialect == Dialect::Snowflake => {
+            format!("collate(cast({} as varchar), '') like {}", value(operand)?, dialect.text(pattern))
         }
         Test::Like(operand, pattern) => {
             let pattern = Dialect::Postgres.text(&pattern.replace('\\', "\\\\"));
             format!("cast({} as text) collate \"C\" like {pattern}", value(operand)?)
         }
-        Test::In(operand, lookup) => format!("{} in ({})", value(operand)?, subquery(lookup, spell)?),
-        Test::Not(inner) => format!("not {}", test(inner, spell)?),
+        Test::In(operand, lookup) => format!("{} in ({})", value(operand)?, subquery(lookup, dialect, spell)?),
+        Test::Not(inner) => format!("not {}", test(inner, dialect, spell)?),
         Test::All(tests) => joined(tests, " and ")?,
         Test::Any(tests) => joined(tests, " or ")?,
     };
     Ok(format!("({sql})"))
 }
 
-fn subquery<'p, E>(lookup: &'p Lookup, spell: Spell<'_, 'p, E>) -> Result<String, E> {
+fn subquery<'p, E>(lookup: &'p Lookup, dialect: Dialect, spell: Spell<'_, 'p, E>) -> Result<String, E> {
     let column = |written: &'p str| Ok(format!("mapping.{}", spell(Named::Mapped(lookup, written))?));
     let table = spell(Named::Table(lookup))?;
     let query = format!("select {} from {table} as mapping", column(&lookup.column)?);
     let Some(filter) = &lookup.filter else { return Ok(query) };
     let inside = |named| if let Named::Column(at) = named { column(&filter.columns[at]) } else { spell(named) };
-    Ok(format!("{query} where {}", filter.to_postgres(&inside)?))
+    Ok(format!("{query} where {}", filter.to_sql(dialect, &inside)?))
 }

@@ -24,6 +24,8 @@ pub struct Load {
     pub encoding: Option<String>,
     pub date_format: Option<DateFormat>,
     pub decimal_mark: Option<DecimalMark>,
+    /// For the times that have none.
+    pub timezone: Option<String>,
     /// The columns whose raw values can look like masked ones.
     pub may_look_masked: Vec<Name>,
     /// The columns whose values may lose digits, or their time of day, to fit.

@@ -119,13 +119,15 @@ pub fn parts(written: &str) -> Vec<Ident> {
 }
 
 pub(super) fn snowflake(reader: &mut Reader, node: Option<&Node>) -> SnowflakeSettings {
-    let fields = reader.fields(node, &["home", "edition"]);
+    let fields = reader.fields(node, &["home", "edition", "unguarded", "waived_probes"]);
     let schema = |written: &str| {
         let both =
             <[Ident; 2]>::try_from(parts(written)).ok().filter(|it| it.iter().all(|part| !part.name().is_empty()));
         both.ok_or_else(|| Code::InvalidPolicy.error("`home` is not a schema's name").help("write `DATABASE.SCHEMA`"))
     };
     SnowflakeSettings {
+        waived_probes: reader.names(fields.get("waived_probes")),
+        unguarded: reader.names(fields.get("unguarded")).iter().map(|it| Ident::typed(it)).collect(),
         home: fields.get("home").and_then(|node| reader.parsed(node, schema)).map(|it| it.value),
         is_standard: fields.get("edition").and_then(|node| reader.choice(node, "edition", &["standard", "enterprise"]))
             == Some(0),

@@ -5,9 +5,9 @@ use bokashi_mask::DecimalMark;
 use super::jobs::each;
 use super::reader::{Fields, Reader};
 use crate::yaml::{Content, Node};
-use crate::{Code, DateFormat, Deferred, Load, Name, TablePattern};
+use crate::{Code, DateFormat, Deferred, Load, Name, Problem, TablePattern};
 
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 16] = [
     "table",
     "files",
     "key",
@@ -18,6 +18,7 @@ const KEYS: [&str; 15] = [
     "encoding",
     "date_format",
     "decimal_mark",
+    "timezone",
     "may_look_masked",
     "may_round",
     "totals",
@@ -49,12 +50,23 @@ pub(super) fn loads(reader: &mut Reader, node: Option<&Node>, roles: &[String]) 
                 .and_then(|it| reader.parsed(it, DateFormat::parse))
                 .map(|it| it.value),
             decimal_mark: mark.map(|index| [DecimalMark::Point, DecimalMark::Comma][index]),
+            timezone: fields.get("timezone").and_then(|it| reader.parsed(it, zone_name)).map(|it| it.value),
             may_look_masked: reader.names(fields.get("may_look_masked")).into_iter().map(Name::new).collect(),
             may_round: reader.names(fields.get("may_round")).into_iter().map(Name::new).collect(),
             loads_totals: totals.map(|index| index == 1),
             as_caller,
             secondary_role,
         }
+    })
+}
+
+/// Only the engine knows which names there are. An offset is refused, since engines read its sign differently.
+fn zone_name(written: &str) -> Result<String, Problem> {
+    let is_name = written.contains('/') && written.chars().all(|c| c.is_ascii_alphanumeric() || "/_+-".contains(c));
+    (is_name || written == "UTC").then(|| written.into()).ok_or_else(|| {
+        Code::InvalidPolicy
+            .error("`timezone` is not the name of a time zone")
+            .help("write one such as `Asia/Tokyo`, or `UTC`")
     })
 }
 

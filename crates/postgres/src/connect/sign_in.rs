@@ -10,7 +10,7 @@ use crate::load::Login;
 
 /// For parameters that are `without_credentials`.
 impl Portal for Conninfo {
-    fn sign_in(&self, user: &str, password: &str) -> Result<SignIn, Problem> {
+    fn sign_in(&self, user: &str, password: &str, _: Option<&str>) -> Result<SignIn, Problem> {
         let is_refusal = |it: &Failure| it.code.iter().any(|it| it.code().starts_with("28") || it.code() == "42501");
         for server in self.with("user", user).servers() {
             // Only a server that has just asked for a password is sent it.

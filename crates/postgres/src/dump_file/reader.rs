@@ -24,7 +24,7 @@ pub(super) struct Contents {
 }
 
 enum Line<'a> {
-    Copy(Table),
+    Copy(Box<Table>),
     Row(&'a str),
     EndOfRows,
     Other(&'a str),
@@ -49,7 +49,7 @@ impl DumpFile {
             let line = match &*line {
                 "\\." if is_among_rows => Line::EndOfRows,
                 row if is_among_rows => Line::Row(row),
-                other => copied_table(other).map_or(Line::Other(other), Line::Copy),
+                other => copied_table(other).map_or(Line::Other(other), |it| Line::Copy(it.into())),
             };
             is_among_rows = matches!(line, Line::Copy(_) | Line::Row(_));
             take(number, line)?;
@@ -63,7 +63,7 @@ impl Contents {
         let (mut tables, mut statements) = (Vec::new(), Vec::new());
         file.each_line(|number, line| {
             match line {
-                Line::Copy(table) => tables.push(table),
+                Line::Copy(table) => tables.push(*table),
                 Line::Other(text) if !text.is_empty() => statements.push((format!("line {number}"), text.into())),
                 _ => {}
             }

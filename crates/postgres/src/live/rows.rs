@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bokashi_access::{MaskFunction, Model, READER, State};
+use bokashi_access::{MaskFunction, Model, State};
 use bokashi_connector::prober::Answer;
 use bokashi_mask::Mask;
 use bokashi_policy::{Code, Problem, Span};
@@ -35,7 +35,7 @@ impl Snapshot<'_> {
         let branches = Vec::from_iter(model.row_filters(index).into_values().map(|(rule, carriers)| {
             let condition = rule.and_then(|it| it.condition.as_ref());
             // One that does not fit stops the job.
-            let sql = condition.map(|it| model.condition_sql(&it.value, index, READER).unwrap_or("false".into()));
+            let sql = condition.map(|it| model.condition_sql(&it.value, index, None).unwrap_or("false".into()));
             format!(
                 "(select {}){}",
                 holds_any(&carriers, &model.lent_carriers()),
@@ -78,7 +78,7 @@ impl Snapshot<'_> {
             }
             let own = model.row_filters(index).into_values().filter_map(|(rule, _)| rule?.condition.as_ref());
             conditions.extend(
-                own.filter_map(|it| Some((index, model.condition_sql(&it.value, index, READER).ok()?, &it.span))),
+                own.filter_map(|it| Some((index, model.condition_sql(&it.value, index, None).ok()?, &it.span))),
             );
         }
         conditions.extend(self.conditions_of_masks(model));

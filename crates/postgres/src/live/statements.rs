@@ -81,6 +81,9 @@ impl Snapshot<'_> {
             | Change::SetColumnMasks { .. }
             | Change::GuardSchema(_)
             | Change::UnguardSchema { .. }
+            | Change::SetRowPolicy(_)
+            | Change::SetRowFilter { .. }
+            | Change::DropRowPolicy(_)
             | Change::DropMaskPolicy(_) => Vec::new(),
             Change::DropRole(name) => vec![format!("drop role {}", ident(name))],
             Change::AddMember { membership: Membership { role, member }, .. } => {

@@ -69,6 +69,7 @@ impl Database {
             events: if sources.is_empty() { Vec::new() } else { self.session.rows(&query)? },
             is_unsealed: matches!(seal, Seal::Broken),
             logs_reads: self.session.value(LOGS_READS)?,
+            ..Trail::default()
         })
     }
 }

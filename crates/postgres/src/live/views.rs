@@ -35,7 +35,7 @@ pub(super) fn condition_on(relation: &Relation, condition: &Predicate) -> Option
         Named::Column(at) => Ok(ident(names[positions[at]].as_str()).to_string()),
         _ => Err(()),
     };
-    condition.to_postgres(&spell).ok()
+    condition.to_sql(Dialect::Postgres, &spell).ok()
 }
 
 /// Whether the reader has one of the carriers, or a lease that gives one of those that are `lent`.

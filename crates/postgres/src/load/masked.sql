@@ -80,13 +80,15 @@
             execute format(
                 'select jsonb_agg(jsonb_build_object(''kind'', ''twin'', ''row'', bokashi_place)) from (' || TWINS_QUERY || ' order by 2 limit $1) as bad',
                 format('select * from %s where not exists (select from %s as t where %s)', source, target_sql, is_unchanged),
+                -- A full join is never a nested loop, which would mask the whole table again for each row that was sent.
                 format(
-                    'select s.ctid, bokashi_place, spread, (%s)::int as is_whole from strays as s join '
+                    'select * from (select s.ctid, bokashi_place, spread, (%s)::int as is_whole, raw_key <> row(%s)::text as is_changed '
+                    'from strays as s full join '
                     '(select %s, greatest(%s)::float8 as spread, row(%s)::text as raw_key from %s as t '
                     'where exists (select from strays) and row(%s)::text in (select row(%s)::text from strays as s) offset 0) as t '
-                    'on %s and raw_key <> row(%s)::text',
-                    twin.same_row, twin.outputs, twin.spreads, twin.raw_key, target_sql, twin.kept_rest, twin.sent_rest,
-                    twin.same_key, twin.masked_key
+                    'on %s offset 0) as joined where bokashi_place is not null and is_changed',
+                    twin.same_row, twin.masked_key, twin.outputs, twin.spreads, twin.raw_key, target_sql, twin.kept_rest, twin.sent_rest,
+                    twin.same_key
                 ),
                 target_sql
             ) into found_flaws using most;

@@ -28,9 +28,11 @@ use super::escapes::escape;
 use super::{Conninfo, LONGEST_NAME, literal, qualified};
 use bokashi_connector::load::{self, Attempt, Classifying, Entry, Field, Fill, LoadSchema, Mode, RowEncoder, Verdict};
 
-/// A time without a zone is read as `psql` would read it. The wait is for another load.
-const BEGIN: &str =
-    "begin isolation level read committed; set local timezone to default; set local lock_timeout = '30min'";
+/// By default, a time without a zone is read as `psql` would read it. The wait is for another load.
+fn begin(rules: &Load) -> String {
+    let zone = rules.timezone.as_ref().map_or("default".into(), |zone| literal(zone).to_string());
+    format!("begin isolation level read committed; set local timezone to {zone}; set local lock_timeout = '30min'")
+}
 
 /// A connection through which loads run.
 pub struct Loads {
@@ -241,7 +243,7 @@ impl load::Loader for Loader<'_> {
                 .error(format!("this database is a copy at tier `{}`, and the files are raw", marker.tier))
                 .help("load them where the raw data is, and copy that again"));
         }
-        self.session.execute(BEGIN)?;
+        self.session.execute(&begin(self.rules))?;
         let mut needs_key = false;
         let (path, table, config) = loop {
             let (path, table) = self.table()?;
@@ -255,13 +257,13 @@ impl load::Loader for Loader<'_> {
                     // It opens another session, which a pooler may keep waiting for as long as this one is busy.
                     self.session.execute("rollback")?;
                     needs_key = table.is_some() && wanted.find_masks(&self.session, self.rules, classifying)?;
-                    self.session.execute(BEGIN)?;
+                    self.session.execute(&begin(self.rules))?;
                     self.install(&wanted).map(|()| wanted)?
                 }
             };
             if !self.is_dry {
                 // A new function must outlast an attempt that fails, to record it.
-                self.session.execute(&format!("commit; {BEGIN}"))?;
+                self.session.execute(&format!("commit; {}", begin(self.rules)))?;
             }
             // If another load makes the table meanwhile, its masks are yet to be found.
             if table.is_some() || self.in_turn(&path.to_string()).map(|()| self.table())??.1.is_none() {

@@ -19,7 +19,7 @@ impl Operator for Login {
     }
 
     fn loader<'a>(
-        &self,
+        &'a self,
         name: &'a str,
         rules: &'a Load,
         is_dry: bool,

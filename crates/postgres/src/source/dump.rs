@@ -18,27 +18,27 @@ fn pg_dump() -> Command {
     command
 }
 
-impl Source {
-    fn check_pg_dump(&self) -> Result<(), Problem> {
-        let server = self.session.version / 10000;
-        let help =
-            format!("install the PostgreSQL {server} client programs, or name their pg_dump in {PROGRAM_VARIABLE}");
-        let output = pg_dump().arg("--version").output();
-        let output = output.map_err(|cause| {
-            Code::MissingProgram.error(format!("cannot run pg_dump, which gives the structure: {cause}")).help(&help)
-        })?;
-        let version = String::from_utf8_lossy(&output.stdout)
-            .split(|c: char| !c.is_ascii_digit())
-            .find_map(|digits| digits.parse::<u32>().ok());
-        match version {
-            Some(version) if version >= server => Ok(()),
-            Some(version) => Err(Code::MissingProgram
-                .error(format!("pg_dump {version} is older than the server, which is {server}"))
-                .help(help)),
-            None => Err(Code::MissingProgram.error("pg_dump does not say which version it is").help(help)),
-        }
+/// `version` is the server's.
+pub(crate) fn check_pg_dump(version: u32) -> Result<(), Problem> {
+    let server = version / 10000;
+    let help = format!("install the PostgreSQL {server} client programs, or name their pg_dump in {PROGRAM_VARIABLE}");
+    let output = pg_dump().arg("--version").output();
+    let output = output.map_err(|cause| {
+        Code::MissingProgram.error(format!("cannot run pg_dump, which gives the structure: {cause}")).help(&help)
+    })?;
+    let version = String::from_utf8_lossy(&output.stdout)
+        .split(|c: char| !c.is_ascii_digit())
+        .find_map(|digits| digits.parse::<u32>().ok());
+    match version {
+        Some(version) if version >= server => Ok(()),
+        Some(version) => Err(Code::MissingProgram
+            .error(format!("pg_dump {version} is older than the server, which is {server}"))
+            .help(help)),
+        None => Err(Code::MissingProgram.error("pg_dump does not say which version it is").help(help)),
     }
+}
 
+impl Source {
     /// On a connection of its own if it can have one, and else on this session's.
     pub(super) fn dump(&self, sequences: &Sequences) -> Result<Script, Problem> {
         let failed = |cause: &dyn std::fmt::Display| Code::EngineError.error(format!("pg_dump failed: {cause}"));
@@ -62,7 +62,7 @@ impl Source {
             let bytes = text_of(self.session.lend(&mut self.dump_command(sequences, UTF8))?)?;
             String::from_utf8(bytes).map_err(|cause| failed(&cause))
         };
-        self.check_pg_dump()?;
+        check_pg_dump(self.session.version)?;
         let text = if self.session.is_pooled() { relayed() } else { direct().or_else(|it| relayed().map_err(|_| it)) };
         Ok(Script::parse(&text?))
     }

@@ -20,6 +20,8 @@ mod subset;
 mod table;
 mod transfer;
 
+pub(crate) use dump::check_pg_dump;
+
 use bokashi_access::LOAD_SCHEMA;
 use bokashi_connector::SourceOptions;
 use bokashi_mask::Key;

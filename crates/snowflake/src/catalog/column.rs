@@ -1,6 +1,9 @@
 //! A column, and its type as masks see it.
 
+use std::sync::LazyLock;
+
 use bokashi_mask::Type;
+use regex::Regex;
 use serde::Deserialize;
 
 use super::protection::{Attachment, Tag};
@@ -23,6 +26,22 @@ pub(crate) const FAMILIES: [&str; 15] = [
     "GEOGRAPHY",
     "GEOMETRY",
 ];
+/// Those that an account may lack, or for which it may take no policy. The vectors are those of common embeddings.
+pub(crate) const NEWER_FAMILIES: [&str; 12] = [
+    "UUID",
+    "IPADDRESS",
+    "DECFLOAT",
+    "FILE",
+    "PERIOD(DATE)",
+    "PERIOD(TIME)",
+    "PERIOD(TIMESTAMP_NTZ)",
+    "PERIOD(TIMESTAMP_LTZ)",
+    "PERIOD(TIMESTAMP_TZ)",
+    "VECTOR(FLOAT, 768)",
+    "VECTOR(FLOAT, 1024)",
+    "VECTOR(FLOAT, 1536)",
+];
+static SIZES: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\([0-9, ]+\)").ok());
 /// What VARCHAR without a width is declared as.
 const UNLIMITED: u32 = 16_777_216;
 
@@ -99,10 +118,10 @@ impl Column {
         self.declared.split(" COLLATE ").next().unwrap_or_default()
     }
 
-    /// `None` for a vector, a structured type and the like.
+    /// `None` for a structured type, most vectors and the like.
     pub fn family(&self) -> Option<&'static str> {
-        let (name, sizes) = self.sql_type().split_once('(').unwrap_or((self.sql_type(), ""));
-        FAMILIES.into_iter().find(|family| *family == name && !sizes.contains(char::is_alphabetic))
+        let name = SIZES.as_ref()?.replace_all(self.sql_type(), "");
+        FAMILIES.into_iter().chain(NEWER_FAMILIES).find(|family| *family == name)
     }
 
     pub fn ty(&self) -> Type {
@@ -111,7 +130,7 @@ impl Column {
             (Some("TIMESTAMP_LTZ"), _) => Type::TimestampTz,
             (Some("BINARY"), _) => Type::Binary,
             (Some("VARIANT" | "OBJECT"), _) => Type::Json,
-            (Some(_), Some(ty)) => ty,
+            (Some(family), Some(ty)) if FAMILIES.contains(&family) || ty == Type::Uuid => ty,
             _ => Type::Other(self.sql_type().to_lowercase()),
         }
     }
@@ -132,6 +151,7 @@ impl Column {
                 else to_varchar({value}, 'FMS0.0000000000000000EE') end"
             ),
             Type::Json => format!("to_json({value})"),
+            Type::Other(name) if name == "file" => format!("fl_get_relative_path({value})"),
             Type::Other(name) if name.starts_with("geo") => format!("st_aswkt({value})"),
             Type::Other(name) if name.starts_with("vector") => format!("to_json(cast({value} as array))"),
             Type::Other(name) if name.starts_with(['a', 'o', 'm']) => format!("to_json(cast({value} as variant))"),

@@ -1,7 +1,8 @@
-//! A database's tables and what protects them, as they are this second. ACCOUNT_USAGE lags, and is never read.
+//! A database's tables and what protects them, as they are this second. ACCOUNT_USAGE lags, and is not read.
 
 mod column;
 mod grants;
+pub(super) mod overview;
 mod protection;
 mod table;
 
@@ -10,15 +11,15 @@ use std::collections::HashMap;
 use bokashi_connector::marks::add_recorded_sources;
 use bokashi_connector::{ColumnSchema, TableSchema};
 use bokashi_policy::{ColumnId, Link, LinkKind, Name, Problem, TableName};
-pub(super) use column::{Column, FAMILIES};
+pub(super) use column::{Column, FAMILIES, NEWER_FAMILIES};
 pub(super) use grants::{APPLY_POLICIES, Grant, MANAGE_GRANTS, lacking};
-pub(super) use protection::{Attachment, PolicyMark};
+pub(super) use protection::{Attachment, PolicyMark, RowMark};
 use serde::Deserialize;
 pub(super) use table::{Table, checksum_query};
 
 use super::admin_schema::{AdminSchema, Named};
 use super::connect::{Failure, Session};
-use super::{ident, qualified};
+use super::{ident, literal};
 
 pub(super) fn schemas(session: &Session, database: &str) -> Result<Vec<Named>, Failure> {
     let all = session.paged(&format!("show schemas in database {}", ident(database)), |it: &Named| &it.name)?;
@@ -29,7 +30,43 @@ pub(super) struct Catalog {
     pub tables: Vec<Table>,
     /// The views that cannot be described, which are not among the tables.
     pub broken: Vec<String>,
+    pub warnings: Vec<Problem>,
     links: Vec<Link>,
+}
+
+/// How much to find out about tables.
+pub(super) struct Depth<'a> {
+    pub has_policies: bool,
+    /// Whether its columns' names and types will do, without their defaults, collations, comments and keys.
+    pub is_brief: &'a dyn Fn(&Table) -> bool,
+}
+
+impl Depth<'_> {
+    pub const WHOLE: Depth<'static> = Depth { has_policies: true, is_brief: &|_| false };
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    referenced_database_name: String,
+    referenced_schema_name: String,
+    referenced_object_name: String,
+}
+
+/// For each view, the database, schema and name of what it reads. `None` where Snowflake does not say.
+pub(super) fn references(session: &Session, views: &[&Table]) -> Result<Vec<Option<Vec<[String; 3]>>>, Failure> {
+    let call = |view: &&Table| {
+        let [database, schema, name] =
+            [&view.database, &view.schema, &view.name].map(|it| literal(&ident(it).to_string()));
+        format!("get_object_references(database_name => {database}, schema_name => {schema}, object_name => {name})")
+    };
+    let names = |it: Reference| [it.referenced_database_name, it.referenced_schema_name, it.referenced_object_name];
+    let read = |answer: Result<Vec<Reference>, Failure>| match answer {
+        Ok(references) => Ok(Some(references.into_iter().map(names).collect())),
+        // It refuses a view that calls a function, among others.
+        Err(failure) if failure.is_refusal() && !failure.lacks_warehouse() => Ok(None),
+        Err(failure) => Err(failure),
+    };
+    session.rows_of_each(&Vec::from_iter(views.iter().map(call)))?.into_iter().map(read).collect()
 }
 
 #[derive(Deserialize)]
@@ -45,17 +82,30 @@ struct ForeignKey {
 
 impl Catalog {
     /// `tables` are only listed as yet.
-    pub fn read(session: &Session, tables: Vec<Table>, home: &AdminSchema) -> Result<Catalog, Problem> {
-        let policies = home.policies(session)?;
-        let described = session.each(&tables, |table| match table.described(session, home, &policies) {
-            Err(failure) if table.is_view() && failure.is_invalid_view() => Ok(None),
-            result => result.map(Some).map_err(|failure| Problem::from(failure).within(table)),
+    pub fn read(session: &Session, tables: Vec<Table>, home: &AdminSchema, depth: &Depth) -> Result<Catalog, Problem> {
+        let brief = Vec::from_iter(tables.iter().filter(|it| !it.is_view() && (depth.is_brief)(it)));
+        let mut known = overview::columns(session, &brief)?;
+        let known = HashMap::<_, _>::from_iter(
+            brief.iter().filter_map(|it| known.remove_entry(&[it.schema.clone(), it.name.clone()])),
+        );
+        let columns = session.each(&tables, |table| {
+            let known = known.get(&[table.schema.clone(), table.name.clone()]).cloned();
+            match known.map_or_else(|| Table::columns_of(session, table.domain(), &table.sql()), Ok) {
+                Err(failure) if table.is_view() && failure.is_invalid_view() => Ok(None),
+                result => result.map(Some).map_err(|failure| Problem::from(failure).within(table)),
+            }
         })?;
-        let broken =
-            tables.iter().zip(&described).filter(|(_, it)| it.is_none()).map(|(view, _)| view.to_string()).collect();
-        let mut tables: Vec<Table> = described.into_iter().flatten().collect();
-        protection::count_arguments(session, &mut tables)?;
-        let mut catalog = Catalog { tables, broken, links: Vec::new() };
+        let (mut described, mut broken) = (Vec::new(), Vec::new());
+        for (table, columns) in tables.into_iter().zip(columns) {
+            match columns {
+                Some(columns) => described.push(Table { columns, ..table }),
+                None => broken.push(table),
+            }
+        }
+        broken.extend(protection::read(session, home, &mut described, depth.has_policies)?);
+        let warnings = Vec::from_iter(protection::count_arguments(session, &mut described)?);
+        let broken = broken.iter().map(Table::to_string).collect();
+        let mut catalog = Catalog { tables: described, broken, warnings, links: Vec::new() };
         catalog.links = catalog.foreign_keys(session)?;
         Ok(catalog)
     }
@@ -66,21 +116,26 @@ impl Catalog {
     }
 
     fn foreign_keys(&self, session: &Session) -> Result<Vec<Link>, Failure> {
-        let mut schemas: Vec<[&str; 2]> = self.tables.iter().map(|it| [&*it.database, &it.schema]).collect();
+        let Some(Table { database, .. }) = self.tables.iter().find(|it| !it.is_view()) else { return Ok(Vec::new()) };
+        let mut schemas = Vec::from_iter(self.tables.iter().map(|it| it.schema.as_str()));
         schemas.dedup();
-        let show = |schema: &[&str; 2]| session.rows(&format!("show imported keys in schema {}", qualified(*schema)));
-        let (keys, positions): (Vec<Vec<ForeignKey>>, _) = (session.each(&schemas, show)?, self.positions());
+        let in_one = |show: &str| session.unpaged(show);
+        let keys = session.in_schemas(
+            ("show imported keys", database, &schemas),
+            |it: &ForeignKey| &it.fk_schema_name,
+            in_one,
+        )?;
+        let positions = self.positions();
         let find = |table: [&str; 3], column: &str| {
             let table = *positions.get(&table)?;
             Some(ColumnId { table, column: self.tables[table].column(column)? })
         };
-        let link = |database, key: &ForeignKey| {
+        let link = |key: &ForeignKey| {
             let parent = find([&key.pk_database_name, &key.pk_schema_name, &key.pk_table_name], &key.pk_column_name)?;
             let child = find([database, &key.fk_schema_name, &key.fk_table_name], &key.fk_column_name)?;
             Some(Link { parent, child, kind: LinkKind::ForeignKey })
         };
-        let of_schemas = schemas.iter().zip(&keys);
-        Ok(of_schemas.flat_map(|([database, _], keys)| keys.iter().filter_map(|key| link(database, key))).collect())
+        Ok(keys.iter().filter_map(link).collect())
     }
 
     /// Snowflake only records its keys, so its rows may break them.

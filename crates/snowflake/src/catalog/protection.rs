@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use bokashi_access::Strength;
+use bokashi_access::{ReaderChecks, Strength};
+use bokashi_policy::{Code, Problem, RowRule, listed};
 use serde::{Deserialize, Serialize};
 
 use super::Table;
@@ -22,6 +23,30 @@ pub(crate) struct PolicyMark {
     /// For dbt's hooks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fits: Option<Fit>,
+    /// Likewise: the conditions of `when` that it leaves out, for want of their columns.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unmet: BTreeSet<String>,
+}
+
+/// On each row access policy that `apply` created.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct RowMark {
+    pub database: String,
+    /// Of its tables.
+    pub owner: String,
+    #[serde(flatten)]
+    pub checks: ReaderChecks,
+}
+
+impl Mark for RowMark {
+    const PREFIX: &str = "bokashi rows: ";
+}
+
+impl RowMark {
+    /// Whoever holds one of them reads all rows.
+    pub fn unfiltered_roles(&self) -> impl Iterator<Item = &String> {
+        self.checks.rows.get(RowRule::ALL).into_iter().flatten().chain([&self.owner])
+    }
 }
 
 /// A class, a type, and the name and type of each further column.
@@ -41,6 +66,7 @@ pub(crate) struct Attachment {
     /// Whether it is a masking policy of others' that reads further columns.
     pub is_conditional: bool,
     pub mark: Option<PolicyMark>,
+    pub row_mark: Option<RowMark>,
 }
 
 #[derive(Clone)]
@@ -70,20 +96,56 @@ struct TagRow {
     level: String,
 }
 
+/// Unless it `may_list_policies`, only their tags. A view that no longer compiles is taken out, and returned.
+pub(super) fn read(
+    session: &Session,
+    home: &AdminSchema,
+    tables: &mut Vec<Table>,
+    may_list_policies: bool,
+) -> Result<Vec<Table>, Problem> {
+    let tags = session.rows_of_each(&Vec::from_iter(tables.iter().map(Table::tags_call)))?;
+    let listed = tables.iter().filter(|_| may_list_policies && !home.is_standard);
+    let mut policies = session.rows_of_each(&Vec::from_iter(listed.map(Table::policies_call)))?.into_iter();
+    let own = match may_list_policies {
+        true => (home.policies(session, "masking policies")?, home.policies(session, "row access policies")?),
+        false => Default::default(),
+    };
+    let mut broken = Vec::new();
+    for (mut table, tags) in std::mem::take(tables).into_iter().zip(tags) {
+        let policies = policies.next().unwrap_or(Ok(Vec::new()));
+        match tags.and_then(|tags| Ok((tags, policies?))) {
+            Ok((tags, policies)) => {
+                table.add_tags(home, tags);
+                table.add_policies(home, &own, policies);
+                tables.push(table);
+            }
+            Err(failure) if table.is_view() && failure.is_invalid_view() => broken.push(table),
+            Err(failure) => return Err(Problem::from(failure).within(table)),
+        }
+    }
+    Ok(broken)
+}
+
+/// The policies in the home schema that `apply` created, by name.
+type OwnPolicies = (BTreeMap<String, PolicyMark>, BTreeMap<String, RowMark>);
+
 impl Table {
-    pub fn tags_query(&self) -> String {
-        let function = format!("{}.information_schema.tag_references_all_columns", ident(&self.database));
-        format!("select * from table({function}({}, 'table'))", literal(&self.sql()))
+    pub fn tags_call(&self) -> String {
+        format!(
+            "{}.information_schema.tag_references_all_columns({}, 'table')",
+            ident(&self.database),
+            literal(&self.sql())
+        )
     }
 
-    /// `own` are the policies in the home schema that `apply` created.
-    pub(super) fn read_protection(
-        &mut self,
-        session: &Session,
-        home: &AdminSchema,
-        own: &BTreeMap<String, PolicyMark>,
-    ) -> Result<(), Failure> {
-        for row in session.rows::<TagRow>(&self.tags_query())? {
+    fn policies_call(&self) -> String {
+        let arguments =
+            format!("ref_entity_name => {}, ref_entity_domain => '{}'", literal(&self.sql()), self.domain());
+        format!("{}.information_schema.policy_references({arguments})", ident(&self.database))
+    }
+
+    fn add_tags(&mut self, home: &AdminSchema, rows: Vec<TagRow>) {
+        for row in rows {
             let Some(column) = self.columns.iter_mut().find(|column| column.name == row.column_name) else { continue };
             match home.is(&row.tag_database, &row.tag_schema) && AdminSchema::is_own_tag(&row.tag_name) {
                 true if row.tag_name == CLASS_TAG && row.level == "COLUMN" => column.class = row.tag_value,
@@ -98,18 +160,14 @@ impl Table {
                 }),
             }
         }
-        if home.is_standard {
-            return Ok(());
-        }
-        let query = format!(
-            "select * from table({}.information_schema.policy_references(ref_entity_name => {}, ref_entity_domain => '{}'))",
-            ident(&self.database),
-            literal(&self.sql()),
-            self.domain()
-        );
-        for row in session.rows::<PolicyRow>(&query)? {
+    }
+
+    fn add_policies(&mut self, home: &AdminSchema, (masks, filters): &OwnPolicies, rows: Vec<PolicyRow>) {
+        for row in rows {
+            let is_at_home = home.is(&row.policy_db, &row.policy_schema);
             let attachment = Attachment {
-                mark: own.get(&row.policy_name).filter(|_| home.is(&row.policy_db, &row.policy_schema)).cloned(),
+                mark: masks.get(&row.policy_name).filter(|_| is_at_home).cloned(),
+                row_mark: filters.get(&row.policy_name).filter(|_| is_at_home).cloned(),
                 policy: [row.policy_db, row.policy_schema, row.policy_name],
                 kind: row.policy_kind,
                 is_by_tag: row.tag_name.is_some(),
@@ -124,12 +182,11 @@ impl Table {
         for column in self.columns.iter_mut().filter(|column| column.policies.iter().any(|it| !it.is_by_tag)) {
             column.policies.retain(|it| !it.is_by_tag);
         }
-        Ok(())
     }
 }
 
-/// Only a masking policy's signature says whether it is conditional.
-pub(super) fn count_arguments(session: &Session, tables: &mut [Table]) -> Result<(), Failure> {
+/// Only a masking policy's signature says whether it is conditional. One that is out of sight may be, and is warned of.
+pub(super) fn count_arguments(session: &Session, tables: &mut [Table]) -> Result<Option<Problem>, Failure> {
     #[derive(Deserialize)]
     struct Described {
         signature: String,
@@ -137,14 +194,20 @@ pub(super) fn count_arguments(session: &Session, tables: &mut [Table]) -> Result
     let attached = tables.iter().flat_map(|table| &table.columns).flat_map(|column| &column.policies);
     let foreign = Vec::from_iter(BTreeSet::from_iter(attached.filter(|it| it.mark.is_none()).map(Attachment::sql)));
     let has_several = session.each(&foreign, |policy| {
-        let described: Vec<Described> = session.rows(&format!("describe masking policy {policy}"))?;
+        let described = session.rows::<Described>(&format!("describe masking policy {policy}")).map(Some);
         let is_name = |after_comma: &str| !after_comma.trim_start().starts_with(|c: char| c.is_ascii_digit());
-        Ok::<_, Failure>(described.iter().any(|it| it.signature.split(',').skip(1).any(is_name)))
+        let has_several =
+            |described: Vec<Described>| described.iter().any(|it| it.signature.split(',').skip(1).any(is_name));
+        described.or_else(Failure::or_none).map(|described| described.map(has_several))
     })?;
     for attachment in tables.iter_mut().flat_map(|table| &mut table.columns).flat_map(|column| &mut column.policies) {
-        attachment.is_conditional = foreign.binary_search(&attachment.sql()).is_ok_and(|at| has_several[at]);
+        attachment.is_conditional =
+            foreign.binary_search(&attachment.sql()).is_ok_and(|at| has_several[at] != Some(false));
     }
-    Ok(())
+    let hidden = listed(foreign.iter().zip(&has_several).filter(|(_, it)| it.is_none()).map(|(policy, _)| policy));
+    let warning = Code::NotExamined
+        .warning(format!("`{}` may not describe {hidden}, so each counts as conditional", session.role));
+    Ok((!hidden.is_empty()).then(|| warning.help("grant it USAGE on the database and the schema of each")))
 }
 
 impl Attachment {

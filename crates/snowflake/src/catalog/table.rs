@@ -8,8 +8,7 @@ use bokashi_policy::TableName;
 use serde::Deserialize;
 
 use super::column::{Column, Description};
-use super::protection::{Attachment, PolicyMark};
-use crate::admin_schema::AdminSchema;
+use super::protection::{Attachment, RowMark};
 use crate::connect::{Failure, Session};
 use crate::{ident, qualified};
 use bokashi_connector::Provenance;
@@ -20,6 +19,7 @@ use bokashi_connector::marks::Mark;
 #[derive(Deserialize)]
 struct Listing {
     name: String,
+    schema_name: String,
     /// Of a table: whether it is permanent.
     kind: Option<String>,
     comment: Option<String>,
@@ -38,6 +38,8 @@ pub(crate) struct Table {
     /// As a GRANT names it, such as `table` or `materialized view`.
     pub kind: &'static str,
     pub is_transient: bool,
+    pub is_hybrid: bool,
+    pub is_secure: bool,
     pub owner: String,
     pub comment: Option<String>,
     pub bytes: u64,
@@ -52,17 +54,27 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// Without their columns. Another session's temporary tables are not shown, and this one's are left out.
     pub fn list(session: &Session, database: &str, schema: &str) -> Result<Vec<Table>, Failure> {
+        Table::list_in(session, database, &[schema])
+    }
+
+    /// By schema, and without their columns. Another session's temporary tables are not shown, and this one's are left out.
+    pub fn list_in(session: &Session, database: &str, schemas: &[&str]) -> Result<Vec<Table>, Failure> {
         let mut tables = Vec::new();
         for plain in ["table", "view"] {
-            let show = format!("show {plain}s in schema {}", qualified([database, schema]));
-            let listed = session.paged(&show, |it: &Listing| &it.name)?;
+            let in_one = |show: &str| session.paged(show, |it: &Listing| &it.name);
+            let listed = session.in_schemas(
+                (&format!("show {plain}s"), database, schemas),
+                |it: &Listing| &it.schema_name,
+                in_one,
+            )?;
             tables.extend(listed.into_iter().filter(|it| it.kind.as_deref() != Some("TEMPORARY")).map(|it| Table {
                 database: database.into(),
-                schema: schema.into(),
                 kind: it.special_kind().unwrap_or(plain),
                 is_transient: it.kind.as_deref() == Some("TRANSIENT"),
+                is_hybrid: it.has("is_hybrid"),
+                is_secure: it.has("is_secure"),
+                schema: it.schema_name,
                 name: it.name,
                 owner: it.owner.unwrap_or_default(),
                 comment: it.comment,
@@ -74,22 +86,12 @@ impl Table {
                 other_policies: Vec::new(),
             }));
         }
+        tables.sort_by_cached_key(|table| schemas.iter().position(|it| *it == table.schema));
         Ok(tables)
     }
 
     pub fn columns_of(session: &Session, domain: &str, name: &str) -> Result<Vec<Column>, Failure> {
         Ok(session.rows::<Description>(&format!("describe {domain} {name}"))?.into_iter().map(Column::from).collect())
-    }
-
-    pub(super) fn described(
-        &self,
-        session: &Session,
-        home: &AdminSchema,
-        policies: &BTreeMap<String, PolicyMark>,
-    ) -> Result<Table, Failure> {
-        let mut table = Table { columns: Table::columns_of(session, self.domain(), &self.sql())?, ..self.clone() };
-        table.read_protection(session, home, policies)?;
-        Ok(table)
     }
 
     pub fn sql(&self) -> String {
@@ -109,6 +111,16 @@ impl Table {
         let ids = self.own_scopes.iter().chain(&self.inherited_scopes).flat_map(|ids| ids.split(' '));
         let scoped = Vec::from_iter(ids.map(|id| format!("{of_all}_{id}")));
         [of_all].into_iter().chain(scoped).collect()
+    }
+
+    /// The row access policy that `apply` set on it.
+    pub fn row_filter(&self) -> Option<(&Attachment, &RowMark)> {
+        self.other_policies.iter().find_map(|it| Some((it, it.row_mark.as_ref()?)))
+    }
+
+    /// The policies on it that are neither masking policies nor bokashi's.
+    pub fn foreign_policies(&self) -> impl Iterator<Item = &Attachment> {
+        self.other_policies.iter().filter(|it| it.row_mark.is_none())
     }
 
     pub fn is_view(&self) -> bool {
@@ -165,8 +177,11 @@ impl Listing {
             ("is_iceberg", "iceberg table"),
             ("is_event", "event table"),
         ];
-        let is_set = |flag: &str| self.flags.get(flag).is_some_and(|value| value == "Y" || value == "true");
-        kinds.into_iter().find(|(flag, _)| is_set(flag)).map(|(_, kind)| kind)
+        kinds.into_iter().find(|(flag, _)| self.has(flag)).map(|(_, kind)| kind)
+    }
+
+    fn has(&self, flag: &str) -> bool {
+        self.flags.get(flag).is_some_and(|value| value == "Y" || value == "true")
     }
 }
 

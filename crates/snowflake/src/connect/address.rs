@@ -1,17 +1,28 @@
 //! `snowflake://CONNECTION/DATABASE[/SCHEMA]`.
 
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use bokashi_mask::Ident;
 use bokashi_policy::{Code, Problem};
 use percent_encoding::percent_decode_str;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+use super::Session;
+
+#[derive(Clone)]
 pub struct Address {
     /// A name in `connections.toml`; empty for the default one.
     pub connection: String,
     pub database: String,
     pub schema: Option<String>,
+    /// It stays open for as long as the place is in use.
+    pub(super) session: Arc<OnceLock<Arc<Session>>>,
+}
+
+impl PartialEq for Address {
+    fn eq(&self, other: &Address) -> bool {
+        (&self.connection, &self.database, &self.schema) == (&other.connection, &other.database, &other.schema)
+    }
 }
 
 impl Address {
@@ -31,7 +42,12 @@ impl Address {
 
     pub(crate) fn of(connection: &str, names: &[Ident]) -> Option<Address> {
         let mut parts = names.iter().map(Ident::in_snowflake);
-        let address = Address { connection: connection.into(), database: parts.next()?, schema: parts.next() };
+        let address = Address {
+            connection: connection.into(),
+            database: parts.next()?,
+            schema: parts.next(),
+            session: Arc::default(),
+        };
         (names.len() <= 2 && names.iter().all(|it| !it.name().is_empty())).then_some(address)
     }
 }

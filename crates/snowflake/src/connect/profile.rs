@@ -1,29 +1,68 @@
 //! A connection as Snowflake's own tools keep it, in `connections.toml` or `config.toml`.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
-
-use bokashi_policy::{Code, Problem};
-use serde_json::json;
-use snowflake_connector_rs::{
-    AuthConfig, ClientConfig, EndpointConfig, ExternalBrowserConfig, KeyPairConfig, PasswordConfig, QueryConfig,
-    SessionConfig,
-};
-use toml::{Table, Value};
+use std::sync::Mutex;
 
 use bokashi_connector::variable;
+use bokashi_policy::{Code, Problem};
+use toml::{Table, Value};
+use url::Url;
 
-/// The server's own timeout ends a statement sooner.
-const PATIENCE: Duration = Duration::from_secs(7 * 24 * 3600);
+use super::credential::Credential;
+use super::http::Http;
+use super::key_pair;
+use super::login::Login;
+use super::oauth::OAuthClient;
+
+/// The OAuth client that every account has, for programs on a person's own machine.
+const LOCAL_APPLICATION: &str = "LOCAL_APPLICATION";
 
 struct Profile {
     name: String,
     settings: Table,
 }
 
-pub(super) fn config(name: &str) -> Result<ClientConfig, Problem> {
-    let profile = Profile::find(name)?;
-    profile.config().map_err(|problem| problem.within(format!("the connection `{}`", profile.name)))
+/// A connection without its user and their credential.
+#[derive(Clone)]
+pub(crate) struct Account {
+    pub(super) url: Url,
+    /// Without its region and its cloud.
+    pub(super) name: String,
+    pub role: Option<String>,
+    pub warehouse: Option<String>,
+}
+
+impl Account {
+    pub fn of(connection: &str) -> Result<Account, Problem> {
+        Profile::read(connection, Profile::account)
+    }
+
+    /// Whatever the path is, the URL is this account's.
+    pub(super) fn at(&self, path: &str) -> Url {
+        self.url.join(path).ok().filter(|url| url.origin() == self.url.origin()).unwrap_or_else(|| self.url.clone())
+    }
+}
+
+pub(super) fn login(connection: &str) -> Result<Login, Problem> {
+    Profile::read(connection, |profile| {
+        let account = profile.account()?;
+        let credential = profile.credential(&account)?;
+        // The token says who it is.
+        let is_named =
+            matches!(credential, Credential::Workload(_) | Credential::OAuth { .. } | Credential::OAuthToken(_));
+        let user = if is_named { profile.get("user").unwrap_or_default() } else { profile.required("user")? };
+        Ok(Login { http: Http::new()?, account, user, credential })
+    })
+}
+
+fn encrypted(url: &str, keys: &str) -> Result<Url, Problem> {
+    let url = Url::parse(url).map_err(|_| Code::InvalidPlace.error(format!("its {keys} is not valid")))?;
+    match url.scheme() == "https" || matches!(url.host_str(), Some("localhost" | "127.0.0.1")) {
+        true => Ok(url),
+        false => Err(Code::RawValuesExposed
+            .error(format!("its {keys} would send credentials unencrypted"))
+            .help("use https")),
+    }
 }
 
 fn folder() -> PathBuf {
@@ -54,6 +93,11 @@ fn table_in(path: &Path) -> Result<Table, Problem> {
 }
 
 impl Profile {
+    fn read<T>(name: &str, part: impl FnOnce(&Profile) -> Result<T, Problem>) -> Result<T, Problem> {
+        let profile = Profile::find(name)?;
+        part(&profile).map_err(|problem| problem.within(format!("the connection `{}`", profile.name)))
+    }
+
     fn find(name: &str) -> Result<Profile, Problem> {
         let (path, general) = (folder().join("connections.toml"), table_in(&folder().join("config.toml"))?);
         let mut all = general.get("connections").and_then(Value::as_table).cloned().unwrap_or_default();
@@ -96,64 +140,76 @@ impl Profile {
         keys.iter().find_map(|key| self.get(key)).map(|path| read(&expand(path))).transpose()
     }
 
-    fn auth(&self) -> Result<AuthConfig, Problem> {
+    fn account(&self) -> Result<Account, Problem> {
+        let written = self.required("account")?;
+        let name = written.split('.').next().unwrap_or_default().to_owned();
+        let top = if written.contains(".cn-") { "cn" } else { "com" };
+        let host = self.get("host").unwrap_or(format!("{}.snowflakecomputing.{top}", written.replace('_', "-")));
+        let (protocol, port) =
+            (self.get("protocol").unwrap_or("https".into()), self.get("port").unwrap_or("443".into()));
+        let url = encrypted(&format!("{protocol}://{host}:{port}"), "`account`, `protocol`, `host` or `port`")?;
+        Ok(Account { url, name, role: self.get("role"), warehouse: self.get("warehouse") })
+    }
+
+    fn credential(&self, account: &Account) -> Result<Credential, Problem> {
         let token = || match self.file(&["token_file_path"])? {
             Some(token) => Ok(token.trim().to_owned()),
             None => self.get("token").map_or_else(|| self.required("password"), Ok),
         };
+        let allows = |key| self.get(key).is_none_or(|it| !it.eq_ignore_ascii_case("false"));
+        let keeps_token = allows("client_store_temporary_credential");
         let authenticator = self.get("authenticator").unwrap_or("snowflake".into()).to_lowercase();
         let pem = self.get("private_key_raw").or(self.file(&["private_key_file", "private_key_path"])?);
+        let is_oidc = self.get("workload_identity_provider").is_some_and(|it| it.eq_ignore_ascii_case("oidc"));
         Ok(match (authenticator.as_str(), pem) {
-            ("externalbrowser", _) => AuthConfig::external_browser(ExternalBrowserConfig::default()),
-            ("oauth", _) => AuthConfig::oauth(token()?),
-            ("programmatic_access_token", _) => AuthConfig::password(token()?),
+            ("externalbrowser", _) => Credential::Browser { keeps_token },
+            ("oauth", _) => Credential::OAuthToken(token()?),
+            ("oauth_client_credentials", _) => {
+                Credential::OAuth { client: self.oauth(account, false)?, keeps_token: false }
+            }
+            ("oauth_authorization_code", _) => Credential::OAuth { client: self.oauth(account, true)?, keeps_token },
+            ("workload_identity", _) if is_oidc => Credential::Workload(token()?),
+            ("workload_identity", _) => {
+                return Err(Code::Unsupported.error("bokashi asks no cloud who it is").help(
+                    "set `workload_identity_provider = \"OIDC\"`, and give the platform's token by `token_file_path`",
+                ));
+            }
+            ("programmatic_access_token", _) => {
+                Credential::Password { password: token()?, passcode: Mutex::default(), keeps_token: false }
+            }
             ("snowflake" | "snowflake_jwt", Some(pem)) => {
-                AuthConfig::key_pair(match self.get("private_key_file_pwd").or(variable("PRIVATE_KEY_PASSPHRASE")) {
-                    Some(passphrase) => KeyPairConfig::from_encrypted_pem(pem, passphrase),
-                    None => KeyPairConfig::from_pem(pem),
-                })
+                let passphrase = self.get("private_key_file_pwd").or(variable("PRIVATE_KEY_PASSPHRASE"));
+                Credential::KeyPair(key_pair::read(&pem, passphrase.as_deref())?.into())
             }
             ("snowflake_jwt", None) => {
                 return Err(Code::InvalidPlace.error("it has no `private_key_file`").help("add it"));
             }
-            ("snowflake" | "username_password_mfa", _) => {
-                let password = PasswordConfig::new(self.required("password")?);
-                AuthConfig::password(self.get("passcode").into_iter().fold(password, PasswordConfig::with_passcode))
-            }
+            ("snowflake" | "username_password_mfa", _) => Credential::Password {
+                password: self.required("password")?,
+                passcode: self.get("passcode").into(),
+                keeps_token: keeps_token && allows("client_request_mfa_token"),
+            },
             _ => {
-                return Err(Code::InvalidPlace
-                    .error("bokashi lacks its `authenticator`")
-                    .help("use snowflake_jwt, programmatic_access_token, oauth or externalbrowser"));
+                return Err(Code::InvalidPlace.error("bokashi lacks its `authenticator`").help(
+                    "use snowflake_jwt, programmatic_access_token, externalbrowser, workload_identity or an OAuth one",
+                ));
             }
         })
     }
 
-    fn endpoint(&self) -> Result<EndpointConfig, Problem> {
-        let Some(host) = self.get("host") else { return Ok(EndpointConfig::AccountDefault) };
-        let (protocol, port) =
-            (self.get("protocol").unwrap_or("https".into()), self.get("port").unwrap_or("443".into()));
-        if protocol != "https" && !["localhost", "127.0.0.1"].contains(&host.as_str()) {
-            return Err(Code::RawValuesExposed
-                .error("its `protocol` would send credentials unencrypted")
-                .help("use https"));
-        }
-        let url = url::Url::parse(&format!("{protocol}://{host}:{port}"));
-        url.map(EndpointConfig::custom_base_url)
-            .map_err(|_| Code::InvalidPlace.error("its `host` or `port` is not valid"))
-    }
-
-    fn config(&self) -> Result<ClientConfig, Problem> {
-        let mut session = SessionConfig::new()
-            .with_session_parameter("QUOTED_IDENTIFIERS_IGNORE_CASE", json!(false))
-            .with_session_parameter("AUTOCOMMIT", json!(true))
-            .with_session_parameter("ROWS_PER_RESULTSET", json!(0))
-            .with_session_parameter("TIMEZONE", json!("UTC"))
-            .with_session_parameter("QUERY_TAG", json!("bokashi"));
-        session = self.get("role").into_iter().fold(session, SessionConfig::with_role);
-        session = self.get("warehouse").into_iter().fold(session, SessionConfig::with_warehouse);
-        Ok(ClientConfig::new(self.required("user")?, self.required("account")?, self.auth()?)
-            .with_session(session)
-            .with_query(QueryConfig::new().with_query_response_timeout(PATIENCE))
-            .with_endpoint(self.endpoint()?))
+    fn oauth(&self, account: &Account, is_for_person: bool) -> Result<Box<OAuthClient>, Problem> {
+        let url = |key: &str, usual: Url| self.get(key).map_or(Ok(usual), |it| encrypted(&it, &format!("`{key}`")));
+        let is_built_in = is_for_person && self.get("oauth_client_id").is_none();
+        let part = |key| if is_built_in { Ok(LOCAL_APPLICATION.into()) } else { self.required(key) };
+        let page = url("oauth_authorization_url", account.at("/oauth/authorize"))?;
+        let back =
+            encrypted(&self.get("oauth_redirect_uri").unwrap_or("http://127.0.0.1".into()), "`oauth_redirect_uri`")?;
+        Ok(Box::new(OAuthClient {
+            id: part("oauth_client_id")?,
+            secret: part("oauth_client_secret")?,
+            token_url: url("oauth_token_request_url", account.at("/oauth/token-request"))?,
+            scope: self.get("oauth_scope").or(account.role.as_ref().map(|role| format!("session:role:{role}"))),
+            consent: is_for_person.then_some([page, back]),
+        }))
     }
 }

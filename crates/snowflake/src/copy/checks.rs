@@ -10,7 +10,7 @@ use super::Planner;
 use crate::admin_schema::CLEAR;
 use crate::catalog::{Attachment, Column, Table};
 use crate::connect::Session;
-use crate::{holds_role, ident, joined, literal, qualified, raw_role};
+use crate::{holds_any, ident, joined, literal, qualified, raw_role};
 use bokashi_connector::copy::{Rows, TableQuery};
 use bokashi_connector::digest;
 
@@ -64,11 +64,15 @@ pub(crate) fn sight_checks(table: &Table, role: &str, is_ahead: bool, checked: O
         }
     }
     for database in databases.into_iter().filter(|it| Some(it.as_str()) != checked) {
-        let carriers = Vec::from_iter(table.carriers(raw_role(database)).iter().map(|it| holds_role(it)));
-        checks.push(Check::of_tier(&carriers.join(" or "), role));
+        checks.push(Check::of_tier(&holds_any(&table.carriers(raw_role(database))), role));
     }
+    checks.extend(table.row_filter().filter(|_| !is_ahead).map(|(_, mark)| Check {
+        sql: vec![format!("select {}", holds_any(mark.unfiltered_roles()))],
+        refusal: format!("{role} is given only some of this table's rows"),
+        help: "name that role in the policy with `external: true` and `read`, without `rows`, and apply",
+    }));
     // A procedure cannot ask which policies a table has by the time it runs.
-    let may_hide_rows = table.other_policies.iter().any(Attachment::is_row_access) || is_ahead;
+    let may_hide_rows = table.foreign_policies().any(Attachment::is_row_access) || is_ahead;
     checks.extend(may_hide_rows.then(|| Check {
             sql: vec![format!(
                 "select (select count(*) from {}) >= (select row_count from {}.information_schema.tables where table_schema = {} and table_name = {})",

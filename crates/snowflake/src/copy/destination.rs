@@ -71,9 +71,9 @@ impl Destination {
             .or_else(|it| if it.is_denied() { Ok(None) } else { Err(it) })?;
         let mut existing = BTreeMap::new();
         for schema in placements.iter().map(|it| &it.schema) {
-            if home.is(&to.database, schema) {
+            if home.has(&to.database, schema) {
                 return Err(Code::UnsafeDestination
-                    .error("the destination is bokashi's home schema")
+                    .error("the destination is a schema of bokashi's own")
                     .help("choose another"));
             }
             if !existing.contains_key(schema) {

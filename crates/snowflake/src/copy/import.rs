@@ -1,4 +1,6 @@
-//! Other engines' masked tables as those of a database. The driver cannot PUT, so rows go in INSERT statements.
+//! Other engines' masked tables as those of a database. They are masked by now, so their rows can go in INSERT statements.
+
+use std::sync::Arc;
 
 use bokashi_connector::copy::CopyMark;
 use bokashi_connector::rows::TableRows;
@@ -9,7 +11,6 @@ use bokashi_connector::{
 use bokashi_mask::{Dialect, Ident, Type};
 use bokashi_policy::{Code, Problem, listed};
 
-use super::Audience;
 use super::destination::{Destination, Placement};
 use super::rights::rights;
 use crate::admin_schema::AdminSchema;
@@ -18,7 +19,7 @@ use crate::connect::{Failure, Session};
 use crate::{Address, ident, joined, literal};
 
 pub(crate) struct Import<'a> {
-    session: Session,
+    session: Arc<Session>,
     destination: Destination,
     options: SinkOptions<'a>,
     placements: Vec<Placement>,
@@ -85,9 +86,8 @@ impl<'a> Import<'a> {
                 mark.provenance.tier == options.target.tier_name()
                     || options.target.wider_tiers().contains(&mark.provenance.tier)
             });
-            let audience = if was_no_narrower { Audience::Anyone } else { Audience::Only(Default::default()) };
             let grants = Grant::on(&session, &format!("table {}", old.sql()))?;
-            let [statements, lost] = rights(&session, old, &placement.stage, &grants, &audience)?;
+            let [statements, lost] = rights(&session, old, &placement.stage, &grants, &|_| was_no_narrower)?;
             Ok((statements, Vec::from_iter(lost.into_iter().map(|what| format!("{old}: {what}")))))
         })?;
         let (grants, lost): (_, Vec<_>) = carried.into_iter().unzip();

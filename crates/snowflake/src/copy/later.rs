@@ -43,7 +43,7 @@ impl Source for ProcedureSource<'_> {
     }
 
     fn read(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem> {
-        sample::read(self.planner.session, self.planner.catalog, requests, take)
+        sample::read((self.planner.session, self.planner.catalog), None, requests, take)
     }
 
     fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {

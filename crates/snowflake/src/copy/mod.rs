@@ -10,34 +10,38 @@ mod procedure;
 mod rights;
 mod run;
 mod sample;
+mod sift;
+mod views;
 
+use std::any::Any;
 use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
 use bokashi_access::ExistingRelation;
 use bokashi_mask::Key;
-use bokashi_policy::{Code, ColumnId, Extent, Problem, listed};
+use bokashi_policy::{Code, ColumnId, Extent, Problem, Severity, listed};
 pub(super) use checks::{Check, sight_checks};
 pub(super) use import::{Import, add_table};
 pub(super) use later::ProcedureSource;
 pub use plan::TablePlan;
 pub(super) use plan::{Planner, Route};
-pub(super) use procedure::procedure_body;
+pub(super) use procedure::procedure_script;
 use rights::Audience;
 
 use super::admin_schema::{AdminSchema, CLEAR};
-use super::catalog::{self, APPLY_POLICIES, Catalog, Grant, Table};
+use super::catalog::{self, APPLY_POLICIES, Catalog, Depth, Grant, Table};
 use super::connect::{Failure, Session};
 use super::{Address, VIEW_SCHEMA_SUFFIX};
 use bokashi_connector::copy::{CopyPlan, TableQuery};
 use bokashi_connector::marks::{self, MASKED_SCHEMA, Mark, ViewMark};
 use bokashi_connector::sample::{RowRequest, SampledColumn, TakeRows};
 use bokashi_connector::{
-    Capabilities, ColumnMask, Connector, Export, MaskMismatches, SourceOptions, TableInfo, TableSchema, Transfer,
-    agreed_key, key,
+    Capabilities, ColumnMask, Connector, Export, HuntedColumns, MaskMismatches, RowCounts, SourceOptions, TableInfo,
+    TableSchema, Transfer, agreed_key, key,
 };
 
 pub struct Source {
-    session: Session,
+    session: Arc<Session>,
     home: AdminSchema,
     address: Address,
     catalog: Catalog,
@@ -49,6 +53,10 @@ pub struct Source {
     /// `None` if the server is to draw it.
     key: Option<Key>,
     with_classes: bool,
+    /// Why this role cannot see the tables' policies, if it cannot.
+    blindness: Option<Problem>,
+    /// For `verify`, by table: the end of a query that gives only a sample and the rows that may be finds.
+    sifting: OnceLock<HashMap<usize, String>>,
 }
 
 impl Source {
@@ -56,16 +64,17 @@ impl Source {
         address: &Address,
         &SourceOptions { policy, with_classes, .. }: &SourceOptions,
     ) -> Result<Source, Problem> {
-        let (home, session) = (AdminSchema::of(&policy.snowflake.clone()?), Session::open(address)?);
-        if !home.is_standard {
-            let lacking = catalog::lacking(
+        let home = AdminSchema { is_for_own_session: true, ..AdminSchema::of(&policy.snowflake.clone()?) };
+        let session = Session::open(address)?;
+        let blindness = match home.is_standard {
+            true => None,
+            false => catalog::lacking(
                 &session,
                 &Grant::on(&session, "account")?,
                 &APPLY_POLICIES,
                 "see the tables' policies",
-            )?;
-            lacking.map_or(Ok(()), Err)?;
-        }
+            )?,
+        };
         let mut schemas = catalog::schemas(&session, &address.database)?;
         if let Some(name) = address.schema.as_ref().filter(|name| !schemas.iter().any(|it| it.name == **name)) {
             let problem =
@@ -81,18 +90,25 @@ impl Source {
             views.extend(Table::list(&session, &address.database, &schema.name)?.into_iter().filter_map(mark));
         }
         let others = schemas.extract_if(.., |schema| {
-            home.is(&address.database, &schema.name) || address.schema.as_ref().is_some_and(|name| *name != schema.name)
+            home.has(&address.database, &schema.name)
+                || address.schema.as_ref().is_some_and(|name| *name != schema.name)
         });
         let other_schemas = others.map(|schema| schema.name).collect();
-        let listed = session.each(&schemas, |schema| Table::list(&session, &address.database, &schema.name))?;
-        let (tables, others): (Vec<_>, Vec<_>) = listed.into_iter().flatten().partition(plan::is_copied);
+        let listed =
+            Table::list_in(&session, &address.database, &Vec::from_iter(schemas.iter().map(|it| it.name.as_str())))?;
+        let (tables, others): (Vec<_>, Vec<_>) = listed.into_iter().partition(plan::is_copied);
         if tables.is_empty() {
             let problem = Code::NoTable.error(format!("{address} has no table that `{}` may see", session.role));
             return Err(problem.help("grant it SELECT on them"));
         }
         let omitted = others.into_iter().filter(|it| !it.name.starts_with(plan::STAGE)).collect();
         Ok(Source {
-            catalog: Catalog::read(&session, tables, &home)?,
+            catalog: Catalog::read(
+                &session,
+                tables,
+                &home,
+                &Depth { has_policies: blindness.is_none(), ..Depth::WHOLE },
+            )?,
             session,
             home,
             address: address.clone(),
@@ -101,6 +117,8 @@ impl Source {
             views,
             key: None,
             with_classes,
+            blindness,
+            sifting: OnceLock::new(),
         })
     }
 
@@ -114,19 +132,34 @@ impl Source {
 
     /// Puts the key where the masks read it, if it `is_needed`, once nothing is left to refuse.
     fn provide_key(&self, is_needed: bool) -> Result<(), Problem> {
-        match !is_needed || self.home.has_key_function(&self.session)? {
+        match !is_needed || self.home.key_parts(&self.session)?.has_function {
             true => Ok(()),
             false => self.home.store_key(&self.session, self.key.as_ref()),
         }
     }
 
-    /// Names what is there and is not copied.
-    fn omissions(&self, queries: &[TableQuery]) -> Option<Problem> {
+    /// Refuses a role that does not see each row of these tables as it is.
+    fn require_sight(&self, checks: Vec<(usize, Check)>) -> Result<(), Problem> {
+        self.blindness.clone().map_or(Ok(()), Err)?;
+        let run = |(table, check): &(usize, Check)| {
+            check.run(&self.session).map_err(|it| it.within(&self.catalog.tables[*table]))
+        };
+        self.session.each(&checks, run).map(drop)
+    }
+
+    /// Names what is there and is not copied. A copy that `takes_views` names those that it leaves by itself.
+    fn omissions(&self, queries: &[TableQuery], takes_views: bool) -> Option<Problem> {
         let tables = queries.iter().map(|it| &self.catalog.tables[it.table]);
         let columns = tables.flat_map(|table| {
             table.columns.iter().filter(|it| it.is_virtual).map(move |it| format!("virtual column {table}.{}", it.name))
         });
-        let names = listed(self.omitted.iter().map(|it| format!("{} {it}", it.kind)).chain(columns));
+        let names = listed(
+            self.omitted
+                .iter()
+                .filter(|it| !takes_views || it.kind != "view")
+                .map(|it| format!("{} {it}", it.kind))
+                .chain(columns),
+        );
         (!names.is_empty()).then(|| Code::NotCopied.warning(format!("not copied: {names}")))
     }
 }
@@ -198,7 +231,7 @@ impl bokashi_connector::Source for Source {
     }
 
     fn read(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem> {
-        sample::read(&self.session, &self.catalog, requests, take)
+        sample::read((&self.session, &self.catalog), self.sifting.get(), requests, take)
     }
 
     fn definitions(&self) -> Result<Vec<(String, String)>, Problem> {
@@ -210,15 +243,40 @@ impl bokashi_connector::Source for Source {
         self.planner().fit(table, column_masks).map(drop)
     }
 
-    /// Refuses a role that does not see each selected row as it is.
+    fn problems(&self) -> Vec<Problem> {
+        let blind = self.blindness.iter().map(|it| Problem { severity: Severity::Warning, ..it.clone() });
+        blind.chain(self.catalog.warnings.iter().cloned()).collect()
+    }
+
     fn review(&self, plan: &CopyPlan) -> Result<Vec<Problem>, Problem> {
         let (planner, queries) = (self.planner(), self.queries(plan)?);
-        let checks = queries.iter().flat_map(|it| planner.checks(it).into_iter().map(|check| (it.table, check)));
-        let run = |(table, check): &(usize, checks::Check)| {
-            check.run(&self.session).map_err(|it| it.within(&self.catalog.tables[*table]))
+        self.require_sight(
+            queries.iter().flat_map(|it| planner.checks(it).into_iter().map(|check| (it.table, check))).collect(),
+        )?;
+        Ok(Vec::from_iter(self.omissions(&queries, plan.is_within_engine)))
+    }
+
+    fn sift_with(
+        &self,
+        copy: &dyn bokashi_connector::Source,
+        hunted: &[HuntedColumns],
+    ) -> Result<Option<[RowCounts; 2]>, Problem> {
+        let role = format!("`{}`", self.session.role);
+        let checks = |table: usize| {
+            sight_checks(&self.catalog.tables[table], &role, false, None).into_iter().map(move |it| (table, it))
         };
-        self.session.each(&Vec::from_iter(checks), run)?;
-        Ok(Vec::from_iter(self.omissions(&queries)))
+        self.require_sight(
+            hunted.iter().filter(|it| !it.columns.is_empty()).flat_map(|it| checks(it.table)).collect(),
+        )?;
+        let copy = copy
+            .as_any()
+            .and_then(|it| it.downcast_ref::<Source>())
+            .filter(|it| Arc::ptr_eq(&it.session, &self.session));
+        copy.map(|copy| sift::compare(self, copy, hunted)).transpose()
+    }
+
+    fn as_any(&self) -> Option<&dyn Any> {
+        Some(self)
     }
 
     fn settle_key(&mut self, given: Option<Key>, _: Option<&dyn Connector>) -> Result<(Key, Option<Problem>), Problem> {

@@ -144,12 +144,15 @@ impl Planner<'_> {
             Placement::new(&route.to.database, route.to.schema.as_ref().unwrap_or(&table.schema), &table.name);
         let Placement { stage, target, .. } = placement.clone();
         let has_foreign_policy = table.columns.iter().flat_map(|it| &it.policies).any(|it| it.mark.is_none());
+        // A hybrid table is cloned only with its database.
         let is_clone = table.kind == "table"
+            && !table.is_hybrid
             && matches!(query.rows, Rows::All)
             && query.masks.iter().all(Option::is_none)
             && !has_foreign_policy
             && table.other_policies.is_empty();
-        let values = self.values_in_comments(query)?;
+        let on_columns = table.columns.iter().filter_map(|column| column.comment.as_deref());
+        let values = self.values_in(query, CopyMark::other_lines(table.comment.as_deref()).chain(on_columns))?;
         let scrubbed = |comment: &str, is_on_masked| match is_clone {
             true => comment.into(),
             false => comment_without(comment, values.iter().map(String::as_str), is_on_masked),
@@ -172,9 +175,8 @@ impl Planner<'_> {
         let comment = literal(&mark.added_to(table.comment.as_ref().map(|it| scrubbed(it, false)).as_deref()));
         let mut finish = vec![format!("comment on table {stage} is {comment}")];
         // A clone keeps its source's masks.
-        let was_masked = !is_clone && table.columns.iter().flat_map(|it| &it.policies).any(|it| !it.is_guard());
-        let [rights, not_granted] =
-            rights(self.session, table, &stage, grants, if was_masked { audience } else { &Audience::Anyone })?;
+        let shown = Vec::from_iter((!is_clone).then_some(table));
+        let [rights, not_granted] = rights(self.session, table, &stage, grants, &self.readers(&shown, audience)?)?;
         finish.extend(rights);
         lost.extend(not_granted);
 
@@ -198,14 +200,16 @@ impl Planner<'_> {
         })
     }
 
-    /// The values of masked columns that the table's comments spell out.
-    fn values_in_comments(&self, query: &TableQuery) -> Result<Vec<String>, Failure> {
+    /// The values of the table's masked columns that these texts spell out.
+    pub(super) fn values_in<'t>(
+        &self,
+        query: &TableQuery,
+        texts: impl Iterator<Item = &'t str>,
+    ) -> Result<Vec<String>, Failure> {
         let table = &self.catalog.tables[query.table];
         let masked = table.columns.iter().zip(&query.masks).filter(|(it, mask)| mask.is_some() && !it.is_virtual);
         let cells = masked.map(|(it, _)| it.as_text(&ident(&it.name).to_string()));
-        let on_columns = table.columns.iter().filter_map(|column| column.comment.as_deref());
-        let comments = CopyMark::other_lines(table.comment.as_deref()).chain(on_columns);
-        let query = cells_in_comments(Dialect::Snowflake, &table.sql(), cells, comments).filter(|_| !self.is_ahead);
+        let query = cells_in_comments(Dialect::Snowflake, &table.sql(), cells, texts).filter(|_| !self.is_ahead);
         let rows = query.map(|query| self.session.cells(&query)).transpose()?;
         Ok(rows.into_iter().flatten().flat_map(|row| row.0).flatten().collect())
     }
@@ -249,7 +253,9 @@ impl Planner<'_> {
         }
         let mut statements = vec![format!("{create} ({})", joined(definitions))];
         // The row access policy comes before the rows, since a future grant may open the table at once.
-        for policy in &table.other_policies {
+        // bokashi's own would test masked values, and tie the copy to its source's roles.
+        lost.extend(table.row_filter().map(|_| "the row filter".into()));
+        for policy in table.foreign_policies() {
             match policy.is_row_access() {
                 true => statements.push(format!(
                     "alter table {stage} add row access policy {} on ({})",

@@ -1,4 +1,4 @@
-//! A copy's plan as the body of a procedure.
+//! A copy's plan as a procedure.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,19 +8,21 @@ use super::plan::{ANY_CHECKSUM, ANY_RUN, STAGE};
 use super::{Route, TablePlan};
 use crate::admin_schema::{AdminSchema, CLASS_TAG, GUARD_TAG, SCOPES_TAG};
 use crate::catalog::Catalog;
+use crate::javascript::Script;
 use crate::qualified;
+use crate::trail::TrailTable;
 use bokashi_connector::copy::CopyMark;
 use bokashi_connector::marks::Mark;
 
 /// `built_as` gives the classes that a table's columns must still have, since dbt may rebuild it from other code.
-pub(crate) fn procedure_body<'a>(
+pub(crate) fn procedure_script<'a>(
     route: &Route,
     home: &AdminSchema,
     catalog: &Catalog,
     plans: &[TablePlan],
-    wider_tiers: &[String],
+    (tier, wider_tiers): (&str, &[String]),
     built_as: impl Fn(usize) -> BTreeMap<&'a str, &'a str>,
-) -> String {
+) -> Script {
     let table = |plan: &TablePlan| {
         let source = &catalog.tables[plan.source];
         let tags = source
@@ -33,7 +35,8 @@ pub(crate) fn procedure_body<'a>(
             "columns": Vec::from_iter(source.columns.iter().map(|column| [&column.name, &column.declared])),
             "kept": plan.kept,
             "builtAs": Vec::from_iter(built_as(plan.source)),
-            "listTags": source.tags_query(),
+            "sql": source.sql(),
+            "listTags": format!("select * from table({})", source.tags_call()),
             "tags": BTreeSet::from_iter(tags),
         });
         entry
@@ -50,10 +53,12 @@ pub(crate) fn procedure_body<'a>(
         "anyChecksum": ANY_CHECKSUM,
         "widerTiers": wider_tiers,
         "mark": CopyMark::PREFIX,
+        "recording": TrailTable { home, database: &route.from.database }.adding(),
+        "route": [route.from.to_string(), route.to.to_string()],
+        "tier": tier,
         "own": { "database": home.database, "schema": home.schema, "classTag": CLASS_TAG, "guardTag": GUARD_TAG, "scopesTag": SCOPES_TAG },
         "sources": Vec::from_iter(names.iter().map(schema)),
         "tables": Vec::from_iter(plans.iter().map(table)),
     });
-    // The body stands between `$$`.
-    format!("const plan = {};\n{}", plan.to_string().replace('$', "\\u0024"), include_str!("runner.js"))
+    Script { plan, code: include_str!("runner.js").into(), has_owner_s_rights: true }
 }

@@ -46,6 +46,25 @@ impl Planner<'_> {
         Ok(Audience::Only(tiers))
     }
 
+    /// Which roles may read a copy of all that these show. It has no row filter, so none that is held to some rows may.
+    pub(super) fn readers<'t>(
+        &self,
+        tables: &'t [&Table],
+        audience: &'t Audience,
+    ) -> Result<impl Fn(&String) -> bool + use<'t>, Failure> {
+        let mut unfiltered = Vec::new();
+        for (_, mark) in tables.iter().filter_map(|it| it.row_filter()) {
+            let holders =
+                mark.unfiltered_roles().map(|role| self.holders(role.clone())).collect::<Result<Vec<_>, _>>()?;
+            unfiltered.push(BTreeSet::from_iter(holders.into_iter().flatten()));
+        }
+        let is_masked = |table: &&&Table| table.columns.iter().flat_map(|it| &it.policies).any(|it| !it.is_guard());
+        Ok(move |role: &String| {
+            unfiltered.iter().all(|it| it.contains(role))
+                && tables.iter().filter(is_masked).all(|it| audience.has(role, it))
+        })
+    }
+
     fn holders(&self, role: String) -> Result<BTreeSet<String>, Failure> {
         let (mut found, mut pending) = (BTreeSet::new(), vec![role]);
         while let Some(role) = pending.pop() {
@@ -65,20 +84,20 @@ pub(super) fn rights(
     table: &Table,
     stage: &str,
     grants: &[Grant],
-    audience: &Audience,
+    may_see: &dyn Fn(&String) -> bool,
 ) -> Result<[Vec<String>; 2], Failure> {
-    let may_see = |role: &String| audience.has(role, table);
-    let (mut statements, mut lost) = (Vec::new(), Vec::new());
-    for grant in grants.iter().filter(|grant| !grant.is_ownership()) {
+    let (domain, mut statements, mut lost) = (table.domain(), Vec::new(), Vec::new());
+    // An inherited grant is its container's, and not the table's.
+    for grant in grants.iter().filter(|grant| !grant.is_ownership() && !grant.is_inherited()) {
         let (privilege, grantee) = (&grant.privilege, grant.grantee());
         let option = if grant.can_be_passed_on() { " with grant option" } else { "" };
         if !grant.is_to_role() || (table.kind != "table" && privilege != "SELECT") {
             lost.push(format!("the grant of {privilege} to {grantee}"));
         } else if !may_see(&grantee) {
-            lost.push(format!("the grant of {privilege} to {grantee}, whose tier shows less"));
+            lost.push(format!("the grant of {privilege} to {grantee}, who sees less"));
         } else {
             statements.push(format!(
-                "grant {} on table {stage} to role {}{option}",
+                "grant {} on {domain} {stage} to role {}{option}",
                 privilege.to_lowercase(),
                 ident(&grantee)
             ));
@@ -89,8 +108,10 @@ pub(super) fn rights(
     match table.owner == session.role {
         true => {}
         false if may_see(&table.owner) && session.holds(&table.owner)? => {
-            statements
-                .push(format!("grant ownership on table {stage} to role {} copy current grants", ident(&table.owner)));
+            statements.push(format!(
+                "grant ownership on {domain} {stage} to role {} copy current grants",
+                ident(&table.owner)
+            ));
         }
         false => lost.push(format!("the owner {}", table.owner)),
     }

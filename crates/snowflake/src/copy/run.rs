@@ -6,6 +6,7 @@ use bokashi_policy::{Code, Problem};
 
 use super::destination::Destination;
 use super::plan::ANY_CHECKSUM;
+use super::views::Views;
 use super::{Route, Source, TablePlan};
 use crate::catalog::{self, Grant, Table};
 use crate::{Address, qualified};
@@ -14,6 +15,7 @@ pub(super) struct Run<'a> {
     source: &'a Source,
     plans: Vec<TablePlan>,
     destination: Destination,
+    views: Views,
     needs_key: bool,
 }
 
@@ -22,7 +24,8 @@ impl<'a> Run<'a> {
         let (session, route, planner) =
             (&source.session, Route::new(source.address.clone(), to.clone())?, source.planner());
         let audience = planner.audience(&source.address.database, plan.target.policy, plan.target.tier)?;
-        let plans = session.each(&source.queries(plan)?, |query| {
+        let queries = source.queries(plan)?;
+        let plans = session.each(&queries, |query| {
             let table = &source.catalog.tables[query.table];
             let grants = Grant::on(session, &format!("table {}", table.sql()));
             grants
@@ -32,7 +35,8 @@ impl<'a> Run<'a> {
         let placements = plans.iter().map(|plan| plan.placement.clone()).collect();
         let origins = Vec::from_iter(source.catalog.tables.iter().map(|it| qualified([&*it.database, &it.schema])));
         let destination = Destination::open((session, &source.home), (&route.to, plan.target), placements, &origins)?;
-        Ok(Run { source, plans, destination, needs_key: plan.needs_key })
+        let views = Views::plan(source, (&route, plan.target), &queries, &audience)?;
+        Ok(Run { source, plans, destination, views, needs_key: plan.needs_key })
     }
 
     /// Returns the number of rows.
@@ -70,13 +74,20 @@ impl Transfer for Run<'_> {
     }
 
     fn warnings(&self) -> Vec<Problem> {
-        self.plans.iter().flat_map(|plan| plan.warnings.clone()).chain(self.destination.warning()).collect()
+        self.plans
+            .iter()
+            .flat_map(|plan| plan.warnings.clone())
+            .chain(self.destination.warning())
+            .chain(self.views.warnings())
+            .collect()
     }
 
     fn run(self: Box<Self>, monitor: Monitor) -> Result<Written, Problem> {
         let (session, progress) = (&self.source.session, monitor.progress);
         self.source.provide_key(self.needs_key)?;
         let build = |plan: &TablePlan| self.build(plan, progress).map_err(|problem| problem.within(&plan.name));
-        self.destination.write(session, monitor, || session.each(&self.plans, build))
+        let mut written = self.destination.write(session, monitor, || session.each(&self.plans, build))?;
+        written.warnings.extend(self.views.create(session)?);
+        Ok(written)
     }
 }

@@ -1,14 +1,7 @@
 // Runs the statements that bokashi planned. It decides nothing but whether the plan still holds.
 const run = plan.stage + Math.random().toString(16).slice(2, 10) + "_";
-const quoted = (name) => '"' + name.split('"').join('""') + '"';
-const execute = (sql) => snowflake.execute({ sqlText: sql.split(plan.anyRun).join(run) });
-
-function rows(sql, columns) {
-  const result = execute(sql);
-  const all = [];
-  while (result.next()) all.push(columns.map((column) => result.getColumnValue(column)));
-  return all;
-}
+const own = (sql) => sql.split(plan.anyRun).join(run);
+const MOST_TAG_LOOKUPS = 500;
 
 // The server's own message may quote a raw value, which the caller must not see.
 function about(name, work) {
@@ -23,6 +16,29 @@ function outdated(what) {
   return what + " since bokashi apply; classify it, and apply again";
 }
 
+let accountTags;
+
+// Snowflake may keep its own list from a procedure with its owner's rights. Then each tag is asked for by name.
+function tagsOf({ listTags, sql, columns }) {
+  try {
+    if (!accountTags) return rows(listTags, ["TAG_DATABASE", "TAG_SCHEMA", "TAG_NAME", "TAG_VALUE", "COLUMN_NAME"]);
+  } catch (error) {
+    if (Number(error.code) !== 90234) throw error;
+    accountTags = quietly(() => rows("show tags in account", ["database_name", "schema_name", "name"]));
+  }
+  if (!accountTags) throw "Snowflake lets no procedure list tags, so a new one would be missed; run bokashi copy";
+  const pairs = accountTags.flatMap((tag) => columns.map(([column]) => [...tag, column]));
+  const lookUp = ([database, schema, tag, column]) =>
+    `system$get_tag(${literal([database, schema, tag].map(quoted).join("."))}, ${literal(`${sql}.${quoted(column)}`)}, 'column')`;
+  const found = [];
+  for (let at = 0; at < pairs.length; at += MOST_TAG_LOOKUPS) {
+    const some = pairs.slice(at, at + MOST_TAG_LOOKUPS);
+    const [values] = rows(`select ${some.map(lookUp).join(", ")}`);
+    found.push(...some.map(([database, schema, tag, column], at) => [database, schema, tag, values[at], column]));
+  }
+  return found.filter((it) => it[3] !== null);
+}
+
 function checkSource({ source }) {
   const columns = rows(source.describe, ["name", "type", "policy name"]);
   const known = source.columns.map((column) => JSON.stringify(column));
@@ -31,8 +47,7 @@ function checkSource({ source }) {
     if (policy && source.kept.includes(name)) throw outdated("the column " + name + " has got a masking policy");
   }
   if (columns.length !== known.length) throw outdated("a column has gone");
-  const fields = ["TAG_DATABASE", "TAG_SCHEMA", "TAG_NAME", "TAG_VALUE", "COLUMN_NAME"];
-  for (const [database, schema, tag, value, column] of rows(source.listTags, fields)) {
+  for (const [database, schema, tag, value, column] of tagsOf(source)) {
     const isHome = database === plan.own.database && schema === plan.own.schema;
     if (isHome && (tag === plan.own.scopesTag || tag.startsWith(plan.own.guardTag))) continue;
     const builtAs = new Map(source.builtAs).get(column);
@@ -46,7 +61,7 @@ function checkSource({ source }) {
 
 function checkSight({ checks }) {
   for (const { sql, refusal } of checks) {
-    if (sql.map((statement) => rows(statement, [1])).pop()[0][0] !== true) throw refusal;
+    if (sql.map((statement) => rows(own(statement), [1])).pop()[0][0] !== true) throw refusal;
   }
 }
 
@@ -59,6 +74,8 @@ function markOf(comment) {
   return line ? JSON.parse(line.slice(plan.mark.length)) : {};
 }
 
+const unfit = unfitSetting(plan.tables.flatMap(({ target, source }) => [target, source.sql, ...source.columns.map(([name]) => name)]));
+if (unfit) throw unfit;
 for (const { sql, tables } of plan.sources) {
   for (const name of tablesIn(sql).keys()) {
     if (!tables.includes(name) && !name.startsWith(plan.stage)) throw outdated("the table " + name + " is new");
@@ -92,17 +109,17 @@ for (const [schema, tables] of existing) {
   }
 }
 
-const discard = (table) => execute("drop table if exists " + table);
+const discard = (table) => execute(own("drop table if exists " + table));
 try {
   for (const table of plan.tables) {
     about(table.name, () => {
       table.build.forEach((statement, index) => {
-        execute(statement);
+        execute(own(statement));
         // A clone takes whatever columns its source has by then.
         if (index === 0) checkSource(table);
       });
-      const checksum = table.checksum ? rows(table.checksum, [1])[0][0] : "";
-      table.finish.forEach((statement) => execute(statement.split(plan.anyChecksum).join(checksum)));
+      const checksum = table.checksum ? rows(own(table.checksum), [1])[0][0] : "";
+      table.finish.forEach((statement) => execute(own(statement).split(plan.anyChecksum).join(checksum)));
     });
   }
 } catch (error) {
@@ -114,8 +131,11 @@ for (const [schema, tables] of existing) {
 }
 for (const table of plan.tables) {
   about(table.name, () => {
-    execute(existing.get(table.schemaSql).has(table.table) ? table.swap : table.rename);
+    execute(own(existing.get(table.schemaSql).has(table.table) ? table.swap : table.rename));
     discard(table.stage);
   });
 }
-return "Tables copied: " + plan.tables.length;
+const [[from, to], tier] = [plan.route, plan.tier];
+const detail = JSON.stringify({ from, to, tier, tables: plan.tables.map((it) => it.name) });
+const isRecorded = quietly(() => execute(`${plan.recording} 'copy', ${literal(`copied ${from} to ${to} at tier ${tier}`)}, ${literal(detail)}`));
+return `Tables copied: ${plan.tables.length}${isRecorded ? "" : ". The audit trail could not be written."}`;

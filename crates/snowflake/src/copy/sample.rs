@@ -1,5 +1,7 @@
 //! Some rows of tables, as the role sees them.
 
+use std::collections::HashMap;
+
 use bokashi_policy::Problem;
 
 use crate::catalog::{Catalog, Column};
@@ -23,19 +25,20 @@ pub(super) fn unsampled(column: &Column) -> SampledColumn {
     }
 }
 
+/// `sifting` has, by table, what stands for all its rows.
 pub(super) fn read(
-    session: &Session,
-    catalog: &Catalog,
+    (session, catalog): (&Session, &Catalog),
+    sifting: Option<&HashMap<usize, String>>,
     requests: &[RowRequest],
     take: TakeRows,
 ) -> Result<(), Problem> {
     let read = |&(at, request): &(usize, &RowRequest)| {
         let table = &catalog.tables[request.table];
         let cells = request.select_list(|it| table.columns[it].as_text(&ident(&table.columns[it].name).to_string()));
-        let choice = if let RowChoice::Spread(rows) = request.rows {
-            format!(" sample ({rows} rows)")
-        } else {
-            request.rows.limit()
+        let choice = match (request.rows, sifting.and_then(|it| it.get(&request.table))) {
+            (RowChoice::Spread(rows), _) => format!(" sample ({rows} rows)"),
+            (RowChoice::All, Some(sifted)) => sifted.clone(),
+            (choice, _) => choice.limit(),
         };
         let read = || {
             session.chunks(&format!("select {cells} from {}{choice}", table.sql()))?.try_for_each(|rows| {

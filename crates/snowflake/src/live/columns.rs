@@ -14,7 +14,8 @@ use crate::{ident, joined, literal};
 const TAGS_AT_ONCE: usize = 100;
 
 pub(super) fn alter_relation(table: &Table) -> String {
-    format!("alter {} {}", if table.is_view() { "view" } else { table.kind }, table.sql())
+    let kind = if table.is_view() { "view" } else { table.kind.trim_start_matches("external ") };
+    format!("alter {kind} {}", table.sql())
 }
 
 fn alter(table: &Table, clauses: &str) -> String {
@@ -60,7 +61,8 @@ impl Snapshot<'_> {
         // A table elsewhere, such as someone's clone, keeps whatever protects it.
         let was_governed = observed.state.record.schemas.contains(&table.schema) && !model.is_masked_copy();
         let (mut wanted, mut sets_policy) = (Vec::new(), false);
-        for (at, column) in table.columns.iter().enumerate() {
+        // No statement changes an event table's columns.
+        for (at, column) in table.columns.iter().enumerate().filter(|_| table.kind != "event table") {
             let unmasked = |class: Option<&str>| ColumnProtection {
                 name: column.name.clone(),
                 class: class.map(String::from),

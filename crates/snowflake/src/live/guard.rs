@@ -4,15 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_access::{MaskPolicy, Model, Path, PolicyChange};
 use bokashi_connector::marks::Mark;
-use bokashi_policy::{Code, Problem, Tier};
+use bokashi_policy::{Code, Problem, Tier, scalar};
 use serde::Deserialize;
 
 use super::policies::VALUE;
 use super::{Database, Snapshot};
 use crate::admin_schema::{CLASS_TAG, CLEAR, GUARD_TAG, INHERITED, SCOPES_TAG};
-use crate::catalog::{Attachment, Column, FAMILIES, PolicyMark, Table};
+use crate::catalog::{Attachment, Column, FAMILIES, NEWER_FAMILIES, PolicyMark, Table};
 use crate::connect::Failure;
 use crate::{ident, literal, qualified};
+
+/// Starts the name of a tag that is set on nothing, and says that this account takes no policy for a type.
+const NO_POLICY_TAG: &str = "BOKASHI_NO_POLICY_FOR_";
 
 #[derive(Default)]
 pub(super) struct Guard {
@@ -47,6 +50,17 @@ struct Materialized {
     source_table_name: String,
 }
 
+impl Guard {
+    fn families(&self) -> impl Iterator<Item = &'static str> {
+        FAMILIES.into_iter().chain(NEWER_FAMILIES).filter(|it| !self.tags.contains(&format!("{NO_POLICY_TAG}{it}")))
+    }
+
+    /// Whether its type takes a policy, as far as is known.
+    pub fn covers(&self, column: &Column) -> bool {
+        column.family().is_some_and(|family| FAMILIES.contains(&family) || self.families().any(|it| it == family))
+    }
+}
+
 impl Database<'_> {
     fn guard_tag(&self) -> String {
         format!("{GUARD_TAG}{}", self.name())
@@ -75,14 +89,17 @@ impl Database<'_> {
         let query =
             format!("select * from table({}.information_schema.policy_references({arguments}))", ident(&home.database));
         guard.policies = session.rows::<Attached>(&query)?.into_iter().map(|it| it.policy_name).collect();
-        let tags = session.each(schemas, |schema| {
-            let (database, schema) = (ident(self.name()), literal(&qualified([self.name(), schema])));
-            session.rows::<Tagged>(&format!(
-                "select * from table({database}.information_schema.tag_references({schema}, 'schema'))"
-            ))
-        })?;
-        for (schema, tags) in schemas.iter().zip(tags) {
-            for tag in tags.into_iter().filter(|it| home.is(&it.tag_database, &it.tag_schema)) {
+        let call = |schema: &String| {
+            format!(
+                "{}.information_schema.tag_references({}, 'schema')",
+                ident(self.name()),
+                literal(&qualified([self.name(), schema]))
+            )
+        };
+        for (schema, tags) in
+            schemas.iter().zip(session.rows_of_each::<Tagged>(&Vec::from_iter(schemas.iter().map(call)))?)
+        {
+            for tag in tags?.into_iter().filter(|it| home.is(&it.tag_database, &it.tag_schema)) {
                 guard.schemas.extend((tag.tag_name == self.guard_tag()).then(|| schema.clone()));
                 guard
                     .scopes
@@ -109,17 +126,18 @@ impl Snapshot<'_> {
             let staying = table.columns.iter().filter(|it| !self.adopted.contains(&(table.path(), it.name.clone())));
             let mut foreign = staying.flat_map(|column| column.foreign_policies(self.live.name()));
             let clashing = foreign.find(|it| it.is_by_tag || it.is_conditional);
-            let policy = clashing.or(table.other_policies.iter().find(|it| it.is_row_access()));
+            let policy = clashing.or(table.foreign_policies().find(|it| it.is_row_access()));
             let view =
                 self.guard.materialized.contains(&table.path()).then(|| format!("a materialized view on `{table}`"));
-            policy.map(|policy| format!("the policy {policy} on `{table}`")).or(view)
+            let events = (table.kind == "event table").then(|| format!("the event table `{table}`"));
+            policy.map(|policy| format!("the policy {policy} on `{table}`")).or(view).or(events)
         };
         self.tables_in(schema).filter(|_| !self.guard.schemas.contains(schema)).find_map(of_table)
     }
 
     /// A column that the guard does not reach, which suggests that later tables will have such too.
     pub(super) fn odd_type_in(&self, schema: &str) -> Option<&Column> {
-        self.tables_in(schema).flat_map(|table| &table.columns).find(|column| column.family().is_none())
+        self.tables_in(schema).flat_map(|table| &table.columns).find(|column| !self.guard.covers(column))
     }
 
     fn missing_tags(&self) -> impl Iterator<Item = String> {
@@ -128,13 +146,13 @@ impl Snapshot<'_> {
             .filter(|it| !self.guard.tags.contains(it))
     }
 
-    fn unattached_policies(&self) -> impl Iterator<Item = String> {
-        FAMILIES.map(|it| self.live.guard_policy(it)).into_iter().filter(|it| !self.guard.policies.contains(it))
+    fn unattached_families(&self) -> impl Iterator<Item = &'static str> {
+        self.guard.families().filter(|it| !self.guard.policies.contains(&self.live.guard_policy(it)))
     }
 
     pub(super) fn observed_guard(&self) -> Option<bokashi_access::Guard> {
         let (name, is_whole) =
-            (self.live.guard_tag(), self.missing_tags().chain(self.unattached_policies()).count() == 0);
+            (self.live.guard_tag(), self.missing_tags().count() + self.unattached_families().count() == 0);
         self.guard.tags.contains(&name).then_some(bokashi_access::Guard { name, is_whole })
     }
 
@@ -145,10 +163,16 @@ impl Snapshot<'_> {
         policies: &mut BTreeMap<String, MaskPolicy>,
     ) -> bokashi_access::Guard {
         let class = format!("system$get_tag_on_current_column({})", literal(&self.live.home.object(CLASS_TAG)));
-        let is_raw = self.has_tier(model, Tier::RAW);
+        let is_raw = match (self.has_tier(model, Tier::RAW, None), self.is_unfiltered(model)) {
+            (is_raw, Some(is_unfiltered)) => {
+                format!("({is_raw})\n        and ({class} is not null or {is_unfiltered})")
+            }
+            (is_raw, None) => is_raw,
+        };
         let body = format!("case when {class} in ('{CLEAR}', '{INHERITED}') or {is_raw} then {} end", ident(VALUE));
-        let comment = PolicyMark { database: self.live.name().into(), masks: None, fits: None }.line();
-        for family in FAMILIES {
+        let comment =
+            PolicyMark { database: self.live.name().into(), masks: None, fits: None, unmet: BTreeSet::new() }.line();
+        for family in self.guard.families() {
             let (arguments, body, comment) = (vec![(VALUE.into(), family.into())], body.clone(), comment.clone());
             policies.insert(
                 self.live.guard_policy(family),
@@ -162,10 +186,27 @@ impl Snapshot<'_> {
     pub(super) fn set_guard(&self, policies: &[PolicyChange]) -> Vec<String> {
         let (home, tag) = (&self.live.home, self.live.home.object(&self.live.guard_tag()));
         let tags = self.missing_tags().map(|name| format!("create tag if not exists {}", home.object(&name)));
-        let attach = |name: String| format!("alter tag {tag} set masking policy {} force", home.object(&name));
-        tags.chain(policies.iter().flat_map(|it| self.set_policy(it)))
-            .chain(self.unattached_policies().map(attach))
-            .collect()
+        let attach =
+            |family| format!("alter tag {tag} set masking policy {}", home.object(&self.live.guard_policy(family)));
+        let (usual, newer): (Vec<_>, Vec<_>) = self.unattached_families().partition(|it| FAMILIES.contains(it));
+        let is_of = |change: &PolicyChange, family: &str| change.name == self.live.guard_policy(family);
+        let sure = policies.iter().filter(|change| !newer.iter().any(|family| is_of(change, family)));
+        // Without FORCE, since an account may take two of these for one type.
+        let tried = newer.iter().map(|&family| {
+            let steps = policies
+                .iter()
+                .filter(|it| is_of(it, family))
+                .flat_map(|it| self.set_policy(it))
+                .chain([attach(family)]);
+            let otherwise = format!("create tag if not exists {}", home.object(&format!("{NO_POLICY_TAG}{family}")));
+            let block = format!(
+                "begin {};exception when statement_error then {otherwise};end",
+                Vec::from_iter(steps).join(";")
+            );
+            format!("execute immediate {}", literal(&block))
+        });
+        let attached = usual.into_iter().map(|family| format!("{} force", attach(family)));
+        tags.chain(sure.flat_map(|it| self.set_policy(it))).chain(attached).chain(tried).collect()
     }
 
     pub(super) fn guard_schema(&self, schema: &str, is_on: bool) -> String {
@@ -177,6 +218,16 @@ impl Snapshot<'_> {
         }
     }
 
+    /// Whether a role below `raw`, or one with row filters, reads there, and the policy does not accept the risk.
+    fn is_open_to_masked_roles(&self, model: &Model, schema: &str) -> bool {
+        let here = (0..self.catalog.tables.len()).filter(|&it| self.catalog.tables[it].schema == schema);
+        let mut pairs = here.flat_map(|relation| (0..model.roles.len()).map(move |role| (role, relation)));
+        !self.live.settings.unguarded.iter().any(|it| it.in_snowflake() == schema)
+            && pairs.any(|(role, it)| {
+                model.can_read(role, it) && (!model.is_raw_on(role, it) || model.rows_of(&[role], it).is_some())
+            })
+    }
+
     pub(super) fn guardable_schemas(&self, model: &Model, problems: &mut Vec<Problem>) -> BTreeSet<String> {
         let mut schemas = BTreeSet::new();
         for schema in model.schemas.iter().filter(|_| model.masks_in_place()) {
@@ -186,6 +237,11 @@ impl Snapshot<'_> {
             };
             problems.extend(self.odd_type_in(schema).map(|it| open(format!("no policy fits {}", it.sql_type()))));
             match self.why_unguardable(schema) {
+                Some(what) if self.is_open_to_masked_roles(model, schema) => problems.push(
+                    Code::Bypass
+                        .error(format!("a new column in `{schema}` would be raw to its readers until the next `apply`, since hiding it would break {what}"))
+                        .help(format!("move that to another schema, or replace it by `--adopt`; or accept this, with `snowflake: {{unguarded: [{}]}}`", scalar(schema))),
+                ),
                 Some(what) => problems.push(open(format!("that would break {what}"))),
                 None => drop(schemas.insert(schema.clone())),
             }

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use bokashi_access::{GrantOptions, GrantScope, Model, Object, State, USAGE};
+use bokashi_access::{Model, Object, State};
 use bokashi_policy::Class;
 
 use super::Snapshot;
+use super::loads::give;
 use crate::admin_schema::{CLASS_TAG, SCOPES_TAG};
 use crate::catalog::{Column, FAMILIES, Table};
 use bokashi_access::MaskPolicy;
@@ -44,7 +45,7 @@ impl Snapshot<'_> {
                 self.catalog.tables.iter().zip(&model.classes).filter(|(_, it)| it.iter().copied().any(feeds))
             {
                 let columns = widened(table).columns;
-                let sources = (0..columns.len()).filter(|&at| feeds(classes[at]) && columns[at].family().is_some());
+                let sources = (0..columns.len()).filter(|&at| feeds(classes[at]) && self.guard.covers(&columns[at]));
                 spare.extend(sources.filter_map(|at| self.define(model, class, &columns, at)));
             }
         }
@@ -57,18 +58,24 @@ impl Snapshot<'_> {
         wanted: &mut State,
         policies: impl Iterator<Item = &'a String>,
     ) {
-        let home = &self.live.home;
-        let protection = |kind: &str, name: String| (Object::Protection { kind: kind.into(), name }, "APPLY");
-        let policies = policies.cloned().chain(FAMILIES.map(|family| self.live.guard_policy(family)));
-        let protections = policies
-            .map(|name| protection("masking policy", name))
-            .chain([CLASS_TAG, SCOPES_TAG].map(|tag| protection("tag", tag.into())));
-        let mut needs =
-            vec![(Object::Database(home.database.clone()), USAGE), (Object::Schema(home.to_string()), USAGE)];
-        needs.extend(protections.filter(|_| model.masks_in_place()));
-        for (builder, (object, privilege)) in model.builders().flat_map(|role| needs.iter().map(move |it| (role, it))) {
-            let acl = wanted.grants.entry(object.clone()).or_default();
-            acl.insert((builder.name.clone(), (*privilege).into()), (GrantScope::WHOLE, GrantOptions::default()));
+        let built = self.built.iter().flat_map(|&relation| &self.catalog.tables[relation].columns);
+        let families = FAMILIES.into_iter().chain(built.filter(|it| self.guard.covers(it)).filter_map(Column::family));
+        let policies = policies.cloned().chain(families.map(|family| self.live.guard_policy(family)));
+        let tags = [CLASS_TAG, SCOPES_TAG].map(|tag| ("tag", tag.into()));
+        self.let_builders_apply(model, wanted, policies.map(|name| ("masking policy", name)).chain(tags));
+        model.builders().for_each(|builder| self.open_home(wanted, &builder.name));
+    }
+
+    /// Each is a kind of policy or tag, and its name.
+    pub(super) fn let_builders_apply(
+        &self,
+        model: &Model,
+        wanted: &mut State,
+        protections: impl Iterator<Item = (&'static str, String)>,
+    ) {
+        for (kind, name) in protections.filter(|_| model.masks_in_place()) {
+            let object = Object::Protection { kind: kind.into(), name };
+            model.builders().for_each(|builder| give(wanted, &builder.name, object.clone(), "APPLY"));
         }
     }
 }

@@ -10,11 +10,12 @@ use bokashi_policy::{Code, Problem, Tier};
 use serde::{Deserialize, Serialize};
 
 use super::{Database, Snapshot};
+use crate::admin_schema::Named;
 use crate::catalog::Table;
 use crate::connect::Failure;
+use crate::javascript::Script;
 use crate::load::{Procedure, Stage, checker_name, history_name, history_statement, procedure_name};
 use crate::{ident, literal, qualified};
-use bokashi_connector::digest;
 use bokashi_connector::marks::Mark;
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -68,7 +69,7 @@ pub(super) struct Loads {
 }
 
 impl Database<'_> {
-    pub(super) fn installed_loads(&self) -> Result<Loads, Failure> {
+    pub(super) fn installed_loads(&self, procedures: &[Named]) -> Result<Loads, Failure> {
         let (session, home) = (&self.session, &self.home);
         let history = history_name(self.name());
         // It is made first and never dropped, so without it there is nothing to take back.
@@ -76,8 +77,10 @@ impl Database<'_> {
         if !has_history && self.policy.loads.is_empty() {
             return Ok(Loads::default());
         }
-        let listed = home.list(session, "user procedures")?.into_iter();
-        let procedures = listed.filter_map(|it| Some((it.name, LoadMark::read(it.comment.as_deref())?))).collect();
+        let procedures = procedures
+            .iter()
+            .filter_map(|it| Some((it.name.clone(), LoadMark::read(it.comment.as_deref())?)))
+            .collect();
         let at_home: Vec<Listed> = session.rows(&format!("show stages in schema {}", home.sql()))?;
         let here: Vec<Listed> = session.rows(&format!("show stages in database {}", ident(self.name())))?;
         let here = here.into_iter().filter(|it| !home.is(self.name(), &it.schema_name));
@@ -194,7 +197,7 @@ impl Snapshot<'_> {
         }
     }
 
-    fn open_home(&self, wanted: &mut State, role: &str) {
+    pub(super) fn open_home(&self, wanted: &mut State, role: &str) {
         give(wanted, role, Object::Database(self.live.home.database.clone()), USAGE);
         give(wanted, role, Object::Schema(self.live.home.to_string()), USAGE);
     }
@@ -261,15 +264,15 @@ impl Snapshot<'_> {
                 .error(format!("`{table}` is not a table that takes rows"))
                 .help("name one that is"));
         }
-        let mark = |body: &str, is_owner_s, stage, uploaders| LoadMark {
+        let mark = |body: &Script, is_owner_s, stage, uploaders| LoadMark {
             database: database.into(),
             reach: (table.to_string(), rules.key.clone(), is_owner_s),
-            fingerprint: digest(body),
+            fingerprint: body.fingerprint(),
             stage,
             uploaders,
         };
         if let Some(checker) = &checker {
-            let (body, job) = (procedure.body(true)?, format!("looks for masks of the rows of {table}"));
+            let (body, job) = (procedure.script(true)?, format!("looks for masks of the rows of {table}"));
             wanted.routines.extend([self.load_procedure(
                 checker,
                 &job,
@@ -277,19 +280,15 @@ impl Snapshot<'_> {
                 mark(&body, true, None, BTreeSet::new()),
             )]);
         }
-        let (body, stage) = (procedure.body(false)?, stage.map(|it| (it.path.schema, it.path.name)));
+        let (body, stage) = (procedure.script(false)?, stage.map(|it| (it.path.schema, it.path.name)));
         let mark = mark(&body, !rules.as_caller, stage, uploaders);
         wanted.routines.extend([self.load_procedure(&name, &format!("loads into {table}"), &body, mark)]);
         Ok(())
     }
 
-    fn load_procedure(&self, name: &str, job: &str, body: &str, mark: LoadMark) -> (Path, Routine) {
-        let rights = if mark.reach.2 { "owner" } else { "caller" };
-        let definition = vec![format!(
-            "create or replace procedure {}(request varchar default null) copy grants returns varchar language javascript comment = {} execute as {rights} as $$\n{body}$$",
-            self.live.home.object(name),
-            literal(&mark.line())
-        )];
+    fn load_procedure(&self, name: &str, job: &str, script: &Script, mark: LoadMark) -> (Path, Routine) {
+        let rights = if script.has_owner_s_rights { "owner" } else { "caller" };
+        let definition = script.definition(&self.live.home, (name, "request varchar default null"), &mark.line());
         (
             self.live.in_home(name),
             Routine { job: format!("{job} with its {rights}'s rights"), definition, ..mark.routine(name) },
@@ -336,7 +335,7 @@ fn checker_of(model: &Model, resolved: &ResolvedLoad) -> Option<String> {
     is_needed.then(|| checker_name(&procedure_name(&model.setting.role_prefix, resolved.name)))
 }
 
-fn give(wanted: &mut State, role: &str, object: Object, privilege: &str) {
+pub(super) fn give(wanted: &mut State, role: &str, object: Object, privilege: &str) {
     wanted
         .grants
         .entry(object)

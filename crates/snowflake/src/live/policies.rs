@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_access::{MaskPolicies, MaskPolicy, Model, Observed, PolicyChange, State, Strength};
 use bokashi_mask::Mask;
-use bokashi_policy::{Class, Name, Pattern, Problem};
+use bokashi_policy::{Class, Name, Pattern, Problem, positions_of};
 use serde::Deserialize;
 
 use super::{Database, Snapshot, views};
@@ -22,21 +22,41 @@ struct Described {
     body: String,
 }
 
+#[derive(Deserialize)]
+struct Use {}
+
 impl Database<'_> {
+    /// Each is given by its name, its comment, and whether it is the guard's, whose uses nobody counts.
+    pub(super) fn described(
+        &self,
+        kind: &str,
+        own: Vec<(String, String, bool)>,
+    ) -> Result<BTreeMap<String, MaskPolicy>, Failure> {
+        let (session, home) = (&self.session, &self.home);
+        let describe =
+            |(name, ..): &(String, _, _)| session.rows::<Described>(&format!("describe {kind} {}", home.object(name)));
+        let bodies =
+            session.each(&own, describe)?.into_iter().map(|mut it| it.pop().map(|it| it.body).unwrap_or_default());
+        let call = |(name, ..): &(String, _, _)| {
+            format!(
+                "{}.information_schema.policy_references(policy_name => {})",
+                ident(&home.database),
+                literal(&home.object(name))
+            )
+        };
+        let counted = Vec::from_iter(own.iter().filter(|(.., is_guard_s)| !is_guard_s).map(call));
+        let mut references = session.rows_of_each::<Use>(&counted)?.into_iter();
+        let policy = |((name, comment, is_guard_s), body): ((String, String, bool), String)| {
+            let uses = if is_guard_s { 0 } else { references.next().transpose()?.map_or(0, |it| it.len()) };
+            Ok((name, MaskPolicy { arguments: Vec::new(), body, comment, is_guard_s, uses }))
+        };
+        own.into_iter().zip(bodies).map(policy).collect()
+    }
+
     fn installed_policies(&self) -> Result<BTreeMap<String, MaskPolicy>, Failure> {
-        let all = self.home.policies(&self.session)?;
-        let own = Vec::from_iter(all.into_iter().filter(|(_, mark)| mark.database == self.name()));
-        let installed = self.session.each(&own, |(name, mark)| {
-            let policy = self.home.object(name);
-            let body = self.session.rows::<Described>(&format!("describe masking policy {policy}"))?.pop();
-            let function = format!("{}.information_schema.policy_references", ident(&self.home.database));
-            let references = format!("select * from table({function}(policy_name => {}))", literal(&policy));
-            let uses = if mark.masks.is_some() { self.session.cells(&references)?.len() } else { 0 };
-            let body = body.map(|it| it.body).unwrap_or_default();
-            let (comment, is_guard_s) = (mark.line(), mark.masks.is_none());
-            Ok::<_, Failure>((name.clone(), MaskPolicy { arguments: Vec::new(), body, comment, is_guard_s, uses }))
-        })?;
-        Ok(installed.into_iter().collect())
+        let all = self.home.policies::<PolicyMark>(&self.session, "masking policies")?;
+        let own = all.into_iter().filter(|(_, mark)| mark.database == self.name());
+        self.described("masking policy", own.map(|(name, mark)| (name, mark.line(), mark.masks.is_none())).collect())
     }
 }
 
@@ -98,10 +118,19 @@ impl Snapshot<'_> {
         at: usize,
     ) -> Option<(String, MaskPolicy, Vec<usize>)> {
         let (policy, tiers) = (model.policy, model.tiers());
-        let masks = Vec::from_iter(tiers.iter().map(|&tier| policy.mask_for(class, tier)));
-        let find =
-            |by: &str| Pattern::parse(by).ok()?.find(&Vec::from_iter(columns.iter().map(|it| Name::new(&it.name))));
-        let others = masks.iter().filter_map(|mask| mask.by()).map(find).collect::<Option<BTreeSet<usize>>>()?;
+        let (column_names, mut unmet) = (Vec::from_iter(columns.iter().map(|it| Name::new(&it.name))), BTreeSet::new());
+        let masks = Vec::from_iter(tiers.iter().map(|&tier| match policy.mask_for(class, tier) {
+            Mask::When { condition, branches } if positions_of(condition, &column_names).is_err() => {
+                unmet.insert(condition.text.clone());
+                &branches[1]
+            }
+            mask => mask,
+        }));
+        let inputs = |mask: &Mask| match mask {
+            Mask::When { condition, .. } => positions_of(condition, &column_names).ok(),
+            _ => mask.by().into_iter().map(|by| Pattern::parse(by).ok()?.find(&column_names)).collect(),
+        };
+        let others = BTreeSet::from_iter(masks.iter().map(|mask| inputs(mask)).collect::<Option<Vec<_>>>()?.concat());
         let using = Vec::from_iter([at].into_iter().chain(others.into_iter().filter(|by| *by != at)));
         let (label, ty) = (policy.label(class).unwrap_or("unclassified"), columns[at].sql_type());
         // The catalog does not say which columns a policy was given, so its name must.
@@ -114,20 +143,21 @@ impl Snapshot<'_> {
 
         let names = Vec::from_iter((0..using.len()).map(|n| if n == 0 { VALUE.into() } else { format!("BY_{n}") }));
         let named = |column| (&columns[column], using.iter().position(|it| *it == column).map_or(VALUE, |n| &names[n]));
-        let value = |mask: &&Mask| match mask {
-            Mask::Keep => Some(ident(VALUE).to_string()),
-            _ => masks::expression(&self.live.home, mask, named(at), mask.by().and_then(find).map(named)).ok(),
+        let value = |mask: &&Mask| {
+            masks::expression(&self.live.home, mask, named(at), &Vec::from_iter(inputs(mask)?.into_iter().map(named)))
+                .ok()
         };
         let strengths =
-            tiers.iter().zip(&masks).skip(1).map(|(&tier, mask)| (policy.tier_name(tier).into(), Strength::of(mask)));
+            tiers.iter().skip(1).map(|&it| (policy.tier_name(it).into(), Strength::of(policy.mask_for(class, it))));
         let mark = PolicyMark {
             database: self.live.name().into(),
             masks: Some(strengths.collect()),
             fits: model.inventory.dbt.is_some().then(|| (label.into(), ty.into(), further)),
+            unmet,
         };
         let definition = MaskPolicy {
             body: views::by_tier(
-                tiers.iter().map(|&tier| self.has_tier(model, tier)),
+                tiers.iter().map(|&tier| self.has_tier(model, tier, class.tag())),
                 masks.iter().map(value).collect::<Option<Vec<_>>>()?.into_iter(),
             ),
             arguments: names

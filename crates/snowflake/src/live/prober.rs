@@ -3,15 +3,18 @@
 //! Roles share no snapshot, and a table has no order of its own. So a sample is the first rows in the
 //! order of what its reader should see: rows that tie in that order look alike.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use bokashi_access::{Finding, FindingKind, Model, Path};
 use bokashi_mask::{CellMasker, Conventions, Key, Mask, Type, parse_as};
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
+use regex::Regex;
 
 use super::Snapshot;
-use crate::catalog::{Column, Table};
+use crate::catalog::{Column, RowMark, Table};
 use crate::connect::{Failure, Row};
-use crate::{ident, joined, masks, raw_role};
+use crate::{holds_any, ident, joined, masks, raw_role};
 use bokashi_connector::ColumnMask;
 use bokashi_connector::prober::{AccessProber, Answer, Asker, Extract, Part, Question, Sample, Values};
 
@@ -73,6 +76,10 @@ fn refusal(failure: Failure) -> Result<Answer, Failure> {
     })
 }
 
+fn filtered(table: &str, filter: Option<&str>) -> String {
+    filter.map_or(table.into(), |filter| format!("{table} where {filter}"))
+}
+
 fn names(table: &Table) -> Vec<String> {
     table.columns.iter().map(|column| ident(&column.name).to_string()).collect()
 }
@@ -88,8 +95,10 @@ impl Snapshot<'_> {
             others.sort_unstable();
             others.dedup();
             match session.assume(role, &[warehouses, others].concat()) {
-                Err(failure) if failure.is_refusal() => return Ok(None),
-                assumed => assumed?,
+                Err(failure) if failure.is_refusal() && !failure.is_pinned() => return Ok(None),
+                assumed => {
+                    assumed.map_err(|failure| Problem::from(failure).within(format!("cannot ask as `{role}`")))?
+                }
             }
         }
         let result = work();
@@ -97,6 +106,65 @@ impl Snapshot<'_> {
             session.assume(&session.role, &Vec::from_iter(&session.warehouse))?;
         }
         Ok(Some(result?))
+    }
+
+    /// Why the session's role may not see all the table's rows.
+    fn hidden_rows(&self, table: &Table) -> Result<Option<String>, Failure> {
+        let session = &self.live.session;
+        let is_filtered = |(_, mark): (_, &RowMark)| {
+            session.is_true(&format!("select {}", holds_any(mark.unfiltered_roles()))).map(|it| !it)
+        };
+        Ok(match table.foreign_policies().next() {
+            Some(policy) => Some(format!("the policy {policy} decides what each role gets of it")),
+            None if table.row_filter().map(is_filtered).transpose()? == Some(true) => {
+                Some(format!("`{}` does not see all its rows; grant it the role `{}`", session.role, table.owner))
+            }
+            None => None,
+        })
+    }
+
+    /// The compiler may put a function's result in a plan, and any reader can have a plan explained.
+    pub(super) fn plans_with_key(&self, model: &Model) -> Result<Vec<Finding>, Problem> {
+        let digits = Regex::new("[0-9a-f]{32,}").map_err(|cause| Code::Internal.error(cause.to_string()))?;
+        let mut findings = Vec::new();
+        for (role, name) in model.roles.iter().map(|it| &it.name).enumerate() {
+            let columns =
+                (0..model.classes.len()).flat_map(|it| (0..model.classes[it].len()).map(move |column| (it, column)));
+            let keyed = columns.filter_map(|(relation, column)| {
+                let mask = model.sees(&[role], relation, column)?.mask;
+                Some((mask.is_keyed().then(|| mask.to_string())?, (relation, column, model.masked_at(relation)?)))
+            });
+            let keyed = Vec::from_iter(BTreeMap::from_iter(keyed));
+            let shows_key = |(mask, (relation, column, path)): &(String, (usize, usize, Path))| {
+                let column = ident(&self.catalog.tables[*relation].columns[*column].name);
+                match self
+                    .live
+                    .session
+                    .cells(&format!("explain using text select {column} from {}", self.path_sql(path)))
+                {
+                    Ok(plan) => Ok(plan
+                        .iter()
+                        .flat_map(|row| row.0.iter().flatten())
+                        .flat_map(|it| digits.find_iter(it))
+                        .any(|it| !mask.contains(it.as_str()))),
+                    // The other questions say why a role cannot read.
+                    Err(failure) if failure.is_refusal() => Ok(false),
+                    Err(failure) => Err(failure),
+                }
+            };
+            let answers =
+                (!keyed.is_empty()).then(|| self.as_role(Some(name), || self.live.session.each(&keyed, shows_key)));
+            let found = keyed.iter().zip(answers.transpose()?.flatten().unwrap_or_default()).find(|(_, shows)| *shows);
+            findings.extend(found.map(|((_, (.., path)), _)| Finding {
+                kind: FindingKind::Key,
+                role: name.clone(),
+                object: path.to_string(),
+                message: format!(
+                    "`{name}` is shown the key, or one derived from it, by EXPLAIN of `{path}`; use no keyed mask live"
+                ),
+            }));
+        }
+        Ok(findings)
     }
 
     fn extracted(&self, Extract { relation, path, columns, part, rows }: &Extract) -> Result<Answer, Failure> {
@@ -178,7 +246,22 @@ impl Snapshot<'_> {
                     )
                 })
             }
-            Question::Count { .. } | Question::OwnRows { .. } => Ok(Answer::Unasked("it has no row filters".into())),
+            Question::Count { path, filter, within } => {
+                match self.table_at(path).map(|it| self.hidden_rows(it)).transpose()?.flatten() {
+                    // Only the connected role is asked with a filter.
+                    Some(reason) if filter.is_some() => Ok(Answer::Unasked(reason)),
+                    _ => {
+                        let query = format!(
+                            "select count(*) from (select 1 from {} limit {within})",
+                            filtered(&self.path_sql(path), *filter)
+                        );
+                        session
+                            .value(&query)
+                            .map(|count| Answer::Count(count.and_then(|it| it.parse().ok()).unwrap_or_default()))
+                    }
+                }
+            }
+            Question::OwnRows { .. } => Ok(Answer::Unasked("it has no row security".into())),
             Question::FirstValue { relation, column, within } => {
                 let table = &self.catalog.tables[*relation];
                 let (cell, order) =
@@ -198,17 +281,20 @@ impl Snapshot<'_> {
 
     fn expected(&self, sample: &Sample, column_masks: &[ColumnMask], key: Option<&Key>) -> Result<Answer, Failure> {
         let table = &*self.as_masked(sample.relation);
-        if let Some(policy) = table.other_policies.first() {
-            return Ok(Answer::Unasked(format!("the policy {policy} decides what each role gets of it")));
+        if let Some(reason) = self.hidden_rows(table)? {
+            return Ok(Answer::Unasked(reason));
         }
         let in_sql = masks::expressions(&self.live.home, table, column_masks).unwrap_or_default();
         let shown = Vec::from_iter(names(table).into_iter().zip(in_sql).map(|(name, masked)| masked.unwrap_or(name)));
-        let is_native = |at: usize| !matches!(column_masks[at].mask, Mask::Keep | Mask::Nullify | Mask::Sql { .. });
+        let is_native = |at: usize| {
+            !matches!(column_masks[at].mask, Mask::Keep | Mask::Nullify | Mask::Sql { .. } | Mask::When { .. })
+        };
         let raw = |at: usize| table.columns[at].as_text(&names(table)[at]);
         let all = || 0..shown.len();
         let inputs = all().map(|at| if is_native(at) { raw(at) } else { table.columns[at].as_text(&shown[at]) });
         let groups = all().filter_map(|at| column_masks[at].by).map(raw);
-        let mut read = self.sample(sample, &table.sql(), &Vec::from_iter(inputs.chain(groups)), &shown)?;
+        let mut read =
+            self.sample(sample, &filtered(&table.sql(), sample.filter), &Vec::from_iter(inputs.chain(groups)), &shown)?;
         let mut groups = read.split_off(shown.len()).into_iter();
         let evaluate = |(at, values): (usize, Values)| {
             let (column, mask) = (&table.columns[at], &column_masks[at].mask);

@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use bokashi_access::{GrantOptions, GrantScope, Model, Object, Path, Routine, RoutineScope, State, Strength, USAGE};
 use bokashi_connector::copy::{CopyPlan, CopyRequest, plan_copy};
 use bokashi_connector::marks::Mark;
-use bokashi_connector::{Connector, Overwrite, Problems, Stopped, digest};
+use bokashi_connector::{Connector, Overwrite, Problems, Stopped};
 use bokashi_mask::{Ident, Mask};
-use bokashi_policy::{Classification, Code, CopySettings, NamedCopy, Problem, Tier, classify, name_parts};
+use bokashi_policy::{Classification, Code, CopySettings, NamedCopy, Policy, Problem, Tier, classify, name_parts};
 use serde::{Deserialize, Serialize};
 
 use super::{Database, Snapshot};
+use crate::Address;
+use crate::admin_schema::Named;
 use crate::catalog::Table;
-use crate::connect::Failure;
 use crate::copy::{self, Planner, ProcedureSource, Route};
-use crate::{Address, literal};
 
 /// The name under which a mark holds its masks, whatever its tier is.
 const ITS_TIER: &str = "its tier";
@@ -61,22 +61,21 @@ impl SelfService<'_> {
 }
 
 impl Database<'_> {
-    pub(super) fn installed_copies(&self) -> Result<BTreeMap<Path, Routine>, Failure> {
-        let listed = self.home.list(&self.session, "user procedures")?.into_iter();
-        let marked = listed.filter_map(|it| Some((it.name, ProcedureMark::read(it.comment.as_deref())?)));
+    pub(super) fn installed_copies(&self, procedures: &[Named]) -> impl Iterator<Item = (Path, Routine)> {
+        let marked = procedures.iter().filter_map(|it| Some((&it.name, ProcedureMark::read(it.comment.as_deref())?)));
         let own = marked.filter(|(_, mark)| mark.database == self.name());
-        Ok(own.map(|(name, mark)| (self.in_home(&name), mark.routine(&name, Vec::new()))).collect())
+        own.map(|(name, mark)| (self.in_home(name), mark.routine(name, Vec::new())))
     }
 
     /// Those that copy from this database.
-    pub(super) fn named_copies(&self) -> Result<Vec<SelfService<'_>>, Problem> {
+    pub(super) fn named_copies<'p>(&self, policy: &'p Policy) -> Result<Vec<SelfService<'p>>, Problem> {
         let mut copies = Vec::new();
-        for (key, rules) in &self.policy.copies {
+        for (key, rules) in &policy.copies {
             let rules = rules.as_ref().map_err(Problem::clone)?;
             let Some(route) = self.route_of(rules).map_err(|it| it.within(format!("the copy `{key}`")))? else {
                 continue;
             };
-            let settings = self.policy.copy_settings(Some(rules))?;
+            let settings = policy.copy_settings(Some(rules))?;
             copies.extend((route.from.database == self.name()).then_some(SelfService { key, rules, route, settings }));
         }
         Ok(copies)
@@ -122,7 +121,7 @@ impl Database<'_> {
 impl Snapshot<'_> {
     pub(super) fn define_copies(&self, model: &Model, wanted: &mut State, problems: &mut Vec<Problem>) {
         let home = &self.live.home;
-        for copy in self.live.named_copies().unwrap_or_default() {
+        for copy in self.live.named_copies(model.policy).unwrap_or_default() {
             let (name, mut found) = (format!("COPY_{}", Ident::typed(copy.key).in_snowflake()), Problems::default());
             if let Ok((procedure, needs_key)) = self.procedure(model, &copy, &name, &mut found) {
                 wanted.routines.insert(self.live.in_home(&name), procedure);
@@ -172,17 +171,19 @@ impl Snapshot<'_> {
                 .filter(|(_, class)| self.built.contains(&table) && *policy.mask_for(**class, tier) != Mask::Nullify);
             shown.filter_map(|(column, class)| Some((column.name.as_str(), policy.label(*class)?))).collect()
         };
-        let body =
-            copy::procedure_body(route, &self.live.home, &self.catalog, &plans, policy.tiers_above(tier), built_as);
+        let script = copy::procedure_script(
+            route,
+            &self.live.home,
+            &self.catalog,
+            &plans,
+            (policy.tier_name(tier), policy.tiers_above(tier)),
+            built_as,
+        );
         let to =
             route.to.schema.iter().fold(route.to.database.clone(), |database, schema| format!("{database}.{schema}"));
         let (database, tier) = (self.live.name().into(), policy.tier_name(tier).into());
-        let mark = ProcedureMark { database, tier, to, fingerprint: digest(&body), masks };
-        let definition = vec![format!(
-            "create or replace procedure {}() copy grants returns varchar language javascript comment = {} execute as owner as $$\n{body}$$",
-            self.live.home.object(name),
-            literal(&mark.line())
-        )];
+        let mark = ProcedureMark { database, tier, to, fingerprint: script.fingerprint(), masks };
+        let definition = script.definition(&self.live.home, (name, ""), &mark.line());
         Ok((Routine { definition, ..mark.routine(name, columns) }, plan.needs_key))
     }
 

@@ -1,18 +1,20 @@
 //! Reads a database as it is.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering::Relaxed;
 
 use bokashi_access::{Inventory, Kind, Masking, Object, Observed, Path, Record, Relation};
 use bokashi_mask::Dialect;
 use bokashi_policy::{ColumnId, Origin, Problem, RecordedClass, classify};
-use serde::Deserialize;
 
+use super::dependents::DynamicTable;
 use super::guard::Guard;
 use super::loads::Loads;
 use super::{Database, views};
-use crate::catalog::{self, APPLY_POLICIES, Attachment, Catalog, Column, Grant, MANAGE_GRANTS, Table};
+use crate::VIEW_SCHEMA_SUFFIX;
+use crate::catalog::{self, APPLY_POLICIES, Attachment, Catalog, Column, Depth, Grant, MANAGE_GRANTS, Table};
 use crate::connect::Failure;
-use crate::{VIEW_SCHEMA_SUFFIX, ident, literal};
+use crate::key::KeyParts;
 use bokashi_connector::marks::MASKED_SCHEMA;
 use bokashi_connector::view_lineage::ViewLineage;
 
@@ -33,13 +35,12 @@ pub(super) struct Snapshot<'a> {
     pub loads: Loads,
     /// The warehouses on which each role has a grant.
     pub warehouses: BTreeMap<String, Vec<String>>,
-}
-
-#[derive(Deserialize)]
-struct Reference {
-    referenced_database_name: String,
-    referenced_schema_name: String,
-    referenced_object_name: String,
+    /// By object, grantee and privilege: the statement that alone takes away an inherited grant.
+    pub inherited: BTreeMap<(Object, String, String), String>,
+    pub key: KeyParts,
+    pub private_tables: Vec<String>,
+    /// Of the whole account.
+    pub dynamic_tables: Vec<DynamicTable>,
 }
 
 impl Database<'_> {
@@ -54,11 +55,11 @@ impl Database<'_> {
 
         let mut observed = Observed { operator: session.role.clone(), key: self.key_path(), ..Observed::default() };
         let mut schemas = catalog::schemas(session, self.name())?;
-        schemas.retain(|schema| !home.is(self.name(), &schema.name));
-        let listed = session.each(&schemas, |schema| Table::list(session, self.name(), &schema.name))?;
-        let (mut inventory, mut tables) =
-            (Inventory { database: self.name().into(), ..Inventory::default() }, Vec::new());
-        for (schema, listed) in schemas.into_iter().zip(listed) {
+        schemas.retain(|schema| !home.has(self.name(), &schema.name));
+        let mut tables =
+            Table::list_in(session, self.name(), &Vec::from_iter(schemas.iter().map(|it| it.name.as_str())))?;
+        let mut inventory = Inventory { database: self.name().into(), ..Inventory::default() };
+        for schema in schemas {
             if schema.comment.is_some_and(|comment| comment.contains(MASKED_SCHEMA)) {
                 // DROP SCHEMA would take along whatever people have put there.
                 observed.shared_schemas.insert(schema.name.clone());
@@ -66,7 +67,6 @@ impl Database<'_> {
             } else {
                 inventory.schemas.push(schema.name);
             }
-            tables.extend(listed);
         }
         let names: BTreeSet<Path> = tables.iter().map(Table::path).collect();
         let masked = Vec::from_iter(tables.iter().filter(|table| observed.state.schemas.contains(&table.schema)));
@@ -74,21 +74,31 @@ impl Database<'_> {
         observed.state.masks = masked.iter().zip(maskings).filter_map(|(view, it)| Some((view.path(), it?))).collect();
         tables.retain(|table| !observed.state.masks.contains_key(&table.path()));
 
-        let catalog = Catalog::read(session, tables, home)?;
+        let copied = self.named_copies(self.policy)?;
+        let is_brief = |table: &Table| !self.is_thorough.load(Relaxed) && !copied.iter().any(|copy| copy.takes(table));
+        let catalog = Catalog::read(session, tables, home, &Depth { has_policies: true, is_brief: &is_brief })?;
+        let procedures = home.list(session, "user procedures")?;
         let mut snapshot = Snapshot {
             live: self,
             views: observed.state.masks.keys().cloned().collect(),
             on_account,
-            grants: session.each(&catalog.tables, |it| Grant::on(session, &format!("{} {}", it.domain(), it.sql())))?,
+            grants: Vec::new(),
+            inherited: BTreeMap::new(),
+            key: home.key_parts(session)?,
+            private_tables: home.private_tables(session)?,
+            dynamic_tables: self.dynamic_tables()?,
             guard: self.guard(&inventory.schemas)?,
-            loads: self.installed_loads()?,
+            loads: self.installed_loads(&procedures)?,
             warehouses: BTreeMap::new(),
             adopted: BTreeSet::new(),
             built: BTreeSet::new(),
             catalog,
         };
-        observed.state.routines = self.installed_copies()?;
+        observed.state.routines =
+            self.installed_copies(&procedures).chain(self.installed_elevation(&procedures)).collect();
         snapshot.describe_loads(&mut observed);
+        observed.stores.extend(snapshot.private_tables.iter().map(|name| self.in_private(name)));
+        observed.state.row_policies = Some(snapshot.observed_row_policies()?);
         observed.state.mask_policies = Some(snapshot.observed_policies()?);
         snapshot.read_rights(&inventory, &mut observed)?;
         snapshot.describe(&mut inventory, &mut observed)?;
@@ -108,7 +118,7 @@ impl Snapshot<'_> {
     }
 
     fn describe(&mut self, inventory: &mut Inventory, observed: &mut Observed) -> Result<(), Problem> {
-        let copied = self.live.named_copies()?;
+        let copied = self.live.named_copies(self.live.policy)?;
         let is_copied = |table: usize| copied.iter().any(|copy| copy.takes(&self.catalog.tables[table]));
         inventory.catalog = self.catalog.describe(is_copied, false);
         let lineage = ViewLineage::new(&inventory.catalog.tables, Dialect::Snowflake);
@@ -125,6 +135,8 @@ impl Snapshot<'_> {
                 path: table.path(),
                 kind: if table.is_view() { Kind::View } else { Kind::Table },
                 owner: table.owner.clone(),
+                // Where filters sit on the tables, a view shows no rows that they hide.
+                made_from: reads.iter().flatten().copied().filter(|_| self.live.home.is_standard).collect(),
                 reads,
                 is_copied: table.copied_at().is_some(),
                 // Snowflake does not say what is built on a view.
@@ -174,7 +186,7 @@ impl Snapshot<'_> {
         let foreign = column.foreign_policies(self.live.name()).next().filter(|_| !self.live.adopts);
         Some(match foreign {
             Some(policy) => format!("has the masking policy {policy}, which is not bokashi's for this database"),
-            _ if column.family().is_none() => {
+            _ if !self.guard.covers(column) => {
                 format!("has the type {}, for which bokashi has no policy", column.sql_type())
             }
             _ if column.is_virtual => "is a virtual column, which takes no masking policy".into(),
@@ -210,25 +222,11 @@ impl Snapshot<'_> {
     /// For each of the catalog's relations that is a view of the catalog's tables alone.
     fn tables_behind_views(&self) -> Result<Vec<Option<Vec<usize>>>, Failure> {
         let (session, tables, positions) = (&self.live.session, &self.catalog.tables, self.catalog.positions());
-        let direct = session.each(tables, |view| {
-            if view.kind != "view" {
-                return Ok(None);
-            }
-            let [database, schema, name] =
-                [&view.database, &view.schema, &view.name].map(|it| literal(&ident(it).to_string()));
-            let arguments = format!("database_name => {database}, schema_name => {schema}, object_name => {name}");
-            let position = |it: &Reference| {
-                positions
-                    .get(&[&*it.referenced_database_name, &it.referenced_schema_name, &it.referenced_object_name])
-                    .copied()
-            };
-            match session.rows::<Reference>(&format!("select * from table(get_object_references({arguments}))")) {
-                Ok(references) => Ok(references.iter().map(position).collect::<Option<Vec<usize>>>()),
-                // It refuses a view that calls a function, among others.
-                Err(failure) if failure.is_refusal() && !failure.lacks_warehouse() => Ok(None),
-                Err(failure) => Err(failure),
-            }
-        })?;
+        let views = Vec::from_iter(tables.iter().filter(|it| it.kind == "view"));
+        let mut references = catalog::references(session, &views)?.into_iter();
+        let position = |names: &[String; 3]| positions.get(&names.each_ref().map(String::as_str)).copied();
+        let read = |table: &Table| (table.kind == "view").then(|| references.next())???.iter().map(position).collect();
+        let direct: Vec<Option<Vec<usize>>> = tables.iter().map(read).collect();
         let behind = |view: usize| {
             let (mut seen, mut pending) = (BTreeSet::new(), direct[view].clone()?);
             while let Some(next) = pending.pop() {

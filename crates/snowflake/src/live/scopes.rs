@@ -1,7 +1,7 @@
 //! Many tables share a masking policy, so a tag on each table says whose tiers hold on it.
 
 use bokashi_access::{Model, Object, Scope, State};
-use bokashi_policy::{Code, Problem, Tier};
+use bokashi_policy::{Code, Problem, TagId, Tier};
 
 use super::Snapshot;
 use super::columns::alter_relation;
@@ -16,14 +16,17 @@ fn ids<'a>(scopes: impl Iterator<Item = &'a Scope<'a>>) -> String {
 }
 
 impl Snapshot<'_> {
-    /// The condition, in a masking policy, that its reader has the tier on the table that it masks.
-    pub(super) fn has_tier(&self, model: &Model, tier: Tier) -> String {
-        let tag = format!("system$get_tag_on_current_table({})", literal(&self.live.home.object(SCOPES_TAG)));
-        let in_scope = |scope: &Scope| {
-            format!("\n        or (contains({tag}, '{}') and {})", scope.id, holds_role(&model.carrier(tier, scope)))
-        };
+    /// The condition, in a masking policy, that its reader has the tier on the table that it masks, or `sees` the tag so.
+    pub(super) fn has_tier(&self, model: &Model, tier: Tier, tag: Option<TagId>) -> String {
+        let scopes = format!("system$get_tag_on_current_table({})", literal(&self.live.home.object(SCOPES_TAG)));
         let scoped = model.scopes.values().filter(|scope| scope.tiers.contains(&tier));
-        holds_role(&model.tier_role(tier)) + &scoped.map(in_scope).collect::<String>()
+        let of_tag = tag.into_iter().flat_map(|tag| model.tag_carriers_among(model.scopes.values(), tag, tier));
+        let or_holds = |(carrier, scope): (String, Option<&Scope>)| match scope {
+            Some(Scope { id, .. }) => format!("\n        or (contains({scopes}, '{id}') and {})", holds_role(&carrier)),
+            None => format!("\n        or {}", holds_role(&carrier)),
+        };
+        let others = scoped.map(|scope| (model.carrier(tier, scope), Some(scope))).chain(of_tag);
+        holds_role(&model.tier_role(tier)) + &others.map(or_holds).collect::<String>()
     }
 
     /// A table that is yet to come inherits its schema's.

@@ -1,15 +1,16 @@
 //! A plan's changes as SQL. An `apply` that stopped can be run again, and plans only what is left.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_access::{Change, Membership, Object, Observed, Path, Store, StoreKind, USAGE};
+use bokashi_access::{Change, FormerGrant, Membership, Object, Observed, Path, USAGE, shown};
 use bokashi_policy::{Code, Problem};
 
-use super::Snapshot;
 use super::rights::grantee_sql;
-use crate::admin_schema::KEY_TABLE;
+use super::{Snapshot, elevation, row_policies};
 use crate::catalog::lacking;
 use crate::connect::Failure;
+use crate::javascript::PLANS_TABLE;
+use crate::key::KEY_TABLE;
 use crate::load::is_load;
 use crate::{ident, joined, literal, qualified};
 use bokashi_connector::live::View;
@@ -51,7 +52,17 @@ impl Snapshot<'_> {
                         rights.iter().map(|it| format!("revoke {it} from {}{cascade}", grantee_sql(grantee))),
                     )
                 };
-                return grantees.iter().flat_map(from).collect();
+                let direct = grantees.iter().filter(|it| self.inherited_among(object, privileges, it).is_none());
+                return direct.flat_map(from).collect();
+            }
+            Change::GiveBack(FormerGrant { object, grantee, privilege, may_pass_on, .. }) => {
+                let option = if *may_pass_on { " with grant option" } else { "" };
+                format!(
+                    "grant {} on {} to {}{option}",
+                    privilege.to_lowercase(),
+                    self.object_sql(object),
+                    grantee_sql(grantee)
+                )
             }
             Change::CreateSchema(name) => {
                 format!(
@@ -63,7 +74,7 @@ impl Snapshot<'_> {
             Change::CreateModelSchema(name) => {
                 format!("create schema if not exists {}", qualified([self.live.name(), name]))
             }
-            Change::CreateKey(_) => return self.live.home.key_statements().into(),
+            Change::CreateKey(_) => return self.live.home.key_statements(&self.key),
             Change::DropMasks { view, .. } => format!("drop view if exists {}", self.path_sql(view)),
             Change::SetMasks { view: path, .. } => {
                 let create = |view: &View| {
@@ -83,14 +94,34 @@ impl Snapshot<'_> {
             Change::GuardSchema(schema) => self.guard_schema(schema, true),
             Change::UnguardSchema { schema, .. } => self.guard_schema(schema, false),
             Change::DropMaskPolicy(name) => format!("drop masking policy {}", self.live.home.object(name)),
+            Change::SetRowPolicy(change) => return self.set_row_policy(change),
+            Change::SetRowFilter { table, old, new, .. } => {
+                return self
+                    .table_at(table)
+                    .map(|it| self.set_row_filter(it, old.as_ref(), new.as_ref()))
+                    .into_iter()
+                    .collect();
+            }
+            Change::DropRowPolicy(name) => format!("drop {} {}", row_policies::KIND, self.live.home.object(name)),
             Change::CreateStore(_, store) => return store.definition.clone(),
             Change::SetRoutine { routine, .. } => return routine.definition.clone(),
-            Change::DropRoutine { path, .. } => format!("drop procedure if exists {}", self.signature(path)),
+            Change::DropRoutine { path, .. } => {
+                let plans = self
+                    .private_tables
+                    .iter()
+                    .filter(|it| *it == PLANS_TABLE)
+                    .map(|it| self.live.home.private_object(it));
+                let forget =
+                    plans.map(|table| format!("delete from {table} where procedure_name = {}", literal(&path.name)));
+                return [format!("drop procedure if exists {}", self.signature(path))]
+                    .into_iter()
+                    .chain(forget)
+                    .collect();
+            }
             // Schemas are kept, a view keeps its owner, a `sql` mask needs no function, and loads are never closed.
             Change::DropSchema(_)
             | Change::ReopenLoads(_)
             | Change::SetOwner { .. }
-            | Change::GiveBack(_)
             | Change::MarkSchema { .. }
             | Change::Describe { .. }
             | Change::SetSearchPath { .. }
@@ -116,13 +147,19 @@ impl Snapshot<'_> {
 
     pub(super) fn path_sql(&self, path: &Path) -> String {
         match *path == self.live.key_path() {
-            true => self.live.home.object(KEY_TABLE),
+            true => self.key.tables(&self.live.home).pop().unwrap_or_else(|| self.live.home.private_object(KEY_TABLE)),
             false => qualified([self.live.name(), &path.schema, &path.name]),
         }
     }
 
     fn signature(&self, procedure: &Path) -> String {
-        format!("{}({})", self.live.home.object(&procedure.name), if is_load(&procedure.name) { "varchar" } else { "" })
+        let arity = elevation::arity(&procedure.name).unwrap_or(is_load(&procedure.name).into());
+        format!("{}({})", self.live.home.object(&procedure.name), joined(vec!["varchar"; arity]))
+    }
+
+    /// The statement that revokes one of the privileges, if the grantee inherits that.
+    fn inherited_among(&self, object: &Object, privileges: &[String], grantee: &str) -> Option<&String> {
+        privileges.iter().find_map(|it| self.inherited.get(&(object.clone(), grantee.into(), it.clone())))
     }
 
     pub(super) fn scope_sql(&self, schema: &Option<String>) -> String {
@@ -133,6 +170,9 @@ impl Snapshot<'_> {
         match object {
             Object::Database(name) => format!("database {}", ident(name)),
             Object::Schema(name) if *name == self.live.home.to_string() => format!("schema {}", self.live.home.sql()),
+            Object::Schema(name) if *name == self.live.home.private_name() => {
+                format!("schema {}", self.live.home.private_sql())
+            }
             Object::Schema(name) => format!("schema {}", qualified([self.live.name(), name])),
             Object::Warehouse(name) => format!("warehouse {}", ident(name)),
             Object::Procedure(path) => format!("procedure {}", self.signature(path)),
@@ -152,6 +192,13 @@ impl Snapshot<'_> {
 
     pub(super) fn lacking_rights(&self, changes: &[Change], observed: &Observed) -> Result<Vec<Problem>, Failure> {
         let (session, mut problems, mut needed) = (&self.live.session, Vec::new(), Vec::new());
+        let mut said = BTreeSet::new();
+        // A load keeps raw rows in temporary tables there.
+        if changes.iter().any(|it| {
+            matches!(it, Change::CreateStore(..) | Change::CreateKey(_) | Change::SetRoutine { is_new: true, .. })
+        }) {
+            problems.extend(self.live.home.exposure(session)?);
+        }
         for change in changes {
             match change {
                 Change::CreateRole(_) | Change::CreateCarrier(..) => needed.push("CREATE ROLE"),
@@ -161,9 +208,18 @@ impl Snapshot<'_> {
                 Change::SetColumnMasks { moves, .. } if moves.iter().any(|(old, new)| old.class != new.class) => {
                     needed.push("APPLY TAG")
                 }
-                // A load keeps raw rows in temporary tables there.
-                Change::CreateStore(_, Store { kind: StoreKind::History, .. }) | Change::CreateKey(_) => {
-                    problems.extend(self.live.home.exposure(session)?)
+                Change::Revoke { object, privileges, grantees, .. } => {
+                    let inherited =
+                        grantees.iter().filter_map(|it| Some((it, self.inherited_among(object, privileges, it)?)));
+                    problems.extend(inherited.filter(|(_, statement)| said.insert(*statement)).map(
+                        |(grantee, statement)| {
+                            let problem = format!(
+                                "`{}` has a right on {object} by an inherited grant, which no revoke there takes away",
+                                shown(grantee)
+                            );
+                            Code::UnsafeGrant.error(problem).help(statement)
+                        },
+                    ));
                 }
                 Change::CreateSchema(name) if observed.owners.contains_key(&Object::Schema(name.clone())) => {
                     let problem =

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use bokashi_access::{Masking, Model, Observed, Path};
 
-use super::{Snapshot, VIEW_SCHEMA_SUFFIX};
+use super::{Snapshot, VIEW_SCHEMA_SUFFIX, row_policies};
 use crate::catalog::Table;
 use crate::connect::{Failure, Session};
-use crate::{holds_role, ident};
+use crate::{holds_any, ident};
 use bokashi_connector::digest;
 use bokashi_connector::live::View;
 use bokashi_connector::marks::{Mark, ViewMark};
@@ -41,9 +41,9 @@ pub(super) fn masking(session: &Session, view: &Table, all: &BTreeSet<Path>) -> 
             || view.text.split_once("\nas ").is_some_and(|(_, query)| fingerprint(query, mark) == mark.fingerprint)
     };
     let fingerprint = mark.as_ref().filter(is_intact).map(|mark| mark.fingerprint.clone());
-    let masks = mark.map(|mark| mark.masks).unwrap_or_default();
+    let ViewMark { masks, checks, .. } = mark.unwrap_or_default();
     let columns = columns.into_iter().map(|column| (column.name, String::new())).collect();
-    Ok(Some(Masking { columns, masks, fingerprint, owner: view.owner.clone(), ..Masking::default() }))
+    Ok(Some(Masking { columns, masks, checks, fingerprint, owner: view.owner.clone(), ..Masking::default() }))
 }
 
 impl Snapshot<'_> {
@@ -55,24 +55,29 @@ impl Snapshot<'_> {
         expressions: &[Vec<Option<String>>],
     ) -> View {
         let table = &self.catalog.tables[relation];
-        let has_tier = |tier| {
-            Vec::from_iter(model.carriers_on(&table.path(), tier).iter().map(|role| holds_role(role))).join(" or ")
+        let has_tier = |column, tier| {
+            let of_tag = model.tag_of(relation, column).map(|tag| model.tag_carriers_on(&table.path(), tag, tier));
+            holds_any(model.carriers_on(&table.path(), tier).iter().chain(of_tag.iter().flatten()))
         };
-        let conditions = Vec::from_iter(model.tiers().into_iter().map(has_tier));
         let selected = table.columns.iter().enumerate().map(|(at, column)| {
             let name = ident(&column.name).to_string();
             let values = expressions.iter().map(|tier| tier[at].clone().unwrap_or(name.clone()));
             if model.is_secret(relation, at) {
-                format!("{} as {name}", by_tier(conditions.iter().cloned(), values))
+                format!("{} as {name}", by_tier(model.tiers().into_iter().map(|tier| has_tier(at, tier)), values))
             } else {
                 name
             }
         });
-        let query = format!("select\n{}\nfrom {}", selected.collect::<Vec<_>>().join(",\n"), table.sql());
+        // Unqualified, a name could mean the masked column of the select list.
+        let column = |at: usize| format!("{}.{}", ident(&table.name), ident(&table.columns[at].name));
+        let filter =
+            row_policies::filter(model, relation, &column).map(|it| format!("\nwhere {it}")).unwrap_or_default();
+        let query = format!("select\n{}\nfrom {}{filter}", selected.collect::<Vec<_>>().join(",\n"), table.sql());
         let old = observed.state.masks.get(path);
         let mut masking = Masking {
             columns: table.columns.iter().map(|column| (column.name.clone(), String::new())).collect(),
             masks: model.strengths(relation),
+            checks: model.reader_checks(relation),
             owner: old.map_or(&observed.operator, |old| &old.owner).clone(),
             ..Masking::default()
         };

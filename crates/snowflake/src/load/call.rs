@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::sync::{Arc, MutexGuard};
 
 use bokashi_access::Path;
 use bokashi_mask::Type;
@@ -16,15 +17,16 @@ use crate::admin_schema::AdminSchema;
 use crate::catalog::Column;
 use crate::connect::Session;
 use bokashi_connector::load::{
-    Attempt, Counts, Field, Flaw, LoadRequest, LoadSchema, Outcome, StageLoader, StagedFile, places_of, unknown_outcome,
+    Attempt, Counts, Entry, Field, Flaw, LoadRequest, LoadSchema, Outcome, StageLoader, StagedFile, places_of,
+    unknown_outcome,
 };
 
 /// The outcome of a call that may have committed, and did not say so.
 pub(super) const UNKNOWN: &str = "unknown";
 
 pub struct Loader<'a> {
-    pub(super) session: Session,
-    home: AdminSchema,
+    pub(super) session: Arc<Session>,
+    pub(super) home: AdminSchema,
     database: String,
     procedure: String,
     name: &'a str,
@@ -34,6 +36,11 @@ pub struct Loader<'a> {
     pub(super) is_staged: bool,
     /// The part of a request that tells of the rows which have been sent.
     pub(super) sent: RefCell<Json>,
+    pub(super) allows_bind_history: bool,
+    /// The role that makes the calls.
+    pub(super) role: String,
+    /// On the operators' page it keeps other requests from changing the session's role.
+    pub(super) turn: Option<MutexGuard<'a, ()>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -55,6 +62,7 @@ pub(super) struct Answer {
     pub batches: String,
     survey: Vec<Surveyed>,
     form: Option<Installed>,
+    pub history: Vec<Entry>,
 }
 
 #[derive(Default, Deserialize)]
@@ -108,17 +116,43 @@ struct Known {
 
 impl<'a> Loader<'a> {
     pub fn open(address: &Address, request: &LoadRequest<'a>) -> Result<Loader<'a>, Problem> {
-        let &LoadRequest { policy, name, rules, role_prefix, is_dry, .. } = request;
-        let home = AdminSchema::of(&policy.snowflake.clone()?);
+        let home = AdminSchema::of(&request.policy.snowflake.clone()?);
         home.require_named()?;
-        let (procedure, database) = (home.object(&procedure_name(role_prefix, name)), address.database.clone());
-        let (session, sent) = (Session::open(address)?, RefCell::default());
-        let is_staged = !request.has_local_files && rules.files.as_ref().is_some_and(|files| files.starts_with('@'));
-        let loader = Loader { session, home, database, procedure, name, rules, is_dry, is_staged, sent };
-        if !is_staged && !request.allows_bind_history {
-            loader.refuse_bind_history()?;
+        let is_staged =
+            !request.has_local_files && request.rules.files.as_ref().is_some_and(|files| files.starts_with('@'));
+        let loader = Loader::new(
+            Session::open(address)?,
+            home,
+            (&address.database, request.role_prefix),
+            (request.name, request.rules),
+        );
+        Ok(Loader { is_staged, is_dry: request.is_dry, allows_bind_history: request.allows_bind_history, ..loader })
+    }
+
+    /// For local files.
+    pub(super) fn new(
+        session: Arc<Session>,
+        home: AdminSchema,
+        (database, role_prefix): (&str, &str),
+        (name, rules): (&'a str, &'a Load),
+    ) -> Loader<'a> {
+        let (procedure, role, database) =
+            (home.object(&procedure_name(role_prefix, name)), session.role.clone(), database.into());
+        let (is_dry, is_staged, sent, allows_bind_history, turn) = Default::default();
+        Loader {
+            session,
+            home,
+            database,
+            procedure,
+            name,
+            rules,
+            is_dry,
+            is_staged,
+            sent,
+            allows_bind_history,
+            role,
+            turn,
         }
-        Ok(loader)
     }
 
     /// An answer that says it failed is an error.
@@ -133,19 +167,20 @@ impl<'a> Loader<'a> {
             // A time without a zone is read as in the same user's plain CALL.
             self.session.execute("alter session unset timezone")?;
         }
-        let mut answer: Answer = match self.session.call(&self.procedure, request.to_string()) {
-            Ok(answer) => serde_json::from_str(&answer).map_err(|_| self.outdated())?,
-            Err(failure) if failure.is_denied() || failure.lacks_routine() => {
-                return Err(Code::PermissionDenied
-                    .error(format!("there is no load `{}` that `{}` may run", self.name, self.session.role))
-                    .help("add the role to the load's `operators`, and run `bokashi apply`"));
-            }
-            // Even the server's own error, such as a timeout, can follow the commit.
-            Err(failure) if reads_cells && request["isDry"] == false && !failure.lacks_warehouse() => {
-                Answer { outcome: UNKNOWN.into(), message: failure.message, ..Answer::default() }
-            }
-            Err(failure) => return Err(failure.into()),
-        };
+        let mut answer: Answer =
+            match self.session.call(&format!("call {}(?)", self.procedure), Some(&request.to_string())) {
+                Ok(answer) => serde_json::from_str(&answer).map_err(|_| self.outdated())?,
+                Err(failure) if failure.is_denied() || failure.lacks_routine() => {
+                    return Err(Code::PermissionDenied
+                        .error(format!("there is no load `{}` that `{}` may run", self.name, self.role))
+                        .help("add the role to the load's `operators`, and run `bokashi apply`"));
+                }
+                // Even the server's own error, such as a timeout, can follow the commit.
+                Err(failure) if reads_cells && request["isDry"] == false && !failure.lacks_warehouse() => {
+                    Answer { outcome: UNKNOWN.into(), message: failure.message, ..Answer::default() }
+                }
+                Err(failure) => return Err(failure.into()),
+            };
         let masked = self.masked(&answer);
         answer.problems.extend(masked);
         Ok(answer)

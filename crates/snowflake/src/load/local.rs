@@ -1,4 +1,4 @@
-//! Local files. The driver cannot PUT, so their rows go to the procedure as bound values.
+//! Local files. Their rows go up in bulk, or if they are few and that is safe, as a bound value.
 
 use std::borrow::Cow;
 
@@ -9,12 +9,14 @@ use serde_json::{Value as Json, json};
 
 use super::Loader;
 use super::call::{Fault, UNKNOWN, columns, problem};
+use crate::connect::Upload;
+use crate::joined;
 use bokashi_connector::load::{
     self, Attempt, Classifying, Field, Fill, LoadSchema, Mode, RowEncoder, StagedFlaw, Verdict,
 };
 
 /// Well below the 16 MB of a VARCHAR, and what a procedure's memory holds.
-const BATCH_BYTES: usize = 1 << 20;
+const MOST_BOUND_BYTES: usize = 1 << 20;
 
 #[derive(Deserialize)]
 struct Parameter {
@@ -23,13 +25,39 @@ struct Parameter {
 
 impl Loader<'_> {
     /// Unless the account says otherwise, whoever may monitor the warehouse can read bound values.
-    pub fn refuse_bind_history(&self) -> Result<(), Problem> {
-        let found = self.session.rows::<Parameter>("show parameters like 'ALLOW_BIND_VALUES_ACCESS' in account");
-        if found.is_ok_and(|found| found.iter().any(|it| it.value.eq_ignore_ascii_case("false"))) {
-            return Ok(());
+    fn may_bind(&self) -> bool {
+        let found = || self.session.rows::<Parameter>("show parameters like 'ALLOW_BIND_VALUES_ACCESS' in account");
+        self.allows_bind_history
+            || found().is_ok_and(|found| found.iter().any(|it| it.value.eq_ignore_ascii_case("false")))
+    }
+
+    /// Gives the name of the table that has the rows, and their number.
+    fn send(&self, width: usize, fill: Fill) -> Result<(String, usize), Problem> {
+        let (mut first, mut upload, mut count) = (Vec::new(), None, 0);
+        let open = || Upload::open(&self.session, [&self.home.database, &self.home.schema]);
+        fill(&mut |lines| {
+            count += lines.iter().filter(|byte| **byte == b'\n').count();
+            first.extend(lines);
+            if upload.is_none() && first.len() > MOST_BOUND_BYTES {
+                upload = Some(open()?);
+            }
+            Ok(upload.as_mut().map_or(Ok(()), |upload| upload.add(&std::mem::take(&mut first)))?)
+        })?;
+        let is_bound = upload.is_none() && (count == 0 || self.may_bind());
+        let uploader = (!is_bound).then_some(&self.role);
+        let table = self.ask(&json!({ "action": "open", "width": width, "uploader": uploader }))?.batches;
+        if is_bound {
+            let rows = serde_json::Deserializer::from_slice(&first).into_iter::<Json>().collect::<Result<Vec<_>, _>>();
+            let rows = rows.map_err(|_| Code::Internal.error("a row cannot be sent as JSON"))?;
+            self.ask(&json!({ "action": "add", "batches": table, "width": width, "rows": rows }))?;
+        } else {
+            let mut upload = upload.map_or_else(open, Ok)?;
+            let cells =
+                (0..=width).map(|at| format!("cast(get($1, {at}) as {})", if at == 0 { "number" } else { "varchar" }));
+            upload.add(&first)?;
+            upload.copy_into(&self.home.object(&table), &joined(cells))?;
         }
-        Err(Code::RawValuesExposed.error("local files go to Snowflake as bound values, which this account may show in its query history")
-            .help("upload them to a stage, set the account's ALLOW_BIND_VALUES_ACCESS to false, or add `--allow-bind-history`"))
+        Ok((table, count))
     }
 }
 
@@ -51,27 +79,7 @@ impl load::Loader for Loader<'_> {
     }
 
     fn stage(&self, fields: &[Field], _: bool, fill: Fill) -> Result<(), Problem> {
-        let batches = self.ask(&json!({ "action": "open", "width": fields.len() }))?.batches;
-        let (mut batch, mut bytes, mut count) = (Vec::<Json>::new(), 0, 0);
-        let send = |rows: Vec<Json>| {
-            self.ask(&json!({ "action": "add", "batches": batches, "width": fields.len(), "rows": rows })).map(drop)
-        };
-        fill(&mut |lines| {
-            for line in lines.split_inclusive(|byte| *byte == b'\n') {
-                batch.push(
-                    serde_json::from_slice(line).map_err(|_| Code::Internal.error("a row cannot be sent as JSON"))?,
-                );
-                (bytes, count) = (bytes + line.len(), count + 1);
-                if bytes >= BATCH_BYTES {
-                    bytes = 0;
-                    send(std::mem::take(&mut batch))?;
-                }
-            }
-            Ok(())
-        })?;
-        if !batch.is_empty() {
-            send(batch)?;
-        }
+        let (batches, count) = self.send(fields.len(), fill)?;
         self.sent.replace(json!({ "batches": batches, "count": count, "columns": columns(fields) }));
         Ok(())
     }

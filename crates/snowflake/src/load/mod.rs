@@ -3,16 +3,18 @@
 //! ```text
 //! files in a stage --COPY--------.
 //!                                 +--> text --checks--> typed rows --MERGE--> table, history
-//! local files --bound batches----'
+//! local files --PUT and COPY-----'
 //! ```
 
 mod call;
 mod local;
+mod portal;
 mod procedure;
 mod stage;
 
 use bokashi_mask::Ident;
 pub(super) use call::Loader;
+pub(super) use portal::Portal;
 pub(super) use procedure::{Procedure, history_statement};
 pub(super) use stage::Stage;
 

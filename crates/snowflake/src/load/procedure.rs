@@ -1,4 +1,4 @@
-//! A load's settings as the body of a procedure.
+//! A load's settings as a procedure.
 
 use bokashi_access::{LoadMasks, Model, ResolvedLoad, Scope};
 use bokashi_mask::DecimalMark;
@@ -6,16 +6,17 @@ use bokashi_policy::{Class, DateFormat, Load, MaskedValuePatterns, Name, Problem
 use serde_json::{Value as Json, json};
 
 use super::{Stage, history_name};
-use crate::admin_schema::{AdminSchema, KEY_TABLE, SCOPES_TAG};
+use crate::admin_schema::{AdminSchema, SCOPES_TAG};
 use crate::catalog::{Column, Table};
 use crate::copy::{Check, sight_checks};
-use crate::{holds_role, ident, qualified};
+use crate::javascript::Script;
+use crate::{holds_role, ident, literal, qualified};
 use bokashi_connector::digest;
 use bokashi_connector::load::masks::{BLANK, twins};
 use bokashi_connector::load::{MOST_FLAWS, totals};
 
 /// A procedure of a lower version lacks checks, and `load` does not call it.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 const CODE: [&str; 10] = [
     include_str!("procedure/sql.js"),
@@ -63,6 +64,7 @@ fn settings(rules: &Load) -> Json {
         "decimalMark": rules.decimal_mark.map(|mark| if mark == DecimalMark::Comma { "comma" } else { "point" }),
         "mayRound": Vec::from_iter(rules.may_round.iter().map(Name::as_str)),
         "loadsTotals": rules.loads_totals,
+        "timezone": rules.timezone,
     })
 }
 
@@ -76,7 +78,7 @@ pub(super) fn terms(rules: &Load, database: &str) -> String {
 
 impl Procedure<'_> {
     /// That of its checker, if `is_checker`.
-    pub fn body(&self, is_checker: bool) -> Result<String, Problem> {
+    pub fn script(&self, is_checker: bool) -> Result<Script, Problem> {
         let (ResolvedLoad { name, rules, table, .. }, home) = (self.resolved, self.home);
         let (database, mut plan) = (self.model.inventory.database.as_str(), settings(rules));
         let history = history_name(database);
@@ -86,7 +88,6 @@ impl Procedure<'_> {
         let others = [
             ("isChecker", json!(is_checker)),
             ("checker", json!(checker.map(|name| home.object(name)))),
-            ("keyTable", json!(masks.is_keyed().then(|| json!({ "schema": home.sql(), "name": KEY_TABLE })))),
             ("tiers", json!(masks)),
             (
                 "applied",
@@ -116,13 +117,13 @@ impl Procedure<'_> {
                 json!(Vec::from_iter(self.model.carriers_on(table, Tier::RAW).iter().map(|it| ident(it).to_string()))),
             ),
             ("secondaryRole", json!(secondary_role.map(|role| ident(role).to_string()))),
+            ("loadedAt", json!(crate::in_utc("loaded_at"))),
             ("cap", json!(MOST_FLAWS)),
         ];
         for (key, value) in others {
             plan[key] = value;
         }
-        // The body stands between `$$`.
-        Ok(format!("const plan = {};\n{}", plan.to_string().replace('$', "\\u0024"), CODE.join("\n")))
+        Ok(Script { plan, code: CODE.join("\n"), has_owner_s_rights: is_checker || !rules.as_caller })
     }
 
     fn column(&self, column: &Column) -> Json {
@@ -157,9 +158,11 @@ impl Procedure<'_> {
             let holds = holds_role(&model.carrier(Tier::RAW, scope));
             // A table that has been rebuilt is only in its schema's scopes, and reads as NULL to the others.
             let is_own = model.masks_in_place() && !model.scopes_over(&path.schema).any(|it| it.id == scope.id);
-            match self.table.filter(|_| is_own).map(Table::tags_query) {
-                Some(tags) => format!(
-                    "({holds} and (select count(*) from ({tags}) where tag_name = '{SCOPES_TAG}' and contains(tag_value, '{}')) > 0)",
+            match self.table.filter(|_| is_own) {
+                Some(table) => format!(
+                    "({holds} and coalesce(contains(system$get_tag({}, {}, 'table'), '{}'), false))",
+                    literal(&self.home.object(SCOPES_TAG)),
+                    literal(&table.sql()),
                     scope.id
                 ),
                 None => holds,

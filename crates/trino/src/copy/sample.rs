@@ -9,6 +9,9 @@ use crate::catalog::Table;
 use crate::connect::Session;
 use crate::ident;
 
+/// A sample scans all that it is drawn from, which in a large table would cost as much as the copy.
+const MOST_SCANNED: u64 = 2_000_000;
+
 pub(super) fn read(
     session: &Session,
     table: &Table,
@@ -17,12 +20,17 @@ pub(super) fn read(
 ) -> Result<(), Problem> {
     let count = || session.texts::<1>(&format!("select cast(count(*) as varchar) from {}", table.sql()));
     let counted = if let RowChoice::Spread(_) = request.rows { count()?.pop() } else { None };
-    let sampling = match request.rows.stride(counted.and_then(|[rows]| rows.parse().ok()).unwrap_or(0)) {
+    let rows = counted.and_then(|[rows]| rows.parse().ok()).unwrap_or(0);
+    let sampling = match request.rows.stride(rows.min(MOST_SCANNED)) {
         1 => String::new(),
         stride => format!(" tablesample bernoulli ({})", 100.0 / stride as f64),
     };
+    let limit = match request.rows {
+        RowChoice::Spread(wanted) if rows > MOST_SCANNED => RowChoice::First(wanted).limit(),
+        choice => choice.limit(),
+    };
     let cells = request.select_list(|at| as_text(ident(&table.columns[at].name).to_string(), &table.columns[at].ty));
-    session.pages(&format!("select {cells} from {}{sampling}{}", table.sql(), request.rows.limit()), &mut |rows| {
+    session.pages(&format!("select {cells} from {}{sampling}{limit}", table.sql()), &mut |rows| {
         let column = |at: usize| rows.iter().map(|row| row.get(at).and_then(Option::as_deref)).collect();
         take((0..request.columns.len()).map(column).collect())
     })

@@ -132,7 +132,7 @@ function take(files) {
 $("sign-in").addEventListener("submit", async (event) => {
   event.preventDefault();
   const body = JSON.stringify(Object.fromEntries(new FormData(event.target)));
-  event.target.password.value = "";
+  event.target.password.value = event.target.passcode.value = "";
   list("alerts", []);
   const answer = await ask("sign-in", { method: "POST", body, headers: { "Content-Type": "application/json" } });
   if (!answer) return;
@@ -165,5 +165,6 @@ for (const name of ["dragover", "dragleave", "drop"]) {
 document.documentElement.lang = language;
 document.title = `${words.title} - bokashi`;
 for (const node of document.querySelectorAll("[data-word]")) node.textContent = words[node.dataset.word];
+ask("sign-in").then((form) => ($("passcode").hidden = !form?.takes_passcode));
 if (sessionStorage.getItem("token")) refresh();
 else signedOut();

@@ -7,6 +7,7 @@ const WORDS = {
   signInHint: ["Sign in with your database login.", "データベースのアカウントでサインインしてください。"],
   user: ["User name", "ユーザー名"],
   password: ["Password", "パスワード"],
+  passcode: ["One-time code, if you use one", "ワンタイムコード（お使いの場合）"],
   signIn: ["Sign in", "サインイン"],
   signOut: ["Sign out", "サインアウト"],
   noLoads: ["You have no loads. Ask your administrator.", "実行できる取り込みがありません。管理者に連絡してください。"],

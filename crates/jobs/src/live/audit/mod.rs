@@ -1,12 +1,13 @@
 //! Who did what to a database, and when.
 
+mod pgaudit;
 mod reads;
 
 use std::path::Path;
 use std::time::SystemTime;
 
 pub use bokashi_connector::trail::Event;
-use bokashi_connector::trail::{Deed, Trail};
+use bokashi_connector::trail::{Deed, Read, Trail};
 use bokashi_policy::{Code, Problem, Severity, parse_duration};
 use chrono::{DateTime, NaiveDate, NaiveTime, SecondsFormat, Utc};
 use serde::Serialize;
@@ -14,6 +15,9 @@ use serde::Serialize;
 use super::Site;
 use crate::project::Project;
 use crate::{Problems, Stopped};
+
+/// An engine's history of reads is long, so by default only so much of it is read.
+const RECENT: &str = "7d";
 
 pub struct Request<'a> {
     pub place: &'a Path,
@@ -26,27 +30,51 @@ pub struct Request<'a> {
 pub struct Report {
     pub place: String,
     pub events: Vec<Event>,
-    /// Whether the server writes reads to its log.
+    /// Whether the server writes reads to its log or its history.
     pub reads_recorded: bool,
+    /// From when on the events have those of its history.
+    pub reads_since: Option<String>,
+    /// Why that history could not be read.
+    pub without_reads: Option<String>,
 }
 
 pub fn audit(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
     let since = problems.require(request.since.map(moment).transpose())?.unwrap_or_default();
     let mut site = problems.require(Site::for_key(project, request.place))?;
-    let Trail { mut events, is_unsealed, logs_reads } = problems.require(site.live.trail())?;
+    let Trail { mut events, is_unsealed, logs_reads, has_reads, mut without_reads } =
+        problems.require(site.live.trail())?;
     problems.extend(is_unsealed.then(|| {
         Code::Drift
-            .warning("the trail's grants, triggers or functions were altered, so it may have been too")
+            .warning("what protects the trail was altered, so it may have been too")
             .help("its owner or a superuser did so; the next change by `apply` restores them, and records that")
     }));
-    if !request.logs.is_empty() {
-        problems.require(site.open_dbt(project))?;
-        let reads = reads::in_logs(&site, request.logs, &events, problems)?;
-        events.extend(reads);
+    let reads_since = has_reads.then(|| if since.is_empty() { moment(RECENT) } else { Ok(since.clone()) }).transpose();
+    let mut reads_since = problems.require(reads_since)?;
+    if !request.logs.is_empty() || has_reads {
+        let mut found = Problems::default();
+        let reads = found.require(site.open_dbt(project)).and_then(|()| {
+            let find = |database: &str, found: &mut dyn FnMut(Read)| {
+                reads_since.iter().try_for_each(|since| site.live.reads(since, found))?;
+                request.logs.iter().try_for_each(|log| pgaudit::read_log(log, database, found))
+            };
+            reads::of_raw_columns(&site, &find, &events, &mut found)
+        });
+        match reads {
+            Ok(reads) => events.extend(reads),
+            // The trail does not wait for a column's rule.
+            Err(Stopped) if request.logs.is_empty() => {
+                (reads_since, without_reads) =
+                    (None, found.errors().next().map(|it| format!("Reads are left out: {}.", it.message)));
+            }
+            Err(Stopped) => {
+                problems.extend(found.into_vec());
+                return Err(Stopped);
+            }
+        }
         events.sort_by(|one, other| one.at.cmp(&other.at));
     }
     events.retain(|it| it.at >= since);
-    Ok(Report { place: site.name, events, reads_recorded: logs_reads })
+    Ok(Report { place: site.name, events, reads_recorded: logs_reads || has_reads, reads_since, without_reads })
 }
 
 /// Spelt as an event's, so that it compares as text.

@@ -1,25 +1,24 @@
-//! The reads of raw personal data in pgaudit's log. Its statements may hold values, and are never kept.
+//! Which reads may have shown raw personal data.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
 
 use bokashi_access::EffectiveAccess;
+use bokashi_connector::trail::Read;
 use bokashi_mask::Mask;
-use bokashi_policy::{Code, Problem, listed};
-use chrono::{NaiveDateTime, SecondsFormat};
+use bokashi_policy::{Problem, listed};
 use serde_json::json;
 
 use super::Event;
 use crate::live::{AccessPlan, Site};
 use crate::{Problems, Stopped};
 
-/// The time, the login and the relation.
-type Read = (String, String, String);
+/// Is given the database's name, and hands on each read there.
+type Find<'a> = &'a dyn Fn(&str, &mut dyn FnMut(Read)) -> Result<(), Problem>;
 
-/// The log says which relation was read, and the policy which of its columns that login sees raw.
-pub(super) fn in_logs(
+/// The engine says what was read, and the policy which of those columns that login sees raw.
+pub(super) fn of_raw_columns(
     site: &Site,
-    logs: &[PathBuf],
+    find: Find,
     trail: &[Event],
     problems: &mut Problems,
 ) -> Result<Vec<Event>, Stopped> {
@@ -29,27 +28,35 @@ pub(super) fn in_logs(
     let personal = (0..model.classes.len()).filter(|&it| model.has_personal_data(it));
     let relations = HashMap::<_, _>::from_iter(personal.map(|it| (model.inventory.relations[it].path.to_string(), it)));
     let mut reads = BTreeSet::new();
-    for log in logs {
-        problems.require(read_log(log, &model.inventory.database, &mut |read| {
-            reads.extend(relations.contains_key(&read.2).then_some(read));
-        }))?;
-    }
+    let note = &mut |read: Read| reads.extend(relations.contains_key(&read.table).then_some(read));
+    problems.require(find(&model.inventory.database, note))?;
     let elevations = Vec::from_iter(trail.iter().filter(|it| it.kind == "elevation"));
-    let event = |(at, login, table): Read| {
+    let event = |Read { at, login, table, columns: read }| {
         let relation = relations[&table];
         let lent = lent_to(&login, &at, &elevations);
-        let known = logins.iter().find(|it| it.name == login);
+        let known = logins.iter().find(|it| it.name.strip_prefix(model.setting.platform.user_prefix) == Some(&login));
         let own = known.iter().flat_map(|it| it.roles());
         let roles =
             Vec::from_iter(own.chain((0..model.roles.len()).filter(|&it| lent.contains(&*model.roles[it].name))));
         let held = known.map(|it| standings.held_by(&it.name));
         let is_raw = |&column: &usize| {
-            let goes_round = held.as_ref().is_none_or(|held| standings.bypass(held, relation, column).is_some());
-            let sees = model.sees(&roles, relation, column).is_some_and(|it| it.mask.branches().contains(&Mask::Keep));
-            model.classes[relation][column].is_personal() && (goes_round || sees)
+            let is_in_place =
+                model.is_masked_in_place(relation) && model.unmaskable(relation).all(|(it, _)| it != column);
+            let goes_round =
+                !is_in_place && held.as_ref().is_none_or(|held| standings.bypass(held, relation, column).is_some());
+            // It was read, so only a mask on the table itself is left to ask about.
+            let mask = match is_in_place {
+                true => {
+                    Some(model.mask(relation, column, model.tier_of_column(&roles, relation, column).map(|it| it.0)))
+                }
+                false => model.sees(&roles, relation, column).map(|it| it.mask),
+            };
+            model.classes[relation][column].is_personal()
+                && (goes_round || mask.is_some_and(|it| it.branches().contains(&Mask::Keep)))
         };
         let names = &model.inventory.catalog.tables[relation].columns;
-        let columns = Vec::from_iter((0..names.len()).filter(is_raw).map(|it| names[it].as_str()));
+        let mut columns = Vec::from_iter((0..names.len()).filter(is_raw).map(|it| names[it].as_str()));
+        columns.retain(|name| read.as_ref().is_none_or(|read| read.iter().any(|it| it == name)));
         let summary = format!("read {table}, and could see {} raw", listed(&columns));
         let detail = json!({ "table": table, "columns": columns, "elevated_to": lent });
         (!columns.is_empty()).then(|| Event { at, login: login.clone(), kind: "read".into(), summary, detail })
@@ -64,33 +71,4 @@ fn lent_to<'a>(login: &str, at: &str, elevations: &[&'a Event]) -> BTreeSet<&'a 
     let running =
         last.into_values().filter(|it| it["ended_by"].is_null() && it["ends_at"].as_str().is_some_and(|end| end > at));
     running.filter_map(|it| it["role"].as_str()).collect()
-}
-
-fn read_log(path: &Path, database: &str, found: &mut dyn FnMut(Read)) -> Result<(), Problem> {
-    const MESSAGE: usize = 13;
-    let settings = "give a log that was written with `log_destination = csvlog` and `log_timezone = UTC`";
-    let malformed =
-        || Code::MalformedFile.error(format!("{} is no server log in CSV and UTC", path.display())).help(settings);
-    let mut format = csv::ReaderBuilder::new();
-    let format = format.has_headers(false).flexible(true);
-    let log = format
-        .from_path(path)
-        .map_err(|cause| Code::CannotRead.error(format!("cannot read {}: {cause}", path.display())))?;
-    for line in log.into_byte_records() {
-        let line = csv::StringRecord::from_byte_record_lossy(line.map_err(|_| malformed())?);
-        let time = NaiveDateTime::parse_from_str(&line[0], "%Y-%m-%d %H:%M:%S%.3f UTC").map_err(|_| malformed())?;
-        let Some(entry) = line.get(MESSAGE).and_then(|it| it.strip_prefix("AUDIT: ")).filter(|_| &line[2] == database)
-        else {
-            continue;
-        };
-        let entry = format.from_reader(entry.as_bytes()).into_records().next().and_then(Result::ok).unwrap_or_default();
-        if let (Some("READ"), Some(relation)) = (entry.get(3), entry.get(6)) {
-            found((
-                time.and_utc().to_rfc3339_opts(SecondsFormat::Millis, true),
-                line[1].into(),
-                relation.replace('"', ""),
-            ));
-        }
-    }
-    Ok(())
 }

@@ -23,7 +23,9 @@ impl<'a> Verifier<'a> {
 
     /// Reads the relations as each role that may ask for another, while it has that.
     pub(super) fn check_elevated(&self, relations: &[usize], tally: &mut Tally) -> Result<(), Problem> {
-        for &lent in self.terms.keys().filter(|_| !relations.is_empty()) {
+        // A timed grant gives the role itself, which is checked as any other is.
+        let has_leases = !self.model.setting.platform.has_timed_grants;
+        for &lent in self.terms.keys().filter(|_| has_leases && !relations.is_empty()) {
             let pairs = Vec::from_iter(self.model.requesters_of(lent).into_iter().map(|holder| [holder, lent]));
             let mixes = Vec::from_iter(pairs.iter().map(|roles| RoleCombination { roles, logins: Vec::new() }));
             let viewers =

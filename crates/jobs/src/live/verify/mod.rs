@@ -60,6 +60,7 @@ pub struct Report {
 
 pub fn verify(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
     let site = problems.require(Site::open(project, request.place))?;
+    site.live.read_thoroughly();
     problems.require(site.live.wait_for_locks(request.lock_timeout))?;
     let started = Instant::now();
     verify_site(&site, request, problems).inspect_err(|_| {
@@ -99,6 +100,8 @@ fn verify_site(site: &Site, request: &Request, problems: &mut Problems) -> Resul
         problems.require(verifier.check(batch, &mixes, &mut tally))?;
         problems.require(verifier.check_elevated(batch, &mut tally))?;
     }
+    let key_findings = problems.require(plan.snapshot.key_in_plans(model))?;
+    tally.findings.extend(key_findings);
     let search = problems.require(verifier.search(request.search, &mut tally))?;
 
     let Audit { findings, privileged } = plan.audit();

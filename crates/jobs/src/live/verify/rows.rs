@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use bokashi_access::FindingKind;
+use bokashi_access::{FindingKind, Kind};
 use bokashi_connector::prober::{Answer, Question};
-use bokashi_mask::Dialect;
 use bokashi_policy::Problem;
 
 use super::tally::Gap;
@@ -41,16 +40,16 @@ impl<'a> Verifier<'a> {
     /// Gives the viewer's entry of `Filters`.
     fn count(&self, viewer: Viewer, relation: usize, tally: &mut Tally) -> Result<Option<Option<String>>, Problem> {
         let (model, name, table) = (self.model, viewer.name(self.model), &self.model.inventory.relations[relation]);
-        let Some(view) = model.view_of(relation) else { return Ok(None) };
+        let in_place = model.is_masked_in_place(relation).then(|| table.path.clone());
+        let Some(view) = model.view_of(relation).or(in_place) else { return Ok(None) };
         let ask = |role, question| Ok::<_, Problem>(self.prober.ask(role, &[question])?.and_then(|mut it| it.pop()));
         let mut give_up = |gap, reason: &str| {
             tally.gap(gap, viewer.role(), &table.path, reason);
             Ok(Some(None))
         };
-        let reader = format!("cast({} as text)", Dialect::Postgres.text(name));
         let conditions = model.rows_of(viewer.roles(), relation).map(|rules| {
             let conditions = rules.into_values().filter_map(|rule| rule?.condition.as_ref());
-            let each = conditions.filter_map(|it| model.condition_sql(&it.value, relation, &reader).ok());
+            let each = conditions.filter_map(|it| model.condition_sql(&it.value, relation, Some(name)).ok());
             each.fold("false".into(), |all: String, next| format!("{all} or {next}"))
         });
         let (filter, within) = match table.row_ids.is_empty() {
@@ -74,8 +73,12 @@ impl<'a> Verifier<'a> {
                 (FindingKind::HiddenRow, "more")
             }
             (Some(Answer::Count(seen)), Some(Answer::Count(expected))) if seen < expected => {
+                if table.kind == Kind::View && model.is_masked_in_place(relation) {
+                    return give_up(Gap::Partial, "the filters of its tables take further rows from it");
+                }
                 (FindingKind::LostAccess, "fewer")
             }
+            (_, Some(Answer::Unasked(reason))) => return give_up(Gap::Unseen, &reason),
             // The samples say why either could not be read.
             _ => return Ok(filter.map(Some)),
         };

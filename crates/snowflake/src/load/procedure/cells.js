@@ -134,13 +134,19 @@ function timeLoss(family, parts, places) {
     : [[like(part(parts, 5), `[0-9]{${places}}0*[1-9].*`), `it has more digits than the column keeps; ${IF_ROUND}`]];
 }
 
+function atZone(wallClock, zone) {
+  const inUtc = `to_varchar(convert_timezone(${literal(zone)}, 'UTC', ${wallClock}), 'YYYY-MM-DD ${CLOCK}')`;
+  return `convert_timezone(${literal(zone)}, try_to_timestamp_tz(${inUtc} || ' +00:00', 'YYYY-MM-DD ${CLOCK} TZH:TZM'))`;
+}
+
 function momentReader(family, format, places) {
   const isZoned = family === "TIMESTAMP_TZ" || family === "TIMESTAMP_LTZ";
   const convert = (date, time) => {
     const text = `${dateText(date)} || ' ' || ${timeText(time)}`;
-    const local = `try_to_timestamp_${isZoned ? "tz" : "ntz"}(${text}, 'YYYY-MM-DD ${CLOCK}')`;
+    const inZone = (kind) => `try_to_timestamp_${kind}(${text}, 'YYYY-MM-DD ${CLOCK}')`;
+    const local = isZoned && plan.timezone ? atZone(inZone("ntz"), plan.timezone) : inZone(isZoned ? "tz" : "ntz");
     const zoned = `try_to_timestamp_tz(${text} || ' ' || ${zoneText(time)}, 'YYYY-MM-DD ${CLOCK} TZH:TZM')`;
-    // A time without a zone is in the session's. Dropping a zone would change the moment.
+    // A time without a zone is in the load's, or else the session's. Dropping a zone would change the moment.
     return `case when ${part(time, 7)} = '' then ${local} else ${isZoned ? zoned : "null"} end`;
   };
   return {

@@ -60,7 +60,6 @@ function maskedQuery(typed, filled) {
   const given = `select source as bokashi_source, line as bokashi_line, ${cells.join(", ")} from ${typed}`;
   const found = [...maskedCells(given, columns), ...plan.tiers.flatMap((tier) => twins(given, columns, tier))];
   if (!found.length) return undefined;
-  if (plan.keyTable) requirePermanent(plan.keyTable);
   const none = "select '' as source, 0 as line, '' as name, '' as cause where false";
   return `select distinct source, line, name, cause from (${[none, ...found].join(" union all ")}) order by 1, 2, 3 limit ${plan.cap}`;
 }

@@ -98,14 +98,6 @@ function showToRaw(table) {
   return plan.rawRoles.map((role) => execute(`grant select on table ${table} to role ${role}`));
 }
 
-function quietly(work) {
-  try {
-    return work();
-  } catch (ignored) {
-    return undefined;
-  }
-}
-
 function attempted(request, work) {
   const attempt = { files: request.files || [] };
   requirePermanent(plan.history);
@@ -118,7 +110,25 @@ function attempted(request, work) {
   }
 }
 
+// For the operators' page. An owner's procedure leaves out the counts, as it does after a load.
+function latestAttempts() {
+  requirePermanent(plan.history);
+  const query =
+    `select ${plan.loadedAt}, loaded_by, files, outcome, rows_read, inserted, updated from ${plan.history.sql} ` +
+    `where load_name = ${literal(plan.load)} order by loaded_at desc limit 20`;
+  return rows(query).map(([at, who, files, outcome, read, inserted, updated]) => ({
+    at,
+    who: who || "",
+    files: JSON.parse(files),
+    is_loaded: outcome === "loaded",
+    rows_read: read || 0,
+    counts: plan.asCaller && inserted !== null ? { inserted, updated } : null,
+  }));
+}
+
 function answer(request) {
+  const unfit = unfitSetting([plan.home, plan.table.sql, ...(plan.columns || request.columns || []).map((it) => it.name)]);
+  if (unfit) fail(unfit);
   if (plan.isChecker) return checkForCaller(request);
   switch (request.action) {
     case "form":
@@ -128,7 +138,9 @@ function answer(request) {
     case "survey":
       return attempted(request, (attempt) => ({ survey: survey(attempt), ...attempt }));
     case "open":
-      return { batches: openBatches(request.width) };
+      return { batches: openBatches(request) };
+    case "history":
+      return { history: latestAttempts() };
     case "add":
       return addBatch(request) || {};
     case "give up":

@@ -1,9 +1,11 @@
-// Rows that `bokashi load` read from local files, and sends in batches as bound values.
+// Rows that `bokashi load` read from local files, and sends by a stage of its own, or in batches as bound values.
 
-function openBatches(width) {
+// No other session can see the table, and the `uploader` can only add rows to it.
+function openBatches({ width, uploader }) {
   const name = randomName("SENT");
   const cells = numbered(width, (at) => `c${at} varchar`);
   execute(`create temporary table ${inHome(name)} (line number, ${cells.join(", ")})`);
+  if (uploader && !plan.asCaller) execute(`grant insert on table ${inHome(name)} to role ${quoted(uploader)}`);
   return name;
 }
 

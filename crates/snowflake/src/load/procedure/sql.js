@@ -1,24 +1,6 @@
-// Statements, temporary tables and refusals.
-const quoted = (name) => '"' + name.split('"').join('""') + '"';
-const literal = (text) => "'" + text.replace(/[\\']/g, "\\$&") + "'";
+// Patterns, temporary tables and refusals.
 const like = (value, pattern) => `regexp_like(${value}, ${literal(pattern)}, 's')`;
 const replaced = (value, pattern, by) => `regexp_replace(${value}, ${literal(pattern)}, ${literal(by)})`;
-const numbered = (count, item) => Array.from({ length: count }, (_, at) => item(at + 1));
-
-function execute(sqlText, binds) {
-  const statement = snowflake.createStatement(binds ? { sqlText, binds } : { sqlText });
-  return { result: statement.execute(), width: statement.getColumnCount() };
-}
-
-function rows(sql, columns) {
-  const { result, width } = execute(sql);
-  const names = numbered(width, (at) => at);
-  const all = [];
-  while (result.next()) all.push((columns || names).map((column) => result.getColumnValue(column)));
-  return all;
-}
-
-const value = (sql) => rows(sql)[0][0];
 
 // Only these reach the caller: the server's own message may quote a value.
 class Stop {

@@ -205,14 +205,14 @@
   {% for name in names if classes[name] == 'clear' %}{% do open.append('SELECT ' ~ name) %}{% endfor %}
   {% set is_personal = classes.values() | reject('in', ['clear', 'unclassified']) | list | length > 0 %}
 
-  {% do bokashi.pg_require_row_rules(hook_config) if hook_config.rows %}
+  {% do bokashi.require_row_rules(hook_config) if hook_config.rows %}
   {% set on_table, on_view, filters = {}, {}, bokashi.pg_filters(hook_config) %}
   {% for role in hook_config.roles %}
     {% set reads, others = 'SELECT' in privileges[role.name], privileges[role.name] | reject('equalto', 'SELECT') | list %}
     {% do on_view.update({role.name: ['SELECT'] if reads else []}) %}
     {% do on_table.update({role.name: privileges[role.name] if role.is_raw
       else ([] if is_personal else others) + (open if reads else [])}) %}
-    {% do on_table.update({role.name: []}) if filters and reads and 'all' not in bokashi.pg_row_filters(hook_config, schema, name, role.name) %}
+    {% do on_table.update({role.name: []}) if filters and reads and 'all' not in bokashi.row_filters(hook_config, schema, name, role.name) %}
   {% endfor %}
 
   {#- A masked view could not apply its reader's row security. -#}

@@ -65,13 +65,16 @@
 {% endmacro %}
 
 {#- The policy for the class and the column's type, with the further columns that it takes. -#}
-{% macro sf_policy_for(column, class, columns, policies) %}
+{% macro sf_policy_for(column, class, columns, policies, hook_config) %}
   {% for name, mark in policies.items() if mark.fits and mark.fits[:2] == [class, column.type] %}
-    {% set using = [] %}
+    {% set using, met = [], [] %}
+    {% for text in mark.get('unmet', []) if text in hook_config.get('conditions', {}) %}
+      {% do met.append(text) if bokashi.condition_columns(text, columns, hook_config) is not none %}
+    {% endfor %}
     {% for by_name, by_type in mark.fits[2] %}
       {% do using.extend(columns | selectattr('name', 'equalto', by_name) | selectattr('type', 'equalto', by_type) | map(attribute='name')) %}
     {% endfor %}
-    {% if using | length == mark.fits[2] | length %}{{ return({'name': name, 'using': using}) }}{% endif %}
+    {% if using | length == mark.fits[2] | length and not met %}{{ return({'name': name, 'using': using}) }}{% endif %}
   {% endfor %}
   {{ return(none) }}
 {% endmacro %}
@@ -93,7 +96,7 @@
       {% if is_open %}
         {% do unmasked.append('column ' ~ name ~ ' unset masking policy') if column.policy and not is_others %}
       {% else %}
-        {% set policy = bokashi.sf_policy_for(column, class, columns, policies) %}
+        {% set policy = bokashi.sf_policy_for(column, class, columns, policies, hook_config) %}
         {% do misfits.append(column.name) if not policy and class not in ['derived', 'unclassified'] and not class.startswith('hidden:') %}
         {% set policy, using = policy or {'name': guard, 'using': []}, [name] %}
         {% for by in policy.using %}{% do using.append(bokashi.quoted(by)) %}{% endfor %}

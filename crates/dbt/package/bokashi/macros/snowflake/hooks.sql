@@ -11,6 +11,7 @@
   {% if hook_config.is_copy %}{{ return(none) }}{% endif %}
   {% set own, build = bokashi.standing(hook_config), {'readable': [], 'refusals': []} %}
   {% do bokashi.memory().builds.update({model.unique_id: build}) %}
+  {% do bokashi.require_row_rules(hook_config) if hook_config.rows %}
   {% if not hook_config.masks_in_place %}
     {% do bokashi.sf_require_applied(hook_config) %}
     {{ return(build.update({'origins': bokashi.require_fitting_rows(own, {})})) }}
@@ -71,6 +72,7 @@
   {% endif %}
   {#- `apply` may have run since the pre-hook. -#}
   {% do bokashi.require_applied_tags(hook_config) %}
+  {% do bokashi.sf_filter_rows(relation, hook_config) %}
   {% set own, columns = bokashi.memory().frozen.nodes[model.unique_id], bokashi.sf_columns(relation, hook_config) %}
   {% set names = columns | map(attribute='name') | list %}
   {#- Such a view is computed from what its reader may see. To mask it too would hash twice. -#}
@@ -113,7 +115,9 @@
     {% do needs.update({role.name: [] if not is_masked else needs[role.name] | select('equalto', 'SELECT') | list
       if is_personal else needs[role.name]}) %}
   {% endfor %}
-  {% for row in bokashi.sf_grants(relation) if row.granted_to == 'ROLE' %}
+  {% for role in bokashi.sf_unheld_roles(hook_config) %}{% do needs.update({role: []}) %}{% endfor %}
+  {#- An inherited grant is the schema's or the database's, and no statement here can change it. -#}
+  {% for row in bokashi.sf_grants(relation) if row.granted_to == 'ROLE' and (row.get('is_inherited') | string | lower) != 'true' %}
     {% set role = row.grantee_name | trim('"') %}
     {% do owner.append(role) if row.privilege == 'OWNERSHIP' else held.setdefault(role, []).append(row.privilege) %}
   {% endfor %}
