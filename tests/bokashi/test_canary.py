@@ -50,6 +50,9 @@ def test_no_command_shows_a_value_or_the_key(project, inbox):
         both(0, *arguments)
     for arguments in [["access", "shop", "--html", "access.html"], ["check", "shop"], ["scan", "shop"], ["schema"]]:
         both(0, *arguments)
+    both(0, "audit", "shop")
+    both(0, "doctor", "shop")
+    both(2, "elevate", "shop", "pii", "--for", "1h", "--reason", "a ticket")
     both(0, "key", "fingerprint", "shop")
     both(0, "key", "sql", "--dialect", "snowflake")
     both(0, "sql", "mail", "--dialect", "postgres")
@@ -109,6 +112,7 @@ def test_no_command_shows_a_value_or_the_key(project, inbox):
     with_mask(failing_sql, 2, "copy", "shop", "out", "--replace")
     run(0, "key", "rotate", "shop", "--yes", pepper=f"another {PEPPER}")
     run(0, "key", "rotate", "shop", "--yes")
+    run(0, "remove", "shop", "--yes")
     check(shop.server.log()[start:], "the server's log")
     check("\n".join(dev.dump()), "the copy")
 

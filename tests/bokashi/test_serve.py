@@ -1,18 +1,16 @@
 """The operators' page, over HTTP and in Chromium."""
 
 import contextlib
-import http.client
-import json
 import os
 import re
 import time
-from urllib.parse import urlencode
 
 import postgres_server
 import pytest
 from browser import driven
 from governed import MAIL, Shop
 from inbox import HEADER, Inbox
+from page_client import served
 
 HBA = "local all all trust\nhost all kei,alice,bob 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n"
 GOOD = f"{HEADER}{MAIL},見本 花子,1988/4/12,platinum\nnew@example.jp,新,,\n"
@@ -39,42 +37,8 @@ def inbox(project, server):
     server.empty()
 
 
-class Client:
-    def __init__(self, address):
-        self.address, self.headers = address, {"Origin": f"http://{address}"}
-
-    def ask(self, path, body=None, **headers):
-        """The status, and the answer."""
-        with contextlib.closing(http.client.HTTPConnection(self.address, timeout=60)) as connection:
-            sent = {name: value for name, value in {**self.headers, **headers}.items() if value}
-            connection.request("GET" if body is None else "POST", path, body, sent)
-            self.response = connection.getresponse()
-            text = self.response.read().decode()
-        return self.response.status, json.loads(text) if text.startswith("{") else text
-
-    def sign_in(self, user, password=None, **headers):
-        body = json.dumps({"user": user, "password": f"{user}-pass" if password is None else password})
-        status, answer = self.ask("/api/sign-in", body, **{"Content-Type": "application/json", **headers})
-        if status == 200:
-            self.headers["Cookie"] = self.response.getheader("Set-Cookie").split(";")[0]
-            self.headers["X-Bokashi-Token"] = answer["token"]
-        return status
-
-    def upload(self, body, load="people", file="a.csv", **headers):
-        return self.ask(f"/api/upload?{urlencode({'load': load, 'file': file, 'commit': 'true'})}", body, **headers)
-
-
-@contextlib.contextmanager
 def serving(inbox, *options, place="shop", **env):
-    project = inbox.shop.project
-    process = project.start("serve", place, "--port", "0", *options, env={"TMPDIR": project / "uploads", **env})
-    try:
-        yield Client(re.search(r"Listening on (127\.0\.0\.1:\d+)", process.stderr.readline())[1])
-    finally:
-        process.terminate()
-        output = "".join(process.communicate())
-    assert (process.returncode, output) == (0, "Stopped.\n")
-    assert not list((project / "uploads").iterdir())
+    return served(inbox.shop.project, place, *options, **env)
 
 
 def test_each_login_has_its_own_loads_and_counts(inbox):

@@ -453,7 +453,7 @@ def test_on_a_masked_copy_the_same_package_only_grants(mart):
     assert mart.row("dev_bi", "mart.dim_customers", database=mart.dev)["email"] == hashed(MAIL)
     assert mart.row("dev_bi", "mart.audience", database=mart.dev)["email_hash"] == hashed(MAIL)
     assert mart.row("dev_bi", "staging.staff", database=mart.dev) == mart.row("dev_bi", "mart_masked.plans") == DENIED
-    assert mart.dev.values("select nspname from pg_namespace where nspname ~ 'masked|bokashi'") == []
+    assert mart.dev.values("select nspname from pg_namespace where nspname ~ 'masked|bokashi'") == ["bokashi_audit"]
     written = "".join(path.read_text() for path in (mart.project / PACKAGE).rglob("*.*"))
     assert mart.admin.name not in written and mart.dev.name not in written
     mart.dev.rows("create table mart.mine ()")

@@ -274,3 +274,26 @@ def test_standard_edition_keeps_its_secure_views_and_stops_a_model_that_changed_
     )
     mart.dbt.run("compile")
     assert "`MART.RECEIPTS.EMAIL` more than the manifest does" in mart.run("copy", "prd", "out", status=2).stderr
+
+
+def test_a_rebuilt_model_gets_its_row_filter_again_before_any_value_shows(mart):
+    warehouse, seen = mart.warehouse, set()
+    rows = {"mart.dim_customers": "plan = 'gold'"}
+    warehouse.policy["roles"]["x_gold"] = {
+        "tier": "raw",
+        "read": list(rows),
+        "rows": rows,
+        "warehouses": ["wh"],
+        "granted_to": ["x_keeper"],
+    }
+    mart.edit("dbt_project.yml", "  shop:\n", "  +copy_grants: true\n  shop:\n")
+    mart.start()
+    query = "select count(*), count(email) from x_prd.mart.dim_customers"
+    assert warehouse.ask("x_gold", query) == DENIED
+    mart.package()
+    warehouse.apply()
+    mart.server.before = lambda _: seen.add(warehouse.ask("x_gold", query.replace("count(*), ", "")))
+    mart.dbt.run("build", "--full-refresh")
+    mart.server.before = None
+    assert warehouse.ask("x_gold", query) == ["1", "1"] and seen <= {"0", "1", DENIED}
+    assert warehouse.plan() == [] and warehouse.findings() == set()

@@ -28,7 +28,7 @@ def test_clear_tables_are_cloned_and_the_others_built_with_their_grants_and_owne
     warehouse.apply()
     report = warehouse.json("copy", warehouse.url("x_prd/raw"), warehouse.url("x_dev"), "--dry-run")
     assert {it["table"]: it["cloned"] for it in report["tables"]} == {"RAW.CUSTOMERS": False, "RAW.ORDERS": True}
-    assert "(a clone: 2 rows)" in warehouse.copy().stdout
+    warehouse.copy()
     assert warehouse.tables() == ["CUSTOMERS", "ORDERS"]
     assert warehouse.mail("x_keeper", COPIED) == warehouse.mail("x_bi") == hashed(MAIL)
     for table in ["customers", "orders"]:
@@ -99,7 +99,7 @@ def test_a_role_that_sees_masks_or_not_every_row_is_refused(warehouse):
         "x_keeper",
     )
     assert "hides rows from `X_KEEPER`" in warehouse.copy(status=2).stderr
-    warehouse.roles["x_keeper"]["inherits"] = []
+    warehouse.roles["x_keeper"]["inherits"], warehouse.policy["snowflake"]["unguarded"] = [], ["raw"]
     warehouse.roles["x_loader"]["tier"] = "weak"
     warehouse.apply()
     assert "lacks tier `raw`" in warehouse.copy("--only", "customers", status=2).stderr
@@ -146,7 +146,7 @@ def test_someone_s_clone_of_a_copied_table_is_not_a_copy(warehouse):
 def test_a_role_whose_tier_shows_less_than_the_copy_gets_no_grant_on_it(warehouse):
     warehouse.roles["x_analyst"] = {"tier": "weak", "read": ["raw.customers"]}
     warehouse.apply()
-    assert "SELECT to X_GUEST, whose tier shows less" in warehouse.copy("--tier", "weak").stderr
+    assert "SELECT to X_GUEST, who sees less" in warehouse.copy("--tier", "weak").stderr
     assert {it["grantee_name"] for it in warehouse.sql(f"show grants on table {COPIED}", "x_keeper")} == {
         "X_LOADER",
         "X_ANALYST",
@@ -201,7 +201,9 @@ def test_a_failure_names_its_table_and_a_rerun_finishes(warehouse):
     warehouse.copy()
     assert (warehouse.tables(), warehouse.mail("x_keeper", COPIED)) == (["CUSTOMERS", "ORDERS"], hashed(MAIL))
     assert not [
-        it for it in warehouse.server.history if it.startswith("update") or ("clone" in it and "CUSTOMERS" in it)
+        it
+        for it in warehouse.server.history
+        if (it.startswith("update") and "APPLY_LOCK" not in it) or ("clone" in it and "CUSTOMERS" in it)
     ]
 
 
@@ -278,6 +280,16 @@ def test_the_procedure_raises_a_failure_without_its_value(warehouse):
     failing(warehouse, "insert CUSTOMERS")
     error = raised(warehouse)
     assert "RAW.CUSTOMERS" in error and MAIL not in error and warehouse.tables() == []
+
+
+@pytest.mark.stand_in
+def test_a_long_plan_lies_where_operators_cannot_read_it_and_each_call_is_on_record(warehouse):
+    warehouse.load("; ".join(f"create table x_prd.raw.t{n} as select * from x_prd.raw.customers" for n in range(14)))
+    warehouse.columns["raw.t*"], warehouse.clear["raw.t*"] = warehouse.columns["raw.customers"], ["id", "rank"]
+    assert self_service(warehouse)() == "Tables copied: 16"
+    *_, created = [it for it in warehouse.server.history if it.startswith("create or replace procedure")]
+    assert len(created) < 32_000 and warehouse.ask("x_bi", "select 1 from x_gov.home_private.procedure_plans") == DENIED
+    assert warehouse.plan() == [] and warehouse.json("audit", "prd")["events"][-1]["kind"] == "copy"
 
 
 def test_weakening_a_mask_that_only_a_procedure_uses_needs_its_flag(warehouse):

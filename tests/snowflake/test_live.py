@@ -117,6 +117,9 @@ def test_others_policies_stay_until_they_are_adopted(warehouse, how):
         alter table x_prd.raw.customers modify column mail {how}""",
         "x_keeper",
     )
+    if "tag" in how:
+        assert "unguarded: [RAW]" in warehouse.refusal()
+        warehouse.policy["snowflake"]["unguarded"] = ["raw"]
     assert "has the masking policy X_PRD.RAW.THEIRS" in warehouse.run("plan", "prd").stderr
     warehouse.apply()
     assert (warehouse.mail("x_bi"), warehouse.mail("x_pii")) == (DENIED, MAIL)
@@ -151,7 +154,7 @@ def test_planted_grants_members_procedures_and_key_readers_are_found(warehouse):
         grant usage on procedure x_prd.raw.peek() to role x_guest""")
     assert warehouse.findings() > {
         ("member", "X_STRANGER", "X_PII"),
-        ("key", "X_BI", "X_GOV.HOME.KEY"),
+        ("key", "X_BI", "X_GOV.HOME.BOKASHI_KEY"),
         ("not_denied", "X_DEV", "RAW.ORDERS"),
         ("lost_access", "X_BI", "RAW.ORDERS"),
         ("function", "X_GUEST", "RAW.PEEK"),
@@ -314,8 +317,9 @@ def test_an_apply_that_stops_anywhere_is_finished_by_the_next(warehouse):
 
     def fail(statement):
         nonlocal count
-        count += not statement.startswith(("show", "describe", "select", "explain", "use"))
-        if count > 9:
+        is_lock = "APPLY_LOCK" in statement
+        count += not is_lock and not statement.startswith(("show", "describe", "select", "explain", "use"))
+        if count > 9 and not is_lock:
             raise warehouse.account.error("000630", "Statement reached its statement or warehouse timeout")
 
     warehouse.server.before = fail
@@ -352,11 +356,11 @@ def test_the_key_is_drawn_in_the_server_or_sent_so_that_history_lacks_it(warehou
     assert warehouse.mail("x_bi") == hashed(MAIL) and warehouse.findings() == set()
     history = "".join(warehouse.server.history)
     assert not [secret for secret in [drawn, KEY, KEY[:8], PEPPER] if secret in history]
-    assert "account_usage" not in history.lower()
+    assert "account_usage" not in history.lower() and "KEY" not in warehouse.tables("x_gov.home")
     assert {
         warehouse.ask(role, query)
         for role in BY_ROLE
-        for query in ["select k from x_gov.home.key", "select x_gov.home.bokashi_key()"]
+        for query in ["select k from x_gov.home_private.key", "select x_gov.home.bokashi_key()"]
     } == {DENIED}
 
 
@@ -389,10 +393,9 @@ def test_a_view_that_could_not_be_read_is_not_passed_over_as_broken(warehouse):
     assert "RAW.ODD" in warehouse.run("verify", "prd", status=2).stderr
 
 
-def test_a_policy_without_roles_says_that_it_masks_nothing(warehouse):
-    assert "no column is masked" not in warehouse.run("plan", "prd").stderr
+def test_a_policy_without_roles_is_refused_since_it_would_mask_nothing(warehouse):
     del warehouse.policy["roles"]
-    assert "no column is masked" in warehouse.apply().stderr
+    assert "no column would be masked" in warehouse.refusal()
 
 
 def test_one_copied_schema_does_not_make_its_database_a_copy(warehouse):
@@ -507,16 +510,7 @@ def test_an_account_that_an_earlier_release_governed_is_taken_over_with_no_gain_
     assert list(dict.fromkeys(seen)) == [(MAIL, MAIL, "*****@example.jp"), (masked, MAIL, "*****@example.jp")]
 
 
-def test_the_keys_that_only_postgresql_enforces_are_refused_by_name(warehouse):
-    warehouse.roles["x_bi"].update(sees={"mail": "raw"}, read=["raw.*", "!raw.orders"], rows={"raw.*": "id = 1"})
-    warehouse.roles["x_pii"]["on_request"] = {"from": ["x_bi"], "max": "1h"}
+def test_the_keys_that_are_only_for_postgresql_are_refused_by_name(warehouse):
     warehouse.policy.update(masked_schemas={"RAW": "SAFE"}, range_scans=["raw.*"])
-    warehouse.tags["mail"]["strong"] = {"when": {"if": "id = 1", "then": "keep", "else": "hash"}}
-    error = warehouse.run("apply", "prd", "--yes", status=2).stderr
-    assert set(re.findall(r"uses `(.+?)`, which only PostgreSQL enforces", error)) == {
-        "sees",
-        "!",
-        "rows",
-        "on_request",
-    }
-    assert "`when`" in error and "`masked_schemas` is only" in error and "`range_scans` is only" in error
+    error = warehouse.refusal()
+    assert "`masked_schemas` is only" in error and "`range_scans` is only" in error

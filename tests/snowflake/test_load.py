@@ -225,34 +225,6 @@ def test_the_command_loads_the_stage_and_counts_only_for_tier_raw(desk, warehous
 
 
 @pytest.mark.stand_in
-def test_local_files_go_as_bound_values_where_that_is_allowed(desk, warehouse):
-    warehouse.apply()
-    file = desk.file(WEEK)
-    assert "--allow-bind-history" in desk.run(file, status=2).stderr
-    assert not desk.server.binds
-    assert counts(desk.json(file, "--dry-run", "--allow-bind-history")) == [3, 1, 1, 1]
-    warehouse.sql("alter account set allow_bind_values_access = false")
-    bad = desk.file(f"{WEEK}x,never,go\n{NEW},2024-12-02,go\n", "bad.csv")
-    assert [it["line"] for it in desk.json(bad, role="x_ops", status=1)["bad_rows"]] == [5, 6]
-    assert desk.rows() == BEFORE
-    assert counts(desk.json(file, role="x_ops")) == [3, None, None, None]
-    assert desk.rows() == AFTER and desk.history("outcome, inserted") == [["refused", None], ["loaded", "1"]]
-    odd = "'\\?$$\n\"x"
-    desk.run(desk.file(f'{HEADER}"{odd.replace(chr(34), chr(34) * 2)}",2024-01-01,""\n'))
-    assert [odd, "2024-01-01", ""] in desk.rows()
-
-
-@pytest.mark.stand_in
-def test_a_session_that_expires_between_batches_loads_nothing(desk, warehouse):
-    warehouse.apply()
-    file = desk.file(HEADER + "".join(f"{n:028}@example.jp,2024-01-01,go\n" for n in range(18_000)))
-    desk.break_at('insert into "X_GOV"."HOME"."BOKASHI_SENT', desk.server.expire_sessions)
-    assert "once a session expires" in desk.run(file, "--allow-bind-history", status=1).stderr
-    assert desk.rows() == BEFORE
-    assert counts(desk.json(file, "--allow-bind-history")) == [18_000, 18_000, 0, 0]
-
-
-@pytest.mark.stand_in
 @pytest.mark.parametrize("is_staged", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_new_table_is_classified_and_closed_before_it_has_a_row(desk, warehouse, is_staged):
     def load(content, **options):

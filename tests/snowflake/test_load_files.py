@@ -213,7 +213,9 @@ SPELLINGS = {
 }
 
 
-def test_dates_and_numbers_as_spreadsheets_write_them(desk, warehouse):
+@pytest.mark.parametrize("is_staged", [True, False])
+def test_dates_and_numbers_as_spreadsheets_write_them(desk, warehouse, is_staged):
+    """A staged file is read by the procedure's JavaScript, and a local one by Rust. Both must agree on each case."""
     names = [f"c{at}" for at in range(len(SPELLINGS))]
     columns = ", ".join(f"{name} {kind}" for name, kind in zip(names, SPELLINGS, strict=True))
     warehouse.load(f"create table x_prd.raw.kinds (id int, {columns})")
@@ -222,16 +224,16 @@ def test_dates_and_numbers_as_spreadsheets_write_them(desk, warehouse):
     warehouse.apply()
     cases = [(at, *case) for at, kind in enumerate(SPELLINGS.values()) for case in kind.items()]
 
-    def put(cases):
+    def load(cases, status):
         cells = [[f'"{text}"' if n == at else "" for n in range(len(names))] for at, text, _ in cases]
-        desk.put("\n".join([",".join(["id", *names]), *(",".join([str(n), *row]) for n, row in enumerate(cells))]))
+        text = "\n".join([",".join(["id", *names]), *(",".join([str(n), *row]) for n, row in enumerate(cells))])
+        desk.put(text)
+        return desk.json(*[] if is_staged else [desk.file(text)], status=status)["bad_rows"]
 
-    put(cases)
-    refused = [line.split(":")[0] for line in desk.error().splitlines()[1:]]
-    assert refused == [f"No.1_week.csv, line {n}, column C{it[0]}" for n, it in enumerate(cases, 2) if it[2] is None]
+    refused = [(cases[it["line"] - 2][1], it["column"].lower()) for it in load(cases, 1)]
+    assert refused == [(text, names[at]) for at, text, value in cases if value is None]
     sound = [case for case in cases if case[2]]
-    put(sound)
-    desk.call()
+    load(sound, 0)
     moment = "'YYYY-MM-DD HH24:MI:SS.FF3'"
     texts = ["c0, 'YYYY-MM-DD'", f"c1, {moment}", f"convert_timezone('UTC', c2), {moment}", "c5, 'HH24:MI:SS'"]
     outputs = ", ".join(f"to_varchar({it})" for it in texts + names[6:])

@@ -75,22 +75,18 @@ def test_a_caller_s_load_finds_keyed_masks_without_the_key(desk, warehouse, cont
         hanako(CALL)
     desk.put("id,seen\n1,2020-01-01\n")
     assert "Updated: 1." in hanako(CALL)
-    assert warehouse.ask("x_access", "select k from x_gov.home.key") == DENIED
+    assert warehouse.ask("x_access", "select k from x_gov.home_private.key") == DENIED
     del warehouse.policy["loads"]
     warehouse.apply()
     assert not warehouse.sql("show user procedures in schema x_gov.home")
 
 
 @pytest.mark.stand_in
-def test_a_procedure_that_is_behind_the_policy_or_has_another_key_loads_nothing(desk, warehouse, contacts):
+def test_a_procedure_that_is_behind_the_policy_loads_nothing(desk, warehouse, contacts):
     warehouse.apply()
     desk.put(contacts("x_pii"))
     warehouse.tags["phone"] = {"default": {"constant": "none"}}
     assert "does not have the masks of `PHONE`" in desk.run(status=2).stderr
-    warehouse.sql(
-        "create temporary table x_gov.home.key (k varchar); grant all on table x_gov.home.key to role x_keeper", "x_ops"
-    )
-    assert "hides KEY" in desk.error()
 
 
 @pytest.mark.stand_in

@@ -132,7 +132,8 @@ def test_a_mask_follows_filters_views_and_clones(account):
         query = f"select count(*) from d.s.{name} where email like 'a@%'"
         assert (run(account, query), run(account, query, "R")) == (["1"], ["0"])
     assert refusal(account, "drop masking policy d.home.hide") == "003531"
-    assert refusal(account, "alter table d.s.t modify column email set masking policy d.home.hide") == "003549"
+    account.sql("create masking policy d.home.other as (v varchar) returns varchar -> v")
+    assert refusal(account, "alter table d.s.t modify column email set masking policy d.home.other") == "003549"
     assert refusal(account, "alter table d.s.t modify column born set masking policy d.home.hide") == "003550"
     assert pick(account, ON_TABLE, "POLICY_NAME", "REF_COLUMN_NAME") == [("HIDE", "EMAIL")]
     assert account.sql(ON_TABLE, "R") == []

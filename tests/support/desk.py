@@ -73,7 +73,7 @@ class Desk:
         self.warehouse.apply()
         login = {"LOGIN_NAME": spelt_out("X_HANAKO"), "PASSWORD": "secret"}
         logins = module("snowflake_stand_in.login").Logins(self.server)
-        session = self.server.sessions[logins.open(login, {"roleName": spelt_out("x_ops"), "warehouse": "wh"})]
+        session = self.server.sessions[logins.open(login, {"roleName": spelt_out("x_ops"), "warehouse": "wh"})["token"]]
         session.secondary = False
         return lambda sql: self.server.execute(session, spelt_out(sql)).wire_rows()[0][0]
 

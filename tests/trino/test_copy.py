@@ -53,9 +53,8 @@ def test_postgres_goes_into_iceberg_with_every_column_and_no_key_in_any_query(pr
     assert not any(KEY in text or PEPPER in text for text in queries)
     reading = [text for text in queries if f'from "pg"."{source.name}"."people"' in text]
     assert {text.split()[0] for text in reading} == {"explain", "create", "select"}
-    assert all("position(" in text for text in reading if text.startswith("select")), (
-        "only what the comment holds is read"
-    )
+    of_mail = [text for text in reading if text.startswith("select") and '"mail"' in text]
+    assert of_mail and all("position(" in text for text in of_mail), "only what the comment holds is read"
     (query,) = [text for text in queries if text.startswith("create") and f'"{source.name}"."orders"' in text]
     for form in ["explain", "explain analyze verbose"]:
         plan = trino.rows(f"{form} with {query.partition(' as with ')[2]}")[0][0]

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use bokashi_connector::{Checkup, CheckupResult, ReadOptions, SourceOptions};
+use bokashi_mask::Type;
 use bokashi_policy::{Code, Problem};
 use serde::Serialize;
 
@@ -55,13 +56,16 @@ pub fn doctor(project: &Project, place: &Path) -> Result<Report, Problem> {
 }
 
 fn masks(project: &Project, place: &Path) -> Checkup {
-    let problem =
-        conform::conform(project, place, &[]).and_then(|report| match report.differences.len() + report.errors.len() {
+    // These have the hashes and the plain masks, and are quick.
+    let types = Vec::from_iter(["char(6)", "decimal(6,2)"].into_iter().filter_map(Type::parse));
+    let problem = conform::conform(project, place, &types).and_then(|report| {
+        match report.differences.len() + report.errors.len() {
             0 => Ok(()),
             faults => Err(Code::NotConformant
                 .error(format!("{faults} results differ or fail"))
                 .help("`bokashi conform` lists them; do not use those masks here")),
-        });
-    let claim = "Its SQL gives the same masked values as bokashi's own";
+        }
+    });
+    let claim = "Its SQL masks a text and a number as bokashi itself does";
     Checkup::of("masks", claim, "values masked there would not match those masked elsewhere", problem.err())
 }

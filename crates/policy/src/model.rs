@@ -225,7 +225,9 @@ impl Policy {
         let home = if dialect == Dialect::Snowflake { self.snowflake.clone()?.home } else { None };
         home.map_or_else(
             || self.key_table.clone(),
-            |[database, schema]| Ok(vec![database, schema, Ident::typed("key")]),
+            |[database, schema]| {
+                Ok(vec![database, Ident::exact(&format!("{}_PRIVATE", schema.in_snowflake())), Ident::typed("key")])
+            },
         )
     }
 

@@ -10,7 +10,7 @@ use super::{joined, literal};
 
 pub(super) const KEY_TABLE: &str = "KEY";
 /// Masks call the one in the private schema. That in the home schema is for dbt's models and for `copy`.
-const KEY_FUNCTION: &str = "BOKASHI_KEY";
+pub(super) const KEY_FUNCTION: &str = "BOKASHI_KEY";
 /// ENCRYPT draws its salt from a cryptographic library, which RANDOM does not.
 const DRAW: &str = "sha2(uuid_string() || hex_encode(encrypt(uuid_string(), uuid_string())), 256)";
 const DIGITS: &str = "0123456789abcdef";

@@ -138,7 +138,7 @@ def regexp_like(x: str, pattern: str, flags: str = "'c'") -> str:
 
 
 FUNCTIONS: dict[str, Callable[..., str]] = {
-    "ARRAY_CAT": lambda a, b: f"to_json(list_concat(cast({a} as json[]), cast({b} as json[])))",
+    "ARRAY_CAT": lambda a, b: f"to_json(list_concat(to_json({a})::json[], to_json({b})::json[]))",
     "ARRAY_CONSTRUCT_COMPACT": lambda *items: f"to_json(list_filter([{', '.join(items)}], lambda v: v is not null))",
     "ARRAY_GENERATE_RANGE": lambda start, stop: f"to_json(range({start}, {stop}))",
     "CONVERT_TIMEZONE": convert_timezone,

@@ -228,8 +228,11 @@ class Rewriter:
 
 
 def tag_value(rights: Rights, tag_name: str, target: str, domain: str) -> str | None:
-    # sql-reference/functions/system_get_tag: an inherited value counts.
-    tag, name = rights.find("TAG", parse_name(tag_name), "APPLY TAG").to(Tag), parse_name(target)
+    # sql-reference/functions/system_get_tag: USAGE on the tag's schema is enough, and an inherited value counts.
+    path, name = parse_name(tag_name), parse_name(target)
+    tag = rights.container("TAG", path).children.get(("TAG", path[-1]))
+    if not isinstance(tag, Tag):
+        raise errors.missing("TAG", tag_name)
     relation = rights.relation(name[:3], "APPLY TAG")
     column = relation.column(name[3]) if domain.upper() == "COLUMN" else None
     return masking.tags_on(relation, column).get(tag, (None, None))[0]

@@ -99,6 +99,9 @@ def parse(text: str) -> Any:
     pieces, at = [], 0
     for token in tokenize(text):
         source = text[token.start : token.end]
+        # sqlglot lacks this type, which is text here.
+        if token[:2] == ("word", "IPADDRESS"):
+            source = "VARCHAR"
         if token.kind == "string":
             source = "'" + token.value.replace("\\", "\\\\").replace("'", "\\'") + "'"
         pieces.append(source if token.start == at else " " + source)

@@ -22,7 +22,7 @@ pub struct Arguments {
     /// Check and count, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Send local files to Snowflake even though its query history may show their values
+    /// Send up to 1 MB to Snowflake without a stage, even though its query history may show the values
     #[arg(long)]
     allow_bind_history: bool,
     #[command(flatten)]

@@ -244,7 +244,10 @@ impl bokashi_connector::Source for Source {
     }
 
     fn problems(&self) -> Vec<Problem> {
-        let blind = self.blindness.iter().map(|it| Problem { severity: Severity::Warning, ..it.clone() });
+        let blind = self
+            .blindness
+            .iter()
+            .map(|it| Problem { severity: Severity::Warning, ..it.clone().within("masking policies are left out") });
         blind.chain(self.catalog.warnings.iter().cloned()).collect()
     }
 

@@ -105,7 +105,8 @@ pub(super) fn rights(
     }
     statements.sort_unstable();
     // An owner that this role does not hold would keep it from replacing the table next time.
-    match table.owner == session.role {
+    // A view reads as its owner, who may have no right in the destination.
+    match table.owner == session.role || table.is_view() {
         true => {}
         false if may_see(&table.owner) && session.holds(&table.owner)? => {
             statements.push(format!(

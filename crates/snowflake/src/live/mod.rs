@@ -35,7 +35,7 @@ use read::Snapshot;
 use super::admin_schema::AdminSchema;
 use super::connect::Session;
 use super::doctor::{self, Feature};
-use super::key::KEY_TABLE;
+use super::key::KEY_FUNCTION;
 use super::trail::TrailTable;
 use super::{Address, VIEW_SCHEMA_SUFFIX, masks};
 
@@ -84,7 +84,7 @@ impl<'p> Database<'p> {
 
     /// It stands for the key's table and its function alike.
     fn key_path(&self) -> Path {
-        self.in_home(KEY_TABLE)
+        self.in_home(KEY_FUNCTION)
     }
 }
 
