@@ -26,7 +26,7 @@ def test_apply_replaces_a_view_whose_email_mask_is_of_an_earlier_release(mart):
     mart.start()
     view = "mart_masked.dim_customers"
     [comment] = mart.admin.values(f"select obj_description('{view}'::regclass)")
-    mart.admin.rows(f"comment on view {view} is $${comment.replace(' revision:3', '')}$$")
+    mart.admin.rows(f"comment on view {view} is $${comment.replace(' revision:4', '')}$$")
     assert [view in change for change in mart.plan()] == [True]
     mart.apply()
 

@@ -66,7 +66,7 @@ def test_what_no_masked_reader_gets_or_anyone_could_hold_is_no_finding(shop):
         create table lab.saved as select '*****@example.jp' as m; grant select on lab.saved to public"""
     )
     report = shop.json("verify", "shop", "--strict")
-    assert report["search"]["relations"] == 7 and report["search"]["values"] == 6
+    assert report["search"]["relations"] == 7 and report["search"]["values"] == 8
 
 
 @pytest.mark.every_version

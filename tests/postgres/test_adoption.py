@@ -156,3 +156,28 @@ def test_remove_leaves_the_grants_and_roles_as_they_were_found(used):
     schemas = used.admin.values("select nspname from pg_namespace where nspname ~ 'bokashi|marts' order by 1")
     assert schemas == ["bokashi", "bokashi_audit", "bokashi_loads"]
     assert "governs nothing" in used.run("remove", "shop").stdout
+
+
+def test_a_migration_that_reads_an_emptied_view_fails_and_takes_only_members_away(shop):
+    shop.owner.rows("create role anna login")
+    shop.roles["bi"]["members"] = ["anna"]
+    shop.apply()
+    shop.roles["bi"].update(members=[], read=["raw.orders"])
+    error = migrate(shop, "create table public.kept as table raw_masked.customers", status=2).stderr
+    assert "reads the masked view of a table that it names" in error
+    assert (shop.mail("bi"), shop.mail("anna")) == (hashed(MAIL), DENIED)
+
+
+def test_a_column_whose_name_goes_to_a_new_one_keeps_its_mask(shop):
+    shop.apply()
+    shop.clear["raw.customers"].append("old")
+    script = "alter table raw.customers rename mail to old; alter table raw.customers add mail text"
+    assert "would weaken or remove the masks of raw_masked.customers.old" in migrate(shop, script, status=2).stderr
+
+
+def test_remove_names_the_grants_that_it_cannot_give_back_and_leaves_no_functions(used):
+    used.tags["mail"]["strong"] = {"sql": "left(val, 1)"}
+    used.apply()
+    used.owner.rows("alter table raw.orders rename to sales")
+    assert "raw.orders to dash" in used.run("remove", "shop", "--yes").stderr
+    assert not used.admin.values("select 1 from pg_namespace where nspname = 'bokashi_masks'")

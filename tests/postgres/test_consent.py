@@ -55,3 +55,31 @@ def test_a_bad_condition_or_branch_is_refused_with_its_line(consenting, mask, sa
     consenting.tags["mail"]["strong"] = mask
     error = consenting.run("plan", "shop", status=2).stderr
     assert said in error and "bokashi.yml:1:" in error
+
+
+def test_a_table_without_the_condition_s_column_gets_the_stricter_branch(consenting):
+    consenting.tags["mail"]["strong"] = when("not consent", "hash", "keep")
+    consenting.apply()
+    assert consenting.mail("bi", "raw_masked.leads") == hashed(MAIL)
+
+
+@pytest.mark.parametrize(
+    ("query", "seen"),
+    [
+        ("select c.id, mail, consent from raw.customers c join raw.leads using (mail)", None),
+        ("select c.id, c.mail, consent from raw.customers c left join raw.orders o on o.id = 1", MAIL),
+        ("with c as (table raw.customers) select id, mail, consent from c", MAIL),
+        ("select id, mail from raw.customers", hashed(MAIL)),
+        ("select id, mail, true as consent from raw.customers", None),
+        ("select l.id, l.mail, c.consent from raw.leads l join raw.customers c using (id)", None),
+        ("select a.id, b.mail, a.consent from raw.customers a join raw.customers b on b.id = a.id + 1", None),
+        ("with c as (table raw.customers) select a.id, b.mail, a.consent from c a, c b where b.id = 2", None),
+        ("select id, (select mail from raw.customers where id = 2) as mail, consent from raw.customers", None),
+        ("select id, lead(mail) over (order by id) as mail, consent from raw.customers", None),
+        ("select min(id) as id, max(mail) as mail, consent from raw.customers group by consent", None),
+    ],
+)
+def test_a_view_s_consent_counts_only_if_it_is_that_of_the_value_s_own_row(consenting, query, seen):
+    consenting.owner.rows(f"create view raw.seen as {query}")
+    consenting.apply()
+    assert consenting.mail("bi", "raw_masked.seen") == seen

@@ -123,3 +123,18 @@ def test_terms_that_would_not_hold_are_refused_with_their_line(desk, change, sai
     desk.roles["pii"].update(change)
     error = desk.run("plan", "shop", status=2).stderr
     assert said in error and "bokashi.yml:1:" in error
+
+
+def test_a_lease_does_not_come_back_with_the_role_that_asked(desk):
+    desk.apply()
+    elevate(desk, "anna", "pii", "--for", "1h", "--reason", "a ticket")
+    for members in [["ben"], ["anna", "ben"]]:
+        desk.roles["support"]["members"] = members
+        desk.apply()
+    assert (desk.mail("anna"), elevate(desk, "anna", "--list")[0]["state"]) == (hashed(MAIL), "ended")
+    assert "of anna" in desk.run("audit", "shop").stdout
+
+
+def test_a_tier_that_would_hold_beyond_its_role_s_rows_is_not_lent(desk):
+    desk.roles["pii"].update(read=["raw.customers"], rows={"raw.customers": "rank = 'gold'"})
+    assert "its tier would hold beyond its `rows`" in desk.refusal()

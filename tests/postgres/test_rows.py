@@ -157,3 +157,62 @@ def test_a_filter_that_would_not_hold_is_refused_with_its_line(sales, change, sa
     sales.roles["east"].update(change)
     error = sales.run("plan", "shop", status=2).stderr
     assert said in error and "bokashi.yml:1:" in error
+
+
+def test_a_prepared_statement_in_an_open_transaction_loses_its_rows_and_its_tier(sales):
+    sales.roles["east"]["members"] = ["anna"]
+    sales.apply()
+    with sales.admin.used_by("anna").connect() as anna, anna.transaction():
+        query = "select array(select mail from mart_masked.sales where id = 1)"
+        assert [anna.execute(query, prepare=True).fetchone() for _ in range(2)] == [([MAIL],)] * 2
+        sales.roles["east"]["members"] = []
+        sales.run("apply", "shop", "--yes", "--revoke-only")
+        assert anna.execute(query, prepare=True).fetchone() == ([hashed(MAIL)],)
+
+
+def test_a_rebuilt_mapping_table_is_picked_up_and_whoever_may_write_it_is_reported(sales):
+    sales.apply()
+    sales.owner.rows("alter table acl.regions rename to old; create table acl.regions (like acl.old)")
+    sales.apply()
+    assert (ids(sales, "ben"), sales.plan()) == ([2], [])
+    sales.owner.rows("grant insert on acl.regions to ben")
+    assert "`ben` can give itself rows" in sales.run("verify", "shop", "--strict", status=1).stdout
+
+
+def test_a_rename_does_not_lift_a_filter_in_passing(sales):
+    sales.roles.clear()
+    sales.roles["east"] = {"tier": "strong", "read": ["mart.*"], "rows": {"mart.s*": "region = 'east'"}}
+    sales.owner.rows("create table mart.stock as select 'east' as region")
+    sales.apply()
+    sales.owner.rows("alter table mart.sales rename to deals")
+    assert "the rows of mart_masked.deals" in sales.refusal()
+
+
+def test_a_table_with_two_parents_has_the_filter_of_each(sales):
+    sales.owner.rows("""create table mart.dated (day date); create table mart.both () inherits (mart.dated, mart.sales);
+        insert into mart.both (id, region) values (8, 'east'), (9, 'west')""")
+    sales.roles.clear()
+    sales.roles["east"] = {"read": ["mart.both", "mart.sales"], "rows": {"mart.sales": "region = 'east'"}}
+    sales.apply()
+    assert ids(sales, "east", "mart_masked.both") == [8]
+
+
+def test_a_role_whose_view_someone_else_s_filter_would_empty_is_refused(sales):
+    sales.apply()
+    sales.owner.rows("create view acl.totals as select sum(yen) from mart_masked.sales")
+    sales.roles["boss"] = {"read": ["acl.totals"]}
+    assert "would get no rows there" in sales.refusal()
+
+
+def test_a_partition_tells_no_more_than_its_table(sales):
+    sales.owner.rows(f"""create table mart.notes (id int, mail text) partition by list (mail);
+        create table mart.notes_1 partition of mart.notes default; insert into mart.notes values (1, '{MAIL}')""")
+    sales.roles.clear()
+    sales.roles["bi"] = {"tier": "strong", "read": ["mart.*", "!mart.notes_1"]}
+    assert "yet reads its rows in `mart.notes`" in sales.refusal()
+    sales.roles["bi"] = {"tier": "strong", "read": ["mart.notes", "mart.notes_1"], "members": ["anna"]}
+    sales.roles["clerk"] = {"tier": "raw", "read": ["mart.*", "!mart.notes"], "members": ["anna"]}
+    sales.apply()
+    assert sales.mail("anna", "mart_masked.notes_1") == hashed(MAIL)
+    sales.owner.rows("alter table mart.notes enable row level security")
+    assert "would learn each row's partition" in sales.refusal()

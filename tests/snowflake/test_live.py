@@ -317,9 +317,11 @@ def test_an_apply_that_stops_anywhere_is_finished_by_the_next(warehouse):
 
     def fail(statement):
         nonlocal count
-        is_lock = "APPLY_LOCK" in statement
-        count += not is_lock and not statement.startswith(("show", "describe", "select", "explain", "use"))
-        if count > 9 and not is_lock:
+        is_change = "APPLY_LOCK" not in statement and not statement.startswith(
+            ("show", "describe", "select", "explain", "use")
+        )
+        count += is_change
+        if count > 9 and is_change:
             raise warehouse.account.error("000630", "Statement reached its statement or warehouse timeout")
 
     warehouse.server.before = fail

@@ -171,7 +171,13 @@ impl<'p> Model<'p> {
     /// Those whose tiers the masks of the relation honour. It need not exist yet.
     pub fn scopes_on(&self, path: &Path) -> impl Iterator<Item = &Scope<'p>> {
         let name = self.name_of(path);
-        self.scopes.values().filter(move |scope| scope.pattern.matches(&name) || scope.behind.contains(path))
+        let is_left_out = move |pattern: &TablePattern| {
+            let position =
+                || self.inventory.relations.iter().position(|it| !it.ancestors.is_empty() && it.path == *path);
+            !pattern.except().is_empty() && position().is_some_and(|it| !self.holds_on(pattern, it))
+        };
+        let holds = move |scope: &&Scope| scope.pattern.matches(&name) && !is_left_out(scope.pattern);
+        self.scopes.values().filter(move |scope| holds(scope) || scope.behind.contains(path))
     }
 
     /// Those that have all of the schema's tables, whichever there will be.

@@ -216,11 +216,15 @@ impl Change {
 
     /// The columns whose masks it weakens or removes.
     pub fn weakened(&self) -> BTreeSet<String> {
-        let weaker = |relation: &dyn fmt::Display, columns: &[ColumnChange]| {
+        let weaker = |relation: &dyn fmt::Display, columns: &[ColumnChange]| -> BTreeSet<String> {
             columns.iter().filter(|it| it.is_weaker).map(|it| format!("{relation}.{}", it.column)).collect()
         };
         match self {
             Change::DropMasks { view, exposed } => exposed.iter().map(|column| format!("{view}.{column}")).collect(),
+            Change::SetMasks { view, columns, rows: RowChange::Lifted, .. } => {
+                weaker(view, columns).into_iter().chain([format!("the rows of {view}")]).collect()
+            }
+            Change::SetRowFilter { table, rows: RowChange::Lifted, .. } => [format!("the rows of {table}")].into(),
             Change::SetMasks { view: relation, columns, .. }
             | Change::SetColumnMasks { table: relation, columns, .. } => weaker(relation, columns),
             Change::UnguardSchema { schema, columns } => weaker(schema, columns),

@@ -73,9 +73,9 @@ impl Plan {
         let is_occupied = |schema: &String| {
             kept.iter().any(|(view, _)| view.schema == *schema) || observed.shared_schemas.contains(schema)
         };
-        changes.extend(
-            actual.schemas.difference(&wanted.schemas).filter(|it| !is_occupied(it)).cloned().map(Change::DropSchema),
-        );
+        let emptied = actual.schemas.difference(&wanted.schemas).filter(|it| !is_occupied(it)).cloned();
+        let (of_functions, of_views): (Vec<_>, Vec<_>) = emptied.partition(|it| it == crate::FUNCTION_SCHEMA);
+        changes.extend(of_views.into_iter().map(Change::DropSchema));
 
         changes.extend(wanted.roles.difference(&actual.roles).map(|name| match wanted.carriers.get(name) {
             Some(carrier) if !carrier.is_plain() => Change::CreateCarrier(name.clone(), carrier.clone()),
@@ -103,6 +103,7 @@ impl Plan {
         let unused =
             actual.mask_functions.keys().filter(|it| kept.is_empty() && !wanted.mask_functions.contains_key(it));
         changes.extend(unused.cloned().map(Change::DropMaskFunction));
+        changes.extend(of_functions.into_iter().filter(|_| kept.is_empty()).map(Change::DropSchema));
         changes.extend(
             (kept.is_empty() && wanted.elevation.is_none() && actual.elevation.is_some())
                 .then_some(Change::DropElevation),
@@ -309,7 +310,7 @@ impl<'a> Diff<'a> {
             None => MaskReason::Missing,
             Some(None) => MaskReason::Altered,
             Some(fingerprint) if *fingerprint != new.fingerprint => MaskReason::Outdated,
-            Some(_) if is_recreated => MaskReason::Altered,
+            Some(_) if is_recreated || old.is_some_and(|old| !new.reads.is_subset(&old.reads)) => MaskReason::Altered,
             Some(_) => return None,
         };
         let missing = Masking::default();
@@ -317,14 +318,17 @@ impl<'a> Diff<'a> {
         let mut columns = new.changes_from(old, self.model.policy);
         self.model.recall(relation, &self.actual.record, (old, new), &mut columns);
         self.model.follow_renames(relation, &self.actual.masks, new, &mut columns);
+        // A table that has been renamed still has its earlier view.
+        let bound = self.model.inventory.relations[relation].bound_view.as_ref();
+        let checks = &bound.and_then(|it| self.actual.masks.get(it)).unwrap_or(old).checks;
         let gains_rows = |(role, described): (usize, &LiveRole)| {
-            self.model.can_read(role, relation) && old.checks.rows_of(&self.holdings.all(&described.name)).is_some()
+            self.model.can_read(role, relation) && checks.rows_of(&self.holdings.all(&described.name)).is_some()
         };
         let rows = match () {
-            () if old.checks.rows == new.checks.rows => RowChange::Kept,
             () if new.checks.rows.is_empty() && self.model.roles.iter().enumerate().any(gains_rows) => {
                 RowChange::Lifted
             }
+            () if old.checks.rows == new.checks.rows => RowChange::Kept,
             () => RowChange::Changed,
         };
         columns.extend(self.opened_to_teams(old, new));

@@ -250,10 +250,9 @@ impl<'a> EffectiveAccess<'a> {
         if level == Level::Denied || rows.as_ref().is_some_and(BTreeSet::is_empty) {
             return Standing::DENIED;
         }
-        let name = &model.inventory.catalog.tables[relation].name;
         let carried = held.iter().filter_map(|role| side.carriers.get(*role));
         let seen = carried.filter_map(|(own, tag, on)| {
-            let is_here = on.as_ref().is_none_or(|it| it.matches(name));
+            let is_here = on.as_ref().is_none_or(|it| model.holds_on(it, relation));
             let tag = tag.filter(|_| is_here && model.classes[relation].iter().any(|class| class.tag() == *tag))?;
             Some(Standing { tags: [(tag, *own)].into(), ..Standing::DENIED })
         });
@@ -303,10 +302,9 @@ impl<'a> EffectiveAccess<'a> {
             Some(true) if !side.state.record.schemas.contains(&described.path.schema) => Level::Tier(Tier::RAW),
             None if !has_view(view) => Level::Denied,
             _ => {
-                let name = &model.inventory.catalog.tables[relation].name;
                 let carried = held.iter().filter_map(|role| side.carriers.get(*role));
                 let holding = carried
-                    .filter(|(_, tag, on)| tag.is_none() && on.as_ref().is_none_or(|pattern| pattern.matches(name)));
+                    .filter(|(_, tag, on)| tag.is_none() && on.as_ref().is_none_or(|it| model.holds_on(it, relation)));
                 holding.map(|(level, ..)| *level).min().unwrap_or(Level::Null)
             }
         }

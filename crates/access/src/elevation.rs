@@ -136,6 +136,17 @@ impl<'p> Model<'p> {
                 && !requesters.iter().all(|&it| self.roles[it].lineage.contains(&held))
         };
         let is_unfit = |&relation: &usize| self.is_masked_copy() || self.inventory.relations[relation].checks_reader;
+        // A tier holds on all the rows that its holder reads, whichever role gives them.
+        let spills = |&relation: &usize| {
+            let Some(lent) = self.rows_of(&[index], relation) else { return false };
+            let reads_others = |&role: &usize| {
+                self.can_read(role, relation)
+                    && self.rows_of(&[role], relation).is_none_or(|own| own.keys().any(|it| !lent.contains_key(it)))
+            };
+            let lifts =
+                |column| self.is_secret(relation, column) && self.tier_of_column(&[index], relation, column).is_some();
+            !lent.is_empty() && requesters.iter().any(reads_others) && (0..self.classes[relation].len()).any(lifts)
+        };
         let (problem, help) =
             if let Some(&holder) = requesters.iter().find(|&&it| self.roles[it].lineage.contains(&index)) {
                 (
@@ -146,6 +157,14 @@ impl<'p> Model<'p> {
                 (
                     format!("`{}` does more than read, and only reading can be lent", self.roles[held].key),
                     "keep to `tier`, `sees`, `read` and `rows`",
+                )
+            } else if let Some(relation) = self.filtered.iter().copied().find(spills) {
+                (
+                    format!(
+                        "its tier would hold beyond its `rows`, on all that `from` reads of `{}`",
+                        self.inventory.relations[relation].path
+                    ),
+                    "give the roles of `from` the same `rows`, or lend the tier without `rows`",
                 )
             } else {
                 let path = &self.inventory.relations[self.lent_relations(index).find(is_unfit)?].path;

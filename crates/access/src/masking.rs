@@ -16,6 +16,8 @@ pub struct Masking {
     /// For the columns that are not clear: by column, then by tier.
     pub masks: BTreeMap<String, BTreeMap<String, Strength>>,
     pub checks: ReaderChecks,
+    /// The mapping tables that it must read, or if observed, all that it does. It follows one that is renamed.
+    pub reads: BTreeSet<Path>,
     /// Those that it has. It is to have its table's.
     pub descriptions: crate::Descriptions,
     /// Of its definition. `None` if it is no longer as `apply` left it.

@@ -67,6 +67,14 @@ impl Model<'_> {
     ) {
         let Relation { path, bound_view, .. } = &self.inventory.relations[relation];
         let Some((view, old)) = bound_view.as_ref().and_then(|view| views.get_key_value(view)) else { return };
+        // A name that has moved back has gone to another column.
+        let has_moved =
+            |(at, (was, _)): (usize, &(String, String))| new.columns.iter().skip(at + 1).any(|(name, _)| name == was);
+        if old.columns.iter().enumerate().any(has_moved) {
+            let in_turn = old.columns.iter().zip(&new.columns);
+            let masks = in_turn.filter_map(|((was, _), (name, _))| Some((name.clone(), old.masks.get(was)?.clone())));
+            self.mark_weaker(new, masks.collect(), changes);
+        }
         let is_gone = |was: &String| *view != self.view_path(path) || new.columns.iter().all(|(name, _)| name != was);
         let is_fresh = |name: &String| *view != self.view_path(path) || old.columns.iter().all(|(was, _)| was != name);
         let in_turn = Vec::from_iter(old.columns.iter().zip(&new.columns).filter(|((was, _), _)| is_gone(was)));

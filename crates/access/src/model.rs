@@ -333,7 +333,23 @@ impl<'p> Model<'p> {
                 .error(format!("the role `{key}` leaves out `{table}`, yet reads it through `{parent}`"));
             Some(problem.at(&pattern.span).help(format!("leave it out of `{parent}` too, or do not inherit that")))
         };
-        rules.excluded.iter().filter(|it| is_of_read(&it.value)).filter_map(problem).collect()
+        let through_whole = |pattern: &Spanned<TablePattern>| {
+            let Inventory { catalog, relations, .. } = &self.inventory;
+            let mut parts =
+                catalog.tables.iter().zip(relations).filter(|(table, _)| pattern.value.matches(&table.name));
+            let is_read = |it: &&usize| self.own_rights[role].has(**it, SELECT);
+            let (part, &whole) = parts.find_map(|(_, it)| Some((&it.path, it.ancestors.iter().find(is_read)?)))?;
+            let whole = &relations[whole].path;
+            let problem = Code::UnsafeGrant
+                .error(format!("the role `{key}` leaves out `{part}`, yet reads its rows in `{whole}`"));
+            Some(problem.at(&pattern.span).help(format!("leave out `{whole}`, or hide those rows with `rows`")))
+        };
+        rules
+            .excluded
+            .iter()
+            .filter(|it| is_of_read(&it.value))
+            .filter_map(|it| problem(it).or_else(|| through_whole(it)))
+            .collect()
     }
 
     /// A mask in place binds its table's owner, who would write masked values over raw ones without noticing.

@@ -14,6 +14,8 @@ use crate::{
 pub struct Trust {
     /// Whether a role keeps its tiers and grants if it names something unknown, which may be a slip of the pen.
     pub spares_misspelt: bool,
+    /// Whether every role does, since the policy names the tables as a migration would have left them.
+    pub awaits_migration: bool,
     /// Whether `wanted` has all the operators of loads and copies.
     pub knows_operators: bool,
 }
@@ -88,7 +90,8 @@ impl Plan {
 impl Revocations<'_> {
     fn is_spared(&self, role: usize) -> bool {
         let model = self.diff.model;
-        self.trust.spares_misspelt && !model.roles[role].lineage.is_disjoint(&model.misspelt)
+        self.trust.spares_misspelt
+            && (self.trust.awaits_migration || !model.roles[role].lineage.is_disjoint(&model.misspelt))
     }
 
     fn is_gone(&self, membership: &Membership) -> bool {

@@ -3,7 +3,7 @@
 use bokashi_mask::Mask;
 
 use crate::{LiveRole, Login, Model};
-use bokashi_policy::{TagId, Tier};
+use bokashi_policy::{TablePattern, TagId, Tier};
 
 /// What a reader gets of one column.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -53,6 +53,13 @@ impl<'p> Model<'p> {
     }
 
     fn is_in_scope(&self, role: &LiveRole, relation: usize) -> bool {
-        role.scope_has(&self.inventory.catalog.tables[relation].name)
+        role.scope.as_ref().is_none_or(|patterns| patterns.iter().any(|it| self.holds_on(it, relation)))
+    }
+
+    /// A `!` leaves out a table's partitions and heirs too.
+    pub(crate) fn holds_on(&self, pattern: &TablePattern, relation: usize) -> bool {
+        let name = |relation: usize| &self.inventory.catalog.tables[relation].name;
+        pattern.matches(name(relation))
+            && !self.inventory.relations[relation].ancestors.iter().any(|&it| pattern.excludes(name(it)))
     }
 }

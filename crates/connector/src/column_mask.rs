@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bokashi_mask::{Cells, Mask, MaskMismatch, Type};
-use bokashi_policy::{Class, Code, Name, Pattern, Policy, Problem, Tier, listed, positions_of};
+use bokashi_policy::{Class, Code, Name, Pattern, Policy, Problem, Tier, listed, mask_among, positions_of};
 
 use crate::{Problems, Watch};
 
@@ -75,10 +75,7 @@ pub struct Columns<'a> {
 
 impl Columns<'_> {
     pub fn mask(&self, column: usize) -> &Mask {
-        match self.policy.mask_for(self.classes[column], self.tier) {
-            Mask::When { condition, branches } if positions_of(condition, self.names).is_err() => &branches[1],
-            mask => mask,
-        }
+        mask_among(self.policy.mask_for(self.classes[column], self.tier), self.names)
     }
 
     pub fn needs_key(&self) -> bool {

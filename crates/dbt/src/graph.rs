@@ -147,7 +147,7 @@ impl<'p> Graph<'p> {
             for (column, own) in columns.iter().enumerate() {
                 let found = alike.iter().flat_map(|&table| self.find(&Source { table, column: own.as_str().into() }));
                 let sources = Vec::from_iter(found.map(|id| (id, Derivation::Copied)));
-                let origin = (!sources.is_empty()).then_some(Origin { sources, unknown: None, is_guess });
+                let origin = (!sources.is_empty()).then_some(Origin { sources, is_guess, ..Origin::default() });
                 catalog.derivations.extend(origin.map(|origin| (ColumnId { table, column }, origin)));
             }
         }

@@ -32,7 +32,7 @@ impl Tracer<'_> {
             Expr::Lambda(lambda) => self.lambda(lambda, scope),
             Expr::Subquery(query) => match self.query(query, scope) {
                 relation if relation.rest.is_empty() && relation.columns.len() == 1 => {
-                    relation.columns.iter().map(|column| (*column.flow).clone()).collect()
+                    Flow { mixes_rows: true, ..relation.columns.iter().map(|column| (*column.flow).clone()).collect() }
                 }
                 relation => relation.row(),
             },

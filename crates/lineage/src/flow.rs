@@ -17,6 +17,8 @@ pub struct Flow {
     pub sources: BTreeSet<(Source, Derivation)>,
     /// Why there may be other sources.
     pub unknown: Option<Rc<str>>,
+    /// As in `Origin`.
+    pub mixes_rows: bool,
 }
 
 fn followed_by(first: &Derivation, next: &Derivation) -> Derivation {
@@ -36,16 +38,17 @@ fn followed_by(first: &Derivation, next: &Derivation) -> Derivation {
 
 impl Flow {
     pub(crate) fn of(table: usize, column: Rc<str>) -> Flow {
-        Flow { sources: [(Source { table, column }, Derivation::Copied)].into(), unknown: None }
+        Flow { sources: [(Source { table, column }, Derivation::Copied)].into(), ..Flow::default() }
     }
 
     pub fn unknown(reason: impl Into<Rc<str>>) -> Flow {
-        Flow { sources: BTreeSet::new(), unknown: Some(reason.into()) }
+        Flow { unknown: Some(reason.into()), ..Flow::default() }
     }
 
     pub(crate) fn add(&mut self, other: &Flow) {
         self.sources.extend(other.sources.iter().cloned());
         self.unknown = self.unknown.take().or_else(|| other.unknown.clone());
+        self.mixes_rows |= other.mixes_rows;
     }
 
     pub fn with(mut self, other: &Flow) -> Flow {
@@ -55,7 +58,7 @@ impl Flow {
 
     pub fn then(self, next: &Derivation) -> Flow {
         let sources = self.sources.into_iter().map(|(source, way)| (source, followed_by(&way, next))).collect();
-        Flow { sources, unknown: self.unknown.filter(|_| *next != Derivation::Counted) }
+        Flow { sources, unknown: self.unknown.filter(|_| *next != Derivation::Counted), ..self }
     }
 
     pub(crate) fn computed(self) -> Flow {
@@ -72,7 +75,8 @@ impl Flow {
 
     /// `find` gives the columns of a catalog that a source may be.
     pub fn origin(&self, find: impl Fn(&Source) -> Vec<ColumnId>) -> Origin {
-        let mut origin = Origin { unknown: self.unknown.as_deref().map(String::from), ..Origin::default() };
+        let unknown = self.unknown.as_deref().map(String::from);
+        let mut origin = Origin { unknown, mixes_rows: self.mixes_rows, ..Origin::default() };
         for (source, way) in &self.sources {
             let found = find(source);
             if found.is_empty() && *way != Derivation::Counted {

@@ -1,5 +1,6 @@
 //! The FROM clause: tables, joins, and functions that give rows.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use bokashi_mask::Dialect;
@@ -32,6 +33,12 @@ impl Tracer<'_> {
     pub(crate) fn sources(&self, select: &Select, scope: &mut Scope) -> Relation {
         let mut all = Relation::default();
         select.from.iter().for_each(|from| all.append(&self.joined(from, scope)));
+        let mut read = BTreeSet::new();
+        if scope.relations.len() > 1
+            && !scope.relations.iter().flat_map(|(_, it)| it.tables()).all(|it| read.insert(it))
+        {
+            self.reads_twice.set(true);
+        }
         for view in &select.lateral_views {
             let flow = self.flow(&view.lateral_view, scope).computed();
             let relation = match &view.lateral_col_alias[..] {

@@ -20,6 +20,8 @@ mod respell;
 mod scope;
 mod variation;
 
+use std::cell::Cell;
+
 use bokashi_mask::Dialect;
 pub use flow::{Flow, Source};
 pub use relation::{Column, Relation, Rest};
@@ -56,12 +58,18 @@ pub trait Tables {
 struct Tracer<'a> {
     dialect: Dialect,
     tables: &'a dyn Tables,
+    /// Whether some part of the query reads a table twice.
+    reads_twice: Cell<bool>,
 }
 
 /// Takes a query, or the statement that creates a view.
 pub fn trace(sql: &str, dialect: Dialect, tables: &dyn Tables) -> Relation {
     stacker::grow(stack_bytes(sql), || match parse::query(sql, dialect) {
-        Ok((query, names)) => Tracer { dialect, tables }.query(&query, &scope::Scope::default()).renamed(&names),
+        Ok((query, names)) => {
+            let tracer = Tracer { dialect, tables, reads_twice: false.into() };
+            let relation = tracer.query(&query, &scope::Scope::default()).renamed(&names);
+            relation.with_in_each(&Flow { mixes_rows: tracer.reads_twice.get(), ..Flow::default() })
+        }
         Err(reason) => Relation::unknown(reason),
     })
 }

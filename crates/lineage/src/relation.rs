@@ -1,5 +1,6 @@
 //! The columns of a table or a query.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use crate::Flow;
@@ -103,6 +104,13 @@ impl Relation {
             Rest::Each(flow) => flow.clone(),
         });
         self.columns.iter().map(|column| (*column.flow).clone()).chain(rest).collect::<Flow>().computed()
+    }
+
+    /// Those of which it holds values.
+    pub(crate) fn tables(&self) -> BTreeSet<usize> {
+        let sources = self.columns.iter().flat_map(|column| &column.flow.sources);
+        let whole = self.rest.iter().filter_map(|rest| if let Rest::Table(table) = rest { Some(*table) } else { None });
+        sources.filter(|(_, way)| way.keeps_value()).map(|(source, _)| source.table).chain(whole).collect()
     }
 
     pub fn append(&mut self, other: &Relation) {

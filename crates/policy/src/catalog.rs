@@ -130,6 +130,8 @@ pub struct Origin {
     pub unknown: Option<String>,
     /// Whether only a name suggests these sources, which is enough to mask a column and not to clear it.
     pub is_guess: bool,
+    /// Whether the columns beside it may come from another row of the same table, as in a self-join.
+    pub mixes_rows: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

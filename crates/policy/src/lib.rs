@@ -40,7 +40,7 @@ pub use load::{ColumnIndex, DateFormat, Load, LoadTable, MaskedValuePatterns, co
 pub use model::*;
 pub use path::Path;
 pub use pattern::{ColumnPattern, Pattern, TablePattern};
-pub use predicate::{parse_predicate, positions_of};
+pub use predicate::{mask_among, parse_predicate, positions_of, stricter_branch};
 pub use problem::{Problem, Severity, Span, did_you_mean, listed, printable};
 pub use prune::prune;
 pub use read::{name_parts, read};

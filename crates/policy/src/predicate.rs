@@ -10,7 +10,7 @@ use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use crate::{Class, Code, Name, Pattern, Policy, Problem, Table, Tier};
+use crate::{Class, Code, Name, Pattern, Policy, Problem, Strength, Table, Tier};
 
 /// In bytes. It bounds the depth of the tree.
 const LONGEST: usize = 10_000;
@@ -56,8 +56,24 @@ pub fn positions_of<'p>(predicate: &'p Predicate, names: &[Name]) -> Result<Vec<
     predicate.columns.iter().map(find).collect()
 }
 
+/// The position of the branch of a `when` that holds where its condition cannot be asked: `else`, unless that shows more.
+pub fn stricter_branch([then, otherwise]: &[Mask; 2]) -> usize {
+    let [then, otherwise] = [then, otherwise].map(Strength::of);
+    usize::from(then.is_weaker_than(&otherwise) || !otherwise.is_weaker_than(&then))
+}
+
+/// What the mask comes to in a table with these columns.
+pub fn mask_among<'m>(mask: &'m Mask, names: &[Name]) -> &'m Mask {
+    match mask {
+        Mask::When { condition, branches } if positions_of(condition, names).is_err() => {
+            &branches[stricter_branch(branches)]
+        }
+        mask => mask,
+    }
+}
+
 impl Policy {
-    /// An error for each `when` whose condition fits none of the tables that have its tag, and so always gives `else`.
+    /// An error for each `when` whose condition fits none of the tables that have its tag, and so decides nothing.
     pub fn idle_conditions(&self, tables: &[&Table], classes: &[Vec<Class>], tiers: &[Tier]) -> Vec<Problem> {
         let masks = self.personal_classes().flat_map(|class| tiers.iter().map(move |&tier| (class, tier)));
         let idle = masks.filter_map(|(class, tier)| {

@@ -6,9 +6,11 @@ use bokashi_mask::Predicate;
 use bokashi_policy::{Code, Problem, RowRule, Severity, Spanned, listed};
 
 use super::lineage::Descent;
-use super::rule_for;
+use super::{RowRules, rule_for};
 use crate::rights::{is_known, unmatched};
-use crate::{Finding, FindingKind, Kind, LiveRole, Model, Object, Observed, Path, RoleGraph, SELECT, State, shown};
+use crate::{
+    Finding, FindingKind, Kind, LiveRole, Model, Object, Observed, Path, RoleGraph, SELECT, State, WRITES, shown,
+};
 
 impl Model<'_> {
     pub(crate) fn row_refusals(&self) -> Vec<Problem> {
@@ -113,11 +115,15 @@ impl Model<'_> {
         inherited.into_iter().chain(beyond).next()
     }
 
-    /// A filter on a table itself also binds those who read it through a view.
+    /// A filter also binds those who read its table, or the masked view, through a view.
     fn emptied_view(&self, role: usize) -> Option<Problem> {
         let relations = &self.inventory.relations;
-        let read = self.own_rights[role].relations.keys().filter(|_| self.masks_in_place());
-        let mut behind = read.flat_map(|&view| relations[view].reads.iter().flatten().map(move |&table| (view, table)));
+        let sources = |view: usize| match self.masks_in_place() {
+            true => relations[view].reads.as_deref().unwrap_or_default(),
+            false => &relations[view].masked_views_read,
+        };
+        let read = self.own_rights[role].relations.keys();
+        let mut behind = read.flat_map(|&view| sources(view).iter().map(move |&table| (view, table)));
         let (view, table) = behind.find(|&(_, table)| self.rows_of(&[role], table).is_some_and(|it| it.is_empty()))?;
         let (key, view, table) = (self.roles[role].key, &relations[view].path, &relations[table].path);
         let problem =
@@ -172,6 +178,32 @@ impl Model<'_> {
         hidden.map(|it| [it.schema.clone(), it.name.clone()]).collect()
     }
 
+    /// The mapping tables of these roles' conditions that one of the `held` may change, each with that one.
+    fn written_mappings<'s>(
+        &'s self,
+        roles: &[usize],
+        held: &BTreeSet<&str>,
+        states: [&'s State; 2],
+        observed: &'s Observed,
+    ) -> Vec<(&'s Path, &'s String)> {
+        let rules = RowRules::from_iter(self.filtered.iter().filter_map(|&it| self.rows_of(roles, it)).flatten());
+        let conditions = rules.into_values().filter_map(|rule| rule?.condition.as_ref());
+        let writers = |(path, _): (&'s Path, _)| {
+            let object = Object::Relation(path.clone());
+            let acl = Vec::from_iter(states.iter().filter_map(|it| it.grants.get(&object)).flat_map(|it| it.keys()));
+            let granted = acl
+                .into_iter()
+                .filter(|(_, privilege)| WRITES.contains(&privilege.as_str()))
+                .map(|(grantee, _)| grantee);
+            granted.chain(observed.owners.get(&object)).map(move |way| (path, way))
+        };
+        conditions
+            .flat_map(|it| self.mappings(&it.value))
+            .flat_map(writers)
+            .filter(|(_, way)| held.contains(way.as_str()))
+            .collect()
+    }
+
     /// The rights from outside the policy by which someone reads rows that their roles hide.
     pub(crate) fn ways_round_rows(&self, wanted: &State, observed: &Observed) -> Vec<Finding> {
         if self.row_grants.is_empty() {
@@ -194,6 +226,15 @@ impl Model<'_> {
                 continue;
             }
             let held = holdings.all(holder);
+            for (path, way) in self.written_mappings(&roles, &held, [wanted, &observed.state], observed) {
+                let message = format!(
+                    "`{holder}` can give itself rows, through the rights of `{}` on the mapping table `{path}`",
+                    shown(way)
+                );
+                let finding =
+                    Finding { kind: FindingKind::Rows, role: shown(way).into(), object: path.to_string(), message };
+                found.entry((way, path)).or_insert(finding);
+            }
             for (&path, (origin, _)) in known.entry(roles).or_insert_with_key(|roles| descent.hidden_from(roles)).iter()
             {
                 let object = Object::Relation(path.clone());

@@ -63,6 +63,7 @@ fn described(mask: &Mask) -> Json {
     let mut json = json!({ "id": Strength::of(mask).name(), "name": mask.name(), "by": mask.by(), "digits": digits, "constant": constant });
     if let Mask::When { condition, branches } = mask {
         json["if"] = condition.text.clone().into();
+        json["stricter"] = bokashi_policy::stricter_branch(branches).into();
         json["branches"] = branches.iter().map(described).collect();
     }
     json

@@ -96,8 +96,8 @@ impl<'s> AccessPlan<'s> {
         self.snapshot.obstacles(changes, &self.views, &self.observed)
     }
 
-    pub(super) fn trust(&self, spares_misspelt: bool) -> Trust {
-        Trust { spares_misspelt, knows_operators: self.has_all_objects }
+    pub(super) fn trust(&self, site: &Site, spares_misspelt: bool) -> Trust {
+        Trust { spares_misspelt, awaits_migration: site.awaits_migration, knows_operators: self.has_all_objects }
     }
 
     /// Whether the target says `holds` of a database that has live masks.

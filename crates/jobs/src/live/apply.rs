@@ -47,6 +47,7 @@ pub fn apply(
 ) -> Result<Report, Stopped> {
     let mut site = problems.require(Site::connect(project, request.place, request.adopts))?;
     site.setting.released = request.released.into();
+    site.awaits_migration = request.migration.is_some();
     if request.revokes_only {
         return revoke(&site, request, (&consent, false), problems);
     }
@@ -79,6 +80,13 @@ fn narrow_anyway(site: &Site, request: &Request, consent: &Consent, problems: &m
     let ended = done.iter().flat_map(|report| &report.ended_sessions);
     let ended = ended.map(|it| format!("end session {} of {}", it.pid, it.login));
     let done = listed(done.iter().flat_map(|report| &report.changes).map(|step| step.description.clone()).chain(ended));
+    problems.extend(site.awaits_migration.then(|| {
+        Code::Revoked
+            .warning(
+                "the policy's roles keep their tiers and grants, since it describes the tables after the migration",
+            )
+            .help("to take those away now, run `apply --revoke-only`")
+    }));
     problems.extend((!done.is_empty()).then(|| {
         Code::Revoked
             .warning(format!("what takes access away was done all the same: {done}"))

@@ -33,6 +33,7 @@ struct Site<'p> {
     live: Box<dyn AccessControl + 'p>,
     setting: Setting,
     classifier: Classifier<'p>,
+    awaits_migration: bool,
 }
 
 impl<'p> Site<'p> {
@@ -71,7 +72,7 @@ impl<'p> Site<'p> {
             platform: live.platform(),
             released: Vec::new(),
         };
-        Ok(Site { policy, name, live, setting, classifier: Classifier { policy, dbt: None } })
+        Ok(Site { policy, name, live, setting, classifier: Classifier { policy, dbt: None }, awaits_migration: false })
     }
 
     /// The stored key if this role may read it, else the given one.

@@ -1,11 +1,12 @@
 //! Takes bokashi's roles, views and functions out of a database, and gives back the grants that it found there.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use bokashi_access::{Change, FormerGrant, Plan};
+use bokashi_access::{Change, FormerGrant, Object, Plan};
 use bokashi_connector::trail::Deed;
-use bokashi_policy::{Code, Problem, Severity};
+use bokashi_policy::{Code, Problem, Severity, listed};
 
 use super::apply::changed_meanwhile;
 use super::plan::Report;
@@ -72,6 +73,18 @@ fn report(site: &Site, problems: &mut Problems) -> Result<Report, Stopped> {
     problems.extend((has_externals && former.is_empty()).then(|| {
         Code::AccessGap
             .warning("the trail has no earlier grants of the external roles, so they are left with none here")
+    }));
+    let is_gone = |it: &&FormerGrant| {
+        matches!(it.object, Object::Relation(_) | Object::Schema(_))
+            && !it.reach.is_empty()
+            && !plan.observed.owners.contains_key(&it.object)
+    };
+    let gone =
+        listed(BTreeSet::from_iter(former.iter().filter(is_gone).map(|it| format!("{} to {}", it.object, it.grantee))));
+    problems.extend((!gone.is_empty()).then(|| {
+        Code::AccessGap
+            .warning(format!("these grants are not given back, since nothing has that name now: {gone}"))
+            .help("if it was renamed, grant it by hand")
     }));
     let mut changes = std::mem::take(&mut plan.changes);
     // The connected role may need a role that it is to lose.

@@ -91,7 +91,7 @@ impl<'s> AccessPlan<'s> {
         }
         let recorded = observed.state.record.target.as_ref();
         let is_same_target = recorded.is_none_or(|target| Some(target) == site.setting.target.as_ref());
-        let changes = Plan::revocations(model, wanted, observed, plan.trust(spares_misspelt));
+        let changes = Plan::revocations(model, wanted, observed, plan.trust(site, spares_misspelt));
         let is_possible = |change: &Change| {
             let obstacles = plan.obstacles_to(std::slice::from_ref(change));
             let is_possible = obstacles.is_empty();

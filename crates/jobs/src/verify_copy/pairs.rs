@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bokashi_connector::{Source, Survey, TableInfo, TableKind};
 use bokashi_mask::Mask;
-use bokashi_policy::{Catalog, ColumnId, Name, TableName, Tier, positions_of};
+use bokashi_policy::{Catalog, ColumnId, Name, TableName, Tier, mask_among, positions_of};
 
 use super::hidden::Keeping;
 
@@ -64,10 +64,8 @@ impl<'a> Pairs<'a> {
     /// Of a column of the source. `None` for one that a copy computes afresh.
     pub fn mask(&self, id: ColumnId) -> Option<&'a Mask> {
         let table = &self.survey.catalog.tables[id.table];
-        let mask = match self.survey.policy.mask_for(self.survey.classification.of(id), self.tier) {
-            Mask::When { condition, branches } if positions_of(condition, &table.columns).is_err() => &branches[1],
-            mask => mask,
-        };
+        let mask =
+            mask_among(self.survey.policy.mask_for(self.survey.classification.of(id), self.tier), &table.columns);
         (!table.computed.contains(&id.column)).then_some(mask)
     }
 

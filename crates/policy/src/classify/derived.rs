@@ -1,11 +1,14 @@
 //! Classes for the columns that a view, a model or an expression makes from others.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use bokashi_mask::{Mask, Predicate};
 
 use super::changes::keep_masks;
 use super::{at, ids};
 use crate::{
     Catalog, Change, Class, Code, ColumnId, Derivation, Origin, Pattern, Policy, Problem, Tier, Unclassified, listed,
+    positions_of,
 };
 
 /// The `named` columns keep the class that they have. Returns the personal columns whose class does not follow from
@@ -16,20 +19,28 @@ pub(super) fn derive(
     named: &HashSet<ColumnId>,
     classes: &mut [Vec<Class>],
 ) -> BTreeSet<ColumnId> {
-    let derived: HashSet<ColumnId> = catalog.derivations.iter().map(|(id, _)| *id).collect();
+    let origins = HashMap::from_iter(catalog.derivations.iter().map(|(id, origin)| (*id, origin)));
     let inherited = |id: ColumnId, origin: &Origin, classes: &[Vec<Class>]| {
         let class =
             from_origin(policy, origin, |source| match (classes[source.table][source.column], policy.unclassified) {
                 // What is made of a withheld column is withheld too.
                 (Class::Unclassified, Unclassified::Nullify)
                     if (catalog.tables[source.table].is_read || !catalog.nodes.is_empty())
-                        && !derived.contains(&source) =>
+                        && !origins.contains_key(&source) =>
                 {
                     Class::Derived
                 }
                 (class, _) => class,
             });
-        if lacks_by(policy, catalog, id, class) { Class::Derived } else { class }
+        let is_misled = |tier| match policy.mask_for(class, tier) {
+            Mask::When { condition, .. } => misleads(condition, catalog, &origins, (id, origin)),
+            _ => false,
+        };
+        if lacks_by(policy, catalog, id, class) || policy.masked_tiers().any(is_misled) {
+            Class::Derived
+        } else {
+            class
+        }
     };
     let is_named = |id: ColumnId| named.contains(&id);
     let unnamed = || catalog.derivations.iter().filter(|(id, _)| !is_named(*id));
@@ -132,6 +143,30 @@ fn from_origin(policy: &Policy, origin: &Origin, class_of: impl Fn(ColumnId) -> 
 fn lacks_by(policy: &Policy, catalog: &Catalog, id: ColumnId, class: Class) -> bool {
     let is_here = |by: &str| Pattern::parse(by).is_ok_and(|by| by.find(&catalog.tables[id.table].columns).is_some());
     policy.masked_tiers().filter_map(|tier| policy.mask_for(class, tier).by()).any(|by| !is_here(by))
+}
+
+/// Whether the column's table has the condition's columns, and they may not be those of the row that its value is from.
+fn misleads(
+    condition: &Predicate,
+    catalog: &Catalog,
+    origins: &HashMap<ColumnId, &Origin>,
+    (id, origin): (ColumnId, &Origin),
+) -> bool {
+    let positions = |table: usize| positions_of(condition, &catalog.tables[table].columns);
+    let Ok(here) = positions(id.table) else { return false };
+    let is_other = |(source, way): &&(ColumnId, Derivation)| source.table != id.table && *way != Derivation::Former;
+    let kept = origin.sources.iter().filter(is_other).filter(|(_, way)| way.keeps_value());
+    let mut tables = BTreeSet::from_iter(kept.map(|(source, _)| source.table));
+    let Some(table) = tables.pop_first() else { return origin.mixes_rows };
+    let is_taken_along = |(column, there): (usize, usize)| {
+        origins.get(&ColumnId { table: id.table, column }).is_some_and(|it| {
+            let source = (ColumnId { table, column: there }, Derivation::Copied);
+            !it.mixes_rows && it.unknown.is_none() && it.sources.iter().filter(is_other).eq([&source])
+        })
+    };
+    origin.mixes_rows
+        || !tables.is_empty()
+        || !positions(table).is_ok_and(|there| here.into_iter().zip(there).all(is_taken_along))
 }
 
 pub(super) fn warning(catalog: &Catalog, classes: &[Vec<Class>]) -> Option<Problem> {

@@ -200,6 +200,17 @@ impl Catalog {
         std::iter::successors(Some(relation), |&child| self.relations[child].parents.first().copied())
     }
 
+    /// All its parents, theirs, and so on.
+    pub fn ancestors(&self, relation: usize) -> Vec<usize> {
+        let (mut found, mut next) = (self.relations[relation].parents.clone(), 0);
+        while let Some(&ancestor) = found.get(next) {
+            let new = Vec::from_iter(self.relations[ancestor].parents.iter().filter(|it| !found.contains(it)));
+            found.extend(new);
+            next += 1;
+        }
+        found
+    }
+
     /// Whether the column may decide in which partition a row of the relation lies.
     pub fn is_in_partition_key(&self, relation: usize, column: &str) -> bool {
         self.lineage(relation).map(|ancestor| &self.relations[ancestor]).any(|ancestor| {

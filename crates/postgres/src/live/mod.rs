@@ -144,7 +144,16 @@ impl AccessControl for Database {
         let block = marks::expand(include_str!("sql/migrate.sql")).replace("SCRIPT", &literal(script).to_string());
         self.session.execute(&format!("do {}", literal(&block))).map_err(|failure| {
             let problem = Problem::from(failure).within("the migration was rolled back");
-            Problem { help: Some("mend the script, which must have no BEGIN or COMMIT of its own".into()), ..problem }
+            match problem.message.contains("bokashi.migrating") {
+                true => problem
+                    .code
+                    .error("the migration was rolled back, since it reads the masked view of a table that it names")
+                    .help("read the table, or run that statement after `apply`"),
+                false => Problem {
+                    help: Some("mend the script, which must have no BEGIN or COMMIT of its own".into()),
+                    ..problem
+                },
+            }
         })
     }
 

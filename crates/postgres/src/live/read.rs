@@ -94,6 +94,7 @@ impl Database {
         let (mut views, mut masked) = (self.masked_views()?, Vec::new());
         let mut relations = Catalog::relations(&self.session, false)?;
         let oids: HashMap<Path, Oid> = relations.iter().map(|it| (path_of(it), it.oid)).collect();
+        let paths: HashMap<Oid, &Path> = oids.iter().map(|(path, oid)| (*oid, path)).collect();
         let (mut able_owners, mut marks, mut in_use) = (BTreeSet::new(), HashMap::new(), HashMap::new());
         let (mut bound, view_schemas, mut descriptions) =
             (HashMap::new(), view_schemas(&self.session)?, self.descriptions()?);
@@ -104,7 +105,8 @@ impl Database {
             // One that stands where a masked view would is ours to replace, whatever its comment.
             if let Some(masking) = masking(relation, &view, base) {
                 let descriptions = descriptions.remove(&relation.oid).unwrap_or_default();
-                observed.state.masks.insert(path_of(relation), Masking { descriptions, ..masking });
+                let reads = view.reads.iter().filter_map(|it| paths.get(it).copied().cloned()).collect();
+                observed.state.masks.insert(path_of(relation), Masking { descriptions, reads, ..masking });
                 able_owners.extend(view.has_able_owner.then(|| path_of(relation)));
                 masked.push(relation.oid);
                 // If its table has been renamed, that is one of those that it reads.
@@ -134,8 +136,9 @@ impl Database {
                 inventory.schemas.extend(Some(schema.name).filter(|name| name != OWN_SCHEMA && name != LOAD_SCHEMA));
                 continue;
             }
-            let views = observed.state.masks.keys().filter(|view| view.schema == schema.name).count();
-            observed.shared_schemas.extend((schema.objects > views).then(|| schema.name.clone()));
+            let own = observed.state.masks.keys().chain(observed.state.mask_functions.keys());
+            let own = own.filter(|it| it.schema == schema.name).count();
+            observed.shared_schemas.extend((schema.objects > own).then(|| schema.name.clone()));
             observed.state.schemas.insert(schema.name);
         }
         let marker = Marker::read(&self.session)?;
@@ -211,8 +214,9 @@ impl Database {
                 _ if relation.is_partition => Kind::Partition,
                 _ => Kind::Table,
             };
-            let checks_reader =
-                relation.is_invoker || catalog.lineage(index).any(|it| catalog.relations[it].has_row_security);
+            let ancestors = catalog.ancestors(index);
+            let checks_reader = relation.is_invoker
+                || ancestors.iter().chain([&index]).any(|&it| catalog.relations[it].has_row_security);
             let sources = sources.remove(&relation.oid).unwrap_or_default();
             let can_be_asked = relation.has_row_security && !forced_by_role.contains(&relation.oid);
             let sequences = sequences.remove(&relation.oid).unwrap_or_default();
@@ -222,7 +226,7 @@ impl Database {
                     path: path_of(relation),
                     kind,
                     owner: relation.owner.clone(),
-                    ancestors: catalog.lineage(index).filter(|it| *it != index).collect(),
+                    ancestors,
                     sequences,
                     checks_reader,
                     row_ids: ["ctid", "tableoid"].into_iter().filter(|_| can_be_asked).map(String::from).collect(),

@@ -66,9 +66,10 @@ impl Snapshot<'_> {
 
     /// Adds the functions that ask the tables' own row security, and says which conditions the server refuses.
     pub(super) fn define_row_filters(&self, model: &Model, wanted: &mut State) -> Vec<Problem> {
-        let mut conditions = Vec::new();
+        let (mut conditions, mut problems) = (Vec::new(), Vec::new());
         for (index, relation) in model.inventory.relations.iter().enumerate() {
             if !relation.row_ids.is_empty() && model.view_of(index).is_some() {
+                problems.extend(self.telling_partitions(model, index));
                 let (path, body) = (
                     Model::row_function_of(&relation.path),
                     format!("select tableoid, ctid from {}", self.table_sql(index)),
@@ -82,7 +83,23 @@ impl Snapshot<'_> {
             );
         }
         conditions.extend(self.conditions_of_masks(model));
-        self.refused(&conditions).unwrap_or_else(|problem| vec![problem])
+        problems.extend(self.refused(&conditions).unwrap_or_else(|problem| vec![problem]));
+        problems
+    }
+
+    /// The readers of a table with row security learn each row's partition, from `tableoid`.
+    fn telling_partitions(&self, model: &Model, index: usize) -> Option<Problem> {
+        let relation = &self.catalog.relations[index];
+        let parts = (0..self.catalog.relations.len()).filter(|_| !relation.children.is_empty());
+        let parts = Vec::from_iter(parts.filter(|&it| model.inventory.relations[it].ancestors.contains(&index)));
+        let mut secret = relation.columns.iter().enumerate().filter(|(at, _)| model.is_secret(index, *at));
+        let (_, key) =
+            secret.find(|(_, column)| parts.iter().any(|&it| self.catalog.is_in_partition_key(it, &column.name)))?;
+        let problem = Code::UnsafeGrant.error(format!(
+            "`{relation}` has row security, so its readers would learn each row's partition, and with it the masked `{}`",
+            key.name
+        ));
+        Some(problem.help("filter it with `rows` in place of row security, or clear that column"))
     }
 
     fn conditions_of_masks<'m>(&self, model: &'m Model) -> Vec<(usize, String, &'m Span)> {

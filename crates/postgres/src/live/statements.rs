@@ -20,9 +20,16 @@ impl Snapshot<'_> {
     ) -> Result<Vec<String>, Problem> {
         let mut statements = Vec::from_iter(self.lock(changes, views, observed));
         let (last, first): (Vec<_>, Vec<_>) = changes.iter().partition(|it| matches!(it, Change::Describe { .. }));
+        let has_leases = observed.state.elevation.as_ref().is_some_and(|it| it.fingerprint.is_some())
+            && !changes.iter().any(|it| matches!(it, Change::DropElevation));
+        let end_leases_if = |is_due: fn(&Change) -> bool| {
+            (has_leases && changes.iter().any(is_due)).then(|| include_str!("sql/lapsed_leases.sql").trim().to_owned())
+        };
+        statements.extend(end_leases_if(|it| matches!(it, Change::AddMember { .. })));
         for change in first {
             statements.extend(self.statements_of(change, views)?);
         }
+        statements.extend(end_leases_if(|it| matches!(it, Change::RemoveMember { .. })));
         if changes.iter().any(|change| matches!(change, Change::SetMasks { .. })) {
             statements.push(marks::expand(include_str!("sql/seal.sql").trim()));
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bokashi_access::{Masking, Model, Observed, Path};
 use bokashi_mask::{Dialect, Ident, Mask, MaskMismatch, Named, Predicate, SqlError, Type, render};
-use bokashi_policy::{Class, Code, Name, Problem, listed, positions_of};
+use bokashi_policy::{Class, Code, Name, Problem, listed, positions_of, stricter_branch};
 
 use super::{Snapshot, functions};
 use crate::catalog::{Column, Relation};
@@ -15,7 +15,10 @@ use bokashi_connector::structure::is_commonplace;
 use bokashi_connector::{ColumnMask, digest};
 
 /// Goes up when views must be written anew although their masks have the same names. dbt's hooks have it too.
-const REVISION: &str = "revision:3";
+const REVISION: &str = "revision:4";
+
+/// Never true. It takes a lock, and only then does a prepared statement in an open transaction learn of a lost role.
+const CATCH_UP: &str = "pg_relation_is_updatable('pg_catalog.pg_am', false) < 0";
 
 fn text_type(column: &Column) -> &'static str {
     if column.is_array { "text[]" } else { "text" }
@@ -43,7 +46,7 @@ pub(super) fn holds_any<'a>(carriers: impl IntoIterator<Item = &'a String> + Cop
     let holds = |role: &String| format!("pg_has_role(to_regrole({})::oid, 'USAGE')", literal(&ident(role).to_string()));
     let lent = joined(carriers.into_iter().filter(|it| lent.contains(*it)).map(|it| literal(it)));
     let by_lease = (!lent.is_empty()).then(|| format!("bokashi_access.lends(current_user, array[{lent}]::name[])"));
-    Vec::from_iter(carriers.into_iter().map(holds).chain(by_lease)).join(" or ")
+    Vec::from_iter([CATCH_UP.into()].into_iter().chain(carriers.into_iter().map(holds)).chain(by_lease)).join(" or ")
 }
 
 /// Gives the position of the reader's tier among the model's. It runs once for a query, and a role that is gone gives
@@ -72,8 +75,10 @@ impl Snapshot<'_> {
                     self.expression(relation, column, &ColumnMask::plain(mask.clone(), true))?
                 )),
             };
+            let Some(test) = condition_on(relation, condition) else {
+                return branch(&branches[stricter_branch(branches)]);
+            };
             let (then, otherwise) = (branch(&branches[0])?, branch(&branches[1])?);
-            let Some(test) = condition_on(relation, condition) else { return Ok(otherwise) };
             return Ok(format!("case when {test} then {then} else {otherwise} end"));
         }
         let masked = match Fit::of(column, column_mask, relation)? {
@@ -203,8 +208,10 @@ impl Snapshot<'_> {
             Some(if is_by_hooks { of_hooks } else { digest(&format!("{query}{}", serde_json::json!(masks))) });
         let is_user_sql =
             |column| tiers.iter().any(|&tier| matches!(model.mask(index, column, Some(tier)), Mask::Sql { .. }));
+        let conditions = model.row_filters(index).into_values().filter_map(|(rule, _)| rule?.condition.as_ref());
+        let reads = conditions.flat_map(|it| model.mappings(&it.value)).map(|(path, _)| path.clone()).collect();
         View {
-            masking: Masking { columns, masks, checks, fingerprint, owner, ..Masking::default() },
+            masking: Masking { columns, masks, checks, reads, fingerprint, owner, ..Masking::default() },
             query,
             relation: index,
             is_barrier,

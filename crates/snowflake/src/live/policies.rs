@@ -122,7 +122,7 @@ impl Snapshot<'_> {
         let masks = Vec::from_iter(tiers.iter().map(|&tier| match policy.mask_for(class, tier) {
             Mask::When { condition, branches } if positions_of(condition, &column_names).is_err() => {
                 unmet.insert(condition.text.clone());
-                &branches[1]
+                &branches[bokashi_policy::stricter_branch(branches)]
             }
             mask => mask,
         }));

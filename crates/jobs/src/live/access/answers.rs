@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_access::{Bound, EffectiveAccess, Login, Model};
 use bokashi_mask::Mask;
-use bokashi_policy::{Class, Tier, listed, positions_of};
+use bokashi_policy::{Class, Tier, listed, mask_among};
 
 use super::{
     AskedColumns, CLEAR, COPY, ColumnAccess, INHERITED, LoginReader, NULL, RAW, Reader, TableAccess, TagTier, UNKNOWN,
@@ -167,11 +167,7 @@ impl<'a> Answers<'a> {
         let model = self.model;
         let names = &model.inventory.catalog.tables[relation].columns;
         let mask = match model.mask(relation, column, tier) {
-            Mask::When { condition, branches }
-                if self.standings.is_some() && positions_of(condition, names).is_err() =>
-            {
-                &branches[1]
-            }
+            mask if self.standings.is_some() => mask_among(mask, names),
             mask => mask,
         };
         let word = match mask {

@@ -1,15 +1,16 @@
 -- A view keeps the columns that it reads from being altered. So each masked view that reads a relation which the
--- script names becomes an empty one of the same shape, which keeps its grants, its marks and the views on it.
+-- script names becomes one of the same shape, which keeps its grants, its marks and the views on it. Reading it
+-- fails, since a script that took it for an empty table would lose data.
 declare
     script text := SCRIPT;
     statement text;
 begin
     for statement in
-        select format('create or replace view %s as select %s from %s where false', c.oid::regclass, (
+        select format('create or replace view %s as select %s from %s where current_setting(%L) is null', c.oid::regclass, (
             select string_agg(format('cast(null as %s) %s as %I', format_type(atttypid, atttypmod),
                 'collate ' || nullif(attcollation, 0)::regcollation, attname), ', ' order by attnum)
             from pg_attribute where attrelid = c.oid and attnum > 0
-        ), (array_agg(source.oid::regclass order by source.relname <> c.relname))[1])
+        ), (array_agg(source.oid::regclass order by source.relname <> c.relname))[1], 'bokashi.migrating')
         from pg_class c
         join pg_namespace n on n.oid = c.relnamespace
         join pg_rewrite r on r.ev_class = c.oid and r.ev_type = '1'

@@ -81,7 +81,7 @@
     {% do values.append('cast(' ~ value ~ ' as ' ~ type ~ ')') %}
   {% endfor %}
   {% set condition = bokashi.pg_condition(mask['if'], table, hook_config) %}
-  {{ return('case when ' ~ condition ~ ' then ' ~ values[0] ~ ' else ' ~ values[1] ~ ' end' if condition else values[1]) }}
+  {{ return('case when ' ~ condition ~ ' then ' ~ values[0] ~ ' else ' ~ values[1] ~ ' end' if condition else values[mask.stricter]) }}
 {% endmacro %}
 
 {#- For each tier in use, what it gets of the column. None if some tier's mask cannot be had. -#}
@@ -97,7 +97,8 @@
 {% endmacro %}
 
 {% macro pg_holds_any(carriers, hook_config) %}
-  {% set tests = [] %}
+  {#- Never true. It takes a lock, and only then does a prepared statement in an open transaction learn of a lost role. -#}
+  {% set tests = ["pg_relation_is_updatable('pg_catalog.pg_am', false) < 0"] %}
   {% for role in carriers %}
     {% do tests.append('pg_has_role(to_regrole(' ~ bokashi.literal(bokashi.quoted(role)) ~ ")::oid, 'USAGE')") %}
   {% endfor %}
@@ -169,7 +170,7 @@
   {% endfor %}
   {% do bokashi.hiding(misfits, 'their mask does not fit their type, or the package and the database differ on it.'
     ~ ' Run `bokashi dbt package` and `bokashi apply`') %}
-  {% set fingerprint = (['dbt'] + hook_config.key + (carriers | sum(start=[]) + ['revision:3'] if masks else [])) | join(' ') %}
+  {% set fingerprint = (['dbt'] + hook_config.key + (carriers | sum(start=[]) + ['revision:4'] if masks else [])) | join(' ') %}
   {% set checks = {'sees': sees, 'rows': filters, 'lent': hook_config.get('lent') if masks or filters else none} %}
   {{ return({
     'select': selected | join(',\n'),
