@@ -172,7 +172,7 @@ def test_a_column_whose_name_goes_to_a_new_one_keeps_its_mask(shop):
     shop.apply()
     shop.clear["raw.customers"].append("old")
     script = "alter table raw.customers rename mail to old; alter table raw.customers add mail text"
-    assert "would weaken or remove the masks of raw_masked.customers.old" in migrate(shop, script, status=2).stderr
+    assert "would weaken or remove the masks of `raw_masked.customers.old`" in migrate(shop, script, status=2).stderr
 
 
 def test_remove_names_the_grants_that_it_cannot_give_back_and_leaves_no_functions(used):

@@ -115,7 +115,7 @@ def test_verify_tries_a_lease_and_an_expired_one(desk, answer, kind):
         ({"on_request": {"from": ["support"], "max": "1h", "approvers": ["securty"]}}, "did you mean `security`"),
         ({"on_request": {"from": ["support"], "max": "1h", "approvers": []}}, "this list is empty"),
         ({"on_request": {"from": ["support"], "max": "8"}}, "expected a length of time"),
-        ({"write": ["raw.*"]}, "a grant cannot end by itself"),
+        ({"write": ["raw.*"]}, "only reading can be lent"),
         ({"members": ["support"]}, "`support` has it all the time"),
     ],
 )

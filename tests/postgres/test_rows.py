@@ -75,7 +75,7 @@ def test_plan_marks_just_the_changes_that_give_rows(sales):
     def widens():
         report = sales.json("plan", "shop")
         gaining = {role for role, shifts in report["roles"].items() if any(it["widens"] for it in shifts)}
-        sales.apply()
+        sales.apply("--allow-widening")
         return any(it["widens"] for it in report["changes"]), gaining
 
     for role in ["rep", "mapped"]:
@@ -185,7 +185,7 @@ def test_a_rename_does_not_lift_a_filter_in_passing(sales):
     sales.owner.rows("create table mart.stock as select 'east' as region")
     sales.apply()
     sales.owner.rows("alter table mart.sales rename to deals")
-    assert "the rows of mart_masked.deals" in sales.refusal()
+    assert "mart_masked.deals (its row filter)" in sales.refusal()
 
 
 def test_a_table_with_two_parents_has_the_filter_of_each(sales):

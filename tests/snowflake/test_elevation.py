@@ -120,3 +120,15 @@ def test_remove_leaves_the_account_as_it_was_found(desk, office, edition):
     office.run("remove", "prd", "--yes")
     assert state() == before and office.ask("x_loader", "select count(mail) from x_prd.raw.customers") == "2"
     assert office.json("audit", "prd")["events"][-1]["kind"] == "remove"
+
+
+def test_a_grant_that_outlasts_the_right_to_ask_is_listed_and_can_be_ended(office):
+    office.roles["x_lent"]["on_request"]["approvers"] = ["x_security"]
+    office.apply()
+    mail, (request,) = session_of(office, "anna"), elevate(office, "anna", "x_lent", "--for", "2h", "--reason", "why")
+    elevate(office, "sam", "--approve", request["id"])
+    assert mail() == MAIL
+    office.sql("revoke role x_bi from user anna")
+    assert elevate(office, "sam", "--list")[0]["state"] == "active"
+    elevate(office, "sam", "--end", request["id"])
+    assert "ANNA" not in str(office.sql("show grants of role x_lent"))

@@ -41,6 +41,12 @@ def test_values_are_found_in_any_spelling_and_few_rows_leave(warehouse):
     warehouse.server.receive = count
     finds = {it["place"].lower().split(".")[-1] for it in warehouse.json(*arguments, status=1)["finds"]}
     assert finds == {*PLANTS, "days", "mine"} and max(fetched) < ROWS / 2
+    warehouse.sql(
+        r"""drop table x_dev.raw.notes; drop view x_dev.raw.mine; create table x_dev.raw.notes as
+        select iff(id = 9, '["user31000\\u0040planted.org"]', 'note ' || id) as escaped from x_prd.raw.people""",
+        "x_keeper",
+    )
+    assert [it["place"].lower().split(".")[-1] for it in warehouse.json(*arguments, status=1)["finds"]] == ["escaped"]
     warehouse.server.history[:] = [it for it in warehouse.server.history if "planted" not in it]
 
 
@@ -50,3 +56,14 @@ def test_a_role_that_sees_the_source_masked_proves_nothing(warehouse):
     warehouse.apply()
     result = warehouse.run("verify", warehouse.url("x_dev/raw"), "--source", warehouse.url("x_prd/raw"), status=2)
     assert "lacks tier `raw`" in result.stderr
+
+
+def test_a_copy_that_hides_rows_from_the_role_proves_nothing(warehouse):
+    warehouse.copy()
+    warehouse.sql(
+        """create row access policy x_dev.raw.no_rows as (id number) returns boolean -> false;
+        alter table x_dev.raw.customers add row access policy x_dev.raw.no_rows on (id)""",
+        "x_keeper",
+    )
+    result = warehouse.run("verify", warehouse.url("x_dev/raw"), "--source", warehouse.url("x_prd/raw"), status=2)
+    assert "hides rows from" in result.stderr

@@ -24,14 +24,14 @@ def syntax_errors(dialect, sql):
 
 # sqlfluff 4.5 lacks these statements, so nothing checks their syntax but the stand-in.
 UNCHECKED = re.compile(
-    r"alter tag \S+ set masking policy |drop masking policy |(grant|revoke) apply on tag |comment on role "
+    r"alter tag \S+ (un)?set masking policy |drop masking policy |(grant|revoke) apply on tag |comment on role "
     r'|show grants on (function|procedure|stage) |use secondary roles "|show (imported keys|tags|user procedures) in '
     r"|show (inherited grants|row access policies|dynamic tables) in |show user procedures like "
     r"|revoke inherited |grant role \S+ to user \S+ until "
 )
 # It lacks these parts too, but can check the rest of their statements.
 UNCHECKED_PARTS = {
-    r" exempt_other_policies = true$": "",
+    r"\sexempt_other_policies = true$": "",
     r"\(\?\)": "('bound')",
     "IPADDRESS": "VARCHAR",
     "on event table": "on table",

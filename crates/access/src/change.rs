@@ -222,9 +222,9 @@ impl Change {
         match self {
             Change::DropMasks { view, exposed } => exposed.iter().map(|column| format!("{view}.{column}")).collect(),
             Change::SetMasks { view, columns, rows: RowChange::Lifted, .. } => {
-                weaker(view, columns).into_iter().chain([format!("the rows of {view}")]).collect()
+                weaker(view, columns).into_iter().chain([format!("{view} (its row filter)")]).collect()
             }
-            Change::SetRowFilter { table, rows: RowChange::Lifted, .. } => [format!("the rows of {table}")].into(),
+            Change::SetRowFilter { table, rows: RowChange::Lifted, .. } => [format!("{table} (its row filter)")].into(),
             Change::SetMasks { view: relation, columns, .. }
             | Change::SetColumnMasks { table: relation, columns, .. } => weaker(relation, columns),
             Change::UnguardSchema { schema, columns } => weaker(schema, columns),

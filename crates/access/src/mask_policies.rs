@@ -110,6 +110,24 @@ impl Diff<'_> {
     }
 }
 
+impl Diff<'_> {
+    /// A filter cannot take a column that a mask reads. So the masks that may, and that are to change, let go first.
+    pub(crate) fn hide_before_filter(&self, table: &Path) -> Option<Change> {
+        let diff = PolicyDiff {
+            diff: self,
+            wanted: self.wanted.mask_policies.as_ref()?,
+            actual: self.actual.mask_policies.as_ref()?,
+        };
+        let reads_others = |it: &Strength| it.name().starts_with("when(") || it.name().starts_with("shift");
+        let leaving = diff.moves(table).into_iter().filter(|(old, new)| {
+            old.policy != new.policy
+                && matches!(&old.exposure, Exposure::Masked(masks) if masks.values().any(reads_others))
+        });
+        let columns = Vec::from_iter(leaving.map(|(old, _)| old.name));
+        (!columns.is_empty()).then(|| Change::HideColumns { table: table.clone(), columns })
+    }
+}
+
 fn hide(table: &Path, moves: &[ColumnMove], rewritten: &BTreeSet<&str>) -> Option<Change> {
     let leaving = moves.iter().filter(|(old, new)| {
         new.policy.is_some()
@@ -157,7 +175,12 @@ impl PolicyDiff<'_> {
             model.recall(relation, &self.diff.actual.record, (&old, &new), &mut columns);
             columns.extend(self.opened_to_teams(relation, moves));
         }
-        let moves = moves.iter().filter(|(old, new)| (&old.policy, &old.class) != (&new.policy, &new.class));
+        // A policy follows a renamed column, and the catalog does not show that. A new one may have taken its name.
+        let is_rebound = |new: &ColumnProtection| {
+            moves.iter().any(|(old, it)| old.class != it.class && new.using.contains(&it.name))
+        };
+        let moves =
+            moves.iter().filter(|(old, new)| (&old.policy, &old.class) != (&new.policy, &new.class) || is_rebound(new));
         let moves = Vec::from_iter(moves.cloned());
         let is_new = self.columns(table).iter().all(|it| it.class.is_none() && it.policy.is_none());
         (!moves.is_empty() || !columns.is_empty()).then(|| Change::SetColumnMasks {

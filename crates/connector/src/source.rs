@@ -65,6 +65,11 @@ pub trait Source {
         Ok(Vec::new())
     }
 
+    /// Refuses a role from which the engine would hide rows or values of these tables without a word.
+    fn require_whole_view(&self, _tables: &[usize]) -> Result<(), Problem> {
+        Ok(())
+    }
+
     /// For a hunt in a `copy` of this engine: has the engine compare the two itself, so that reading all the rows of
     /// either gives only a sample, and the values that they may share. `None` if it cannot.
     /// Returns the number of rows of each table of either.

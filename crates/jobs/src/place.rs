@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bokashi_connector::{Connector, Engines};
-use bokashi_policy::{Code, Problem, Tier};
+use bokashi_policy::{Code, NamedCopy, Problem, Tier};
 
 use super::project::Project;
 
@@ -24,8 +24,23 @@ impl Place {
         Place::resolve_from(Path::new(""), argument, project)
     }
 
+    /// One end of a named copy. One within Snowflake may be written as `DATABASE.SCHEMA`, on the targets' connection.
+    pub fn of_named_copy(copy: &NamedCopy, written: &str, project: &Project) -> Result<Place, Problem> {
+        let Project { policy, folder, .. } = project;
+        let is_bare = |it: &str| !it.contains(['/', ':']) && policy.targets.iter().all(|(name, _)| name != it);
+        let has_home = policy.snowflake.as_ref().is_ok_and(|it| it.home.is_some());
+        let is_within = !copy.operators.is_empty() || (is_bare(&copy.from) && !folder.join(&copy.from).exists());
+        if !(has_home && is_within && is_bare(written)) {
+            return Place::resolve_from(folder, written.as_ref(), project);
+        }
+        let mut urls =
+            policy.targets.iter().flat_map(|(_, it)| it).filter_map(|it| it.url.strip_prefix("snowflake://"));
+        let connection = urls.next().and_then(|it| it.split('/').next()).unwrap_or_default();
+        Place::resolve(format!("snowflake://{connection}/{}", written.replace('.', "/")).as_ref(), project)
+    }
+
     /// A path is relative to `folder`.
-    pub fn resolve_from(folder: &Path, argument: &Path, project: &Project) -> Result<Place, Problem> {
+    fn resolve_from(folder: &Path, argument: &Path, project: &Project) -> Result<Place, Problem> {
         let targets = &project.policy.targets;
         let named = targets.iter().find(|(name, _)| argument.as_os_str() == name.as_str());
         let open_target = |url: &str| open(project.engines, url.as_ref(), &project.folder);

@@ -71,6 +71,7 @@ impl Tracer<'_> {
         let computed = |all: &[&Expr]| all.iter().map(|it| flow(it).computed()).collect::<Flow>();
         let cast = |value: &Expr, ty: &str| flow(value).changed(Change::Cast(ty.into()));
         let one_of = |all: &[&Expr]| self.one_of(all.iter().copied(), scope);
+        let picked = |flow: Flow| Flow { mixes_rows: true, ..flow };
         Some(match (name, arguments) {
             ("coalesce" | "ifnull" | "nvl", _) => one_of(arguments),
             ("if" | "iff" | "iif", [condition, results @ ..]) => one_of(results).with(&computed(&[condition])),
@@ -84,13 +85,13 @@ impl Tracer<'_> {
                 flow(value)
             }
             ("min" | "max" | "any_value" | "arbitrary" | "first" | "last" | "first_value" | "last_value", [value]) => {
-                flow(value)
+                picked(flow(value))
             }
             ("min_by" | "max_by" | "arg_min" | "arg_max" | "nth_value", [value, order]) => {
-                flow(value).with(&computed(&[order]))
+                picked(flow(value).with(&computed(&[order])))
             }
-            ("lag" | "lead", [value, offset, default]) => one_of(&[value, default]).with(&computed(&[offset])),
-            ("lag" | "lead", [value, offset @ ..]) => flow(value).with(&computed(offset)),
+            ("lag" | "lead", [value, offset, default]) => picked(one_of(&[value, default]).with(&computed(&[offset]))),
+            ("lag" | "lead", [value, offset @ ..]) => picked(flow(value).with(&computed(offset))),
             ("date" | "to_date" | "try_to_date", [value]) => cast(value, "date"),
             ("to_timestamp" | "to_timestamp_ntz" | "try_to_timestamp", [value]) => cast(value, "timestamp"),
             ("to_varchar" | "to_char", [value]) => cast(value, "text"),

@@ -61,6 +61,14 @@ impl AdminSchema {
         })
     }
 
+    /// Whether the function is there, and gives NULL, as every keyed mask then does.
+    pub fn has_lost_key(&self, session: &Session, parts: &KeyParts) -> Result<bool, Failure> {
+        let asked = parts.has_function.then(|| session.is_true(&format!("select {} is null", self.key_call())));
+        asked
+            .unwrap_or(Ok(false))
+            .or_else(|it| if it.is_denied() || it.lacks_warehouse() { Ok(false) } else { Err(it) })
+    }
+
     pub fn may_read_key(&self, session: &Session) -> Result<bool, Failure> {
         let Some(table) = self.key_parts(session)?.tables(self).into_iter().next() else { return Ok(true) };
         session.execute(&format!("explain select k from {table}")).map(|()| true).or_else(Failure::or_none)

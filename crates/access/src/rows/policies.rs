@@ -55,6 +55,7 @@ impl Diff<'_> {
             };
             let is_lifted = new.is_none() && self.model.roles.iter().enumerate().any(gains_rows);
             old.iter().for_each(|it| *leaving.entry(&it.policy).or_default() += 1);
+            first.extend(new.and_then(|_| self.hide_before_filter(table)));
             if new.is_some() { &mut first } else { &mut last }.push(Change::SetRowFilter {
                 table: table.clone(),
                 old: old.map(|it| it.policy.clone()),

@@ -43,7 +43,7 @@ pub fn copy(
     let (policy, name) = (&project.policy, request.from.to_string_lossy());
     let named = problems.require(request.to.is_none().then(|| named_copy(policy, &name)).transpose())?;
     let places = match (named, &request.to) {
-        (Some(it), _) => [&it.from, &it.to].map(|place| Place::resolve_from(&project.folder, place.as_ref(), project)),
+        (Some(it), _) => [&it.from, &it.to].map(|place| Place::of_named_copy(it, place, project)),
         (None, to) => {
             [Some(&request.from), to.as_ref()].map(|place| Place::resolve(place.unwrap_or(&request.from), project))
         }

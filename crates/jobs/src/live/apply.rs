@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::path::Path;
 use std::time::Duration;
 
-use bokashi_access::{Change, Masking};
+use bokashi_access::{Change, Exposure, Masking, Strength};
 use bokashi_connector::trail::Deed;
 use bokashi_policy::{Code, Problem, listed};
 use serde_json::json;
@@ -152,7 +152,10 @@ fn migrate(site: &Site, path: &Path) -> Result<Deed, Problem> {
 
 /// A key that went missing is not replaced in passing, since every keyed mask would give new values.
 pub(super) fn refuse_new_key(AccessPlan { observed, wanted, .. }: &AccessPlan) -> Result<(), Problem> {
-    if wanted.has_key && !observed.state.has_key && observed.state.masks.values().any(Masking::is_keyed) {
+    let mut columns = observed.state.mask_policies.iter().flat_map(|it| it.columns.values()).flatten();
+    let is_in_use = observed.state.masks.values().any(Masking::is_keyed)
+        || columns.any(|it| matches!(&it.exposure, Exposure::Masked(masks) if masks.values().any(Strength::is_keyed)));
+    if wanted.has_key && !observed.state.has_key && is_in_use {
         let problem =
             Code::NoKey.error(format!("keyed masks are in use, but `{}` does not hold their key", observed.key));
         return Err(problem.help("set BOKASHI_KEY to it, or run `bokashi key init` to have a new one"));

@@ -117,7 +117,12 @@ fn with_spellings(cell: &str, mut take: impl FnMut(&str)) {
 
 pub fn run(pairs: &Pairs) -> Result<Outcome, Problem> {
     let hidden = Vec::from_iter(pairs.source_tables().map(|table| HiddenColumns::of(pairs, table)));
-    let counted = pairs.source.sift_with(pairs.copy, &Vec::from_iter(hidden.iter().map(HiddenColumns::hunted)))?;
+    let hunted = Vec::from_iter(hidden.iter().map(HiddenColumns::hunted));
+    pairs
+        .source
+        .require_whole_view(&Vec::from_iter(hunted.iter().filter(|it| !it.columns.is_empty()).map(|it| it.table)))?;
+    pairs.copy.require_whole_view(&Vec::from_iter(0..pairs.infos.len())).map_err(|it| it.within("the copy"))?;
+    let counted = pairs.source.sift_with(pairs.copy, &hunted)?;
     let sieve = Sieve::new(pairs.survey.infos.iter().fold(0u64, |sum, it| sum.saturating_add(it.bytes)));
     let (tagged, source_rows) = read_source(pairs, &hidden, &sieve)?;
     let (searched, room, copy_rows) = search_copy(pairs, &sieve)?;

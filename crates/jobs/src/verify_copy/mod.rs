@@ -36,11 +36,14 @@ pub struct Request<'a> {
 pub fn verify(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
     let policy = &project.policy;
     let named = policy.named_copy(&request.copy.to_string_lossy());
-    let place = |written: &String| Place::resolve_from(&project.folder, written.as_ref(), project);
     let from = request.source.map(|it| Place::resolve(it, project));
-    let from = problems.require(from.unwrap_or_else(|| place(&named.clone().map_err(|_| no_source())?.from)))?;
+    let from = problems.require(from.unwrap_or_else(|| {
+        named.clone().map_err(|_| no_source()).and_then(|it| Place::of_named_copy(it, &it.from, project))
+    }))?;
     let named = named.ok().filter(|_| request.source.is_none() || !is_place(request.copy, project));
-    let to = problems.require(named.map_or_else(|| Place::resolve(request.copy, project), |it| place(&it.to)))?;
+    let to = problems.require(
+        named.map_or_else(|| Place::resolve(request.copy, project), |it| Place::of_named_copy(it, &it.to, project)),
+    )?;
     let classifier = problems.require(Classifier::open(project, &from.targets, &Artifacts::default()))?;
     let options = SourceOptions { read: request.read, with_classes: true, ..classifier.source_options() };
     let source = problems.require(from.connector.source(&options))?;

@@ -126,7 +126,7 @@ impl Catalog {
                 Some(sources) if !reads_tables(&tree) => Origin::computed_from(sources.concat()),
                 _ => Origin::unknown(OPAQUE),
             };
-            let copies = copied_columns(&tree);
+            let (copies, mixes_rows) = (copied_columns(&tree), reads_twice(&tree, view.oid));
             for column in 0..view.columns.len() {
                 let origin = match copies
                     .get(column)
@@ -138,11 +138,18 @@ impl Catalog {
                     Some(None) => Origin::unknown(OPAQUE),
                     Some(Some(source)) => source.first().map_or(Origin::default(), |&source| Origin::copy_of(source)),
                 };
-                derivations.push((ColumnId { table, column }, origin));
+                derivations.push((ColumnId { table, column }, Origin { mixes_rows, ..origin }));
             }
         }
         Ok(derivations)
     }
+}
+
+/// Whether the view names one relation, or one common table expression, in two places.
+fn reads_twice(tree: &str, view: Oid) -> bool {
+    let (own, mut seen) = (view.to_string(), BTreeSet::new());
+    let entries = [":rtekind 0 :relid ", ":rtekind 6 :ctename "].into_iter().flat_map(|kind| tree.split(kind).skip(1));
+    !entries.filter_map(|rest| rest.split(' ').next()).filter(|it| *it != own).all(|it| seen.insert(it))
 }
 
 /// The relations, and every view that reads one, however indirectly.

@@ -13,7 +13,7 @@ use bokashi_connector::{ColumnSchema, TableSchema};
 use bokashi_policy::{ColumnId, Link, LinkKind, Name, Problem, TableName};
 pub(super) use column::{Column, FAMILIES, NEWER_FAMILIES};
 pub(super) use grants::{APPLY_POLICIES, Grant, MANAGE_GRANTS, lacking};
-pub(super) use protection::{Attachment, PolicyMark, RowMark};
+pub(super) use protection::{Attachment, PolicyMark, RowMark, Unfiltered};
 use serde::Deserialize;
 pub(super) use table::{Table, checksum_query};
 

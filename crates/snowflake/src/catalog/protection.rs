@@ -26,6 +26,25 @@ pub(crate) struct PolicyMark {
     /// Likewise: the conditions of `when` that it leaves out, for want of their columns.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unmet: BTreeSet<String>,
+    /// On the guard's, if some role is held to some rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfiltered: Option<Unfiltered>,
+}
+
+/// The sessions of tier `raw` to which the guard shows a column that has no class.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Unfiltered {
+    /// Those with none of these carriers of conditions.
+    pub without: BTreeSet<String>,
+    /// And those with one of these owners and builders.
+    pub with: BTreeSet<String>,
+}
+
+impl Unfiltered {
+    pub fn sql(&self) -> String {
+        let exempt = (!self.with.is_empty()).then(|| format!(" or {}", crate::holds_any(&self.with)));
+        format!("not ({}){}", crate::holds_any(&self.without), exempt.unwrap_or_default())
+    }
 }
 
 /// On each row access policy that `apply` created.

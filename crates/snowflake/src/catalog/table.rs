@@ -41,6 +41,7 @@ pub(crate) struct Table {
     pub is_hybrid: bool,
     pub is_secure: bool,
     pub owner: String,
+    pub is_owned_by_account_role: bool,
     pub comment: Option<String>,
     pub bytes: u64,
     /// A view's statement, if this role may see it.
@@ -54,6 +55,11 @@ pub(crate) struct Table {
 }
 
 impl Table {
+    /// Whether only the guard hides some of its columns, as after a rebuild.
+    pub fn is_unclassified(&self) -> bool {
+        self.columns.iter().any(|it| it.class.is_none() && it.policies.iter().any(|policy| policy.is_guard()))
+    }
+
     pub fn list(session: &Session, database: &str, schema: &str) -> Result<Vec<Table>, Failure> {
         Table::list_in(session, database, &[schema])
     }
@@ -74,6 +80,8 @@ impl Table {
                 is_transient: it.kind.as_deref() == Some("TRANSIENT"),
                 is_hybrid: it.has("is_hybrid"),
                 is_secure: it.has("is_secure"),
+                is_owned_by_account_role:
+                    it.flags.get("owner_role_type").is_none_or(|it| ["ROLE", ""].contains(&&**it)),
                 schema: it.schema_name,
                 name: it.name,
                 owner: it.owner.unwrap_or_default(),

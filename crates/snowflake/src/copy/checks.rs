@@ -7,7 +7,7 @@ use bokashi_policy::{Code, Problem};
 use serde::Serialize;
 
 use super::Planner;
-use crate::admin_schema::CLEAR;
+use crate::admin_schema::{CLASS_TAG, CLEAR};
 use crate::catalog::{Attachment, Column, Table};
 use crate::connect::Session;
 use crate::{holds_any, ident, joined, literal, qualified, raw_role};
@@ -66,6 +66,7 @@ pub(crate) fn sight_checks(table: &Table, role: &str, is_ahead: bool, checked: O
     for database in databases.into_iter().filter(|it| Some(it.as_str()) != checked) {
         checks.push(Check::of_tier(&holds_any(&table.carriers(raw_role(database))), role));
     }
+    checks.extend(rebuild_check(table, role, is_ahead));
     checks.extend(table.row_filter().filter(|_| !is_ahead).map(|(_, mark)| Check {
         sql: vec![format!("select {}", holds_any(mark.unfiltered_roles()))],
         refusal: format!("{role} is given only some of this table's rows"),
@@ -85,6 +86,28 @@ pub(crate) fn sight_checks(table: &Table, role: &str, is_ahead: bool, checked: O
             help: "copy as a role that sees them all",
         }));
     checks
+}
+
+/// The guard hides a rebuilt table from a session with a filtered role, whatever its tier.
+fn rebuild_check(table: &Table, role: &str, is_ahead: bool) -> Option<Check> {
+    let mut policies = table.columns.iter().flat_map(|it| &it.policies);
+    let (guard, unfiltered) = policies.find_map(|it| Some((it, it.mark.as_ref()?.unfiltered.as_ref()?)))?;
+    let ([database, schema, _], first) = (&guard.policy, table.stored_columns().next()?);
+    let has_classes = match is_ahead {
+        true => format!(
+            " or system$get_tag({}, {}, 'column') is not null",
+            literal(&qualified([&**database, schema, CLASS_TAG])),
+            literal(&format!("{}.{}", table.sql(), ident(&first.name)))
+        ),
+        false => table.is_unclassified().then(String::new)?,
+    };
+    Some(Check {
+        sql: vec![format!("select {}{has_classes}", unfiltered.sql())],
+        refusal: format!(
+            "this table is new or rebuilt, and so reads as NULL to {role}, which holds a role with `rows`"
+        ),
+        help: "run `bokashi apply` first",
+    })
 }
 
 /// Sets another's policy on made-up values in a temporary table, and asks whether they come back. `None`

@@ -132,9 +132,13 @@ impl Source {
 
     /// Puts the key where the masks read it, if it `is_needed`, once nothing is left to refuse.
     fn provide_key(&self, is_needed: bool) -> Result<(), Problem> {
-        match !is_needed || self.home.key_parts(&self.session)?.has_function {
-            true => Ok(()),
-            false => self.home.store_key(&self.session, self.key.as_ref()),
+        let Some(parts) = is_needed.then(|| self.home.key_parts(&self.session)).transpose()? else { return Ok(()) };
+        match (self.home.has_lost_key(&self.session, &parts)?, &self.key) {
+            (true, None) => Err(Code::NoKey
+                .error("the key's table has been emptied, so keyed masks would give NULL")
+                .help("set BOKASHI_KEY to the key, or run `bokashi key init` to have a new one")),
+            (false, _) if parts.has_function => Ok(()),
+            (_, key) => self.home.store_key(&self.session, key.as_ref()),
         }
     }
 
@@ -259,18 +263,19 @@ impl bokashi_connector::Source for Source {
         Ok(Vec::from_iter(self.omissions(&queries, plan.is_within_engine)))
     }
 
+    fn require_whole_view(&self, tables: &[usize]) -> Result<(), Problem> {
+        let role = format!("`{}`", self.session.role);
+        let checks = |&table: &usize| {
+            sight_checks(&self.catalog.tables[table], &role, false, None).into_iter().map(move |it| (table, it))
+        };
+        self.require_sight(tables.iter().flat_map(checks).collect())
+    }
+
     fn sift_with(
         &self,
         copy: &dyn bokashi_connector::Source,
         hunted: &[HuntedColumns],
     ) -> Result<Option<[RowCounts; 2]>, Problem> {
-        let role = format!("`{}`", self.session.role);
-        let checks = |table: usize| {
-            sight_checks(&self.catalog.tables[table], &role, false, None).into_iter().map(move |it| (table, it))
-        };
-        self.require_sight(
-            hunted.iter().filter(|it| !it.columns.is_empty()).flat_map(|it| checks(it.table)).collect(),
-        )?;
         let copy = copy
             .as_any()
             .and_then(|it| it.downcast_ref::<Source>())

@@ -174,8 +174,8 @@ impl Planner<'_> {
         };
         let comment = literal(&mark.added_to(table.comment.as_ref().map(|it| scrubbed(it, false)).as_deref()));
         let mut finish = vec![format!("comment on table {stage} is {comment}")];
-        // A clone keeps its source's masks.
-        let shown = Vec::from_iter((!is_clone).then_some(table));
+        // A clone keeps its columns' own masks, and leaves the guard behind.
+        let shown = Vec::from_iter((!is_clone || table.is_unclassified()).then_some(table));
         let [rights, not_granted] = rights(self.session, table, &stage, grants, &self.readers(&shown, audience)?)?;
         finish.extend(rights);
         lost.extend(not_granted);

@@ -53,6 +53,7 @@ pub(crate) fn procedure_script<'a>(
         "anyChecksum": ANY_CHECKSUM,
         "widerTiers": wider_tiers,
         "mark": CopyMark::PREFIX,
+        "viewMark": super::views::ViewCopyMark::PREFIX,
         "recording": TrailTable { home, database: &route.from.database }.adding(),
         "route": [route.from.to_string(), route.to.to_string()],
         "tier": tier,

@@ -11,16 +11,25 @@ use crate::connect::{Failure, Session};
 use crate::{ident, tier_prefix};
 
 /// The roles that may see what a copy holds of columns that are masked in its source.
-pub enum Audience {
-    /// The copy has the last tier, and can go to whoever reads the source.
-    Anyone,
-    /// By each tier's role for every table, the holders of each of that tier's carriers.
-    Only(BTreeMap<String, BTreeMap<String, BTreeSet<String>>>),
+pub struct Audience {
+    /// By each tier's role for every table, the holders of each of that tier's carriers. `None` if the copy has the
+    /// last tier, and can go to whoever reads the source.
+    tiers: Option<BTreeMap<String, BTreeMap<String, BTreeSet<String>>>>,
+    /// Whether some role is held to some rows.
+    has_filters: bool,
 }
 
 impl Audience {
+    pub(super) fn is_anyone(&self) -> bool {
+        self.tiers.is_none() && !self.has_filters
+    }
+
     fn has(&self, role: &String, table: &Table) -> bool {
-        let Audience::Only(tiers) = self else { return true };
+        // A table that has been rebuilt no longer says who is held to some of its rows.
+        if self.has_filters && table.is_unclassified() && *role != table.owner {
+            return false;
+        }
+        let Some(tiers) = &self.tiers else { return true };
         tiers.iter().any(|(of_all, holders)| {
             table
                 .carriers(of_all.clone())
@@ -33,8 +42,10 @@ impl Audience {
 impl Planner<'_> {
     /// Those who hold the tier in the database, or a more revealing one.
     pub fn audience(&self, database: &str, policy: &Policy, tier: Tier) -> Result<Audience, Failure> {
+        let mut rows = policy.roles.iter().flat_map(|(_, role)| role).flat_map(|role| &role.rows);
+        let has_filters = rows.any(|it| it.condition.is_some());
         if tier == policy.last_tier() {
-            return Ok(Audience::Anyone);
+            return Ok(Audience { tiers: None, has_filters });
         }
         let mut tiers = BTreeMap::new();
         for tier in [Tier::RAW].into_iter().chain(policy.masked_tiers()).filter(|&it| it <= tier) {
@@ -43,7 +54,7 @@ impl Planner<'_> {
             let holders = carriers.into_iter().map(|carrier| Ok((carrier.clone(), self.holders(carrier)?)));
             tiers.insert(of_all, holders.collect::<Result<_, Failure>>()?);
         }
-        Ok(Audience::Only(tiers))
+        Ok(Audience { tiers: Some(tiers), has_filters })
     }
 
     /// Which roles may read a copy of all that these show. It has no row filter, so none that is held to some rows may.
@@ -58,7 +69,9 @@ impl Planner<'_> {
                 mark.unfiltered_roles().map(|role| self.holders(role.clone())).collect::<Result<Vec<_>, _>>()?;
             unfiltered.push(BTreeSet::from_iter(holders.into_iter().flatten()));
         }
-        let is_masked = |table: &&&Table| table.columns.iter().flat_map(|it| &it.policies).any(|it| !it.is_guard());
+        let is_masked = |table: &&&Table| {
+            table.is_unclassified() || table.columns.iter().flat_map(|it| &it.policies).any(|it| !it.is_guard())
+        };
         Ok(move |role: &String| {
             unfiltered.iter().all(|it| it.contains(role))
                 && tables.iter().filter(is_masked).all(|it| audience.has(role, it))

@@ -86,7 +86,11 @@ impl Transfer for Run<'_> {
         let (session, progress) = (&self.source.session, monitor.progress);
         self.source.provide_key(self.needs_key)?;
         let build = |plan: &TablePlan| self.build(plan, progress).map_err(|problem| problem.within(&plan.name));
-        let mut written = self.destination.write(session, monitor, || session.each(&self.plans, build))?;
+        let mut written = self.destination.write(session, monitor, || {
+            let built = session.each(&self.plans, build)?;
+            self.views.drop_earlier(session)?;
+            Ok(built)
+        })?;
         written.warnings.extend(self.views.create(session)?);
         Ok(written)
     }

@@ -65,6 +65,13 @@ function checkSight({ checks }) {
   }
 }
 
+// `apply --revoke-only` takes a role's grant on the source, and leaves this plan as it is.
+function isStillGranted({ sql }) {
+  const names = rows("show grants on table " + sql, ["grantee_name"]).flatMap(([name]) => [name, quoted(name)]);
+  const grantee = (statement) => (/^grant .*? to role (".*")( with grant option)?$/s.exec(statement) || [])[1];
+  return (statement) => !grantee(statement) || names.includes(grantee(statement));
+}
+
 function tablesIn(schema) {
   return new Map(rows("show tables in schema " + schema, ["name", "comment", "kind"]).filter((it) => it[2] !== "TEMPORARY"));
 }
@@ -102,6 +109,10 @@ for (const table of plan.tables) {
 }
 for (const [schema, tables] of existing) {
   const written = plan.tables.filter((table) => table.schemaSql === schema).map((table) => table.table);
+  const isOtherTier = written.some((name) => tables.has(name) && markOf(tables.get(name)).tier !== plan.tier);
+  for (const [name, comment] of isOtherTier ? rows("show views in schema " + schema, ["name", "comment"]) : []) {
+    if ((comment || "").includes(plan.viewMark)) throw "an earlier copy left the view " + name + ", granted for another tier; drop it";
+  }
   for (const [name, comment] of tables) {
     if (!written.includes(name) && !name.startsWith(plan.stage) && plan.widerTiers.includes(markOf(comment).tier)) {
       throw "an earlier copy left " + name + ", which shows more than this tier; drop it";
@@ -119,7 +130,7 @@ try {
         if (index === 0) checkSource(table);
       });
       const checksum = table.checksum ? rows(own(table.checksum), [1])[0][0] : "";
-      table.finish.forEach((statement) => execute(own(statement).split(plan.anyChecksum).join(checksum)));
+      table.finish.filter(isStillGranted(table.source)).forEach((statement) => execute(own(statement).split(plan.anyChecksum).join(checksum)));
     });
   }
 } catch (error) {

@@ -29,6 +29,8 @@ const BEGINNINGS: [usize; 4] = [2, 5, 9, 16];
 /// A longer cell is searched as it is, and not cut into substrings.
 const LONGEST_CUT: usize = 2000;
 const TEXT_IN_A_STATEMENT: usize = 200_000;
+/// A cell with a character that is spelt as in JSON, or one beyond ASCII as in a URL.
+const ESCAPED: &str = r".*(\\u[0-9a-f]{4}|%[c-f][0-9a-f]%[89ab][0-9a-f]).*";
 
 fn text_of(column: &Column) -> String {
     column.as_text(&ident(&column.name).to_string())
@@ -189,11 +191,17 @@ pub(super) fn compare(source: &Source, copy: &Source, hunted: &[HuntedColumns]) 
     ))?;
     session
         .execute(&format!("create or replace temporary table {wanted} as select distinct raw as cell from {pairs}"))?;
+    // SQL cannot decode these, so they are all fetched, and with them all of the source's values.
+    let escaped = format!("from {found} where regexp_like(cell, {}, 'is')", literal(ESCAPED));
+    let has_escapes = session.is_true(&format!("select count(*) > 0 {escaped}"))?;
+    session.execute(&format!("insert into {suspects} select distinct cell {escaped}"))?;
     // Whatever the copy's sample has must be known of the source too, to tell a column that was copied whole.
     let of_copy = choices(&all, &rows[1], &suspects);
     gather(&wanted, &all, &of_copy)?;
     copy.sifting.get_or_init(|| of_copy);
-    source.sifting.get_or_init(|| choices(&tagged, &rows[0], &wanted));
+    let mut of_source = choices(&tagged, &rows[0], &wanted);
+    of_source.retain(|at, _| !has_escapes || tagged.iter().any(|(it, _, cells)| it == at && cells.is_empty()));
+    source.sifting.get_or_init(|| of_source);
     [raw, found, pairs].iter().try_for_each(|table| session.execute(&format!("drop table if exists {table}")))?;
     Ok(rows)
 }

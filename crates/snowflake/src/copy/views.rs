@@ -6,7 +6,7 @@ use bokashi_connector::copy::TableQuery;
 use bokashi_connector::marks::Mark;
 use bokashi_connector::structure::{Kind, Token, comment_without, edited, tokens};
 use bokashi_connector::{Overwrite, Target};
-use bokashi_policy::{Code, Problem, listed};
+use bokashi_policy::{Code, Problem, classify, listed};
 use serde::{Deserialize, Serialize};
 
 use super::rights::rights;
@@ -16,7 +16,7 @@ use crate::connect::{Failure, Session};
 use crate::{ident, joined, literal, qualified};
 
 #[derive(Serialize, Deserialize)]
-struct ViewCopyMark {
+pub(super) struct ViewCopyMark {
     /// The source's database and schema.
     from: [String; 2],
 }
@@ -30,6 +30,8 @@ struct PlannedView {
     copy: Table,
     create: String,
     rights: Vec<String>,
+    /// Whether an earlier one is there, which may have other readers.
+    is_replacing: bool,
 }
 
 #[derive(Default)]
@@ -113,6 +115,8 @@ impl Views {
         let mut pending = Vec::from_iter(found.tables.iter().zip(references));
         // Snowflake lists what a view reads at any depth, so the one below has the shorter list.
         pending.sort_by_key(|(_, reads)| reads.as_ref().map(|it| BTreeSet::from_iter(it).len()));
+        let classes = classify(target.policy, &found.describe(|_| false, false)).classes;
+        let classes = BTreeMap::from_iter(found.tables.iter().map(name_of).zip(classes));
         for (view, reads) in pending {
             let copy = Table { database: route.to.database.clone(), schema: schema_of(&view.schema), ..view.clone() };
             let reads =
@@ -121,12 +125,24 @@ impl Views {
                 |it: &&Table| it.copy_mark().is_none() && ViewCopyMark::read(it.comment.as_deref()).is_none();
             let is_taken = present.iter().filter(is_others).any(|it| it.path() == copy.path());
             let has_policy = view
-                .foreign_policies()
+                .other_policies
+                .iter()
                 .chain(view.columns.iter().flat_map(|it| &it.policies))
-                .any(|it| it.mark.is_none());
+                .any(|it| !it.is_guard());
+            let is_masked_below = |name: &str| {
+                let mut tables = reads.iter().flatten().filter_map(|&(table, query)| Some((table, query?)));
+                tables.any(|(table, query)| {
+                    table.columns.iter().zip(&query.column_masks).any(|(it, mask)| it.name == name && mask.is_secret)
+                })
+            };
+            let mut own = view.columns.iter().zip(&classes[&name_of(view)]);
+            let has_own_tag = reads.is_some()
+                && own.any(|(it, class)| {
+                    class.tag().is_some() && target.policy.is_secret(*class) && !is_masked_below(&it.name)
+                });
             let cause = match (reads, rerouted(&view.text, route)) {
                 _ if is_taken => "the destination has something of that name that no copy wrote",
-                _ if has_policy => "they have policies of their own",
+                _ if has_policy || has_own_tag => "they have tags or policies of their own",
                 (None, _) => "they call a function, or read what is not copied",
                 (_, None) => "their text is hidden from this role, or may hide a name",
                 (Some(reads), Some(query)) if spells_values(source, &query, &reads)? => "they spell out raw values",
@@ -144,7 +160,9 @@ impl Views {
                         joined(view.columns.iter().map(|it| ident(&it.name))),
                         literal(&mark.line())
                     );
-                    views.planned.push(PlannedView { copy, create, rights });
+                    let is_replacing =
+                        !audience.is_anyone() && present.iter().any(|it| it.is_view() && it.path() == copy.path());
+                    views.planned.push(PlannedView { copy, create, rights, is_replacing });
                     copied.insert(name_of(view), (view, None));
                     continue;
                 }
@@ -156,8 +174,17 @@ impl Views {
                 ViewCopyMark::read(it.comment.as_deref()).is_some_and(|mark| views.origins.contains(&mark.from));
             it.is_view() && is_from_here && !views.planned.iter().any(|view| view.copy.path() == it.path())
         };
-        let drops = target.is_whole && target.overwrite != Overwrite::Nothing;
-        Ok(Views { obsolete: present.into_iter().filter(|it| drops && is_obsolete(it)).collect(), ..views })
+        let mut obsolete =
+            Vec::from_iter(present.into_iter().filter(|it| target.overwrite != Overwrite::Nothing && is_obsolete(it)));
+        if !target.is_whole {
+            // Its grants were given for what its tables showed then.
+            let is_replaced = |[_, schema, name]: &[String; 3]| {
+                !audience.is_anyone() && copied.keys().any(|[_, from, it]| it == name && schema_of(from) == *schema)
+            };
+            let mut reads = catalog::references(session, &Vec::from_iter(&obsolete))?.into_iter();
+            obsolete.retain(|_| reads.next().flatten().is_some_and(|it| it.iter().any(is_replaced)));
+        }
+        Ok(Views { obsolete, ..views })
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = Problem> {
@@ -167,12 +194,17 @@ impl Views {
         all.map(|(what, names)| Code::NotCopied.warning(format!("{what}: {}", listed(names))))
     }
 
+    /// Before the tables are swapped, so that no earlier view shows the new ones to its earlier readers.
+    pub fn drop_earlier(&self, session: &Session) -> Result<(), Failure> {
+        let all = self.obsolete.iter().chain(self.planned.iter().filter(|it| it.is_replacing).map(|it| &it.copy));
+        all.into_iter().try_for_each(|view| session.execute(&format!("drop view if exists {}", view.sql())))
+    }
+
     /// The tables are in place by now, so a view that fails is only a warning.
     pub fn create(&self, session: &Session) -> Result<Option<Problem>, Problem> {
         let discard = |view: &Table| session.execute(&format!("drop view if exists {}", view.sql()));
-        self.obsolete.iter().try_for_each(discard)?;
         let mut failed = Vec::new();
-        for PlannedView { copy, create, rights } in &self.planned {
+        for PlannedView { copy, create, rights, .. } in &self.planned {
             let schema = format!("create schema if not exists {}", qualified([&*copy.database, &copy.schema]));
             let create =
                 || session.execute(create).or_else(|_| session.execute(&schema).and_then(|()| session.execute(create)));

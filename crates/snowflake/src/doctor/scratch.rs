@@ -103,6 +103,13 @@ impl<'a> Scratch<'a> {
 
     /// Gives the statements that failed.
     pub fn close(&mut self) -> Vec<String> {
+        // A policy that is on a tag keeps its schema from being dropped.
+        for policy in ["NUMBERS", "TEXTS"].into_iter().filter(|_| !self.home.is_standard) {
+            drop(
+                self.session
+                    .execute(&self.filled(&format!("alter tag {{home}}.GUARD unset masking policy {{home}}.{policy}"))),
+            );
+        }
         let all = std::mem::take(&mut self.dropping).into_iter().rev();
         all.filter(|statement| self.session.execute(statement).is_err()).collect()
     }

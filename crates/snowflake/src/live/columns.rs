@@ -121,7 +121,7 @@ impl Snapshot<'_> {
         for (old, new) in moves {
             let name = ident(&new.name);
             match &new.policy {
-                policy if *policy == old.policy => {}
+                policy if *policy == old.policy && new.using.is_empty() => {}
                 Some(policy) => {
                     let names = joined([&new.name].into_iter().chain(&new.using).map(|it| ident(it)));
                     let using = if new.using.is_empty() { String::new() } else { format!(" using ({names})") };

@@ -5,6 +5,7 @@ use bokashi_policy::{Code, Problem, listed};
 use serde::Deserialize;
 
 use super::{Database, Snapshot};
+use crate::catalog::Table;
 use crate::connect::Failure;
 
 /// A row of SHOW DYNAMIC TABLES.
@@ -21,8 +22,9 @@ pub(super) struct DynamicTable {
 
 impl Database<'_> {
     pub(super) fn dynamic_tables(&self) -> Result<Vec<DynamicTable>, Failure> {
-        let listed = (!self.home.is_standard).then(|| self.session.rows("show dynamic tables in account"));
-        listed.unwrap_or(Ok(Vec::new())).or_else(|it| if it.is_refusal() { Ok(Vec::new()) } else { Err(it) })
+        self.session
+            .rows("show dynamic tables in account")
+            .or_else(|it| if it.is_refusal() { Ok(Vec::new()) } else { Err(it) })
     }
 }
 
@@ -41,6 +43,17 @@ impl DynamicTable {
 }
 
 impl Snapshot<'_> {
+    /// The relations from which a dynamic table may be made.
+    pub(super) fn sources_of_dynamic(&self, table: &Table) -> Vec<usize> {
+        let is_it = |it: &&DynamicTable| {
+            (&it.database_name, &it.schema_name, &it.name) == (&table.database, &table.schema, &table.name)
+        };
+        let Some(dynamic) = self.dynamic_tables.iter().find(is_it) else { return Vec::new() };
+        let others = self.catalog.tables.iter().enumerate().filter(|(_, it)| it.path() != table.path());
+        let read = others.filter(|(_, it)| dynamic.may_read(&it.database, &it.name));
+        read.map(|(at, _)| at).collect()
+    }
+
     pub(super) fn dependents(&self, model: &Model, observed: &Observed, wanted: &State) -> Vec<Problem> {
         let relations = 0..self.catalog.tables.len();
         let protected =

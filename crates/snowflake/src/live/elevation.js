@@ -43,9 +43,10 @@ const termsOf = (role) => plan.terms.find((it) => it.role === role) || {};
 function stateOf({ login, role, requesters, asked_at, ends_at, ended_by }) {
   if (ended_by) return "ended";
   if (ends_at && Date.parse(ends_at) <= now) return "expired";
+  // Only the grant tells, since it outlasts its user's right to ask until someone revokes it.
+  if (ends_at) return holders(role).some(({ kind, name }) => kind === "USER" && name === login) ? "active" : "ended";
   if (termsOf(role).requesters !== requesters || !holds(login, requesters)) return "ended";
-  if (!ends_at) return now - Date.parse(asked_at) < LAPSES_AFTER ? "pending" : "lapsed";
-  return holders(role).some(({ kind, name }) => kind === "USER" && name === login) ? "active" : "ended";
+  return now - Date.parse(asked_at) < LAPSES_AFTER ? "pending" : "lapsed";
 }
 
 // The caller's own, and those that it may approve. Whoever holds this procedure's owner sees all.

@@ -163,15 +163,22 @@ impl Snapshot<'_> {
         policies: &mut BTreeMap<String, MaskPolicy>,
     ) -> bokashi_access::Guard {
         let class = format!("system$get_tag_on_current_column({})", literal(&self.live.home.object(CLASS_TAG)));
-        let is_raw = match (self.has_tier(model, Tier::RAW, None), self.is_unfiltered(model)) {
+        let unfiltered = self.unfiltered(model);
+        let is_raw = match (self.has_tier(model, Tier::RAW, None), unfiltered.as_ref().map(|it| it.sql())) {
             (is_raw, Some(is_unfiltered)) => {
                 format!("({is_raw})\n        and ({class} is not null or {is_unfiltered})")
             }
             (is_raw, None) => is_raw,
         };
         let body = format!("case when {class} in ('{CLEAR}', '{INHERITED}') or {is_raw} then {} end", ident(VALUE));
-        let comment =
-            PolicyMark { database: self.live.name().into(), masks: None, fits: None, unmet: BTreeSet::new() }.line();
+        let comment = PolicyMark {
+            database: self.live.name().into(),
+            masks: None,
+            fits: None,
+            unmet: BTreeSet::new(),
+            unfiltered,
+        }
+        .line();
         for family in self.guard.families() {
             let (arguments, body, comment) = (vec![(VALUE.into(), family.into())], body.clone(), comment.clone());
             policies.insert(

@@ -136,7 +136,8 @@ impl Snapshot<'_> {
         // The catalog does not say which columns a policy was given, so its name must.
         let further =
             Vec::from_iter(using[1..].iter().map(|&by| [columns[by].name.clone(), columns[by].sql_type().into()]));
-        let identity = serde_json::json!([self.live.name(), label, ty, further]).to_string();
+        let identity = serde_json::json!([self.live.name(), label, ty, further]).to_string()
+            + &Vec::from_iter(unmet.iter().cloned()).join("\0");
         let words = format!("{} {label} {ty}", self.live.name());
         let words: Vec<&str> = words.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
         let name = format!("{:.200}_{}", words.join("_"), &digest(&identity)[..8]).to_uppercase();
@@ -154,6 +155,7 @@ impl Snapshot<'_> {
             masks: Some(strengths.collect()),
             fits: model.inventory.dbt.is_some().then(|| (label.into(), ty.into(), further)),
             unmet,
+            unfiltered: None,
         };
         let definition = MaskPolicy {
             body: views::by_tier(

@@ -136,7 +136,13 @@ impl Snapshot<'_> {
                 kind: if table.is_view() { Kind::View } else { Kind::Table },
                 owner: table.owner.clone(),
                 // Where filters sit on the tables, a view shows no rows that they hide.
-                made_from: reads.iter().flatten().copied().filter(|_| self.live.home.is_standard).collect(),
+                made_from: reads
+                    .iter()
+                    .flatten()
+                    .copied()
+                    .filter(|_| self.live.home.is_standard)
+                    .chain(self.sources_of_dynamic(table))
+                    .collect(),
                 reads,
                 is_copied: table.copied_at().is_some(),
                 // Snowflake does not say what is built on a view.
@@ -147,6 +153,13 @@ impl Snapshot<'_> {
             let covered = table.columns.iter().filter(|it| it.policies.iter().any(|policy| self.hides(policy, it)));
             let covered = covered.map(|column| (column.name.clone(), self.own_policy(column).is_some()));
             observed.covered.insert(table.path(), covered.collect());
+        }
+        // A view hides rows from its reader, but not from the owner of a dynamic table that reads it.
+        for at in 0..inventory.relations.len() {
+            let behind =
+                inventory.relations[at].made_from.iter().flat_map(|&it| inventory.relations[it].reads.iter().flatten());
+            let behind = Vec::from_iter(behind.copied().filter(|_| !self.live.home.is_standard));
+            inventory.relations[at].made_from.extend(behind);
         }
         inventory.guarded = self.guard.schemas.clone();
         observed

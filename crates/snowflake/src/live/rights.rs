@@ -130,7 +130,7 @@ impl Snapshot<'_> {
         objects.extend(warehouses.map(|name| Object::Warehouse((self.live.platform().spell)(name))));
         let mut asked: Vec<(Object, String)> =
             objects.into_iter().map(|it| (it.clone(), self.object_sql(&it))).collect();
-        observed.state.has_key = self.key.are_whole();
+        observed.state.has_key = self.key.are_whole() && !home.has_lost_key(session, &self.key)?;
         let key = || Object::Relation(self.live.key_path());
         asked.extend(self.key.tables(home).pop().map(|table| (key(), format!("table {table}"))));
         asked.extend(self.key.has_function.then(|| (key(), format!("function {}", home.key_call()))));

@@ -21,6 +21,9 @@
     {% do bokashi.stop('dbt\'s role may not read raw values or set masks. In the policy, give it `tier: raw` and `create` for the'
       ~ ' schema of ' ~ this ~ ', and run `bokashi apply`.') %}
   {% endif %}
+  {% if config.get('copy_tags') and bokashi.sf_row_policy(hook_config) %}
+    {% do bokashi.stop(this ~ ' has a row filter, which a rebuild loses, while `copy_tags` would keep its columns readable. Remove that setting.') %}
+  {% endif %}
   {% if not existing %}{{ return(build.update({'origins': bokashi.require_fitting_rows(own, {})})) }}{% endif %}
 
   {% set columns = bokashi.sf_columns(existing, hook_config) %}
