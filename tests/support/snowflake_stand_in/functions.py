@@ -111,6 +111,10 @@ def substr(x: str, start: str, length: str | None = None) -> str:
     return f"substr(cast({x} as varchar), {start}{', ' + length if length else ''})"
 
 
+def of_all(template: str) -> Callable[..., str]:
+    return lambda *arguments: template.format(", ".join(arguments))
+
+
 def trimmer(name: str) -> Callable[..., str]:
     return lambda x, characters="' '": f"{name}(cast({x} as varchar), {characters})"
 
@@ -139,7 +143,7 @@ def regexp_like(x: str, pattern: str, flags: str = "'c'") -> str:
 
 FUNCTIONS: dict[str, Callable[..., str]] = {
     "ARRAY_CAT": lambda a, b: f"to_json(list_concat(to_json({a})::json[], to_json({b})::json[]))",
-    "ARRAY_CONSTRUCT_COMPACT": lambda *items: f"to_json(list_filter([{', '.join(items)}], lambda v: v is not null))",
+    "ARRAY_CONSTRUCT_COMPACT": of_all("to_json(list_filter([{}], lambda v: v is not null))"),
     "ARRAY_GENERATE_RANGE": lambda start, stop: f"to_json(range({start}, {stop}))",
     "CONVERT_TIMEZONE": convert_timezone,
     "DATEADD": dateadd,
@@ -149,9 +153,9 @@ FUNCTIONS: dict[str, Callable[..., str]] = {
     "FLATTEN": lambda x: f'(select unnest(cast({unnamed(x)} as json[])) as "VALUE")',
     "GENERATOR": lambda count: f"(select unnest(range({unnamed(count)})))",
     "GET": lambda x, index: f"({x} ->> {index})",
-    "HASH": lambda *values: f"((hash({', '.join(values)}) >> 1)::bigint - 4611686018427387904)",
+    "HASH": of_all("((hash({}) >> 1)::bigint - 4611686018427387904)"),
     # Snowflake does not say which function it uses, only that the order of rows does not count.
-    "HASH_AGG": lambda *columns: f"coalesce(sum(hash({', '.join(columns)})) % 9223372036854775807, 0)::bigint",
+    "HASH_AGG": of_all("coalesce(sum(hash({})) % 9223372036854775807, 0)::bigint"),
     "LTRIM": trimmer("ltrim"),
     "REGEXP_LIKE": regexp_like,
     "REGEXP_REPLACE": lambda x, pattern, new="''": f"regexp_replace({x}, {posix(pattern)}, {new}, 'g')",

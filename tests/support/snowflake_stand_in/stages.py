@@ -77,7 +77,8 @@ def records(content: bytes, form: Options) -> Iterator[list[str | None] | str]:
     """Each record's fields, or what is wrong with it. Like the server's, such a message quotes the record."""
     content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
     if form["TYPE"] == "JSON":
-        yield from ([json.dumps(json.loads(line))] for line in content.splitlines())
+        for line in content.splitlines():
+            yield [json.dumps(json.loads(line))]
         return
     text = io.StringIO(content.decode(CODECS[form["ENCODING"]], "replace"), newline="")
     enclosure, escape = form["FIELD_OPTIONALLY_ENCLOSED_BY"], form["ESCAPE_UNENCLOSED_FIELD"]

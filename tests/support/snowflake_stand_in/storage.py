@@ -47,7 +47,8 @@ class Storage:
 
     def receive(self, path: str, headers: Mapping[str, str], body: bytes) -> int:
         """Gives the HTTP status."""
-        from snowflake.connector.encryption_util import EncryptionMetadata, SnowflakeEncryptionUtil
+        from snowflake.connector.constants import EncryptionMetadata
+        from snowflake.connector.encryption_util import SnowflakeEncryptionUtil
         from snowflake.connector.storage_client import SnowflakeFileEncryptionMaterial
 
         folder, name = unquote(urlsplit(path).path).split("/")[-2:]
