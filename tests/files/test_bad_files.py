@@ -57,12 +57,13 @@ def damaged(content, rng):
     return content[:at] + noise + content[at + rng.choice([0, 1, len(noise), len(noise)]) :]
 
 
-@pytest.mark.parametrize("kind", ["csv", "csv.gz", "parquet", "xlsx"])
+@pytest.mark.parametrize("kind", ["csv", "csv.gz", "jsonl", "parquet", "xlsx"])
 def test_a_damaged_table_is_copied_or_refused(project, request, kind):
     text, parts, rng = f'id,mail\n1,{MAIL}\n2,"{MAIL}"\n'.encode(), workbook(), random.Random(1)
     table, parquet = module("pyarrow").table({"id": [1, None], "mail": [MAIL, MAIL]}), io.BytesIO()
     module("pyarrow.parquet").write_table(table, parquet, compression="none")
     whole = {"csv": text, "csv.gz": gzip.compress(text, mtime=0), "parquet": parquet.getvalue()}
+    whole["jsonl"] = f'{{"id": 1, "mail": "{MAIL}"}}\n{{"mail": ["{MAIL}"]}}\n'.encode()
     project.policy(tags={"mail": "hash"}, columns={"t": {"id": "clear", "mail": "mail"}})
     statuses = set()
     for _ in range(request.config.getoption("damages")):

@@ -7,20 +7,21 @@ use bokashi_mask::{DateOrder, DecimalMark};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
-    Delimited {
-        tabs: bool,
-        gzip: bool,
-    },
+    Delimited { tabs: bool, gzip: bool },
+    JsonLines { gzip: bool },
     Parquet,
-    /// Only read.
     Xlsx,
 }
 
-const EXTENSIONS: [(&str, Format); 6] = [
+const EXTENSIONS: [(&str, Format); 10] = [
     ("csv", Format::CSV),
     ("tsv", Format::Delimited { tabs: true, gzip: false }),
     ("csv.gz", Format::Delimited { tabs: false, gzip: true }),
     ("tsv.gz", Format::Delimited { tabs: true, gzip: true }),
+    ("jsonl", Format::JsonLines { gzip: false }),
+    ("jsonl.gz", Format::JsonLines { gzip: true }),
+    ("ndjson", Format::JsonLines { gzip: false }),
+    ("ndjson.gz", Format::JsonLines { gzip: true }),
     ("parquet", Format::Parquet),
     ("xlsx", Format::Xlsx),
 ];
@@ -30,7 +31,14 @@ impl Format {
 
     /// A file's name without its extension, and the format that the extension names.
     pub fn split(name: &str) -> Option<(&str, Format)> {
-        EXTENSIONS.into_iter().find_map(|(extension, format)| Some((strip_extension(name, extension)?, format)))
+        // Spark names its parts so. Any other `.json` is more likely one document.
+        let of_parts = [("json", Format::JsonLines { gzip: false }), ("json.gz", Format::JsonLines { gzip: true })];
+        let mut known = EXTENSIONS.into_iter().chain(of_parts.into_iter().filter(|_| name.starts_with("part-")));
+        known.find_map(|(extension, format)| Some((strip_extension(name, extension)?, format)))
+    }
+
+    pub fn is_gzipped(self) -> bool {
+        matches!(self, Format::Delimited { gzip: true, .. } | Format::JsonLines { gzip: true })
     }
 }
 
@@ -42,19 +50,22 @@ pub fn strip_extension<'a>(name: &'a str, extension: &str) -> Option<&'a str> {
 /// Its extension.
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        EXTENSIONS.iter().filter(|(_, format)| format == self).try_for_each(|(extension, _)| f.write_str(extension))
+        EXTENSIONS
+            .iter()
+            .filter(|(_, format)| format == self)
+            .take(1)
+            .try_for_each(|(extension, _)| f.write_str(extension))
     }
 }
 
-/// Only the formats that can be written.
 impl FromStr for Format {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Format, Self::Err> {
-        let named = EXTENSIONS
-            .into_iter()
-            .find(|(extension, format)| *format != Format::Xlsx && extension.eq_ignore_ascii_case(name));
-        named.map(|(_, format)| format).ok_or("the choices are csv, tsv, csv.gz, tsv.gz and parquet")
+        let named = EXTENSIONS.into_iter().find(|(extension, _)| extension.eq_ignore_ascii_case(name));
+        named
+            .map(|(_, format)| format)
+            .ok_or("the choices are csv, tsv and jsonl, each also with .gz, parquet and xlsx")
     }
 }
 

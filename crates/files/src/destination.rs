@@ -9,7 +9,7 @@ use bokashi_policy::{Code, Problem};
 
 use super::layout::SUCCESS;
 use super::superseded::Supersedes;
-use super::{Format, Listing, MaskedTable, SourceFile, staging};
+use super::{DASH, Format, Listing, MaskedTable, SourceFile, staging};
 use bokashi_connector::strip_extension;
 
 /// The files that a copy will write, all within one folder.
@@ -18,6 +18,8 @@ pub struct Destination {
     pub(super) folder: PathBuf,
     /// Whether the user named the folder, rather than one file in it.
     pub(super) is_folder: bool,
+    /// Whether its one file goes to standard output, once it is whole.
+    pub(super) is_standard_output: bool,
     pub(super) may_replace: bool,
     /// The tiers that show more than this copy's, if it is of a whole place.
     pub(super) wider_tiers: Vec<String>,
@@ -65,7 +67,7 @@ struct Origin<'a> {
 
 impl<'a> Origin<'a> {
     fn of_file(file: &'a SourceFile, relative_stem: &Path, supersedes: Supersedes) -> Origin<'a> {
-        let file_name = file.path.file_name().filter(|_| relative_stem == file.relative_stem);
+        let file_name = file.path.file_name().filter(|_| relative_stem == file.relative_stem && file.spool.is_none());
         let (label, relative_stem) = (file.to_string(), relative_stem.into());
         Origin { label, relative_stem, format: file.format, file_name, parts: Vec::new(), supersedes }
     }
@@ -125,10 +127,13 @@ impl Destination {
     fn plan(tables: &[Origin], to: &Path, target: Target) -> Result<Destination, Problem> {
         let (format, may_replace) = (target.format, target.overwrite != Overwrite::Nothing);
         let wider_tiers = target.wider_tiers().into();
-        let (folder, outputs, places) = match named_format(to, format)? {
+        let (is_standard_output, temporary) = (to.as_os_str() == DASH, std::env::temp_dir());
+        let named = if is_standard_output { Some(piped_format(tables, format)?) } else { named_format(to, format)? };
+        let (folder, outputs, places) = match named {
             Some(named) => {
                 let output = single_output(tables, to, named, format)?;
-                (to.parent().unwrap_or(Path::new("")), vec![output], vec![to.into()])
+                let folder = if is_standard_output { &temporary } else { to.parent().unwrap_or(Path::new("")) };
+                (folder, vec![output], vec![to.into(); tables.len()])
             }
             None => {
                 let outputs = folder_outputs(tables, to, format)?;
@@ -141,21 +146,41 @@ impl Destination {
             }
         };
         let (is_folder, folder, sources, markers) = (folder == to, folder.into(), HashSet::new(), Vec::new());
-        Ok(Destination { folder, is_folder, may_replace, wider_tiers, sources, markers, outputs, places })
+        Ok(Destination {
+            folder,
+            is_folder,
+            is_standard_output,
+            may_replace,
+            wider_tiers,
+            sources,
+            markers,
+            outputs,
+            places,
+        })
     }
 
     pub fn places(&self) -> Vec<String> {
         self.places.iter().map(|place| place.display().to_string()).collect()
     }
 
+    /// The one file of which several tables are the sheets, if it is that.
+    pub fn workbook(&self) -> Option<&Output> {
+        self.outputs.first().filter(|_| !self.is_folder && self.places.len() > 1)
+    }
+
     fn paths(&self) -> impl Iterator<Item = PathBuf> {
-        self.outputs.iter().map(|output| self.folder.join(&output.relative))
+        self.outputs.iter().filter(|_| !self.is_standard_output).map(|output| self.folder.join(&output.relative))
     }
 
     fn protect_source(&self, source: &Listing, to: &Path) -> Result<(), Problem> {
         let root = real_path(&source.root);
         let is_source = |path: PathBuf| path.starts_with(&root) || self.sources.contains(&path);
-        match [to.into()].into_iter().chain(self.paths()).find(|path| is_source(real_path(path))) {
+        match (!self.is_standard_output)
+            .then(|| to.into())
+            .into_iter()
+            .chain(self.paths())
+            .find(|path| is_source(real_path(path)))
+        {
             Some(path) => Err(Code::UnsafeDestination
                 .error(format!("{} is the source, or inside it", path.display()))
                 .help("the source is never written; choose another destination")),
@@ -186,10 +211,23 @@ fn named_format(to: &Path, asked: Option<Format>) -> Result<Option<Format>, Prob
     let name = to.file_name().unwrap_or_default().to_string_lossy();
     let as_text = strip_extension(&name, "txt").map(|_| asked.unwrap_or(Format::Delimited { tabs: true, gzip: false }));
     match Format::split(&name).map(|(_, named)| named).or(as_text) {
-        None if name == "-" || to.extension().is_some_and(is_file_type) => Err(Code::Unsupported
+        None if to.extension().is_some_and(is_file_type) => Err(Code::Unsupported
             .error(format!("{} does not name a format that can be written", to.display()))
-            .help("end it with .csv, .tsv, .csv.gz, .tsv.gz or .parquet, or with / for a folder")),
+            .help("end it with .csv, .tsv or .jsonl (also .gz), .parquet or .xlsx, or with / for a folder")),
         named => Ok(named),
+    }
+}
+
+/// Text in the source's own format, or else CSV.
+fn piped_format(tables: &[Origin], asked: Option<Format>) -> Result<Format, Problem> {
+    match (asked, tables.first().map(|it| it.format)) {
+        (Some(format @ (Format::Parquet | Format::Xlsx)), _) => Err(Code::Unsupported
+            .error(format!("standard output takes only text, and not {format}"))
+            .help("name a file")),
+        (Some(format), _) => Ok(format),
+        (None, Some(Format::Delimited { tabs, .. })) => Ok(Format::Delimited { tabs, gzip: false }),
+        (None, Some(Format::JsonLines { .. })) => Ok(Format::JsonLines { gzip: false }),
+        (None, _) => Ok(Format::CSV),
     }
 }
 
@@ -209,18 +247,17 @@ fn already_exists(path: &Path) -> Problem {
 fn single_output(tables: &[Origin], to: &Path, named: Format, asked: Option<Format>) -> Result<Output, Problem> {
     let refuse = |message: String, help| Err(Code::DestinationExists.error(message).within(to.display()).help(help));
     match (tables, asked) {
-        _ if named == Format::Xlsx => refuse("xlsx files are read but not written".into(), "write .csv or .parquet"),
         (_, Some(asked)) if asked != named => {
             refuse(format!("the name says {named} and `--format` says {asked}"), "change one of them")
         }
-        ([table], _) => Ok(Output {
+        ([table, others @ ..], _) if others.is_empty() || named == Format::Xlsx => Ok(Output {
             relative: to.file_name().unwrap_or_default().into(),
             keeps_style: asked.is_none() && has_same_separator(table.format, named),
             ..Output::unnamed(named)
         }),
         _ => refuse(
             format!("one file cannot hold {} tables", tables.len()),
-            "give a folder, or pick one table with `--only`",
+            "give a folder or a workbook, or pick one table with `--only`",
         ),
     }
 }

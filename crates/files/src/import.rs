@@ -39,8 +39,20 @@ impl Sink for Import<'_> {
 
     fn write(self: Box<Self>, tables: &[Box<dyn TableRows + '_>], monitor: Monitor) -> Result<Written, Problem> {
         let (mut staging, mut counts) = (Staging::begin(&self.destination)?, Vec::new());
+        let workbook = self.destination.workbook();
+        if let Some(output) = workbook {
+            counts = staging.write_sheets(output, |book| {
+                let add = |(rows, (schema, _)): (&dyn TableRows, &(TableSchema, _))| {
+                    let is_in_one_schema =
+                        self.options.tables.iter().all(|(it, _)| it.name.schema == schema.name.schema);
+                    let name = if is_in_one_schema { schema.name.table.to_string() } else { schema.name.to_string() };
+                    book.add_table((&name, &schema.columns), rows, monitor.progress)
+                };
+                tables.iter().map(|it| &**it).zip(&self.options.tables).map(add).collect()
+            })?;
+        }
         for ((output, rows), (schema, provenance)) in
-            self.destination.outputs.iter().zip(tables).zip(&self.options.tables)
+            self.destination.outputs.iter().filter(|_| workbook.is_none()).zip(tables).zip(&self.options.tables)
         {
             let types = Vec::from_iter(schema.columns.iter().map(ColumnSchema::type_in_postgres));
             let write =
@@ -71,11 +83,10 @@ pub fn write_table(
 /// The file appears whole, or not at all.
 pub(crate) fn add_file(path: &Path, table: &NewTable) -> Result<(), Problem> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let format = Format::split(&name).map(|(_, format)| format).filter(|format| *format != Format::Xlsx);
-    let format = format.ok_or_else(|| {
+    let format = Format::split(&name).map(|(_, format)| format).ok_or_else(|| {
         Code::Unsupported
             .error(format!("{} names no format that can be written", path.display()))
-            .help("end it with .csv, .tsv, .csv.gz, .tsv.gz or .parquet")
+            .help("end it with .csv, .tsv or .jsonl (also .gz), .parquet or .xlsx")
     })?;
     if !table.replaces_file && path.exists() {
         return Err(Code::DestinationExists.error(format!("{} exists", path.display())).help("add `--replace`"));

@@ -1,4 +1,4 @@
-//! CSV, TSV, xlsx and Parquet files, and folders of them. Internal to bokashi: not a stable interface.
+//! CSV, TSV, JSON Lines, xlsx and Parquet files, and folders of them. Internal to bokashi: not a stable interface.
 #![doc(hidden)]
 
 mod database_file;
@@ -9,6 +9,7 @@ mod durable;
 mod exchange;
 mod filter;
 mod import;
+mod json_lines;
 mod labels;
 mod layout;
 mod listing;
@@ -22,9 +23,11 @@ mod rows;
 mod sample;
 mod source;
 mod staging;
+mod standard_input;
 mod superseded;
 mod table;
 mod unfit;
+mod workbook;
 mod writer;
 mod xlsx;
 
@@ -39,6 +42,7 @@ pub use import::write_table;
 pub use listing::{Listing, SourceFile};
 pub use place::open;
 pub use rows::{Consume, Rows, Work};
+pub use standard_input::DASH;
 pub use table::FileTable;
 use table::MaskedTable;
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bokashi_policy::{Code, Name, Problem, TableName, TablePattern};
 use walkdir::{DirEntry, WalkDir};
@@ -10,11 +11,12 @@ use walkdir::{DirEntry, WalkDir};
 use super::layout::{Membership, Partition, SUCCESS, Shown, table_format, without_partitions};
 use super::publish::INCOMPLETE;
 use super::record::{self, RecordedFile, Records};
+use super::standard_input::{DASH, Spool};
 use super::{Format, guarded, real_path, xlsx};
 use bokashi_connector::strip_extension;
 
 const READABLE: &str =
-    "bokashi reads .csv, .tsv (also .gz), .parquet and .xlsx, and a DuckDB or SQLite file that is named itself";
+    "bokashi reads .csv, .tsv, .jsonl (also .gz), .parquet and .xlsx, and a DuckDB or SQLite file that is named itself";
 /// What writers leave beside a table's parts.
 const BOOKKEEPING: [&str; 5] = [SUCCESS, "_metadata", "_common_metadata", "_started_", "_committed_"];
 
@@ -35,6 +37,8 @@ pub struct SourceFile {
     pub(super) parts: Vec<SourceFile>,
     /// Why its parts are not all of its rows, or more than those.
     pub(super) defect: Option<Problem>,
+    /// If it is standard input.
+    pub(super) spool: Option<Arc<Spool>>,
 }
 
 impl SourceFile {
@@ -65,6 +69,9 @@ pub struct Listing {
 
 impl Listing {
     pub fn of(root: &Path) -> Result<Listing, Problem> {
+        if root == Path::new(DASH) {
+            return Spool::fill().map(Listing::of_spool);
+        }
         let metadata = root.metadata().map_err(|cause| {
             Code::CannotRead
                 .error(format!("cannot open {}: {cause}", root.display()))
@@ -100,6 +107,16 @@ impl Listing {
             listing.problems.push(Code::NoTable.error(format!("{} holds no table", root.display())).help(READABLE));
         }
         Ok(listing)
+    }
+
+    fn of_spool(spool: Spool) -> Listing {
+        let (root, tables, skipped, problems) = (spool.path.clone(), Vec::new(), Vec::new(), Vec::new());
+        let (mut listing, spool) = (Listing { root, is_folder: false, tables, skipped, problems }, Arc::new(spool));
+        listing.add(&spool.path, Path::new(""), "stdin", spool.format);
+        for table in &mut listing.tables {
+            (table.shown, table.spool) = ("standard input".into(), Some(spool.clone()));
+        }
+        listing
     }
 
     /// What is in the folder and is no table.
@@ -164,7 +181,7 @@ impl Listing {
         let folder = self.relative(entry.path()).parent().unwrap_or(Path::new(""));
         match entry.file_name().to_str().map(Format::split) {
             Some(Some((stem, format))) if entry.file_type().is_file() => self.add(entry.path(), folder, stem, format),
-            Some(_) => self.skip(entry.path(), "it is not a CSV, TSV, Parquet or xlsx file"),
+            Some(_) => self.skip(entry.path(), "it is not a CSV, TSV, JSON Lines, Parquet or xlsx file"),
             None => self.skip(entry.path(), "its name is not UTF-8"),
         }
     }
@@ -203,6 +220,7 @@ impl Listing {
                 relative_stem,
                 parts: Vec::new(),
                 defect: None,
+                spool: None,
             });
         }
     }
@@ -302,6 +320,7 @@ impl Listing {
             relative_stem,
             parts: Vec::new(),
             defect: None,
+            spool: None,
             path,
         }
     }

@@ -35,7 +35,13 @@ impl Transfer for Mirror<'_> {
 
     fn run(self: Box<Self>, monitor: Monitor) -> Result<Written, Problem> {
         let (mut staging, mut rows) = (Staging::begin(&self.destination)?, vec![0; self.tables.len()]);
-        for output in &self.destination.outputs {
+        let workbook = self.destination.workbook();
+        if let Some(output) = workbook {
+            rows = staging.write_sheets(output, |book| {
+                self.tables.iter().map(|it| it.add_to(book, monitor.progress)).collect()
+            })?;
+        }
+        for output in self.destination.outputs.iter().filter(|_| workbook.is_none()) {
             let (table, relation) = (&self.tables[output.table], &self.plan.relations[self.plan.tables[output.table]]);
             let recorded = (&relation.provenance, &table.source.recorded_types[..]);
             rows[output.table] +=

@@ -8,13 +8,14 @@ use bokashi_connector::live::AccessControl;
 use bokashi_connector::{Connector, NewTable, Sink, SinkOptions, Source, SourceOptions, real_path};
 use bokashi_policy::{Code, Policy, Problem};
 
-use crate::{import, source};
+use crate::{DASH, import, source};
 
 pub(crate) struct Address(pub PathBuf);
 
 /// It takes any path, and so comes last among the engines.
 pub fn open(place: &Path, folder: &Path) -> Result<Option<Arc<dyn Connector>>, Problem> {
-    Ok((!place.to_string_lossy().contains("://")).then(|| Arc::new(Address(folder.join(place))) as _))
+    let path = if place.as_os_str() == DASH { place.into() } else { folder.join(place) };
+    Ok((!place.to_string_lossy().contains("://")).then(|| Arc::new(Address(path)) as _))
 }
 
 impl fmt::Display for Address {

@@ -10,12 +10,12 @@ use bokashi_connector::{
     TableInfo, TableSchema, Transfer,
 };
 use bokashi_mask::{Key, Mask, Type};
-use bokashi_policy::{Catalog, Extent, Name, Problem, Table};
+use bokashi_policy::{Catalog, Extent, Name, Problem, Table, TableName};
 
 use crate::filter::FileFilter;
 use crate::mirror::Mirror;
 use crate::place::Address;
-use crate::{FileTable, Listing, MaskedTable, SourceFile};
+use crate::{DASH, FileTable, Listing, MaskedTable, SourceFile};
 
 pub(crate) struct Source {
     pub listing: Listing,
@@ -32,6 +32,11 @@ struct MaskedTables<'a>(Vec<MaskedTable<'a>>);
 impl Source {
     pub fn open(path: &Path, SourceOptions { policy, only, read, .. }: &SourceOptions) -> Result<Source, Problem> {
         let mut listing = Listing::of(path)?;
+        if let (true, [only], [table]) = (path == Path::new(DASH), only, &mut listing.tables[..])
+            && only.is_exact()
+        {
+            table.name = TableName::of_file(&only.to_string());
+        }
         let named = policy.copies.iter().flat_map(|(_, copy)| copy).map(|it| &it.settings);
         let settings = policy
             .copy
@@ -192,6 +197,12 @@ impl bokashi_connector::Source for Source {
 }
 
 impl Export for MaskedTables<'_> {
+    fn adapt(&self, table: usize, schema: &mut TableSchema) -> Result<(), Problem> {
+        let typed = schema.columns.iter_mut().zip(self.0[table].json_types().into_iter().flatten());
+        typed.filter(|(column, _)| column.postgres_type.is_none()).for_each(|(column, ty)| column.ty = ty);
+        Ok(())
+    }
+
     fn rows<'a>(&'a self, table: usize, _: &TableSchema) -> Box<dyn TableRows + 'a> {
         Box::new(&self.0[table])
     }

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use super::durable::Flusher;
 use super::publish::{Changes, publish};
 use super::record::{Record, RecordedFile};
+use super::workbook::Book;
 use super::{Destination, Output, unwritable};
 use bokashi_connector::Provenance;
 use bokashi_connector::real_path;
@@ -40,7 +41,10 @@ impl StagingDir {
         let nearest = folder.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(folder);
         remove_leftovers(nearest);
         let create = || {
-            let hidden = tempfile::Builder::new().prefix(PREFIX).tempdir_in(nearest)?;
+            let mut builder = tempfile::Builder::new();
+            #[cfg(unix)]
+            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+            let hidden = builder.prefix(PREFIX).tempdir_in(nearest)?;
             let lock = File::create(hidden.path().join(LOCK))?;
             lock.lock()?;
             io::Result::Ok(StagingDir { _lock: lock, hidden })
@@ -82,6 +86,21 @@ impl<'a> Staging<'a> {
         Ok(filled)
     }
 
+    /// Stages a workbook, whose sheets `fill` adds. It gets no record, since that speaks of one table.
+    pub fn write_sheets<T>(
+        &mut self,
+        output: &Output,
+        fill: impl FnOnce(&mut Book) -> Result<T, Problem>,
+    ) -> Result<T, Problem> {
+        let (staged, mut book) = (self.next_path(), Book::default());
+        let filled = fill(&mut book)?;
+        let mut file = self.flusher.create(&staged).map_err(unwritable)?;
+        book.save(&mut file)?;
+        file.finish();
+        self.files.push((staged, output.relative.clone()));
+        Ok(filled)
+    }
+
     pub fn commit(mut self) -> Result<(), Problem> {
         for marker in &self.destination.markers {
             let staged = self.next_path();
@@ -90,6 +109,13 @@ impl<'a> Staging<'a> {
         }
         let Staging { destination, folder, hidden, flusher, files, record } = self;
         flusher.finish().map_err(unwritable)?;
+        if destination.is_standard_output {
+            let mut out = io::stdout().lock();
+            let sent = files.iter().try_for_each(|(staged, _)| io::copy(&mut File::open(staged)?, &mut out).map(drop));
+            // A reader such as `head` may leave early.
+            let failure = sent.and_then(|()| out.flush()).err().filter(|it| it.kind() != io::ErrorKind::BrokenPipe);
+            return failure.map_or(Ok(()), |cause| Err(unwritable(cause)));
+        }
         // Copies into one folder take turns with its record.
         let _turn = File::open(&folder).and_then(|folder| folder.lock().map(|()| folder));
         destination.check_vacant()?;

@@ -34,7 +34,7 @@ struct TableFile {
 
 impl TableFile {
     fn at(folder: &Path, relative: &Path) -> Option<TableFile> {
-        let (stem, format) = Format::split(relative.file_name()?.to_str()?).filter(|(_, it)| *it != Format::Xlsx)?;
+        let (stem, format) = Format::split(relative.file_name()?.to_str()?)?;
         let stem = relative.with_file_name(stem);
         let partitioned_by = relative.parent()?.iter().filter_map(Partition::parse).map(|it| it.column).collect();
         let table = Membership::of(folder, &stem).table;
@@ -137,6 +137,10 @@ impl Destination {
             }
             // Behind a link, only this folder's record knows the file.
             let recorded = records.find(&path).or_else(|| own_record.files.get(&file.relative).cloned());
+            // People keep their own workbooks beside a copy.
+            if file.format == Format::Xlsx && recorded.is_none() {
+                continue;
+            }
             let is_masked = |column: &String| {
                 let mut masked = recorded.iter().flat_map(|it| it.provenance.masked_columns());
                 masked.any(|it| it.eq_ignore_ascii_case(column))

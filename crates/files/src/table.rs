@@ -14,7 +14,8 @@ use bokashi_policy::{Code, Mention, Name, Problem};
 
 use crate::filter::FileFilter;
 use crate::sample::Take;
-use crate::{Output, SourceFile, delimited, guarded, parquet, parts, rows};
+use crate::workbook::Book;
+use crate::{Output, SourceFile, delimited, guarded, json_lines, parquet, parts, rows};
 
 /// A file whose columns are known.
 pub struct FileTable {
@@ -31,6 +32,7 @@ pub struct FileTable {
 
 enum Shape {
     Delimited(Box<delimited::Table>),
+    JsonLines(json_lines::Table),
     Parquet(parquet::Table),
     Parts(parts::Table),
 }
@@ -46,6 +48,7 @@ pub(crate) struct MaskedTable<'a> {
 
 enum Masked<'a> {
     Delimited(delimited::Masked<'a>),
+    JsonLines(json_lines::Masked<'a>),
     Parquet(parquet::Masked<'a>),
     Parts(parts::Masked<'a>),
 }
@@ -65,6 +68,10 @@ impl FileTable {
             let (columns, warnings, shape) = if file.format == Format::Parquet {
                 let table = parquet::Table::open(&file.path)?;
                 (table.columns(), Vec::new(), Shape::Parquet(table))
+            } else if let Format::JsonLines { .. } = file.format {
+                let options = if recorded.is_some() { ReadOptions { encoding: None, ..options } } else { options };
+                let table = json_lines::Table::open(file, options, recorded.is_some())?;
+                (table.columns(), Vec::new(), Shape::JsonLines(table))
             } else {
                 let table = delimited::Table::open(file, options, mention, recorded.is_some())?;
                 (table.columns(), table.warnings().map(|it| it.within(file)).collect(), Shape::Delimited(table.into()))
@@ -95,7 +102,7 @@ impl FileTable {
 
     pub fn types(&self) -> Vec<Type> {
         match &self.shape {
-            Shape::Delimited(_) => vec![Type::TEXT; self.columns.len()],
+            Shape::Delimited(_) | Shape::JsonLines(_) => vec![Type::TEXT; self.columns.len()],
             Shape::Parquet(table) => table.types(),
             Shape::Parts(table) => table.types.clone(),
         }
@@ -117,7 +124,7 @@ impl FileTable {
     pub fn doubt_about_header(&self) -> Option<Problem> {
         match &self.shape {
             Shape::Delimited(table) => table.doubt_about_header().map(|problem| problem.within(&self.file)),
-            Shape::Parquet(_) => None,
+            Shape::JsonLines(_) | Shape::Parquet(_) => None,
             // One part's evidence holds for those with the same header.
             Shape::Parts(table) => {
                 let files = || table.parts.iter().map(|part| &part.file);
@@ -156,6 +163,7 @@ impl FileTable {
     pub fn conventions(&self) -> Conventions {
         match &self.shape {
             Shape::Delimited(table) => table.conventions(),
+            Shape::JsonLines(table) => table.conventions(),
             Shape::Parquet(_) => Conventions::default(),
             Shape::Parts(table) => table.parts.first().map(|part| part.file.conventions()).unwrap_or_default(),
         }
@@ -165,6 +173,7 @@ impl FileTable {
     pub fn read<T: Send>(&self, work: rows::Work<T>, consume: rows::Consume<T>) -> Result<(), Problem> {
         guarded(&self.file, || match &self.shape {
             Shape::Delimited(table) => table.read(&self.file, work, consume),
+            Shape::JsonLines(table) => table.read(&self.file, work, consume),
             Shape::Parquet(table) => table.read(&self.file.path, work, consume),
             Shape::Parts(table) => table.read(work, consume),
         })
@@ -173,7 +182,7 @@ impl FileTable {
     /// The raw cells of these columns.
     pub(crate) fn read_columns(&self, columns: &[usize], choice: RowChoice, take: Take) -> Result<(), Problem> {
         match &self.shape {
-            Shape::Delimited(_) => self.read_text(columns, choice, take),
+            Shape::Delimited(_) | Shape::JsonLines(_) => self.read_text(columns, choice, take),
             Shape::Parquet(table) => guarded(&self.file, || table.read_columns(&self.file.path, columns, choice, take)),
             Shape::Parts(table) => table.read_columns(columns, choice, take),
         }
@@ -188,6 +197,7 @@ impl FileTable {
     ) -> Result<MaskedTable<'_>, MaskMismatches> {
         let masked = match &self.shape {
             Shape::Delimited(table) => Masked::Delimited(table.mask(column_masks, key, filter)?),
+            Shape::JsonLines(table) => Masked::JsonLines(table.mask(column_masks, key, filter)?),
             Shape::Parquet(table) => Masked::Parquet(table.mask(column_masks, key, filter)?),
             Shape::Parts(table) => Masked::Parts(table.mask(column_masks, key, filter)?),
         };
@@ -220,12 +230,15 @@ impl<'a> MaskedTable<'a> {
             (Masked::Delimited(table), _) => {
                 guarded(file, || table.write(file, Box::new(to), output, with_rows, progress))
             }
+            (Masked::JsonLines(table), _) if matches!(output.format, Format::JsonLines { .. }) => {
+                guarded(file, || table.splice(file, (Box::new(to), output.format), with_rows, progress))
+            }
             (Masked::Parquet(table), _) if output.format == Format::Parquet => {
                 guarded(file, || table.rewrite(&file.path, Box::new(to), with_rows, progress))
             }
             _ => {
                 let (mut file, encoder) =
-                    crate::writer::open(Box::new(to), output.format, &self.source.column_schemas(), None)?;
+                    crate::writer::open(Box::new(to), output.format, &self.column_schemas(), None)?;
                 let watched = WatchedRows(Box::new(self), &self.watches);
                 let (rows, bytes) = (&watched as &dyn TableRows, crate::writer::chunk_bytes(output.format));
                 let count =
@@ -234,6 +247,25 @@ impl<'a> MaskedTable<'a> {
                 file.finish().map(|()| count.unwrap_or(0))
             }
         }
+    }
+
+    pub fn add_to(&self, book: &mut Book, progress: Progress) -> Result<u64, Problem> {
+        let name = self.source.file.sheet.clone().unwrap_or(self.source.file.name.to_string());
+        book.add_table((&name, &self.column_schemas()), &WatchedRows(Box::new(self), &self.watches), progress)
+    }
+
+    /// Those that JSON's values have once they are masked. Any other file says its own as it is opened.
+    pub fn json_types(&self) -> Option<Vec<Type>> {
+        match &self.masked {
+            Masked::JsonLines(table) => Some(table.types().collect()),
+            _ => None,
+        }
+    }
+
+    fn column_schemas(&self) -> Vec<ColumnSchema> {
+        let mut columns = self.source.column_schemas();
+        columns.iter_mut().zip(self.json_types().into_iter().flatten()).for_each(|(column, ty)| column.ty = ty);
+        columns
     }
 
     /// Each of its files, if it is in parts, with that file's path in a copy, without the extension.
@@ -253,6 +285,7 @@ impl TableRows for &MaskedTable<'_> {
         match &self.masked {
             _ if !self.has_rows => Ok(0),
             Masked::Delimited(table) => guarded(file, || table.batches(file, bytes, encode, append, progress)),
+            Masked::JsonLines(table) => guarded(file, || table.batches(file, bytes, encode, append, progress)),
             Masked::Parquet(table) => guarded(file, || table.batches(&file.path, encode, append, progress)),
             Masked::Parts(table) => table.batches(bytes, encode, append, progress),
         }

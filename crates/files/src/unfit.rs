@@ -8,7 +8,7 @@ pub(super) fn for_spreadsheets(cells: &Cells, column: &Name) -> Result<(), Probl
     if cells.iter().flatten().any(reads_as_formula) {
         return Err(Code::InvalidValue
             .error(format!("the text in `{column}` would be a formula in a CSV or TSV file"))
-            .help("pass `--format parquet`, or remove the sign at its start"));
+            .help("pass `--format xlsx` or `--format parquet`, or remove the sign at its start"));
     }
     Ok(())
 }

@@ -10,7 +10,9 @@ use flate2::write::DeflateEncoder;
 use flate2::{Compression, Crc};
 
 use super::delimited::{Style, write_rows};
+use super::json_lines::Speller;
 use super::parquet::{RowGroup, TextEncoder, Writer};
+use super::workbook::Book;
 use super::{Format, unwritable};
 
 /// No name, no time, unknown system.
@@ -26,7 +28,9 @@ pub(crate) fn chunk_bytes(format: Format) -> usize {
 
 pub(crate) enum Encoder {
     Text { style: Style, gzip: bool },
+    JsonLines { speller: Speller, gzip: bool },
     Parquet(TextEncoder),
+    Sheet,
 }
 
 pub(crate) enum Piece {
@@ -34,12 +38,14 @@ pub(crate) enum Piece {
     /// With the checksum of the text that it holds.
     Deflated(Vec<u8>, Crc),
     RowGroup(RowGroup),
+    Cells(Vec<Cells>),
 }
 
 pub(crate) enum FileWriter<'a> {
     Plain(Stream<'a>),
     Gzip(Stream<'a>, Crc),
     Parquet(Box<Writer<'a>>),
+    Workbook(Stream<'a>, Box<Book>),
 }
 
 /// `own_style` is a text file's spelling and first line, unless it has the format's standard ones.
@@ -49,20 +55,29 @@ pub(crate) fn open<'a>(
     columns: &[ColumnSchema],
     own_style: Option<(Style, Vec<&str>)>,
 ) -> Result<(FileWriter<'a>, Encoder), Problem> {
-    let Format::Delimited { tabs, gzip } = format else {
-        let (writer, encoder) = TextEncoder::open(file, columns)?;
-        return Ok((FileWriter::Parquet(writer.into()), Encoder::Parquet(encoder)));
+    let (encoder, header) = match format {
+        Format::Parquet => {
+            let (writer, encoder) = TextEncoder::open(file, columns)?;
+            return Ok((FileWriter::Parquet(writer.into()), Encoder::Parquet(encoder)));
+        }
+        Format::Xlsx => {
+            let mut book = Box::<Book>::default();
+            return book.add_sheet("Sheet1", columns).map(|()| (FileWriter::Workbook(file, book), Encoder::Sheet));
+        }
+        Format::JsonLines { gzip } => (Encoder::JsonLines { speller: Speller::new(columns), gzip }, Vec::new()),
+        Format::Delimited { tabs, gzip } => {
+            let (style, names) =
+                own_style.unwrap_or((Style::standard(tabs), columns.iter().map(|it| it.name.as_str()).collect()));
+            (Encoder::Text { style, gzip }, style.header(&names))
+        }
     };
-    let (style, header) =
-        own_style.unwrap_or((Style::standard(tabs), columns.iter().map(|it| it.name.as_str()).collect()));
-    let encoder = Encoder::Text { style, gzip };
-    let mut sink = if gzip {
+    let mut sink = if format.is_gzipped() {
         file.write_all(&GZIP_HEADER).map_err(unwritable)?;
         FileWriter::Gzip(file, Crc::new())
     } else {
         FileWriter::Plain(file)
     };
-    sink.append(encoder.encode_text(style.header(&header))?)?;
+    sink.append(encoder.encode_text(header)?)?;
     Ok((sink, encoder))
 }
 
@@ -70,6 +85,8 @@ impl Encoder {
     pub fn encode(&self, columns: Vec<Cells>) -> Result<Piece, Problem> {
         match self {
             Encoder::Text { style, .. } => self.encode_text(write_rows(&columns, *style)),
+            Encoder::JsonLines { speller, .. } => self.encode_text(speller.rows(&columns)),
+            Encoder::Sheet => Ok(Piece::Cells(columns)),
             Encoder::Parquet(encoder) => encoder.encode(columns).map(Piece::RowGroup),
         }
     }
@@ -79,7 +96,7 @@ impl Encoder {
     /// Pieces are deflated apart and flushed to a byte boundary, so that they join into one gzip
     /// member: some readers stop silently after the first of several.
     pub fn encode_text(&self, text: Vec<u8>) -> Result<Piece, Problem> {
-        if !matches!(self, Encoder::Text { gzip: true, .. }) {
+        if !matches!(self, Encoder::Text { gzip: true, .. } | Encoder::JsonLines { gzip: true, .. }) {
             return Ok(Piece::Plain(text));
         }
         let mut deflater = DeflateEncoder::new(Vec::new(), Compression::new(3));
@@ -99,6 +116,7 @@ impl FileWriter<'_> {
                 file.write_all(&bytes).map_err(unwritable)
             }
             (FileWriter::Parquet(writer), Piece::RowGroup(group)) => writer.append(group),
+            (FileWriter::Workbook(_, book), Piece::Cells(batch)) => book.append(&batch),
             _ => Err(unwritable("a piece was encoded for another format")),
         }
     }
@@ -111,6 +129,7 @@ impl FileWriter<'_> {
                 file.write_all(&trailer.concat()).map_err(unwritable)
             }
             FileWriter::Parquet(writer) => writer.finish(),
+            FileWriter::Workbook(file, book) => book.save(file),
         }
     }
 }

@@ -123,7 +123,10 @@ impl Patterns {
             return None;
         }
         let found = self.shapes.iter().filter_map(|(kind, shape)| {
-            let found = shape.find_iter(value).find(|found| is_valid(*kind, found.as_str()))?;
+            let is_fraction = |start: usize| {
+                [CardNumber, IdNumber].contains(kind) && matches!(value.as_bytes()[..start], [.., b'0'..=b'9', b'.'])
+            };
+            let found = shape.find_iter(value).find(|it| is_valid(*kind, it.as_str()) && !is_fraction(it.start()))?;
             Some((*kind, found.len() == value.len() || (*kind == Address && found.len() * 3 >= value.len() * 2)))
         });
         let found = Vec::from_iter(found);

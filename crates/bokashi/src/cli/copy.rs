@@ -1,10 +1,11 @@
 //! `bokashi copy`.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use bokashi_connector::Format;
-use bokashi_policy::printable;
+use bokashi_policy::{Code, printable};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::Context;
@@ -15,10 +16,10 @@ use bokashi_jobs::copy::{ColumnReport, Report, Request, TableReport, Watcher, co
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A database's URL or file; a CSV, TSV, xlsx or Parquet file; a folder; a target's name; or alone, one of the policy's `copies`
+    /// A database's URL or file; a CSV, TSV, JSON Lines, xlsx or Parquet file; a folder; - for standard input; a target's name; or alone, one of the policy's `copies`
     #[arg(value_name = "FROM|NAME")]
     from: PathBuf,
-    /// A database's URL, a file (by its extension, also .sql and .sql.gz), a folder, or a target's name
+    /// A database's URL, a file (by its extension, also .sql and .sql.gz), a folder, - for standard output, or a target's name
     to: Option<PathBuf>,
     /// What the copy may hold [default: the destination's `holds`, else the last tier]
     #[arg(long)]
@@ -26,7 +27,7 @@ pub struct Arguments {
     /// Copy only the tables that match; may be repeated
     #[arg(long, value_name = "PATTERN")]
     only: Vec<String>,
-    /// csv, tsv, csv.gz, tsv.gz or parquet [default: the source's; csv for xlsx, parquet for a database]
+    /// csv, tsv or jsonl (each also .gz), parquet or xlsx [default: the source's; csv for xlsx, parquet for a database]
     #[arg(long, value_hint = clap::ValueHint::Other)]
     format: Option<Format>,
     /// Overwrite the files that this copy writes, or what an earlier copy wrote to the database
@@ -51,12 +52,23 @@ pub struct Arguments {
 pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
     let project = context.project()?;
     let Arguments { from, to, tier, only, format, replace, destroy, rows_only, columns, dry_run, reading } = arguments;
+    let is_piped = to.as_ref().is_some_and(|it| it.as_os_str() == bokashi_files::DASH) && !dry_run;
+    if is_piped && context.is_json {
+        let problem = Code::InvalidArgument.error("the copy and `--json` would both go to standard output");
+        return Err(context.problems.stop(problem.help("name a file")));
+    }
     let request =
         Request { from, to, tier, only, format, replace, destroy, rows_only, dry_run, read: reading.options() };
     let bar = Bar::new();
     let report = copy(&project, &request, &bar, &mut context.problems);
     bar.0.finish_and_clear();
-    report.map(|report| Outcome::new(describe(&report, columns || dry_run), &report))
+    let report = report?;
+    let text = describe(&report, columns || dry_run);
+    if is_piped {
+        let _ = writeln!(std::io::stderr(), "{text}");
+        return Ok(Outcome::document(""));
+    }
+    Ok(Outcome::new(text, &report))
 }
 
 fn describe(report: &Report, with_columns: bool) -> String {

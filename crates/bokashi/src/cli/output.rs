@@ -56,6 +56,7 @@ pub fn print(outcome: Result<Outcome, Stopped>, problems: &[Problem], source: &S
     };
     let text = match outcome {
         Ok(Outcome { json: Some(result), .. }) if as_json => with_problems(result),
+        Ok(Outcome { text, json: None, .. }) if text.is_empty() => return status.into(),
         Ok(Outcome { text, .. }) => text,
         Err(Stopped) if as_json => with_problems(json!({})),
         Err(Stopped) => return status.into(),

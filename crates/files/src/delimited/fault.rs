@@ -47,6 +47,14 @@ pub(super) enum Cause {
     BadCell(Name, BadCell),
 }
 
+pub(crate) fn undecodable() -> Problem {
+    Cause::Undecodable.problem()
+}
+
+pub(crate) fn bad_cell(column: Name, cell: BadCell) -> Problem {
+    Cause::BadCell(column, cell).problem()
+}
+
 impl Fault {
     pub fn explain(self, lines_before: usize, is_sheet: bool) -> Problem {
         let (lines, problem) = match self {

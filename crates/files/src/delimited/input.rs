@@ -8,10 +8,10 @@ use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use crate::{Encoding, Format, SourceFile, unreadable, xlsx};
+use crate::{Encoding, SourceFile, unreadable, xlsx};
 use bokashi_connector::Progress;
 
-pub(super) struct Input<'a> {
+pub(crate) struct Input<'a> {
     /// Without its byte-order mark. UTF-8 passes through unchecked, for the workers to validate.
     pub text: Box<dyn Read + Send + 'a>,
     pub has_bom: bool,
@@ -47,10 +47,7 @@ impl<'a> Input<'a> {
 
 fn unpacked<'a>(file: &SourceFile, progress: Progress<'a>) -> Result<Box<dyn Read + Send + 'a>, Problem> {
     let counted = Counted { file: File::open(&file.path).map_err(unreadable)?, progress };
-    Ok(match file.format {
-        Format::Delimited { gzip: true, .. } => Box::new(MultiGzDecoder::new(counted)),
-        _ => Box::new(counted),
-    })
+    Ok(if file.format.is_gzipped() { Box::new(MultiGzDecoder::new(counted)) } else { Box::new(counted) })
 }
 
 /// How many lines come before the first that is not ASCII, if the file is UTF-8 from there. Most UTF-8 decodes
@@ -72,7 +69,7 @@ pub(super) fn lines_before_utf8(file: &SourceFile) -> Result<Option<usize>, Prob
 }
 
 /// The text, or the offset of its first undecodable byte.
-pub(super) fn validate(bytes: &[u8], is_transcoded: bool) -> Result<&str, usize> {
+pub(crate) fn validate(bytes: &[u8], is_transcoded: bool) -> Result<&str, usize> {
     let text = simdutf8::compat::from_utf8(bytes).map_err(|error| error.valid_up_to())?;
     let replacement = is_transcoded.then(|| memchr::memmem::find(bytes, "\u{fffd}".as_bytes()));
     replacement.flatten().map_or(Ok(text), Err)

@@ -30,8 +30,9 @@ use bokashi_connector::rows::{Append, Encode, Encoded, SMALL_BATCH_BYTES, decode
 use bokashi_connector::{ColumnMask, MaskMismatches, Progress, maskers, parallel};
 use chunks::Chunks;
 use fault::{Cause, Fault};
+pub(super) use fault::{bad_cell, undecodable};
 use header::{Header, Sample};
-use input::Input;
+pub(super) use input::{Input, validate};
 use later_header::KnownNames;
 
 pub(super) struct Table {
@@ -200,7 +201,7 @@ impl Masked<'_> {
         let columns = Vec::from_iter(self.columns.iter().map(|name| ColumnSchema::new(name.as_str(), Type::TEXT)));
         let (mut sink, encoder) = writer::open(to, output.format, &columns, own_style)?;
         let encode = |cells: Vec<Cells>| {
-            if self.table.is_sheet && output.format != Format::Parquet {
+            if self.table.is_sheet && matches!(output.format, Format::Delimited { .. }) {
                 cells.iter().zip(&self.columns).try_for_each(|(cells, name)| unfit::for_spreadsheets(cells, name))?;
             }
             encoder.encode(cells).map(|piece| Box::new(piece) as Encoded)

@@ -1,0 +1,224 @@
+//! A chunk's objects, with each value as the file spells it.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt;
+
+use bokashi_mask::{Cells, Type};
+use bokashi_policy::{Code, Problem};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::{Chunk, MAX_KEYS, Table, too_many_keys};
+use crate::delimited::{undecodable, validate};
+use crate::{Rows, changed_meanwhile};
+
+pub(super) const ONE_TO_A_LINE: &str = "write each object on a line of its own, as `jq -c '.[]'` does with an array";
+
+pub(super) struct Fault {
+    /// How many of its chunk's lines come before it.
+    lines: Option<usize>,
+    problem: Box<Problem>,
+}
+
+impl Fault {
+    pub fn at(lines: usize, problem: Problem) -> Fault {
+        Fault { lines: Some(lines), problem: problem.into() }
+    }
+
+    pub fn anywhere(problem: Problem) -> Fault {
+        Fault { lines: None, problem: problem.into() }
+    }
+
+    pub fn explain(self, lines_before: usize) -> Problem {
+        self.lines.into_iter().fold(*self.problem, |it, lines| it.within(format!("line {}", lines_before + lines + 1)))
+    }
+}
+
+/// What a key's values are, apart from null.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Kinds(u8);
+
+impl Kinds {
+    const TEXT: Kinds = Kinds(1);
+    const BOOLEAN: Kinds = Kinds(2);
+    const NESTED: Kinds = Kinds(4);
+    const INTEGER: Kinds = Kinds(8);
+    /// Any number, since a column may have integers too.
+    const NUMBER: Kinds = Kinds(8 | 16);
+
+    pub fn of(raw: &str) -> Kinds {
+        match raw.as_bytes().first() {
+            Some(b'"') => Kinds::TEXT,
+            Some(b't' | b'f') => Kinds::BOOLEAN,
+            Some(b'{' | b'[') => Kinds::NESTED,
+            Some(b'n') | None => Kinds::default(),
+            _ if raw.parse::<i64>().is_ok() => Kinds::INTEGER,
+            _ => Kinds::NUMBER,
+        }
+    }
+
+    pub fn add(&mut self, other: Kinds) {
+        self.0 |= other.0;
+    }
+
+    pub fn has_nested(self) -> bool {
+        self.0 & Kinds::NESTED.0 != 0
+    }
+
+    pub fn overlaps(self, other: Kinds) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub fn ty(self) -> Type {
+        match self {
+            Kinds::BOOLEAN => Type::Boolean,
+            Kinds::NESTED => Type::Json,
+            Kinds::INTEGER => Type::BIGINT,
+            Kinds::NUMBER => Type::Decimal(None),
+            _ => Type::TEXT,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+type Members<'a> = Vec<(Cow<'a, str>, &'a str)>;
+
+/// Unlike a map, it keeps a key that comes twice.
+struct Gather<'m, 'a>(&'m mut Members<'a>);
+
+impl<'a> Visitor<'a> for Gather<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some((Key(key), value)) = map.next_entry::<Key, &RawValue>()? {
+            self.0.push((key, value.get()));
+        }
+        Ok(())
+    }
+}
+
+/// Hands over each line that is not blank, with the number of lines before it. The library's messages quote values.
+fn each_object<'a>(
+    chunk: &'a Chunk,
+    mut take: impl FnMut(usize, &'a str, &Members<'a>) -> Result<(), Problem>,
+) -> Result<(), Fault> {
+    let text = validate(&chunk.bytes, chunk.is_transcoded)
+        .map_err(|at| Fault::at(memchr::memchr_iter(b'\n', &chunk.bytes[..at]).count(), undecodable()))?;
+    let mut members = Members::new();
+    for (lines, line) in text.split_inclusive('\n').enumerate().filter(|(_, line)| !line.trim().is_empty()) {
+        let mut parser = serde_json::Deserializer::from_str(line);
+        members.clear();
+        let parsed = parser.deserialize_map(Gather(&mut members)).and_then(|()| parser.end()).map_err(|cause| {
+            let what = match () {
+                () if cause.is_data() => "this is not a JSON object".into(),
+                () if cause.is_eof() || cause.line() > 1 => "the object does not end on this line".into(),
+                () => format!("this is not valid JSON from byte {} on", cause.column()),
+            };
+            Code::MalformedFile.error(what).help(ONE_TO_A_LINE)
+        });
+        parsed.and_then(|()| take(lines, line, &members)).map_err(|problem| Fault::at(lines, problem))?;
+    }
+    Ok(())
+}
+
+/// In the order in which they first appear.
+pub(super) fn keys_of(_: usize, chunk: &Chunk) -> Result<Vec<(String, Kinds)>, Fault> {
+    let (mut keys, mut positions) = (Vec::<(String, Kinds)>::new(), HashMap::new());
+    let mut last_lines = Vec::new();
+    each_object(chunk, |lines, _, members| {
+        let mut next = 0;
+        for (key, raw) in members {
+            // Most objects have their keys in the same order.
+            let is_next = keys.get(next).is_some_and(|(it, _)| it == key);
+            let position = if is_next { next } else { *positions.entry(key.to_string()).or_insert(keys.len()) };
+            if position == keys.len() {
+                keys.push((key.to_string(), Kinds::default()));
+                last_lines.push(None);
+            }
+            if last_lines[position].replace(lines) == Some(lines) {
+                return Err(Code::MalformedFile.error("the object has one key twice").help("remove one of the two"));
+            }
+            keys[position].1.add(Kinds::of(raw));
+            next = position + 1;
+        }
+        if keys.len() > MAX_KEYS { Err(too_many_keys()) } else { Ok(()) }
+    })?;
+    Ok(keys)
+}
+
+/// A string without its quotes and escapes, and any other value as it is spelt.
+pub(super) fn text_of(raw: &str) -> Result<Option<Cow<'_, str>>, Problem> {
+    Ok(match raw.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+        None => Some(raw.into()).filter(|_| raw != "null"),
+        Some(plain) if memchr::memchr(b'\\', plain.as_bytes()).is_none() => Some(plain.into()),
+        Some(_) => Some(Cow::Owned(serde_json::from_str(raw).map_err(|_| {
+            Code::MalformedFile.error("a string holds half of a surrogate pair").help("correct its `\\u` escapes")
+        })?)),
+    })
+}
+
+pub(super) struct Row<'a> {
+    /// How many of the chunk's lines come before it.
+    pub lines: usize,
+    pub line: &'a str,
+    /// By column, as slices of the line. An absent one is `None`.
+    pub values: Vec<Option<&'a str>>,
+}
+
+pub(super) struct Batch<'a> {
+    pub rows: Vec<Row<'a>>,
+    width: usize,
+    line_count: usize,
+}
+
+impl<'a> Batch<'a> {
+    pub fn read(chunk: &'a Chunk, table: &Table) -> Result<Batch<'a>, Fault> {
+        let (mut rows, width) = (Vec::new(), table.keys.len());
+        each_object(chunk, |lines, line, members| {
+            let (mut values, mut next) = (vec![None; width], 0);
+            for (key, raw) in members {
+                let is_next = table.keys.get(next).is_some_and(|it| it == key);
+                let position = if is_next { Some(next) } else { table.positions.get(&**key).copied() };
+                let is_known = |&at: &usize| {
+                    values[at].is_none() && (table.kinds[at].has_nested() || !raw.starts_with(['{', '[']))
+                };
+                let position = position.filter(is_known).ok_or_else(changed_meanwhile)?;
+                (values[position], next) = (Some(*raw), position + 1);
+            }
+            rows.push(Row { lines, line, values });
+            Ok(())
+        })?;
+        Ok(Batch { rows, width, line_count: memchr::memchr_iter(b'\n', &chunk.bytes).count() })
+    }
+
+    pub fn texts(&self, column: usize) -> Result<Vec<Option<Cow<'a, str>>>, Fault> {
+        let text = |row: &Row<'a>| text_of(row.values[column].unwrap_or("null")).map_err(|it| Fault::at(row.lines, it));
+        self.rows.iter().map(text).collect()
+    }
+
+    pub fn cells(&self, column: usize) -> Result<Cells, Fault> {
+        Ok(self.texts(column)?.iter().map(Option::as_deref).collect())
+    }
+
+    pub fn all_cells(&self, columns: impl IntoIterator<Item = usize>) -> Result<Vec<Cells>, Fault> {
+        columns.into_iter().map(|column| self.cells(column)).collect()
+    }
+
+    pub fn into_rows(self) -> Result<Rows, Fault> {
+        Ok(Rows {
+            columns: self.all_cells(0..self.width)?,
+            lines: self.rows.iter().map(|row| row.lines).collect(),
+            faults: Vec::new(),
+            is_cut_short: false,
+            line_count: self.line_count,
+        })
+    }
+}

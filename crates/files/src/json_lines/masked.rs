@@ -1,0 +1,215 @@
+//! JSON Lines with a mask for each key that needs one.
+
+use bokashi_connector::rows::{Append, Encode, Encoded, decoded, first_refused_row};
+use bokashi_connector::{ColumnMask, ColumnSchema, MaskMismatches, Progress, maskers};
+use bokashi_mask::{CellMasker, Cells, JsonPath, Key, Mask, MaskMismatch, Type};
+use bokashi_policy::{Name, Problem};
+
+use super::batch::{Batch, Fault, Kinds, Row};
+use super::spell::{is_json, write_string};
+use super::{Chunk, Table, each_chunk};
+use crate::delimited::bad_cell;
+use crate::filter::FileFilter;
+use crate::writer::{self, Stream};
+use crate::{Format, SourceFile};
+
+pub(crate) struct Masked<'a> {
+    table: &'a Table,
+    maskers: Vec<Option<KeyMasker>>,
+    column_masks: Vec<ColumnMask>,
+    filter: Option<FileFilter>,
+}
+
+struct KeyMasker {
+    scalars: CellMasker,
+    /// For arrays and objects, where `scalars` would take them for text.
+    leaves: Option<CellMasker>,
+    /// Whether a number can stay a number.
+    keeps_kind: bool,
+}
+
+/// The mask for every leaf of a document.
+fn for_leaves(mask: &Mask) -> Result<Mask, MaskMismatch> {
+    let whole = |branch: &Mask| match (branch, JsonPath::parse("$")) {
+        (Mask::Keep | Mask::Nullify | Mask::Json { .. }, _) => Ok(branch.clone()),
+        (_, Some(root)) if branch.by().is_none() => {
+            Ok(Mask::Json { paths: vec![(root, branch.clone())], keep_rest: false })
+        }
+        _ => Err(MaskMismatch {
+            reason: "it holds arrays or objects, which a mask with `by` cannot reach".into(),
+            help: "give it a `json` mask, or `nullify`".into(),
+        }),
+    };
+    match mask {
+        Mask::When { condition, branches } => Ok(Mask::When {
+            condition: condition.clone(),
+            branches: [whole(&branches[0])?, whole(&branches[1])?].into(),
+        }),
+        _ => whole(mask),
+    }
+}
+
+impl Table {
+    pub fn mask(
+        &self,
+        column_masks: &[ColumnMask],
+        key: &Key,
+        filter: Option<FileFilter>,
+    ) -> Result<Masked<'_>, MaskMismatches> {
+        let conventions = self.conventions();
+        let maskers = maskers(column_masks, |at, ColumnMask { mask, cell_type, .. }| {
+            let leaves =
+                self.kinds[at].has_nested().then(|| CellMasker::new(&for_leaves(mask)?, None, key, conventions));
+            let keeps_kind = |it: &Mask| {
+                matches!(it, Mask::Keep | Mask::Nullify | Mask::Permute | Mask::Bucket(_) | Mask::Json { .. })
+            };
+            Ok(KeyMasker {
+                scalars: CellMasker::new(mask, cell_type.as_ref(), key, conventions)?,
+                leaves: leaves.transpose()?,
+                keeps_kind: mask.branches().iter().all(keeps_kind),
+            })
+        })?;
+        Ok(Masked { table: self, maskers, column_masks: column_masks.into(), filter })
+    }
+}
+
+impl Masked<'_> {
+    /// What each column holds once it is masked.
+    pub fn types(&self) -> impl Iterator<Item = Type> {
+        let masked = self.table.kinds.iter().zip(&self.maskers).zip(&self.column_masks);
+        masked.map(|((kinds, masker), how)| match (kinds.ty(), masker) {
+            (Type::Integer { .. }, Some(_)) if matches!(how.mask, Mask::Bucket(size) if size.to_string().contains('.')) => Type::Decimal(None),
+            (ty @ Type::Json, _) | (ty, None | Some(KeyMasker { keeps_kind: true, .. })) => ty,
+            _ => Type::TEXT,
+        })
+    }
+
+    /// As JSON Lines, each as it was but for its masked values.
+    pub fn splice(
+        &self,
+        file: &SourceFile,
+        (to, format): (Stream, Format),
+        with_rows: bool,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        let (mut sink, encoder) = writer::open(to, format, &[] as &[ColumnSchema], None)?;
+        let encode = |batch: &Batch, masked: Vec<Option<Cells>>| {
+            encoder.encode_text(self.spliced(batch, &masked)).map(|it| Box::new(it) as Encoded).map_err(Fault::anywhere)
+        };
+        let append = &mut |piece| sink.append(decoded(piece)?);
+        let rows =
+            with_rows.then(|| self.pieces(file, writer::chunk_bytes(format), encode, append, progress)).transpose()?;
+        sink.finish().map(|()| rows.unwrap_or(0))
+    }
+
+    pub fn batches(
+        &self,
+        file: &SourceFile,
+        bytes: usize,
+        encode: Encode,
+        append: Append,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        let completed = |batch: &Batch, masked: Vec<Option<Cells>>| -> Result<Vec<Cells>, Fault> {
+            masked
+                .into_iter()
+                .enumerate()
+                .map(|(column, cells)| cells.map_or_else(|| batch.cells(column), Ok))
+                .collect()
+        };
+        let encode = |batch: &Batch, masked| {
+            encode(completed(batch, masked)?).or_else(|problem| {
+                let culprit = first_refused_row(&completed(batch, self.mask_batch(batch)?)?, encode);
+                Err(culprit.map_or(Fault::anywhere(problem), |(row, it)| Fault::at(batch.rows[row].lines, it)))
+            })
+        };
+        self.pieces(file, bytes, encode, append, progress)
+    }
+
+    fn pieces(
+        &self,
+        file: &SourceFile,
+        bytes: usize,
+        encode: impl Fn(&Batch, Vec<Option<Cells>>) -> Result<Encoded, Fault> + Sync,
+        append: Append,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        let work = |_, chunk: &Chunk| {
+            let mut batch = Batch::read(chunk, self.table)?;
+            if let Some(filter) = &self.filter {
+                let mut is_kept = filter.keeps(batch.all_cells(filter.columns())?, batch.rows.len()).into_iter();
+                batch.rows.retain(|_| is_kept.next() == Some(true));
+            }
+            for (column, watch) in
+                self.column_masks.iter().enumerate().filter_map(|(at, it)| Some((at, it.watch.as_ref()?)))
+            {
+                watch.look(batch.texts(column)?.iter().flatten().map(|it| it.as_bytes())).map_err(Fault::anywhere)?;
+            }
+            Ok((encode(&batch, self.mask_batch(&batch)?)?, batch.rows.len() as u64))
+        };
+        let mut count = 0;
+        each_chunk(file, (self.table.options, self.table.chunk_bytes(bytes)), progress, work, |(piece, rows), _| {
+            count += rows;
+            append(piece).map(|()| true)
+        })?;
+        Ok(count)
+    }
+
+    fn mask_batch(&self, batch: &Batch) -> Result<Vec<Option<Cells>>, Fault> {
+        let masked = |(column, masker): (usize, &Option<KeyMasker>)| {
+            masker.as_ref().map(|it| self.mask(batch, column, it)).transpose()
+        };
+        self.maskers.iter().enumerate().map(masked).collect()
+    }
+
+    fn mask(&self, batch: &Batch, column: usize, masker: &KeyMasker) -> Result<Cells, Fault> {
+        let (how, texts) = (&self.column_masks[column], batch.texts(column)?);
+        let by = how.by_cells(batch.all_cells(how.inputs())?, batch.rows.len());
+        let is_nested = |row: &Row| row.values[column].is_some_and(|raw| raw.starts_with(['{', '[']));
+        let mask_those = |masker: &CellMasker, are_nested| {
+            let cells = texts
+                .iter()
+                .zip(&batch.rows)
+                .map(|(text, row)| text.as_deref().filter(|_| is_nested(row) == are_nested));
+            masker
+                .mask(&Vec::from_iter(cells), &Vec::from_iter(by.iter()))
+                .map_err(|bad| Fault::at(batch.rows[bad.row].lines, bad_cell(Name::new(&self.table.keys[column]), bad)))
+        };
+        let scalars = mask_those(&masker.scalars, false)?;
+        let Some(leaves) = masker.leaves.as_ref().map(|it| mask_those(it, true)).transpose()? else {
+            return Ok(scalars);
+        };
+        Ok(scalars.iter().zip(leaves.iter()).map(|(scalar, document)| scalar.or(document)).collect())
+    }
+
+    fn spliced(&self, batch: &Batch, masked: &[Option<Cells>]) -> Vec<u8> {
+        let columns = masked.iter().zip(&self.maskers).enumerate();
+        let columns =
+            Vec::from_iter(columns.filter_map(|(at, (cells, masker))| Some((at, cells.as_ref()?, masker.as_ref()?))));
+        let mut out = Vec::with_capacity(batch.rows.iter().map(|row| row.line.len() * 2).sum());
+        let mut edits = Vec::new();
+        for (index, Row { line, values, .. }) in batch.rows.iter().enumerate() {
+            edits.extend(
+                columns.iter().filter_map(|&(at, cells, masker)| Some((values[at]?, cells.get(index), masker))),
+            );
+            edits.sort_unstable_by_key(|(raw, ..)| raw.as_ptr());
+            let mut copied_to = 0;
+            for (raw, cell, masker) in edits.drain(..) {
+                let start = raw.as_ptr().addr() - line.as_ptr().addr();
+                out.extend_from_slice(&line.as_bytes()[copied_to..start]);
+                let is_bare = |text: &str| {
+                    let may_be = !raw.starts_with('"') && (masker.keeps_kind || raw.starts_with(['{', '[']));
+                    may_be && Kinds::of(text).overlaps(Kinds::of(raw)) && is_json(text)
+                };
+                match cell {
+                    None => out.extend_from_slice(b"null"),
+                    Some(text) if is_bare(text) => out.extend_from_slice(text.as_bytes()),
+                    Some(text) => write_string(&mut out, text),
+                }
+                copied_to = start + raw.len();
+            }
+            out.extend_from_slice(&line.as_bytes()[copied_to..]);
+        }
+        out
+    }
+}
