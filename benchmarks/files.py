@@ -1,4 +1,4 @@
-"""Times a masked copy of a CSV and a Parquet file beside DuckDB doing the same masks in SQL."""
+"""Times a masked copy of a CSV, a JSON Lines and a Parquet file beside DuckDB doing the same masks in SQL."""
 
 import os
 import sys
@@ -13,6 +13,8 @@ DUCKDB = "import duckdb, sys; duckdb.connect(config={'autoinstall_known_extensio
 
 
 def reader(path: Path) -> str:
+    if path.suffix == ".jsonl":
+        return f"read_ndjson('{path}')"
     # Reading CSV as text spares DuckDB the parsing of types, and keeps leading zeros.
     return f"read_csv('{path}', all_varchar = true)" if path.suffix == ".csv" else f"read_parquet('{path}')"
 
@@ -59,7 +61,7 @@ def main() -> None:
     options = parse_options(__doc__)
     duckdb.execute("set enable_progress_bar = false")
     print(f"DuckDB {duckdb.__version__}, {os.cpu_count()} cores, median of {options.runs}")
-    for extension in ("csv", "parquet"):
+    for extension in ("csv", "jsonl", "parquet"):
         with tempfile.TemporaryDirectory() as folder:
             if options.alone:
                 alone(Path(folder), extension, options.rows)

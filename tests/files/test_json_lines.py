@@ -66,11 +66,13 @@ def test_a_mask_reaches_every_leaf_of_an_array_or_object(project):
         ('{"mail": "hanako\\ud800"}', "half of a surrogate pair"),
         ('{"mail": "見本"}'.encode("cp932"), "--encoding cp932"),
         ("\n", "the file is empty"),
-        (f'{{"mail": "x", "{MAIL}": 1}}', "address"),
+        (f'{{"mail": "x", "{MAIL}": 1}}', "key 2 looks like data"),
+        ('{"mail": "x", "090-1234-5678": 1}', "key 2 looks like data"),
+        ('{"mail": "x", "doc": {"to": "hanako\\u0040gmail.com"}}', "would be copied as it is"),
         ('{"mail": "x", "note": "to hanako\\u0040gmail.com"}\n' * 20, "would be copied as it is"),
         ("".join(f'{{"k{n}": 1}}\n' for n in range(10_001)), "more than 10000 different keys"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_a_bad_file_is_refused_by_its_cause(project, text, said):
     project.masks(mail="hash")
@@ -80,8 +82,8 @@ def test_a_bad_file_is_refused_by_its_cause(project, text, said):
 def test_values_keep_their_types_through_parquet_and_sqlite(project):
     project.masks(card="hash", age={"bucket": 10})
     rows = [
-        {"id": 1, "ok": True, "tags": ["a"], "zip": "007", "card": 4111, "age": 47},
-        {"id": 2, "ok": None, "tags": None, "zip": "a\nb", "card": None, "age": None},
+        {"id": 1, "ok": True, "tags": ["a"], "zip": "007", "card": 4111, "age": 47, "share": 0.1 + 0.2},
+        {"id": 2, "ok": None, "tags": None, "zip": "a\nb", "card": None, "age": None, "share": 2},
     ]
     masked = [{**rows[0], "card": hashed("4111"), "age": 40}, rows[1]]
     source = "\n".join(map(json.dumps, rows))
@@ -102,6 +104,7 @@ def test_spark_s_parts_are_one_table(project):
     project.masks(mail="hash")
     project.run("copy", "in", "out")
     assert (project / "out/t/part-00001.json").read_text() == f'{{"mail": "{hashed(MAIL)}"}}\n'
+    assert project.run("copy", "in", "-").stdout.startswith('{"id":1,"mail":null}')
     project.run("copy", "in", "t.csv")
     assert (project / "t.csv").read_text() == f"id,mail\n1,\n,{hashed(MAIL)}\n"
 
@@ -126,3 +129,9 @@ def test_random_objects_keep_all_that_is_not_masked(project):
     lines = copied(project, "".join(json.dumps(it, ensure_ascii=draw.random() < 0.5) + "\n" for it in rows)).split("\n")
     masked = [[(key, hashed(it) if key == "m" else it) for key, it in row.items()] for row in rows]
     assert [list(json.loads(it).items()) for it in lines[:-1]] == masked
+
+
+def test_a_number_is_read_as_json_spells_it(project):
+    project.masks(v={"bucket": 10}, n={"when": {"if": "v < 5", "then": "keep", "else": "hash"}})
+    lines = copied(project, '{"v": 1.234, "n": 5}\n{"v ": "1.234,5"}', "--decimal-mark", "comma").splitlines()
+    assert [[float(it) for it in json.loads(line).values()] for line in lines] == [[0, 5], [1230]]

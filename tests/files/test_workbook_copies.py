@@ -45,6 +45,7 @@ def test_each_table_is_a_sheet_with_a_name_that_excel_takes(project):
     assert sheets(project / "shop.xlsx") == dict.fromkeys(["a_b", "history (2)", "x" * 30, "x" * 26 + " (2)"], rows)
     project.run("copy", "shop.xlsx", "again.xlsx")
     assert list(sheets(project / "again.xlsx")) == list(sheets(project / "shop.xlsx"))
+    assert list(sheets(project / "again.xlsx").values()) == [rows] * 4
 
 
 def test_a_later_copy_removes_an_earlier_one_s_workbook(project):
@@ -60,3 +61,12 @@ def test_what_a_sheet_cannot_hold_is_refused_and_nothing_is_written(project):
     for text, said in [("id\n" + "\n" * (1 << 20), "at most 1048575 rows"), ("id\n" + "見" * 32_768, "one of `id`")]:
         (project / "t.csv").write_text(text)
         assert said in project.run("copy", "t.csv", "t.xlsx", status=2).stderr and not (project / "t.xlsx").exists()
+
+
+def test_a_raw_workbook_of_several_sheets_stops_a_masked_copy_beside_it(project):
+    (project / "in").mkdir()
+    for name in "ab":
+        (project / f"in/{name}.csv").write_text("id,mail\n1,a@example.com\n")
+    project.masks("*", mail="hash")
+    project.run("copy", "in", "out/all.xlsx", "--tier", "raw")
+    assert "show more than this tier" in project.run("copy", "in", "out", "--replace", status=2).stderr

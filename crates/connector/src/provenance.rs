@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use bokashi_mask::Mask;
-use bokashi_policy::Condition;
+use bokashi_policy::{Condition, Name};
 use serde::{Deserialize, Serialize};
 
 /// Later releases must go on reading it.
@@ -33,6 +33,17 @@ impl Provenance {
             masks: Some(masks.map(|(column, mask)| (column.into(), mask_digest(mask))).collect()),
             conditions: conditions.iter().map(|(_, sql)| short_digest(sql)).collect(),
         }
+    }
+
+    /// What holds of each of these tables, which come with their columns, for a file that has them all.
+    pub fn shared(tier: &str, tables: &[(&Provenance, Vec<Name>)]) -> Provenance {
+        let mut masks = BTreeMap::from_iter(tables.iter().flat_map(|(it, _)| it.masks.clone()).flatten());
+        masks.retain(|column, digest| {
+            let mut having =
+                tables.iter().filter(|(_, names)| names.iter().any(|it| it.as_str().trim() == column.trim()));
+            having.all(|(it, _)| it.masks.as_ref().and_then(|own| own.get(column)) == Some(digest))
+        });
+        Provenance { tier: tier.into(), masks: Some(masks), conditions: Vec::new() }
     }
 
     /// For a table whose engine stores its columns under these names.

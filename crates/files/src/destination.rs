@@ -8,6 +8,7 @@ use bokashi_connector::{Overwrite, Target, real_path};
 use bokashi_policy::{Code, Problem};
 
 use super::layout::SUCCESS;
+use super::standard_input::Spool;
 use super::superseded::Supersedes;
 use super::{DASH, Format, Listing, MaskedTable, SourceFile, staging};
 use bokashi_connector::strip_extension;
@@ -97,6 +98,9 @@ impl Destination {
         let markers = in_parts.map(|table| table.relative_stem.join(SUCCESS));
         destination.markers = markers.filter(|marker| source.root.join(marker).is_file()).collect();
         destination.sources = source.files().map(real_path).collect();
+        destination
+            .sources
+            .extend(source.tables.iter().filter(|it| it.spool.is_some()).filter_map(|_| Spool::origin()));
         destination.wider_tiers.retain(|_| source.is_folder);
         destination.protect_source(source, to)?;
         destination.check(source.is_folder).map(|()| destination)
@@ -224,6 +228,9 @@ fn piped_format(tables: &[Origin], asked: Option<Format>) -> Result<Format, Prob
         (Some(format @ (Format::Parquet | Format::Xlsx)), _) => Err(Code::Unsupported
             .error(format!("standard output takes only text, and not {format}"))
             .help("name a file")),
+        _ if tables.len() > 1 => Err(Code::Unsupported
+            .error(format!("standard output takes one table, and there are {}", tables.len()))
+            .help("pick one with `--only`")),
         (Some(format), _) => Ok(format),
         (None, Some(Format::Delimited { tabs, .. })) => Ok(Format::Delimited { tabs, gzip: false }),
         (None, Some(Format::JsonLines { .. })) => Ok(Format::JsonLines { gzip: false }),

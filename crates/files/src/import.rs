@@ -41,7 +41,8 @@ impl Sink for Import<'_> {
         let (mut staging, mut counts) = (Staging::begin(&self.destination)?, Vec::new());
         let workbook = self.destination.workbook();
         if let Some(output) = workbook {
-            counts = staging.write_sheets(output, |book| {
+            let sheets = Vec::from_iter(self.options.tables.iter().map(|(schema, it)| (it, schema.names())));
+            counts = staging.write_sheets((output, self.options.target), &sheets, |book| {
                 let add = |(rows, (schema, _)): (&dyn TableRows, &(TableSchema, _))| {
                     let is_in_one_schema =
                         self.options.tables.iter().all(|(it, _)| it.name.schema == schema.name.schema);

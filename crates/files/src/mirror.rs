@@ -37,7 +37,9 @@ impl Transfer for Mirror<'_> {
         let (mut staging, mut rows) = (Staging::begin(&self.destination)?, vec![0; self.tables.len()]);
         let workbook = self.destination.workbook();
         if let Some(output) = workbook {
-            rows = staging.write_sheets(output, |book| {
+            let provenances = self.plan.tables.iter().map(|&it| &self.plan.relations[it].provenance);
+            let sheets = Vec::from_iter(provenances.zip(self.tables.iter().map(|it| it.source.columns.clone())));
+            rows = staging.write_sheets((output, self.plan.target), &sheets, |book| {
                 self.tables.iter().map(|it| it.add_to(book, monitor.progress)).collect()
             })?;
         }

@@ -236,6 +236,22 @@ impl Part {
 }
 
 impl Masked<'_> {
+    /// Those on which the parts agree, and else text.
+    pub fn json_types(&self) -> Vec<Option<Type>> {
+        let mut types = vec![None; self.table.columns.len()];
+        for (part, masked) in self.table.parts.iter().zip(&self.parts) {
+            let own =
+                part.positions.iter().copied().zip(masked.file.json_types()).filter_map(|(at, ty)| Some((at, ty?)));
+            for (at, ty) in own {
+                types[at] = Some(if types[at].as_ref().is_none_or(|it| *it == ty) { ty } else { Type::TEXT });
+            }
+        }
+        // A folder's name is text.
+        let named = self.parts.iter().flat_map(|part| &part.partitions);
+        named.for_each(|(at, _)| types[*at] = None);
+        types
+    }
+
     /// In them the partitions are columns.
     pub fn batches(&self, bytes: usize, encode: Encode, append: Append, progress: Progress) -> Result<u64, Problem> {
         let rows_of = |(part, masked): (&Part, &MaskedPart)| {

@@ -10,7 +10,7 @@ use bokashi_connector::{
     TableInfo, TableSchema, Transfer,
 };
 use bokashi_mask::{Key, Mask, Type};
-use bokashi_policy::{Catalog, Extent, Name, Problem, Table, TableName};
+use bokashi_policy::{Catalog, Code, Extent, Name, Problem, Table, TableName};
 
 use crate::filter::FileFilter;
 use crate::mirror::Mirror;
@@ -35,7 +35,9 @@ impl Source {
         if let (true, [only], [table]) = (path == Path::new(DASH), only, &mut listing.tables[..])
             && only.is_exact()
         {
-            table.name = TableName::of_file(&only.to_string());
+            let name = only.to_string();
+            (table.name, table.relative_stem) =
+                (TableName::of_file(&name), name.trim_start_matches('.').replace(['/', '\\'], "_").into());
         }
         let named = policy.copies.iter().flat_map(|(_, copy)| copy).map(|it| &it.settings);
         let settings = policy
@@ -198,8 +200,14 @@ impl bokashi_connector::Source for Source {
 
 impl Export for MaskedTables<'_> {
     fn adapt(&self, table: usize, schema: &mut TableSchema) -> Result<(), Problem> {
-        let typed = schema.columns.iter_mut().zip(self.0[table].json_types().into_iter().flatten());
-        typed.filter(|(column, _)| column.postgres_type.is_none()).for_each(|(column, ty)| column.ty = ty);
+        if schema.columns.is_empty() {
+            let problem = Code::NoTable.error(format!("{} has no rows, and so no columns", self.0[table].source.file));
+            return Err(problem.help("leave it out with `--only`"));
+        }
+        let typed = schema.columns.iter_mut().zip(self.0[table].json_types());
+        typed
+            .filter(|(column, _)| column.postgres_type.is_none())
+            .for_each(|(column, ty)| column.ty = ty.unwrap_or(column.ty.clone()));
         Ok(())
     }
 

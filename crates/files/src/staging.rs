@@ -4,7 +4,7 @@ use std::fs::{self, DirEntry, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Name, Problem};
 use tempfile::TempDir;
 
 use super::durable::Flusher;
@@ -12,8 +12,7 @@ use super::publish::{Changes, publish};
 use super::record::{Record, RecordedFile};
 use super::workbook::Book;
 use super::{Destination, Output, unwritable};
-use bokashi_connector::Provenance;
-use bokashi_connector::real_path;
+use bokashi_connector::{Provenance, Target, real_path};
 
 const PREFIX: &str = ".bokashi-partial-";
 const LOCK: &str = "lock";
@@ -86,19 +85,18 @@ impl<'a> Staging<'a> {
         Ok(filled)
     }
 
-    /// Stages a workbook, whose sheets `fill` adds. It gets no record, since that speaks of one table.
+    /// Stages a workbook, to which `fill` adds a sheet for each of the `tables`.
     pub fn write_sheets<T>(
         &mut self,
-        output: &Output,
+        (output, target): (&Output, Target),
+        tables: &[(&Provenance, Vec<Name>)],
         fill: impl FnOnce(&mut Book) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
-        let (staged, mut book) = (self.next_path(), Book::default());
-        let filled = fill(&mut book)?;
-        let mut file = self.flusher.create(&staged).map_err(unwritable)?;
-        book.save(&mut file)?;
-        file.finish();
-        self.files.push((staged, output.relative.clone()));
-        Ok(filled)
+        let (provenance, mut book) =
+            (Provenance::shared(target.policy.tier_name(target.tier), tables), Book::default());
+        self.write(output, (&provenance, &[]), |file| {
+            fill(&mut book).and_then(|filled| book.save(file).map(|()| filled))
+        })
     }
 
     pub fn commit(mut self) -> Result<(), Problem> {

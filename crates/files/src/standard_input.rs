@@ -1,7 +1,7 @@
 //! Standard input as a file, since a table is read more than once.
 
 use std::fs::File;
-use std::io::{self, BufRead, IsTerminal};
+use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 
 use bokashi_connector::Format;
@@ -19,8 +19,23 @@ pub(crate) struct Spool {
     _name: Option<tempfile::TempPath>,
 }
 
+/// By how its text starts. A JSON array counts as JSON Lines, whose reader says what is wrong with it.
+fn format_of(start: &[u8]) -> Result<Format, Problem> {
+    if [&b"\x1f\x8b"[..], b"PAR1", b"PK\x03\x04"].iter().any(|magic| start.starts_with(magic)) {
+        return Err(Code::Unsupported
+            .error("standard input takes only plain text")
+            .help("unpack it first, or name the file"));
+    }
+    let text = encoding_rs::UTF_8.decode(start).0;
+    let (text, opens) = (text.trim_start(), |text: &str| text.trim_start().starts_with('{'));
+    let first_line = text.lines().next().unwrap_or_default();
+    Ok(match opens(text) || text.strip_prefix('[').is_some_and(opens) {
+        true => Format::JsonLines { gzip: false },
+        false => Format::Delimited { tabs: first_line.contains('\t') && !first_line.contains(','), gzip: false },
+    })
+}
+
 impl Spool {
-    /// Text that starts with `{` is JSON Lines, and any other is delimited.
     pub fn fill() -> Result<Spool, Problem> {
         let mut input = io::stdin().lock();
         if input.is_terminal() {
@@ -28,21 +43,23 @@ impl Spool {
                 .error("`-` reads standard input, which is a terminal")
                 .help("pipe a table into it"));
         }
-        let mut fill = || {
-            let start = input.fill_buf()?;
-            let is_json =
-                start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start().starts_with(b"{");
-            let format = if is_json { Format::JsonLines { gzip: false } } else { Format::CSV };
-            let (mut file, name) = tempfile::NamedTempFile::new()?.into_parts();
-            let (path, name) = reopenable(&file, name);
-            io::copy(&mut input, &mut file)?;
-            io::Result::Ok(Spool { path, format, _file: file, _name: name })
-        };
-        fill().map_err(|cause| {
+        let unkept = |cause: io::Error| {
             Code::CannotRead
                 .error(format!("cannot keep standard input in a temporary file: {cause}"))
                 .help("set TMPDIR to a folder with room for it")
-        })
+        };
+        let mut start = Vec::new();
+        input.by_ref().take(1 << 20).read_to_end(&mut start).map_err(unkept)?;
+        let format = format_of(&start)?;
+        let (mut file, name) = tempfile::NamedTempFile::new().map_err(unkept)?.into_parts();
+        let (path, name) = reopenable(&file, name);
+        io::copy(&mut start.as_slice().chain(input), &mut file).map_err(unkept)?;
+        Ok(Spool { path, format, _file: file, _name: name })
+    }
+
+    /// The file from which the shell redirects it, where the system tells.
+    pub fn origin() -> Option<PathBuf> {
+        std::fs::canonicalize("/dev/stdin").ok()
     }
 }
 

@@ -69,7 +69,11 @@ impl FileTable {
                 let table = parquet::Table::open(&file.path)?;
                 (table.columns(), Vec::new(), Shape::Parquet(table))
             } else if let Format::JsonLines { .. } = file.format {
-                let options = if recorded.is_some() { ReadOptions { encoding: None, ..options } } else { options };
+                let options = if recorded.is_some() {
+                    ReadOptions { encoding: None, header_row: Some(1), ..options }
+                } else {
+                    options
+                };
                 let table = json_lines::Table::open(file, options, recorded.is_some())?;
                 (table.columns(), Vec::new(), Shape::JsonLines(table))
             } else {
@@ -124,7 +128,8 @@ impl FileTable {
     pub fn doubt_about_header(&self) -> Option<Problem> {
         match &self.shape {
             Shape::Delimited(table) => table.doubt_about_header().map(|problem| problem.within(&self.file)),
-            Shape::JsonLines(_) | Shape::Parquet(_) => None,
+            Shape::JsonLines(table) => table.doubt_about_keys().map(|problem| problem.within(&self.file)),
+            Shape::Parquet(_) => None,
             // One part's evidence holds for those with the same header.
             Shape::Parts(table) => {
                 let files = || table.parts.iter().map(|part| &part.file);
@@ -255,16 +260,17 @@ impl<'a> MaskedTable<'a> {
     }
 
     /// Those that JSON's values have once they are masked. Any other file says its own as it is opened.
-    pub fn json_types(&self) -> Option<Vec<Type>> {
+    pub fn json_types(&self) -> Vec<Option<Type>> {
         match &self.masked {
-            Masked::JsonLines(table) => Some(table.types().collect()),
-            _ => None,
+            Masked::JsonLines(table) => table.types().collect(),
+            Masked::Parts(table) => table.json_types(),
+            _ => Vec::new(),
         }
     }
 
     fn column_schemas(&self) -> Vec<ColumnSchema> {
         let mut columns = self.source.column_schemas();
-        columns.iter_mut().zip(self.json_types().into_iter().flatten()).for_each(|(column, ty)| column.ty = ty);
+        columns.iter_mut().zip(self.json_types()).for_each(|(column, ty)| column.ty = ty.unwrap_or(column.ty.clone()));
         columns
     }
 

@@ -70,6 +70,10 @@ impl Book {
         let as_date = Format::new().set_num_format("yyyy-mm-dd");
         for row in 0..row_count(batch) {
             self.rows += 1;
+            if batch.iter().all(|cells| cells.get(row).is_none_or(str::is_empty)) {
+                // Only a cell with a format makes an empty row exist.
+                sheet.write_blank(self.rows as u32, 0, &as_date).map_err(unwritable)?;
+            }
             for ((at, column), text) in
                 (0..).zip(&self.columns).zip(batch).filter_map(|(it, cells)| Some((it, cells.get(row)?)))
             {

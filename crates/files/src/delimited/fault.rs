@@ -31,6 +31,7 @@ pub(super) enum Cause {
     LooksLikeUtf8,
     Empty,
     CodeFence,
+    Json,
     HeaderTooLong,
     /// In the line that `--header-row` gives.
     NothingThere,
@@ -122,6 +123,10 @@ impl Cause {
             Cause::CodeFence => (
                 "this is a Markdown code fence, and no part of a table".into(),
                 "remove the lines of backticks above and below the table",
+            ),
+            Cause::Json => (
+                "this is JSON, and no header".into(),
+                "save it as .jsonl, with an object on each line and nothing above the first",
             ),
             Cause::HeaderTooLong => (
                 format!("the header does not end within the limit of {} MiB", SAMPLE_BYTES >> 20),

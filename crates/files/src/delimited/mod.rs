@@ -101,6 +101,9 @@ impl Table {
         let Input { is_transcoded, has_bom, unsaved_formulas, .. } = input;
         let sample = Sample { bytes: &sample, is_transcoded, is_sheet, header_row: options.header_row, mention };
         let mut header = Header::find(&sample, separators).map_err(|fault| fault.explain(0, is_sheet))?;
+        if header.columns.iter().any(|(_, name)| ["{\"", "[{"].iter().any(|it| name.as_str().starts_with(it))) {
+            return Err(Fault::At(header.line - 1, Cause::Json).explain(0, is_sheet));
+        }
         header.style.has_bom = has_bom;
         let known_names = (!is_own_copy && header.columns.len() > 1).then(|| KnownNames::of(&header.cells));
         Ok(Table { header, options, is_transcoded, is_sheet, is_own_copy, known_names, unsaved_formulas })

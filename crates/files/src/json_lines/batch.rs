@@ -45,8 +45,10 @@ impl Kinds {
     const BOOLEAN: Kinds = Kinds(2);
     const NESTED: Kinds = Kinds(4);
     const INTEGER: Kinds = Kinds(8);
-    /// Any number, since a column may have integers too.
-    const NUMBER: Kinds = Kinds(8 | 16);
+    const DOUBLE: Kinds = Kinds(16);
+    /// A number that a double would round.
+    const LONG: Kinds = Kinds(32);
+    const NUMBER: Kinds = Kinds(8 | 16 | 32);
 
     pub fn of(raw: &str) -> Kinds {
         match raw.as_bytes().first() {
@@ -54,8 +56,10 @@ impl Kinds {
             Some(b't' | b'f') => Kinds::BOOLEAN,
             Some(b'{' | b'[') => Kinds::NESTED,
             Some(b'n') | None => Kinds::default(),
-            _ if raw.parse::<i64>().is_ok() => Kinds::INTEGER,
-            _ => Kinds::NUMBER,
+            _ => {
+                let kind = if raw.parse::<i64>().is_ok() { Kinds::INTEGER } else { Kinds::DOUBLE };
+                Kinds(kind.0 | if fits_double(raw) { 0 } else { Kinds::LONG.0 })
+            }
         }
     }
 
@@ -67,19 +71,31 @@ impl Kinds {
         self.0 & Kinds::NESTED.0 != 0
     }
 
-    pub fn overlaps(self, other: Kinds) -> bool {
-        self.0 & other.0 != 0
+    pub fn is_like(self, other: Kinds) -> bool {
+        self == other || [self, other].iter().all(|it| it.0 & Kinds::NUMBER.0 != 0)
     }
 
-    pub fn ty(self) -> Type {
-        match self {
+    /// `None` if it has only nulls.
+    pub fn ty(self) -> Option<Type> {
+        let is_among = |allowed: u8| self.0 & !allowed == 0;
+        (self.0 != 0).then(|| match self {
             Kinds::BOOLEAN => Type::Boolean,
             Kinds::NESTED => Type::Json,
-            Kinds::INTEGER => Type::BIGINT,
-            Kinds::NUMBER => Type::Decimal(None),
+            _ if is_among(Kinds::INTEGER.0 | Kinds::LONG.0) => Type::BIGINT,
+            _ if is_among(Kinds::INTEGER.0 | Kinds::DOUBLE.0) => Type::Double,
+            _ if is_among(Kinds::NUMBER.0) => Type::Decimal(None),
             _ => Type::TEXT,
-        }
+        })
     }
+}
+
+/// Whether the double that is nearest to it is spelt with the same digits.
+fn fits_double(number: &str) -> bool {
+    let digits = |text: &str| {
+        text.split(['e', 'E']).next().unwrap_or_default().replace(['.', '-'], "").trim_matches('0').to_owned()
+    };
+    (number.len() <= 15 && !number.contains(['e', 'E']))
+        || number.parse::<f64>().is_ok_and(|it| digits(&format!("{it:e}")) == digits(number))
 }
 
 #[derive(Deserialize)]
@@ -99,7 +115,8 @@ impl<'a> Visitor<'a> for Gather<'_, 'a> {
 
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some((Key(key), value)) = map.next_entry::<Key, &RawValue>()? {
-            self.0.push((key, value.get()));
+            // As in a header, spaces around a name are no part of it.
+            self.0.push((if key.trim().len() < key.len() { key.trim().to_owned().into() } else { key }, value.get()));
         }
         Ok(())
     }
@@ -117,12 +134,17 @@ fn each_object<'a>(
         let mut parser = serde_json::Deserializer::from_str(line);
         members.clear();
         let parsed = parser.deserialize_map(Gather(&mut members)).and_then(|()| parser.end()).map_err(|cause| {
-            let what = match () {
-                () if cause.is_data() => "this is not a JSON object".into(),
-                () if cause.is_eof() || cause.line() > 1 => "the object does not end on this line".into(),
-                () => format!("this is not valid JSON from byte {} on", cause.column()),
+            let (what, help) = match () {
+                () if cause.is_data() => ("this is not a JSON object".into(), ONE_TO_A_LINE),
+                () if cause.is_eof() || cause.line() > 1 => {
+                    ("the object does not end on this line".into(), ONE_TO_A_LINE)
+                }
+                () => (
+                    format!("this is not valid JSON from byte {} on", cause.column()),
+                    "a line holds one object, with no comments, NaN or trailing commas",
+                ),
             };
-            Code::MalformedFile.error(what).help(ONE_TO_A_LINE)
+            Code::MalformedFile.error(what).help(help)
         });
         parsed.and_then(|()| take(lines, line, &members)).map_err(|problem| Fault::at(lines, problem))?;
     }
@@ -157,6 +179,12 @@ pub(super) fn keys_of(_: usize, chunk: &Chunk) -> Result<Vec<(String, Kinds)>, F
 /// A string without its quotes and escapes, and any other value as it is spelt.
 pub(super) fn text_of(raw: &str) -> Result<Option<Cow<'_, str>>, Problem> {
     Ok(match raw.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+        // Whatever looks for personal data must see the characters themselves.
+        None if raw.contains("\\u")
+            && let Ok(document) = serde_json::from_str::<serde_json::Value>(raw) =>
+        {
+            Some(document.to_string().into())
+        }
         None => Some(raw.into()).filter(|_| raw != "null"),
         Some(plain) if memchr::memchr(b'\\', plain.as_bytes()).is_none() => Some(plain.into()),
         Some(_) => Some(Cow::Owned(serde_json::from_str(raw).map_err(|_| {

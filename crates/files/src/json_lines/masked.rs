@@ -2,7 +2,7 @@
 
 use bokashi_connector::rows::{Append, Encode, Encoded, decoded, first_refused_row};
 use bokashi_connector::{ColumnMask, ColumnSchema, MaskMismatches, Progress, maskers};
-use bokashi_mask::{CellMasker, Cells, JsonPath, Key, Mask, MaskMismatch, Type};
+use bokashi_mask::{CellMasker, Cells, Conventions, DecimalMark, JsonPath, Key, Mask, MaskMismatch, Type};
 use bokashi_policy::{Name, Problem};
 
 use super::batch::{Batch, Fault, Kinds, Row};
@@ -21,22 +21,25 @@ pub(crate) struct Masked<'a> {
 }
 
 struct KeyMasker {
-    scalars: CellMasker,
-    /// For arrays and objects, where `scalars` would take them for text.
+    strings: CellMasker,
+    /// JSON's own numbers have a point, whatever those in its strings have.
+    numbers: Option<CellMasker>,
+    /// For arrays and objects, which `strings` would take for text.
     leaves: Option<CellMasker>,
     /// Whether a number can stay a number.
     keeps_kind: bool,
+    gives_json: bool,
 }
 
 /// The mask for every leaf of a document.
-fn for_leaves(mask: &Mask) -> Result<Mask, MaskMismatch> {
+fn for_leaves(mask: &Mask, declared: Option<&Type>) -> Result<Mask, MaskMismatch> {
     let whole = |branch: &Mask| match (branch, JsonPath::parse("$")) {
         (Mask::Keep | Mask::Nullify | Mask::Json { .. }, _) => Ok(branch.clone()),
-        (_, Some(root)) if branch.by().is_none() => {
+        (_, Some(root)) if branch.by().is_none() && declared.is_none_or(|it| *it == Type::TEXT) => {
             Ok(Mask::Json { paths: vec![(root, branch.clone())], keep_rest: false })
         }
         _ => Err(MaskMismatch {
-            reason: "it holds arrays or objects, which a mask with `by` cannot reach".into(),
+            reason: "it holds arrays or objects, which a mask with `by` or a tag with a `type` cannot reach".into(),
             help: "give it a `json` mask, or `nullify`".into(),
         }),
     };
@@ -57,16 +60,22 @@ impl Table {
         filter: Option<FileFilter>,
     ) -> Result<Masked<'_>, MaskMismatches> {
         let conventions = self.conventions();
+        let of_json = Conventions { decimal_mark: DecimalMark::Point, ..conventions };
         let maskers = maskers(column_masks, |at, ColumnMask { mask, cell_type, .. }| {
-            let leaves =
-                self.kinds[at].has_nested().then(|| CellMasker::new(&for_leaves(mask)?, None, key, conventions));
+            let leaves = self.kinds[at]
+                .has_nested()
+                .then(|| CellMasker::new(&for_leaves(mask, cell_type.as_ref())?, None, key, of_json));
             let keeps_kind = |it: &Mask| {
                 matches!(it, Mask::Keep | Mask::Nullify | Mask::Permute | Mask::Bucket(_) | Mask::Json { .. })
             };
             Ok(KeyMasker {
-                scalars: CellMasker::new(mask, cell_type.as_ref(), key, conventions)?,
+                strings: CellMasker::new(mask, cell_type.as_ref(), key, conventions)?,
+                numbers: (conventions.decimal_mark != DecimalMark::Point)
+                    .then(|| CellMasker::new(mask, cell_type.as_ref(), key, of_json))
+                    .transpose()?,
                 leaves: leaves.transpose()?,
                 keeps_kind: mask.branches().iter().all(keeps_kind),
+                gives_json: matches!(mask, Mask::Json { .. }),
             })
         })?;
         Ok(Masked { table: self, maskers, column_masks: column_masks.into(), filter })
@@ -74,13 +83,18 @@ impl Table {
 }
 
 impl Masked<'_> {
-    /// What each column holds once it is masked.
-    pub fn types(&self) -> impl Iterator<Item = Type> {
+    /// What each column holds once it is masked, unless that is only nulls.
+    pub fn types(&self) -> impl Iterator<Item = Option<Type>> {
         let masked = self.table.kinds.iter().zip(&self.maskers).zip(&self.column_masks);
-        masked.map(|((kinds, masker), how)| match (kinds.ty(), masker) {
-            (Type::Integer { .. }, Some(_)) if matches!(how.mask, Mask::Bucket(size) if size.to_string().contains('.')) => Type::Decimal(None),
-            (ty @ Type::Json, _) | (ty, None | Some(KeyMasker { keeps_kind: true, .. })) => ty,
-            _ => Type::TEXT,
+        masked.map(|((kinds, masker), how)| {
+            Some(match (kinds.ty()?, masker) {
+                (Type::Integer { .. }, _) if matches!(how.mask, Mask::Bucket(size) if size.to_string().contains('.')) => Type::Decimal(None),
+                (ty @ Type::Json, _) => ty,
+                (Type::Text { .. }, _) => Type::TEXT,
+                _ if matches!(how.mask, Mask::Json { .. }) => Type::Json,
+                (ty, None | Some(KeyMasker { keeps_kind: true, .. })) => ty,
+                _ => Type::TEXT,
+            })
         })
     }
 
@@ -165,21 +179,25 @@ impl Masked<'_> {
     fn mask(&self, batch: &Batch, column: usize, masker: &KeyMasker) -> Result<Cells, Fault> {
         let (how, texts) = (&self.column_masks[column], batch.texts(column)?);
         let by = how.by_cells(batch.all_cells(how.inputs())?, batch.rows.len());
-        let is_nested = |row: &Row| row.values[column].is_some_and(|raw| raw.starts_with(['{', '[']));
-        let mask_those = |masker: &CellMasker, are_nested| {
-            let cells = texts
-                .iter()
-                .zip(&batch.rows)
-                .map(|(text, row)| text.as_deref().filter(|_| is_nested(row) == are_nested));
-            masker
-                .mask(&Vec::from_iter(cells), &Vec::from_iter(by.iter()))
-                .map_err(|bad| Fault::at(batch.rows[bad.row].lines, bad_cell(Name::new(&self.table.keys[column]), bad)))
+        let all = [Some(&masker.strings), masker.numbers.as_ref(), masker.leaves.as_ref()];
+        let position = |row: &Row| match row.values[column].and_then(|raw| raw.bytes().next()) {
+            Some(b'{' | b'[') => 2,
+            Some(b'-' | b'0'..=b'9') if masker.numbers.is_some() => 1,
+            _ => 0,
         };
-        let scalars = mask_those(&masker.scalars, false)?;
-        let Some(leaves) = masker.leaves.as_ref().map(|it| mask_those(it, true)).transpose()? else {
-            return Ok(scalars);
-        };
-        Ok(scalars.iter().zip(leaves.iter()).map(|(scalar, document)| scalar.or(document)).collect())
+        let mut masked: Option<Cells> = None;
+        for (at, masker) in all.into_iter().enumerate().filter_map(|(at, it)| Some((at, it?))) {
+            let cells =
+                texts.iter().zip(&batch.rows).map(|(text, row)| text.as_deref().filter(|_| position(row) == at));
+            let those = masker.mask(&Vec::from_iter(cells), &Vec::from_iter(by.iter())).map_err(|bad| {
+                Fault::at(batch.rows[bad.row].lines, bad_cell(Name::new(&self.table.keys[column]), bad))
+            })?;
+            masked = Some(match masked {
+                Some(others) => others.iter().zip(those.iter()).map(|(other, own)| other.or(own)).collect(),
+                None => those,
+            });
+        }
+        Ok(masked.unwrap_or_default())
     }
 
     fn spliced(&self, batch: &Batch, masked: &[Option<Cells>]) -> Vec<u8> {
@@ -198,8 +216,9 @@ impl Masked<'_> {
                 let start = raw.as_ptr().addr() - line.as_ptr().addr();
                 out.extend_from_slice(&line.as_bytes()[copied_to..start]);
                 let is_bare = |text: &str| {
-                    let may_be = !raw.starts_with('"') && (masker.keeps_kind || raw.starts_with(['{', '[']));
-                    may_be && Kinds::of(text).overlaps(Kinds::of(raw)) && is_json(text)
+                    let keeps_kind =
+                        (masker.keeps_kind || raw.starts_with(['{', '['])) && Kinds::of(text).is_like(Kinds::of(raw));
+                    !raw.starts_with('"') && (text == raw || ((keeps_kind || masker.gives_json) && is_json(text)))
                 };
                 match cell {
                     None => out.extend_from_slice(b"null"),

@@ -17,6 +17,7 @@ use bokashi_connector::rows::SMALL_BATCH_BYTES;
 use bokashi_connector::{Progress, ReadOptions, parallel};
 use bokashi_mask::Conventions;
 use bokashi_policy::{Code, Name, Problem};
+use bokashi_scan::is_no_header;
 pub(super) use masked::Masked;
 pub(super) use spell::Speller;
 
@@ -73,6 +74,16 @@ impl Table {
 
     pub fn columns(&self) -> Vec<Name> {
         self.keys.iter().map(Name::new).collect()
+    }
+
+    /// Keys are shown and copied as names, unmasked.
+    pub fn doubt_about_keys(&self) -> Option<Problem> {
+        let at = self.keys.iter().position(|key| self.options.header_row.is_none() && is_no_header(&[(key, key)]))?;
+        let problem = Code::MalformedFile
+            .error(format!("key {} looks like data, which would be copied unmasked as a name", at + 1));
+        Some(
+            problem.help("put such keys under one key with a `json` mask; if it is only a name, pass `--header-row 1`"),
+        )
     }
 
     pub fn conventions(&self) -> Conventions {

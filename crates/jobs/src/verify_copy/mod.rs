@@ -35,6 +35,10 @@ pub struct Request<'a> {
 
 pub fn verify(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
     let policy = &project.policy;
+    if request.source.into_iter().chain([request.copy]).any(|it| it.as_os_str() == "-") {
+        let problem = Code::InvalidPlace.error("standard input has no name, by which to find its rules or its copy");
+        return Err(problems.stop(problem.help("name the file")));
+    }
     let named = policy.named_copy(&request.copy.to_string_lossy());
     let from = request.source.map(|it| Place::resolve(it, project));
     let from = problems.require(from.unwrap_or_else(|| {
