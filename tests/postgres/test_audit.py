@@ -64,7 +64,7 @@ def test_no_governed_role_can_alter_it_and_what_its_owner_does_shows(shop):
     )
 
     shop.owner.rows("alter table bokashi_audit.events disable trigger guard")
-    assert "were altered" in shop.run("audit", "shop").stderr
+    assert "was altered" in shop.run("audit", "shop").stderr
     shop.run("key", "rotate", "shop", "--yes", env={"BOKASHI_PEPPER": None})
     result = shop.run("audit", "shop")
     assert (

@@ -215,9 +215,10 @@ def test_ctrl_c_cancels_the_query_and_leaves_nothing(project, trino):
         creating = [it for it in trino.queries(destination.name) if it[1].startswith("create table")]
         return [state for state, text in creating if "lineitem" in text]
 
-    while states() != ["RUNNING"]:
+    deadline = time.monotonic() + 120
+    while states() != ["RUNNING"] and time.monotonic() < deadline:
         assert process.poll() is None, process.communicate()
-        time.sleep(0.2)
+        time.sleep(0.5)
     process.send_signal(signal.SIGINT)
     assert "interrupted" in process.communicate(timeout=60)[1]
     assert (process.returncode, states(), destination.tables()) == (2, ["FAILED"], [])

@@ -216,6 +216,14 @@ impl Snapshot<'_> {
             }
         }
         let operator = &observed.operator;
+        let may_create =
+            || self.live.session.value("(select rolcreaterole or rolsuper from pg_roles where rolname = current_user)");
+        if changes.iter().any(|it| matches!(it, Change::CreateRole(_) | Change::CreateCarrier(..)))
+            && !may_create().unwrap_or(true)
+        {
+            let problem = Code::PermissionDenied.error(format!("`{operator}` may not create roles"));
+            problems.push(problem.help(format!("have this run: alter role {} createrole", ident(operator))));
+        }
         problems.extend(foreign.into_iter().map(|(owner, objects)| {
             let help = match observed.state.roles.contains(owner) {
                 true => format!("add `{operator}` to that role's `members`, and grant it once by hand"),

@@ -10,7 +10,7 @@ use crate::connect::Session;
 use crate::ident;
 
 /// A sample scans all that it is drawn from, which in a large table would cost as much as the copy.
-const MOST_SCANNED: u64 = 2_000_000;
+const MOST_SCANNED: u64 = 1_000_000;
 
 pub(super) fn read(
     session: &Session,
@@ -18,7 +18,11 @@ pub(super) fn read(
     request: &RowRequest,
     take: impl Fn(Batch) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
-    let count = || session.texts::<1>(&format!("select cast(count(*) as varchar) from {}", table.sql()));
+    // Some connectors give no page of a scan that reads no column until it is done, and so would never reach the limit.
+    let first = table.columns.first().map_or("1".into(), |it| ident(&it.name).to_string());
+    let some = format!("select {first} as cell from {} limit {}", table.sql(), MOST_SCANNED + 1);
+    let count =
+        || session.texts::<1>(&format!("select cast(count(cell) + count_if(cell is null) as varchar) from ({some})"));
     let counted = if let RowChoice::Spread(_) = request.rows { count()?.pop() } else { None };
     let rows = counted.and_then(|[rows]| rows.parse().ok()).unwrap_or(0);
     let sampling = match request.rows.stride(rows.min(MOST_SCANNED)) {

@@ -46,7 +46,7 @@ pub fn audit(project: &Project, request: &Request, problems: &mut Problems) -> R
     problems.extend(is_unsealed.then(|| {
         Code::Drift
             .warning("what protects the trail was altered, so it may have been too")
-            .help("its owner or a superuser did so; the next change by `apply` restores them, and records that")
+            .help("its owner or a superuser did so; the next change by `apply` restores it, and records that")
     }));
     let reads_since = has_reads.then(|| if since.is_empty() { moment(RECENT) } else { Ok(since.clone()) }).transpose();
     let mut reads_since = problems.require(reads_since)?;
