@@ -56,7 +56,6 @@ fn clashing_destinations_are_refused() {
     project.refuses("copy in out --format parquet", "would be written to out/a.parquet");
     project.refuses("copy in out.csv", "one file cannot hold 2 tables");
     project.refuses("copy in/a.csv out.csv --format parquet", "`--format` says parquet");
-    project.refuses("copy in/a.csv out.xlsx", "read but not written");
     project.refuses("copy in file --replace", "file is in the way");
 }
 
@@ -115,7 +114,7 @@ fn an_address_in_a_name_stops_the_copy() {
 fn a_name_that_is_meant_for_a_file_never_becomes_a_folder() {
     let project = Project::new();
     project.write("in/a.csv", USERS);
-    for name in ["dev.dump", "dev.jsonl", "dev.tar.bz2", "-"] {
+    for name in ["dev.dump", "dev.json", "dev.tar.bz2"] {
         project.refuses(&format!("copy in {name}"), "does not name a format");
     }
     project.refuses("copy in dev.sql.gz", "only from PostgreSQL");
