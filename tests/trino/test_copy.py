@@ -107,6 +107,7 @@ def gateway(trino, refused):
             server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_destination_that_cannot_rename_or_comment_gets_its_copy(project, trino, trino_key, people):
     project.rules({"people.mail": "hash"}, key_table=trino_key)
     destination = trino.new_name()
@@ -135,6 +136,7 @@ def test_a_type_that_the_destination_lacks_is_widened(project, trino, catalog):
     assert (born[:23], seen[:23]) == ("2020-01-01 00:00:00.000", "2020-05-06 07:08:09.500")
 
 
+@pytest.mark.slow
 def test_what_may_surprise_is_warned_of(project, trino):
     source = trino.create("create table t as select timestamp '2020-12-31 23:59:59.999999999' as seen")
     project.rules(copy={"empty": ["other.t"]})
@@ -224,6 +226,7 @@ def test_ctrl_c_cancels_the_query_and_leaves_nothing(project, trino):
     assert (process.returncode, states(), destination.tables()) == (2, ["FAILED"], [])
 
 
+@pytest.mark.slow
 def test_a_second_run_goes_on_from_one_that_was_killed(project, trino, people):
     destination = trino.new_name()
     project.rules({"people.mail": "redact"})
@@ -283,6 +286,7 @@ def test_an_export_follows_every_page(project, trino):
     assert [[table.num_rows, sum(table["orderkey"].to_pylist())]] == expected
 
 
+@pytest.mark.slow
 def test_fake_people_are_found_by_scan_and_copied_by_the_policy_of_init(project, trino):
     source, destination = trino.new_name(), trino.new_name()
     project.run(
