@@ -13,7 +13,7 @@ from postgres import create_prod, psql, server
 
 QUERIES = {
     "key lookup": "select * from {} u where id = 123456",
-    "key join, 100 rows": "select u.* from picks join {} u using (id)",
+    "key join, 100 rows": "select u.* from lab.picks join {} u using (id)",
     "scan of clear columns": "select gender, avg(age), sum(points) from {} u group by 1",
     "scan of a hashed column": "select max(mail) from {} u",
 }
@@ -41,8 +41,9 @@ def milliseconds(connection: psycopg.Connection, query: str) -> float:
 
 def queries(url: str, folder: Path, rows: int, runs: int) -> None:
     create_prod(url, folder, rows)
-    picks = f"create table picks as select i * {rows // 101}::bigint as id from generate_series(1, 100) i"
-    psql(f"{url}/prod", picks, "grant select on picks to public", "vacuum analyze")
+    picks = f"create table lab.picks as select i * {rows // 101}::bigint as id from generate_series(1, 100) i"
+    opening = ["grant usage on schema lab to public", "grant select on lab.picks to public"]
+    psql(f"{url}/prod", "create schema lab", picks, *opening, "vacuum analyze")
     policy, by_hand = folder / "queries.yml", f"(select * from user_info where {FILTER})"
     for title, roles, role, table in [
         ("masked view, beside the table", QUERY_ROLES, "reader", "user_info"),
@@ -50,7 +51,7 @@ def queries(url: str, folder: Path, rows: int, runs: int) -> None:
         ("the same under range_scans", FILTERED_ROLES + "range_scans: [user_info]\n", "older", by_hand),
     ]:
         policy.write_text(POLICY.read_text() + roles)
-        run([BOKASHI, "apply", f"{url}/prod", "--yes", "--policy", policy])
+        run([BOKASHI, "apply", f"{url}/prod", "--yes", "--allow-widening", "--policy", policy])
         print(f"  {title}")
         compare_queries(f"{url}/prod", role, table, runs)
 
