@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use bokashi_mask::{DateOrder, DecimalMark};
+use bokashi_mask::{Conventions, DateOrder, DecimalMark};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -91,4 +91,11 @@ pub struct ReadOptions {
     pub header_row: Option<usize>,
     pub date_order: Option<DateOrder>,
     pub decimal_mark: Option<DecimalMark>,
+}
+
+impl ReadOptions {
+    /// For text that implies no decimal mark of its own.
+    pub fn conventions(self) -> Conventions {
+        Conventions { date_order: self.date_order, decimal_mark: self.decimal_mark.unwrap_or_default() }
+    }
 }

@@ -110,7 +110,7 @@ impl Destination {
     pub fn for_tables(names: &[String], to: &Path, target: Target) -> Result<Destination, Problem> {
         let origins = names.iter().map(|name| Origin {
             label: name.clone(),
-            relative_stem: name.trim_start_matches('.').replace(['/', '\\'], "_").into(),
+            relative_stem: stem_for(name),
             format: Format::Parquet,
             file_name: None,
             parts: Vec::new(),
@@ -205,6 +205,11 @@ impl Destination {
         }
         Ok(())
     }
+}
+
+/// A table's name as that of a file which is not hidden, and lies in no other folder.
+pub(crate) fn stem_for(table: &str) -> PathBuf {
+    table.trim_start_matches('.').replace(['/', '\\'], "_").into()
 }
 
 /// The format of the one file that `to` names. A folder has none.

@@ -77,8 +77,7 @@ impl Table {
             let partitions = folders(&part.file.file).filter_map(Partition::parse);
             part.partitions = partitions.map(|it| (position(Name::new(it.column), None), it.value)).collect();
         }
-        let decimal_mark = options.decimal_mark.unwrap_or_default();
-        Ok(Table { parts, columns, types, conventions: Conventions { date_order: options.date_order, decimal_mark } })
+        Ok(Table { parts, columns, types, conventions: options.conventions() })
     }
 
     pub fn read<T: Send>(&self, work: rows::Work<T>, consume: rows::Consume<T>) -> Result<(), Problem> {

@@ -12,6 +12,7 @@ use bokashi_connector::{
 use bokashi_mask::{Key, Mask, Type};
 use bokashi_policy::{Catalog, Code, Extent, Name, Problem, Table, TableName};
 
+use crate::destination::stem_for;
 use crate::filter::FileFilter;
 use crate::mirror::Mirror;
 use crate::place::Address;
@@ -36,8 +37,7 @@ impl Source {
             && only.is_exact()
         {
             let name = only.to_string();
-            (table.name, table.relative_stem) =
-                (TableName::of_file(&name), name.trim_start_matches('.').replace(['/', '\\'], "_").into());
+            (table.name, table.relative_stem) = (TableName::of_file(&name), stem_for(&name));
         }
         let named = policy.copies.iter().flat_map(|(_, copy)| copy).map(|it| &it.settings);
         let settings = policy

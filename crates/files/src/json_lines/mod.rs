@@ -87,7 +87,7 @@ impl Table {
     }
 
     pub fn conventions(&self) -> Conventions {
-        Conventions { date_order: self.options.date_order, decimal_mark: self.options.decimal_mark.unwrap_or_default() }
+        self.options.conventions()
     }
 
     /// Few enough for the cells of rows with many absent keys to fit in memory.
