@@ -45,12 +45,14 @@ def queries(url: str, folder: Path, rows: int, runs: int) -> None:
     opening = ["grant usage on schema lab to public", "grant select on lab.picks to public"]
     psql(f"{url}/prod", "create schema lab", picks, *opening, "vacuum analyze")
     policy, by_hand = folder / "queries.yml", f"(select * from user_info where {FILTER})"
-    for title, roles, role, table in [
-        ("masked view, beside the table", QUERY_ROLES, "reader", "user_info"),
-        ("filtered view, beside the same filter by hand", FILTERED_ROLES, "older", by_hand),
-        ("the same under range_scans", FILTERED_ROLES + "range_scans: [user_info]\n", "older", by_hand),
+    masks, no_masks = POLICY.read_text(), "version: 1\ntiers: [masked]\nclear: { user_info: ['*'] }\n"
+    for title, text, role, table in [
+        ("masked view, beside the table", masks + QUERY_ROLES, "reader", "user_info"),
+        ("masked and filtered view, beside the filter by hand", masks + FILTERED_ROLES, "older", by_hand),
+        ("filtered view without masks, beside the filter by hand", no_masks + FILTERED_ROLES, "older", by_hand),
+        ("the same under range_scans", no_masks + FILTERED_ROLES + "range_scans: [user_info]\n", "older", by_hand),
     ]:
-        policy.write_text(POLICY.read_text() + roles)
+        policy.write_text(text)
         run([BOKASHI, "apply", f"{url}/prod", "--yes", "--allow-widening", "--policy", policy])
         print(f"  {title}")
         compare_queries(f"{url}/prod", role, table, runs)

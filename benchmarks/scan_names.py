@@ -1,6 +1,6 @@
 """Measures the recall and precision of `scan` by names alone, on the SaaS schemas that ethyca/fides labels.
 
-The schemas are sorted by file name and dealt into two halves. Rules may be fitted to the first. The second is held
+The schemas are sorted by file name and dealt into four. Rules may be fitted to the first three. The last is held
 out, so its errors are never listed. Check out commit 8d478b2470 of fides, which has all 70 schemas.
 """
 
@@ -87,16 +87,15 @@ def report(title: str, labels: Labels, lists_errors: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fides", type=Path, help=f"a checkout of ethyca/fides, or its folder {DATASETS}")
-    parser.add_argument("--half", choices=["development", "held-out"], help="score only this half")
-    parser.add_argument("--errors", action="store_true", help="list the development half's errors")
+    parser.add_argument("--errors", action="store_true", help="list the errors on the schemas that are not held out")
     options = parser.parse_args()
     folder = options.fides / DATASETS if (options.fides / DATASETS).is_dir() else options.fides
     paths = sorted(folder.glob("*.yml"))
     if not paths:
         parser.error(f"{folder} holds no .yml file")
-    for start, half in enumerate(["development", "held-out"]):
-        if options.half in (None, half):
-            report(half, read_labels(paths[start::2]), options.errors and half == "development")
+    held_out = paths[3::4]
+    report("fitted", read_labels([it for it in paths if it not in held_out]), options.errors)
+    report("held out", read_labels(held_out), False)
 
 
 if __name__ == "__main__":

@@ -126,6 +126,9 @@ def test_the_comment_for_a_pull_request_says_who_gains_and_loses_what(shop):
     assert list(sections)[:3] == ["**Gains**", "**May be elevated, or approve**", "**Loses**"]
     assert sections["**Gains**"].startswith("- `@all<b>: no access -> strong in raw.customers`\n")
     assert "- `alice: raw -> no access in raw.customers`" in sections["**Loses**"]
+    shop.apply()
+    shop.roles["dev"]["members"] = ["@all`<b>"]
+    assert "**May be elevated, or approve**\n\n- `give dev to @all<b>`" in shop.run("plan", "shop", "--markdown").stdout
 
 
 def test_remove_leaves_the_grants_and_roles_as_they_were_found(used):
@@ -168,16 +171,47 @@ def test_a_migration_that_reads_an_emptied_view_fails_and_takes_only_members_awa
     assert (shop.mail("bi"), shop.mail("anna")) == (hashed(MAIL), DENIED)
 
 
-def test_a_column_whose_name_goes_to_a_new_one_keeps_its_mask(shop):
+@pytest.mark.parametrize(
+    ("script", "column"),
+    [
+        ("rename mail to old; alter table raw.customers add mail text", "old"),
+        ("drop note; alter table raw.customers rename fax to note; alter table raw.customers add fax text", "note"),
+    ],
+)
+def test_a_column_whose_name_goes_to_a_new_one_keeps_its_mask(shop, script, column):
+    shop.owner.rows("alter table raw.customers add note text, add fax text")
+    shop.columns["raw.c*"] = {"fax": "mail"}
+    shop.clear["raw.c*"] = ["note", "ol*"]
     shop.apply()
-    shop.clear["raw.customers"].append("old")
-    script = "alter table raw.customers rename mail to old; alter table raw.customers add mail text"
-    assert "would weaken or remove the masks of `raw_masked.customers.old`" in migrate(shop, script, status=2).stderr
+    error = migrate(shop, f"alter table raw.customers {script}", status=2).stderr
+    assert f"would weaken or remove the masks of `raw_masked.customers.{column}`" in error
 
 
-def test_remove_names_the_grants_that_it_cannot_give_back_and_leaves_no_functions(used):
+def test_remove_follows_a_renamed_table_names_a_dropped_one_and_leaves_no_functions(used):
     used.tags["mail"]["strong"] = {"sql": "left(val, 1)"}
     used.apply()
-    used.owner.rows("alter table raw.orders rename to sales")
-    assert "raw.orders to dash" in used.run("remove", "shop", "--yes").stderr
+    used.owner.rows("alter table raw.orders rename to sales; drop table raw.customers cascade")
+    assert "raw.customers to dash" in used.run("remove", "shop", "--yes").stderr
+    assert used.admin.values("select has_table_privilege('dash', 'raw.sales', 'insert')") == [True]
     assert not used.admin.values("select 1 from pg_namespace where nspname = 'bokashi_masks'")
+
+
+def test_remove_gives_back_a_table_that_was_tagged_later_in_a_schema_that_no_role_reads(used):
+    used.owner.rows(f"""create schema side; create table side.a (mail text); create table side.b as select '{MAIL}' as mail;
+        grant usage on schema side to dash; grant select on side.b to dash""")
+    used.columns["side.a"] = {"mail": "mail"}
+    used.clear["side.b"] = ["mail"]
+    used.apply()
+    del used.clear["side.b"]
+    used.columns["side.b"] = {"mail": "mail"}
+    used.apply()
+    assert used.ask("grafana", "select mail from side.b") == DENIED
+    used.run("remove", "shop", "--yes")
+    assert used.ask("grafana", "select mail from side.b") == MAIL
+
+
+def test_sequences_the_right_to_create_and_views_with_their_reader_s_rights_stop_too(used):
+    used.owner.rows("""create sequence raw.numbers; grant usage on sequence raw.numbers to dash; grant create on schema raw to dash;
+        create view public.own with (security_invoker) as select mail from raw.customers; grant select on public.own to dash""")
+    breaks = {it["object"]: it["who"] for it in used.json("plan", "shop")["breaks"]}
+    assert [breaks.get(it) for it in ["sequence raw.numbers", "schema raw", "public.own"]] == [["dash", "grafana"]] * 3

@@ -188,6 +188,20 @@ def test_a_rename_does_not_lift_a_filter_in_passing(sales):
     assert "mart_masked.deals (its row filter)" in sales.refusal()
 
 
+@pytest.mark.parametrize(("tier", "named"), [("strong", "mart_masked"), ("raw", "mart")])
+def test_nor_does_detaching_a_partition(sales, tier, named):
+    sales.owner.rows("""create table mart.visits (id int, region text) partition by list (region);
+        create table mart.rest partition of mart.visits default; insert into mart.visits values (1, 'east'), (2, 'west')""")
+    sales.roles.clear()
+    sales.roles["east"] = {"tier": tier, "read": ["mart.*"], "rows": {"mart.visits": "region = 'east'"}}
+    sales.apply()
+    sales.owner.rows("alter table mart.visits detach partition mart.rest")
+    assert f"{named}.rest (its row filter)" in sales.refusal()
+    sales.roles["east"]["rows"]["mart.rest"] = "region = 'east'"
+    sales.apply()
+    assert ids(sales, "east", "mart_masked.rest") == [1]
+
+
 def test_a_table_with_two_parents_has_the_filter_of_each(sales):
     sales.owner.rows("""create table mart.dated (day date); create table mart.both () inherits (mart.dated, mart.sales);
         insert into mart.both (id, region) values (8, 'east'), (9, 'west')""")

@@ -77,3 +77,13 @@ def test_the_first_apply_governs_nothing_until_its_probes_pass(warehouse):
     warehouse.server.catalog.quirks.add("no timed grants")
     warehouse.roles["x_pii"]["on_request"] = {"from": ["x_bi"], "max": "1h"}
     assert "`grants_expire` failed" in warehouse.refusal()
+
+
+@pytest.mark.stand_in
+def test_a_sql_mask_is_set_only_where_its_errors_quote_no_value(warehouse):
+    warehouse.note_probes([it["name"] for it in PROBES if not it["name"].endswith("hide_errors")])
+    warehouse.tags["mail"]["strong"] = {"sql": "to_varchar(cast(val as number))"}
+    warehouse.server.catalog.quirks.add("errors show values")
+    assert "`policies_hide_errors` failed" in warehouse.refusal()
+    warehouse.server.catalog.quirks.clear()
+    warehouse.apply()

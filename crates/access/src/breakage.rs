@@ -6,7 +6,7 @@ use bokashi_policy::listed;
 use serde::Serialize;
 
 use crate::diff::Diff;
-use crate::{Change, GrantScope, Model, Object, Observed, PUBLIC, Plan, RoleGraph, SELECT, State, shown};
+use crate::{Change, GrantScope, Kind, Model, Object, Observed, PUBLIC, Plan, RoleGraph, SELECT, State, USAGE, shown};
 
 #[derive(Debug, Serialize)]
 pub struct Breakage {
@@ -29,7 +29,13 @@ impl Plan {
         };
         let (mut found, mut closed) = (Vec::new(), BTreeSet::new());
         for change in changes {
-            let Change::Revoke { object: Object::Relation(path), privileges, grantees, .. } = change else { continue };
+            let Change::Revoke { object, privileges, grantees, .. } = change else { continue };
+            let Object::Relation(path) = object else {
+                let others = grantees.iter().filter(|it| !observed.state.roles.contains(*it));
+                let pairs = others.flat_map(|grantee| privileges.iter().map(move |privilege| (grantee, privilege)));
+                found.extend(pairs.filter_map(|(grantee, privilege)| outlook.lost_use(grantee, object, privilege)));
+                continue;
+            };
             let Some(relation) = model.inventory.relations.iter().position(|it| it.path == *path) else { continue };
             for grantee in grantees.iter().filter(|it| !observed.state.roles.contains(*it)) {
                 found
@@ -45,23 +51,25 @@ impl Plan {
 impl Outlook<'_> {
     /// How much of the relation the holder's privilege covers, now or once the plan is applied.
     fn reach(&self, holder: &str, relation: usize, privilege: &str, is_applied: bool) -> GrantScope {
-        let Diff { model, wanted, actual, observed, .. } = &self.diff;
-        let described = &model.inventory.relations[relation];
-        let (object, held) = (
-            Object::Relation(described.path.clone()),
-            if is_applied { &self.applied } else { &self.diff.holdings }.all(holder),
-        );
+        let path = self.diff.model.inventory.relations[relation].path.clone();
+        self.reach_on(holder, &Object::Relation(path), privilege, is_applied)
+    }
+
+    fn reach_on(&self, holder: &str, object: &Object, privilege: &str, is_applied: bool) -> GrantScope {
+        let Diff { wanted, actual, observed, .. } = &self.diff;
+        let held = if is_applied { &self.applied } else { &self.diff.holdings }.all(holder);
         let is_above = |it: &&str| {
-            *it == described.owner
-                || observed.principals.get(*it).is_some_and(|it| it.is_superuser || it.reads_everything)
+            let principal = observed.principals.get(*it);
+            observed.owners.get(object).is_some_and(|owner| owner == it)
+                || principal.is_some_and(|it| it.is_superuser || (it.reads_everything && privilege == SELECT))
         };
         let staying = actual
             .grants
-            .get(&object)
+            .get(object)
             .into_iter()
             .flatten()
-            .filter(|((it, _), _)| !is_applied || !self.diff.governs(&object, it));
-        let acl = staying.chain(wanted.grants.get(&object).into_iter().flatten().filter(|_| is_applied));
+            .filter(|((it, _), _)| !is_applied || !self.diff.governs(object, it));
+        let acl = staying.chain(wanted.grants.get(object).into_iter().flatten().filter(|_| is_applied));
         let mut all = GrantScope { is_whole: held.iter().any(is_above), ..GrantScope::default() };
         for (_, (reach, _)) in acl.filter(|((grantee, it), _)| it == privilege && held.contains(grantee.as_str())) {
             all.is_whole |= reach.is_whole;
@@ -81,6 +89,17 @@ impl Outlook<'_> {
             .chain(roles.iter().map(|it| shown(it)))
             .map(String::from)
             .collect()
+    }
+
+    /// A sequence, or the right to create. A schema's USAGE goes with its tables, which are listed.
+    fn lost_use(&self, grantee: &String, object: &Object, privilege: &str) -> Option<Breakage> {
+        let is_told =
+            matches!(object, Object::Sequence(_)) || (matches!(object, Object::Schema(_)) && privilege != USAGE);
+        (is_told && self.reach_on(grantee, object, privilege, true).is_empty()).then(|| Breakage {
+            object: object.to_string(),
+            who: self.with_logins([grantee].into_iter()),
+            message: format!("{privilege} on {object}"),
+        })
     }
 
     fn lost_grant(&self, grantee: &String, relation: usize, privilege: &str) -> Option<Breakage> {
@@ -110,22 +129,39 @@ impl Outlook<'_> {
         })
     }
 
-    /// A view reads with its owner's rights, so it stops for all its readers, and so do the views on it.
+    /// A view that reads with its owner's rights stops for all its readers, and so do the views on it.
     fn broken_views(&self, closed: &BTreeSet<usize>) -> Vec<Breakage> {
         let Diff { model, actual, .. } = &self.diff;
         let relations = &model.inventory.relations;
-        let can_read = |view: usize, table: usize, is_applied| {
-            let reach = self.reach(&relations[view].owner, table, SELECT, is_applied);
+        let readers = |view: usize| {
+            let acl = actual.grants.get(&Object::Relation(relations[view].path.clone())).into_iter().flatten();
+            let granted = acl.filter(|((_, privilege), _)| privilege == SELECT).map(|((grantee, _), _)| grantee);
+            granted.chain([&relations[view].owner])
+        };
+        let can_read = |role: &str, view: usize, table: usize, is_applied| {
+            let reach = self.reach(role, table, SELECT, is_applied);
             let mut columns = relations[view].columns_read.iter().filter(|(it, _)| *it == table);
             reach.is_whole || (!reach.is_empty() && columns.all(|(_, name)| reach.columns.contains(name)))
         };
-        let mut broken = Vec::from_iter((0..relations.len()).filter_map(|view| {
+        let lost_table = |role: &str, view: usize| {
             let mut tables = relations[view].made_from.iter().copied().filter(|it| closed.contains(it));
-            let table = tables.find(|&table| can_read(view, table, false) && !can_read(view, table, true))?;
-            Some((
-                view,
-                format!("whose owner `{}` loses what it reads of `{}`", relations[view].owner, relations[table].path),
-            ))
+            let table = tables.find(|&it| can_read(role, view, it, false) && !can_read(role, view, it, true))?;
+            Some(&relations[table].path)
+        };
+        let (invokers, definers): (Vec<_>, Vec<_>) =
+            (0..relations.len()).partition(|&it| relations[it].kind == Kind::View && relations[it].checks_reader);
+        let for_some_readers = invokers.into_iter().filter_map(|view| {
+            let losers = Vec::from_iter(readers(view).filter(|it| lost_table(it, view).is_some()));
+            let (path, table) = (&relations[view].path, lost_table(losers.first()?, view)?);
+            Some(Breakage {
+                object: path.to_string(),
+                who: self.with_logins(losers.into_iter()),
+                message: format!("the view `{path}`, which reads `{table}` with its reader's own rights"),
+            })
+        });
+        let mut broken = Vec::from_iter(definers.into_iter().filter_map(|view| {
+            let (owner, table) = (&relations[view].owner, lost_table(&relations[view].owner, view)?);
+            Some((view, format!("whose owner `{owner}` loses what it reads of `{table}`")))
         }));
         let mut next = 0;
         while let Some(&(source, _)) = broken.get(next) {
@@ -136,15 +172,13 @@ impl Outlook<'_> {
             next += 1;
         }
         let describe = |(view, why): (usize, String)| {
-            let crate::Relation { path, owner, .. } = &relations[view];
-            let acl = actual.grants.get(&Object::Relation(path.clone())).into_iter().flatten();
-            let readers = acl.filter(|((_, privilege), _)| privilege == SELECT).map(|((grantee, _), _)| grantee);
+            let path = &relations[view].path;
             Breakage {
                 object: path.to_string(),
-                who: self.with_logins(readers.chain([owner])),
+                who: self.with_logins(readers(view)),
                 message: format!("the view `{path}`, {why}"),
             }
         };
-        broken.into_iter().map(describe).collect()
+        broken.into_iter().map(describe).chain(for_some_readers).collect()
     }
 }

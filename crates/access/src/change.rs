@@ -33,11 +33,12 @@ pub enum Change {
     CreateRole(String),
     /// A role that carries a tier on one table pattern.
     CreateCarrier(String, Carrier),
-    /// If it `is_incidental`, it only notes the masks that other changes set.
+    /// If it `is_incidental`, it only notes the masks that other changes set. It forgets the filters that are `lifted`.
     Record {
         role: String,
         record: Box<Record>,
         reorders_tiers: bool,
+        lifted: Vec<Path>,
         is_incidental: bool,
     },
     CreateKey(Path),
@@ -230,6 +231,7 @@ impl Change {
             Change::UnguardSchema { schema, columns } => weaker(schema, columns),
             Change::SetRoutine { path, columns, .. } => weaker(&path.name, columns),
             Change::Record { reorders_tiers: true, .. } => ["*".into()].into(),
+            Change::Record { lifted, .. } => lifted.iter().map(|it| format!("{it} (its row filter)")).collect(),
             _ => BTreeSet::new(),
         }
     }
@@ -392,6 +394,9 @@ impl fmt::Display for Change {
             Change::CreateKey(path) => write!(f, "store a key in {path}"),
             Change::Record { record, reorders_tiers: true, .. } => {
                 write!(f, "reorder the tiers: {}", joined(&record.tiers))
+            }
+            Change::Record { lifted, .. } if !lifted.is_empty() => {
+                write!(f, "record that roles which read some rows of {} read all", listed(lifted))
             }
             Change::Record { record, .. } => {
                 write!(

@@ -136,8 +136,12 @@ impl Plan {
         let is_due = !changes.is_empty() || !actual.record.is_good_for(&wanted.record);
         if is_due && wanted.record != actual.record && wanted.roles.contains(&keeper) {
             let (record, reorders_tiers) = (wanted.record.clone().into(), wanted.record.reorders(&actual.record));
-            let is_incidental = !changes.is_empty() && wanted.record.without_masks() == actual.record.without_masks();
-            changes.insert(place_of_record, Change::Record { role: keeper, record, reorders_tiers, is_incidental });
+            let lifted = model.lifted_filters(&actual.record);
+            let is_incidental = !changes.is_empty()
+                && lifted.is_empty()
+                && wanted.record.without_masks() == actual.record.without_masks();
+            let change = Change::Record { role: keeper, record, reorders_tiers, lifted, is_incidental };
+            changes.insert(place_of_record, change);
         }
         warnings.extend((!kept.is_empty()).then(|| {
             Code::InUse.warning(format!(
@@ -317,12 +321,9 @@ impl<'a> Diff<'a> {
         let old = old.unwrap_or(&missing);
         let mut columns = new.changes_from(old, self.model.policy);
         self.model.recall(relation, &self.actual.record, (old, new), &mut columns);
-        self.model.follow_renames(relation, &self.actual.masks, new, &mut columns);
-        // A table that has been renamed still has its earlier view.
-        let bound = self.model.inventory.relations[relation].bound_view.as_ref();
-        let checks = &bound.and_then(|it| self.actual.masks.get(it)).unwrap_or(old).checks;
+        self.model.follow_renames(relation, &self.actual.record, (old, new), &mut columns);
         let gains_rows = |(role, described): (usize, &LiveRole)| {
-            self.model.can_read(role, relation) && checks.rows_of(&self.holdings.all(&described.name)).is_some()
+            self.model.can_read(role, relation) && old.checks.rows_of(&self.holdings.all(&described.name)).is_some()
         };
         let rows = match () {
             () if new.checks.rows.is_empty() && self.model.roles.iter().enumerate().any(gains_rows) => {

@@ -89,8 +89,8 @@ pub struct Relation {
     pub is_copied: bool,
     /// For masks in place: the tables behind a view, if they are all known and all here.
     pub reads: Option<Vec<usize>>,
-    /// The masked view that reads it, even if it has been renamed since. Their columns are in the same order.
-    pub bound_view: Option<Path>,
+    /// The engine's own number for it, and for each of its columns. A rename changes neither.
+    pub ids: Option<(u32, Vec<i16>)>,
     /// Whether someone has built on its masked view, or may have.
     pub has_view_in_use: bool,
     /// For a view: the relations whose masked views it reads.

@@ -1,8 +1,8 @@
 //! Masks that outlive their views, tables and names, and rows that outlive the code that wrote them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use crate::{ColumnChange, Masking, Model, Path, Record, Relation, Strength};
+use crate::{ColumnChange, Kind, Masking, Model, Path, ProtectedRelation, Record, Strength};
 use bokashi_policy::{Class, Code, ColumnId, Problem, listed};
 
 const UNCLASSIFIED: &str = "unclassified";
@@ -33,6 +33,53 @@ impl Model<'_> {
                 .labels
                 .extend((!labels.is_empty()).then(|| (self.inventory.relations[relation].path.to_string(), labels)));
         }
+        for relation in (0..self.classes.len()).filter(|it| !built.contains(it)) {
+            let Some((id, protected)) = self.protection_of(relation) else { continue };
+            if protected.labels.values().any(|label| !record.masks.contains_key(label)) {
+                let columns = &self.inventory.catalog.tables[relation].columns;
+                let mut strengths = self.strengths(relation);
+                record.masks.extend(columns.iter().enumerate().filter_map(|(column, name)| {
+                    Some((self.label(relation, column).into(), strengths.remove(name.as_str())?))
+                }));
+            }
+            record.protected.insert(id, protected);
+        }
+    }
+
+    fn protection_of(&self, relation: usize) -> Option<(u32, ProtectedRelation)> {
+        let described = &self.inventory.relations[relation];
+        let (id, numbers) = described.ids.as_ref().filter(|_| self.schemas.contains(&described.path.schema))?;
+        let secret = numbers.iter().enumerate().filter(|(column, _)| self.is_secret(relation, *column));
+        let labels = BTreeMap::from_iter(secret.map(|(column, number)| (*number, self.label(relation, column).into())));
+        let family = || [&relation].into_iter().chain(&described.ancestors).filter(|it| self.is_filtered(**it));
+        let is_held = |role: usize| family().any(|&it| self.can_read(role, it) && self.rows_of(&[role], it).is_some());
+        let held = self.roles.iter().enumerate().filter(|(role, _)| is_held(*role));
+        let filtered_for = BTreeSet::from_iter(held.map(|(_, role)| role.name.clone()));
+        let names = if filtered_for.is_empty() { Vec::new() } else { self.family_names(relation) };
+        let can_wait = described.kind == Kind::Partition && filtered_for.is_empty();
+        (!labels.is_empty() || !filtered_for.is_empty())
+            .then_some((*id, ProtectedRelation { labels, filtered_for, names, can_wait }))
+    }
+
+    fn family_names(&self, relation: usize) -> Vec<String> {
+        let family = [&relation].into_iter().chain(&self.inventory.relations[relation].ancestors);
+        family.map(|&it| self.inventory.relations[it].path.to_string()).collect()
+    }
+
+    pub(crate) fn recorded<'r>(&self, relation: usize, record: &'r Record) -> Option<&'r ProtectedRelation> {
+        record.protected.get(&self.inventory.relations[relation].ids.as_ref()?.0)
+    }
+
+    /// The relations of which a role read some rows and will read all, for want of any filter or by another name.
+    pub(crate) fn lifted_filters(&self, record: &Record) -> Vec<Path> {
+        let is_lifted = |&relation: &usize| {
+            let Some(old) = self.recorded(relation, record) else { return false };
+            let mut held = (0..self.roles.len()).filter(|&role| old.filtered_for.contains(&self.roles[role].name));
+            held.any(|role| self.can_read(role, relation) && self.rows_of(&[role], relation).is_none())
+                && (!self.is_filtered(relation) || old.names != self.family_names(relation))
+        };
+        let path = |relation: usize| self.view_of(relation).unwrap_or(self.inventory.relations[relation].path.clone());
+        (0..self.classes.len()).filter(is_lifted).map(path).collect()
     }
 
     /// Marks the `changes` that show more than the last `apply` did, among the columns that have no `old` masks.
@@ -57,38 +104,21 @@ impl Model<'_> {
         self.mark_weaker(new, masks, changes);
     }
 
-    /// Likewise among the columns that have another name than in their masked view, or whose table has.
+    /// Likewise among the columns that have another name than at the last `apply`, or whose table has.
     pub(crate) fn follow_renames(
         &self,
         relation: usize,
-        views: &BTreeMap<Path, Masking>,
-        new: &Masking,
+        record: &Record,
+        (old, new): (&Masking, &Masking),
         changes: &mut Vec<ColumnChange>,
     ) {
-        let Relation { path, bound_view, .. } = &self.inventory.relations[relation];
-        let Some((view, old)) = bound_view.as_ref().and_then(|view| views.get_key_value(view)) else { return };
-        // A name that has moved back has gone to another column.
-        let has_moved =
-            |(at, (was, _)): (usize, &(String, String))| new.columns.iter().skip(at + 1).any(|(name, _)| name == was);
-        if old.columns.iter().enumerate().any(has_moved) {
-            let in_turn = old.columns.iter().zip(&new.columns);
-            let masks = in_turn.filter_map(|((was, _), (name, _))| Some((name.clone(), old.masks.get(was)?.clone())));
-            self.mark_weaker(new, masks.collect(), changes);
-        }
-        let is_gone = |was: &String| *view != self.view_path(path) || new.columns.iter().all(|(name, _)| name != was);
-        let is_fresh = |name: &String| *view != self.view_path(path) || old.columns.iter().all(|(was, _)| was != name);
-        let in_turn = Vec::from_iter(old.columns.iter().zip(&new.columns).filter(|((was, _), _)| is_gone(was)));
-        if old.columns.len() <= new.columns.len() && in_turn.iter().all(|(_, (name, _))| is_fresh(name)) {
-            let masks = in_turn
-                .into_iter()
-                .filter_map(|((was, _), (name, _))| Some((name.clone(), old.masks.get(was)?.clone())));
-            return self.mark_weaker(new, masks.collect(), changes);
-        }
-        // A column has been dropped, so any new name may be that of any column that is gone.
-        for (_, masks) in old.masks.iter().filter(|(was, _)| is_gone(was)) {
-            let fresh = new.columns.iter().filter(|(name, _)| is_fresh(name));
-            self.mark_weaker(new, fresh.map(|(name, _)| (name.clone(), masks.clone())).collect(), changes);
-        }
+        let Some(ProtectedRelation { labels, .. }) = self.recorded(relation, record) else { return };
+        let numbers = self.inventory.relations[relation].ids.iter().flat_map(|(_, numbers)| numbers);
+        let earlier = numbers.zip(&self.inventory.catalog.tables[relation].columns).filter_map(|(number, name)| {
+            let masks = record.masks.get(labels.get(number)?)?;
+            (old.masks.get(name.as_str()) != Some(masks)).then(|| (name.to_string(), masks.clone()))
+        });
+        self.mark_weaker(new, earlier.collect(), changes);
     }
 
     /// `masks` are the earlier ones, by column and then by tier.

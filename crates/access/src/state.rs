@@ -68,8 +68,29 @@ pub struct Record {
     /// By label and tier.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub masks: BTreeMap<String, BTreeMap<String, Strength>>,
+    /// By the engine's own number, the relations that have secrets or filters.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub protected: BTreeMap<u32, ProtectedRelation>,
     #[serde(alias = "dbt_2", skip_serializing_if = "Option::is_none")]
     pub dbt: Option<HookConfig>,
+}
+
+/// What must not be lost in passing when a relation or a column gets another name, or a partition is detached.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProtectedRelation {
+    /// By the engine's own number, the label of each column that is masked.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<i16, String>,
+    /// The roles that read only some of its rows.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub filtered_for: BTreeSet<String>,
+    /// If there are such: its name, and those of the tables that it is a part of.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
+    /// Whether it can wait for the next change to be recorded, as a new day's partition can.
+    #[serde(skip)]
+    pub can_wait: bool,
 }
 
 impl Record {
@@ -80,13 +101,14 @@ impl Record {
             (old, new) => old == new,
         };
         let remembers = wanted.labels.iter().all(|(relation, labels)| self.labels.get(relation) == Some(labels))
-            && wanted.masks.iter().all(|(label, masks)| self.masks.get(label) == Some(masks));
+            && wanted.masks.iter().all(|(label, masks)| self.masks.get(label) == Some(masks))
+            && wanted.protected.iter().all(|(id, it)| it.can_wait || self.protected.get(id) == Some(it));
         let rest = |it: &Record| Record { dbt: None, ..it.without_masks() };
         has_hook_config && remembers && rest(self) == rest(wanted)
     }
 
     pub(crate) fn without_masks(&self) -> Record {
-        Record { labels: BTreeMap::new(), masks: BTreeMap::new(), ..self.clone() }
+        Record { labels: BTreeMap::new(), masks: BTreeMap::new(), protected: BTreeMap::new(), ..self.clone() }
     }
 
     /// Whoever holds two tiers gets the earlier one, so a new order can show more.

@@ -16,13 +16,34 @@ pub struct FormerGrant {
     /// Empty if it had none.
     pub reach: GrantScope,
     pub may_pass_on: bool,
+    /// The engine's own number for a relation, by which it is found once it has been renamed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<u32>,
+}
+
+impl FormerGrant {
+    /// On the relation's present name, if nothing has its earlier one.
+    pub fn after_renames(self, model: &Model, observed: &Observed) -> FormerGrant {
+        let is_lost = self.id.is_some() && !observed.owners.contains_key(&self.object);
+        let mut relations = model.inventory.relations.iter().filter(|_| is_lost);
+        let renamed = relations.find(|it| it.ids.as_ref().map(|(id, _)| *id) == self.id);
+        FormerGrant { object: renamed.map_or(self.object.clone(), |it| Object::Relation(it.path.clone())), ..self }
+    }
 }
 
 impl Plan {
     /// Those that this plan is the first to decide on, and those that it gives where it decides on nothing else.
     pub fn former_grants(model: &Model, wanted: &State, observed: &Observed) -> Vec<FormerGrant> {
         let (now, actual) = (Diff::new(model, wanted, observed), &observed.state);
-        let before = Diff { governed: vec![&actual.record], ..Diff::new(model, wanted, observed) };
+        let relations = || model.inventory.relations.iter().enumerate();
+        let had_secrets = |at: usize| match model.inventory.relations[at].ids {
+            Some(_) => model.recorded(at, &actual.record).is_some_and(|it| !it.labels.is_empty()),
+            None => actual.record.labels.contains_key(&model.inventory.relations[at].path.to_string()),
+        };
+        let secret = relations().filter(|(at, _)| had_secrets(*at)).map(|(_, it)| &it.path).collect();
+        let before = Diff { governed: vec![&actual.record], secret, ..Diff::new(model, wanted, observed) };
+        let ids = relations().filter_map(|(_, it)| Some((Object::Relation(it.path.clone()), it.ids.as_ref()?.0)));
+        let ids = BTreeMap::from_iter(ids);
         let mut found = Vec::new();
         for (object, acl) in &actual.grants {
             let is_taken_over = |role: &String| now.governs(object, role) && !before.governs(object, role);
@@ -36,6 +57,7 @@ impl Plan {
                 privilege: privilege.clone(),
                 reach: reach.clone(),
                 may_pass_on: terms.is_irregular && terms.grantors.is_empty(),
+                id: ids.get(object).copied(),
             }));
         }
         for (object, acl) in &wanted.grants {
@@ -48,6 +70,7 @@ impl Plan {
                 privilege,
                 reach: GrantScope::default(),
                 may_pass_on: false,
+                id: ids.get(object).copied(),
             }));
         }
         found.retain(|it| !wanted.roles.contains(&it.grantee) && !actual.roles.contains(&it.grantee));

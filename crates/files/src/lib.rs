@@ -16,6 +16,7 @@ mod listing;
 mod mirror;
 mod parquet;
 mod parts;
+mod pieces;
 mod place;
 mod publish;
 mod record;

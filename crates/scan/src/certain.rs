@@ -57,29 +57,50 @@ fn is_timestamp(cell: &[u8]) -> bool {
         if rest.len() <= 13 && rest.iter().all(is_fraction))
 }
 
+/// A one in each byte of a word.
+const EACH: u64 = u64::MAX / 255;
+
+/// Not zero if one of the word's bytes is this one.
+#[inline]
+fn bytes_equal(word: u64, byte: u8) -> u64 {
+    let apart = word ^ (EACH * u64::from(byte));
+    apart.wrapping_sub(EACH) & !apart & (EACH * 0x80)
+}
+
 /// Whether it has no byte from `%` to the end of ASCII, and no full-width form. It looks at eight bytes at once.
 #[inline]
 fn is_all_wide_letters(cell: &[u8]) -> bool {
-    const EACH: u64 = u64::MAX / 255;
     let suspects = |bytes: &[u8; 8]| {
         let word = u64::from_ne_bytes(*bytes);
-        let apart = word ^ (EACH * 0xef);
-        (((word & (EACH * 0x7f)) + EACH * 0x5b) & !word | apart.wrapping_sub(EACH) & !apart) & (EACH * 0x80)
+        (((word & (EACH * 0x7f)) + EACH * 0x5b) & !word & (EACH * 0x80)) | bytes_equal(word, 0xef)
     };
     cell.last_chunk().is_some_and(|last| suspects(last) == 0 && cell.as_chunks().0.iter().all(|it| suspects(it) == 0))
 }
 
+/// Whether it is too short for a number or a token, and has no sign of an address.
+#[inline]
+fn is_short_and_plain(cell: &[u8]) -> bool {
+    let word = |bytes: &[u8; 4]| u64::from(u32::from_ne_bytes(*bytes));
+    let (Some(first), Some(last)) = (cell.first_chunk(), cell.last_chunk()) else { return true };
+    let middle = cell[cell.len() / 2 - 2..].first_chunk().unwrap_or(first);
+    let signs = |word: u64| [b'@', b'%', 0xef].into_iter().fold(0, |found, byte| found | bytes_equal(word, byte));
+    cell.len() < SHORTEST_NUMBER as usize && signs(word(first) << 32 | word(last)) | signs(word(middle)) == 0
+}
+
 impl Evidence {
-    #[inline]
+    #[inline(always)]
     pub fn note(&mut self, cell: &[u8]) {
         self.cells += 1;
-        if cell.len() >= SHORTEST && !is_timestamp(cell) && !is_all_wide_letters(cell) && self.shape.is_none() {
+        if cell.len() >= SHORTEST && !is_timestamp(cell) && !is_short_and_plain(cell) && !is_all_wide_letters(cell) {
             self.weigh(cell);
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn weigh(&mut self, cell: &[u8]) {
+        if self.shape.is_some() {
+            return;
+        }
         let sum = cell.iter().fold(0, |sum: u64, byte| sum.wrapping_add(WEIGHTS[usize::from(*byte)]));
         let (digits, letters, wide) = (sum % LETTER, sum % AT_SIGN / LETTER, sum / WIDE);
         let is_suspect =
@@ -186,6 +207,13 @@ mod tests {
             ("ghp_16C7e42F292c6912E7710c838347Ae178B4a", Kind::Credential),
         ] {
             assert_eq!(found(&["fine", cell]), Some(kind), "{cell}");
+        }
+    }
+
+    #[test]
+    fn a_short_address_is_found_wherever_its_sign_stands() {
+        for (before, after) in (1..7).flat_map(|before| (1..7).map(move |after| (before, after))) {
+            assert_eq!(found(&[format!("{}@{}.jp", "a".repeat(before), "b".repeat(after))]), Some(Kind::Email));
         }
     }
 

@@ -169,13 +169,18 @@ pub fn assess_table<'a>(
 ) -> Vec<Option<Finding>> {
     let subject = |(column, ty, values), is_among_people| Subject { table, column, ty, values, is_among_people };
     let found = Vec::from_iter(columns.clone().map(|column| assess(&subject(column, false))));
-    if !found.iter().flatten().any(Finding::is_of_a_person) {
-        return found;
-    }
-    let again = |(found, column): (Option<Finding>, _)| {
-        found.filter(Finding::is_sure).or_else(|| assess(&subject(column, true)))
+    let is_of_people = found.iter().flatten().any(Finding::is_of_a_person);
+    let again = |(found, column): (Option<Finding>, _)| match is_of_people {
+        true => found.filter(Finding::is_sure).or_else(|| assess(&subject(column, true))),
+        false => found,
     };
-    found.into_iter().zip(columns).map(again).collect()
+    let found = Vec::from_iter(found.into_iter().zip(columns.clone()).map(again));
+    let kinds = Vec::from_iter(
+        found.iter().zip(columns.clone()).filter_map(|(it, (name, ..))| Some((name, it.as_ref()?.kind))),
+    );
+    let or_area =
+        |(found, column): (Option<Finding>, _)| found.or_else(|| names::area_beside(&subject(column, false), &kinds));
+    found.into_iter().zip(columns).map(or_area).collect()
 }
 
 fn assess(subject: &Subject) -> Option<Finding> {

@@ -33,10 +33,24 @@ const ABOUT_BEFORE: &str = r"\b(is|has|can|should|requires?|accepts?|allows?|ena
 /// Words after the head that make the column a fact about it.
 const ABOUT_AFTER: &str = r"\b(ids?|uuid|sid|fk|types?|kind|status|state|flag|flg|kbn|kubun|count|cnt|total|amount|fee|price|cost|rate|limit|balance|score|date|time|timestamp|ts|verified|verification|validated|confirmed|enabled|disabled|allowed|required|valid|invalid|sent|opt|opted|optin|optout|consent|format|length|template|subject|domain|provider|version|check|checked|match|matched|method|source|preferences?|frequency|attempts|changed|created|updated|expiry|expires|expiration|policy|settings?|notifications?|visibility|visible|size|width|height|model|brand|color|url|permission|disclosure|exempt)\b|\b(at|on|in|out|default)$|(フラグ|区分|種別|有無|可否|回数|件数|日時|更新日|変更日|確認|配信|件名|コード|ステータス|期限|設定|通知|料金|手数料|認証済み?|id)$";
 /// Phrases in which a telling word means something else.
-const IDIOMS: &str = "(last|first|previous|failed|latest) login$|(page|pagination|sync|continuation|input|output|prompt|completion) tokens?|e?mail client|zip file|race condition|(max|min|cache) age|(order|sort|group|sorted|ordered|grouped|powered) by$";
+const IDIOMS: &str = "(last|first|previous|failed|latest) login$|(page|pagination|sync|continuation|input|output|prompt|completion) tokens?|e?mail client|zip file|credit notes?|race condition|(max|min|cache) age|(order|sort|group|sorted|ordered|grouped|powered) by$";
 /// Words that make what follows a part of an address.
-const POSTAL_WORDS: [&str; 10] =
-    ["address", "addresses", "addr", "billing", "shipping", "mailing", "postal", "home", "location", "geo"];
+const POSTAL_WORDS: [&str; 12] = [
+    "address",
+    "addresses",
+    "addr",
+    "bill",
+    "billing",
+    "ship",
+    "shipping",
+    "mailing",
+    "postal",
+    "home",
+    "location",
+    "geo",
+];
+
+const AREAS: [&str; 8] = ["city", "town", "state", "province", "region", "county", "country", "location"];
 
 struct Rule {
     kind: Kind,
@@ -167,6 +181,21 @@ impl Reading<'_> {
         };
         Some(suggestion(kind, confidence, context))
     }
+}
+
+/// A town or an area whose values are unknown is someone's where the table has the rest of their address, or their IP address.
+pub(crate) fn area_beside(subject: &Subject, others: &[(&str, Kind)]) -> Option<Finding> {
+    let column = words(subject.column);
+    let (whose, head) = column.rsplit_once(' ').unwrap_or(("", &column));
+    let is_of_it = |(other, kind): &(&str, Kind)| match kind {
+        Address | PostalCode => {
+            words(other).starts_with(whose) && (!whose.is_empty() || words(other).split(' ').count() <= 2)
+        }
+        IpAddress => whose.is_empty() && head != "state",
+        _ => false,
+    };
+    (AREAS.contains(&head) && is_unread(subject) && others.iter().any(is_of_it))
+        .then(|| suggestion(Address, DOUBTFUL, ", beside a person's"))
 }
 
 fn suggestion(kind: Kind, confidence: u8, context: &str) -> Finding {

@@ -44,7 +44,14 @@ def execute(rewriter: Rewriter, reader: Reader) -> Result:
         return rewriter.session.store.describe(sql)
     if rewriter.reads_rows:
         rewriter.session.need_warehouse()
-    return rewriter.session.store.query(sql)
+    try:
+        return rewriter.session.store.query(sql)
+    except errors.SqlError as error:
+        # release-notes/bcr-bundles/un-bundled/bcr-1858 says that it may be redacted, and that its code stays.
+        is_redacted = rewriter.is_in_secure_object and "errors show values" not in rewriter.session.catalog.quirks
+        raise (
+            errors.SqlError(error.code, "Error in secure object") if is_redacted and error.code[0] == "1" else error
+        ) from None
 
 
 def writable(rewriter: Rewriter, name: Name, *privileges: str) -> Relation:

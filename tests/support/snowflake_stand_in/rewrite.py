@@ -38,6 +38,8 @@ class Rewriter:
         self.target: Relation | None = None
         self.reads_rows = False
         self.reads_metadata = False
+        # Whether it has entered a masking policy or a secure object that its role does not own.
+        self.is_in_secure_object = False
         # What the statement itself names.
         self.sources: list[Relation] = []
 
@@ -84,6 +86,8 @@ class Rewriter:
         if thing in scope.inside:
             raise errors.compilation("002037", f"'{thing}' refers to itself.")
         rights = Rights.of_owner(self.session.catalog, thing)
+        is_secure = thing.kind == "MASKING POLICY" or "SECURE" in thing.traits
+        self.is_in_secure_object |= is_secure and thing.owner not in self.rights.roles
         # user-guide/tables-temp-transient makes no exception for a function's body.
         if thing.kind == "FUNCTION":
             rights.temporaries = self.session.temporaries

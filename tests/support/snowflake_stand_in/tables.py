@@ -173,7 +173,8 @@ def clone(creation: Creation, definition: Definition, *, with_rows: bool) -> Res
 
     for twin in twins.values():
         twin.mask = carried(twin.mask)
-    table.columns, table.row_access = list(twins.values()), carried(source.row_access)
+    # user-guide/security-row-intro: LIKE leaves the row access policy behind.
+    table.columns, table.row_access = list(twins.values()), carried(source.row_access) if with_rows else None
     table.tags, table.comment, table.rows = dict(source.tags), source.comment, source.rows if with_rows else 0
     table.foreign_keys = [replace(fk, columns=[twins[c] for c in fk.columns]) for fk in source.foreign_keys]
     definition.options(creation)

@@ -10,7 +10,7 @@ use super::later_header::{LaterHeader, REACH};
 use super::scan::{Record, Records, scan, unquote};
 use super::spell::{needs_quotes, write_cell};
 use super::{Chunk, Table, input, runaway};
-use crate::Rows;
+use crate::{Rows, pieces};
 use bokashi_connector::ColumnMask;
 use bokashi_connector::load::MOST_FLAWS;
 
@@ -126,7 +126,8 @@ impl<'a> Batch<'a> {
     #[inline(always)]
     fn cell(&self, record: &Record, position: usize) -> Range<usize> {
         let cell = self.found.cell(record, position);
-        let is_padded = self.table.header.is_spaced && position > 0 && self.text[cell.clone()].starts_with(' ');
+        let is_padded =
+            self.table.header.is_spaced && position > 0 && self.text.as_bytes()[cell.clone()].starts_with(b" ");
         cell.start + usize::from(is_padded)..cell.end
     }
 
@@ -154,7 +155,9 @@ impl<'a> Batch<'a> {
     /// The cells as the file spells them, without their outer quotes.
     pub fn bytes(&self, column: usize) -> impl Iterator<Item = &[u8]> {
         let position = self.table.header.columns[column].0;
+        let has_quotes = self.found.has_quotes;
         self.rows.iter().map(move |row| match &self.text.as_bytes()[self.cell(row, position)] {
+            cell if !has_quotes => cell,
             [b'"', inner @ .., b'"'] => inner,
             cell => cell,
         })
@@ -207,21 +210,27 @@ impl<'a> Batch<'a> {
                 cells.as_ref().map(|cells| (*position, cells, needs_quotes(cells.text(), separator)))
             })
             .collect();
-        let mut out =
-            Vec::with_capacity(text.len() + replacements.iter().map(|(_, cells, _)| cells.text().len()).sum::<usize>());
+        let added = replacements.iter().map(|(_, cells, _)| cells.text().len()).sum::<usize>();
+        let (mut out, mut untouched) = (Vec::with_capacity(text.len() + added + pieces::SLACK), 0..0);
         for (index, row) in self.rows.iter().enumerate() {
-            let mut copied_to = row.span().start;
+            if untouched.end != row.span().start {
+                out.extend_from_slice(&text[untouched]);
+                untouched = row.span();
+            }
             for &(position, cells, may_need_quotes) in &replacements {
                 let raw = self.cell(row, position);
-                out.extend_from_slice(&text[copied_to..raw.start]);
-                match cells.get(index) {
-                    Some(cell) if !may_need_quotes && cell.len() > 2 => out.extend_from_slice(cell.as_bytes()),
-                    cell => write_cell(&mut out, cell, separator),
+                pieces::append(&mut out, text, untouched.start..raw.start);
+                match cells.span(index) {
+                    cell if !may_need_quotes && cell.len() > 2 => {
+                        pieces::append(&mut out, cells.text().as_bytes(), cell)
+                    }
+                    _ => write_cell(&mut out, cells.get(index), separator),
                 }
-                copied_to = raw.end;
+                untouched.start = raw.end;
             }
-            out.extend_from_slice(&text[copied_to..row.span().end]);
+            untouched.end = row.span().end;
         }
+        out.extend_from_slice(&text[untouched]);
         // A last row that has become a lone NULL would vanish without a line break.
         if header.cells.len() == 1 && !replacements.is_empty() && !self.text.ends_with(['\n', '\r']) {
             out.extend_from_slice(header.style.line_break.as_bytes());

@@ -53,6 +53,20 @@ impl Records {
         }
     }
 
+    /// Eight at a time, since a loop that ends with the separators would be mispredicted in every block.
+    #[inline(always)]
+    fn end_cells(&mut self, start: usize, mut separators: u64) {
+        let count = self.cell_ends.len() + separators.count_ones() as usize;
+        while separators != 0 {
+            self.cell_ends.extend_from_slice(&std::array::from_fn::<_, 8, _>(|_| {
+                let at = start as u32 + separators.trailing_zeros();
+                separators &= separators.wrapping_sub(1);
+                at
+            }));
+        }
+        self.cell_ends.truncate(count);
+    }
+
     /// Returns where the next record starts.
     #[inline]
     fn end_record(&mut self, last_cell_end: usize, end: usize) -> usize {
@@ -89,6 +103,13 @@ pub(super) fn scan(text: &[u8], separator: u8) -> (Records, Option<(usize, Cause
     padded[..rest.len()].copy_from_slice(rest);
     for (index, block) in blocks.iter().chain([&padded]).enumerate() {
         let (separators, others) = marks(block, separator);
+        if others == 0 {
+            if !quoted && separators != 0 {
+                found.end_cells(index * 64, separators);
+                cell_start = index * 64 + 64 - separators.leading_zeros() as usize;
+            }
+            continue;
+        }
         let mut marks = separators | others;
         while marks != 0 {
             let bit = marks.trailing_zeros();

@@ -2,14 +2,11 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt;
 
 use bokashi_mask::{Cells, Type};
 use bokashi_policy::{Code, Problem};
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 
+use super::members::{self, Members};
 use super::{Chunk, MAX_KEYS, Table, too_many_keys};
 use crate::delimited::{undecodable, validate};
 use crate::{Rows, changed_meanwhile};
@@ -56,6 +53,7 @@ impl Kinds {
             Some(b't' | b'f') => Kinds::BOOLEAN,
             Some(b'{' | b'[') => Kinds::NESTED,
             Some(b'n') | None => Kinds::default(),
+            _ if raw.len() <= 15 && raw.bytes().all(|it| it.is_ascii_digit()) => Kinds::INTEGER,
             _ => {
                 let kind = if raw.parse::<i64>().is_ok() { Kinds::INTEGER } else { Kinds::DOUBLE };
                 Kinds(kind.0 | if fits_double(raw) { 0 } else { Kinds::LONG.0 })
@@ -98,30 +96,6 @@ fn fits_double(number: &str) -> bool {
         || number.parse::<f64>().is_ok_and(|it| digits(&format!("{it:e}")) == digits(number))
 }
 
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-type Members<'a> = Vec<(Cow<'a, str>, &'a str)>;
-
-/// Unlike a map, it keeps a key that comes twice.
-struct Gather<'m, 'a>(&'m mut Members<'a>);
-
-impl<'a> Visitor<'a> for Gather<'_, 'a> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some((Key(key), value)) = map.next_entry::<Key, &RawValue>()? {
-            // As in a header, spaces around a name are no part of it.
-            self.0.push((if key.trim().len() < key.len() { key.trim().to_owned().into() } else { key }, value.get()));
-        }
-        Ok(())
-    }
-}
-
 /// Hands over each line that is not blank, with the number of lines before it. The library's messages quote values.
 fn each_object<'a>(
     chunk: &'a Chunk,
@@ -129,11 +103,13 @@ fn each_object<'a>(
 ) -> Result<(), Fault> {
     let text = validate(&chunk.bytes, chunk.is_transcoded)
         .map_err(|at| Fault::at(memchr::memchr_iter(b'\n', &chunk.bytes[..at]).count(), undecodable()))?;
-    let mut members = Members::new();
-    for (lines, line) in text.split_inclusive('\n').enumerate().filter(|(_, line)| !line.trim().is_empty()) {
-        let mut parser = serde_json::Deserializer::from_str(line);
-        members.clear();
-        let parsed = parser.deserialize_map(Gather(&mut members)).and_then(|()| parser.end()).map_err(|cause| {
+    let (mut members, mut start) = (Members::new(), 0);
+    for (lines, end) in memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1).chain([text.len()]).enumerate() {
+        let (line, rest) = (&text[start..end], &text[std::mem::replace(&mut start, end)..]);
+        if !line.starts_with('{') && line.trim().is_empty() {
+            continue;
+        }
+        let parsed = members::read(rest, line.len(), &mut members).map_err(|cause| {
             let (what, help) = match () {
                 () if cause.is_data() => ("this is not a JSON object".into(), ONE_TO_A_LINE),
                 () if cause.is_eof() || cause.line() > 1 => {
@@ -151,6 +127,18 @@ fn each_object<'a>(
     Ok(())
 }
 
+/// Keys are short, so comparing them by words costs less than a call.
+#[inline(always)]
+fn is_same(one: &str, other: &str) -> bool {
+    let (one, other) = (one.as_bytes(), other.as_bytes());
+    one.len() == other.len()
+        && match one.len() {
+            4..8 => one.first_chunk::<4>() == other.first_chunk() && one.last_chunk::<4>() == other.last_chunk(),
+            8..=16 => one.first_chunk::<8>() == other.first_chunk() && one.last_chunk::<8>() == other.last_chunk(),
+            _ => one == other,
+        }
+}
+
 /// In the order in which they first appear.
 pub(super) fn keys_of(_: usize, chunk: &Chunk) -> Result<Vec<(String, Kinds)>, Fault> {
     let (mut keys, mut positions) = (Vec::<(String, Kinds)>::new(), HashMap::new());
@@ -159,7 +147,7 @@ pub(super) fn keys_of(_: usize, chunk: &Chunk) -> Result<Vec<(String, Kinds)>, F
         let mut next = 0;
         for (key, raw) in members {
             // Most objects have their keys in the same order.
-            let is_next = keys.get(next).is_some_and(|(it, _)| it == key);
+            let is_next = keys.get(next).is_some_and(|(it, _)| is_same(it, key));
             let position = if is_next { next } else { *positions.entry(key.to_string()).or_insert(keys.len()) };
             if position == keys.len() {
                 keys.push((key.to_string(), Kinds::default()));
@@ -177,7 +165,7 @@ pub(super) fn keys_of(_: usize, chunk: &Chunk) -> Result<Vec<(String, Kinds)>, F
 }
 
 /// A string without its quotes and escapes, and any other value as it is spelt.
-pub(super) fn text_of(raw: &str) -> Result<Option<Cow<'_, str>>, Problem> {
+fn text_of(raw: &str) -> Result<Option<Cow<'_, str>>, Problem> {
     Ok(match raw.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
         // Whatever looks for personal data must see the characters themselves.
         None if raw.contains("\\u")
@@ -197,38 +185,63 @@ pub(super) struct Row<'a> {
     /// How many of the chunk's lines come before it.
     pub lines: usize,
     pub line: &'a str,
-    /// By column, as slices of the line. An absent one is `None`.
-    pub values: Vec<Option<&'a str>>,
+    /// Where its values start among the batch's.
+    first_value: usize,
 }
 
 pub(super) struct Batch<'a> {
     pub rows: Vec<Row<'a>>,
+    pub bytes: &'a [u8],
+    /// By row and column, as slices of the line. An absent one is `None`.
+    values: Vec<Option<&'a str>>,
+    has_escapes: bool,
     width: usize,
-    line_count: usize,
 }
 
 impl<'a> Batch<'a> {
     pub fn read(chunk: &'a Chunk, table: &Table) -> Result<Batch<'a>, Fault> {
-        let (mut rows, width) = (Vec::new(), table.keys.len());
+        let (mut rows, mut all_values, width) = (Vec::new(), Vec::new(), table.keys.len());
         each_object(chunk, |lines, line, members| {
-            let (mut values, mut next) = (vec![None; width], 0);
+            let (first_value, mut next) = (all_values.len(), 0);
+            all_values.resize(first_value + width, None);
+            let values = &mut all_values[first_value..];
             for (key, raw) in members {
-                let is_next = table.keys.get(next).is_some_and(|it| it == key);
+                let is_next = table.keys.get(next).is_some_and(|it| is_same(it, key));
                 let position = if is_next { Some(next) } else { table.positions.get(&**key).copied() };
                 let is_known = |&at: &usize| {
-                    values[at].is_none() && (table.kinds[at].has_nested() || !raw.starts_with(['{', '[']))
+                    values[at].is_none()
+                        && (!matches!(raw.as_bytes(), [b'{' | b'[', ..]) || table.kinds[at].has_nested())
                 };
                 let position = position.filter(is_known).ok_or_else(changed_meanwhile)?;
                 (values[position], next) = (Some(*raw), position + 1);
             }
-            rows.push(Row { lines, line, values });
+            rows.push(Row { lines, line, first_value });
             Ok(())
         })?;
-        Ok(Batch { rows, width, line_count: memchr::memchr_iter(b'\n', &chunk.bytes).count() })
+        let has_escapes = memchr::memchr(b'\\', &chunk.bytes).is_some();
+        Ok(Batch { rows, bytes: &chunk.bytes, values: all_values, has_escapes, width })
+    }
+
+    /// As the line spells it.
+    #[inline]
+    pub fn value(&self, row: &Row, column: usize) -> Option<&'a str> {
+        self.values[row.first_value + column]
+    }
+
+    /// The column's texts, unless some value of the batch has an escape.
+    pub fn plain_texts(&self, column: usize) -> Option<impl Iterator<Item = Option<&'a str>>> {
+        let text = move |row| match self.value(row, column)? {
+            raw if raw.starts_with('"') => raw.get(1..raw.len() - 1),
+            raw => Some(raw).filter(|_| !raw.starts_with('n')),
+        };
+        (!self.has_escapes).then(|| self.rows.iter().map(text))
     }
 
     pub fn texts(&self, column: usize) -> Result<Vec<Option<Cow<'a, str>>>, Fault> {
-        let text = |row: &Row<'a>| text_of(row.values[column].unwrap_or("null")).map_err(|it| Fault::at(row.lines, it));
+        if let Some(texts) = self.plain_texts(column) {
+            return Ok(texts.map(|it| it.map(Cow::Borrowed)).collect());
+        }
+        let text = |row| text_of(self.value(row, column).unwrap_or("null")).map_err(|it| Fault::at(row.lines, it));
         self.rows.iter().map(text).collect()
     }
 
@@ -246,7 +259,7 @@ impl<'a> Batch<'a> {
             lines: self.rows.iter().map(|row| row.lines).collect(),
             faults: Vec::new(),
             is_cut_short: false,
-            line_count: self.line_count,
+            line_count: memchr::memchr_iter(b'\n', self.bytes).count(),
         })
     }
 }

@@ -11,7 +11,7 @@ use super::{Chunk, Table, each_chunk};
 use crate::delimited::bad_cell;
 use crate::filter::FileFilter;
 use crate::writer::{self, Stream};
-use crate::{Format, SourceFile};
+use crate::{Format, SourceFile, pieces};
 
 pub(crate) struct Masked<'a> {
     table: &'a Table,
@@ -157,7 +157,11 @@ impl Masked<'_> {
             for (column, watch) in
                 self.column_masks.iter().enumerate().filter_map(|(at, it)| Some((at, it.watch.as_ref()?)))
             {
-                watch.look(batch.texts(column)?.iter().flatten().map(|it| it.as_bytes())).map_err(Fault::anywhere)?;
+                let outcome = match batch.plain_texts(column) {
+                    Some(texts) => watch.look(texts.flatten().map(str::as_bytes)),
+                    None => watch.look(batch.texts(column)?.iter().flatten().map(|it| it.as_bytes())),
+                };
+                outcome.map_err(Fault::anywhere)?;
             }
             Ok((encode(&batch, self.mask_batch(&batch)?)?, batch.rows.len() as u64))
         };
@@ -180,7 +184,7 @@ impl Masked<'_> {
         let (how, texts) = (&self.column_masks[column], batch.texts(column)?);
         let by = how.by_cells(batch.all_cells(how.inputs())?, batch.rows.len());
         let all = [Some(&masker.strings), masker.numbers.as_ref(), masker.leaves.as_ref()];
-        let position = |row: &Row| match row.values[column].and_then(|raw| raw.bytes().next()) {
+        let position = |row: &Row| match batch.value(row, column).and_then(|raw| raw.bytes().next()) {
             Some(b'{' | b'[') => 2,
             Some(b'-' | b'0'..=b'9') if masker.numbers.is_some() => 1,
             _ => 0,
@@ -202,32 +206,43 @@ impl Masked<'_> {
 
     fn spliced(&self, batch: &Batch, masked: &[Option<Cells>]) -> Vec<u8> {
         let columns = masked.iter().zip(&self.maskers).enumerate();
-        let columns =
-            Vec::from_iter(columns.filter_map(|(at, (cells, masker))| Some((at, cells.as_ref()?, masker.as_ref()?))));
-        let mut out = Vec::with_capacity(batch.rows.iter().map(|row| row.line.len() * 2).sum());
-        let mut edits = Vec::new();
-        for (index, Row { line, values, .. }) in batch.rows.iter().enumerate() {
-            edits.extend(
-                columns.iter().filter_map(|&(at, cells, masker)| Some((values[at]?, cells.get(index), masker))),
-            );
-            edits.sort_unstable_by_key(|(raw, ..)| raw.as_ptr());
-            let mut copied_to = 0;
-            for (raw, cell, masker) in edits.drain(..) {
-                let start = raw.as_ptr().addr() - line.as_ptr().addr();
-                out.extend_from_slice(&line.as_bytes()[copied_to..start]);
+        let columns = Vec::from_iter(columns.filter_map(|(at, (cells, masker))| {
+            let has_escapes =
+                cells.as_ref()?.text().bytes().fold(false, |any, it| any | matches!(it, ..0x20 | b'"' | b'\\'));
+            Some((at, cells.as_ref()?, masker.as_ref()?, has_escapes))
+        }));
+        let added = columns.iter().map(|(_, cells, ..)| cells.text().len()).sum::<usize>();
+        let (mut out, mut edits) = (Vec::with_capacity(batch.bytes.len() + added + pieces::SLACK), Vec::new());
+        let offset = |part: &str| part.as_ptr().addr() - batch.bytes.as_ptr().addr();
+        for (index, row) in batch.rows.iter().enumerate() {
+            edits.extend(columns.iter().filter_map(|column| Some((batch.value(row, column.0)?, column))));
+            if !edits.is_sorted_by_key(|(raw, _)| raw.as_ptr()) {
+                edits.sort_unstable_by_key(|(raw, _)| raw.as_ptr());
+            }
+            let mut copied_to = offset(row.line);
+            for (raw, &(_, cells, masker, has_escapes)) in edits.drain(..) {
+                let (start, cell) = (offset(raw), cells.span(index));
+                if !has_escapes && !cell.is_empty() && raw.starts_with('"') {
+                    // The string's own quotes stay.
+                    pieces::append(&mut out, batch.bytes, copied_to..start + 1);
+                    pieces::append(&mut out, cells.text().as_bytes(), cell);
+                    copied_to = start + raw.len() - 1;
+                    continue;
+                }
+                pieces::append(&mut out, batch.bytes, copied_to..start);
                 let is_bare = |text: &str| {
                     let keeps_kind =
                         (masker.keeps_kind || raw.starts_with(['{', '['])) && Kinds::of(text).is_like(Kinds::of(raw));
                     !raw.starts_with('"') && (text == raw || ((keeps_kind || masker.gives_json) && is_json(text)))
                 };
-                match cell {
+                match cells.get(index) {
                     None => out.extend_from_slice(b"null"),
                     Some(text) if is_bare(text) => out.extend_from_slice(text.as_bytes()),
                     Some(text) => write_string(&mut out, text),
                 }
                 copied_to = start + raw.len();
             }
-            out.extend_from_slice(&line.as_bytes()[copied_to..]);
+            pieces::append(&mut out, batch.bytes, copied_to..offset(row.line) + row.line.len());
         }
         out
     }

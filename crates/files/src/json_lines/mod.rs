@@ -7,6 +7,7 @@
 
 mod batch;
 mod masked;
+mod members;
 mod spell;
 
 use std::collections::HashMap;

@@ -4,15 +4,16 @@ use arrow_array::BooleanArray;
 use bokashi_connector::sample::RowChoice;
 use bokashi_policy::Problem;
 use parquet::arrow::arrow_reader::RowSelection;
+use parquet::file::reader::Length;
 
 use super::input::Input;
 use super::schema::ColumnType;
 use super::to_text;
 use crate::filter::FileFilter;
 
-/// A sample is so many runs of neighbouring rows, since each run costs a page of every column.
-const FEWEST_RUNS: u64 = 8;
+/// A sample is some runs of neighbouring rows, since each run costs a page of every column.
 const LONGEST_RUN: u64 = 250;
+const SMALL_FILE_BYTES: u64 = 32 << 20;
 
 impl Input {
     pub fn choose(&mut self, choice: RowChoice) {
@@ -20,7 +21,10 @@ impl Input {
         let (runs, length) = match choice {
             RowChoice::First(rows) if rows < total => (1, rows),
             RowChoice::Spread(rows) if rows < total / 2 => {
-                let runs = (rows / LONGEST_RUN).max(FEWEST_RUNS).min(rows.max(1));
+                // A page may be as long as its row group.
+                let affordable =
+                    if self.file.len() < SMALL_FILE_BYTES { 16 } else { (self.groups.len() as u64 / 4).clamp(4, 64) };
+                let runs = (rows / LONGEST_RUN).max(affordable).min(rows.max(1));
                 (runs, rows.div_ceil(runs))
             }
             _ => return,

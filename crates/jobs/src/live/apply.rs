@@ -179,7 +179,8 @@ fn approval(site: &Site, ask: Asker, problems: &mut Problems) -> Result<Vec<Stri
 
 fn refuse_weakening(AccessPlan { changes, model, .. }: &AccessPlan) -> Result<(), Problem> {
     let (released, has_dbt) = (model.released_columns(), model.inventory.dbt.is_some());
-    let weakened = listed(changes.iter().flat_map(Change::weakened).filter(|column| !released.contains(column)));
+    let weakened = changes.iter().flat_map(Change::weakened).filter(|column| !released.contains(column));
+    let weakened = listed(std::collections::BTreeSet::from_iter(weakened));
     let rebuild = format!(". It would also open a changed model's earlier rows, so {}", bokashi_dbt::REBUILD_FIRST);
     let rebuild = if has_dbt { &rebuild } else { "" };
     match weakened.is_empty() {

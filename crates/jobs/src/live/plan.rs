@@ -50,7 +50,7 @@ pub struct ChangeReport {
     pub description: String,
     pub widens: bool,
     pub weakens: bool,
-    /// Whether it lets a role ask for another, or approve that.
+    /// Whether it lets a role or a login ask for a role, or approve that.
     #[serde(skip)]
     pub lets_elevate: bool,
     pub columns: Vec<ColumnChange>,
@@ -103,14 +103,17 @@ fn whole(site: &Site, request: &Request, problems: &mut Problems) -> Result<Repo
 
 impl Report {
     pub(super) fn of(site: &Site, plan: &AccessPlan) -> Result<Report, Problem> {
+        let carriers = plan.wanted.carriers.iter();
+        let carriers =
+            carriers.filter(|(_, it)| matches!(it.gives, Carried::Request { .. } | Carried::Approval { .. }));
+        let may_elevate = |role: &str| carriers.clone().any(|(carrier, _)| plan.wanted.holds(role, carrier));
         let step = |change: &Change| ChangeReport {
             action: change.action(),
             sign: change.sign(),
             description: describe(change, plan),
             widens: change.widens(),
             weakens: change.weakens(),
-            lets_elevate: matches!(change, Change::AddMember { membership, .. } if plan.wanted.carriers.get(&membership.role)
-                .is_some_and(|it| matches!(it.gives, Carried::Request { .. } | Carried::Approval { .. }))),
+            lets_elevate: matches!(change, Change::AddMember { membership, .. } if may_elevate(&membership.role)),
             columns: change.columns().into(),
         };
         Ok(Report {

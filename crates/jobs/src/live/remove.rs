@@ -62,6 +62,7 @@ fn report(site: &Site, problems: &mut Problems) -> Result<Report, Stopped> {
 
     let mut found = Problems::default();
     let mut plan = AccessPlan::draft(site, false, &mut found).inspect_err(|_| problems.extend(found.into_vec()))?;
+    let former = Vec::from_iter(former.into_iter().map(|it| it.after_renames(&plan.model, &plan.observed)));
     let in_the_way = plan.observed.state.masks.values().any(|it| it.is_built_on);
     let leftovers = std::mem::take(&mut plan.leftovers).into_iter();
     problems.extend(
@@ -84,7 +85,7 @@ fn report(site: &Site, problems: &mut Problems) -> Result<Report, Stopped> {
     problems.extend((!gone.is_empty()).then(|| {
         Code::AccessGap
             .warning(format!("these grants are not given back, since nothing has that name now: {gone}"))
-            .help("if it was renamed, grant it by hand")
+            .help("if it is there under another name, grant it by hand")
     }));
     let mut changes = std::mem::take(&mut plan.changes);
     // The connected role may need a role that it is to lose.

@@ -48,8 +48,13 @@ impl Cells {
 
     #[inline]
     pub fn get(&self, row: usize) -> Option<&str> {
-        let start = row.checked_sub(1).map_or(0, |previous| self.ends[previous]);
-        self.present[row].then(|| &self.text[start..self.ends[row]])
+        self.present[row].then(|| &self.text[self.span(row)])
+    }
+
+    /// Where the cell lies in `text`. A NULL's is empty.
+    #[inline]
+    pub fn span(&self, row: usize) -> std::ops::Range<usize> {
+        row.checked_sub(1).map_or(0, |previous| self.ends[previous])..self.ends[row]
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Option<&str>> {

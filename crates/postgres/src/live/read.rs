@@ -96,8 +96,7 @@ impl Database {
         let oids: HashMap<Path, Oid> = relations.iter().map(|it| (path_of(it), it.oid)).collect();
         let paths: HashMap<Oid, &Path> = oids.iter().map(|(path, oid)| (*oid, path)).collect();
         let (mut able_owners, mut marks, mut in_use) = (BTreeSet::new(), HashMap::new(), HashMap::new());
-        let (mut bound, view_schemas, mut descriptions) =
-            (HashMap::new(), view_schemas(&self.session)?, self.descriptions()?);
+        let (view_schemas, mut descriptions) = (view_schemas(&self.session)?, self.descriptions()?);
         for relation in &relations {
             let Some(view) = views.remove(&relation.oid) else { continue };
             let schema = schema_behind(&relation.schema, &view_schemas);
@@ -109,15 +108,6 @@ impl Database {
                 observed.state.masks.insert(path_of(relation), Masking { descriptions, reads, ..masking });
                 able_owners.extend(view.has_able_owner.then(|| path_of(relation)));
                 masked.push(relation.oid);
-                // If its table has been renamed, that is one of those that it reads.
-                match base.filter(|base| view.reads.contains(base)) {
-                    Some(&base) => drop(bound.insert(base, path_of(relation))),
-                    None => {
-                        for &read in &view.reads {
-                            bound.entry(read).or_insert(path_of(relation));
-                        }
-                    }
-                }
                 in_use.extend(base.filter(|_| view.is_built_on).map(|base| (relation.oid, *base)));
                 let table = schema.map(|schema| [schema.to_owned(), relation.name.clone()]);
                 marks.extend(table.zip(ViewMark::read(view.comment.as_deref())));
@@ -144,7 +134,7 @@ impl Database {
         let marker = Marker::read(&self.session)?;
         for (described, relation) in inventory.relations.iter_mut().zip(&catalog.relations) {
             described.descriptions = descriptions.remove(&relation.oid).unwrap_or_default();
-            described.bound_view = bound.remove(&relation.oid);
+            described.ids = Some((relation.oid, relation.columns.iter().map(|it| it.number).collect()));
             described.is_copied = marker.as_ref().is_some_and(|marker| marker.covers(&relation.schema, relation.oid));
         }
         inventory.view_schemas = view_schemas;

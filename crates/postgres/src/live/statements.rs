@@ -110,7 +110,7 @@ impl Snapshot<'_> {
             Change::Grant { object, privileges, reach, grantees, .. } => {
                 vec![format!("{} to {}", rights("grant", object, privileges, reach), names(grantees))]
             }
-            Change::GiveBack(FormerGrant { object, grantee, privilege, reach, may_pass_on }) => {
+            Change::GiveBack(FormerGrant { object, grantee, privilege, reach, may_pass_on, .. }) => {
                 let option = if *may_pass_on { " with grant option" } else { "" };
                 vec![format!(
                     "{} to {}{option}",

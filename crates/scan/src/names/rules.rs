@@ -196,6 +196,9 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
         "年齢$|敬称$|勤務先名?$",
     ),
     (Name, OfPeopleOnly, "^(first|last|middle|given)$", ""),
+    (Name, Doubtful, "(to|from|cc) names?$", ""),
+    (Sensitive, OfPeopleOnly, "title$", ""),
+    (Address, Area, "(time zone|tz)( name| label| offset)?$|locale$", ""),
     (FreeText, OfPeopleOnly, "about( me)?$", "自己紹介"),
     (Username, UnlessKey, "([a-z]+ed|[a-z]+en|sent|made|paid|sold|done) by( user)?$|assigned to$", ""),
     (
@@ -204,7 +207,7 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
         "(author|owner|creator|assignee|reporter|reviewer|approver|requester|submitter|inviter|invitee|uploader|committer|organi[sz]er|attendee|payee|beneficiary)s?$",
         "(作成|更新|登録|承認|申請|投稿|紹介|対応|責任|注文|購入|契約|依頼|送信|受信|作|著)者$|差出人$",
     ),
-    (Email, UnlessKey, "e mail (from|to|cc|bcc)$|^(cc|bcc|reply to)( address(es)?)?$", "返信先$"),
+    (Email, UnlessKey, "e mails? (from|to|cc|bcc)$|mailbox$|^(cc|bcc|reply to)( address(es)?)?$", "返信先$"),
     (Phone, UnlessKey, "(from|to) number$|caller id$", ""),
     (Phone, PerhapsOfPeople, "(cell|landline|whatsapp)$", ""),
     (
@@ -217,7 +220,8 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
 ];
 
 /// A column with one of these plain names holds what its table is of: the table, the column and the kind.
-pub(super) const BY_TABLE: [(&str, &str, Kind); 8] = [
+pub(super) const BY_TABLE: [(&str, &str, Kind); 9] = [
+    (r"\bdevices?$", "^identifier$", IdNumber),
     (
         r"\b(api (client|user)|(api|access|secret|ssh|licen[cs]e) key|(auth)?token|credential|secret|invit(e|ation)( request)?|(password )?reset|(recovery|backup|verification) code|otp)s?$",
         "^(key|code|value|hash|digest)$",
@@ -226,7 +230,7 @@ pub(super) const BY_TABLE: [(&str, &str, Kind); 8] = [
     (r"\bsessions?$|セッション$", "^(key|sid|sess|data|payload)$", Credential),
     (
         r"\b(identit(y|ies)|authentications?|(social ?|oauth |linked |external )(auth|account|login|id)s?)$",
-        "^(uid|sub|subject|identifier|external id|provider key)$",
+        "^(uid|sub|subject|identifier|value|external id|provider key)$",
         Username,
     ),
     (r"\bsocial (link|profile)s?$", "^(url|link|handle)$", Username),

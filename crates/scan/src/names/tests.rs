@@ -82,6 +82,15 @@ fn a_persons_area_is_doubtful_until_its_values_can_be_judged() {
 }
 
 #[test]
+fn an_area_is_someone_s_beside_the_rest_of_their_address_or_their_ip_address() {
+    let last = |table, columns: &str| {
+        crate::assess_table(table, columns.split(' ').map(|it| (it, &Type::TEXT, &[][..]))).pop().flatten().is_some()
+    };
+    assert!(last("contacts", "other_street other_state") && last("events", "ip_address city"));
+    assert!(!last("contacts", "other_street approval_state") && !last("events", "ip_address state"));
+}
+
+#[test]
 fn a_word_that_may_be_a_value_says_nothing_outside_a_table() {
     assert_eq!(["Twitter", "Owner", "United State", "Title"].map(kind_named), [None; 4]);
     assert_eq!(["email_fake", "Phone (work)"].map(kind_named), [Some(Email), Some(Phone)]);

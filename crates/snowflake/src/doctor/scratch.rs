@@ -215,6 +215,18 @@ impl<'a> Scratch<'a> {
             {
                 return Ok(false);
             }
+            // These errors arise from a row, and not from the statement.
+            (Err(failure), _)
+                if let Some(value) = &step.fails_without
+                    && failure.code.starts_with('1') =>
+            {
+                return if failure.in_full().contains(value) {
+                    failed("the error quotes the value".into())
+                } else {
+                    Ok(true)
+                };
+            }
+            (Ok(_), None) if step.fails_without.is_some() => return failed(format!("`{start}` did not fail")),
             (Ok(_), Some(_)) => return failed(format!("`{start}` was not refused")),
             (answer, _) => answer?,
         };

@@ -60,6 +60,8 @@ pub(super) struct Checked {
     /// A pattern that no cell has.
     pub lacks: Option<String>,
     pub fails: Option<Refusal>,
+    /// A text that its error must not quote.
+    pub fails_without: Option<String>,
     /// Whether a refusal passes the probe, since there is then nothing to fear.
     pub may_fail: bool,
     /// A name for the first cell.

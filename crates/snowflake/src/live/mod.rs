@@ -150,7 +150,14 @@ impl AccessControl for Database<'_> {
     }
 
     fn preflight(&self, wanted: &State) -> Vec<Problem> {
+        let tiers = || self.policy.tiers.iter().filter_map(|name| self.policy.tier(name).ok());
+        let mut masks =
+            self.policy.personal_classes().flat_map(|class| tiers().map(move |it| self.policy.mask_for(class, it)));
         let used = [
+            (
+                Feature::SqlMasks,
+                masks.any(|mask| mask.branches().iter().any(|it| matches!(it, bokashi_mask::Mask::Sql { .. }))),
+            ),
             (Feature::Masks, wanted.mask_policies.as_ref().is_some_and(|it| it.guard.is_some())),
             (Feature::Key, wanted.has_key),
             (Feature::Rows, wanted.row_policies.as_ref().is_some_and(|it| !it.tables.is_empty())),
