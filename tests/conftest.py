@@ -2,6 +2,7 @@ import gc
 import os
 from pathlib import Path
 
+import mysql_server
 import postgres_server
 import pytest
 import trino_cluster
@@ -67,6 +68,26 @@ def server_for_roles(postgres_programs):
     """Roles are server-wide, so the tests that name them have a server that is emptied after each."""
     with postgres_server.running("-c log_statement=all") as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with mysql_server.running("mariadb") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def oracle_mysql():
+    with mysql_server.running("mysql") as server:
+        yield server
+
+
+@pytest.fixture(params=["mariadb", pytest.param("oracle_mysql", marks=pytest.mark.slow)])
+def mysql(request):
+    """Each server in turn. Accounts and the key are server-wide, so they go after each test."""
+    server = request.getfixturevalue(request.param)
+    yield server
+    server.empty()
 
 
 @pytest.fixture(scope="session")

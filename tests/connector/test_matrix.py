@@ -3,17 +3,19 @@
 import json
 
 import pytest
-from places import PEOPLE, PLACES, Csv, Postgres, Snowflake, Sqlite, Trino
+from places import PEOPLE, PLACES, Csv, Mysql, Postgres, Snowflake, Sqlite, Trino
 from support import hashed
 
 WAREHOUSES = {"trino", "snowflake"}
-# Each warehouse meets every other place in the slow tests.
+# Each of these meets every other place in the slow tests.
+SLOW = {*WAREHOUSES, "mysql"}
 QUICK = {("postgres", "trino"), ("trino", "sqlite"), ("postgres", "snowflake"), ("snowflake", "sqlite")}
+QUICK |= {("mysql", "mysql"), ("postgres", "mysql"), ("mysql", "parquet")}
 ROUTES = [
     pytest.param((one, other), id=f"{one}-{other}", marks=[pytest.mark.slow] * (not is_quick))
     for one in PLACES
     for other in PLACES
-    for is_quick in [(one, other) in QUICK or not WAREHOUSES & {one, other}]
+    for is_quick in [(one, other) in QUICK or not SLOW & {one, other}]
 ]
 POLICY = {
     "tags": {"mail": {"default": "hash"}, "born": {"weak": "keep", "strong": {"truncate": "year"}}},
@@ -83,9 +85,9 @@ def test_a_copy(route):
 
     if source.has_keys and destination.has_keys:
         for statement, constraint in [
-            ("insert into people (id, mail) values (1, 'new')", "unique|primary key"),
-            (f"insert into people (id, mail) values (4, '{MASKED[0][1]}')", "unique"),
-            ("insert into people (id) values (4)", "not.null"),
+            ("insert into people (id, mail) values (1, 'new')", "unique|primary key|duplicate"),
+            (f"insert into people (id, mail) values (4, '{MASKED[0][1]}')", "unique|duplicate"),
+            ("insert into people (id) values (4)", "not.null|default value"),
             ("insert into orders values (12, 9)", "foreign key"),
         ]:
             with pytest.raises(Exception, match=f"(?i){constraint}"):
@@ -96,7 +98,7 @@ def test_a_copy(route):
         taken.fill()
         taken.settings = destination.settings
         # PostgreSQL takes another engine's schema beside its own.
-        is_beside = isinstance(taken, Postgres) and isinstance(source, Sqlite | Trino | Snowflake)
+        is_beside = isinstance(taken, Postgres) and isinstance(source, Mysql | Sqlite | Trino | Snowflake)
         route.copy("--replace", places=(source, taken), status=0 if is_beside else 2)
         assert taken.rows("people")[0][1] == PEOPLE[0][1]
 

@@ -7,6 +7,7 @@ from places import PLACES
 
 NAMES = {
     "postgres": ["connection", "tables", "masks", "rights", "pg_dump"],
+    "mysql": ["connection", "tables", "masks", "rights", "triggers"],
     "duckdb": ["connection", "tables", "masks"],
     "sqlite": ["tables"],
 }

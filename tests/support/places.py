@@ -129,6 +129,26 @@ class Postgres(Place):
         return not self.url.exists()
 
 
+class Mysql(Place):
+    has_keys = True
+
+    def __init__(self, request):
+        super().__init__(request)
+        self.url = request.getfixturevalue("mariadb").new_name()
+
+    def fill(self):
+        self.url = self.url.server.create(";".join(statements(True, "\\\\")).replace("varchar", "varchar(99)"))
+
+    def sql(self, statement):
+        return self.url.rows(statement)
+
+    def read(self, table):
+        return self.sql(f"select * from {table}")
+
+    def is_empty(self):
+        return not self.url.exists()
+
+
 class Sqlite(Place):
     has_keys = True
 
@@ -211,4 +231,4 @@ class Snowflake(Place):
         return self.schema.split(".")[1].upper() not in [it["name"] for it in schemas]
 
 
-PLACES = {kind.__name__.lower(): kind for kind in [Csv, Parquet, Postgres, Sqlite, Duckdb, Trino, Snowflake]}
+PLACES = {kind.__name__.lower(): kind for kind in [Csv, Parquet, Postgres, Mysql, Sqlite, Duckdb, Trino, Snowflake]}

@@ -75,7 +75,7 @@ class Project:
         self.policy(tags=tags, columns=columns, **keys)
 
     def environment(self, changes=None):
-        own = ("PG", "BOKASHI_PEPPER", "BOKASHI_KEY", "BOKASHI_PG_DUMP", "TRINO_")
+        own = ("PG", "BOKASHI_PEPPER", "BOKASHI_KEY", "BOKASHI_PG_DUMP", "TRINO_", "MYSQL_", "MARIADB_")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(own)}
         variables = {**inherited, "HOME": self.folder, "BOKASHI_PEPPER": PEPPER, **(changes or {})}
         return {name: str(value) for name, value in variables.items() if value is not None}

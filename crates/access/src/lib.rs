@@ -66,7 +66,7 @@ pub use revocations::Trust;
 pub use rights::Rights;
 pub use roles::LiveRole;
 pub use routines::{Routine, RoutineScope, Store, StoreKind};
-pub use rows::{RowFilter, RowPolicies, RowRules};
+pub use rows::{MYSQL_READER, RowFilter, RowPolicies, RowRules};
 pub use rules::Bound;
 pub use search_path::SearchPath;
 pub use sight::Sight;

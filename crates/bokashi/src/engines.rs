@@ -2,6 +2,7 @@
 
 /// The first that takes a place has it. Files take any path, and so come last.
 pub const ENGINES: bokashi_connector::Engines = &[
+    bokashi_mysql::open,
     bokashi_postgres::open,
     bokashi_snowflake::open,
     bokashi_trino::open,

@@ -10,6 +10,7 @@ use bokashi_policy::{Code, Policy, Problem};
 
 use crate::live::AccessControl;
 use crate::load::{LoadRequest, Loader, Portal};
+use crate::sql_file::SqlFile;
 use crate::{Checkup, NewTable, Sink, SinkOptions, Source, SourceOptions};
 
 /// Gives `None` for a place of another engine. A path is relative to the folder, which comes second.
@@ -36,6 +37,15 @@ pub trait Connector: Any + Display + Send + Sync {
         false
     }
 
+    fn as_sql_file(&self) -> Option<&SqlFile> {
+        None
+    }
+
+    /// The file as a dump of this engine, since its name does not say whose it is to be.
+    fn dump_in(&self, _: &SqlFile) -> Option<Arc<dyn Connector>> {
+        None
+    }
+
     /// Adds a copy to the place's audit trail, if it has one.
     fn record_copy(&self, _: &Policy, _: &crate::trail::Deed) -> Result<(), Problem> {
         Ok(())
@@ -54,7 +64,7 @@ pub trait Connector: Any + Display + Send + Sync {
 
     fn loader<'a>(&'a self, _request: &LoadRequest<'a>) -> Result<Box<dyn Loader + 'a>, Problem> {
         Err(Code::Unsupported
-            .error("a load fills a table in PostgreSQL, Snowflake or DuckDB")
+            .error("a load fills a table in PostgreSQL, MySQL, Snowflake or DuckDB")
             .help("give its URL, or a target's name"))
     }
 

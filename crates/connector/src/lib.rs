@@ -28,6 +28,7 @@ mod schema;
 pub mod sequences;
 mod sink;
 mod source;
+pub mod sql_file;
 pub mod structure;
 mod survey;
 pub mod trail;

@@ -65,10 +65,11 @@ impl Project {
     pub fn read_as_it_is(manifest: &Path, settings: &DbtSettings) -> Result<Project, Problem> {
         let Manifest { metadata, nodes, sources, macros } = Manifest::read(manifest)?;
         let adapter = metadata.adapter_type.unwrap_or_default();
-        let dialect = Dialect::named(if adapter == "spark" { "databricks" } else { &adapter }).ok_or_else(|| {
+        let dialect = Dialect::named(if adapter == "spark" { "databricks" } else { &adapter });
+        let dialect = dialect.filter(|it| Dialect::OF_DBT.contains(it)).ok_or_else(|| {
             Code::Unsupported
                 .error(format!("{} is for the adapter `{adapter}`, whose SQL bokashi cannot read", manifest.display()))
-                .help(format!("it reads that of {}", listed(Dialect::ALL.map(Dialect::name))))
+                .help(format!("it reads that of {}", listed(Dialect::OF_DBT.map(Dialect::name))))
         })?;
         let shaper = Shaper::of(dialect)?;
         let mut nodes = Vec::from_iter(sources.into_iter().chain(nodes).map(|(id, node)| node.with_id(id)));

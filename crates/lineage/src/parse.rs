@@ -62,6 +62,7 @@ pub(crate) fn grammar(dialect: Dialect) -> &'static dyn dialects::Dialect {
         Dialect::Bigquery => &dialects::BigQueryDialect,
         Dialect::Redshift => &dialects::RedshiftSqlDialect {},
         Dialect::Databricks => &dialects::DatabricksDialect,
+        Dialect::Mysql => &dialects::MySqlDialect {},
     }
 }
 

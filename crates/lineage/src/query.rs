@@ -86,6 +86,7 @@ impl Tracer<'_> {
         let name = |at: usize| match self.dialect {
             Dialect::Duckdb => format!("col{at}"),
             Dialect::Databricks => format!("col{}", at + 1),
+            Dialect::Mysql => format!("column_{at}"),
             Dialect::Trino | Dialect::Athena => format!("_col{at}"),
             Dialect::Snowflake | Dialect::Postgres | Dialect::Redshift | Dialect::Bigquery => {
                 format!("column{}", at + 1)

@@ -112,7 +112,8 @@ fn only_the_named_forms_keep_a_value() {
     for (expressions, mark) in forms {
         let expected = &format!("x=u.mail{mark}");
         for expression in expressions {
-            let dialects = if expression.contains("filter") { &[Postgres, Duckdb, Trino][..] } else { &Dialect::ALL };
+            let dialects =
+                if expression.contains("filter") { &[Postgres, Duckdb, Trino][..] } else { &Dialect::OF_DBT };
             check(dialects, &[(&format!("select {expression} as x from s.u"), expected)]);
         }
     }
@@ -121,7 +122,7 @@ fn only_the_named_forms_keep_a_value() {
 #[test]
 fn queries_in_every_dialect() {
     check(
-        &Dialect::ALL,
+        &Dialect::OF_DBT,
         &[
             ("select * from s.u", "id=u.id, mail=u.mail, name=u.name"),
             ("with a as (select mail as m from s.u), b (x) as (select * from a) select b.* from b;", "x=u.mail"),
@@ -160,7 +161,7 @@ fn queries_in_every_dialect() {
 #[test]
 fn what_cannot_be_followed_is_unknown() {
     check(
-        &Dialect::ALL,
+        &Dialect::OF_DBT,
         &[
             ("select from where", "*=?"),
             ("select 1 as x; select mail as x from s.u", "*=?"),
@@ -299,7 +300,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(6), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn no_nesting_loses_a_column(expression in around_mail(), dialect in prop::sample::select(Dialect::ALL.to_vec())) {
+    fn no_nesting_loses_a_column(expression in around_mail(), dialect in prop::sample::select(Dialect::OF_DBT.to_vec())) {
         let found = traced(dialect, &format!("select {expression} as x from s.u"));
         prop_assert!(found.contains("u.mail") && !found.contains('#'), "{found}");
     }

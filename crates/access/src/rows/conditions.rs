@@ -7,6 +7,10 @@ use bokashi_policy::{Code, Name, Pattern, Problem, TablePattern};
 
 use crate::{Model, Path};
 
+/// The name with which the reader signed in. In a view, MySQL's `current_user` is the view's definer.
+pub const MYSQL_READER: &str = "(convert(left(user(), char_length(user()) - locate('@', reverse(user()))) using utf8mb4) \
+    collate utf8mb4_bin)";
+
 impl Model<'_> {
     /// Over the relation's own columns. `reader` is the role as which `verify` will ask.
     pub fn condition_sql(
@@ -30,6 +34,9 @@ impl Model<'_> {
             Named::Reader => Ok(match reader {
                 // There, a session keeps its user whichever role it takes.
                 _ if dialect == Dialect::Snowflake => "current_user()".into(),
+                // There, `verify` asks through logins of its own, which no row names.
+                Some(_) if dialect == Dialect::Mysql => "'bokashi_verify'".into(),
+                None if dialect == Dialect::Mysql => MYSQL_READER.into(),
                 Some(name) => format!("cast({} as text)", dialect.text(name)),
                 // `current_user` has a collation of its own, which no index on a text has.
                 None => "(select cast(current_user as text) collate \"default\")".into(),

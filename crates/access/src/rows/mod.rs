@@ -10,6 +10,7 @@ mod refusals;
 use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_policy::{RowRule, TableName, TablePattern};
+pub use conditions::MYSQL_READER;
 pub use policies::{RowFilter, RowPolicies};
 
 use crate::{Carried, Carrier, LiveRole, Model, Path};

@@ -16,7 +16,7 @@ use bokashi_jobs::live::plan::Report;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// or snowflake:// URL, or a target's name
+    /// A postgres://, mysql:// or snowflake:// URL, or a target's name
     place: PathBuf,
     /// Do not ask
     #[arg(long, short)]
@@ -33,13 +33,13 @@ pub struct Arguments {
     /// On PostgreSQL, with --yes: first run this SQL in the same transaction, with the masked views out of its way
     #[arg(long, value_name = "FILE", requires = "yes", conflicts_with = "revoke_only")]
     migrate: Option<PathBuf>,
-    /// On PostgreSQL: end the sessions that were open when their login lost a role
+    /// On PostgreSQL and MySQL: end the sessions that were open when their login lost a role
     #[arg(long)]
     end_sessions: bool,
     /// On Snowflake: replace the masking policies that others set on tagged columns
     #[arg(long)]
     adopt: bool,
-    /// On PostgreSQL: how long to wait for each lock
+    /// On PostgreSQL and MySQL: how long to wait for each lock
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     lock_timeout: u32,
 }

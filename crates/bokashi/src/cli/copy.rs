@@ -36,7 +36,7 @@ pub struct Arguments {
     /// With --replace: erase what no copy wrote in the destination database, whose name this must be
     #[arg(long, value_name = "DATABASE", requires = "replace")]
     destroy: Option<String>,
-    /// Fill the tables that migrations have made in a PostgreSQL database, and create none
+    /// Fill the tables that migrations have made in a PostgreSQL or MySQL database, and create none
     #[arg(long)]
     rows_only: bool,
     /// List each table, and each column's tag and mask

@@ -15,7 +15,7 @@ use bokashi_jobs::load::{Report, Request, load};
 pub struct Arguments {
     /// One of the policy's `loads`
     name: String,
-    /// A postgres:// or snowflake:// URL, a .duckdb file, or a target's name
+    /// A postgres://, mysql:// or snowflake:// URL, a .duckdb file, or a target's name
     place: PathBuf,
     /// The files to load [default: those that match the load's `files`]
     files: Vec<PathBuf>,

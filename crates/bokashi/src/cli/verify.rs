@@ -14,7 +14,7 @@ use bokashi_jobs::{Stopped, verify_copy};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// or snowflake:// URL, or a target's name; with --source, any copy; or one of the policy's `copies`
+    /// A postgres://, mysql:// or snowflake:// URL, or a target's name; with --source, any copy; or one of the policy's `copies`
     place: PathBuf,
     /// Prove that PLACE, a copy of this source, holds none of its tagged values
     #[arg(long, value_name = "PLACE", conflicts_with_all = ["rows", "strict", "accept", "search_rows", "search_time", "lock_timeout"])]
@@ -40,7 +40,7 @@ pub struct Arguments {
     /// How long the search may take. What it has not reached by then fails the run
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
     search_time: u32,
-    /// On PostgreSQL: how long to wait for a lock
+    /// On PostgreSQL and MySQL: how long to wait for a lock
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     lock_timeout: u32,
     #[command(flatten)]

@@ -130,11 +130,12 @@ fn refuse_request(request: &CopyRequest, source: &dyn Source) -> Result<(), Prob
     }
     let (cause, help) = match () {
         () if !request.after.is_empty() && !to.runs_scripts() => {
-            (format!("`after` cannot run in {to}"), "copy to PostgreSQL, SQLite or DuckDB")
+            (format!("`after` cannot run in {to}"), "copy to PostgreSQL, MySQL, SQLite or DuckDB")
         }
-        () if request.is_rows_only && !to.takes_rows_only() => {
-            (format!("{to} cannot take rows alone"), "copy to a PostgreSQL database, or leave out `--rows-only`")
-        }
+        () if request.is_rows_only && !to.takes_rows_only() => (
+            format!("{to} cannot take rows alone"),
+            "copy to a PostgreSQL or MySQL database, or leave out `--rows-only`",
+        ),
         () if request.is_rows_only && to.encloses(request.from).is_some() => {
             return Err(Code::UnsafeDestination.error("the destination is the source").help("choose another database"));
         }

@@ -38,7 +38,7 @@ pub fn files(policy: &Policy, snapshot: &ClassSnapshot) -> Result<Vec<(String, S
         (CLASSES_FILE.into(), data_macro("classes_json", snapshot)),
         ("macros/generated/policy.sql".into(), data_macro("policy_json", &templates::settings(policy)?)),
     ];
-    for (dialect, name) in Dialect::ALL.map(|dialect| (dialect, dialect.name())) {
+    for (dialect, name) in Dialect::OF_DBT.map(|dialect| (dialect, dialect.name())) {
         let masks = data_macro(&format!("{name}_masks_json"), &templates::masks(policy, dialect)?);
         files.push((format!("macros/generated/{name}.sql"), masks));
     }

@@ -53,7 +53,7 @@ pub(super) fn settings(policy: &Policy) -> Result<Json, Problem> {
         "masked_schemas": Json::from_iter(policy.masked_schemas.iter().map(|(tables, views)| (&tables.value, views.clone()))),
         "revision": REVISION,
         "tags": Json::from_iter(tags),
-        "keys": Dialect::ALL.into_iter().map(key).collect::<Result<BTreeMap<_, _>, Problem>>()?,
+        "keys": Dialect::OF_DBT.into_iter().map(key).collect::<Result<BTreeMap<_, _>, Problem>>()?,
     }))
 }
 

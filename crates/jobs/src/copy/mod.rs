@@ -49,7 +49,10 @@ pub fn copy(
         }
     };
     let [from, to] = places;
-    let (from, to) = (problems.require(from)?, problems.require(to)?);
+    let (from, mut to) = (problems.require(from)?, problems.require(to)?);
+    if let Some(dump) = to.connector.as_sql_file().and_then(|file| from.connector.dump_in(file)) {
+        to.connector = dump;
+    }
     let only = request.only.iter().map(|pattern| TablePattern::parse(pattern)).collect::<Result<Vec<_>, _>>();
     let only = problems.require(only)?;
     problems.require(named.map_or(Ok(()), |_| refuse_widening(request)))?;

@@ -1,7 +1,8 @@
-//! A condition in the SQL of PostgreSQL or Snowflake.
+//! A condition in the SQL of PostgreSQL, MySQL or Snowflake.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
+use super::mysql::exact_text;
 use crate::{Dialect, Lookup, Operand, Predicate, Test};
 
 /// What a condition names, and only a place can spell.
@@ -26,6 +27,8 @@ impl Predicate {
 fn test<'p, E>(condition: &'p Test, dialect: Dialect, spell: Spell<'_, 'p, E>) -> Result<String, E> {
     let value = |operand: &Operand| match operand {
         Operand::Column(column) => spell(Named::Column(*column)),
+        // Most of its collations hold `a` and `A` equal, and a copy does not.
+        Operand::Text(text) if dialect == Dialect::Mysql => Ok(exact_text(&dialect.text(text).0)),
         Operand::Text(text) => Ok(dialect.text(text).to_string()),
         Operand::Number(digits) => Ok(format!("({digits})")),
         Operand::Boolean(truth) => Ok(truth.to_string()),
@@ -58,6 +61,9 @@ fn test<'p, E>(condition: &'p Test, dialect: Dialect, spell: Spell<'_, 'p, E>) -
         }
         Test::Like(operand, pattern) if dialect == Dialect::Snowflake => {
             format!("collate(cast({} as varchar), '') like {}", value(operand)?, dialect.text(pattern))
+        }
+        Test::Like(operand, pattern) if dialect == Dialect::Mysql => {
+            format!("{} like {} escape '!'", exact_text(&value(operand)?), dialect.text(&pattern.replace('!', "!!")))
         }
         Test::Like(operand, pattern) => {
             let pattern = Dialect::Postgres.text(&pattern.replace('\\', "\\\\"));

@@ -18,7 +18,7 @@ impl Dialect {
                 format!("create table {table} as select cast(null as varchar(64)) as k with no data;")
             }
             Dialect::Bigquery | Dialect::Databricks => format!("create table {table} (k string not null);"),
-            Dialect::Snowflake | Dialect::Postgres | Dialect::Duckdb | Dialect::Redshift => {
+            Dialect::Snowflake | Dialect::Postgres | Dialect::Duckdb | Dialect::Redshift | Dialect::Mysql => {
                 format!("create table {table} (k varchar(64) not null);")
             }
         });

@@ -5,6 +5,7 @@ mod condition;
 mod databricks;
 mod duckdb;
 mod key_table;
+mod mysql;
 mod postgres;
 mod quote;
 mod redshift;
@@ -32,10 +33,17 @@ pub enum Dialect {
     Bigquery,
     Redshift,
     Databricks,
+    Mysql,
 }
 
 impl Dialect {
-    pub const ALL: [Dialect; 8] = [
+    pub const ALL: [Dialect; 9] = {
+        let [a, b, c, d, e, f, g, h] = Dialect::OF_DBT;
+        [a, b, c, d, e, f, g, h, Dialect::Mysql]
+    };
+
+    /// Those of the dbt adapters whose projects bokashi reads.
+    pub const OF_DBT: [Dialect; 8] = [
         Dialect::Snowflake,
         Dialect::Postgres,
         Dialect::Duckdb,
@@ -56,6 +64,7 @@ impl Dialect {
             Dialect::Bigquery => "bigquery",
             Dialect::Redshift => "redshift",
             Dialect::Databricks => "databricks",
+            Dialect::Mysql => "mysql",
         }
     }
 
@@ -73,6 +82,7 @@ impl Dialect {
             Dialect::Bigquery => &bigquery::Bigquery,
             Dialect::Redshift => &redshift::Redshift,
             Dialect::Databricks => &databricks::Databricks,
+            Dialect::Mysql => &mysql::Mysql,
         }
     }
 
@@ -207,6 +217,10 @@ trait SqlDialect {
     }
     fn unary(&self, op: &Unary, x: &str) -> Spelled;
     fn binary(&self, op: Binary, a: &str, b: &str) -> String;
+    /// Two texts as one. The result need not be self-contained.
+    fn joined(&self, a: &str, b: &str) -> String {
+        format!("{a} || {b}")
+    }
     fn each_element(&self, variable: &str, array: &str, body: &str) -> Spelled;
     fn sharing(&self) -> Sharing;
     /// Whether a table takes timestamps of one precision only, so that a mask must give its column's own.

@@ -16,7 +16,7 @@ pub(super) fn render(
     source: &KeySource,
 ) -> Spelled {
     let derived = |key: &str| match program.key_name {
-        Some(name) => spelling.unary(&Unary::Sha256Hex, &format!("{} || {key}", spelling.text(&format!("{name}:")))),
+        Some(name) => spelling.unary(&Unary::Sha256Hex, &spelling.joined(&spelling.text(&format!("{name}:")), key)),
         None => Ok(key.into()),
     };
     let key = match source {

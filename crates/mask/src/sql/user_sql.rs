@@ -8,7 +8,9 @@ use super::Dialect;
 pub(super) fn substitute(text: &str, column: &str, dialect: Dialect) -> String {
     let string = match dialect {
         Dialect::Postgres | Dialect::Duckdb | Dialect::Trino | Dialect::Athena => r"\be'(?:[^'\\]|\\.)*'|'[^']*'",
-        Dialect::Snowflake | Dialect::Bigquery | Dialect::Redshift | Dialect::Databricks => r"'(?:[^'\\]|\\.)*'",
+        Dialect::Snowflake | Dialect::Bigquery | Dialect::Redshift | Dialect::Databricks | Dialect::Mysql => {
+            r"'(?:[^'\\]|\\.)*'"
+        }
     };
     let tokens = Regex::new(&format!(r#"(?is){string}|"[^"]*"|`[^`]*`|\$\$.*?\$\$|--[^\n]*|/\*.*?\*/|[.:]?[\w$]+"#));
     let replaced = tokens.map(|tokens| {

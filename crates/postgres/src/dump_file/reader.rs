@@ -5,6 +5,7 @@ use std::io::BufRead;
 use bokashi_connector::copy::CopyPlan;
 use bokashi_connector::rows::SMALL_BATCH_BYTES;
 use bokashi_connector::sample::{RowRequest, SampledColumn, TakeRows};
+use bokashi_connector::sql_file::only_within_engine;
 use bokashi_connector::structure::{Kind, tokens};
 use bokashi_connector::{
     Capabilities, ColumnMask, ColumnSchema, Connector, Export, MaskMismatches, Source, TableInfo, TableSchema, Transfer,
@@ -12,7 +13,7 @@ use bokashi_connector::{
 use bokashi_mask::{Cells, Dialect, Type};
 use bokashi_policy::{Catalog, Code, Extent, Name, Problem, Table, TableName};
 
-use super::{DumpFile, HEADER, only_from_postgres};
+use super::{DumpFile, HEADER};
 use crate::escapes::unescape;
 
 pub(super) struct Contents {
@@ -41,10 +42,10 @@ impl DumpFile {
     fn each_line(&self, mut take: impl FnMut(usize, Line) -> Result<(), Problem>) -> Result<(), Problem> {
         let unreadable = |cause| Code::CannotRead.error(format!("cannot read {self}: {cause}")).help("check the path");
         let mut is_among_rows = false;
-        for (line, number) in self.open().map_err(unreadable)?.lines().zip(1..) {
+        for (line, number) in self.0.open().map_err(unreadable)?.lines().zip(1..) {
             let line = line.map_err(unreadable)?;
             if number == 1 && line != HEADER {
-                return Err(only_from_postgres().within(self));
+                return Err(only_within_engine().within(self));
             }
             let line = match &*line {
                 "\\." if is_among_rows => Line::EndOfRows,
@@ -140,10 +141,10 @@ impl Source for Contents {
     }
 
     fn transfer<'a>(&'a self, _: &'a CopyPlan, _: &dyn Connector) -> Result<Box<dyn Transfer + 'a>, Problem> {
-        Err(only_from_postgres())
+        Err(only_within_engine())
     }
 
     fn export<'a>(&'a self, _: &'a CopyPlan) -> Result<Box<dyn Export + 'a>, Problem> {
-        Err(only_from_postgres())
+        Err(only_within_engine())
     }
 }

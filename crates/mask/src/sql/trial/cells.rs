@@ -10,6 +10,7 @@ impl Dialect {
     pub(super) fn has(self, ty: &Type) -> Result<(), Lacks> {
         match (self, ty) {
             (Dialect::Snowflake | Dialect::Bigquery, Type::Real) => Err(Lacks("4-byte floats")),
+            (Dialect::Mysql, Type::TimestampTz) => Err(Lacks("constants of a time with a zone")),
             (_, Type::Array(_)) => self.spelling().each_element("", "", "").map(drop),
             _ => self.spelling().type_name(ty).map(drop),
         }
@@ -24,6 +25,8 @@ impl Dialect {
             Value::Timestamp { nanos } | Value::TimestampTz { nanos } => {
                 self.holds(&Value::Date { days: day_of_nanos(*nanos) }, ty)
             }
+            Value::Real(number) if self == Dialect::Mysql => number.is_finite(),
+            Value::Double(number) if self == Dialect::Mysql => number.is_finite(),
             Value::Real(number) => has_subnormals || !number.is_subnormal(),
             Value::Double(number) => has_subnormals || !number.is_subnormal(),
             // Its widths count bytes.
@@ -83,8 +86,8 @@ impl Dialect {
             // Over VALUES, its planner would paste the masks into each row.
             Dialect::Trino | Dialect::Athena => format!("unnest(array[\n{}]) as {alias} ({names})", tuples()),
             Dialect::Bigquery => format!("unnest(array<struct<{fields}>>[\n{}]) as {alias}", tuples()),
-            // One takes few functions in VALUES, and the other has no VALUES in FROM.
-            Dialect::Snowflake | Dialect::Redshift => {
+            // One takes few functions in VALUES, and the others have no VALUES in FROM that all versions read.
+            Dialect::Snowflake | Dialect::Redshift | Dialect::Mysql => {
                 let first =
                     rows.iter().take(1).flatten().zip(columns).map(|(cell, (name, _))| format!("{cell} as {name}"));
                 let others = rows.iter().skip(1).map(|row| format!("\nunion all select {}", row.join(", ")));
@@ -106,7 +109,7 @@ impl Dialect {
             (Type::Json, Redshift) => format!("json_serialize({x})"),
             (Type::Binary, Postgres) => format!("encode({x}, 'hex')"),
             (Type::Binary, Snowflake) => format!("to_char({x}, 'HEX')"),
-            (Type::Binary, Duckdb | Databricks) => format!("hex({x})"),
+            (Type::Binary, Duckdb | Databricks | Mysql) => format!("hex({x})"),
             (Type::Binary, Trino | Athena | Bigquery | Redshift) => format!("to_hex({x})"),
             (Type::Array(element), _) => {
                 let each = format!("coalesce('<' || {} || '>', 'NULL')", self.shown("item", element)?);

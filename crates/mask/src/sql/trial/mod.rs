@@ -82,7 +82,12 @@ impl Trial {
         let results = (1..).zip(trials).map(|(at, trial)| trial.results(at, reading));
         let results = results.collect::<Result<Vec<_>, _>>()?.join("\nunion all\n");
         let (key, total) = (key_table(dialect), trials.iter().map(Trial::size).sum::<usize>());
-        let (wrong, ran) = (as_text(dialect, "wrong"), as_text(dialect, "ran"));
+        let failed = |count: &str, rest: String| {
+            let spelling = dialect.spelling();
+            spelling.joined(&spelling.joined("'FAILED: '", &as_text(dialect, count)), &format!("' {rest}'"))
+        };
+        let too_few = failed("ran", format!("results came back, of {total}"));
+        let some_differ = failed("wrong", format!("of {total} results differ"));
         Ok(Sql(format!(
             "with {key},
 results as (
@@ -91,8 +96,8 @@ union all
 select 0, 0, 0, 0, '', '', '', '', '', ''),
 counted as (select results.*, sum(differs) over () as wrong, count(*) over () - 1 as ran from results)
 select case when t > 0 then 'differs'
-when ran <> {total} then 'FAILED: ' || {ran} || ' results came back, of {total}'
-when wrong > 0 then 'FAILED: ' || {wrong} || ' of {total} results differ'
+when ran <> {total} then {too_few}
+when wrong > 0 then {some_differ}
 else 'OK: all {total} results are the same' end as verdict,
 column_type, mask_name, input_value, by_value, expected, actual
 from counted where t = 0 or differs = 1 order by t, m, n"

@@ -1,0 +1,97 @@
+//! A `.sql` or `.sql.gz` file, into which an engine writes a copy for its own client to restore.
+
+use std::fmt::{self, Display};
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use bokashi_policy::{Code, Problem};
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+
+use crate::{Overwrite, Target, real_path, strip_extension};
+
+#[derive(Clone)]
+pub struct SqlFile {
+    path: PathBuf,
+    is_gzipped: bool,
+}
+
+pub fn unwritable(cause: impl Display) -> Problem {
+    Code::CannotWrite.error(format!("cannot write the dump: {cause}")).help("check its folder and the free space")
+}
+
+/// For any other use of a dump than those that it has.
+pub fn only_within_engine() -> Problem {
+    Code::Unsupported
+        .error("a .sql dump is only written, and only from PostgreSQL or MySQL")
+        .help("restore it with psql or mysql to read it; from another engine, copy to a database")
+}
+
+impl SqlFile {
+    pub fn named(place: &Path, folder: &Path) -> Option<SqlFile> {
+        let (name, path) = (place.to_string_lossy(), folder.join(place));
+        let is_gzipped = strip_extension(&name, "sql.gz").is_some();
+        let is_named = is_gzipped || strip_extension(&name, "sql").is_some();
+        (is_named && !name.contains("://") && !path.is_dir()).then_some(SqlFile { path, is_gzipped })
+    }
+
+    pub fn open(&self) -> std::io::Result<impl BufRead + use<>> {
+        let file = File::open(&self.path)?;
+        let text: Box<dyn Read> = if self.is_gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+        Ok(BufReader::new(text))
+    }
+
+    pub fn is_same(&self, other: &SqlFile) -> bool {
+        real_path(&self.path) == real_path(&other.path)
+    }
+
+    pub fn starts_with(&self, header: &str) -> bool {
+        let mut start = String::new();
+        self.open().and_then(|it| it.take(header.len() as u64).read_to_string(&mut start)).is_ok() && start == header
+    }
+
+    /// `header` starts each dump that a copy has written.
+    pub fn check_overwrite(&self, header: &str, target: Target) -> Result<(), Problem> {
+        let exists = Code::DestinationExists.error(format!("{self} exists"));
+        match target.overwrite {
+            _ if target.format.is_some() => {
+                Err(Code::InvalidArgument.error("a dump has no `--format`").help("leave it out"))
+            }
+            _ if !self.path.exists() => Ok(()),
+            _ if !self.starts_with(header) => {
+                Err(exists.help("no copy wrote it, so remove it yourself, or choose another name"))
+            }
+            Overwrite::Nothing => Err(exists.help("add `--replace`")),
+            Overwrite::EarlierCopy | Overwrite::Everything => Ok(()),
+        }
+    }
+
+    /// The file appears whole, or not at all.
+    pub fn write<T>(&self, fill: impl FnOnce(&mut dyn Write) -> Result<T, Problem>) -> Result<T, Problem> {
+        let path = real_path(&self.path);
+        let folder = path.parent().unwrap_or(&path);
+        let create = |()| tempfile::Builder::new().prefix(".bokashi").make_in(folder, |it| File::create_new(it));
+        let staged = std::fs::create_dir_all(folder).and_then(create).map_err(unwritable)?;
+        path.metadata()
+            .map_or(Ok(()), |old| staged.as_file().set_permissions(old.permissions()))
+            .map_err(unwritable)?;
+        let mut out = BufWriter::new(staged.as_file());
+        let done = if self.is_gzipped {
+            let mut packed = GzEncoder::new(&mut out, Compression::new(3));
+            let done = fill(&mut packed)?;
+            packed.finish().map(|_| done).map_err(unwritable)?
+        } else {
+            fill(&mut out)?
+        };
+        out.into_inner().map_err(unwritable)?.sync_all().map_err(unwritable)?;
+        staged.persist(&path).map(|_| done).map_err(unwritable)
+    }
+}
+
+impl Display for SqlFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.display().fmt(f)
+    }
+}
