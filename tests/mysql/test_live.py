@@ -171,6 +171,20 @@ def test_what_mysql_cannot_do_is_refused_by_name(shop):
         shop.policy(roles, **tags)
         assert cause in shop.run("apply", "--yes", status=2).stderr
         assert shop.server.databases() == {"shop"}
+    shop.policy()
+    (shop.project / "drop.sql").write_text("drop table items")
+    assert "`--migrate`" in shop.run("apply", "--yes", "--migrate", "drop.sql", status=2).stderr
+    policy = json.loads((shop.project / "bokashi.yml").read_text())
+    (shop.project / "dbt_project.yml").write_text("name: shop\nprofile: shop\n")
+    (shop.project / "target").mkdir()
+    version = "https://schemas.getdbt.com/dbt/manifest/v12.json"
+    metadata = {"dbt_schema_version": version, "adapter_type": "postgres", "project_name": "shop"}
+    manifest = {"metadata": metadata, "nodes": {}, "sources": {}}
+    (shop.project / "target/manifest.json").write_text(json.dumps(manifest))
+    for key, value in [("masked_schemas", {"shop": "safe"}), ("range_scans", ["users"]), ("dbt", {"project": "."})]:
+        shop.project.policy(**policy, **{key: value})
+        assert f"`{key}`" in shop.run("apply", "--yes", status=2).stderr
+        assert shop.server.databases() == {"shop"}
 
 
 def test_an_administrator_who_is_not_root_governs_a_target_and_its_copy(project, mysql):
