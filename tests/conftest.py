@@ -11,6 +11,7 @@ from inbox import Inbox
 from snowflake_account import MAIL, Warehouse, opened
 from support import Project, missing
 from transformed import Transformed
+from trino_vault import Vault
 
 # The parsers make millions of objects, and at the default the collector walks them over and over.
 gc.set_threshold(100_000)
@@ -85,6 +86,12 @@ def trino_key(trino, tmp_path_factory):
     project.policy()
     project.run("key", "init", trino.postgres)
     return "pg.bokashi.key"
+
+
+@pytest.fixture
+def vault(project, trino, trino_key):
+    with Vault.opened(project, trino, trino_key) as opened_vault:
+        yield opened_vault
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A throwaway Trino cluster on loopback: a coordinator, and a worker that does all the work.
 
 Its catalogs are `lake` (Iceberg), `delta`, `hive`, `memory`, `tpch` and `pg`, which is a PostgreSQL server of its own.
+The tests of live masks govern `vault` (Iceberg), whose tables `vault_again` shows too.
 """
 
 import base64
@@ -61,6 +62,7 @@ class Schema:
 class Cluster:
     def __init__(self, folder, port, tls_port, postgres_folder, postgres_port):
         self.port, self.tls_port, self.authority = port, tls_port, Path(folder) / "ca.crt"
+        self.rules = Path(folder) / "rules.json"
         self.postgres = postgres_server.Database(
             postgres_server.Server(Path(postgres_folder), postgres_port), "postgres"
         )
@@ -133,7 +135,11 @@ def sign_in_settings(folder, port):
     write(etc / "password-authenticator.properties", passwords)
     write(
         etc / "access-control.properties",
-        {"access-control.name": "file", "security.config-file": folder / "rules.json"},
+        {
+            "access-control.name": "file",
+            "security.config-file": folder / "rules.json",
+            "security.refresh-period": "200ms",
+        },
     )
     return {
         "http-server.https.enabled": "true",
@@ -193,8 +199,10 @@ def running(folder, java_options="-Xmx1500m -XX:TieredStopAtLevel=1"):
             "tpch": {"connector.name": "tpch"},
             "pg": {"connector.name": "postgresql", "connection-url": url, "connection-user": "postgres"},
         }
-        for name in ["lake", "hive", "delta"]:
+        catalogs["vault"] = dict(catalogs["lake"])
+        for name in ["lake", "hive", "delta", "vault"]:
             catalogs[name][stored] = (folder / name).as_uri()
+        catalogs["vault_again"] = catalogs["vault"]
         nodes = {
             name: stack.enter_context(node(folder, name, common | settings, catalogs, java_options))
             for name, settings in {"coordinator": coordinator, "worker": worker}.items()

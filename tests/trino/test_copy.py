@@ -203,7 +203,7 @@ def test_refusals_come_before_anything_is_created(project, trino, trino_key, peo
     project.policy()
     assert "mail" in project.run("copy", people, destination, status=2).stderr
     assert [destination.name] not in trino.rows("show schemas from memory")
-    assert "masked copy" in project.run("apply", people, status=2).stderr
+    assert "CATALOG?rules=FILE" in project.run("apply", people, status=2).stderr
 
 
 def test_ctrl_c_cancels_the_query_and_leaves_nothing(project, trino):

@@ -102,6 +102,7 @@ impl Audit {
         }
         auditor.unmaskable();
         auditor.key();
+        auditor.audit.findings.extend(observed.findings.iter().cloned());
         auditor.audit.privileged.extend(observed.elevated.iter().cloned());
         auditor.audit
     }

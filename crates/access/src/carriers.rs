@@ -263,7 +263,7 @@ impl<'p> Model<'p> {
             direct.extend(read.map(|it| (&view.path, it.iter().map(|&table| &relations[table].path).collect())));
         }
         // By the manifest, so that the first build of a view changes nothing here.
-        for node in self.inventory.nodes().filter(|_| self.masks_in_place()) {
+        for node in self.inventory.nodes().filter(|_| self.views_inherit_masks()) {
             direct
                 .extend(node.path.as_ref().zip(node.view.as_ref()).map(|(it, (read, _))| (it, read.iter().collect())));
         }

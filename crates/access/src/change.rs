@@ -142,6 +142,14 @@ pub enum Change {
     },
     /// Forgets so many loads that were rolled back.
     ReopenLoads(u64),
+    /// `opened` is what it no longer closes, and what it newly leaves above the masks.
+    SetConfiguration {
+        reason: MaskReason,
+        opened: Vec<String>,
+    },
+    DropConfiguration {
+        opened: Vec<String>,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -197,6 +205,8 @@ impl Change {
             Change::CreateStore(_, Store { kind: StoreKind::History, .. }) => "create_history",
             Change::SetRoutine { .. } | Change::ReopenLoads(_) => "set_procedure",
             Change::DropRoutine { .. } => "drop_procedure",
+            Change::SetConfiguration { .. } => "set_rules",
+            Change::DropConfiguration { .. } => "drop_rules",
         }
     }
 
@@ -232,6 +242,9 @@ impl Change {
             Change::SetRoutine { path, columns, .. } => weaker(&path.name, columns),
             Change::Record { reorders_tiers: true, .. } => ["*".into()].into(),
             Change::Record { lifted, .. } => lifted.iter().map(|it| format!("{it} (its row filter)")).collect(),
+            Change::SetConfiguration { opened, .. } | Change::DropConfiguration { opened } => {
+                opened.iter().cloned().collect()
+            }
             _ => BTreeSet::new(),
         }
     }
@@ -281,6 +294,8 @@ impl Change {
             | Change::SetMaskPolicy(PolicyChange { is_new: false, .. })
             | Change::SetColumnMasks { is_new: false, .. }
             | Change::SetRoutine { is_new: false, .. } => '~',
+            Change::SetConfiguration { reason, .. } if *reason != MaskReason::Missing => '~',
+            Change::DropConfiguration { .. } => '-',
             _ => '+',
         }
     }
@@ -390,6 +405,17 @@ impl fmt::Display for Change {
             Change::DropRoutine { title, .. } => write!(f, "drop {title}"),
             Change::ReopenLoads(count) => {
                 write!(f, "let operators load again, who rolled back {count} loads after their answer")
+            }
+            Change::SetConfiguration { reason, opened } => {
+                f.write_str(match reason {
+                    MaskReason::Missing => "add bokashi's rules to the rules file",
+                    MaskReason::Altered => "restore bokashi's rules, which were altered or are not in force",
+                    MaskReason::Outdated => "update what bokashi's rules close",
+                })?;
+                opened.first().map_or(Ok(()), |_| write!(f, ", and open {}", joined(opened)))
+            }
+            Change::DropConfiguration { opened } => {
+                write!(f, "take bokashi's rules out, and leave {} to the other rules of the file", joined(opened))
             }
             Change::CreateKey(path) => write!(f, "store a key in {path}"),
             Change::Record { record, reorders_tiers: true, .. } => {

@@ -274,6 +274,7 @@ impl<'a> Diff<'a> {
         let relations = self.model.inventory.relations.iter().enumerate();
         let views = BTreeMap::from_iter(relations.map(|(index, it)| (self.model.view_path(&it.path), index)));
         changes.extend(wanted.masks.iter().filter_map(|(view, new)| self.set_masks(view, *views.get(view)?, new)));
+        changes.extend(self.configuration());
         let [filters, lifted] = self.row_policies();
         changes.extend(filters.into_iter().chain(self.mask_policies()).chain(lifted).chain(self.routines()));
         let moved =

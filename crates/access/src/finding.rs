@@ -29,6 +29,7 @@ pub enum FindingKind {
     ReadsEverything,
     Function,
     QueryHistory,
+    Impersonation,
     Member,
     Session,
     Privileged,
@@ -75,6 +76,7 @@ impl FindingKind {
             Self::ReadsEverything => "Leak through a built-in role",
             Self::Function => "Possible leak through a function",
             Self::QueryHistory => "Possible leak through query history",
+            Self::Impersonation => "Possible leak by acting as another user",
             Self::Member => "Member that the policy lacks",
             Self::Session => "Session that may keep a revoked role",
             Self::Privileged => "Masked role that is above the masks",
@@ -103,6 +105,7 @@ impl FindingKind {
                 "revoke it, or have it run with its caller's rights; if it is harmless, `verify --accept` it"
             }
             Self::QueryHistory => "revoke MONITOR and OPERATE on it, or have the loads run on another warehouse",
+            Self::Impersonation => "close that way; if only trusted services have it, `verify --accept` it",
             Self::Session => "end it with `bokashi apply --revoke-only --end-sessions`",
             Self::Privileged => "take that away, or give the role `tier: raw`",
             Self::Unmaskable => "`apply --adopt` replaces others' policies; else move the column to a table of its own",

@@ -281,7 +281,8 @@ impl Model<'_> {
             masked.map(|&it| (policy.tier_name(it).into(), Strength::of(policy.mask_for(class, it)))).collect()
         };
         let tagged = builds.nodes.iter().map(|node| (node.id.clone(), self.own_labels(node)));
-        let has_fixed_masks = !(platform.masks_in_place || platform.views_bind_tables || self.is_masked_copy());
+        let has_fixed_masks = platform.has_rules_file
+            || !(platform.masks_in_place || platform.views_bind_tables || self.is_masked_copy());
         Some(HookConfig {
             is_copy: self.is_masked_copy(),
             masks_in_place: platform.masks_in_place,

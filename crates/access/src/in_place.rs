@@ -10,6 +10,11 @@ impl Model<'_> {
         self.setting.platform.masks_in_place && !self.is_masked_copy() && !self.roles.is_empty()
     }
 
+    /// Rules in a file are for a view's owner where the view reads its tables, so each view needs its own.
+    pub(crate) fn views_inherit_masks(&self) -> bool {
+        self.masks_in_place() && !self.setting.platform.has_rules_file
+    }
+
     /// Whether bokashi puts its masks on the relation itself.
     pub fn is_masked_in_place(&self, relation: usize) -> bool {
         self.masks_in_place() && self.schemas.contains(&self.inventory.relations[relation].path.schema)
@@ -50,7 +55,7 @@ impl Model<'_> {
 
     /// By their lineage, as the hooks decide it.
     fn inheriting_models(&self) -> impl Iterator<Item = usize> {
-        self.inventory.nodes().filter(|_| self.masks_in_place()).filter_map(|node| {
+        self.inventory.nodes().filter(|_| self.views_inherit_masks()).filter_map(|node| {
             let ((reads, inner), own) = (node.view.as_ref()?, &self.classification.as_ref()?.own);
             let inherits = reads.iter().all(|path| self.schemas.contains(&path.schema))
                 && !node.columns.iter().chain(inner).any(|column| own.contains(column));

@@ -22,6 +22,8 @@ pub struct Inventory {
     /// Each schema of masked views that has a name of the policy's choice, with that of its tables.
     pub view_schemas: BTreeMap<String, String>,
     pub dbt: Option<Builds>,
+    /// By relation, its columns' types, where a condition's text must be cast to them.
+    pub column_types: Vec<Vec<bokashi_mask::Type>>,
 }
 
 /// By column. The relation's own has the empty name.

@@ -143,7 +143,9 @@ impl Model<'_> {
         let mut released = Vec::new();
         for (id, held) in &catalog.held {
             let is_hidden = held.label.as_ref().is_some_and(|label| label.starts_with(HIDDEN));
-            let is_old = keeps_rows.get(&id.table).is_some_and(|keeps_rows| *keeps_rows || is_hidden);
+            // There the masks change before a build, so they must suit both its rows and the earlier ones.
+            let awaits_build = self.setting.platform.has_rules_file;
+            let is_old = keeps_rows.get(&id.table).is_some_and(|keeps_rows| *keeps_rows || is_hidden || awaits_build);
             if !is_old
                 || self.masked_at(id.table).is_none()
                 || !held.is_weakened_by(policy, self.classes[id.table][id.column])
@@ -154,7 +156,7 @@ impl Model<'_> {
                 released.push(*id);
                 continue;
             }
-            let built = held.built(policy).filter(|it| !held.shows_less_than(policy, *it));
+            let built = held.built(policy).filter(|it| !awaits_build && !held.shows_less_than(policy, *it));
             self.classes[id.table][id.column] = built.unwrap_or(Class::Derived);
             self.held.insert(*id);
         }

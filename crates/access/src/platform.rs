@@ -17,6 +17,8 @@ pub struct Platform {
     pub has_timed_grants: bool,
     /// Whether its tables and schemas have privileges that a policy cannot name.
     pub has_other_privileges: bool,
+    /// Whether it has no roles of its own, and reads each user's rights and masks from a file that only `apply` changes.
+    pub has_rules_file: bool,
     /// Whether a failed `apply` is rolled back.
     pub is_atomic: bool,
     /// In bytes.
@@ -49,6 +51,7 @@ impl Default for Platform {
             has_warehouses: false,
             has_timed_grants: false,
             has_other_privileges: false,
+            has_rules_file: false,
             is_atomic: true,
             longest_name: 63,
             table_privileges: &[

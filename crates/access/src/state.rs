@@ -36,6 +36,8 @@ pub struct State {
     pub mask_policies: Option<MaskPolicies>,
     /// Likewise.
     pub row_policies: Option<RowPolicies>,
+    /// Where the engine reads its access rules from a file.
+    pub configuration: Option<crate::Configuration>,
     pub routines: BTreeMap<Path, Routine>,
     pub elevation: Option<Elevation>,
     /// The wanted ones.
@@ -207,6 +209,8 @@ pub struct Observed {
     pub timed_grants: Vec<TimedGrant>,
     /// The sessions that were open when their login lost a role, and still are.
     pub lingering: Vec<StaleSession>,
+    /// The ways round the masks that only the engine can tell.
+    pub findings: Vec<crate::Finding>,
 }
 
 /// A session that keeps a role which it had set before that was taken from its login. The server does not say whether it had.

@@ -24,6 +24,7 @@ mod problems;
 mod provenance;
 pub mod rows;
 pub mod sample;
+mod save;
 mod schema;
 pub mod sequences;
 mod sink;
@@ -44,6 +45,7 @@ pub use format::{Encoding, Format, ReadOptions, strip_extension};
 pub use key::agreed_key;
 pub use problems::{Problems, Stopped};
 pub use provenance::Provenance;
+pub use save::save;
 pub use schema::{ColumnSchema, ForeignKey, TableSchema, UniqueKey, parents_first, postgres_type};
 pub use sink::{
     Copied, Monitor, NewTable, Overwrite, Sink, SinkOptions, Target, Transfer, Written, table_exists, unsupported_keys,

@@ -88,6 +88,8 @@ pub enum Answer {
     /// The question could not be put, through no fault of the policy.
     Unasked(String),
     TooSlow,
+    /// The engine can do no such thing to the relation, whoever asks.
+    Unsupported,
     /// A materialized view that holds no rows yet stands in the way.
     Unpopulated,
     /// By column; `None` where the values cannot be known.
@@ -109,6 +111,10 @@ pub trait AccessProber {
     }
     /// Asks as the role, or else as the operator. `None` if the role cannot be assumed.
     fn ask(&self, role: Option<&str>, questions: &[Question]) -> Result<Option<Vec<Answer>>, Problem>;
+    /// Why `ask` cannot act as this role or login, and the way out, where a grant of the role is not that.
+    fn why_unassumed(&self, _role: &str) -> Option<String> {
+        None
+    }
     /// Reads each sample raw, and masks it natively.
     fn expect(&self, samples: &[(Sample, Vec<ColumnMask>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem>;
     fn end(&self) -> Result<(), Problem>;

@@ -1,10 +1,11 @@
 //! The policy file on disk, and how it and the files made from it are written.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use bokashi_connector::Engines;
+pub use bokashi_connector::save;
 use bokashi_policy::{Code, Policy, Problem};
 
 const MAX_POLICY_BYTES: u64 = 16 << 20;
@@ -32,28 +33,6 @@ pub fn read_text(path: &Path) -> Result<String, Problem> {
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(problem(&"it is not UTF-8", "save it as UTF-8")),
     }
-}
-
-/// The file is written whole or not at all, and an old one keeps its permissions.
-pub fn save(path: &Path, text: &str) -> Result<(), Problem> {
-    let write = || -> std::io::Result<()> {
-        let (real, old) = (path.canonicalize().unwrap_or(path.into()), path.metadata().ok());
-        // A device or a pipe cannot be replaced.
-        if old.as_ref().is_some_and(|old| !old.is_file()) {
-            return std::fs::write(path, text);
-        }
-        let folder = real.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut new = tempfile::Builder::new().make_in(folder, |aside| File::create_new(aside))?;
-        old.into_iter().try_for_each(|old| new.as_file().set_permissions(old.permissions()))?;
-        new.as_file_mut().write_all(text.as_bytes())?;
-        new.as_file().sync_all()?;
-        Ok(new.persist(real).map(drop)?)
-    };
-    write().map_err(|cause| {
-        Code::CannotWrite
-            .error(format!("cannot write {}: {cause}", path.display()))
-            .help("check its folder, its permissions and the free space")
-    })
 }
 
 impl Project {

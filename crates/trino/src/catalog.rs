@@ -1,10 +1,10 @@
-//! A schema's tables, in a number of queries that does not grow with them.
+//! A schema's or a catalog's tables, in a number of queries that does not grow with them.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use bokashi_mask::Type;
-use bokashi_policy::{Code, Problem, TableName};
+use bokashi_policy::{Code, Name, Path, Problem, TableName};
 
 use super::connect::Session;
 use super::{ident, literal, qualified};
@@ -95,35 +95,46 @@ pub(super) fn checksum(
 }
 
 impl Table {
+    /// With no `schema`, those of the whole catalog.
     pub fn list(session: &Session, catalog: &str, schema: &str) -> Result<Vec<Table>, Problem> {
-        let (views, named) = (qualified([catalog, "information_schema"]), literal(schema));
+        let views = qualified([catalog, "information_schema"]);
+        let named = if schema.is_empty() { "<> 'information_schema'".into() } else { format!("= {}", literal(schema)) };
         let queries = [
-            format!("select table_name, table_type from {views}.tables where table_schema = {named}"),
+            format!("select table_schema, table_name, table_type from {views}.tables where table_schema {named}"),
             format!(
-                "select table_name, comment from system.metadata.table_comments \
-                where catalog_name = {} and schema_name = {named}",
+                "select schema_name, table_name, comment from system.metadata.table_comments \
+                where catalog_name = {} and schema_name {named}",
                 literal(catalog)
             ),
             format!(
-                "select table_name, column_name, data_type, is_nullable from {views}.columns \
-                where table_schema = {named} order by ordinal_position"
+                "select table_schema, table_name, column_name, data_type, is_nullable from {views}.columns \
+                where table_schema {named} order by ordinal_position"
             ),
         ];
-        let mut results = session.each(&queries, |query| session.texts::<4>(query))?.into_iter();
+        let mut results = session.each(&queries, |query| session.texts::<5>(query))?.into_iter();
         let [kinds, comments, columns] = [(); 3].map(|()| results.next().unwrap_or_default());
-        let listed = |[name, kind, ..]: [String; 4]| {
-            let (catalog, schema, is_view) = (catalog.into(), schema.into(), kind == "VIEW");
-            (name.clone(), Table { catalog, schema, name, is_view, comment: None, columns: Vec::new() })
+        let listed = |[schema, name, kind, ..]: [String; 5]| {
+            let (key, catalog, is_view) = ([schema.clone(), name.clone()], catalog.into(), kind == "VIEW");
+            (key, Table { catalog, schema, name, is_view, comment: None, columns: Vec::new() })
         };
         let mut tables = BTreeMap::from_iter(kinds.into_iter().map(listed));
-        for [table, comment, ..] in comments {
-            tables.entry(table).and_modify(|table| table.comment = Some(comment));
+        for [schema, table, comment, ..] in comments {
+            tables.entry([schema, table]).and_modify(|table| table.comment = Some(comment));
         }
-        for [table, name, declared, nullable] in columns {
+        for [schema, table, name, declared, nullable] in columns {
             let column = Column { name, ty: type_of(&declared), declared, is_required: nullable == "NO" };
-            tables.entry(table).and_modify(|table| table.columns.push(column));
+            tables.entry([schema, table]).and_modify(|table| table.columns.push(column));
         }
         Ok(tables.into_values().collect())
+    }
+
+    pub fn path(&self) -> Path {
+        Path { schema: self.schema.clone(), name: self.name.clone() }
+    }
+
+    pub fn described(&self) -> bokashi_policy::Table {
+        let columns = self.columns.iter().map(|column| Name::new(&column.name)).collect();
+        bokashi_policy::Table { name: self.table_name(), columns, computed: Vec::new(), is_read: false }
     }
 
     pub fn sql(&self) -> String {

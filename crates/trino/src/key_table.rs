@@ -2,6 +2,7 @@
 
 use bokashi_mask::{Ident, Key};
 use bokashi_policy::{Code, Problem};
+use serde::{Deserialize, Serialize};
 
 use super::connect::Session;
 use super::{Address, literal, qualified};
@@ -17,11 +18,11 @@ const DRAWN: &str = "lower(to_hex(sha256(to_utf8(cast(uuid() as varchar) || cast
 const FINGERPRINT: &str = "if(count(*) = 1 and regexp_like(max(k), '^[0-9a-f]{64}\\z'), \
     substr(lower(to_hex(sha256(to_utf8('fingerprint:' || max(k))))), 1, 16))";
 
-#[derive(Clone)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct KeyTable {
-    catalog: String,
-    schema: String,
-    name: String,
+    pub catalog: String,
+    pub schema: String,
+    pub name: String,
 }
 
 impl KeyTable {
@@ -44,7 +45,7 @@ impl KeyTable {
         (schema, name) == (&self.schema, &self.name) || schema == SCRATCH_SCHEMA
     }
 
-    fn sql(&self) -> String {
+    pub fn sql(&self) -> String {
         qualified([&*self.catalog, &self.schema, &self.name])
     }
 
@@ -86,12 +87,21 @@ impl KeyTable {
 
     /// Creates a scratch table, and drops those that killed runs left.
     pub fn draw(&self, session: &Session) -> Result<(), Problem> {
-        session.rows(&format!("create schema if not exists {}", qualified([&*self.catalog, &self.schema])))?;
+        let [schema, table] = self.drawing();
+        session.rows(&schema)?;
         for name in self.neighbours(session)?.into_iter().filter(|name| name.starts_with(SCRATCH)) {
             // Another user's may not be ours to drop.
             drop(KeyTable { name, ..self.clone() }.discard(session));
         }
-        session.finish(&format!("create table {} as select {DRAWN} as k", self.sql()))
+        session.finish(&table)
+    }
+
+    /// The statements that create it with a key that the cluster draws.
+    pub fn drawing(&self) -> [String; 2] {
+        [
+            format!("create schema if not exists {}", qualified([&*self.catalog, &self.schema])),
+            format!("create table {} as select {DRAWN} as k", self.sql()),
+        ]
     }
 
     pub fn discard(&self, session: &Session) -> Result<(), Problem> {
@@ -105,7 +115,7 @@ impl KeyTable {
         ))
         .help(
             "run `bokashi key init` on a PostgreSQL database that Trino has as a catalog, and write \
-            `key_table: CATALOG.bokashi.key` in the policy; or unset the key, and each run draws its own",
+            `key_table: CATALOG.bokashi.key` in the policy; or unset the key, and the cluster draws one",
         )
     }
 }

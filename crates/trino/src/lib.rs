@@ -1,4 +1,4 @@
-//! Trino. A copy within a cluster is its own SQL, and no row passes through here.
+//! Trino. A copy within a cluster is its own SQL, and no row passes through here. Live masks are its file-based rules.
 //!
 //! Internal to bokashi: not a stable interface.
 #![doc(hidden)]
@@ -9,6 +9,7 @@ mod copy;
 mod destination;
 mod import;
 mod key_table;
+mod live;
 mod place;
 mod storage;
 

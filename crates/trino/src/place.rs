@@ -6,14 +6,14 @@ use std::sync::Arc;
 use bokashi_connector::live::AccessControl;
 use bokashi_connector::{Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
 use bokashi_mask::{Dialect, Sql};
-use bokashi_policy::{Code, Policy, Problem};
+use bokashi_policy::{Policy, Problem};
 
 use super::connect::{Row, Session};
-use super::{Address, copy, import};
+use super::{Address, copy, import, live};
 
-pub fn open(place: &Path, _: &Path) -> Result<Option<Arc<dyn Connector>>, Problem> {
+pub fn open(place: &Path, folder: &Path) -> Result<Option<Arc<dyn Connector>>, Problem> {
     let url = place.to_string_lossy();
-    url.starts_with("trino://").then(|| Ok(Arc::new(Address::parse(&url)?) as _)).transpose()
+    url.starts_with("trino://").then(|| Ok(Arc::new(Address::parse(&url)?.seen_from(folder)) as _)).transpose()
 }
 
 impl Connector for Address {
@@ -40,10 +40,8 @@ impl Connector for Address {
         Ok(Box::new(copy::Source::open(self, options.policy)?))
     }
 
-    fn live<'p>(&self, _: &'p Policy, _: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
-        Err(Code::Unsupported
-            .error("bokashi sets no live masks, grants or keys on Trino")
-            .help("give readers a masked copy: `bokashi copy trino://HOST/CATALOG/RAW trino://HOST/CATALOG/DEV`"))
+    fn live<'p>(&self, policy: &'p Policy, _: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
+        Ok(Box::new(live::Cluster::open(self, policy)?))
     }
 
     fn sink<'a>(&self, options: SinkOptions<'a>) -> Result<Box<dyn Sink + 'a>, Problem> {

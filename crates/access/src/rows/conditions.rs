@@ -2,10 +2,13 @@
 
 use std::cell::RefCell;
 
-use bokashi_mask::{Dialect, Ident, Lookup, Named, Predicate};
+use bokashi_mask::{Dialect, Ident, Lookup, Named, Predicate, Type};
 use bokashi_policy::{Code, Name, Pattern, Problem, TablePattern};
 
 use crate::{Model, Path};
+
+/// By its position in a condition, each column's SQL and its type.
+type Columns<'a> = (&'a dyn Fn(usize) -> Result<String, Problem>, &'a dyn Fn(usize) -> Option<Type>);
 
 impl Model<'_> {
     /// Over the relation's own columns. `reader` is the role as which `verify` will ask.
@@ -15,7 +18,11 @@ impl Model<'_> {
         relation: usize,
         reader: Option<&str>,
     ) -> Result<String, Problem> {
-        self.condition_over(condition, &|at| self.column_sql(relation, &condition.columns[at]), reader)
+        let type_of = |at: usize| {
+            let types = self.inventory.column_types.get(relation)?;
+            types.get(self.column_named(relation, &condition.columns[at]).ok()?).cloned()
+        };
+        self.typed_condition(condition, (&|at| self.column_sql(relation, &condition.columns[at]), &type_of), reader)
     }
 
     pub fn condition_over(
@@ -24,19 +31,31 @@ impl Model<'_> {
         column: &dyn Fn(usize) -> Result<String, Problem>,
         reader: Option<&str>,
     ) -> Result<String, Problem> {
+        self.typed_condition(condition, (column, &|_| None), reader)
+    }
+
+    fn typed_condition(
+        &self,
+        condition: &Predicate,
+        (column, type_of): Columns,
+        reader: Option<&str>,
+    ) -> Result<String, Problem> {
         let dialect = self.setting.platform.dialect;
-        condition.to_sql(dialect, &|named| match named {
+        let spell = |named| match named {
             Named::Column(at) => column(at),
             Named::Reader => Ok(match reader {
                 // There, a session keeps its user whichever role it takes.
                 _ if dialect == Dialect::Snowflake => "current_user()".into(),
+                Some(name) if dialect == Dialect::Trino => dialect.text(name).to_string(),
+                None if dialect == Dialect::Trino => "current_user".into(),
                 Some(name) => format!("cast({} as text)", dialect.text(name)),
                 // `current_user` has a collation of its own, which no index on a text has.
                 None => "(select cast(current_user as text) collate \"default\")".into(),
             }),
             Named::Table(lookup) => {
                 let (Path { schema, name }, _) = self.mapping(lookup)?;
-                let database = Some(&self.inventory.database).filter(|_| dialect == Dialect::Snowflake);
+                let database =
+                    Some(&self.inventory.database).filter(|_| [Dialect::Snowflake, Dialect::Trino].contains(&dialect));
                 let parts = database.into_iter().chain([schema, name]).map(|it| Ident::exact(it));
                 Ok(dialect.path(&Vec::from_iter(parts)).to_string())
             }
@@ -44,7 +63,8 @@ impl Model<'_> {
                 Some(relation) => self.column_sql(relation, written),
                 None => Ok(dialect.identifier(&Ident::typed(written)).to_string()),
             },
-        })
+        };
+        condition.to_typed_sql(dialect, &spell, type_of)
     }
 
     /// The position of the column that a condition names so.

@@ -16,7 +16,7 @@ use bokashi_jobs::live::plan::Report;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// or snowflake:// URL, or a target's name
+    /// A postgres://, snowflake:// or trino:// URL, or a target's name
     place: PathBuf,
     /// Do not ask
     #[arg(long, short)]

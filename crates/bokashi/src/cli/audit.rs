@@ -11,7 +11,7 @@ use super::output::Outcome;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// or snowflake:// URL, or a target's name
+    /// A postgres://, snowflake:// or trino:// URL, or a target's name
     place: PathBuf,
     /// Only from this date or time on, or within so long, such as 7d
     #[arg(long, value_name = "TIME")]

@@ -37,7 +37,7 @@ pub enum Arguments {
 
 #[derive(clap::Args)]
 pub struct Place {
-    /// A postgres:// or snowflake:// URL, or a target's name
+    /// A postgres://, snowflake:// or trino:// URL, or a target's name
     place: PathBuf,
 }
 

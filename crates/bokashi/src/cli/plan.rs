@@ -15,7 +15,7 @@ pub const GAINS: &str = "  [gains]";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// or snowflake:// URL, or a target's name
+    /// A postgres://, snowflake:// or trino:// URL, or a target's name
     place: PathBuf,
     /// Exit with 1 if anything would change
     #[arg(long)]

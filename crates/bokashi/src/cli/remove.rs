@@ -18,7 +18,7 @@ const KEPT: &str = "The key, the loads' history and the audit trail stay, since 
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// or snowflake:// URL, or a target's name
+    /// A postgres://, snowflake:// or trino:// URL, or a target's name
     place: PathBuf,
     /// Do not ask
     #[arg(long, short)]

@@ -14,7 +14,7 @@ use bokashi_jobs::{Stopped, verify_copy};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// or snowflake:// URL, or a target's name; with --source, any copy; or one of the policy's `copies`
+    /// A postgres://, snowflake:// or trino:// URL, or a target's name; with --source, any copy; or one of the policy's `copies`
     place: PathBuf,
     /// Prove that PLACE, a copy of this source, holds none of its tagged values
     #[arg(long, value_name = "PLACE", conflicts_with_all = ["rows", "strict", "accept", "search_rows", "search_time", "lock_timeout"])]

@@ -21,7 +21,7 @@ const OWN_FILES: &[(&str, &str)] = &embedded!("bokashi", "":
     "macros/staleness.sql", "macros/stray_grants.sql",
     "macros/postgres/catalog.sql", "macros/postgres/dependents.sql", "macros/postgres/hooks.sql",
     "macros/postgres/locks.sql", "macros/postgres/rows.sql", "macros/rows.sql", "macros/snowflake/rows.sql", "macros/postgres/view.sql",
-    "macros/snowflake/columns.sql", "macros/snowflake/hooks.sql");
+    "macros/snowflake/columns.sql", "macros/snowflake/hooks.sql", "macros/trino/hooks.sql");
 const PRIVACY_FILES: &[(&str, &str)] = &embedded!("dbt_privacy", "dbt_privacy/":
     "dbt_project.yml", "macros/arguments.sql", "macros/frequency.sql", "macros/hash.sql", "macros/literal.sql",
     "macros/mask.sql", "macros/simple_hash.sql", "macros/text.sql");

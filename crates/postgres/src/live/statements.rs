@@ -91,6 +91,8 @@ impl Snapshot<'_> {
             | Change::SetRowPolicy(_)
             | Change::SetRowFilter { .. }
             | Change::DropRowPolicy(_)
+            | Change::SetConfiguration { .. }
+            | Change::DropConfiguration { .. }
             | Change::DropMaskPolicy(_) => Vec::new(),
             Change::DropRole(name) => vec![format!("drop role {}", ident(name))],
             Change::AddMember { membership: Membership { role, member }, .. } => {

@@ -100,6 +100,7 @@ impl AccessControl for Database<'_> {
             has_warehouses: true,
             has_timed_grants: true,
             has_other_privileges: true,
+            has_rules_file: false,
             is_atomic: false,
             longest_name: 255,
             table_privileges: &[

@@ -121,6 +121,8 @@ impl Snapshot<'_> {
             // Schemas are kept, a view keeps its owner, a `sql` mask needs no function, and loads are never closed.
             Change::DropSchema(_)
             | Change::ReopenLoads(_)
+            | Change::SetConfiguration { .. }
+            | Change::DropConfiguration { .. }
             | Change::SetOwner { .. }
             | Change::MarkSchema { .. }
             | Change::Describe { .. }

@@ -1,15 +1,30 @@
 //! `trino://USER:PASSWORD@HOST:PORT/CATALOG/SCHEMA`.
 
+use std::collections::BTreeSet;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use bokashi_policy::{Code, Problem};
+use bokashi_policy::{Code, Problem, parse_duration};
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
 use bokashi_connector::variable;
 
-const PARAMETERS: [&str; 3] = ["ssl", "sslrootcert", "access_token"];
+const PARAMETERS: [&str; 7] = ["ssl", "sslrootcert", "access_token", "rules", "admins", "separate", "wait"];
+const WAIT: Duration = Duration::from_secs(90);
+
+/// What live masks must know of the cluster, and cannot ask it.
+#[derive(Clone)]
+pub(crate) struct LiveSettings {
+    /// The file that its `security.config-file` names.
+    pub rules: Option<PathBuf>,
+    pub admins: BTreeSet<String>,
+    /// The catalogs that cannot reach this one's data.
+    pub separate: BTreeSet<String>,
+    /// For the cluster to read a new file.
+    pub wait: Duration,
+}
 
 #[derive(Clone)]
 pub(super) enum Credential {
@@ -28,6 +43,9 @@ pub struct Address {
     /// In lower case, as Trino holds all names. Either may be empty.
     pub(crate) catalog: String,
     pub(crate) schema: String,
+    pub(crate) live: LiveSettings,
+    /// The user whom the one who signs in impersonates.
+    pub(super) acts_as: Option<String>,
 }
 
 fn malformed() -> Problem {
@@ -71,7 +89,22 @@ impl Address {
         let (scheme, port) = if is_secure { ("https", 443) } else { ("http", 8080) };
         let server = format!("{scheme}://{}:{}", url.host_str().unwrap_or_default(), url.port().unwrap_or(port));
         let name = |at: usize| names.get(at).map(|it| it.to_lowercase()).unwrap_or_default();
+        let list = |name| {
+            let values = url.query_pairs().filter(|(it, _)| it == name);
+            let each = values.flat_map(|(_, it)| Vec::from_iter(it.split(',').map(|it| it.trim().to_owned())));
+            BTreeSet::from_iter(each.filter(|it| !it.is_empty()))
+        };
+        let wait = parameter("wait").map(|it| parse_duration(&it)).transpose().map_err(|_| {
+            Code::InvalidPlace.error("`wait` is not a length of time").help("write it as `90s` or `5m`")
+        })?;
         Ok(Address {
+            live: LiveSettings {
+                rules: parameter("rules").map(PathBuf::from),
+                admins: list("admins"),
+                separate: list("separate").iter().map(|it| it.to_lowercase()).collect(),
+                wait: wait.unwrap_or(WAIT),
+            },
+            acts_as: None,
             server: Url::parse(&server).map_err(|_| malformed())?,
             written_port: url.port(),
             user: Some(decoded(url.username())).filter(|it| !it.is_empty()),
@@ -80,6 +113,19 @@ impl Address {
             catalog: name(0),
             schema: name(1),
         })
+    }
+
+    pub(crate) fn seen_from(mut self, folder: &Path) -> Address {
+        self.live.rules = self.live.rules.map(|it| folder.join(it));
+        self
+    }
+
+    pub(crate) fn acting_as(&self, user: &str) -> Address {
+        Address { acts_as: Some(user.into()), ..self.clone() }
+    }
+
+    pub(crate) fn has_credential(&self) -> bool {
+        self.credential.is_some()
     }
 
     /// A URL without a credential may stand for one with, and so differ in its default port.

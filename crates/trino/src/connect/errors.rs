@@ -11,9 +11,20 @@ pub(super) struct QueryError {
     error_type: String,
 }
 
+/// Why the server refused or gave up a query.
+pub(crate) struct Refusal {
+    /// Such as `PERMISSION_DENIED`.
+    pub name: String,
+    pub problem: Problem,
+}
+
 impl QueryError {
+    pub fn refusal(self, query: &str, has_met_values: bool) -> Refusal {
+        Refusal { name: self.error_name.clone(), problem: self.problem(query, has_met_values) }
+    }
+
     /// The message shows only if the query has met no value.
-    pub fn problem(self, query: &str, has_met_values: bool) -> Problem {
+    fn problem(self, query: &str, has_met_values: bool) -> Problem {
         match self.message.filter(|_| !has_met_values && self.error_type == "USER_ERROR") {
             Some(message) => Code::EngineError.error(format!("Trino refused: {message}")),
             None => Code::EngineError

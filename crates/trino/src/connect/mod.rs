@@ -6,4 +6,5 @@ mod session;
 mod transport;
 
 pub use address::Address;
+pub(super) use errors::Refusal;
 pub(super) use session::{Row, Session};

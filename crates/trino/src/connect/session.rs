@@ -1,5 +1,6 @@
 //! Statements, as blocking calls that several threads may make at once.
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use serde_json::Value;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::Address;
-use super::errors::QueryError;
+use super::errors::{QueryError, Refusal};
 use super::transport::Transport;
 use bokashi_connector::parallel;
 
@@ -40,9 +41,15 @@ pub(crate) type Row = Vec<Option<String>>;
 struct Page {
     id: String,
     next_uri: Option<String>,
+    columns: Option<Vec<Heading>>,
     data: Option<Vec<Vec<Value>>>,
     error: Option<QueryError>,
     stats: Stats,
+}
+
+#[derive(Deserialize)]
+struct Heading {
+    name: String,
 }
 
 #[derive(Deserialize)]
@@ -104,6 +111,29 @@ impl Session {
         Ok(rows)
     }
 
+    /// The outer error is the connection's. It is cancelled once `has_enough` of the rows so far, and gives those.
+    pub fn attempt(
+        &self,
+        sql: &str,
+        has_enough: &dyn Fn(&[Row]) -> bool,
+    ) -> Result<Result<Vec<Row>, Refusal>, Problem> {
+        let rows = RefCell::new(Vec::new());
+        let outcome = self.outcome((sql, false), &|| self.is_stopped() || has_enough(&rows.borrow()), &mut |page| {
+            rows.borrow_mut().extend(page);
+            Ok(())
+        });
+        match outcome {
+            Err(problem) if problem.code != Code::Cancelled || self.is_stopped() => Err(problem),
+            Ok(Err(refusal)) => Ok(Err(refusal)),
+            _ => Ok(Ok(rows.into_inner())),
+        }
+    }
+
+    /// The names of the query's columns, in their own letter case.
+    pub fn headings(&self, sql: &str) -> Result<Result<Vec<String>, Refusal>, Problem> {
+        self.outcome((sql, false), &|| self.is_stopped(), &mut |_| Ok(()))
+    }
+
     /// NULL is empty.
     pub fn texts<const N: usize>(&self, sql: &str) -> Result<Vec<[String; N]>, Problem> {
         let texts = |row: Row| std::array::from_fn(|at| row.get(at).cloned().flatten().unwrap_or_default());
@@ -131,22 +161,34 @@ impl Session {
 
     fn run(
         &self,
-        (sql, has_cells): (&str, bool),
+        statement: (&str, bool),
         gives_up: &dyn Fn() -> bool,
         take: &mut dyn FnMut(Vec<Row>) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
+        self.outcome(statement, gives_up, take)?.map(drop).map_err(|refusal| refusal.problem)
+    }
+
+    /// Gives the names of its columns.
+    fn outcome(
+        &self,
+        (sql, has_cells): (&str, bool),
+        gives_up: &dyn Fn() -> bool,
+        take: &mut dyn FnMut(Vec<Row>) -> Result<(), Problem>,
+    ) -> Result<Result<Vec<String>, Refusal>, Problem> {
         let go_on =
             || if gives_up() { Err(Code::Cancelled.error("interrupted; the queries were cancelled")) } else { Ok(()) };
         go_on()?;
         let mut page = read_page(&self.transport.submit(sql, &self.headers, gives_up)?)?;
         loop {
             if let Some(error) = page.error {
-                return Err(error
-                    .problem(&page.id, has_cells || page.stats.root_stage.is_some() || page.stats.total_splits > 0));
+                let has_met_values = has_cells || page.stats.root_stage.is_some() || page.stats.total_splits > 0;
+                return Ok(Err(error.refusal(&page.id, has_met_values)));
             }
             let rows: Vec<Row> =
                 page.data.into_iter().flatten().map(|row| row.into_iter().map(text).collect()).collect();
-            let Some(next) = page.next_uri else { return take(rows) };
+            let Some(next) = page.next_uri else {
+                return take(rows).map(|()| Ok(page.columns.into_iter().flatten().map(|it| it.name).collect()));
+            };
             let next = self.transport.locate(&next)?;
             let taken =
                 if rows.is_empty() { Ok(()) } else { self.transport.keeping_alive(&next, HEARTBEAT, || take(rows)) };

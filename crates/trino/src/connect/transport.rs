@@ -48,11 +48,14 @@ impl Transport {
     fn request(&self, method: Method, url: Url) -> RequestBuilder {
         let user = || self.address.user.clone().or_else(|| whoami::username().ok()).unwrap_or_default();
         let request = self.client.request(method, url);
-        match (&self.address.credential, &self.address.user) {
-            (Some(Credential::Token(token)), None) => request.bearer_auth(token),
-            (Some(Credential::Token(token)), Some(user)) => request.bearer_auth(token).header("X-Trino-User", user),
-            (Some(Credential::Password(password)), _) => request.header(AUTHORIZATION, basic(&user(), password)),
-            (None, _) => request.header("X-Trino-User", user()),
+        let (request, named) = match &self.address.credential {
+            Some(Credential::Token(token)) => (request.bearer_auth(token), self.address.user.clone()),
+            Some(Credential::Password(password)) => (request.header(AUTHORIZATION, basic(&user(), password)), None),
+            None => (request, Some(user())),
+        };
+        match self.address.acts_as.clone().or(named) {
+            Some(user) => request.header("X-Trino-User", user),
+            None => request,
         }
     }
 

@@ -42,7 +42,7 @@ impl Export for Exported<'_> {
 }
 
 /// Where the protocol's own spelling is not that of other sources.
-pub(super) fn as_text(value: String, ty: &Type) -> String {
+pub(crate) fn as_text(value: String, ty: &Type) -> String {
     match ty {
         Type::Text { padded: true, .. } => unpadded(&value),
         Type::Binary => format!("chr(92) || 'x' || lower(to_hex({value}))"),

@@ -1,7 +1,7 @@
-//! A schema as the source of a copy.
+//! A schema as the source of a copy. A whole catalog can be checked and scanned.
 
-mod export;
-mod query;
+pub(crate) mod export;
+pub(crate) mod query;
 mod run;
 mod sample;
 
@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use bokashi_access::ExistingRelation;
 use bokashi_mask::{Dialect, Key};
-use bokashi_policy::{Catalog, Code, Extent, Name, Policy, Problem, listed};
+use bokashi_policy::{Catalog, Code, Extent, Policy, Problem, listed};
 
 use super::catalog::{self, Table};
 use super::connect::Session;
@@ -40,7 +40,9 @@ pub(super) struct Source {
 
 impl Source {
     pub fn open(address: &Address, policy: &Policy) -> Result<Source, Problem> {
-        address.require_schema()?;
+        if address.catalog.is_empty() {
+            address.require_schema()?;
+        }
         let (mut session, key_table) = (Session::open(address)?, KeyTable::named(&policy.key_table.clone()?, address));
         // The connectors for databases would hide each column of a type that Trino lacks.
         let property = format!("{}.unsupported_type_handling", address.catalog);
@@ -52,7 +54,7 @@ impl Source {
         all.retain(|it| !is_aside(it) && !key_table.could_be(&it.schema, &it.name));
         let (views, tables): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.is_view);
         let mut other_schemas = catalog::schemas(&session, &address.catalog)?;
-        other_schemas.retain(|schema| *schema != address.schema);
+        other_schemas.retain(|schema| *schema != address.schema && !address.schema.is_empty());
         if tables.is_empty() {
             let problem = Code::NoTable.error(format!("{address} has no table that this user may see"));
             return Err(problem.suggest(&address.schema, other_schemas.iter().map(String::as_str)));
@@ -71,6 +73,7 @@ impl Source {
     }
 
     fn queries(&self, plan: &CopyPlan) -> Result<Vec<TableQuery>, Problem> {
+        self.address.require_schema()?;
         plan.queries(|table, column_masks, is_read| match is_read {
             true => query::masks(&self.tables[table], column_masks),
             false => Ok(vec![None; column_masks.len()]),
@@ -113,13 +116,11 @@ impl bokashi_connector::Source for Source {
     }
 
     fn catalog(&self) -> Result<Catalog, Problem> {
-        let described = |table: &Table| bokashi_policy::Table {
-            name: table.table_name(),
-            columns: table.columns.iter().map(|column| Name::new(&column.name)).collect(),
-            computed: Vec::new(),
-            is_read: false,
-        };
-        Ok(Catalog { tables: self.tables.iter().map(described).collect(), ..Catalog::default() })
+        Ok(Catalog { tables: self.tables.iter().map(Table::described).collect(), ..Catalog::default() })
+    }
+
+    fn masks_in_place(&self) -> Option<bool> {
+        self.address.schema.is_empty().then_some(true)
     }
 
     fn existing_relations(&self, names: &[[&str; 2]]) -> Result<Vec<ExistingRelation>, Problem> {

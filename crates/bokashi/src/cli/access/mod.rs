@@ -18,7 +18,7 @@ use bokashi_jobs::live::access::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres:// or snowflake:// URL, or a target's name [default: only the policy's rules]
+    /// A postgres://, snowflake:// or trino:// URL, or a target's name [default: only the policy's rules]
     place: Option<PathBuf>,
     /// Say who can see the columns that match, such as raw.users.email, and through which roles; may be repeated
     #[arg(long, value_name = "PATTERN")]

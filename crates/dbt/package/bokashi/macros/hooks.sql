@@ -30,7 +30,7 @@
 
 {#- dbt compiles a macro at its first call. Threads that start together would each do so. -#}
 {% macro compile_macros() %}
-  {% set idle = {'postgres': 'sf_|snowflake_|', 'snowflake': 'pg_|postgres_|'}.get(adapter.type(), '.|') ~ 'mask$|.*__mask$|.*_json$' %}
+  {% set idle = {'postgres': 'sf_|snowflake_|tr_|trino_|', 'snowflake': 'pg_|postgres_|tr_|trino_|'}.get(adapter.type(), '.|') ~ 'mask$|.*__mask$|.*_json$' %}
   {% for name, it in bokashi.items() if not modules.re.match(idle, name) and it.get_template is defined %}{% do it.get_template() %}{% endfor %}
 {% endmacro %}
 

@@ -80,6 +80,15 @@
   {{ return(none) }}
 {% endmacro %}
 
+{#- Where masks stay as they are through a build, they must have been made for this SQL. -#}
+{% macro require_applied(hook_config, where) %}
+  {% set frozen = bokashi.memory().frozen %}
+  {% for id in bokashi.ancestry(frozen) if hook_config.applied.get(id) != frozen.nodes[id].applied %}
+    {% do bokashi.hold(bokashi.named(id) ~ ' has changed since the last `bokashi apply`, and ' ~ where ~ ' only that'
+      ~ ' can change its masks. Run it first') %}
+  {% endfor %}
+{% endmacro %}
+
 {% macro require_applied_tags(hook_config) %}
   {% set frozen = bokashi.memory().frozen %}
   {% for id, labels in hook_config.tagged.items() if id in frozen.nodes %}

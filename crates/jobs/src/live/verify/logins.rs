@@ -31,6 +31,12 @@ impl<'a> Verifier<'a> {
     pub(super) fn mixes(&self, logins: &'a [Login]) -> Vec<RoleCombination<'a>> {
         let (roles, mut mixes) = (&self.model.roles, BTreeMap::<&[usize], Vec<&Reader>>::new());
         let readers = BTreeMap::from_iter(self.readers.all.iter().map(|it| (it.name, it)));
+        if self.model.setting.platform.has_rules_file {
+            // There a rule names its users, so what one of them gets says nothing of another.
+            let members = logins.iter().filter_map(|it| Some((it.sessions.first()?, *readers.get(it.name.as_str())?)));
+            let members = members.filter(|(_, reader)| reader.role.is_none());
+            return members.map(|(roles, reader)| RoleCombination { roles, logins: vec![reader] }).collect();
+        }
         for login in logins {
             let ([session], Some(&reader)) = (&login.sessions[..], readers.get(login.name.as_str())) else { continue };
             let tiers = BTreeSet::from_iter(session.iter().map(|&role| roles[role].tier));

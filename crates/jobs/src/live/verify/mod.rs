@@ -167,7 +167,10 @@ impl<'a> Verifier<'a> {
             let (questions, allowed): (Vec<Question>, Vec<bool>) =
                 probes.into_iter().map(|probe| (probe.question, probe.is_allowed)).unzip();
             let Some(answers) = self.prober.ask(Some(&role.name), &questions)? else {
-                tally.cannot_assume(index, self.model, self.observed);
+                match self.prober.why_unassumed(&role.name) {
+                    Some(reason) => tally.gap(Gap::Role, [index], format!("role {}", role.name), &reason),
+                    None => tally.cannot_assume(index, self.model, self.observed),
+                }
                 continue;
             };
             viewers.push(Viewer::Role(index));
@@ -178,6 +181,10 @@ impl<'a> Verifier<'a> {
         viewers.extend(mixes.iter().filter_map(|mix| Some(Viewer::Login(mix.logins.first()?.name, mix.roles))));
         let asked = self.check_values(relations, (&viewers, mixes), tally)?;
         for mix in mixes {
+            let missed = mix.logins.first().map(|it| it.name).filter(|name| asked.iter().all(|it| it != name));
+            if let Some((name, reason)) = missed.and_then(|name| Some((name, self.prober.why_unassumed(name)?))) {
+                tally.gap(Gap::Role, mix.roles.iter().copied(), format!("login {name}"), &reason);
+            }
             let login = mix.logins.first().map(|it| it.name).filter(|name| asked.iter().any(|it| it == name));
             tally.asked.extend(mix.logins.iter().filter_map(|it| Some((it.name.into(), login?.into()))));
         }

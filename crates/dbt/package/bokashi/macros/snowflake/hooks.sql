@@ -13,7 +13,7 @@
   {% do bokashi.memory().builds.update({model.unique_id: build}) %}
   {% do bokashi.require_row_rules(hook_config) if hook_config.rows %}
   {% if not hook_config.masks_in_place %}
-    {% do bokashi.sf_require_applied(hook_config) %}
+    {% do bokashi.require_applied(hook_config, 'on Standard edition') %}
     {{ return(build.update({'origins': bokashi.require_fitting_rows(own, {})})) }}
   {% endif %}
   {% do bokashi.sf_require_scopes_behind(own.inherits, hook_config) if own.inherits and bokashi.has_secrets(own) %}
@@ -47,15 +47,6 @@
     {% do build.refusals.clear() %}
     {% do bokashi.sf_grant(existing, hook_config, is_masked=false) if bare %}
   {% endif %}
-{% endmacro %}
-
-{#- Standard edition's secure views stay as they are through a build, so they must have been made for this SQL. -#}
-{% macro sf_require_applied(hook_config) %}
-  {% set frozen = bokashi.memory().frozen %}
-  {% for id in bokashi.ancestry(frozen) if hook_config.applied.get(id) != frozen.nodes[id].applied %}
-    {% do bokashi.hold(bokashi.named(id) ~ ' has changed since the last `bokashi apply`, and on Standard edition only that'
-      ~ ' can change its masks. Run it first') %}
-  {% endfor %}
 {% endmacro %}
 
 {#- Nothing can be rolled back, so the node fails only once the rest of it is masked and granted. -#}

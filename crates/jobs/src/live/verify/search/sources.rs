@@ -87,7 +87,8 @@ impl<'a> Sources<'a> {
             let (relation, path) = (columns[0].table, &self.model.inventory.relations[columns[0].table].path);
             let is_raw =
                 |it: &Reader| self.model.tier_on(&it.roles, relation).is_some_and(|(tier, _)| tier == Tier::RAW);
-            let itself = (!self.model.is_masked_in_place(relation) || is_raw(operator)).then_some(None);
+            let is_bound = self.model.is_masked_in_place(relation) && !self.model.setting.platform.has_rules_file;
+            let itself = (!is_bound || is_raw(operator)).then_some(None);
             let others = readers
                 .iter()
                 .filter(|it| it.role.is_some_and(|role| self.model.can_read(role, relation)) && is_raw(it));
