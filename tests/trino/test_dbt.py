@@ -47,7 +47,7 @@ def test_a_masked_reader_never_sees_a_new_or_rebuilt_model_raw(vault, project):
     model("log", "id, mail as note", "incremental")
     dbt.write("models/names.sql", "select id, mail as Address from {{ ref('people') }}")
     dbt.run("compile")
-    assert "nothing would mask" in dbt.build_with(project, "prd", status=2)
+    assert "nothing would mask" in dbt.build_with(project, "prd", status=1)
     apply()
     assert "closed below tier raw" in dbt.build_with(project, "prd")
     assert "Access Denied" in vault.refusal("bea", "select * from mart.people")
@@ -61,7 +61,7 @@ def test_a_masked_reader_never_sees_a_new_or_rebuilt_model_raw(vault, project):
 
     # Personal data comes under a name that was clear, and a clear value under one that was masked.
     model("people", "id, plan as mail, mail as note")
-    assert "changed since the last `bokashi apply`" in dbt.build_with(project, "prd", status=2)
+    assert "changed since the last `bokashi apply`" in dbt.build_with(project, "prd", status=1)
     assert seen("people") == [[1, HASH, "free"]]
     assert "held back" in apply("--allow-widening")
     assert (seen("people"), seen("names")) == ([[1, None, hashed("free")]], [[1, None]])
@@ -74,7 +74,7 @@ def test_a_masked_reader_never_sees_a_new_or_rebuilt_model_raw(vault, project):
     model("people", "id, plan as mail, mail as note, upper(mail) as loud")
     model("log", "id, plan as note", "incremental")
     apply("--allow-widening")
-    assert "earlier rows may hold other data in note" in dbt.build_with(project, "prd", status=2)
+    assert "earlier rows may hold other data in note" in dbt.build_with(project, "prd", status=1)
     assert "columns at the last bokashi apply" in vault.refusal("bea", "select * from mart.people")
     apply("--allow-widening")
     assert "ANN@" not in str(seen("people")) and {note for _, note in seen("log")} == {None}

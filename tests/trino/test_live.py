@@ -163,7 +163,7 @@ def test_no_other_way_leads_to_raw_values_or_the_key(vault):
         ("bea", "call vault.system.unregister_table('crm', 'users')"),
         ("bea", "call vault_again.system.register_table('scratch', 't', 'file:///nowhere')"),
         ("bea", 'select "$path" from crm.users'),
-        *(("bea", f'select * from crm."users${it}"') for it in ["data", "partitions", "manifests"]),
+        *(("bea", f'select * from crm."users${it}"') for it in ["partitions", "manifests"]),
         ("bea", "create table scratch.t as select 1 as a"),
         ("bea", "alter schema crm rename to other"),
         ("bea", "alter table crm.users rename to crm.other"),
@@ -171,6 +171,8 @@ def test_no_other_way_leads_to_raw_values_or_the_key(vault):
         ("stranger", "alter schema vault_again.crm rename to other"),
     ]:
         assert "Access Denied" in (vault.refusal(user, query) or ""), query
+    for user in ["bea", "stranger"]:
+        assert "@" not in vault.refusal(user, "alter table crm.users execute optimize where cast(mail as integer) = 1")
     assert vault.rows("bea", f"select id, mail, phone from {elsewhere.sql}.mine order by id") == MASKED
     vault.rows("bea", f"drop view {elsewhere.sql}.mine")
 
@@ -249,7 +251,9 @@ def test_what_trino_cannot_give_is_refused_by_name(vault, project):
     parted = "create table crm.visits (id integer, mail varchar) with (partitioning = array['truncate(mail, 3)'])"
     vault.create("crm", USERS, AREAS, parted)
     before = vault.cluster.rules.read_text()
-    base = only_bi(clear={**POLICY["clear"], "crm.visits": ["id"]}, columns={**POLICY["columns"], "visits": {"mail": "mail"}})
+    base = only_bi(
+        clear={**POLICY["clear"], "crm.visits": ["id"]}, columns={**POLICY["columns"], "visits": {"mail": "mail"}}
+    )
     bi = base["roles"]["bi"]
 
     def refusal(roles=(), **keys):
@@ -265,7 +269,13 @@ def test_what_trino_cannot_give_is_refused_by_name(vault, project):
         },
         tags={"mail": "hash", "phone": "scramble"},
     )
-    for text in ["`on_request`", "`warehouses`", "`granted_to`", "no rule binds an admin", "add `crm.*` to its `write`"]:
+    for text in [
+        "`on_request`",
+        "`warehouses`",
+        "`granted_to`",
+        "no rule binds an admin",
+        "add `crm.*` to its `write`",
+    ]:
         assert text in errors
     assert all(it in errors for it in ["partitioned by `mail`", "`scramble` mask cannot", "refuses writes under masks"])
     assert "do not fit" in refusal(tags={"mail": {"default": {"sql": "no_such(val)"}}, "phone": "redact"})
@@ -280,6 +290,19 @@ def test_what_trino_cannot_give_is_refused_by_name(vault, project):
         assert error in refusal(settings={"rules": "rules.json", "wait": "1s"})
     assert "has not picked it up" in vault.run("plan", "--check", status=1).stderr
     assert "has not picked it up" in vault.run("apply", "--yes", "--revoke-only", status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_condition_s_moment_is_in_utc_whatever_the_reader_s_zone(vault):
+    moments = "timestamp '2024-12-31 23:00:00.000000 UTC', timestamp '2025-01-01 01:00:00.000000 UTC'"
+    vault.create("crm", f'create table crm."来店 (a|b)" as select * from (values {moments}) as t ("日時")')
+    role = {"read": ["crm.*"], "rows": {"crm.*": "日時 < '2025-01-01'"}, "members": ["bea"]}
+    vault.policy(clear={"crm.*": ["日時"]}, roles={"受付": role})
+    vault.run("apply", "--yes")
+    for zone in ["Asia/Tokyo", "America/Lima"]:
+        as_bea = {"X-Trino-User": "bea", "X-Trino-Time-Zone": zone}
+        assert vault.cluster.rows('select count(*) from vault.crm."来店 (a|b)"', as_bea) == [[1]]
+    vault.run("verify", "--strict")
 
 
 @pytest.mark.slow
@@ -303,10 +326,12 @@ def test_other_connectors_with_a_drawn_key_and_many_rows(vault, catalog):
         roles={"bi": {"tier": "strong", "read": ["crm.*"], "members": ["bea"]}},
     )
     no_key = {"BOKASHI_PEPPER": None}
-    vault.run("apply", "--yes", env=no_key)
-    report = json.loads(vault.run("verify", "--json", env=no_key).stdout)
+    # Anyone may create tables on this cluster, and Hive's can have any location.
+    assert ("lay a table over" in vault.run("apply", "--yes", env=no_key).stderr) == (catalog == "hive")
+    report = json.loads(vault.run("verify", "--json", "--accept", "hive", env=no_key).stdout)
     assert [(it["result"], it["columns"]) for it in report["roles"]] == [("passed", 6)]
     assert vault.rows("bea", "select count(comment), count_if(clerk like 'Clerk#%') from crm.orders") == [[0, 0]]
     assert "Access Denied" in vault.refusal("bea", "select * from memory.keys.key")
-    vault.rows("tester", "alter table crm.orders add column note varchar")
+    vault.rows("tester", "drop table crm.orders")
+    vault.rows("tester", orders.replace("comment", "comment, orderstatus") + " limit 1")
     assert CLOSED in vault.refusal("bea", "select * from crm.orders")

@@ -130,7 +130,8 @@ impl bokashi_connector::Source for Source {
             name: table.name.clone(),
             kind: if table.is_view { "view" } else { "table" }.into(),
             owner: String::new(),
-            is_built_by_dbt: None,
+            // Trino tells no owner.
+            is_built_by_dbt: Some(true),
             grantees: Default::default(),
         };
         Ok(named.map(existing).collect())

@@ -7,6 +7,7 @@ use regex::Regex;
 use serde_json::Value as Json;
 
 use super::Cluster;
+use super::bounds::LAKES;
 use super::ledger::Ledger;
 use super::read::Definition;
 use super::rules_file::Contents;
@@ -19,6 +20,7 @@ impl Cluster {
         own_views: &BTreeMap<&Path, &Definition>,
     ) -> Vec<Finding> {
         let mut findings = self.impersonations(contents);
+        findings.extend(self.ways_to_files(contents, connectors));
         let Some(ledger) = contents.ledgers.get(self.catalog()) else { return findings };
         findings.extend(self.telling_views(ledger, self.catalog(), own_views.values().copied()));
         let is_other = |it: &&String| *it != self.catalog() && !ledger.bounds.separate.contains(*it);
@@ -62,6 +64,37 @@ impl Cluster {
             }
         }
         found
+    }
+
+    /// A new table can be laid over a governed one's files. The policy's users cannot make one, but others may.
+    fn ways_to_files(&self, contents: &Contents, connectors: &BTreeMap<String, String>) -> Vec<Finding> {
+        let is_lake = |catalog: &str| connectors.get(catalog).is_some_and(|it| LAKES.contains(&it.as_str()));
+        let is_known =
+            |name: &str| [&self.admins, &self.named_users].iter().any(|it| it.contains(&name.replace('\\', "")));
+        let gives = |section: &str, privilege: &str, catalog: &str| {
+            let mut rules = contents.written_by_hand(section)?.iter();
+            Some(rules.any(|rule| {
+                let mut privileges = rule["privileges"].as_array().into_iter().flatten().filter_map(Json::as_str);
+                privileges.any(|it| it.eq_ignore_ascii_case(privilege))
+                    && may_match(&rule["catalog"], catalog)
+                    && !rule["user"].as_str().is_some_and(|it| it.split('|').all(is_known))
+            }))
+        };
+        let related = connectors.iter().filter(|(catalog, _)| {
+            is_lake(self.catalog()) && is_lake(catalog) && !self.address.live.separate.contains(*catalog)
+        });
+        let ways = related.filter_map(|(catalog, connector)| {
+            let creates = connector == "hive" && gives("tables", "OWNERSHIP", catalog).unwrap_or(true);
+            let mut twins = contents.ledgers.get(self.catalog()).into_iter().flat_map(|it| &it.bounds.twins);
+            let is_closed = catalog == self.catalog() || twins.any(|[twin, _]| twin == catalog);
+            let calls = !is_closed && gives("procedures", "EXECUTE", catalog) == Some(true);
+            let how = if creates { "create tables" } else { calls.then_some("call procedures")? };
+            let message = format!(
+                "the file's other rules let users outside the policy {how} in `{catalog}`, and so lay a table over a governed one's files"
+            );
+            Some(finding(FindingKind::Grant, catalog, message))
+        });
+        ways.collect()
     }
 
     /// A view reads with its owner's rights, and outside the governed schemas it has no masks of its own.

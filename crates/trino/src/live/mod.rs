@@ -13,6 +13,7 @@ mod ledger;
 mod prober;
 mod read;
 mod refusals;
+mod rollout;
 mod rules;
 mod rules_file;
 mod samples;
@@ -22,7 +23,7 @@ mod trail;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bokashi_access::{Change, Finding, Inventory, Model, Observed, Path, Platform, SELECT, StaleSession, State, USAGE};
 use bokashi_connector::elevation::{ElevationRecord, ElevationRequest};
@@ -33,6 +34,7 @@ use bokashi_mask::{Dialect, Key};
 use bokashi_policy::{Code, Policy, Problem};
 use ledger::Ledger;
 use read::Snapshot;
+use rollout::Rewrite;
 use rules_file::RulesFile;
 
 use crate::connect::{Address, Session};
@@ -59,14 +61,6 @@ pub(crate) struct Cluster {
     has_given_up: Cell<bool>,
     /// By the text that a plan shows for it.
     rewrites: RefCell<BTreeMap<String, Rewrite>>,
-}
-
-/// A planned change of the file.
-#[derive(Clone)]
-struct Rewrite {
-    /// That of the ledger on which the plan was made.
-    stamp: Option<String>,
-    ledger: Option<Ledger>,
 }
 
 impl Cluster {
@@ -109,55 +103,6 @@ impl Cluster {
 
     fn catalog(&self) -> &str {
         &self.address.catalog
-    }
-
-    /// Whether the rules that the cluster applies have this ledger's stamp, or like it have none.
-    fn is_in_force(&self, ledger: Option<&Ledger>) -> Result<bool, Problem> {
-        let query = rules::stamp_query(self.catalog());
-        let served = match self.session.attempt(&query, &|_| false)? {
-            Ok(rows) => rows.into_iter().flatten().flatten().next(),
-            Err(refusal) if refusal.name == "PERMISSION_DENIED" => None,
-            Err(refusal) => return Err(refusal.problem),
-        };
-        Ok(served.as_ref() == ledger.map(|it| &it.stamp))
-    }
-
-    fn await_cluster(&self) -> Result<(), Problem> {
-        let started = Instant::now();
-        while !self.is_in_force(self.file.read()?.ledgers.get(self.catalog()))? {
-            if started.elapsed() >= self.address.live.wait {
-                self.has_given_up.set(true);
-                return Err(self.not_in_force());
-            }
-            std::thread::sleep(POLL.max(started.elapsed() / 10));
-        }
-        Ok(())
-    }
-
-    fn not_in_force(&self) -> Problem {
-        Code::Drift
-            .error(format!(
-                "{} is written, but the cluster has not picked it up, so its earlier rules still hold",
-                self.file
-            ))
-            .help(
-                "check that `security.config-file` names this file, and set `security.refresh-period` or restart the \
-                coordinator; `wait=5m` in the URL waits longer",
-            )
-    }
-
-    fn rewrite(&self, Rewrite { stamp, ledger }: Rewrite) -> Result<(), Problem> {
-        let mut contents = self.file.read()?;
-        let old = contents.ledgers.remove(self.catalog());
-        if old.map(|it| it.stamp) != stamp {
-            return Err(Code::ChangedMeanwhile
-                .error(format!("another run changed {}", self.file))
-                .help("run it again"));
-        }
-        let stamp = bokashi_connector::key::drawn()?.fingerprint();
-        contents.ledgers.extend(ledger.map(|it| (self.catalog().into(), Ledger { stamp, ..it })));
-        self.file.write(&contents)?;
-        self.await_cluster()
     }
 
     fn unsupported(what: &str, help: &str) -> Problem {

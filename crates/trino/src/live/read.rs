@@ -1,7 +1,7 @@
 //! Reads a catalog, and the rules for it, as they are.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
 use bokashi_access::{Inventory, Kind, Observed, Path, Principal, Relation, RowPolicies};
@@ -37,6 +37,11 @@ pub(super) struct Definition {
     pub path: Path,
     pub sql: String,
     folded: String,
+    words: HashSet<String>,
+}
+
+fn is_letter(it: char) -> bool {
+    it.is_alphanumeric() || it == '_'
 }
 
 impl Definition {
@@ -47,10 +52,10 @@ impl Definition {
             qualified([catalog, "information_schema"]),
             literal(catalog)
         );
-        let definition = |[schema, name, sql]: [String; 3]| Definition {
-            path: Path { schema, name },
-            folded: sql.to_lowercase().replace('"', ""),
-            sql,
+        let definition = |[schema, name, sql]: [String; 3]| {
+            let folded = sql.to_lowercase().replace('"', "");
+            let words = folded.split(|it| !is_letter(it)).map(String::from).collect();
+            Definition { path: Path { schema, name }, sql, folded, words }
         };
         Ok(session.texts(&query)?.into_iter().map(definition).collect())
     }
@@ -61,8 +66,10 @@ impl Definition {
 
     /// Whether it has the table's name, after that of its schema or of none.
     pub fn may_read(&self, table: &Path) -> bool {
+        if table.name.chars().all(is_letter) && !self.words.contains(&table.name) {
+            return false;
+        }
         let [schema, name] = [&table.schema, &table.name].map(|it| it.replace('"', ""));
-        let is_letter = |it: char| it.is_alphanumeric() || it == '_';
         self.folded.match_indices(&name).any(|(at, _)| {
             let (before, after) = (&self.folded[..at], &self.folded[at + name.len()..]);
             let is_word = !before.ends_with(is_letter) && !after.starts_with(is_letter);
@@ -102,7 +109,7 @@ impl Cluster {
         }
 
         let is_in_force = self.is_in_force(ledger.as_ref())?;
-        let mut observed = self.observed(ledger.as_ref())?;
+        let mut observed = self.observed(ledger.as_ref(), &tables)?;
         if let Some(configuration) = &mut observed.state.configuration {
             configuration.fingerprint.take_if(|_| !is_in_force || !contents.is_intact());
         }
@@ -115,7 +122,7 @@ impl Cluster {
         Ok((snapshot, inventory, observed))
     }
 
-    fn observed(&self, ledger: Option<&Ledger>) -> Result<Observed, Problem> {
+    fn observed(&self, ledger: Option<&Ledger>, tables: &[Table]) -> Result<Observed, Problem> {
         let mut observed = Observed {
             state: ledger.map(Ledger::state).unwrap_or_default(),
             operator: self.operator.clone(),
@@ -131,9 +138,12 @@ impl Cluster {
         let users = self.named_users.iter().map(|it| Principal { can_log_in: true, ..principal(it) });
         let admins = self.admins.iter().map(|it| Principal { can_log_in: true, is_superuser: true, ..principal(it) });
         observed.principals = roles.chain(users).chain(admins).map(|it| (it.name.clone(), it)).collect();
-        for (path, table) in ledger.iter().flat_map(|it| &it.tables) {
-            let masked = table.strengths.keys().map(|column| (column.clone(), true));
-            observed.covered.insert(path.clone(), masked.collect());
+        for (table, applied) in tables.iter().filter_map(|it| Some((it, ledger?.tables.get(&it.path())?))) {
+            // The guard covers a column that has come since.
+            let is_new = |name: &String| applied.columns.iter().all(|it| it.name.to_lowercase() != *name);
+            let new = table.columns.iter().map(|it| &it.name).filter(|it| is_new(it)).map(|it| (it.clone(), false));
+            let masked = applied.strengths.keys().map(|column| (column.clone(), true));
+            observed.covered.insert(table.path(), masked.chain(new).collect());
         }
         Ok(observed)
     }
