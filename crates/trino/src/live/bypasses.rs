@@ -81,7 +81,8 @@ impl Cluster {
             }))
         };
         let related = connectors.iter().filter(|(catalog, _)| {
-            is_lake(self.catalog()) && is_lake(catalog) && !self.address.live.separate.contains(*catalog)
+            let is_separate = *catalog != self.catalog() && self.address.live.separate.contains(*catalog);
+            is_lake(self.catalog()) && is_lake(catalog) && !is_separate
         });
         let ways = related.filter_map(|(catalog, connector)| {
             let creates = connector == "hive" && gives("tables", "OWNERSHIP", catalog).unwrap_or(true);
