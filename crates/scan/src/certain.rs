@@ -50,7 +50,7 @@ struct Tally {
 }
 
 /// Its separators leave no room for anything that is looked for.
-#[inline]
+#[inline(always)]
 fn is_timestamp(cell: &[u8]) -> bool {
     let is_fraction = |it: &u8| matches!(it, b'0'..=b'9' | b'.' | b':' | b'+' | b'-' | b'Z');
     matches!(cell, [_, _, _, _, b'-' | b'/', _, _, b'-' | b'/', _, _, _, _, _, b':', _, _, b':', _, _, rest @ ..]
@@ -74,7 +74,13 @@ fn is_all_wide_letters(cell: &[u8]) -> bool {
         let word = u64::from_ne_bytes(*bytes);
         (((word & (EACH * 0x7f)) + EACH * 0x5b) & !word & (EACH * 0x80)) | bytes_equal(word, 0xef)
     };
-    cell.last_chunk().is_some_and(|last| suspects(last) == 0 && cell.as_chunks().0.iter().all(|it| suspects(it) == 0))
+    let Some(last) = cell.last_chunk() else { return false };
+    if cell.len() > 32 {
+        return suspects(last) == 0 && cell.as_chunks().0.iter().all(|it| suspects(it) == 0);
+    }
+    // Words that overlap spare a loop, whose end would be mispredicted.
+    let word = |at: usize| suspects(cell[at.min(cell.len() - 8)..].first_chunk().unwrap_or(last));
+    word(0) | word(8) | word(16) | suspects(last) == 0
 }
 
 /// Whether it is too short for a number or a token, and has no sign of an address.
@@ -91,7 +97,11 @@ impl Evidence {
     #[inline(always)]
     pub fn note(&mut self, cell: &[u8]) {
         self.cells += 1;
-        if cell.len() >= SHORTEST && !is_timestamp(cell) && !is_short_and_plain(cell) && !is_all_wide_letters(cell) {
+        let is_harmless = cell.len() < SHORTEST
+            || (!cell[0].is_ascii() && is_all_wide_letters(cell))
+            || is_timestamp(cell)
+            || is_short_and_plain(cell);
+        if !is_harmless {
             self.weigh(cell);
         }
     }

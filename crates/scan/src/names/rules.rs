@@ -109,7 +109,7 @@ pub(super) const ANYWHERE: &[Rule] = &[
     (
         Username,
         Sure,
-        "user names?|login( name| id)?$|screen name|nick name|account name|user handle",
+        "user names?|login( name| id)?$|screen name|account name|user handle",
         "ユーザー?名|ログインid|ログイン名|ニックネーム|アカウント名",
     ),
     (
@@ -118,6 +118,7 @@ pub(super) const ANYWHERE: &[Rule] = &[
         "(first|last|middle|given|family|maiden|sur|fore|birth) (names?|nm)|[flm]name|middle initial|names? (sei|mei|first|last|middle|given|family)|shimei|simei|seimei|namae|myou?ji|(account|card) holder( name)?|name on (card|account)|meigi(nin)?|next of kin",
         "氏名|姓名|^姓|姓$|^名$|^名\\W|苗字|名字|^セイ$|^メイ$|^せい$|^めい$|名義|宛名|旧姓|本名|お名前",
     ),
+    (Username, SureUnlessQualified, "nick name", ""),
     (Name, SureUnlessQualified, "(full|legal|preferred|real|previous) names?", ""),
     (Sensitive, Doubtful, "(disease|illness) name", "病名"),
     (
@@ -197,8 +198,6 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
     ),
     (Name, OfPeopleOnly, "^(first|last|middle|given)$", ""),
     (Name, Doubtful, "(to|from|cc) names?$", ""),
-    (Sensitive, OfPeopleOnly, "title$", ""),
-    (Address, Area, "(time zone|tz)( name| label| offset)?$|locale$", ""),
     (FreeText, OfPeopleOnly, "about( me)?$", "自己紹介"),
     (Username, UnlessKey, "([a-z]+ed|[a-z]+en|sent|made|paid|sold|done) by( user)?$|assigned to$", ""),
     (
