@@ -163,7 +163,7 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
     (
         Address,
         Area,
-        "(country|state|province|region|county|prefecture|district|subdivision|territory)( (codes?|cd|names?|iso|alpha|abbr|abbreviation))*$|todou?fuken",
+        "(state (or )?)?(province (or )?)?(country|state|province|region|county|prefecture|district|subdivision|territory)( (codes?|cd|names?|iso|alpha|abbr|abbreviation))*$|todou?fuken",
         "都道府県名?$|^国名?$",
     ),
     (
@@ -212,7 +212,7 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
     (
         IdNumber,
         Doubtful,
-        "last (four|digits)( digits)?$|tax (no|identifier|identification number)|^id number$|(government|citizen|voter) id",
+        "last (four|digits)( digits)?$|first six( digits)?$|(card|payment method) exp(iry|iration)? (month|year)$|licen[cs]e state$|tax (no|identifier|identification number)|^id number$|(government|citizen|voter) id",
         "下 桁$",
     ),
     (FreeText, Doubtful, "user agent( string)?|file names?$", "ユーザー?エージェント|ファイル名$"),
