@@ -4,6 +4,7 @@ from pathlib import Path
 
 import postgres_server
 import pytest
+import s3_server
 import trino_cluster
 from desk import NEW, Desk
 from governed import Shop
@@ -85,6 +86,17 @@ def trino_key(trino, tmp_path_factory):
     project.policy()
     project.run("key", "init", trino.postgres)
     return "pg.bokashi.key"
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with s3_server.running(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3):
+    return s3.new_bucket()
 
 
 @pytest.fixture

@@ -7,13 +7,14 @@ from places import PEOPLE, PLACES, Csv, Postgres, Snowflake, Sqlite, Trino
 from support import hashed
 
 WAREHOUSES = {"trino", "snowflake"}
-# Each warehouse meets every other place in the slow tests.
+# Each warehouse, and S3, meets every other place in the slow tests.
 QUICK = {("postgres", "trino"), ("trino", "sqlite"), ("postgres", "snowflake"), ("snowflake", "sqlite")}
+QUICK |= {("postgres", "s3"), ("s3", "s3")}
 ROUTES = [
     pytest.param((one, other), id=f"{one}-{other}", marks=[pytest.mark.slow] * (not is_quick))
     for one in PLACES
     for other in PLACES
-    for is_quick in [(one, other) in QUICK or not WAREHOUSES & {one, other}]
+    for is_quick in [(one, other) in QUICK or not {*WAREHOUSES, "s3"} & {one, other}]
 ]
 POLICY = {
     "tags": {"mail": {"default": "hash"}, "born": {"weak": "keep", "strong": {"truncate": "year"}}},

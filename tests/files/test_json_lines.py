@@ -135,3 +135,13 @@ def test_a_number_is_read_as_json_spells_it(project):
     project.masks(v={"bucket": 10}, n={"when": {"if": "v < 5", "then": "keep", "else": "hash"}})
     lines = copied(project, '{"v": 1.234, "n": 5}\n{"v ": "1.234,5"}', "--decimal-mark", "comma").splitlines()
     assert [[float(it) for it in json.loads(line).values()] for line in lines] == [[0, 5], [1230]]
+
+
+def test_a_subset_that_lost_an_optional_key_is_copied_again(project):
+    rules = {"tags": {"mail": "hash", "born": {"weak": "keep", "strong": "nullify"}}, "clear": {"t": ["id"]}}
+    project.policy(**rules, columns={"t": {"mail": "mail", "born": "born"}}, copy={"subset": {"t": "id = 1"}})
+    (project / "t.jsonl").write_text(f'{{"id": 1}}\n{{"id": 2, "mail": "{MAIL}", "born": "1990-01-02"}}\n')
+    project.run("copy", "t.jsonl", "one/", "--tier", "weak")
+    assert "masked again" not in project.run("copy", "one", "two", "--tier", "weak").stderr
+    assert (project / "two/t.jsonl").read_text() == '{"id": 1}\n'
+    project.run("verify", "two", "--source", "t.jsonl")

@@ -19,14 +19,14 @@ ROWS = 5000
 def kills(request, project):
     """Times a whole run. Then, again and again: resets, kills a run, lets the test look, and runs to the end."""
 
-    def kills(arguments, reset, is_needed=lambda: True):
+    def kills(arguments, reset, is_needed=lambda: True, env=None):
         reset()
         started = time.monotonic()
-        project.run(*arguments)
+        project.run(*arguments, env=env)
         whole, moments, left = time.monotonic() - started, random.Random(1), request.config.getoption("kills")
         while left:
             reset()
-            process = project.start(*arguments)
+            process = project.start(*arguments, env=env)
             time.sleep(moments.uniform(0, whole))
             process.kill()
             process.communicate()
@@ -35,7 +35,7 @@ def kills(request, project):
             left, whole = (left - 1, whole) if process.returncode else (left, whole * 0.95)
             yield "killed"
             if is_needed():
-                project.run(*arguments)
+                project.run(*arguments, env=env)
             yield "done"
 
     return kills
@@ -67,6 +67,31 @@ def test_a_copy_to_files(project, kills):
         texts = {(project / f"dev/out/{name}.csv").read_text() for name in "ab"}
         assert texts in ({"old"}, {masked}) if moment == "killed" else (texts, len(everything)) == ({masked}, 3)
     assert (project / "in/a.csv").read_text() == source
+
+
+def test_a_copy_to_a_bucket(project, bucket, kills):
+    """It may also be cut short. Then it is marked, has no old file beside a new one, and has lost no old one."""
+    source = "id,mail\n" + f"1,{MAIL}\n" * ROWS
+    masked = source.replace(MAIL, hashed(MAIL)).encode()
+    bucket.put({f"in/{name}.csv": source for name in "ab"})
+    project.rules({"*.mail": "hash"})
+
+    def reset():
+        bucket.put({f"out/{name}.csv": "old" for name in "ab"})
+
+    for moment in kills(["copy", bucket / "in", bucket / "out", "--replace"], reset, env=bucket.environment):
+        found = bucket.objects("out/")
+        texts = [found.get(f"{name}.csv") for name in "ab"]
+        assert not any(MAIL.encode() in data for data in found.values())
+        if ".bokashi-incomplete" in found:
+            assert moment == "killed" and not {b"old", masked} <= set(texts)
+            assert [data for key, data in found.items() if key.endswith(".old")] == [b"old"] * 2
+        else:
+            assert (
+                texts in ([b"old"] * 2, [masked] * 2)
+                if moment == "killed"
+                else (texts, len(found)) == ([masked] * 2, 3)
+            )
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,30 @@ class Parquet(Csv):
         return [row.values() for row in module("pyarrow.parquet").read_table(self.path(table)).to_pylist()]
 
 
+class S3(Csv):
+    """A prefix of CSV files. They pass through a folder here, to be written and read."""
+
+    def __init__(self, request):
+        super().__init__(request)
+        self.folder, self.bucket = self.url, request.getfixturevalue("s3").new_bucket()
+        self.url, self.environment = self.bucket / "shop", self.bucket.environment
+
+    def fill(self):
+        self.folder.mkdir()
+        for table, (columns, rows) in TABLES.items():
+            self.write(self.folder / "table", [it.split()[0] for it in columns], rows)
+            self.bucket.put({f"shop/{table}.csv": (self.folder / "table").read_bytes()})
+
+    def path(self, table):
+        (found,) = (data for key, data in self.bucket.objects().items() if key.endswith(f"{table}.csv"))
+        self.folder.mkdir(exist_ok=True)
+        (self.folder / "table").write_bytes(found)
+        return self.folder / "table"
+
+    def is_empty(self):
+        return not self.bucket.objects() and not self.bucket.uploads()
+
+
 class Postgres(Place):
     has_keys = True
 
@@ -211,4 +235,4 @@ class Snowflake(Place):
         return self.schema.split(".")[1].upper() not in [it["name"] for it in schemas]
 
 
-PLACES = {kind.__name__.lower(): kind for kind in [Csv, Parquet, Postgres, Sqlite, Duckdb, Trino, Snowflake]}
+PLACES = {kind.__name__.lower(): kind for kind in [Csv, Parquet, S3, Postgres, Sqlite, Duckdb, Trino, Snowflake]}

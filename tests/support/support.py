@@ -75,8 +75,9 @@ class Project:
         self.policy(tags=tags, columns=columns, **keys)
 
     def environment(self, changes=None):
-        own = ("PG", "BOKASHI_PEPPER", "BOKASHI_KEY", "BOKASHI_PG_DUMP", "TRINO_")
+        own = ("PG", "BOKASHI_PEPPER", "BOKASHI_KEY", "BOKASHI_PG_DUMP", "TRINO_", "AWS_")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(own)}
+        inherited["AWS_EC2_METADATA_DISABLED"] = "true"
         variables = {**inherited, "HOME": self.folder, "BOKASHI_PEPPER": PEPPER, **(changes or {})}
         return {name: str(value) for name, value in variables.items() if value is not None}
 

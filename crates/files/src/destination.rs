@@ -4,18 +4,19 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use bokashi_connector::{Overwrite, Target, real_path};
-use bokashi_policy::{Code, Problem};
+use bokashi_connector::{Overwrite, Target};
+use bokashi_policy::{Code, Problem, Tier};
 
-use super::layout::SUCCESS;
+use super::layout::{SUCCESS, Shown};
 use super::standard_input::Spool;
 use super::superseded::Supersedes;
-use super::{DASH, Format, Listing, MaskedTable, SourceFile, staging};
+use super::{DASH, Format, Listing, MaskedTable, SourceFile, Storage, real_path, staging};
 use bokashi_connector::strip_extension;
 
 /// The files that a copy will write, all within one folder.
 #[derive(Debug)]
 pub struct Destination {
+    pub(super) storage: Storage,
     pub(super) folder: PathBuf,
     /// Whether the user named the folder, rather than one file in it.
     pub(super) is_folder: bool,
@@ -96,14 +97,15 @@ impl Destination {
         let in_parts =
             tables.iter().map(|table| &table.source.file).filter(|it| destination.is_folder && !it.parts.is_empty());
         let markers = in_parts.map(|table| table.relative_stem.join(SUCCESS));
-        destination.markers = markers.filter(|marker| source.root.join(marker).is_file()).collect();
+        destination.markers = markers.filter(|marker| source.storage.is_file(&source.root.join(marker))).collect();
         destination.sources = source.files().map(real_path).collect();
         destination
             .sources
             .extend(source.tables.iter().filter(|it| it.spool.is_some()).filter_map(|_| Spool::origin()));
         destination.wider_tiers.retain(|_| source.is_folder);
         destination.protect_source(source, to)?;
-        destination.check(source.is_folder).map(|()| destination)
+        destination.keep_raw_values_off_disk(&source.storage, target)?;
+        source.storage.checked(destination.check(source.is_folder)).map(|()| destination)
     }
 
     /// The same for a database's tables, each named `schema.table`. The default format is Parquet.
@@ -117,22 +119,54 @@ impl Destination {
             supersedes: Supersedes::OtherFormats,
         });
         let destination = Destination::plan(&Vec::from_iter(origins), to, target)?;
+        destination.keep_raw_values_off_disk(&Storage::default(), target)?;
         destination.check(true).map(|()| destination)
     }
 
     fn check(&self, is_whole_place: bool) -> Result<(), Problem> {
-        if is_whole_place && self.is_folder && !self.may_replace && staging::holds_anything(&self.folder) {
-            return Err(already_exists(&self.folder));
+        let must_be_empty = is_whole_place && self.is_folder && !self.may_replace;
+        self.look_again();
+        self.storage.checked(match must_be_empty && staging::holds_anything(&self.storage, &self.folder) {
+            true => Err(already_exists(&self.folder)),
+            false => self.check_vacant().and_then(|()| self.superseded().map(drop)),
+        })
+    }
+
+    /// A bucket is seen as it was at the last call.
+    pub(super) fn look_again(&self) {
+        if let Some(bucket) = self.storage.bucket() {
+            bucket.forget();
+            if self.is_folder {
+                bucket.survey(&self.folder);
+            }
         }
-        self.check_vacant()?;
-        self.superseded().map(drop)
+    }
+
+    /// Whoever keeps raw data in a bucket does not expect it in this machine's temporary folder.
+    fn keep_raw_values_off_disk(&self, source: &Storage, target: Target) -> Result<(), Problem> {
+        let what = match () {
+            () if target.tier != Tier::RAW => return Ok(()),
+            () if self.is_standard_output && source.bucket().is_some() => "standard output",
+            () if self.storage.bucket().is_some() && self.outputs.iter().any(|it| it.format == Format::Xlsx) => {
+                "a workbook"
+            }
+            () => return Ok(()),
+        };
+        Err(Code::RawValuesExposed
+            .error(format!("the rows of {what} wait in a temporary file, and the tier `raw` does not mask them"))
+            .help("choose another tier, or name a .csv, .jsonl or .parquet file"))
     }
 
     fn plan(tables: &[Origin], to: &Path, target: Target) -> Result<Destination, Problem> {
+        let storage = Storage::of(to)?;
         let (format, may_replace) = (target.format, target.overwrite != Overwrite::Nothing);
         let wider_tiers = target.wider_tiers().into();
         let (is_standard_output, temporary) = (to.as_os_str() == DASH, std::env::temp_dir());
-        let named = if is_standard_output { Some(piped_format(tables, format)?) } else { named_format(to, format)? };
+        let named = if is_standard_output {
+            Some(piped_format(tables, format)?)
+        } else {
+            storage.checked(named_format(&storage, to, format))?
+        };
         let (folder, outputs, places) = match named {
             Some(named) => {
                 let output = single_output(tables, to, named, format)?;
@@ -151,6 +185,7 @@ impl Destination {
         };
         let (is_folder, folder, sources, markers) = (folder == to, folder.into(), HashSet::new(), Vec::new());
         Ok(Destination {
+            storage,
             folder,
             is_folder,
             is_standard_output,
@@ -193,13 +228,19 @@ impl Destination {
     }
 
     pub(super) fn check_vacant(&self) -> Result<(), Problem> {
+        let storage = &self.storage;
         for path in self.paths() {
-            let blocked_folder = path.ancestors().skip(1).find(|folder| folder.exists() && !folder.is_dir());
-            if let Some(obstacle) = blocked_folder.or((path.exists() && !path.is_file()).then_some(&path)) {
-                let message = format!("cannot write {}: {} is in the way", path.display(), obstacle.display());
+            storage.bucket().map_or(Ok(()), |bucket| bucket.check_name(&path))?;
+            // An object never keeps a prefix from being used.
+            let mut folders = path.ancestors().skip(1).filter(|_| storage.bucket().is_none());
+            let blocked_folder = folders.find(|folder| folder.exists() && !folder.is_dir());
+            if let Some(obstacle) =
+                blocked_folder.or((storage.exists(&path) && !storage.is_file(&path)).then_some(&path))
+            {
+                let message = format!("cannot write {}: {} is in the way", Shown(&path), Shown(obstacle));
                 return Err(Code::CannotWrite.error(message).help("move it, or choose another destination"));
             }
-            if !self.may_replace && path.symlink_metadata().is_ok() {
+            if !self.may_replace && storage.is_taken(&path) {
                 return Err(already_exists(&path));
             }
         }
@@ -213,8 +254,8 @@ pub(crate) fn stem_for(table: &str) -> PathBuf {
 }
 
 /// The format of the one file that `to` names. A folder has none.
-fn named_format(to: &Path, asked: Option<Format>) -> Result<Option<Format>, Problem> {
-    if to.is_dir() || to.to_string_lossy().ends_with(std::path::is_separator) {
+fn named_format(storage: &Storage, to: &Path, asked: Option<Format>) -> Result<Option<Format>, Problem> {
+    if storage.is_folder(to) || to.to_string_lossy().ends_with(std::path::is_separator) {
         return Ok(None);
     }
     let name = to.file_name().unwrap_or_default().to_string_lossy();

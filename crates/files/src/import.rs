@@ -9,8 +9,9 @@ use bokashi_mask::Type;
 use bokashi_policy::{Code, Problem};
 
 use crate::destination::Destination;
+use crate::s3::Uploads;
 use crate::staging::Staging;
-use crate::writer;
+use crate::{Storage, writer};
 
 pub(crate) struct Import<'a> {
     options: SinkOptions<'a>,
@@ -58,10 +59,10 @@ impl Sink for Import<'_> {
             let types = Vec::from_iter(schema.columns.iter().map(ColumnSchema::type_in_postgres));
             let write =
                 |file: &mut (dyn Write + Send)| write_table((schema, &**rows), file, output.format, monitor.progress);
-            counts.push(staging.write(output, (provenance, &types), write)?);
+            counts.push(staging.write(output, (provenance, &types, &schema.names()), write)?);
         }
         (monitor.final_check)()?;
-        staging.commit().map(|()| Written::of(counts, Vec::new()))
+        staging.commit().map(|warnings| Written::of(counts, warnings))
     }
 }
 
@@ -89,8 +90,13 @@ pub(crate) fn add_file(path: &Path, table: &NewTable) -> Result<(), Problem> {
             .error(format!("{} names no format that can be written", path.display()))
             .help("end it with .csv, .tsv or .jsonl (also .gz), .parquet or .xlsx")
     })?;
-    if !table.replaces_file && path.exists() {
+    let storage = Storage::of(path)?;
+    if storage.checked(Ok(!table.replaces_file && storage.exists(path)))? {
         return Err(Code::DestinationExists.error(format!("{} exists", path.display())).help("add `--replace`"));
+    }
+    if let Some(mut uploads) = storage.bucket().map(Uploads::new) {
+        uploads.write(path, |file| write_table((table.schema, table.rows), file, format, &|_| {}))?;
+        return uploads.finish().and_then(|()| uploads.complete());
     }
     let unwritable = |cause: std::io::Error| {
         Code::CannotWrite.error(format!("cannot write {}: {}", path.display(), cause.kind())).help("check its folder")

@@ -9,6 +9,8 @@ use std::sync::LazyLock;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use regex::Regex;
 
+use crate::{Storage, s3};
+
 /// Spark writes it last, into a table's folder.
 pub(super) const SUCCESS: &str = "_SUCCESS";
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -67,14 +69,14 @@ pub(super) fn without_partitions(folder: &Path) -> PathBuf {
 }
 
 /// The format in which this folder is a table, if a log says which of the files below it are that table's.
-pub(super) fn table_format(folder: &Path) -> Option<&'static str> {
+pub(super) fn table_format(storage: &Storage, folder: &Path) -> Option<&'static str> {
     let is_iceberg = || {
-        let mut files = std::fs::read_dir(folder.with_file_name("metadata")).into_iter().flatten().flatten();
-        files.any(|file| file.file_name().to_string_lossy().ends_with(".metadata.json"))
+        let names = storage.names_in(&folder.with_file_name("metadata")).unwrap_or_default();
+        names.iter().any(|name| name.to_string_lossy().ends_with(".metadata.json"))
     };
     match () {
-        () if folder.join("_delta_log").is_dir() => Some("a Delta Lake"),
-        () if folder.join(".hoodie").is_dir() => Some("a Hudi"),
+        () if storage.is_folder(&folder.join("_delta_log")) => Some("a Delta Lake"),
+        () if storage.is_folder(&folder.join(".hoodie")) => Some("a Hudi"),
         () => (folder.ends_with("data") && is_iceberg()).then_some("an Iceberg"),
     }
 }
@@ -90,13 +92,23 @@ pub(super) struct Membership {
 
 impl Membership {
     /// `relative_stem` is the file's path within `root`, without the extension.
-    pub fn of(root: &Path, relative_stem: &Path) -> Membership {
+    pub fn of(storage: &Storage, root: &Path, relative_stem: &Path) -> Membership {
+        Membership::given(relative_stem, |folder| storage.exists(&root.join(folder).join(SUCCESS)))
+    }
+
+    /// As far as the names alone tell.
+    pub fn by_name(stem: &Path) -> Membership {
+        Membership::given(stem, |_| false)
+    }
+
+    /// `has_success` says whether a folder has that file.
+    pub fn given(relative_stem: &Path, has_success: impl Fn(&Path) -> bool) -> Membership {
         let (folder, stem) = (relative_stem.parent().unwrap_or(Path::new("")), relative_stem.file_name());
         let mut table = without_partitions(folder);
         let is_partitioned = table != folder;
         let stem = stem.unwrap_or_default().to_string_lossy();
         let fits = |pattern: &Option<Regex>| pattern.as_ref().is_some_and(|it| it.is_match(&stem));
-        let is_dataset = || is_partitioned || root.join(folder).join(SUCCESS).exists();
+        let is_dataset = || is_partitioned || has_success(folder);
         let is_part = fits(&PART) || (fits(&PART_OF_DATASET) && is_dataset());
         table.extend((!is_part).then_some(&*stem));
         Membership { table, is_part, is_partitioned }
@@ -109,6 +121,8 @@ pub(super) struct Shown<'a>(pub &'a Path);
 impl fmt::Display for Shown<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let hidden = |name| Partition::parse(name).map_or(name.to_owned(), |it| format!("{}=*", it.column).into());
-        PathBuf::from_iter(self.0.iter().map(hidden)).display().fmt(f)
+        let shown = PathBuf::from_iter(self.0.iter().map(hidden)).display().to_string();
+        // A path's parts do not keep the second slash of a URL.
+        f.write_str(&if s3::is_url(self.0) { shown.replacen('/', "//", 1) } else { shown })
     }
 }

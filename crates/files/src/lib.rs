@@ -1,4 +1,5 @@
-//! CSV, TSV, JSON Lines, xlsx and Parquet files, and folders of them. Internal to bokashi: not a stable interface.
+//! CSV, TSV, JSON Lines, xlsx and Parquet files, and folders of them, on a disk or in S3.
+//! Internal to bokashi: not a stable interface.
 #![doc(hidden)]
 
 mod database_file;
@@ -21,10 +22,12 @@ mod place;
 mod publish;
 mod record;
 mod rows;
+mod s3;
 mod sample;
 mod source;
 mod staging;
 mod standard_input;
+mod storage;
 mod superseded;
 mod table;
 mod unfit;
@@ -35,7 +38,7 @@ mod xlsx;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use bokashi_connector::{Encoding, Format, ReadOptions, real_path};
+use bokashi_connector::{Encoding, Format, ReadOptions};
 use bokashi_policy::{Code, Problem};
 pub use database_file::{DatabaseFile, Replacement};
 use destination::{Destination, Output};
@@ -43,14 +46,19 @@ pub use import::write_table;
 pub use listing::{Listing, SourceFile};
 pub use place::open;
 pub use rows::{Consume, Rows, Work};
+pub use s3::is_url;
 pub use standard_input::DASH;
+pub use storage::{Entry, Kind, Reader, Storage, real_path};
 pub use table::FileTable;
 use table::MaskedTable;
 
 /// Names the file in any problem. The Parquet and xlsx libraries panic on some damaged files.
-fn guarded<T>(file: &impl Display, read: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
-    let outcome = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(unreadable("it is damaged")));
-    outcome.map_err(|problem| problem.within(file))
+fn guarded<T>(file: &SourceFile, read: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
+    file.storage.checked(unwound(read).map_err(|problem| problem.within(file)))
+}
+
+fn unwound<T>(read: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(unreadable("it is damaged")))
 }
 
 fn unreadable(cause: impl Display) -> Problem {

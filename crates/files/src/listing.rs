@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bokashi_policy::{Code, Name, Problem, TableName, TablePattern};
-use walkdir::{DirEntry, WalkDir};
 
 use super::layout::{Membership, Partition, SUCCESS, Shown, table_format, without_partitions};
 use super::publish::INCOMPLETE;
 use super::record::{self, RecordedFile, Records};
 use super::standard_input::{DASH, Spool};
-use super::{Format, guarded, real_path, xlsx};
+use super::{Format, Kind, Reader, Storage, real_path, unwound, xlsx};
 use bokashi_connector::strip_extension;
 
 const READABLE: &str =
@@ -23,6 +22,7 @@ const BOOKKEEPING: [&str; 5] = [SUCCESS, "_metadata", "_common_metadata", "_star
 /// One table: a file, a sheet of one, or a folder of parts.
 #[derive(Debug, Clone)]
 pub struct SourceFile {
+    pub storage: Storage,
     pub path: PathBuf,
     pub name: TableName,
     pub bytes: u64,
@@ -42,6 +42,10 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
+    pub fn open(&self) -> std::io::Result<Reader> {
+        self.storage.open(&self.path)
+    }
+
     /// The names of folders and files that a copy of it would repeat.
     pub fn names_in_path(&self) -> impl Iterator<Item = String> {
         let files = self.parts.iter().filter_map(|part| part.relative_stem.file_name());
@@ -58,6 +62,7 @@ impl fmt::Display for SourceFile {
 
 #[derive(Debug)]
 pub struct Listing {
+    pub(super) storage: Storage,
     pub(super) root: PathBuf,
     pub(super) is_folder: bool,
     /// In the order of their paths.
@@ -72,33 +77,42 @@ impl Listing {
         if root == Path::new(DASH) {
             return Spool::fill().map(Listing::of_spool);
         }
-        let metadata = root.metadata().map_err(|cause| {
+        Listing::within(&Storage::of(root)?, root)
+    }
+
+    pub(super) fn within(storage: &Storage, root: &Path) -> Result<Listing, Problem> {
+        storage.checked(Listing::find(storage, root))
+    }
+
+    fn find(storage: &Storage, root: &Path) -> Result<Listing, Problem> {
+        let entry = storage.entry(root).map_err(|cause| {
             Code::CannotRead
                 .error(format!("cannot open {}: {cause}", root.display()))
                 .help("give a file, a folder or a target's name")
         })?;
         let mut listing = Listing {
+            storage: storage.clone(),
             root: root.into(),
-            is_folder: metadata.is_dir(),
+            is_folder: entry.kind == Kind::Folder,
             tables: Vec::new(),
             skipped: Vec::new(),
             problems: Vec::new(),
         };
-        if metadata.is_dir() {
+        if listing.is_folder {
             listing.walk();
         } else {
             let name = root.file_name().unwrap_or_default().to_string_lossy();
             // Excel saves Unicode text as .txt. In a folder such a file is more likely a note.
             let as_text = || Some((strip_extension(&name, "txt")?, Format::Delimited { tabs: true, gzip: false }));
             let (stem, format) =
-                Format::split(&name).or_else(as_text).filter(|_| metadata.is_file()).ok_or_else(|| {
+                Format::split(&name).or_else(as_text).filter(|_| entry.kind == Kind::File).ok_or_else(|| {
                     Code::Unsupported
                         .error(format!("{} is not a kind of file that can be read", root.display()))
                         .help(READABLE)
                 })?;
             listing.add(root, Path::new(""), stem, format);
         }
-        let mut records = Records::default();
+        let mut records = Records::within(storage);
         listing.tables.iter_mut().for_each(|file| file.recorded = records.find(&file.path));
         if listing.is_folder {
             listing.gather_parts();
@@ -111,7 +125,8 @@ impl Listing {
 
     fn of_spool(spool: Spool) -> Listing {
         let (root, tables, skipped, problems) = (spool.path.clone(), Vec::new(), Vec::new(), Vec::new());
-        let (mut listing, spool) = (Listing { root, is_folder: false, tables, skipped, problems }, Arc::new(spool));
+        let mut listing = Listing { storage: Storage::default(), root, is_folder: false, tables, skipped, problems };
+        let spool = Arc::new(spool);
         listing.add(&spool.path, Path::new(""), "stdin", spool.format);
         for table in &mut listing.tables {
             (table.shown, table.spool) = ("standard input".into(), Some(spool.clone()));
@@ -141,49 +156,45 @@ impl Listing {
     }
 
     fn walk(&mut self) {
-        let mut entries = WalkDir::new(&self.root).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
-        while let Some(entry) = entries.next() {
-            let entry = match entry {
+        let root = real_path(&self.root);
+        if let Some(folder) = root.ancestors().skip(1).find(|it| self.storage.is_file(&it.join(INCOMPLETE))) {
+            self.problems.push(cut_short(&Shown(folder)));
+        }
+        for entry in self.storage.walk(&self.root, |folder| !is_hidden(folder, true)) {
+            let (path, kind) = match entry {
                 Ok(entry) => entry,
-                Err(cause) => {
-                    let place = self.shown(cause.path().unwrap_or(&self.root));
-                    let cause = cause.io_error().map_or("it links to a folder above it".into(), ToString::to_string);
-                    let problem = Code::CannotRead.error(format!("cannot list the source: {place}: {cause}"));
+                Err((place, cause)) => {
+                    let problem =
+                        Code::CannotRead.error(format!("cannot list the source: {}: {cause}", self.shown(&place)));
                     self.problems.push(problem.help("mend or remove that entry"));
                     continue;
                 }
             };
-            let (name, is_folder) = (entry.file_name().to_string_lossy(), entry.file_type().is_dir());
+            let (name, is_folder) = (path.file_name().unwrap_or_default().to_string_lossy(), kind == Kind::Folder);
             let is_bookkeeping = BOOKKEEPING.iter().any(|start| name.starts_with(start)) && !name.contains('.');
-            // `~$` starts the lock file of an open workbook.
-            let is_hidden = name.starts_with('.') || name.starts_with("~$");
+            let is_hidden = is_hidden(&path, is_folder);
             match () {
-                () if name == INCOMPLETE => self.problems.push(
-                    Code::MalformedFile
-                        .error(format!("the copy into {} was cut short", self.shown(&entry.path().with_file_name(""))))
-                        .help("run that copy again"),
-                ),
+                () if name == INCOMPLETE => self.problems.push(cut_short(&self.shown(&path.with_file_name("")))),
                 () if name == record::FILE_NAME || (is_hidden && name.ends_with(".crc")) => {}
                 () if is_bookkeeping && !is_folder => {}
-                () if is_hidden || (is_folder && ["_temporary", "_delta_log"].contains(&&*name)) => {
-                    if is_folder {
-                        entries.skip_current_dir();
-                    }
-                    self.skip(entry.path(), "it is hidden");
-                }
+                () if is_hidden => self.skip(&path, "it is hidden"),
                 () if is_folder => {}
-                () => self.visit(&entry),
+                () => self.visit(&path, kind),
             }
         }
     }
 
-    fn visit(&mut self, entry: &DirEntry) {
-        let folder = self.relative(entry.path()).parent().unwrap_or(Path::new(""));
-        match entry.file_name().to_str().map(Format::split) {
-            Some(Some((stem, format))) if entry.file_type().is_file() => self.add(entry.path(), folder, stem, format),
-            Some(_) => self.skip(entry.path(), "it is not a CSV, TSV, JSON Lines, Parquet or xlsx file"),
-            None => self.skip(entry.path(), "its name is not UTF-8"),
+    fn visit(&mut self, path: &Path, kind: Kind) {
+        let folder = self.relative(path).parent().unwrap_or(Path::new(""));
+        match path.file_name().and_then(|name| name.to_str()).map(Format::split) {
+            Some(Some((stem, format))) if kind == Kind::File => self.add(path, folder, stem, format),
+            Some(_) => self.skip(path, "it is not a CSV, TSV, JSON Lines, Parquet or xlsx file"),
+            None => self.skip(path, "its name is not UTF-8"),
         }
+    }
+
+    fn membership(&self, relative_stem: &Path) -> Membership {
+        Membership::of(&self.storage, &self.root, relative_stem)
     }
 
     fn skip(&mut self, path: &Path, reason: &str) {
@@ -194,13 +205,13 @@ impl Listing {
     fn add(&mut self, path: &Path, folder: &Path, stem: &str, format: Format) {
         let shown = self.shown(path);
         let sheets = match format {
-            Format::Xlsx => match guarded(&shown, || xlsx::filled_sheets(path)) {
+            Format::Xlsx => match unwound(|| xlsx::filled_sheets(&self.storage, path)) {
                 Ok(sheets) => sheets.into_iter().map(Some).collect(),
-                Err(problem) => return self.problems.push(problem),
+                Err(problem) => return self.problems.push(problem.within(shown)),
             },
             _ => vec![None],
         };
-        let bytes = path.metadata().map_or(0, |metadata| metadata.len()) / sheets.len().max(1) as u64;
+        let bytes = self.storage.entry(path).map_or(0, |entry| entry.bytes) / sheets.len().max(1) as u64;
         for sheet in &sheets {
             let workbook = (sheets.len() > 1).then(|| Name::new(stem));
             let stem = match sheet {
@@ -210,6 +221,7 @@ impl Listing {
             let (mut name, relative_stem) = (TableName::of_file(&stem), folder.join(&stem));
             name.aliases.extend(workbook);
             self.tables.push(SourceFile {
+                storage: self.storage.clone(),
                 path: path.into(),
                 name,
                 bytes,
@@ -229,7 +241,7 @@ impl Listing {
     fn gather_parts(&mut self) {
         let (mut positions, mut logs) = (HashMap::new(), HashMap::new());
         for file in std::mem::take(&mut self.tables) {
-            let Membership { table, is_part, is_partitioned } = Membership::of(&self.root, &file.relative_stem);
+            let Membership { table, is_part, is_partitioned } = self.membership(&file.relative_stem);
             let is_part = is_partitioned || (is_part && file.format != Format::Xlsx);
             let folder = file.relative_stem.with_file_name("");
             let log = logs.entry(folder).or_insert_with_key(|folder| self.log_above(folder)).clone();
@@ -248,16 +260,16 @@ impl Listing {
         for position in positions.values() {
             let SourceFile { name: TableName { aliases, .. }, parts, path, .. } = &mut self.tables[*position];
             // Spark leaves an empty file for a task that had no rows.
-            if path.join(SUCCESS).exists() && parts.iter().any(|part| part.bytes > 0) {
+            if self.storage.exists(&path.join(SUCCESS)) && parts.iter().any(|part| part.bytes > 0) {
                 parts.retain(|part| part.bytes > 0 || part.format == Format::Parquet);
             }
             aliases.sort_by(|one, other| one.as_str().cmp(other.as_str()));
             aliases.dedup();
         }
         for skipped in &self.skipped {
-            let Membership { table, is_part, .. } = Membership::of(&self.root, self.relative(skipped));
+            let Membership { table, is_part, .. } = self.membership(self.relative(skipped));
             // A checksum lies beside the part that it is named after.
-            if let Some(&position) = positions.get(&table).filter(|_| is_part && !is_sidecar(skipped)) {
+            if let Some(&position) = positions.get(&table).filter(|_| is_part && !is_sidecar(&self.storage, skipped)) {
                 let problem = Code::MalformedFile.error(format!("its part {} cannot be read", self.shown(skipped)));
                 self.tables[position].defect = Some(problem.help(READABLE));
             }
@@ -266,13 +278,14 @@ impl Listing {
 
     /// The table that this folder belongs to, if a log says which files are that table's, and its refusal.
     fn log_above(&self, folder: &Path) -> Option<(PathBuf, Problem)> {
-        let within =
-            folder.ancestors().find_map(|it| Some((without_partitions(it), table_format(&self.root.join(it))?)));
+        let within = folder
+            .ancestors()
+            .find_map(|it| Some((without_partitions(it), table_format(&self.storage, &self.root.join(it))?)));
         // The user may have named one partition.
         let around = || {
             let root = real_path(&self.root);
             let table = root.ancestors().find(|it| it.file_name().and_then(Partition::parse).is_none())?;
-            Some((PathBuf::new(), table_format(table)?))
+            Some((PathBuf::new(), table_format(&self.storage, table)?))
         };
         let (table, format) = within.or_else(around)?;
         let problem = Code::Unsupported.error(format!("it is {format} table, whose files also hold deleted rows"));
@@ -287,10 +300,10 @@ impl Listing {
             Vec::from_iter(patterns.filter(|it| it.is_exact() && it.to_string().to_lowercase().contains("part")));
         for table in std::mem::take(&mut self.tables) {
             let is_named = |part: &SourceFile| exact.iter().any(|pattern| pattern.matches(&part.name));
-            let is_plain = |part: &SourceFile| !Membership::of(&self.root, &part.relative_stem).is_partitioned;
+            let is_plain = |part: &SourceFile| !self.membership(&part.relative_stem).is_partitioned;
             if table.parts.len() < 2
                 || !table.parts.iter().all(is_plain)
-                || table.path.join(SUCCESS).exists()
+                || self.storage.exists(&table.path.join(SUCCESS))
                 || self.log_above(&table.relative_stem).is_some()
                 || !table.parts.iter().any(is_named)
             {
@@ -306,10 +319,10 @@ impl Listing {
     }
 
     fn table_in_parts(&self, relative_stem: PathBuf, format: Format) -> SourceFile {
-        let path = PathBuf::from_iter(self.root.iter().chain(&relative_stem));
+        let path = self.root.join(&relative_stem).components().as_path().to_owned();
         let own_name = if path == self.root { real_path(&path) } else { path.clone() };
         // The user may have named one partition.
-        let own_name = Membership::of(Path::new(""), &own_name.join("part-0")).table;
+        let own_name = Membership::by_name(&own_name.join("part-0")).table;
         SourceFile {
             name: TableName::of_file(&own_name.file_name().unwrap_or_default().to_string_lossy()),
             bytes: 0,
@@ -321,6 +334,7 @@ impl Listing {
             parts: Vec::new(),
             defect: None,
             spool: None,
+            storage: self.storage.clone(),
             path,
         }
     }
@@ -343,7 +357,17 @@ impl SourceFile {
     }
 }
 
-fn is_sidecar(path: &Path) -> bool {
+fn cut_short(folder: &dyn fmt::Display) -> Problem {
+    Code::MalformedFile.error(format!("the copy into {folder} was cut short")).help("run that copy again")
+}
+
+fn is_hidden(path: &Path, is_folder: bool) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    // `~$` starts the lock file of an open workbook.
+    name.starts_with('.') || name.starts_with("~$") || (is_folder && ["_temporary", "_delta_log"].contains(&&*name))
+}
+
+fn is_sidecar(storage: &Storage, path: &Path) -> bool {
     let subject = path.file_stem().and_then(|name| name.to_str());
-    subject.is_some_and(|name| Format::split(name).is_some() && path.with_file_name(name).is_file())
+    subject.is_some_and(|name| Format::split(name).is_some() && storage.is_file(&path.with_file_name(name)))
 }

@@ -45,11 +45,11 @@ impl Transfer for Mirror<'_> {
         }
         for output in self.destination.outputs.iter().filter(|_| workbook.is_none()) {
             let (table, relation) = (&self.tables[output.table], &self.plan.relations[self.plan.tables[output.table]]);
-            let recorded = (&relation.provenance, &table.source.recorded_types[..]);
+            let recorded = (&relation.provenance, &table.source.recorded_types[..], table.columns_in(output));
             rows[output.table] +=
                 staging.write(output, recorded, |file| table.write(file, output, monitor.progress))?;
         }
         (monitor.final_check)()?;
-        staging.commit().map(|()| Written::of(rows, Vec::new()))
+        staging.commit().map(|warnings| Written::of(rows, warnings))
     }
 }

@@ -1,7 +1,7 @@
 //! A table whose rows are in several files, and some of whose columns may be the names of their folders.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bokashi_mask::{CellMasker, Cells, Conventions, Key, MaskMismatch, Type};
 use bokashi_policy::{Mention, Name, Problem};
@@ -165,7 +165,7 @@ impl Table {
         for folder in folders(file) {
             stem.push(Partition::parse(folder).and_then(|_| masked.next()).map_or(folder.to_owned(), Into::into));
         }
-        let is_named_after_table = !Membership::of(Path::new(""), &file.relative_stem).is_part;
+        let is_named_after_table = !Membership::by_name(&file.relative_stem).is_part;
         let is_partitioned = !partitions.is_empty();
         stem.extend(file.relative_stem.file_name().filter(|_| is_named_after_table && is_partitioned));
         stem.join(format!("part-{number:05}"))

@@ -5,15 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bokashi_connector::live::AccessControl;
-use bokashi_connector::{Connector, NewTable, Sink, SinkOptions, Source, SourceOptions, real_path};
+use bokashi_connector::{Connector, NewTable, Sink, SinkOptions, Source, SourceOptions};
 use bokashi_policy::{Code, Policy, Problem};
 
-use crate::{DASH, import, source};
+use crate::{DASH, import, real_path, s3, source};
 
 pub(crate) struct Address(pub PathBuf);
 
 /// It takes any path, and so comes last among the engines.
 pub fn open(place: &Path, folder: &Path) -> Result<Option<Arc<dyn Connector>>, Problem> {
+    if s3::is_url(place) {
+        return s3::bucket_of(place).map(|_| Some(Arc::new(Address(place.into())) as _));
+    }
     let path = if place.as_os_str() == DASH { place.into() } else { folder.join(place) };
     Ok((!place.to_string_lossy().contains("://")).then(|| Arc::new(Address(path)) as _))
 }
@@ -51,7 +54,7 @@ impl Connector for Address {
     }
 
     fn live<'p>(&self, policy: &'p Policy, _: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
-        if !self.0.exists() && !policy.targets.is_empty() {
+        if !s3::is_url(&self.0) && !self.0.exists() && !policy.targets.is_empty() {
             let (name, known) = (self.to_string(), policy.targets.iter().map(|(name, _)| name.as_str()));
             return Err(Code::InvalidPlace
                 .error(format!("`{name}` is no database's URL, and no target of one"))

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use super::Storage;
 use super::durable::sync_folder;
 use super::record::{self, Record};
 
@@ -51,7 +52,7 @@ pub(super) fn publish(mut changes: Changes) -> io::Result<()> {
 impl Changes<'_> {
     /// The earlier record's entries stay for the files that stay.
     fn stage_record(&mut self) -> io::Result<()> {
-        let mut earlier = Record::of(self.folder).files;
+        let mut earlier = Record::of(&Storage::default(), self.folder).files;
         self.removed.iter().for_each(|path| drop(earlier.remove(path)));
         earlier.retain(|path, _| self.folder.join(path).exists());
         earlier.append(&mut self.record.files);

@@ -3,14 +3,13 @@
 //! Each entry holds its file's checksum, so that raw data saved over a file is masked again.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
 use flate2::CrcReader;
 use serde::{Deserialize, Serialize};
 
-use super::real_path;
+use super::{Storage, real_path};
 use bokashi_connector::Provenance;
 
 /// Later releases must go on reading it.
@@ -28,14 +27,18 @@ pub struct RecordedFile {
     pub provenance: Provenance,
     /// Each column's type in PostgreSQL, if the rows came from a database.
     pub types: Vec<String>,
+    /// Those of a JSON Lines file's table, since a subset may have no row with one of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<String>,
     /// The size, and the CRC-32.
     pub(super) checksum: (u64, u32),
 }
 
 impl Record {
     /// A record that cannot be read is none, and so its files count as raw.
-    pub fn of(folder: &Path) -> Record {
-        File::open(folder.join(FILE_NAME))
+    pub fn of(storage: &Storage, folder: &Path) -> Record {
+        storage
+            .open(&folder.join(FILE_NAME))
             .ok()
             .and_then(|file| serde_json::from_reader(BufReader::new(file)).ok())
             .unwrap_or_default()
@@ -43,33 +46,38 @@ impl Record {
 }
 
 impl RecordedFile {
-    pub(super) fn describes(&self, path: &Path) -> bool {
+    pub(super) fn describes(&self, storage: &Storage, path: &Path) -> bool {
         let checksum = || {
-            let mut reader = BufReader::with_capacity(1 << 18, CrcReader::new(File::open(path)?));
+            let mut reader = BufReader::with_capacity(1 << 18, CrcReader::new(storage.open(path)?));
             io::Result::Ok((io::copy(&mut reader, &mut io::sink())?, reader.get_ref().crc().sum()))
         };
-        checksum().is_ok_and(|checksum| checksum == self.checksum)
+        storage.entry(path).is_ok_and(|it| it.bytes == self.checksum.0)
+            && checksum().is_ok_and(|checksum| checksum == self.checksum)
     }
 }
 
 /// Finds a file in the record of any folder above it, and reads each record once.
-#[derive(Default)]
 pub(super) struct Records {
+    storage: Storage,
     real_folders: HashMap<PathBuf, PathBuf>,
     records: HashMap<PathBuf, Record>,
 }
 
 impl Records {
+    pub fn within(storage: &Storage) -> Records {
+        Records { storage: storage.clone(), real_folders: HashMap::new(), records: HashMap::new() }
+    }
+
     pub fn find(&mut self, file: &Path) -> Option<RecordedFile> {
         let (folder, name) = (file.parent()?, file.file_name()?);
         let file = self.real_folders.entry(folder.into()).or_insert_with(|| real_path(folder)).join(name);
         let mut found = Vec::from_iter(file.ancestors().skip(1).filter_map(|folder| {
-            let record = self.records.entry(folder.into()).or_insert_with(|| Record::of(folder));
+            let record = self.records.entry(folder.into()).or_insert_with(|| Record::of(&self.storage, folder));
             record.files.get(file.strip_prefix(folder).ok()?).cloned()
         }));
         // Copies to a folder and to one within it may both have written it.
         if found.len() > 1 {
-            found.retain(|recorded| recorded.describes(&file));
+            found.retain(|recorded| recorded.describes(&self.storage, &file));
         }
         found.into_iter().next()
     }

@@ -55,6 +55,7 @@ impl Source {
         let tables = listing.tables.iter().map(|file| is_wanted(file).then(|| open(file))?).collect();
         let folders = listing.tables.iter().filter_map(|file| file.relative_stem.parent()).flatten();
         let folders = folders.map(|name| Name::new(name.to_string_lossy())).collect();
+        listing.storage.checked(Ok(()))?;
         Ok(Source { listing, tables, folders, any_key: bokashi_connector::key::drawn()? })
     }
 

@@ -1,5 +1,6 @@
 //! Keeps a copy out of sight until all of it is written.
 
+use std::ffi::OsStr;
 use std::fs::{self, DirEntry, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -10,11 +11,12 @@ use tempfile::TempDir;
 use super::durable::Flusher;
 use super::publish::{Changes, publish};
 use super::record::{Record, RecordedFile};
+use super::s3::Uploads;
 use super::workbook::Book;
-use super::{Destination, Output, unwritable};
+use super::{Destination, Format, Output, Storage, unwritable};
 use bokashi_connector::{Provenance, Target, real_path};
 
-const PREFIX: &str = ".bokashi-partial-";
+pub(super) const PREFIX: &str = ".bokashi-partial-";
 const LOCK: &str = "lock";
 
 /// A hidden folder on a destination's file system. Dropping it removes it.
@@ -26,12 +28,21 @@ pub struct StagingDir {
 
 pub struct Staging<'a> {
     destination: &'a Destination,
+    stage: Stage,
+    record: Record,
+}
+
+enum Stage {
+    Disk(StagedFiles),
+    Bucket(Uploads),
+}
+
+struct StagedFiles {
     folder: PathBuf,
     hidden: StagingDir,
     flusher: Flusher,
     /// Each staged file, and its path within the folder.
     files: Vec<(PathBuf, PathBuf)>,
-    record: Record,
 }
 
 impl StagingDir {
@@ -58,30 +69,55 @@ impl StagingDir {
 
 impl<'a> Staging<'a> {
     pub fn begin(destination: &'a Destination) -> Result<Staging<'a>, Problem> {
-        let folder = real_path(&destination.folder);
-        let (hidden, flusher) = (StagingDir::near(&folder)?, Flusher::start().map_err(unwritable)?);
-        Ok(Staging { destination, hidden, folder, flusher, files: Vec::new(), record: Record::default() })
+        let stage = match destination.storage.bucket().map(Uploads::new) {
+            Some(uploads) if destination.is_folder => {
+                uploads.check_may_remove(&destination.folder).map(|()| Stage::Bucket(uploads))?
+            }
+            Some(uploads) => Stage::Bucket(uploads),
+            None => {
+                let folder = real_path(&destination.folder);
+                let (hidden, flusher) = (StagingDir::near(&folder)?, Flusher::start().map_err(unwritable)?);
+                Stage::Disk(StagedFiles { hidden, folder, flusher, files: Vec::new() })
+            }
+        };
+        Ok(Staging { destination, stage, record: Record::default() })
     }
 
-    /// It has no extension, so that no reader's `**/*.csv` finds half a file.
-    fn next_path(&self) -> PathBuf {
-        self.hidden.path().join(self.files.len().to_string())
+    /// Also returns the file's size and its CRC-32.
+    fn stage<T>(
+        &mut self,
+        relative: &Path,
+        fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T, Problem>,
+    ) -> Result<(T, (u64, u32)), Problem> {
+        match &mut self.stage {
+            Stage::Bucket(uploads) => uploads.write(&self.destination.folder.join(relative), fill),
+            Stage::Disk(StagedFiles { hidden, flusher, files, .. }) => {
+                // It has no extension, so that no reader's `**/*.csv` finds half a file.
+                let staged = hidden.path().join(files.len().to_string());
+                let mut file = flusher.create(&staged).map_err(unwritable)?;
+                let filled = fill(&mut file)?;
+                files.push((staged, relative.into()));
+                Ok((filled, file.finish()))
+            }
+        }
     }
 
-    /// Stages the output, which `fill` writes. Its record has the table's provenance and its types in PostgreSQL.
+    /// Stages the output, which `fill` writes. Its record has the table's provenance, its types in PostgreSQL and its columns.
     pub fn write<T>(
         &mut self,
-        Output { relative, .. }: &Output,
-        (provenance, types): (&Provenance, &[String]),
+        Output { relative, format, .. }: &Output,
+        (provenance, types, columns): (&Provenance, &[String], &[Name]),
         fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
-        let staged = self.next_path();
-        let mut file = self.flusher.create(&staged).map_err(unwritable)?;
-        let filled = fill(&mut file)?;
-        let recorded = RecordedFile { provenance: provenance.clone(), types: types.into(), checksum: file.finish() };
+        let (filled, checksum) = self.stage(relative, fill)?;
+        let keys = columns
+            .iter()
+            .filter(|_| matches!(format, Format::JsonLines { .. }))
+            .map(|it| it.as_str().into())
+            .collect();
+        let recorded = RecordedFile { provenance: provenance.clone(), types: types.into(), keys, checksum };
         // JSON cannot hold a name that is not Unicode.
         self.record.files.extend(relative.to_str().map(|name| (name.into(), recorded)));
-        self.files.push((staged, relative.clone()));
         Ok(filled)
     }
 
@@ -94,18 +130,42 @@ impl<'a> Staging<'a> {
     ) -> Result<T, Problem> {
         let (provenance, mut book) =
             (Provenance::shared(target.policy.tier_name(target.tier), tables), Book::default());
-        self.write(output, (&provenance, &[]), |file| {
+        self.write(output, (&provenance, &[], &[]), |file| {
             fill(&mut book).and_then(|filled| book.save(file).map(|()| filled))
         })
     }
 
-    pub fn commit(mut self) -> Result<(), Problem> {
-        for marker in &self.destination.markers {
-            let staged = self.next_path();
-            File::create_new(&staged).map_err(unwritable)?;
-            self.files.push((staged, marker.clone()));
+    /// Returns the warnings.
+    pub fn commit(mut self) -> Result<Vec<Problem>, Problem> {
+        let destination = self.destination;
+        for marker in &destination.markers {
+            self.stage(marker, |_| Ok(()))?;
         }
-        let Staging { destination, folder, hidden, flusher, files, record } = self;
+        let mut uploads = match self.stage {
+            Stage::Disk(files) => return files.commit(destination, self.record).map(|()| Vec::new()),
+            Stage::Bucket(uploads) => uploads,
+        };
+        uploads.finish()?;
+        let removed = destination.last_check(&self.record)?;
+        match destination.is_folder {
+            true => uploads.publish_folder(&destination.folder, &removed, &self.record),
+            false => uploads.publish_file(&destination.folder, &self.record),
+        }
+    }
+}
+
+impl Destination {
+    /// It may have changed while the rows were written. Returns the earlier copy's files that are to go.
+    fn last_check(&self, record: &Record) -> Result<Vec<PathBuf>, Problem> {
+        self.look_again();
+        let removed = self.check_vacant().and_then(|()| self.superseded());
+        self.storage.checked(removed.and_then(|removed| self.check_other_partitions(record).map(|()| removed)))
+    }
+}
+
+impl StagedFiles {
+    fn commit(self, destination: &Destination, record: Record) -> Result<(), Problem> {
+        let StagedFiles { folder, hidden, flusher, files } = self;
         flusher.finish().map_err(unwritable)?;
         if destination.is_standard_output {
             let mut out = io::stdout().lock();
@@ -116,9 +176,7 @@ impl<'a> Staging<'a> {
         }
         // Copies into one folder take turns with its record.
         let _turn = File::open(&folder).and_then(|folder| folder.lock().map(|()| folder));
-        destination.check_vacant()?;
-        let removed = destination.superseded()?;
-        destination.check_other_partitions(&record)?;
+        let removed = destination.last_check(&record)?;
         publish(Changes { folder: &folder, hidden: hidden.path(), files, removed, record })
             .map_err(|cause| unwritable(cause).within(folder.display()))
     }
@@ -128,17 +186,17 @@ fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
-fn is_staging(entry: &DirEntry) -> bool {
-    entry.file_name().to_string_lossy().starts_with(PREFIX)
+fn is_staging(name: &OsStr) -> bool {
+    name.to_string_lossy().starts_with(PREFIX)
 }
 
-pub(super) fn holds_anything(folder: &Path) -> bool {
-    entries(folder).any(|entry| !is_staging(&entry))
+pub(super) fn holds_anything(storage: &Storage, folder: &Path) -> bool {
+    storage.names_in(folder).unwrap_or_default().iter().any(|name| !is_staging(name))
 }
 
 /// Removes what killed runs left. It holds only copies, so a failure here loses nothing.
 fn remove_leftovers(folder: &Path) {
-    for entry in entries(folder).filter(is_staging) {
+    for entry in entries(folder).filter(|it| is_staging(&it.file_name())) {
         if File::open(entry.path().join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok()) {
             let _ = fs::remove_dir_all(entry.path());
         }

@@ -4,11 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use bokashi_policy::{Code, Mention, Name, Problem, listed};
-use walkdir::WalkDir;
 
 use super::layout::{Membership, Partition, Shown, without_partitions};
 use super::record::{Record, RecordedFile, Records};
-use super::{Destination, FileTable, Format, Listing, ReadOptions, real_path};
+use super::{Destination, FileTable, Format, Kind, Listing, ReadOptions, Storage, real_path};
 use bokashi_connector::Provenance;
 
 /// What else of its table a new file takes the place of.
@@ -33,11 +32,11 @@ struct TableFile {
 }
 
 impl TableFile {
-    fn at(folder: &Path, relative: &Path) -> Option<TableFile> {
+    fn at(Destination { storage, folder, .. }: &Destination, relative: &Path) -> Option<TableFile> {
         let (stem, format) = Format::split(relative.file_name()?.to_str()?)?;
         let stem = relative.with_file_name(stem);
         let partitioned_by = relative.parent()?.iter().filter_map(Partition::parse).map(|it| it.column).collect();
-        let table = Membership::of(folder, &stem).table;
+        let table = Membership::of(storage, folder, &stem).table;
         Some(TableFile { relative: relative.into(), stem, format, table, partitioned_by })
     }
 
@@ -61,14 +60,16 @@ impl Destination {
         }
         let superseded = self.leftovers().superseded;
         let foreign = superseded.iter().filter(|(file, recorded)| {
-            !recorded.as_ref().is_some_and(|it| it.describes(&self.folder.join(&file.relative)))
+            !recorded.as_ref().is_some_and(|it| it.describes(&self.storage, &self.folder.join(&file.relative)))
         });
         let foreign = listed(foreign.map(|(file, _)| Shown(&file.relative)));
         let written = self.outputs.iter().map(|output| &output.relative);
         let leaving = HashSet::<_>::from_iter(superseded.iter().map(|(file, _)| &file.relative).chain(written));
-        let record = Record::of(&self.folder);
+        let record = Record::of(&self.storage, &self.folder);
         let wider = record.files.iter().filter(|(path, it)| {
-            self.wider_tiers.contains(&it.provenance.tier) && !leaving.contains(path) && self.folder.join(path).exists()
+            self.wider_tiers.contains(&it.provenance.tier)
+                && !leaving.contains(path)
+                && self.storage.exists(&self.folder.join(path))
         });
         let wider = listed(wider.map(|(path, _)| Shown(path)));
         let message = match () {
@@ -90,13 +91,13 @@ impl Destination {
             return Ok(());
         }
         let new = record.files.iter().filter_map(|(path, recorded)| {
-            TableFile::at(&self.folder, path).map(|file| (file.table, (file.format, &recorded.provenance)))
+            TableFile::at(self, path).map(|file| (file.table, (file.format, &recorded.provenance)))
         });
         let (new, staying) = (HashMap::<_, _>::from_iter(new), self.leftovers().other_partitions);
         let unlike = staying.iter().filter(|(file, recorded)| {
             new.get(&file.table).zip(recorded.as_ref()).is_some_and(|((format, provenance), old)| {
                 *format != file.format
-                    || has_other_masks(&self.folder.join(&file.relative), &old.provenance, provenance)
+                    || has_other_masks(&self.storage, &self.folder.join(&file.relative), &old.provenance, provenance)
             })
         });
         match listed(unlike.map(|(file, _)| Shown(&file.relative))) {
@@ -111,7 +112,7 @@ impl Destination {
     fn leftovers(&self) -> Leftovers {
         let (mut written, mut wholes, mut in_parts) = (HashSet::new(), HashSet::new(), HashMap::new());
         for output in &self.outputs {
-            let Some(file) = TableFile::at(&self.folder, &output.relative) else { continue };
+            let Some(file) = TableFile::at(self, &output.relative) else { continue };
             written.insert(&output.relative);
             match output.supersedes {
                 Supersedes::OtherFormats => wholes.extend([file.stem]),
@@ -124,8 +125,8 @@ impl Destination {
                 }
             }
         }
-        let (mut leftovers, mut records) = (Leftovers::default(), Records::default());
-        let own_record = Record::of(&self.folder);
+        let (mut leftovers, mut records) = (Leftovers::default(), Records::within(&self.storage));
+        let own_record = Record::of(&self.storage, &self.folder);
         for file in self.files_near(wholes.iter().chain(in_parts.keys())) {
             let (path, parts) = (self.folder.join(&file.relative), in_parts.get(&file.table));
             let is_whole = wholes.contains(&file.stem) || wholes.contains(&file.table);
@@ -160,22 +161,20 @@ impl Destination {
     fn files_near<'t>(&self, tables: impl Iterator<Item = &'t PathBuf>) -> Vec<TableFile> {
         let folders = HashSet::<&Path>::from_iter(tables.flat_map(|table| table.ancestors()));
         let relative = |path: &Path| path.strip_prefix(&self.folder).unwrap_or(path).to_owned();
-        let entries = WalkDir::new(&self.folder).follow_links(true).sort_by_file_name().into_iter();
-        let entries = entries.filter_entry(|entry| {
-            !entry.file_type().is_dir() || folders.contains(&*without_partitions(&relative(entry.path())))
-        });
-        let files = entries.flatten().filter(|entry| !entry.file_type().is_dir());
-        files.filter_map(|entry| TableFile::at(&self.folder, &relative(entry.path()))).collect()
+        let entries =
+            self.storage.walk(&self.folder, |folder| folders.contains(&*without_partitions(&relative(folder))));
+        let files = entries.into_iter().flatten().filter(|(_, kind)| *kind != Kind::Folder);
+        files.filter_map(|(path, _)| TableFile::at(self, &relative(&path))).collect()
     }
 }
 
 /// A column that an old partition lacks makes no difference.
-fn has_other_masks(path: &Path, old: &Provenance, new: &Provenance) -> bool {
+fn has_other_masks(storage: &Storage, path: &Path, old: &Provenance, new: &Provenance) -> bool {
     let differs =
         |column: &str| old.masks.as_ref().map(|it| it.get(column)) != new.masks.as_ref().map(|it| it.get(column));
     let changed = Vec::from_iter(new.masked_columns().filter(|column| differs(column)).map(Name::new));
     let has_changed = || {
-        let file = Listing::of(path).ok()?.tables.pop()?;
+        let file = Listing::within(storage, path).ok()?.tables.pop()?;
         let columns = FileTable::open(&file, ReadOptions::default(), &|_| Mention::None).ok()?.columns;
         Some(columns.iter().any(|column| changed.iter().any(|it| it.folded() == column.folded())))
     };

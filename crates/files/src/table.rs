@@ -64,9 +64,9 @@ impl FileTable {
             return FileTable::open_parts(file, options, mention);
         }
         guarded(file, || {
-            let recorded = file.recorded.clone().filter(|recorded| recorded.describes(&file.path));
+            let recorded = file.recorded.clone().filter(|recorded| recorded.describes(&file.storage, &file.path));
             let (columns, warnings, shape) = if file.format == Format::Parquet {
-                let table = parquet::Table::open(&file.path)?;
+                let table = parquet::Table::open(file)?;
                 (table.columns(), Vec::new(), Shape::Parquet(table))
             } else if let Format::JsonLines { .. } = file.format {
                 let options = if recorded.is_some() {
@@ -74,7 +74,7 @@ impl FileTable {
                 } else {
                     options
                 };
-                let table = json_lines::Table::open(file, options, recorded.is_some())?;
+                let table = json_lines::Table::open(file, options, recorded.as_ref().map(|it| &it.keys[..]))?;
                 (table.columns(), Vec::new(), Shape::JsonLines(table))
             } else {
                 let table = delimited::Table::open(file, options, mention, recorded.is_some())?;
@@ -179,7 +179,7 @@ impl FileTable {
         guarded(&self.file, || match &self.shape {
             Shape::Delimited(table) => table.read(&self.file, work, consume),
             Shape::JsonLines(table) => table.read(&self.file, work, consume),
-            Shape::Parquet(table) => table.read(&self.file.path, work, consume),
+            Shape::Parquet(table) => table.read(&self.file, work, consume),
             Shape::Parts(table) => table.read(work, consume),
         })
     }
@@ -188,7 +188,7 @@ impl FileTable {
     pub(crate) fn read_columns(&self, columns: &[usize], choice: RowChoice, take: Take) -> Result<(), Problem> {
         match &self.shape {
             Shape::Delimited(_) | Shape::JsonLines(_) => self.read_text(columns, choice, take),
-            Shape::Parquet(table) => guarded(&self.file, || table.read_columns(&self.file.path, columns, choice, take)),
+            Shape::Parquet(table) => guarded(&self.file, || table.read_columns(&self.file, columns, choice, take)),
             Shape::Parts(table) => table.read_columns(columns, choice, take),
         }
     }
@@ -239,7 +239,7 @@ impl<'a> MaskedTable<'a> {
                 guarded(file, || table.splice(file, (Box::new(to), output.format), with_rows, progress))
             }
             (Masked::Parquet(table), _) if output.format == Format::Parquet => {
-                guarded(file, || table.rewrite(&file.path, Box::new(to), with_rows, progress))
+                guarded(file, || table.rewrite(file, Box::new(to), with_rows, progress))
             }
             _ => {
                 let (mut file, encoder) =
@@ -251,6 +251,14 @@ impl<'a> MaskedTable<'a> {
                 let count = count.transpose()?;
                 file.finish().map(|()| count.unwrap_or(0))
             }
+        }
+    }
+
+    /// Those that the output's file has.
+    pub fn columns_in(&self, output: &Output) -> &[Name] {
+        match (&self.masked, output.part) {
+            (Masked::Parts(table), Some(part)) => &table.parts[part].file.source.columns,
+            _ => &self.source.columns,
         }
     }
 
@@ -292,7 +300,7 @@ impl TableRows for &MaskedTable<'_> {
             _ if !self.has_rows => Ok(0),
             Masked::Delimited(table) => guarded(file, || table.batches(file, bytes, encode, append, progress)),
             Masked::JsonLines(table) => guarded(file, || table.batches(file, bytes, encode, append, progress)),
-            Masked::Parquet(table) => guarded(file, || table.batches(&file.path, encode, append, progress)),
+            Masked::Parquet(table) => guarded(file, || table.batches(file, encode, append, progress)),
             Masked::Parts(table) => table.batches(bytes, encode, append, progress),
         }
     }

@@ -1,17 +1,15 @@
 //! A sheet as CSV text, so that it passes through the same reader as every other text file.
 
 use std::cell::Cell;
-use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use bokashi_mask::{NANOS_PER_DAY, Value};
 use bokashi_policy::{Code, Problem};
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, Xlsx};
 
 use super::delimited::write_cell;
-use super::unreadable;
+use super::{Entry, SourceFile, Storage, unreadable};
 
 /// Of the workbook unpacked, and of a sheet as text: both are held in memory.
 const MAX_BYTES: usize = 1 << 30;
@@ -19,10 +17,10 @@ const MAX_BYTES: usize = 1 << 30;
 const DAYS_TO_YEAR_10000: f64 = 2_958_466.0;
 const FEW_SHEETS: usize = 3;
 
-type Workbook = Xlsx<BufReader<File>>;
+type Workbook = Xlsx<BufReader<super::Reader>>;
 
 struct Opened {
-    version: (PathBuf, u64, Option<SystemTime>),
+    version: (PathBuf, Entry),
     workbook: Workbook,
     is_uncomputed: bool,
 }
@@ -40,13 +38,13 @@ fn not_a_workbook(cause: impl std::fmt::Display) -> Problem {
     unreadable(cause).help("save it as an .xlsx workbook without a password")
 }
 
-fn open(path: &Path) -> Result<Workbook, Problem> {
-    calamine::open_workbook(path).map_err(not_a_workbook)
+fn open(storage: &Storage, path: &Path) -> Result<Workbook, Problem> {
+    Xlsx::new(BufReader::new(storage.open(path).map_err(unreadable)?)).map_err(not_a_workbook)
 }
 
 /// The library unpacks a part whatever its stated size is, so each is measured first.
-fn check_size(path: &Path) -> Result<(), Problem> {
-    let mut archive = zip::ZipArchive::new(File::open(path).map_err(unreadable)?).map_err(not_a_workbook)?;
+fn check_size(storage: &Storage, path: &Path) -> Result<(), Problem> {
+    let mut archive = zip::ZipArchive::new(storage.open(path).map_err(unreadable)?).map_err(not_a_workbook)?;
     let mut room = MAX_BYTES as u64;
     for index in 0..archive.len() {
         let part = archive.by_index(index).map_err(not_a_workbook)?;
@@ -65,9 +63,9 @@ fn damaged<E>(_: E) -> Problem {
 }
 
 /// The names of the sheets that have a value, hidden ones included.
-pub(super) fn filled_sheets(path: &Path) -> Result<Vec<String>, Problem> {
-    check_size(path)?;
-    let mut workbook = open(path)?;
+pub(super) fn filled_sheets(storage: &Storage, path: &Path) -> Result<Vec<String>, Problem> {
+    check_size(storage, path)?;
+    let mut workbook = open(storage, path)?;
     let mut filled = Vec::new();
     for sheet in workbook.sheets_metadata().to_vec().into_iter().filter(|sheet| sheet.typ == SheetType::WorkSheet) {
         let mut cells = workbook.worksheet_cells_reader(&sheet.name).map_err(damaged)?;
@@ -86,12 +84,11 @@ pub(super) fn filled_sheets(path: &Path) -> Result<Vec<String>, Problem> {
 
 /// One record for each row, from the first, so that a record's number is its row's. Also gives
 /// the number of formulas that have no saved value.
-pub(super) fn to_csv(path: &Path, sheet: &str) -> Result<(Vec<u8>, usize), Problem> {
-    let metadata = path.metadata().map_err(unreadable)?;
-    let version = (path.to_owned(), metadata.len(), metadata.modified().ok());
+pub(super) fn to_csv(SourceFile { storage, path, .. }: &SourceFile, sheet: &str) -> Result<(Vec<u8>, usize), Problem> {
+    let version = (path.clone(), storage.entry(path).map_err(unreadable)?);
     let mut opened = match LAST_OPENED.take().filter(|opened| opened.version == version) {
         Some(opened) => opened,
-        None => Opened { version, workbook: open(path)?, is_uncomputed: asks_to_be_computed(path)? },
+        None => Opened { version, workbook: open(storage, path)?, is_uncomputed: asks_to_be_computed(storage, path)? },
     };
     let read = read_sheet(&mut opened.workbook, sheet, opened.is_uncomputed);
     LAST_OPENED.set(Some(opened).filter(|opened| opened.workbook.sheets_metadata().len() > FEW_SHEETS));
@@ -127,8 +124,8 @@ fn read_sheet(workbook: &mut Workbook, sheet: &str, is_uncomputed: bool) -> Resu
 }
 
 /// Whether the writer left it to the spreadsheet to compute the formulas when it opens the workbook.
-fn asks_to_be_computed(path: &Path) -> Result<bool, Problem> {
-    let mut archive = zip::ZipArchive::new(File::open(path).map_err(unreadable)?).map_err(not_a_workbook)?;
+fn asks_to_be_computed(storage: &Storage, path: &Path) -> Result<bool, Problem> {
+    let mut archive = zip::ZipArchive::new(storage.open(path).map_err(unreadable)?).map_err(not_a_workbook)?;
     let Ok(mut part) = archive.by_name("xl/workbook.xml") else { return Ok(false) };
     let mut xml = Vec::new();
     part.read_to_end(&mut xml).map_err(not_a_workbook)?;

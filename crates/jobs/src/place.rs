@@ -75,7 +75,7 @@ fn open(engines: Engines, place: &Path, folder: &Path) -> Result<Arc<dyn Connect
     if scheme.is_none() && (text.is_empty() || is_mistyped) {
         return Err(Code::InvalidPlace
             .error("this is not a place")
-            .help("give a postgres://, snowflake:// or trino:// URL, a file, a folder or a target's name"));
+            .help("give a postgres://, snowflake://, trino:// or s3:// URL, a file, a folder or a target's name"));
     }
     // Only the scheme is shown: the rest may hold a password.
     engines.iter().find_map(|open| open(place, folder).transpose()).unwrap_or_else(|| {

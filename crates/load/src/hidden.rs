@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::error::Error;
-use std::fs::File;
 use std::io::BufReader;
-use std::path::Path;
 
+use bokashi_files::SourceFile;
 use bokashi_policy::{Code, Problem};
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
@@ -21,17 +20,17 @@ pub(super) struct Visibility {
 }
 
 /// For each sheet.
-pub(super) fn visibility(path: &Path) -> Result<Vec<Visibility>, Problem> {
+pub(super) fn visibility(file: &SourceFile) -> Result<Vec<Visibility>, Problem> {
     // The parser's messages can quote a cell.
-    read(path).map_err(|_| {
+    file.storage.checked(read(file).map_err(|_| {
         Code::MalformedFile
-            .error(format!("{}: cannot read the file: a sheet is damaged", path.display()))
+            .error(format!("{}: cannot read the file: a sheet is damaged", file.path.display()))
             .help("export it again")
-    })
+    }))
 }
 
-fn read(path: &Path) -> Read<Vec<Visibility>> {
-    let mut archive = ZipArchive::new(File::open(path)?)?;
+fn read(file: &SourceFile) -> Read<Vec<Visibility>> {
+    let mut archive = ZipArchive::new(file.open()?)?;
     let is_workbook = |[_, kind, _]: &[String; 3]| kind.ends_with("/officeDocument");
     let workbook = links(&mut archive, "")?.into_iter().find(is_workbook).map(|[_, _, part]| part);
     let workbook = workbook.ok_or("it has no workbook")?;
@@ -49,7 +48,7 @@ fn read(path: &Path) -> Read<Vec<Visibility>> {
 }
 
 /// The id, the kind and the full name of each part that a part links to.
-fn links(archive: &mut ZipArchive<File>, part: &str) -> Read<Vec<[String; 3]>> {
+fn links(archive: &mut ZipArchive<bokashi_files::Reader>, part: &str) -> Read<Vec<[String; 3]>> {
     let (folder, name) = part.split_at(part.rfind('/').map_or(0, |at| at + 1));
     let links = elements(archive, &format!("{folder}_rels/{name}.rels"), "Relationship", ["Id", "Type", "Target"])?;
     let full = |target: &str| target.strip_prefix('/').map_or_else(|| format!("{folder}{target}"), String::from);
@@ -58,7 +57,7 @@ fn links(archive: &mut ZipArchive<File>, part: &str) -> Read<Vec<[String; 3]>> {
 
 /// These attributes of each such element. One that is missing is empty.
 fn elements<const N: usize>(
-    archive: &mut ZipArchive<File>,
+    archive: &mut ZipArchive<bokashi_files::Reader>,
     part: &str,
     element: &str,
     names: [&str; N],

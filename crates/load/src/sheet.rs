@@ -54,7 +54,7 @@ impl Sheet {
         let mention = |header: &Name| reading.rules.column_for(header).map_or(Mention::Exact, reading.mention);
         let is_meant = |table: &FileTable| table.columns.iter().any(|it| mention(it) != Mention::None);
         let is_workbook = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("xlsx"));
-        let sheets = if is_workbook { visibility(path)? } else { Vec::new() };
+        let sheets = listing.tables.first().filter(|_| is_workbook).map_or(Ok(Vec::new()), visibility)?;
         let visibility_of = |file: &SourceFile| sheets.iter().find(|it| Some(&it.sheet) == file.sheet.as_ref());
         let (hidden, shown): (Vec<_>, Vec<_>) =
             listing.tables.iter().partition(|file| visibility_of(file).is_some_and(|it| it.is_hidden));

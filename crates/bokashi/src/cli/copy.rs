@@ -16,10 +16,10 @@ use bokashi_jobs::copy::{ColumnReport, Report, Request, TableReport, Watcher, co
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A database's URL or file; a CSV, TSV, JSON Lines, xlsx or Parquet file; a folder; - for standard input; a target's name; or alone, one of the policy's `copies`
+    /// A database's URL or file; a CSV, TSV, JSON Lines, xlsx or Parquet file; a folder; an s3:// URL; - for standard input; a target's name; or alone, one of the policy's `copies`
     #[arg(value_name = "FROM|NAME")]
     from: PathBuf,
-    /// A database's URL, a file (by its extension, also .sql and .sql.gz), a folder, - for standard output, or a target's name
+    /// A database's URL, a file (by its extension, also .sql and .sql.gz), a folder, an s3:// URL, - for standard output, or a target's name
     to: Option<PathBuf>,
     /// What the copy may hold [default: the destination's `holds`, else the last tier]
     #[arg(long)]

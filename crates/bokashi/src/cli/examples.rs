@@ -11,6 +11,7 @@ const EXAMPLES: &[&str] = &[
     "copy prod dev.sql.gz",
     "copy nightly --replace",
     "copy customers.csv masked.parquet --tier weak --encoding cp932",
+    "copy s3://lake/raw/ s3://lake/dev/ --replace",
     "copy trino://etl@trino.example.com/pg/shop trino://etl@trino.example.com/lake/shop_dev",
     "plan prod",
     "plan prod --check",

@@ -17,7 +17,7 @@ pub struct Arguments {
     name: String,
     /// A postgres:// or snowflake:// URL, a .duckdb file, or a target's name
     place: PathBuf,
-    /// The files to load [default: those that match the load's `files`]
+    /// The files to load, also as s3:// URLs [default: those that match the load's `files`]
     files: Vec<PathBuf>,
     /// Check and count, and change nothing
     #[arg(long)]

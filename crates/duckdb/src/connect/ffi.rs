@@ -13,10 +13,9 @@ use bokashi_policy::{Code, Problem};
 use libloading::Library;
 
 use super::Failure;
+use super::library::{self, INSTALL};
 
 const VARCHAR: u32 = 17;
-const INSTALL: &str = "install libduckdb 1.3 or later (duckdb.org/install, `brew install duckdb`, or conda-forge's \
-    `libduckdb`), and set BOKASHI_DUCKDB to its file unless it is on the loader's path";
 
 type Handle = *mut c_void;
 type Function = Box<dyn Fn(&[Cells]) -> Result<Cells, String> + Send + Sync>;
@@ -91,17 +90,9 @@ api! {
 fn api() -> Result<&'static Api, Problem> {
     static API: OnceLock<Result<Api, Problem>> = OnceLock::new();
     let load = || {
-        let name = PathBuf::from(libloading::library_filename("duckdb"));
-        let path = match bokashi_connector::variable("BOKASHI_DUCKDB").map(PathBuf::from) {
-            Some(folder) if folder.is_dir() => folder.join(name),
-            given => given.unwrap_or(name),
-        };
-        Api::load(path).map_err(|failure| {
-            let cause = std::error::Error::source(&failure).map_or(failure.to_string(), ToString::to_string);
-            Code::MissingProgram
-                .error(format!("a .duckdb file needs DuckDB's library, which cannot be loaded: {cause}"))
-                .help(INSTALL)
-        })
+        let (mut paths, mut causes) = (library::candidates().into_iter(), Vec::new());
+        let loaded = paths.find_map(|path| Api::load(path).map_err(|failure| causes.push(failure)).ok());
+        loaded.ok_or_else(|| library::missing(causes.first()))
     };
     API.get_or_init(load).as_ref().map_err(Problem::clone)
 }

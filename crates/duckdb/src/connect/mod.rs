@@ -2,6 +2,7 @@
 
 mod errors;
 mod ffi;
+mod library;
 
 use std::path::Path;
 

@@ -1,6 +1,5 @@
 //! A file as a stream of UTF-8.
 
-use std::fs::File;
 use std::io::{self, Cursor, Read};
 
 use bokashi_policy::Problem;
@@ -8,7 +7,7 @@ use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use crate::{Encoding, SourceFile, unreadable, xlsx};
+use crate::{Encoding, Reader, SourceFile, unreadable, xlsx};
 use bokashi_connector::Progress;
 
 pub(crate) struct Input<'a> {
@@ -22,7 +21,7 @@ pub(crate) struct Input<'a> {
 impl<'a> Input<'a> {
     pub fn open(file: &SourceFile, declared: Option<Encoding>, progress: Progress<'a>) -> Result<Input<'a>, Problem> {
         if let Some(sheet) = &file.sheet {
-            let (csv, unsaved_formulas) = xlsx::to_csv(&file.path, sheet)?;
+            let (csv, unsaved_formulas) = xlsx::to_csv(file, sheet)?;
             progress(file.bytes);
             return Ok(Input {
                 text: Box::new(Cursor::new(csv)),
@@ -46,7 +45,7 @@ impl<'a> Input<'a> {
 }
 
 fn unpacked<'a>(file: &SourceFile, progress: Progress<'a>) -> Result<Box<dyn Read + Send + 'a>, Problem> {
-    let counted = Counted { file: File::open(&file.path).map_err(unreadable)?, progress };
+    let counted = Counted { file: file.open().map_err(unreadable)?, progress };
     Ok(if file.format.is_gzipped() { Box::new(MultiGzDecoder::new(counted)) } else { Box::new(counted) })
 }
 
@@ -76,7 +75,7 @@ pub(crate) fn validate(bytes: &[u8], is_transcoded: bool) -> Result<&str, usize>
 }
 
 struct Counted<'a> {
-    file: File,
+    file: Reader,
     progress: Progress<'a>,
 }
 

@@ -52,9 +52,11 @@ fn too_many_keys() -> Problem {
 }
 
 impl Table {
-    /// Reads the whole file, since any line may bring a key. It `may_be_empty` if a copy wrote it.
-    pub fn open(file: &SourceFile, options: ReadOptions, may_be_empty: bool) -> Result<Table, Problem> {
-        let mut table = Table { keys: Vec::new(), positions: HashMap::new(), kinds: Vec::new(), options };
+    /// Reads the whole file, since any line may bring a key. If a copy wrote it, it has the `recorded` keys too, and may be empty.
+    pub fn open(file: &SourceFile, options: ReadOptions, recorded: Option<&[String]>) -> Result<Table, Problem> {
+        let keys = recorded.unwrap_or_default().to_vec();
+        let (positions, kinds) = (keys.iter().cloned().zip(0..).collect(), vec![Kinds::default(); keys.len()]);
+        let mut table = Table { keys, positions, kinds, options };
         each_chunk(file, (options, SMALL_BATCH_BYTES), &|_| {}, batch::keys_of, |keys, _| {
             for (key, kinds) in keys {
                 let position = *table.positions.entry(key.clone()).or_insert(table.keys.len());
@@ -66,7 +68,7 @@ impl Table {
             }
             if table.keys.len() > MAX_KEYS { Err(too_many_keys()) } else { Ok(true) }
         })?;
-        if table.keys.is_empty() && !may_be_empty {
+        if table.keys.is_empty() && recorded.is_none() {
             let problem = Code::MalformedFile.error("the file is empty: no line has a key");
             return Err(problem.help("export it again, or leave it out with `--only`"));
         }

@@ -1,7 +1,6 @@
 //! A Parquet file's footer, and its values in batches of a bounded size.
 
 use std::ops::{Deref, Range};
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
@@ -22,7 +21,7 @@ use parquet::schema::types::{SchemaDescriptor, TypePtr};
 
 use super::shared_file::SharedFile;
 use super::{legacy, schema, soundness};
-use crate::unreadable;
+use crate::{SourceFile, unreadable};
 
 /// Of a usual batch, and of one whose every value is the longest of its dictionary.
 const BATCH_BYTES: i64 = 4 << 20;
@@ -66,8 +65,8 @@ impl Deref for Group {
 }
 
 impl Input {
-    pub fn open(path: &Path) -> Result<Input, Problem> {
-        let file = SharedFile::open(path).map_err(unreadable)?;
+    pub fn open(file: &SourceFile) -> Result<Input, Problem> {
+        let file = file.open().and_then(SharedFile::new).map_err(unreadable)?;
         let metadata = ParquetMetaDataReader::new().parse_and_finish(&file).map_err(unreadable)?;
         let footer = metadata.file_metadata().clone();
         let groups = soundness::row_groups(metadata, file.len())?;

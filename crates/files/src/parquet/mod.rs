@@ -12,8 +12,6 @@ mod to_text;
 mod values;
 mod writer;
 
-use std::path::Path;
-
 use arrow_array::{ArrayRef, RecordBatch};
 use bokashi_mask::{Cells, Key, Type};
 use bokashi_policy::{Name, Problem};
@@ -21,7 +19,7 @@ use parquet::file::reader::Length;
 use parquet::schema::types::TypePtr;
 pub(super) use writer::{RowGroup, TextEncoder, Writer};
 
-use super::{Rows, changed_meanwhile, rows};
+use super::{Rows, SourceFile, changed_meanwhile, rows};
 use crate::filter::FileFilter;
 use crate::sample::Take;
 use crate::writer::Stream;
@@ -44,8 +42,8 @@ pub(super) struct Masked<'a> {
 }
 
 impl Table {
-    pub fn open(path: &Path) -> Result<Table, Problem> {
-        let input = Input::open(path)?;
+    pub fn open(file: &SourceFile) -> Result<Table, Problem> {
+        let input = Input::open(file)?;
         Ok(Table { schema: input.descriptor().root_schema_ptr(), columns: schema::column_types(&input) })
     }
 
@@ -63,8 +61,13 @@ impl Table {
     }
 
     /// A row's line is its number.
-    pub fn read<T: Send>(&self, path: &Path, work: rows::Work<T>, consume: rows::Consume<T>) -> Result<(), Problem> {
-        let input = self.reopen(path)?;
+    pub fn read<T: Send>(
+        &self,
+        file: &SourceFile,
+        work: rows::Work<T>,
+        consume: rows::Consume<T>,
+    ) -> Result<(), Problem> {
+        let input = self.reopen(file)?;
         let work = |(number, batch): (usize, Result<RecordBatch, Problem>)| {
             let batch = batch?;
             let columns = batch.columns().iter().zip(&self.columns).map(|(array, ty)| to_text::cells(array, ty));
@@ -75,8 +78,14 @@ impl Table {
         parallel::ordered(input.read_all().enumerate(), work, |results| rows::deliver(results, 1, consume))
     }
 
-    pub fn read_columns(&self, path: &Path, columns: &[usize], choice: RowChoice, take: Take) -> Result<(), Problem> {
-        let mut input = self.reopen(path)?;
+    pub fn read_columns(
+        &self,
+        file: &SourceFile,
+        columns: &[usize],
+        choice: RowChoice,
+        take: Take,
+    ) -> Result<(), Problem> {
+        let mut input = self.reopen(file)?;
         input.choose(choice);
         let work = |arrays: Result<Vec<ArrayRef>, Problem>| {
             let arrays = arrays?;
@@ -89,8 +98,8 @@ impl Table {
         parallel::ordered(input.groups.iter(), read, |results| results.collect())
     }
 
-    fn reopen(&self, path: &Path) -> Result<Input, Problem> {
-        let input = Input::open(path)?;
+    fn reopen(&self, file: &SourceFile) -> Result<Input, Problem> {
+        let input = Input::open(file)?;
         if input.descriptor().root_schema_ptr() == self.schema { Ok(input) } else { Err(changed_meanwhile()) }
     }
 
@@ -110,20 +119,26 @@ impl Table {
 }
 
 impl Masked<'_> {
-    fn open(&self, path: &Path) -> Result<Input, Problem> {
-        let mut input = self.table.reopen(path)?;
+    fn open(&self, file: &SourceFile) -> Result<Input, Problem> {
+        let mut input = self.table.reopen(file)?;
         self.filter.iter().try_for_each(|filter| input.filter(filter, &self.table.columns)).map(|()| input)
     }
 
     /// Writes it as Parquet again, and returns the number of rows.
-    pub fn rewrite(&self, path: &Path, to: Stream, with_rows: bool, progress: Progress) -> Result<u64, Problem> {
-        let mut input = self.open(path)?;
+    pub fn rewrite(&self, file: &SourceFile, to: Stream, with_rows: bool, progress: Progress) -> Result<u64, Problem> {
+        let mut input = self.open(file)?;
         input.groups.retain(|_| with_rows);
         rewrite::rewrite(&input, &self.maskers, to, progress)
     }
 
-    pub fn batches(&self, path: &Path, encode: Encode, append: Append, progress: Progress) -> Result<u64, Problem> {
-        let input = self.open(path)?;
+    pub fn batches(
+        &self,
+        file: &SourceFile,
+        encode: Encode,
+        append: Append,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        let input = self.open(file)?;
         let work = |(rows_before, batch): (usize, Result<RecordBatch, Problem>)| {
             let batch = batch?;
             let cells =

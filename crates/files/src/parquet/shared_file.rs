@@ -2,25 +2,49 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
-/// Clones of a `File` share one position, so each read seeks under a lock.
+use crate::Reader;
+use crate::s3::ObjectReader;
+
 #[derive(Clone)]
 pub(super) struct SharedFile {
-    file: Arc<Mutex<File>>,
+    file: Shared,
     length: u64,
     buffer: usize,
 }
 
+#[derive(Clone)]
+enum Shared {
+    /// Clones of a `File` share one position, so each read seeks under a lock.
+    File(Arc<Mutex<File>>),
+    Object(ObjectReader),
+}
+
+impl Shared {
+    fn read_at(&self, position: u64, read: impl FnOnce(&mut dyn Read) -> io::Result<usize>) -> io::Result<usize> {
+        match self {
+            Shared::File(file) => {
+                let mut file = file.lock().map_err(|_| io::Error::other("another reader failed"))?;
+                file.seek(SeekFrom::Start(position))?;
+                read(&mut *file)
+            }
+            Shared::Object(object) => read(&mut object.at(position)),
+        }
+    }
+}
+
 impl SharedFile {
-    pub fn open(path: &Path) -> io::Result<SharedFile> {
-        let file = File::open(path)?;
-        Ok(SharedFile { length: file.metadata()?.len(), file: Arc::new(Mutex::new(file)), buffer: 1 << 10 })
+    pub fn new(file: Reader) -> io::Result<SharedFile> {
+        let (length, file) = match file {
+            Reader::File(file) => (file.metadata()?.len(), Shared::File(Arc::new(Mutex::new(file)))),
+            Reader::Object(object) => (object.length(), Shared::Object(object)),
+        };
+        Ok(SharedFile { length, file, buffer: 1 << 10 })
     }
 
     /// For long reads, where the default suits page headers.
@@ -30,15 +54,13 @@ impl SharedFile {
 }
 
 pub(super) struct Cursor {
-    file: Arc<Mutex<File>>,
+    file: Shared,
     position: u64,
 }
 
 impl Read for Cursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut file = self.file.lock().map_err(|_| io::Error::other("another reader failed"))?;
-        file.seek(SeekFrom::Start(self.position))?;
-        file.read(buffer).inspect(|&read| self.position += read as u64)
+        self.file.read_at(self.position, |file| file.read(buffer)).inspect(|&read| self.position += read as u64)
     }
 }
 
@@ -60,9 +82,7 @@ impl ChunkReader for SharedFile {
             return Err(ParquetError::EOF("a page lies beyond the end of the file".into()));
         }
         let mut bytes = Vec::with_capacity(length);
-        let mut file = self.file.lock().map_err(|_| io::Error::other("another reader failed"))?;
-        file.seek(SeekFrom::Start(position))?;
-        if file.by_ref().take(length as u64).read_to_end(&mut bytes)? < length {
+        if self.file.read_at(position, |file| file.take(length as u64).read_to_end(&mut bytes))? < length {
             return Err(ParquetError::EOF("the file has become shorter".into()));
         }
         Ok(bytes.into())

@@ -138,7 +138,7 @@ pub fn run(
     let form = form(project, (targets, key), loader, problems)?;
     let mut report =
         Report { has_no_roles: !loader.has_roles(), table: form.table.to_string(), ..Report::unloaded(request) };
-    let matching = problems.require(inbox::matching(rules, &project.folder))?;
+    let matching = problems.require(inbox::matching(rules, &project.folder, request.files))?;
     let paths = if request.files.is_empty() { &matching } else { request.files };
     let inputs = problems.require(paths.iter().cloned().map(Input::of).collect::<Result<Vec<_>, _>>())?;
     let mut attempt = Attempt {
@@ -219,9 +219,12 @@ impl Job<'_> {
         problems.extend(feed.warnings.drain(..));
         (attempt.rows_read, report.rows_read) = (feed.rows_read, feed.rows_read);
         attempt.file_starts.clone_from(&feed.file_starts);
-        if let Some(input) = self.inputs.iter().find(|input| input.has_changed()) {
-            let problem = Code::ChangedMeanwhile.error(format!("{} changed while it was read", input.path.display()));
-            return Err(problem.help("wait until it is whole, and load again"));
+        for input in &self.inputs {
+            if input.has_changed()? {
+                let problem =
+                    Code::ChangedMeanwhile.error(format!("{} changed while it was read", input.path.display()));
+                return Err(problem.help("wait until it is whole, and load again"));
+            }
         }
         let mode = match () {
             () if feed.has_flaws() => Mode::Check,

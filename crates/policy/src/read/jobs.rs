@@ -10,7 +10,7 @@ use crate::{
     Target, Tier, share_of,
 };
 
-const SCHEMES: [&str; 4] = ["postgres", "postgresql", "snowflake", "trino"];
+const SCHEMES: [&str; 5] = ["postgres", "postgresql", "s3", "snowflake", "trino"];
 
 pub(super) fn each<T>(
     reader: &mut Reader,
