@@ -28,6 +28,7 @@ jobs:
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v5
+      - run: scripts/wheel-duckdb
       - uses: PyO3/maturin-action@v1
         with:
           args: --release --locked --out dist
@@ -40,6 +41,7 @@ jobs:
           venv/bin/bokashi fake --out people.csv
           venv/bin/bokashi init people.csv
           venv/bin/bokashi copy people.csv masked.csv
+          venv/bin/bokashi copy people.csv masked.duckdb
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}

@@ -9,7 +9,7 @@ from support import hashed
 WAREHOUSES = {"trino", "snowflake"}
 # Each warehouse, and S3, meets every other place in the slow tests.
 QUICK = {("postgres", "trino"), ("trino", "sqlite"), ("postgres", "snowflake"), ("snowflake", "sqlite")}
-QUICK |= {("postgres", "s3"), ("s3", "s3")}
+QUICK |= {("postgres", "s3")}
 ROUTES = [
     pytest.param((one, other), id=f"{one}-{other}", marks=[pytest.mark.slow] * (not is_quick))
     for one in PLACES

@@ -31,6 +31,7 @@ def cells(path):
     return list(module("openpyxl").load_workbook(path).active.values)
 
 
+@pytest.mark.slow
 def test_json_lines_come_back_as_they_were(project, postgres, database):
     project.masks(mail="hash")
     (project / "t.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
@@ -57,6 +58,24 @@ def test_a_table_passes_through_either_format(project, postgres, database):
     assert cells(next((project / "xlsx").glob("*.xlsx")))[2][0] == str(2**60)
 
 
+def test_arrays_and_documents_come_back_from_json_lines(project, postgres):
+    project.rules()
+    source = postgres.create(r"""
+        create table t (words text[], grid integer[], doc jsonb, docs jsonb[], at timestamptz, b bytea);
+        insert into t values
+            (array['a,"b\', null, 'NULL', ''], '{{1,2},{3,4}}', '"{\"a\": 1}"', '{[1],"\"x\""}', now(), '\x00ff'),
+            ('{}', null, '"7"', '{}', null, ''),
+            (null, '{5}', '{"a": [1]}', null, 'infinity', null)""")
+    project.run("copy", source, "lines/", "--format", "jsonl")
+    for format in ["csv", "parquet"]:
+        project.run("copy", "lines", format, "--format", format)
+        project.run("copy", format, f"via_{format}", "--format", "jsonl")
+    for folder in ["lines", "via_csv", "via_parquet"]:
+        copy = postgres.new_name()
+        project.run("copy", folder, copy)
+        assert copy.values("select t::text from t order by 1") == source.values("select t::text from t order by 1")
+
+
 def test_json_lines_are_loaded(project, inbox):
     rows = [{"mail": "a@example.jp", "rank": "gold"}, {"mail": "b@example.jp"}]
     (project / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
@@ -71,7 +90,8 @@ def test_json_lines_create_a_table_and_name_a_bad_line(project):
     (project / "in.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
     project.run("load", "people", "shop.duckdb", "in.jsonl")
     found = DuckFile(project / "shop.duckdb").rows("select id, mail, zip, note, tags from t order by id")
-    assert [(*it[:4], json.loads(it[4])) for it in found] == [
+    # A load takes a number of more than 15 digits for a code.
+    assert [(int(it[0]), *it[1:4], json.loads(it[4])) for it in found] == [
         tuple(row[it] for it in ["id", "mail", "zip", "note", "tags"]) for row in ROWS
     ]
     (project / "in.jsonl").write_text('{"id": 5, "share": 1}\n\n{"id": 6, "share": "CANARY"}')

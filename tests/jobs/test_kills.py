@@ -69,6 +69,7 @@ def test_a_copy_to_files(project, kills):
     assert (project / "in/a.csv").read_text() == source
 
 
+@pytest.mark.slow
 def test_a_copy_to_a_bucket(project, bucket, kills):
     """It may also be cut short. Then it is marked, has no old file beside a new one, and has lost no old one."""
     source = "id,mail\n" + f"1,{MAIL}\n" * ROWS

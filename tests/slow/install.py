@@ -1,12 +1,14 @@
 """Each way to install bokashi gives a binary that works outside the checkout. Only scripts/test-slow runs this file."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import tarfile
 from pathlib import Path
 
+import duckdb
 import pytest
 from support import ROOT
 
@@ -15,7 +17,8 @@ INSTALL = ["cargo", "install", "--debug", "--target-dir", ROOT / "target"]
 
 
 def run(*command, folder):
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    environment = {name: value for name, value in os.environ.items() if name != "BOKASHI_DUCKDB"}
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout
 
@@ -39,7 +42,11 @@ def from_packages(folder):
 
 
 def from_wheel(folder):
-    run(Path(sys.executable).with_name("maturin"), "build", "--locked", "--out", folder / "dist", folder=ROOT)
+    run(ROOT / "scripts/wheel-duckdb", folder=ROOT)
+    try:
+        run(Path(sys.executable).with_name("maturin"), "build", "--locked", "--out", folder / "dist", folder=ROOT)
+    finally:
+        shutil.rmtree(ROOT / "bokashi.data")
     run(sys.executable, "-m", "venv", folder, folder=folder)
     run(folder / "bin/pip", "install", "--no-index", *folder.glob("dist/*.whl"), folder=folder)
 
@@ -61,3 +68,13 @@ def test_it_runs_the_main_job(tmp_path, install):
     assert "properties" in json.loads(bokashi("schema"))
     bokashi("dbt", "package", "package", "--macros-only")
     assert (work / "package/macros/hooks.sql").exists()
+    if install is from_wheel:
+        # The Python package writes the newest storage format, and the macro needs that release's catalog.
+        with duckdb.connect(work / "shop.duckdb") as shop:
+            shop.execute(f"create table people as from read_csv('{work / 'people.csv'}', all_varchar = true)")
+            shop.execute("create macro plus(x, y := 2) as x + y")
+        bokashi("copy", "shop.duckdb", "dev.duckdb")
+        with duckdb.connect(work / "dev.duckdb") as dev:
+            assert dev.sql("select count(*), count_if(mail like '%@example%'), plus(1) from people").fetchall() == [
+                (20, 0, 3)
+            ]

@@ -39,11 +39,21 @@ class Bucket:
         return found
 
     def uploads(self):
-        return [it["Key"] for it in self.client.list_multipart_uploads(Bucket=self.name).get("Uploads", [])]
+        """MinIO lists those of all buckets, unless it is given an object's whole key."""
+
+        def keys(**options):
+            return [
+                it["Key"] for it in self.client.list_multipart_uploads(Bucket=self.name, **options).get("Uploads", [])
+            ]
+
+        return [found for key in set(keys()) for found in keys(Prefix=key)]
 
     @contextlib.contextmanager
     def relay(self, hook):
-        """Gives the binary's environment. `hook` sees each request's line, and returns None to let it pass, DROP, or an answer's status and body."""
+        """Gives the binary's environment. `hook` sees each request's line.
+
+        It returns None to let the request pass, DROP, or the status and the body of an answer.
+        """
         port = self.server.port
 
         class Handler(http.server.BaseHTTPRequestHandler):

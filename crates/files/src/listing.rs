@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bokashi_policy::{Code, Name, Problem, TableName, TablePattern};
 
 use super::layout::{Membership, Partition, SUCCESS, Shown, table_format, without_partitions};
-use super::publish::INCOMPLETE;
+use super::publish::{INCOMPLETE, was_cut_short};
 use super::record::{self, RecordedFile, Records};
 use super::standard_input::{DASH, Spool};
 use super::{Format, Kind, Reader, Storage, real_path, unwound, xlsx};
@@ -157,7 +157,7 @@ impl Listing {
 
     fn walk(&mut self) {
         let root = real_path(&self.root);
-        if let Some(folder) = root.ancestors().skip(1).find(|it| self.storage.is_file(&it.join(INCOMPLETE))) {
+        if let Some(folder) = root.ancestors().skip(1).find(|it| was_cut_short(&self.storage, it, &root)) {
             self.problems.push(cut_short(&Shown(folder)));
         }
         for entry in self.storage.walk(&self.root, |folder| !is_hidden(folder, true)) {

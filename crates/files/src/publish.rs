@@ -7,10 +7,19 @@ use std::path::{Path, PathBuf};
 
 use super::Storage;
 use super::durable::sync_folder;
+use super::layout::without_partitions;
 use super::record::{self, Record};
 
 /// It lies in a folder whose files are being replaced one by one, and stays if that is cut short.
 pub(super) const INCOMPLETE: &str = ".bokashi-incomplete";
+
+/// Whether the folder's marker names a table in the subfolder. One in a bucket lists its tables' paths.
+pub(super) fn was_cut_short(storage: &Storage, folder: &Path, subfolder: &Path) -> bool {
+    let marker = storage.open(&folder.join(INCOMPLETE)).map(io::BufReader::new).ok();
+    let tables: Vec<PathBuf> = marker.and_then(|it| serde_json::from_reader(it).ok()).unwrap_or_default();
+    let within = without_partitions(subfolder.strip_prefix(folder).unwrap_or(subfolder));
+    tables.iter().any(|table| table.starts_with(&within))
+}
 
 pub(super) struct Changes<'a> {
     pub folder: &'a Path,

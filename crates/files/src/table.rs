@@ -74,7 +74,7 @@ impl FileTable {
                 } else {
                     options
                 };
-                let table = json_lines::Table::open(file, options, recorded.as_ref().map(|it| &it.keys[..]))?;
+                let table = json_lines::Table::open(file, options, recorded.as_ref())?;
                 (table.columns(), Vec::new(), Shape::JsonLines(table))
             } else {
                 let table = delimited::Table::open(file, options, mention, recorded.is_some())?;

@@ -44,7 +44,9 @@ impl Macro {
         let of = |all: &[Overload]| {
             let Overload { schema, name, is_table, comment, .. } = &all[0];
             let kind = if *is_table { "TABLE_MACRO_ENTRY" } else { "MACRO_ENTRY" };
-            let entry = entries.iter().find(|it| it["type"] == kind && it["schema"] == *schema && it["name"] == *name);
+            // From DuckDB 2.0 on, the schema is the second part of a path.
+            let is_in_schema = |it: &Value| it["schema"] == *schema || it["qualified_name"]["path"][1] == *schema;
+            let entry = entries.iter().find(|it| it["type"] == kind && is_in_schema(it) && it["name"] == *name);
             let planned =
                 |at: usize| Some(if at == 0 { &entry?["function"] } else { &entry?["extra_functions"][at - 1] });
             let forms = all.iter().enumerate().map(|(at, overload)| overload.sql(session, planned(at)));

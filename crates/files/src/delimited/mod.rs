@@ -201,7 +201,14 @@ impl Masked<'_> {
         };
         let cells: Vec<String> = header.cells.iter().enumerate().map(pad).collect();
         let own_style = output.keeps_style.then(|| (header.style, cells.iter().map(String::as_str).collect()));
-        let columns = Vec::from_iter(self.columns.iter().map(|name| ColumnSchema::new(name.as_str(), Type::TEXT)));
+        let mut columns = Vec::from_iter(self.columns.iter().map(|name| ColumnSchema::new(name.as_str(), Type::TEXT)));
+        // In JSON Lines a database's document must not pass for one that is a string.
+        let recorded = file
+            .recorded
+            .iter()
+            .filter(|_| self.table.is_own_copy && matches!(output.format, Format::JsonLines { .. }));
+        let typed = columns.iter_mut().zip(recorded.flat_map(|it| &it.types));
+        typed.filter(|(_, ty)| Type::parse(ty) == Some(Type::Json)).for_each(|(column, _)| column.ty = Type::Json);
         let (mut sink, encoder) = writer::open(to, output.format, &columns, own_style)?;
         let encode = |cells: Vec<Cells>| {
             if self.table.is_sheet && matches!(output.format, Format::Delimited { .. }) {

@@ -86,7 +86,10 @@ impl Masked<'_> {
     /// What each column holds once it is masked, unless that is only nulls.
     pub fn types(&self) -> impl Iterator<Item = Option<Type>> {
         let masked = self.table.kinds.iter().zip(&self.maskers).zip(&self.column_masks);
-        masked.map(|((kinds, masker), how)| {
+        masked.enumerate().map(|(at, ((kinds, masker), how))| {
+            if let Some(ty) = self.table.recorded_type(at).filter(|it| masker.is_none() || matches!(it, Type::Array(_))) {
+                return Some(ty.clone());
+            }
             Some(match (kinds.ty()?, masker) {
                 (Type::Integer { .. }, _) if matches!(how.mask, Mask::Bucket(size) if size.to_string().contains('.')) => Type::Decimal(None),
                 (ty @ Type::Json, _) => ty,
@@ -128,7 +131,9 @@ impl Masked<'_> {
             masked
                 .into_iter()
                 .enumerate()
-                .map(|(column, cells)| cells.map_or_else(|| batch.cells(column), Ok))
+                .map(|(column, cells)| {
+                    Ok(self.table.as_recorded(batch, column, cells.map_or_else(|| batch.cells(column), Ok)?))
+                })
                 .collect()
         };
         let encode = |batch: &Batch, masked| {

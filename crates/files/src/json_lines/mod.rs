@@ -8,6 +8,7 @@
 mod batch;
 mod masked;
 mod members;
+mod recorded;
 mod spell;
 
 use std::collections::HashMap;
@@ -16,13 +17,14 @@ use std::io::{BufRead, BufReader, Read};
 use batch::{Batch, Fault, Kinds};
 use bokashi_connector::rows::SMALL_BATCH_BYTES;
 use bokashi_connector::{Progress, ReadOptions, parallel};
-use bokashi_mask::Conventions;
+use bokashi_mask::{Conventions, Type};
 use bokashi_policy::{Code, Name, Problem};
 use bokashi_scan::is_no_header;
 pub(super) use masked::Masked;
 pub(super) use spell::Speller;
 
 use crate::delimited::Input;
+use crate::record::RecordedFile;
 use crate::{SourceFile, rows, unreadable};
 
 const MAX_LINE_BYTES: usize = 64 << 20;
@@ -35,6 +37,8 @@ pub(super) struct Table {
     positions: HashMap<String, usize>,
     /// By key.
     kinds: Vec<Kinds>,
+    /// By key, if it is a copy of a database.
+    recorded_types: Vec<Option<Type>>,
     options: ReadOptions,
 }
 
@@ -53,10 +57,11 @@ fn too_many_keys() -> Problem {
 
 impl Table {
     /// Reads the whole file, since any line may bring a key. If a copy wrote it, it has the `recorded` keys too, and may be empty.
-    pub fn open(file: &SourceFile, options: ReadOptions, recorded: Option<&[String]>) -> Result<Table, Problem> {
-        let keys = recorded.unwrap_or_default().to_vec();
+    pub fn open(file: &SourceFile, options: ReadOptions, recorded: Option<&RecordedFile>) -> Result<Table, Problem> {
+        let keys = recorded.map(|it| it.keys.clone()).unwrap_or_default();
+        let recorded_types = recorded.iter().flat_map(|it| &it.types).map(|it| Type::parse(it)).collect();
         let (positions, kinds) = (keys.iter().cloned().zip(0..).collect(), vec![Kinds::default(); keys.len()]);
-        let mut table = Table { keys, positions, kinds, options };
+        let mut table = Table { keys, positions, kinds, recorded_types, options };
         each_chunk(file, (options, SMALL_BATCH_BYTES), &|_| {}, batch::keys_of, |keys, _| {
             for (key, kinds) in keys {
                 let position = *table.positions.entry(key.clone()).or_insert(table.keys.len());
