@@ -1,5 +1,6 @@
 """Each way to install bokashi gives a binary that works outside the checkout. Only scripts/test-slow runs this file."""
 
+import csv
 import json
 import os
 import shutil
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from support import ROOT
+from support import PEPPER, ROOT
 
 # Unoptimised, and with the dependencies that are built already.
 INSTALL = ["cargo", "install", "--debug", "--target-dir", ROOT / "target"]
@@ -18,9 +19,14 @@ INSTALL = ["cargo", "install", "--debug", "--target-dir", ROOT / "target"]
 
 def run(*command, folder):
     environment = {name: value for name, value in os.environ.items() if name != "BOKASHI_DUCKDB"}
+    environment["BOKASHI_PEPPER"] = PEPPER
     result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def mails_in(path):
+    return [row["mail"] for row in csv.DictReader(path.read_text().splitlines())]
 
 
 def from_git(folder):
@@ -63,8 +69,8 @@ def test_it_runs_the_main_job(tmp_path, install):
     bokashi("fake", "--rows", "20", "--out", "people.csv")
     bokashi("init", "people.csv")
     bokashi("copy", "people.csv", "masked.csv")
-    raw, masked = ((work / name).read_text() for name in ["people.csv", "masked.csv"])
-    assert (raw.count("@example"), masked.count("@example"), masked.count("\n")) == (20, 0, 21)
+    raw, masked = (mails_in(work / name) for name in ["people.csv", "masked.csv"])
+    assert len(masked) == 20 and not set(raw) & set(masked)
     assert "properties" in json.loads(bokashi("schema"))
     bokashi("dbt", "package", "package", "--macros-only")
     assert (work / "package/macros/hooks.sql").exists()
@@ -75,6 +81,4 @@ def test_it_runs_the_main_job(tmp_path, install):
             shop.execute("create macro plus(x, y := 2) as x + y")
         bokashi("copy", "shop.duckdb", "dev.duckdb")
         with duckdb.connect(work / "dev.duckdb") as dev:
-            assert dev.sql("select count(*), count_if(mail like '%@example%'), plus(1) from people").fetchall() == [
-                (20, 0, 3)
-            ]
+            assert dev.sql("select mail, plus(1) from people").fetchall() == [(mail, 3) for mail in masked]
