@@ -1,6 +1,7 @@
 """Measures the recall and precision of `scan` by names alone, on the SaaS schemas that ethyca/fides labels.
 
-The rules have been fitted to these schemas, so others will score lower. Check out commit 8d478b2470 of fides, which has all 70 schemas.
+The rules have been fitted to these schemas, so others will score lower.
+Check out commit 8d478b2470 of fides, which has all 70 schemas.
 """
 
 import argparse

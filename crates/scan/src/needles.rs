@@ -162,9 +162,12 @@ impl Needles {
         let rows: usize = counts.values().sum();
         let weighed =
             Vec::from_iter(counts.iter().filter_map(|(text, count)| Some((text, *count, weigh(text, nature)?))));
-        let places = || weighed.iter().filter_map(|(.., (_, place))| *place);
-        let range = places().fold(f64::MIN, f64::max) - places().fold(f64::MAX, f64::min);
-        let is_dense = range < places().count() as f64 * SPARSEST;
+        let mut places = Vec::from_iter(weighed.iter().filter_map(|(.., (_, place))| *place));
+        places.sort_by(f64::total_cmp);
+        let range = places.last().zip(places.first()).map_or(0.0, |(last, first)| last - first);
+        // A sample of a long series has runs of neighbours, with much room between the runs.
+        let neighbours = places.windows(2).filter(|pair| pair[1] - pair[0] == 1.0).count();
+        let is_dense = range < places.len() as f64 * SPARSEST || neighbours * 2 > places.len();
         // Countries, ranks and the like are also in tables that list them.
         let is_category = !nature.holds_names && counts.len() * 2 < rows;
 
