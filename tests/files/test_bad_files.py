@@ -102,6 +102,7 @@ def test_a_policy_past_a_limit(project, text, cause):
     assert cause in refusal(project, "check")
 
 
+@pytest.mark.slow
 def test_a_manifest_past_a_limit(project):
     with (project / "large.json").open("w") as file:
         file.truncate(1025 * MIB)

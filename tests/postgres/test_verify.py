@@ -268,6 +268,7 @@ def test_a_column_that_is_blank_in_the_first_rows_is_sampled_further_on(shop):
     assert ("raw_value", "guest", "raw_masked.customers") in shop.findings()
 
 
+@pytest.mark.slow
 def test_pagila_s_rewards_report_is_found_and_can_be_accepted(shop):
     folder, pagila = shared_data("pagila"), shop.server.create()
     scripts = ["-f", folder / "pagila-schema.sql", "-f", folder / "pagila-data.sql"]

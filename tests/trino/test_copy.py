@@ -145,6 +145,7 @@ def test_what_may_surprise_is_warned_of(project, trino):
     assert f"microseconds: `{source.name}.t.seen`" in project.run("copy", source, trino.new_name(), "--dry-run").stderr
 
 
+@pytest.mark.slow
 def test_what_no_copy_wrote_is_kept_unless_it_is_destroyed_by_name(project, trino, trino_key):
     source = trino.create(PEOPLE, "create table gone as select 1 as id", "create view shown as select * from people")
     destination = trino.create("create table people as select 7 as id", "create table own as select 1 as id")
@@ -173,6 +174,7 @@ def test_a_failure_replaces_nothing_and_quotes_no_value(project, trino):
     assert (destination.tables(), masked_rows(destination)) == (["other", "people"], before)
 
 
+@pytest.mark.slow
 def test_without_a_key_a_run_draws_one_for_all_its_tables_and_drops_it(project, trino):
     source = trino.create(PEOPLE, "create table again as select * from people")
     destination = trino.new_name()
@@ -206,6 +208,7 @@ def test_refusals_come_before_anything_is_created(project, trino, trino_key, peo
     assert "CATALOG?rules=FILE" in project.run("apply", people, status=2).stderr
 
 
+@pytest.mark.slow
 def test_ctrl_c_cancels_the_query_and_leaves_nothing(project, trino):
     destination = trino.new_name()
     project.rules(copy={"subset": {"lineitem": "sha512(to_utf8(comment)) = to_utf8('')"}})

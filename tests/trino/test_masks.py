@@ -67,6 +67,7 @@ def comparable_with_postgres():
     return chosen
 
 
+@pytest.mark.slow
 def test_dbt_trino_gives_the_vectors_of_both_packages(project, trino):
     schema, dbt = trino.create(), DbtProject(project / "p")
     output = {"type": "trino", "method": "none", "user": "tester", "host": "127.0.0.1", "port": trino.port}
