@@ -5,6 +5,7 @@ from pathlib import Path
 import mysql_server
 import postgres_server
 import pytest
+import s3_server
 import trino_cluster
 from desk import NEW, Desk
 from governed import Shop
@@ -12,6 +13,7 @@ from inbox import Inbox
 from snowflake_account import MAIL, Warehouse, opened
 from support import Project, missing
 from transformed import Transformed
+from trino_vault import Vault
 
 # The parsers make millions of objects, and at the default the collector walks them over and over.
 gc.set_threshold(100_000)
@@ -106,6 +108,23 @@ def trino_key(trino, tmp_path_factory):
     project.policy()
     project.run("key", "init", trino.postgres)
     return "pg.bokashi.key"
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with s3_server.running(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3):
+    return s3.new_bucket()
+
+
+@pytest.fixture
+def vault(project, trino, trino_key):
+    with Vault.opened(project, trino, trino_key) as opened_vault:
+        yield opened_vault
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from support import hashed
 
 WAREHOUSES = {"trino", "snowflake"}
 # Each of these meets every other place in the slow tests.
-SLOW = {*WAREHOUSES, "mysql"}
+SLOW = {*WAREHOUSES, "mysql", "s3"}
 QUICK = {("postgres", "trino"), ("trino", "sqlite"), ("postgres", "snowflake"), ("snowflake", "sqlite")}
-QUICK |= {("mysql", "mysql"), ("postgres", "mysql"), ("mysql", "parquet")}
+QUICK |= {("mysql", "mysql"), ("postgres", "mysql"), ("mysql", "parquet"), ("postgres", "s3")}
 ROUTES = [
     pytest.param((one, other), id=f"{one}-{other}", marks=[pytest.mark.slow] * (not is_quick))
     for one in PLACES

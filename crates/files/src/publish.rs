@@ -5,11 +5,21 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use super::Storage;
 use super::durable::sync_folder;
+use super::layout::without_partitions;
 use super::record::{self, Record};
 
 /// It lies in a folder whose files are being replaced one by one, and stays if that is cut short.
 pub(super) const INCOMPLETE: &str = ".bokashi-incomplete";
+
+/// Whether the folder's marker names a table in the subfolder. One in a bucket lists its tables' paths.
+pub(super) fn was_cut_short(storage: &Storage, folder: &Path, subfolder: &Path) -> bool {
+    let marker = storage.open(&folder.join(INCOMPLETE)).map(io::BufReader::new).ok();
+    let tables: Vec<PathBuf> = marker.and_then(|it| serde_json::from_reader(it).ok()).unwrap_or_default();
+    let within = without_partitions(subfolder.strip_prefix(folder).unwrap_or(subfolder));
+    tables.iter().any(|table| table.starts_with(&within))
+}
 
 pub(super) struct Changes<'a> {
     pub folder: &'a Path,
@@ -51,7 +61,7 @@ pub(super) fn publish(mut changes: Changes) -> io::Result<()> {
 impl Changes<'_> {
     /// The earlier record's entries stay for the files that stay.
     fn stage_record(&mut self) -> io::Result<()> {
-        let mut earlier = Record::of(self.folder).files;
+        let mut earlier = Record::of(&Storage::default(), self.folder).files;
         self.removed.iter().for_each(|path| drop(earlier.remove(path)));
         earlier.retain(|path, _| self.folder.join(path).exists());
         earlier.append(&mut self.record.files);
