@@ -32,8 +32,7 @@ impl Watch {
     /// Fails if these cells must not reach the destination.
     #[inline]
     pub fn look<'a>(&self, cells: impl Iterator<Item = &'a [u8]>) -> Result<(), Problem> {
-        let mut evidence = Evidence::default();
-        cells.for_each(|cell| evidence.note(cell));
+        let evidence = Evidence::of(cells);
         locked(&self.evidence).absorb(&evidence);
         evidence.so_far().map(|kind| self.problem(kind.plural())).filter(Problem::is_error).map_or(Ok(()), Err)
     }

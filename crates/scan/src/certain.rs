@@ -93,15 +93,25 @@ fn is_short_and_plain(cell: &[u8]) -> bool {
     cell.len() < SHORTEST_NUMBER as usize && signs(word(first) << 32 | word(last)) | signs(word(middle)) == 0
 }
 
+#[inline(always)]
+fn is_harmless(cell: &[u8]) -> bool {
+    cell.len() < SHORTEST
+        || (!cell[0].is_ascii() && is_all_wide_letters(cell))
+        || is_timestamp(cell)
+        || is_short_and_plain(cell)
+}
+
 impl Evidence {
-    #[inline(always)]
+    #[inline]
+    pub fn of<'a>(cells: impl Iterator<Item = &'a [u8]>) -> Evidence {
+        let (mut evidence, mut count) = (Evidence::default(), 0);
+        cells.inspect(|_| count += 1).filter(|cell| !is_harmless(cell)).for_each(|cell| evidence.weigh(cell));
+        Evidence { cells: count, ..evidence }
+    }
+
     pub fn note(&mut self, cell: &[u8]) {
         self.cells += 1;
-        let is_harmless = cell.len() < SHORTEST
-            || (!cell[0].is_ascii() && is_all_wide_letters(cell))
-            || is_timestamp(cell)
-            || is_short_and_plain(cell);
-        if !is_harmless {
+        if !is_harmless(cell) {
             self.weigh(cell);
         }
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use bokashi_mask::{CellMasker, Cells};
+use bokashi_policy::Problem;
 
 use super::fault::{Cause, Fault};
 use super::later_header::{LaterHeader, REACH};
@@ -11,8 +12,8 @@ use super::scan::{Record, Records, scan, unquote};
 use super::spell::{needs_quotes, write_cell};
 use super::{Chunk, Table, input, runaway};
 use crate::{Rows, pieces};
-use bokashi_connector::ColumnMask;
 use bokashi_connector::load::MOST_FLAWS;
+use bokashi_connector::{ColumnMask, Watch};
 
 pub(super) struct Batch<'a> {
     table: &'a Table,
@@ -152,15 +153,23 @@ impl<'a> Batch<'a> {
         self.rows.iter().map(move |row| unquote(&self.text[self.cell(row, position)]))
     }
 
-    /// The cells as the file spells them, without their outer quotes.
-    pub fn bytes(&self, column: usize) -> impl Iterator<Item = &[u8]> {
-        let position = self.table.header.columns[column].0;
-        let has_quotes = self.found.has_quotes;
-        self.rows.iter().map(move |row| match &self.text.as_bytes()[self.cell(row, position)] {
-            cell if !has_quotes => cell,
+    /// Where the column's cells lie, found more quickly than by `cell`, if every record is a row and no cell needs trimming.
+    fn plain_cells(&self, column: usize) -> Option<impl Iterator<Item = Range<usize>>> {
+        let header = &self.table.header;
+        let is_plain = !self.found.has_quotes && !header.is_spaced && self.rows.len() == self.found.records.len();
+        self.found.column(header.columns[column].0, header.cells.len()).filter(|_| is_plain)
+    }
+
+    /// Shows it the cells as the file spells them, without their outer quotes.
+    pub fn show(&self, column: usize, watch: &Watch) -> Result<(), Problem> {
+        let (text, position) = (self.text.as_bytes(), self.table.header.columns[column].0);
+        if let Some(cells) = self.plain_cells(column) {
+            return watch.look(cells.map(|cell| &text[cell]));
+        }
+        watch.look(self.rows.iter().map(|row| match &text[self.cell(row, position)] {
             [b'"', inner @ .., b'"'] => inner,
             cell => cell,
-        })
+        }))
     }
 
     pub fn retain(&mut self, is_kept: &[bool]) {
@@ -189,10 +198,11 @@ impl<'a> Batch<'a> {
             }
         };
         let position = self.table.header.columns[column].0;
-        let unquoted = |row| Some(&self.text[self.cell(row, position)]).filter(|text| !text.is_empty());
-        let mut values = match self.found.has_quotes {
-            true => Vec::from_iter(self.values(column).enumerate().map(borrow)),
-            false => Vec::from_iter(self.rows.iter().map(unquoted)),
+        let unquoted = |cell: Range<usize>| Some(&self.text[cell]).filter(|text| !text.is_empty());
+        let mut values = match self.plain_cells(column) {
+            Some(cells) => Vec::from_iter(cells.map(unquoted)),
+            None if self.found.has_quotes => Vec::from_iter(self.values(column).enumerate().map(borrow)),
+            None => Vec::from_iter(self.rows.iter().map(|row| unquoted(self.cell(row, position)))),
         };
         unescaped.iter().for_each(|(row, text): &(usize, String)| values[*row] = Some(text));
         let by = how.by_cells(how.inputs().into_iter().map(|it| self.cells(it)).collect(), self.rows());

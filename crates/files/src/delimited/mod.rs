@@ -274,7 +274,7 @@ impl Masked<'_> {
             batch.retain(&filter.keeps(filter.columns().into_iter().map(|it| batch.cells(it)).collect(), batch.rows()));
         }
         for (column, how) in self.column_masks.iter().enumerate() {
-            how.watch.iter().try_for_each(|watch| watch.look(batch.bytes(column))).map_err(Fault::Other)?;
+            how.watch.iter().try_for_each(|watch| batch.show(column, watch)).map_err(Fault::Other)?;
         }
         let piece = encode(&batch, self.mask_batch(&batch)?)?;
         Ok(MaskedChunk { piece, rows: batch.rows(), lines: batch.lines_before(chunk.bytes.len()) })

@@ -44,6 +44,13 @@ impl Records {
         start as usize..self.cell_ends[index] as usize
     }
 
+    /// The cell at this position in each record, if all have `width` cells. A record's first does not follow a separator.
+    pub fn column(&self, position: usize, width: usize) -> Option<impl Iterator<Item = Range<usize>>> {
+        let before = position.checked_sub(1).filter(|_| position < width)?;
+        let records = self.cell_ends.get(..self.records.len() * width)?.chunks_exact(width);
+        Some(records.map(move |ends| ends[before] as usize + 1..ends[position] as usize))
+    }
+
     #[cold]
     fn note_line_break(&mut self) {
         let first_cell = self.records.last().map_or(0, |last| last.first_cell + last.cells);
