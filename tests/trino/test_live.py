@@ -90,7 +90,9 @@ def test_each_login_gets_its_masks_and_rows_and_nothing_new(vault):
 
     vault.run("remove", "--yes")
     left = vault.rules()
+    assert left["tables"].pop(0)["schema"] == "bokashi"
     assert {section: left[section] for section in by_hand} == by_hand and "bokashi)" not in json.dumps(left)
+    assert "Access Denied" in vault.refusal("bea", "select * from pg.bokashi.key")
     assert vault.rows("axnn", "select count(*) from crm.users") == [[3]]
 
 
@@ -244,6 +246,37 @@ def test_plans_say_what_widens_and_notice_edits(vault):
     vault.policy(**rules)
     assert "take bi from bea" in vault.run("apply", "--yes", status=2).stderr
     assert "Access Denied" in vault.refusal("bea", READ)
+
+
+@pytest.mark.slow
+def test_a_lost_record_or_a_former_key_opens_nothing(vault):
+    vault.create("crm", USERS)
+    vault.schemas.append("memory.keys")
+    rules, no_key = only_bi(clear={"crm.users": ["id", "region", "consent", "joined"]}), {"BOKASHI_PEPPER": None}
+    for key_table in ["memory.keys.old", "memory.keys.new"]:
+        vault.policy(**rules, key_table=key_table)
+        vault.run("apply", "--yes", env=no_key)
+    assert "Access Denied" in vault.refusal("bea", "select * from memory.keys.old")
+    assert "No changes" in vault.run("plan", "--check", env=no_key).stdout
+
+    def lose_record():
+        edited = vault.rules()
+        vault.write_rules({**edited, "tables": [it for it in edited["tables"] if it.get("table") != "vault"]})
+
+    lose_record()
+    other = vault.url().replace("/vault?", "/delta?")
+    assert "lost bokashi's record for `vault`" in vault.project.run("remove", other, "--yes", status=2).stderr
+    vault.policy(**only_bi(clear={"crm.users": ["id"]}), key_table=key_table)
+    vault.run("apply", "--yes", env=no_key, status=2)
+    assert "Access Denied" in vault.refusal("stranger", READ)
+    vault.policy(**rules, key_table=key_table)
+    assert "lost bokashi's record" in vault.run("apply", "--yes", "--revoke-only", env=no_key, status=2).stderr
+    assert "restore bokashi's rules" in vault.run("apply", "--yes", "--allow-widening", env=no_key).stdout
+    assert "@" not in str(vault.rows("bea", READ))
+    lose_record()
+    vault.run("remove", "--yes", env=no_key)
+    assert "bokashi)" not in vault.cluster.rules.read_text()
+    assert "Access Denied" in vault.refusal("bea", "select * from memory.keys.new")
 
 
 @pytest.mark.slow

@@ -32,6 +32,7 @@ use bokashi_connector::trail::{Deed, Trail};
 use bokashi_connector::{ColumnMask, MaskMismatches, maskers};
 use bokashi_mask::{Dialect, Key};
 use bokashi_policy::{Code, Policy, Problem};
+use bounds::Bounds;
 use ledger::Ledger;
 use read::Snapshot;
 use rollout::Rewrite;
@@ -259,8 +260,17 @@ impl live::Snapshot for Snapshot<'_> {
             return Ok(Vec::new());
         }
         let (live, ledger) = (self.live, Ledger::after(self.ledger.clone(), changes, &self.planned.borrow()));
-        let rewrite = Rewrite { stamp: self.ledger.as_ref().map(|it| it.stamp.clone()), ledger };
-        let text = rules::shown(live.catalog(), &live.file, rewrite.ledger.as_ref());
+        // Where the record is lost, the policy's word for the key is all that there is.
+        let assumed = Bounds { admins: live.admins.clone(), key: live.key.clone(), ..Bounds::default() };
+        let old = self.ledger.as_ref().map(|it| &it.bounds).or(ledger.is_none().then_some(&assumed));
+        let left = old.into_iter().filter(|old| {
+            ledger.as_ref().is_none_or(|new| new.bounds.key != old.key)
+                && !matches!(old.key.fingerprint(&live.session), Ok(None))
+        });
+        let handed_over = Vec::from_iter(left.flat_map(rules::keeping_key_closed));
+        let mut text = rules::shown(live.catalog(), &live.file, ledger.as_ref());
+        text.extend(handed_over.iter().map(|(section, rule)| format!("\n-- Leave in {section}: {rule}")));
+        let rewrite = Rewrite { stamp: self.ledger.as_ref().map(|it| it.stamp.clone()), ledger, handed_over };
         live.rewrites.borrow_mut().insert(text.clone(), rewrite);
         let sql = changes.iter().flat_map(|change| match change {
             Change::CreateKey(_) => live.key.drawing().into(),

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
-use bokashi_access::{Inventory, Kind, Observed, Path, Principal, Relation, RowPolicies};
+use bokashi_access::{Configuration, Inventory, Kind, Observed, Path, Principal, Relation, RowPolicies};
 use bokashi_connector::marks::{BuiltMark, Mark, add_recorded_sources};
 use bokashi_connector::view_lineage::ViewLineage;
 use bokashi_mask::Dialect;
@@ -87,6 +87,10 @@ impl Cluster {
             let problem = format!("`{}` is not an admin of `{name}` by the rules in {}", self.operator, self.file);
             return Err(Code::PermissionDenied.error(problem).help("connect as one, and list both under `admins`"));
         }
+        // A write would drop that catalog's masks.
+        if let Some(other) = contents.unrecorded.iter().find(|it| *it != name) {
+            return Err(self.lost_record(other));
+        }
         let connectors = session.texts("select catalog_name, connector_name from system.metadata.catalogs")?;
         let connectors = BTreeMap::from_iter(connectors.into_iter().map(|[catalog, connector]| (catalog, connector)));
         if !connectors.contains_key(name) {
@@ -108,8 +112,12 @@ impl Cluster {
             inventory.catalog.held.extend(built_classes(at, table, ledger.as_ref()));
         }
 
-        let is_in_force = self.is_in_force(ledger.as_ref())?;
+        let is_in_force = contents.unrecorded.contains(name) || self.is_in_force(ledger.as_ref())?;
         let mut observed = self.observed(ledger.as_ref(), &tables)?;
+        if contents.unrecorded.contains(name) {
+            let closed = [format!("the catalog {name}")].into();
+            observed.state.configuration = Some(Configuration { closed, ..Configuration::default() });
+        }
         if let Some(configuration) = &mut observed.state.configuration {
             configuration.fingerprint.take_if(|_| !is_in_force || !contents.is_intact());
         }

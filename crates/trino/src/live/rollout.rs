@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use bokashi_policy::{Code, Problem};
+use serde_json::Value as Json;
 
 use super::ledger::Ledger;
 use super::{Cluster, POLL, rules};
@@ -13,6 +14,8 @@ pub(super) struct Rewrite {
     /// That of the ledger on which the plan was made.
     pub stamp: Option<String>,
     pub ledger: Option<Ledger>,
+    /// With their sections, the rules that stay as the user's own.
+    pub handed_over: Vec<(&'static str, Json)>,
 }
 
 impl Cluster {
@@ -29,14 +32,27 @@ impl Cluster {
 
     pub(super) fn await_cluster(&self) -> Result<(), Problem> {
         let started = Instant::now();
-        while !self.is_in_force(self.file.read()?.ledgers.get(self.catalog()))? {
+        loop {
+            let contents = self.file.read()?;
+            // Then nobody knows what there is to take away, and no wait would help.
+            if contents.unrecorded.contains(self.catalog()) {
+                return Err(self.lost_record(self.catalog()));
+            }
+            if self.is_in_force(contents.ledgers.get(self.catalog()))? {
+                return Ok(());
+            }
             if started.elapsed() >= self.address.live.wait {
                 self.has_given_up.set(true);
                 return Err(self.not_in_force());
             }
             std::thread::sleep(POLL.max(started.elapsed() / 10));
         }
-        Ok(())
+    }
+
+    pub(super) fn lost_record(&self, catalog: &str) -> Problem {
+        Code::MalformedFile
+            .error(format!("{} has lost bokashi's record for `{catalog}`", self.file))
+            .help("restore the file, or apply that catalog's whole policy again")
     }
 
     pub(super) fn not_in_force(&self) -> Problem {
@@ -51,7 +67,7 @@ impl Cluster {
             )
     }
 
-    pub(super) fn rewrite(&self, Rewrite { stamp, ledger }: Rewrite) -> Result<(), Problem> {
+    pub(super) fn rewrite(&self, Rewrite { stamp, ledger, handed_over }: Rewrite) -> Result<(), Problem> {
         let mut contents = self.file.read()?;
         let old = contents.ledgers.remove(self.catalog());
         if old.map(|it| it.stamp) != stamp {
@@ -61,6 +77,7 @@ impl Cluster {
         }
         let stamp = bokashi_connector::key::drawn()?.fingerprint();
         contents.ledgers.extend(ledger.map(|it| (self.catalog().into(), Ledger { stamp, ..it })));
+        handed_over.into_iter().for_each(|(section, rule)| contents.hand_over(section, rule));
         self.file.write(&contents)?;
         self.await_cluster()
     }

@@ -9,7 +9,9 @@ use bokashi_connector::marks::{Mark, RoleMark};
 use serde_json::{Value as Json, json};
 
 use super::CREATE;
+use super::bounds::Bounds;
 use super::ledger::Ledger;
+use crate::key_table::KeyTable;
 use crate::literal;
 
 /// Starts the user's pattern in each rule of bokashi's, and matches nothing. Trino allows neither comments nor other keys.
@@ -121,6 +123,29 @@ fn key_table(Ledger { bounds, .. }: &Ledger) -> Json {
     json!({ "catalog": exactly(&key.catalog), "schema": exactly(&key.schema), "table": exactly(&key.name) })
 }
 
+/// In any catalog, since several may show one database, and with the tables that describe it.
+fn closing_key(key: &KeyTable) -> [(&'static str, Json); 2] {
+    let (schema, tables) = (exactly(&key.schema), format!("{}(?:[$@](?s:.*))?", exactly(&key.name)));
+    [
+        ("tables", json!({ "schema": schema, "table": tables, "privileges": [] })),
+        ("schemas", json!({ "catalog": exactly(&key.catalog), "schema": schema, "owner": false })),
+    ]
+}
+
+/// For a key that no ledger names any more, and that copies may still share. Without the mark, they count as the user's own.
+pub(super) fn keeping_key_closed(bounds: &Bounds) -> [(&'static str, Json); 2] {
+    closing_key(&bounds.key).map(|(section, mut rule)| {
+        rule["user"] = none_of(&bounds.admins).into();
+        (section, rule)
+    })
+}
+
+/// The catalog whose governed schemas this rule of bokashi's is for, if it is for them all.
+pub(super) fn governed_catalog(rule: &Json) -> Option<String> {
+    rule["schema"].as_str().filter(|it| it.starts_with("(?:"))?;
+    Some(rule["catalog"].as_str()?.replace('\\', ""))
+}
+
 /// The admins, and those who build.
 fn trusted(ledger: &Ledger, teams: &[Team]) -> BTreeSet<String> {
     let builders = teams.iter().filter(|it| it.builds(ledger)).flat_map(|it| &it.users);
@@ -146,10 +171,9 @@ fn of_ledger(catalog: &str, ledger: &Ledger) -> Vec<Ranked> {
     add(Rank::Admins, "tables", &admins, &key_table(ledger), &all);
     add(Rank::Admins, "schemas", &admins, &governed, &owner);
     add(Rank::Admins, "schemas", &admins, &key_schema, &owner);
-    // In any catalog, since several may show one database, and with the tables that describe it.
-    let any_key = json!({ "schema": exactly(&key.schema), "table": format!("{}(?:[$@](?s:.*))?", exactly(&key.name)) });
-    add(Rank::Key, "tables", &others, &any_key, &nothing);
-    add(Rank::Key, "schemas", &others, &key_schema, &no_owner);
+    for (section, closing) in closing_key(key) {
+        add(Rank::Key, section, &others, &closing, &Json::Null);
+    }
 
     let twins =
         bounds.twins.iter().map(|[catalog, schema]| json!({ "catalog": exactly(catalog), "schema": exactly(schema) }));

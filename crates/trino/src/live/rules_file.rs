@@ -1,6 +1,6 @@
 //! The file that the coordinator reads: bokashi's rules first in each section, and then those written by hand.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::fs::{File, TryLockError};
 use std::io::Read;
@@ -28,6 +28,8 @@ pub(super) struct Contents {
     pub by_hand: Map<String, Json>,
     /// By catalog.
     pub ledgers: BTreeMap<String, Ledger>,
+    /// The catalogs that have rules of bokashi's and no ledger. Any write drops those rules.
+    pub unrecorded: BTreeSet<String>,
     /// The whole file, as it was read.
     found: Map<String, Json>,
 }
@@ -72,6 +74,13 @@ impl Contents {
         self.whole() == self.found
     }
 
+    /// Puts the rule before those written by hand, and makes it one of them.
+    pub fn hand_over(&mut self, section: &str, rule: Json) {
+        let others = self.written_by_hand(section).cloned().unwrap_or_else(|| Vec::from_iter(in_absence_of(section)));
+        let others = others.into_iter().filter(|it| *it != rule);
+        self.by_hand.insert(section.into(), [rule.clone()].into_iter().chain(others).collect());
+    }
+
     pub fn written_by_hand(&self, section: &str) -> Option<&Vec<Json>> {
         self.by_hand.get(section)?.as_array()
     }
@@ -107,7 +116,7 @@ impl RulesFile {
             .map_err(|cause| {
                 malformed(format!("it is no JSON object, from line {} on", cause.line())).help("mend it")
             })?;
-        let (mut by_hand, mut ledgers) = (found.clone(), BTreeMap::new());
+        let (mut by_hand, mut ledgers, mut unrecorded) = (found.clone(), BTreeMap::new(), BTreeSet::new());
         for section in SECTIONS {
             let rules = match by_hand.get_mut(section) {
                 None | Some(Json::Null) => continue,
@@ -123,9 +132,11 @@ impl RulesFile {
                 })?;
                 ledgers.insert(text("table").into(), ledger);
             }
+            unrecorded.extend(rules.iter().filter(|it| is_own(it)).filter_map(rules::governed_catalog));
             rules.retain(|it| !is_own(it));
         }
-        Ok(Contents { by_hand, ledgers, found })
+        unrecorded.retain(|catalog| !ledgers.contains_key(catalog));
+        Ok(Contents { by_hand, ledgers, unrecorded, found })
     }
 
     pub fn write(&self, contents: &Contents) -> Result<(), Problem> {
