@@ -73,7 +73,8 @@ def test_every_format_gives_the_bytes_that_a_folder_gives(project, bucket, run):
         (project / "in" / name).parent.mkdir(parents=True, exist_ok=True)
         (project / "in" / name).write_bytes(data)
     bucket.put({f"in/{name}": data for name, data in source.items()})
-    bucket.put({"in/": b"", "in/parts/": b"", "in/empty/": b"", "inbox/other.csv": CSV})
+    bucket.put({f"in/{it}": b"" for it in ["", "parts/", "empty/", "spark.parquet/", "_scratch/"]})
+    bucket.put({"inbox/other.csv": CSV})
     run("copy", "in", "out")
     # Nothing may be written here, even for a moment.
     said = run("copy", bucket / "in", bucket / "out", env={"TMPDIR": "/nonexistent"})
@@ -112,6 +113,7 @@ def test_the_rules_of_folders_hold(bucket, run):
     bucket.put({"in/a.csv": CSV, "in/b.csv": CSV, "mine/a.tsv": "mine", "mine/note.txt": "mine", "shell/": ""})
     assert "is the source, or inside it" in run("copy", f"s3://{bucket.name}", bucket / "out", "--only", "b", status=2)
     bucket.put({f"named/{MAIL}/a.csv": CSV, "delta/_delta_log/0.json": "{}", "delta/d=1/part-0.csv": CSV})
+    bucket.put({"hollow/a.csv": "", "marked/a.csv/": ""})
     before = bucket.objects()
     for source, to, options, said in [
         ("in", "in/", ["--replace"], "is the source, or inside it"),
@@ -122,6 +124,8 @@ def test_the_rules_of_folders_hold(bucket, run):
         ("in", "mine", ["--replace"], "no copy is known to have written them: `a.tsv`"),
         ("named", "out", [], "holds an email address"),
         ("delta/d=1", "out", [], "Delta Lake"),
+        ("hollow", "out", [], "the file is empty"),
+        ("in", "marked", ["--replace"], "a.csv is in the way"),
         ("i", "out", [], "no such object or prefix"),
         ("in", "out/../in", [], "`..`"),
         ("in//a.csv", "out", [], "an empty part"),
@@ -147,9 +151,13 @@ def test_what_keeps_it_from_the_store_is_named(bucket, run):
         (bucket / f"in?secret={SECRET}", {}, "has credentials"),
         ("s3:///in", {}, "names no bucket"),
         (f"s3:/{bucket.name}/in", {}, "not a place"),
+        (f"arn:aws:s3:::{bucket.name}/in", {}, "not a place"),
+        (f"s3a://{bucket.name}/in", {}, "start it with s3://"),
         ("s3://missing/in", {}, "has no such bucket"),
+        ("s3://a/in", {}, "has no such bucket"),
         (bucket / "in", {"AWS_SECRET_ACCESS_KEY": SECRET + "x"}, "refused the credentials"),
-        (bucket / "in", {"AWS_ACCESS_KEY_ID": "a\nb"}, "AWS_"),
+        (bucket / "in", {"AWS_ACCESS_KEY_ID": "tests\r"}, "a character that cannot be sent"),
+        (bucket / "in", {"AWS_ENDPOINT_URL": bucket.environment["AWS_ENDPOINT_URL"] + " "}, "cannot be sent"),
         (bucket / "in", no_keys, "no credentials for S3: no key is set"),
         (bucket / "in", {"AWS_ENDPOINT_URL": f"http://tests:{SECRET}@127.0.0.1"}, "not a server's URL"),
     ]:
@@ -248,6 +256,7 @@ def test_a_load_takes_and_purges_objects(project, bucket, run):
     load = {"table": "main.t", "key": ["id"], "files": bucket / "inbox/No.1_*", "purge": True}
     project.rules({"t.mail": "hash"}, loads={"people": load})
     others = {"inbox/No.2_a.csv": CSV.encode(), "inbox/old/No.1_a.csv": CSV.replace("1,", "3,").encode()}
+    bucket.put({"inbox/No.1_why?.csv": CSV.replace("1,", "5,")})
     bucket.put({"inbox/No.1_a.csv": CSV.replace("1,", "2,"), "inbox/No.1_b.xlsx": workbook(), **others})
 
     def overwrite(line):
@@ -256,7 +265,23 @@ def test_a_load_takes_and_purges_objects(project, bucket, run):
 
     with bucket.relay(overwrite) as env:
         assert "changed while it was read" in run("load", "people", shop, env=env, status=1)
-    assert run("load", "people", shop).count("(purged)") == 2
+    assert run("load", "people", shop).count("(purged)") == 3
     run("load", "people", shop, bucket / "inbox/old/No.1_a.csv")
-    assert shop.rows("from t order by id") == [(1, MAIL), (3, MAIL), (4, MAIL)]
+    assert shop.rows("from t order by id") == [(1, MAIL), (3, MAIL), (4, MAIL), (5, MAIL)]
     assert bucket.objects() == others
+
+
+def test_a_load_refuses_a_bad_pattern_and_half_a_folder(project, bucket, run):
+    shop = DuckFile(project / "shop.duckdb", "create table t (id integer, mail text)")
+    bucket.put({"half/a.csv": CSV, "half/t/part-0.csv": CSV, f"half/{MARKER}": '["a", "t"]'})
+    for files, said in [
+        (bucket / "half/*.csv", "was cut short"),
+        (bucket / "half/t/*.csv", "was cut short"),
+        (bucket / "half/", "end it with a pattern"),
+        (bucket / f"in/*.csv?secret={SECRET}", "has credentials"),
+        (f"s3://tests:{SECRET}@{bucket.name}/*/a.csv", "wildcard"),
+        (f"s3a://tests:{SECRET}@{bucket.name}/*.csv", "write s3://"),
+    ]:
+        project.rules({"t.mail": "hash"}, loads={"people": {"table": "main.t", "key": ["id"], "files": files}})
+        assert said in run("load", "people", shop, status=2)
+    assert shop.rows("from t") == []

@@ -43,7 +43,7 @@ use bokashi_policy::{Code, Problem};
 pub use database_file::{DatabaseFile, Replacement};
 use destination::{Destination, Output};
 pub use import::write_table;
-pub use listing::{Listing, SourceFile};
+pub use listing::{Listing, SourceFile, check_whole};
 pub use place::open;
 pub use rows::{Consume, Rows, Work};
 pub use s3::is_url;

@@ -156,10 +156,7 @@ impl Listing {
     }
 
     fn walk(&mut self) {
-        let root = real_path(&self.root);
-        if let Some(folder) = root.ancestors().skip(1).find(|it| was_cut_short(&self.storage, it, &root)) {
-            self.problems.push(cut_short(&Shown(folder)));
-        }
+        self.problems.extend(cut_short_above(&self.storage, &self.root));
         for entry in self.storage.walk(&self.root, |folder| !is_hidden(folder, true)) {
             let (path, kind) = match entry {
                 Ok(entry) => entry,
@@ -355,6 +352,17 @@ impl SourceFile {
         }
         self.parts.push(part);
     }
+}
+
+/// For a job that picks files from the folder without listing its tables.
+pub fn check_whole(storage: &Storage, folder: &Path) -> Result<(), Problem> {
+    let own = storage.exists(&folder.join(INCOMPLETE)).then(|| cut_short(&Shown(folder)));
+    own.or_else(|| cut_short_above(storage, folder)).map_or(Ok(()), Err)
+}
+
+fn cut_short_above(storage: &Storage, folder: &Path) -> Option<Problem> {
+    let folder = real_path(folder);
+    folder.ancestors().skip(1).find(|it| was_cut_short(storage, it, &folder)).map(|it| cut_short(&Shown(it)))
 }
 
 fn cut_short(folder: &dyn fmt::Display) -> Problem {

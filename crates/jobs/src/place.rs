@@ -71,7 +71,7 @@ fn open(engines: Engines, place: &Path, folder: &Path) -> Result<Arc<dyn Connect
     let scheme = text.split_once("://").map(|(scheme, _)| scheme);
     // Such a text would otherwise become a folder's name.
     let is_mistyped = ["password=", "dbname="].iter().any(|keyword| text.contains(keyword))
-        || text.split_once(':').is_some_and(|(word, _)| word == "jdbc" || is_scheme(engines, word));
+        || text.split_once(':').is_some_and(|(word, _)| ["jdbc", "arn"].contains(&word) || is_scheme(engines, word));
     if scheme.is_none() && (text.is_empty() || is_mistyped) {
         return Err(Code::InvalidPlace
             .error("this is not a place")
@@ -79,9 +79,12 @@ fn open(engines: Engines, place: &Path, folder: &Path) -> Result<Arc<dyn Connect
     }
     // Only the scheme is shown: the rest may hold a password.
     engines.iter().find_map(|open| open(place, folder).transpose()).unwrap_or_else(|| {
-        Err(Code::InvalidPlace
-            .error(format!("bokashi cannot open {}:// places", scheme.unwrap_or_default()))
-            .help("export the tables to files, or mask them in SQL with `bokashi sql`"))
+        let scheme = scheme.unwrap_or_default();
+        let help = match scheme.trim().to_lowercase().as_str() {
+            "s3" | "s3a" | "s3n" => "start it with s3://",
+            _ => "export the tables to files, or mask them in SQL with `bokashi sql`",
+        };
+        Err(Code::InvalidPlace.error(format!("bokashi cannot open {scheme}:// places")).help(help))
     })
 }
 

@@ -13,7 +13,7 @@ mod infer;
 mod precision;
 mod sheet;
 
-pub use bokashi_files::{Entry, Kind, Storage, is_url, real_path};
+pub use bokashi_files::{Entry, Kind, Storage, check_whole, is_url, real_path};
 pub use feed::Feed;
 pub use infer::infer;
 pub use sheet::{Reading, Sheet};

@@ -9,6 +9,9 @@ use object_store::client::HttpError;
 
 use crate::layout::Shown;
 
+/// How the HTTP library refuses a request before it is sent.
+const UNSENDABLE: [&str; 2] = ["failed to parse header value", "invalid uri character"];
+
 #[derive(Debug, Clone)]
 pub(super) enum Failure {
     /// With the HTTP status, and S3's name for the error if the answer had a body.
@@ -39,9 +42,10 @@ impl From<object_store::Error> for Failure {
         match (&error, request.and_then(RetryError::status)) {
             (object_store::Error::InvalidPath { .. }, _) => Failure::BadKey,
             (_, Some(status)) => Failure::Refused(status.as_u16(), code.unwrap_or_default().into()),
-            _ if causes().any(|it| it.is::<HttpError>()) => Failure::Unreachable(
-                causes().last().map(ToString::to_string).filter(|it| !it.contains("://")).unwrap_or_default(),
-            ),
+            _ if causes().any(|it| it.is::<HttpError>()) => match causes().last().map(ToString::to_string) {
+                Some(cause) if UNSENDABLE.contains(&&*cause) => Failure::Unsendable,
+                cause => Failure::Unreachable(cause.filter(|it| !it.contains("://")).unwrap_or_default()),
+            },
             // A redirect that says nowhere to go has no status.
             _ if request.is_some() => Failure::Refused(301, String::new()),
             _ => Failure::Unexpected,
@@ -90,7 +94,7 @@ impl Failure {
 
 fn refusal(status: u16, name: &str, host: &str, code: Code) -> Problem {
     match (status, name) {
-        (_, "NoSuchBucket") => Code::InvalidPlace
+        (_, "NoSuchBucket" | "InvalidBucketName") => Code::InvalidPlace
             .error(format!("{host} has no such bucket"))
             .help("check its name; bokashi creates no bucket"),
         (_, "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "ExpiredToken" | "InvalidToken" | "InvalidTokenId")

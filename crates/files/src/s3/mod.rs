@@ -39,8 +39,10 @@ pub(crate) fn bucket_of(url: &Path) -> Result<&str, Problem> {
     let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
     let is_named = bucket.starts_with(|c: char| c.is_ascii_alphanumeric())
         && bucket.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it));
+    // A key may have a question mark too.
+    let has_options = rest.split('/').any(|part| part.split_once('?').is_some_and(|(_, it)| it.contains('=')));
     match LOCAL_ONLY.iter().find(|extension| strip_extension(key, extension).is_some()) {
-        _ if bucket.contains([':', '@']) || rest.contains('?') => refuse(
+        _ if bucket.contains([':', '@']) || has_options => refuse(
             "has credentials, a port or options",
             "write s3://BUCKET/KEY, and set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL",
         ),

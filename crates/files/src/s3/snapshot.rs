@@ -12,9 +12,11 @@ use object_store::list::{PaginatedListOptions, PaginatedListResult, PaginatedLis
 use object_store::path::Path as Key;
 use object_store::{ListResult, ObjectMeta, ObjectStoreExt};
 
-use super::client::Client;
+use super::client::{Client, Pending};
 use super::failure::{Action, Failure};
+use super::upload::REQUESTS_AT_ONCE;
 use super::{SCHEME, bucket_of, key_of};
+use crate::layout::SUCCESS;
 use crate::storage::{Entry, Kind};
 
 const FOLDER: Entry = Entry { kind: Kind::Folder, bytes: 0, modified: None, etag: None };
@@ -44,13 +46,6 @@ impl fmt::Debug for Snapshot {
 
 fn file(object: &ObjectMeta) -> Entry {
     Entry { kind: Kind::File, bytes: object.size, modified: None, etag: object.e_tag.clone() }
-}
-
-/// Consoles and Hadoop leave an empty object for each folder. The library drops the slash that ends its key.
-fn listed_entry(object: &ObjectMeta) -> Entry {
-    let name = object.location.filename().unwrap_or_default();
-    let is_file = object.size > 0 || name.starts_with(['_', '.']) || Format::split(name).is_some();
-    if is_file { file(object) } else { FOLDER }
 }
 
 fn as_prefix(key: &Key) -> String {
@@ -154,8 +149,8 @@ impl Snapshot {
             let page =
                 self.page(as_prefix(key), PaginatedListOptions { delimiter, page_token, ..Default::default() })?;
             let ListResult { objects, common_prefixes, .. } = page.result;
-            let objects =
-                objects.iter().map(|it| (&it.location, if it.location == *key { FOLDER } else { listed_entry(it) }));
+            let entries = objects.chunks(REQUESTS_AT_ONCE).flat_map(|objects| self.listed_entries(objects, key));
+            let objects = objects.iter().map(|it| &it.location).zip(entries);
             for (key, entry) in objects.chain(common_prefixes.iter().map(|it| (it, FOLDER))) {
                 found.push((self.path_of(key)?, entry));
             }
@@ -164,6 +159,28 @@ impl Snapshot {
                 return Ok(found);
             }
         }
+    }
+
+    /// Consoles and Hadoop leave an empty object for each folder, and the library drops the slash that ends its key.
+    /// Spark names folders like files, so the store is asked about each empty object whose name could matter.
+    fn listed_entries(&self, objects: &[ObjectMeta], folder: &Key) -> Vec<Entry> {
+        let begin = |object: &ObjectMeta| {
+            let (key, name) = (object.location.clone(), object.location.filename().unwrap_or_default());
+            match () {
+                () if key == *folder => (FOLDER, None),
+                () if object.size > 0 || name == SUCCESS => (file(object), None),
+                () if name.starts_with(['_', '.']) || Format::split(name).is_some() => {
+                    (file(object), Some(self.client.start(|store| async move { store.head(&key).await })))
+                }
+                () => (FOLDER, None),
+            }
+        };
+        let settle = |(listed, asked): (Entry, Option<Pending<ObjectMeta>>)| match asked.map(Pending::wait) {
+            Some(Ok(object)) => file(&object),
+            Some(Err(failure)) if failure.has_status(&[404]) => FOLDER,
+            _ => listed,
+        };
+        Vec::from_iter(objects.iter().map(begin)).into_iter().map(settle).collect()
     }
 
     /// Lists all that is in the folder, so that no question about it needs a request.

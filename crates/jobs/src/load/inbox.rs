@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use bokashi_load::{Entry, Kind, Storage, is_url, real_path};
+use bokashi_load::{Entry, Kind, Storage, check_whole, is_url, real_path};
 use bokashi_policy::{Code, Load, Name, Pattern, Problem};
 use sha2::{Digest, Sha256};
 
@@ -19,15 +19,22 @@ pub fn matching(rules: &Load, folder: &Path, named: &[PathBuf]) -> Result<Vec<Pa
     let Some(written) = rules.files.as_ref().filter(|written| !written.starts_with('@')) else { return Ok(Vec::new()) };
     let (within, name) =
         written.rsplit_once('/').map_or(("", &**written), |(_, name)| (&written[..written.len() - name.len()], name));
-    if within.contains('*') {
-        return Err(Code::InvalidArgument
-            .error(format!("`{written}` has a wildcard in a folder's name"))
-            .help("name one folder"));
-    }
     let is_in_bucket = is_url(within.as_ref());
+    // The pattern is not shown, since a URL may hold a secret.
+    let refuse = |cause: &str, help| Err(Code::InvalidArgument.error(format!("the load's `files` {cause}")).help(help));
+    match () {
+        () if !is_in_bucket && (written.contains("://") || written.starts_with("s3:")) => {
+            return refuse("is a URL that cannot be read", "write s3://BUCKET/PREFIX/PATTERN, or a local path");
+        }
+        () if within.contains('*') => return refuse("has a wildcard in a folder's name", "name one folder"),
+        () if name.is_empty() => return refuse("names a folder", "end it with a pattern, such as `*.csv`"),
+        () => {}
+    }
     if is_in_bucket && !named.is_empty() && !named.iter().any(|it| is_url(it)) {
         return Ok(Vec::new());
     }
+    // Options would follow the pattern.
+    Storage::of(written.as_ref())?;
     let (folder, pattern) = (if is_in_bucket { within.into() } else { folder.join(within) }, Pattern::parse(name)?);
     let storage = Storage::of(&folder)?;
     let names = match storage.names_in(&folder) {
@@ -39,7 +46,7 @@ pub fn matching(rules: &Load, folder: &Path, named: &[PathBuf]) -> Result<Vec<Pa
     let names = names.iter().filter(|name| fits(&name.to_string_lossy()));
     let mut paths = Vec::from_iter(names.map(|name| folder.join(name)).filter(|path| storage.is_file(path)));
     paths.sort();
-    storage.checked(Ok(paths))
+    storage.checked(if named.is_empty() { check_whole(&storage, &folder).map(|()| paths) } else { Ok(paths) })
 }
 
 fn unreadable(path: &Path, cause: io::Error) -> Problem {
