@@ -43,6 +43,9 @@ def test_a_restored_dump_equals_a_copy(project, postgres, source, name):
     assert "exists" in project.run("copy", source, name, status=2).stderr
 
     project.run("verify", name, "--source", source)
+    for end in [0, dump.index(hashed("a@example.jp").encode()), dump.index(b"COMMIT;")]:
+        (project / "cut.sql").write_bytes(dump[:end])
+        assert "cut off" in project.run("verify", "cut.sql", "--source", source, status=2).stderr
     (project / "leak.sql").write_bytes(dump.replace(hashed("a@example.jp").encode(), b"a@example.jp"))
     assert "users.mail" in project.run("verify", "leak.sql", "--source", source, status=1).stdout
 

@@ -12,6 +12,9 @@ use flate2::write::GzEncoder;
 
 use crate::{Overwrite, Target, real_path, strip_extension};
 
+/// The last line that a copy writes, by which a whole dump is told from one that was cut off.
+const FOOTER: &str = "-- The copy by bokashi ends here.";
+
 #[derive(Clone)]
 pub struct SqlFile {
     path: PathBuf,
@@ -37,10 +40,31 @@ impl SqlFile {
         (is_named && !name.contains("://") && !path.is_dir()).then_some(SqlFile { path, is_gzipped })
     }
 
-    pub fn open(&self) -> std::io::Result<impl BufRead + use<>> {
+    fn open(&self) -> std::io::Result<impl BufRead + use<>> {
         let file = File::open(&self.path)?;
         let text: Box<dyn Read> = if self.is_gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
         Ok(BufReader::new(text))
+    }
+
+    /// Hands over each line with its number. It fails unless the file is a whole dump that starts with `header`.
+    pub fn each_line(
+        &self,
+        header: &str,
+        mut take: impl FnMut(usize, &str) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let unreadable = |cause| Code::CannotRead.error(format!("cannot read {self}: {cause}"));
+        let file = self.open().map_err(|cause| unreadable(cause).help("check the path"))?;
+        let mut is_whole = false;
+        for (line, number) in file.lines().zip(1..) {
+            let line = line.map_err(|cause| unreadable(cause).help("make the copy again"))?;
+            if number == 1 && line != header {
+                return Err(only_within_engine().within(self));
+            }
+            is_whole = line == FOOTER || (is_whole && line != header);
+            take(number, &line)?;
+        }
+        let cut = Code::MalformedFile.error(format!("{self} is empty or cut off")).help("make the copy again");
+        if is_whole { Ok(()) } else { Err(cut) }
     }
 
     pub fn is_same(&self, other: &SqlFile) -> bool {
@@ -77,6 +101,10 @@ impl SqlFile {
         path.metadata()
             .map_or(Ok(()), |old| staged.as_file().set_permissions(old.permissions()))
             .map_err(unwritable)?;
+        let fill = |out: &mut dyn Write| {
+            let done = fill(out)?;
+            writeln!(out, "\n{FOOTER}").map(|()| done).map_err(unwritable)
+        };
         let mut out = BufWriter::new(staged.as_file());
         let done = if self.is_gzipped {
             let mut packed = GzEncoder::new(&mut out, Compression::new(3));

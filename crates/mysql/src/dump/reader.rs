@@ -1,6 +1,5 @@
 //! The rows and statements of a dump, so that it can be verified as any other copy can.
 
-use std::io::BufRead;
 use std::sync::LazyLock;
 
 use bokashi_connector::copy::CopyPlan;
@@ -14,7 +13,7 @@ use bokashi_mask::{Cells, Dialect, Type};
 use bokashi_policy::{Catalog, Code, Extent, Name, Problem, Table, TableName};
 use regex::Regex;
 
-use super::{DumpFile, INSERT};
+use super::{DumpFile, HEADER, INSERT};
 use crate::statement::{Quoting, quoted_names, unescaped};
 
 static CONSTANT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"x?'(?:[^'\\]|''|\\.)*'|[^(),;]+").ok());
@@ -46,11 +45,14 @@ fn cells(row: &str) -> Vec<Option<String>> {
 
 impl DumpFile {
     fn each_line(&self, mut take: impl FnMut(usize, Line) -> Result<(), Problem>) -> Result<(), Problem> {
-        let unreadable =
-            |cause| Code::CannotRead.error(format!("cannot read {self}: {cause}")).help("make the copy again");
-        let (mut is_among_rows, mut is_past_rows) = (false, false);
-        for (line, number) in self.0.open().map_err(unreadable)?.lines().zip(1..) {
-            let line = line.map_err(unreadable)?;
+        let (mut is_among_rows, mut is_past_rows, mut unfinished) = (false, false, String::new());
+        self.0.each_line(HEADER, |number, line| {
+            let line = std::mem::take(&mut unfinished) + line;
+            // A name may have a line break in it.
+            if !is_among_rows && !is_past_rows && line.starts_with(INSERT) && line.matches('`').count() % 2 == 1 {
+                unfinished = line + "\n";
+                return Ok(());
+            }
             let text = line.trim_end();
             // Routines and scripts follow the marks, and may have INSERTs of any form.
             is_past_rows |= text.starts_with(crate::destination::marks::CREATE);
@@ -60,11 +62,11 @@ impl DumpFile {
                 other => Line::Other(other),
             };
             is_among_rows = !matches!(line, Line::Other(_)) && !text.ends_with(';');
-            take(number, line)?;
-        }
-        let cut =
-            Code::MalformedFile.error(format!("{self} ends before its last table does")).help("make the copy again");
-        if is_past_rows { Ok(()) } else { Err(cut) }
+            take(number, line)
+        })?;
+        let problem =
+            Code::MalformedFile.error(format!("{self} has a name that never ends")).help("make the copy again");
+        if unfinished.is_empty() { Ok(()) } else { Err(problem) }
     }
 }
 

@@ -1,7 +1,5 @@
 //! The rows and statements of a dump, so that it can be verified as any other copy can.
 
-use std::io::BufRead;
-
 use bokashi_connector::copy::CopyPlan;
 use bokashi_connector::rows::SMALL_BATCH_BYTES;
 use bokashi_connector::sample::{RowRequest, SampledColumn, TakeRows};
@@ -11,7 +9,7 @@ use bokashi_connector::{
     Capabilities, ColumnMask, ColumnSchema, Connector, Export, MaskMismatches, Source, TableInfo, TableSchema, Transfer,
 };
 use bokashi_mask::{Cells, Dialect, Type};
-use bokashi_policy::{Catalog, Code, Extent, Name, Problem, Table, TableName};
+use bokashi_policy::{Catalog, Extent, Name, Problem, Table, TableName};
 
 use super::{DumpFile, HEADER};
 use crate::escapes::unescape;
@@ -40,22 +38,16 @@ fn copied_table(line: &str) -> Option<Table> {
 
 impl DumpFile {
     fn each_line(&self, mut take: impl FnMut(usize, Line) -> Result<(), Problem>) -> Result<(), Problem> {
-        let unreadable = |cause| Code::CannotRead.error(format!("cannot read {self}: {cause}")).help("check the path");
         let mut is_among_rows = false;
-        for (line, number) in self.0.open().map_err(unreadable)?.lines().zip(1..) {
-            let line = line.map_err(unreadable)?;
-            if number == 1 && line != HEADER {
-                return Err(only_within_engine().within(self));
-            }
-            let line = match &*line {
+        self.0.each_line(HEADER, |number, line| {
+            let line = match line {
                 "\\." if is_among_rows => Line::EndOfRows,
                 row if is_among_rows => Line::Row(row),
                 other => copied_table(other).map_or(Line::Other(other), |it| Line::Copy(it.into())),
             };
             is_among_rows = matches!(line, Line::Copy(_) | Line::Row(_));
-            take(number, line)?;
-        }
-        Ok(())
+            take(number, line)
+        })
     }
 }
 
