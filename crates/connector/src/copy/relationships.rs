@@ -31,6 +31,9 @@ impl<'a> CopyPlan<'a> {
 
     pub(super) fn relationships(&self, source: &dyn Source) -> Vec<Relationship<'a>> {
         let mut all = self.references();
+        for Relationship { parent: (table, columns), ignores_case, .. } in &mut all {
+            *ignores_case = source.schema(*table).columns[columns[0]].ignores_case;
+        }
         for &table in self.tables.iter().filter(|&&table| self.has_rows(table)) {
             let enforced = source.schema(table).foreign_keys;
             all.extend(enforced.is_empty().then(|| self.recorded_keys(table)).into_iter().flatten());
