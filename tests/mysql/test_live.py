@@ -206,3 +206,30 @@ def test_an_administrator_who_is_not_root_governs_a_target_and_its_copy(project,
         for command in [["check"], ["apply", "--yes"], ["verify"]]:
             project.run(*command, target)
     assert shop.mails("ann")[0] == hashed(MAIL)
+
+
+def test_a_member_whose_own_grant_gets_round_the_masks_is_refused(shop):
+    shop.policy(UNFILTERED)
+    for grant in ["select on shop.*", "select on `sh%`.*", "select on *.*", "alter on shop.*"]:
+        shop.server.rows(f"grant {grant} to ann@localhost")
+        assert "`ann` is below tier `raw`" in shop.run("apply", "--yes", status=2).stderr
+        assert shop.server.databases() == {"shop"}
+        shop.server.rows(f"revoke {grant} from ann@localhost")
+    shop.run("apply", "--yes")
+
+
+def test_a_migration_that_moves_names(shop):
+    shop.policy(UNFILTERED)
+    shop.run("apply", "--yes")
+    shop.database.rows("alter table users add secret text after id")
+    assert shop.mails("ann")[0] == hashed(MAIL)
+    assert "secret" not in str(Database(shop.server, "shop_masked", "ann").rows("show columns from users"))
+    shop.database.rows("alter table users drop secret, rename column name to rep, rename column rep to name")
+    # Only MariaDB lets a view look at its table's columns.
+    assert not shop.server.is_mariadb or shop.mails("ann") is shop.mails("ann", "shop_masked.mails") is None
+    assert "`rep` now stands" in shop.run("apply", "--yes", "--allow-widening", status=2).stderr
+    shop.database.rows("alter table users rename column name to rep, rename column rep to name")
+    shop.database.rows("alter table users modify id int after j")
+    shop.database.rows("drop view shop_masked.users")
+    shop.run("apply", "--yes")
+    assert shop.mails("ann")[0] == hashed(MAIL)

@@ -102,7 +102,8 @@ impl Accounts {
         let query = format!(
             "select User, Host, {is_role}, Select_priv = 'Y' and 'Y' in (Super_priv, Create_user_priv), case \
              when Select_priv = 'Y' then 'may read every database' \
-             when 'Y' in (Insert_priv, Update_priv, Create_user_priv, Trigger_priv) then 'may change every database or account' \
+             when 'Y' in (Insert_priv, Update_priv, Create_user_priv, Trigger_priv, Alter_priv, Index_priv) \
+             then 'may change every database or account' \
              when File_priv = 'Y' then 'may read the files of the server' \
              when Repl_slave_priv = 'Y' then 'may read the binary log' end from mysql.user"
         );
@@ -126,13 +127,17 @@ impl Accounts {
         let query = format!(
             "select User, Host, Db, {is_own}, {is_key} and Select_priv = 'Y', \
              ({is_ours} or {is_server_s}) and 'Y' in (Insert_priv, Update_priv), Trigger_priv, \
-             concat(Select_priv, Insert_priv, Update_priv, Delete_priv) from mysql.db"
+             'Y' in (Alter_priv, Index_priv), concat(Select_priv, Insert_priv, Update_priv, Delete_priv) from mysql.db"
         );
-        for [user, host, pattern, is_own, reads_key, changes_roles, trigger, flags] in live.session.rows(&query)? {
+        for [user, host, pattern, is_own, reads_key, changes_roles, trigger, alters, flags] in
+            live.session.rows(&query)?
+        {
             let (account, is_own) = (Account::new(user, host), is_own == "1");
             let power = match () {
                 () if is_own && flags.starts_with('Y') => Some(format!("may read all of `{}`", live.database)),
                 () if is_own && trigger == "Y" => Some(format!("may put triggers on all of `{}`", live.database)),
+                // The error of a change of type, or of a unique index, quotes a value.
+                () if is_own && alters == "1" => Some(format!("may alter all of `{}`", live.database)),
                 () if reads_key == "1" => Some("may read the key".into()),
                 () => (changes_roles == "1").then(|| "may change who holds which role".into()),
             };

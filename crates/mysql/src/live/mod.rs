@@ -1,6 +1,7 @@
 //! A database whose roles, grants and live masks bokashi governs. Its masked views are in a database beside it.
 
 mod accounts;
+mod obstacles;
 mod prober;
 mod probes;
 mod read;
@@ -13,7 +14,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use accounts::Account;
-use bokashi_access::{Change, Inventory, Model, Object, Observed, Path, Platform, StaleSession, State};
+use bokashi_access::{
+    Audit, Change, FindingKind, Inventory, Model, Object, Observed, Path, Platform, StaleSession, State,
+};
 use bokashi_connector::elevation::{ElevationRecord, ElevationRequest};
 use bokashi_connector::live::{self, AccessControl, ResolveMasks, View};
 use bokashi_connector::trail::{Deed, Trail};
@@ -240,10 +243,12 @@ impl live::Snapshot for Snapshot<'_> {
         self.masked_view(model, observed, relation, by_tier)
     }
 
-    fn define_objects(&self, model: &Model, _: &Observed, wanted: &mut State, _: ResolveMasks) -> Vec<Problem> {
+    fn define_objects(&self, model: &Model, observed: &Observed, wanted: &mut State, _: ResolveMasks) -> Vec<Problem> {
         // A grant on a table is enough to enter its database.
         wanted.grants.retain(|object, _| !matches!(object, Object::Database(_) | Object::Schema(_)));
         self.probes.expected.replace(model.roles.iter().map(|role| role.name.clone()).collect());
+        let findings = Audit::of(model, wanted, observed).findings.into_iter();
+        self.above_masks.replace(findings.filter(|it| it.kind == FindingKind::Privileged).collect());
         self.refusals(model)
     }
 
@@ -256,20 +261,7 @@ impl live::Snapshot for Snapshot<'_> {
         self.script(changes, views)
     }
 
-    fn obstacles(&self, changes: &[Change], _: &BTreeMap<Path, View>, _: &Observed) -> Vec<Problem> {
-        let obstacle = |change: &Change| match change {
-            Change::CreateRole(name) | Change::CreateCarrier(name, _) if name.chars().count() > LONGEST_NAME => Some(
-                Code::InvalidName
-                    .error(format!("the role `{name}` has more than MySQL's {LONGEST_NAME} characters"))
-                    .help("shorten the name of the role or the tier, or the `role_prefix`"),
-            ),
-            Change::CreateSchema(name) if self.is_view_schema_taken => Some(
-                Code::RoleConflict
-                    .error(format!("the database `{name}` exists, and bokashi did not create it"))
-                    .help("move what it holds to another, and drop it"),
-            ),
-            _ => None,
-        };
-        changes.iter().filter_map(obstacle).collect()
+    fn obstacles(&self, changes: &[Change], views: &BTreeMap<Path, View>, observed: &Observed) -> Vec<Problem> {
+        self.obstacles_to(changes, views, observed)
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_access::{DefinerRoutine, Inventory, Kind, Masking, Object, Observed, PUBLIC, Path, Relation};
+use bokashi_access::{DefinerRoutine, Finding, Inventory, Kind, Masking, Object, Observed, PUBLIC, Path, Relation};
 use bokashi_connector::view_lineage::ViewLineage;
 use bokashi_mask::Dialect;
 use bokashi_policy::{ColumnId, Origin, Problem};
@@ -26,6 +26,8 @@ pub(super) struct Snapshot<'a> {
     pub is_view_schema_taken: bool,
     /// The relations whose masked views filter rows.
     pub filtered: RefCell<BTreeSet<usize>>,
+    /// Those whom the policy holds to masks, and who have a grant that gets round them.
+    pub above_masks: RefCell<Vec<Finding>>,
     pub probes: Probes,
 }
 
@@ -71,10 +73,10 @@ impl Database<'_> {
         observed
             .owners
             .extend([self.database.clone(), self.view_schema()].map(|it| (Object::Schema(it), PUBLIC.into())));
-        let (is_view_schema_taken, (filtered, probes)) =
+        let (is_view_schema_taken, (filtered, above_masks, probes)) =
             (has_view_schema && !store.has_view_schema, Default::default());
         Ok((
-            Snapshot { live: self, store, accounts, catalog, is_view_schema_taken, filtered, probes },
+            Snapshot { live: self, store, accounts, catalog, is_view_schema_taken, filtered, above_masks, probes },
             inventory,
             observed,
         ))

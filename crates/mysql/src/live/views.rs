@@ -152,6 +152,29 @@ impl Snapshot<'_> {
         Ok(is_readable.map_or(sql.clone(), |test| format!("case when {test} then {sql} end")))
     }
 
+    /// A view follows columns by name. So it fails once those of a table beneath it are in another order, as after a
+    /// swap of names. MySQL shows a view only the catalog that its reader may see, which rules this out there.
+    fn guards(&self, model: &Model, index: usize) -> Vec<String> {
+        let (mut beneath, mut pending) = (BTreeSet::new(), vec![index]);
+        while let Some(at) = pending.pop() {
+            if beneath.insert(at) {
+                pending.extend(&model.inventory.relations[at].made_from);
+            }
+        }
+        let guard = |table: &Table| {
+            let names = joined(table.columns.iter().map(|it| literal(&it.name)));
+            let order = Vec::from_iter((1..=table.columns.len()).map(|it| it.to_string())).join(",");
+            format!(
+                "(select 1 union all select 1 from information_schema.columns where table_schema = {} and table_name = {} \
+                 and column_name in ({names}) having group_concat(field(column_name, {names}) order by ordinal_position) <> '{order}')",
+                literal(&self.live.database),
+                literal(&table.name)
+            )
+        };
+        let personal = beneath.into_iter().filter(|&at| self.live.session.is_mariadb && model.has_personal_data(at));
+        personal.filter_map(|at| self.catalog.tables.get(at)).map(guard).collect()
+    }
+
     pub fn masked_view(
         &self,
         model: &Model,
@@ -194,9 +217,14 @@ impl Snapshot<'_> {
             });
             format!("({}{})", holds_any(&carriers), condition.map(|sql| format!(" and {sql}")).unwrap_or_default())
         }));
+        let mut conditions = self.guards(model, index);
+        conditions.extend((!branches.is_empty()).then(|| format!("({})", branches.join("\n    or "))));
+        if !conditions.is_empty() {
+            query += &format!("\nwhere {}", conditions.join("\n    and "));
+        }
         if !branches.is_empty() {
             self.filtered.borrow_mut().insert(index);
-            query += &format!("\nwhere {}\n{}", branches.join("\n    or "), in_key_order(table));
+            query += &format!("\n{}", in_key_order(table));
         }
         // A view may hide rows too, or join its tables by a secret.
         let is_fenced = !branches.is_empty() || index >= self.catalog.tables.len();
