@@ -173,6 +173,9 @@ def test_collations_that_would_part_or_merge_keys(project, mysql):
     )
     project.rules({"a.k": "scramble"})
     assert "two rows are equal in the key" in project.refusal(source)
+    assert "two rows are equal in the key" in project.run("copy", source, "out.sql", status=2).stderr
+    source.rows("alter table a modify k char(2) collate utf8mb4_bin")
+    assert copied(project, source, "dump")[0].values("select count(*) from a") == [400]
 
 
 def test_tables_are_read_at_one_moment(project, mysql):

@@ -110,7 +110,7 @@ class Server:
 
     def empty(self):
         accounts = [f"drop user '{user}'@'{host}'" if host else f"drop role {user}" for user, host in self.accounts()]
-        databases = [f"drop database `{name}`" for name in self.databases()]
+        databases = [f"drop database `{name.replace('`', '``')}`" for name in self.databases()]
         self.rows(";".join(["set foreign_key_checks = 0", *accounts, *databases]))
 
 
@@ -120,6 +120,8 @@ def running(kind, *settings):
     with scratch() as (folder, port, _):
         common = ["--no-defaults", f"--datadir={folder}/data", *["--user=root"] * (os.geteuid() == 0)]
         common += ["--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=0", "--innodb-flush-method=nosync"]
+        # A server that starts removes the temporary tables in this folder, whoever's they are.
+        common += [f"--tmpdir={folder}"]
         if kind == "mariadb":
             program = shutil.which("mariadbd") or shutil.which("/usr/sbin/mariadbd") or missing("MariaDB")
             common += ["--innodb-log-file-size=16M", "--debug-no-sync"]
@@ -129,7 +131,8 @@ def running(kind, *settings):
             program = shutil.which(MYSQL / "mysqld") or missing("MySQL, which scripts/test-slow installs,")
             common += ["--mysqlx=off"]
             install, client = [program, *common, "--initialize-insecure"], MYSQL / "mysql"
-        subprocess.run(install, check=True, capture_output=True)
+        installed = subprocess.run(install, capture_output=True, text=True)
+        assert installed.returncode == 0, installed.stderr
         place = [f"--socket={folder}/socket", f"--port={port}", "--bind-address=127.0.0.1", f"--log-error={folder}/log"]
         command = [program, *common, *place, "--default-time-zone=+09:00", *settings]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:

@@ -84,7 +84,7 @@ impl Connector for Address {
             "triggers",
             "The login may list the triggers",
             "a copy will lack them",
-            catalog::hidden_triggers(&Session::open(self)?)?,
+            catalog::Privileges::of(&Session::open(self)?)?.hidden_triggers(),
         )])
     }
 

@@ -3,6 +3,7 @@
 mod column;
 mod definition;
 mod objects;
+mod privileges;
 
 use std::collections::HashMap;
 
@@ -11,7 +12,8 @@ use bokashi_connector::{ForeignKey, UniqueKey};
 use bokashi_policy::{Code, ColumnId, Link, LinkKind, Name, Origin, Problem, TableName};
 pub(crate) use column::{Column, Kind};
 pub(crate) use definition::{Definition, Entry, EntryKind};
-pub(crate) use objects::{Object, ObjectKind, ObjectName, hidden_triggers};
+pub(crate) use objects::{Object, ObjectKind, ObjectName};
+pub(crate) use privileges::Privileges;
 
 use crate::connect::{Failure, Session};
 use crate::destination::marks::{self, MARK_TABLE, TAG};
@@ -20,7 +22,7 @@ use crate::statement::{Quoting, code};
 use crate::{ident, literal};
 
 /// The engines whose rows a transaction covers.
-const TRANSACTIONAL: [&str; 2] = ["InnoDB", "ROCKSDB"];
+pub(crate) const TRANSACTIONAL: [&str; 2] = ["InnoDB", "ROCKSDB"];
 /// Starts the name of a table that is not yet whole.
 pub(crate) const UNFINISHED: &str = "bokashi_new_";
 

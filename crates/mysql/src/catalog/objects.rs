@@ -131,12 +131,3 @@ impl Object {
         created.and(session.execute(&after)).map_err(|failure| failure.within(self.id.label()))
     }
 }
-
-/// The catalog lists no trigger to a login that lacks the privilege, and does not say so.
-pub(crate) fn hidden_triggers(session: &Session) -> Result<Option<Problem>, Failure> {
-    let grants = session.column("show grants")?;
-    let mut privileges = grants.iter().filter_map(|grant| Some(grant.split_once(" ON ")?.0));
-    let problem = Code::NotCopied.warning("the login lacks the privilege TRIGGER, so any triggers are not copied");
-    let may_list = privileges.any(|it| it.contains("TRIGGER") || it.contains("ALL PRIVILEGES"));
-    Ok((!may_list).then(|| problem.help("grant it on the source")))
-}

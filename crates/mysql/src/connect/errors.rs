@@ -31,6 +31,11 @@ impl Failure {
         MISSING.contains(&self.number)
     }
 
+    /// Whether the binary log forbids this login any trigger or function.
+    pub fn needs_trust(&self) -> bool {
+        self.number == 1419
+    }
+
     pub fn is_timeout(&self) -> bool {
         TIMED_OUT.contains(&self.number)
     }

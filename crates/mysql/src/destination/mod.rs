@@ -1,5 +1,6 @@
 //! The database that a copy goes to. DDL does not roll back, so the copy is built in another, and then moved in.
 
+mod definer;
 mod import;
 pub(crate) mod marks;
 mod rows_only;
@@ -13,13 +14,15 @@ use bokashi_connector::copy::{CopyMark, dropped};
 use bokashi_connector::sequences::scant_room;
 use bokashi_connector::{Monitor, Target, digest};
 use bokashi_policy::{Code, Problem};
+use definer::Definer;
 pub(crate) use import::{Import, add_table, declared, exact_collation};
 pub(crate) use rows_only::RowsOnly;
 use swap::{Contents, Replacement};
 pub(crate) use writers::{BATCH_BYTES, Dispatch, Insert, Writers};
 
-use crate::catalog::{Column, Object};
+use crate::catalog::{Column, Object, ObjectKind};
 use crate::connect::{Address, Session};
+use crate::source::is_being_read;
 use crate::{ident, literal};
 
 const RESERVED: [&str; 5] = ["mysql", "sys", "information_schema", "performance_schema", crate::live::OWN_DATABASE];
@@ -50,12 +53,14 @@ pub(crate) struct Destination<'a> {
     session: Session,
     target: Target<'a>,
     folds_names: bool,
+    /// Without one, triggers run as the login.
+    definer: Option<Definer>,
     pub warning: Option<Problem>,
 }
 
 fn refuse_source(session: &Session, to: &Address) -> Result<(), Problem> {
     let problem = Code::UnsafeDestination.error(format!("{to} is the source itself")).help("choose another database");
-    if crate::source::is_being_read(session, &to.database)? { Err(problem) } else { Ok(()) }
+    if is_being_read(session, &to.database)? { Err(problem) } else { Ok(()) }
 }
 
 impl<'a> Destination<'a> {
@@ -68,7 +73,23 @@ impl<'a> Destination<'a> {
         let session = Session::on_server(address)?;
         refuse_source(&session, address)?;
         let folds_names = session.folds_names()?;
-        Ok(Destination { address: address.clone(), session, target, folds_names, warning: None })
+        let own = Destination { address: address.clone(), session, target, folds_names, definer: None, warning: None };
+        for name in ["new", "old"].map(|it| own.beside(it)) {
+            if is_being_read(&own.session, &name)? {
+                let problem =
+                    Code::UnsafeDestination.error(format!("a copy to {address} drops `{name}`, which is the source"));
+                return Err(problem.help("choose another database"));
+            }
+        }
+        Ok(own)
+    }
+
+    /// Gives the triggers an account of their own, if the login can reach the database that is copied.
+    pub fn apart_from(self, source: &str, blueprint: &Blueprint) -> Result<Destination<'a>, Problem> {
+        let is_needed = blueprint.objects.iter().any(|it| it.id.kind == ObjectKind::Trigger)
+            && is_being_read(&self.session, source)?
+            && !Session::on_server(&self.address)?.enter(source).is_err_and(|failure| failure.is_denial());
+        Ok(Destination { definer: is_needed.then(|| Definer::of(&self.address.database)), ..self })
     }
 
     /// Of two tables or views.
@@ -148,6 +169,7 @@ impl<'a> Destination<'a> {
     ) -> Result<Option<Problem>, Problem> {
         let (session, staging, tables) = (&self.session, self.beside("new"), &blueprint.tables);
         session.execute(&format!("use {}; set foreign_key_checks = 0; {}", ident(&staging), marks::CREATE))?;
+        self.definer.iter().try_for_each(|_| self.try_definer())?;
         let mut writers = Writers::open(&self.address, &staging)?;
         let for_each_table = |writers: &mut Writers, statement: fn(&TablePlan) -> Option<String>| {
             writers.run(|send| {

@@ -5,7 +5,7 @@ use bokashi_connector::{ColumnSchema, Monitor, Overwrite, Sink, SinkOptions, Wri
 use bokashi_policy::{Code, Problem, listed};
 
 use super::import::{Shape, table_names};
-use crate::catalog::{Catalog, ObjectKind, ObjectName, Table, hidden_triggers};
+use crate::catalog::{Catalog, ObjectKind, ObjectName, Privileges, Table};
 use crate::connect::{Address, Session};
 use crate::{all_of, ident};
 
@@ -30,7 +30,7 @@ impl RowsOnly {
         let session = Session::open(to)?;
         let (catalog, mut targets) = (Catalog::read(&session)?, Vec::new());
         super::refuse_source(&session, to)?;
-        if hidden_triggers(&session)?.is_some() {
+        if Privileges::of(&session)?.hidden_triggers().is_some() {
             let problem =
                 Code::PermissionDenied.error(format!("the login may not list the triggers of {to}, which would fire"));
             return Err(problem.help("grant it TRIGGER"));

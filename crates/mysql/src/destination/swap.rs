@@ -163,7 +163,12 @@ fn finish_staging(
         object.sql = unqualified(&object.sql, &staging, &[]);
         match object.id.kind {
             // A table that has one cannot change its database.
-            ObjectKind::Trigger => session.execute(&object.id.removal())?,
+            ObjectKind::Trigger => {
+                session.execute(&object.id.removal())?;
+                if let Some(definer) = &destination.definer {
+                    object.sql = definer.adopt(&object.sql);
+                }
+            }
             _ => mark(&object.id.label(), &object.id.name)?,
         }
     }
@@ -186,6 +191,10 @@ pub(super) fn publish(destination: &Destination, blueprint: &Blueprint, collatio
         let doing = format!("create database {0} collate {collation}; use {0}", ident(database));
         steps.push(Step::Sql { doing, undoing: format!("drop database {}", ident(database)) });
     }
+    if let Some(definer) = &destination.definer {
+        // An earlier copy's triggers may have it too, so it stays.
+        steps.push(Step::Sql { doing: definer.creation(session, database)?, undoing: "do 1".into() });
+    }
     let leaving =
         replacement.removed.tables.iter().map(String::as_str).chain(replacement.has_marks.then_some(MARK_TABLE));
     let arriving = tables.iter().map(String::as_str).chain([MARK_TABLE]);
@@ -202,17 +211,13 @@ pub(super) fn publish(destination: &Destination, blueprint: &Blueprint, collatio
         return Ok(());
     };
     // Without the connection, nobody knows whether its last statement ran.
-    match session.execute("do 1").map_err(Problem::from).and_then(|()| steps[..done].iter().rev().try_for_each(|it| it.run(session, true))) {
-        Ok(()) => Err(problem.into()),
-        Err(_) => Err(Halt {
-            problem: Code::UnknownOutcome
-                .error(format!(
-                    "{address} has all the earlier tables or all the new ones, and may lack views, routines or triggers: {}",
-                    problem.message
-                ))
-                .help(format!("run the copy again with `--replace`; until then `{aside}` has any replaced tables"))
-                ,
-            keeps_old: true,
-        }),
+    let is_undone =
+        session.execute("do 1").is_ok() && steps[..done].iter().rev().all(|it| it.run(session, true).is_ok());
+    if is_undone {
+        return Err(problem.into());
     }
+    let state = "has all the earlier tables or all the new ones, and may lack views, routines or triggers";
+    let help = format!("run the copy again with `--replace`; until then `{aside}` has any replaced tables");
+    let problem = Code::UnknownOutcome.error(format!("{address} {state}: {}", problem.message));
+    Err(Halt { problem: problem.help(help), keeps_old: true })
 }

@@ -1,6 +1,7 @@
 //! A `.sql` or `.sql.gz` file, which the `mysql` client restores.
 
 mod reader;
+mod trial;
 mod writer;
 
 use std::fmt;

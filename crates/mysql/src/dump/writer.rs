@@ -6,13 +6,13 @@ use bokashi_connector::copy::CopyPlan;
 use bokashi_connector::rows::SMALL_BATCH_BYTES;
 use bokashi_connector::sql_file::unwritable;
 use bokashi_connector::{Monitor, Transfer, Written};
-use bokashi_mask::Mask;
-use bokashi_policy::{Code, Problem, listed};
+use bokashi_policy::Problem;
 use mysql::Value;
 
+use super::trial::Trial;
 use super::{DumpFile, HEADER, INSERT};
 use crate::catalog::{Column, Object, ObjectKind};
-use crate::connect::{SETTINGS, SQL_MODE, bytes_of};
+use crate::connect::{SETTINGS, SQL_MODE, Session, bytes_of};
 use crate::destination::{Blueprint, marks};
 use crate::source::{MaskedTable, Output, Route, Source, Structure};
 use crate::{ident, idents, literal};
@@ -66,9 +66,14 @@ impl<'a> Dump<'a> {
     fn write_rows(&self, masked: &MaskedTable, out: &mut dyn Write, monitor: Monitor) -> Result<u64, Problem> {
         let (table, mut count) = (masked.table, 0);
         let names = idents(table.stored_columns().map(|(_, it)| it.name.as_str()));
+        let mut trial = Trial::of(masked);
+        // The source's own session is busy with the rows.
+        let adviser =
+            (masked.is_read && trial.is_needed()).then(|| Session::on_server(&self.source.address)).transpose()?;
         self.source.stream(masked, (4 * SMALL_BATCH_BYTES, monitor.progress), |raw| {
             let outputs = masked.mask(raw)?.into_iter().zip(table.stored_columns());
             let columns = Vec::from_iter(outputs.map(|(output, (_, column))| constants(output, column)));
+            adviser.iter().try_for_each(|session| trial.look(session, &columns))?;
             let row = |row: usize| format!("({})", Vec::from_iter(columns.iter().map(|it| it[row].as_str())).join(","));
             let rows = Vec::from_iter((0..columns.first().map_or(0, Vec::len)).map(row));
             count += rows.len() as u64;
@@ -77,22 +82,7 @@ impl<'a> Dump<'a> {
             }
             writeln!(out, "{INSERT}{} ({names}) VALUES\n{};", ident(&table.name), rows.join(",\n")).map_err(unwritable)
         })?;
-        Ok(count)
-    }
-
-    /// Only the server that restores them can tell whether their masked values stay apart.
-    fn keys_at_risk(&self) -> Option<Problem> {
-        let names = listed(self.tables.iter().filter(|it| it.is_read).flat_map(|masked| {
-            let is_scrambled = |at: &&usize| {
-                masked.column_masks[**at].mask.branches().iter().any(|it| matches!(it, Mask::Scramble { .. }))
-            };
-            let unique = masked.table.unique_keys.iter().flat_map(|key| &key.columns).filter(is_scrambled);
-            let loose = unique.map(|&at| &masked.table.columns[at]).filter(|it| !it.collation.ends_with("_bin"));
-            loose.map(|column| format!("{}.{}", masked.table.name, column.name))
-        }));
-        let problem =
-            Code::DuplicateKey.warning(format!("the collations of {names} may hold two scrambled values equal"));
-        (!names.is_empty()).then(|| problem.help("if the restore fails on such a key, use `hash`"))
+        trial.finish().map(|()| count)
     }
 }
 
@@ -102,7 +92,7 @@ impl Transfer for Dump<'_> {
     }
 
     fn warnings(&self) -> Vec<Problem> {
-        self.structure.warnings.iter().cloned().chain(self.keys_at_risk()).collect()
+        self.structure.warnings.clone()
     }
 
     fn run(self: Box<Self>, monitor: Monitor) -> Result<Written, Problem> {

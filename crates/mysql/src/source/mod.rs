@@ -1,10 +1,12 @@
 //! A database as the source of a job. One connection reads it, so all that it gives is of one snapshot.
 
 mod export;
+mod joins;
 mod review;
 mod rows;
 mod sample;
 mod scrub;
+mod snapshot;
 mod structure;
 mod transfer;
 
@@ -34,15 +36,13 @@ use crate::live::{Store, key_path, read_key};
 use crate::statement::{Quoting, quoted_names};
 use crate::{all_of, ident, masking};
 
-const SNAPSHOT: &str = "start transaction with consistent snapshot, read only";
-
 pub(crate) struct Source {
     session: Session,
     /// Holds and reads the tables that no snapshot covers. Any other session would queue behind their writers.
     locker: OnceCell<Session>,
     /// Those of them that are yet to be copied.
     locked: RefCell<BTreeSet<usize>>,
-    address: Address,
+    pub address: Address,
     pub catalog: Catalog,
     /// The name by which the rules know the database.
     pub schema: String,
@@ -78,7 +78,7 @@ fn schema_for(policy: &Policy, catalog: &Catalog) -> String {
 impl Source {
     pub fn open(address: &Address, options: &SourceOptions) -> Result<Source, Problem> {
         let session = Session::open(address)?;
-        session.execute(&format!("set session transaction isolation level repeatable read; {SNAPSHOT}"))?;
+        snapshot::begin(&session).map_err(|failure| failure.within(address))?;
         let mut catalog = Catalog::read(&session).map_err(|problem| problem.within(address))?;
         session.lock(&reading_lock(&session, &catalog.database)?, Duration::ZERO)?;
         let key = key_path(options.policy, &catalog.database)?;

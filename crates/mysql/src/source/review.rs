@@ -1,13 +1,12 @@
 //! What only MySQL has to refuse of a copy, or to say about it.
 
+use bokashi_connector::Source as _;
 use bokashi_connector::copy::{CopyPlan, orphans};
-use bokashi_connector::{Source as _, joined};
 use bokashi_mask::Mask;
 use bokashi_policy::{Code, Problem, listed};
 
-use super::{SNAPSHOT, Source, is_identical};
-use crate::catalog::{Column, Kind, hidden_triggers};
-use crate::connect::Session;
+use super::{Source, is_identical};
+use crate::catalog::{Column, Kind, Privileges};
 use crate::{exact_text, ident, literal};
 
 impl Source {
@@ -18,40 +17,21 @@ impl Source {
         for &table in &read {
             problems.extend(self.texts_beyond_unicode(plan, table)?);
         }
+        let privileges = Privileges::of(&self.session)?;
+        problems.extend(privileges.hidden_tables().filter(|_| plan.target.is_whole));
         if plan.is_within_engine {
             problems.extend(orphans(plan, self, |_, _| false).problems);
-            problems.extend(hidden_triggers(&self.session)?);
+            problems.extend(privileges.hidden_triggers().into_iter().chain(privileges.hidden_routines()));
             for &table in &read {
                 problems.extend(self.keys_parted_by_masks(plan, table)?);
             }
         }
+        if (plan.is_within_engine || plan.target.is_rows_only) && !problems.iter().any(Problem::is_error) {
+            problems.extend(self.joins_parted_by_masks(plan, &read)?);
+        }
         let omitted = listed(self.omissions(plan)?);
         problems.extend((!omitted.is_empty()).then(|| Code::NotCopied.warning(format!("not copied: {omitted}"))));
         Ok(problems)
-    }
-
-    /// Keeps writers from the tables that no snapshot covers, and takes the snapshot anew at that moment.
-    fn lock_beside_snapshot(&self, read: &[usize]) -> Result<Option<Problem>, Problem> {
-        let uncovered = Vec::from_iter(read.iter().copied().filter(|&at| !self.catalog.tables[at].is_transactional()));
-        if uncovered.is_empty() {
-            return Ok(None);
-        }
-        let (locker, names) =
-            (Session::open(&self.address)?, uncovered.iter().map(|&at| &self.catalog.tables[at].name));
-        match locker.execute(&format!("lock tables {}", joined(names.clone().map(|it| format!("{} read", ident(it))))))
-        {
-            Err(failure) if failure.is_denial() => {
-                let problem = Code::PermissionDenied.error(format!(
-                    "no snapshot covers {}, and the login may not lock them while they are read",
-                    listed(names)
-                ));
-                return Ok(Some(problem.help("grant it LOCK TABLES, or list them under `copy.empty`")));
-            }
-            locked => locked?,
-        }
-        self.locker.get_or_init(|| locker);
-        self.locked.replace(uncovered.into_iter().collect());
-        Ok(self.session.execute(SNAPSHOT).map(|()| None)?)
     }
 
     /// The server gives `?` for a code that has no character in Unicode, such as a company's own kanji in sjis.

@@ -22,6 +22,7 @@ impl<'a> Run<'a> {
         let destination = Destination::open(to, plan.target)?;
         let tables = source.masked(plan, Route::Database)?;
         let structure = Structure::of(source, plan, &tables)?;
+        let destination = destination.apart_from(&source.catalog.database, &structure.blueprint)?;
         Ok(Run { source, destination: destination.checked(&structure.blueprint)?, tables, structure })
     }
 }
