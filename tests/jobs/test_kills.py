@@ -123,6 +123,34 @@ def test_a_copy_of_a_database(project, postgres, kills, own_objects):
     assert source.rows(mails) == [(MAIL, 2 * ROWS)]
 
 
+@pytest.mark.slow
+def test_a_copy_of_a_mysql_database(project, mysql, kills):
+    """Its tables are all old or all new. Its other objects may be missing until the next run."""
+    rows = ",".join(f"({n}, '{MAIL}')" for n in range(ROWS))
+    tables = "".join(
+        f"create table {it} (id int primary key, mail text); insert into {it} values {rows};" for it in "ab"
+    )
+    source = mysql.create(f"""{tables} create view v as select * from a; create procedure p() do 1;
+        create trigger t before insert on a for each row call p()""")
+    project.rules({"*.mail": "hash"})
+    destination = project.copy(source)
+    destination.rows("create table mine (n int); insert into mine values (1)")
+    databases, whole = mysql.databases(), destination.dump()
+    mails = "select mail, count(*) from (select * from a union all select * from b) as both_tables group by mail"
+
+    def reset():
+        destination.rows("update a set mail = 'old'; update b set mail = 'old'")
+
+    for moment in kills(["copy", source, destination, "--replace"], reset):
+        # The tests' own connections come through the socket, and so have no port.
+        while mysql.rows("select 1 from information_schema.processlist where host like '%:%'"):
+            time.sleep(0.005)
+        assert destination.rows(mails) in [[(mail, 2 * ROWS)] for mail in [hashed(MAIL), "old"]]
+        assert destination.values("select n from mine") == [1]
+        assert moment == "killed" or (destination.dump(), mysql.databases()) == (whole, databases)
+    assert source.rows(mails) == [(MAIL, 2 * ROWS)]
+
+
 def test_an_apply(shop, kills):
     """From no roles at all, so that it creates roles, the key, views and grants."""
     roles = shop.roles
