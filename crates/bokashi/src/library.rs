@@ -44,10 +44,15 @@ impl Policy {
         })
     }
 
-    /// Fails if the policy lacks the tag or the tier, or if the mask is `sql`, which only an engine can run.
+    /// Fails if the policy lacks the tag or the tier, if the mask is `sql`, which only an engine can run, or if it has
+    /// `scrub`, which only a copy can.
     pub fn masker(&self, tag: &str, tier: &str, key: &Key) -> Result<Masker, Error> {
         let tag = self.0.tag_named(tag).map_err(Error::of)?;
         let mask = &tag.mask(self.0.tier(tier).map_err(Error::of)?).value;
+        if mask.scrubs() {
+            let problem = Code::Unsupported.error("the `scrub` mask needs a source whose values it can learn");
+            return Err(Error::of(problem.help("run `bokashi copy`, or use another mask")));
+        }
         let masker = CellMasker::new(mask, tag.cell_type.as_ref(), &key.0, Conventions::default());
         let masker =
             masker.map_err(|mismatch| Error::of(Code::MaskMismatch.error(mismatch.reason).help(mismatch.help)))?;

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::HashMap;
 
 use bokashi_access::ExistingRelation;
-use bokashi_mask::{Dialect, Key};
+use bokashi_mask::{Conventions, Dialect, Key};
 use bokashi_policy::{Catalog, Extent, Policy, Problem, TablePattern};
 
 use crate::copy::CopyPlan;
@@ -15,7 +15,7 @@ use crate::{ColumnMask, Connector, ForeignKey, MaskMismatches, Provenance, ReadO
 
 pub struct SourceOptions<'a> {
     pub policy: &'a Policy,
-    /// If there are any, files that match none are not opened.
+    /// If there are any, files that match none are not opened, unless `scrub` may need their values.
     pub only: &'a [TablePattern],
     pub read: ReadOptions,
     /// Whether tags are to follow views and generated columns, since a dbt model may have stored what it read of one.
@@ -48,6 +48,11 @@ pub trait Source {
     /// What went wrong with single tables as it was opened, and what it left out.
     fn problems(&self) -> Vec<Problem> {
         Vec::new()
+    }
+
+    /// How the table's text spells dates and numbers.
+    fn conventions(&self, _table: usize) -> Conventions {
+        Conventions::default()
     }
 
     /// Those that a copy within the engine keeps.

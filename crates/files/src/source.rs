@@ -9,7 +9,7 @@ use bokashi_connector::{
     Capabilities, ColumnMask, ColumnSchema, Connector, Export, FileOrigin, MaskMismatches, SourceOptions, Subsets,
     TableInfo, TableSchema, Transfer,
 };
-use bokashi_mask::{Key, Mask, Type};
+use bokashi_mask::{Conventions, Key, Mask, Type};
 use bokashi_policy::{Catalog, Code, Extent, Name, Problem, Table, TableName};
 
 use crate::destination::stem_for;
@@ -51,7 +51,11 @@ impl Source {
             let table = FileTable::open(file, *read, &|column| policy.mention(&file.name, column));
             table.and_then(|table| table.check_formulas().map(|()| table)).map_err(|it| listing.problems.push(it)).ok()
         };
-        let is_wanted = |file: &SourceFile| only.is_empty() || only.iter().any(|pattern| pattern.matches(&file.name));
+        let is_wanted = |file: &SourceFile| {
+            only.is_empty()
+                || only.iter().any(|pattern| pattern.matches(&file.name))
+                || policy.may_teach_scrub(&file.name)
+        };
         let tables = listing.tables.iter().map(|file| is_wanted(file).then(|| open(file))?).collect();
         let folders = listing.tables.iter().filter_map(|file| file.relative_stem.parent()).flatten();
         let folders = folders.map(|name| Name::new(name.to_string_lossy())).collect();
@@ -161,6 +165,10 @@ impl bokashi_connector::Source for Source {
             self.table(it.table)?.read_columns(&it.columns, it.rows, &|rows| take(at, rows))
         };
         requests.iter().enumerate().try_for_each(read)
+    }
+
+    fn conventions(&self, table: usize) -> Conventions {
+        self.tables[table].as_ref().map(FileTable::conventions).unwrap_or_default()
     }
 
     fn fit(&self, table: usize, column_masks: &[ColumnMask]) -> Result<(), MaskMismatches> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Decimal, Dialect, JsonPath, Predicate};
+use crate::{Decimal, Dialect, JsonPath, Predicate, Scrub};
 
 /// A mask and its options. `docs/masks.md` defines each.
 #[derive(Debug, Clone, PartialEq)]
@@ -44,6 +44,7 @@ pub enum Mask {
         /// It stays on the values that have it. It may be empty.
         ending: String,
     },
+    Scrub(Scrub),
     /// The first branch where the condition holds, and else the second.
     When {
         condition: Predicate,
@@ -116,6 +117,7 @@ impl Mask {
             Mask::Fake { .. } => "fake",
             Mask::Template(_) => "template",
             Mask::Scramble { .. } => "scramble",
+            Mask::Scrub(_) => "scrub",
             Mask::When { .. } => "when",
             Mask::Json { .. } => "json",
             Mask::Sql { .. } => "sql",
@@ -151,7 +153,7 @@ impl Mask {
 
     /// False for those that run only where rows pass through bokashi.
     pub fn has_sql(&self) -> bool {
-        !matches!(self, Mask::Json { .. } | Mask::Scramble { .. } | Mask::When { .. })
+        !matches!(self, Mask::Json { .. } | Mask::Scramble { .. } | Mask::Scrub(_) | Mask::When { .. })
     }
 
     /// The masks that a value may get.
@@ -173,6 +175,7 @@ impl Mask {
         let mut add = |differs: bool, option: String| options.extend(differs.then_some(option));
         match self {
             Mask::Keep | Mask::Nullify | Mask::Redact | Mask::Email | Mask::Permute | Mask::Sql { .. } => {}
+            Mask::Scrub(_) => {}
             Mask::When { condition, branches } => {
                 add(true, format!("{condition}: {}, else {}", branches[0], branches[1]))
             }

@@ -64,6 +64,11 @@ impl JsonPath {
         Some(JsonPath { written: written.into(), steps, is_for_keys, sightings: Arc::default() })
     }
 
+    /// The same path, with sightings of its own.
+    pub(crate) fn apart(&self) -> JsonPath {
+        JsonPath { sightings: Arc::default(), ..self.clone() }
+    }
+
     pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
         self.steps.iter().filter_map(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None })
     }

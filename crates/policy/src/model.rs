@@ -277,6 +277,13 @@ impl Policy {
         patterns.map(|it| if it.is_exact() { Mention::Exact } else { Mention::Wildcard }).max().unwrap_or(Mention::None)
     }
 
+    /// Whether a `scrub` may have to learn the values of this table, even if it is not copied.
+    pub fn may_teach_scrub(&self, table: &TableName) -> bool {
+        let mut tagging = self.rules.iter().filter(|rules| rules.columns.iter().any(|it| it.tag.is_some()));
+        self.tags.iter().flat_map(|tag| &tag.masks).any(|it| it.value.scrubs())
+            && tagging.any(|rules| rules.table.value.matches(table))
+    }
+
     /// Whether some reader is not to see such a column as it is.
     pub fn is_secret(&self, class: Class) -> bool {
         class.is_personal() || (class == Class::Unclassified && self.unclassified != Unclassified::Keep)

@@ -32,7 +32,7 @@ impl Strength {
             Mask::Bucket(size) => (3, vec![-size.to_string().parse::<f64>().unwrap_or_default()]),
             Mask::Shift { days, .. } => (3, vec![-f64::from(*days)]),
             Mask::Digest { length, .. } => (4, vec![f64::from(*length)]),
-            Mask::Json { .. } | Mask::Sql { .. } => (5, vec![]),
+            Mask::Json { .. } | Mask::Scrub(_) | Mask::Sql { .. } => (5, vec![]),
             Mask::When { branches, .. } => (5, branches.iter().map(|it| f64::from(Strength::of(it).rank)).collect()),
             Mask::Keep => (KEPT, vec![]),
         };

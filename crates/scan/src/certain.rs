@@ -1,7 +1,8 @@
 //! What is certainly personal, found quickly enough to look at every cell of a copy.
 
 use crate::Kind;
-use crate::values::{holds, is_valid, narrow};
+use crate::shapes::is_valid;
+use crate::values::{holds, narrow};
 
 /// Each byte adds to one of these counts.
 const DIGIT: u64 = 1;
@@ -128,6 +129,7 @@ impl Evidence {
         let may_be_token = || {
             cell.contains(&b'$')
                 || cell.windows(3).any(|it| matches!(it, b"eyJ" | b"AKI" | [b'g', b'h', _] | b"sk_" | b"xox" | b"---"))
+                || cell.windows(4).any(|it| matches!(it, b"_pat" | b"glpa" | b"AIza" | b"sk-a" | b"sk-p"))
         };
         let is_address = memchr::memchr2(b'@', b'%', cell).is_some() && has(Kind::Email);
         let token = || (may_be_token() && has(Kind::Credential)).then_some(Kind::Credential);

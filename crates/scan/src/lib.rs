@@ -7,6 +7,8 @@ mod harmless;
 mod masks;
 mod names;
 mod needles;
+pub mod prose;
+mod shapes;
 mod sieve;
 mod stand_ins;
 mod values;

@@ -1,6 +1,7 @@
 //! All of a source's rare values in a fixed amount of memory: a Bloom filter, whose matches must be confirmed.
 
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::needles::{
@@ -128,10 +129,15 @@ impl Sieve {
         is_rare
     }
 
-    /// Gives the digest of each part that may be one of the values, and whether that is all of the cell. In a cell that
-    /// a mask `is_made_up`, only what no mask could hit on counts.
-    pub fn search(&self, cell: &str, is_made_up: impl Fn() -> bool, mut note: impl FnMut(u64, bool)) {
-        let (text, is_made_up) = (folded(cell), std::cell::LazyCell::new(is_made_up));
+    /// Gives the digest of each part that may be one of the values, and whether that is all of the cell. Where a part of
+    /// the folded cell `is_made_up` by a mask, only what no mask could hit on counts.
+    pub fn search(
+        &self,
+        cell: &str,
+        mut is_made_up: impl FnMut(&str, Range<usize>) -> bool,
+        mut note: impl FnMut(u64, bool),
+    ) {
+        let text = folded(cell);
         for start in (0..text.len()).filter(|&start| is_boundary(&text, start)) {
             let Some([short, long]) = self.lengths_at(&text[start..]) else { break };
             let mut lengths = u128::from(short.load(Relaxed)) | u128::from(long.load(Relaxed)) << 64;
@@ -149,7 +155,7 @@ impl Sieve {
                 };
                 if self.bits(digest).all(|(word, bit)| word.load(Relaxed) & bit != 0)
                     && !is_inside_address(&text, start, part)
-                    && (!*is_made_up || (is_telling() && (part.contains('@') || !part.contains(' '))))
+                    && (!is_made_up(&text, start..end) || (is_telling() && (part.contains('@') || !part.contains(' '))))
                 {
                     note(digest, part.len() == text.len());
                 }
@@ -165,7 +171,7 @@ mod tests {
     fn is_found(raw: &str, cell: &str, is_made_up: bool) -> bool {
         let (sieve, mut is_found) = (Sieve::new(1), false);
         sieve.add(raw, Nature { holds_names: true, is_faked: false });
-        sieve.search(cell, || is_made_up, |_, _| is_found = true);
+        sieve.search(cell, |_, _| is_made_up, |_, _| is_found = true);
         is_found
     }
 

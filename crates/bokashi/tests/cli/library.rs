@@ -9,6 +9,7 @@ version: 1
 tags:
   mail: { strong: hash }
   born: { default: { shift: { days: 30, by: id } } }
+  note: scrub
   own: { default: { sql: val } }
 columns: { t: { mail: mail, born: born, id: clear } }
 ";
@@ -35,6 +36,7 @@ fn its_errors_name_the_cause_and_no_value() {
         (Key::from_pepper("hunter2").err(), "shorter than 16"),
         (policy.masker("mial", "weak", &key).err(), "did you mean `mail`?"),
         (policy.masker("own", "weak", &key).err(), "needs a database"),
+        (policy.masker("note", "weak", &key).err(), "`scrub` mask needs a source"),
         (born.mask(Some("1990-05-06")).err(), "`mask_by`"),
         (born.mask_by(Some("hunter2"), Some("7")).err(), "not a valid date"),
     ] {

@@ -2,10 +2,12 @@
 
 mod constraints;
 mod glance;
+mod learning;
 mod mark;
 mod orphans;
 mod outgoing;
 mod plan;
+mod preview;
 mod proof;
 mod query;
 mod relationships;
@@ -119,7 +121,10 @@ impl CopyPlan<'_> {
                 Fate::Unknown
             }
             mask => {
-                let masking = masking(&ColumnMask { mask: mask.clone(), ..relation.column_masks[column].clone() });
+                // Only the plan's own `scrub` has learnt anything.
+                let own = &relation.column_masks[column];
+                let mask = if own.mask == *mask { &own.mask } else { mask };
+                let masking = masking(&ColumnMask { mask: mask.clone(), ..own.clone() });
                 Fate::Masked(Masking { is_applied: relation.applied != relation.result, ..masking }.into())
             }
         }

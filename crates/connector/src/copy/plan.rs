@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bokashi_mask::Mask;
 use bokashi_policy::{Catalog, Class, Code, CopySettings, Problem, Severity, Tier, listed};
 
+use super::learning::Syllabus;
 use super::proof::Proof;
 use super::{CopyPlan, CopyRequest, RelationPlan, broken_checks, constraints, glance, subset, subset_sql};
 use crate::{
@@ -92,6 +93,8 @@ pub fn plan_copy<'a>(
     let review = problems.require(source.review(&plan))?;
     problems.extend(review);
     problems.stop_on_error()?;
+    let syllabus = problems.require(Syllabus::of(&plan, source))?;
+    plan.needs_key |= syllabus.needs_key(&plan);
 
     if request.tier != Tier::RAW {
         let unexamined = glance::doubts(&plan, source).map(|doubts| problems.extend(doubts)).err();
@@ -111,11 +114,15 @@ pub fn plan_copy<'a>(
             plan.relations[table].filter = Some(filter);
         }
     }
-    if needs_key {
+    if plan.needs_key {
         let within = is_within_engine.then_some(request.to);
         let (key, warning) = problems.require(source.settle_key(request.key.clone(), within))?;
         problems.extend(warning);
         plan.key = request.own_key.map_or(key.clone(), |name| key.of_copy(name));
+    }
+    // Trino refuses `scrub` within itself, and no raw value is to leave it first.
+    if source.capabilities().is_local || !is_within_engine {
+        problems.require(syllabus.teach(&mut plan, source))?;
     }
     Ok(plan)
 }

@@ -23,7 +23,7 @@ pub(super) struct ColumnMasker {
 enum Kernel {
     Keep,
     Values(Masker),
-    /// For `json`, which can meet a document that it cannot read.
+    /// For `json` and `scrub`, which can meet a cell that they cannot read.
     Documents(CellMasker),
 }
 
@@ -42,7 +42,9 @@ impl ColumnMasker {
         // Lists are taken apart here, so that their elements get the fast paths.
         let (mask, ty) = (column_mask.mask.clone(), types[column].ty.element().clone());
         let kernel = match mask {
-            Mask::Json { .. } => Kernel::Documents(CellMasker::new(&mask, Some(&ty), key, Conventions::default())?),
+            _ if matches!(mask, Mask::Json { .. }) || mask.scrubs() => {
+                Kernel::Documents(CellMasker::new(&mask, Some(&ty), key, Conventions::default())?)
+            }
             _ => Kernel::Values(Masker::new(&mask, &ty, &Type::TEXT, key)?),
         };
         Ok(ColumnMasker { how: column_mask.clone(), kernel, ty, inputs })
@@ -135,7 +137,7 @@ impl ColumnMasker {
             Kernel::Documents(masker) => {
                 let unreadable =
                     |bad: BadCell| ArrowError::ParseError(format!("a value is not a valid {}", bad.expected));
-                values::strings(masker.mask(&texts(), &[]).map_err(unreadable)?)
+                values::strings(masker.mask(&texts(), by).map_err(unreadable)?)
             }
             Kernel::Values(masker) if self.ty == Type::TEXT => values::strings(masker.mask_text(&texts(), by)),
             Kernel::Values(masker) => {

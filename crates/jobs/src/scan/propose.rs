@@ -197,7 +197,10 @@ pub fn tag_line(policy: &Policy, name: &str, [weak, strong]: &[Mask; 2]) -> Addi
     let own = (tiers.len() > 1 && weak != strong)
         .then(|| format!("{}: {}, ", scalar(policy.tier_name(tiers[0])), spelt(weak)));
     let yaml = format!("{}: {{ {}default: {} }}", scalar(name), own.unwrap_or_default(), spelt(strong));
-    Addition { path: vec!["tags".into()], yaml, is_item: false, comment: None }
+    // It can miss, so only a person may choose it.
+    let is_prose = matches!(strong, Mask::Fake { kind, .. } if kind.ends_with(".text"));
+    let comment = is_prose.then(|| "`scrub` would keep the text readable, but can miss a name".into());
+    Addition { path: vec!["tags".into()], yaml, is_item: false, comment }
 }
 
 /// Only the masks that are proposed.

@@ -13,6 +13,7 @@ version: 1
 tiers: [weak, strong]
 
 # Each kind of personal data, and its mask at each tier. `scramble` and `json` work in copies, and not as live masks.
+# So does `scrub`, which replaces only the personal data in free text. It can miss some, so it is never proposed.
 tags:
 
 # Tables, and their personal columns' tags. One that is marked `review` may be harmless: if so, move it to `clear`.

@@ -1,5 +1,6 @@
 //! The three passes over the rows.
 
+use std::cell::{LazyCell, OnceCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -15,6 +16,7 @@ use regex::Regex;
 
 use super::hidden::HiddenColumns;
 use super::pairs::Pairs;
+use super::stand_ins::StandIns;
 
 /// All the places together keep so many matches to confirm, and each at least so many.
 const MOST_CANDIDATES: usize = 3_000_000;
@@ -45,6 +47,8 @@ pub struct Searched {
 pub enum MadeUp {
     None,
     Matching(Regex),
+    /// Some parts of each, by `scrub`.
+    Parts,
     All,
 }
 
@@ -62,6 +66,7 @@ pub struct Outcome {
 impl MadeUp {
     fn under(mask: Option<&Mask>) -> MadeUp {
         match mask {
+            Some(mask) if mask.scrubs() => MadeUp::Parts,
             Some(Mask::Keep | Mask::Nullify | Mask::Redact | Mask::Partial { .. } | Mask::Email) => MadeUp::None,
             Some(mask @ (Mask::Fake { .. } | Mask::Template(_))) => {
                 let pattern = mask.made_up_pattern().and_then(|it| Regex::new(&format!("^(?:{it}) *$")).ok());
@@ -78,7 +83,7 @@ impl MadeUp {
         match self {
             MadeUp::None => false,
             MadeUp::Matching(pattern) => pattern.is_match(cell),
-            MadeUp::All => true,
+            MadeUp::Parts | MadeUp::All => true,
         }
     }
 }
@@ -125,7 +130,7 @@ pub fn run(pairs: &Pairs) -> Result<Outcome, Problem> {
     let counted = pairs.source.sift_with(pairs.copy, &hunted)?;
     let sieve = Sieve::new(pairs.survey.infos.iter().fold(0u64, |sum, it| sum.saturating_add(it.bytes)));
     let (tagged, source_rows) = read_source(pairs, &hidden, &sieve)?;
-    let (searched, room, copy_rows) = search_copy(pairs, &sieve)?;
+    let (searched, room, copy_rows) = search_copy(pairs, &sieve, &tagged)?;
     let digester = sieve.digester.clone();
     drop(sieve);
     let crowded = (0..searched.len()).filter(|&at| locked(&searched[at].candidates).len() >= room).collect();
@@ -178,7 +183,7 @@ fn read_source(pairs: &Pairs, hidden: &[HiddenColumns], sieve: &Sieve) -> Result
 }
 
 /// Also gives how many matches each place could keep.
-fn search_copy(pairs: &Pairs, sieve: &Sieve) -> Result<(Vec<Searched>, usize, RowCounts), Problem> {
+fn search_copy(pairs: &Pairs, sieve: &Sieve, tagged: &[Tagged]) -> Result<(Vec<Searched>, usize, RowCounts), Problem> {
     let whole =
         |table: usize| RowRequest::new(table, (0..pairs.catalog.tables[table].columns.len()).collect(), RowChoice::All);
     let requests = Vec::from_iter(pairs.copy_tables().map(whole));
@@ -195,11 +200,17 @@ fn search_copy(pairs: &Pairs, sieve: &Sieve) -> Result<(Vec<Searched>, usize, Ro
         place(pairs.catalog.describe(id), made_up)
     }));
     let room = (MOST_CANDIDATES / searched.len().max(1)).max(FEWEST_CANDIDATES);
+    let stand_ins = searched.iter().any(|it| matches!(it.made_up, MadeUp::Parts)).then(|| StandIns::of(pairs, tagged));
     let search = |place: &Searched, cells: &mut dyn Iterator<Item = &str>| {
         let mut found = Vec::new();
         for cell in cells {
             with_spellings(cell, |text| {
-                sieve.search(text, || place.made_up.covers(cell), |digest, is_whole| found.push((digest, is_whole)))
+                let (is_covered, fakes) = (LazyCell::new(|| place.made_up.covers(cell)), OnceCell::new());
+                let is_made_up = |text: &str, part| match (&place.made_up, &stand_ins) {
+                    (MadeUp::Parts, Some(all)) => all.cover((text, fakes.get_or_init(|| all.in_text(text))), part),
+                    _ => *is_covered,
+                };
+                sieve.search(text, is_made_up, |digest, is_whole| found.push((digest, is_whole)))
             });
         }
         let mut candidates = locked(&place.candidates);
@@ -232,7 +243,7 @@ fn search_copy(pairs: &Pairs, sieve: &Sieve) -> Result<(Vec<Searched>, usize, Ro
             let mut is_clean = true;
             [name.clone(), name.replace('_', " ")]
                 .iter()
-                .for_each(|it| sieve.search(it, || false, |_, _| is_clean = false));
+                .for_each(|it| sieve.search(it, |_, _| false, |_, _| is_clean = false));
             is_clean
         };
         let part =

@@ -9,6 +9,7 @@ mod hidden;
 mod hunt;
 mod pairs;
 mod report;
+mod stand_ins;
 mod whole_columns;
 
 use std::path::Path;

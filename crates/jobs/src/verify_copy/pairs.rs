@@ -72,6 +72,7 @@ impl<'a> Pairs<'a> {
     /// Whether the policy lets none of that column's values through, or only those of the rows that `keeping` tells.
     pub fn is_hidden(&self, id: ColumnId) -> bool {
         let hides = |mask: &Mask| match mask {
+            _ if mask.scrubs() => false,
             Mask::Json { paths, keep_rest } => !keep_rest && paths.iter().all(|(_, mask)| *mask != Mask::Keep),
             mask => *mask != Mask::Keep,
         };
@@ -81,11 +82,15 @@ impl<'a> Pairs<'a> {
         })
     }
 
-    /// For a `when` that keeps some rows.
+    /// For a `when` that keeps some rows, or scrubs them.
     pub fn keeping(&self, id: ColumnId) -> Option<Keeping<'a>> {
         let Mask::When { condition, branches } = self.mask(id)? else { return None };
         let columns = positions_of(condition, &self.survey.catalog.tables[id.table].columns).ok()?;
-        Some(Keeping { condition, columns, result: branches.iter().position(|it| *it == Mask::Keep)? == 0 })
+        Some(Keeping {
+            condition,
+            columns,
+            result: branches.iter().position(|it| *it == Mask::Keep || it.scrubs())? == 0,
+        })
     }
 
     /// Those of the source.

@@ -41,8 +41,14 @@ impl Mask {
     pub fn check(&self, ty: &Type, by: &Type) -> Result<(), MaskMismatch> {
         match (self, ty.element()) {
             (Mask::Json { .. }, Type::Json | Type::Text { .. }) => Ok(()),
-            (Mask::Scramble { .. }, Type::Text { .. }) => Ok(()),
-            (Mask::Json { .. } | Mask::Scramble { .. }, other) => Err(MaskMismatch::wrong_type(self, other)),
+            (Mask::Scramble { .. } | Mask::Scrub(_), Type::Text { .. }) => Ok(()),
+            (Mask::Scrub(_), Type::Json) => Err(MaskMismatch::new(
+                "`scrub` takes text, and this is JSON",
+                r#"write `{json: {paths: {"$": scrub}}}`, or name the paths that hold prose"#,
+            )),
+            (Mask::Json { .. } | Mask::Scramble { .. } | Mask::Scrub(_), other) => {
+                Err(MaskMismatch::wrong_type(self, other))
+            }
             (Mask::When { branches, .. }, _) => branches.iter().try_for_each(|branch| branch.check(ty, by)),
             _ => compile(self, ty, by).map(drop),
         }

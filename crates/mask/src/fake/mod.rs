@@ -136,7 +136,10 @@ impl Part {
         match self {
             Part::Text(text) => regex::escape(text),
             Part::Word(_, words) => {
-                format!("(?:{})", Vec::from_iter(words.iter().map(|it| regex::escape(it))).join("|"))
+                // The longest come first, so that a search inside other text takes all of a word.
+                let mut words = Vec::from_iter(words.iter().map(|it| regex::escape(it)));
+                words.sort_by_key(|it| std::cmp::Reverse(it.len()));
+                format!("(?:{})", words.join("|"))
             }
             Part::Number(..) | Part::Digits(..) | Part::CheckDigit(..) => format!("[0-9]{{1,{}}}", self.longest()),
             Part::Cut(length, _) => format!(".{{1,{length}}}"),

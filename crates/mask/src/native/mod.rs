@@ -7,6 +7,7 @@ mod json;
 mod lanes;
 mod permute;
 mod scramble;
+mod scrub;
 mod sha;
 #[cfg(target_arch = "x86_64")]
 mod sha_pairs;

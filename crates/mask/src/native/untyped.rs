@@ -3,7 +3,7 @@
 use super::json::JsonMasker;
 use super::{Cells, Masker};
 use crate::spelling::parse_moment;
-use crate::{Conventions, Key, Mask, MaskMismatch, Type, Unreadable, Value, parse_as};
+use crate::{Conventions, Key, Mask, MaskMismatch, Scrub, Type, Unreadable, Value, parse_as};
 
 /// Reads each cell as the type that the mask needs, masks it, and writes its canonical text.
 pub struct CellMasker {
@@ -15,6 +15,8 @@ enum Reading {
     Text(Masker),
     Typed(Type, Masker),
     Json(JsonMasker),
+    /// With the width of its column.
+    Scrub(Scrub, Option<u32>),
     When(Box<[CellMasker; 2]>),
     /// Each cell is whichever of these it looks like.
     Moment {
@@ -53,6 +55,10 @@ impl CellMasker {
                 mask.check(declared.unwrap_or(&Type::Json), &Type::TEXT)?;
                 Reading::Json(JsonMasker::new(paths, *keep_rest, key, conventions)?)
             }
+            (Mask::Scrub(scrub), _) => {
+                mask.check(declared.unwrap_or(&Type::TEXT), &Type::TEXT)?;
+                Reading::Scrub(scrub.clone(), if let Some(Type::Text { width, .. }) = declared { *width } else { None })
+            }
             (_, Some(text @ Type::Text { .. })) => Reading::Text(masker(text)?),
             (_, Some(ty)) => typed(ty.clone())?,
             (Mask::Permute, None) => typed(Type::BIGINT)?,
@@ -73,6 +79,7 @@ impl CellMasker {
         let values = match &self.reading {
             Reading::Text(masker) => return Ok(masker.mask_text(cells, by)),
             Reading::Json(masker) => return masker.mask(cells),
+            Reading::Scrub(scrub, width) => return super::scrub::apply(scrub, *width, cells),
             Reading::When(branches) => return super::by_branch(cells, by, |at, cells| branches[at].mask(cells, &[])),
             Reading::Typed(ty, masker) => {
                 let mut values = read(cells, ty, |text| parse_as(text, ty, self.conventions))?;

@@ -35,6 +35,8 @@ fn survives_cast(mask: &Mask, ty: &Type) -> bool {
         (Mask::Partial { .. } | Mask::Scramble { .. } | Mask::Digest { .. }, Type::Text { width: Some(_), .. }) => {
             false
         }
+        // Half of a name or a number is not found.
+        (Mask::Scrub(_), Type::Text { width: Some(_), .. }) => false,
         // The results for short beginnings would tell which values begin alike.
         (_, Type::Text { width: Some(width), .. }) => *width >= Mask::HASH_DIGITS,
         (Mask::Bucket(size), Type::Integer { .. }) => is_coarser(size, 0),

@@ -1,15 +1,15 @@
 //! A mask: its name alone, or `{name: options}`.
 
-use bokashi_mask::{Algorithm, Decimal, Dialect, JsonPath, Mask, Type, Unit};
+use bokashi_mask::{Algorithm, Decimal, Dialect, JsonPath, Mask, Scrub, Type, Unit};
 
 use super::reader::Reader;
 use crate::model::find;
 use crate::yaml::{Content, Node};
 use crate::{Code, Problem, Span, Spanned, parse_predicate};
 
-pub(super) const NAMES: [&str; 19] = [
+pub(super) const NAMES: [&str; 20] = [
     "keep", "nullify", "redact", "constant", "partial", "email", "hash", "permute", "sha256", "sha1", "truncate",
-    "bucket", "shift", "fake", "template", "scramble", "when", "json", "sql",
+    "bucket", "shift", "fake", "template", "scramble", "scrub", "when", "json", "sql",
 ];
 const MAX_SHOWN: u32 = 10_000;
 const MAX_SHIFT_DAYS: u32 = 36_500;
@@ -51,6 +51,7 @@ fn with_options(reader: &mut Reader, name: &Spanned<String>, options: Option<&No
         ("fake", Some(options)) => fake(reader, options),
         ("template", Some(text)) => reader.parsed(text, template).map(|it| it.value),
         ("scramble", _) => scramble(reader, options),
+        ("scrub", None) => Some(Mask::Scrub(Scrub::default())),
         ("when", Some(options)) => when(reader, options),
         ("json", Some(options)) => json(reader, options),
         ("sql", Some(options)) => sql(reader, options),

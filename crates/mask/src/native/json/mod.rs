@@ -122,12 +122,13 @@ impl Rule {
 
     fn mask_leaf(&self, leaf: Json) -> Result<Json, BadCell> {
         let kind = std::mem::discriminant(&leaf);
-        let keeps_kind = !leaf.is_string() && matches!(self.mask, Mask::Permute | Mask::Bucket(_) | Mask::Constant(_));
+        let keeps_kind = !leaf.is_string()
+            && matches!(self.mask, Mask::Permute | Mask::Bucket(_) | Mask::Constant(_) | Mask::Scrub(_));
         let text = match (&self.mask, leaf) {
             (Mask::Redact, Json::Number(_)) => return Ok(0.into()),
             (Mask::Redact | Mask::Scramble { .. }, Json::Bool(_)) => return Ok(false.into()),
             (Mask::Scramble { .. }, Json::Number(number)) => return Ok(self.scrambled(&number.to_string())),
-            (Mask::Constant(_), Json::Bool(flag)) => flag.to_string(),
+            (Mask::Constant(_) | Mask::Scrub(_), Json::Bool(flag)) => flag.to_string(),
             (_, Json::Null | Json::Bool(_)) => return Ok(Json::Null),
             (_, Json::String(text)) => text,
             (_, number) => number.to_string(),
