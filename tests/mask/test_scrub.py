@@ -65,7 +65,8 @@ SHAPED = {
     "〒530-0001 大阪府大阪市北区梅田1丁目2-3 梅田ビル501に送付": "[postal_code] [address]に送付",
     "Dr. Kyle Kuefer said so. Ask Kuefer. Dear Zofia,": "Dr. [name] said so. Ask [name]. Dear [name],",
     "先日五十鈴川様とジョンソンさんから": "先日[name]様と[name]さんから",
-    "born 3 May 1961, passport X1234567, 口座番号 1234567": "born [birth_date], passport [id_number], 口座番号 [bank_account]",
+    "born 3 May 1961, passport X1234567": "born [birth_date], passport [id_number]",
+    "口座番号 1234567": "口座番号 [bank_account]",
     "Dear Customer, the password is wrong. Order 20240105-17 of $1,234.50 ships 2024-01-05 09:30:00 (v10.2.1).": None,
     "お客様の仕様と同様に、皆様へ担当者様から。横浜市では3-4日かかる様子です。お疲れ様です": None,
 }
@@ -155,11 +156,13 @@ def test_on_every_engine_and_route(request, project, postgres, monkeypatch, kind
 
 
 def test_documents_arrays_halves_and_conditions_in_postgres(project, postgres):
-    source = postgres.create("""create table people (id int, first_name text, last_name text, aliases text[], doc jsonb);
-        insert into people values (1, 'Mark', 'Brown', '{"Zed Quill"}', '{"contact": {"full_name": "Ines Varga"}, "theme": "dark blue"}');
+    source = postgres.create("""create table people (first_name text, last_name text, aliases text[], doc jsonb);
+        insert into people values ('Mark', 'Brown', '{"Zed Quill"}',
+            '{"contact": {"full_name": "Ines Varga"}, "theme": "dark blue"}');
         create table notes (is_open bool, body text default '', short varchar(12), lines text[], doc jsonb);
-        insert into notes values (true, 'mark brown, Zed Quill and Ines Varga like dark blue', 'Mr Brown 090', '{"Mark Brown", null}',
-            '{"text": "for Mark Brown", "n": 5, "ok": true, "a@b.example": 1}'), (false, 'Mark Brown', '', null, null)""")  # fmt: skip
+        insert into notes values (true, 'mark brown, Zed Quill and Ines Varga like dark blue', 'Mr Brown 090',
+            '{"Mark Brown", null}', '{"text": "for Mark Brown", "n": 5, "ok": true, "a@b.example": 1}');
+        insert into notes values (false, 'Mark Brown', '', null, null)""")
     masks = {
         "people.first_name": {"constant": "Given"},
         "people.last_name": {"constant": "Familyname"},
@@ -195,7 +198,7 @@ def test_a_table_that_the_role_cannot_read_stops_it(project, postgres):
     )
     project.rules({"people.name": "redact", "notes.body": "scrub"})
     error = project.run("copy", source.used_by(role), "out", "--only", "notes", status=2).stderr
-    assert "may not read all of public.people" in error and not (project / "out").exists()
+    assert "may not read all of `public.people`" in error and not (project / "out").exists()
 
 
 def test_json_lines_and_a_condition_in_parquet(project):

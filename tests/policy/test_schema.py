@@ -43,6 +43,7 @@ INVALID = [
     "tags: {a: {weak: {when: {if: b, then: keep}}}}",
     "references: {a.b: {when: c}}",
     "copies: {a: {from: x, to: y, own_key: maybe}}",
+    "copy: {min_group: 1}",
     "roles: {a: {reads: [t]}}",
     "targets: {a: {holds: weak}}",
     "loads: {a: {files: x.csv}}",

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bokashi_mask::{Cells, Mask, MaskMismatch, Type};
 use bokashi_policy::{Class, Code, Name, Pattern, Policy, Problem, Tier, listed, mask_among, positions_of};
 
+use crate::copy::Blanking;
 use crate::{Problems, Watch};
 
 /// What a copy does to one column.
@@ -21,12 +22,14 @@ pub struct ColumnMask {
     pub tested: Vec<usize>,
     /// In a copy, for a column that is clear. An engine shows it each cell that passes through bokashi.
     pub watch: Option<Arc<Watch>>,
+    /// Under `min_group`, it decides in place of the condition of the `when`.
+    pub blanking: Option<Blanking>,
 }
 
 impl ColumnMask {
     /// For a mask that reads no other column.
     pub fn plain(mask: Mask, is_secret: bool) -> ColumnMask {
-        ColumnMask { mask, cell_type: None, by: None, is_secret, tested: Vec::new(), watch: None }
+        ColumnMask { mask, cell_type: None, by: None, is_secret, tested: Vec::new(), watch: None, blanking: None }
     }
 
     /// The other columns that it reads.
@@ -37,6 +40,9 @@ impl ColumnMask {
     /// What its masker takes as `by`, from the raw cells of its `inputs`.
     pub fn by_cells(&self, mut inputs: Vec<Cells>, rows: usize) -> Cells {
         match &self.mask {
+            _ if let Some(blanking) = &self.blanking => {
+                (0..rows).map(|row| blanking.keeps(&inputs, row).then_some("t")).collect()
+            }
             Mask::When { condition, .. } => (0..rows).map(|row| condition.holds(&inputs, row).then_some("t")).collect(),
             _ => inputs.pop().unwrap_or_default(),
         }

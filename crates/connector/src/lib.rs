@@ -22,6 +22,7 @@ pub mod parallel;
 pub mod prober;
 mod problems;
 mod provenance;
+mod quasi_identifiers;
 pub mod rows;
 pub mod sample;
 mod schema;
@@ -44,6 +45,7 @@ pub use format::{Encoding, Format, ReadOptions, strip_extension};
 pub use key::agreed_key;
 pub use problems::{Problems, Stopped};
 pub use provenance::Provenance;
+pub use quasi_identifiers::QuasiIdentifiers;
 pub use schema::{ColumnSchema, ForeignKey, TableSchema, UniqueKey, parents_first, postgres_type};
 pub use sink::{
     Copied, Monitor, NewTable, Overwrite, Sink, SinkOptions, Target, Transfer, Written, table_exists, unsupported_keys,

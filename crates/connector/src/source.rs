@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use bokashi_access::ExistingRelation;
 use bokashi_mask::{Conventions, Dialect, Key};
-use bokashi_policy::{Catalog, Extent, Policy, Problem, TablePattern};
+use bokashi_policy::{Catalog, Code, Extent, Policy, Problem, TablePattern};
 
 use crate::copy::CopyPlan;
 use crate::rows::{Batch, TableRows};
@@ -48,6 +48,17 @@ pub trait Source {
     /// What went wrong with single tables as it was opened, and what it left out.
     fn problems(&self) -> Vec<Problem> {
         Vec::new()
+    }
+
+    /// As `read`, for those of a table's rows that the plan copies. An engine with its own subsets has its own way.
+    fn read_copied(&self, plan: &CopyPlan, request: &RowRequest, take: TakeRows) -> Result<(), Problem> {
+        match &plan.relations[request.table].filter {
+            _ if self.capabilities().subsets == Subsets::Own => {
+                Err(Code::Unsupported.error("`min_group` cannot run on this engine").help("copy to files first"))
+            }
+            Some(filter) => filter.read(self, request, take),
+            None => self.read(std::slice::from_ref(request), take),
+        }
     }
 
     /// How the table's text spells dates and numbers.

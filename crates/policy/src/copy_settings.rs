@@ -43,6 +43,9 @@ impl CopySettings {
         let subset = self.subset.iter().map(|(pattern, _)| pattern);
         let subset = subset.filter(|it| !tables.iter().any(|table| it.value.matches(table)));
         let entries = empty.map(|it| ("copy.empty", it)).chain(subset.map(|it| ("copy.subset", it)));
+        let named = self.quasi_identifiers.iter().map(|(pattern, _)| pattern).filter(|_| self.min_group.is_some());
+        let named = named.filter(|it| !tables.iter().any(|table| it.value.matches(table)));
+        let entries = entries.chain(named.map(|it| ("copy.quasi_identifiers", it)));
         let explain = |(setting, Spanned { value: pattern, span }): (&str, &Spanned<TablePattern>)| {
             let message = format!("`{pattern}` of `{setting}` matches no table");
             let problem = match (extent, lookalike(pattern, tables)) {

@@ -172,6 +172,10 @@ pub struct CopySettings {
     pub empty: Vec<Spanned<TablePattern>>,
     /// Tables, and the condition that their rows must meet, or a share such as `5%`.
     pub subset: Vec<(Spanned<TablePattern>, String)>,
+    /// The fewest rows that may share their quasi-identifiers.
+    pub min_group: Option<u32>,
+    /// Tables, and the columns that could together single someone out. Other tables' are proposed.
+    pub quasi_identifiers: Vec<(Spanned<TablePattern>, Vec<Spanned<Pattern>>)>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -217,6 +221,8 @@ impl Policy {
         if let Some(NamedCopy { settings: own, .. }) = named {
             settings.empty.extend_from_slice(&own.empty);
             settings.subset.extend_from_slice(&own.subset);
+            settings.min_group = settings.min_group.max(own.min_group);
+            settings.quasi_identifiers.extend_from_slice(&own.quasi_identifiers);
         }
         Ok(settings)
     }

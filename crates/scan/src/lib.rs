@@ -17,7 +17,7 @@ use bokashi_mask::Type;
 pub use certain::Evidence;
 pub use harmless::{Counts, doubt, is_spelt_out};
 pub use masks::{Constraints, fits};
-pub use names::{is_frameworks_table, is_key, records_migrations};
+pub use names::{Trait, is_frameworks_table, is_key, records_migrations};
 pub use needles::{Index, Nature, Needles};
 pub use sieve::{Digester, Sieve, information};
 pub use stand_ins::{NamePart, SourceTraits, is_japanese, is_prose, shared_ending};

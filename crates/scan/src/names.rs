@@ -8,6 +8,7 @@ mod owners;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod traits;
 mod words;
 
 use std::cmp::Reverse;
@@ -19,6 +20,7 @@ pub use harmless::{is_frameworks_table, is_key, records_migrations};
 use owners::{Owner, Qualifier};
 use regex::Regex;
 use rules::Weight::{self, *};
+pub use traits::Trait;
 use words::{phrases, regex, words};
 
 use crate::Kind::{self, *};

@@ -13,6 +13,7 @@ const REAL_DIGITS: u8 = 15;
 const INTEGER_DIGITS: u8 = 18;
 
 /// A value as SQLite stores it. Its text need not be UTF-8.
+#[derive(Clone)]
 pub(crate) enum Stored {
     Null,
     Integer(i64),

@@ -83,7 +83,12 @@ fn describe(report: &Report, with_columns: bool) -> String {
     let whole =
         section("Outside the subset, these hold personal data and stayed whole", whole.map(|it| it.table.clone()));
     let tables = report.tables.iter().filter(|_| with_columns).map(describe_table);
-    Vec::from_iter(tables.chain(whole).chain([printable(&summary)])).join("\n\n")
+    let grouped = report.tables.iter().filter(|it| !it.quasi_identifiers.is_empty()).map(|it| {
+        let rows = it.blanked.map_or("rare rows".into(), |rows| counted(rows, "row"));
+        format!("{}: {rows}, in some or all of {}", it.table, it.quasi_identifiers.join(", "))
+    });
+    let grouped = section("Blanked for `min_group`", grouped);
+    Vec::from_iter(tables.chain(whole).chain(grouped).chain([printable(&summary)])).join("\n\n")
 }
 
 fn describe_table(table: &TableReport) -> String {

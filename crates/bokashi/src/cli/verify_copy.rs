@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bokashi_jobs::Stopped;
 use bokashi_jobs::project::Project;
-use bokashi_jobs::verify_copy::{ColumnReport, Find, NotHunted, Report, Request, verify};
+use bokashi_jobs::verify_copy::{ColumnReport, Find, Groups, NotHunted, Report, Request, Risk, verify};
 use bokashi_policy::{Code, printable};
 use indicatif::HumanCount;
 use maud::{Markup, html};
@@ -36,6 +36,7 @@ pub fn run(
     let sections = [
         section("Found", report.finds.iter().map(describe)).map(|it| it + help),
         section("Not hunted, so the run fails", unread),
+        section("Who can be singled out", report.risks.iter().flat_map(describe_risk)),
         Some(printable(&summary(&report))),
         wrote,
         Some(printable(&format!("Result: {verdict}."))),
@@ -45,6 +46,10 @@ pub fn run(
 
 fn verdict(report: &Report) -> (String, bool) {
     match (report.finds.len(), report.not_hunted.iter().filter(|it| it.fails).count()) {
+        (0, 0) if let Some(risk) = report.risks.iter().find(|it| it.fails) => {
+            let (group, least) = (counted(risk.groups.smallest_group, "row"), risk.min_group.unwrap_or_default());
+            (format!("{} has a group of {group}, and `min_group` is {least}", risk.table), true)
+        }
         (0, 0) => (format!("no tagged value was found in {}", report.copy), false),
         (0, unread) => (format!("{} could not be hunted", counted(unread, "item")), true),
         (finds, _) => (format!("{} in {}", counted(finds, "find"), report.copy), true),
@@ -53,6 +58,23 @@ fn verdict(report: &Report) -> (String, bool) {
 
 fn describe(Find { place, source, values }: &Find) -> String {
     format!("{place} has {} of `{source}`, or more", counted(*values, "value"))
+}
+
+fn singled_out(groups: &Groups, rows: u64) -> String {
+    format!("{} ({:.1}%)", HumanCount(groups.singled_out), 100.0 * groups.singled_out as f64 / rows as f64)
+}
+
+fn advice(risk: &Risk) -> Option<String> {
+    let best = risk.coarsening.as_ref()?;
+    let (left, smallest) = (singled_out(&best.groups, risk.rows), best.groups.smallest_group);
+    Some(format!("`{}` on {} would leave {left}, and a smallest group of {smallest}", best.mask, best.column))
+}
+
+fn describe_risk(risk: &Risk) -> impl Iterator<Item = String> {
+    let (alone, rows) = (singled_out(&risk.groups, risk.rows), counted(risk.rows, "row"));
+    let (columns, smallest) = (risk.quasi_identifiers.join(", "), risk.groups.smallest_group);
+    let figures = format!("{}: {alone} of {rows}, by {columns}. The smallest group has {smallest}.", risk.table);
+    [figures].into_iter().chain(advice(risk).map(|it| format!("  {it}.")))
 }
 
 fn summary(report: &Report) -> String {
@@ -80,6 +102,23 @@ fn body(report: &Report) -> Markup {
         @if !report.finds.is_empty() {
             h2 { "Found" }
             ul { @for find in &report.finds { li { (describe(find)) } } }
+        }
+        @if !report.risks.is_empty() {
+            h2 { "Who can be singled out" }
+            p.note { "Someone who knows these facts about a person can find that person's row, if no other row shares them. A group is the rows that share them all." }
+            table {
+                thead { tr { th { "Table" } th { "Facts left" } th { "Rows" } th { "Singled out" } th { "Smallest group" } th { "What would help most" } } }
+                @for risk in &report.risks {
+                    tr {
+                        td { code { (risk.table) } }
+                        td { code { (risk.quasi_identifiers.join(", ")) } @if !risk.named { " (proposed)" } }
+                        td.count { (count(Some(risk.rows))) }
+                        td.count { (singled_out(&risk.groups, risk.rows)) }
+                        td.count.raw[risk.fails] { (risk.groups.smallest_group) @if let Some(least) = risk.min_group { " (" (least) " required)" } }
+                        td { (advice(risk).unwrap_or("-".into()).replace('`', "")) }
+                    }
+                }
+            }
         }
         h2 { "Hunted only in part, or not at all" }
         p.note { "Columns that the policy calls clear were searched, but their own values were not looked for elsewhere." }

@@ -2,8 +2,10 @@
 
 mod constraints;
 mod glance;
+mod groups;
 mod learning;
 mod mark;
+mod min_group;
 mod orphans;
 mod outgoing;
 mod plan;
@@ -20,6 +22,7 @@ use bokashi_policy::{Class, Code, Condition, CopySettings, Policy, Problem, Tabl
 pub use constraints::broken_checks;
 pub use glance::GLANCE;
 pub use mark::{CopyMark, Replaced, dropped};
+pub use min_group::Blanking;
 pub use orphans::{Orphans, orphans};
 pub use plan::plan_copy;
 pub use query::{Rows, TableQuery, mismatch};
@@ -75,6 +78,8 @@ pub struct CopyPlan<'a> {
     proven: Vec<usize>,
     /// Why the first rows could not be looked at. The copy itself most likely fails on the same, and says more.
     unexamined: Option<Problem>,
+    /// The tables that `min_group` holds for.
+    grouped: Vec<min_group::GroupedTable>,
 }
 
 pub struct RelationPlan<'a> {

@@ -8,7 +8,7 @@ use bokashi_policy::{Catalog, Class, Code, CopySettings, Problem, Severity, Tier
 
 use super::learning::Syllabus;
 use super::proof::Proof;
-use super::{CopyPlan, CopyRequest, RelationPlan, broken_checks, constraints, glance, subset, subset_sql};
+use super::{CopyPlan, CopyRequest, RelationPlan, broken_checks, constraints, glance, min_group, subset, subset_sql};
 use crate::{
     Classify, Problems, Selection, Source, Stopped, Subsets, Survey, TableInfo, TableKind, Target, Watch, key,
     mark_read, matching,
@@ -80,7 +80,13 @@ pub fn plan_copy<'a>(
         is_dry,
         proven,
         unexamined,
+        grouped: Vec::new(),
     };
+    problems.require(min_group::prepare(&mut plan, source, settings))?;
+    if settings.min_group.is_some() && request.tier != Tier::RAW && plan.grouped.is_empty() {
+        let warning = Code::IdleRule.warning("`min_group` does nothing, since no table shows a quasi-identifier");
+        problems.add(warning.help("if one has any, list them in `quasi_identifiers`"));
+    }
     problems.extend(constraints::broken_references(&plan));
     if is_within_engine {
         problems.extend(constraints::broken(&plan, source));
@@ -124,6 +130,7 @@ pub fn plan_copy<'a>(
     if source.capabilities().is_local || !is_within_engine {
         problems.require(syllabus.teach(&mut plan, source))?;
     }
+    problems.require(plan.grouped.iter().filter(|_| !is_dry).try_for_each(|it| it.decide(&plan, source)))?;
     Ok(plan)
 }
 

@@ -61,6 +61,7 @@ impl CopyPlan<'_> {
         let errors = missed_paths(self.target.policy).into_iter().filter(Problem::is_error);
         let errors = errors.chain(self.sightings().filter(Problem::is_error));
         errors.chain(self.unexamined.clone()).try_for_each(Err)?;
+        self.grouped.iter().try_for_each(|it| it.final_check(self))?;
         for &table in self.proven.iter().filter(|_| !source.capabilities().has_snapshot) {
             if !source.is_unchanged(table, &[])? {
                 let name = &self.survey.catalog.tables[table].name;

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::{CopyPlan, Relationship};
 use crate::rows::{Batch, row_count};
-use crate::sample::{RowChoice, RowRequest};
+use crate::sample::{RowChoice, RowRequest, TakeRows};
 use crate::{Source, Subsets, locked};
 
 /// Tells the kept rows of one table by the cells that decided on them.
@@ -32,6 +32,26 @@ impl RowFilter {
             .select_list(cell)
     }
 
+    /// As `Source::read`, for the kept rows alone.
+    pub(crate) fn read(
+        &self,
+        source: &(impl Source + ?Sized),
+        request: &RowRequest,
+        take: TakeRows,
+    ) -> Result<(), Problem> {
+        let mut wider = RowRequest { conditions: self.conditions.clone(), ..request.clone() };
+        let own = Vec::from_iter(self.columns.iter().map(|&column| wider.position(column)));
+        let tested = Vec::from_iter(own.into_iter().chain((wider.columns.len()..).take(self.conditions.len())));
+        source.read(&[wider], &|at, batch| {
+            if row_count(&batch) == 0 {
+                return Ok(());
+            }
+            let is_kept = self.keeps(&Vec::from_iter(tested.iter().map(|&it| batch[it].iter().collect())));
+            let kept = |cells: &Cells| cells.iter().zip(&is_kept).filter(|it| *it.1).map(|it| it.0).collect();
+            take(at, batch[..request.columns.len()].iter().map(kept).collect())
+        })
+    }
+
     /// Takes the cells of its columns, and then those of its conditions.
     pub fn keeps(&self, cells: &[Cells]) -> Vec<bool> {
         let rows = cells.first().map_or(0, |it| it.iter().len());
@@ -39,7 +59,7 @@ impl RowFilter {
     }
 }
 
-fn digest<T: std::hash::Hash>(cells: impl Iterator<Item = T>) -> u64 {
+pub(super) fn digest<T: std::hash::Hash>(cells: impl Iterator<Item = T>) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(Vec::from_iter(cells))
 }
 

@@ -31,6 +31,10 @@ pub struct TableReport {
     pub personal: bool,
     /// Whether it shares its storage with its source.
     pub cloned: bool,
+    /// Those that `min_group` holds for.
+    pub quasi_identifiers: Vec<String>,
+    /// How many rows lost any of them. Unknown in a dry run.
+    pub blanked: Option<u64>,
     pub columns: Vec<ColumnReport>,
 }
 
@@ -57,7 +61,13 @@ impl Report {
     pub(super) fn of(plan: &CopyPlan, source: &dyn Source, transfer: &dyn Transfer) -> Report {
         let table = |(at, (&table, destination)): (usize, (&usize, String))| {
             let (name, file) = (plan.survey.catalog.tables[table].name.to_string(), &plan.survey.infos[table].file);
+            let (grouped, blanked) = plan.blanked(table).unwrap_or_default();
             TableReport {
+                quasi_identifiers: grouped
+                    .iter()
+                    .map(|&at| plan.survey.catalog.tables[table].columns[at].to_string())
+                    .collect(),
+                blanked,
                 source: file.as_ref().map_or(name.clone(), |file| file.path.clone()),
                 table: name,
                 destination,

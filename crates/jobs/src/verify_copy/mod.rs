@@ -9,6 +9,7 @@ mod hidden;
 mod hunt;
 mod pairs;
 mod report;
+mod risk;
 mod stand_ins;
 mod whole_columns;
 
@@ -18,6 +19,7 @@ use bokashi_connector::{ReadOptions, SourceOptions, Survey};
 use bokashi_policy::{Code, Problem, Tier};
 use pairs::Pairs;
 pub use report::{ColumnReport, Find, NotHunted, Report, TableReport};
+pub use risk::{Groups, Risk};
 
 use crate::dbt::{Artifacts, Classifier, ClassifyScope};
 use crate::place::Place;
@@ -81,8 +83,10 @@ pub fn verify(project: &Project, request: &Request, problems: &mut Problems) -> 
         );
     }
     let pairs = Pairs::of((&*source, &survey), (&*copy, catalog, infos), tier);
+    // It comes first, since after a hunt a warehouse gives only some of its rows.
+    let risks = problems.require(policy.copy_settings(named).and_then(|it| risk::assess(&pairs, &it)))?;
     let outcome = problems.require(hunt::run(&pairs))?;
-    Ok(Report::of(&pairs, outcome, [to.connector.to_string(), from.connector.to_string()]))
+    Ok(Report::of(&pairs, (outcome, risks), [to.connector.to_string(), from.connector.to_string()]))
 }
 
 /// Whether the name means one of the policy's `copies`, and no place.

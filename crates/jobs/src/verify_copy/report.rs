@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::hunt::Outcome;
 use super::pairs::Pairs;
+use super::risk::Risk;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -14,6 +15,7 @@ pub struct Report {
     pub tables: Vec<TableReport>,
     pub finds: Vec<Find>,
     pub not_hunted: Vec<NotHunted>,
+    pub risks: Vec<Risk>,
 }
 
 #[derive(Serialize)]
@@ -52,7 +54,7 @@ pub struct NotHunted {
 }
 
 impl Report {
-    pub(super) fn of(pairs: &Pairs, outcome: Outcome, [copy, source]: [String; 2]) -> Report {
+    pub(super) fn of(pairs: &Pairs, (outcome, risks): (Outcome, Vec<Risk>), [copy, source]: [String; 2]) -> Report {
         let (survey, [source_rows, copy_rows]) = (pairs.survey, &outcome.rows);
         let table = |table: usize| {
             let column = |column: usize| {
@@ -83,6 +85,7 @@ impl Report {
             tables: pairs.source_tables().map(table).collect(),
             finds: outcome.finds.iter().map(find).collect(),
             not_hunted: not_hunted(pairs, &outcome),
+            risks,
             copy,
             source,
         }

@@ -12,6 +12,21 @@ use crate::{
 
 const SCHEMES: [&str; 5] = ["postgres", "postgresql", "s3", "snowflake", "trino"];
 
+const COPY_KEYS: [&str; 11] = [
+    "from",
+    "to",
+    "tier",
+    "only",
+    "empty",
+    "subset",
+    "min_group",
+    "quasi_identifiers",
+    "own_key",
+    "after",
+    "operators",
+];
+const LARGEST_GROUP: u32 = 1_000_000;
+
 pub(super) fn each<T>(
     reader: &mut Reader,
     node: Option<&Node>,
@@ -56,7 +71,7 @@ fn url(reader: &mut Reader, node: &Node) -> Option<String> {
 }
 
 pub(super) fn copy(reader: &mut Reader, node: Option<&Node>) -> CopySettings {
-    let fields = reader.fields(node, &["empty", "subset"]);
+    let fields = reader.fields(node, &["empty", "subset", "min_group", "quasi_identifiers"]);
     copy_settings(reader, &fields)
 }
 
@@ -79,7 +94,20 @@ fn copy_settings(reader: &mut Reader, fields: &Fields) -> CopySettings {
             (reader.check(&table.span, TablePattern::parse(&table.value)), reader.parsed(filter, condition));
         Some((Spanned { value: pattern?, span: table.span }, filter?.value))
     });
-    CopySettings { subset: subset.collect(), empty: reader.tables(fields.get("empty")) }
+    let subset = subset.collect();
+    let named = reader.entries(fields.get("quasi_identifiers")).into_iter().filter_map(|(table, columns)| {
+        let columns = reader.list(Some(columns), |reader, node| reader.parsed(node, Pattern::parse));
+        Some((
+            Spanned { value: reader.check(&table.span, TablePattern::parse(&table.value))?, span: table.span },
+            columns,
+        ))
+    });
+    CopySettings {
+        subset,
+        quasi_identifiers: named.collect(),
+        empty: reader.tables(fields.get("empty")),
+        min_group: fields.get("min_group").and_then(|node| reader.count(node, 2..=LARGEST_GROUP)),
+    }
 }
 
 pub(super) fn copies(
@@ -89,8 +117,7 @@ pub(super) fn copies(
     roles: &[String],
 ) -> Vec<(String, Deferred<NamedCopy>)> {
     each(reader, node, |reader, body| {
-        let fields = reader
-            .fields(Some(body), &["from", "to", "tier", "only", "empty", "subset", "own_key", "after", "operators"]);
+        let fields = reader.fields(Some(body), &COPY_KEYS);
         NamedCopy {
             from: required_name(reader, &fields, "from").unwrap_or_default(),
             to: required_name(reader, &fields, "to").unwrap_or_default(),

@@ -111,6 +111,10 @@ impl bokashi_connector::Source for Source {
         self.read_rows(requests, take)
     }
 
+    fn read_copied(&self, plan: &CopyPlan, request: &RowRequest, take: TakeRows) -> Result<(), Problem> {
+        self.read_kept_rows(plan, request, take)
+    }
+
     fn checks(&self) -> Result<Vec<Check>, Problem> {
         self.all_checks()
     }

@@ -1,5 +1,6 @@
 //! Some of a table's raw rows, as text.
 
+use bokashi_connector::copy::CopyPlan;
 use bokashi_connector::parallel;
 use bokashi_connector::sample::{RowChoice, RowRequest, SampledColumn, TakeRows};
 use bokashi_policy::Problem;
@@ -46,12 +47,35 @@ impl Source {
         self.session.aside(|| Ok(requests.iter().enumerate().try_for_each(read)))?
     }
 
-    fn read_request(&self, request: &RowRequest, (at, take): (usize, TakeRows)) -> Result<(), Problem> {
-        let (table, charset) = (&self.relations()[request.table], self.session.charset()?);
-        let members = if table.kind == 'p' { self.family(request.table) } else { vec![request.table] };
+    /// The rows that a copy keeps. A subset is worked out for it, and again for the copy, in the same snapshot.
+    pub fn read_kept_rows(&self, plan: &CopyPlan, request: &RowRequest, take: TakeRows) -> Result<(), Problem> {
+        let (portions, _) = self.portions(plan)?;
+        let parts = self.parts(request.table).filter(|&part| plan.relations[part].is_read);
+        let sources = parts.flat_map(|at| {
+            let part = &self.relations()[at];
+            portions[at].sources(part).map(move |rows| (part, rows))
+        });
+        self.read_from(request, sources, (0, take)).map_err(|it| it.within(&self.relations()[request.table]))
+    }
+
+    fn read_request(&self, request: &RowRequest, taker: (usize, TakeRows)) -> Result<(), Problem> {
+        let is_partitioned = self.relations()[request.table].kind == 'p';
+        let members = if is_partitioned { self.family(request.table) } else { vec![request.table] };
         let parts = members.into_iter().map(|it| &self.relations()[it]);
         let parts = Vec::from_iter(parts.filter(|it| it.stores_rows() || it.is_filled_view));
         let stride = request.rows.stride(parts.iter().map(|it| it.likely_rows()).sum());
+        let rows = |part: &Relation| format!("only {} {}{}", part.sql(), part.sampling(stride), request.rows.limit());
+        self.read_from(request, parts.into_iter().map(|part| (part, rows(part))), taker)
+    }
+
+    /// Each of the `sources` is a relation, and what follows FROM for it.
+    fn read_from<'a>(
+        &self,
+        request: &RowRequest,
+        sources: impl Iterator<Item = (&'a Relation, String)>,
+        (at, take): (usize, TakeRows),
+    ) -> Result<(), Problem> {
+        let (table, charset) = (&self.relations()[request.table], self.session.charset()?);
         let cells = request.select_list(|column| format!("cast({} as text)", ident(&table.columns[column].name)));
         let (width, encoding) = (request.columns.len() + request.conditions.len(), &self.session.encoding);
         let work = |chunk: Result<Vec<u8>, _>| {
@@ -61,11 +85,9 @@ impl Source {
             let column = |field| Some(rows.column(field, Codec::Utf8, &mut buffer)?.into_iter().collect());
             take(at, (0..width).map(column).collect::<Option<_>>().ok_or_else(garbled)?)
         };
-        for part in parts {
-            let query =
-                format!("select {cells} from only {} {}{}", part.sql(), part.sampling(stride), request.rows.limit());
-            let mut chunks =
-                self.session.copy_out(&format!("copy ({query}) to stdout (encoding '{encoding}')"), CHUNK_BYTES)?;
+        for (part, rows) in sources {
+            let query = format!("copy (select {cells} from {rows}) to stdout (encoding '{encoding}')");
+            let mut chunks = self.session.copy_out(&query, CHUNK_BYTES)?;
             match request.rows == RowChoice::All && part.bytes > CHUNK_BYTES as u64 {
                 true => parallel::ordered(chunks, work, |results| results.collect::<Result<(), Problem>>()),
                 false => chunks.try_for_each(work),

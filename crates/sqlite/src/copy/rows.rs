@@ -69,6 +69,10 @@ pub(super) fn read(
 /// Whether the mask reads each cell as whichever of a date and a timestamp it looks like.
 fn masks_moments(mask: &Mask, ty: &Type) -> bool {
     match ty {
+        _ if let Mask::When { branches, .. } = mask => {
+            branches.iter().any(|it| masks_moments(it, ty))
+                && branches.iter().all(|it| masks_moments(it, ty) || *it == Mask::Nullify)
+        }
         Type::Date | Type::Timestamp | Type::TimestampTz => {
             matches!(mask, Mask::Truncate(_) | Mask::Shift { .. } | Mask::Fake { .. })
         }
@@ -190,8 +194,18 @@ impl<'a> MaskedTable<'a> {
                 .error(format!("a value of `{}` is not a valid {}", column.name, bad.expected))
                 .help("correct it, or choose another mask")
         })?;
-        let stored =
-            |cell, raw: &Stored| if is_moment { moments::spelt_like(raw, cell) } else { raw.masked_as(cell, &ty) };
-        Ok(masked.iter().zip(values).map(|(cell, raw)| cell.map_or(Stored::Null, |it| stored(it, raw))).collect())
+        let stored = |cell: &str, raw: &Stored| {
+            if is_moment { moments::spelt_like(raw, cell) } else { raw.masked_as(cell, &ty) }
+        };
+        // What a `when` keeps stays as it was stored.
+        let is_kept = |row: usize| match mask {
+            Mask::When { branches, .. } => branches[usize::from(by[row].is_none())] == Mask::Keep,
+            _ => false,
+        };
+        let result = |(row, (cell, raw)): (usize, (Option<&str>, &Stored))| match is_kept(row) {
+            true => raw.clone(),
+            false => cell.map_or(Stored::Null, |it| stored(it, raw)),
+        };
+        Ok(masked.iter().zip(values).enumerate().map(result).collect())
     }
 }
