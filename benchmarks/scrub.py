@@ -105,6 +105,9 @@ def accuracy(options: argparse.Namespace) -> None:
             count = len(corpus.examples)
             print(f"{corpus.title}: {count} texts, {sum(len(it.personal) for it in corpus.examples)} mentions")
             print(f"  bokashi     {score(corpus, by_bokashi(corpus, 'scrub'), options.tune)}")
+            if options.model and language == "en":
+                finds = by_bokashi(corpus, {"scrub": {"model": options.model}})
+                print(f"  with model  {score(corpus, finds, options.tune)}")
             if peer:
                 print(f"  Presidio    {score(corpus, peer[:count], False)}")
                 peer = peer[count:]
@@ -153,6 +156,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", default=["accuracy", "speed", "memory"])
     parser.add_argument("--tune", action="store_true", help="use the other part of each set, and list the errors")
     parser.add_argument("--alone", action="store_true", help="leave Presidio out")
+    parser.add_argument("--model", help="also try this model on the English sets, such as dslim/distilbert-NER")
     parser.add_argument("--megabytes", type=int, default=200)
     parser.add_argument("--values", type=int, default=10_000_000)
     parser.add_argument("--runs", type=int, default=3)

@@ -71,7 +71,9 @@ def test_the_figures_and_the_best_coarsening(request, project, filled):
         assert error in project.run("copy", source.url, "other", status=2).stderr
 
 
-@pytest.mark.parametrize("kind", ["csv", "parquet", "postgres", "sqlite", "duckdb"])
+@pytest.mark.parametrize(
+    "kind", ["csv", "postgres", *(pytest.param(it, marks=pytest.mark.slow) for it in ["parquet", "sqlite", "duckdb"])]
+)
 def test_min_group_holds_among_the_rows_that_are_copied(request, project, postgres, filled, kind):
     source, plain, copy, again = filled(kind), Csv(request), PLACES[kind](request), Csv(request)
     settings = {"subset": {"people": "id <= 150"}}
@@ -108,6 +110,7 @@ def test_required_columns_partitions_and_what_cannot_be_blanked(project, postgre
     assert "column `age`: `min_group` cannot blank it" in project.refusal(source)
 
 
+@pytest.mark.slow
 def test_a_warehouse_is_measured_and_refuses_min_group(request, project):
     source, copy = PLACES["snowflake"](request), PLACES["snowflake"](request)
     source.fill()

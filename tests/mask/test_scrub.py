@@ -64,6 +64,8 @@ SHAPED = {
     "at 221 Baker Street, Apt 4, Springfield, IL 62704 today": "at [address] today",
     "〒530-0001 大阪府大阪市北区梅田1丁目2-3 梅田ビル501に送付": "[postal_code] [address]に送付",
     "Dr. Kyle Kuefer said so. Ask Kuefer. Dear Zofia,": "Dr. [name] said so. Ask [name]. Dear [name],",
+    "佐伯様五十鈴様 権兵衛くん": "[name]様[name]様 [name]くん",
+    "pg://bob:s3cret@db/x pwd='pa ss' cvv 123": "pg://[credential]@db/x pwd='[credential]' cvv [credential]",
     "先日五十鈴川様とジョンソンさんから": "先日[name]様と[name]さんから",
     "born 3 May 1961, passport X1234567": "born [birth_date], passport [id_number]",
     "口座番号 1234567": "口座番号 [bank_account]",
@@ -139,7 +141,9 @@ def test_a_fake_that_is_another_customers_name_is_no_find(project):
     project.run("verify", "out.csv", "--source", "t.csv")
 
 
-@pytest.mark.parametrize("kind", PLACES)
+@pytest.mark.parametrize(
+    "kind", [it if it in ("postgres", "sqlite") else pytest.param(it, marks=pytest.mark.slow) for it in PLACES]
+)
 def test_on_every_engine_and_route(request, project, postgres, monkeypatch, kind):
     monkeypatch.setitem(places.TABLES, "log", (["line varchar"], [("見本花子様 <TARO@example.com> signed in",)]))
     source = PLACES[kind](request)
@@ -223,6 +227,12 @@ def test_a_cell_in_which_a_name_could_hide_stops_it(project, cell, cause):
     project.masks(body="scrub")
     error = project.run("copy", "in.sqlite", "out.sqlite", status=2).stderr
     assert cause in error and "`body`" in error and not (project / "out.sqlite").exists()
+
+
+def test_a_model_that_cannot_be_opened_stops_even_a_dry_run(project):
+    write(project / "t.csv", [["body"], ["text"]])
+    project.masks(body={"scrub": {"model": "./nowhere"}})
+    assert "the model `./nowhere`" in project.run("copy", "t.csv", "out.csv", "--dry-run", status=2).stderr
 
 
 def test_init_offers_it_and_never_chooses_it(project):

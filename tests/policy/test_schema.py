@@ -16,6 +16,7 @@ DOCUMENTED = re.findall(
 MASKS = [
     "scramble",
     "scrub",
+    "{scrub: {model: ./ner}}",
     "{scramble: {first: 1, last: 2}}",
     "{template: 'u{hash:8}'}",
     "{when: {if: b, then: keep, else: hash}}",

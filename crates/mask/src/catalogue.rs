@@ -175,7 +175,7 @@ impl Mask {
         let mut add = |differs: bool, option: String| options.extend(differs.then_some(option));
         match self {
             Mask::Keep | Mask::Nullify | Mask::Redact | Mask::Email | Mask::Permute | Mask::Sql { .. } => {}
-            Mask::Scrub(_) => {}
+            Mask::Scrub(scrub) => scrub.model.iter().for_each(|model| add(true, format!("model {model}"))),
             Mask::When { condition, branches } => {
                 add(true, format!("{condition}: {}, else {}", branches[0], branches[1]))
             }

@@ -32,7 +32,7 @@ pub use json_path::{JsonPath, Miss};
 pub use key::{Key, KeyError};
 pub use native::{BadCell, CellMasker, Cells, Masker};
 pub use predicate::{Lookup, Operand, Predicate, Test};
-pub use scrub::{Redactor, Scrub};
+pub use scrub::{Recognizer, Recognizers, Redactor, Scrub};
 pub use spelling::{Conventions, DateOrder, DecimalMark, Unreadable, parse_as};
 pub use sql::{Column, Dialect, Ident, Named, Sql, SqlError, Trial, render, render_calling};
 pub use types::Type;

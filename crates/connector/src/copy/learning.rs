@@ -3,15 +3,16 @@
 //! It learns from every row of every table. People whom a subset or `--only` leaves out are still mentioned in the text.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use bokashi_mask::{Cells, Mask, Redactor, Type};
+use bokashi_mask::{Cells, Mask, Recognizers, Redactor, Type};
 use bokashi_policy::{Class, Code, Problem, listed};
 use bokashi_scan::prose::{Full, Lexicon, Masked, Origin, Prose, Teacher};
 use bokashi_scan::{Kind, NamePart, assess_table, kind_named};
 
 use super::preview::Preview;
-use super::{CopyPlan, GLANCE};
+use super::{CopyPlan, GLANCE, OpenModel};
 use crate::array::elements_of;
 use crate::rows::Batch;
 use crate::sample::{RowChoice, RowRequest, SampledColumn};
@@ -87,12 +88,16 @@ impl Syllabus {
         self.0.iter().flatten().any(is_keyed)
     }
 
-    /// Gives the plan's masks what they need to run. A dry run reads nothing for it.
-    pub fn teach(self, plan: &mut CopyPlan, source: &dyn Source) -> Result<(), Problem> {
+    /// Gives the plan's masks what they need to run. A dry run opens their models, but reads no rows for it.
+    pub fn teach(self, plan: &mut CopyPlan, source: &dyn Source, open: OpenModel) -> Result<(), Problem> {
         let Some(requests) = self.0 else { return Ok(()) };
+        let (read, mut models) = (plan.relations.iter().filter(|it| it.is_read), Recognizers::new());
+        for name in BTreeSet::from_iter(read.flat_map(|it| &it.column_masks).flat_map(|it| it.mask.models())) {
+            models.insert(name.into(), open(name)?);
+        }
         let lexicon = if plan.is_dry { Lexicon::default() } else { learn(plan, source, requests)? };
         let prose: Arc<dyn Redactor> = Arc::new(Prose::new(lexicon).map_err(too_many)?);
-        plan.relations.iter_mut().flat_map(|it| &mut it.column_masks).for_each(|it| it.mask.equip(&prose));
+        plan.relations.iter_mut().flat_map(|it| &mut it.column_masks).for_each(|it| it.mask.equip(&prose, &models));
         Ok(())
     }
 }

@@ -17,7 +17,9 @@ mod route;
 mod subset;
 mod subset_sql;
 
-use bokashi_mask::{Key, Mask};
+use std::sync::Arc;
+
+use bokashi_mask::{Key, Mask, Recognizer};
 use bokashi_policy::{Class, Code, Condition, CopySettings, Policy, Problem, TablePattern, Tier};
 pub use constraints::broken_checks;
 pub use glance::GLANCE;
@@ -32,6 +34,9 @@ pub use subset_sql::share_condition;
 
 use crate::structure::{Fate, Masking};
 use crate::{ColumnMask, Connector, Format, MaskMismatches, Overwrite, Provenance, Selection, Survey, Target};
+
+/// Opens a model that a `scrub` names.
+pub type OpenModel<'a> = &'a dyn Fn(&str) -> Result<Arc<dyn Recognizer>, Problem>;
 
 /// What the user asked for.
 pub struct CopyRequest<'a> {
@@ -55,6 +60,7 @@ pub struct CopyRequest<'a> {
     pub format: Option<Format>,
     /// From the environment.
     pub key: Option<Key>,
+    pub open_model: OpenModel<'a>,
     pub is_dry: bool,
 }
 

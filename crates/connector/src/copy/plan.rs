@@ -128,7 +128,7 @@ pub fn plan_copy<'a>(
     }
     // Trino refuses `scrub` within itself, and no raw value is to leave it first.
     if source.capabilities().is_local || !is_within_engine {
-        problems.require(syllabus.teach(&mut plan, source))?;
+        problems.require(syllabus.teach(&mut plan, source, request.open_model))?;
     }
     problems.require(plan.grouped.iter().filter(|_| !is_dry).try_for_each(|it| it.decide(&plan, source)))?;
     Ok(plan)

@@ -74,6 +74,7 @@ pub fn copy(
         overwrite: problems.require(overwrite(request, &to))?,
         format: request.format,
         key: problems.require(key::given())?,
+        open_model: &|name| bokashi_model::open(name, &project.folder),
         is_dry: request.dry_run,
     };
     let classifier = problems.require(Classifier::open(project, &from.targets, &Artifacts::default()))?;

@@ -51,7 +51,7 @@ fn with_options(reader: &mut Reader, name: &Spanned<String>, options: Option<&No
         ("fake", Some(options)) => fake(reader, options),
         ("template", Some(text)) => reader.parsed(text, template).map(|it| it.value),
         ("scramble", _) => scramble(reader, options),
-        ("scrub", None) => Some(Mask::Scrub(Scrub::default())),
+        ("scrub", _) => scrub(reader, options),
         ("when", Some(options)) => when(reader, options),
         ("json", Some(options)) => json(reader, options),
         ("sql", Some(options)) => sql(reader, options),
@@ -96,6 +96,12 @@ fn scramble(reader: &mut Reader, options: Option<&Node>) -> Option<Mask> {
         ["first", "last"].map(|key| fields.get(key).map_or(Some(0), |node| reader.count(node, 0..=MAX_SHOWN)));
     let ending = fields.get("ending").map_or(Some(String::new()), |node| reader.text(node));
     Some(Mask::Scramble { first: first?, last: last?, ending: ending? })
+}
+
+fn scrub(reader: &mut Reader, options: Option<&Node>) -> Option<Mask> {
+    let model = reader.fields(options, &["model"]).get("model");
+    let model = model.map_or(Some(None), |node| reader.name(node).map(|it| Some(it.value)));
+    Some(Mask::Scrub(Scrub::new(model?)))
 }
 
 fn template(text: &str) -> Result<Mask, Problem> {

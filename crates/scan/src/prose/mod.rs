@@ -101,8 +101,8 @@ impl Prose {
     }
 
     /// In order, and none overlaps another.
-    fn finds(&self, text: &mut Text, patterns: &Patterns) -> Vec<Find<'_>> {
-        let (lexicon, (finds, names, urls)) = (&self.lexicon, Default::default());
+    fn finds(&self, text: &mut Text, patterns: &Patterns, recognized: &[Range<usize>]) -> Vec<Find<'_>> {
+        let (lexicon, names, (finds, urls)) = (&self.lexicon, people::recognized(text, recognized), Default::default());
         let mut search = Search { patterns, lexicon, text, finds, names, urls };
         search.follow_cues();
         search.follow_digits();
@@ -164,13 +164,13 @@ fn merged<'a>(text: &str, mut finds: Vec<Find<'a>>) -> Vec<Find<'a>> {
 }
 
 impl Redactor for Prose {
-    fn redact(&self, original: &str, out: &mut String) -> Result<(), String> {
+    fn redact(&self, original: &str, names: &[Range<usize>], out: &mut String) -> Result<(), String> {
         fault(original).map_or(Ok(()), Err)?;
         WORKSPACE.with_borrow_mut(|(text, patterns)| {
             let patterns = patterns.as_ref().ok_or("text for `scrub`, whose patterns did not compile")?;
             text.read(original);
             let mut copied_to = 0;
-            for Find { span, replacement, .. } in self.finds(text, patterns) {
+            for Find { span, replacement, .. } in self.finds(text, patterns, names) {
                 let span = text.narrow.original(&span);
                 out.extend([&original[copied_to..span.start.max(copied_to)], replacement]);
                 copied_to = span.end.max(copied_to);

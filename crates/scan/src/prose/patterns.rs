@@ -48,7 +48,7 @@ fn cues() -> Vec<(Cue, String)> {
         ),
         (
             Cue::Secret,
-            r#"((?i-u:pass(word|wd|code|phrase)|\bpwd|\bpin|\bcvv|\bcvc|token|secret|api[ _-]?key|\bsig(nature)?|\bsession(_?id)?)|パスワード|暗証番号)["']? ?([:=は]|is |was )|\bBearer "#,
+            r#"((?i-u:pass(word|wd|code|phrase)|\bpwd|\bpin|\bcvv|\bcvc|token|secret|api[ _-]?key|\bsig(nature)?|\bsession(_?id)?)|パスワード|暗証番号)["']? ?([:=は]|is |was )|\b(Bearer|PIN|(?i-u:cvv|cvc)) "#,
         ),
         (
             Cue::NameFollows(Introduction::Title),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::known::Match;
 use super::lesson::halves;
 use super::lexicon::{Form, Lexicon, Role};
-use super::text::{Case, Script, Text};
+use super::text::{Case, Script, Text, Word};
 use super::vocabulary::{Commonness, commonness, is_common, is_particle};
 use super::{Find, placeholder};
 use crate::Kind;
@@ -70,7 +70,7 @@ pub(super) fn after(text: &mut Text, start: usize, introduction: Introduction) -
     {
         return None;
     }
-    text.words[start].is_addressed = introduction != Introduction::Hint;
+    text.words[start].is_addressed |= introduction != Introduction::Hint;
     let is_name = match introduction {
         Introduction::Title if is_initial(text, start) => true,
         Introduction::Title => rank == Commonness::Rare || (word.case == Case::Title && rank == Commonness::AlsoName),
@@ -87,7 +87,10 @@ pub(super) fn before(text: &mut Text, end: usize, is_job_title: bool) -> Option<
     let last = end.checked_sub(1).filter(|_| matches!(text.gap(end), "" | " "))?;
     let script = text.words[last].script;
     text.words[last].is_addressed = true;
-    let run = |last: usize, most: usize| last - text.run_around(&(last..last + 1), most - 1)[0]..last + 1;
+    let run = |last: usize, most: usize| {
+        let start = last - text.run_around(&(last..last + 1), most - 1)[0];
+        (start..last).rfind(|&at| text.word(at) == "様").map_or(start, |at| at + 1)..last + 1
+    };
     let mut name = match script {
         _ if is_job_title => return None,
         Script::Kanji => run(last, MOST_KANJI + 2),
@@ -105,6 +108,7 @@ pub(super) fn before(text: &mut Text, end: usize, is_job_title: bool) -> Option<
     } else if script == Script::Kanji && name.len() > MOST_KANJI {
         name.start = end - MOST_KANJI;
     } else if name.start > 0
+        && !"様殿氏君".contains(text.word(name.start - 1))
         && matches!(text.gap(name.start), " " | "・")
         && text.words[name.start - 1].script == script
     {
@@ -114,6 +118,18 @@ pub(super) fn before(text: &mut Text, end: usize, is_job_title: bool) -> Option<
         name.start = if is_half { other.start } else { name.start };
     }
     Some(name)
+}
+
+/// The words of the names that a model has found, by their bytes in the original text.
+pub(super) fn recognized(text: &mut Text, names: &[Range<usize>]) -> Vec<Range<usize>> {
+    let original = |word: &Word| text.narrow.original(&(word.start()..word.end()));
+    let words = |name: &Range<usize>| {
+        text.words.partition_point(|it| original(it).end <= name.start)
+            ..text.words.partition_point(|it| original(it).start < name.end)
+    };
+    let names = Vec::from_iter(names.iter().map(words).filter(|it| !it.is_empty()));
+    names.iter().for_each(|name| text.words[name.end - 1].is_addressed = true);
+    names
 }
 
 /// Marks the kanji from this word on, which follow `担当`, as a likely name.

@@ -125,6 +125,12 @@ impl<'a> Search<'a, '_> {
         let (text, is_part) = (self.text.as_str(), |it: u8| it > b' ' && it != b'@' && it < 0xe0);
         let before = text.as_bytes()[..at].iter().rev().take(128).take_while(|it| is_part(**it)).count();
         let part = self.text.widened(&(at..at), [before, (end_of(text, at + 1, is_part) - at).min(256)]);
+        // A connection string has a password before its `@`.
+        if let Some((_, login)) =
+            text[part.start..at].split_once("://").filter(|it| it.1.contains(':') && !it.1.contains('/'))
+        {
+            return self.add(at - login.len()..at, Kind::Credential);
+        }
         let found = within(&self.patterns.email, text, part).find(|it| is_valid(Kind::Email, &text[it.range()]));
         if let Some(found) = found {
             let quotes = text[found.range()].bytes().take_while(|it| *it == b'\'').count();
@@ -147,7 +153,10 @@ impl<'a> Search<'a, '_> {
         let text = self.text.as_str();
         let start = label.end + text[label.end..].find(|c| !" :\"'「".contains(c)).filter(|it| *it < 8)?;
         let stops: &[u8] = if text[label.clone()].ends_with('=') { b"\"'<&" } else { b"\"'<" };
-        let secret = &text[start..end_of_token(text, start, stops)];
+        let quote = text[..start].bytes().next_back().filter(|it| b"\"'".contains(it));
+        let closed = quote.map(|quote| end_of(text, start, |it| it != quote && it != b'\n'));
+        let closed = closed.filter(|&end| text.as_bytes().get(end).copied() == quote);
+        let secret = &text[start..closed.unwrap_or_else(|| end_of_token(text, start, stops))];
         // In `the password is wrong` it is none.
         let is_word = secret.bytes().all(|it| it.is_ascii_alphabetic());
         let is_prose =

@@ -25,7 +25,7 @@ proptest! {
         let prose = prose(&["Priya Okonkwo", &value]);
         for (before, after) in around {
             let mut out = String::new();
-            prose.redact(&format!("{before} PRIYA Ｏｋｏｎｋｗｏ {after}{value}"), &mut out).unwrap();
+            prose.redact(&format!("{before} PRIYA Ｏｋｏｎｋｗｏ {after}{value}"), &[], &mut out).unwrap();
             prop_assert!(!out.contains("PRIYA") && !out.contains("ｋｏｎ"), "{out}");
         }
     }

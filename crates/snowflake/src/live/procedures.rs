@@ -225,6 +225,7 @@ impl Snapshot<'_> {
             overwrite: Overwrite::EarlierCopy,
             format: None,
             key: None,
+            open_model: &|_| Err(Code::Unsupported.error("a model cannot run inside Snowflake")),
             is_dry: true,
         };
         let other_schemas = schemas.iter().filter(|schema| own.is_some_and(|own| own != *schema)).cloned().collect();
