@@ -15,6 +15,8 @@ DOCUMENTED = re.findall(
 )
 MASKS = [
     "scramble",
+    "scrub",
+    "{scrub: {model: ./ner}}",
     "{scramble: {first: 1, last: 2}}",
     "{template: 'u{hash:8}'}",
     "{when: {if: b, then: keep, else: hash}}",
@@ -42,6 +44,7 @@ INVALID = [
     "tags: {a: {weak: {when: {if: b, then: keep}}}}",
     "references: {a.b: {when: c}}",
     "copies: {a: {from: x, to: y, own_key: maybe}}",
+    "copy: {min_group: 1}",
     "roles: {a: {reads: [t]}}",
     "targets: {a: {holds: weak}}",
     "loads: {a: {files: x.csv}}",

@@ -4,8 +4,8 @@ use std::any::Any;
 use std::collections::HashMap;
 
 use bokashi_access::ExistingRelation;
-use bokashi_mask::{Dialect, Key};
-use bokashi_policy::{Catalog, Extent, Policy, Problem, TablePattern};
+use bokashi_mask::{Conventions, Dialect, Key};
+use bokashi_policy::{Catalog, Code, Extent, Policy, Problem, TablePattern};
 
 use crate::copy::CopyPlan;
 use crate::rows::{Batch, TableRows};
@@ -15,7 +15,7 @@ use crate::{ColumnMask, Connector, ForeignKey, MaskMismatches, Provenance, ReadO
 
 pub struct SourceOptions<'a> {
     pub policy: &'a Policy,
-    /// If there are any, files that match none are not opened.
+    /// If there are any, files that match none are not opened, unless `scrub` may need their values.
     pub only: &'a [TablePattern],
     pub read: ReadOptions,
     /// Whether tags are to follow views and generated columns, since a dbt model may have stored what it read of one.
@@ -48,6 +48,22 @@ pub trait Source {
     /// What went wrong with single tables as it was opened, and what it left out.
     fn problems(&self) -> Vec<Problem> {
         Vec::new()
+    }
+
+    /// As `read`, for those of a table's rows that the plan copies. An engine with its own subsets has its own way.
+    fn read_copied(&self, plan: &CopyPlan, request: &RowRequest, take: TakeRows) -> Result<(), Problem> {
+        match &plan.relations[request.table].filter {
+            _ if self.capabilities().subsets == Subsets::Own => {
+                Err(Code::Unsupported.error("`min_group` cannot run on this engine").help("copy to files first"))
+            }
+            Some(filter) => filter.read(self, request, take),
+            None => self.read(std::slice::from_ref(request), take),
+        }
+    }
+
+    /// How the table's text spells dates and numbers.
+    fn conventions(&self, _table: usize) -> Conventions {
+        Conventions::default()
     }
 
     /// Those that a copy within the engine keeps.

@@ -172,6 +172,10 @@ pub struct CopySettings {
     pub empty: Vec<Spanned<TablePattern>>,
     /// Tables, and the condition that their rows must meet, or a share such as `5%`.
     pub subset: Vec<(Spanned<TablePattern>, String)>,
+    /// The fewest rows that may share their quasi-identifiers.
+    pub min_group: Option<u32>,
+    /// Tables, and the columns that could together single someone out. Other tables' are proposed.
+    pub quasi_identifiers: Vec<(Spanned<TablePattern>, Vec<Spanned<Pattern>>)>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -217,6 +221,8 @@ impl Policy {
         if let Some(NamedCopy { settings: own, .. }) = named {
             settings.empty.extend_from_slice(&own.empty);
             settings.subset.extend_from_slice(&own.subset);
+            settings.min_group = settings.min_group.max(own.min_group);
+            settings.quasi_identifiers.extend_from_slice(&own.quasi_identifiers);
         }
         Ok(settings)
     }
@@ -275,6 +281,13 @@ impl Policy {
         let rules = matching.iter().chain(respelt.iter().filter(|_| table.is_file()));
         let patterns = rules.map(|it| &it.rule.column.value).filter(|it| !it.is_catch_all());
         patterns.map(|it| if it.is_exact() { Mention::Exact } else { Mention::Wildcard }).max().unwrap_or(Mention::None)
+    }
+
+    /// Whether a `scrub` may have to learn the values of this table, even if it is not copied.
+    pub fn may_teach_scrub(&self, table: &TableName) -> bool {
+        let mut tagging = self.rules.iter().filter(|rules| rules.columns.iter().any(|it| it.tag.is_some()));
+        self.tags.iter().flat_map(|tag| &tag.masks).any(|it| it.value.scrubs())
+            && tagging.any(|rules| rules.table.value.matches(table))
     }
 
     /// Whether some reader is not to see such a column as it is.

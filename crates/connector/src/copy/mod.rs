@@ -2,10 +2,14 @@
 
 mod constraints;
 mod glance;
+mod groups;
+mod learning;
 mod mark;
+mod min_group;
 mod orphans;
 mod outgoing;
 mod plan;
+mod preview;
 mod proof;
 mod query;
 mod relationships;
@@ -13,11 +17,14 @@ mod route;
 mod subset;
 mod subset_sql;
 
-use bokashi_mask::{Key, Mask};
+use std::sync::Arc;
+
+use bokashi_mask::{Key, Mask, Recognizer};
 use bokashi_policy::{Class, Code, Condition, CopySettings, Policy, Problem, TablePattern, Tier};
 pub use constraints::broken_checks;
 pub use glance::GLANCE;
 pub use mark::{CopyMark, Replaced, dropped};
+pub use min_group::Blanking;
 pub use orphans::{Orphans, orphans};
 pub use plan::plan_copy;
 pub use query::{Rows, TableQuery, mismatch};
@@ -27,6 +34,9 @@ pub use subset_sql::share_condition;
 
 use crate::structure::{Fate, Masking};
 use crate::{ColumnMask, Connector, Format, MaskMismatches, Overwrite, Provenance, Selection, Survey, Target};
+
+/// Opens a model that a `scrub` names.
+pub type OpenModel<'a> = &'a dyn Fn(&str) -> Result<Arc<dyn Recognizer>, Problem>;
 
 /// What the user asked for.
 pub struct CopyRequest<'a> {
@@ -50,6 +60,7 @@ pub struct CopyRequest<'a> {
     pub format: Option<Format>,
     /// From the environment.
     pub key: Option<Key>,
+    pub open_model: OpenModel<'a>,
     pub is_dry: bool,
 }
 
@@ -73,6 +84,8 @@ pub struct CopyPlan<'a> {
     proven: Vec<usize>,
     /// Why the first rows could not be looked at. The copy itself most likely fails on the same, and says more.
     unexamined: Option<Problem>,
+    /// The tables that `min_group` holds for.
+    grouped: Vec<min_group::GroupedTable>,
 }
 
 pub struct RelationPlan<'a> {
@@ -119,7 +132,10 @@ impl CopyPlan<'_> {
                 Fate::Unknown
             }
             mask => {
-                let masking = masking(&ColumnMask { mask: mask.clone(), ..relation.column_masks[column].clone() });
+                // Only the plan's own `scrub` has learnt anything.
+                let own = &relation.column_masks[column];
+                let mask = if own.mask == *mask { &own.mask } else { mask };
+                let masking = masking(&ColumnMask { mask: mask.clone(), ..own.clone() });
                 Fate::Masked(Masking { is_applied: relation.applied != relation.result, ..masking }.into())
             }
         }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use bokashi_mask::Mask;
 use bokashi_policy::{Catalog, Class, Code, CopySettings, Problem, Severity, Tier, listed};
 
+use super::learning::Syllabus;
 use super::proof::Proof;
-use super::{CopyPlan, CopyRequest, RelationPlan, broken_checks, constraints, glance, subset, subset_sql};
+use super::{CopyPlan, CopyRequest, RelationPlan, broken_checks, constraints, glance, min_group, subset, subset_sql};
 use crate::{
     Classify, Problems, Selection, Source, Stopped, Subsets, Survey, TableInfo, TableKind, Target, Watch, key,
     mark_read, matching,
@@ -79,7 +80,13 @@ pub fn plan_copy<'a>(
         is_dry,
         proven,
         unexamined,
+        grouped: Vec::new(),
     };
+    problems.require(min_group::prepare(&mut plan, source, settings))?;
+    if settings.min_group.is_some() && request.tier != Tier::RAW && plan.grouped.is_empty() {
+        let warning = Code::IdleRule.warning("`min_group` does nothing, since no table shows a quasi-identifier");
+        problems.add(warning.help("if one has any, list them in `quasi_identifiers`"));
+    }
     problems.extend(constraints::broken_references(&plan));
     if is_within_engine {
         problems.extend(constraints::broken(&plan, source));
@@ -92,6 +99,8 @@ pub fn plan_copy<'a>(
     let review = problems.require(source.review(&plan))?;
     problems.extend(review);
     problems.stop_on_error()?;
+    let syllabus = problems.require(Syllabus::of(&plan, source))?;
+    plan.needs_key |= syllabus.needs_key(&plan);
 
     if request.tier != Tier::RAW {
         let unexamined = glance::doubts(&plan, source).map(|doubts| problems.extend(doubts)).err();
@@ -111,12 +120,17 @@ pub fn plan_copy<'a>(
             plan.relations[table].filter = Some(filter);
         }
     }
-    if needs_key {
+    if plan.needs_key {
         let within = is_within_engine.then_some(request.to);
         let (key, warning) = problems.require(source.settle_key(request.key.clone(), within))?;
         problems.extend(warning);
         plan.key = request.own_key.map_or(key.clone(), |name| key.of_copy(name));
     }
+    // Trino refuses `scrub` within itself, and no raw value is to leave it first.
+    if source.capabilities().is_local || !is_within_engine {
+        problems.require(syllabus.teach(&mut plan, source, request.open_model))?;
+    }
+    problems.require(plan.grouped.iter().filter(|_| !is_dry).try_for_each(|it| it.decide(&plan, source)))?;
     Ok(plan)
 }
 

@@ -1,15 +1,15 @@
 //! A mask: its name alone, or `{name: options}`.
 
-use bokashi_mask::{Algorithm, Decimal, Dialect, JsonPath, Mask, Type, Unit};
+use bokashi_mask::{Algorithm, Decimal, Dialect, JsonPath, Mask, Scrub, Type, Unit};
 
 use super::reader::Reader;
 use crate::model::find;
 use crate::yaml::{Content, Node};
 use crate::{Code, Problem, Span, Spanned, parse_predicate};
 
-pub(super) const NAMES: [&str; 19] = [
+pub(super) const NAMES: [&str; 20] = [
     "keep", "nullify", "redact", "constant", "partial", "email", "hash", "permute", "sha256", "sha1", "truncate",
-    "bucket", "shift", "fake", "template", "scramble", "when", "json", "sql",
+    "bucket", "shift", "fake", "template", "scramble", "scrub", "when", "json", "sql",
 ];
 const MAX_SHOWN: u32 = 10_000;
 const MAX_SHIFT_DAYS: u32 = 36_500;
@@ -51,6 +51,7 @@ fn with_options(reader: &mut Reader, name: &Spanned<String>, options: Option<&No
         ("fake", Some(options)) => fake(reader, options),
         ("template", Some(text)) => reader.parsed(text, template).map(|it| it.value),
         ("scramble", _) => scramble(reader, options),
+        ("scrub", _) => scrub(reader, options),
         ("when", Some(options)) => when(reader, options),
         ("json", Some(options)) => json(reader, options),
         ("sql", Some(options)) => sql(reader, options),
@@ -95,6 +96,12 @@ fn scramble(reader: &mut Reader, options: Option<&Node>) -> Option<Mask> {
         ["first", "last"].map(|key| fields.get(key).map_or(Some(0), |node| reader.count(node, 0..=MAX_SHOWN)));
     let ending = fields.get("ending").map_or(Some(String::new()), |node| reader.text(node));
     Some(Mask::Scramble { first: first?, last: last?, ending: ending? })
+}
+
+fn scrub(reader: &mut Reader, options: Option<&Node>) -> Option<Mask> {
+    let model = reader.fields(options, &["model"]).get("model");
+    let model = model.map_or(Some(None), |node| reader.name(node).map(|it| Some(it.value)));
+    Some(Mask::Scrub(Scrub::new(model?)))
 }
 
 fn template(text: &str) -> Result<Mask, Problem> {
