@@ -13,7 +13,9 @@ CACHE = {"XDG_CACHE_HOME": ROOT / "target/tools/models"}
 FILLER = "The parcel was held at the depot for a week. " * 60
 TEXTS = {
     "Krisztián Szöllösy ordered a lamp for Priya Okonkwo in Leeds.": "[name] ordered a lamp for Ann Lee in Leeds.",
-    "€5 &amp; 電話 went to Thaddeus Wojcik, at 090-8123-4567.": "€5 &amp; 電話 went to [name], at [phone].",
+    "The €５ fee &amp; 電話 bill are paid. Krisztián Szöllösy said so, at 090-8123-4567.": (
+        "The €５ fee &amp; 電話 bill are paid. [name] said so, at [phone]."
+    ),
     FILLER + "Then Ignatius Vandersloot signed for it.": FILLER + "Then [name] signed for it.",
     "Nothing personal here.": "Nothing personal here.",
     "": "",

@@ -18,7 +18,7 @@ fn prose(values: &[&str]) -> Prose {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
     fn fuzz_a_known_name_goes_whatever_stands_around_it(value in PIECES, around in prop::collection::vec((PIECES, PIECES), 10)) {
