@@ -18,6 +18,7 @@ PEOPLE = [
     [5, "Chidi Okonkwo", "", "", "", "", "", ""],
     [6, "髙梨宗介", "", "", "", "", "", ""],
     [7, "上原 未来", "", "", "", "", "", ""],
+    [8, "Sølvi Weißłak", "", "", "", "", "", ""],
 ]
 MASKS = {
     "name": {"fake": {"kind": "en.name", "by": "id"}},
@@ -37,6 +38,7 @@ KNOWN = {
     "Will you ask support? We will. Young people do.": None,
     "young asked for it, so I checked with WILL": "{family2} asked for it, so I checked with {given2}",
     "hi will, ask Young": "hi {given2}, ask {family2}",
+    "SOLVI WEISSLAK or sølvi weißłak": "{name8} or {name8}",
     "jose obrien, or Mr O’Brien": "{name4}, or Mr {family4}",
     "priya.okonkwo is <PRIYA@planted.org>, not jo.priya@planted.org": "{login1} is <{mail1}>, not [email]",
     "07700 900123, +447700900123, 4158675309, (415) 867-5309": "{phone1}, {phone1}, {phone2}, {phone2}",

@@ -54,8 +54,8 @@ pub use sink::{
     Copied, Monitor, NewTable, Overwrite, Sink, SinkOptions, Target, Transfer, Written, table_exists, unsupported_keys,
 };
 pub use source::{
-    Capabilities, Export, FileOrigin, HuntedColumns, RowCounts, Selection, Source, SourceOptions, Subsets, TableInfo,
-    TableKind,
+    Capabilities, Export, FileOrigin, HuntedColumns, MaskCells, RowCounts, Selection, Source, SourceOptions, Subsets,
+    TableInfo, TableKind,
 };
 pub use survey::{Classify, Survey, mark_read, matching};
 pub use values::insert_values;

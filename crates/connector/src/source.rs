@@ -4,8 +4,8 @@ use std::any::Any;
 use std::collections::HashMap;
 
 use bokashi_access::ExistingRelation;
-use bokashi_mask::{Conventions, Dialect, Key};
-use bokashi_policy::{Catalog, Code, Extent, Policy, Problem, TablePattern};
+use bokashi_mask::{BadCell, Cells, Conventions, Dialect, Key, Mask, MaskMismatch};
+use bokashi_policy::{Catalog, Code, ColumnId, Extent, Policy, Problem, TablePattern};
 
 use crate::copy::CopyPlan;
 use crate::rows::{Batch, TableRows};
@@ -59,6 +59,11 @@ pub trait Source {
             Some(filter) => filter.read(self, request, take),
             None => self.read(std::slice::from_ref(request), take),
         }
+    }
+
+    /// How a copy masks the cells that `read` gives, if the column's type and collation do not tell that.
+    fn own_masker(&self, _column: ColumnId, _mask: &Mask, _key: &Key) -> Option<Result<MaskCells, MaskMismatch>> {
+        None
     }
 
     /// How the table's text spells dates and numbers.
@@ -135,6 +140,9 @@ pub trait Source {
         key::agreed_or_drawn(given, None)
     }
 }
+
+/// As `CellMasker::mask`.
+pub type MaskCells = Box<dyn Fn(&[Option<&str>], &[Option<&str>]) -> Result<Cells, BadCell> + Sync>;
 
 /// By table.
 pub type RowCounts = HashMap<usize, u64>;

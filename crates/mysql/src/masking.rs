@@ -1,7 +1,9 @@
 //! Masks on MySQL's types, for rows that pass through this process.
 
-use bokashi_connector::{ColumnMask, MaskMismatches};
-use bokashi_mask::{CellMasker, Cells, Conventions, Dialect, Ident, Key, Mask, MaskMismatch, Type, parse_as, render};
+use bokashi_connector::{ColumnMask, MaskCells, MaskMismatches};
+use bokashi_mask::{
+    BadCell, CellMasker, Cells, Conventions, Dialect, Ident, Key, Mask, MaskMismatch, Type, parse_as, render,
+};
 use bokashi_policy::{Code, Problem};
 
 use crate::catalog::{Column, Kind, Table};
@@ -62,28 +64,44 @@ pub(crate) enum Unreadable {
     Null,
 }
 
+/// Gives what a copy will hold.
+pub(crate) fn preview(column: &Column, mask: &Mask, key: &Key) -> Result<MaskCells, MaskMismatch> {
+    let (masker, column, mask) = (masker(column, mask, key)?, column.clone(), mask.clone());
+    Ok(Box::new(move |raw, by| masked((&column, &mask, &masker), raw, by, Unreadable::ZeroDate)))
+}
+
 pub(crate) fn mask_cells(
     (column, mask, masker): (&Column, &Mask, &CellMasker),
     cells: &Cells,
     by: &Cells,
     unreadable: Unreadable,
 ) -> Result<Cells, Problem> {
-    let by = Vec::from_iter(by.iter());
-    let apply = |cells: &[Option<&str>]| {
-        masker.mask(cells, &by).map_err(|bad| {
-            Code::InvalidValue
-                .error(format!("a value of `{}` is not a valid {}", column.name, bad.expected))
-                .help("correct it, or choose another mask")
-        })
-    };
-    let (raw, ty) = (Vec::from_iter(cells.iter()), column.ty());
+    let [raw, by] = [cells, by].map(|it| Vec::from_iter(it.iter()));
+    masked((column, mask, masker), &raw, &by, unreadable).map_err(|bad| {
+        Code::InvalidValue
+            .error(format!("a value of `{}` is not a valid {}", column.name, bad.expected))
+            .help("correct it, or choose another mask")
+    })
+}
+
+fn masked(
+    (column, mask, masker): (&Column, &Mask, &CellMasker),
+    raw: &[Option<&str>],
+    by: &[Option<&str>],
+    unreadable: Unreadable,
+) -> Result<Cells, BadCell> {
+    let (apply, ty) = (|cells: &[Option<&str>]| masker.mask(cells, by), column.ty());
+    // A placeholder can be longer than what it stands for.
+    if let Some(most) = column.most_bytes().filter(|_| mask.branches().iter().any(|it| matches!(it, Mask::Scrub(_)))) {
+        return Ok(apply(raw)?.iter().map(|cell| cell.map(|it| &it[..it.floor_char_boundary(most)])).collect());
+    }
     if !column.is_date() && column.kind != Kind::Time {
-        return apply(&raw);
+        return apply(raw);
     }
     let is_odd = |cell: &str| cell.starts_with("0000") || parse_as(cell, &ty, Conventions::default()).is_err();
     let odd = Vec::from_iter(raw.iter().map(|cell| cell.is_some_and(is_odd)));
     if !odd.contains(&true) {
-        return apply(&raw);
+        return apply(raw);
     }
     let stand_in = if column.kind == Kind::Time { &ANY_MOMENT[11..] } else { &ANY_MOMENT[..10] };
     let masked =

@@ -66,7 +66,7 @@ impl Blanking {
 fn refusal(plan: &CopyPlan, (table, column): (usize, usize), cause: &str) -> Problem {
     let reason = format!("`min_group` cannot blank it, since {cause}");
     let help =
-        "give it the mask `nullify` or `redact`, or list the table's other columns in `quasi_identifiers`".into();
+        "give it a mask such as `nullify`, `redact` or `constant`, or list the table's other columns in `quasi_identifiers`".into();
     plan.survey.columns(table, plan.relations[table].applied).explain(column, MaskMismatch { reason, help })
 }
 
@@ -106,7 +106,16 @@ pub(super) fn prepare(plan: &mut CopyPlan, source: &dyn Source, settings: &CopyS
 /// NULL, unless the copy keeps a NOT NULL.
 fn blank(plan: &CopyPlan, source: &dyn Source, (table, at): (usize, usize)) -> Result<Mask, Problem> {
     let (mask, column) = (&plan.relations[table].column_masks[at].mask, source.schema(table).columns.swap_remove(at));
-    let is_required = column.is_required && plan.is_within_engine && source.capabilities().keeps_constraints;
+    // Rows alone go to tables that were made as the source's were.
+    let is_rows_only = plan.target.is_rows_only;
+    let is_required =
+        column.is_required && (is_rows_only || (plan.is_within_engine && source.capabilities().keeps_constraints));
+    let can_be_redacted = || {
+        let mut column_masks = plan.relations[table].column_masks.clone();
+        column_masks[at].mask = Mask::Redact;
+        let is_refused = source.fit(table, &column_masks).is_err_and(|all| all.iter().any(|it| it.0 == at));
+        Mask::Redact.check(&column.ty, &column.ty).is_ok() && !is_refused
+    };
     let cause = match () {
         () if plan.survey.catalog.tables[table].computed.contains(&at) => "it is generated".into(),
         () if matches!(mask, Mask::When { .. } | Mask::Json { .. } | Mask::Sql { .. } | Mask::Scrub(_))
@@ -115,7 +124,8 @@ fn blank(plan: &CopyPlan, source: &dyn Source, (table, at): (usize, usize)) -> R
             format!("its mask is `{mask}`")
         }
         () if !is_required => return Ok(Mask::Nullify),
-        () if Mask::Redact.check(&column.ty, &column.ty).is_ok() => return Ok(Mask::Redact),
+        () if is_rows_only && source.columns(table)[at].is_enum => "it is NOT NULL, and has only its own labels".into(),
+        () if can_be_redacted() => return Ok(Mask::Redact),
         () => format!("it is NOT NULL, and the type {} has no blank value", column.ty),
     };
     Err(refusal(plan, (table, at), &cause))

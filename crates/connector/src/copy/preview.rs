@@ -1,16 +1,15 @@
 //! What a copy will make of a column, worked out from the raw cells that any source can give.
 
 use bokashi_mask::{BadCell, CellMasker, Cells, Key, Mask, MaskMismatch, Type};
+use bokashi_policy::ColumnId;
 
 use crate::rows::{Batch, row_count};
 use crate::sample::RowRequest;
-use crate::{ColumnMask, Source};
+use crate::{ColumnMask, MaskCells, Source};
 
 pub(super) struct Preview {
     how: ColumnMask,
-    masker: CellMasker,
-    /// Whether values are put in lower case first.
-    is_folded: bool,
+    masker: MaskCells,
     /// The positions of its inputs in the request.
     inputs: Vec<usize>,
 }
@@ -33,24 +32,10 @@ impl Preview {
         how: ColumnMask,
         key: &Key,
     ) -> Result<Preview, MaskMismatch> {
-        let (sampled, conventions) =
-            (source.columns(request.table).swap_remove(column), source.conventions(request.table));
-        let declared = match sampled.ty.element() {
-            Type::Text { .. } if sampled.is_untyped => how.cell_type.as_ref(),
-            // SQLite reads each cell of a date column as whichever of a date and a timestamp it looks like.
-            Type::Date | Type::Timestamp | Type::TimestampTz
-                if sampled.is_untyped
-                    && matches!(how.mask, Mask::Truncate(_) | Mask::Shift { .. } | Mask::Fake { .. }) =>
-            {
-                None
-            }
-            Type::Other(_) => None,
-            ty => Some(ty),
-        };
-        let masker = CellMasker::new(&how.mask, declared, key, conventions)?;
-        let is_folded = how.mask.is_digest() && source.schema(request.table).columns[column].ignores_case;
+        let id = ColumnId { table: request.table, column };
+        let masker = source.own_masker(id, &how.mask, key).unwrap_or_else(|| usual_masker(source, id, &how, key))?;
         let inputs = how.inputs().into_iter().map(|it| request.position(it)).collect();
-        Ok(Preview { how, masker, is_folded, inputs })
+        Ok(Preview { how, masker, inputs })
     }
 
     /// What `mask` takes as `by`, for each row of a batch of the request.
@@ -59,10 +44,31 @@ impl Preview {
     }
 
     pub fn mask(&self, cells: &[Option<&str>], by: &[Option<&str>]) -> Result<Cells, BadCell> {
-        if !self.is_folded {
-            return self.masker.mask(cells, by);
+        (self.masker)(cells, by)
+    }
+}
+
+fn usual_masker(source: &dyn Source, id: ColumnId, how: &ColumnMask, key: &Key) -> Result<MaskCells, MaskMismatch> {
+    let (ColumnId { table, column }, mask) = (id, &how.mask);
+    let (sampled, conventions) = (source.columns(table).swap_remove(column), source.conventions(table));
+    let declared = match sampled.ty.element() {
+        Type::Text { .. } if sampled.is_untyped => how.cell_type.as_ref(),
+        // SQLite reads each cell of a date column as whichever of a date and a timestamp it looks like.
+        Type::Date | Type::Timestamp | Type::TimestampTz
+            if sampled.is_untyped && matches!(mask, Mask::Truncate(_) | Mask::Shift { .. } | Mask::Fake { .. }) =>
+        {
+            None
+        }
+        Type::Other(_) => None,
+        ty => Some(ty),
+    };
+    let masker = CellMasker::new(mask, declared, key, conventions)?;
+    let is_folded = mask.is_digest() && source.schema(table).columns[column].ignores_case;
+    Ok(Box::new(move |cells, by| {
+        if !is_folded {
+            return masker.mask(cells, by);
         }
         let lower = Vec::from_iter(cells.iter().map(|it| it.map(str::to_lowercase)));
-        self.masker.mask(&Vec::from_iter(lower.iter().map(Option::as_deref)), by)
-    }
+        masker.mask(&Vec::from_iter(lower.iter().map(Option::as_deref)), by)
+    }))
 }

@@ -102,6 +102,13 @@ impl Column {
         }
     }
 
+    /// The size of a TEXT in UTF-8, which is in bytes and not in characters.
+    pub fn most_bytes(&self) -> Option<usize> {
+        let sizes = [("tinytext", 0xff), ("text", 0xffff), ("mediumtext", 0xff_ffff)];
+        let size = sizes.into_iter().find(|(name, _)| *name == self.type_name());
+        size.filter(|_| self.character_set().starts_with("utf8")).map(|(_, bytes)| bytes)
+    }
+
     pub fn is_whole_number(&self) -> bool {
         matches!(self.kind, Kind::Integer | Kind::Year | Kind::Bit)
     }

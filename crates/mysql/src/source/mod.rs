@@ -20,10 +20,10 @@ use bokashi_connector::rows::Batch;
 use bokashi_connector::sample::{RowRequest, SampledColumn, TakeRows};
 use bokashi_connector::trial::{Check, CheckInput};
 use bokashi_connector::{
-    Capabilities, ColumnMask, ColumnSchema, Connector, Export, ForeignKey, MaskMismatches, SourceOptions, Subsets,
-    TableInfo, TableKind, TableSchema, Transfer, key,
+    Capabilities, ColumnMask, ColumnSchema, Connector, Export, ForeignKey, MaskCells, MaskMismatches, SourceOptions,
+    Subsets, TableInfo, TableKind, TableSchema, Transfer, key,
 };
-use bokashi_mask::{Dialect, Key};
+use bokashi_mask::{Dialect, Key, Mask, MaskMismatch};
 use bokashi_policy::{Code, ColumnId, Extent, Name, Path, Policy, Problem, RecordedClass, TableName};
 pub(crate) use rows::{MaskedTable, Output, Route};
 pub(crate) use structure::Structure;
@@ -214,6 +214,10 @@ impl bokashi_connector::Source for Source {
 
     fn read(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem> {
         requests.iter().enumerate().try_for_each(|(at, request)| self.answer(request, &|batch| take(at, batch)))
+    }
+
+    fn own_masker(&self, id: ColumnId, mask: &Mask, key: &Key) -> Option<Result<MaskCells, MaskMismatch>> {
+        Some(masking::preview(&self.catalog.relation(id.table).columns[id.column], mask, key))
     }
 
     fn require_whole_view(&self, tables: &[usize]) -> Result<(), Problem> {

@@ -39,7 +39,8 @@ impl Source {
         let (table, mut problems) = (&self.catalog.tables[index], Vec::new());
         for (at, column) in table.stored_columns().filter(|(_, column)| column.has_legacy_text()) {
             let mask = &plan.relations[index].column_masks[at].mask;
-            if !mask.branches().contains(&Mask::Keep) || (plan.is_within_engine && *mask == Mask::Keep) {
+            let keeps_text = mask.branches().contains(&Mask::Keep) || mask.scrubs();
+            if !keeps_text || (plan.is_within_engine && *mask == Mask::Keep) {
                 continue;
             }
             let [own, converted] = [ident(&column.name), exact_text(&ident(&column.name))]
@@ -51,7 +52,11 @@ impl Source {
                     column.name,
                     column.character_set()
                 ));
-                problems.push(problem.help("correct them, mask the column, or copy to MySQL, which keeps the bytes"));
+                problems.push(
+                    problem.help(
+                        "correct them, mask the column whole, or copy it unchanged to MySQL, which keeps the bytes",
+                    ),
+                );
             }
         }
         Ok(problems)

@@ -1,5 +1,7 @@
 //! Reads a table's rows, and masks them in this process.
 
+use std::sync::Arc;
+
 use bokashi_connector::copy::{CopyPlan, RowFilter, orphans};
 use bokashi_connector::structure::is_commonplace;
 use bokashi_connector::{ColumnMask, Progress, Watch, joined};
@@ -180,15 +182,17 @@ impl MaskedTable<'_> {
         let mut extras = raw.split_off(self.needed.len()).into_iter();
         let values_of = |column: usize| self.needed.binary_search(&column).map_or(&[][..], |at| &raw[at]);
         let cells_of = |column: usize| table.columns[column].cells(values_of(column));
+        // A clear column has a masker too, if `min_group` may blank it.
+        for &at in self.needed.iter().filter(|at| !self.severed.contains(at) && is_watched(&table.columns[**at])) {
+            let look = |watch: &Arc<Watch>| watch.look(values_of(at).iter().filter_map(bytes_of));
+            self.column_masks[at].watch.iter().try_for_each(look)?;
+        }
         let masked = self.needed.iter().map(|&at| match (&self.maskers[at], &self.column_masks[at]) {
             _ if self.severed.contains(&at) => Ok(Some(values_of(at).iter().map(|_| None).collect())),
             (Some(masker), how) => {
                 let by = how.by_cells(how.inputs().into_iter().map(cells_of).collect(), values_of(at).len());
                 masking::mask_cells((&table.columns[at], &how.mask, masker), &cells_of(at), &by, Unreadable::ZeroDate)
                     .map(Some)
-            }
-            (_, ColumnMask { watch: Some(watch), .. }) if is_watched(&table.columns[at]) => {
-                watch.look(values_of(at).iter().filter_map(bytes_of)).map(|()| None)
             }
             _ => Ok(None),
         });

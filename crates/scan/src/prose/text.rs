@@ -81,6 +81,23 @@ fn usual_kanji(c: char) -> char {
     }
 }
 
+/// For the letters that Unicode does not part into a base and an accent.
+fn plain_spelling(c: char) -> Option<&'static str> {
+    Some(match c {
+        'ß' => "ss",
+        'æ' => "ae",
+        'œ' => "oe",
+        'þ' => "th",
+        'ø' => "o",
+        'ł' => "l",
+        'đ' | 'ð' => "d",
+        'ħ' => "h",
+        'ı' => "i",
+        'ς' => "σ",
+        _ => return None,
+    })
+}
+
 #[inline]
 fn is_latin(c: char) -> bool {
     c < '\u{2e80}' && c.is_alphabetic()
@@ -215,7 +232,10 @@ fn push_latin(text: &str, letters: &mut String) -> usize {
     for c in rest.chars().flat_map(char::to_lowercase).filter(|c| is_latin(*c)) {
         let mut base = None;
         decompose_canonical(c, |part| base = base.or(Some(part)));
-        letters.extend(base);
+        match base.and_then(plain_spelling) {
+            Some(spelling) => letters.push_str(spelling),
+            None => letters.extend(base),
+        }
     }
     ascii + rest.len()
 }

@@ -157,16 +157,18 @@ impl<'a> MaskedTable<'a> {
             }
             let hidden = raw.split_off(needed.len());
             let values_of = |column: usize| needed.binary_search(&column).map_or(&[][..], |at| &raw[at]);
+            // A clear column has a masker too, if `min_group` may blank it.
+            for &at in needed.iter().filter(|at| !nulled.contains(at)) {
+                let Some(watch) = &self.column_masks[at].watch else { continue };
+                let is_telling = |it: &&Stored| matches!(it, Stored::Text(_) | Stored::Integer(LONG_NUMBER..));
+                let texts = Vec::from_iter(values_of(at).iter().filter(is_telling).filter_map(Stored::text));
+                watch.look(texts.iter().map(|it| it.as_bytes()))?;
+            }
             let masked = needed.iter().map(|&at| match (self.maskers.get(at), &self.column_masks[at]) {
                 _ if nulled.contains(&at) => Ok(Some(values_of(at).iter().map(|_| Stored::Null).collect())),
                 (Some(Some(masker)), how) => {
                     let inputs = how.inputs().into_iter().map(|it| as_cells(values_of(it))).collect();
                     self.mask(at, masker, values_of(at), &how.by_cells(inputs, values_of(at).len())).map(Some)
-                }
-                (_, ColumnMask { watch: Some(watch), .. }) => {
-                    let is_telling = |it: &&Stored| matches!(it, Stored::Text(_) | Stored::Integer(LONG_NUMBER..));
-                    let texts = Vec::from_iter(values_of(at).iter().filter(is_telling).filter_map(Stored::text));
-                    watch.look(texts.iter().map(|it| it.as_bytes())).map(|()| None)
                 }
                 _ => Ok(None),
             });
