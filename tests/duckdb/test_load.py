@@ -51,6 +51,14 @@ def test_rows_are_merged_by_their_key(project, shop):
     assert shop.rows(HISTORY) == [(["in.csv"], True, 3, 1, 1), (["in.csv"], True, 4, 0, 0)]
 
 
+def test_scrubbed_text_does_not_replace_its_source(project, shop):
+    shop.run("create table t (id integer, body text); insert into t values (1, 'write to a@example.com')")
+    project.rules({"t.body": "scrub"}, loads={"notes": {"table": "main.t", "key": ["id"]}})
+    (project / "in.csv").write_text("id,body\n1,write to [email]\n")
+    assert "masked" in project.run("load", "notes", "shop.duckdb", "in.csv", "--json", status=1).stdout
+    assert shop.rows("select body from t") == [("write to a@example.com",)]
+
+
 def test_a_bad_row_stops_everything(project, shop):
     shop.run(TABLE)
     before = shop.texts("t")

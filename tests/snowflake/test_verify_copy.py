@@ -14,6 +14,7 @@ PLANTS = {
 
 
 @pytest.mark.stand_in
+@pytest.mark.slow
 def test_values_are_found_in_any_spelling_and_few_rows_leave(warehouse):
     numbers = f"(select row_number() over (order by 1) as n from table(generator(rowcount => {ROWS})))"
     warehouse.load(f"""create table x_prd.raw.people as select n as id, 'Person ' || n || ' Okonkwo' as name,

@@ -11,6 +11,9 @@ use crate::{Class, Load, Name, Policy};
 const SHORTEST_DIGEST: u32 = 8;
 /// A raw number is never so long.
 const LONGER_THAN_NUMBERS: u32 = 20;
+/// What `scrub` puts in brackets.
+const PLACEHOLDERS: &str =
+    "name|email|phone|address|postal_code|birth_date|id_number|card_number|bank_account|ip_address|credential|url";
 
 /// Regular expressions, in the syntax that POSIX and Rust share, that must match a whole value.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +59,7 @@ impl MaskedValuePatterns {
             Mask::Hash { length, .. } | Mask::Digest { length, .. } if *length >= SHORTEST_DIGEST => {
                 vec![digest(*length)]
             }
+            Mask::Scrub(_) => vec![format!(r".*\[({PLACEHOLDERS})\].*")],
             _ => Vec::new(),
         };
         MaskedValuePatterns { cell }

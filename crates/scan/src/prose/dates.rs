@@ -29,7 +29,8 @@ fn small_number(text: &Text, at: usize) -> Option<u32> {
 }
 
 fn month_named(word: &str) -> Option<u32> {
-    MONTHS.split(' ').zip(1..).find(|(name, _)| word.len() >= 3 && name.starts_with(word)).map(|(_, number)| number)
+    let months = Some(MONTHS).filter(|it| word.len() >= 3 && it.contains(word))?;
+    months.split(' ').zip(1..).find(|(name, _)| name.starts_with(word)).map(|(_, number)| number)
 }
 
 fn date(words: Range<usize>, year: u32, readings: [Option<(u32, u32)>; 2]) -> Option<Date> {

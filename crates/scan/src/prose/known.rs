@@ -139,7 +139,7 @@ fn is_a_name(text: &Text, words: &Range<usize>, role: Role) -> Option<bool> {
         return None;
     }
     let opens_sentence = words.start == 0 || before.contains(['.', '!', '?', ':', '\n', '"', '*', '>', '[', '-']);
-    let is_in = |list: &str, at: usize| list.split(' ').any(|it| it == text.word(at));
+    let is_in = |list: &str, at: usize| list.contains(text.word(at)) && list.split(' ').any(|it| it == text.word(at));
     let previous = words.start.wrapping_sub(1);
     // A word in capitals stands out only from others that are not.
     let is_capitalised = || {
