@@ -9,7 +9,7 @@ from support import hashed
 WAREHOUSES = {"trino", "snowflake"}
 # Each of these meets every other place in the slow tests.
 SLOW = {*WAREHOUSES, "mysql", "s3"}
-QUICK = {("postgres", "trino"), ("trino", "sqlite"), ("postgres", "snowflake"), ("snowflake", "sqlite")}
+QUICK = {("postgres", "trino"), ("postgres", "snowflake"), ("snowflake", "sqlite")}
 QUICK |= {("mysql", "mysql"), ("postgres", "mysql"), ("mysql", "parquet"), ("postgres", "s3")}
 ROUTES = [
     pytest.param((one, other), id=f"{one}-{other}", marks=[pytest.mark.slow] * (not is_quick))

@@ -298,4 +298,4 @@ def test_a_rebuilt_model_gets_its_row_filter_again_before_any_value_shows(mart):
     assert warehouse.ask("x_gold", query) == ["1", "1"] and seen <= {"0", "1", DENIED}
     assert warehouse.plan() == [] and warehouse.findings() == set()
     mart.edit("dbt_project.yml", "  +copy_grants: true\n", "  +copy_grants: true\n  +copy_tags: true\n")
-    assert "`copy_tags` would keep its columns readable" in mart.dbt.run("run", "-s", "dim_customers", status=1)
+    assert "`copy_tags` would keep its columns readable" in mart.dbt.run("run", status=1)

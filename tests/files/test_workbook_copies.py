@@ -56,6 +56,7 @@ def test_a_later_copy_removes_an_earlier_one_s_workbook(project):
     assert [it.name for it in (project / "out").glob("t.*")] == ["t.csv"]
 
 
+@pytest.mark.slow
 def test_what_a_sheet_cannot_hold_is_refused_and_nothing_is_written(project):
     project.masks()
     for text, said in [("id\n" + "\n" * (1 << 20), "at most 1048575 rows"), ("id\n" + "見" * 32_768, "one of `id`")]:

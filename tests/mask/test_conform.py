@@ -31,7 +31,7 @@ def test_the_vectors_cover_each_mask_that_has_sql_and_each_documented_type():
     page = (ROOT / "docs/masks.md").read_text()
     documented = set(re.findall(r"(?m)(?:^\| |^\| `sha256`, )`\{?(\w+)", page.split("\n## ")[0]))
     covered = {mask if isinstance(mask, str) else next(iter(mask)) for suite in BUILT_IN for mask in suite["masks"]}
-    assert covered == (documented | {"sha1"}) - {"json", "scramble", "when", "sql"}
+    assert covered == (documented | {"sha1"}) - {"json", "scramble", "scrub", "when", "sql"}
     types = set(re.findall(r"`([a-z]+)", page.split("## Types")[1].split("synonyms")[0]))
     assert {re.match("[a-z]+", suite["type"].replace("bytea", "binary"))[0] for suite in BUILT_IN} == types
 

@@ -226,6 +226,7 @@ def test_the_command_loads_the_stage_and_counts_only_for_tier_raw(desk, warehous
 
 @pytest.mark.stand_in
 @pytest.mark.parametrize("is_staged", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_new_table_is_classified_and_closed_before_it_has_a_row(desk, warehouse, is_staged):
     def load(content, **options):
         desk.put(content)

@@ -248,6 +248,7 @@ def test_a_wide_table_stays_within_the_limit_on_stages(project, trino, trino_key
     assert destination.rows("select * from wide") == [[hashed(f"v{n}") for n in range(160)]]
 
 
+@pytest.mark.slow
 def test_files_get_the_same_bytes_wherever_the_key_is(project, trino, trino_key):
     source = trino.create("""create table t as select
         bigint '41' as id, cast('taro@example.com' as varchar) as mail, date '1990-05-06' as born, cast('ab' as char(4)) as code,
@@ -281,6 +282,7 @@ def test_files_get_the_same_bytes_wherever_the_key_is(project, trino, trino_key)
     }
 
 
+@pytest.mark.slow
 def test_an_export_follows_every_page(project, trino):
     project.rules({"lineitem.comment": "hash"})
     project.run("copy", f"trino://tester@127.0.0.1:{trino.port}/tpch/tiny", "out", "--only", "lineitem")
