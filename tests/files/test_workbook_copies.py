@@ -4,6 +4,7 @@ import datetime as dt
 import sqlite3
 from decimal import Decimal
 
+import pytest
 from support import hashed, module
 
 openpyxl = module("openpyxl")
