@@ -198,7 +198,7 @@ impl Column {
         if self.is_binary() {
             return format!(r"\x{}", const_hex::encode(bytes)).into();
         }
-        let text = String::from_utf8_lossy(bytes);
+        let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
         let without_zeros =
             || if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { &text };
         match self.kind {

@@ -61,7 +61,7 @@ impl Insert {
     }
 }
 
-/// Connections to one database. Two for each core keep it busy while one waits for the disk.
+/// Connections to one database. One more than the cores keeps those busy while another waits for the disk.
 pub(crate) struct Writers(Vec<Session>);
 
 impl Writers {
@@ -73,9 +73,7 @@ impl Writers {
             Ok::<_, Problem>(session)
         };
         let first = open()?;
-        Ok(Writers(
-            [first].into_iter().chain((1..(2 * cores()).min(MOST_WRITERS)).map_while(|_| open().ok())).collect(),
-        ))
+        Ok(Writers([first].into_iter().chain((0..cores().min(MOST_WRITERS - 1)).map_while(|_| open().ok())).collect()))
     }
 
     /// Returns once all the jobs that `feed` has sent are done, or else with the first error.

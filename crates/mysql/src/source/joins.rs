@@ -17,6 +17,8 @@ use crate::ident;
 
 /// So many values with a capital letter are remembered.
 const MOST_SPELLINGS: usize = 1 << 21;
+/// A column whose first values are so many numbers is taken to hold only those.
+const NUMBERS: usize = 10_000;
 
 /// Whether it is meant to keep joins, and tells `Ann` from `ann`.
 fn parts_spellings(mask: &Mask) -> bool {
@@ -43,7 +45,11 @@ impl Source {
         }
         let mut problems = Vec::new();
         for columns in by_tag.values().filter(|it| it.len() > 1) {
-            problems.extend(self.spelt_apart(columns)?.map(|pair| {
+            let mut lettered = Vec::new();
+            for &column in columns {
+                lettered.extend((!self.holds_numbers(column)?).then_some(column));
+            }
+            problems.extend(self.spelt_apart(&lettered)?.map(|pair| {
                 let [one, other] = pair.map(|id| plan.survey.catalog.describe(id));
                 Code::MaskMismatch
                     .error(format!(
@@ -55,19 +61,33 @@ impl Source {
         Ok(problems)
     }
 
+    /// Whether it is a long column of numbers, such as phones', which have no case and are not worth a scan.
+    fn holds_numbers(&self, id: ColumnId) -> Result<bool, Problem> {
+        let mut numbers = 0;
+        self.each_text(id, &|name| format!("{name} is not null limit {NUMBERS}"), |text| {
+            numbers +=
+                usize::from(text.last().is_some_and(u8::is_ascii_digit) && !text.iter().any(u8::is_ascii_alphabetic));
+        })?;
+        Ok(numbers == NUMBERS)
+    }
+
     /// Two of the columns that have one value in different spellings.
     fn spelt_apart(&self, columns: &[ColumnId]) -> Result<Option<[ColumnId; 2]>, Problem> {
+        if columns.len() < 2 {
+            return Ok(None);
+        }
+        let is_unusual = |name: &str| format!("cast({name} as binary) <> cast(lower(rtrim({name})) as binary)");
         let (hasher, mut unusual, mut found) = (RandomState::new(), BTreeSet::new(), None);
         let digests =
             |text: &[u8]| (hasher.hash_one(text.trim_ascii_end().to_ascii_lowercase()), hasher.hash_one(text));
         for (at, &column) in columns.iter().enumerate() {
-            self.each_text(column, true, |text| {
+            self.each_text(column, &is_unusual, |text| {
                 let (folded, spelling) = digests(text);
                 unusual.extend((unusual.len() < MOST_SPELLINGS).then_some((folded, spelling, at)));
             })?;
         }
         for (at, &column) in columns.iter().enumerate().filter(|_| !unusual.is_empty()) {
-            self.each_text(column, false, |text| {
+            self.each_text(column, &|_| "true".into(), |text| {
                 let (folded, spelling) = digests(text);
                 let mut alike = unusual.range((folded, 0, 0)..=(folded, u64::MAX, usize::MAX));
                 found =
@@ -80,15 +100,16 @@ impl Source {
         Ok(found)
     }
 
-    /// If `is_unusual`, only those that have a capital letter or end in a space.
-    fn each_text(&self, id: ColumnId, is_unusual: bool, mut take: impl FnMut(&[u8])) -> Result<(), Problem> {
+    /// `test` gives what follows WHERE, from the column's name.
+    fn each_text(
+        &self,
+        id: ColumnId,
+        test: &dyn Fn(&str) -> String,
+        mut take: impl FnMut(&[u8]),
+    ) -> Result<(), Problem> {
         let table = &self.catalog.tables[id.table];
-        let name = ident(&table.columns[id.column].name);
-        let test = match is_unusual {
-            true => format!("cast({name} as binary) <> cast(lower(rtrim({name})) as binary)"),
-            false => "true".into(),
-        };
-        let query = format!("select {name} from {} where {test}", ident(&table.name));
+        let name = ident(&table.columns[id.column].name).to_string();
+        let query = format!("select {name} from {} where {}", ident(&table.name), test(&name));
         let streamed = self.session_of(id.table).stream(&query, SMALL_BATCH_BYTES, |values| {
             values.iter().flatten().filter_map(bytes_of).for_each(&mut take);
             Ok(())
