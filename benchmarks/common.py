@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import os
+import shutil
 import statistics
 import subprocess
 import time
@@ -100,6 +101,15 @@ def run(command: Sequence[str | Path], status: int = 0) -> Measurement:
     if result.returncode != status:
         raise SystemExit(result.stderr)
     return Measurement(seconds, int(result.stderr.split()[-1]) * 1024 / 1e6)
+
+
+def fresh(output: Path, command: Sequence[str | Path]) -> Measurement:
+    """No run pays for removing, or for flushing, what another wrote."""
+    if output.is_dir():
+        shutil.rmtree(output)
+    output.unlink(missing_ok=True)
+    os.sync()
+    return run(command)
 
 
 def race(contenders: Mapping[str, Callable[[], Measurement]], runs: int) -> dict[str, Measurement]:

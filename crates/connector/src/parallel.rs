@@ -44,6 +44,12 @@ pub fn map<J: Sync, T: Send, E: Send>(
     Ok(results.into_iter().flatten().collect())
 }
 
+/// The same on all cores, for work that cannot fail.
+pub fn each<J: Sync, T: Send>(jobs: &[J], work: impl Fn(&J) -> T + Sync) -> Vec<T> {
+    let Ok(results) = map(jobs, cores(), |job| Ok::<_, std::convert::Infallible>(work(job)));
+    results
+}
+
 /// Runs `work` on each job and hands the results to `consume` in the jobs' order.
 ///
 /// At most about two results per core wait in memory. When `consume` returns, no more jobs start.

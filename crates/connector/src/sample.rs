@@ -1,7 +1,7 @@
 //! A source's raw cells, for `scan`, for the checks of a copy and for `verify`. They stay in memory.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Mutex;
 
@@ -166,22 +166,32 @@ pub fn digest_of(value: &str) -> u64 {
 #[derive(Default)]
 struct Gathering {
     values: BTreeMap<u64, String>,
-    digests: BTreeSet<u64>,
+    /// The smallest, in order, and then some that have come since.
+    digests: Vec<u64>,
+    /// No larger digest can be among the smallest.
+    limit: Option<u64>,
     filled: u64,
     evidence: Evidence,
 }
 
 impl Gathering {
+    fn prune(&mut self) {
+        self.digests.sort_unstable();
+        self.digests.dedup();
+        self.digests.truncate(DIGESTS);
+        self.limit = self.digests.get(DIGESTS - 1).copied();
+    }
+
     fn take(&mut self, cells: &Cells) {
         for value in cells.iter().flatten().filter(|it| !it.trim().is_empty()) {
             let digest = digest_of(value);
             self.filled += 1;
             self.evidence.note(value.as_bytes());
-            if self.digests.len() == DIGESTS && self.digests.last().is_some_and(|last| digest >= *last) {
+            if self.limit.is_some_and(|limit| digest >= limit) {
                 continue;
             }
-            self.digests.insert(digest);
-            (self.digests.len() > DIGESTS).then(|| self.digests.pop_last());
+            self.digests.push(digest);
+            (self.digests.len() == 2 * DIGESTS).then(|| self.prune());
             if self.values.len() < VALUES || self.values.last_key_value().is_some_and(|(last, _)| digest < *last) {
                 self.values.entry(digest).or_insert_with(|| beginning(value).into());
                 (self.values.len() > VALUES).then(|| self.values.pop_last());
@@ -189,9 +199,11 @@ impl Gathering {
         }
     }
 
-    fn finish(self, column: &mut SampledColumn) {
+    fn finish(mut self, column: &mut SampledColumn) {
+        self.prune();
+        self.digests.shrink_to_fit();
         (column.filled, column.evidence) = (self.filled, self.evidence);
-        (column.values, column.digests) = (self.values.into_values().collect(), self.digests.into_iter().collect());
+        (column.values, column.digests) = (self.values.into_values().collect(), self.digests);
         let is_date = |value: &String| {
             parse_as(value, &Type::Date, Conventions::default()).is_ok()
                 && value.contains(|c: char| !c.is_ascii_digit())

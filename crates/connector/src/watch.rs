@@ -1,6 +1,7 @@
 //! Looks at the cells of a column that is copied as it is.
 
 use std::io::Write;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use bokashi_mask::Type;
@@ -32,8 +33,17 @@ impl Watch {
     /// Fails if these cells must not reach the destination.
     #[inline]
     pub fn look<'a>(&self, cells: impl Iterator<Item = &'a [u8]>) -> Result<(), Problem> {
-        let evidence = Evidence::of(cells);
-        locked(&self.evidence).absorb(&evidence);
+        self.note(&Evidence::of(cells))
+    }
+
+    /// The same, and quicker, for cells that lie in one text.
+    #[inline(always)]
+    pub fn look_within(&self, text: &[u8], cells: impl Iterator<Item = Range<usize>> + Clone) -> Result<(), Problem> {
+        self.note(&Evidence::within(text, cells))
+    }
+
+    fn note(&self, evidence: &Evidence) -> Result<(), Problem> {
+        locked(&self.evidence).absorb(evidence);
         evidence.so_far().map(|kind| self.problem(kind.plural())).filter(Problem::is_error).map_or(Ok(()), Err)
     }
 

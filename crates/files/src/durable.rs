@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use flate2::Crc;
@@ -13,10 +14,13 @@ const FLUSH_BYTES: u64 = 8 << 20;
 /// So many finished files may wait, each with an open descriptor.
 const QUEUE: usize = 32;
 
-/// Forces files to disk on a thread of its own, while the next rows are masked.
+/// A journal commits the files of all that wait at once, which many small files would otherwise each pay for.
+const THREADS: usize = 8;
+
+/// Forces files to disk on threads of its own, while the next rows are masked.
 pub(super) struct Flusher {
     queue: SyncSender<File>,
-    thread: JoinHandle<io::Result<()>>,
+    threads: Vec<JoinHandle<io::Result<()>>>,
 }
 
 pub(super) struct DurableFile<'a> {
@@ -30,8 +34,12 @@ pub(super) struct DurableFile<'a> {
 impl Flusher {
     pub fn start() -> io::Result<Flusher> {
         let (queue, files) = sync_channel::<File>(QUEUE);
-        let thread = std::thread::Builder::new().spawn(|| files.into_iter().try_for_each(|file| file.sync_data()))?;
-        Ok(Flusher { queue, thread })
+        let start = |files: Arc<Mutex<Receiver<File>>>| {
+            let next = move || files.lock().ok()?.recv().ok();
+            std::thread::Builder::new().spawn(|| std::iter::from_fn(next).try_for_each(|file| file.sync_data()))
+        };
+        let threads = vec![Arc::new(Mutex::new(files)); THREADS].into_iter().map(start).collect::<Result<_, _>>()?;
+        Ok(Flusher { queue, threads })
     }
 
     pub fn create(&self, path: &Path) -> io::Result<DurableFile<'_>> {
@@ -41,11 +49,12 @@ impl Flusher {
     /// Waits for the disk, and reports its first failure.
     pub fn finish(self) -> io::Result<()> {
         drop(self.queue);
-        self.thread.join().unwrap_or_else(|_| Err(io::Error::other("the files were not forced to disk")))
+        let lost = |_| Err(io::Error::other("the files were not forced to disk"));
+        self.threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(lost))
     }
 
     fn flush(&self, file: File) {
-        // The thread ends early only on a failure, which `finish` reports.
+        // A thread ends early only on a failure, which `finish` reports.
         let _ = self.queue.send(file);
     }
 }

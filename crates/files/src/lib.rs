@@ -19,6 +19,7 @@ mod parquet;
 mod parts;
 mod pieces;
 mod place;
+mod processor;
 mod publish;
 mod record;
 mod rows;

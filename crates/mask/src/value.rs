@@ -89,9 +89,20 @@ fn write_date(
 ) -> fmt::Result {
     let Some(date) = date_of(days) else { return f.write_str(if days < 0 { "-infinity" } else { "infinity" }) };
     let (is_ce, year) = date.year_ce();
-    write!(f, "{year:04}-{:02}-{:02}", date.month(), date.day())?;
+    write_digits(f, year.into(), 4)?;
+    for part in [date.month(), date.day()] {
+        f.write_str("-").and_then(|()| write_digits(f, part.into(), 2))?;
+    }
     time(f)?;
     f.write_str(if is_ce { "" } else { " BC" })
+}
+
+/// With zeros in front up to `width`, several times as fast as `write!`.
+pub(crate) fn write_digits(out: &mut impl fmt::Write, number: u64, width: usize) -> fmt::Result {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(number);
+    (digits.len()..width).try_for_each(|_| out.write_char('0'))?;
+    out.write_str(digits)
 }
 
 fn write_time(f: &mut fmt::Formatter<'_>, nanos: i64) -> fmt::Result {

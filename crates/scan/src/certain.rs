@@ -1,5 +1,7 @@
 //! What is certainly personal, found quickly enough to look at every cell of a copy.
 
+use std::ops::Range;
+
 use crate::Kind;
 use crate::shapes::is_valid;
 use crate::values::{holds, narrow};
@@ -102,7 +104,57 @@ fn is_harmless(cell: &[u8]) -> bool {
         || is_short_and_plain(cell)
 }
 
+/// So many bytes of a cell are looked at at once.
+const WINDOW: usize = 32;
+
+/// By a cell's length, which bytes of its window are its own.
+const INSIDE: [[u8; WINDOW]; WINDOW + 1] = {
+    let (mut inside, mut at) = ([[0; WINDOW]; WINDOW + 1], 0);
+    while at < (WINDOW + 1) * WINDOW {
+        inside[at / WINDOW][at % WINDOW] = if at % WINDOW < at / WINDOW { 0xff } else { 0 };
+        at += 1;
+    }
+    inside
+};
+
+/// How many cells there are, if all are short and none has a letter, a sign or room for a long number.
+///
+/// It lays the cells on top of each other, so that each costs a few vector instructions and no branch.
+#[inline(always)]
+fn count_if_plain(text: &[u8], cells: impl Iterator<Item = Range<usize>>) -> Option<u64> {
+    let (mut suspects, mut digits, mut count) = ([0u8; WINDOW], [0u8; WINDOW], 0);
+    let mut is_end_plain = true;
+    for Range { start, end } in cells {
+        count += 1;
+        if end - start < SHORTEST {
+            continue;
+        }
+        let inside = INSIDE.get(end - start)?;
+        let Some(window) = text.get(start..).and_then(<[u8]>::first_chunk::<WINDOW>) else {
+            is_end_plain &= is_harmless(&text[start..end]);
+            continue;
+        };
+        for at in 0..WINDOW {
+            let (byte, all) = (window[at] & inside[at], |is_so: bool| u8::from(is_so).wrapping_neg());
+            suspects[at] |= all(byte.cast_signed() >= b'@'.cast_signed()) | all(byte | 1 == b'%') | all(byte == 0xef);
+            digits[at] |= all(byte.is_ascii_digit());
+        }
+    }
+    // A long number's digits come in runs of four or more.
+    let in_runs = digits.split(|it| *it == 0).map(<[u8]>::len).filter(|run| *run >= 4).sum::<usize>();
+    (is_end_plain && suspects == [0; WINDOW] && in_runs < SHORTEST_NUMBER as usize).then_some(count)
+}
+
 impl Evidence {
+    /// The same as `of`, but quicker, since it may read past a cell's end.
+    #[inline(always)]
+    pub fn within(text: &[u8], cells: impl Iterator<Item = Range<usize>> + Clone) -> Evidence {
+        match count_if_plain(text, cells.clone()) {
+            Some(cells) => Evidence { cells, ..Evidence::default() },
+            None => Evidence::of(cells.map(|cell| &text[cell])),
+        }
+    }
+
     #[inline]
     pub fn of<'a>(cells: impl Iterator<Item = &'a [u8]>) -> Evidence {
         let (mut evidence, mut count) = (Evidence::default(), 0);
@@ -207,7 +259,24 @@ impl Evidence {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::{Evidence, Kind};
+
+    const CELL: &str = "([0-9]{1,4}|[- :.$%@]|1234 5678 9018|4111111111111111|a@b.jp|１２３４|＠|山|z){0,5}";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn fuzz_cells_show_the_same_within_a_text(one in CELL, next in CELL, spaces in 0..40usize) {
+            let text = format!("{one}{next}{:spaces$}", "");
+            let within = Evidence::within(text.as_bytes(), [0..one.len(), one.len()..one.len() + next.len()].into_iter());
+            let apart = Evidence::of([&one, &next].map(String::as_bytes).into_iter());
+            prop_assert_eq!(format!("{within:?}"), format!("{apart:?}"));
+        }
+    }
 
     fn found(cells: &[impl AsRef<str>]) -> Option<Kind> {
         let mut evidence = Evidence::default();

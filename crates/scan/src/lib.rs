@@ -153,6 +153,11 @@ pub fn is_no_header(names_and_first_values: &[(&str, &str)]) -> bool {
     pairs().any(is_value) || is_grouping || (names_below >= telling && !pairs().any(|(name, _)| is_name(name)))
 }
 
+/// Compiles the rules for names, which takes a noticeable part of a quick job unless it is done beside other work.
+pub fn prepare_name_rules() {
+    kind_named("customer_name");
+}
+
 /// Whether the values alone are surely personal.
 pub fn are_personal(values: &[String]) -> bool {
     let subject = Subject { table: "", column: "", ty: &Type::TEXT, values, is_among_people: false };

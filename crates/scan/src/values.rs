@@ -47,6 +47,9 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
 
 /// With full-width forms as ASCII, and every dash between digits as a hyphen.
 pub(crate) fn narrow(value: &str) -> String {
+    if crate::needles::is_normal(value) && !value.contains('ー') {
+        return value.trim().into();
+    }
     let mut after_digit = false;
     let hyphenated = value.trim().nfkc().map(|c| {
         let c = if after_digit && "ー−‐–―".contains(c) { '-' } else { c };
@@ -58,6 +61,9 @@ pub(crate) fn narrow(value: &str) -> String {
 
 /// The digits of a long number that a spreadsheet or a data frame has respelt, as `3.53011133330000E+15` or `….0`.
 fn plain_number(value: &str) -> Option<String> {
+    if value.len() < 12 && !value.contains(['e', 'E']) {
+        return None;
+    }
     let Ok(Value::Decimal(number)) = parse_as(value, &Type::Decimal(Some((16, 0))), Conventions::default()) else {
         return None;
     };

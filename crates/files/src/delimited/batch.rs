@@ -9,9 +9,11 @@ use bokashi_policy::Problem;
 use super::fault::{Cause, Fault};
 use super::later_header::{LaterHeader, REACH};
 use super::scan::{Record, Records, scan, unquote};
-use super::spell::{needs_quotes, write_cell};
+use super::spell::Spelt;
 use super::{Chunk, Table, input, runaway};
-use crate::{Rows, pieces};
+use crate::Rows;
+use crate::pieces::Joined;
+use crate::processor::with_best_instructions;
 use bokashi_connector::load::MOST_FLAWS;
 use bokashi_connector::{ColumnMask, Watch};
 
@@ -154,7 +156,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Where the column's cells lie, found more quickly than by `cell`, if every record is a row and no cell needs trimming.
-    fn plain_cells(&self, column: usize) -> Option<impl Iterator<Item = Range<usize>>> {
+    fn plain_cells(&self, column: usize) -> Option<impl Iterator<Item = Range<usize>> + Clone> {
         let header = &self.table.header;
         let is_plain = !self.found.has_quotes && !header.is_spaced && self.rows.len() == self.found.records.len();
         self.found.column(header.columns[column].0, header.cells.len()).filter(|_| is_plain)
@@ -164,12 +166,16 @@ impl<'a> Batch<'a> {
     pub fn show(&self, column: usize, watch: &Watch) -> Result<(), Problem> {
         let (text, position) = (self.text.as_bytes(), self.table.header.columns[column].0);
         if let Some(cells) = self.plain_cells(column) {
-            return watch.look(cells.map(|cell| &text[cell]));
+            return with_best_instructions(
+                #[inline(always)]
+                || watch.look_within(text, cells),
+            );
         }
-        watch.look(self.rows.iter().map(|row| match &text[self.cell(row, position)] {
-            [b'"', inner @ .., b'"'] => inner,
-            cell => cell,
-        }))
+        let unquoted = |cell: Range<usize>| match text[cell.clone()] {
+            [b'"', .., b'"'] => cell.start + 1..cell.end - 1,
+            _ => cell,
+        };
+        watch.look_within(text, self.rows.iter().map(|row| unquoted(self.cell(row, position))))
     }
 
     pub fn retain(&mut self, is_kept: &[bool]) {
@@ -214,37 +220,46 @@ impl<'a> Batch<'a> {
     /// The rows as they were, byte for byte, but for the masked cells.
     pub fn splice(&self, masked: &[Option<Cells>]) -> Vec<u8> {
         let header = &self.table.header;
-        let (text, separator) = (self.text.as_bytes(), header.style.separator);
-        let replacements: Vec<(usize, &Cells, bool)> = (header.columns.iter().zip(masked))
-            .filter_map(|((position, _), cells)| {
-                cells.as_ref().map(|cells| (*position, cells, needs_quotes(cells.text(), separator)))
-            })
-            .collect();
-        let added = replacements.iter().map(|(_, cells, _)| cells.text().len()).sum::<usize>();
-        let (mut out, mut untouched) = (Vec::with_capacity(text.len() + added + pieces::SLACK), 0..0);
-        for (index, row) in self.rows.iter().enumerate() {
-            if untouched.end != row.span().start {
-                out.extend_from_slice(&text[untouched]);
-                untouched = row.span();
-            }
-            for &(position, cells, may_need_quotes) in &replacements {
-                let raw = self.cell(row, position);
-                pieces::append(&mut out, text, untouched.start..raw.start);
-                match cells.span(index) {
-                    cell if !may_need_quotes && cell.len() > 2 => {
-                        pieces::append(&mut out, cells.text().as_bytes(), cell)
-                    }
-                    _ => write_cell(&mut out, cells.get(index), separator),
-                }
-                untouched.start = raw.end;
-            }
-            untouched.end = row.span().end;
-        }
-        out.extend_from_slice(&text[untouched]);
+        let replacements = Vec::from_iter((header.columns.iter().zip(masked)).filter_map(|((position, _), cells)| {
+            Some((*position, Spelt::of(cells.as_ref()?, header.style.separator)))
+        }));
+        let mut out = with_best_instructions(
+            #[inline(always)]
+            || spliced(self.text.as_bytes(), (&self.found, &self.rows), &replacements, header.is_spaced),
+        );
         // A last row that has become a lone NULL would vanish without a line break.
         if header.cells.len() == 1 && !replacements.is_empty() && !self.text.ends_with(['\n', '\r']) {
             out.extend_from_slice(header.style.line_break.as_bytes());
         }
         out
     }
+}
+
+/// `replacements` have their positions in a record. With `is_spaced`, the space after a separator stays.
+#[inline(always)]
+fn spliced(
+    text: &[u8],
+    (found, rows): (&Records, &[Record]),
+    replacements: &[(usize, Spelt)],
+    is_spaced: bool,
+) -> Vec<u8> {
+    let columns = Vec::from_iter(replacements.iter().map(|(position, it)| (*position, &*it.text, &it.bounds[..])));
+    let mut out = Joined::of_at_most(text.len() + columns.iter().map(|(_, cells, _)| cells.len()).sum::<usize>());
+    let mut untouched = 0..0;
+    for (index, row) in rows.iter().enumerate() {
+        if untouched.end != row.span().start {
+            out.append(text, untouched);
+            untouched = row.span();
+        }
+        for &(position, cells, bounds) in &columns {
+            let raw = found.cell(row, position);
+            let is_padded = is_spaced && position > 0 && text[raw.clone()].starts_with(b" ");
+            out.append(text, untouched.start..raw.start + usize::from(is_padded));
+            out.append(cells, bounds[index]..bounds[index + 1]);
+            untouched.start = raw.end;
+        }
+        untouched.end = row.span().end;
+    }
+    out.append(text, untouched);
+    out.finish()
 }

@@ -9,6 +9,7 @@ use std::ops::Range;
 use wide::u8x16;
 
 use super::fault::Cause;
+use crate::processor::with_best_instructions;
 
 #[derive(Debug, Default)]
 pub(super) struct Records {
@@ -37,7 +38,7 @@ impl Record {
 
 impl Records {
     /// With its quotes.
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, record: &Record, position: usize) -> Range<usize> {
         let index = record.first_cell as usize + position;
         let start = if position == 0 { record.start } else { self.cell_ends[index - 1] + 1 };
@@ -45,7 +46,7 @@ impl Records {
     }
 
     /// The cell at this position in each record, if all have `width` cells. A record's first does not follow a separator.
-    pub fn column(&self, position: usize, width: usize) -> Option<impl Iterator<Item = Range<usize>>> {
+    pub fn column(&self, position: usize, width: usize) -> Option<impl Iterator<Item = Range<usize>> + Clone> {
         let before = position.checked_sub(1).filter(|_| position < width)?;
         let records = self.cell_ends.get(..self.records.len() * width)?.chunks_exact(width);
         Some(records.map(move |ends| ends[before] as usize + 1..ends[position] as usize))
@@ -75,7 +76,7 @@ impl Records {
     }
 
     /// Returns where the next record starts.
-    #[inline]
+    #[inline(always)]
     fn end_record(&mut self, last_cell_end: usize, end: usize) -> usize {
         self.cell_ends.push(last_cell_end as u32);
         let (start, first_cell) = self.records.last().map_or((0, 0), |last| (last.end, last.first_cell + last.cells));
@@ -103,32 +104,34 @@ pub(super) fn unquote(cell: &str) -> Option<Cow<'_, str>> {
 ///
 /// A quote counts only at the start of a cell. LF, CRLF and CR each end a record.
 pub(super) fn scan(text: &[u8], separator: u8) -> (Records, Option<(usize, Cause)>) {
+    with_best_instructions(
+        #[inline(always)]
+        || scan_blocks(text, separator),
+    )
+}
+
+#[inline(always)]
+fn scan_blocks(text: &[u8], separator: u8) -> (Records, Option<(usize, Cause)>) {
     let mut found = Records { cell_ends: Vec::with_capacity(text.len() / 8), ..Records::default() };
     let (mut cell_start, mut resume_at, mut quoted) = (0, 0, false);
     let (blocks, rest) = text.as_chunks::<64>();
     let mut padded = [0; 64];
     padded[..rest.len()].copy_from_slice(rest);
     for (index, block) in blocks.iter().chain([&padded]).enumerate() {
-        let (separators, others) = marks(block, separator);
-        if others == 0 {
-            if !quoted && separators != 0 {
-                found.end_cells(index * 64, separators);
-                cell_start = index * 64 + 64 - separators.leading_zeros() as usize;
+        let (mut separators, mut others) = marks(block, separator);
+        loop {
+            // Those before the next quote or line break, or else all that are left.
+            let before = separators & others.wrapping_sub(1) & !others;
+            separators ^= before;
+            if !quoted && before != 0 {
+                found.end_cells(index * 64, before);
+                cell_start = index * 64 + 64 - before.leading_zeros() as usize;
             }
-            continue;
-        }
-        let mut marks = separators | others;
-        while marks != 0 {
-            let bit = marks.trailing_zeros();
-            let at = index * 64 + bit as usize;
-            marks &= marks - 1;
-            if separators >> bit & 1 == 1 {
-                if !quoted {
-                    found.cell_ends.push(at as u32);
-                    cell_start = at + 1;
-                }
-                continue;
+            if others == 0 {
+                break;
             }
+            let at = index * 64 + others.trailing_zeros() as usize;
+            others &= others - 1;
             match (quoted, text[at], text.get(at + 1)) {
                 _ if at < resume_at => {}
                 (true, b'"', Some(b'"')) => resume_at = at + 2,
@@ -154,7 +157,7 @@ pub(super) fn scan(text: &[u8], separator: u8) -> (Records, Option<(usize, Cause
 }
 
 /// A bit for each separator, and one for each quote or line break.
-#[inline]
+#[inline(always)]
 fn marks(block: &[u8; 64], separator: u8) -> (u64, u64) {
     let (mut separators, mut others) = (0, 0);
     for (index, bytes) in block.as_chunks::<16>().0.iter().enumerate() {

@@ -1,5 +1,7 @@
 //! Writes cells as delimited text.
 
+use std::borrow::Cow;
+
 use bokashi_mask::Cells;
 
 /// How a text file is spelt.
@@ -36,7 +38,32 @@ impl Style {
     }
 }
 
-pub(super) fn needs_quotes(text: &str, separator: u8) -> bool {
+/// A column's cells as a file spells them, end to end.
+pub(super) struct Spelt<'a> {
+    pub text: Cow<'a, [u8]>,
+    /// Where each cell starts, and where the last ends.
+    pub bounds: Vec<usize>,
+}
+
+impl Spelt<'_> {
+    pub fn of(cells: &Cells, separator: u8) -> Spelt<'_> {
+        let (mut bounds, rows) = (vec![0], cells.iter().len());
+        bounds.extend_from_slice(cells.ends());
+        let is_short = |row: usize| bounds[row + 1] - bounds[row] <= 2;
+        let is_marker = |row| matches!(cells.get(row), Some("" | "\\."));
+        if !needs_quotes(cells.text(), separator) && !(0..rows).any(|row| is_short(row) && is_marker(row)) {
+            return Spelt { text: cells.text().as_bytes().into(), bounds };
+        }
+        let mut text = Vec::with_capacity(cells.text().len() + 2 * rows);
+        for (cell, end) in cells.iter().zip(&mut bounds[1..]) {
+            write_cell(&mut text, cell, separator);
+            *end = text.len();
+        }
+        Spelt { text: text.into(), bounds }
+    }
+}
+
+fn needs_quotes(text: &str, separator: u8) -> bool {
     memchr::memchr3(separator, b'"', b'\n', text.as_bytes())
         .or_else(|| memchr::memchr(b'\r', text.as_bytes()))
         .is_some()

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::ops::Range;
 
 use bokashi_mask::{Cells, Type};
 use bokashi_policy::{Code, Problem};
 
-use super::members::{self, Members};
+use super::members::Reader;
 use super::{Chunk, MAX_KEYS, Table, too_many_keys};
 use crate::delimited::{undecodable, validate};
 use crate::{Rows, changed_meanwhile};
@@ -47,6 +48,7 @@ impl Kinds {
     const LONG: Kinds = Kinds(32);
     const NUMBER: Kinds = Kinds(8 | 16 | 32);
 
+    #[inline]
     pub fn of(raw: &str) -> Kinds {
         match raw.as_bytes().first() {
             Some(b'"') => Kinds::TEXT,
@@ -54,11 +56,13 @@ impl Kinds {
             Some(b'{' | b'[') => Kinds::NESTED,
             Some(b'n') | None => Kinds::default(),
             _ if raw.len() <= 15 && raw.bytes().all(|it| it.is_ascii_digit()) => Kinds::INTEGER,
-            _ => {
-                let kind = if raw.parse::<i64>().is_ok() { Kinds::INTEGER } else { Kinds::DOUBLE };
-                Kinds(kind.0 | if fits_double(raw) { 0 } else { Kinds::LONG.0 })
-            }
+            _ => Kinds::of_number(raw),
         }
+    }
+
+    fn of_number(raw: &str) -> Kinds {
+        let kind = if raw.parse::<i64>().is_ok() { Kinds::INTEGER } else { Kinds::DOUBLE };
+        Kinds(kind.0 | if fits_double(raw) { 0 } else { Kinds::LONG.0 })
     }
 
     pub fn add(&mut self, other: Kinds) {
@@ -99,17 +103,17 @@ fn fits_double(number: &str) -> bool {
 /// Hands over each line that is not blank, with the number of lines before it. The library's messages quote values.
 fn each_object<'a>(
     chunk: &'a Chunk,
-    mut take: impl FnMut(usize, &'a str, &Members<'a>) -> Result<(), Problem>,
+    mut take: impl FnMut(usize, &'a str, &Reader<'a>) -> Result<(), Problem>,
 ) -> Result<(), Fault> {
     let text = validate(&chunk.bytes, chunk.is_transcoded)
         .map_err(|at| Fault::at(memchr::memchr_iter(b'\n', &chunk.bytes[..at]).count(), undecodable()))?;
-    let (mut members, mut start) = (Members::new(), 0);
+    let (mut reader, mut start) = (Reader::default(), 0);
     for (lines, end) in memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1).chain([text.len()]).enumerate() {
         let (line, rest) = (&text[start..end], &text[std::mem::replace(&mut start, end)..]);
         if !line.starts_with('{') && line.trim().is_empty() {
             continue;
         }
-        let parsed = members::read(rest, line.len(), &mut members).map_err(|cause| {
+        let parsed = reader.read(rest, line.len()).map_err(|cause| {
             let (what, help) = match () {
                 () if cause.is_data() => ("this is not a JSON object".into(), ONE_TO_A_LINE),
                 () if cause.is_eof() || cause.line() > 1 => {
@@ -122,43 +126,39 @@ fn each_object<'a>(
             };
             Code::MalformedFile.error(what).help(help)
         });
-        parsed.and_then(|()| take(lines, line, &members)).map_err(|problem| Fault::at(lines, problem))?;
+        parsed.and_then(|()| take(lines, line, &reader)).map_err(|problem| Fault::at(lines, problem))?;
     }
     Ok(())
 }
 
-/// Keys are short, so comparing them by words costs less than a call.
-#[inline(always)]
-fn is_same(one: &str, other: &str) -> bool {
-    let (one, other) = (one.as_bytes(), other.as_bytes());
-    one.len() == other.len()
-        && match one.len() {
-            4..8 => one.first_chunk::<4>() == other.first_chunk() && one.last_chunk::<4>() == other.last_chunk(),
-            8..=16 => one.first_chunk::<8>() == other.first_chunk() && one.last_chunk::<8>() == other.last_chunk(),
-            _ => one == other,
-        }
+/// Most objects have their keys in the same order, so the position after the last is tried first.
+fn next_if_named(order: &[usize], is_named: impl Fn(usize) -> bool) -> Option<usize> {
+    Some(order.last().map_or(0, |last| last + 1)).filter(|next| is_named(*next))
 }
 
 /// In the order in which they first appear.
 pub(super) fn keys_of(_: usize, chunk: &Chunk) -> Result<Vec<(String, Kinds)>, Fault> {
     let (mut keys, mut positions) = (Vec::<(String, Kinds)>::new(), HashMap::new());
-    let mut last_lines = Vec::new();
-    each_object(chunk, |lines, _, members| {
-        let mut next = 0;
-        for (key, raw) in members {
-            // Most objects have their keys in the same order.
-            let is_next = keys.get(next).is_some_and(|(it, _)| is_same(it, key));
-            let position = if is_next { next } else { *positions.entry(key.to_string()).or_insert(keys.len()) };
-            if position == keys.len() {
-                keys.push((key.to_string(), Kinds::default()));
-                last_lines.push(None);
+    let (mut last_lines, mut order) = (Vec::new(), Vec::new());
+    each_object(chunk, |lines, _, Reader { members, has_same_keys, .. }| {
+        if !has_same_keys {
+            order.clear();
+            for (key, _) in members {
+                let position = next_if_named(&order, |at| keys.get(at).is_some_and(|(it, _)| it == key))
+                    .unwrap_or_else(|| *positions.entry(key.to_string()).or_insert(keys.len()));
+                if position == keys.len() {
+                    keys.push((key.to_string(), Kinds::default()));
+                    last_lines.push(None);
+                }
+                if last_lines[position].replace(lines) == Some(lines) {
+                    return Err(Code::MalformedFile
+                        .error("the object has one key twice")
+                        .help("remove one of the two"));
+                }
+                order.push(position);
             }
-            if last_lines[position].replace(lines) == Some(lines) {
-                return Err(Code::MalformedFile.error("the object has one key twice").help("remove one of the two"));
-            }
-            keys[position].1.add(Kinds::of(raw));
-            next = position + 1;
         }
+        members.iter().zip(&order).for_each(|((_, raw), &position)| keys[position].1.add(Kinds::of(raw)));
         if keys.len() > MAX_KEYS { Err(too_many_keys()) } else { Ok(()) }
     })?;
     Ok(keys)
@@ -201,19 +201,23 @@ pub(super) struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub fn read(chunk: &'a Chunk, table: &Table) -> Result<Batch<'a>, Fault> {
         let (mut rows, mut all_values, width) = (Vec::new(), Vec::new(), table.keys.len());
-        each_object(chunk, |lines, line, members| {
-            let (first_value, mut next) = (all_values.len(), 0);
+        let mut order = Vec::new();
+        each_object(chunk, |lines, line, Reader { members, has_same_keys, .. }| {
+            if !has_same_keys {
+                order.clear();
+                for (key, _) in members {
+                    let next = next_if_named(&order, |at| table.keys.get(at).is_some_and(|it| it == key));
+                    order.push(next.or_else(|| table.positions.get(&**key).copied()).ok_or_else(changed_meanwhile)?);
+                }
+            }
+            let first_value = all_values.len();
             all_values.resize(first_value + width, None);
             let values = &mut all_values[first_value..];
-            for (key, raw) in members {
-                let is_next = table.keys.get(next).is_some_and(|it| is_same(it, key));
-                let position = if is_next { Some(next) } else { table.positions.get(&**key).copied() };
-                let is_known = |&at: &usize| {
-                    values[at].is_none()
-                        && (!matches!(raw.as_bytes(), [b'{' | b'[', ..]) || table.kinds[at].has_nested())
-                };
-                let position = position.filter(is_known).ok_or_else(changed_meanwhile)?;
-                (values[position], next) = (Some(*raw), position + 1);
+            for ((_, raw), &at) in members.iter().zip(&order) {
+                let is_new_kind = matches!(raw.as_bytes(), [b'{' | b'[', ..]) && !table.kinds[at].has_nested();
+                if values[at].replace(*raw).is_some() || is_new_kind {
+                    return Err(changed_meanwhile());
+                }
             }
             rows.push(Row { lines, line, first_value });
             Ok(())
@@ -228,8 +232,15 @@ impl<'a> Batch<'a> {
         self.values[row.first_value + column]
     }
 
+    /// Where a part of one of its lines lies.
+    #[inline]
+    pub fn span(&self, part: &str) -> Range<usize> {
+        let start = part.as_ptr().addr() - self.bytes.as_ptr().addr();
+        start..start + part.len()
+    }
+
     /// The column's texts, unless some value of the batch has an escape.
-    pub fn plain_texts(&self, column: usize) -> Option<impl Iterator<Item = Option<&'a str>>> {
+    pub fn plain_texts(&self, column: usize) -> Option<impl Iterator<Item = Option<&'a str>> + Clone> {
         let text = move |row| match self.value(row, column)? {
             raw if raw.starts_with('"') => raw.get(1..raw.len() - 1),
             raw => Some(raw).filter(|_| !raw.starts_with('n')),

@@ -10,8 +10,9 @@ use super::spell::{is_json, write_string};
 use super::{Chunk, Table, each_chunk};
 use crate::delimited::bad_cell;
 use crate::filter::FileFilter;
+use crate::pieces::Joined;
 use crate::writer::{self, Stream};
-use crate::{Format, SourceFile, pieces};
+use crate::{Format, SourceFile};
 
 pub(crate) struct Masked<'a> {
     table: &'a Table,
@@ -163,7 +164,7 @@ impl Masked<'_> {
                 self.column_masks.iter().enumerate().filter_map(|(at, it)| Some((at, it.watch.as_ref()?)))
             {
                 let outcome = match batch.plain_texts(column) {
-                    Some(texts) => watch.look(texts.flatten().map(str::as_bytes)),
+                    Some(texts) => watch.look_within(batch.bytes, texts.flatten().map(|it| batch.span(it))),
                     None => watch.look(batch.texts(column)?.iter().flatten().map(|it| it.as_bytes())),
                 };
                 outcome.map_err(Fault::anywhere)?;
@@ -216,9 +217,12 @@ impl Masked<'_> {
                 cells.as_ref()?.text().bytes().fold(false, |any, it| any | matches!(it, ..0x20 | b'"' | b'\\'));
             Some((at, cells.as_ref()?, masker.as_ref()?, has_escapes))
         }));
-        let added = columns.iter().map(|(_, cells, ..)| cells.text().len()).sum::<usize>();
-        let (mut out, mut edits) = (Vec::with_capacity(batch.bytes.len() + added + pieces::SLACK), Vec::new());
-        let offset = |part: &str| part.as_ptr().addr() - batch.bytes.as_ptr().addr();
+        // An escape has up to six bytes for one, and a value may gain quotes or become `null`.
+        let most =
+            |cells: &Cells, has_escapes| cells.text().len() * if has_escapes { 6 } else { 1 } + 4 * batch.rows.len();
+        let added = columns.iter().map(|&(_, cells, _, has_escapes)| most(cells, has_escapes)).sum::<usize>();
+        let (mut out, mut edits, mut spelt) = (Joined::of_at_most(batch.bytes.len() + added), Vec::new(), Vec::new());
+        let offset = |part: &str| batch.span(part).start;
         for (index, row) in batch.rows.iter().enumerate() {
             edits.extend(columns.iter().filter_map(|column| Some((batch.value(row, column.0)?, column))));
             if !edits.is_sorted_by_key(|(raw, _)| raw.as_ptr()) {
@@ -229,26 +233,30 @@ impl Masked<'_> {
                 let (start, cell) = (offset(raw), cells.span(index));
                 if !has_escapes && !cell.is_empty() && raw.starts_with('"') {
                     // The string's own quotes stay.
-                    pieces::append(&mut out, batch.bytes, copied_to..start + 1);
-                    pieces::append(&mut out, cells.text().as_bytes(), cell);
+                    out.append(batch.bytes, copied_to..start + 1);
+                    out.append(cells.text().as_bytes(), cell);
                     copied_to = start + raw.len() - 1;
                     continue;
                 }
-                pieces::append(&mut out, batch.bytes, copied_to..start);
+                out.append(batch.bytes, copied_to..start);
                 let is_bare = |text: &str| {
                     let keeps_kind =
                         (masker.keeps_kind || raw.starts_with(['{', '['])) && Kinds::of(text).is_like(Kinds::of(raw));
                     !raw.starts_with('"') && (text == raw || ((keeps_kind || masker.gives_json) && is_json(text)))
                 };
                 match cells.get(index) {
-                    None => out.extend_from_slice(b"null"),
-                    Some(text) if is_bare(text) => out.extend_from_slice(text.as_bytes()),
-                    Some(text) => write_string(&mut out, text),
+                    None => out.append_all(b"null"),
+                    Some(text) if is_bare(text) => out.append_all(text.as_bytes()),
+                    Some(text) => {
+                        spelt.clear();
+                        write_string(&mut spelt, text);
+                        out.append_all(&spelt);
+                    }
                 }
                 copied_to = start + raw.len();
             }
-            pieces::append(&mut out, batch.bytes, copied_to..offset(row.line) + row.line.len());
+            out.append(batch.bytes, copied_to..offset(row.line) + row.line.len());
         }
-        out
+        out.finish()
     }
 }

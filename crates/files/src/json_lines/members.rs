@@ -32,10 +32,86 @@ impl<'a> Visitor<'a> for Gather<'_, 'a> {
     }
 }
 
-/// The line is the first `length` bytes of `text`.
-pub(super) fn read<'a>(text: &'a str, length: usize, members: &mut Members<'a>) -> serde_json::Result<()> {
-    members.clear();
-    if read_plain(text, length, members).is_some() { Ok(()) } else { parse(&text[..length], members) }
+/// Reads one line after another. Most repeat the last one's keys, which then need only be compared.
+#[derive(Default)]
+pub(super) struct Reader<'a> {
+    pub members: Members<'a>,
+    /// Whether the members have the keys that they had before the last `read`.
+    pub has_same_keys: bool,
+    /// What stood before each value, from the end of the value before it.
+    leads: Vec<Lead<'a>>,
+}
+
+struct Lead<'a> {
+    text: &'a [u8],
+    /// Its first 16 bytes, and a bit for each of those that it has.
+    start: (u8x16, u32),
+}
+
+impl<'a> Lead<'a> {
+    fn new(text: &'a [u8]) -> Lead<'a> {
+        let start = u8x16::from_array(std::array::from_fn(|at| text.get(at).copied().unwrap_or(0)));
+        Lead { text, start: (start, (1 << text.len().min(16)) - 1) }
+    }
+
+    #[inline(always)]
+    fn begins(&self, rest: &[u8]) -> bool {
+        let (start, inside) = self.start;
+        match rest.first_chunk().filter(|_| self.text.len() <= 16) {
+            Some(block) => u8x16::from_array(*block).simd_eq(start).to_bitmask() & inside == inside,
+            None => rest.starts_with(self.text),
+        }
+    }
+}
+
+impl<'a> Reader<'a> {
+    /// The line is the first `length` bytes of `text`.
+    #[inline]
+    pub fn read(&mut self, text: &'a str, length: usize) -> serde_json::Result<()> {
+        self.has_same_keys = self.read_alike(text, length).is_some();
+        if self.has_same_keys {
+            return Ok(());
+        }
+        self.members.clear();
+        self.leads.clear();
+        if self.read_plain(text, length).is_some() {
+            return Ok(());
+        }
+        self.leads.clear();
+        parse(&text[..length], &mut self.members)
+    }
+
+    #[inline(always)]
+    fn read_alike(&mut self, text: &'a str, length: usize) -> Option<()> {
+        let mut end = 0;
+        for (lead, (_, value)) in self.leads.iter().zip(&mut self.members) {
+            let start = lead.begins(text.as_bytes().get(end..)?).then_some(end + lead.text.len())?;
+            end = value_end(text, start, length)?;
+            *value = text.get(start..end)?;
+        }
+        (end > 0 && ends_object(text.as_bytes().get(end..length)?)).then_some(())
+    }
+
+    /// Takes the lines that programs write, several times as fast as the parser, which has the last word on any other.
+    fn read_plain(&mut self, text: &'a str, length: usize) -> Option<()> {
+        let bytes = text.as_bytes();
+        let past_space = |at: usize| at + usize::from(bytes.get(at) == Some(&b' '));
+        let (mut at, mut end) = (bytes.starts_with(b"{").then_some(1)?, 0);
+        loop {
+            let key_end = string_end(bytes, at)?;
+            let key = text.get(at + 1..key_end - 1)?;
+            let is_trim = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
+            let is_plain = (is_trim(key.as_bytes().first()) && is_trim(key.as_bytes().last())) || key.trim() == key;
+            let start = (is_plain && bytes.get(key_end) == Some(&b':')).then(|| past_space(key_end + 1))?;
+            self.leads.push(Lead::new(&bytes[end..start]));
+            end = value_end(text, start, length)?;
+            self.members.push((key.into(), text.get(start..end)?));
+            match bytes.get(end..length)? {
+                [b',', ..] => at = past_space(end + 1),
+                rest => return ends_object(rest).then_some(()),
+            }
+        }
+    }
 }
 
 fn parse<'a>(line: &'a str, members: &mut Members<'a>) -> serde_json::Result<()> {
@@ -44,29 +120,22 @@ fn parse<'a>(line: &'a str, members: &mut Members<'a>) -> serde_json::Result<()>
     parser.deserialize_map(Gather(members)).and_then(|()| parser.end())
 }
 
-/// Takes the lines that programs write, several times as fast as the parser, which has the last word on any other.
-#[inline]
-fn read_plain<'a>(text: &'a str, length: usize, members: &mut Members<'a>) -> Option<()> {
+fn ends_object(rest: &[u8]) -> bool {
+    matches!(rest, b"}" | b"}\n" | b"}\r\n")
+}
+
+#[inline(always)]
+fn value_end(text: &str, start: usize, length: usize) -> Option<usize> {
     let bytes = text.as_bytes();
-    let past_space = |at: usize| at + usize::from(bytes.get(at) == Some(&b' '));
-    let mut at = bytes.starts_with(b"{").then_some(1)?;
-    loop {
-        let key_end = string_end(bytes, at)?;
-        let key = text.get(at + 1..key_end - 1)?;
-        let is_trim = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
-        let is_plain = (is_trim(key.as_bytes().first()) && is_trim(key.as_bytes().last())) || key.trim() == key;
-        let start = (is_plain && bytes.get(key_end) == Some(&b':')).then(|| past_space(key_end + 1))?;
-        let end = string_end(bytes, start).or_else(|| integer_end(bytes, start)).or_else(|| {
-            let value = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(text.get(start..length)?));
-            value.ok().filter(|it| it.get().as_ptr() == bytes[start..].as_ptr()).map(|it| start + it.get().len())
-        })?;
-        members.push((key.into(), text.get(start..end)?));
-        match bytes.get(end..length)? {
-            [b',', ..] => at = past_space(end + 1),
-            b"}" | b"}\n" | b"}\r\n" => return Some(()),
-            _ => return None,
-        }
-    }
+    string_end(bytes, start)
+        .or_else(|| integer_end(bytes, start))
+        .or_else(|| parsed_end(text.get(start..length)?).map(|it| start + it))
+}
+
+#[inline(never)]
+fn parsed_end(rest: &str) -> Option<usize> {
+    let value = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(rest)).ok()?;
+    (value.get().as_ptr() == rest.as_ptr()).then_some(value.get().len())
 }
 
 /// For a string without escapes.
@@ -105,11 +174,15 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn fuzz_a_plain_line_reads_as_in_the_parser(line in LINE) {
-            let text = format!("{line}{line}{line}");
-            let (mut found, mut expected) = (Members::new(), Members::new());
-            let outcome = read(&text, line.len(), &mut found).ok().map(|()| found);
-            prop_assert_eq!(outcome, parse(&line, &mut expected).ok().map(|()| expected));
+        fn fuzz_a_plain_line_reads_as_in_the_parser(one in LINE, other in LINE) {
+            let lines = [&one, &one, &other, &other, &one].map(String::as_str);
+            let (text, mut reader, mut start) = (lines.concat(), Reader::default(), 0);
+            for line in lines {
+                let mut expected = Members::new();
+                let outcome = reader.read(&text[start..], line.len()).ok().map(|()| reader.members.clone());
+                prop_assert_eq!(outcome, parse(line, &mut expected).ok().map(|()| expected));
+                start += line.len();
+            }
         }
     }
 }

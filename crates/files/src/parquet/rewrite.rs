@@ -13,6 +13,7 @@ use parquet::basic::{ColumnOrder, Compression, Encoding};
 use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::file::properties::EnabledStatistics;
 use parquet::file::reader::ChunkReader;
 use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::ColumnDescriptor;
@@ -92,8 +93,10 @@ fn mask_chunk(
     };
     // A long value that the source holds once must not be written out for every row.
     let source_bytes = if has_dictionary { chunk.uncompressed_size().clamp(0, 1 << 29) as usize } else { 0 };
-    let mut writer =
-        ChunkWriter::new(output, compression, with_dictionary.then_some(DICTIONARY_BYTES + 2 * source_bytes))?;
+    let dictionary_bytes = with_dictionary.then_some(DICTIONARY_BYTES + 2 * source_bytes);
+    // Digests fill their whole range in every chunk, so no reader could skip one by its least and greatest.
+    let statistics = if is_noise { EnabledStatistics::None } else { EnabledStatistics::Chunk };
+    let mut writer = ChunkWriter::new(output, compression, dictionary_bytes, statistics)?;
     let mut inputs = input.read_columns(group, &Vec::from_iter(masker.inputs()), rows)?;
     let mut cache = None;
     for batch in batches {

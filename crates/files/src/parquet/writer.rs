@@ -61,12 +61,13 @@ impl<'a> ChunkWriter<'a> {
         column: &'a OutputColumn,
         compression: Compression,
         dictionary_bytes: Option<usize>,
+        statistics: EnabledStatistics,
     ) -> Result<ChunkWriter<'a>, Problem> {
         let properties = WriterProperties::builder()
             .set_compression(compression)
             .set_dictionary_enabled(dictionary_bytes.is_some())
             .set_dictionary_page_size_limit(dictionary_bytes.unwrap_or(DICTIONARY_BYTES))
-            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_statistics_enabled(statistics)
             .set_offset_index_disabled(true);
         // The library hands out column writers only for a whole file, so this one has one column.
         let leaves = || {
@@ -131,7 +132,7 @@ impl TextEncoder {
                 return Err(unwritable(format!("the required column `{}` has a NULL", column.field.name())));
             }
             let dictionary = repeats_itself(cells.iter()).then_some(DICTIONARY_BYTES);
-            let mut writer = ChunkWriter::new(column, Compression::SNAPPY, dictionary)?;
+            let mut writer = ChunkWriter::new(column, Compression::SNAPPY, dictionary, EnabledStatistics::Chunk)?;
             let array = match ty {
                 Type::Text { .. } | Type::Json => values::strings(cells),
                 _ => values::write(&parse(&cells, ty, &column.field)?, ty, column.field.data_type()),

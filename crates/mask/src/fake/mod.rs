@@ -11,12 +11,15 @@ mod template;
 mod words;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 pub use people::People;
 pub use recipes::kinds;
 pub use words::known_names;
 
+use crate::compile::fake::TOKEN;
+use crate::value::write_digits;
 use crate::{Mask, Value};
 
 /// 1945-01-01, and the days from there to the end of 2004.
@@ -97,6 +100,11 @@ impl Recipe {
         self.parts.iter().map(Part::longest).sum()
     }
 
+    /// Those that it takes whatever the masked value's length, each once.
+    pub fn draws(&self) -> Vec<Draw> {
+        BTreeSet::from_iter(self.parts.iter().flat_map(Part::draws)).into_iter().collect()
+    }
+
     pub fn is_date(&self) -> bool {
         matches!(self.parts[..], [Part::Birthday(_)])
     }
@@ -111,8 +119,8 @@ impl Part {
         let _ = match self {
             Part::Text(text) => out.write_str(text),
             Part::Word(draw, words) => out.write_str(&words[(person.draw(draw) % words.len() as u64) as usize]),
-            Part::Number(draw, first, count) => write!(out, "{}", first + person.draw(draw) % count),
-            Part::Digits(draw, count) => write!(out, "{:01$}", person.draw(draw) % 10u64.pow(*count), *count as usize),
+            Part::Number(draw, first, count) => write_digits(out, first + person.draw(draw) % count, 1),
+            Part::Digits(draw, count) => write_digits(out, person.draw(draw) % 10u64.pow(*count), *count as usize),
             Part::CheckDigit(draw, Check { weights, adds_carry, offset, table }) => {
                 let digits = std::iter::successors(Some(person.draw(draw)), |rest| Some(rest / 10)).map(|it| it % 10);
                 let term =
@@ -130,6 +138,19 @@ impl Part {
             Part::IfAsLong(length, _) if person.length() < *length as usize => Ok(()),
             Part::IfAsLong(_, parts) => return parts.iter().for_each(|part| part.write(person, out)),
         };
+    }
+
+    fn draws(&self) -> Vec<Draw> {
+        match self {
+            Part::Word(draw, _)
+            | Part::Number(draw, ..)
+            | Part::Digits(draw, _)
+            | Part::CheckDigit(draw, _)
+            | Part::Birthday(draw) => vec![draw],
+            Part::Token(_) => vec![TOKEN],
+            Part::Cut(_, parts) => parts.iter().flat_map(Part::draws).collect(),
+            Part::Text(_) | Part::IfAsLong(..) => Vec::new(),
+        }
     }
 
     fn pattern(&self) -> String {

@@ -21,6 +21,16 @@ impl Cells {
         }
     }
 
+    /// `text` has `length` bytes for each of the `raw` cells that is neither NULL nor empty. The others stay as they are.
+    pub(super) fn in_place_of(raw: &[Option<&str>], text: String, length: usize) -> Cells {
+        let mut end = 0;
+        let ends = raw.iter().map(|cell| {
+            end += if cell.is_some_and(|it| !it.is_empty()) { length } else { 0 };
+            end
+        });
+        Cells { text, ends: ends.collect(), present: raw.iter().map(Option::is_some).collect() }
+    }
+
     #[inline]
     pub fn push(&mut self, cell: Option<&str>) {
         self.text.push_str(cell.unwrap_or_default());
@@ -59,6 +69,11 @@ impl Cells {
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Option<&str>> {
         (0..self.ends.len()).map(|row| self.get(row))
+    }
+
+    /// Where each cell ends in `text`.
+    pub fn ends(&self) -> &[usize] {
+        &self.ends
     }
 
     /// All the cells' text, with nothing between them.

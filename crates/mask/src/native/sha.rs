@@ -46,7 +46,7 @@ impl KeyedSha {
     }
 
     /// Uses the processor's SHA instructions where it has them.
-    fn half_digest(&self, message: &[u8]) -> [u8; 16] {
+    pub fn half_digest(&self, message: &[u8]) -> [u8; 16] {
         let mut state = *self.after_key;
         let (whole, rest) = message.as_chunks();
         if !whole.is_empty() {

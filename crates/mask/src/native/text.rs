@@ -5,6 +5,9 @@ use super::sha::KeyedSha;
 use crate::compile::text::{FOLD_TRIMS, HIDDEN_MAILBOX, REDACTED, fold_char};
 use crate::{Key, Mask, domain};
 
+/// Of half a digest, in hex.
+const DIGITS: usize = 32;
+
 pub(super) struct TextKernel {
     shape: Shape,
     width: Option<usize>,
@@ -47,7 +50,10 @@ impl TextKernel {
         };
         match &self.shape {
             Shape::Null => self.each(&vec![None; cells.len()], |_, _| {}),
-            Shape::Constant(constant) => self.each(cells, |_, out| out.push_str(constant)),
+            Shape::Constant(constant) => {
+                let constant = String::from_iter(constant.chars().take(self.width.unwrap_or(usize::MAX)));
+                Cells::in_place_of(cells, constant.repeat(filled(cells).count()), constant.len())
+            }
             Shape::Partial { first, last, with } => {
                 self.each(cells, |text, out| partial(text, *first, *last, with, out))
             }
@@ -76,23 +82,27 @@ impl TextKernel {
     }
 
     fn hash(&self, cells: &[Option<&str>], sha: &KeyedSha, length: usize) -> Cells {
-        let messages: Vec<&[u8]> =
-            cells.iter().flatten().filter(|text| !text.is_empty()).map(|text| text.as_bytes()).collect();
-        let digits = const_hex::encode(sha.half_digests(&messages).as_flattened());
-        let mut next = 0;
-        self.each(cells, |_, out| {
-            out.push_str(&digits[next..next + length]);
-            next += 32;
-        })
+        let mut messages = Vec::with_capacity(cells.len());
+        messages.extend(filled(cells).map(str::as_bytes));
+        let mut digits = const_hex::encode(sha.half_digests(&messages).as_flattened());
+        let length = length.min(self.width.unwrap_or(length));
+        if length < DIGITS {
+            digits = (0..digits.len()).step_by(DIGITS).map(|start| &digits[start..start + length]).collect();
+        }
+        Cells::in_place_of(cells, digits, length)
     }
+}
+
+fn filled<'a>(cells: &[Option<&'a str>]) -> impl Iterator<Item = &'a str> {
+    cells.iter().flatten().copied().filter(|text| !text.is_empty())
 }
 
 #[inline]
 fn partial(text: &str, first: usize, last: usize, with: &str, out: &mut String) {
-    let mut starts = (0..text.len()).filter(|&at| text.is_char_boundary(at));
-    let head = starts.nth(first);
-    let tail = last.checked_sub(1).map_or(Some(text.len()), |others| starts.nth_back(others));
-    let (head, tail) = head.zip(tail).unwrap_or((0, text.len()));
+    let past_one = |at: usize, _| Some(at + text.as_bytes().get(at)?.leading_ones().max(1) as usize);
+    let head = (0..first).try_fold(0, past_one).filter(|head| *head < text.len());
+    let tail = last.checked_sub(1).map_or(Some(text.len()), |others| Some(text.char_indices().nth_back(others)?.0));
+    let (head, tail) = head.zip(tail).filter(|(head, tail)| head < tail).unwrap_or((0, text.len()));
     out.push_str(&text[..head]);
     out.push_str(with);
     if last > 0 {
