@@ -1,13 +1,13 @@
 //! The tables of an open place. They go by their positions in its catalog.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use bokashi_access::ExistingRelation;
 use bokashi_mask::{BadCell, Cells, Conventions, Dialect, Key, Mask, MaskMismatch};
 use bokashi_policy::{Catalog, Code, ColumnId, Extent, Policy, Problem, TablePattern};
 
-use crate::copy::CopyPlan;
+use crate::copy::{CopyPlan, Recipes, Unchanged};
 use crate::rows::{Batch, TableRows};
 use crate::sample::{RowRequest, SampledColumn, TakeRows};
 use crate::trial::Check;
@@ -129,6 +129,16 @@ pub trait Source {
     /// The refusals that only this engine has, and warnings of what the copy leaves out.
     fn review(&self, _plan: &CopyPlan) -> Result<Vec<Problem>, Problem> {
         Ok(Vec::new())
+    }
+
+    /// Whether a copy to this place of the same engine can prove later that a table has not changed.
+    fn can_refresh(&self, _to: &dyn Connector) -> bool {
+        false
+    }
+
+    /// Those that the place provably holds as these recipes would make them now. It keeps the recipes for `transfer` to record.
+    fn unchanged_tables(&mut self, _plan: &CopyPlan, _to: &dyn Connector, _: Recipes) -> BTreeMap<usize, Unchanged> {
+        BTreeMap::new()
     }
 
     /// Chooses the masks' key, and warns if that is drawn. `within` is the destination, if it is of this engine.

@@ -253,6 +253,11 @@ pub(crate) fn stem_for(table: &str) -> PathBuf {
     table.trim_start_matches('.').replace(['/', '\\'], "_").into()
 }
 
+/// It asks no store, and so takes a prefix with a file's name for a file.
+pub(crate) fn names_folder(to: &Path) -> bool {
+    to.as_os_str() != DASH && matches!(named_format(&Storage::default(), to, None), Ok(None))
+}
+
 /// The format of the one file that `to` names. A folder has none.
 fn named_format(storage: &Storage, to: &Path, asked: Option<Format>) -> Result<Option<Format>, Problem> {
     if storage.is_folder(to) || to.to_string_lossy().ends_with(std::path::is_separator) {

@@ -21,6 +21,7 @@ mod pieces;
 mod place;
 mod publish;
 mod record;
+mod refresh;
 mod rows;
 mod s3;
 mod sample;

@@ -1,26 +1,38 @@
 //! A copy from files to files, which keeps their folders, their formats and all bytes that no mask touches.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use bokashi_connector::copy::CopyPlan;
 use bokashi_connector::{Monitor, Transfer, Written};
 use bokashi_policy::Problem;
 
-use crate::MaskedTable;
 use crate::destination::Destination;
+use crate::layout::SUCCESS;
+use crate::refresh::{Refresh, present_version};
 use crate::source::Source;
 use crate::staging::Staging;
+use crate::{Kind, MaskedTable, Storage};
 
 pub(crate) struct Mirror<'a> {
     plan: &'a CopyPlan<'a>,
     tables: Vec<MaskedTable<'a>>,
     destination: Destination,
+    refresh: Option<&'a Refresh>,
 }
 
 impl<'a> Mirror<'a> {
     pub fn plan(source: &'a Source, plan: &'a CopyPlan, to: &Path) -> Result<Mirror<'a>, Problem> {
         let tables = source.masked(plan)?;
-        Ok(Mirror { destination: Destination::for_files(&source.listing, &tables, to, plan.target)?, plan, tables })
+        let mut destination = Destination::for_files(&source.listing, &tables, to, plan.target)?;
+        // A new marker would tell readers of new rows.
+        let unchanged = plan.tables.iter().filter(|&&table| plan.unchanged(table).is_some());
+        let staying =
+            HashSet::<_>::from_iter(unchanged.map(|&it| source.listing.tables[it].relative_stem.join(SUCCESS)));
+        let Destination { storage, folder, markers, .. } = &mut destination;
+        let is_there = |marker: &Path| storage.entry(marker).is_ok_and(|it| it.kind == Kind::File && it.bytes == 0);
+        markers.retain(|marker| !(staying.contains(marker) && is_there(&folder.join(marker))));
+        Ok(Mirror { destination, plan, tables, refresh: source.refresh.as_ref() })
     }
 }
 
@@ -43,13 +55,29 @@ impl Transfer for Mirror<'_> {
                 self.tables.iter().map(|it| it.add_to(book, monitor.progress)).collect()
             })?;
         }
-        for output in self.destination.outputs.iter().filter(|_| workbook.is_none()) {
-            let (table, relation) = (&self.tables[output.table], &self.plan.relations[self.plan.tables[output.table]]);
-            let recorded = (&relation.provenance, &table.source.recorded_types[..], table.columns_in(output));
-            rows[output.table] +=
-                staging.write(output, recorded, |file| table.write(file, output, monitor.progress))?;
+        let (plan, refresh, mut versions) = (self.plan, self.refresh, HashMap::new());
+        let outputs = if workbook.is_none() { &self.destination.outputs[..] } else { &[] };
+        for outputs in outputs.chunk_by(|one, next| one.table == next.table) {
+            let at = outputs[0].table;
+            let (table, position) = (&self.tables[at], plan.tables[at]);
+            if let Some((findings, refresh)) = plan.unchanged(position).zip(refresh) {
+                refresh.kept_entries(position, outputs)?.iter().for_each(|(path, it)| staging.keep(path, it));
+                rows[at] = findings.rows;
+                continue;
+            }
+            for output in outputs {
+                refresh.inspect(|it| it.hash_source(position, output));
+                let provenance = &plan.relations[position].provenance;
+                let recorded = (provenance, &table.source.recorded_types[..], table.columns_in(output));
+                rows[at] += staging.write(output, recorded, |file| table.write(file, output, monitor.progress))?;
+                let version =
+                    refresh.and(staging.last_staged()).and_then(|it| present_version(&Storage::default(), it));
+                versions.extend(version.map(|it| (output.relative.as_path(), it)));
+            }
         }
         (monitor.final_check)()?;
-        staging.commit().map(|warnings| Written::of(rows, warnings))
+        let seals = refresh.map(|it| it.seals(plan, outputs, &rows, &versions));
+        let last_look = |present: &Storage| refresh.map_or(Ok(()), |it| it.check_kept(plan, present));
+        staging.commit_sealed(seals, &last_look).map(|warnings| Written::of(rows, warnings))
     }
 }

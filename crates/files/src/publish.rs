@@ -29,12 +29,13 @@ pub(super) struct Changes<'a> {
     pub files: Vec<(PathBuf, PathBuf)>,
     /// An earlier copy's files that have no successor of their name.
     pub removed: Vec<PathBuf>,
-    /// Of the staged files.
+    /// Of the staged files, and of those that are left alone.
     pub record: Record,
 }
 
 pub(super) fn publish(mut changes: Changes) -> io::Result<()> {
-    let is_one_file = changes.files.len() == 1 && changes.removed.is_empty();
+    // The record also has the files that are left alone.
+    let is_one_file = changes.files.len() == 1 && changes.record.files.len() <= 1 && changes.removed.is_empty();
     changes.stage_record()?;
     for (staged, relative) in &changes.files {
         if let Ok(replaced) = changes.folder.join(relative).metadata() {

@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 use flate2::CrcReader;
 use serde::{Deserialize, Serialize};
 
+use super::refresh::Seal;
 use super::{Storage, real_path};
 use bokashi_connector::Provenance;
 
 /// Later releases must go on reading it.
 pub(super) const FILE_NAME: &str = ".bokashi-copy.json";
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Record {
     /// By their paths within the folder.
     pub files: BTreeMap<PathBuf, RecordedFile>,
@@ -32,6 +33,9 @@ pub struct RecordedFile {
     pub keys: Vec<String>,
     /// The size, and the CRC-32.
     pub(super) checksum: (u64, u32),
+    /// Without one, the next copy writes the file again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) seal: Option<Seal>,
 }
 
 impl Record {
@@ -46,6 +50,10 @@ impl Record {
 }
 
 impl RecordedFile {
+    pub(super) fn unsealed(&self) -> RecordedFile {
+        RecordedFile { seal: None, ..self.clone() }
+    }
+
     pub(super) fn describes(&self, storage: &Storage, path: &Path) -> bool {
         let checksum = || {
             let mut reader = BufReader::with_capacity(1 << 18, CrcReader::new(storage.open(path)?));

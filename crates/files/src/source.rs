@@ -1,27 +1,38 @@
 //! A file or a folder as the source of a job.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::path::Path;
 
-use bokashi_connector::copy::{CopyPlan, GLANCE};
+use bokashi_connector::copy::{CopyPlan, GLANCE, Recipes, Unchanged};
 use bokashi_connector::rows::TableRows;
 use bokashi_connector::sample::{RowChoice, RowRequest, SampledColumn, TakeRows};
 use bokashi_connector::{
-    Capabilities, ColumnMask, ColumnSchema, Connector, Export, FileOrigin, MaskMismatches, SourceOptions, Subsets,
-    TableInfo, TableSchema, Transfer,
+    Capabilities, ColumnMask, ColumnSchema, Connector, Export, FileOrigin, Format, MaskMismatches, Overwrite,
+    SourceOptions, Subsets, TableInfo, TableSchema, Transfer, parallel,
 };
 use bokashi_mask::{Conventions, Key, Mask, Type};
 use bokashi_policy::{Catalog, Code, Extent, Name, Problem, Table, TableName};
 
-use crate::destination::stem_for;
+use crate::destination::{names_folder, stem_for};
 use crate::filter::FileFilter;
 use crate::mirror::Mirror;
 use crate::place::Address;
+use crate::refresh::Refresh;
 use crate::{DASH, FileTable, Listing, MaskedTable, SourceFile};
+
+/// So many tables are opened or sampled side by side, since each of those is short and partly waits.
+const TABLES_AT_ONCE: usize = 4;
 
 pub(crate) struct Source {
     pub listing: Listing,
     /// For each of the listing's tables, unless it was not asked for or cannot be read.
     tables: Vec<Option<FileTable>>,
+    /// Likewise, all but its files that decided how it is read.
+    readings: Vec<Option<String>>,
+    /// For a copy to a folder.
+    pub refresh: Option<Refresh>,
     /// Those that the tables lie in.
     folders: Vec<Name>,
     /// For trying masks.
@@ -47,20 +58,29 @@ impl Source {
             .flat_map(|it| it.empty.iter().chain(it.subset.iter().map(|(table, _)| table)));
         let patterns = policy.rules.iter().map(|rules| &rules.table).chain(settings).map(|pattern| &pattern.value);
         listing.separate_named_parts(patterns.chain(*only));
-        let mut open = |file: &SourceFile| {
-            let table = FileTable::open(file, *read, &|column| policy.mention(&file.name, column));
-            table.and_then(|table| table.check_formulas().map(|()| table)).map_err(|it| listing.problems.push(it)).ok()
+        let open = |file: &SourceFile| {
+            // The names that the policy mentions choose a text file's header.
+            let mentions = RefCell::new(blake3::Hasher::new());
+            let mention = |column: &Name| {
+                let mention = policy.mention(&file.name, column);
+                mentions.borrow_mut().update(&[mention as u8]);
+                mention
+            };
+            let table = FileTable::open(file, *read, &mention)?;
+            table.check_formulas().map(|()| (table, format!("{read:?} {}", mentions.take().finalize())))
         };
         let is_wanted = |file: &SourceFile| {
             only.is_empty()
                 || only.iter().any(|pattern| pattern.matches(&file.name))
                 || policy.may_teach_scrub(&file.name)
         };
-        let tables = listing.tables.iter().map(|file| is_wanted(file).then(|| open(file))?).collect();
+        let opened = side_by_side(&listing, &listing.tables, |file| is_wanted(file).then(|| open(file)));
+        let opened = opened.into_iter().map(|it| it?.map_err(|problem| listing.problems.push(problem)).ok());
+        let (tables, readings) = opened.map(Option::unzip).unzip();
         let folders = listing.tables.iter().filter_map(|file| file.relative_stem.parent()).flatten();
         let folders = folders.map(|name| Name::new(name.to_string_lossy())).collect();
         listing.storage.checked(Ok(()))?;
-        Ok(Source { listing, tables, folders, any_key: bokashi_connector::key::drawn()? })
+        Ok(Source { listing, tables, readings, refresh: None, folders, any_key: bokashi_connector::key::drawn()? })
     }
 
     pub fn table(&self, table: usize) -> Result<&FileTable, Problem> {
@@ -88,6 +108,13 @@ impl Source {
         };
         plan.tables.iter().map(masked).collect()
     }
+}
+
+/// The results are in the jobs' order. A sheet is read whole into memory, so with a workbook the jobs take turns.
+fn side_by_side<J: Sync, T: Send>(listing: &Listing, jobs: &[J], work: impl Fn(&J) -> T + Sync) -> Vec<T> {
+    let workers = if listing.tables.iter().any(|it| it.format == Format::Xlsx) { 1 } else { TABLES_AT_ONCE };
+    let Ok(results) = parallel::map(jobs, workers, |job| Ok::<_, Infallible>(work(job)));
+    results
 }
 
 impl bokashi_connector::Source for Source {
@@ -161,10 +188,14 @@ impl bokashi_connector::Source for Source {
     }
 
     fn read(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem> {
-        let read = |(at, it): (usize, &RowRequest)| {
+        let read = |&(at, it): &(usize, &RowRequest)| {
             self.table(it.table)?.read_columns(&it.columns, it.rows, &|rows| take(at, rows))
         };
-        requests.iter().enumerate().try_for_each(read)
+        let requests = Vec::from_iter(requests.iter().enumerate());
+        match requests.iter().any(|(_, it)| it.rows == RowChoice::All) {
+            true => requests.iter().try_for_each(read),
+            false => side_by_side(&self.listing, &requests, read).into_iter().collect(),
+        }
     }
 
     fn conventions(&self, table: usize) -> Conventions {
@@ -195,6 +226,24 @@ impl bokashi_connector::Source for Source {
 
     fn export<'a>(&'a self, plan: &'a CopyPlan) -> Result<Box<dyn Export + 'a>, Problem> {
         Ok(Box::new(MaskedTables(self.masked(plan)?)))
+    }
+
+    /// One file is simply written again, so that its copy pays for no hashing.
+    fn can_refresh(&self, to: &dyn Connector) -> bool {
+        to.of_kind::<Address>().is_some_and(|it| names_folder(&it.0))
+    }
+
+    fn unchanged_tables(
+        &mut self,
+        plan: &CopyPlan,
+        to: &dyn Connector,
+        recipes: Recipes,
+    ) -> BTreeMap<usize, Unchanged> {
+        let tables = self.listing.tables.iter().zip(self.readings.iter().map(Option::as_deref));
+        self.refresh =
+            to.of_kind::<Address>().and_then(|to| Refresh::new(recipes, (&self.listing.storage, tables), &to.0));
+        let replacing = self.refresh.as_mut().filter(|_| plan.target.overwrite != Overwrite::Nothing);
+        replacing.map(Refresh::find_unchanged).unwrap_or_default()
     }
 
     fn problems(&self) -> Vec<Problem> {

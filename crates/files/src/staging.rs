@@ -1,5 +1,6 @@
 //! Keeps a copy out of sight until all of it is written.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, DirEntry, File};
 use std::io::{self, Write};
@@ -11,6 +12,7 @@ use tempfile::TempDir;
 use super::durable::Flusher;
 use super::publish::{Changes, publish};
 use super::record::{Record, RecordedFile};
+use super::refresh::Seals;
 use super::s3::Uploads;
 use super::workbook::Book;
 use super::{Destination, Format, Output, Storage, unwritable};
@@ -31,6 +33,9 @@ pub struct Staging<'a> {
     stage: Stage,
     record: Record,
 }
+
+/// Is shown the destination as it is just before the copy appears. An error leaves it so.
+type LastLook<'a> = &'a dyn Fn(&Storage) -> Result<(), Problem>;
 
 enum Stage {
     Disk(StagedFiles),
@@ -115,7 +120,7 @@ impl<'a> Staging<'a> {
             .filter(|_| matches!(format, Format::JsonLines { .. }))
             .map(|it| it.as_str().into())
             .collect();
-        let recorded = RecordedFile { provenance: provenance.clone(), types: types.into(), keys, checksum };
+        let recorded = RecordedFile { provenance: provenance.clone(), types: types.into(), keys, checksum, seal: None };
         // JSON cannot hold a name that is not Unicode.
         self.record.files.extend(relative.to_str().map(|name| (name.into(), recorded)));
         Ok(filled)
@@ -135,20 +140,42 @@ impl<'a> Staging<'a> {
         })
     }
 
+    /// Where the last file lies, if that is on the disk.
+    pub fn last_staged(&self) -> Option<&Path> {
+        let Stage::Disk(staged) = &self.stage else { return None };
+        staged.files.last().map(|(path, _)| path.as_path())
+    }
+
+    /// Makes an earlier copy's file part of this one, where it lies.
+    pub fn keep(&mut self, relative: &Path, recorded: &RecordedFile) {
+        self.record.files.insert(relative.into(), recorded.unsealed());
+    }
+
     /// Returns the warnings.
-    pub fn commit(mut self) -> Result<Vec<Problem>, Problem> {
+    pub fn commit(self) -> Result<Vec<Problem>, Problem> {
+        self.commit_sealed(None, &|_| Ok(()))
+    }
+
+    pub fn commit_sealed(mut self, seals: Option<Seals>, last_look: LastLook) -> Result<Vec<Problem>, Problem> {
         let destination = self.destination;
         for marker in &destination.markers {
             self.stage(marker, |_| Ok(()))?;
         }
+        let sealed = |uploaded: &HashMap<PathBuf, String>| {
+            let mut record = self.record.clone();
+            seals.iter().for_each(|it| it.put_on(&mut record, uploaded));
+            record
+        };
         let mut uploads = match self.stage {
-            Stage::Disk(files) => return files.commit(destination, self.record).map(|()| Vec::new()),
+            Stage::Disk(files) => {
+                return files.commit(destination, sealed(&HashMap::new()), last_look).map(|()| Vec::new());
+            }
             Stage::Bucket(uploads) => uploads,
         };
         uploads.finish()?;
-        let removed = destination.last_check(&self.record)?;
+        let removed = destination.last_check(&self.record, last_look)?;
         match destination.is_folder {
-            true => uploads.publish_folder(&destination.folder, &removed, &self.record),
+            true => uploads.publish_folder(&destination.folder, &removed, &sealed),
             false => uploads.publish_file(&destination.folder, &self.record),
         }
     }
@@ -156,15 +183,15 @@ impl<'a> Staging<'a> {
 
 impl Destination {
     /// It may have changed while the rows were written. Returns the earlier copy's files that are to go.
-    fn last_check(&self, record: &Record) -> Result<Vec<PathBuf>, Problem> {
+    fn last_check(&self, record: &Record, last_look: LastLook) -> Result<Vec<PathBuf>, Problem> {
         self.look_again();
-        let removed = self.check_vacant().and_then(|()| self.superseded());
+        let removed = self.check_vacant().and_then(|()| last_look(&self.storage)).and_then(|()| self.superseded());
         self.storage.checked(removed.and_then(|removed| self.check_other_partitions(record).map(|()| removed)))
     }
 }
 
 impl StagedFiles {
-    fn commit(self, destination: &Destination, record: Record) -> Result<(), Problem> {
+    fn commit(self, destination: &Destination, record: Record, last_look: LastLook) -> Result<(), Problem> {
         let StagedFiles { folder, hidden, flusher, files } = self;
         flusher.finish().map_err(unwritable)?;
         if destination.is_standard_output {
@@ -176,7 +203,7 @@ impl StagedFiles {
         }
         // Copies into one folder take turns with its record.
         let _turn = File::open(&folder).and_then(|folder| folder.lock().map(|()| folder));
-        let removed = destination.last_check(&record)?;
+        let removed = destination.last_check(&record, last_look)?;
         publish(Changes { folder: &folder, hidden: hidden.path(), files, removed, record })
             .map_err(|cause| unwritable(cause).within(folder.display()))
     }

@@ -11,11 +11,15 @@ use std::time::SystemTime;
 use bokashi_policy::Problem;
 use walkdir::WalkDir;
 
+use crate::refresh::{Motion, Stamps};
 use crate::s3::{self, ObjectReader, Snapshot};
 
 /// By default, the disk.
 #[derive(Debug, Clone, Default)]
-pub struct Storage(Option<Arc<Snapshot>>);
+pub struct Storage {
+    bucket: Option<Arc<Snapshot>>,
+    stamps: Arc<Stamps>,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -60,11 +64,12 @@ impl Kind {
 impl Storage {
     /// That of a place. A bucket's objects stay as they are first seen, and reading one that has changed since fails.
     pub fn of(place: &Path) -> Result<Storage, Problem> {
-        s3::is_url(place).then(|| Snapshot::of(place).map(Arc::new)).transpose().map(Storage)
+        let bucket = s3::is_url(place).then(|| Snapshot::of(place).map(Arc::new)).transpose()?;
+        Ok(Storage { bucket, stamps: Arc::default() })
     }
 
     pub(crate) fn bucket(&self) -> Option<&Arc<Snapshot>> {
-        self.0.as_ref()
+        self.bucket.as_ref()
     }
 
     /// An outcome counts only if every request behind it was answered.
@@ -96,7 +101,7 @@ impl Storage {
 
     /// A broken link counts too.
     pub(crate) fn is_taken(&self, path: &Path) -> bool {
-        if self.0.is_some() { self.exists(path) } else { path.symlink_metadata().is_ok() }
+        if self.bucket.is_some() { self.exists(path) } else { path.symlink_metadata().is_ok() }
     }
 
     /// The names of what lies directly in the folder.
@@ -129,8 +134,13 @@ impl Storage {
     pub fn open(&self, path: &Path) -> io::Result<Reader> {
         match self.bucket() {
             Some(bucket) => ObjectReader::open(bucket, path, self.entry(path)?).map(Reader::Object),
-            None => File::open(path).map(Reader::File),
+            None => File::open(path).inspect(|file| self.stamps.note(path, file)).map(Reader::File),
         }
+    }
+
+    /// Since the file was first opened. An object is only ever read as it was first seen.
+    pub(crate) fn motion(&self, path: &Path) -> Motion {
+        if self.bucket.is_some() { Motion::Still } else { self.stamps.motion(path) }
     }
 
     pub fn remove(&self, path: &Path) -> io::Result<()> {

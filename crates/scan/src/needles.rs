@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use chrono::{Datelike, NaiveDate};
+use foldhash::fast;
 use unicode_normalization::UnicodeNormalization;
 
 /// In bytes. Of a longer value, the beginning is looked for.
@@ -47,7 +48,7 @@ pub struct Needles {
     /// By source.
     sources: BTreeMap<usize, Vec<(u64, Weight)>>,
     /// By their first bytes, a bit for each length.
-    lengths: HashMap<[u8; SHORTEST], u128>,
+    lengths: HashMap<[u8; SHORTEST], u128, fast::RandomState>,
 }
 
 /// The same, ready for look-ups.
@@ -56,17 +57,22 @@ pub struct Index {
     sorted: Vec<(u64, usize, Weight)>,
     /// By source, how many of its values could prove something.
     counts: BTreeMap<usize, usize>,
-    lengths: HashMap<[u8; SHORTEST], u128>,
+    lengths: HashMap<[u8; SHORTEST], u128, fast::RandomState>,
 }
 
 pub(crate) fn folded(cell: &str) -> String {
     let text = cell.trim();
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.nfkc().flat_map(char::to_lowercase).collect() }
+    // Kana and the usual kanji have no other form, and no case.
+    let is_plain = |c| matches!(c, '\0'..='\x7f' | 'ぁ'..='ゖ' | 'ァ'..='ー' | '\u{4e00}'..='\u{9fff}');
+    match text.is_ascii() || text.chars().all(is_plain) {
+        true => text.to_ascii_lowercase(),
+        false => text.nfkc().flat_map(char::to_lowercase).collect(),
+    }
 }
 
 /// Where a value may begin or end. Japanese and Chinese have no spaces, so there it is anywhere.
 pub(crate) fn is_boundary(text: &str, at: usize) -> bool {
-    let is_letter = |c: char| c.is_alphabetic() && c < '\u{2e80}';
+    let is_letter = |c: char| c < '\u{2e80}' && c.is_alphabetic();
     text.split_at_checked(at).is_some_and(|(before, after)| match (before.chars().next_back(), after.chars().next()) {
         (Some(one), Some(next)) => !(is_letter(one) && is_letter(next) || one.is_numeric() && next.is_numeric()),
         _ => true,
@@ -109,7 +115,7 @@ pub(crate) fn unspaced(text: &str) -> Option<String> {
 /// With its place on a scale, for a number or a date. `None` for a value that anything could hold.
 pub(crate) fn weigh(text: &str, Nature { holds_names, is_faked }: Nature) -> Option<(Weight, Option<f64>)> {
     let (length, words) = (text.chars().count(), text.split_whitespace().count());
-    let is_varied = HashSet::<char>::from_iter(text.chars().take(32).filter(|c| c.is_alphanumeric())).len() >= 4;
+    let is_varied = is_varied(text);
     if let Some(day) = text.get(..10).filter(|it| it.as_bytes()[4] == b'-').and_then(|it| it.parse::<NaiveDate>().ok())
     {
         let is_midnight = !text[10..].contains(|c| ('1'..='9').contains(&c));
@@ -141,6 +147,19 @@ pub(crate) fn weigh(text: &str, Nature { holds_names, is_faked }: Nature) -> Opt
     Some((weight, None))
 }
 
+/// Whether its beginning has four different letters or digits.
+fn is_varied(text: &str) -> bool {
+    let mut seen = [None; 3];
+    let mut is_fourth = |c| match seen.iter_mut().find(|it| it.is_none_or(|it| it == c)) {
+        Some(place) => {
+            *place = Some(c);
+            false
+        }
+        None => true,
+    };
+    text.chars().take(32).any(|c| c.is_alphanumeric() && is_fourth(c))
+}
+
 /// Such as `kwame_kowalczyk`. Those of programs and offices are also among an application's own words.
 fn is_rare_login(text: &str) -> bool {
     let common =
@@ -157,7 +176,7 @@ fn is_moment(digits: &str) -> bool {
 impl Needles {
     /// They take the place of any that the source had.
     pub fn set<'a>(&mut self, source: usize, cells: impl Iterator<Item = &'a str>, nature: Nature) {
-        let mut counts: HashMap<String, usize> = HashMap::new();
+        let mut counts: HashMap<String, usize, fast::RandomState> = HashMap::default();
         cells.map(folded).filter(|text| !text.is_empty()).for_each(|text| *counts.entry(text).or_default() += 1);
         let rows: usize = counts.values().sum();
         let weighed =
@@ -188,6 +207,16 @@ impl Needles {
             needles.extend(bare.and_then(|bare| self.needle(&bare, weigh(&bare, nature)?.0)));
         }
         self.sources.insert(source, needles);
+    }
+
+    /// An empty one for another thread to fill, which `absorb` then takes.
+    pub fn sibling(&self) -> Needles {
+        Needles { hasher: self.hasher.clone(), ..Needles::default() }
+    }
+
+    pub fn absorb(&mut self, sibling: Needles) {
+        self.sources.extend(sibling.sources);
+        sibling.lengths.into_iter().for_each(|(start, lengths)| *self.lengths.entry(start).or_default() |= lengths);
     }
 
     fn needle(&mut self, text: &str, weight: Weight) -> Option<(u64, Weight)> {
@@ -224,7 +253,7 @@ impl Index {
 
     /// The sources of which a column has more values than chance would give it, with how many it has.
     pub fn sources_in<'a>(&self, cells: impl Iterator<Item = &'a str>) -> Vec<(usize, usize)> {
-        let cells = HashSet::<&str>::from_iter(cells.filter(|cell| !cell.is_empty()));
+        let cells = HashSet::<&str, fast::RandomState>::from_iter(cells.filter(|cell| !cell.is_empty()));
         let mut found: BTreeMap<usize, Matches> = BTreeMap::new();
         for (at, cell) in cells.iter().enumerate() {
             self.find(&folded(cell), |&(digest, source, weight)| {

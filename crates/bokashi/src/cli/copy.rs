@@ -30,7 +30,7 @@ pub struct Arguments {
     /// csv, tsv or jsonl (each also .gz), parquet or xlsx [default: the source's; csv for xlsx, parquet for a database]
     #[arg(long, value_hint = clap::ValueHint::Other)]
     format: Option<Format>,
-    /// Overwrite the files that this copy writes, or what an earlier copy wrote to the database
+    /// Overwrite the files that this copy writes, or what an earlier copy wrote to the database; between folders, unchanged tables are left alone
     #[arg(long)]
     replace: bool,
     /// With --replace: erase what no copy wrote in the destination database, whose name this must be
@@ -72,12 +72,19 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
 }
 
 fn describe(report: &Report, with_columns: bool) -> String {
-    let tables = counted(report.tables.len(), "table");
-    let rows: u64 = report.tables.iter().filter_map(|table| table.rows).sum();
-    let summary = match report.dry_run {
-        true => format!("Dry run: would copy {tables} at tier {}. Nothing was written.", report.tier),
-        false => format!("Copied {tables} ({}) at tier {}.", counted(rows, "row"), report.tier),
+    let (unchanged, copied): (Vec<_>, Vec<_>) = report.tables.iter().partition(|it| it.unchanged);
+    let rows = |tables: &[&TableReport]| counted(tables.iter().filter_map(|it| it.rows).sum::<u64>(), "row");
+    let (tables, tier) = (counted(copied.len(), "table"), &report.tier);
+    let summary = match (report.dry_run, unchanged.len()) {
+        (true, _) => format!("Dry run: would copy {tables} at tier {tier}. Nothing was written."),
+        (false, 0) => format!("Copied {tables} ({}) at tier {tier}.", rows(&copied)),
+        (false, count) => {
+            let left = format!("{} ({})", counted(count, "table"), rows(&unchanged));
+            format!("Copied {tables} ({}) at tier {tier}, and left {left} alone.", rows(&copied))
+        }
     };
+    let unchanged =
+        section("Unchanged, and left alone", unchanged.iter().map(|&it| format!("{} ({})", it.table, rows(&[it]))));
     let has_subset = report.has_subset && !report.dry_run;
     let whole = report.tables.iter().filter(|it| has_subset && it.personal && !it.partial && it.rows > Some(0));
     let whole =
@@ -88,7 +95,7 @@ fn describe(report: &Report, with_columns: bool) -> String {
         format!("{}: {rows}, in some or all of {}", it.table, it.quasi_identifiers.join(", "))
     });
     let grouped = section("Blanked for `min_group`", grouped);
-    Vec::from_iter(tables.chain(whole).chain(grouped).chain([printable(&summary)])).join("\n\n")
+    Vec::from_iter(tables.chain(unchanged).chain(whole).chain(grouped).chain([printable(&summary)])).join("\n\n")
 }
 
 fn describe_table(table: &TableReport) -> String {

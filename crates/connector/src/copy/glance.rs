@@ -1,56 +1,66 @@
 //! A look at some rows, and at the names, of what a copy would leave readable.
 
+use std::convert::Infallible;
 use std::sync::Mutex;
 
 use bokashi_mask::{Cells, Mask, Type};
 use bokashi_policy::{Class, Code, ColumnId, Mention, Problem, listed};
-use bokashi_scan::{Needles, are_personal, assess_table, holds_address};
+use bokashi_scan::{Index, Nature, Needles, are_personal, assess_table, holds_address};
 
 use super::CopyPlan;
 use crate::rows::{Batch, extend, row_count};
 use crate::sample::{RowChoice, RowRequest, SampledColumn, beginning};
-use crate::{Source, Survey, locked};
+use crate::{Problems, Source, Survey, locked, parallel};
 
 /// So many rows of each table are looked at before any is copied.
 pub const GLANCE: u64 = 1000;
 
+/// The clear columns that the glance has spoken of.
+#[derive(Default)]
+pub(super) struct Impressions {
+    pub certain: Vec<ColumnId>,
+    pub likely: Vec<ColumnId>,
+}
+
+/// Some rows of one table.
+struct Look {
+    request: RowRequest,
+    rows: Batch,
+    /// All its columns. Those of an unchanged table have no values, since an earlier copy has judged them.
+    columns: Vec<SampledColumn>,
+}
+
 /// What is certainly personal stops the copy. So does what is likely, if only a wildcard clears it.
-pub(super) fn doubts(plan: &CopyPlan, source: &dyn Source) -> Result<Vec<Problem>, Problem> {
+pub(super) fn impressions(
+    plan: &CopyPlan,
+    source: &dyn Source,
+    problems: &mut Problems,
+) -> Result<Impressions, Problem> {
     let (catalog, classification) = (&plan.survey.catalog, &plan.survey.classification);
-    let requests =
+    let mut requests =
         Vec::from_iter(plan.tables.iter().filter(|&&it| plan.has_rows(it)).map(|&it| request(plan, source, it)));
-    if !requests.iter().any(|it| it.columns.iter().any(|&column| watch_of(plan, it.table, column).is_some())) {
-        return Ok(Vec::new());
+    let company = |it: &RowRequest| plan.unchanged.get(&it.table).map(|it| &it.company);
+    let were_compared = requests.iter().all(|it| company(it).is_some() && company(it) == company(&requests[0]));
+    let has_watch = |it: &RowRequest| it.columns.iter().any(|&column| watch_of(plan, it.table, column).is_some());
+    if were_compared || !requests.iter().any(has_watch) {
+        requests.clear();
     }
-    let rows = Vec::from_iter(requests.iter().map(|_| Mutex::new(Batch::new())));
-    let samples = source.sample(&requests, &|at, batch| {
-        let mut kept = locked(&rows[at]);
-        let room = (GLANCE as usize).saturating_sub(row_count(&kept));
-        let cut = |cells: &Cells| cells.iter().take(room).map(|cell| cell.map(beginning)).collect();
-        extend(&mut kept, &Batch::from_iter(batch.iter().map(cut)));
-        Ok(())
-    })?;
-    let rows = Vec::from_iter(rows.iter().map(|it| std::mem::take(&mut *locked(it))));
-    let cells = || {
-        let columns = requests.iter().zip(&rows).zip(&samples);
-        columns.flat_map(|((request, batch), sampled)| {
-            let id = |column| ColumnId { table: request.table, column };
-            request.columns.iter().zip(batch).map(move |(&at, cells)| (id(at), &sampled[at], cells))
-        })
-    };
-    let (mut needles, mut tagged) = (Needles::default(), Vec::new());
-    for (id, sampled, cells) in cells().filter(|(id, ..)| is_masked(plan, id.table, id.column)) {
-        needles.set(tagged.len(), cells.iter().flatten(), plan.survey.nature(id, sampled));
-        tagged.push(id);
-    }
-    let (index, mut problems, mut certain) = (needles.index(), Vec::new(), Vec::new());
-    for (id, sampled, cells) in cells() {
-        let Some(watch) = watch_of(plan, id.table, id.column) else { continue };
+    let looks = look(plan, source, requests)?;
+    let columns = Vec::from_iter(looks.iter().flat_map(|Look { request, rows, columns }| {
+        let id = |column| ColumnId { table: request.table, column };
+        request.columns.iter().zip(rows).map(move |(&at, cells)| (id(at), &columns[at], cells))
+    }));
+    let tagged = Vec::from_iter(columns.iter().filter(|(id, ..)| is_masked(plan, id.table, id.column)));
+    let index = index_of(tagged.iter().map(|(id, sampled, cells)| (*cells, plan.survey.nature(*id, sampled))));
+    let watched = Vec::from_iter(columns.iter().filter_map(|it| Some((it, watch_of(plan, it.0.table, it.0.column)?))));
+    let Ok(sources) = parallel::map(&watched, parallel::cores(), |((.., cells), _)| {
+        Ok::<_, Infallible>(index.sources_in(cells.iter().flatten()).into_iter().max_by_key(|(_, count)| *count))
+    });
+    let mut certain = Vec::new();
+    for ((&(id, sampled, _), watch), source) in watched.into_iter().zip(sources) {
         let copied = || {
-            let found = index.sources_in(cells.iter().flatten());
-            let (source, _) = found.into_iter().max_by_key(|(_, count)| *count)?;
-            (!classification.exceptions.contains(&id))
-                .then(|| format!("values of `{}`", catalog.describe(tagged[source])))
+            let (source, _) = source.filter(|_| !classification.exceptions.contains(&id))?;
+            Some(format!("values of `{}`", catalog.describe(tagged[source].0)))
         };
         // A sample can hold too few numbers to tell check digits from chance, where all the rows will.
         let is_watched =
@@ -58,12 +68,53 @@ pub(super) fn doubts(plan: &CopyPlan, source: &dyn Source) -> Result<Vec<Problem
         let shape =
             if is_watched && sampled.filled >= GLANCE { sampled.evidence.so_far() } else { sampled.evidence.in_all() };
         if let Some(what) = shape.map(|kind| kind.plural().into()).or_else(copied) {
-            problems.push(watch.problem(&what));
+            problems.add(watch.problem(&what));
             certain.push(id);
         }
     }
-    let tables = requests.iter().map(|it| it.table).zip(&samples);
-    Ok([problems, likely(plan, tables, &certain)].concat())
+    let changed = looks.iter().filter(|it| plan.unchanged(it.request.table).is_none());
+    let likely = likely(plan, changed.map(|it| (it.request.table, &it.columns)), &certain, problems);
+    Ok(Impressions { certain, likely })
+}
+
+/// In the order of the tables. Unchanged ones are read too, since their values may turn up in those that have changed.
+fn look(plan: &CopyPlan, source: &dyn Source, requests: Vec<RowRequest>) -> Result<Vec<Look>, Problem> {
+    let (changed, unchanged): (Vec<_>, Vec<_>) =
+        requests.into_iter().partition(|it| plan.unchanged(it.table).is_none());
+    let rows = Vec::from_iter(changed.iter().chain(&unchanged).map(|_| Mutex::new(Batch::new())));
+    let keep = |at: usize, batch: Batch| {
+        let mut kept = locked(&rows[at]);
+        let room = (GLANCE as usize).saturating_sub(row_count(&kept));
+        let cut = |cells: &Cells| cells.iter().take(room).map(|cell| cell.map(beginning)).collect();
+        extend(&mut kept, &Batch::from_iter(batch.iter().map(cut)));
+        Ok(())
+    };
+    let mut columns = if changed.is_empty() { Vec::new() } else { source.sample(&changed, &keep)? };
+    if !unchanged.is_empty() {
+        source.read_open(&unchanged, &|at, batch| keep(changed.len() + at, batch))?;
+        columns.extend(unchanged.iter().map(|it| source.columns(it.table)));
+    }
+    let all = changed.into_iter().chain(unchanged).zip(&rows).zip(columns);
+    let mut looks = Vec::from_iter(all.map(|((request, rows), columns)| Look {
+        request,
+        rows: std::mem::take(&mut *locked(rows)),
+        columns,
+    }));
+    looks.sort_by_key(|it| it.request.table);
+    Ok(looks)
+}
+
+/// Each column is the source whose number is its position.
+fn index_of<'a>(columns: impl Iterator<Item = (&'a Cells, Nature)>) -> Index {
+    let (all, columns) = (Mutex::new(Needles::default()), Vec::from_iter(columns.enumerate()));
+    let workers = parallel::cores().min(columns.len());
+    let Ok(()) = parallel::drain(columns, workers, |_, columns| {
+        let mut own = locked(&all).sibling();
+        columns.for_each(|(at, (cells, nature))| own.set(at, cells.iter().flatten(), nature));
+        locked(&all).absorb(own);
+        Ok::<_, Infallible>(())
+    });
+    std::mem::take(&mut *locked(&all)).index()
 }
 
 fn watch_of<'a>(plan: &'a CopyPlan, table: usize, column: usize) -> Option<&'a crate::Watch> {
@@ -87,11 +138,13 @@ fn request(plan: &CopyPlan, source: &dyn Source, table: usize) -> RowRequest {
     RowRequest::new(table, columns, rows)
 }
 
+/// Returns the columns that it warns of.
 fn likely<'a>(
     plan: &CopyPlan,
     samples: impl Iterator<Item = (usize, &'a Vec<SampledColumn>)>,
     certain: &[ColumnId],
-) -> Vec<Problem> {
+    problems: &mut Problems,
+) -> Vec<ColumnId> {
     let (catalog, classification) = (&plan.survey.catalog, &plan.survey.classification);
     let (mut unreviewed, mut reviewed) = (Vec::new(), Vec::new());
     for (table, columns) in samples.filter(|(table, _)| plan.classes(*table).contains(&Class::Clear)) {
@@ -106,20 +159,26 @@ fn likely<'a>(
             if sampled.is_generated || certain.contains(&id) || !is_clear(column) {
                 continue;
             } else if classification.cleared_by_wildcard.contains(&id) && are_personal(&sampled.values) {
-                unreviewed.push(catalog.describe(id));
+                unreviewed.push(id);
             } else if finding.is_some_and(|it| it.is_sure()) {
-                reviewed.push(catalog.describe(id));
+                reviewed.push(id);
             }
         }
     }
+    for (&table, unchanged) in &plan.unchanged {
+        reviewed.extend(unchanged.findings.looks_personal.iter().map(|&column| ColumnId { table, column }));
+    }
+    reviewed.sort();
+    let names = |columns: &[ColumnId]| listed(columns.iter().map(|&id| catalog.describe(id)));
     let error = Code::LooksPersonal
-        .error(format!("only a wildcard clears these, and they hold personal data: {}", listed(&unreviewed)))
+        .error(format!("only a wildcard clears these, and they hold personal data: {}", names(&unreviewed)))
         .help("give each a tag; if it is not personal, give it one whose mask is `keep`");
     let warning = Code::LooksPersonal
-        .warning(format!("copied as clear, yet look personal: {}", listed(&reviewed)))
+        .warning(format!("copied as clear, yet look personal: {}", names(&reviewed)))
         .help("`bokashi scan` says why");
-    let found = [(unreviewed, error), (reviewed, warning)].into_iter().filter(|(names, _)| !names.is_empty());
-    found.map(|(_, problem)| problem).collect()
+    let found = [(&unreviewed, error), (&reviewed, warning)].into_iter().filter(|(columns, _)| !columns.is_empty());
+    problems.extend(found.map(|(_, problem)| problem));
+    reviewed
 }
 
 /// No mask reaches a name, as of a pivoted column or of a folder for each customer.

@@ -12,11 +12,13 @@ mod plan;
 mod preview;
 mod proof;
 mod query;
+mod refresh;
 mod relationships;
 mod route;
 mod subset;
 mod subset_sql;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bokashi_mask::{Key, Mask, Recognizer};
@@ -28,6 +30,7 @@ pub use min_group::Blanking;
 pub use orphans::{Orphans, orphans};
 pub use plan::plan_copy;
 pub use query::{Rows, TableQuery, mismatch};
+pub use refresh::{Dependency, Findings, Recipes, Unchanged};
 pub use relationships::Relationship;
 pub use subset::RowFilter;
 pub use subset_sql::share_condition;
@@ -86,6 +89,9 @@ pub struct CopyPlan<'a> {
     unexamined: Option<Problem>,
     /// The tables that `min_group` holds for.
     grouped: Vec<min_group::GroupedTable>,
+    /// The tables whose earlier copies stay as they are.
+    unchanged: BTreeMap<usize, Unchanged>,
+    impressions: glance::Impressions,
 }
 
 pub struct RelationPlan<'a> {

@@ -1,6 +1,6 @@
 //! From a request and a source to a plan.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bokashi_mask::Mask;
@@ -8,7 +8,9 @@ use bokashi_policy::{Catalog, Class, Code, CopySettings, Problem, Severity, Tier
 
 use super::learning::Syllabus;
 use super::proof::Proof;
-use super::{CopyPlan, CopyRequest, RelationPlan, broken_checks, constraints, glance, min_group, subset, subset_sql};
+use super::{
+    CopyPlan, CopyRequest, RelationPlan, broken_checks, constraints, glance, min_group, refresh, subset, subset_sql,
+};
 use crate::{
     Classify, Problems, Selection, Source, Stopped, Subsets, Survey, TableInfo, TableKind, Target, Watch, key,
     mark_read, matching,
@@ -81,6 +83,8 @@ pub fn plan_copy<'a>(
         proven,
         unexamined,
         grouped: Vec::new(),
+        unchanged: BTreeMap::new(),
+        impressions: glance::Impressions::default(),
     };
     problems.require(min_group::prepare(&mut plan, source, settings))?;
     if settings.min_group.is_some() && request.tier != Tier::RAW && plan.grouped.is_empty() {
@@ -101,10 +105,13 @@ pub fn plan_copy<'a>(
     problems.stop_on_error()?;
     let syllabus = problems.require(Syllabus::of(&plan, source))?;
     plan.needs_key |= syllabus.needs_key(&plan);
+    plan.unchanged = refresh::unchanged(&plan, request, source);
 
     if request.tier != Tier::RAW {
-        let unexamined = glance::doubts(&plan, source).map(|doubts| problems.extend(doubts)).err();
-        plan.unexamined = unexamined;
+        match glance::impressions(&plan, source, problems) {
+            Ok(impressions) => plan.impressions = impressions,
+            Err(cause) => plan.unexamined = Some(cause),
+        }
         if is_within_engine {
             let masks = Vec::from_iter(
                 plan.relations.iter().map(|it| it.is_read.then(|| (it.applied, it.column_masks.clone()))),
@@ -115,7 +122,10 @@ pub fn plan_copy<'a>(
         }
         problems.stop_on_error()?;
     }
-    if let Subsets::InMemory { .. } = source.capabilities().subsets {
+    // `min_group` counts the rows of a subset for the report, even in a table that is left alone.
+    if let Subsets::InMemory { .. } = source.capabilities().subsets
+        && !(plan.grouped.is_empty() && plan.leaves_alone(&plan.narrowed(source).0))
+    {
         for (table, filter) in problems.require(subset::filters(&plan, source))? {
             plan.relations[table].filter = Some(filter);
         }
@@ -127,7 +137,7 @@ pub fn plan_copy<'a>(
         plan.key = request.own_key.map_or(key.clone(), |name| key.of_copy(name));
     }
     // Trino refuses `scrub` within itself, and no raw value is to leave it first.
-    if source.capabilities().is_local || !is_within_engine {
+    if (source.capabilities().is_local || !is_within_engine) && !plan.leaves_alone(&plan.tables_with(Mask::scrubs)) {
         problems.require(syllabus.teach(&mut plan, source, request.open_model))?;
     }
     problems.require(plan.grouped.iter().filter(|_| !is_dry).try_for_each(|it| it.decide(&plan, source)))?;

@@ -84,7 +84,7 @@ impl CopyPlan<'_> {
 }
 
 /// The JSON paths that matched nothing in all the rows masked so far.
-fn missed_paths(policy: &Policy) -> Vec<Problem> {
+pub(super) fn missed_paths(policy: &Policy) -> Vec<Problem> {
     let masks = policy.tags.iter().flat_map(|tag| policy.masked_tiers().map(move |tier| (tag, tag.mask(tier))));
     let problems = masks.flat_map(|(tag, mask)| {
         mask.value.missed_paths().into_iter().map(move |miss| {

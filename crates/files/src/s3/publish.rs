@@ -1,7 +1,7 @@
 //! Makes a copy's uploads appear. A store has no rename, so the steps are those of a folder that cannot be exchanged:
 //! under a marker, every old file leaves before a new one arrives, and after a failure they come back.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -19,12 +19,16 @@ use super::{Snapshot, Uploads};
 use crate::layout::{Membership, SUCCESS};
 use crate::publish::INCOMPLETE;
 use crate::record::{self, Record};
+use crate::refresh::version_of_object;
 use crate::staging::PREFIX;
 use crate::storage::Kind;
 
 /// The store copies no larger object in one request.
 const LARGEST_COPY: u64 = 5 << 30;
 const RECORD_ATTEMPTS: usize = 20;
+
+/// Takes the versions of the uploads, by their paths within the folder.
+type MakeRecord<'a> = &'a (dyn Fn(&HashMap<PathBuf, String>) -> Record + Sync);
 
 struct Publication<'a> {
     snapshot: &'a Snapshot,
@@ -61,7 +65,12 @@ impl Uploads {
     }
 
     /// `removed` are an earlier copy's files that have no successor, within the folder. Returns the warnings.
-    pub fn publish_folder(self, folder: &Path, removed: &[PathBuf], record: &Record) -> Result<Vec<Problem>, Problem> {
+    pub fn publish_folder(
+        self,
+        folder: &Path,
+        removed: &[PathBuf],
+        record: MakeRecord,
+    ) -> Result<Vec<Problem>, Problem> {
         let (snapshot, removed) = (&*self.snapshot, Vec::from_iter(removed.iter().map(|it| folder.join(it))));
         let leaving = self.files.iter().map(|it| &it.path).chain(&removed);
         let size = |path: &PathBuf| snapshot.entry(path).filter(|it| it.kind == Kind::File).map(|it| it.bytes);
@@ -84,7 +93,7 @@ impl Uploads {
 }
 
 impl Publication<'_> {
-    fn run(&self, removed: &[PathBuf], record: &Record) -> Result<Vec<Problem>, Problem> {
+    fn run(&self, removed: &[PathBuf], record: MakeRecord) -> Result<Vec<Problem>, Problem> {
         let (earlier, own) = (self.marked()?, self.tables());
         if let Err(problem) = each(&self.old, |path| self.copy(path, &self.aside(path))) {
             drop(self.remove_asides());
@@ -114,7 +123,7 @@ impl Publication<'_> {
         Ok(Vec::from_iter(self.remove_asides().and_then(|()| self.remove_leftovers()).err().map(remains)))
     }
 
-    fn replace(&self, removed: &[PathBuf], record: &Record) -> Result<(), Problem> {
+    fn replace(&self, removed: &[PathBuf], record: MakeRecord) -> Result<(), Problem> {
         // Other readers go by `_SUCCESS`, so it leaves first and comes last.
         let (successes, others): (Vec<_>, Vec<_>) = self.old.iter().partition(|it| it.ends_with(SUCCESS));
         [successes, others].iter().try_for_each(|paths| each(paths, |path| self.snapshot.remove(path)))?;
@@ -125,7 +134,11 @@ impl Publication<'_> {
         each(&Vec::from_iter(self.large.iter().filter(|it| removed.contains(it))), |path| self.snapshot.remove(path))?;
         [over_large, successes].iter().try_for_each(|files| each(files, |file| file.complete(self.client)))?;
         let removed = HashSet::<_>::from_iter(removed);
-        update_record(self.snapshot, self.folder, record, |path| !removed.contains(&self.folder.join(path)))
+        let version = |file: &Upload| {
+            Some((file.path.strip_prefix(self.folder).ok()?.into(), version_of_object(&file.path, file.etag()?)?))
+        };
+        let record = record(&self.files.iter().filter_map(version).collect());
+        update_record(self.snapshot, self.folder, &record, |path| !removed.contains(&self.folder.join(path)))
     }
 
     fn restore(&self) -> Result<(), Problem> {

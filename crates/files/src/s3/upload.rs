@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use bokashi_connector::parallel;
 use bokashi_policy::{Code, Problem};
@@ -47,7 +47,8 @@ pub(super) struct Upload {
     key: Key,
     id: String,
     parts: Vec<PartId>,
-    is_complete: AtomicBool,
+    /// Once it is complete, with the object's ETag.
+    completed: OnceLock<Option<String>>,
 }
 
 /// Writes the last of the uploads.
@@ -85,7 +86,7 @@ impl Uploads {
         let own = key.clone();
         let id = client.ask(|store| async move { store.create_multipart(&own).await });
         let id = id.map_err(|failure| failure.problem(Action::Write, path, &client.host))?;
-        self.files.push(Upload { path: path.into(), bytes: 0, key, id, parts: Vec::new(), is_complete: false.into() });
+        self.files.push(Upload { path: path.into(), bytes: 0, key, id, parts: Vec::new(), completed: OnceLock::new() });
         let mut writer = PartWriter { uploads: self, part: Vec::new(), number: 0, crc: Crc::new(), failure: None };
         let filled = fill(&mut writer);
         let filled = writer.failure.take().map_or(filled, Err)?;
@@ -129,8 +130,13 @@ impl Upload {
     pub fn complete(&self, client: &Client) -> Result<(), Problem> {
         let (key, id, parts) = (self.key.clone(), self.id.clone(), self.parts.clone());
         let completed = client.ask(|store| async move { store.complete_multipart(&key, &id, parts).await });
-        self.is_complete.store(completed.is_ok(), Ordering::Relaxed);
-        completed.map(drop).map_err(|failure| failure.problem(Action::Write, &self.path, &client.host))
+        let completed = completed.map_err(|failure| failure.problem(Action::Write, &self.path, &client.host))?;
+        self.completed.get_or_init(|| completed.e_tag);
+        Ok(())
+    }
+
+    pub fn etag(&self) -> Option<&str> {
+        self.completed.get()?.as_deref()
     }
 }
 
@@ -138,7 +144,7 @@ impl Drop for Uploads {
     fn drop(&mut self) {
         // A part that arrived after the abort could stay.
         self.under_way.drain(..).for_each(|(_, part)| drop(part.wait()));
-        let (client, is_open) = (&self.snapshot.client, |it: &&Upload| !it.is_complete.load(Ordering::Relaxed));
+        let (client, is_open) = (&self.snapshot.client, |it: &&Upload| it.completed.get().is_none());
         // Without a connection they stay, unseen, until the bucket's lifecycle rule removes them.
         drop(parallel::map(&Vec::from_iter(self.files.iter().filter(is_open)), REQUESTS_AT_ONCE, |file| {
             let (key, id) = (file.key.clone(), file.id.clone());

@@ -94,8 +94,8 @@ pub fn copy(
     if request.dry_run {
         return Ok(report);
     }
-    let read = plan.survey.infos.iter().zip(&plan.relations).filter(|(_, relation)| relation.is_read);
-    watcher.begin(read.map(|(info, _)| info.bytes).sum());
+    let read = (0..plan.relations.len()).filter(|&it| plan.relations[it].is_read && plan.unchanged(it).is_none());
+    watcher.begin(read.map(|table| plan.survey.infos[table].bytes).sum());
     let monitor = Monitor { progress: &|bytes| watcher.advance(bytes), final_check: &|| plan.final_check(&*source) };
     let written = problems.require(transfer.run(monitor))?;
     report.count(&written.tables);

@@ -31,6 +31,8 @@ pub struct TableReport {
     pub personal: bool,
     /// Whether it shares its storage with its source.
     pub cloned: bool,
+    /// Whether an earlier copy of it was left alone, since nothing that decides it has changed.
+    pub unchanged: bool,
     /// Those that `min_group` holds for.
     pub quasi_identifiers: Vec<String>,
     /// How many rows lost any of them. Unknown in a dry run.
@@ -73,9 +75,12 @@ impl Report {
                 destination,
                 rows: None,
                 emptied: !plan.has_rows(table),
-                partial: plan.has_rows(table) && plan.relations[table].is_narrowed(),
+                partial: plan
+                    .unchanged(table)
+                    .map_or(plan.has_rows(table) && plan.relations[table].is_narrowed(), |it| it.is_partial),
                 personal: plan.classes(table).iter().any(|it| it.is_personal()),
                 cloned: transfer.is_clone(at),
+                unchanged: plan.unchanged(table).is_some(),
                 columns: columns(plan, source, table),
             }
         };
