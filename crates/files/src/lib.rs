@@ -22,6 +22,7 @@ mod place;
 mod processor;
 mod publish;
 mod record;
+mod refresh;
 mod rows;
 mod s3;
 mod sample;
