@@ -44,9 +44,9 @@ pub fn map<J: Sync, T: Send, E: Send>(
     Ok(results.into_iter().flatten().collect())
 }
 
-/// The same on all cores, for work that cannot fail.
-pub fn each<J: Sync, T: Send>(jobs: &[J], work: impl Fn(&J) -> T + Sync) -> Vec<T> {
-    let Ok(results) = map(jobs, cores(), |job| Ok::<_, std::convert::Infallible>(work(job)));
+/// The same for work that cannot fail.
+pub fn each<J: Sync, T: Send>(jobs: &[J], workers: usize, work: impl Fn(&J) -> T + Sync) -> Vec<T> {
+    let Ok(results) = map(jobs, workers, |job| Ok::<_, std::convert::Infallible>(work(job)));
     results
 }
 

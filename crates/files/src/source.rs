@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::path::Path;
 
 use bokashi_connector::copy::{CopyPlan, GLANCE, Recipes, Unchanged};
@@ -113,8 +112,7 @@ impl Source {
 /// The results are in the jobs' order. A sheet is read whole into memory, so with a workbook the jobs take turns.
 fn side_by_side<J: Sync, T: Send>(listing: &Listing, jobs: &[J], work: impl Fn(&J) -> T + Sync) -> Vec<T> {
     let workers = if listing.tables.iter().any(|it| it.format == Format::Xlsx) { 1 } else { TABLES_AT_ONCE };
-    let Ok(results) = parallel::map(jobs, workers, |job| Ok::<_, Infallible>(work(job)));
-    results
+    parallel::each(jobs, workers, work)
 }
 
 impl bokashi_connector::Source for Source {

@@ -62,12 +62,13 @@ pub struct Index {
 
 pub(crate) fn folded(cell: &str) -> String {
     let text = cell.trim();
-    // Kana and the usual kanji have no other form, and no case.
+    if is_normal(text) { text.to_ascii_lowercase() } else { text.nfkc().flat_map(char::to_lowercase).collect() }
+}
+
+/// Whether it has only ASCII, kana and the usual kanji, which have no other form.
+pub(crate) fn is_normal(text: &str) -> bool {
     let is_plain = |c| matches!(c, '\0'..='\x7f' | 'ぁ'..='ゖ' | 'ァ'..='ー' | '\u{4e00}'..='\u{9fff}');
-    match text.is_ascii() || text.chars().all(is_plain) {
-        true => text.to_ascii_lowercase(),
-        false => text.nfkc().flat_map(char::to_lowercase).collect(),
-    }
+    text.is_ascii() || text.chars().all(is_plain)
 }
 
 /// Where a value may begin or end. Japanese and Chinese have no spaces, so there it is anywhere.
@@ -104,7 +105,7 @@ pub(crate) fn addresses(text: &str) -> impl Iterator<Item = &str> {
 pub(crate) fn digits(text: &str) -> Option<String> {
     text.chars()
         .all(|c| c.is_ascii_digit() || " +-./()".contains(c))
-        .then(|| text.replace(|c: char| !c.is_ascii_digit(), ""))
+        .then(|| text.chars().filter(char::is_ascii_digit).collect())
 }
 
 /// A Japanese name is often written without its space.

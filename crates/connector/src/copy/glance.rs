@@ -53,8 +53,8 @@ pub(super) fn impressions(
     let tagged = Vec::from_iter(columns.iter().filter(|(id, ..)| is_masked(plan, id.table, id.column)));
     let index = index_of(tagged.iter().map(|(id, sampled, cells)| (*cells, plan.survey.nature(*id, sampled))));
     let watched = Vec::from_iter(columns.iter().filter_map(|it| Some((it, watch_of(plan, it.0.table, it.0.column)?))));
-    let Ok(sources) = parallel::map(&watched, parallel::cores(), |((.., cells), _)| {
-        Ok::<_, Infallible>(index.sources_in(cells.iter().flatten()).into_iter().max_by_key(|(_, count)| *count))
+    let sources = parallel::each(&watched, parallel::cores(), |((.., cells), _)| {
+        index.sources_in(cells.iter().flatten()).into_iter().max_by_key(|(_, count)| *count)
     });
     let mut certain = Vec::new();
     for ((&(id, sampled, _), watch), source) in watched.into_iter().zip(sources) {
@@ -146,8 +146,9 @@ fn likely<'a>(
     problems: &mut Problems,
 ) -> Vec<ColumnId> {
     let (catalog, classification) = (&plan.survey.catalog, &plan.survey.classification);
-    let (mut unreviewed, mut reviewed) = (Vec::new(), Vec::new());
-    for (table, columns) in samples.filter(|(table, _)| plan.classes(*table).contains(&Class::Clear)) {
+    let samples = Vec::from_iter(samples.filter(|(table, _)| plan.classes(*table).contains(&Class::Clear)));
+    let doubted = parallel::each(&samples, parallel::cores(), |&(table, columns)| {
+        let (mut unreviewed, mut reviewed) = (Vec::new(), Vec::new());
         let is_clear = |column| classification.of(ColumnId { table, column }) == Class::Clear;
         let subjects = columns
             .iter()
@@ -164,7 +165,10 @@ fn likely<'a>(
                 reviewed.push(id);
             }
         }
-    }
+        (unreviewed, reviewed)
+    });
+    let (unreviewed, reviewed): (Vec<_>, Vec<_>) = doubted.into_iter().unzip();
+    let (unreviewed, mut reviewed) = (unreviewed.concat(), reviewed.concat());
     for (&table, unchanged) in &plan.unchanged {
         reviewed.extend(unchanged.findings.looks_personal.iter().map(|&column| ColumnId { table, column }));
     }

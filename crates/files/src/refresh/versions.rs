@@ -1,7 +1,6 @@
 //! What tells one content of a file from any other: a hash of its bytes, or an object's ETag.
 
 use std::collections::{BTreeSet, HashMap};
-use std::convert::Infallible;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -64,8 +63,8 @@ fn present_versions(storage: &Storage, paths: &[&Path]) -> Vec<Option<String>> {
     }
     let counts = Vec::from_iter(entries.iter().map(|it| it.as_ref().map_or(0, |it| it.bytes / PIECE_BYTES + 1)));
     let pieces = paths.iter().zip(&counts).flat_map(|(path, &count)| (0..count).map(move |number| (*path, number)));
-    let Ok(hashes) = parallel::map(&Vec::from_iter(pieces), parallel::cores(), |&(path, number)| {
-        Ok::<_, Infallible>(hash_piece(storage, path, number).ok())
+    let hashes = parallel::each(&Vec::from_iter(pieces), parallel::cores(), |&(path, number)| {
+        hash_piece(storage, path, number).ok()
     });
     let mut hashes = hashes.into_iter();
     let version = |&count: &u64| {
