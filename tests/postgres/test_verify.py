@@ -299,3 +299,27 @@ def test_holders_of_an_external_raw_role_are_shown_and_a_masked_member_among_the
         "revoke dbt from bob granted by keeper; alter table raw.customers owner to bob; grant bob to keeper"
     )
     assert ("privileged", "bob", "bob") in shop.findings()
+
+
+@pytest.mark.every_version
+def test_many_tables_give_one_report_on_any_number_of_connections_and_each_role_its_own_answers(shop):
+    shop.owner.rows(
+        "create schema wide; create table wide.z as select 1 as id, 'z@example.org' as mail;"
+        + "".join(f"create table wide.t{number} (id int);" for number in range(100))
+    )
+    shop.columns["wide.z"] = {"id": "clear", "mail": "mail"}
+    shop.clear["wide.t*"] = ["id"]
+    shop.roles |= {f"wide_{tier}": {"tier": tier, "read": ["wide.z"]} for tier in ["raw", "strong", "weak"]}
+    shop.run("apply", "shop", "--yes")
+    shop.owner.rows(
+        """revoke select on wide_masked.z from wide_strong; grant update (id) on wide.t8 to wide_weak;
+        grant insert on wide.t7 to wide_weak, bi; grant delete on wide_masked.z to wide_weak"""
+    )
+    # A superuser borrows no role, and so gets further connections.
+    alone, together = (shop.json("verify", place, status=1) for place in ["shop", shop.admin])
+    assert (alone["roles"], alone["search"]) == (together["roles"], together["search"])
+    # `bi` may not use the schema, so its grant opens nothing.
+    assert {(it["kind"], it["role"], it["object"]) for it in together["findings"] if it["kind"] != "drift"} == {
+        ("lost_access", "wide_strong", "wide_masked.z"),
+        *(("not_denied", "wide_weak", path) for path in ["wide.t7", "wide.t8", "wide_masked.z"]),
+    }

@@ -79,6 +79,7 @@ impl Extract<'_> {
 }
 
 /// It holds raw values, and so cannot be printed.
+#[derive(Clone)]
 pub enum Answer {
     Allowed,
     Denied,
@@ -118,6 +119,19 @@ pub trait AccessProber {
     /// Reads each sample raw, and masks it natively.
     fn expect(&self, samples: &[(Sample, Vec<ColumnMask>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem>;
     fn end(&self) -> Result<(), Problem>;
+
+    /// Runs `own`. Meanwhile it runs `other` on up to `most` further connections, if the engine has any on which the
+    /// `borrowed` roles can be assumed too. It is called outside `begin` and `end`.
+    fn side_by_side(
+        &self,
+        _borrowed: &[&str],
+        _most: usize,
+        own: &dyn Fn(),
+        _other: &(dyn Fn(&dyn AccessProber) + Sync),
+    ) -> Result<(), Problem> {
+        own();
+        Ok(())
+    }
 
     /// Answers the first of these, and as many more as fit one request, each within `limit`. It is called outside
     /// `begin` and `end`. `None` if the role cannot be assumed.

@@ -1,7 +1,7 @@
 //! A source's raw cells, for `scan`, for the checks of a copy and for `verify`. They stay in memory.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Mutex;
 
@@ -166,32 +166,38 @@ pub fn digest_of(value: &str) -> u64 {
 #[derive(Default)]
 struct Gathering {
     values: BTreeMap<u64, String>,
-    digests: BTreeSet<u64>,
+    /// In order.
+    digests: Vec<u64>,
     filled: u64,
     evidence: Evidence,
 }
 
 impl Gathering {
     fn take(&mut self, cells: &Cells) {
+        let (mut kept, most) = (Vec::new(), self.digests.get(DIGESTS - 1).copied().unwrap_or(u64::MAX));
         for value in cells.iter().flatten().filter(|it| !it.trim().is_empty()) {
-            let digest = digest_of(value);
             self.filled += 1;
             self.evidence.note(value.as_bytes());
-            if self.digests.len() == DIGESTS && self.digests.last().is_some_and(|last| digest >= *last) {
-                continue;
-            }
-            self.digests.insert(digest);
-            (self.digests.len() > DIGESTS).then(|| self.digests.pop_last());
+            kept.extend(Some((digest_of(value), value)).filter(|(digest, _)| *digest <= most));
+        }
+        kept.sort_by_key(|(digest, _)| *digest);
+        kept.dedup_by_key(|(digest, _)| *digest);
+        for &(digest, value) in kept.iter().take(VALUES) {
             if self.values.len() < VALUES || self.values.last_key_value().is_some_and(|(last, _)| digest < *last) {
                 self.values.entry(digest).or_insert_with(|| beginning(value).into());
                 (self.values.len() > VALUES).then(|| self.values.pop_last());
             }
         }
+        self.digests.extend(kept.into_iter().map(|(digest, _)| digest));
+        // This sort merges the two runs.
+        self.digests.sort();
+        self.digests.dedup();
+        self.digests.truncate(DIGESTS);
     }
 
     fn finish(self, column: &mut SampledColumn) {
         (column.filled, column.evidence) = (self.filled, self.evidence);
-        (column.values, column.digests) = (self.values.into_values().collect(), self.digests.into_iter().collect());
+        (column.values, column.digests) = (self.values.into_values().collect(), self.digests);
         let is_date = |value: &String| {
             parse_as(value, &Type::Date, Conventions::default()).is_ok()
                 && value.contains(|c: char| !c.is_ascii_digit())

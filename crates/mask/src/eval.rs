@@ -48,6 +48,11 @@ impl Evaluator<'_> {
                 let taken = branches.iter().find(|(when, _)| self.eval(when) == Value::Boolean(true));
                 self.eval(taken.map_or(otherwise, |(_, then)| then))
             }
+            Expr::UnlessBlank(text, masked) => match self.eval(text) {
+                Value::Text(text) if text.is_empty() => Value::Text(text),
+                Value::Text(_) => self.eval(masked),
+                _ => Value::Null,
+            },
             Expr::Substr(text, start, count) => match (self.eval(text), self.eval(start)) {
                 (Value::Text(text), Value::Integer(start @ 1..)) => {
                     let count = count.map_or(usize::MAX, |count| count as usize);

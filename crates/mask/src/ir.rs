@@ -31,6 +31,8 @@ pub(crate) enum Expr {
     EachElement(Variable, Box<Expr>, Box<Expr>),
     /// The first branch whose condition is true, else the last operand.
     Case(Vec<(Expr, Expr)>, Box<Expr>),
+    /// NULL and `''` as they are, and the second operand for any other text.
+    UnlessBlank(Box<Expr>, Box<Expr>),
     /// Code points from a start of 1 or more; without a count, to the end.
     Substr(Box<Expr>, Box<Expr>, Option<u32>),
     Unary(Unary, Box<Expr>),
@@ -162,9 +164,11 @@ impl Expr {
             || match self {
                 Expr::Input | Expr::By | Expr::Key | Expr::Variable(_) | Expr::Literal(_) | Expr::Null(_) => false,
                 Expr::Unary(_, operand) => operand.contains(test),
-                Expr::Let(_, a, b) | Expr::EachElement(_, a, b) | Expr::Substr(a, b, _) | Expr::Binary(_, a, b) => {
-                    a.contains(test) || b.contains(test)
-                }
+                Expr::Let(_, a, b)
+                | Expr::EachElement(_, a, b)
+                | Expr::UnlessBlank(a, b)
+                | Expr::Substr(a, b, _)
+                | Expr::Binary(_, a, b) => a.contains(test) || b.contains(test),
                 Expr::Case(branches, otherwise) => {
                     otherwise.contains(test) || branches.iter().any(|(a, b)| a.contains(test) || b.contains(test))
                 }

@@ -1,10 +1,13 @@
 //! The raw values to look for, and how much a match of each kind proves.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 
 use chrono::{Datelike, NaiveDate};
 use unicode_normalization::UnicodeNormalization;
+
+type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
+type HashSet<T> = std::collections::HashSet<T, foldhash::fast::RandomState>;
 
 /// In bytes. Of a longer value, the beginning is looked for.
 pub(crate) const SHORTEST: usize = 4;
@@ -61,12 +64,18 @@ pub struct Index {
 
 pub(crate) fn folded(cell: &str) -> String {
     let text = cell.trim();
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.nfkc().flat_map(char::to_lowercase).collect() }
+    // Kana and common kanji have no case, and no other form.
+    let is_plain = |c| matches!(c, '\0'..='\x7f' | 'ぁ'..='ゖ' | 'ァ'..='ー' | '\u{4e00}'..='\u{9fff}');
+    if text.is_ascii() || text.chars().all(is_plain) {
+        text.to_ascii_lowercase()
+    } else {
+        text.nfkc().flat_map(char::to_lowercase).collect()
+    }
 }
 
 /// Where a value may begin or end. Japanese and Chinese have no spaces, so there it is anywhere.
 pub(crate) fn is_boundary(text: &str, at: usize) -> bool {
-    let is_letter = |c: char| c.is_alphabetic() && c < '\u{2e80}';
+    let is_letter = |c: char| c < '\u{2e80}' && c.is_alphabetic();
     text.split_at_checked(at).is_some_and(|(before, after)| match (before.chars().next_back(), after.chars().next()) {
         (Some(one), Some(next)) => !(is_letter(one) && is_letter(next) || one.is_numeric() && next.is_numeric()),
         _ => true,
@@ -90,7 +99,8 @@ fn is_address(word: &str) -> bool {
 
 /// Those inside a text, an array or a document.
 pub(crate) fn addresses(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"@._+-'".contains(c));
+    let searched = if text.contains('@') { text } else { "" };
+    let words = searched.split(|c: char| !c.is_ascii_alphanumeric() && !"@._+-'".contains(c));
     words.map(|word| word.trim_matches(['.', '\''])).filter(move |word| is_address(word) && *word != text)
 }
 
@@ -109,7 +119,8 @@ pub(crate) fn unspaced(text: &str) -> Option<String> {
 /// With its place on a scale, for a number or a date. `None` for a value that anything could hold.
 pub(crate) fn weigh(text: &str, Nature { holds_names, is_faked }: Nature) -> Option<(Weight, Option<f64>)> {
     let (length, words) = (text.chars().count(), text.split_whitespace().count());
-    let is_varied = HashSet::<char>::from_iter(text.chars().take(32).filter(|c| c.is_alphanumeric())).len() >= 4;
+    let firsts = text.char_indices().take(32).filter(|&(at, c)| !text[..at].contains(c) && c.is_alphanumeric());
+    let is_varied = firsts.take(4).count() == 4;
     if let Some(day) = text.get(..10).filter(|it| it.as_bytes()[4] == b'-').and_then(|it| it.parse::<NaiveDate>().ok())
     {
         let is_midnight = !text[10..].contains(|c| ('1'..='9').contains(&c));
@@ -157,7 +168,7 @@ fn is_moment(digits: &str) -> bool {
 impl Needles {
     /// They take the place of any that the source had.
     pub fn set<'a>(&mut self, source: usize, cells: impl Iterator<Item = &'a str>, nature: Nature) {
-        let mut counts: HashMap<String, usize> = HashMap::new();
+        let mut counts: HashMap<String, usize> = HashMap::default();
         cells.map(folded).filter(|text| !text.is_empty()).for_each(|text| *counts.entry(text).or_default() += 1);
         let rows: usize = counts.values().sum();
         let weighed =
@@ -188,6 +199,16 @@ impl Needles {
             needles.extend(bare.and_then(|bare| self.needle(&bare, weigh(&bare, nature)?.0)));
         }
         self.sources.insert(source, needles);
+    }
+
+    /// An empty one with the same key, which another thread can fill for `absorb`.
+    pub fn sibling(&self) -> Needles {
+        Needles { hasher: self.hasher.clone(), ..Needles::default() }
+    }
+
+    pub fn absorb(&mut self, sibling: Needles) {
+        self.sources.extend(sibling.sources);
+        sibling.lengths.into_iter().for_each(|(first, lengths)| *self.lengths.entry(first).or_default() |= lengths);
     }
 
     fn needle(&mut self, text: &str, weight: Weight) -> Option<(u64, Weight)> {

@@ -1,5 +1,6 @@
 //! A look at some rows, and at the names, of what a copy would leave readable.
 
+use std::convert::Infallible;
 use std::sync::Mutex;
 
 use bokashi_mask::{Cells, Mask, Type};
@@ -9,7 +10,7 @@ use bokashi_scan::{Needles, are_personal, assess_table, holds_address};
 use super::CopyPlan;
 use crate::rows::{Batch, extend, row_count};
 use crate::sample::{RowChoice, RowRequest, SampledColumn, beginning};
-use crate::{Source, Survey, locked};
+use crate::{Source, Survey, locked, parallel};
 
 /// So many rows of each table are looked at before any is copied.
 pub const GLANCE: u64 = 1000;
@@ -38,19 +39,24 @@ pub(super) fn doubts(plan: &CopyPlan, source: &dyn Source) -> Result<Vec<Problem
             request.columns.iter().zip(batch).map(move |(&at, cells)| (id(at), &sampled[at], cells))
         })
     };
-    let (mut needles, mut tagged) = (Needles::default(), Vec::new());
-    for (id, sampled, cells) in cells().filter(|(id, ..)| is_masked(plan, id.table, id.column)) {
-        needles.set(tagged.len(), cells.iter().flatten(), plan.survey.nature(id, sampled));
-        tagged.push(id);
-    }
-    let (index, mut problems, mut certain) = (needles.index(), Vec::new(), Vec::new());
-    for (id, sampled, cells) in cells() {
+    let tagged = Vec::from_iter(cells().filter(|(id, ..)| is_masked(plan, id.table, id.column)).enumerate());
+    let mut needles = Needles::default();
+    let parts = on_all_cores(&tagged, |&(source, (id, sampled, cells))| {
+        let mut part = needles.sibling();
+        part.set(source, cells.iter().flatten(), plan.survey.nature(id, sampled));
+        part
+    });
+    parts.into_iter().for_each(|part| needles.absorb(part));
+    let index = needles.index();
+    let watched = Vec::from_iter(cells().filter(|(id, ..)| watch_of(plan, id.table, id.column).is_some()));
+    let found = on_all_cores(&watched, |(.., cells)| index.sources_in(cells.iter().flatten()));
+    let (mut problems, mut certain) = (Vec::new(), Vec::new());
+    for ((id, sampled, _), found) in watched.into_iter().zip(found) {
         let Some(watch) = watch_of(plan, id.table, id.column) else { continue };
         let copied = || {
-            let found = index.sources_in(cells.iter().flatten());
             let (source, _) = found.into_iter().max_by_key(|(_, count)| *count)?;
-            (!classification.exceptions.contains(&id))
-                .then(|| format!("values of `{}`", catalog.describe(tagged[source])))
+            let (_, (source, ..)) = tagged[source];
+            (!classification.exceptions.contains(&id)).then(|| format!("values of `{}`", catalog.describe(source)))
         };
         // A sample can hold too few numbers to tell check digits from chance, where all the rows will.
         let is_watched =
@@ -64,6 +70,11 @@ pub(super) fn doubts(plan: &CopyPlan, source: &dyn Source) -> Result<Vec<Problem
     }
     let tables = requests.iter().map(|it| it.table).zip(&samples);
     Ok([problems, likely(plan, tables, &certain)].concat())
+}
+
+fn on_all_cores<J: Sync, T: Send>(jobs: &[J], work: impl Fn(&J) -> T + Sync) -> Vec<T> {
+    let Ok(results) = parallel::map(jobs, parallel::cores(), |job| Ok::<_, Infallible>(work(job)));
+    results
 }
 
 fn watch_of<'a>(plan: &'a CopyPlan, table: usize, column: usize) -> Option<&'a crate::Watch> {
@@ -94,16 +105,19 @@ fn likely<'a>(
 ) -> Vec<Problem> {
     let (catalog, classification) = (&plan.survey.catalog, &plan.survey.classification);
     let (mut unreviewed, mut reviewed) = (Vec::new(), Vec::new());
-    for (table, columns) in samples.filter(|(table, _)| plan.classes(*table).contains(&Class::Clear)) {
-        let is_clear = |column| classification.of(ColumnId { table, column }) == Class::Clear;
+    let is_clear = |table, column| classification.of(ColumnId { table, column }) == Class::Clear;
+    let samples = Vec::from_iter(samples.filter(|(table, _)| plan.classes(*table).contains(&Class::Clear)));
+    let findings = on_all_cores(&samples, |&(table, columns)| {
         let subjects = columns
             .iter()
             .enumerate()
-            .map(|(at, it)| (it.name.as_str(), &it.ty, if is_clear(at) { &it.values[..] } else { &[] }));
-        let findings = assess_table(catalog.tables[table].name.table.as_str(), subjects);
+            .map(|(at, it)| (it.name.as_str(), &it.ty, if is_clear(table, at) { &it.values[..] } else { &[] }));
+        assess_table(catalog.tables[table].name.table.as_str(), subjects)
+    });
+    for ((table, columns), findings) in samples.into_iter().zip(findings) {
         for (column, (sampled, finding)) in columns.iter().zip(findings).enumerate() {
             let id = ColumnId { table, column };
-            if sampled.is_generated || certain.contains(&id) || !is_clear(column) {
+            if sampled.is_generated || certain.contains(&id) || !is_clear(table, column) {
                 continue;
             } else if classification.cleared_by_wildcard.contains(&id) && are_personal(&sampled.values) {
                 unreviewed.push(catalog.describe(id));

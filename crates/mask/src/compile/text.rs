@@ -53,12 +53,8 @@ pub(super) fn mask_text(
     Ok(if width.is_some() { masked.cast(ty) } else { masked })
 }
 
-/// Keeps NULL and `''`. Tested by length, as Redshift ignores trailing spaces in comparisons.
 pub(super) fn unless_blank(text: &Expr, masked: Expr) -> Expr {
-    let length = text.apply(Unary::Length);
-    let branches =
-        [(length.with(Binary::Equal, Expr::integer(0)), Expr::text("")), (Expr::integer(0).less(length), masked)];
-    Expr::case(branches, Expr::Null(Type::TEXT))
+    Expr::UnlessBlank(Box::new(text.clone()), Box::new(masked))
 }
 
 fn partial(text: &Expr, first: u32, last: u32, with: &str) -> Expr {

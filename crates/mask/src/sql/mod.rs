@@ -221,6 +221,14 @@ trait SqlDialect {
     fn joined(&self, a: &str, b: &str) -> String {
         format!("{a} || {b}")
     }
+    /// A text's size in bytes, where that is known to be quicker than counting its characters.
+    fn byte_length(&self, _: &str) -> Option<String> {
+        None
+    }
+    /// The first bytes of a text's SHA-256 in hex, where cutting the bytes is known to be quicker than cutting the digits.
+    fn cut_sha256(&self, _: &str, _bytes: u32) -> Option<String> {
+        None
+    }
     fn each_element(&self, variable: &str, array: &str, body: &str) -> Spelled;
     fn sharing(&self) -> Sharing;
     /// Whether a table takes timestamps of one precision only, so that a mask must give its column's own.

@@ -100,6 +100,14 @@ impl SqlDialect for Postgres {
         }
     }
 
+    fn byte_length(&self, x: &str) -> Option<String> {
+        Some(format!("octet_length({x})"))
+    }
+
+    fn cut_sha256(&self, x: &str, bytes: u32) -> Option<String> {
+        Some(format!("encode(substr(sha256(convert_to({x}, 'UTF8')), 1, {bytes}), 'hex')"))
+    }
+
     fn each_element(&self, variable: &str, array: &str, body: &str) -> Spelled {
         let elements = format!("unnest({array}) with ordinality as {variable}_row({variable}, {variable}_at)");
         Ok(format!(

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Bind, KeySource, Sharing, Spelled, SqlDialect};
-use crate::ir::{Expr, Program, Unary, Variable};
+use super::{Bind, KeySource, Lacks, Sharing, Spelled, SqlDialect};
+use crate::ir::{Binary, Expr, Program, Unary, Variable};
 use crate::{Type, Value};
 
 const KEY_VARIABLE: &str = "bokashi_key";
@@ -94,12 +94,46 @@ impl Renderer<'_> {
                 }
                 format!("{sql} else {} end", self.render(otherwise)?)
             }
+            Expr::UnlessBlank(text, masked) => self.render_unless_blank(text, masked)?,
+            Expr::Substr(text, start, Some(digits))
+                if let Some(sql) = self.render_cut_digest(text, start, *digits)? =>
+            {
+                sql
+            }
             Expr::Substr(text, start, count) => {
                 let count = count.map(|count| format!(", {count}")).unwrap_or_default();
                 format!("{}({}, {}{count})", self.spelling.substr(), self.render(text)?, self.render(start)?)
             }
             Expr::Unary(op, operand) => self.spelling.unary(op, &self.render(operand)?)?,
             Expr::Binary(op, left, right) => self.spelling.binary(*op, &self.render(left)?, &self.render(right)?),
+        })
+    }
+
+    /// Tested by length, as Redshift ignores trailing spaces in comparisons.
+    fn render_unless_blank(&mut self, text: &Expr, masked: &Expr) -> Spelled {
+        let spelling = self.spelling;
+        let (text, masked, null) = (self.render(text)?, self.render(masked)?, self.render(&Expr::Null(Type::TEXT))?);
+        let (blank, length) = (spelling.text(""), spelling.unary(&Unary::Length, &text)?);
+        let branches = match spelling.byte_length(&text) {
+            Some(bytes) => format!("when 0 < {bytes} then {masked} when {text} is not null then {blank}"),
+            None => {
+                let is_blank = spelling.binary(Binary::Equal, &length, "0");
+                format!(
+                    "when {is_blank} then {blank} when {} then {masked}",
+                    spelling.binary(Binary::Less, "0", &length)
+                )
+            }
+        };
+        Ok(format!("case {branches} else {null} end"))
+    }
+
+    /// `None` unless these are the first whole bytes of a SHA-256, and the dialect has a quicker way to them.
+    fn render_cut_digest(&mut self, text: &Expr, start: &Expr, digits: u32) -> Result<Option<String>, Lacks> {
+        Ok(match (text, start) {
+            (Expr::Unary(Unary::Sha256Hex, hashed), Expr::Literal(Value::Integer(1))) if digits.is_multiple_of(2) => {
+                self.spelling.cut_sha256(&self.render(hashed)?, digits / 2)
+            }
+            _ => None,
         })
     }
 

@@ -97,6 +97,14 @@ impl SqlDialect for Trino {
         }
     }
 
+    fn byte_length(&self, x: &str) -> Option<String> {
+        Some(format!("length(to_utf8({x}))"))
+    }
+
+    fn cut_sha256(&self, x: &str, bytes: u32) -> Option<String> {
+        Some(format!("lower(to_hex(substr(sha256(to_utf8({x})), 1, {bytes})))"))
+    }
+
     fn each_element(&self, variable: &str, array: &str, body: &str) -> Spelled {
         Ok(format!("transform({array}, {variable} -> {body})"))
     }

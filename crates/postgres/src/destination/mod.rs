@@ -21,7 +21,7 @@ pub use marker::CopyRecord;
 pub(super) use marker::Marker;
 pub(crate) use rows_only::RowsOnly;
 pub(super) use settings::CARRIED_SETTINGS;
-pub(super) use site::{Site, in_block};
+pub(super) use site::{MAX_SESSIONS, Site, in_block};
 use tokio_postgres::error::SqlState;
 
 use super::connect::{Failure, Session};

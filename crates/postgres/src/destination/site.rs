@@ -8,7 +8,7 @@ use crate::connect::{Failure, Session};
 use crate::literal;
 
 /// More would mostly queue for the servers' disks.
-const MAX_SESSIONS: usize = 8;
+pub(crate) const MAX_SESSIONS: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Site<'a> {

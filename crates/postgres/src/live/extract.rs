@@ -111,7 +111,7 @@ impl Snapshot<'_> {
         };
         let bytes = "(select pg_catalog.sum(pg_catalog.octet_length(cell)) from pg_catalog.unnest(cells) as cell)";
         format!(
-            "select pg_catalog.json_agg(cells) from (select cells, pg_catalog.sum({bytes}) over \
+            "select pg_catalog.array_agg(cells) from (select cells, pg_catalog.sum({bytes}) over \
             (rows between unbounded preceding and 1 preceding) as bytes from (select {cells} from {from} limit {rows}) as t) as t \
             where coalesce(bytes, 0) < {}",
             Extract::BYTES

@@ -13,6 +13,7 @@ mod read;
 mod rights;
 mod rows;
 mod sessions;
+mod shortcuts;
 mod statements;
 mod trail;
 mod views;
@@ -39,6 +40,8 @@ use bokashi_connector::{ColumnMask, MaskMismatches, digest, maskers};
 
 /// "bokashi" in ASCII.
 const APPLY_LOCK: i64 = 0x0062_6f6b_6173_6869;
+/// So that nobody's function can stand in for one that a mask calls.
+const OWN_PATH: &str = "set search_path = pg_catalog, pg_temp";
 
 pub struct Database {
     session: Session,
@@ -55,9 +58,19 @@ impl Database {
             (None, [.., schema, name]) => Path { schema: schema.name().into(), name: name.name().into() },
             (None, name) => Path { schema: "public".into(), name: name.iter().map(Ident::name).collect() },
         };
-        // So that nobody's function can stand in for one that a mask calls.
-        session.execute("set search_path = pg_catalog, pg_temp")?;
+        session.execute(OWN_PATH)?;
         Ok(Database { database: session.value("current_database()")?, session, key, is_in_transaction: false.into() })
+    }
+
+    /// Up to so many more with the same settings, as the server has room.
+    fn spares(&self, most: usize) -> Result<Vec<Database>, Failure> {
+        let spare = |session: Session| {
+            let timeout: String = self.session.value("current_setting('lock_timeout')")?;
+            session.execute(&format!("{OWN_PATH}; set lock_timeout = {}", literal(&timeout)))?;
+            let (database, key) = (self.database.clone(), self.key.clone());
+            Ok(Database { session, database, key, is_in_transaction: false.into() })
+        };
+        (0..most).map_while(|_| self.session.spare()).map(spare).collect()
     }
 
     fn rows<T: serde::de::DeserializeOwned>(&self, query: &str) -> Result<Vec<T>, Failure> {

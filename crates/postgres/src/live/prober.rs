@@ -1,5 +1,6 @@
 //! Queries the database as each role.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bokashi_mask::{CellMasker, Conventions, Key, Mask, Type, parse_as};
@@ -43,6 +44,7 @@ impl AccessProber for Snapshot<'_> {
             set local row_security = on; set local max_parallel_workers_per_gather = 0; set local enable_indexonlyscan = off",
             borrowing(borrowed.iter().copied())
         ))?;
+        self.known.borrow_mut().assumable = self.assumable_among(borrowed)?;
         Ok(leases.is_empty() || self.live.session.value("current_setting('bokashi.has_leases')::boolean")?)
     }
 
@@ -52,7 +54,10 @@ impl AccessProber for Snapshot<'_> {
         {
             return Ok(None);
         }
-        let answers = self.run(role, questions.iter().map(|question| self.query(question)))?;
+        let answers = match role {
+            Some(role) => self.replies_to(role, questions)?,
+            None => self.run(None, questions.iter().map(|question| self.query(question)))?,
+        };
         let read = |(question, answer): (&Question, Reply)| match (question, answer) {
             (_, Err(refusal)) => refusal,
             (Question::Rows(_, sample), Ok(rows)) => {
@@ -96,7 +101,31 @@ impl AccessProber for Snapshot<'_> {
     }
 
     fn end(&self) -> Result<(), Problem> {
-        Ok(self.live.session.execute("rollback")?)
+        let deallocations = self.known.borrow_mut().end_transaction();
+        Ok(self.live.session.execute(&format!("rollback{deallocations}"))?)
+    }
+
+    fn side_by_side(
+        &self,
+        borrowed: &[&str],
+        most: usize,
+        own: &dyn Fn(),
+        other: &(dyn Fn(&dyn AccessProber) + Sync),
+    ) -> Result<(), Problem> {
+        // A transaction that borrows a role makes any other that wants it wait.
+        let borrows = most > 0 && {
+            let assumable = self.assumable_among(borrowed)?;
+            borrowed.iter().any(|role| !assumable.contains(*role))
+        };
+        let spares = self.live.spares(if borrows { 0 } else { most })?;
+        std::thread::scope(|scope| {
+            for live in spares {
+                let (catalog, intact_views) = (self.catalog.clone(), self.intact_views.clone());
+                scope.spawn(move || other(&Snapshot::new(&live, catalog, intact_views)));
+            }
+            own();
+        });
+        Ok(())
     }
 
     fn extract(
@@ -111,8 +140,14 @@ impl AccessProber for Snapshot<'_> {
 
 impl Snapshot<'_> {
     pub(super) fn may_assume(&self, role: &str) -> Result<bool, Problem> {
-        let assumable = format!("{} from pg_roles where rolname = {}", may_assume("oid"), literal(role));
-        Ok(self.live.session.value::<Option<bool>>(&assumable)? == Some(true))
+        let is_known = self.known.borrow().assumable.contains(role);
+        Ok(is_known || !self.assumable_among(&[role])?.is_empty())
+    }
+
+    fn assumable_among(&self, roles: &[&str]) -> Result<BTreeSet<String>, Problem> {
+        let (names, right) = (text_array(roles.iter()), may_assume("oid"));
+        let query = format!("array(select rolname from pg_roles where rolname = any({names}::name[]) and {right})");
+        Ok(self.live.session.value(&query)?)
     }
 
     /// `expectation` takes a relation, a column and its mask.
@@ -129,7 +164,12 @@ impl Snapshot<'_> {
             let cells = plan.iter().flatten().flat_map(|it| [Some(it.input.clone()), it.by.clone()]).flatten();
             sample_query(cells, &filtered(&self.table_sql(sample.relation), sample.filter), sample)
         };
-        let answers = self.run(None, samples.iter().zip(&plans).map(query))?;
+        // Most tiers of a relation need the same raw cells.
+        let queries = Vec::from_iter(samples.iter().zip(&plans).map(query));
+        let distinct = BTreeSet::from_iter(&queries);
+        let replies = self.run(None, distinct.iter().copied().cloned())?;
+        let replies = BTreeMap::from_iter(distinct.into_iter().zip(replies));
+        let answers = queries.iter().filter_map(|query| replies.get(query).cloned());
         let evaluate = |sample: &Sample, plan: &[Option<Expectation>], rows: String| {
             let width = plan.iter().flatten().map(|it| 1 + usize::from(it.by.is_some())).sum();
             let mut inputs = by_column(&rows, width).into_iter();
@@ -142,7 +182,7 @@ impl Snapshot<'_> {
             .collect())
     }
 
-    fn query(&self, question: &Question) -> String {
+    pub(super) fn query(&self, question: &Question) -> String {
         match question {
             Question::Read(path, columns) => {
                 let selected = columns.iter().map(|column| format!(", {}", ident(column))).collect::<String>();
@@ -181,8 +221,12 @@ impl Snapshot<'_> {
         }
     }
 
-    /// In one round trip.
-    fn run(&self, role: Option<&str>, queries: impl Iterator<Item = String>) -> Result<Vec<Reply>, Problem> {
+    /// In one request.
+    pub(super) fn run(&self, role: Option<&str>, queries: impl Iterator<Item = String>) -> Result<Vec<Reply>, Problem> {
+        let mut queries = queries.peekable();
+        if queries.peek().is_none() {
+            return Ok(Vec::new());
+        }
         let block = questions(queries, "false");
         let assume = role.map(|role| format!("set local role {};", ident(role))).unwrap_or_default();
         // The bodies of the user's functions may rely on the usual path.
@@ -290,13 +334,15 @@ fn may_assume(role: &str) -> String {
     format!("pg_has_role(session_user, {role}, {right})")
 }
 
-fn text_array(items: impl Iterator<Item = impl AsRef<str>>) -> String {
+pub(super) fn text_array(items: impl Iterator<Item = impl AsRef<str>>) -> String {
     format!("array[{}]::text[]", joined(items.map(|item| literal(item.as_ref()))))
 }
 
 fn compared(column: &Column, expression: &dyn std::fmt::Display) -> String {
     let text = format!("cast({expression} as text)");
-    if column.is_array { text } else { format!("pg_catalog.left({text}, {COMPARED})") }
+    let may_be_long =
+        matches!(column.full_type(), Type::Text { .. } | Type::Decimal(_) | Type::Json | Type::Binary | Type::Other(_));
+    if column.is_array || !may_be_long { text } else { format!("pg_catalog.left({text}, {COMPARED})") }
 }
 
 /// As in a masked view, no index answers the filter, so the rows keep their order.
@@ -305,20 +351,28 @@ fn filtered(table: &str, filter: Option<&str>) -> String {
 }
 
 fn sample_query(cells: impl Iterator<Item = String>, from: &str, Sample { skip, rows, .. }: &Sample) -> String {
+    // Empty arrays cannot be aggregated.
+    let cells = Some(joined(cells)).filter(|it| !it.is_empty()).unwrap_or("null".into());
     format!(
-        "select pg_catalog.json_agg(array[{}]::text[]) from (select * from {from} limit {rows} offset {skip}) as t",
-        joined(cells)
+        "select pg_catalog.array_agg(array[{cells}]::text[]) from (select * from {from} limit {rows} offset {skip}) as t"
     )
 }
 
-pub(super) fn by_column(json: &str, width: usize) -> Vec<Values> {
-    let mut rows: Vec<Values> = serde_json::from_str(json).unwrap_or_default();
-    (0..width).map(|column| rows.iter_mut().map(|row| row.get_mut(column).and_then(Option::take)).collect()).collect()
+/// Takes an array of rows.
+pub(super) fn by_column(rows: &str, width: usize) -> Vec<Values> {
+    let mut columns = vec![Values::new(); width];
+    for (at, cell) in (0..width).cycle().zip(elements_of(rows)) {
+        columns[at].push(cell.map(String::from));
+    }
+    columns
 }
 
 /// One spelling for each value, whether the server wrote it or the native evaluator.
 fn canonical(column: &Column, values: Values) -> Values {
     let ty = column.element_type();
+    if !column.is_array && matches!(ty, Type::Text { padded: false, .. }) {
+        return values;
+    }
     let scalar = |text: &str| match &ty {
         Type::Text { padded: true, .. } => text.trim_end_matches(' ').into(),
         Type::Text { .. } | Type::Json | Type::Other(_) => text.into(),

@@ -1,12 +1,15 @@
 //! Reads a database as it is, in a fixed number of queries.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use bokashi_access::{Inventory, Kind, LOAD_SCHEMA, Masking, Observed, Path};
 use bokashi_policy::{Name, Problem, Table, TableName};
 use serde::Deserialize;
 
 use super::marks::{Created, is_sealed, schema_behind, view_schemas};
+use super::shortcuts::Known;
 use super::{Database, path_sql};
 use crate::catalog::{Catalog, Oid, Relation, sequences_query};
 use crate::connect::Failure;
@@ -19,7 +22,10 @@ use bokashi_connector::marks::{Mark, ViewMark};
 pub(super) struct Snapshot<'a> {
     pub(super) live: &'a Database,
     /// In the inventory's order.
-    pub(super) catalog: Catalog,
+    pub(super) catalog: Arc<Catalog>,
+    /// The masked views that are as bokashi wrote them, and filter no rows.
+    pub(super) intact_views: Arc<BTreeSet<Path>>,
+    pub(super) known: RefCell<Known>,
     /// The masked views whose owner can read all that they need.
     pub(super) able_owners: BTreeSet<Path>,
     /// The tier at which `copy` wrote the database.
@@ -140,7 +146,10 @@ impl Database {
         inventory.view_schemas = view_schemas;
         let copied_at = marker.map(|marker| marker.tier);
         Installed::read(&self.session)?.describe(&mut observed);
-        Ok((Snapshot { live: self, catalog, able_owners, copied_at, keeper_s_comment }, inventory, observed))
+        let intact =
+            observed.state.masks.iter().filter(|(_, it)| it.fingerprint.is_some() && it.checks.rows.is_empty());
+        let snapshot = Snapshot::new(self, catalog.into(), Arc::new(intact.map(|(path, _)| path.clone()).collect()));
+        Ok((Snapshot { able_owners, copied_at, keeper_s_comment, ..snapshot }, inventory, observed))
     }
 
     fn powerless_views(&self, catalog: &Catalog) -> Result<BTreeSet<Path>, Failure> {
@@ -258,7 +267,13 @@ fn masking(relation: &Relation, view: &ViewRow, base: Option<&Oid>) -> Option<Ma
     })
 }
 
-impl Snapshot<'_> {
+impl<'a> Snapshot<'a> {
+    /// With only what it needs to ask questions.
+    pub(super) fn new(live: &'a Database, catalog: Arc<Catalog>, intact_views: Arc<BTreeSet<Path>>) -> Snapshot<'a> {
+        let (known, able_owners, copied_at, keeper_s_comment) = Default::default();
+        Snapshot { live, catalog, intact_views, known, able_owners, copied_at, keeper_s_comment }
+    }
+
     pub(super) fn table_sql(&self, relation: usize) -> String {
         path_sql(&path_of(&self.catalog.relations[relation]))
     }

@@ -43,17 +43,23 @@ pub(super) fn condition_on(relation: &Relation, condition: &Predicate) -> Option
 
 /// Whether the reader has one of the carriers, or a lease that gives one of those that are `lent`.
 pub(super) fn holds_any<'a>(carriers: impl IntoIterator<Item = &'a String> + Copy, lent: &BTreeSet<String>) -> String {
+    Vec::from_iter([CATCH_UP.into()].into_iter().chain(role_tests(carriers, lent))).join(" or ")
+}
+
+fn role_tests<'a>(carriers: impl IntoIterator<Item = &'a String> + Copy, lent: &BTreeSet<String>) -> Vec<String> {
     let holds = |role: &String| format!("pg_has_role(to_regrole({})::oid, 'USAGE')", literal(&ident(role).to_string()));
     let lent = joined(carriers.into_iter().filter(|it| lent.contains(*it)).map(|it| literal(it)));
     let by_lease = (!lent.is_empty()).then(|| format!("bokashi_access.lends(current_user, array[{lent}]::name[])"));
-    Vec::from_iter([CATCH_UP.into()].into_iter().chain(carriers.into_iter().map(holds)).chain(by_lease)).join(" or ")
+    carriers.into_iter().map(holds).chain(by_lease).collect()
 }
 
 /// Gives the position of the reader's tier among the model's. It runs once for a query, and a role that is gone gives
 /// NULL, which fails closed.
 fn reader_s_tier(carriers: &[Vec<String>], lent: &BTreeSet<String>) -> String {
     let branch = |(position, roles): (usize, &Vec<String>)| {
-        format!("\n            when {} then {position}", holds_any(roles, lent))
+        // The first branch is always tested, so it catches up for all.
+        let test = if position == 0 { holds_any(roles, lent) } else { role_tests(roles, lent).join(" or ") };
+        format!("\n            when {test} then {position}")
     };
     format!("(select case{}\n        end)", carriers.iter().enumerate().map(branch).collect::<String>())
 }

@@ -62,8 +62,11 @@ impl Source {
             let bytes = text_of(self.session.lend(&mut self.dump_command(sequences, UTF8))?)?;
             String::from_utf8(bytes).map_err(|cause| failed(&cause))
         };
-        check_pg_dump(self.session.version)?;
         let text = if self.session.is_pooled() { relayed() } else { direct().or_else(|it| relayed().map_err(|_| it)) };
+        // Debian's wrapper is slow to start, and pg_dump itself refuses a newer server.
+        if !text.as_ref().is_ok_and(|text| text.contains("\n-- Dumped by pg_dump version ")) {
+            check_pg_dump(self.session.version)?;
+        }
         Ok(Script::parse(&text?))
     }
 

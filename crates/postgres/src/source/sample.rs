@@ -8,11 +8,15 @@ use bokashi_policy::Problem;
 use super::rows::{Codec, Rows, Wire};
 use super::table::garbled;
 use super::{Relation, Source};
+use crate::connect::Session;
+use crate::destination::MAX_SESSIONS;
 use crate::ident;
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// A sample takes one row in so many of each page that it reads, and so reaches that many more pages.
 const THINNING: u64 = 8;
+/// A further session costs about as much as a few samples do.
+const SAMPLES_PER_SESSION: usize = 8;
 
 impl Relation {
     /// The statistics may be missing, or older than most of the rows.
@@ -41,10 +45,18 @@ impl Source {
 
     /// A failure leaves the snapshot fit for use.
     pub fn read_rows(&self, requests: &[RowRequest], take: TakeRows) -> Result<(), Problem> {
-        let read = |(at, request): (usize, &RowRequest)| {
-            self.read_request(request, (at, take)).map_err(|it| it.within(&self.relations()[request.table]))
-        };
-        self.session.aside(|| Ok(requests.iter().enumerate().try_for_each(read)))?
+        let is_sample = requests.iter().all(|it| it.rows != RowChoice::All);
+        let sessions = if is_sample { requests.len() / SAMPLES_PER_SESSION } else { 1 };
+        let sessions = sessions.min(parallel::cores()).min(MAX_SESSIONS);
+        parallel::drain(requests.iter().enumerate().collect(), sessions, |is_first, requests| {
+            let spare = (!is_first).then(|| self.spare_session()).flatten();
+            let Some(session) = spare.as_ref().or(is_first.then_some(&self.session)) else { return Ok(()) };
+            let read = |(at, request): (usize, &RowRequest)| {
+                self.read_request(session, request, (at, take))
+                    .map_err(|it| it.within(&self.relations()[request.table]))
+            };
+            session.aside(|| Ok(requests.map(read).collect()))?
+        })
     }
 
     /// The rows that a copy keeps. A subset is worked out for it, and again for the copy, in the same snapshot.
@@ -55,27 +67,28 @@ impl Source {
             let part = &self.relations()[at];
             portions[at].sources(part).map(move |rows| (part, rows))
         });
-        self.read_from(request, sources, (0, take)).map_err(|it| it.within(&self.relations()[request.table]))
+        self.read_from((&self.session, request), sources, (0, take))
+            .map_err(|it| it.within(&self.relations()[request.table]))
     }
 
-    fn read_request(&self, request: &RowRequest, taker: (usize, TakeRows)) -> Result<(), Problem> {
+    fn read_request(&self, session: &Session, request: &RowRequest, taker: (usize, TakeRows)) -> Result<(), Problem> {
         let is_partitioned = self.relations()[request.table].kind == 'p';
         let members = if is_partitioned { self.family(request.table) } else { vec![request.table] };
         let parts = members.into_iter().map(|it| &self.relations()[it]);
         let parts = Vec::from_iter(parts.filter(|it| it.stores_rows() || it.is_filled_view));
         let stride = request.rows.stride(parts.iter().map(|it| it.likely_rows()).sum());
         let rows = |part: &Relation| format!("only {} {}{}", part.sql(), part.sampling(stride), request.rows.limit());
-        self.read_from(request, parts.into_iter().map(|part| (part, rows(part))), taker)
+        self.read_from((session, request), parts.into_iter().map(|part| (part, rows(part))), taker)
     }
 
     /// Each of the `sources` is a relation, and what follows FROM for it.
     fn read_from<'a>(
         &self,
-        request: &RowRequest,
+        (session, request): (&Session, &RowRequest),
         sources: impl Iterator<Item = (&'a Relation, String)>,
         (at, take): (usize, TakeRows),
     ) -> Result<(), Problem> {
-        let (table, charset) = (&self.relations()[request.table], self.session.charset()?);
+        let (table, charset) = (&self.relations()[request.table], session.charset()?);
         let cells = request.select_list(|column| format!("cast({} as text)", ident(&table.columns[column].name)));
         let (width, encoding) = (request.columns.len() + request.conditions.len(), &self.session.encoding);
         let work = |chunk: Result<Vec<u8>, _>| {
@@ -87,7 +100,7 @@ impl Source {
         };
         for (part, rows) in sources {
             let query = format!("copy (select {cells} from {rows}) to stdout (encoding '{encoding}')");
-            let mut chunks = self.session.copy_out(&query, CHUNK_BYTES)?;
+            let mut chunks = session.copy_out(&query, CHUNK_BYTES)?;
             match request.rows == RowChoice::All && part.bytes > CHUNK_BYTES as u64 {
                 true => parallel::ordered(chunks, work, |results| results.collect::<Result<(), Problem>>()),
                 false => chunks.try_for_each(work),

@@ -6,6 +6,7 @@ mod readers;
 mod rights;
 mod rows;
 mod search;
+mod steps;
 mod tally;
 mod values;
 mod views;
@@ -31,9 +32,6 @@ use readers::Readers;
 use rights::Probe;
 use tally::{Gap, Tally, is_within};
 use values::{Samples, Viewer};
-
-/// So many relations are read in one transaction, which bounds its locks and its age.
-const BATCH: usize = 100;
 
 pub struct Request<'a> {
     pub place: &'a Path,
@@ -95,14 +93,9 @@ fn verify_site(site: &Site, request: &Request, problems: &mut Problems) -> Resul
     }
     let is_governed = |relation: &usize| model.schemas.contains(&model.inventory.relations[*relation].path.schema);
     let relations: Vec<usize> = (0..model.classes.len()).filter(is_governed).collect();
-    // The empty batch is the key's.
-    for batch in [&[][..]].into_iter().chain(relations.chunks(BATCH)) {
-        problems.require(verifier.check(batch, &mixes, &mut tally))?;
-        problems.require(verifier.check_elevated(batch, &mut tally))?;
-    }
+    let search = problems.require(verifier.take_steps((&relations, &mixes), request.search, &mut tally))?;
     let key_findings = problems.require(plan.snapshot.key_in_plans(model))?;
     tally.findings.extend(key_findings);
-    let search = problems.require(verifier.search(request.search, &mut tally))?;
 
     let Audit { findings, privileged } = plan.audit();
     let disproved =
@@ -152,13 +145,18 @@ impl<'a> Verifier<'a> {
             .collect()
     }
 
-    fn check(&self, relations: &[usize], mixes: &[RoleCombination], tally: &mut Tally) -> Result<(), Problem> {
+    /// The roles and logins that the connected role takes while it asks.
+    fn borrowed(&self, mixes: &[RoleCombination<'a>]) -> Vec<&'a str> {
         // A login that holds an external role would lend that too.
         let is_own = |&role: &usize| !self.model.roles[role].rules.external;
         let logins =
             mixes.iter().filter(|mix| mix.roles.iter().all(is_own)).filter_map(|mix| Some(mix.logins.first()?.name));
+        self.own_roles().into_iter().chain(logins).collect()
+    }
+
+    fn check(&self, relations: &[usize], mixes: &[RoleCombination<'a>], tally: &mut Tally) -> Result<(), Problem> {
         let expired = Vec::from_iter(self.terms.keys().flat_map(|&lent| self.trial_leases(lent, true)));
-        self.prober.begin_with(&Vec::from_iter(self.own_roles().into_iter().chain(logins)), &expired)?;
+        self.prober.begin_with(&self.borrowed(mixes), &expired)?;
         let views: Vec<_> = relations.iter().map(|&relation| self.model.view_of(relation)).collect();
         let mut viewers = Vec::new();
         for (index, role) in self.model.roles.iter().enumerate() {

@@ -82,6 +82,17 @@ impl Tally {
         Tally { roles: roles.collect(), findings, asked, said, unchecked }
     }
 
+    pub fn absorb(&mut self, other: Tally) {
+        for (report, more) in self.roles.iter_mut().zip(other.roles) {
+            report.columns += more.columns;
+            report.allowed += more.allowed;
+            report.denied += more.denied;
+        }
+        self.findings.extend(other.findings.into_iter().filter(|it| self.said.insert(it.message.clone())));
+        self.asked.extend(other.asked);
+        other.unchecked.into_iter().for_each(|(gap, roles)| self.unchecked.entry(gap).or_default().extend(roles));
+    }
+
     /// `predicate` follows the role's name.
     pub fn find(&mut self, kind: FindingKind, role: usize, object: impl ToString, predicate: String) {
         self.find_for(kind, &self.roles[role].role.clone(), object, predicate);

@@ -214,7 +214,7 @@ impl<'a> Samples<'a> {
                 continue;
             };
             let unexpected = || seen.iter().filter(|cell| cell.is_some() && !expected.contains(cell));
-            if sorted(seen) == sorted(expected) {
+            if seen == expected || sorted(seen) == sorted(expected) {
                 proved += usize::from(drawn.proves.contains(&column));
             } else if unexpected().any(|cell| drawn.raw(column).is_some_and(|raw| raw.contains(cell))) {
                 raw.push(column);

@@ -96,9 +96,9 @@
   {{ return(none if none in values else values) }}
 {% endmacro %}
 
-{% macro pg_holds_any(carriers, hook_config) %}
+{% macro pg_holds_any(carriers, hook_config, is_first=true) %}
   {#- Never true. It takes a lock, and only then does a prepared statement in an open transaction learn of a lost role. -#}
-  {% set tests = ["pg_relation_is_updatable('pg_catalog.pg_am', false) < 0"] %}
+  {% set tests = ["pg_relation_is_updatable('pg_catalog.pg_am', false) < 0"] if is_first else [] %}
   {% for role in carriers %}
     {% do tests.append('pg_has_role(to_regrole(' ~ bokashi.literal(bokashi.quoted(role)) ~ ")::oid, 'USAGE')") %}
   {% endfor %}
@@ -112,7 +112,7 @@
 {% macro pg_tier_of_reader(carriers, hook_config, of_tag=none) %}
   {% set branches = [] %}
   {% for roles in carriers %}
-    {% do branches.append('when ' ~ bokashi.pg_holds_any(roles + (of_tag[loop.index0] if of_tag else []), hook_config) ~ ' then ' ~ loop.index0) %}
+    {% do branches.append('when ' ~ bokashi.pg_holds_any(roles + (of_tag[loop.index0] if of_tag else []), hook_config, loop.first) ~ ' then ' ~ loop.index0) %}
   {% endfor %}
   {{ return('(select case ' ~ branches | join('\n') ~ ' end)') }}
 {% endmacro %}
