@@ -17,11 +17,17 @@ KEY = hashlib.sha256(PEPPER.encode()).hexdigest()
 
 
 def parse_options(description: str | None, rows: int = 2_000_000) -> argparse.Namespace:
+    return option_parser(description, rows).parse_args()
+
+
+def option_parser(description: str | None, rows: int = 2_000_000, parts: Sequence[str] = ()) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
+    if parts:
+        parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rows", type=int, default=rows)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--alone", action="store_true", help="run only bokashi, once, to see its memory")
-    return parser.parse_args()
+    return parser
 
 
 def pick(words: str, salt: int) -> str:
@@ -102,9 +108,12 @@ def run(command: Sequence[str | Path], status: int = 0) -> Measurement:
     return Measurement(seconds, int(result.stderr.split()[-1]) * 1024 / 1e6)
 
 
-def race(contenders: Mapping[str, Callable[[], Measurement]], runs: int) -> dict[str, Measurement]:
-    """Takes turns, after one round to warm up. Gives each one's median time and peak memory."""
-    rounds = [{name: contender() for name, contender in contenders.items()} for _ in range(runs + 1)][1:]
+def race(
+    contenders: Mapping[str, Callable[[], Measurement]], runs: int, is_warm: bool = False
+) -> dict[str, Measurement]:
+    """Takes turns, after one round to warm up unless it `is_warm`. Gives each one's median time and peak memory."""
+    turns = range(runs if is_warm else runs + 1)
+    rounds = [{name: contender() for name, contender in contenders.items()} for _ in turns][-runs:]
     return {
         name: Measurement(
             statistics.median(results[name].seconds for results in rounds),

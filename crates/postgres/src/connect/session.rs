@@ -182,22 +182,32 @@ impl Session {
         &self,
         queries: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Vec<T>, Failure> {
-        let document = match self.encoding.as_str() {
-            UTF8 => "pg_catalog.to_json(result)",
-            _ => "encode(convert_to(pg_catalog.to_json(result)::text, getdatabaseencoding()), 'hex')",
-        };
+        let document = self.as_sent("pg_catalog.to_json(result)::text");
         let as_json = queries.into_iter().map(|it| format!("select {document} from ({}) as result;", it.as_ref()));
+        cells(&self.ask(&as_json.collect::<String>())?, 0).map(|document| self.read_json(document)).collect()
+    }
+
+    /// Reads an expression's text as JSON, which the server need not parse.
+    pub fn json<T: DeserializeOwned>(&self, text: &str) -> Result<T, Failure> {
+        self.read_json(cells(&self.ask(&format!("select {}", self.as_sent(text)))?, 0).next().unwrap_or_default())
+    }
+
+    fn as_sent(&self, text: &str) -> String {
+        match self.encoding.as_str() {
+            UTF8 => text.into(),
+            _ => format!("encode(convert_to({text}, getdatabaseencoding()), 'hex')"),
+        }
+    }
+
+    fn read_json<T: DeserializeOwned>(&self, document: &str) -> Result<T, Failure> {
         let unexpected = || Failure::other("the server's catalog has an unexpected form");
-        let read = |document: &str| {
-            if self.encoding == UTF8 {
-                return serde_json::from_str(document).map_err(|_| unexpected());
-            }
-            let bytes = const_hex::decode(document).map_err(|_| unexpected())?;
-            let charset = if bytes.is_ascii() { None } else { self.charset()? };
-            let text = charset.map_or_else(|| String::from_utf8_lossy(&bytes), |it| it.decode(&bytes, true).into());
-            serde_json::from_str(&text).map_err(|_| unexpected())
-        };
-        cells(&self.ask(&as_json.collect::<String>())?, 0).map(read).collect()
+        if self.encoding == UTF8 {
+            return serde_json::from_str(document).map_err(|_| unexpected());
+        }
+        let bytes = const_hex::decode(document).map_err(|_| unexpected())?;
+        let charset = if bytes.is_ascii() { None } else { self.charset()? };
+        let text = charset.map_or_else(|| String::from_utf8_lossy(&bytes), |it| it.decode(&bytes, true).into());
+        serde_json::from_str(&text).map_err(|_| unexpected())
     }
 
     /// The value of one expression, which may be followed by `from ...`.

@@ -109,7 +109,7 @@ impl Snapshot<'_> {
                 format!("only {name} where ctid >= (select {first}) order by ctid desc")
             }
         };
-        let bytes = "(select pg_catalog.sum(pg_catalog.octet_length(cell)) from pg_catalog.unnest(cells) as cell)";
+        let bytes = "pg_catalog.octet_length(pg_catalog.array_to_string(cells, ''))";
         format!(
             "select pg_catalog.array_agg(cells) from (select cells, pg_catalog.sum({bytes}) over \
             (rows between unbounded preceding and 1 preceding) as bytes from (select {cells} from {from} limit {rows}) as t) as t \

@@ -244,7 +244,7 @@ impl Snapshot<'_> {
     /// Those to the last questions. A lock ends the job, since every other role would wait for it too.
     pub(super) fn replies(&self) -> Result<Vec<Reply>, Problem> {
         let answers: Vec<(Option<String>, Option<String>)> =
-            self.live.session.value("current_setting('bokashi.answers')::json")?;
+            self.live.session.json("current_setting('bokashi.answers')")?;
         if answers.last().is_some_and(|(code, _)| code.as_deref() == Some("55P03")) {
             return Err(Code::Locked.error("another session has kept a lock on something that must be read"));
         }
