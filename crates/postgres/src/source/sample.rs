@@ -51,11 +51,14 @@ impl Source {
         parallel::drain(requests.iter().enumerate().collect(), sessions, |is_first, requests| {
             let spare = (!is_first).then(|| self.spare_session()).flatten();
             let Some(session) = spare.as_ref().or(is_first.then_some(&self.session)) else { return Ok(()) };
-            let read = |(at, request): (usize, &RowRequest)| {
-                self.read_request(session, request, (at, take))
-                    .map_err(|it| it.within(&self.relations()[request.table]))
+            let read_all = || {
+                for (at, request) in requests {
+                    let table = &self.relations()[request.table];
+                    self.read_request(session, request, (at, take)).map_err(|it| it.within(table))?;
+                }
+                Ok(())
             };
-            session.aside(|| Ok(requests.map(read).collect()))?
+            session.aside(|| Ok(read_all()))?
         })
     }
 
