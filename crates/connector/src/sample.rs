@@ -166,42 +166,36 @@ pub fn digest_of(value: &str) -> u64 {
 #[derive(Default)]
 struct Gathering {
     values: BTreeMap<u64, String>,
-    /// The smallest, in order, and then some that have come since.
+    /// In order.
     digests: Vec<u64>,
-    /// No larger digest can be among the smallest.
-    limit: Option<u64>,
     filled: u64,
     evidence: Evidence,
 }
 
 impl Gathering {
-    fn prune(&mut self) {
-        self.digests.sort_unstable();
-        self.digests.dedup();
-        self.digests.truncate(DIGESTS);
-        self.limit = self.digests.get(DIGESTS - 1).copied();
-    }
-
     fn take(&mut self, cells: &Cells) {
+        let (mut kept, most) = (Vec::new(), self.digests.get(DIGESTS - 1).copied().unwrap_or(u64::MAX));
         for value in cells.iter().flatten().filter(|it| !it.trim().is_empty()) {
-            let digest = digest_of(value);
             self.filled += 1;
             self.evidence.note(value.as_bytes());
-            if self.limit.is_some_and(|limit| digest >= limit) {
-                continue;
-            }
-            self.digests.push(digest);
-            (self.digests.len() == 2 * DIGESTS).then(|| self.prune());
+            kept.extend(Some((digest_of(value), value)).filter(|(digest, _)| *digest <= most));
+        }
+        kept.sort_by_key(|(digest, _)| *digest);
+        kept.dedup_by_key(|(digest, _)| *digest);
+        for &(digest, value) in kept.iter().take(VALUES) {
             if self.values.len() < VALUES || self.values.last_key_value().is_some_and(|(last, _)| digest < *last) {
                 self.values.entry(digest).or_insert_with(|| beginning(value).into());
                 (self.values.len() > VALUES).then(|| self.values.pop_last());
             }
         }
+        self.digests.extend(kept.into_iter().map(|(digest, _)| digest));
+        // This sort merges the two runs.
+        self.digests.sort();
+        self.digests.dedup();
+        self.digests.truncate(DIGESTS);
     }
 
-    fn finish(mut self, column: &mut SampledColumn) {
-        self.prune();
-        self.digests.shrink_to_fit();
+    fn finish(self, column: &mut SampledColumn) {
         (column.filled, column.evidence) = (self.filled, self.evidence);
         (column.values, column.digests) = (self.values.into_values().collect(), self.digests);
         let is_date = |value: &String| {
