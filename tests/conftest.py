@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import mysql_server
+import operators
 import postgres_server
 import pytest
 import s3_server
@@ -69,6 +70,12 @@ def postgres(postgres_programs):
 def server_for_roles(postgres_programs):
     """Roles are server-wide, so the tests that name them have a server that is emptied after each."""
     with postgres_server.running("-c log_statement=all") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def server_with_passwords():
+    with postgres_server.running(files={"pg_hba.conf": operators.HBA}) as server:
         yield server
 
 
@@ -142,6 +149,13 @@ def mart(project, server_for_roles):
 @pytest.fixture
 def inbox(shop):
     return Inbox(shop)
+
+
+@pytest.fixture
+def staffed(project, server_with_passwords):
+    """An inbox whose people sign in with passwords."""
+    yield operators.staffed(Inbox(Shop(project, server_with_passwords)))
+    server_with_passwords.empty()
 
 
 @pytest.fixture

@@ -1,44 +1,15 @@
-"""The operators' page, over HTTP and in Chromium."""
+"""What the operators' page asks of its server."""
 
-import contextlib
-import os
-import re
 import time
 
-import postgres_server
 import pytest
-from browser import driven
-from governed import MAIL, Shop
-from inbox import HEADER, Inbox
-from page_client import served
-
-HBA = "local all all trust\nhost all kei,alice,bob 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n"
-GOOD = f"{HEADER}{MAIL},見本 花子,1988/4/12,platinum\nnew@example.jp,新,,\n"
-BAD = f"{HEADER}*****@example.jp,a,,\nb@example.jp,b,13月1日,\n,c,1/2/2000,\nd@example.jp,d\n"
-
-
-@pytest.fixture(scope="module")
-def server():
-    with postgres_server.running(files={"pg_hba.conf": HBA}) as server:
-        yield server
+from operators import GOOD, serving
+from page_client import reasons
 
 
 @pytest.fixture
-def inbox(project, server):
-    inbox = Inbox(Shop(project, server))
-    server.rows(
-        "create role bob login;" + "".join(f"alter role {it} password '{it}-pass';" for it in ["kei", "alice", "bob"])
-    )
-    inbox.rules["operators"].append("pii_dev")
-    inbox.shop.policy["loads"]["orders"] = {"table": "raw.orders", "key": "id", "operators": "pii_dev"}
-    inbox.shop.apply()
-    (project / "uploads").mkdir()
-    yield inbox
-    server.empty()
-
-
-def serving(inbox, *options, place="shop", **env):
-    return served(inbox.shop.project, place, *options, **env)
+def inbox(staffed):
+    return staffed
 
 
 def test_each_login_has_its_own_loads_and_counts(inbox):
@@ -51,7 +22,8 @@ def test_each_login_has_its_own_loads_and_counts(inbox):
         history = client.ask("/api/loads")[1]["loads"][1]["history"]
         assert [(it["who"], it["counts"]["inserted"]) for it in history] == [("alice", 0), ("kei", 1)]
         inbox.shop.server.rows("alter role alice nologin")
-        assert client.upload(GOOD.encode())[0] == 502
+        status, answer = client.upload(GOOD.encode())
+        assert (status, reasons(answer), client.ask("/api/session")[0]) == (401, ["sign_in_outdated"], 401)
 
 
 def test_a_masked_copy_that_has_lost_its_record_is_refused(inbox):
@@ -81,10 +53,15 @@ def test_the_server_lends_nobody_its_credentials(inbox):
 
 def test_sign_in_is_throttled_and_sessions_end(inbox):
     with serving(inbox, "--idle-timeout", "2") as client:
+        database = f"alter database {inbox.shop.admin.name} allow_connections"
+        inbox.shop.server.rows(f"{database} false")
+        assert [client.sign_in("kei") for _ in range(6)] == [502] * 6
+        inbox.shop.server.rows(f"{database} true")
         assert [client.sign_in("bob", "wrong") for _ in range(6)] == [401] * 5 + [429]
         assert [client.sign_in("bob"), client.sign_in("kei")] == [429, 200]
         client.ask("/api/sign-out", b"")
-        assert client.ask("/api/loads")[0] == 401
+        closed = ["loads", "session", "elevations", "audit", "audit/access"]
+        assert [client.ask(f"/api/{it}")[0] for it in closed] == [401] * 5
         client.sign_in("kei")
         time.sleep(2.1)
         assert client.ask("/api/loads")[0] == 401
@@ -118,93 +95,59 @@ def test_uploads_have_a_limit_and_a_plain_name(inbox):
         assert (status, answer["problems"][0]["message"]) == (200, "a.exe is not a kind of file that can be read")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with driven() as browser:
-        yield browser
+def test_a_file_is_shown_as_it_was_read_and_its_faults_go_by_its_own_headers(inbox):
+    inbox.rules |= {"columns": {"メールアドレス": "mail", "番号": "id", "備考": None}, "date_format": "DD/MM/YYYY"}
+    with serving(inbox) as client:
+        client.sign_in("kei")
+        dated = "メールアドレス,birthday,備考\n" + "".join(f"{n}@example.jp,01/02/2000,{'x' * 99}\n" for n in range(9))
+        for choices, day in [({}, "2000-02-01"), ({"date_order": "mdy"}, "2000-01-02")]:
+            (sheet,) = client.preview(dated, **choices)["previews"]
+            assert [it["line"] for it in sheet["rows"]] == [2, 3, 4, 5, 6]
+            assert [(it["text"][-10:], it["value"]) for it in sheet["rows"][0]["cells"]] == [
+                ("example.jp", None),
+                ("01/02/2000", day),
+                ("xxxxxxxxx…", None),
+            ]
+        assert [it["fills"] for it in sheet["columns"]] == ["mail", "birthday", None]
+        assert [reasons(client.preview(dated, **it)) for it in [{"encoding": "x"}, {"date_order": "x"}]] == [
+            ["invalid_argument"]
+        ] * 2
+
+        answer = client.preview("name,rank\na,b\n")
+        assert answer["problems"][0]["reason"] == {"name": "missing_headers", "columns": ["メールアドレス"]}
+        assert reasons(client.upload(b"mail,name\n")[1]) == ["no_rows"]
+        (clash,) = client.preview("番号,mail\n7,a@example.jp\n7,b@example.jp\n")["row_problems"]
+        assert (clash["line"], clash["column"], clash["reason"]["first"]["line"]) == (3, "番号", 2)
+        answer = client.upload("番号,mail,name,birthday,rank\n1,a@example.jp,,,\n".encode())[1]
+        assert answer["problems"][0]["reason"] == {"name": "not_unique", "columns": ["番号"]}
+        assert "@example" not in str([answer, clash, client.ask("/api/session")])
+
+        inbox.shop.owner.rows("alter table raw.customers rename to clients")
+        assert reasons(client.preview(GOOD)) == ["no_such_table"]
+    assert "kei  there is no table `raw.customers`" in client.log
 
 
-@contextlib.contextmanager
-def opened(browser, client, locale, user):
-    """Signs in by keyboard. The page must ask for nothing elsewhere, and raise no error."""
-    context = browser.new_context(locale=locale, timezone_id="Asia/Tokyo", viewport={"width": 900, "height": 700})
-    page, faults, origin = context.new_page(), [], f"http://{client.address}/"
-    page.on("request", lambda it: it.url.startswith((origin, "data:")) or faults.append(it.url))
-    page.on("pageerror", lambda it: faults.append(it))
-    page.goto(origin)
-    page.wait_for_selector("[name=user]:focus")
-    for text, key in [(user, "Tab"), (f"{user}-pass", "Enter")]:
-        page.keyboard.type(text)
-        page.keyboard.press(key)
-    page.wait_for_selector("#load:focus")
-    yield page
-    context.close()
-    assert faults == []
+def test_the_database_decides_on_elevations_and_on_the_trail(inbox):
+    def answer(user, path, **fields):
+        client.sign_in(user)
+        status, body = client.post(f"/api/elevations{path}", **fields)
+        return body["elevations"][0]["state"] if status == 200 else reasons(body)[0]
 
-
-def drop(page, name, content):
-    transfer = page.evaluate_handle(
-        """([name, bytes]) => {
-            const it = new DataTransfer(); it.items.add(new File([new Uint8Array(bytes)], name)); return it }""",
-        [name, list(content if isinstance(content, bytes) else content.encode())],
-    )
-    page.dispatch_event("#drop", "drop", {"dataTransfer": transfer})
-    page.wait_for_selector("#outcome:not(.busy)")
-
-
-def picture(page, name):
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=f"{folder}/{name}.png", full_page=True)
-
-
-def test_an_operator_loads_a_file_by_keyboard_in_japanese(inbox, browser):
-    with serving(inbox) as client, opened(browser, client, "ja-JP", "kei") as page:
-        for text in [
-            GOOD.encode("cp932"),
-            "mail,rnak,name\n",
-            "name\n",
-            'mail,name\n"a',
-            "一覧\nmail,name\na,b\na,c\n",
-            "mail,birthday\na,29323\nb,2024/1/5 9:30\n合計,\n",
-            BAD,
-        ]:
-            drop(page, "No.1_顧客.csv", text)
-            assert page.inner_text("#verdict").startswith("取り込めません")
-            assert not re.search("[a-z] [a-z]", page.inner_text("#outcome"))
-        assert page.locator("#bad-rows tbody td:first-child").all_inner_texts() == ["2", "3", "4", "4", "5"]
-        assert page.is_hidden("#commit")
-        picture(page, "problems")
-
-        with page.expect_file_chooser() as chooser:
-            page.keyboard.press("Shift+Tab")
-            page.keyboard.press("Enter")
-        chooser.value.set_files(inbox.put(GOOD, "No.1_顧客.csv"))
-        page.wait_for_selector("#outcome.ready:focus")
-        assert (page.inner_text("#counts").split(), inbox.history()) == (["読み込んだ行", "2"], [])
-        page.keyboard.press("Tab")
-        page.keyboard.press("Enter")
-        page.wait_for_selector("#history")
-        assert page.inner_text("#verdict") == "取り込みました"
-        assert page.locator("#history tbody td").all_inner_texts()[1:] == ["kei", "No.1_顧客.csv", "成功", "2"]
-        picture(page, "loaded")
-    assert [it[3] for it in inbox.rows()] == ["platinum", "silver", None]
-
-
-def test_names_and_headers_stay_text_and_a_raw_reader_sees_the_counts(inbox, browser):
-    markup = "<img src=x onerror=alert(1)>"
-    with serving(inbox) as client, opened(browser, client, "en-GB", "alice") as page:
-        page.select_option("#load", "people")
-        drop(page, f"{markup}.csv", "mail,name,<b>x\na,b,c\n")
-        assert f"{markup}.csv: the table has no column `<b>x`" in page.inner_text("#problems")
-        drop(page, f"{markup}.csv", GOOD)
-        page.click("#commit")
-        page.wait_for_selector("#history")
-        assert markup in page.inner_text("#history")
-        assert page.locator("img, b").count() == 0
-
-        drop(page, "No.1_customers.csv", f"{GOOD}late@example.jp,a,,gold\n".replace("platinum", "gold"))
-        assert page.locator("#counts dd").all_inner_texts() == ["3", "1", "1", "1"]
-        picture(page, "preview")
-        page.click("#sign-out")
-        page.wait_for_selector("#sign-in")
-        assert page.is_hidden("#work")
+    wish = {"role": "urgent", "seconds": 3600, "reason": "it's 調査"}
+    with serving(inbox) as client:
+        changes = [{"seconds": 7201}, {"reason": "\u3000"}, {"role": "pii"}, {}]
+        assert [answer("kei", "", **wish | it) for it in changes] == [
+            *["duration_out_of_range", "needs_reason", "not_lent", "pending"]
+        ]
+        assert [answer("bob", "", **wish), answer("bob", "/1/end")] == ["may_not_ask", "may_not_end"]
+        assert client.ask("/api/elevations") == (200, {"elevations": []})
+        assert [answer(it, "/1/approve") for it in ["kei", "olive", "alice", "alice"]] == [
+            *["may_not_approve", "may_not_approve", "active", "not_pending"]
+        ]
+        status, refusal = client.ask("/api/audit")
+        assert (status, reasons(refusal)) == (403, ["may_not_read_trail"])
+        assert client.ask("/api/audit/access")[1] == {"may_read": False}
+        assert answer("olive", "/1/end") == "ended"
+        events = client.ask("/api/audit?since=1d&kind=elevation")[1]["events"]
+        assert [it["login"] for it in events] == ["olive", "alice", "kei"]
+        assert client.ask("/api/audit?login=ALI")[1]["count"] == 1

@@ -67,7 +67,7 @@ def test_a_bad_row_stops_everything(project, shop):
         return [(it["line"], it["column"], it["cause"]) for it in load(project, content, status=1)["bad_rows"]]
 
     assert flaws("mail,n,g\nc@x,0,\nd@x,1,\nd@x,2,\n*****@x,1,\ne@x,1,tin\n") == [
-        (2, None, "the row breaks the table's rule `t_n_check`"),
+        (2, "n", "the row breaks the table's rule `t_n_check`"),
         (4, None, "line 3 has the same key and other values"),
         (5, "mail", "the value is a masked one"),
         (6, "g", "the value is none of `gold`, `it's`"),

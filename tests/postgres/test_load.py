@@ -123,7 +123,7 @@ def test_every_bad_row_is_named_and_nothing_is_loaded_or_purged(inbox):
         (6, None, "the row has 2 cells and the header has 5"),
         (7, None, "line 2 has the same key and other values"),
         (8, "day", "the date is ambiguous: day or month could come first"),
-        (9, None, "the row breaks the table's rule `t_yen_check`"),
+        (9, "yen", "the row breaks the table's rule `t_yen_check`"),
         (10, "id", "the value is missing"),
     ]
     assert inbox.history() == [("keeper", ["No.1_a.csv"], False, 7, None, None)]
@@ -134,6 +134,27 @@ def test_every_bad_row_is_named_and_nothing_is_loaded_or_purged(inbox):
     assert [it["line"] for it in report["bad_rows"]] == list(range(150_002, 150_102))
     assert report["bad_rows"][0]["cause"].startswith("line 9 has")
     assert "only the first 100" in report["problems"][-1]["message"]
+
+
+@pytest.mark.every_version
+def test_rows_that_clash_on_a_unique_index_are_named_before_any_is_written(inbox):
+    inbox.table(
+        "id int, code text unique, mail text, a int, b int, is_gone bool, check (a < b)", columns={"コード": "code"}
+    )
+    inbox.shop.owner.rows(
+        "create unique index on raw.t (lower(mail)); create unique index on raw.t (a, b) include (id) where not is_gone"
+    )
+    header = "id,コード,mail,a,b,is_gone\n"
+    sound = "1,x,m,1,2,false\n1,x,m,1,2,false\n2,,,1,2,true\n3,,,1,,false\n4,,,1,,false\n"
+    inbox.put(f"{header}{sound}5,x,,,,\n6,,M,,,\n7,,,1,2,false\n8,,,2,1,\n")
+    assert [(line, column, cause.split(", which")[0]) for line, column, cause in inbox.flaws()] == [
+        (7, "コード", "line 2 has the same `コード`"),
+        (8, "mail", "line 2 has the same `mail`"),
+        (9, None, "line 2 has the same `a`, `b`"),
+        (10, None, "the row breaks the table's rule `t_check` on `a`, `b`"),
+    ]
+    inbox.put(header + sound)
+    assert inbox.counts() == [5, 4, 0, 1]
 
 
 @pytest.mark.every_version

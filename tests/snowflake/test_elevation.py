@@ -1,6 +1,7 @@
 """Roles that are lent for a while, the audit trail, and leaving."""
 
 import pytest
+from page_client import reasons, served
 from snowflake_account import DENIED, MAIL, spelt_out
 from support import KEY, hashed, module
 
@@ -132,3 +133,30 @@ def test_a_grant_that_outlasts_the_right_to_ask_is_listed_and_can_be_ended(offic
     assert elevate(office, "sam", "--list")[0]["state"] == "active"
     elevate(office, "sam", "--end", request["id"])
     assert "ANNA" not in str(office.sql("show grants of role x_lent"))
+
+
+def test_the_page_lends_roles_and_shows_the_trail_by_each_user_s_own_rights(office):
+    office.roles["x_lent"]["on_request"]["approvers"] = ["x_security"]
+    office.apply()
+    office.sql("create user bob password = 'secret'; create user olive password = 'secret'")
+    office.sql("grant role x_keeper to user olive")
+    mail, wish = session_of(office, "anna"), {"role": spelt_out("x_lent"), "seconds": 3600, "reason": "it's 調査"}
+
+    def answer(user, path, **fields):
+        assert client.sign_in(user, "secret") == 200
+        status, body = client.post(f"/api/elevations{path}", **fields)
+        return body["elevations"][0]["state"] if status == 200 else reasons(body)[0]
+
+    with served(office.project, "prd", **office.account.environment) as client:
+        assert [answer(it, "", **wish) for it in ["bob", "sam", "anna"]] == ["may_not_ask", "may_not_ask", "pending"]
+        (request,) = client.ask("/api/elevations")[1]["elevations"]
+        assert [answer(it, f"/{request['id']}/approve") for it in ["anna", "sam"]] == ["may_not_approve", "active"]
+        assert (mail(), answer("anna", f"/{request['id']}/end"), mail()) == (MAIL, "ended", hashed(MAIL))
+        assert client.ask("/api/audit/access")[1] == {"may_read": False}
+        assert reasons(client.ask("/api/audit")[1]) == ["may_not_read_trail"]
+        client.sign_in("olive", "secret")
+        assert client.ask("/api/audit/access")[1] == {"may_read": True}
+        trail = client.ask("/api/audit?kind=elevation")[1]
+        assert ([it["login"] for it in trail["events"]], trail["problems"]) == (["ANNA", "SAM", "ANNA"], [])
+        # A load that follows must have its one role alone.
+        assert not [it for it in office.server.sessions.values() if it.user.name == "OLIVE" and it.secondary]

@@ -2,7 +2,7 @@
 
 import pytest
 from desk import AFTER, BEFORE, HEADER, NEW, WEEK
-from page_client import served
+from page_client import reasons, served
 
 pytestmark = pytest.mark.stand_in
 
@@ -72,7 +72,6 @@ def test_the_page_works_with_each_operator_s_own_sign_in(desk, warehouse):
     warehouse.sql("create user hanako password = 'hanako-pass'; create user bob password = 'bob-pass'")
     warehouse.roles["x_ops"]["members"], desk.server.users["HANAKO"].passcodes = ["hanako"], {"123456"}
     warehouse.apply()
-    (warehouse.project / "uploads").mkdir()
     desk.server.logins.clear()
     with served(warehouse.project, "prd", **warehouse.account.environment) as client:
         assert client.ask("/api/sign-in") == (200, {"takes_passcode": True})
@@ -80,7 +79,7 @@ def test_the_page_works_with_each_operator_s_own_sign_in(desk, warehouse):
         assert (client.ask("/api/loads")[1]["loads"], client.upload(WEEK.encode(), "optout")[0]) == ([], 403)
         assert client.sign_in("hanako", passcode="123456") == 200
         answer = client.upload(f"{WEEK}x,never,go\n".encode(), "optout")[1]
-        assert [it["line"] for it in answer["report"]["bad_rows"]] == [5]
+        assert [it["line"] for it in answer["report"]["bad_rows"]] == [5] and reasons(answer) == ["not_a_date"]
         assert counts(client.upload(WEEK.encode(), "optout")[1]["report"]) == [3, None, None, None]
         (load,) = client.ask("/api/loads")[1]["loads"]
         assert [(it["who"], it["is_loaded"], it["counts"]) for it in load["history"]] == [

@@ -30,17 +30,34 @@ class Client:
             self.headers["X-Bokashi-Token"] = answer["token"]
         return status
 
+    def post(self, path, **fields):
+        return self.ask(path, json.dumps(fields), **{"Content-Type": "application/json"})
+
     def upload(self, body, load="people", file="a.csv", **headers):
         return self.ask(f"/api/upload?{urlencode({'load': load, 'file': file, 'commit': 'true'})}", body, **headers)
+
+    def preview(self, text, load="people", **choices):
+        return self.ask(f"/api/upload?{urlencode({'load': load, 'file': 'a.csv', **choices})}", text.encode())[1]
+
+
+def reasons(answer):
+    """Of each error, the name by which the page finds its words."""
+    errors = [it for it in answer.get("row_problems", []) + answer["problems"] if it["is_error"]]
+    return [it["reason"]["name"] if it["reason"] else it["code"] for it in errors]
 
 
 @contextlib.contextmanager
 def served(project, place, *options, **env):
+    """Afterwards the client has the server's `log`."""
+    (project / "uploads").mkdir(exist_ok=True)
     process = project.start("serve", place, "--port", "0", *options, env={"TMPDIR": project / "uploads", **env})
     try:
-        yield Client(re.search(r"Listening on (127\.0\.0\.1:\d+)", process.stderr.readline())[1])
+        client = Client(re.search(r"Listening on (127\.0\.0\.1:\d+)", process.stderr.readline())[1])
+        yield client
     finally:
         process.terminate()
-        output = "".join(process.communicate())
+        output, log = process.communicate()
+    client.log = log
     assert (process.returncode, output) == (0, "Stopped.\n")
+    assert "@example" not in log and "-pass" not in log and "internal fault" not in log
     assert not list((project / "uploads").iterdir())

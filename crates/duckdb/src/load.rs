@@ -207,7 +207,11 @@ impl<'a> Loader<'a> {
         for rule in rules() {
             let Some(expression) = &rule.expression else { continue };
             let bad = self.bad_rows(&format!("bokashi_typed where not ({expression})"))?;
-            flaws.extend(bad.into_iter().map(|row| StagedFlaw::Check { row, name: rule.name.clone() }));
+            flaws.extend(bad.into_iter().map(|row| StagedFlaw::Check {
+                row,
+                name: rule.name.clone(),
+                columns: rule.columns.clone(),
+            }));
         }
         let clashes: Vec<[u64; 2]> = self.session.values(
             "[bokashi_row, bokashi_first]",

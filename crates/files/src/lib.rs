@@ -54,7 +54,7 @@ use table::MaskedTable;
 
 /// Names the file in any problem. The Parquet and xlsx libraries panic on some damaged files.
 fn guarded<T>(file: &SourceFile, read: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
-    file.storage.checked(unwound(read).map_err(|problem| problem.within(file)))
+    file.storage.checked(unwound(read).map_err(|problem| problem.within(file).in_sheet(file.sheet.as_deref())))
 }
 
 fn unwound<T>(read: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {

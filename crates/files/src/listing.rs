@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bokashi_policy::{Code, Name, Problem, TableName, TablePattern};
+use bokashi_policy::{Code, Name, Problem, Reason, TableName, TablePattern};
 
 use super::layout::{Membership, Partition, SUCCESS, Shown, table_format, without_partitions};
 use super::publish::{INCOMPLETE, was_cut_short};
@@ -109,6 +109,7 @@ impl Listing {
                     Code::Unsupported
                         .error(format!("{} is not a kind of file that can be read", root.display()))
                         .help(READABLE)
+                        .because(Reason::UnknownFormat)
                 })?;
             listing.add(root, Path::new(""), stem, format);
         }

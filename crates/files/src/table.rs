@@ -10,7 +10,7 @@ use bokashi_connector::{
     ColumnMask, ColumnSchema, Format, MaskMismatches, Progress, Provenance, ReadOptions, Watch, WatchedRows,
 };
 use bokashi_mask::{Conventions, Key, Type};
-use bokashi_policy::{Code, Mention, Name, Problem};
+use bokashi_policy::{Code, Mention, Name, Problem, Reason};
 
 use crate::filter::FileFilter;
 use crate::sample::Take;
@@ -148,6 +148,8 @@ impl FileTable {
             Code::MalformedFile
                 .error("a formula has no saved value")
                 .help("open the workbook in a spreadsheet, and save it")
+                .because(Reason::UnsavedFormula)
+                .in_sheet(self.file.sheet.as_deref())
         };
         if self.has_unsaved_formulas() { Err(problem().within(&self.file)) } else { Ok(()) }
     }
@@ -163,6 +165,11 @@ impl FileTable {
     /// Whether what is left out above the header could be a row.
     pub fn has_wide_title(&self) -> bool {
         matches!(&self.shape, Shape::Delimited(table) if table.has_wide_title())
+    }
+
+    /// The one in which a CSV or TSV file is read.
+    pub fn encoding(&self) -> Option<&'static str> {
+        if let Shape::Delimited(table) = &self.shape { table.encoding() } else { None }
     }
 
     pub fn conventions(&self) -> Conventions {

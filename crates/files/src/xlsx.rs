@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use bokashi_mask::{NANOS_PER_DAY, Value};
-use bokashi_policy::{Code, Problem};
+use bokashi_policy::{Code, Problem, Reason};
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, Xlsx};
 
 use super::delimited::write_cell;
@@ -35,7 +35,7 @@ fn too_large() -> Problem {
 }
 
 fn not_a_workbook(cause: impl std::fmt::Display) -> Problem {
-    unreadable(cause).help("save it as an .xlsx workbook without a password")
+    unreadable(cause).help("save it as an .xlsx workbook without a password").because(Reason::NotAWorkbook)
 }
 
 fn open(storage: &Storage, path: &Path) -> Result<Workbook, Problem> {
@@ -77,7 +77,10 @@ pub(super) fn filled_sheets(storage: &Storage, path: &Path) -> Result<Vec<String
         }
     }
     if filled.is_empty() {
-        return Err(Code::NoTable.error("every sheet is empty").help("remove the file from the source"));
+        return Err(Code::NoTable
+            .error("every sheet is empty")
+            .help("remove the file from the source")
+            .because(Reason::EmptyFile));
     }
     Ok(filled)
 }

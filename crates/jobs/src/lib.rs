@@ -18,3 +18,4 @@ pub mod scan;
 pub mod verify_copy;
 
 pub use bokashi_connector::{Problems, Stopped};
+pub use place::Place;

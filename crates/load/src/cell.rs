@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bokashi_mask::{Conventions, DecimalMark, NANOS_PER_DAY, Type, Unreadable, Value, parse_as};
-use bokashi_policy::{Code, DateFormat, Problem, listed};
+use bokashi_policy::{Code, DateFormat, Problem, Reason, listed, texts};
 use chrono::{Datelike, NaiveDate};
 use regex::Regex;
 
@@ -32,6 +32,9 @@ impl Spelt {
     pub fn new(conventions: Conventions, format: Option<&DateFormat>, is_workbook: bool) -> Spelt {
         let parts = [("YYYY", "%Y"), ("YY", "%y"), ("MM", "%m"), ("DD", "%d")];
         let for_chrono = |it: &DateFormat| parts.iter().fold(it.as_str().to_owned(), |it, (a, b)| it.replace(a, b));
+        // An order that was chosen for this one file wins over the load's format.
+        let format = format.and_then(|it| conventions.date_order.map_or(Some(it.clone()), |order| it.in_order(order)));
+        let format = format.as_ref();
         let date_order = conventions.date_order.or(format.and_then(DateFormat::order));
         Spelt {
             conventions: Conventions { date_order, ..conventions },
@@ -69,6 +72,7 @@ pub(super) fn any_of(signs: &[String]) -> Result<Option<Regex>, Problem> {
 pub(super) fn looks_masked() -> Problem {
     Code::MaskedValue
         .error("the value is a masked one")
+        .because(Reason::LooksMasked)
         .help("use a file from the original system; if this is raw, list the column under `may_look_masked`")
 }
 
@@ -90,6 +94,7 @@ impl<'a> CellReader<'a> {
         if is_spreadsheet_s_fault(text.trim(), &self.field.ty) {
             return Err(Code::InvalidValue
                 .error("the value is a spreadsheet's error, or a number that one has rounded")
+                .because(Reason::SpreadsheetError)
                 .help("type it again, in a cell that is formatted as text"));
         }
         // Exports write `="007"` to keep the zeros. Spaces around a key would make a second row.
@@ -108,13 +113,17 @@ impl<'a> CellReader<'a> {
         if text.contains('\0') {
             return Err(Code::InvalidValue
                 .error("the value holds a NUL character")
+                .because(Reason::NulCharacter)
                 .help("remove it, or check the encoding"));
         }
         match (&self.field.ty, &self.field.labels) {
             (Type::Text { width: Some(width), .. }, _) if text.len() > *width as usize => {
                 let length = text.trim_end_matches(' ').chars().count();
                 let problem = || {
-                    Code::ValueTooLong.error(format!("the value is longer than {width} characters")).help("shorten it")
+                    Code::ValueTooLong
+                        .error(format!("the value is longer than {width} characters"))
+                        .because(Reason::TooLong { count: *width })
+                        .help("shorten it")
                 };
                 if length > *width as usize { Err(problem()) } else { Ok(text.into()) }
             }
@@ -122,6 +131,7 @@ impl<'a> CellReader<'a> {
                 true => Ok(text.trim().into()),
                 false => Err(Code::ConstraintViolated
                     .error(format!("the value is none of {}", listed(labels)))
+                    .because(Reason::NotAChoice { choices: texts(labels) })
                     .help("correct it")),
             },
             (ty @ (Type::Other(_) | Type::Array(_)), _)
@@ -181,6 +191,18 @@ pub(super) fn malformed(expected: &dyn std::fmt::Display) -> Problem {
     Code::InvalidValue.error(format!("the value is not a valid {expected}")).help("correct it")
 }
 
+fn not_of_type(ty: &Type) -> Problem {
+    malformed(ty).because(match ty {
+        Type::Integer { .. } => Some(Reason::NotAnInteger),
+        Type::Decimal(_) | Type::Real | Type::Double => Some(Reason::NotANumber),
+        Type::Boolean => Some(Reason::NotABoolean),
+        Type::Date => Some(Reason::NotADate),
+        Type::Time => Some(Reason::NotATime),
+        Type::Timestamp | Type::TimestampTz => Some(Reason::NotAMoment),
+        _ => None,
+    })
+}
+
 fn explain(cause: Unreadable, ty: &Type, text: &str) -> Problem {
     match cause {
         Unreadable::Malformed
@@ -188,20 +210,23 @@ fn explain(cause: Unreadable, ty: &Type, text: &str) -> Problem {
         {
             Code::InvalidValue
                 .error("the value is a number, as a spreadsheet stores a date")
+                .because(Reason::SerialDate)
                 .help("format the column as dates, and save the file again")
         }
         Unreadable::Malformed if *ty == Type::Timestamp => {
-            malformed(ty).help("write the year first and in full, and no time zone; or give the load a `date_format`")
+            not_of_type(ty).help("write the year first and in full, and no time zone; or give the load a `date_format`")
         }
         Unreadable::Malformed if matches!(ty, Type::Date | Type::TimestampTz) => {
-            malformed(ty).help("write the year first and in full, or give the load a `date_format`")
+            not_of_type(ty).help("write the year first and in full, or give the load a `date_format`")
         }
-        Unreadable::Malformed => malformed(ty),
-        Unreadable::OutOfRange => {
-            Code::InvalidValue.error(format!("the value does not fit the type {ty}")).help("correct it")
-        }
+        Unreadable::Malformed => not_of_type(ty),
+        Unreadable::OutOfRange => Code::InvalidValue
+            .error(format!("the value does not fit the type {ty}"))
+            .because(Reason::OutOfRange)
+            .help("correct it"),
         Unreadable::AmbiguousDate => Code::AmbiguousValue
             .error("the date is ambiguous: day or month could come first")
+            .because(Reason::AmbiguousDate)
             .help("write the year first, or give the load a `date_format` such as DD/MM/YYYY"),
         Unreadable::AmbiguousNumber => ambiguous_number(),
     }
@@ -210,5 +235,6 @@ fn explain(cause: Unreadable, ty: &Type, text: &str) -> Problem {
 pub(super) fn ambiguous_number() -> Problem {
     Code::AmbiguousValue
         .error("the number is ambiguous: its mark could set off decimals or thousands")
+        .because(Reason::AmbiguousNumber)
         .help("give the load a `decimal_mark`: point or comma")
 }

@@ -3,13 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 
 use bokashi_mask::{Conventions, DecimalMark, Type, Unreadable, parse_as};
-use bokashi_policy::{Code, Load, Name, Problem};
+use bokashi_policy::{Code, Load, Name, Problem, Reason};
 
 use super::Sheet;
-use super::cell::{CellReader, ambiguous_number, any_of, looks_masked, malformed};
+use super::cell::{CellReader, ambiguous_number, any_of};
 use super::sheet::RowKind;
+use super::staged::{self, Explained};
 use bokashi_connector::load::totals::{self, RowText};
-use bokashi_connector::load::{Field, Flaw, MOST_FLAWS, RowEncoder, StagedFlaw, mask_of_stored};
+use bokashi_connector::load::{Field, Flaw, MOST_FLAWS, RowEncoder, StagedFlaw};
 use bokashi_files::Rows;
 
 /// A row's number is its piece's, and then so many bits for its line within that.
@@ -92,7 +93,8 @@ impl<'a> Feed<'a> {
                 let hidden =
                     piece.lines.iter().map(|line| first_line + line).filter(|it| sheet.hidden_rows.contains(it));
                 for line in hidden.take(MOST_FLAWS + 1) {
-                    let problem = Code::DoubtfulRow.error("the row is hidden, or filtered out");
+                    let problem =
+                        Code::DoubtfulRow.error("the row is hidden, or filtered out").because(Reason::HiddenRow);
                     self.note(
                         index,
                         Some(line),
@@ -118,8 +120,8 @@ impl<'a> Feed<'a> {
             }
         }
         let skipped = format!("rows that look like totals or notes are left out ({} in all)", clues.totals);
-        self.warnings
-            .extend((clues.totals > 0).then(|| Code::LeftOut.warning(skipped).within(self.sheets[sheet].name())));
+        let skipped = Code::LeftOut.warning(skipped).because(Reason::TotalsLeftOut { count: clues.totals });
+        self.warnings.extend((clues.totals > 0).then(|| self.sheets[sheet].blamed(skipped)));
     }
 
     fn columns_of(&self, sheet: &'a Sheet) -> Result<Vec<Column<'a>>, Problem> {
@@ -142,8 +144,9 @@ impl<'a> Feed<'a> {
 
     fn note(&mut self, sheet: usize, line: Option<usize>, position: Option<usize>, problem: Problem) {
         let column = position.map(|position| self.sheets[sheet].table.columns[position].to_string());
-        let Problem { code, message: cause, help, .. } = problem;
-        let flaw = Flaw { code, file: self.sheets[sheet].name(), line, column, cause, help };
+        let Problem { code, message: cause, help, particulars, .. } =
+            problem.in_sheet(self.sheets[sheet].tab()).on_line(line);
+        let flaw = Flaw { code, file: self.sheets[sheet].name(), line, column, cause, help, particulars };
         self.flaws.push((sheet, flaw));
     }
 
@@ -154,34 +157,9 @@ impl<'a> Feed<'a> {
     /// Its own and the engine's, in the files' order. There may be more than `MOST_FLAWS`.
     pub fn into_flaws(mut self, staged: Vec<StagedFlaw>) -> Vec<Flaw> {
         for flaw in staged {
-            let (row, column, problem) = match flaw {
-                StagedFlaw::Type { row, column, expected } => (row, Some(Name::new(column)), malformed(&expected)),
-                StagedFlaw::Cell { row, column, cause, help } => {
-                    (row, Some(Name::new(column)), Problem { help, ..Code::ConstraintViolated.error(cause) })
-                }
-                StagedFlaw::Sign { row, column } => (row, Some(Name::new(column)), looks_masked()),
-                StagedFlaw::Masked { row, column } => {
-                    (row, Some(Name::new(column)), mask_of_stored("the cell is what a mask shows of the stored value"))
-                }
-                StagedFlaw::Twin { row } => {
-                    (row, None, mask_of_stored("the row is what the masks show of a stored row"))
-                }
-                StagedFlaw::Check { row, name } => (
-                    row,
-                    None,
-                    Code::ConstraintViolated
-                        .error(format!("the row breaks the table's rule `{name}`"))
-                        .help("correct it"),
-                ),
-                StagedFlaw::Clash { row, first } => {
-                    let (sheet, line) = self.place_of(first);
-                    let file = (sheet != self.place_of(row).0).then(|| format!(" of {}", self.sheets[sheet].name()));
-                    let cause = format!("line {line}{} has the same key and other values", file.unwrap_or_default());
-                    (row, None, Code::DuplicateKey.error(cause).help("keep one of the two rows"))
-                }
-            };
-            let (sheet, line) = self.place_of(row);
-            self.note(sheet, Some(line), column.and_then(|it| self.sheets[sheet].position_of(&it)), problem);
+            let Explained { sheet, line, position, problem } =
+                staged::explain(flaw, self.sheets, self.key, &|row| self.place_of(row));
+            self.note(sheet, Some(line), position, problem);
         }
         self.flaws.sort_by_key(|(sheet, flaw)| (*sheet, flaw.line));
         self.flaws.into_iter().map(|(_, flaw)| flaw).collect()

@@ -11,9 +11,12 @@ mod feed;
 mod hidden;
 mod infer;
 mod precision;
+mod preview;
 mod sheet;
+mod staged;
 
 pub use bokashi_files::{Entry, Kind, Storage, check_whole, is_url, real_path};
 pub use feed::Feed;
 pub use infer::infer;
+pub use preview::Preview;
 pub use sheet::{Reading, Sheet};

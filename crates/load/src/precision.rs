@@ -1,17 +1,17 @@
 //! Whether a column keeps all of a value.
 
 use bokashi_mask::{Decimal, NANOS_PER_DAY, Type, Value};
-use bokashi_policy::{Code, Problem};
+use bokashi_policy::{Code, Problem, Reason};
 
 /// Spreadsheets write a number of more digits than this with an exponent, and round it.
 const DIGITS_IN_FULL: usize = 11;
 
 pub(super) fn loss(ty: &Type) -> Problem {
-    let cause = match ty.element() {
-        Type::Date => "the date has a time of day, which the column would drop",
-        _ => "the value has more digits than the column keeps",
+    let (cause, reason) = match ty.element() {
+        Type::Date => ("the date has a time of day, which the column would drop", Reason::LosesTime),
+        _ => ("the value has more digits than the column keeps", Reason::LosesDigits),
     };
-    Code::ValueTooLong.error(cause).help("round it, or list the column under the load's `may_round`")
+    Code::ValueTooLong.error(cause).because(reason).help("round it, or list the column under the load's `may_round`")
 }
 
 /// Half away from zero, as the engines do.

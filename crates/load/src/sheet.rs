@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use bokashi_policy::{Code, ColumnIndex, Load, Mention, Name, Problem, listed};
+use bokashi_policy::{Code, ColumnIndex, Load, Mention, Name, Problem, Reason, listed, texts};
 
 use super::cell::Spelt;
 use super::hidden::visibility;
@@ -46,6 +46,10 @@ pub(super) enum RowKind {
     Total,
 }
 
+fn left_out(file: &SourceFile, cause: &str, reason: Reason) -> Problem {
+    Code::LeftOut.warning(format!("{file} is left out: {cause}")).because(reason).in_sheet(file.sheet.as_deref())
+}
+
 impl Sheet {
     /// Of a workbook, those sheets that are not hidden and have any of the table's columns.
     pub fn open_all(path: &Path, reading: &Reading, warnings: &mut Vec<Problem>) -> Result<Vec<Sheet>, Problem> {
@@ -59,29 +63,34 @@ impl Sheet {
         let (hidden, shown): (Vec<_>, Vec<_>) =
             listing.tables.iter().partition(|file| visibility_of(file).is_some_and(|it| it.is_hidden));
         if shown.is_empty() {
-            let problem = Code::NoTable.error("every sheet that has values is hidden").within(path.display());
+            let problem = Code::NoTable
+                .error("every sheet that has values is hidden")
+                .because(Reason::AllSheetsHidden)
+                .within(path.display());
             return Err(problem.help("unhide the one that is to be loaded"));
         }
-        warnings.extend(hidden.iter().map(|file| Code::LeftOut.warning(format!("{file} is left out: it is hidden"))));
+        warnings.extend(hidden.iter().map(|file| left_out(file, "it is hidden", Reason::HiddenSheet)));
         let mut tables = Vec::new();
         for file in shown {
             let table = FileTable::open(file, reading.options, &mention)?;
             if table.provenance.as_ref().is_some_and(bokashi_connector::Provenance::is_masked) {
-                let problem = Code::MaskedValue.error(format!("{file}: the file is a masked copy"));
+                let problem =
+                    Code::MaskedValue.error(format!("{file}: the file is a masked copy")).because(Reason::MaskedCopy);
                 return Err(problem.help("use a file from the original system"));
             }
             tables.push(table);
         }
         if tables.iter().any(is_meant) {
             let others = tables.extract_if(.., |table| !is_meant(table));
-            let left_out = |it: FileTable| format!("{} is left out: it has none of the table's columns", it.file);
-            warnings.extend(others.map(|it| Code::LeftOut.warning(left_out(it))));
+            warnings.extend(
+                others.map(|it| left_out(&it.file, "it has none of the table's columns", Reason::UnrelatedSheet)),
+            );
         }
         tables.iter().try_for_each(FileTable::check_formulas)?;
         tables.iter().filter(|_| reading.creates).find_map(FileTable::doubt_about_header).map_or(Ok(()), Err)?;
         let is_part = tables.len() < listing.tables.len() || tables.iter().any(FileTable::has_wide_title);
         let sheet = |(position, mut table): (usize, FileTable)| {
-            warnings.append(&mut table.warnings);
+            warnings.extend(table.warnings.drain(..).map(|it| it.in_sheet(table.file.sheet.as_deref())));
             let wanted = table.columns.iter().enumerate();
             let wanted = wanted.filter_map(|(at, header)| Some((at, reading.rules.column_for(header)?.clone())));
             let wanted = Vec::from_iter(wanted);
@@ -104,6 +113,16 @@ impl Sheet {
         self.table.file.to_string()
     }
 
+    /// Its name within its workbook.
+    pub(super) fn tab(&self) -> Option<&str> {
+        self.table.file.sheet.as_deref()
+    }
+
+    /// Names it as the problem's place.
+    pub fn blamed(&self, problem: Problem) -> Problem {
+        problem.within(self.name()).in_sheet(self.tab())
+    }
+
     pub fn path(&self) -> &Path {
         &self.table.file.path
     }
@@ -113,31 +132,46 @@ impl Sheet {
     }
 
     /// For each field, the position of its header.
-    pub fn positions(&self, fields: &[Field]) -> Result<Vec<Option<usize>>, Problem> {
+    pub fn positions(&self, fields: &[Field], rules: &Load) -> Result<Vec<Option<usize>>, Problem> {
         let (mut positions, mut unknown) = (vec![None; fields.len()], Vec::new());
         let names = || fields.iter().map(|field| &field.name);
         let index = ColumnIndex::of(names());
         for (position, column) in &self.wanted {
             match index.find(column) {
-                None => unknown.push(column),
+                None => unknown.push(&self.table.columns[*position]),
                 Some(field) if positions[field].replace(*position).is_some() => {
                     let problem =
                         Code::AmbiguousName.error(format!("two headers stand for the column `{}`", fields[field].name));
-                    return Err(problem.within(self.name()).help("remove one of them"));
+                    let header = rules.header_for(&fields[field].name).to_string();
+                    return Err(self
+                        .blamed(problem)
+                        .help("remove one of them")
+                        .because(Reason::RepeatedHeader { header }));
                 }
                 Some(_) => {}
             }
         }
         let Some(first) = unknown.first() else { return Ok(positions) };
-        // What names no column may be a row of data, and is not shown.
-        let problem = match unknown.len() * 2 > self.wanted.len() {
-            true => Code::HeaderMismatch
-                .error(format!("the header does not fit the table, whose columns are {}", listed(names()))),
-            false => Code::HeaderMismatch.error(format!("the table has no column {}", listed(&unknown))),
+        let headers = || names().map(|name| rules.header_for(name));
+        let nearest = bokashi_policy::did_you_mean(first.as_str(), headers().map(Name::as_str));
+        let (cause, reason) = match (nearest, unknown.len()) {
+            // What names no column may be a row of data, and is not shown.
+            (_, count) if count * 2 > self.wanted.len() => (
+                format!("the header does not fit the table, whose columns are {}", listed(headers())),
+                Reason::UnfitHeader { columns: texts(headers()) },
+            ),
+            (Some(nearest), 1) => (
+                format!("the table has no column `{first}`"),
+                Reason::MisspeltHeader { header: first.to_string(), nearest: nearest.into() },
+            ),
+            _ => (
+                format!("the table has no column {}", listed(&unknown)),
+                Reason::UnknownHeaders { columns: texts(&unknown) },
+            ),
         };
-        let nearest = bokashi_policy::did_you_mean(first.as_str(), names().map(Name::as_str));
         let help = "correct the header, or map it under the load's `columns`";
-        Err(problem.within(self.name()).help(nearest.map_or(help.into(), |it| format!("did you mean `{it}`?"))))
+        let help = nearest.map_or(help.into(), |it| format!("did you mean `{it}`?"));
+        Err(self.blamed(Code::HeaderMismatch.error(cause)).help(help).because(reason))
     }
 
     pub(super) fn position_of(&self, column: &Name) -> Option<usize> {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::Code;
+use crate::{Code, Particulars, Reason};
 
 /// Only so many problems of a run get a suggestion, since each compares its name with every known one.
 pub(crate) const SUGGESTIONS: usize = 20;
@@ -24,11 +24,13 @@ pub struct Problem {
     pub help: Option<String>,
     /// The places in the policy that it concerns, the main one first.
     pub spans: Vec<Span>,
+    pub particulars: Option<Box<Particulars>>,
 }
 
 impl Code {
     pub fn error(self, message: impl Into<String>) -> Problem {
-        Problem { severity: Severity::Error, code: self, message: message.into(), help: None, spans: Vec::new() }
+        let (help, spans, particulars) = Default::default();
+        Problem { severity: Severity::Error, code: self, message: message.into(), help, spans, particulars }
     }
 
     pub fn warning(self, message: impl Into<String>) -> Problem {
@@ -45,6 +47,25 @@ impl Problem {
     pub fn help(mut self, help: impl Into<String>) -> Problem {
         self.help = Some(help.into());
         self
+    }
+
+    pub fn because(mut self, reason: impl Into<Option<Reason>>) -> Problem {
+        self.particulars.get_or_insert_default().reason = reason.into();
+        self
+    }
+
+    pub fn in_sheet(mut self, sheet: Option<&str>) -> Problem {
+        self.particulars.get_or_insert_default().sheet = sheet.map(String::from);
+        self
+    }
+
+    pub fn on_line(mut self, line: Option<usize>) -> Problem {
+        self.particulars.get_or_insert_default().line = line;
+        self
+    }
+
+    pub fn reason(&self) -> Option<&Reason> {
+        self.particulars.as_ref()?.reason.as_ref()
     }
 
     /// Suggests the nearest of the known names, or else lists them.

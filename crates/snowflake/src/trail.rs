@@ -95,13 +95,15 @@ impl TrailTable<'_> {
         session.execute(&create).and_then(|()| session.execute_once(&insert))
     }
 
+    pub fn may_read(&self, session: &Session) -> Result<bool, Failure> {
+        let grants = Grant::on(session, &format!("schema {}", self.home.sql()))?;
+        Ok(grants.iter().any(|it| it.is_ownership() && session.holds(&it.grantee()).is_ok_and(|it| it)))
+    }
+
     pub fn read(&self, session: &Session) -> Result<Trail, Problem> {
         let (home, mut trail) = (self.home, Trail::default());
         // Else a role that may not read the trail would be told that it is empty.
-        if !Grant::on(session, &format!("schema {}", home.sql()))?
-            .iter()
-            .any(|it| it.is_ownership() && session.holds(&it.grantee()).is_ok_and(|it| it))
-        {
+        if !self.may_read(session)? {
             let problem = Code::PermissionDenied.error(format!("`{}` may not read the audit trail", session.role));
             return Err(problem.help(format!("connect with the role that owns {home}")));
         }

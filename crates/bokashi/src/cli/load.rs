@@ -32,7 +32,8 @@ pub struct Arguments {
 pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
     let project = context.project()?;
     let (name, files) = (&arguments.name, &arguments.files);
-    let request = Request { name, files, options: arguments.reading.options(), is_dry: arguments.dry_run };
+    let request =
+        Request { name, files, options: arguments.reading.options(), is_dry: arguments.dry_run, is_attended: false };
     let report = load(&project, &arguments.place, &request, arguments.allow_bind_history, &mut context.problems)?;
     let text = match context.problems.stop_on_error() {
         Ok(()) => summary(&report),

@@ -80,7 +80,7 @@ enum Command {
     Remove(remove::Arguments),
     /// Merge files into a table, and keep its masks and grants
     Load(load::Arguments),
-    /// Serve a page on which operators run their loads
+    /// Serve a page for loads, elevations and the audit trail
     Serve(serve::Arguments),
     /// Write a table of made-up people
     Fake(fake::Arguments),

@@ -37,7 +37,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
     let project = context.project()?;
-    let (database, targets) = context.problems.require(served_place(&project, &arguments.place))?;
+    let (database, place) = context.problems.require(served_place(&project, &arguments.place))?;
     let Arguments { bind, port, url, .. } = arguments;
     let bound = TcpListener::bind((bind, port)).and_then(|listener| Ok((listener.local_addr()?, listener)));
     let unbound = |cause| {
@@ -54,7 +54,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     }
     let _ = writeln!(std::io::stderr(), "Listening on {address}. Open {}/", origins.main());
     let (upload_megabytes, idle_timeout) = (arguments.max_upload, Duration::from_secs(arguments.idle_timeout.into()));
-    let settings = Settings { project, targets, database, origins, upload_megabytes, idle_timeout };
+    let settings = Settings { project, place, database, origins, upload_megabytes, idle_timeout };
     context.problems.require(serve(listener, settings))?;
     Ok(Outcome::new("Stopped.".into(), &json!({})))
 }

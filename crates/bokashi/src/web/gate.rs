@@ -24,6 +24,9 @@ const ALWAYS: [(HeaderName, &str); 4] = [
     (header::REFERRER_POLICY, "same-origin"),
 ];
 
+const WRONG_ADDRESS: &str = "This is not the page's address. Ask your administrator for the right one.\n\
+    このアドレスではページを開けません。正しいアドレスを管理者に確認してください。\n";
+
 /// The addresses under which the page may be opened, such as `http://localhost:8080`.
 pub struct Origins(Vec<String>);
 
@@ -59,9 +62,7 @@ pub(super) async fn check(State(site): State<Arc<Site>>, request: Request, next:
         [Method::GET, Method::HEAD].contains(request.method()) || known.iter().any(|it| is(header::ORIGIN, it));
     let mut response = match has_host && has_origin {
         true => next.run(request).await,
-        false => {
-            (StatusCode::FORBIDDEN, "This is not the page's address. `bokashi serve --url` sets it.").into_response()
-        }
+        false => (StatusCode::FORBIDDEN, WRONG_ADDRESS).into_response(),
     };
     response.headers_mut().extend(ALWAYS.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response

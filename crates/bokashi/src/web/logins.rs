@@ -26,6 +26,8 @@ struct Known {
 }
 
 struct Session {
+    /// The digest of its cookie alone.
+    browser: [u8; 32],
     login: Arc<dyn Operator>,
     began: Instant,
     used: Instant,
@@ -64,13 +66,25 @@ impl Logins {
         is_allowed
     }
 
-    pub fn begin(&self, user: &str, login: Arc<dyn Operator>) -> Result<Ticket, getrandom::Error> {
+    /// Takes back a try whose password the database never judged.
+    pub fn forgive(&self, user: &str, from: IpAddr) {
+        let failures = &mut self.current().failures;
+        if let Some(at) = failures.iter().rposition(|it| it.1 == user && it.2 == from) {
+            failures.remove(at);
+        }
+    }
+
+    /// A browser's tabs share their cookie, so one that another session still needs is kept. The token is always new.
+    pub fn begin(&self, user: &str, login: Arc<dyn Operator>, cookie: &str) -> Result<Ticket, getrandom::Error> {
         let mut drawn = [0; 64];
         getrandom::fill(&mut drawn)?;
-        let ticket = Ticket { cookie: const_hex::encode(&drawn[..32]), token: const_hex::encode(&drawn[32..]) };
-        let mut known = self.current();
+        let (mut known, digest) = (self.current(), |cookie: &str| <[u8; 32]>::from(Sha256::digest(cookie)));
+        let is_in_use = known.sessions.values().any(|it| it.browser == digest(cookie));
+        let cookie = if is_in_use { cookie.into() } else { const_hex::encode(&drawn[..32]) };
+        let session = Session { browser: digest(&cookie), login, began: Instant::now(), used: Instant::now() };
+        let ticket = Ticket { cookie, token: const_hex::encode(&drawn[32..]) };
         known.failures.retain(|it| it.1 != user);
-        known.sessions.insert(ticket.digest(), Session { login, began: Instant::now(), used: Instant::now() });
+        known.sessions.insert(ticket.digest(), session);
         Ok(ticket)
     }
 

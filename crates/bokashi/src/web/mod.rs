@@ -1,6 +1,8 @@
 //! The operators' page. It has no rights of its own: each request connects as whoever signed in.
 
 mod api;
+mod assets;
+mod attempts;
 mod gate;
 mod logins;
 mod upload;
@@ -9,15 +11,15 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::header::CONTENT_TYPE;
-use axum::routing::{MethodRouter, get, post};
-use axum::{Router, middleware};
+use attempts::Attempts;
+use axum::middleware;
 use bokashi_connector::load::Portal;
 use bokashi_policy::{Code, Problem};
 pub use gate::Origins;
 use logins::Logins;
 use tokio::sync::Semaphore;
 
+use bokashi_jobs::Place;
 use bokashi_jobs::project::Project;
 
 /// So many uploads are on disk, and in work, at a time. Others wait.
@@ -25,7 +27,8 @@ const UPLOADS_AT_ONCE: usize = 4;
 
 pub struct Settings {
     pub project: Project,
-    pub targets: Vec<String>,
+    /// Its credentials are never used.
+    pub place: Place,
     pub database: Arc<dyn Portal>,
     pub origins: Origins,
     pub upload_megabytes: u64,
@@ -35,26 +38,21 @@ pub struct Settings {
 struct Site {
     settings: Settings,
     logins: Logins,
+    attempts: Attempts,
     uploads: Arc<Semaphore>,
-}
-
-fn asset(kind: &'static str, text: &'static str) -> MethodRouter<Arc<Site>> {
-    get(move || async move { ([(CONTENT_TYPE, format!("text/{kind}; charset=utf-8"))], text) })
 }
 
 /// Until it is interrupted. Loads that are under way then finish, so that their uploads are deleted.
 pub fn serve(listener: TcpListener, settings: Settings) -> Result<(), Problem> {
     let logins = Logins::new(settings.idle_timeout);
-    let site = Arc::new(Site { settings, logins, uploads: Semaphore::new(UPLOADS_AT_ONCE).into() });
-    let routes = Router::new()
-        .route("/", asset("html", include_str!("page/index.html")))
-        .route("/page.css", asset("css", include_str!("page/page.css")))
-        .route("/page.js", asset("javascript", include_str!("page/page.js")))
-        .route("/words.js", asset("javascript", include_str!("page/words.js")))
-        .route("/api/sign-in", get(api::sign_in_form).post(api::sign_in))
-        .route("/api/sign-out", post(api::sign_out))
-        .route("/api/loads", get(api::loads))
-        .route("/api/upload", post(api::upload))
+    let site = Arc::new(Site {
+        settings,
+        logins,
+        attempts: Attempts::default(),
+        uploads: Semaphore::new(UPLOADS_AT_ONCE).into(),
+    });
+    let routes = assets::routes()
+        .merge(api::routes())
         .layer(middleware::from_fn_with_state(site.clone(), gate::check))
         .with_state(site);
     let run = async {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
-use bokashi_policy::Code;
+use bokashi_policy::{Code, Reason};
 use futures_util::StreamExt;
 use tempfile::TempDir;
 
@@ -27,11 +27,17 @@ impl Upload {
         if name.contains(is_odd) || name.starts_with('.') || !(1..=LONGEST_NAME).contains(&name.len()) {
             return Err(Refusal(
                 StatusCode::BAD_REQUEST,
-                Code::InvalidName.error("the file's name cannot be used").help("rename it"),
+                Code::InvalidName
+                    .error("the file's name cannot be used")
+                    .help("rename it")
+                    .because(Reason::UnusableFileName),
             ));
         }
         let too_large = || {
-            let problem = Code::TooLarge.error(format!("the file is larger than {megabytes} MB")).help("split it");
+            let problem = Code::TooLarge
+                .error(format!("the file is larger than {megabytes} MB"))
+                .help("split it")
+                .because(Reason::FileTooLarge { megabytes });
             Refusal(StatusCode::PAYLOAD_TOO_LARGE, problem)
         };
         let mut room = megabytes.saturating_mul(1_000_000);
@@ -41,7 +47,10 @@ impl Upload {
         let failed = |cause: &dyn std::fmt::Display| {
             Refusal(
                 StatusCode::BAD_REQUEST,
-                Code::CannotConnect.error(format!("the upload failed: {cause}")).help("try again later"),
+                Code::CannotConnect
+                    .error(format!("the upload failed: {cause}"))
+                    .help("try again later")
+                    .because(Reason::UploadBroken),
             )
         };
         let upload = Upload::named(name).map_err(|cause| failed(&cause.kind()))?;

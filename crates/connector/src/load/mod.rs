@@ -6,16 +6,17 @@
 //! ```
 
 pub mod masks;
+mod portal;
 pub mod totals;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use bokashi_access::Path;
 use bokashi_mask::Type;
-use bokashi_policy::{Code, Load, MaskedValuePatterns, Name, Policy, Problem, TableName};
+use bokashi_policy::{Code, Load, MaskedValuePatterns, Name, Particulars, Policy, Problem, Reason, TableName};
 pub use masks::{Classifying, masks_of_loads};
+pub use portal::{Operator, Portal, SignIn};
 use serde::{Deserialize, Serialize};
 
 /// No more flaws than this are reported.
@@ -84,36 +85,6 @@ pub struct StagedFile {
     pub digest: String,
     #[serde(skip)]
     pub is_purged: bool,
-}
-
-/// Lets operators sign in with their own logins.
-pub trait Portal: Send + Sync {
-    /// Whether a user may have a second factor, and so a one-time code.
-    fn takes_passcode(&self) -> bool {
-        false
-    }
-    fn sign_in(&self, user: &str, password: &str, passcode: Option<&str>) -> Result<SignIn, Problem>;
-}
-
-pub enum SignIn {
-    Accepted(Arc<dyn Operator>),
-    Rejected,
-    /// The server lets the user in without a password, so it would take any.
-    Unchallenged,
-}
-
-/// Someone who has signed in. Each call runs with their login.
-pub trait Operator: Send + Sync {
-    fn user(&self) -> &str;
-    /// The loads that they may run, each with its latest attempts, the last first.
-    fn loads(&self) -> Result<Vec<(String, Vec<Entry>)>, Problem>;
-    /// `None` if they may not run it.
-    fn loader<'a>(
-        &'a self,
-        name: &'a str,
-        rules: &'a Load,
-        is_dry: bool,
-    ) -> Result<Option<Box<dyn Loader + 'a>>, Problem>;
 }
 
 /// Appends a row, with the number by which the engine is to name it.
@@ -202,10 +173,18 @@ pub enum StagedFlaw {
     Check {
         row: u64,
         name: String,
+        #[serde(default)]
+        columns: Vec<String>,
     },
     Clash {
         row: u64,
         first: u64,
+    },
+    /// It differs from an earlier row, and has that one's values in columns that must be unique.
+    Repeat {
+        row: u64,
+        first: u64,
+        columns: Vec<String>,
     },
     /// It has the `MaskedValuePatterns` of a mask.
     Sign {
@@ -233,6 +212,8 @@ pub struct Flaw {
     pub column: Option<String>,
     pub cause: String,
     pub help: Option<String>,
+    #[serde(skip)]
+    pub particulars: Option<Box<Particulars>>,
 }
 
 /// A row of the history.
@@ -251,10 +232,11 @@ pub struct Entry {
 /// a value that is sure to be refused.
 pub fn holds_masks_of_stored() -> Problem {
     mask_of_stored("the file holds masks of stored values, or an empty cell where a mask hides one")
+        .because(Reason::HoldsMasks)
 }
 
 pub fn mask_of_stored(cause: &str) -> Problem {
-    Code::MaskedValue.error(cause).help(
+    Code::MaskedValue.error(cause).because(Reason::MaskOfStored).help(
         "use a file from the original system; to really clear or change such a value, list its column under `may_look_masked`",
     )
 }
@@ -294,6 +276,10 @@ impl Flaw {
         let line = self.line.map(|line| format!(", line {line}"));
         let column = self.column.as_ref().map(|column| format!(", column `{column}`"));
         let place = format!("{}{}{}", self.file, line.unwrap_or_default(), column.unwrap_or_default());
-        Problem { help: self.help.clone(), ..self.code.error(&self.cause).within(place) }
+        Problem {
+            help: self.help.clone(),
+            particulars: self.particulars.clone(),
+            ..self.code.error(&self.cause).within(place)
+        }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use bokashi_policy::{Code, Problem};
+use bokashi_policy::{Code, Problem, Reason};
 use regex::Regex;
 
 const SEPARATOR: &str = "\u{1f}";
@@ -81,12 +81,14 @@ pub fn labelled() -> Problem {
     Code::DoubtfulRow
         .error("the row looks like a total or a note")
         .help("delete it, or give the load `totals: skip`, or `totals: load` if it is data")
+        .because(Reason::TotalRow)
 }
 
 pub fn unlabelled() -> Problem {
     Code::DoubtfulRow
         .error("the last row looks like a total")
         .help("delete it, or give the load `totals: load` if it is data")
+        .because(Reason::TotalRow)
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! What can be wrong in a text file, and what to tell the user.
 
 use bokashi_mask::{BadCell, Cells, Unreadable};
-use bokashi_policy::{Code, Name, Problem};
+use bokashi_policy::{Code, Name, Problem, Reason};
 
 use super::Table;
 use super::chunks::MAX_RECORD_BYTES;
@@ -63,7 +63,8 @@ impl Fault {
             Fault::At(lines, cause) => (lines, cause.problem()),
             Fault::Unfit(lines, problem) => (lines, problem),
         };
-        problem.within(format!("{} {}", if is_sheet { "row" } else { "line" }, lines_before + lines + 1))
+        let line = lines_before + lines + 1;
+        problem.within(format!("{} {line}", if is_sheet { "row" } else { "line" })).on_line(Some(line))
     }
 
     /// A piece that holds this fault alone.
@@ -88,8 +89,25 @@ impl Cause {
     }
 
     pub fn problem(self) -> Problem {
-        let (message, help) = self.words();
-        Code::MalformedFile.error(message).help(help)
+        let (reason, (message, help)) = (self.reason(), self.words());
+        Code::MalformedFile.error(message).help(help).because(reason)
+    }
+
+    fn reason(&self) -> Option<Reason> {
+        Some(match self {
+            Cause::Undecodable => Reason::Undecodable,
+            Cause::LooksLikeUtf8 => Reason::LooksLikeUtf8,
+            Cause::UnclosedQuote | Cause::TextAfterQuote | Cause::RunawayQuote => Reason::UnclosedQuote,
+            Cause::Ragged { expected, .. } => Reason::RaggedRow { count: *expected },
+            Cause::Empty => Reason::EmptyFile,
+            Cause::CodeFence | Cause::Json => Reason::NotATable,
+            Cause::NothingThere | Cause::NoHeader | Cause::UnprovenHeader => Reason::NoHeader,
+            Cause::DoubtfulHeader { .. } => Reason::DoubtfulHeader,
+            Cause::SecondHeader => Reason::SecondHeader,
+            Cause::DuplicateHeader(name) => Reason::RepeatedHeader { header: name.to_string() },
+            Cause::ValueWithoutHeader { position } => Reason::ValueWithoutHeader { position: *position },
+            Cause::TooLong | Cause::HeaderTooLong | Cause::BadCell(..) => return None,
+        })
     }
 
     fn words(self) -> (String, &'static str) {

@@ -18,7 +18,7 @@ mod spell;
 use std::io::Read;
 
 use bokashi_mask::{CellMasker, Cells, Conventions, DecimalMark, Key, Type};
-use bokashi_policy::{Code, Mention, Name, Problem};
+use bokashi_policy::{Code, Mention, Name, Problem, Reason};
 pub(super) use spell::{Style, write_cell, write_rows};
 
 use super::filter::FileFilter;
@@ -116,7 +116,7 @@ impl Table {
     pub fn warnings(&self) -> impl Iterator<Item = Problem> + use<> {
         let (unit, line) = (if self.is_sheet { "row" } else { "line" }, self.header.line);
         let title = Code::LeftOut.warning(format!("the header is {unit} {line}; the text above it is left out"));
-        (self.header.titles > 0).then_some(title).into_iter()
+        (self.header.titles > 0).then_some(title.because(Reason::TitleLeftOut { header_line: line })).into_iter()
     }
 
     pub fn doubt_about_header(&self) -> Option<Problem> {
@@ -126,6 +126,16 @@ impl Table {
 
     pub fn has_wide_title(&self) -> bool {
         self.header.has_wide_title
+    }
+
+    /// A byte-order mark wins over the encoding that was named.
+    pub fn encoding(&self) -> Option<&'static str> {
+        match (self.is_transcoded, self.header.style.has_bom) {
+            _ if self.is_sheet => None,
+            (false, _) => Some("UTF-8"),
+            (true, true) => Some("UTF-16"),
+            (true, false) => self.options.encoding.map(|it| it.0.name()),
+        }
     }
 
     pub fn conventions(&self) -> Conventions {

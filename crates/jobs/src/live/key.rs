@@ -27,7 +27,7 @@ pub fn init(project: &Project, place: &Path) -> Result<(Key, bool), Problem> {
     let key = agreed_key(given()?, stored)?;
     if is_new {
         site.live.store_key(key.as_ref())?;
-        record(&site, "stored a key")?;
+        record(&site, "init", "stored a key")?;
     }
     site.live.commit()?;
     Ok((stored_in(&site)?, is_new))
@@ -49,7 +49,7 @@ pub fn rotate(
     ask(&site.name)?;
     site.live.begin(LOCK_TIMEOUT)?;
     site.live.store_key(new.as_ref())?;
-    record(&site, "rotated the key")?;
+    record(&site, "rotate", "rotated the key")?;
     site.live.commit()?;
     Ok((old, stored_in(&site)?))
 }
@@ -62,13 +62,13 @@ pub fn stored(project: &Project, place: &Path) -> Result<Key, Problem> {
 pub fn export(project: &Project, place: &Path, problems: &mut Problems) -> Result<Key, Stopped> {
     let site = problems.require(Site::for_key(project, place))?;
     let key = problems.require(stored_in(&site))?;
-    let recorded = site.live.begin_anyway(LOCK_TIMEOUT).and_then(|()| record(&site, "exported the key"));
+    let recorded = site.live.begin_anyway(LOCK_TIMEOUT).and_then(|()| record(&site, "export", "exported the key"));
     problems.extend(unrecorded(recorded.and_then(|()| site.live.commit())));
     Ok(key)
 }
 
-fn record(site: &Site, summary: &str) -> Result<(), Problem> {
-    site.live.record(&Deed::new("key", summary, json!({})))
+fn record(site: &Site, command: &str, summary: &str) -> Result<(), Problem> {
+    site.live.record(&Deed::new("key", summary, json!({ "command": command })))
 }
 
 /// Why the key in the environment would not do for this place.

@@ -16,6 +16,7 @@ use std::path::Path;
 
 use bokashi_access::Setting;
 use bokashi_connector::live::AccessControl;
+use bokashi_connector::load::Operator;
 use bokashi_connector::{Checkup, Problems};
 use bokashi_mask::Key;
 use bokashi_policy::{Code, Policy, Problem, listed};
@@ -55,24 +56,37 @@ impl<'p> Site<'p> {
 
     /// As yet without the dbt project. If it `adopts`, others' masking policies give way to the policy's.
     fn connect(project: &'p Project, place: &Path, adopts: bool) -> Result<Site<'p>, Problem> {
-        let (policy, Place { connector, holds, mut targets, role_prefix }) =
-            (&project.policy, Place::resolve(place, project)?);
-        if targets.len() > 1 {
+        let place = Place::resolve(place, project)?;
+        if place.targets.len() > 1 {
             return Err(Code::InvalidArgument
-                .error(format!("{} are all this database", listed(&targets)))
+                .error(format!("{} are all this database", listed(&place.targets)))
                 .help("name one of these targets instead of the URL"));
         }
-        let target = targets.pop();
-        let (name, live) = (connector.to_string(), connector.live(policy, adopts)?);
+        Ok(Site::of(&project.policy, &place, place.connector.live(&project.policy, adopts)?))
+    }
+
+    /// Opens it to `work` with the login of someone who has signed in to the page, and never with the place's own.
+    fn as_operator<T>(
+        (project, place): (&'p Project, &Place),
+        operator: &dyn Operator,
+        mut work: impl FnMut(Site<'p>) -> T,
+    ) -> Result<T, Problem> {
+        let (policy, mut outcome) = (&project.policy, None);
+        operator.with_access(policy, &mut |live| outcome = Some(work(Site::of(policy, place, live))))?;
+        outcome.ok_or_else(|| Code::Internal.error("the engine did not open the database"))
+    }
+
+    fn of(policy: &'p Policy, place: &Place, live: Box<dyn AccessControl + 'p>) -> Site<'p> {
         let setting = Setting {
-            target,
-            role_prefix,
-            holds,
+            target: place.targets.first().cloned(),
+            role_prefix: place.role_prefix.clone(),
+            holds: place.holds,
             tier_prefix: live.tier_prefix(),
             platform: live.platform(),
             released: Vec::new(),
         };
-        Ok(Site { policy, name, live, setting, classifier: Classifier { policy, dbt: None }, awaits_migration: false })
+        let name = place.connector.to_string();
+        Site { policy, name, live, setting, classifier: Classifier { policy, dbt: None }, awaits_migration: false }
     }
 
     /// The stored key if this role may read it, else the given one.

@@ -5,8 +5,8 @@ use bokashi_connector::load::{Field, LoadSchema, Loader};
 use bokashi_load::Sheet;
 use bokashi_mask::{Mask, Type};
 use bokashi_policy::{
-    Catalog, Class, Code, Load, MaskedValuePatterns, Mention, Name, Policy, Problem, Table, classify, column_named,
-    listed,
+    Catalog, Class, Code, Load, MaskedValuePatterns, Mention, Name, Policy, Problem, Reason, Table, classify,
+    column_named, listed, texts,
 };
 
 use crate::Problems;
@@ -17,31 +17,48 @@ fn catalog(form: &LoadSchema, columns: Vec<Name>) -> Catalog {
     Catalog { tables: vec![table], ..Catalog::default() }
 }
 
+fn lacking(code: Code, columns: Vec<String>) -> Problem {
+    code.error(format!("the header lacks {}", listed(&columns))).because(Reason::MissingHeaders { columns })
+}
+
+/// The load's key, as the table spells it.
+pub fn key(all: &[Field], rules: &Load) -> Result<Vec<Name>, Problem> {
+    let column = |written: Name| match column_named(&written, all.iter().map(|field| &field.name)) {
+        Some(at) => Ok(all[at].name.clone()),
+        None => Err(lacking(Code::UnmatchedName, texts([rules.header_for(&written)])).help("add the column")),
+    };
+    rules.key.iter().map(Name::new).map(column).collect()
+}
+
 /// Those that the files have, of the table's.
-pub fn given(all: &[Field], sheets: &[Sheet], key: &[Name], problems: &mut Problems) -> Result<Vec<Field>, Problem> {
-    let positions = sheets.iter().map(|sheet| sheet.positions(all)).collect::<Result<Vec<_>, _>>()?;
+pub fn given(
+    all: &[Field],
+    sheets: &[Sheet],
+    (key, rules): (&[Name], &Load),
+    problems: &mut Problems,
+) -> Result<Vec<Field>, Problem> {
+    let positions = sheets.iter().map(|sheet| sheet.positions(all, rules)).collect::<Result<Vec<_>, _>>()?;
     let is_given = |at: usize| positions.iter().any(|positions| positions[at].is_some());
     let stored = || all.iter().enumerate().filter(|(_, field)| !field.is_generated);
+    let headers = |is_meant: &dyn Fn(usize, &Field) -> bool| {
+        let meant = all.iter().enumerate().filter(|&(at, field)| is_meant(at, field));
+        Some(texts(meant.map(|(_, field)| rules.header_for(&field.name)))).filter(|it| !it.is_empty())
+    };
     for (sheet, positions) in sheets.iter().zip(&positions) {
         let is_needed = |at, it: &Field| key.contains(&it.name) || (it.is_required && !it.has_default) || is_given(at);
-        let missing =
-            listed(stored().filter(|&(at, it)| positions[at].is_none() && is_needed(at, it)).map(|it| &it.1.name));
-        if !missing.is_empty() {
-            return Err(Code::HeaderMismatch
-                .error(format!("{}: the header lacks {missing}", sheet.name()))
-                .help("add the column; files with different columns must be loaded one by one"));
+        if let Some(columns) = headers(&|at, it| !it.is_generated && positions[at].is_none() && is_needed(at, it)) {
+            let help = "add the column; files with different columns must be loaded one by one";
+            return Err(sheet.blamed(lacking(Code::HeaderMismatch, columns)).help(help));
         }
     }
-    let absent = listed(stored().filter(|&(at, it)| !is_given(at) && !it.has_default).map(|(_, it)| &it.name));
-    let computed =
-        listed(all.iter().enumerate().filter(|&(at, it)| it.is_generated && is_given(at)).map(|it| &it.1.name));
-    problems.extend(
-        (!absent.is_empty())
-            .then(|| Code::HeaderMismatch.warning(format!("no file has {absent}, which new rows will lack"))),
-    );
-    problems.extend(
-        (!computed.is_empty()).then(|| Code::HeaderMismatch.warning(format!("the table computes {computed} itself"))),
-    );
+    problems.extend(headers(&|at, it| !it.is_generated && !is_given(at) && !it.has_default).map(|columns| {
+        let cause = format!("no file has {}, which new rows will lack", listed(&columns));
+        Code::HeaderMismatch.warning(cause).because(Reason::AbsentColumns { columns })
+    }));
+    problems.extend(headers(&|at, it| it.is_generated && is_given(at)).map(|columns| {
+        let cause = format!("the table computes {} itself", listed(&columns));
+        Code::HeaderMismatch.warning(cause).because(Reason::ComputedColumns { columns })
+    }));
     Ok(stored().filter(|&(at, _)| is_given(at)).map(|(_, field)| field.clone()).collect())
 }
 
@@ -119,14 +136,16 @@ pub fn unapplied(fields: &[Field], policy: &Policy, form: &LoadSchema, rules: &L
             .get(name.as_str())
             .is_some_and(|masks| applied.is_none_or(|known| masks.iter().any(|it| !known.contains(it))))
     };
-    let names =
-        Some(listed(fields.iter().map(|field| &field.name).filter(is_unapplied))).filter(|it| !it.is_empty())?;
+    let unapplied = || fields.iter().map(|field| &field.name).filter(is_unapplied);
+    let names = Some(listed(unapplied())).filter(|it| !it.is_empty())?;
+    let pending = Reason::MasksPending { columns: texts(unapplied().map(|name| rules.header_for(name))) };
     match form.applied {
         Some(_) => Some(
             Code::LoadOutdated.error(format!("the database does not have the masks of {names} as the policy does")),
         ),
-        None => (!policy.roles.is_empty())
-            .then(|| Code::LoadOutdated.warning(format!("the tags of {names} may not be in force yet"))),
+        None => (!policy.roles.is_empty()).then(|| {
+            Code::LoadOutdated.warning(format!("the tags of {names} may not be in force yet")).because(pending)
+        }),
     }
     .map(|problem| problem.help("run `bokashi apply`"))
 }

@@ -12,9 +12,9 @@ use bokashi_connector::ReadOptions;
 use bokashi_connector::load::{
     Attempt, Classifying, Counts, Flaw, LoadRequest, LoadSchema, Loader, MOST_FLAWS, Mode, Portal, Verdict,
 };
-use bokashi_load::{Feed, Reading, Sheet, infer};
+use bokashi_load::{Feed, Preview, Reading, Sheet, infer};
 use bokashi_mask::Key;
-use bokashi_policy::{Code, ColumnIndex, Load, Mention, Name, Problem, Tier, column_named};
+use bokashi_policy::{Code, ColumnIndex, Load, Mention, Name, Problem, Reason, Tier};
 use inbox::Input;
 use serde::Serialize;
 
@@ -29,6 +29,8 @@ pub struct Request<'a> {
     pub files: &'a [PathBuf],
     pub options: ReadOptions,
     pub is_dry: bool,
+    /// Whether the file's owner looks on. A dry run then shows its first rows, and a file without rows is a mistake.
+    pub is_attended: bool,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -53,6 +55,9 @@ pub struct Report {
     /// The files that hold more than was loaded.
     #[serde(skip)]
     pub partly_read: Vec<PathBuf>,
+    /// They hold values, so they are no part of the report's JSON.
+    #[serde(skip)]
+    pub previews: Vec<Preview>,
 }
 
 impl Report {
@@ -109,10 +114,10 @@ pub fn load(
     }
 }
 
-/// Where the page's operators sign in, and its targets.
-pub fn served_place(project: &Project, argument: &Path) -> Result<(Arc<dyn Portal>, Vec<String>), Problem> {
-    let Place { connector, targets, role_prefix, .. } = raw_place(project, argument)?;
-    Ok((connector.portal(&project.policy, &role_prefix)?, targets))
+/// Where the page's operators sign in.
+pub fn served_place(project: &Project, argument: &Path) -> Result<(Arc<dyn Portal>, Place), Problem> {
+    let place = raw_place(project, argument)?;
+    Ok((place.connector.portal(&project.policy, &place.role_prefix)?, place))
 }
 
 /// A place that may hold what the files do.
@@ -194,20 +199,19 @@ impl Job<'_> {
         let (Job { project, rules, loader, form, .. }, sheets) = (self, self.sheets(problems)?);
         report.partly_read = sheets.iter().filter(|it| it.is_part).map(|it| it.path().into()).collect();
         let all = match &form.fields {
-            Some(fields) => fields.clone(),
-            None => {
-                let classifier = Classifier::open(project, self.targets, &Artifacts::default())?;
+            Some(fields) => Ok(fields.clone()),
+            None => Classifier::open(project, self.targets, &Artifacts::default()).and_then(|classifier| {
                 let headers = sheets.iter().take(1).flat_map(Sheet::columns);
-                fields::created(&classifier, (form, rules), headers, |names| infer(&sheets, names), *loader)?
-            }
+                fields::created(&classifier, (form, rules), headers, |names| infer(&sheets, names), *loader)
+            }),
         };
-        let column = |written: &String| {
-            let at = column_named(&Name::new(written), all.iter().map(|field| &field.name));
-            let lacking = || Code::UnmatchedName.error(format!("the header lacks `{written}`")).help("add the column");
-            at.map(|at| all[at].name.clone()).ok_or_else(lacking)
-        };
-        let key = rules.key.iter().map(column).collect::<Result<Vec<_>, _>>()?;
-        let mut fields = fields::given(&all, &sheets, &key, problems)?;
+        if self.request.is_attended && self.request.is_dry {
+            let known = all.as_deref().unwrap_or_default();
+            report.previews = sheets.iter().map(|sheet| Preview::of(sheet, known, rules)).collect();
+        }
+        let all = all?;
+        let key = fields::key(&all, rules)?;
+        let mut fields = fields::given(&all, &sheets, (&key, rules), problems)?;
         fields::add_signs(&mut fields, &project.policy, form, rules);
         match fields::unapplied(&fields, &project.policy, form, rules).filter(|_| loader.has_roles()) {
             Some(problem) if problem.is_error() => return Err(problem),
@@ -228,6 +232,9 @@ impl Job<'_> {
         }
         let mode = match () {
             () if feed.has_flaws() => Mode::Check,
+            () if feed.rows_read == 0 && self.request.is_attended => {
+                return Err(Code::NoTable.error("the file has a header and no rows").because(Reason::NoRows));
+            }
             () if self.request.is_dry => Mode::Count,
             () if feed.rows_read == 0 && form.fields.is_none() => {
                 return Err(Code::NoTable

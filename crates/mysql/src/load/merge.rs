@@ -74,7 +74,11 @@ impl Merge<'_> {
                 "select bokashi_row from bokashi_cells where not {}",
                 Quoting::default().native(condition)
             ))?;
-            flaws.extend(bad.into_iter().map(|[row]| StagedFlaw::Check { row, name: name.into() }));
+            flaws.extend(bad.into_iter().map(|[row]| StagedFlaw::Check {
+                row,
+                name: name.into(),
+                columns: quoted_names(condition),
+            }));
         }
         // A unique key says that equal rows are one.
         let unique = table.iter().flat_map(|table| {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use bokashi_mask::{DateOrder, DecimalMark};
 pub use masked_values::MaskedValuePatterns;
 
-use crate::{Code, Path};
+use crate::{Code, Path, Reason};
 use crate::{Name, Problem, TableName, TablePattern, did_you_mean, listed};
 
 #[derive(Debug, Clone, Default)]
@@ -78,6 +78,7 @@ impl Load {
                 let help = "create it, or give the load `create: true` and a table with its schema";
                 Err(Code::UnmatchedName
                     .warning(format!("there is no table `{pattern}`"))
+                    .because(Reason::NoSuchTable { table: pattern.to_string().replace('`', "") })
                     .help(nearest.map_or(help.into(), |it| format!("did you mean `{it}`?"))))
             }
         }
@@ -95,6 +96,13 @@ impl Load {
     pub fn column_for<'a>(&'a self, header: &'a Name) -> Option<&'a Name> {
         let mapped = self.columns.iter().find(|(written, _)| written.folded() == header.folded());
         mapped.map_or(Some(header), |(_, column)| column.as_ref())
+    }
+
+    /// The header that files are expected to have for a column.
+    pub fn header_for<'a>(&'a self, column: &'a Name) -> &'a Name {
+        let is_its = |mapped: &Name| column_named(mapped, [column].into_iter()).is_some();
+        let mapping = self.columns.iter().find(|(_, mapped)| mapped.as_ref().is_some_and(is_its));
+        mapping.map_or(column, |(header, _)| header)
     }
 }
 
@@ -145,6 +153,22 @@ impl DateFormat {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The same format with that order. `None` if its dates start with a year that could be taken for a day.
+    pub fn in_order(&self, order: DateOrder) -> Option<DateFormat> {
+        match self.order() {
+            Some(own) if own != order => {
+                let swap = |c| match c {
+                    'D' => 'M',
+                    'M' => 'D',
+                    _ => c,
+                };
+                Some(DateFormat(self.0.chars().map(swap).collect()))
+            }
+            None if !self.0.starts_with("YYYY") => None,
+            _ => Some(self.clone()),
+        }
     }
 
     /// Of the dates that end with their year.

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use bokashi_policy::{Code, Problem};
+use bokashi_policy::{Code, Problem, Reason};
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use serde::de::DeserializeOwned;
@@ -48,7 +48,11 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn open(info: &Conninfo) -> Result<Session, Problem> {
-        Session::try_open(info)?.map_err(|failure| Problem::from(failure).within(format!("cannot connect to {info}")))
+        Session::try_open(info)?.map_err(|failure| {
+            let problem = Problem::from(failure).within(format!("cannot connect to {info}"));
+            let reason = (problem.code == Code::EngineError).then_some(Reason::Unreachable);
+            problem.because(reason)
+        })
     }
 
     /// One more for the same database, if the server has room. A pooler would make it wait for this one to end.

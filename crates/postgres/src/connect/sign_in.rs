@@ -8,23 +8,28 @@ use bokashi_policy::{Code, Problem};
 use super::{Conninfo, Failure, Session};
 use crate::load::Login;
 
+/// The classes of SQLSTATE for a database that is missing, full, or starting or stopping.
+const UNAVAILABLE: [&str; 4] = ["3D", "53", "55", "57"];
+
 /// For parameters that are `without_credentials`.
 impl Portal for Conninfo {
     fn sign_in(&self, user: &str, password: &str, _: Option<&str>) -> Result<SignIn, Problem> {
-        let is_refusal = |it: &Failure| it.code.iter().any(|it| it.code().starts_with("28") || it.code() == "42501");
+        let is_of = |it: &Failure, classes: &[&str]| {
+            it.code.iter().any(|code| classes.iter().any(|class| code.code().starts_with(class)))
+        };
         for server in self.with("user", user).servers() {
             // Only a server that has just asked for a password is sent it.
-            let outcome = match Session::try_open(&server)? {
+            match Session::try_open(&server)? {
                 Ok(_) => return Ok(SignIn::Unchallenged),
-                Err(failure) if failure.message.contains("password missing") => {
-                    Session::try_open(&server.with("password", password))?
-                }
-                failed => failed,
-            };
-            match outcome {
+                Err(failure) if failure.message.contains("password missing") => {}
+                Err(failure) if is_of(&failure, &["28", "42501"]) => return Ok(SignIn::Rejected),
+                Err(_) => continue,
+            }
+            match Session::try_open(&server.with("password", password))? {
                 Ok(session) => return Ok(SignIn::Accepted(Arc::new(Login(session.server.clone())))),
-                Err(failure) if is_refusal(&failure) => return Ok(SignIn::Rejected),
-                Err(_) => {}
+                Err(failure) if failure.code.is_none() || is_of(&failure, &UNAVAILABLE) => {}
+                // Poolers have codes of their own for a wrong password.
+                Err(_) => return Ok(SignIn::Rejected),
             }
         }
         // Someone who is not signed in learns nothing of the server from its errors.

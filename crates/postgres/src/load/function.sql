@@ -44,6 +44,8 @@ declare
     identity text;
     stored_identity text;
     is_unique text;
+    unique_rows text;
+    part_names text;
     is_there text;
     is_changed text;
     is_unchanged text;
@@ -196,15 +198,17 @@ begin
     source := format('(select ctid, place as bokashi_place, %s from pg_temp.bokashi_rows) as s', array_to_string(typed, ', '));
     identity := format('row(%s)::text', array_to_string(likeness[:][1:1], ', '));
     for field in
-        select conname as name, pg_get_expr(conbin, conrelid) as rule from pg_constraint
+        select conname as name, pg_get_expr(conbin, conrelid) as rule,
+            array(select attname from pg_attribute where attrelid = target and attnum = any(conkey)) as columns
+        from pg_constraint
         where conrelid = target and contype = 'c'
             and conkey <@ array(select attnum from pg_attribute where attrelid = target and attname = any(names))
     loop
         execute format(
-            'select jsonb_agg(jsonb_build_object(''kind'', ''check'', ''row'', place, ''name'', $1)) from '
+            'select jsonb_agg(jsonb_build_object(''kind'', ''check'', ''row'', place, ''name'', $1, ''columns'', $3)) from '
             '(select bokashi_place as place from %s where (select not (%s) from (select %s) as cells) limit $2) as bad',
             source, field.rule, array_to_string(aliased, ', ')
-        ) into found_flaws using field.name, most;
+        ) into found_flaws using field.name, most, field.columns;
         flaws := flaws || coalesce(found_flaws, '[]');
     end loop;
 
@@ -234,6 +238,7 @@ begin
         ) into found_flaws using most;
         flaws := flaws || coalesce(found_flaws, '[]');
     end if;
+    UNIQUE_CHECKS
     if flaws <> '[]' or request->>'mode' = 'check' then
         return jsonb_build_object('flaws', flaws);
     end if;

@@ -57,6 +57,7 @@ pub(crate) struct Installed {
 fn runner() -> String {
     let parts = [
         ("MASK_CHECKS", include_str!("masked.sql").trim().to_owned()),
+        ("UNIQUE_CHECKS", include_str!("unique.sql").trim().to_owned()),
         ("TWINS_QUERY", literal(&twins("ctid, bokashi_place", "%s", "%s", "%s")).to_string()),
         ("BLANK_PATTERN", literal(BLANK).to_string()),
         ("MOST_FLAWS", MOST_FLAWS.to_string()),

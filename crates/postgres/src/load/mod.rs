@@ -4,6 +4,7 @@ mod config;
 mod install;
 mod leaves;
 mod operator;
+mod refusal;
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -17,6 +18,7 @@ use bokashi_policy::{Code, Load, LoadTable, MaskedValuePatterns, Name, Problem, 
 use config::{GIVEN_KEY, LoadConfig};
 pub(super) use install::{Installed, define, reopening};
 pub(crate) use operator::Login;
+use refusal::{Refusal, outdated};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
@@ -49,12 +51,6 @@ pub struct Loader<'a> {
     is_recorded: Cell<bool>,
 }
 
-#[derive(Deserialize)]
-struct Refusal {
-    refused: String,
-    rule: Option<String>,
-}
-
 impl Loads {
     pub fn open(info: &Conninfo) -> Result<Loads, Problem> {
         let session = Session::open(info)?;
@@ -79,7 +75,7 @@ impl Loads {
 }
 
 fn call<T: DeserializeOwned>(session: &Session, name: &str, request: Json) -> Result<T, Problem> {
-    ask(session, name, request)?.map_err(|refusal| refusal.explain(name))
+    ask(session, name, request)?.map_err(|refusal| refusal.explain(name, Vec::new()))
 }
 
 fn ask<T: DeserializeOwned>(session: &Session, name: &str, request: Json) -> Result<Result<T, Refusal>, Problem> {
@@ -88,47 +84,6 @@ fn ask<T: DeserializeOwned>(session: &Session, name: &str, request: Json) -> Res
     match Refusal::deserialize(&answer) {
         Ok(refusal) => Ok(Err(refusal)),
         Err(_) => T::deserialize(&answer).map(Ok).map_err(|_| outdated(name)),
-    }
-}
-
-fn outdated(name: &str) -> Problem {
-    Code::LoadOutdated
-        .error(format!("the database does not have the load `{name}` as the policy does"))
-        .help("run `bokashi apply`")
-}
-
-impl Refusal {
-    fn explain(self, load: &str) -> Problem {
-        let rule = self.rule.map(|rule| format!(" `{rule}`")).unwrap_or_default();
-        let (cause, help) = match self.refused.as_str() {
-            "outdated" => return outdated(load),
-            "masked" => return load::holds_masks_of_stored(),
-            "mask" => (
-                format!("the load's function cannot run the mask of the column{rule}"),
-                "have the table's owner run `bokashi apply`; a `sql` mask must name the schemas of its functions",
-            ),
-            "BK002" => (
-                "too many loads were rolled back after their answer, as if to guess at masked values".into(),
-                "have the table's owner run `bokashi apply`",
-            ),
-            "23505" | "23P01" => {
-                (format!("a row repeats a value that the rule{rule} keeps unique"), "correct the file")
-            }
-            "23503" => (format!("a row refers to nothing, against the rule{rule}"), "load what it refers to first"),
-            "partial" => (format!("the header has only some of the columns of the rule{rule}"), "add the others"),
-            "23514" if rule.is_empty() => ("a row fits none of the table's partitions".into(), "correct the file"),
-            "23514" | "23502" => (format!("a row breaks the table's rule{rule}"), "correct the file"),
-            "42501" => (
-                "the load's function lacks a right, or the table has row security".into(),
-                "have the table's owner run `bokashi apply`",
-            ),
-            "55P03" | "40P01" => ("another session keeps the table locked".into(), "try again later"),
-            code => (
-                format!("the database refused the rows (SQLSTATE {code}; its message may quote a value)"),
-                "have the table's owner look at its columns and triggers",
-            ),
-        };
-        Code::LoadRefused.error(cause).help(help)
     }
 }
 
@@ -298,7 +253,7 @@ impl load::Loader for Loader<'_> {
         if creates {
             request["types"] = fields.iter().map(|field| postgres_type(&field.ty)).collect();
         }
-        call::<()>(&self.session, self.name, request)?;
+        ask::<()>(&self.session, self.name, request)?.map_err(|refusal| self.explain(refusal))?;
         let mut copy = self.session.copy_in("copy pg_temp.bokashi_rows from stdin")?;
         fill(&mut |rows| Ok(copy.send(rows)?))?;
         Ok(copy.finish().map(drop)?)
@@ -312,7 +267,7 @@ impl load::Loader for Loader<'_> {
                 if refusal.refused == "masked" {
                     self.is_recorded.set(self.session.execute("commit").is_ok());
                 }
-                return Err(refusal.explain(self.name));
+                return Err(self.explain(refusal));
             }
         };
         if mode == Mode::Commit && verdict.flaws.is_empty() {

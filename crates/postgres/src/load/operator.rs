@@ -1,10 +1,13 @@
-//! The loads of someone who has signed in to the page.
+//! Someone who has signed in to the page.
 
+use bokashi_connector::live::AccessControl;
 use bokashi_connector::load::{Entry, Loader, Operator};
-use bokashi_policy::{Load, Problem};
+use bokashi_policy::{Load, Policy, Problem};
 
 use super::Loads;
-use crate::Conninfo;
+use crate::connect::Session;
+use crate::live::Database;
+use crate::{AUDIT_SCHEMA, Conninfo};
 
 pub(crate) struct Login(pub Conninfo);
 
@@ -27,5 +30,22 @@ impl Operator for Login {
         let loads = Loads::open(&self.0)?;
         let is_own = loads.names()?.iter().any(|own| own == name);
         Ok(is_own.then(|| Box::new(loads.into_loader(name, rules, is_dry)) as _))
+    }
+
+    fn may_read_trail(&self) -> Result<bool, Problem> {
+        Ok(Session::open(&self.0)?.value(&format!(
+            "exists (select from pg_catalog.pg_class c join pg_catalog.pg_namespace n on n.oid = relnamespace
+            where (nspname, relname) = ('{AUDIT_SCHEMA}', 'events')
+                and has_schema_privilege(n.oid, 'usage') and has_table_privilege(c.oid, 'select'))"
+        ))?)
+    }
+
+    fn with_access<'p>(
+        &self,
+        policy: &'p Policy,
+        work: &mut dyn FnMut(Box<dyn AccessControl + 'p>),
+    ) -> Result<(), Problem> {
+        work(Box::new(Database::open(&self.0, &policy.key_table.clone()?)?));
+        Ok(())
     }
 }

@@ -55,8 +55,19 @@ pub struct Database<'p> {
 
 impl<'p> Database<'p> {
     pub fn open(address: &Address, policy: &'p Policy, adopts: bool) -> Result<Database<'p>, Problem> {
+        // A fault in the policy must not cost a sign-in.
+        policy.snowflake.clone()?;
+        Database::in_session(Session::open(address)?, address, policy, adopts)
+    }
+
+    pub(crate) fn in_session(
+        session: Arc<Session>,
+        address: &Address,
+        policy: &'p Policy,
+        adopts: bool,
+    ) -> Result<Database<'p>, Problem> {
         let (settings, (is_thorough, lock)) = (policy.snowflake.clone()?, Default::default());
-        let (home, session) = (AdminSchema::of(&settings), Session::open(address)?);
+        let home = AdminSchema::of(&settings);
         Ok(Database { session, home, address: address.clone(), policy, settings, adopts, is_thorough, lock })
     }
 

@@ -66,7 +66,7 @@ pub(super) struct Answer {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct Fault {
     file: String,
     pub line: Option<u64>,
@@ -74,6 +74,8 @@ pub(super) struct Fault {
     pub cause: String,
     /// The line that has the same key.
     pub earlier: Option<u64>,
+    /// Whether it is a mask of what is stored.
+    pub is_masked: bool,
 }
 
 #[derive(Deserialize)]
@@ -194,7 +196,7 @@ impl<'a> Loader<'a> {
         let rows = answer.masked_in.as_ref().and_then(|table| self.session.cells(&query(table)).ok());
         let faults = rows.into_iter().flatten().filter_map(|row| {
             let [file, line, column, cause] = <[Option<String>; 4]>::try_from(row.0).ok()?;
-            Some(Fault { file: file?, line: line?.parse().ok(), column, cause: cause?, earlier: None })
+            Some(Fault { file: file?, line: line?.parse().ok(), column, cause: cause?, earlier: None, is_masked: true })
         });
         faults.collect()
     }
@@ -310,8 +312,16 @@ pub(super) fn columns(fields: &[Field]) -> Json {
 
 impl Fault {
     fn into_flaw(self) -> Flaw {
-        let Problem { code, message, help, .. } = problem(&self.cause);
-        Flaw { code, file: self.file, line: self.line.map(|it| it as usize), column: self.column, cause: message, help }
+        let Problem { code, message, help, particulars, .. } = problem(&self.cause);
+        Flaw {
+            code,
+            file: self.file,
+            line: self.line.map(|it| it as usize),
+            column: self.column,
+            cause: message,
+            help,
+            particulars,
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bokashi_mask::Ident;
-use bokashi_policy::{Code, Problem};
+use bokashi_policy::{Code, Problem, Reason};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
@@ -91,12 +91,16 @@ impl load::Loader for Loader<'_> {
         let answer = self.ask(&request)?;
         match answer.outcome.as_str() {
             UNKNOWN => return Ok(Verdict { doubt: Some(load::unknown_outcome(answer.message)), ..Verdict::default() }),
-            "refused" if answer.problems.is_empty() => return Err(problem(&answer.message)),
+            // Only masked values are refused without a line.
+            "refused" if answer.problems.is_empty() => return Err(problem(&answer.message).because(Reason::HoldsMasks)),
             _ => {}
         }
         let counts = (mode != Mode::Check && answer.problems.is_empty()).then(|| self.counts(&answer)).flatten();
         let flaw = |fault: Fault| match fault {
             Fault { line: Some(row), earlier: Some(first), .. } => Ok(StagedFlaw::Clash { row, first }),
+            Fault { line: Some(row), column: Some(column), is_masked: true, .. } => {
+                Ok(StagedFlaw::Masked { row, column })
+            }
             Fault { line: Some(row), column: Some(column), cause, .. } => {
                 let Problem { message, help, .. } = problem(&cause);
                 Ok(StagedFlaw::Cell { row, column, cause: message, help })

@@ -1,7 +1,9 @@
-//! The loads of someone who has signed in to the page with their own Snowflake user.
+//! Someone who has signed in to the page with their own Snowflake user.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
+use bokashi_connector::live::AccessControl;
 use bokashi_connector::load::{self, Entry, Operator, SignIn};
 use bokashi_connector::locked;
 use bokashi_mask::Ident;
@@ -9,16 +11,20 @@ use bokashi_policy::{Code, Load, Policy, Problem, Role};
 use serde_json::json;
 
 use super::Loader;
-use crate::Address;
 use crate::admin_schema::AdminSchema;
-use crate::connect::{Account, Session};
+use crate::connect::{Account, Failure, Session};
+use crate::live::Database;
+use crate::trail::TrailTable;
+use crate::{Address, ident};
 
 #[derive(Clone)]
 pub(crate) struct Portal {
     account: Account,
     home: AdminSchema,
-    database: String,
+    address: Address,
     role_prefix: String,
+    /// Of all the policy's roles.
+    warehouses: Vec<String>,
     loads: Vec<Served>,
 }
 
@@ -43,10 +49,9 @@ impl Portal {
         let (home, mut account) = (AdminSchema::of(&policy.snowflake.clone()?), Account::of(&address.connection)?);
         home.require_named()?;
         account.role = None;
-        let mut loads = Vec::new();
+        let (spell, mut loads) = (|name: &str| Ident::typed(name).in_snowflake(), Vec::new());
         for (name, rules) in &policy.loads {
             let rules = rules.as_ref().map_err(Problem::clone)?.clone();
-            let spell = |name: &str| Ident::typed(name).in_snowflake();
             let roles = policy.roles.iter().filter(|(key, _)| rules.operators.contains(key));
             let operator = |(key, role): (&String, &Role)| {
                 let prefix = if role.external { String::new() } else { spell(role_prefix) };
@@ -55,7 +60,9 @@ impl Portal {
             let operators = roles.filter_map(|(key, role)| Some((key, role.as_ref().ok()?))).map(operator).collect();
             loads.push(Served { name: name.clone(), rules, operators });
         }
-        Ok(Portal { account, home, database: address.database.clone(), role_prefix: role_prefix.into(), loads })
+        let all = policy.roles.iter().flat_map(|(_, role)| role).flat_map(|role| &role.warehouses);
+        let warehouses = BTreeSet::from_iter(all.map(|it| spell(it))).into_iter().collect();
+        Ok(Portal { account, home, address: address.clone(), role_prefix: role_prefix.into(), warehouses, loads })
     }
 }
 
@@ -78,14 +85,15 @@ impl load::Portal for Portal {
 impl Login {
     /// As the first of the load's roles that the user holds. `None` if they hold none.
     fn as_operator<'a>(&'a self, served: &Served, load: (&'a str, &'a Load)) -> Result<Option<Loader<'a>>, Problem> {
-        let (turn, Portal { account, home, database, role_prefix, .. }) = (Some(locked(&self.turn)), &self.portal);
+        let (turn, Portal { account, home, address, role_prefix, .. }) = (Some(locked(&self.turn)), &self.portal);
         for (role, warehouses) in &served.operators {
             match self.session.assume(
                 role,
                 &Vec::from_iter(warehouses.iter().chain(&account.warehouse).chain(&self.session.warehouse)),
             ) {
                 Ok(()) => {
-                    let mut loader = Loader::new(self.session.clone(), home.clone(), (database, role_prefix), load);
+                    let mut loader =
+                        Loader::new(self.session.clone(), home.clone(), (&address.database, role_prefix), load);
                     (loader.role, loader.turn) = (role.clone(), turn);
                     return Ok(Some(loader));
                 }
@@ -94,6 +102,23 @@ impl Login {
             }
         }
         Ok(None)
+    }
+
+    /// The right to ask, to approve or to read the trail may lie with any of the user's roles. A load must have one alone.
+    fn with_all_roles<T>(&self, work: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
+        let (_turn, session) = (locked(&self.turn), &self.session);
+        let secondary = |roles| {
+            let outcome = session.execute(&format!("use secondary roles {roles}"));
+            outcome.or_else(|failure| if failure.is_pinned() { Ok(()) } else { Err(failure) })
+        };
+        session.assume(&session.role, &[])?;
+        secondary("all")?;
+        let warehouses = session.warehouse.iter().chain(&self.portal.account.warehouse).chain(&self.portal.warehouses);
+        // Without one, the work says what it lacks.
+        let _ = warehouses.map(|it| session.execute(&format!("use warehouse {}", ident(it)))).find(Result::is_ok);
+        let outcome = work();
+        secondary("none")?;
+        outcome
     }
 }
 
@@ -126,5 +151,21 @@ impl Operator for Login {
             loader.is_dry = is_dry;
             Box::new(loader) as _
         }))
+    }
+
+    fn may_read_trail(&self) -> Result<bool, Problem> {
+        let trail = TrailTable { home: &self.portal.home, database: &self.portal.address.database };
+        self.with_all_roles(|| Ok(trail.may_read(&self.session).or_else(Failure::or_none)?))
+    }
+
+    fn with_access<'p>(
+        &self,
+        policy: &'p Policy,
+        work: &mut dyn FnMut(Box<dyn AccessControl + 'p>),
+    ) -> Result<(), Problem> {
+        self.with_all_roles(|| {
+            work(Box::new(Database::in_session(self.session.clone(), &self.portal.address, policy, false)?));
+            Ok(())
+        })
     }
 }

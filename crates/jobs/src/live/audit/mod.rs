@@ -3,9 +3,10 @@
 mod pgaudit;
 mod reads;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use bokashi_connector::load::Operator;
 pub use bokashi_connector::trail::Event;
 use bokashi_connector::trail::{Deed, Read, Trail};
 use bokashi_policy::{Code, Problem, Severity, parse_duration};
@@ -14,7 +15,7 @@ use serde::Serialize;
 
 use super::Site;
 use crate::project::Project;
-use crate::{Problems, Stopped};
+use crate::{Place, Problems, Stopped};
 
 /// An engine's history of reads is long, so by default only so much of it is read.
 const RECENT: &str = "7d";
@@ -23,7 +24,7 @@ pub struct Request<'a> {
     pub place: &'a Path,
     pub since: Option<&'a str>,
     /// The server's logs in CSV, with pgaudit's lines.
-    pub logs: &'a [std::path::PathBuf],
+    pub logs: &'a [PathBuf],
 }
 
 #[derive(Debug, Serialize)]
@@ -40,7 +41,28 @@ pub struct Report {
 
 pub fn audit(project: &Project, request: &Request, problems: &mut Problems) -> Result<Report, Stopped> {
     let since = problems.require(request.since.map(moment).transpose())?.unwrap_or_default();
-    let mut site = problems.require(Site::for_key(project, request.place))?;
+    let site = problems.require(Site::for_key(project, request.place))?;
+    read(project, site, (&since, request.logs), problems)
+}
+
+/// The same, for someone who has signed in to the page.
+pub fn audit_as(
+    served: (&Project, &Place),
+    operator: &dyn Operator,
+    since: Option<&str>,
+    problems: &mut Problems,
+) -> Result<Report, Stopped> {
+    let since = problems.require(since.map(moment).transpose())?.unwrap_or_default();
+    let outcome = Site::as_operator(served, operator, |site| read(served.0, site, (&since, &[]), problems));
+    problems.require(outcome)?
+}
+
+fn read<'p>(
+    project: &'p Project,
+    mut site: Site<'p>,
+    (since, logs): (&str, &[PathBuf]),
+    problems: &mut Problems,
+) -> Result<Report, Stopped> {
     let Trail { mut events, is_unsealed, logs_reads, has_reads, mut without_reads } =
         problems.require(site.live.trail())?;
     problems.extend(is_unsealed.then(|| {
@@ -48,21 +70,21 @@ pub fn audit(project: &Project, request: &Request, problems: &mut Problems) -> R
             .warning("what protects the trail was altered, so it may have been too")
             .help("its owner or a superuser did so; the next change by `apply` restores it, and records that")
     }));
-    let reads_since = has_reads.then(|| if since.is_empty() { moment(RECENT) } else { Ok(since.clone()) }).transpose();
+    let reads_since = has_reads.then(|| if since.is_empty() { moment(RECENT) } else { Ok(since.into()) }).transpose();
     let mut reads_since = problems.require(reads_since)?;
-    if !request.logs.is_empty() || has_reads {
+    if !logs.is_empty() || has_reads {
         let mut found = Problems::default();
         let reads = found.require(site.open_dbt(project)).and_then(|()| {
             let find = |database: &str, found: &mut dyn FnMut(Read)| {
                 reads_since.iter().try_for_each(|since| site.live.reads(since, found))?;
-                request.logs.iter().try_for_each(|log| pgaudit::read_log(log, database, found))
+                logs.iter().try_for_each(|log| pgaudit::read_log(log, database, found))
             };
             reads::of_raw_columns(&site, &find, &events, &mut found)
         });
         match reads {
             Ok(reads) => events.extend(reads),
             // The trail does not wait for a column's rule.
-            Err(Stopped) if request.logs.is_empty() => {
+            Err(Stopped) if logs.is_empty() => {
                 (reads_since, without_reads) =
                     (None, found.errors().next().map(|it| format!("Reads are left out: {}.", it.message)));
             }
@@ -73,7 +95,7 @@ pub fn audit(project: &Project, request: &Request, problems: &mut Problems) -> R
         }
         events.sort_by(|one, other| one.at.cmp(&other.at));
     }
-    events.retain(|it| it.at >= since);
+    events.retain(|it| it.at.as_str() >= since);
     Ok(Report { place: site.name, events, reads_recorded: logs_reads || has_reads, reads_since, without_reads })
 }
 

@@ -64,7 +64,7 @@ function maskedQuery(typed, filled) {
   return `select distinct source, line, name, cause from (${[none, ...found].join(" union all ")}) order by 1, 2, 3 limit ${plan.cap}`;
 }
 
-const asProblem = ([file, line, column, cause]) => ({ file, line, column, cause });
+const asProblem = ([file, line, column, cause]) => ({ file, line, column, cause, isMasked: true });
 
 // With its caller's rights a procedure may not use the key, so another one, with its owner's, does the looking.
 function askChecker(typed, filled) {
