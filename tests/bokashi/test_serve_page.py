@@ -17,7 +17,6 @@ sato@example.jp,佐藤 一郎,01/02/1990,gold,
 suzuki@example.jp,鈴木 二葉,11/03/1979,silver,紹介
 """
 HEADERS = {"メールアドレス": "mail", "氏名": "name", "生年月日": "birthday", "ランク": "rank", "備考": None}
-LANGUAGES = ["ja-JP", pytest.param("en-GB", marks=pytest.mark.slow)]
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +36,7 @@ def workbook(**sheets):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("locale", LANGUAGES)
+@pytest.mark.parametrize("locale", ["ja-JP", pytest.param("en-GB", marks=pytest.mark.slow)])
 def test_an_operator_sees_how_a_file_is_read_and_loads_it_by_keyboard(staffed, browser, locale):
     staffed.rules |= {"columns": HEADERS, "encoding": "cp932"}
     is_japanese = locale == "ja-JP"
@@ -120,7 +119,8 @@ def test_a_reload_a_second_tab_and_a_new_password_lose_nothing(staffed, browser)
         assert page.input_value("#load") == "people" and page.is_visible("#history")
 
 
-@pytest.mark.parametrize("locale", LANGUAGES)
+@pytest.mark.slow
+@pytest.mark.parametrize("locale", ["ja-JP", "en-GB"])
 def test_an_elevation_is_asked_for_approved_ended_and_audited_by_keyboard(staffed, browser, locale):
     def become(user):
         press(page, "#sign-out", "Shift+Tab")

@@ -16,7 +16,7 @@ use bokashi_access::Path;
 use bokashi_mask::Type;
 use bokashi_policy::{Code, Load, MaskedValuePatterns, Name, Particulars, Policy, Problem, Reason, TableName};
 pub use masks::{Classifying, masks_of_loads};
-pub use portal::{Operator, Portal, SignIn};
+pub use portal::{AccessWork, Operator, Portal, SignIn};
 use serde::{Deserialize, Serialize};
 
 /// No more flaws than this are reported.

@@ -7,6 +7,8 @@ use bokashi_policy::{Load, Policy, Problem};
 use super::{Entry, Loader};
 use crate::live::AccessControl;
 
+pub type AccessWork<'a, 'p> = &'a mut dyn FnMut(Box<dyn AccessControl + 'p>);
+
 /// Lets operators sign in with their own logins.
 pub trait Portal: Send + Sync {
     /// Whether a user may have a second factor, and so a one-time code.
@@ -38,9 +40,5 @@ pub trait Operator: Send + Sync {
     ) -> Result<Option<Box<dyn Loader + 'a>>, Problem>;
     fn may_read_trail(&self) -> Result<bool, Problem>;
     /// Opens the database to `work` with all of their roles, for elevations and the audit trail.
-    fn with_access<'p>(
-        &self,
-        policy: &'p Policy,
-        work: &mut dyn FnMut(Box<dyn AccessControl + 'p>),
-    ) -> Result<(), Problem>;
+    fn with_access<'p>(&self, policy: &'p Policy, work: AccessWork<'_, 'p>) -> Result<(), Problem>;
 }

@@ -1,7 +1,6 @@
 //! Someone who has signed in to the page.
 
-use bokashi_connector::live::AccessControl;
-use bokashi_connector::load::{Entry, Loader, Operator};
+use bokashi_connector::load::{AccessWork, Entry, Loader, Operator};
 use bokashi_policy::{Load, Policy, Problem};
 
 use super::Loads;
@@ -40,11 +39,7 @@ impl Operator for Login {
         ))?)
     }
 
-    fn with_access<'p>(
-        &self,
-        policy: &'p Policy,
-        work: &mut dyn FnMut(Box<dyn AccessControl + 'p>),
-    ) -> Result<(), Problem> {
+    fn with_access<'p>(&self, policy: &'p Policy, work: AccessWork<'_, 'p>) -> Result<(), Problem> {
         work(Box::new(Database::open(&self.0, &policy.key_table.clone()?)?));
         Ok(())
     }

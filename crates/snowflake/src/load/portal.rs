@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use bokashi_connector::live::AccessControl;
-use bokashi_connector::load::{self, Entry, Operator, SignIn};
+use bokashi_connector::load::{self, AccessWork, Entry, Operator, SignIn};
 use bokashi_connector::locked;
 use bokashi_mask::Ident;
 use bokashi_policy::{Code, Load, Policy, Problem, Role};
@@ -158,11 +157,7 @@ impl Operator for Login {
         self.with_all_roles(|| Ok(trail.may_read(&self.session).or_else(Failure::or_none)?))
     }
 
-    fn with_access<'p>(
-        &self,
-        policy: &'p Policy,
-        work: &mut dyn FnMut(Box<dyn AccessControl + 'p>),
-    ) -> Result<(), Problem> {
+    fn with_access<'p>(&self, policy: &'p Policy, work: AccessWork<'_, 'p>) -> Result<(), Problem> {
         self.with_all_roles(|| {
             work(Box::new(Database::in_session(self.session.clone(), &self.portal.address, policy, false)?));
             Ok(())

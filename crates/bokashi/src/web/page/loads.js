@@ -24,7 +24,7 @@ function showHistory() {
 }
 
 // The address holds the choice, so that a reload or a bookmark keeps it.
-export const addressOfLoad = () => (chosen() ? `#load=${encodeURIComponent(chosen().name)}` : "#load");
+const addressOfLoad = () => (chosen() ? `#load=${encodeURIComponent(chosen().name)}` : "#load");
 
 // Among several loads none is chosen for the operator, since the file could then go elsewhere unnoticed.
 export function chooseLoad(name) {

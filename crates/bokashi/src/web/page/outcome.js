@@ -34,7 +34,8 @@ function show(state, { table, fileName }, { report = {}, problems = [], row_prob
 }
 
 function showEnd(names, answer) {
-  show(answer.report.loaded === null ? "unknown" : answer.ok ? "loaded" : "refused", names, answer);
+  const { loaded } = answer.report;
+  show(loaded === null ? "unknown" : loaded ? "loaded" : "refused", names, answer);
 }
 
 export function forget() {
@@ -69,8 +70,9 @@ export async function commit() {
     sessionStorage.setItem("awaited", JSON.stringify(awaited));
     showEnd(awaited, await upload(checked, true));
   } catch (error) {
-    // A proxy may give up waiting while the load goes on.
-    if (error.isUnanswered && "after" in awaited) return follow(awaited);
+    // A proxy may give up waiting while the load goes on, and a fault of the server may follow the commit.
+    const isInDoubt = error.isUnanswered || problemsOf(error).some(({ code }) => code === "internal");
+    if (isInDoubt && "after" in awaited) return follow(awaited);
     showEnd(awaited, failure(problemsOf(error)));
   }
   sessionStorage.removeItem("awaited");

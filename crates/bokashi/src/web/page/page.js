@@ -37,7 +37,6 @@ async function enter() {
     // This comes before the database is asked, which on Snowflake waits for the load.
     const awaited = awaitedAmong(session.attempts);
     if (awaited) {
-      history.replaceState(null, "", `#load=${encodeURIComponent(awaited.load)}`);
       $("load-view").hidden = false;
       resume(awaited);
     }
