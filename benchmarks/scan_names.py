@@ -1,12 +1,13 @@
-"""Measures the recall and precision of `scan` by names alone, on the SaaS schemas that ethyca/fides labels.
+"""Measures the recall and precision of `scan` by names alone, on schemas that other projects have labelled.
 
-The rules have been fitted to these schemas, so others will score lower.
-Check out commit 8d478b2470 of fides, which has all 70 schemas.
+A source is a checkout of ethyca/fides, one of its datasets, or a checkout of a service of the UK Department for Education.
+The rules have been fitted to the 70 SaaS schemas in commit 8d478b2470 of fides. docs/performance.md names those held out.
 """
 
 import argparse
 import csv
 import json
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -46,7 +47,9 @@ def leaves(fields: list[dict[str, Any]], parent: str = "") -> Iterator[tuple[str
         if field.get("fields"):
             yield from leaves(field["fields"], f"{field['name']}_")
         else:
-            yield f"{parent}{field['name']}", field.get("data_categories") or []
+            # Older datasets have `user.provided.identifiable.name` for `user.name`.
+            categories = [re.sub(r"\.\w+\.identifiable\.", ".", it) for it in field.get("data_categories") or []]
+            yield f"{parent}{field['name']}", categories
 
 
 def read_labels(paths: list[Path]) -> Labels:
@@ -61,6 +64,28 @@ def read_labels(paths: list[Path]) -> Labels:
                 if (is_personal or is_harmless) and name.lower() not in map(str.lower, columns):
                     columns[name] = is_personal
     return {table: columns for table, columns in labels.items() if columns}
+
+
+def read_dfe_labels(service: Path) -> Labels:
+    """Hidden columns are personal, and those that it exports as they are count as harmless."""
+
+    def listed(name: str) -> set[tuple[str, str]]:
+        path = service / f"config/analytics{name}.yml"
+        tables = (yaml.safe_load(path.read_text()) or {}).values() if path.exists() else []
+        return {(table, column) for it in tables for table in it or {} for column in it[table] or []}
+
+    labels: Labels = {}
+    hidden = listed("_hidden_pii")
+    for table, column in sorted(hidden | (listed("") - listed("_pii"))):
+        labels.setdefault(f"{service.name}.{table.strip(':')}", {})[column] = (table, column) in hidden
+    return labels
+
+
+def labels_in(source: Path) -> Labels:
+    if (source / "config/analytics.yml").exists():
+        return read_dfe_labels(source)
+    folder = source / DATASETS if (source / DATASETS).is_dir() else source
+    return read_labels([source] if source.is_file() else sorted(folder.glob("*.yml")))
 
 
 def scan(labels: Labels) -> set[tuple[str, str]]:
@@ -86,14 +111,13 @@ def report(title: str, labels: Labels, lists_errors: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("fides", type=Path, help=f"a checkout of ethyca/fides, or its folder {DATASETS}")
+    parser.add_argument("sources", type=Path, nargs="+", help="checkouts, or datasets of fides")
     parser.add_argument("--errors", action="store_true", help="list the columns that are missed or wrongly found")
     options = parser.parse_args()
-    folder = options.fides / DATASETS if (options.fides / DATASETS).is_dir() else options.fides
-    paths = sorted(folder.glob("*.yml"))
-    if not paths:
-        parser.error(f"{folder} holds no .yml file")
-    report(f"{len(paths)} schemas", read_labels(paths), options.errors)
+    labels = {table: columns for source in options.sources for table, columns in labels_in(source).items()}
+    if not labels:
+        parser.error("no labelled schema was found there")
+    report(f"{len(labels)} tables", labels, options.errors)
 
 
 if __name__ == "__main__":

@@ -118,6 +118,68 @@ def test_logins_are_masked_among_codes_and_as_keys_and_a_few_make_no_reference(p
     project.run("verify", copy, "--source", source)
 
 
+def test_a_rare_name_is_not_taken_for_a_code(project, postgres):
+    source = postgres.create("""
+        create table users (id int primary key, last_name text, keycloak_id uuid, email text, api_token text);
+        create table visits (id int, handled text, c02 text, c03 text, tags text[], source text, provider text,
+            gesture text, status text, country text, 進捗 text);
+        create table categories (id int, user_id int, title text); create table address_country (iso_a2 text, name text);
+        insert into users select n, case n when 900 then 'Zielinski' when 901 then 'Jordan' else 'Smith' || n end,
+            gen_random_uuid(), n || '@planted.org', case when n % 2 = 0 then '' else md5(n::text) end
+            from generate_series(1, 1000) n;
+        insert into visits select n, (array['auto', 'okonkwo'])[i], (array['Nwosu', 'Adeyemi'])[i],
+            (array['完了', '纐纈'])[i], array[(array['news', 'Eze'])[i]], (array['web', 'Obafemi'])[i],
+            (array['zielinski', 'github'])[i], (array['tap', 'swipe'])[i], (array['quiesced', 'open'])[i],
+            (array['Jordan', 'Tuvalu'])[i], (array['対応中', '発送済み'])[i]
+            from generate_series(1, 20) n, lateral (select n % 2 + 1 as i) it;
+        insert into categories values (1, 1, 'Blogs of the Achebe family');
+        insert into address_country values ('JP', 'Japan'), ('GB', 'United Kingdom')""")
+    project.run("init", source)
+    assert yaml.safe_load((project / "bokashi.yml").read_text())["clear"] == {
+        "public.address_country": ["iso_a2", "name"],
+        "public.categories": ["id", "user_id"],
+        "public.users": ["id"],
+        "public.visits": ["id", "gesture", "status", "country", "進捗"],
+    }
+    assert project.copy(source).values("select count(*) from users where api_token = ''") == [500]
+
+
+def test_bytes_in_a_key_stay_apart_and_join(project, postgres):
+    source = postgres.create(r"""create extension hstore;
+        create table passkeys (handle bytea primary key, digest bytea not null check (length(digest) = 32), more hstore not null);
+        create table uses (handle bytea references passkeys);
+        insert into passkeys select int2send(n::int2) || repeat('planted', n % 9)::bytea, sha256(int4send(n)), 'a=>planted'
+            from generate_series(1, 200) n;
+        insert into passkeys select set_byte('\x00', 0, n), sha256(''), '' from generate_series(0, 255) n;
+        insert into uses select handle from passkeys""")
+    project.run("init", source)
+    copy = project.copy(source)
+    lengths = "select length(handle), count(*) from passkeys join uses using (handle) group by 1 order by 1"
+    assert copy.rows(lengths) == source.rows(lengths)
+    assert not re.search(f"planted|{b'planted'.hex()}", "\n".join(copy.dump("--data-only")))
+
+
+def test_a_birth_date_that_is_no_date_gets_a_mask_that_can_take_it(project):
+    born = [315532800000 + n * 97 * 86400000 for n in range(20)]
+    rows = ", ".join(f"({it}, {it}, {it}, x'{it:016x}')" for it in born)
+    source = SqliteFile(
+        project / "a.sqlite",
+        f"""create table users (birthday datetime not null, dob date, birth_date text, handle blob primary key not null);
+        insert into users values {rows}""",
+    )
+    (project / "in").mkdir()
+    (project / "in/users.csv").write_text(f"birthday,dob\n{born[0]},1980-01-02\n{born[1]},unknown\n")
+    for place, copy in [("in", "out"), ("a.sqlite", "b.sqlite")]:
+        (project / "bokashi.yml").unlink(missing_ok=True)
+        project.run("init", place)
+        project.run("copy", place, copy, "--tier", "weak")
+    assert re.fullmatch(r"birthday,dob\n(\d{12},\n){2}", (project / "out/users.csv").read_text())
+    copy = SqliteFile(project / "b.sqlite")
+    assert set(copy.rows("select birthday, dob, typeof(handle), length(handle) from users")) == {(0, None, "blob", 8)}
+    for column in ["birth_date", "handle"]:
+        assert not set(copy.rows(f"select {column} from users")) & set(source.rows(f"select {column} from users"))
+
+
 def test_write_removes_the_rules_of_dropped_columns(project, app):
     app.rows("alter table users drop photo, drop is_admin; drop table tokens; alter table genre add position int")
     report = json.loads(project.run("scan", app, "--write", "--json").stdout)

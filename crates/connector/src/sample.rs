@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Mutex;
 
-use bokashi_mask::{CellMasker, Cells, Conventions, Key, Mask, Type, parse_as};
+use bokashi_mask::{CellMasker, Cells, Conventions, Key, Mask, Type, Unit, Unreadable, parse_as};
 use bokashi_policy::{Name, Problem};
 use bokashi_scan::Evidence;
 
@@ -58,6 +58,8 @@ pub struct SampledColumn {
     pub values: Vec<String>,
     /// How many of the cells that were read are neither.
     pub filled: u64,
+    /// Whether some cells were read, and none is NULL.
+    pub is_never_null: bool,
     /// The smallest digests of its values, in order.
     pub digests: Vec<u64>,
     pub evidence: Evidence,
@@ -89,7 +91,7 @@ impl RowChoice {
 
 impl SampledColumn {
     pub fn new(name: &str, ty: Type) -> SampledColumn {
-        let (is_untyped, is_required, is_unique, is_enum, is_generated) = Default::default();
+        let (is_untyped, is_required, is_unique, is_enum, is_generated, is_never_null) = Default::default();
         let (name, (labels, values, filled, digests, evidence)) = (Name::new(name), Default::default());
         SampledColumn {
             name,
@@ -102,6 +104,7 @@ impl SampledColumn {
             labels,
             values,
             filled,
+            is_never_null,
             digests,
             evidence,
         }
@@ -128,6 +131,19 @@ impl SampledColumn {
                 masker.and_then(|it| it.mask(&values, &[]).ok()).is_some_and(|masked| masked.iter().eq(values))
             }
         }
+    }
+
+    /// Whether a mask that reads its text as its type would refuse a value. Plain text is read as a date.
+    pub fn is_unreadable(&self, conventions: Conventions) -> bool {
+        let mut values = self.values.iter().filter(|_| self.is_untyped);
+        if !matches!(self.ty, Type::Text { .. } | Type::Date | Type::Timestamp | Type::TimestampTz) {
+            return values.any(|it| parse_as(it, &self.ty, conventions).is_err());
+        }
+        let of_dates = |key| CellMasker::new(&Mask::Truncate(Unit::Year), None, &key, conventions).ok();
+        // The copy is told the order of day and month.
+        Key::random().ok().and_then(of_dates).is_some_and(|masker| {
+            values.any(|it| masker.mask(&[Some(it)], &[]).is_err_and(|bad| bad.cause != Unreadable::AmbiguousDate))
+        })
     }
 
     pub fn is_worth_reading(&self) -> bool {
@@ -168,11 +184,13 @@ struct Gathering {
     values: BTreeMap<u64, String>,
     digests: BTreeSet<u64>,
     filled: u64,
+    is_never_null: Option<bool>,
     evidence: Evidence,
 }
 
 impl Gathering {
     fn take(&mut self, cells: &Cells) {
+        self.is_never_null = Some(self.is_never_null != Some(false) && cells.iter().all(|it| it.is_some()));
         for value in cells.iter().flatten().filter(|it| !it.trim().is_empty()) {
             let digest = digest_of(value);
             self.filled += 1;
@@ -191,6 +209,7 @@ impl Gathering {
 
     fn finish(self, column: &mut SampledColumn) {
         (column.filled, column.evidence) = (self.filled, self.evidence);
+        column.is_never_null = self.is_never_null == Some(true);
         (column.values, column.digests) = (self.values.into_values().collect(), self.digests.into_iter().collect());
         let is_date = |value: &String| {
             parse_as(value, &Type::Date, Conventions::default()).is_ok()

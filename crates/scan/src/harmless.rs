@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use bokashi_mask::{Conventions, Type, parse_as};
 use regex::Regex;
 
-use crate::{Finding, Kind, Subject, names};
+use crate::{Finding, Kind, Subject, codes, names};
 
 /// Below every finding that has evidence of its own.
 const UNPROVEN: u8 = 30;
@@ -37,6 +37,8 @@ pub struct Counts {
     pub is_enum: bool,
     /// Whether its table has a column `id`.
     pub is_beside_id: bool,
+    /// Whether each row of its table is some user's own.
+    pub is_beside_owner: bool,
 }
 
 impl Finding {
@@ -57,7 +59,13 @@ pub fn doubt(subject: &Subject, counts: Counts) -> Option<Finding> {
         || (!subject.values.is_empty() && subject.values.iter().all(|it| is_uuid(it)));
     // Where rows have an `id`, such a column is for links, and whoever has the link may get in.
     let is_second_key = counts.is_beside_id && counts.filled > 0 && subject.column.to_lowercase().ends_with("uid");
+    // Where each person has one, it is what another system calls them.
+    let is_alias = counts.is_beside_id
+        && subject.is_among_people
+        && counts.distinct * 10 >= counts.filled * 9
+        && names::is_outside_key(subject.column);
     let reason = match subject.ty.element() {
+        _ if has_uuids && is_alias && counts.filled > 0 => "its UUIDs may be people's IDs in another system",
         _ if has_uuids && (!names::is_plain_key(subject) || is_second_key) => {
             "its UUIDs may be secrets, and no mere keys"
         }
@@ -91,23 +99,28 @@ fn doubt_of_text(subject: &Subject, counts: Counts) -> Option<Finding> {
     // `On Hold` is a code beside `Open`. Beside `web` and `ios`, two such words are more likely someone's name.
     let may_have_capitals = is_named_as_code && !values.iter().any(|it| it.bytes().all(|it| it.is_ascii_lowercase()));
     let most_name_people = values.iter().filter(|it| crate::values::has_known_name(it)).count() * 2 > values.len();
-    let is_harmless = all(&|it| is_number(it) || is_flag(it) || is_moment(it) || is_uuid(it))
-        || all(&|it| it.len() == 1)
-        || (is_small_set
-            && (is_named_as_code || !most_name_people)
-            && all(&|it| {
-                (is_code(it, may_have_capitals)
-                    || is_list_of_codes(it)
-                    || (is_named_as_code && !it.contains(' ') && is_code(it, true)))
-                    && !is_trait(it)
-            }))
-        || (names::is_catalogue(subject)
-            && values.iter().filter(|it| crate::values::holds_full_name(it)).count() * 20 <= values.len()
-            && all(&|it| it.chars().count() <= 120 && !it.starts_with(['{', '['])));
+    let is_plain = all(&|it| is_number(it) || is_flag(it) || is_moment(it) || is_uuid(it)) || all(&|it| it.len() == 1);
+    let is_listed = names::is_catalogue(subject)
+        && !(counts.is_beside_owner && names::is_label(subject.column))
+        && values.iter().filter(|it| crate::values::holds_full_name(it)).count() * 20 <= values.len()
+        && all(&|it| it.chars().count() <= 120 && !it.starts_with(['{', '[']));
+    if is_plain || is_listed {
+        return None;
+    }
+    let are_codes = is_small_set
+        && (is_named_as_code || !most_name_people)
+        && all(&|it| {
+            (is_code(it, may_have_capitals)
+                || is_list_of_codes(it)
+                || (is_named_as_code && !it.contains(' ') && is_code(it, true)))
+                && !is_trait(it)
+        });
+    if are_codes {
+        let may_hide_name = codes::may_hide_name(subject.column, &values);
+        return may_hide_name.then(|| Finding::unproven("one of its few values is an unknown word, and may be a name"));
+    }
     let is_open = values.iter().any(|it| it.contains(' ') || !it.is_ascii());
-    (!is_harmless).then(|| {
-        Finding::unproven(if is_open { "it is open text" } else { "its values are not just a few plain codes" })
-    })
+    Some(Finding::unproven(if is_open { "it is open text" } else { "its values are not just a few plain codes" }))
 }
 
 /// Not times since 1970, nor an amount, nor one of the source's own keys.

@@ -2,6 +2,7 @@
 #![doc(hidden)]
 
 mod certain;
+mod codes;
 mod documents;
 mod harmless;
 mod masks;
@@ -15,9 +16,10 @@ mod values;
 
 use bokashi_mask::Type;
 pub use certain::Evidence;
+pub use codes::possible_names;
 pub use harmless::{Counts, doubt, is_spelt_out};
 pub use masks::{Constraints, fits};
-pub use names::{Trait, is_frameworks_table, is_key, records_migrations};
+pub use names::{Trait, is_frameworks_table, is_key, is_owners_key, records_migrations};
 pub use needles::{Index, Nature, Needles};
 pub use sieve::{Digester, Sieve, information};
 pub use stand_ins::{NamePart, SourceTraits, is_japanese, is_prose, shared_ending};

@@ -16,18 +16,44 @@ pub struct Constraints {
     /// Whether it is in a unique index or a foreign key.
     pub is_key: bool,
     pub is_enum: bool,
+    /// Whether it holds text that the masks of dates, numbers and UUIDs could not read.
+    pub is_unreadable: bool,
 }
 
 /// What stands for nothing in some of an engine's own types.
-fn blank(ty: &Type) -> Option<&'static str> {
-    let blanks = [("inet", "0.0.0.0"), ("cidr", "0.0.0.0/32"), ("macaddr", "00:00:00:00:00:00"), ("point", "(0,0)")];
-    let shapes = ["polygon", "path", "box", "lseg", "line"].map(|name| (name, "((0,0),(1,1))"));
-    let mut blanks = blanks
-        .into_iter()
-        .chain(shapes)
-        .chain([("circle", "<(0,0),0>")])
-        .chain(["tsvector", "hstore", "xml"].map(|name| (name, "")));
-    blanks.find(|(name, _)| matches!(ty, Type::Other(own) if own == name)).map(|(_, text)| text)
+fn blank(ty: &Type) -> Option<String> {
+    let Type::Other(declared) = ty else { return None };
+    let (name, modifiers) = declared.trim_end_matches(')').split_once('(').unwrap_or((declared, ""));
+    // An extension's type comes with its schema.
+    let text = match name.rsplit('.').next()? {
+        "inet" => "0.0.0.0",
+        "cidr" => "0.0.0.0/32",
+        "macaddr" => "00:00:00:00:00:00",
+        "point" => "(0,0)",
+        "polygon" | "path" | "box" | "lseg" | "line" => "((0,0),(1,1))",
+        "circle" => "<(0,0),0>",
+        "tsvector" | "hstore" | "xml" | "ltree" => "",
+        "geometry" | "geography" => return Some(empty_geometry(modifiers)),
+        _ => return None,
+    };
+    Some(text.into())
+}
+
+/// For PostGIS's modifiers, such as `PolygonZ,4326`.
+fn empty_geometry(modifiers: &str) -> String {
+    let (shape, system) = modifiers.split_once(',').unwrap_or((modifiers, "0"));
+    let flat = shape.trim_end_matches(['Z', 'M']);
+    let name = if ["", "Geometry"].contains(&flat) { "Point" } else { flat };
+    format!("SRID={system};{name}{} EMPTY", &shape[flat.len()..])
+}
+
+/// Whether it reads a value as a date, a number or a UUID.
+fn parses(mask: &Mask, ty: &Type) -> bool {
+    match mask {
+        Mask::Truncate(_) | Mask::Shift { .. } | Mask::Bucket(_) | Mask::Permute => true,
+        Mask::Fake { kind, .. } => kind.ends_with(".birth_date"),
+        _ => mask.is_digest() && *ty == Type::Uuid,
+    }
 }
 
 /// Whether columns that hold the same values can all take the mask.
@@ -41,8 +67,9 @@ pub fn fits(mask: &Mask, columns: &[Constraints]) -> bool {
         Mask::Keep => false,
         Mask::Nullify => !column.is_required,
         _ if column.is_key && !keeps_apart => false,
+        _ if column.is_unreadable && parses(mask, &column.ty) => false,
         Mask::Redact if column.is_enum => true,
-        Mask::Constant(text) => blank(&column.ty) == Some(text),
+        Mask::Constant(text) => blank(&column.ty).as_ref() == Some(text),
         Mask::Fake { kind, by: None } if kind.ends_with(".ip") && column.ty == Type::Other("inet".into()) => true,
         _ => mask.by().is_none() && mask.check(&column.ty, &Type::TEXT).is_ok(),
     };
@@ -70,7 +97,7 @@ impl Kind {
         let width = |it: &Constraints| if let Type::Text { width, .. } = it.ty.element() { *width } else { None };
         let length = columns.iter().filter_map(width).fold(Mask::HASH_DIGITS, u32::min);
         let ([_, usual], hash) = (self.usual_masks(), Mask::Hash { length, fold: false });
-        let blanks = columns.iter().filter_map(|it| blank(&it.ty)).take(1).map(|it| Mask::Constant(it.into()));
+        let blanks = columns.iter().filter_map(|it| blank(&it.ty)).take(1).map(Mask::Constant);
         let is_key = columns.iter().any(|it| it.is_key);
         // NULL would undo a key's joins, so it comes last for one.
         let first = Some(usual).filter(|it| !(is_key && *it == Mask::Nullify));

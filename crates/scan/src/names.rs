@@ -15,8 +15,11 @@ use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use bokashi_mask::Type;
-pub(crate) use harmless::{is_catalogue, is_code, is_coordinate, is_plain_key, is_quantity};
-pub use harmless::{is_frameworks_table, is_key, records_migrations};
+pub(crate) use harmless::{
+    is_catalogue, is_code, is_coordinate, is_geographic, is_label, is_of_things, is_outside_key, is_plain_key,
+    is_quantity,
+};
+pub use harmless::{is_frameworks_table, is_key, is_owners_key, records_migrations};
 use owners::{Owner, Qualifier};
 use regex::Regex;
 use rules::Weight::{self, *};
@@ -35,7 +38,7 @@ const ABOUT_BEFORE: &str = r"\b(is|has|can|should|requires?|accepts?|allows?|ena
 /// Words after the head that make the column a fact about it.
 const ABOUT_AFTER: &str = r"\b(ids?|uuid|sid|fk|types?|kind|status|state|flag|flg|kbn|kubun|count|cnt|total|amount|fee|price|cost|rate|limit|balance|score|date|time|timestamp|ts|verified|verification|validated|confirmed|enabled|disabled|allowed|required|valid|invalid|sent|opt|opted|optin|optout|consent|format|length|label|template|subject|domain|provider|version|check|checked|match|matched|method|source|preferences?|frequency|attempts|changed|created|updated|expiry|expires|expiration|policy|settings?|notifications?|visibility|visible|size|width|height|model|brand|color|url|permission|disclosure|exempt)\b|\b(at|on|in|out|default)$|(フラグ|区分|種別|有無|可否|回数|件数|日時|更新日|変更日|確認|配信|件名|コード|ステータス|期限|設定|通知|料金|手数料|認証済み?|id)$";
 /// Phrases in which a telling word means something else.
-const IDIOMS: &str = "(last|first|previous|failed|latest) login$|(page|pagination|sync|continuation|input|output|prompt|completion) tokens?|e?mail client|zip file|credit notes?|(item|line|rate)s? tax id|race condition|(max|min|cache) age|(order|sort|group|sorted|ordered|grouped|powered) by$";
+const IDIOMS: &str = "(last|first|previous|failed|latest) login$|(page|pagination|sync|continuation|input|output|prompt|completion) tokens?|e?mail client|zip file|credit notes?|(item|line|rate)s? tax id|race condition|default home page|(max|min|cache) age|(order|sort|group|sorted|ordered|grouped|powered) by$";
 /// Words that make what follows a part of an address.
 const POSTAL_WORDS: [&str; 12] = [
     "address",

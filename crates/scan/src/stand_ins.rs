@@ -73,6 +73,12 @@ impl Kind {
                 let paths = paths.filter_map(|(path, mask)| Some((JsonPath::parse(&path)?, mask))).collect();
                 return vec![Mask::Json { paths, keep_rest: false }];
             }
+            // Bytes can be many, so they are scrambled only where a key or a CHECK needs it.
+            _ if *subject.ty.element() == Type::Binary => {
+                let [_, usual] = self.usual_masks();
+                let scramble = Mask::Scramble { first: 0, last: 0, ending: String::new() };
+                return if is_key { vec![scramble] } else { vec![usual, Mask::Redact, scramble] };
+            }
             Kind::Credential | Kind::Location | Kind::Income | Kind::Sensitive if !is_key => {
                 return vec![Mask::Nullify, scramble()];
             }
@@ -98,6 +104,10 @@ impl Kind {
                     || most(&|it| it.contains(char::is_numeric)) =>
             {
                 "address"
+            }
+            // A scrambled date is no date.
+            Kind::BirthDate if !is_key && !all(&|it| is_number(it.trim_start_matches('-'))) => {
+                return vec![Mask::Fake { kind: format!("{language}.birth_date"), by: None }];
             }
             Kind::BirthDate => "birth_date",
             Kind::CardNumber => "card_number",

@@ -120,6 +120,8 @@ impl Stored {
             Stored::Integer(_) if let Some(number) = cell.parse().ok().filter(|it: &i64| it.to_string() == cell) => {
                 Stored::Integer(number)
             }
+            // The application counts time since 1970.
+            Stored::Integer(_) if *ty != Type::TEXT && cell.starts_with("1970-01-01") => Stored::Integer(0),
             Stored::Real(_)
                 if let Some(number) = cell.parse().ok().filter(|it: &f64| it.is_finite() && *ty != Type::TEXT) =>
             {

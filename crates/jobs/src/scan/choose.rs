@@ -78,6 +78,7 @@ pub fn groups(look: &Look, traced: &Catalog, links: &[Link], stand_ins: bool) ->
             is_required: it.is_required,
             is_key: it.is_unique || in_keys.contains(id),
             is_enum: it.is_enum,
+            is_unreadable: it.is_unreadable(look.source.conventions(id.table)),
         }));
         let (subject, mut finding) = (table.subject(origin.column), finding.clone());
         let is_mostly_prose = |it: &Subject| it.values.iter().filter(|it| is_prose(it)).count() * 2 > it.values.len();
@@ -93,6 +94,10 @@ pub fn groups(look: &Look, traced: &Catalog, links: &[Link], stand_ins: bool) ->
         candidates.retain(|it| !(matches!(it, Mask::Fake { .. }) && known.len() > 1 && ignores_case()));
         candidates.extend(usual.fallbacks(&constraints));
         candidates.retain(|mask| fits(mask, &constraints));
+        // An application that writes '' for a missing secret may not read NULL.
+        if stand_ins && finding.kind == Kind::Credential && sampled.is_never_null {
+            candidates.sort_by_key(|it| *it == Mask::Nullify);
+        }
         finding.reason.extend(candidates.is_empty().then_some("; no built-in mask fits it"));
         Some(Group {
             origin,

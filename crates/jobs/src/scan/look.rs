@@ -7,7 +7,8 @@ use bokashi_connector::{Connector, Source, SourceOptions, TableKind, matching};
 use bokashi_mask::Type;
 use bokashi_policy::{Catalog, Code, ColumnId, Problem, listed};
 use bokashi_scan::{
-    Counts, Finding, Kind, Nature, Needles, Subject, assess_table, doubt, is_frameworks_table, is_spelt_out, kind_named,
+    Counts, Finding, Kind, Nature, Needles, Subject, assess_table, doubt, is_frameworks_table, is_owners_key,
+    is_spelt_out, kind_named,
 };
 
 use crate::Problems;
@@ -61,7 +62,8 @@ impl Looked {
         }
         let SampledColumn { filled, is_untyped, is_enum, .. } = *column;
         let is_beside_id = self.columns.iter().any(|it| it.name.folded() == "id");
-        let counts = Counts { filled, distinct: column.distinct(), is_untyped, is_enum, is_beside_id };
+        let is_beside_owner = self.columns.iter().any(|it| is_owners_key(it.name.as_str()));
+        let counts = Counts { filled, distinct: column.distinct(), is_untyped, is_enum, is_beside_id, is_beside_owner };
         found.or(certain).or_else(|| doubt(&self.subject(at), counts))
     }
 }
@@ -106,6 +108,7 @@ impl Look {
             is_whole: options.only.is_empty(),
         };
         look.clear_spelt_out()?;
+        super::namesakes::doubt_namesakes(&mut look)?;
         look.compare_texts();
         Ok(look)
     }

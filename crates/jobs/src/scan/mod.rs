@@ -3,6 +3,7 @@
 mod choose;
 mod init;
 mod look;
+mod namesakes;
 mod nearby;
 mod propose;
 mod references;

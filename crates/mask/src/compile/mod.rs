@@ -29,7 +29,8 @@ impl MaskMismatch {
             Type::Date | Type::Timestamp | Type::TimestampTz => "`truncate`, `shift`, `redact` or `nullify`",
             Type::Uuid => "`hash`, `redact` or `nullify`",
             Type::Json => "`json`, `redact` or `nullify`",
-            Type::Boolean | Type::Time | Type::Binary => "`redact` or `nullify`",
+            Type::Binary => "`scramble`, `redact` or `nullify`",
+            Type::Boolean | Type::Time => "`redact` or `nullify`",
             Type::Array(_) | Type::Other(_) => "`nullify`",
         };
         MaskMismatch::new(format!("`{}` does not fit the type {ty}", mask.name()), format!("use {fitting}"))
@@ -42,6 +43,7 @@ impl Mask {
         match (self, ty.element()) {
             (Mask::Json { .. }, Type::Json | Type::Text { .. }) => Ok(()),
             (Mask::Scramble { .. } | Mask::Scrub(_), Type::Text { .. }) => Ok(()),
+            (Mask::Scramble { .. }, Type::Binary) => Ok(()),
             (Mask::Scrub(_), Type::Json) => Err(MaskMismatch::new(
                 "`scrub` takes text, and this is JSON",
                 r#"write `{json: {paths: {"$": scrub}}}`, or name the paths that hold prose"#,

@@ -87,6 +87,9 @@ impl Masker {
             (Kernel::Scramble(..), Value::Text(text)) => {
                 self.mask_text(&[Some(text)], &[]).get(0).map_or(Value::Null, |it| Value::Text(it.into()))
             }
+            (Kernel::Scramble(kernel, _), Value::Binary(bytes)) => {
+                kernel.of_bytes(bytes).map_or(Value::Null, Value::Binary)
+            }
             _ => evaluate(&self.body, value, by, &self.key),
         }
     }

@@ -1,6 +1,6 @@
 //! The `scramble` mask: a keyed one-to-one map among texts of one pattern. docs/masks.md defines it.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use aes::Aes256;
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
@@ -38,6 +38,8 @@ const BLOCK: u32 = 128;
 /// FF1 is defined for no smaller domain than a million.
 const FEWEST_BITS: u32 = 20;
 const SHUFFLE_ROUNDS: u8 = 128;
+/// The most bytes whose number of spellings is below 2¹²⁸.
+const RUN_OF_BYTES: usize = 15;
 
 pub(super) struct Scrambler {
     first: usize,
@@ -135,8 +137,7 @@ impl Scrambler {
 
     fn in_classes(&self, text: &str, class_of: fn(char) -> Option<Class>) -> Option<String> {
         let mut chars = Vec::from_iter(text.chars());
-        let is_short = chars.len() <= self.first + self.last;
-        let moving = if is_short { 0..chars.len() } else { self.first..chars.len() - self.last };
+        let moving = self.moving(chars.len());
         let places = Vec::from_iter(moving.filter_map(|at| Some((at, class_of(chars[at])?))));
         let mut pattern = Vec::from_iter(chars.iter().map(char::to_ascii_lowercase));
         places.iter().for_each(|(at, class)| pattern[*at] = class.member(0));
@@ -150,14 +151,7 @@ impl Scrambler {
             };
             run.iter().fold(0, digit)
         }));
-        // Each run depends on the one before it. A second pass carries the last one's to the first.
-        for pass in 0..runs.len().min(2) {
-            for (at, run) in runs.iter().enumerate() {
-                let before = if runs.len() > 1 { numbers[(at + runs.len() - 1) % runs.len()] } else { 0 };
-                let tweak = pattern.clone().chain_update(format!(":{pass}:{at}:{before}")).finalize();
-                numbers[at] = self.permute(numbers[at], size(run)?, &tweak[..16])?;
-            }
-        }
+        self.mix(&mut numbers, |at| size(runs[at]), &pattern)?;
         for (run, mut number) in runs.into_iter().zip(numbers) {
             for (at, class) in run.iter().rev() {
                 let (c, size) = (class.member((number % u128::from(class.size())) as u32), u128::from(class.size()));
@@ -166,6 +160,38 @@ impl Scrambler {
             }
         }
         Some(String::from_iter(chars))
+    }
+
+    /// Other bytes, of the same length.
+    pub fn of_bytes(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let mut bytes = bytes.to_vec();
+        let pattern = Sha256::new_with_prefix(format!("\0bytes:{}", bytes.len()));
+        let moving = self.moving(bytes.len());
+        let mut runs = Vec::from_iter(bytes[moving].chunks_mut(RUN_OF_BYTES));
+        let number = |run: &&mut [u8]| run.iter().fold(0, |number, byte| number << 8 | u128::from(*byte));
+        let mut numbers = Vec::from_iter(runs.iter().map(number));
+        self.mix(&mut numbers, |at| Some(1 << (8 * runs[at].len())), &pattern)?;
+        for (run, number) in runs.iter_mut().zip(numbers) {
+            run.copy_from_slice(&number.to_be_bytes()[16 - run.len()..]);
+        }
+        Some(bytes)
+    }
+
+    fn moving(&self, length: usize) -> Range<usize> {
+        if length <= self.first + self.last { 0..length } else { self.first..length - self.last }
+    }
+
+    /// Each run's number depends on the one before it. A second pass carries the last one's to the first.
+    fn mix(&self, numbers: &mut [u128], size: impl Fn(usize) -> Option<u128>, pattern: &Sha256) -> Option<()> {
+        let count = numbers.len();
+        for pass in 0..count.min(2) {
+            for at in 0..count {
+                let before = if count > 1 { numbers[(at + count - 1) % count] } else { 0 };
+                let tweak = pattern.clone().chain_update(format!(":{pass}:{at}:{before}")).finalize();
+                numbers[at] = self.permute(numbers[at], size(at)?, &tweak[..16])?;
+            }
+        }
+        Some(())
     }
 
     /// FF1 on the number's bits, again and again until the result is below `size`.

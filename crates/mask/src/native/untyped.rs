@@ -13,7 +13,8 @@ pub struct CellMasker {
 
 enum Reading {
     Text(Masker),
-    Typed(Type, Masker),
+    /// With the value for a cell that is not of the type, if the mask gives the same for all.
+    Typed(Type, Masker, Option<Value>),
     Json(JsonMasker),
     /// With the width of its column.
     Scrub(Scrub, Option<u32>),
@@ -44,7 +45,10 @@ impl CellMasker {
         conventions: Conventions,
     ) -> Result<CellMasker, MaskMismatch> {
         let masker = |ty: &Type| Masker::new(mask, ty, &Type::TEXT, key);
-        let typed = |ty: Type| masker(&ty).map(|masker| Reading::Typed(ty, masker));
+        let typed = |ty: Type| {
+            let fixed = mask.fixed_value(&ty).ok().flatten();
+            masker(&ty).map(|masker| Reading::Typed(ty, masker, fixed))
+        };
         let reading = match (mask, declared) {
             (Mask::Keep | Mask::Nullify, _) => Reading::Text(masker(&Type::TEXT)?),
             (Mask::When { branches, .. }, _) => {
@@ -81,8 +85,9 @@ impl CellMasker {
             Reading::Json(masker) => return masker.mask(cells),
             Reading::Scrub(scrub, width) => return super::scrub::apply(scrub, *width, cells),
             Reading::When(branches) => return super::by_branch(cells, by, |at, cells| branches[at].mask(cells, &[])),
-            Reading::Typed(ty, masker) => {
-                let mut values = read(cells, ty, |text| parse_as(text, ty, self.conventions))?;
+            Reading::Typed(ty, masker, fixed) => {
+                let parse = |text: &str| parse_as(text, ty, self.conventions).or_else(|it| fixed.clone().ok_or(it));
+                let mut values = read(cells, ty, parse)?;
                 masker.mask_values(&mut values, by);
                 values
             }

@@ -4,15 +4,18 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::owners::mentions_people;
+use super::owners::{self, Owner, mentions_people};
 use super::words::{regex, words};
 use crate::Subject;
 
 /// Tables that list what a business offers or uses, and their columns that label a row.
 const CATALOGUES: &str = r"(\b(product|item|categor(y|ie)|genre|brand|tag|role|permission|countr(y|ie)|cit(y|ie)|language|locale|currenc(y|ie)|film|movie|book|album|track|plan|feature|flag|status|type|kind|unit|colou?r|size|region|setting|config|configuration|option|parameter|prefecture|course|subject|department|sku|variant|method|carrier|time ?zone|shou?hin)(e?s)?( (master|mst))?|\bstates|^state|(商品|製品|カテゴリ|分類|都道府県|ブランド|科目|プラン)(マスタ|一覧)?)$";
 const LABELS: &str = r"^(name|title|label|code|slug|sku|key|symbol|abbreviation|(display|short|english|native|local) name|名前|名称|名|コード)$";
+/// Tables and columns of what is the same in every source, and is often named as people are.
+const GEOGRAPHY: &str = r"\b(countr(y|ie)|currenc(y|ie)|language|lang|locale|time ?zone|tz|prefecture)s?( (code|cd|name))?$|(都道府県|国|通貨|言語)(名|コード|マスタ)?$";
+const AREAS: &str = r"\b(city|town|county|province|region|district|(home|address|billing|shipping) state)( (code|name))?$|市区町村|地域";
 /// A column that takes one of a few words, whatever its table.
-const CODES: &str = r"\b(status|state|type|kind|class|role|category|currency|locale|lang|language|country|format|level|mode|method|action|visibility|colou?r|unit|time ?zone|version|plan|tier|stage|priority|provider|channel|source|medium|scope|theme|rating|prefecture|region|membership|algorithm)( code| cd)?$|(区分|種別|ステータス|状態|都道府県|カテゴリ|分類|プラン)$";
+const CODES: &str = r"\b(status|state|type|kind|class|role|category|currency|locale|lang|language|country|format|level|mode|method|action|visibility|colou?r|unit|time ?zone|version|plan|tier|stage|priority|provider|channel|source|medium|scope|theme|rating|prefecture|region|membership|algorithm|editor|queue|direction|severity|protocol|encoding|op|operation)( code| cd)?$|(区分|種別|ステータス|状態|都道府県|カテゴリ|分類|プラン)$";
 const KEYS: &str = r"\b(id|pk|no|key|number)$|(番号|id)$";
 /// Tables whose own keys let their holder in.
 const SECRETS: &str = r"\b(session|token|reset|invit(e|ation)|secret|credential|(api|access) key|(magic|share|shared|login) link|verification|confirmation|activation|ticket grant|nonce)s?$";
@@ -28,6 +31,8 @@ const LEDGERS: &str = r"\bmigrations?( lock| history)?$|^(ar internal metadata|a
 struct Patterns {
     catalogues: Regex,
     labels: Regex,
+    geography: Regex,
+    areas: Regex,
     codes: Regex,
     keys: Regex,
     secrets: Regex,
@@ -41,6 +46,8 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
     Ok(Patterns {
         catalogues: regex(CATALOGUES)?,
         labels: regex(LABELS)?,
+        geography: regex(GEOGRAPHY)?,
+        areas: regex(AREAS)?,
         codes: regex(CODES)?,
         keys: regex(KEYS)?,
         secrets: regex(SECRETS)?,
@@ -73,6 +80,30 @@ pub(crate) fn is_plain_key(Subject { table, column, .. }: &Subject) -> bool {
     is_named_so && PATTERNS.as_ref().is_ok_and(|it| !it.secrets.is_match(&whose))
 }
 
+/// Whether it says whose own each row is. What such rows are called, a person has typed.
+pub fn is_owners_key(column: &str) -> bool {
+    ["user id", "owner id", "member id", "customer id"].contains(&&*words(column))
+}
+
+/// Whether it is named as the key of something that is no person, thing or record, as `keycloak_id` is.
+pub(crate) fn is_outside_key(column: &str) -> bool {
+    words(column).strip_suffix(" id").is_some_and(|whose| owners::head(whose).is_none())
+}
+
+/// Whether it is its own row's name, as `title` is and `product_title` is not.
+pub(crate) fn is_label(column: &str) -> bool {
+    PATTERNS.as_ref().is_ok_and(|it| it.labels.is_match(&words(column)))
+}
+
+pub(crate) fn is_of_things(column: &str) -> bool {
+    owners::head(&words(column)).is_some_and(|it| it != Owner::Person)
+}
+
+pub(crate) fn is_geographic(column: &str) -> bool {
+    let column = words(column);
+    PATTERNS.as_ref().is_ok_and(|it| it.geography.is_match(&column) || it.areas.is_match(&column))
+}
+
 pub(crate) fn is_coordinate(Subject { table, column, .. }: &Subject) -> bool {
     let name = format!("{} {}", words(table), words(column));
     PATTERNS.as_ref().is_ok_and(|it| it.coordinates.is_match(&name) && !it.public_places.is_match(&name))
@@ -93,6 +124,10 @@ pub(crate) fn is_catalogue(subject: &Subject) -> bool {
         let thing = ["name", "title", "名"].iter().find_map(|label| column.strip_suffix(label)).unwrap_or_default();
         let is_own_label = patterns.labels.is_match(&column) || (!column.contains(' ') && table.starts_with(&column));
         let is_listing = patterns.catalogues.is_match(&table) && !mentions_people(&table);
-        patterns.catalogues.is_match(thing.trim()) || (is_listing && is_own_label && !subject.is_among_people)
+        // `address_country` lists countries, with their standard codes.
+        let is_standard = patterns.geography.is_match(&table)
+            && (is_own_label || column.starts_with("iso") || column == "printable name");
+        patterns.catalogues.is_match(thing.trim())
+            || ((is_standard || (is_listing && is_own_label)) && !subject.is_among_people)
     })
 }

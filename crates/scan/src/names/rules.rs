@@ -59,7 +59,7 @@ pub(super) const ANYWHERE: &[Rule] = &[
     (
         CardNumber,
         Sure,
-        "(credit |debit )?card (number|num|no|nbr|bango)|(credit|debit) cards?$|cc (number|num|no)|pan$",
+        "(credit |debit )?card (number|num|no|nbr|bango)|(credit|debit) cards?$|cc (number|num|no)|ccn|pan$",
         "カード番号|クレジットカード$|クレカ(番号|$)",
     ),
     (
@@ -175,7 +175,7 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
     (
         Username,
         Doubtful,
-        "(git hub|git lab|bitbucket|google|apple|facebook|fb|twitter|linked in|instagram|tik tok|discord|slack|skype|telegram|mastodon|we chat|microsoft|yahoo|steam|okta|ldap|saml|sso|oidc|o auth|open id)( user| account| profile)? (id|uid|sub|handle|login|name)|line (user id|uid)|(provider|auth|login|sign in) (uid|user id)|orcid",
+        "(git hub|git lab|bitbucket|google|apple|facebook|fb|twitter|linked in|instagram|tik tok|discord|slack|skype|telegram|mastodon|we chat|microsoft|yahoo|steam|okta|ldap|saml|sso|oidc|o auth|open id( connect)?)( user| account| profile)? (id|uid|sub|handle|login|name)|line (user id|uid)|(provider|auth|login|sign in) (uid|user id)|orcid",
         "",
     ),
     (
@@ -219,7 +219,7 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
 ];
 
 /// A column with one of these plain names holds what its table is of: the table, the column and the kind.
-pub(super) const BY_TABLE: [(&str, &str, Kind); 9] = [
+pub(super) const BY_TABLE: [(&str, &str, Kind); 11] = [
     (r"\bdevices?$", "^identifier$", IdNumber),
     (
         r"\b(api (client|user)|(api|access|secret|ssh|licen[cs]e) key|(auth)?token|credential|secret|invit(e|ation)( request)?|(password )?reset|(recovery|backup|verification) code|otp)s?$",
@@ -234,7 +234,9 @@ pub(super) const BY_TABLE: [(&str, &str, Kind); 9] = [
     ),
     (r"\bsocial (link|profile)s?$", "^(url|link|handle)$", Username),
     (r"\baddress(es)?$", "^(line|unit)$", Address),
-    (r"\b(credit|debit|payment) cards?$", "^(number|no)$", CardNumber),
+    (r"\b(credit|debit|payment|bank) ?cards?$", "^(number|no)$", CardNumber),
+    (r"\b(credit|debit|payment|bank) ?cards?$", "^name$", Name),
+    (r"\b(credit|debit|payment|bank) ?cards?$", "^code$", Credential),
     (r"\b(message|sms|call)s?$", "^(from|to)$", Username),
     (r"\b(attachment|upload)s?$|添付", "^(original name|path)$", FreeText),
 ];

@@ -1,0 +1,73 @@
+//! Tells a code from a rare name. Both are single words that many rows repeat, so it takes a vocabulary.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use crate::{Subject, names};
+
+/// Shorter words are mostly abbreviations, unless they are spelt as names are.
+const FEWEST_LETTERS: usize = 4;
+const ENDINGS: [&str; 14] = ["s", "es", "d", "ed", "ing", "ly", "able", "ment", "ion", "中", "部", "済", "費", "料"];
+/// No one's name ends so.
+const SURE_ENDINGS: [&str; 15] =
+    ["tion", "tions", "ized", "ical", "ated", "済み", "待ち", "払い", "県", "府", "都", "区", "店", "課", "室"];
+
+static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+    let lists = [
+        include_str!("words.txt"),
+        include_str!("../prose/words/everyday_en.txt"),
+        include_str!("../prose/words/everyday_ja.txt"),
+    ];
+    lists.into_iter().flat_map(str::split_whitespace).collect()
+});
+
+fn is_familiar(lower: &str) -> bool {
+    let is_listed = |it: &str| it.len() >= FEWEST_LETTERS && WORDS.contains(it);
+    let is_inflected = |word: &str| {
+        let mut stems = ENDINGS.iter().filter_map(|ending| word.strip_suffix(ending));
+        is_listed(word) || stems.any(|stem| is_listed(stem) || is_listed(&format!("{stem}e")))
+    };
+    // Many an English surname is two words too.
+    let mut halves = (0..lower.len()).filter(|_| !lower.is_ascii()).filter_map(|at| lower.split_at_checked(at));
+    WORDS.contains(lower)
+        || is_inflected(lower)
+        || ["un", "non", "未", "非"].iter().filter_map(|it| lower.strip_prefix(it)).any(is_inflected)
+        || SURE_ENDINGS.iter().any(|it| lower.ends_with(it))
+        || halves.any(|(first, second)| is_listed(first) && is_inflected(second))
+}
+
+/// As `Okonkwo` and `纐纈` are, and `NewFollower`, `GB` and `en` are not.
+fn is_spelt_as_name(word: &str) -> bool {
+    let has_no_case = word.chars().all(|c| !c.is_lowercase() && !c.is_uppercase());
+    let is_capitalised = word.starts_with(char::is_uppercase) && word.chars().skip(1).all(char::is_lowercase);
+    (has_no_case || is_capitalised) && word.chars().count() >= if word.is_ascii() { 3 } else { 2 }
+}
+
+fn unfamiliar_words(value: &str) -> impl Iterator<Item = &str> {
+    let words = value.split(|c: char| !c.is_alphabetic());
+    let is_camel_case = |it: &str| it.contains(char::is_lowercase) && it.chars().skip(1).any(char::is_uppercase);
+    let is_long = move |it: &str| it.chars().count() >= FEWEST_LETTERS && !is_camel_case(it);
+    words.filter(move |it| (is_spelt_as_name(it) || is_long(it)) && !is_familiar(&it.to_lowercase()))
+}
+
+/// Whether one of a column's few values could be someone's name, for all that its spelling shows.
+pub(crate) fn may_hide_name(column: &str, values: &[&str]) -> bool {
+    if names::is_geographic(column) {
+        return false;
+    }
+    // Where the column's name vouches for its codes, only one that breaks their habit stands out.
+    if names::is_code(column) || names::is_of_things(column) {
+        let lower = values.iter().filter(|it| it.is_ascii() && !it.contains(char::is_uppercase)).count();
+        let stands_out = |value: &&str| unfamiliar_words(value).any(|it| it == *value && is_spelt_as_name(it));
+        return lower > 0 && values.iter().any(stands_out);
+    }
+    values.iter().any(|value| unfamiliar_words(value).any(|it| it == *value || is_spelt_as_name(it)))
+}
+
+/// In lower case, the words of a harmless text that are worth looking for among the source's own people.
+pub fn possible_names(subject: &Subject) -> HashSet<String> {
+    // Places, brands and films are named after people.
+    let has_namesakes = names::is_geographic(subject.column) || names::is_catalogue(subject);
+    let values = subject.values.iter().filter(|it| !has_namesakes && !crate::harmless::is_uuid(it));
+    values.flat_map(|it| unfamiliar_words(it)).map(str::to_lowercase).collect()
+}
