@@ -1,7 +1,8 @@
 """Measures the recall and precision of `scan` by names alone, on schemas that other projects have labelled.
 
-A source is a checkout of ethyca/fides, one of its datasets, or a checkout of a service of the UK Department for Education.
-The rules have been fitted to the 70 SaaS schemas in commit 8d478b2470 of fides. docs/performance.md names those held out.
+A source is a checkout of ethyca/fides, one of its datasets, or a checkout of a service of the UK Department for
+Education. The rules have been fitted to the 70 SaaS schemas in commit 8d478b2470 of fides. docs/performance.md names
+those that were held out.
 """
 
 import argparse

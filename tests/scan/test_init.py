@@ -4,6 +4,8 @@ import json
 import re
 
 import pytest
+from duckdb_file import DuckFile
+from mysql_server import Database
 from sqlite_file import SqliteFile
 from support import module
 
@@ -123,7 +125,8 @@ def test_a_rare_name_is_not_taken_for_a_code(project, postgres):
         create table users (id int primary key, last_name text, keycloak_id uuid, email text, api_token text);
         create table visits (id int, handled text, c02 text, c03 text, tags text[], source text, provider text,
             gesture text, status text, country text, 進捗 text);
-        create table categories (id int, user_id int, title text); create table address_country (iso_a2 text, name text);
+        create table categories (id int, user_id int, title text);
+        create table address_country (iso_a2 text, name text);
         insert into users select n, case n when 900 then 'Zielinski' when 901 then 'Jordan' else 'Smith' || n end,
             gen_random_uuid(), n || '@planted.org', case when n % 2 = 0 then '' else md5(n::text) end
             from generate_series(1, 1000) n;
@@ -133,11 +136,14 @@ def test_a_rare_name_is_not_taken_for_a_code(project, postgres):
             (array['Jordan', 'Tuvalu'])[i], (array['対応中', '発送済み'])[i]
             from generate_series(1, 20) n, lateral (select n % 2 + 1 as i) it;
         insert into categories values (1, 1, 'Blogs of the Achebe family');
+        create table tags (name text, slug text); insert into tags values ('bug', 'bug'), ('Achebe', 'urgent');
+        create table job_applications (postcode int); insert into job_applications values (90210), (10001);
         insert into address_country values ('JP', 'Japan'), ('GB', 'United Kingdom')""")
     project.run("init", source)
     assert yaml.safe_load((project / "bokashi.yml").read_text())["clear"] == {
         "public.address_country": ["iso_a2", "name"],
         "public.categories": ["id", "user_id"],
+        "public.tags": ["slug"],
         "public.users": ["id"],
         "public.visits": ["id", "gesture", "status", "country", "進捗"],
     }
@@ -146,10 +152,11 @@ def test_a_rare_name_is_not_taken_for_a_code(project, postgres):
 
 def test_bytes_in_a_key_stay_apart_and_join(project, postgres):
     source = postgres.create(r"""create extension hstore;
-        create table passkeys (handle bytea primary key, digest bytea not null check (length(digest) = 32), more hstore not null);
+        create table passkeys (handle bytea primary key, digest bytea not null check (length(digest) = 32),
+            more hstore not null);
         create table uses (handle bytea references passkeys);
-        insert into passkeys select int2send(n::int2) || repeat('planted', n % 9)::bytea, sha256(int4send(n)), 'a=>planted'
-            from generate_series(1, 200) n;
+        insert into passkeys select int2send(n::int2) || repeat('planted', n % 9)::bytea, sha256(int4send(n)),
+            'a=>planted' from generate_series(1, 200) n;
         insert into passkeys select set_byte('\x00', 0, n), sha256(''), '' from generate_series(0, 255) n;
         insert into uses select handle from passkeys""")
     project.run("init", source)
@@ -159,12 +166,37 @@ def test_bytes_in_a_key_stay_apart_and_join(project, postgres):
     assert not re.search(f"planted|{b'planted'.hex()}", "\n".join(copy.dump("--data-only")))
 
 
+@pytest.mark.slow
+def test_bytes_are_scrambled_alike_on_every_engine(project, postgres, mariadb):
+    keys = [bytes(range(n, 3 * n)).hex() for n in range(0, 40, 3)]
+
+    def table(kind, spelling):
+        return f"create table t (n int, k {kind}); insert into t values " + ", ".join(
+            f"({n}, {spelling.format(it)})" for n, it in enumerate(keys)
+        )
+
+    project.rules({"t.k": "scramble"})
+    source = postgres.create(table("bytea", r"'\x{}'"))
+    expected = project.copy(source).values("select encode(k, 'hex') from t order by n")
+    assert [len(it) for it in expected] == [len(it) for it in keys] and set(expected) & set(keys) == {""}
+    query, copy = "select lower(hex(k)) from t order by n", Database(mariadb, "scrambled")
+    project.run("copy", mariadb.create(table("varbinary(99)", "x'{}'")), copy)
+    assert copy.values(query) == expected
+    project.run("copy", DuckFile(project / "a.duckdb", table("blob", "unhex('{}')")), "b.duckdb")
+    assert [it for (it,) in DuckFile(project / "b.duckdb").run(query)] == expected
+    project.run("copy", source, "raw/", "--tier", "raw")
+    project.run("copy", "raw", "out")
+    (path,) = (project / "out").rglob("*.parquet")
+    assert [it.hex() for it in module("pyarrow.parquet").read_table(path)["k"].to_pylist()] == expected
+
+
 def test_a_birth_date_that_is_no_date_gets_a_mask_that_can_take_it(project):
     born = [315532800000 + n * 97 * 86400000 for n in range(20)]
     rows = ", ".join(f"({it}, {it}, {it}, x'{it:016x}')" for it in born)
     source = SqliteFile(
         project / "a.sqlite",
-        f"""create table users (birthday datetime not null, dob date, birth_date text, handle blob primary key not null);
+        f"""create table users (birthday datetime not null, dob date, birth_date text,
+            handle blob primary key not null);
         insert into users values {rows}""",
     )
     (project / "in").mkdir()

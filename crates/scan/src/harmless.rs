@@ -37,8 +37,8 @@ pub struct Counts {
     pub is_enum: bool,
     /// Whether its table has a column `id`.
     pub is_beside_id: bool,
-    /// Whether each row of its table is some user's own.
-    pub is_beside_owner: bool,
+    /// Whether an application's users add its table's rows.
+    pub is_users_own: bool,
 }
 
 impl Finding {
@@ -100,8 +100,10 @@ fn doubt_of_text(subject: &Subject, counts: Counts) -> Option<Finding> {
     let may_have_capitals = is_named_as_code && !values.iter().any(|it| it.bytes().all(|it| it.is_ascii_lowercase()));
     let most_name_people = values.iter().filter(|it| crate::values::has_known_name(it)).count() * 2 > values.len();
     let is_plain = all(&|it| is_number(it) || is_flag(it) || is_moment(it) || is_uuid(it)) || all(&|it| it.len() == 1);
+    // A label that a user has typed can be anything, so each must have been read.
+    let is_typed = counts.is_users_own && names::is_label(subject.column);
     let is_listed = names::is_catalogue(subject)
-        && !(counts.is_beside_owner && names::is_label(subject.column))
+        && (!is_typed || (counts.distinct <= subject.values.len() as u64 && all(&codes::is_familiar_phrase)))
         && values.iter().filter(|it| crate::values::holds_full_name(it)).count() * 20 <= values.len()
         && all(&|it| it.chars().count() <= 120 && !it.starts_with(['{', '[']));
     if is_plain || is_listed {

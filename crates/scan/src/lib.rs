@@ -19,7 +19,7 @@ pub use certain::Evidence;
 pub use codes::possible_names;
 pub use harmless::{Counts, doubt, is_spelt_out};
 pub use masks::{Constraints, fits};
-pub use names::{Trait, is_frameworks_table, is_key, is_owners_key, records_migrations};
+pub use names::{Trait, is_frameworks_table, is_key, is_users_own, records_migrations};
 pub use needles::{Index, Nature, Needles};
 pub use sieve::{Digester, Sieve, information};
 pub use stand_ins::{NamePart, SourceTraits, is_japanese, is_prose, shared_ending};

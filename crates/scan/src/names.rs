@@ -19,7 +19,7 @@ pub(crate) use harmless::{
     is_catalogue, is_code, is_coordinate, is_geographic, is_label, is_of_things, is_outside_key, is_plain_key,
     is_quantity,
 };
-pub use harmless::{is_frameworks_table, is_key, is_owners_key, records_migrations};
+pub use harmless::{is_frameworks_table, is_key, is_users_own, records_migrations};
 use owners::{Owner, Qualifier};
 use regex::Regex;
 use rules::Weight::{self, *};

@@ -7,8 +7,8 @@ use bokashi_connector::{Connector, Source, SourceOptions, TableKind, matching};
 use bokashi_mask::Type;
 use bokashi_policy::{Catalog, Code, ColumnId, Problem, listed};
 use bokashi_scan::{
-    Counts, Finding, Kind, Nature, Needles, Subject, assess_table, doubt, is_frameworks_table, is_owners_key,
-    is_spelt_out, kind_named,
+    Counts, Finding, Kind, Nature, Needles, Subject, assess_table, doubt, is_frameworks_table, is_spelt_out,
+    is_users_own, kind_named,
 };
 
 use crate::Problems;
@@ -62,8 +62,8 @@ impl Looked {
         }
         let SampledColumn { filled, is_untyped, is_enum, .. } = *column;
         let is_beside_id = self.columns.iter().any(|it| it.name.folded() == "id");
-        let is_beside_owner = self.columns.iter().any(|it| is_owners_key(it.name.as_str()));
-        let counts = Counts { filled, distinct: column.distinct(), is_untyped, is_enum, is_beside_id, is_beside_owner };
+        let is_users_own = is_users_own(&self.name, self.columns.iter().map(|it| it.name.as_str()));
+        let counts = Counts { filled, distinct: column.distinct(), is_untyped, is_enum, is_beside_id, is_users_own };
         found.or(certain).or_else(|| doubt(&self.subject(at), counts))
     }
 }

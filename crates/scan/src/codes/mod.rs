@@ -7,6 +7,7 @@ use crate::{Subject, names};
 
 /// Shorter words are mostly abbreviations, unless they are spelt as names are.
 const FEWEST_LETTERS: usize = 4;
+const DIGITS_OF_A_YEAR: usize = 4;
 const ENDINGS: [&str; 14] = ["s", "es", "d", "ed", "ing", "ly", "able", "ment", "ion", "中", "部", "済", "費", "料"];
 /// No one's name ends so.
 const SURE_ENDINGS: [&str; 15] =
@@ -48,6 +49,10 @@ fn unfamiliar_words(value: &str) -> impl Iterator<Item = &str> {
     let is_camel_case = |it: &str| it.contains(char::is_lowercase) && it.chars().skip(1).any(char::is_uppercase);
     let is_long = move |it: &str| it.chars().count() >= FEWEST_LETTERS && !is_camel_case(it);
     words.filter(move |it| (is_spelt_as_name(it) || is_long(it)) && !is_familiar(&it.to_lowercase()))
+}
+
+pub(crate) fn is_familiar_phrase(value: &str) -> bool {
+    unfamiliar_words(value).next().is_none() && value.matches(char::is_numeric).count() <= DIGITS_OF_A_YEAR
 }
 
 /// Whether one of a column's few values could be someone's name, for all that its spelling shows.

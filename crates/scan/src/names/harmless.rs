@@ -80,9 +80,15 @@ pub(crate) fn is_plain_key(Subject { table, column, .. }: &Subject) -> bool {
     is_named_so && PATTERNS.as_ref().is_ok_and(|it| !it.secrets.is_match(&whose))
 }
 
-/// Whether it says whose own each row is. What such rows are called, a person has typed.
-pub fn is_owners_key(column: &str) -> bool {
-    ["user id", "owner id", "member id", "customer id"].contains(&&*words(column))
+/// Whether an application's users add its rows, and so have typed their labels. Anyone makes up tags.
+pub fn is_users_own<'a>(table: &str, columns: impl Iterator<Item = &'a str>) -> bool {
+    let table = words(table);
+    let is_of = |heads: [&str; 2]| heads.contains(&table.rsplit(' ').next().unwrap_or_default());
+    let owns = |whose: &str| {
+        ["user", "owner", "member", "customer"].contains(&whose)
+            || (is_of(["category", "categories"]) && ["project", "board", "workspace", "team"].contains(&whose))
+    };
+    is_of(["tag", "tags"]) || columns.map(words).any(|it| it.strip_suffix(" id").is_some_and(owns))
 }
 
 /// Whether it is named as the key of something that is no person, thing or record, as `keycloak_id` is.
@@ -92,7 +98,8 @@ pub(crate) fn is_outside_key(column: &str) -> bool {
 
 /// Whether it is its own row's name, as `title` is and `product_title` is not.
 pub(crate) fn is_label(column: &str) -> bool {
-    PATTERNS.as_ref().is_ok_and(|it| it.labels.is_match(&words(column)))
+    let column = words(column);
+    column == "tag" || PATTERNS.as_ref().is_ok_and(|it| it.labels.is_match(&column))
 }
 
 pub(crate) fn is_of_things(column: &str) -> bool {

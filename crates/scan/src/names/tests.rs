@@ -22,7 +22,7 @@ fn the_last_telling_word_is_the_head() {
     expect(Some(Phone), "t.billing_address_phone t.contact_number customers.tel2 t.phone_office t.自宅ＴＥＬ");
     expect(Some(Name), "t.shipping_address_first_name t.name_on_card t.name_of_applicant customers.ｼﾒｲ_氏名");
     expect(Some(Address), "customers.building_name users.street_name customers.juusho 会員.住所カナ orders.address");
-    expect(Some(Address), "users.custom_fields_city t.ship_to_address orders.city");
+    expect(Some(Address), "job_applications.street_address users.custom_fields_city t.ship_to_address orders.city");
     expect(Some(IpAddress), "users.last_login_ip t.IPv4Address");
     expect(None, "t.billing_address_company users.email_marketing users.name_of_school customers.building_permits");
 }
