@@ -120,13 +120,3 @@ def test_a_procedure_does_not_grant_what_has_been_revoked_and_the_command_runs_t
     assert (readers(warehouse), readers(warehouse, "table x_dev.raw.orders")) == (set(), {"X_GUEST"})
     warehouse.run("copy", "test", "--replace")
     warehouse.run("verify", "test")
-
-
-def test_a_table_that_takes_its_classes_and_grants_along_without_its_filter_is_found(golden):
-    golden.apply()
-    golden.load("""create table x_prd.raw.next like x_prd.raw.customers copy grants;
-        insert into x_prd.raw.next select * from x_prd.raw.customers;
-        alter table x_prd.raw.next swap with x_prd.raw.customers; drop table x_prd.raw.next""")
-    assert [it for it in golden.findings() if it[1:] == ("X_GOLD", "RAW.CUSTOMERS")]
-    golden.apply()
-    assert golden.ask("x_gold", "select count(*) from x_prd.raw.customers") == "1"

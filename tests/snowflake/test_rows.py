@@ -68,7 +68,7 @@ def test_a_filter_that_is_dropped_or_lost_in_a_rebuild_is_found_and_shows_nothin
     assert [it for it in warehouse.findings() if it[1:] == ("X_GOLD", "RAW.CUSTOMERS")]
     warehouse.apply()
     warehouse.load("create or replace table x_prd.raw.customers copy grants as select * from x_prd.raw.customers")
-    assert column(warehouse, "x_gold", "raw.customers", "mail") == [None, None]
+    assert column(warehouse, "x_gold", "raw.customers", "mail") == []
     warehouse.apply()
     assert column(warehouse, "x_gold", "raw.customers", "mail") == [MAIL]
 

@@ -24,7 +24,8 @@ def syntax_errors(dialect, sql):
 
 # sqlfluff 4.5 lacks these statements, so nothing checks their syntax but the stand-in.
 UNCHECKED = re.compile(
-    r"alter tag \S+ (un)?set masking policy |drop masking policy |(grant|revoke) apply on tag |comment on role "
+    r"alter tag \S+ (un)?set (masking|row access) policy |drop masking policy |(grant|revoke) apply on tag "
+    r"|comment on role "
     r'|show grants on (function|procedure|stage) |use secondary roles "|show (imported keys|tags|user procedures) in '
     r"|show (inherited grants|row access policies|dynamic tables) in |show user procedures like "
     r"|revoke inherited |grant role \S+ to user \S+ until "
@@ -33,6 +34,7 @@ UNCHECKED = re.compile(
 UNCHECKED_PARTS = {
     r"\sexempt_other_policies = true$": "",
     r"\(\?\)": "('bound')",
+    r" as \(\) returns boolean": " as (v date) returns boolean",
     "IPADDRESS": "VARCHAR",
     "on event table": "on table",
 }

@@ -281,6 +281,7 @@ impl<'a> Diff<'a> {
             wanted.scopes.iter().filter(|(object, ids)| actual.scopes.get(object).map_or("", String::as_str) != *ids);
         let moved = Vec::from_iter(moved.map(|(object, ids)| (object.clone(), ids.clone())));
         changes.extend((!moved.is_empty()).then_some(Change::SetScopes(moved)));
+        changes.extend(self.guards());
         changes
     }
 

@@ -100,7 +100,8 @@ impl Model<'_> {
             && (self.in_place(role, relation) != InPlace::Nothing || self.view_of(relation).is_some())
     }
 
-    /// Those of the role's privileges on a whole schema that are safe on tables that nobody has classified.
+    /// Those of the role's privileges on a whole schema that are safe on tables that nobody has classified. Below
+    /// `raw` none is, since such a table keeps its grants when it is moved to where nothing hides it.
     pub(crate) fn future_privileges<'a>(&self, role: usize, schema: &str, all: &BTreeSet<&'a str>) -> Vec<&'a str> {
         let is_raw_there = |&held: &usize| {
             let has_all =
@@ -108,10 +109,8 @@ impl Model<'_> {
             self.roles[held].rules.tier == Some(Tier::RAW) && self.roles[held].scope.as_ref().is_none_or(has_all)
         };
         let sees_all = self.roles[role].lineage.iter().any(is_raw_there) || self.is_masked_copy();
-        let are_hidden = self.masks_in_place() && !self.inventory.unguarded.contains(schema);
-        let safe = all.iter().filter(|privilege| sees_all || (are_hidden && **privilege == SELECT));
         // A new table has no row filter.
         let is_filtered = self.roles[role].lineage.iter().any(|&held| self.roles[held].has_conditions());
-        safe.filter(|_| self.setting.platform.has_future_grants && !is_filtered).copied().collect()
+        all.iter().filter(|_| self.setting.platform.has_future_grants && sees_all && !is_filtered).copied().collect()
     }
 }

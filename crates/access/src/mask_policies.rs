@@ -17,6 +17,8 @@ pub struct MaskPolicies {
     /// The columns of each relation, in its order. A wanted state leaves out those that stay as they are.
     pub columns: BTreeMap<Path, Vec<ColumnProtection>>,
     pub guarded: BTreeSet<String>,
+    /// Those among them whose guard is not set as it should be.
+    pub misguarded: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -84,8 +86,7 @@ struct PolicyDiff<'a> {
 
 impl Diff<'_> {
     /// Stopping after any one statement must show nobody more than they saw before or will see after. So a column
-    /// that leaves a policy whose body changes is first hidden, bodies change next, columns move after that, and a
-    /// schema is guarded once its clear columns say so.
+    /// that leaves a policy whose body changes is first hidden, bodies change next, and columns move after that.
     pub fn mask_policies(&self) -> Vec<Change> {
         let (Some(wanted), Some(actual)) = (&self.wanted.mask_policies, &self.actual.mask_policies) else {
             return Vec::new();
@@ -102,15 +103,21 @@ impl Diff<'_> {
         changes.extend(moves.iter().filter_map(|(_, table, moves)| hide(table, moves, &rewritten)));
         changes.extend(of_columns.into_iter().map(Change::SetMaskPolicy));
         changes.extend(moves.iter().filter_map(|(relation, table, moves)| diff.set_columns(*relation, table, moves)));
-        changes.extend(wanted.guarded.difference(&actual.guarded).cloned().map(Change::GuardSchema));
         let released = actual.guarded.difference(&wanted.guarded).filter(|it| self.actual.record.schemas.contains(*it));
         changes.extend(released.map(|schema| diff.unguard(schema)));
         changes.extend(diff.unused(moves.iter().flat_map(|(_, _, moves)| moves)));
         changes
     }
-}
 
-impl Diff<'_> {
+    /// A schema is guarded once its tables say that they have been seen, and its clear columns that they are clear.
+    pub(crate) fn guards(&self) -> Vec<Change> {
+        let (Some(wanted), Some(actual)) = (&self.wanted.mask_policies, &self.actual.mask_policies) else {
+            return Vec::new();
+        };
+        let due = wanted.guarded.iter().filter(|it| !actual.guarded.contains(*it) || actual.misguarded.contains(*it));
+        due.cloned().map(Change::GuardSchema).collect()
+    }
+
     /// A filter cannot take a column that a mask reads. So the masks that may, and that are to change, let go first.
     pub(crate) fn hide_before_filter(&self, table: &Path) -> Option<Change> {
         let diff = PolicyDiff {

@@ -132,6 +132,8 @@ impl Revocations<'_> {
             }
             Object::Relation(path) => self.relations.get(path).is_some_and(|&relation| {
                 let shows_raw = match privilege.as_str() {
+                    // A column that can have no mask is raw to its readers for as long as the plan waits.
+                    SELECT if model.views_inherit_masks() => model.is_withheld(relation),
                     SELECT => reach.is_whole && !model.setting.platform.masks_in_place,
                     other => WRITES.iter().chain(&ALSO_REVEALING).any(|it| *it == other) && self.is_masked(relation),
                 };

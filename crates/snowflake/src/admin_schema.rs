@@ -15,6 +15,10 @@ pub(super) const CLEAR: &str = "clear";
 /// The class of a view's column that has its tables' masks. No tag of a policy is likely to share the name.
 pub(super) const INHERITED: &str = "(as its tables)";
 pub(super) const GUARD_TAG: &str = "BOKASHI_GUARD_";
+/// Follows the guard's name in that of its tag for rows.
+pub(super) const ROW_GUARD_SUFFIX: &str = "$ROWS";
+/// Starts the word among a table's scopes that opens the guard for rows.
+pub(super) const SEEN: char = '@';
 /// On a table or a schema: the ids of the patterns whose tiers hold on it.
 pub(super) const SCOPES_TAG: &str = "BOKASHI_SCOPES";
 /// The kinds of object that bokashi makes there, as SHOW GRANTS has them, on which a grant would show a secret.

@@ -21,6 +21,7 @@ CREATORS: dict[str, Callable[[lifecycle.Creation], Result]] = {
     "TABLE": tables.create_table,
     "VIEW": tables.create_view,
     "MATERIALIZED VIEW": tables.create_view,
+    "STREAM": tables.create_stream,
     "FUNCTION": routines.create_function,
     "PROCEDURE": routines.create_procedure,
     "STAGE": stages.create,

@@ -19,7 +19,7 @@ POLICIES = ("MASKING POLICY", "ROW ACCESS POLICY")
 DEPTHS = (
     dict.fromkeys(("ROLE", "USER", "WAREHOUSE", "SHARE", "DATABASE"), 1)
     | dict.fromkeys(("SCHEMA", "DATABASE ROLE"), 2)
-    | dict.fromkeys((*RELATIONS, *ROUTINES, *POLICIES, "TAG", "STAGE", "SEQUENCE", "STREAMLIT"), 3)
+    | dict.fromkeys((*RELATIONS, *ROUTINES, *POLICIES, "TAG", "STAGE", "SEQUENCE", "STREAM", "STREAMLIT"), 3)
 )
 # user-guide/security-access-control-overview
 SYSTEM_ROLES = {
@@ -36,8 +36,8 @@ T = TypeVar("T", bound="Thing")
 
 
 def key(kind: str, name: str) -> Key:
-    """Tables and views share their names."""
-    return ("TABLE" if kind in RELATIONS else kind, name)
+    """Tables, views and streams share their names."""
+    return ("TABLE" if kind in (*RELATIONS, "STREAM") else kind, name)
 
 
 def storage_name() -> str:
@@ -156,7 +156,12 @@ class Code(Thing):
 
 @dataclass(eq=False, repr=False)
 class Tag(Thing):
+    # Its masking policies, by data type.
     policies: dict[str, Code] = field(default_factory=dict)
+    row_policy: Code | None = None
+
+    def all_policies(self) -> list[Code]:
+        return [*self.policies.values(), *filter(None, [self.row_policy])]
 
 
 @dataclass(eq=False, repr=False)

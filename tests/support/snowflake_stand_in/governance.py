@@ -20,7 +20,9 @@ def create_policy(creation: Creation) -> Result:
     # sql-reference/sql/create-masking-policy, sql-reference/sql/create-row-access-policy
     policy, reader = creation.draft(Code), creation.reader
     reader.expect("AS")
-    policy.arguments = dict(reader.bracketed(lambda: (reader.identifier(), read_type(reader))))
+    # Unconfirmed: the page's syntax has an argument, and the tests of Snowflake's Python connector spell one without.
+    arguments = reader.bracketed(lambda: (reader.identifier(), read_type(reader)), or_none=policy.kind == ROW_ACCESS)
+    policy.arguments = dict(arguments)
     reader.expect("RETURNS")
     policy.returns = read_type(reader)
     reader.expect("->")
@@ -62,6 +64,12 @@ def alter_tag(session: Session, reader: Reader) -> Result:
     rights = session.rights()
     tag = rights.find("TAG", reader.name(), "APPLY TAG", f"APPLY {MASKING}").to(Tag)
     is_set = reader.expect("SET", "UNSET") == "SET"
+    is_for_rows = reader.sees(ROW_ACCESS)
+    # user-guide/tag-based-row-access-policies, "Limitations and considerations"
+    if is_set and (tag.row_policy or (is_for_rows and tag.policies)):
+        raise errors.compilation("003552", f"Tag {tag} has a policy that this one cannot stand beside.")
+    if is_for_rows:
+        return alter_row_policy_of(tag, rights, reader, is_set=is_set)
 
     def read_one() -> Code:
         reader.expect(MASKING)
@@ -85,6 +93,20 @@ def alter_tag(session: Session, reader: Reader) -> Result:
     return status()
 
 
+def alter_row_policy_of(tag: Tag, rights: Rights, reader: Reader, *, is_set: bool) -> Result:
+    # It is a preview, which an account can turn off.
+    if "no row policies on tags" in rights.catalog.quirks:
+        raise errors.unsupported("TAG BASED ROW ACCESS POLICY")
+    reader.expect(ROW_ACCESS)
+    policy = rights.find(ROW_ACCESS, reader.name(), f"APPLY {ROW_ACCESS}").to(Code)
+    reader.end()
+    rights.need(rights.catalog, f"APPLY {ROW_ACCESS}")
+    if not is_set and tag.row_policy is not policy:
+        raise errors.compilation("003552", f"Row access policy {policy} is not set on tag {tag}.")
+    tag.row_policy = policy if is_set else None
+    return status()
+
+
 def need_apply(rights: Rights, applied: Thing, target: Thing) -> None:
     # user-guide/security-column-intro, user-guide/object-tagging/work: the account's privilege, or
     # APPLY on the policy or tag together with owning the object.
@@ -102,9 +124,9 @@ def read_policy(rights: Rights, reader: Reader, kind: str, target: Thing) -> Cod
 def read_tag(rights: Rights, reader: Reader, target: Thing) -> Tag:
     tag = rights.find("TAG", reader.name(), "APPLY TAG").to(Tag)
     need_apply(rights, tag, target)
-    # user-guide/tag-based-masking-policies, "Privilege"
-    if tag.policies and not isinstance(target, Relation):
-        rights.need(rights.catalog, f"APPLY {MASKING}")
+    # user-guide/tag-based-masking-policies, "Privilege"; user-guide/tag-based-row-access-policies
+    for policy in [] if isinstance(target, Relation) else tag.all_policies():
+        rights.need(rights.catalog, f"APPLY {policy.kind}")
     return tag
 
 

@@ -32,6 +32,7 @@ class Creation:
     or_replace: bool
     if_absent: bool
     copy_grants: bool = False
+    copy_tags: bool = False
 
     @classmethod
     def read(cls, session: Session, reader: Reader) -> "Creation":
@@ -72,6 +73,8 @@ class Creation:
             thing.grants = [replace(grant, grantor=thing.owner) for grant in source.grants]
         elif not is_temporary:
             grant_future(thing)
+        if self.copy_tags and old:
+            copy_tags(old.to(Relation), thing.to(Relation))
         if old:
             remove(session, old)
         if is_temporary:
@@ -79,6 +82,14 @@ class Creation:
         else:
             self.place.add(thing)
         return status(f"{self.kind.capitalize()} {self.name} successfully created.")
+
+
+def copy_tags(old: Relation, new: Relation) -> None:
+    # sql-reference/sql/create-table: those of the replaced table and its columns come along, and win.
+    new.tags |= old.tags
+    by_name = {column.name: column.tags for column in old.columns}
+    for column in new.columns:
+        column.tags |= by_name.get(column.name, {})
 
 
 def grant_future(thing: Thing) -> None:
@@ -94,14 +105,14 @@ def check_removal(session: Session, thing: Thing) -> None:
     if thing is session.role:
         raise errors.SqlError("003107", f"The current primary role {thing} cannot be dropped.")
     # sql-reference/sql/alter-tag
-    if isinstance(thing, Tag) and thing.policies:
-        raise errors.compilation("003531", f"Tag {thing.name} cannot be dropped, as it has masking policies.")
+    if isinstance(thing, Tag) and thing.all_policies():
+        raise errors.compilation("003531", f"Tag {thing.name} cannot be dropped, as it has policies.")
     # user-guide/security-column-intro, "Limitations": no policy may go while something that stays uses it.
     going = set(thing.walk())
     for other in session.catalog.walk():
         used: list[Code] = []
         if isinstance(other, Tag):
-            used = list(other.policies.values())
+            used = other.all_policies()
         elif isinstance(other, Relation):
             used = [attachment.policy for attachment in masking.attachments(other)]
         if other not in going and (policy := next((policy for policy in used if policy in going), None)):

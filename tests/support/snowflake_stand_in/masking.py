@@ -1,4 +1,4 @@
-"""Which tags and policies apply to a column."""
+"""Which tags and policies apply to a table and its columns."""
 
 from collections.abc import Iterator
 
@@ -46,11 +46,25 @@ def masks_on(relation: Relation, column: Column) -> list[Attachment]:
     return found
 
 
+def filters_on(relation: Relation) -> list[Attachment]:
+    # user-guide/tag-based-row-access-policies: a direct policy wins, and those of several tags all hold. One whose
+    # arguments are not the names and types of columns is not enforced.
+    if relation.row_access:
+        return [relation.row_access]
+    columns = {(column.name, column.type.base): column for column in relation.columns}
+    found = []
+    for tag in tags_on(relation):
+        if policy := tag.row_policy:
+            wanted = [(name, kind.base) for name, kind in policy.arguments.items()]
+            if all(it in columns for it in wanted):
+                found.append(Attachment(policy, [columns[it] for it in wanted], tag))
+    return found
+
+
 def attachments(relation: Relation) -> Iterator[Attachment]:
     for column in relation.columns:
         yield from masks_on(relation, column)
-    if relation.row_access:
-        yield relation.row_access
+    yield from filters_on(relation)
 
 
 def conditions(attachment: Attachment) -> list[Column]:

@@ -93,7 +93,7 @@ def policy_references(rights: Rights, given: dict[str, str]) -> Result:
         if isinstance(thing, Relation):
             found += [(thing, attachment) for attachment in masking.attachments(thing)]
         elif isinstance(thing, Tag):
-            found += [(thing, Attachment(code, [])) for code in thing.policies.values()]
+            found += [(thing, Attachment(code, [])) for code in thing.all_policies()]
     shown = [
         policy_row(thing, attachment)
         for thing, attachment in found
@@ -140,7 +140,8 @@ def object_references(rights: Rights, view: Relation) -> Result:
             for hole in translate(link.query).holes:
                 if hole.kind == "table":
                     source = owner.readable(hole.name)
-                    chain += [] if source in chain else [source]
+                    # The same page: it passes over a stream without a word.
+                    chain += [] if source in chain or source.kind == "STREAM" else [source]
                 elif not hole.name[0].startswith(("CURRENT_", "IS_ROLE_IN_SESSION")) or len(hole.name) > 1:
                     raise errors.unsupported("GET_OBJECT_REFERENCES on a view that calls a function")
     rows = [

@@ -22,7 +22,7 @@ class Scope:
     # The views, policies and functions whose bodies are being expanded, outermost first.
     inside: tuple[Thing, ...] = ()
     arguments: dict[str, str] = field(default_factory=dict)
-    # In a masking policy: the tags of the column that it masks.
+    # In a policy: the tags of the column that it masks, or of the table that it filters.
     tags: dict[Tag, tuple[str, str]] | None = None
 
 
@@ -119,7 +119,8 @@ class Rewriter:
             outputs.append(f"{alias}.rowid as {quote(ROW_ID)}")
         source = f"{relation.stored} as {alias}" if relation.kind == "TABLE" else self.view(relation, alias, scope)
         # user-guide/security-row-intro: rows are filtered first, by their raw values.
-        where = f" where {self.apply(relation, relation.row_access, alias, scope)}" if relation.row_access else ""
+        filters = [self.apply(relation, it, alias, scope) for it in masking.filters_on(relation)]
+        where = f" where {' and '.join(filters)}" if filters else ""
         return f"(select {', '.join(outputs) or '1'} from {source}{where})"
 
     def view(self, view: Relation, alias: str, scope: Scope) -> str:
@@ -156,7 +157,7 @@ class Rewriter:
         masking.check(self.session.catalog, relation, attachment)
         values = [f"{alias}.{column.stored}" for column in attachment.columns]
         is_mask = attachment.policy.kind == "MASKING POLICY"
-        tags = masking.tags_on(relation, attachment.columns[0]) if is_mask else None
+        tags = masking.tags_on(relation, attachment.columns[0] if is_mask else None)
         return self.body(attachment.policy, values, scope, tags)
 
     def body(self, code: Code, values: list[str], scope: Scope, tags: dict[Tag, tuple[str, str]] | None) -> str:
@@ -166,7 +167,7 @@ class Rewriter:
     def check_body(self, code: Code) -> None:
         """Compiles a policy or function, as its CREATE or ALTER does."""
         values = [f"cast(null as {kind.stored})" for kind in code.arguments.values()]
-        sql = self.body(code, values, Scope(self.rights), {} if code.kind == "MASKING POLICY" else None)
+        sql = self.body(code, values, Scope(self.rights), {} if code.kind in POLICIES else None)
         found = self.session.store.describe(f"select {sql}").types[0]
         is_null = len(sql) < 1000 and self.session.store.run(f"select typeof({sql})") == [('"NULL"',)]
         if not (found.is_like(code.returns) or is_null or (found.family, code.returns.family) == ("NUMBER", "FLOAT")):
@@ -202,7 +203,7 @@ class Rewriter:
                 # sql-reference/functions/system_get_tag_on_current_column and _table. That they give an inherited
                 # value is assumed, from user-guide/object-tagging/inheritance.
                 if scope.tags is None or not hole.constants:
-                    raise errors.unsupported(f"{function} outside a masking policy")
+                    raise errors.unsupported(f"{function} outside a policy")
                 tag = scope.rights.find("TAG", parse_name(hole.constants[0][1]), "APPLY TAG").to(Tag)
                 value, level = scope.tags.get(tag, (None, None))
                 if level == "COLUMN" and function.endswith("TABLE"):

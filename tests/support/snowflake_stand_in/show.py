@@ -123,6 +123,7 @@ LISTED = {
         view_row,
         paging="",
     ),
+    "STREAMS": Listed(("STREAM",), COMMON),
     "ROLES": Listed(("ROLE",), f"{CREATED}, name, owner, comment"),
     "USERS": Listed(("USER",), f"{CREATED}, name, login_name, disabled, default_role, owner, comment", user_row),
     "WAREHOUSES": Listed(("WAREHOUSE",), f"{CREATED}, name, owner, comment", paging=""),

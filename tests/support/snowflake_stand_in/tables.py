@@ -80,6 +80,8 @@ class Definition:
         while True:
             if reader.take("COPY GRANTS"):
                 creation.copy_grants = True
+            elif reader.take("COPY TAGS"):
+                creation.copy_tags = True
             elif "DYNAMIC" in relation.traits and reader.take_any(["TARGET_LAG =", "WAREHOUSE ="]):
                 reader.value("string", "word")
             elif reader.sees("COMMENT ="):
@@ -204,6 +206,15 @@ def create_view(creation: Creation) -> Result:
             check_materialized(view)
 
     return creation.finish(view, build)
+
+
+def create_stream(creation: Creation) -> Result:
+    """It shows all its table's rows, and not their changes."""
+    stream = creation.draft(Relation)
+    creation.reader.expect("ON TABLE")
+    table = creation.session.rights().readable(creation.reader.name())
+    stream.columns, stream.query = [Column(it.name, it.type) for it in table.columns], f"select * from {table}"
+    return creation.finish(stream)
 
 
 def check_materialized(view: Relation) -> None:

@@ -52,6 +52,23 @@ struct Reference {
     referenced_object_name: String,
 }
 
+#[derive(Deserialize)]
+struct Stream {
+    database_name: String,
+    name: String,
+}
+
+/// Whether a statement in the database `from` may name that object. A namesake counts too.
+pub(super) fn may_name((text, from): (&str, &str), database: &str, object: &str) -> bool {
+    let text = text.to_uppercase();
+    let names = |name: &str| {
+        let (name, is_part) = (name.to_uppercase(), |c: char| c.is_alphanumeric() || c == '_');
+        text.match_indices(&name)
+            .any(|(at, _)| !text[..at].ends_with(is_part) && !text[at + name.len()..].starts_with(is_part))
+    };
+    (from == database || names(database)) && names(object)
+}
+
 /// For each view, the database, schema and name of what it reads. `None` where Snowflake does not say.
 pub(super) fn references(session: &Session, views: &[&Table]) -> Result<Vec<Option<Vec<[String; 3]>>>, Failure> {
     let call = |view: &&Table| {
@@ -60,13 +77,19 @@ pub(super) fn references(session: &Session, views: &[&Table]) -> Result<Vec<Opti
         format!("get_object_references(database_name => {database}, schema_name => {schema}, object_name => {name})")
     };
     let names = |it: Reference| [it.referenced_database_name, it.referenced_schema_name, it.referenced_object_name];
-    let read = |answer: Result<Vec<Reference>, Failure>| match answer {
+    let streams: Vec<Stream> =
+        if views.is_empty() { Vec::new() } else { session.unpaged("show streams in account")? };
+    let read = |(answer, view): (Result<Vec<Reference>, Failure>, &&Table)| match answer {
+        // It passes over a stream without a word.
+        Ok(_) if streams.iter().any(|it| may_name((&view.text, &view.database), &it.database_name, &it.name)) => {
+            Ok(None)
+        }
         Ok(references) => Ok(Some(references.into_iter().map(names).collect())),
         // It refuses a view that calls a function, among others.
         Err(failure) if failure.is_refusal() && !failure.lacks_warehouse() => Ok(None),
         Err(failure) => Err(failure),
     };
-    session.rows_of_each(&Vec::from_iter(views.iter().map(call)))?.into_iter().map(read).collect()
+    session.rows_of_each(&Vec::from_iter(views.iter().map(call)))?.into_iter().zip(views).map(read).collect()
 }
 
 #[derive(Deserialize)]

@@ -8,12 +8,12 @@ use bokashi_policy::{Code, Problem, RowRule, listed};
 use serde::{Deserialize, Serialize};
 
 use super::Table;
-use crate::admin_schema::{AdminSchema, CLASS_TAG, SCOPES_TAG};
+use crate::admin_schema::{AdminSchema, CLASS_TAG, ROW_GUARD_SUFFIX, SCOPES_TAG};
 use crate::connect::{Failure, Session};
 use crate::{ident, literal, qualified};
 use bokashi_connector::marks::Mark;
 
-/// On each masking policy that `apply` created.
+/// On each masking policy that `apply` created, and on the policy of the guard for rows.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PolicyMark {
     pub database: String,
@@ -126,7 +126,11 @@ pub(super) fn read(
     let listed = tables.iter().filter(|_| may_list_policies && !home.is_standard);
     let mut policies = session.rows_of_each(&Vec::from_iter(listed.map(Table::policies_call)))?.into_iter();
     let own = match may_list_policies {
-        true => (home.policies(session, "masking policies")?, home.policies(session, "row access policies")?),
+        true => {
+            let mut marks = home.policies(session, "masking policies")?;
+            marks.extend(home.policies::<PolicyMark>(session, "row access policies")?);
+            (marks, home.policies(session, "row access policies")?)
+        }
         false => Default::default(),
     };
     let mut broken = Vec::new();
@@ -172,6 +176,7 @@ impl Table {
                     self.inherited_scopes = row.tag_value
                 }
                 true if row.tag_name == SCOPES_TAG => self.own_scopes = row.tag_value,
+                true if row.tag_name.ends_with(ROW_GUARD_SUFFIX) => self.row_guard_value = row.tag_value,
                 true => {}
                 false => column.tags.push(Tag {
                     name: [row.tag_database, row.tag_schema, row.tag_name],
@@ -195,6 +200,7 @@ impl Table {
             };
             match row.ref_column_name.and_then(|name| self.column(&name)) {
                 Some(column) if attachment.kind == "MASKING_POLICY" => self.columns[column].policies.push(attachment),
+                _ if attachment.is_guard() && attachment.is_row_access() => self.row_guard = Some(attachment),
                 _ => self.other_policies.push(attachment),
             }
         }

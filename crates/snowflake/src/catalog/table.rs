@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::column::{Column, Description};
 use super::protection::{Attachment, RowMark};
+use crate::admin_schema::SEEN;
 use crate::connect::{Failure, Session};
 use crate::{ident, qualified};
 use bokashi_connector::Provenance;
@@ -52,12 +53,23 @@ pub(crate) struct Table {
     pub columns: Vec<Column>,
     /// The policies on it that are not masking policies.
     pub other_policies: Vec<Attachment>,
+    /// The policy of the guard for rows, which is not among those, and the value of its tag.
+    pub row_guard: Option<Attachment>,
+    pub row_guard_value: Option<String>,
 }
 
 impl Table {
-    /// Whether only the guard hides some of its columns, as after a rebuild.
+    /// Whether only the guard hides its rows or some of its columns, as after a rebuild.
     pub fn is_unclassified(&self) -> bool {
-        self.columns.iter().any(|it| it.class.is_none() && it.policies.iter().any(|policy| policy.is_guard()))
+        self.closing_guard().is_some()
+            || self.columns.iter().any(|it| it.class.is_none() && it.policies.iter().any(|policy| policy.is_guard()))
+    }
+
+    /// The guard for rows, if it keeps them from anyone.
+    pub fn closing_guard(&self) -> Option<&Attachment> {
+        let is_seen = self.own_scopes.iter().zip(&self.row_guard_value).any(|(words, here)| words.contains(here));
+        let has_own = self.other_policies.iter().any(|it| it.is_row_access() && !it.is_by_tag);
+        self.row_guard.as_ref().filter(|_| !is_seen && !has_own)
     }
 
     pub fn list(session: &Session, database: &str, schema: &str) -> Result<Vec<Table>, Failure> {
@@ -92,6 +104,8 @@ impl Table {
                 inherited_scopes: None,
                 columns: Vec::new(),
                 other_policies: Vec::new(),
+                row_guard: None,
+                row_guard_value: None,
             }));
         }
         tables.sort_by_cached_key(|table| schemas.iter().position(|it| *it == table.schema));
@@ -117,7 +131,7 @@ impl Table {
     /// The roles that carry a tier on it, given the one that does so on every table.
     pub fn carriers(&self, of_all: String) -> Vec<String> {
         let ids = self.own_scopes.iter().chain(&self.inherited_scopes).flat_map(|ids| ids.split(' '));
-        let scoped = Vec::from_iter(ids.map(|id| format!("{of_all}_{id}")));
+        let scoped = Vec::from_iter(ids.filter(|id| !id.starts_with(SEEN)).map(|id| format!("{of_all}_{id}")));
         [of_all].into_iter().chain(scoped).collect()
     }
 

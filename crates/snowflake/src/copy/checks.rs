@@ -63,6 +63,7 @@ pub(crate) fn sight_checks(table: &Table, role: &str, is_ahead: bool, checked: O
             }
         }
     }
+    databases.extend(table.closing_guard().and_then(|it| Some(&it.mark.as_ref()?.database)));
     for database in databases.into_iter().filter(|it| Some(it.as_str()) != checked) {
         checks.push(Check::of_tier(&holds_any(&table.carriers(raw_role(database))), role));
     }
@@ -90,7 +91,7 @@ pub(crate) fn sight_checks(table: &Table, role: &str, is_ahead: bool, checked: O
 
 /// The guard hides a rebuilt table from a session with a filtered role, whatever its tier.
 fn rebuild_check(table: &Table, role: &str, is_ahead: bool) -> Option<Check> {
-    let mut policies = table.columns.iter().flat_map(|it| &it.policies);
+    let mut policies = table.columns.iter().flat_map(|it| &it.policies).chain(&table.row_guard);
     let (guard, unfiltered) = policies.find_map(|it| Some((it, it.mark.as_ref()?.unfiltered.as_ref()?)))?;
     let ([database, schema, _], first) = (&guard.policy, table.stored_columns().next()?);
     let has_classes = match is_ahead {
@@ -103,9 +104,7 @@ fn rebuild_check(table: &Table, role: &str, is_ahead: bool) -> Option<Check> {
     };
     Some(Check {
         sql: vec![format!("select {}{has_classes}", unfiltered.sql())],
-        refusal: format!(
-            "this table is new or rebuilt, and so reads as NULL to {role}, which holds a role with `rows`"
-        ),
+        refusal: format!("this table is new or rebuilt, and so is hidden from {role}, which holds a role with `rows`"),
         help: "run `bokashi apply` first",
     })
 }

@@ -22,6 +22,7 @@ use crate::{ident, literal};
 #[serde(rename_all = "snake_case")]
 pub(super) enum Feature {
     Masks,
+    Conditions,
     SqlMasks,
     Key,
     Rows,

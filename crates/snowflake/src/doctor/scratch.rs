@@ -74,6 +74,7 @@ impl<'a> Scratch<'a> {
             ("guarded", schema(&guarded)),
             ("keyed", format!("{}.KEYED", schema(&data))),
             ("data_name", data),
+            ("guarded_name", guarded),
             ("reader", reader.clone()),
             ("lent", lent),
             ("warehouse", ident(session.warehouse.as_deref().unwrap_or_default()).to_string()),

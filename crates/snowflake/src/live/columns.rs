@@ -14,7 +14,8 @@ use crate::{ident, joined, literal};
 const TAGS_AT_ONCE: usize = 100;
 
 pub(super) fn alter_relation(table: &Table) -> String {
-    let kind = if table.is_view() { "view" } else { table.kind.trim_start_matches("external ") };
+    let kind =
+        if table.is_view() { "view" } else { table.kind.trim_start_matches("external ").trim_start_matches("event ") };
     format!("alter {kind} {}", table.sql())
 }
 

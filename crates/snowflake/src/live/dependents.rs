@@ -5,7 +5,7 @@ use bokashi_policy::{Code, Problem, listed};
 use serde::Deserialize;
 
 use super::{Database, Snapshot};
-use crate::catalog::Table;
+use crate::catalog::{Table, may_name};
 use crate::connect::Failure;
 
 /// A row of SHOW DYNAMIC TABLES.
@@ -29,16 +29,9 @@ impl Database<'_> {
 }
 
 impl DynamicTable {
-    /// Only its text tells without a privilege on it, so a namesake counts too.
+    /// Only its text tells without a privilege on it.
     fn may_read(&self, database: &str, table: &str) -> bool {
-        let query = self.text.to_uppercase();
-        let names = |name: &str| {
-            let (name, is_part) = (name.to_uppercase(), |c: char| c.is_alphanumeric() || c == '_');
-            query
-                .match_indices(&name)
-                .any(|(at, _)| !query[..at].ends_with(is_part) && !query[at + name.len()..].starts_with(is_part))
-        };
-        (self.database_name == database || names(database)) && names(table)
+        may_name((&self.text, &self.database_name), database, table)
     }
 }
 

@@ -21,9 +21,11 @@ const NO_POLICY_TAG: &str = "BOKASHI_NO_POLICY_FOR_";
 pub(super) struct Guard {
     /// The tags in the home schema.
     tags: BTreeSet<String>,
-    /// The policies on the guard's tag.
-    policies: BTreeSet<String>,
+    /// The policies on the guard's two tags.
+    pub policies: BTreeSet<String>,
     pub schemas: BTreeSet<String>,
+    /// The value of the tag for rows, by schema.
+    pub row_guarded: BTreeMap<String, String>,
     /// The value of the scopes' tag, by schema.
     pub scopes: BTreeMap<String, String>,
     /// The tables on which materialized views are built.
@@ -62,7 +64,7 @@ impl Guard {
 }
 
 impl Database<'_> {
-    fn guard_tag(&self) -> String {
+    pub(super) fn guard_tag(&self) -> String {
         format!("{GUARD_TAG}{}", self.name())
     }
 
@@ -84,11 +86,14 @@ impl Database<'_> {
         if !guard.tags.contains(&self.guard_tag()) {
             return Ok(guard);
         }
-        let arguments =
-            format!("ref_entity_name => {}, ref_entity_domain => 'tag'", literal(&home.object(&self.guard_tag())));
-        let query =
-            format!("select * from table({}.information_schema.policy_references({arguments}))", ident(&home.database));
-        guard.policies = session.rows::<Attached>(&query)?.into_iter().map(|it| it.policy_name).collect();
+        let policies_on = |tag: String| {
+            let arguments = format!("ref_entity_name => {}, ref_entity_domain => 'tag'", literal(&home.object(&tag)));
+            format!("{}.information_schema.policy_references({arguments})", ident(&home.database))
+        };
+        let tags = [self.guard_tag(), self.row_guard_tag()].into_iter().filter(|it| guard.tags.contains(it));
+        for attached in session.rows_of_each::<Attached>(&Vec::from_iter(tags.map(policies_on)))? {
+            guard.policies.extend(attached?.into_iter().map(|it| it.policy_name));
+        }
         let call = |schema: &String| {
             format!(
                 "{}.information_schema.tag_references({}, 'schema')",
@@ -100,10 +105,13 @@ impl Database<'_> {
             schemas.iter().zip(session.rows_of_each::<Tagged>(&Vec::from_iter(schemas.iter().map(call)))?)
         {
             for tag in tags?.into_iter().filter(|it| home.is(&it.tag_database, &it.tag_schema)) {
-                guard.schemas.extend((tag.tag_name == self.guard_tag()).then(|| schema.clone()));
-                guard
-                    .scopes
-                    .extend(tag.tag_value.filter(|_| tag.tag_name == SCOPES_TAG).map(|it| (schema.clone(), it)));
+                let (schema, value) = (schema.clone(), tag.tag_value.unwrap_or_default());
+                match tag.tag_name {
+                    name if name == self.guard_tag() => drop(guard.schemas.insert(schema)),
+                    name if name == self.row_guard_tag() => drop(guard.row_guarded.insert(schema, value)),
+                    name if name == SCOPES_TAG => drop(guard.scopes.insert(schema, value)),
+                    _ => {}
+                }
             }
         }
         Ok(guard)
@@ -143,6 +151,7 @@ impl Snapshot<'_> {
     fn missing_tags(&self) -> impl Iterator<Item = String> {
         [CLASS_TAG.into(), SCOPES_TAG.into(), self.live.guard_tag()]
             .into_iter()
+            .chain(self.live.has_row_guard().then(|| self.live.row_guard_tag()))
             .filter(|it| !self.guard.tags.contains(it))
     }
 
@@ -151,9 +160,16 @@ impl Snapshot<'_> {
     }
 
     pub(super) fn observed_guard(&self) -> Option<bokashi_access::Guard> {
-        let (name, is_whole) =
-            (self.live.guard_tag(), self.missing_tags().count() + self.unattached_families().count() == 0);
+        let (name, lacking) = (self.live.guard_tag(), self.missing_tags().count() + self.unattached_families().count());
+        let is_whole = lacking == 0 && !self.lacks_row_guard_policy();
         self.guard.tags.contains(&name).then_some(bokashi_access::Guard { name, is_whole })
+    }
+
+    /// The schemas that have either tag, and those of them whose tags are not as they should be.
+    pub(super) fn guarded_schemas(&self) -> [BTreeSet<String>; 2] {
+        let all = BTreeSet::from_iter(self.guard.schemas.iter().chain(self.guard.row_guarded.keys()).cloned());
+        let wrong = all.iter().filter(|it| !self.guard_schema(it, true).is_empty()).cloned().collect();
+        [all, wrong]
     }
 
     /// Adds its own to the `policies`.
@@ -176,9 +192,12 @@ impl Snapshot<'_> {
             masks: None,
             fits: None,
             unmet: BTreeSet::new(),
-            unfiltered,
+            unfiltered: unfiltered.clone(),
         }
         .line();
+        if self.live.has_row_guard() {
+            policies.insert(self.live.row_guard_policy(), self.wanted_row_guard(model, unfiltered.as_ref(), &comment));
+        }
         for family in self.guard.families() {
             let (arguments, body, comment) = (vec![(VALUE.into(), family.into())], body.clone(), comment.clone());
             policies.insert(
@@ -213,16 +232,19 @@ impl Snapshot<'_> {
             format!("execute immediate {}", literal(&block))
         });
         let attached = usual.into_iter().map(|family| format!("{} force", attach(family)));
-        tags.chain(sure.flat_map(|it| self.set_policy(it))).chain(attached).chain(tried).collect()
+        let set = |change: &PolicyChange| match change.name == self.live.row_guard_policy() {
+            true => self.set_row_policy(change),
+            false => self.set_policy(change),
+        };
+        tags.chain(sure.flat_map(set)).chain(attached).chain(self.attach_row_guard_policy()).chain(tried).collect()
     }
 
-    pub(super) fn guard_schema(&self, schema: &str, is_on: bool) -> String {
-        let (schema, tag) = (qualified([self.live.name(), schema]), self.live.home.object(&self.live.guard_tag()));
-        if is_on {
-            format!("alter schema {schema} set tag {tag} = 'on'")
-        } else {
-            format!("alter schema {schema} unset tag {tag}")
-        }
+    pub(super) fn guard_schema(&self, schema: &str, is_on: bool) -> Vec<String> {
+        let tag = self.live.home.object(&self.live.guard_tag());
+        let clause = if is_on { format!("set tag {tag} = 'on'") } else { format!("unset tag {tag}") };
+        let for_columns = (is_on != self.guard.schemas.contains(schema))
+            .then(|| format!("alter schema {} {clause}", qualified([self.live.name(), schema])));
+        for_columns.into_iter().chain(self.row_guard_schema(schema, is_on)).collect()
     }
 
     /// Whether a role below `raw`, or one with row filters, reads there, and the policy does not accept the risk.
@@ -238,18 +260,23 @@ impl Snapshot<'_> {
     pub(super) fn guardable_schemas(&self, model: &Model, problems: &mut Vec<Problem>) -> BTreeSet<String> {
         let mut schemas = BTreeSet::new();
         for schema in model.schemas.iter().filter(|_| model.masks_in_place()) {
-            let open = |cause: String| {
-                Code::Bypass.warning(format!("new tables in `{schema}` cannot all be hidden, because {cause}; roles below `raw` get no future grants there"))
-                    .help("run `apply` after each build, and do not rebuild with COPY GRANTS")
-            };
-            problems.extend(self.odd_type_in(schema).map(|it| open(format!("no policy fits {}", it.sql_type()))));
+            problems.extend(self.odd_type_in(schema).map(|column| {
+                let ty = column.sql_type();
+                Code::Bypass
+                    .warning(format!("no policy fits {ty}, so such a column that is added to a table in `{schema}` is raw to its readers until the next `apply`"))
+                    .help("run `apply` before such a column gets values, or write `snowflake: {edition: standard}`")
+            }));
             match self.why_unguardable(schema) {
                 Some(what) if self.is_open_to_masked_roles(model, schema) => problems.push(
                     Code::Bypass
                         .error(format!("a new column in `{schema}` would be raw to its readers until the next `apply`, since hiding it would break {what}"))
                         .help(format!("move that to another schema, or replace it by `--adopt`; or accept this, with `snowflake: {{unguarded: [{}]}}`", scalar(schema))),
                 ),
-                Some(what) => problems.push(open(format!("that would break {what}"))),
+                Some(what) => problems.push(
+                    Code::Bypass
+                        .warning(format!("new columns in `{schema}` cannot be hidden, because that would break {what}"))
+                        .help("run `apply` after each build, and do not rebuild with COPY GRANTS"),
+                ),
                 None => drop(schemas.insert(schema.clone())),
             }
         }

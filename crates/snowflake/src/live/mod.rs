@@ -12,6 +12,7 @@ mod prober;
 mod procedures;
 mod read;
 mod rights;
+mod row_guard;
 mod row_policies;
 mod scopes;
 mod statements;
@@ -160,6 +161,10 @@ impl AccessControl for Database<'_> {
                 masks.any(|mask| mask.branches().iter().any(|it| matches!(it, bokashi_mask::Mask::Sql { .. }))),
             ),
             (Feature::Masks, wanted.mask_policies.as_ref().is_some_and(|it| it.guard.is_some())),
+            (
+                Feature::Conditions,
+                wanted.mask_policies.iter().flat_map(|it| it.policies.values()).any(|it| it.arguments.len() > 1),
+            ),
             (Feature::Key, wanted.has_key),
             (Feature::Rows, wanted.row_policies.as_ref().is_some_and(|it| !it.tables.is_empty())),
             (Feature::Elevation, elevation::is_among(&wanted.routines)),

@@ -7,7 +7,7 @@ use bokashi_mask::Mask;
 use bokashi_policy::{Class, Name, Pattern, Problem, positions_of};
 use serde::Deserialize;
 
-use super::{Database, Snapshot, views};
+use super::{Database, Snapshot, row_policies, views};
 use crate::catalog::{Column, PolicyMark};
 use crate::connect::Failure;
 use crate::{ident, joined, literal, masks};
@@ -54,19 +54,26 @@ impl Database<'_> {
     }
 
     fn installed_policies(&self) -> Result<BTreeMap<String, MaskPolicy>, Failure> {
-        let all = self.home.policies::<PolicyMark>(&self.session, "masking policies")?;
-        let own = all.into_iter().filter(|(_, mark)| mark.database == self.name());
-        self.described("masking policy", own.map(|(name, mark)| (name, mark.line(), mark.masks.is_none())).collect())
+        let mut installed = BTreeMap::new();
+        for (kind, kinds) in [("masking policy", "masking policies"), (row_policies::KIND, "row access policies")] {
+            let all = self.home.policies::<PolicyMark>(&self.session, kinds)?;
+            let own = all.into_iter().filter(|(_, mark)| mark.database == self.name());
+            installed
+                .extend(self.described(kind, own.map(|(name, it)| (name, it.line(), it.masks.is_none())).collect())?);
+        }
+        Ok(installed)
     }
 }
 
 impl Snapshot<'_> {
     pub(super) fn observed_policies(&self) -> Result<MaskPolicies, Failure> {
+        let [guarded, misguarded] = self.guarded_schemas();
         Ok(MaskPolicies {
             guard: self.observed_guard(),
             policies: self.live.installed_policies()?,
             columns: self.catalog.tables.iter().map(|table| (table.path(), self.protections(table))).collect(),
-            guarded: self.guard.schemas.clone(),
+            guarded,
+            misguarded,
         })
     }
 
@@ -106,7 +113,8 @@ impl Snapshot<'_> {
         policies.extend(self.spare_policies(model));
         self.equip_builders(model, state, policies.keys());
         let guard = model.masks_in_place().then(|| self.wanted_guard(model, &mut policies));
-        Some(MaskPolicies { guard, policies, columns, guarded: self.guardable_schemas(model, problems) })
+        let guarded = self.guardable_schemas(model, problems);
+        Some(MaskPolicies { guard, policies, columns, guarded, ..MaskPolicies::default() })
     }
 
     /// The policy for a class on `columns[at]`, with its name and the columns that it takes. `None` if a mask does not fit.

@@ -191,7 +191,9 @@ impl Snapshot<'_> {
                 self.adopted.extend(secret.map(|(column, _)| (table.path(), column.name.clone())));
             }
         }
-        let is_open = |schema: &&String| self.why_unguardable(schema).is_some() || self.odd_type_in(schema).is_some();
+        let is_open = |schema: &&String| {
+            !self.live.has_row_guard() || self.why_unguardable(schema).is_some() || self.odd_type_in(schema).is_some()
+        };
         inventory.unguarded = inventory.schemas.iter().filter(is_open).cloned().collect();
     }
 

@@ -5,6 +5,7 @@ use bokashi_policy::{Code, Problem, TagId, Tier};
 
 use super::Snapshot;
 use super::columns::alter_relation;
+use super::row_guard::seen_in;
 use crate::admin_schema::SCOPES_TAG;
 use crate::{holds_role, literal, qualified};
 
@@ -34,12 +35,14 @@ impl Snapshot<'_> {
         let schemas = model.schemas.iter().filter(|_| model.masks_in_place());
         wanted.scopes.extend(schemas.map(|it| (Object::Schema(it.clone()), ids(model.scopes_over(it)))));
         let tables = self.catalog.tables.iter().enumerate();
-        for (_, table) in tables.filter(|(at, it)| model.is_masked_in_place(*at) && it.takes_policies()) {
-            wanted.scopes.insert(Object::Relation(table.path()), ids(model.scopes_on(&table.path())));
+        for (relation, table) in tables.filter(|(at, _)| model.is_masked_in_place(*at)) {
+            let seen = self.is_opened(model, relation).then(|| seen_in(&table.schema)).unwrap_or_default();
+            let words = format!("{} {seen}", ids(model.scopes_on(&table.path())));
+            wanted.scopes.insert(Object::Relation(table.path()), words.trim().into());
         }
         problems.extend(wanted.scopes.iter().find(|(_, ids)| ids.len() > LONGEST_VALUE).map(|(object, _)| {
             Code::InvalidPolicy
-                .error(format!("more than 23 different patterns give tiers on {object}, and a tag holds no more"))
+                .error(format!("more than 22 different patterns give tiers on {object}, and a tag holds no more"))
                 .help("let roles share their patterns, or inherit from a role that has one")
         }));
     }

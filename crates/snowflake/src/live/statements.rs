@@ -91,8 +91,8 @@ impl Snapshot<'_> {
             Change::SetColumnMasks { table, moves, .. } => {
                 return self.table_at(table).map(|it| self.move_columns(it, moves)).unwrap_or_default();
             }
-            Change::GuardSchema(schema) => self.guard_schema(schema, true),
-            Change::UnguardSchema { schema, .. } => self.guard_schema(schema, false),
+            Change::GuardSchema(schema) => return self.guard_schema(schema, true),
+            Change::UnguardSchema { schema, .. } => return self.guard_schema(schema, false),
             Change::DropMaskPolicy(name) => format!("drop masking policy {}", self.live.home.object(name)),
             Change::SetRowPolicy(change) => return self.set_row_policy(change),
             Change::SetRowFilter { table, old, new, .. } => {

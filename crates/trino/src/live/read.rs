@@ -105,8 +105,6 @@ impl Cluster {
         let mut inventory = describe(name, &tables, &definitions);
         inventory.schemas = catalog::schemas(session, name)?;
         inventory.schemas.retain(|it| !["information_schema", "system", "bokashi"].contains(&it.as_str()));
-        // No rule can hide the columns of a table that is yet to come, so only tier `raw` gets such tables.
-        inventory.unguarded = inventory.schemas.iter().cloned().collect();
         for (at, table) in tables.iter().enumerate() {
             add_recorded_sources(&mut inventory.catalog, at, table.comment.as_deref());
             inventory.catalog.held.extend(built_classes(at, table, ledger.as_ref()));

@@ -79,13 +79,26 @@
   {{ return(none) }}
 {% endmacro %}
 
+{#- The guard for rows gives them below tier raw only once the relation's scopes have its schema's word. -#}
+{% macro sf_set_scopes(relation, hook_config, is_opened) %}
+  {% set schema, words = bokashi.address(relation)[1], bokashi.scopes(hook_config) | list %}
+  {% if schema not in hook_config.schemas %}{{ return(none) }}{% endif %}
+  {% do words.append('@' ~ bokashi.rows('select sha2(' ~ bokashi.literal(schema) ~ ', 256) as digest')[0].digest[:8]) if is_opened %}
+  {% set tag = bokashi.sf_home(hook_config, 'BOKASHI_SCOPES') %}
+  {% do bokashi.run('alter ' ~ bokashi.sf_kind(relation) ~ ' ' ~ bokashi.quoted(bokashi.address(relation))
+    ~ (' set tag ' ~ tag ~ ' = ' ~ bokashi.literal(words | join(' ')) if words else ' unset tag ' ~ tag)) %}
+{% endmacro %}
+
 {#-
   Stopping after any statement shows nothing new: policies are set first, each by one FORCE, classes next, and
   policies are taken off last. Returns the secret columns that could not be masked.
 -#}
 {% macro sf_classify(relation, columns, classes, hook_config) %}
   {% set policies, database = bokashi.sf_policies(hook_config), bokashi.address(relation)[0] %}
-  {% set masked, tagged, unmasked, misfits, bare = [], [], [], [], [] %}
+  {% set masked, tagged, unmasked, misfits, bare, loose = [], [], [], [], [], [] %}
+  {% for column in columns if not column.policy and classes.get(column.name) not in ['clear', '(as its tables)'] %}
+    {% do loose.append(column.name) if 'BOKASHI_GUARD_' ~ database ~ '_' ~ column.family not in policies %}
+  {% endfor %}
   {% for column in columns if column.name in classes %}
     {% set name, class = bokashi.quoted(column.name), classes[column.name] %}
     {% set guard = 'BOKASHI_GUARD_' ~ database ~ '_' ~ column.family %}
@@ -110,9 +123,7 @@
   {% for clauses in masked + tagged | batch(100) | map('join', ', ') | list + unmasked %}
     {% do bokashi.run('alter ' ~ bokashi.sf_kind(relation) ~ ' ' ~ bokashi.quoted(bokashi.address(relation)) ~ ' modify ' ~ clauses) %}
   {% endfor %}
-  {% set scopes = bokashi.scopes(hook_config) | join(' ') %}
-  {% do bokashi.run('alter ' ~ bokashi.sf_kind(relation) ~ ' ' ~ bokashi.quoted(bokashi.address(relation)) ~ ' set tag '
-    ~ bokashi.sf_home(hook_config, 'BOKASHI_SCOPES') ~ ' = ' ~ bokashi.literal(scopes)) if scopes and bokashi.address(relation)[1] in hook_config.schemas %}
+  {% do bokashi.sf_set_scopes(relation, hook_config, is_opened=not loose and not bokashi.sf_row_policy(hook_config)) %}
   {% do bokashi.hiding(misfits, 'no masking policy fits their tag and type yet. Run `bokashi apply`') %}
   {{ return(bare) }}
 {% endmacro %}

@@ -1,6 +1,6 @@
 {#-
-  Snowflake commits each statement. From the moment that a relation is replaced, the tag on its schema hides all its
-  columns, until the post-hook classifies them. The pre-hook closes whatever would outlive the replacement.
+  Snowflake commits each statement. From the moment that a relation is replaced, the tags on its schema hide all its
+  rows and columns, until the post-hook classifies them. The pre-hook closes whatever would outlive the replacement.
 -#}
 
 {% macro snowflake__before_build() %}
@@ -33,7 +33,10 @@
     {% do build.readable.append(name) %}
   {% endfor %}
   {% set schema = bokashi.address(this)[1] %}
-  {% if schema in hook_config.unguarded or schema not in hook_config.schemas %}
+  {#- A relation that stays open could gain a column of a type that no policy fits. -#}
+  {% set stays_open = config.get('copy_tags') or (bokashi.keeps_rows() and config.get('on_schema_change') in ['append_new_columns', 'sync_all_columns']) %}
+  {% set gains = stays_open and own.columns | reject('in', columns | map(attribute='name') | map('lower') | list) | list %}
+  {% if gains or schema in hook_config.unguarded or schema not in hook_config.schemas %}
     {% do bokashi.sf_grant(existing, hook_config, is_masked=false) %}
   {% endif %}
   {% if bokashi.keeps_rows() or config.get('copy_tags') or config.get('materialized') == 'seed' %}

@@ -25,7 +25,7 @@
   {% do bokashi.sf_grant(relation, hook_config, is_masked=false) if bokashi.sf_unheld_roles(hook_config) %}
   {% if not policy %}{{ return(none) }}{% endif %}
   {% for row in bokashi.rows('select * from table(' ~ bokashi.quoted(bokashi.address(relation)[0]) ~ '.information_schema.policy_references(ref_entity_name => '
-    ~ bokashi.literal(path) ~ ", ref_entity_domain => '" ~ ('view' if relation.is_view else 'table') ~ "'))") if row.policy_kind == 'ROW_ACCESS_POLICY' %}
+    ~ bokashi.literal(path) ~ ", ref_entity_domain => '" ~ ('view' if relation.is_view else 'table') ~ "'))") if row.policy_kind == 'ROW_ACCESS_POLICY' and not row.tag_name %}
     {% if [row.policy_db, row.policy_schema, row.policy_name] == hook_config.home + [policy.name] %}{{ return(none) }}{% endif %}
     {% do clauses.append('drop row access policy ' ~ bokashi.sf_home(hook_config, row.policy_name)) if [row.policy_db, row.policy_schema] == hook_config.home %}
   {% endfor %}
