@@ -1,22 +1,9 @@
 """Roles, grants and masking policies on Snowflake."""
 
-import random
-import re
-
 import pytest
-from random_roles import TABLES, VALUES, draw_roles, expected, said
-from snowflake_account import DENIED, MAIL
-from support import KEY, PEPPER, ROOT, hashed
+from snowflake_account import BY_ROLE, DENIED, MAIL, ROW
+from support import hashed
 
-RELEASED = ROOT / "tests/fixtures/released/governed/snowflake.sql"
-NO_KEY = {"BOKASHI_PEPPER": None}
-ROW = "select name, mail, to_varchar(birthday, 'YYYY-MM-DD'), rank from x_prd.{}.customers where id = 1"
-BY_ROLE = {
-    "x_pii": ["見本 花子", MAIL, "1988-04-12", "gold"],
-    "x_dev": ["見****", "*****@example.jp", "1988-01-01", "gold"],
-    "x_bi": ["***MASKED***", hashed(MAIL), None, "gold"],
-    "x_guest": [None, None, None, "gold"],
-}
 OPEN_POLICY = "create masking policy x_prd.raw.theirs as (val varchar) returns varchar -> val"
 
 
@@ -75,8 +62,8 @@ def test_new_and_rebuilt_tables_and_columns_stay_hidden_until_they_are_classifie
     warehouse.load("""create table x_prd.raw.leads as select id, mail from x_prd.raw.customers;
         alter table x_prd.raw.orders add column mail varchar; update x_prd.raw.orders set mail = 'order@example.com';
         create or replace table x_prd.raw.customers copy grants as select * from x_prd.raw.customers""")
-    for table in ["leads", "orders", "customers"]:
-        assert warehouse.ask("x_dev", f"select count(*), max(mail) from x_prd.raw.{table}") == ["2", None]
+    for table, seen in {"leads": DENIED, "orders": ["2", None], "customers": ["0", None]}.items():
+        assert warehouse.ask("x_dev", f"select count(*), max(mail) from x_prd.raw.{table}") == seen
     assert "no rule covers `MAIL` in `RAW.ORDERS`" in warehouse.refusal()
     warehouse.columns["*"] = {"mail": "mail", "id": "clear"}
     assert "classify RAW.CUSTOMERS, which is new here, or was rebuilt" in warehouse.plan()
@@ -146,42 +133,6 @@ def test_a_policy_that_is_swapped_or_edited_is_found_and_never_stays_readable(wa
     assert warehouse.mail("x_dev") == DENIED
 
 
-def test_planted_grants_members_procedures_and_key_readers_are_found(warehouse):
-    warehouse.apply()
-    warehouse.sql("""create role x_stranger; grant role x_pii to role x_stranger; grant usage on function x_gov.home.bokashi_key() to role x_bi;
-        grant insert on table x_prd.raw.orders to role x_dev; revoke select on table x_prd.raw.orders from role x_guest""")
-    warehouse.load("""create procedure x_prd.raw.peek() returns varchar language javascript execute as owner as $$return 1$$;
-        grant usage on procedure x_prd.raw.peek() to role x_guest""")
-    assert warehouse.findings() > {
-        ("member", "X_STRANGER", "X_PII"),
-        ("key", "X_BI", "X_GOV.HOME.BOKASHI_KEY"),
-        ("not_denied", "X_DEV", "RAW.ORDERS"),
-        ("lost_access", "X_BI", "RAW.ORDERS"),
-        ("function", "X_GUEST", "RAW.PEEK"),
-    }
-    warehouse.apply()
-    assert warehouse.findings("--accept", "RAW.PEEK") == set()
-
-
-def test_what_cannot_be_checked_is_never_passed(warehouse):
-    warehouse.roles["x_lonely"] = {"tier": "weak", "read": ["raw.orders"]}
-    warehouse.roles["x_idle"] = {"read": ["raw.orders"], "granted_to": ["x_keeper"]}
-    warehouse.apply()
-    report = warehouse.json("verify", "prd", status=1)
-    assert {(it["subject"], *it["roles"]) for it in report["not_checked"]} == {
-        ("role X_LONELY", "X_LONELY"),
-        ("RAW.ORDERS", "X_IDLE"),
-    }
-
-
-def test_tables_without_a_key_and_blank_first_rows_are_sampled_alike(warehouse):
-    rows = ", ".join(f"({'null' if n < 30 else repr(f'{n * 7 % 50}@example.com')}, {n // 10})" for n in range(50))
-    warehouse.load(f"create table x_prd.raw.log (mail varchar, kind int); insert into x_prd.raw.log values {rows}")
-    warehouse.columns["raw.log"] = {"mail": "mail", "kind": "clear"}
-    warehouse.apply()
-    assert warehouse.findings("--strict", "--rows", 5) == set()
-
-
 TYPED = {
     "code": ("varchar(12)", "'ab-1234'", {"partial": {"last": 2}}),
     "price": ("number(8, 2)", "1234.56", {"bucket": 100}),
@@ -235,106 +186,6 @@ def test_write_create_and_a_shadowed_future_grant(warehouse):
     assert warehouse.ask("x_dev", "delete from x_prd.raw.orders") == DENIED
 
 
-def test_a_role_that_cannot_see_every_policy_is_refused(warehouse):
-    warehouse.sql("revoke apply masking policy on account from role x_keeper")
-    assert "needs `APPLY MASKING POLICY`" in warehouse.run("plan", "prd", status=2).stderr
-
-
-def test_a_materialized_view_is_never_broken(warehouse):
-    warehouse.load("create materialized view x_prd.raw.kept as select id from x_prd.raw.customers")
-    warehouse.clear["raw.kept"] = ["id"]
-    assert "while a materialized view is built on it" in warehouse.refusal()
-
-
-def test_the_script_does_what_apply_does(warehouse):
-    assert "key init" in warehouse.run("plan", "prd", "--sql", status=2).stderr
-    script = warehouse.run("plan", "prd", "--sql", env=NO_KEY).stdout
-    warehouse.sql(re.sub(r"(?m)^--.*", "", script).strip().rstrip(";"), "x_keeper")
-    assert warehouse.run("plan", "prd", "--sql", "--check", env=NO_KEY).stdout.startswith("-- No changes")
-
-
-def sights(warehouse, roles):
-    """Each role's cells that are not NULL."""
-    rows = {role: warehouse.ask(role, ROW.format("raw")) for role in roles}
-    return {(role, cell) for role, row in rows.items() if row != DENIED for cell in row if cell}
-
-
-def first_apply(warehouse):
-    warehouse.sql("grant usage on database x_prd to role x_late; grant usage on schema x_prd.raw to role x_late")
-
-
-def swap_masks_and_tiers(warehouse):
-    """Name and mail trade tags whose masks also change, and one role gains a tier as it loses the table."""
-    warehouse.roles["x_late"]["read"] = ["raw.*"]
-    warehouse.columns["raw.customers"].update(name="one", mail="two")
-    warehouse.tags.update(one={"weak": "keep"}, two={})
-    warehouse.apply()
-    warehouse.columns["raw.customers"].update(name="two", mail="one")
-    warehouse.tags.update(one={}, two={"weak": "keep"})
-    warehouse.roles["x_late"].update(tier="raw", read=["raw.orders"])
-
-
-def adopt(warehouse):
-    warehouse.sql(
-        """create masking policy x_prd.raw.theirs as (val varchar) returns varchar -> null;
-        alter table x_prd.raw.customers modify column mail set masking policy x_prd.raw.theirs""",
-        "x_keeper",
-    )
-    warehouse.sql("grant select on table x_prd.raw.customers to role x_late")
-    warehouse.roles["x_late"]["read"] = ["raw.*"]
-    first_apply(warehouse)
-
-
-@pytest.mark.stand_in
-@pytest.mark.parametrize("prepare", [first_apply, swap_masks_and_tiers, adopt])
-def test_stopping_after_any_statement_exposes_nothing_new(warehouse, prepare):
-    warehouse.sql("create role x_late")
-    warehouse.roles["x_late"] = {"external": True}
-    prepare(warehouse)
-    prefixes = []
-
-    def look(statement="last"):
-        if not statement.startswith(("show", "describe", "select", "explain", "use")):
-            roles = {it["name"].lower() for it in warehouse.sql("show roles")} & {*BY_ROLE, "x_late"}
-            prefixes.append((statement, sights(warehouse, roles)))
-
-    warehouse.server.before = look
-    warehouse.apply("--allow-widening", "--adopt")
-    look()
-    allowed = prefixes[0][1] | prefixes[-1][1]
-    assert len(prefixes) > 10 and prefixes[0][1] != prefixes[-1][1]
-    assert [
-        (before, seen - allowed)
-        for (before, _), (_, seen) in zip(prefixes, prefixes[1:], strict=False)
-        if seen - allowed
-    ] == []
-
-
-@pytest.mark.stand_in
-def test_an_apply_that_stops_anywhere_is_finished_by_the_next(warehouse):
-    """Each run is stopped after its first few statements."""
-    count = 0
-
-    def fail(statement):
-        nonlocal count
-        is_change = "APPLY_LOCK" not in statement and not statement.startswith(
-            ("show", "describe", "select", "explain", "use")
-        )
-        count += is_change
-        if count > 9 and is_change:
-            raise warehouse.account.error("000630", "Statement reached its statement or warehouse timeout")
-
-    warehouse.server.before = fail
-    for _ in range(20):
-        count = 0
-        result = warehouse.run("apply", "prd", "--yes", status=None)
-        if result.returncode == 0:
-            break
-        assert "stopped after" in result.stderr
-    assert result.returncode == 0
-    assert {role: warehouse.ask(role, ROW.format("raw")) for role in BY_ROLE} == BY_ROLE
-
-
 def test_dev_and_prod_in_one_account(warehouse):
     warehouse.apply()
     warehouse.policy["targets"]["dev"] = {"url": warehouse.url("x_dev"), "holds": "weak", "role_prefix": "dev_"}
@@ -350,29 +201,6 @@ def test_dev_and_prod_in_one_account(warehouse):
 
 
 @pytest.mark.stand_in
-def test_the_key_is_drawn_in_the_server_or_sent_so_that_history_lacks_it(warehouse):
-    warehouse.apply(env=NO_KEY)
-    drawn = warehouse.run("key", "export", "prd", env=NO_KEY).stdout.strip()
-    assert "differs" in warehouse.refusal()
-    warehouse.run("key", "rotate", "prd", "--yes")
-    assert warehouse.mail("x_bi") == hashed(MAIL) and warehouse.findings() == set()
-    history = "".join(warehouse.server.history)
-    assert not [secret for secret in [drawn, KEY, KEY[:8], PEPPER] if secret in history]
-    assert "account_usage" not in history.lower() and "KEY" not in warehouse.tables("x_gov.home")
-    assert {
-        warehouse.ask(role, query)
-        for role in BY_ROLE
-        for query in ["select k from x_gov.home_private.key", "select x_gov.home.bokashi_key()"]
-    } == {DENIED}
-
-
-def test_a_home_that_future_grants_would_open_is_refused(warehouse):
-    warehouse.sql("grant select on future tables in database x_gov to role x_loader")
-    assert "would let `X_LOADER` read the key" in warehouse.refusal()
-    assert warehouse.tables("x_gov.home") == []
-
-
-@pytest.mark.stand_in
 def test_a_broken_view_is_named_and_one_of_no_table_needs_rules(warehouse):
     def fail(statement):
         if statement.startswith("describe view"):
@@ -384,93 +212,11 @@ def test_a_broken_view_is_named_and_one_of_no_table_needs_rules(warehouse):
     assert "RAW.ODD" in warehouse.apply().stderr
 
 
-def test_a_view_that_could_not_be_read_is_not_passed_over_as_broken(warehouse):
-    def time_out(statement):
-        if statement.startswith("describe view"):
-            raise warehouse.account.error("000630", "Statement reached its statement or warehouse timeout")
-
-    warehouse.apply()
-    warehouse.load("create view x_prd.raw.odd as select 'a@example.com' as mail")
-    warehouse.server.before = time_out
-    assert "RAW.ODD" in warehouse.run("verify", "prd", status=2).stderr
-
-
-def test_a_policy_without_roles_is_refused_since_it_would_mask_nothing(warehouse):
-    del warehouse.policy["roles"]
-    assert "no column would be masked" in warehouse.refusal()
-
-
 def test_one_copied_schema_does_not_make_its_database_a_copy(warehouse):
     warehouse.run("copy", warehouse.url("x_prd/raw"), warehouse.url("x_prd/lab"))
     assert "holds" not in warehouse.run("plan", "prd").stderr
     warehouse.policy["targets"]["prd"] = {"url": warehouse.url("x_prd"), "holds": "strong"}
     assert "taken on trust" in warehouse.run("plan", "prd").stderr
-
-
-def test_a_raw_role_s_procedure_in_another_database_is_found(warehouse):
-    warehouse.apply()
-    warehouse.load("""create database x_dev; create schema x_dev.s;
-        create procedure x_dev.s.peek() returns varchar language javascript execute as owner as $$return 1$$; grant usage on procedure x_dev.s.peek() to role x_dev""")
-    assert warehouse.findings() == {("function", "X_DEV", "X_DEV.S.PEEK")}
-
-
-def add_staff(warehouse):
-    warehouse.load(f"""create schema x_prd.hr; create table x_prd.hr.staff as select 1 as id, '{MAIL}' as mail;
-        create table x_prd.raw.leads as select * from x_prd.hr.staff""")
-    warehouse.sql("create role x_anna; create role x_carol; create role x_dan")
-    warehouse.columns.update({table: {"id": "clear", "mail": "mail"} for table in ["hr.staff", "raw.leads"]})
-
-
-@pytest.mark.stand_in
-@pytest.mark.parametrize("suffix", ["", pytest.param("_masked", marks=pytest.mark.standard)])
-@pytest.mark.parametrize("seed", [0, *(pytest.param(it, marks=pytest.mark.slow) for it in range(1, 4))])
-def test_what_access_says_of_a_holder_of_random_roles_is_what_it_reads(warehouse, suffix, seed):
-    add_staff(warehouse)
-    draw, holders = random.Random(seed), ["x_anna", "x_carol", "x_dan"]
-    for _ in range(2):
-        roles = draw_roles(draw, [f"x_r{it}" for it in range(6)], [], holders, key="granted_to")
-        warehouse.policy["roles"] = {**roles, "x_loader": {"external": True, "tier": "raw"}}
-        warehouse.apply("--allow-widening")
-        report = warehouse.json("access", "prd")
-        held = {it: [name for name in roles if it in roles[name]["granted_to"]] for it in holders}
-        for holder, names in (held | {name: [name] for name in roles}).items():
-            for table in TABLES:
-                value, tier = (
-                    warehouse.mail(holder, "x_prd." + table.replace(".", f"{suffix}.")),
-                    expected(roles, names, table),
-                )
-                assert (None if value == DENIED else VALUES.index(value)) == tier, (holder, table, roles)
-                assert said(report, holder.upper(), table) == tier, (holder, table, roles)
-
-
-def test_a_tier_reaches_new_tables_and_those_behind_its_views_but_no_others(warehouse):
-    add_staff(warehouse)
-    warehouse.load("create view x_prd.hr.mails as select id, mail from x_prd.raw.leads")
-    warehouse.roles["x_hr"] = {"tier": "raw", "read": ["hr.*"], "granted_to": ["x_carol"]}
-    warehouse.roles["x_hr"]["warehouses"], warehouse.roles["x_bi"]["granted_to"] = (
-        warehouse.roles["x_guest"]["warehouses"],
-        ["x_carol"],
-    )
-    assert "would have it on `RAW.LEADS` too" in warehouse.refusal()
-    warehouse.roles["x_hr"]["read"].append("raw.leads")
-    warehouse.roles["x_desk"] = {**warehouse.roles["x_hr"], "tier": "weak", "read": ["hr.mails"], "granted_to": []}
-    warehouse.apply()
-    warehouse.load(
-        "create table x_prd.hr.later as select * from x_prd.hr.staff; create table x_prd.raw.later as select * from x_prd.hr.staff"
-    )
-    tables = ["hr.mails", "raw.customers", "hr.later", "raw.later"]
-    assert [warehouse.ask("x_carol", f"select mail from x_prd.{it} order by id") for it in tables] == [
-        MAIL,
-        hashed(MAIL),
-        MAIL,
-        None,
-    ]
-    assert warehouse.mail("x_desk", "x_prd.hr.mails") == "*****@example.jp"
-
-
-def test_an_owner_whose_tier_misses_its_own_tables_is_refused(warehouse):
-    warehouse.roles["x_loader"]["read"] = ["raw.orders"]
-    assert "would store masked values" in warehouse.refusal()
 
 
 @pytest.mark.parametrize("schema", ["raw", pytest.param("raw_masked", marks=pytest.mark.standard)])
@@ -489,30 +235,3 @@ def test_access_is_taken_away_and_masks_are_remembered_whatever_became_of_the_ta
     rebuild = f"create or replace table {table} as select * from {table}"
     warehouse.load(rebuild) if schema == "raw" else warehouse.sql(f"drop view {table}", "x_keeper")
     assert f"the masks of `{schema.upper()}.CUSTOMERS.NAME`" in warehouse.refusal()
-
-
-@pytest.mark.stand_in
-def test_an_account_that_an_earlier_release_governed_is_taken_over_with_no_gain_and_no_gap(warehouse):
-    """The fixture is what `plan --sql` of c0922bc printed for this policy, without its comments."""
-    add_staff(warehouse)
-    warehouse.roles["x_hr"] = {"tier": "raw", "read": ["hr.*"], "granted_to": ["x_carol"]}
-    warehouse.roles["x_bi"]["granted_to"] = ["x_carol"]
-    warehouse.sql(RELEASED.read_text().strip().rstrip(";"), "x_keeper")
-    seen = []
-
-    def look(statement="last"):
-        if not statement.startswith(("show", "describe", "select", "explain", "use")):
-            asked = [("x_carol", "raw.customers"), ("x_carol", "hr.staff"), ("x_dev", "raw.customers")]
-            seen.append(tuple(warehouse.mail(role, f"x_prd.{table}") for role, table in asked))
-
-    warehouse.server.before = look
-    assert "[widens access" not in warehouse.apply(env=NO_KEY).stdout
-    look()
-    masked = warehouse.mail("x_bi")
-    assert list(dict.fromkeys(seen)) == [(MAIL, MAIL, "*****@example.jp"), (masked, MAIL, "*****@example.jp")]
-
-
-def test_the_keys_that_are_only_for_postgresql_are_refused_by_name(warehouse):
-    warehouse.policy.update(masked_schemas={"RAW": "SAFE"}, range_scans=["raw.*"])
-    error = warehouse.refusal()
-    assert "`masked_schemas` is only" in error and "`range_scans` is only" in error

@@ -13,11 +13,19 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from support import module
+from support import hashed, module
 from syntax import unparsed_snowflake
 
 DENIED = "denied"
 MAIL = "hanako@example.jp"
+NO_KEY = {"BOKASHI_PEPPER": None}
+ROW = "select name, mail, to_varchar(birthday, 'YYYY-MM-DD'), rank from x_prd.{}.customers where id = 1"
+BY_ROLE = {
+    "x_pii": ["見本 花子", MAIL, "1988-04-12", "gold"],
+    "x_dev": ["見****", "*****@example.jp", "1988-01-01", "gold"],
+    "x_bi": ["***MASKED***", hashed(MAIL), None, "gold"],
+    "x_guest": [None, None, None, "gold"],
+}
 DATABASES = ["x_prd", "x_dev", "x_gov"]
 SETUP = """
     create role x_keeper; create role x_loader; grant role x_loader to role x_keeper;

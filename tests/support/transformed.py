@@ -104,3 +104,7 @@ def polling(mart, role, queries):
         for thread in threads:
             thread.join()
     assert MAIL not in str(seen)
+
+
+def masked(table):
+    return table.replace(".", "_masked.")
