@@ -36,7 +36,7 @@ impl Snapshot<'_> {
         wanted.scopes.extend(schemas.map(|it| (Object::Schema(it.clone()), ids(model.scopes_over(it)))));
         let tables = self.catalog.tables.iter().enumerate();
         for (relation, table) in tables.filter(|(at, _)| model.is_masked_in_place(*at)) {
-            let seen = self.is_opened(model, relation).then(|| seen_in(&table.schema)).unwrap_or_default();
+            let seen = if self.is_opened(model, relation) { seen_in(&table.schema) } else { String::new() };
             let words = format!("{} {seen}", ids(model.scopes_on(&table.path())));
             wanted.scopes.insert(Object::Relation(table.path()), words.trim().into());
         }
