@@ -63,7 +63,9 @@ def test_a_mask_that_depends_on_the_row(warehouse, schema):
 def test_a_filter_that_is_dropped_or_lost_in_a_rebuild_is_found_and_shows_nothing(warehouse):
     add_role(warehouse, "x_gold", tier="raw", read=["raw.*"], rows={"raw.customers": "rank = 'gold'"})
     warehouse.apply()
-    (policy,) = [it["name"] for it in warehouse.sql("show row access policies in schema x_gov.home")]
+    (policy,) = [
+        it["name"] for it in warehouse.sql("show row access policies in schema x_gov.home") if "GUARD" not in it["name"]
+    ]
     warehouse.sql(f"alter row access policy x_gov.home.{policy} set body -> true", "x_keeper")
     assert [it for it in warehouse.findings() if it[1:] == ("X_GOLD", "RAW.CUSTOMERS")]
     warehouse.apply()
