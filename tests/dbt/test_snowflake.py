@@ -227,7 +227,7 @@ def test_the_guard_keeps_a_table_and_its_grants_from_a_view_of_its_name(mart):
         "create role x_intern; grant select on table x_prd.mart.plans to role x_intern; grant select on table x_prd.mart.audience to role x_dbt"
     )
     errors = mart.run("check", "prd", status=1).stderr
-    assert "would replace the table `MART.PLANS` with a view. The grants to `X_INTERN`, `X_PII` are at stake" in errors
+    assert "would replace the table `MART.PLANS` with a view. The grants to `X_PII`, `X_INTERN` are at stake" in errors
     assert "would replace the table `MART.AUDIENCE`, which dbt did not build (`X_KEEPER` owns it)" in errors
     output = mart.dbt.run("build", status=1)
     assert spelt_out("with a view. These grants are at stake: SELECT to X_PII, SELECT to X_INTERN") in output
