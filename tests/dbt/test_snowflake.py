@@ -155,7 +155,7 @@ def test_a_changed_model_stops_before_its_rows_arrive_and_a_failed_hook_shows_no
     assert "its parent `receipts` holds rows that" in mart.dbt.run("run", "-s", "plans_sold", status=1)
     assert mart.warehouse.ask("x_analyst", "select plan from x_prd.mart.receipts where id = 4") == WEAK_MAIL
     mart.dbt.run("compile")
-    assert "weaken or remove the masks of" in mart.warehouse.refusal()
+    assert "`MART.RECEIPTS.PLAN`: held back below tier `raw`" in mart.warehouse.apply().stderr
     assert "`MART.RECEIPTS.PLAN` more than the manifest does" in mart.run("copy", "prd", "out", status=2).stderr
 
 
