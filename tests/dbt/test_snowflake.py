@@ -155,7 +155,7 @@ def test_a_changed_model_stops_before_its_rows_arrive_and_a_failed_hook_shows_no
     assert "its parent `receipts` holds rows that" in mart.dbt.run("run", "-s", "plans_sold", status=1)
     assert mart.warehouse.ask("x_analyst", "select plan from x_prd.mart.receipts where id = 4") == WEAK_MAIL
     mart.dbt.run("compile")
-    assert "weaken or remove the masks of" in mart.warehouse.refusal()
+    assert "`MART.RECEIPTS.PLAN`: held back below tier `raw`" in mart.warehouse.apply().stderr
     assert "`MART.RECEIPTS.PLAN` more than the manifest does" in mart.run("copy", "prd", "out", status=2).stderr
 
 
@@ -227,10 +227,10 @@ def test_the_guard_keeps_a_table_and_its_grants_from_a_view_of_its_name(mart):
         "create role x_intern; grant select on table x_prd.mart.plans to role x_intern; grant select on table x_prd.mart.audience to role x_dbt"
     )
     errors = mart.run("check", "prd", status=1).stderr
-    assert "would replace the table `MART.PLANS` with a view. The grants to `X_BI`, `X_INTERN` are at stake" in errors
+    assert "would replace the table `MART.PLANS` with a view. The grants to `X_PII`, `X_INTERN` are at stake" in errors
     assert "would replace the table `MART.AUDIENCE`, which dbt did not build (`X_KEEPER` owns it)" in errors
     output = mart.dbt.run("build", status=1)
-    assert spelt_out("with a view. These grants are at stake: SELECT to X_BI, SELECT to X_INTERN") in output
+    assert spelt_out("with a view. These grants are at stake: SELECT to X_PII, SELECT to X_INTERN") in output
     assert spelt_out("which dbt did not build (X_KEEPER owns it)") in output
     assert {"PLANS", "AUDIENCE"} <= set(warehouse.tables("x_prd.mart"))
 
