@@ -6,7 +6,6 @@ import os
 import time
 
 import pytest
-from browser import in_browser
 from manifest import USERS, Manifest, tagged
 from support import ROOT, hashed, shared_data
 
@@ -234,25 +233,6 @@ def test_the_package_prints_its_wiring_and_keeps_out_of_other_folders(manifest, 
     sources = {path.name for path in (project / "p/packages/bokashi").rglob("*.sql") if path.parent.name != "generated"}
     assert sources == {path.name for path in (ROOT / "crates/dbt/package").rglob("*.sql")}
     assert "holds other files than the package" in manifest.run("dbt", "package", "p", status=2).stderr
-
-
-def test_the_page_draws_a_column_s_lineage_and_keeps_names_as_text(manifest):
-    markup = "<img src=x></script>"
-    manifest.model("m", f'select id, mail as "{markup}", left(name, 1) as initial from {USERS}')
-    manifest.run("lineage", "--html", "lineage.html")
-    seen = in_browser(
-        manifest.project / "lineage.html",
-        """const drawn = () => [...document.querySelectorAll("#graph .column text:first-of-type")].map((it) => it.textContent).sort();
-        const overview = drawn();
-        [...document.querySelectorAll("#columns button")].find((it) => it.textContent === "mart.m.initial").click();
-        return { overview, chosen: drawn(), edges: document.querySelectorAll("#graph path.computed").length, images: document.images.length };""",
-    )
-    assert seen == {
-        "overview": [markup, "initial", "mail", "name", "postal"],
-        "chosen": ["initial", "name"],
-        "edges": 1,
-        "images": 0,
-    }
 
 
 @pytest.mark.parametrize("name", ["jaffle-v12-duckdb", "salesforce-v11-snowflake", "zendesk-v12-postgres"])

@@ -44,7 +44,7 @@ def test_a_raw_role_for_other_tables_lifts_nothing_and_one_that_reads_nothing_li
     firm.apply()
     assert [firm.mail("carol"), firm.mail("carol", "hr_masked.staff"), firm.mail("anna")] == [hashed(MAIL), MAIL, MAIL]
     text = firm.run("access", "shop", "--column", "raw.customers.mail").stdout
-    assert re.search(r"anna +raw +bi +raw \(from pii\)", text) and re.search(r"carol +hash +bi +strong", text)
+    assert re.search(r"anna +raw +bi +raw \(from pii\)", text) and re.search(r"carol +masked: hash +bi +strong", text)
     assert "anna (sees raw), carol" in text
     assert re.search(r"raw.customers.mail +mail +raw\n", firm.run("access", "shop", "--role", "anna").stdout)
 

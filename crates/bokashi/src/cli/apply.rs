@@ -18,19 +18,19 @@ use bokashi_jobs::live::plan::Report;
 pub struct Arguments {
     /// A postgres://, mysql://, snowflake:// or trino:// URL, or a target's name
     place: PathBuf,
-    /// Do not ask
+    /// Apply the changes without asking first
     #[arg(long, short)]
     yes: bool,
-    /// With --yes: weaken or remove masks that exist
+    /// With --yes: also allow changes that weaken or remove a mask
     #[arg(long)]
     allow_widening: bool,
-    /// Give a held column of a dbt model its present class, such as mart.visits.note; may be repeated
+    /// Let a dbt model's column, such as mart.visits.note, have a weaker mask although the model keeps older rows; may be repeated
     #[arg(long, value_name = "COLUMN")]
     release: Vec<String>,
-    /// Only take away what has left the policy, which needs neither rules for every column nor dbt
+    /// Only revoke the access that the policy no longer gives. This works even if columns lack rules or dbt is out of date
     #[arg(long, conflicts_with_all = ["allow_widening", "release", "adopt"])]
     revoke_only: bool,
-    /// On PostgreSQL, with --yes: first run this SQL in the same transaction, with the masked views out of its way
+    /// On PostgreSQL, with --yes: first run this SQL in the same transaction, while no masked view blocks its changes
     #[arg(long, value_name = "FILE", requires = "yes", conflicts_with = "revoke_only")]
     migrate: Option<PathBuf>,
     /// On PostgreSQL and MySQL: end the sessions that were open when their login lost a role

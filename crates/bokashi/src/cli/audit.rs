@@ -13,13 +13,13 @@ use super::output::Outcome;
 pub struct Arguments {
     /// A postgres://, mysql://, snowflake:// or trino:// URL, or a target's name
     place: PathBuf,
-    /// Only from this date or time on, or within so long, such as 7d
+    /// Show only the events since this date or time, or within this period, such as 7d
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
     /// Print a row of CSV for each event
     #[arg(long, conflicts_with = "json")]
     csv: bool,
-    /// Add who read raw columns, from a server log in CSV that pgaudit wrote to; may be repeated
+    /// Also show who read raw columns, according to this CSV server log of pgaudit; may be repeated
     #[arg(long, value_name = "FILE")]
     log: Vec<PathBuf>,
 }

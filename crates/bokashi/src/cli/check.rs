@@ -12,7 +12,7 @@ use bokashi_jobs::check::check;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A database's URL, a file, a folder or a target's name, whose columns the policy must cover at every tier
+    /// A database's URL, a file, a folder or a target's name. The policy must have a rule for each of its columns
     place: Option<PathBuf>,
     #[command(flatten)]
     reading: Reading,

@@ -21,7 +21,7 @@ pub struct Arguments {
     from: PathBuf,
     /// A database's URL, a file (by its extension, also .sql and .sql.gz), a folder, an s3:// URL, - for standard output, or a target's name
     to: Option<PathBuf>,
-    /// What the copy may hold [default: the destination's `holds`, else the last tier]
+    /// The tier whose masks to apply [default: the destination's `holds`, else the last tier]
     #[arg(long)]
     tier: Option<String>,
     /// Copy only the tables that match; may be repeated
@@ -33,7 +33,7 @@ pub struct Arguments {
     /// Overwrite the files that this copy writes, or what an earlier copy wrote to the database
     #[arg(long)]
     replace: bool,
-    /// With --replace: erase what no copy wrote in the destination database, whose name this must be
+    /// With --replace: also erase what bokashi did not write there. To confirm, give the destination database's name
     #[arg(long, value_name = "DATABASE", requires = "replace")]
     destroy: Option<String>,
     /// Fill the tables that migrations have made in a PostgreSQL or MySQL database, and create none

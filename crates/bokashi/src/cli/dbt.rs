@@ -14,13 +14,13 @@ use bokashi_jobs::dbt::package::{self, package};
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
-    /// Write the dbt package for this policy: hooks, a guard, and masks as macros
+    /// Write the dbt package that keeps this policy's masks and grants in place during a build
     Package {
-        /// Where to write it
+        /// The folder in which to write the package
         dir: PathBuf,
         #[command(flatten)]
         inputs: Inputs,
-        /// Read no manifest, and keep the classes that the package has
+        /// Update only the macros, and keep the package's record of which columns are personal
         #[arg(long, conflicts_with_all = ["manifest", "catalog", "place"])]
         macros_only: bool,
     },
@@ -29,7 +29,7 @@ pub enum Arguments {
         /// The database that dbt builds in, as a URL or a target's name [default: read dbt's catalog]
         #[arg(long)]
         place: Option<PathBuf>,
-        /// dbt's program
+        /// The dbt program to run
         #[arg(long, value_name = "PROGRAM", default_value = "dbt")]
         dbt: PathBuf,
         /// Options for `dbt build`

@@ -19,7 +19,7 @@ pub struct Arguments {
     /// The role to ask for
     #[arg(requires_all = ["duration", "reason"])]
     role: Option<String>,
-    /// For how long, such as 30m or 2h
+    /// How long you need the role, such as 30m or 2h
     #[arg(long = "for", value_name = "DURATION", requires = "role")]
     duration: Option<String>,
     /// Why you need it, for the approver and the record

@@ -16,19 +16,19 @@ pub struct Arguments {
     /// A file, a database's URL, or a target's name
     #[arg(long, value_name = "PLACE")]
     out: PathBuf,
-    /// How many people
+    /// How many people to make up
     #[arg(long, value_name = "N", default_value_t = 1000)]
     rows: u64,
     /// The same seed gives the same people
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
-    /// Such as `id,name=en.name,mail=en.email` [default: 15 columns of Japanese people]
+    /// The columns to write, such as `id,name=en.name,mail=en.email` [default: 15 columns of Japanese people]
     #[arg(long, value_name = "NAME=KIND,...")]
     columns: Option<String>,
     /// The table to create in a database, perhaps after its schema
     #[arg(long, value_name = "NAME", default_value = "user_info")]
     table: String,
-    /// The day for which ages are right [default: today, in UTC]
+    /// The day on which ages are counted [default: today, in UTC]
     #[arg(long, value_name = "YYYY-MM-DD")]
     as_of: Option<NaiveDate>,
     /// Overwrite the file

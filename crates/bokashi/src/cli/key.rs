@@ -14,19 +14,19 @@ use bokashi_jobs::live::key;
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
-    /// Store the key of BOKASHI_PEPPER or BOKASHI_KEY, or else a random one, unless there is one
+    /// Store a key if the database has none. It comes from BOKASHI_PEPPER or BOKASHI_KEY, or else is random
     Init(Place),
     /// Replace the key with that of BOKASHI_PEPPER or BOKASHI_KEY, or else a random one
     Rotate {
         #[command(flatten)]
         place: Place,
-        /// Do not ask
+        /// Replace the key without asking first
         #[arg(long, short)]
         yes: bool,
     },
     /// Print the key itself, for BOKASHI_KEY or a secret store
     Export(Place),
-    /// Print digits that tell keys apart and reveal nothing
+    /// Print a fingerprint of the key, which is safe to share and shows whether two keys are the same
     Fingerprint(Place),
     /// Print the key table's DDL for any engine
     Sql {

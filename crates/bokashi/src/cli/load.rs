@@ -19,7 +19,7 @@ pub struct Arguments {
     place: PathBuf,
     /// The files to load, also as s3:// URLs [default: those that match the load's `files`]
     files: Vec<PathBuf>,
-    /// Check and count, and change nothing
+    /// Check the files and count their rows, but change nothing
     #[arg(long)]
     dry_run: bool,
     /// Send up to 1 MB to Snowflake without a stage, even though its query history may show the values

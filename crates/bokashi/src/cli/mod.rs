@@ -42,7 +42,10 @@ const DEFAULT_POLICY: &str = "bokashi.yml";
 
 /// Masking and access control as code.
 ///
-/// Exit status: 0 fine, 1 findings, 2 could not run.
+/// A "place" is where data lives: a database's URL, a file, a folder, or the name of one of the policy's `targets`.
+/// A "tier" is a level of masking that the policy defines, and the tier `raw` masks nothing.
+///
+/// The exit status is 0 if all is well, 1 if the command found something wrong, and 2 if it could not run.
 #[derive(Parser)]
 #[command(name = "bokashi", version, max_term_width = 100)]
 struct Arguments {
@@ -58,23 +61,23 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Start a policy, from a scan if a place is given
+    /// Write a first policy, with rules for the columns of a database or of files
     Init(scan::InitArguments),
     /// Find the columns that look personal
     Scan(scan::Arguments),
-    /// Make a copy that holds only what one tier may see
+    /// Copy a database or files, with the personal data masked
     Copy(copy::Arguments),
     /// Show how a database's roles, grants and live masks differ from the policy
     Plan(plan::Arguments),
     /// Make a database's roles, grants and live masks match the policy
     Apply(apply::Arguments),
-    /// Query as each role, and report leaks and lost access; or hunt a source's values in its copy
+    /// Look for leaks, by querying as each role or by searching a copy for its source's values
     Verify(verify::Arguments),
     /// Show who sees what, and through which roles
     Access(access::Arguments),
-    /// Have a role for a while, or approve, end or list such requests
+    /// Ask for a role for a limited time, or approve, end or list such requests
     Elevate(elevate::Arguments),
-    /// Show who changed access, was elevated, loaded, copied or touched the key
+    /// Show the history of access changes, role requests, loads, copies and key operations
     Audit(audit::Arguments),
     /// Take bokashi out of a database, and give back the grants that `apply` took
     Remove(remove::Arguments),
@@ -84,10 +87,10 @@ enum Command {
     Serve(serve::Arguments),
     /// Write a table of made-up people
     Fake(fake::Arguments),
-    /// Manage the key of keyed masks
+    /// Manage the secret key that masks such as `hash` use
     #[command(subcommand)]
     Key(key::Arguments),
-    /// Check the policy, and that it covers its dbt project and a place
+    /// Check that the policy is valid, and that it has a rule for every column
     Check(check::Arguments),
     /// Show each dbt column's tag, and where it came from
     Lineage(lineage::Arguments),
@@ -98,7 +101,7 @@ enum Command {
     Sql(sql::Arguments),
     /// Check that an engine's masks give the same bytes as bokashi's own
     Conform(conform::Arguments),
-    /// Try the connection, the privileges, and all that bokashi takes for granted about a place
+    /// Test the connection, the privileges and the features that bokashi needs in a place
     Doctor(doctor::Arguments),
     /// Print the policy's JSON Schema, for editors
     Schema,
@@ -122,6 +125,11 @@ impl Command {
             Command::Lineage(arguments) => arguments.html.is_some(),
             _ => false,
         }
+    }
+
+    /// Whether it decides what is masked. The others would only repeat which computed columns are NULL.
+    fn tells_of_derived_columns(&self) -> bool {
+        matches!(self, Command::Check(_) | Command::Plan(_) | Command::Apply(_) | Command::Copy(_))
     }
 }
 
@@ -179,6 +187,7 @@ pub fn run() -> ExitCode {
         is_json: arguments.json,
     };
     let writes = arguments.command.writes();
+    let keeps_all = arguments.json || arguments.command.tells_of_derived_columns();
     let command = std::panic::AssertUnwindSafe(|| match arguments.command {
         Command::Init(arguments) => scan::init(arguments, &mut context),
         Command::Scan(arguments) => scan::run(arguments, &mut context),
@@ -209,5 +218,7 @@ pub fn run() -> ExitCode {
             .stop(Code::Internal.error("bokashi stopped on an internal fault").help("please report the command")))
     });
     let outcome = outcome.map(|outcome| outcome.after_writing(writes));
-    output::print(outcome, &context.problems.into_vec(), &context.source, arguments.json)
+    let mut problems = context.problems.into_vec();
+    problems.retain(|it| keeps_all || it.is_error() || it.code != Code::DerivedColumn);
+    output::print(outcome, &problems, &context.source, arguments.json)
 }

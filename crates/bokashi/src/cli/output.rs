@@ -119,5 +119,8 @@ pub fn section(title: &str, mut lines: impl Iterator<Item = String>) -> Option<S
 }
 
 pub fn above_the_masks(privileged: &[Privileged]) -> Option<String> {
-    section("Above the masks", privileged.iter().map(|it| format!("`{}` {}", it.role, it.reason)))
+    section(
+        "These accounts have more power than their roles give",
+        privileged.iter().map(|it| format!("`{}` {}", it.role, it.reason)),
+    )
 }

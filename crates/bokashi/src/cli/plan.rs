@@ -17,7 +17,7 @@ pub const GAINS: &str = "  [gains]";
 pub struct Arguments {
     /// A postgres://, mysql://, snowflake:// or trino:// URL, or a target's name
     place: PathBuf,
-    /// Exit with 1 if anything would change
+    /// Exit with status 1 if anything would change
     #[arg(long)]
     check: bool,
     /// Print only the SQL, as a script

@@ -7,10 +7,10 @@ use clap::{Args, ValueEnum};
 #[derive(Args)]
 #[command(next_help_heading = "Reading text files")]
 pub struct Reading {
-    /// Of files without a byte-order mark, such as cp932 [default: utf-8]
+    /// The encoding of files that have no byte-order mark, such as cp932 [default: utf-8]
     #[arg(long, value_name = "NAME")]
     encoding: Option<Encoding>,
-    /// The line (or xlsx row) that holds the column names [default: found]
+    /// The line (or xlsx row) that holds the column names [default: detected]
     #[arg(long, value_name = "N")]
     header_row: Option<std::num::NonZeroUsize>,
     /// How to read a date such as 01/02/2024

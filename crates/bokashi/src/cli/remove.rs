@@ -20,7 +20,7 @@ const KEPT: &str = "The key, the loads' history and the audit trail stay, since 
 pub struct Arguments {
     /// A postgres://, mysql://, snowflake:// or trino:// URL, or a target's name
     place: PathBuf,
-    /// Do not ask
+    /// Make the changes without asking first
     #[arg(long, short)]
     yes: bool,
     /// How long to wait for each lock

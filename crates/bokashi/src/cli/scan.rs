@@ -37,10 +37,10 @@ pub struct InitArguments {
 
 #[derive(clap::Args)]
 struct Scope {
-    /// Only these tables; may be repeated
+    /// Scan only the tables that match; may be repeated
     #[arg(long, value_name = "PATTERN")]
     only: Vec<String>,
-    /// Choose masks that also run in SQL, for `apply`, in place of stand-ins for copies
+    /// Choose masks that `apply` can run inside the database, and not the made-up values that suit copies
     #[arg(long)]
     live: bool,
     #[command(flatten)]
@@ -75,7 +75,10 @@ pub fn init(
     let with_dbt = report.dbt.as_ref().map(|folder| format!(", for the dbt project in `{folder}`")).unwrap_or_default();
     let wrote = printable(&format!("Wrote {}{with_dbt}.", context.policy_path.display()));
     let text = match place {
-        Some(_) => format!("{} {wrote} Read its `clear` lists, and the lines marked `review`.", findings(&report)),
+        Some(_) => format!(
+            "{} {wrote} Before you use it, read its `clear` lists, whose columns are never masked, and the lines marked `review`.",
+            findings(&report)
+        ),
         None => format!("{wrote} `bokashi scan PLACE --write` adds your columns."),
     };
     Ok(Outcome::new(text, &report))
@@ -96,10 +99,18 @@ fn findings(report: &Report) -> String {
         count => format!("{list}\n\nOf {all}, {count} look personal, and {doubtful} of those need review."),
     };
     let unproven = ruled.iter().filter(|it| it.kind.is_none() && it.review && it.policy.is_none()).count();
-    let unproven = (unproven > 0)
-        .then(|| format!(" Not shown to be harmless, and so to be masked: {}.", counted(unproven, "more column")));
-    let references = (!report.references.is_empty())
-        .then(|| format!(" Found {}.", counted(report.references.len(), "undeclared reference")));
+    let unproven = (unproven > 0).then(|| {
+        format!(
+            " The scan could not show that {} harmless, so it proposes a mask there too.",
+            if unproven == 1 { "1 more column is".into() } else { format!("{unproven} more columns are") }
+        )
+    });
+    let references = (!report.references.is_empty()).then(|| {
+        format!(
+            " The scan also found {} that the place does not declare.",
+            counted(report.references.len(), "foreign key")
+        )
+    });
     let found = String::from_iter([found].into_iter().chain(unproven).chain(references));
     match traced.len() {
         0 => found,

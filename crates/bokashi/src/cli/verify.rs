@@ -14,12 +14,12 @@ use bokashi_jobs::{Stopped, verify_copy};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres://, mysql://, snowflake:// or trino:// URL, or a target's name; with --source, any copy; or one of the policy's `copies`
+    /// A postgres://, mysql://, snowflake:// or trino:// URL, or a target's name; with --source, the copy to search; or the name of one of the policy's `copies`
     place: PathBuf,
-    /// Prove that PLACE, a copy of this source, holds none of its tagged values
+    /// The place that the copy was made from. Its personal values are looked for in the copy
     #[arg(long, value_name = "PLACE", conflicts_with_all = ["rows", "strict", "accept", "search_rows", "search_time", "lock_timeout"])]
     source: Option<PathBuf>,
-    /// For a copy: what the copy may hold [default: its `holds`, else its own record, else the last tier]
+    /// For a copy: the tier at which it should be masked [default: its `holds`, else its own record, else the last tier]
     #[arg(long)]
     tier: Option<String>,
     /// For a copy: also write a report for a privacy officer
@@ -31,13 +31,13 @@ pub struct Arguments {
     /// Exit with 1 also if something could be checked only in part
     #[arg(long)]
     strict: bool,
-    /// A function, view or table, as schema.name, whose way round the masks is meant, or which need not be checked; may be repeated
+    /// Do not fail if this function, view or table (schema.name) goes round the masks or cannot be checked; may be repeated
     #[arg(long, value_name = "OBJECT")]
     accept: Vec<String>,
-    /// The most of each relation's first rows to search for raw values
+    /// How many rows of each table or view to search for raw values
     #[arg(long, value_name = "ROWS", default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1..))]
     search_rows: u32,
-    /// How long the search may take. What it has not reached by then fails the run
+    /// How long the search may take. The run fails if it has not finished by then
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
     search_time: u32,
     /// On PostgreSQL and MySQL: how long to wait for a lock
@@ -89,9 +89,9 @@ fn describe(report: &Report) -> String {
         let chosen = report.not_checked.iter().filter(move |it| it.fails == fails);
         chosen.map(|Unchecked { subject, reason, .. }| format!("{subject}: not checked, since {reason}"))
     };
-    let help = "\n  help: mend the cause; to do without a table or a view, `--accept` it";
+    let help = "\n  help: mend the cause, or name a table or a view with `--accept` to leave it unchecked";
     let sections = [
-        section("Not checked, so the run fails", unchecked(true)).map(|text| text + help),
+        section("These could not be checked, so the run fails", unchecked(true)).map(|text| text + help),
         section("Accepted", report.accepted.iter().map(|it| it.message.clone())),
         section("Not checked", unchecked(false)),
         above_the_masks(&report.privileged),

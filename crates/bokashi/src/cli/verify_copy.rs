@@ -11,11 +11,7 @@ use maud::{Markup, html};
 
 use super::Context;
 use super::output::{Outcome, counted, section};
-use super::page::{self, Page};
-
-const STYLE: &str = "td.count { text-align: right; font-variant-numeric: tabular-nums; } \
-    .verdict { padding: 0.7rem 1rem; border-radius: 6px; background: var(--fill); color: var(--ink); } \
-    h3 { margin: 1.5rem 0 0.2rem; font-size: 1rem; overflow-wrap: anywhere; } td { overflow-wrap: anywhere; }";
+use super::page::{self, Page, with_code};
 
 pub fn run(
     project: &Project,
@@ -28,14 +24,14 @@ pub fn run(
     context.problems.extend(is_failure.then(|| Code::VerifyFailed.error(verdict.clone())));
     let page = |path| {
         let (title, body) = (format!("Verification of {}", report.copy), body(&report));
-        page::write(path, Page { title, style: STYLE, script: "", body })
+        page::write(path, Page { title, body, program: None })
     };
     let wrote = context.problems.require(html.map(page).transpose())?;
     let unread = report.not_hunted.iter().filter(|it| it.fails).map(|it| format!("{}: {}", it.subject, it.reason));
     let help = "\n  help: copy again, with a tag that masks each such column";
     let sections = [
         section("Found", report.finds.iter().map(describe)).map(|it| it + help),
-        section("Not hunted, so the run fails", unread),
+        section("These could not be searched for, so the run fails", unread),
         section("Who can be singled out", report.risks.iter().flat_map(describe_risk)),
         Some(printable(&summary(&report))),
         wrote,
@@ -51,7 +47,7 @@ fn verdict(report: &Report) -> (String, bool) {
             (format!("{} has a group of {group}, and `min_group` is {least}", risk.table), true)
         }
         (0, 0) => (format!("no tagged value was found in {}", report.copy), false),
-        (0, unread) => (format!("{} could not be hunted", counted(unread, "item")), true),
+        (0, unread) => (format!("{} could not be searched for", counted(unread, "item")), true),
         (finds, _) => (format!("{} in {}", counted(finds, "find"), report.copy), true),
     }
 }
@@ -81,11 +77,16 @@ fn summary(report: &Report) -> String {
     let hunted = Vec::from_iter(report.tables.iter().flat_map(|it| &it.columns).filter_map(|it| it.hunted));
     let (values, columns) = (counted(hunted.iter().sum::<u64>(), "value"), counted(hunted.len(), "column"));
     let rows = counted(report.tables.iter().filter_map(|it| it.copy_rows).sum::<u64>(), "row");
-    let mut text =
-        format!("Hunted {values} of {columns} that the tier {} masks, in {rows} and the structure.", report.tier);
+    let mut text = format!(
+        "The copy's {rows} and its structure were searched for {values} of the {columns} that the tier {} masks.",
+        report.tier
+    );
     let partly = report.not_hunted.iter().filter(|it| !it.fails).count();
     text.extend((partly > 0).then(|| {
-        format!(" Hunted only in part, or not at all: {}, which `--html` and `--json` name.", counted(partly, "item"))
+        format!(
+            " The search covered {} only in part or not at all; `--html` and `--json` list them.",
+            counted(partly, "item")
+        )
     }));
     text
 }
@@ -97,41 +98,49 @@ fn body(report: &Report) -> Markup {
     html! {
         h1 { "Verification of a masked copy" }
         p.note { code { (report.copy) } " against its source " code { (report.source) } ". This page holds no value from either." }
-        p.verdict.(if is_failure { "raw" } else { "clear" }) { "Result: " (verdict) "." }
-        p { (summary(report)) }
+        p.box.(if is_failure { "raw" } else { "clear" }) { b { "Result: " (with_code(&verdict)) "." } }
+        p { (with_code(&summary(report))) }
         @if !report.finds.is_empty() {
             h2 { "Found" }
-            ul { @for find in &report.finds { li { (describe(find)) } } }
+            ul { @for find in &report.finds { li { (with_code(&describe(find))) } } }
         }
         @if !report.risks.is_empty() {
             h2 { "Who can be singled out" }
             p.note { "Someone who knows these facts about a person can find that person's row, if no other row shares them. A group is the rows that share them all." }
-            table {
-                thead { tr { th { "Table" } th { "Facts left" } th { "Rows" } th { "Singled out" } th { "Smallest group" } th { "What would help most" } } }
+            table.stacks {
+                thead { tr { th { "Table" } th { "Facts left" } th.count { "Rows" } th.count { "Singled out" } th.count { "Smallest group" } th { "What would help most" } } }
                 @for risk in &report.risks {
                     tr {
                         td { code { (risk.table) } }
-                        td { code { (risk.quasi_identifiers.join(", ")) } @if !risk.named { " (proposed)" } }
-                        td.count { (count(Some(risk.rows))) }
-                        td.count { (singled_out(&risk.groups, risk.rows)) }
-                        td.count.raw[risk.fails] { (risk.groups.smallest_group) @if let Some(least) = risk.min_group { " (" (least) " required)" } }
-                        td { (advice(risk).unwrap_or("-".into()).replace('`', "")) }
+                        td data-label="Facts left" { code { (risk.quasi_identifiers.join(", ")) } @if !risk.named { " (proposed)" } }
+                        td.count data-label="Rows" { (count(Some(risk.rows))) }
+                        td.count data-label="Singled out" { (singled_out(&risk.groups, risk.rows)) }
+                        td.count data-label="Smallest group" {
+                            span.pill[risk.fails].raw[risk.fails] { (risk.groups.smallest_group) }
+                            @if let Some(least) = risk.min_group { " (" (least) " required)" }
+                        }
+                        td data-label="What would help most" { (with_code(&advice(risk).unwrap_or("-".into()))) }
                     }
                 }
             }
         }
-        h2 { "Hunted only in part, or not at all" }
+        h2 { "What the search covered only in part, or not at all" }
         p.note { "Columns that the policy calls clear were searched, but their own values were not looked for elsewhere." }
-        ul { @for NotHunted { subject, reason, .. } in &report.not_hunted { li { code { (subject) } ": " (reason) } } }
+        ul { @for NotHunted { subject, reason, .. } in &report.not_hunted { li { code { (subject) } ": " (with_code(reason)) } } }
         h2 { "Tables" }
         @for table in &report.tables {
             h3 { code { (table.table) } }
             p.note { "Rows in the source: " (count(table.source_rows)) ". In the copy: " (count(table.copy_rows)) "." }
             @if table.columns.iter().any(|it| is_masked(&it)) {
-                table {
-                    thead { tr { th { "Masked column" } th { "Tag" } th { "Mask" } th { "Values hunted" } } }
+                table.stacks {
+                    thead { tr { th { "Masked column" } th { "Tag" } th { "Mask" } th.count { "Values searched for" } } }
                     @for it in table.columns.iter().filter(is_masked) {
-                        tr { td { code { (it.column) } } td { (it.tag.as_deref().unwrap_or("-")) } td.masked { (it.mask) } td.count { (count(it.hunted)) } }
+                        tr {
+                            td { code { (it.column) } }
+                            td data-label="Tag" { (it.tag.as_deref().unwrap_or("-")) }
+                            td data-label="Mask" { span.pill.masked { (it.mask) } }
+                            td.count data-label="Values searched for" { (count(it.hunted)) }
+                        }
                     }
                 }
             }

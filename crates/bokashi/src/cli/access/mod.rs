@@ -1,7 +1,7 @@
 //! `bokashi access`.
 
-mod graph;
 mod page;
+mod sight;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -15,18 +15,19 @@ use bokashi_jobs::Stopped;
 use bokashi_jobs::live::access::{
     ColumnAccess, LoginAccess, LoginReader, Report, Request, RequestTerms, RoleAccess, TableAccess, TagTier, access,
 };
+use sight::in_words;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A postgres://, snowflake:// or trino:// URL, or a target's name [default: only the policy's rules]
+    /// A database's URL or a target's name [default: read no database, and show the policy's rules]
     place: Option<PathBuf>,
     /// Say who can see the columns that match, such as raw.users.email, and through which roles; may be repeated
     #[arg(long, value_name = "PATTERN")]
     column: Vec<String>,
-    /// Only this role with its logins, or this login with its roles; may be repeated
+    /// Show only this role and its logins, or this login and its roles; may be repeated
     #[arg(long, value_name = "NAME")]
     role: Vec<String>,
-    /// Write one self-contained page
+    /// Write the report as one web page, which can be searched and needs no server
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
 }
@@ -38,7 +39,8 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     let is_partial = !(arguments.column.is_empty() && arguments.role.is_empty());
     if let Some(path) = arguments.html {
         let text = context.problems.require(super::page::write(&path, page::render(&report, is_partial)))?;
-        return Ok(Outcome::new(text, &report));
+        // The JSON of a large report takes far longer than its page.
+        return Ok(if context.is_json { Outcome::new(text, &report) } else { Outcome::document(&text) });
     }
     let mut parts: Vec<String> = match arguments.column.is_empty() {
         true => [roles(&report), matrix(&report)].into_iter().chain(logins(&report)).collect(),
@@ -52,7 +54,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     parts.extend(above_the_masks(&report.privileged));
     parts.extend(caveats(&report).iter().map(|caveat| printable(caveat)));
     parts.extend(section(
-        "Until it is applied, these logins see what stands before the arrow",
+        "Until the policy is applied, these logins see what stands before the arrow",
         shift_lines(&report.pending.logins).into_iter(),
     ));
     Ok(Outcome::new(parts.join("\n\n"), &report))
@@ -85,7 +87,7 @@ fn caveats(report: &Report) -> Vec<String> {
         report
             .place
             .is_none()
-            .then(|| "Each row is a rule of the policy. Name a place to see its real columns.".into()),
+            .then(|| "Each column here is a rule of the policy. Name a database to see its real columns.".into()),
         report.holds.as_ref().map(|tier| {
             format!("This target is to hold a masked copy: wherever it says copy, every reader sees tier {tier}.")
         }),
@@ -98,12 +100,17 @@ fn caveats(report: &Report) -> Vec<String> {
     });
     let unknown = report.unknown.iter().map(|sentence| format!("Unknown: {sentence}"));
     let lent = report.roles.iter().filter_map(|role| {
-        let RequestTerms { from, max, approvers } = role.on_request.as_ref()?;
-        let approval =
-            if approvers.is_empty() { "without approval".into() } else { format!("if {} approves", listed(approvers)) };
-        Some(format!("Whoever holds {} may also have `{}` for up to {max}, {approval}.", listed(from), role.role))
+        let it = role.on_request.as_ref()?;
+        Some(format!("Whoever holds {} may also have `{}` {}.", listed(&it.from), role.role, terms(it)))
     });
     caveats.into_iter().flatten().chain(lent).chain(sessions).chain(unknown).collect()
+}
+
+fn terms(RequestTerms { max, approvers, .. }: &RequestTerms) -> String {
+    match approvers.is_empty() {
+        true => format!("for up to {max}, without approval"),
+        false => format!("for up to {max}, if {} approves", listed(approvers)),
+    }
 }
 
 /// The logins that hold the same roles and see the same.
@@ -172,7 +179,7 @@ fn grid<'a>(
     sees: impl Fn(&'a TableAccess, &'a ColumnAccess) -> Vec<Option<&'a String>>,
 ) -> String {
     let row = |(table, column): (&'a TableAccess, &'a ColumnAccess)| {
-        let cells = sees(table, column).into_iter().map(|cell| or_dash(cell.cloned().unwrap_or_default()));
+        let cells = sees(table, column).into_iter().map(|cell| cell.map_or("-".into(), |it| in_words(it)));
         let start = [format!("{}.{}", table.table, column.column), or_dash(column.tag.clone().unwrap_or_default())];
         start.into_iter().chain(cells).collect()
     };
@@ -182,7 +189,7 @@ fn grid<'a>(
 fn matrix(report: &Report) -> String {
     let roles = Vec::from_iter(report.roles.iter().map(|it| it.role.clone()));
     format!(
-        "Each role by itself:\n{}",
+        "What each role sees by itself:\n{}",
         grid(report, &roles, |_, column| roles.iter().map(|it| column.sees.get(it)).collect())
     )
 }
@@ -192,7 +199,7 @@ fn logins(report: &Report) -> Option<String> {
     let headers = Vec::from_iter(groups.iter().map(|group| names(group)));
     let grid =
         grid(report, &headers, |table, column| groups.iter().map(|it| table.seen_by(&it[0].login, column)).collect());
-    Some(format!("Each login, with all its roles:\n{grid}"))
+    Some(format!("What each login sees with all its roles:\n{grid}"))
 }
 
 fn readers(report: &Report, source: &TableAccess, column: &ColumnAccess) -> String {
@@ -202,13 +209,13 @@ fn readers(report: &Report, source: &TableAccess, column: &ColumnAccess) -> Stri
         let (sees, reader) = (column.sees.get(&it.role)?, source.readers.get(&it.role)?);
         // A member's other roles may show it more than this one does.
         let member = |name: &String| match source.seen_by(name, column).filter(|own| *own != sees) {
-            Some(own) => format!("{name} (sees {own})"),
+            Some(own) => format!("{name} (sees {})", in_words(own)),
             None => name.clone(),
         };
         let members = or_dash(Vec::from_iter(it.members.iter().map(member)).join(", "));
         Some(vec![
             it.role.clone(),
-            sees.clone(),
+            in_words(sees),
             reader.through.join(" -> "),
             tier_of_tag(&reader.tags, column).unwrap_or(tier(reader.tier.as_ref(), &reader.tier_through)),
             members,
@@ -217,7 +224,7 @@ fn readers(report: &Report, source: &TableAccess, column: &ColumnAccess) -> Stri
     let logins = Vec::from_iter(source.logins.iter().filter_map(|(login, reader)| {
         let sees = reader.sees.get(&column.column)?;
         let tier = tier_of_tag(&reader.tags, column).unwrap_or(tier_of_login(reader));
-        Some(vec![login.clone(), sees.clone(), or_dash(way_of_login(reader)), tier])
+        Some(vec![login.clone(), in_words(sees), or_dash(way_of_login(reader)), tier])
     }));
     let roles = match column.sees.is_empty() {
         true => "  No role can read it.".into(),

@@ -16,10 +16,10 @@ use bokashi_jobs::dbt::lineage::{Report, Request, lineage};
 pub struct Arguments {
     #[command(flatten)]
     inputs: Inputs,
-    /// Only the columns that match, such as mart.users.email; may be repeated
+    /// Show only the columns that match, such as mart.users.email; may be repeated
     #[arg(long, value_name = "PATTERN")]
     column: Vec<String>,
-    /// Draw it on one self-contained page
+    /// Draw the lineage on one web page, which can be searched and needs no server
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
 }
@@ -62,7 +62,7 @@ fn counts(report: &Report) -> impl Iterator<Item = (usize, &'static str)> {
         (Status::Clear, "clear"),
         (Status::Tagged, "tagged"),
         (Status::Masked, "masked in a model"),
-        (Status::Derived, "NULL below raw"),
+        (Status::Derived, "computed from personal data"),
         (Status::Unclassified, "unclassified"),
         (Status::Unknown, "unknown"),
     ];
@@ -71,6 +71,6 @@ fn counts(report: &Report) -> impl Iterator<Item = (usize, &'static str)> {
 }
 
 fn summary(report: &Report) -> String {
-    let counts = counts(report).map(|(count, label)| format!(", {count} {label}"));
+    let counts = counts(report).map(|(count, label)| format!(", {} {label}", indicatif::HumanCount(count as u64)));
     format!("{}{}.", counted(report.columns.len(), "column"), counts.collect::<String>().replacen(',', ":", 1))
 }

@@ -42,6 +42,9 @@ pub struct Report {
     /// The tier to which the place's rows are masked already.
     pub holds: Option<String>,
     pub roles: Vec<RoleAccess>,
+    /// Those that the request left out, through which the others may have their rights.
+    #[serde(skip)]
+    pub other_roles: Vec<RoleAccess>,
     pub logins: Vec<LoginAccess>,
     pub tables: Vec<TableAccess>,
     /// What this report cannot know, in sentences.
@@ -72,6 +75,9 @@ pub struct RoleAccess {
     pub inherits: Vec<String>,
     pub members: Vec<String>,
     pub on_request: Option<RequestTerms>,
+    /// The roles whose holders may ask for it, by their names on the server.
+    #[serde(skip)]
+    pub requesters: Vec<String>,
     pub external: bool,
     /// The only targets that have it.
     pub targets: Option<Vec<String>>,
@@ -97,7 +103,16 @@ pub struct TableAccess {
     pub masked_view: Option<String>,
     pub readers: BTreeMap<String, Reader>,
     pub logins: BTreeMap<String, LoginReader>,
+    #[serde(skip)]
+    pub on_request: OnRequest,
     pub columns: Vec<ColumnAccess>,
+}
+
+/// What those who may ask for roles see of a table while they have them all.
+#[derive(Debug)]
+pub struct OnRequest {
+    pub roles: BTreeMap<String, LoginReader>,
+    pub logins: BTreeMap<String, LoginReader>,
 }
 
 #[derive(Debug, Serialize)]
@@ -114,14 +129,14 @@ pub struct Reader {
     pub rows: Option<Vec<String>>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct TagTier {
     pub tier: String,
     /// The role that `sees` it.
     pub from: String,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct LoginReader {
     /// The role whose pattern matches the table.
     pub through: Option<String>,
@@ -131,6 +146,9 @@ pub struct LoginReader {
     pub rows: Option<Vec<String>>,
     /// A way to the table that the policy does not give.
     pub bypass: Option<String>,
+    /// The columns to which that way leads.
+    #[serde(skip)]
+    pub bypassed: BTreeSet<String>,
     /// By column, with all its roles together.
     pub sees: BTreeMap<String, String>,
 }
@@ -216,6 +234,7 @@ fn report<'a>(
                 max: bokashi_policy::spell_duration(it.max.value),
                 approvers: it.approvers.clone(),
             }),
+            requesters: answers.names(model.requesters_of(index).into_iter().filter(|_| !model.is_masked_copy())),
             external: role.rules.external,
             targets: role.rules.targets.clone(),
         }
@@ -248,13 +267,16 @@ impl Report {
             return Ok(self);
         }
         let asked = BTreeSet::from_iter(asked.iter().flat_map(|name| spellings(name)));
-        self.roles.retain(|it| asked.contains(&it.role) || it.members.iter().any(|member| asked.contains(member)));
+        let is_asked = |it: &RoleAccess| asked.contains(&it.role) || it.members.iter().any(|it| asked.contains(it));
+        (self.roles, self.other_roles) = std::mem::take(&mut self.roles).into_iter().partition(is_asked);
         self.logins.retain(|it| asked.contains(&it.login) || it.roles.iter().any(|role| asked.contains(role)));
         let roles = BTreeSet::from_iter(self.roles.iter().map(|it| &it.role));
         let logins = BTreeSet::from_iter(self.logins.iter().map(|it| &it.login));
         for table in &mut self.tables {
             table.readers.retain(|role, _| roles.contains(role));
             table.logins.retain(|login, _| logins.contains(login));
+            table.on_request.roles.retain(|role, _| roles.contains(role));
+            table.on_request.logins.retain(|login, _| logins.contains(login));
             for column in &mut table.columns {
                 column.sees.retain(|role, _| roles.contains(role));
             }

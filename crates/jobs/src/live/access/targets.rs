@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bokashi_access::{Model, Observed, Setting};
 use bokashi_policy::{Deferred, Policy, Problem, Target};
 
-use super::{AskedColumns, LoginAccess, Report, RoleAccess, UNKNOWN, report};
+use super::{AskedColumns, LoginAccess, LoginReader, Report, RoleAccess, UNKNOWN, report};
 
 pub(super) fn of_every_target(policy: &Policy, asked: &[AskedColumns]) -> Result<Report, Problem> {
     let roles = policy.roles.iter().flat_map(|(_, role)| role);
@@ -54,6 +54,8 @@ impl Report {
             }
         };
         for (own, table) in self.tables.iter_mut().zip(other.tables) {
+            let newcomers = table.logins.iter().filter(|(login, _)| !logins.contains(*login));
+            own.logins.extend(newcomers.map(|(login, reader)| (login.clone(), reader.clone())));
             for (merged, column) in own.columns.iter_mut().zip(&table.columns) {
                 for RoleAccess { role, .. } in &other.roles {
                     merge(&mut merged.sees, role, column.sees.get(role), roles.contains(role));
@@ -64,6 +66,8 @@ impl Report {
                 }
             }
             own.logins.retain(|_, reader| !reader.sees.is_empty());
+            merge_requests(&mut own.on_request.roles, table.on_request.roles);
+            merge_requests(&mut own.on_request.logins, table.on_request.logins);
             own.readers = table.readers.into_iter().chain(std::mem::take(&mut own.readers)).collect();
         }
         let note = String::from("What some roles and logins see depends on the target. Name one to know.");
@@ -71,5 +75,14 @@ impl Report {
         self.roles.extend(other.roles.into_iter().filter(|it| !roles.contains(&it.role)));
         self.logins.extend(other.logins.into_iter().filter(|it| !logins.contains(&it.login)));
         self
+    }
+}
+
+/// What can be asked for on any target counts, and is unknown where two of them differ.
+fn merge_requests(own: &mut BTreeMap<String, LoginReader>, other: BTreeMap<String, LoginReader>) {
+    for (name, reader) in other {
+        let known = own.entry(name).or_insert_with(|| reader.clone());
+        let differing = known.sees.iter_mut().filter(|(column, sees)| reader.sees.get(*column) != Some(sees));
+        differing.for_each(|(_, sees)| *sees = UNKNOWN.into());
     }
 }

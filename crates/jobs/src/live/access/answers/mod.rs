@@ -1,28 +1,44 @@
 //! What each role and each login sees of one table, in words.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod holders;
+
+use std::collections::BTreeMap;
 
 use bokashi_access::{Bound, EffectiveAccess, Login, Model};
 use bokashi_mask::Mask;
 use bokashi_policy::{Class, Tier, listed, mask_among};
 
 use super::{
-    AskedColumns, CLEAR, COPY, ColumnAccess, INHERITED, LoginReader, NULL, RAW, Reader, TableAccess, TagTier, UNKNOWN,
+    AskedColumns, CLEAR, COPY, ColumnAccess, INHERITED, NULL, OnRequest, RAW, Reader, TableAccess, TagTier, UNKNOWN,
     UP_TO,
 };
+use holders::Holder;
 
 pub(super) struct Answers<'a> {
     model: &'a Model<'a>,
-    /// Each with all that it holds on the server.
-    logins: Vec<(&'a Login, BTreeSet<&'a str>)>,
+    logins: Vec<Holder<'a>>,
+    /// Those who may ask for roles, as they are once they have them all.
+    elevated_roles: Vec<Holder<'a>>,
+    elevated_logins: Vec<Holder<'a>>,
     /// `None` without a place.
     standings: Option<&'a EffectiveAccess<'a>>,
 }
 
 impl<'a> Answers<'a> {
     pub fn new(model: &'a Model<'a>, logins: &'a [Login], standings: Option<&'a EffectiveAccess<'a>>) -> Answers<'a> {
-        let held = |login: &'a Login| standings.map(|it| it.held_by(&login.name)).unwrap_or_default();
-        Answers { model, logins: logins.iter().map(|login| (login, held(login))).collect(), standings }
+        let logins = Vec::from_iter(logins.iter().map(|login| Holder {
+            name: &login.name,
+            sessions: login.sessions.clone(),
+            held: standings.map(|it| it.held_by(&login.name)).unwrap_or_default(),
+        }));
+        let roles = model.roles.iter().map(|role| Holder {
+            name: &role.name,
+            sessions: vec![role.lineage.iter().copied().collect()],
+            held: Default::default(),
+        });
+        let elevated_roles = roles.filter_map(|it| it.elevated(model)).collect();
+        let elevated_logins = logins.iter().filter_map(|it| it.elevated(model)).collect();
+        Answers { model, logins, elevated_roles, elevated_logins, standings }
     }
 
     pub fn names(&self, roles: impl IntoIterator<Item = usize>) -> Vec<String> {
@@ -48,7 +64,11 @@ impl<'a> Answers<'a> {
                 .iter()
                 .map(|&(role, it)| (model.roles[role].name.clone(), self.reader(role, relation, it)))
                 .collect(),
-            logins: BTreeMap::new(),
+            logins: self.holders(&self.logins, relation, &columns),
+            on_request: OnRequest {
+                roles: self.holders(&self.elevated_roles, relation, &columns),
+                logins: self.holders(&self.elevated_logins, relation, &columns),
+            },
             columns: Vec::new(),
         };
         for &column in &columns {
@@ -65,51 +85,7 @@ impl<'a> Answers<'a> {
                 sees: roles.iter().filter_map(sees).collect(),
             });
         }
-        self.logins.iter().for_each(|(login, held)| self.add_login(login, held, (relation, &columns), &mut access));
         Some(access)
-    }
-
-    fn add_login(
-        &self,
-        login: &Login,
-        held: &BTreeSet<&str>,
-        (relation, columns): (usize, &[usize]),
-        access: &mut TableAccess,
-    ) {
-        let model = self.model;
-        let bounds = login.sessions.iter().filter_map(|roles| Some((roles, self.bound(roles, relation, None)?)));
-        let most = bounds.min_by_key(|(_, it)| (it.tier.is_none(), it.tier));
-        let name = |role: usize| model.roles[role].name.clone();
-        let mut reader = most.map(|(roles, bound)| LoginReader {
-            through: roles.iter().find_map(|&role| model.reads_through(role, relation)?.pop()).map(name),
-            tier: self.tier_name(bound.tier),
-            tier_from: model
-                .tier_on(roles, relation)
-                .filter(|(tier, _)| Some(*tier) == bound.tier)
-                .map(|it| name(it.1)),
-            tags: login.sessions.iter().flat_map(|roles| self.tags(roles, relation)).collect(),
-            rows: (login.sessions.iter().map(|roles| self.rows(roles, relation)).collect::<Option<Vec<_>>>())
-                .map(|each| Vec::from_iter(BTreeSet::from_iter(each.concat()))),
-            ..LoginReader::default()
-        });
-        for (&column, answer) in columns.iter().zip(&access.columns) {
-            let bounds = login.sessions.iter().filter_map(|roles| self.bound(roles, relation, Some(column)));
-            let mut sees =
-                bounds.min_by_key(|it| (it.tier.is_none(), it.tier)).map(|it| self.word(relation, column, it));
-            if let Some(bypass) = self.standings.and_then(|it| it.bypass(held, relation, column)) {
-                let own = || model.tier_on(&Vec::from_iter(login.roles()), relation).map(|(tier, _)| tier);
-                let tier = if bypass.is_masked { own() } else { Some(Tier::RAW) };
-                let bypassing = Some(self.word(relation, column, Bound { tier, is_exact: true }));
-                if reader.as_mut().and_then(|it| it.rows.take()).is_some() || bypassing != sees {
-                    reader.get_or_insert_default().bypass = Some(bypass.reason);
-                    sees = bypassing;
-                }
-            }
-            if let Some((reader, sees)) = reader.as_mut().zip(sees) {
-                reader.sees.insert(answer.column.clone(), sees);
-            }
-        }
-        access.logins.extend(reader.map(|reader| (login.name.clone(), reader)));
     }
 
     /// On a column, or else on those whose tag no role `sees`.
@@ -128,12 +104,42 @@ impl<'a> Answers<'a> {
         self.model.rows_of(roles, relation).map(|rules| rules.into_keys().map(String::from).collect())
     }
 
-    /// The relation's tags of which the roles see more than their tier shows.
-    fn tags(&self, roles: &[usize], relation: usize) -> BTreeMap<String, TagTier> {
-        let (model, usual) = (self.model, self.model.tier_on(roles, relation).map(|(tier, _)| tier));
+    /// The role that gives these roles their tier on a column, or else on those whose tag no role `sees`.
+    fn tier_source(&self, roles: &[usize], relation: usize, column: Option<usize>) -> Option<(Tier, usize)> {
+        let model = self.model;
+        if self.standings.is_some() {
+            return column
+                .map_or_else(|| model.tier_on(roles, relation), |it| model.tier_of_column(roles, relation, it));
+        }
+        let (tier, tag) =
+            (self.bound(roles, relation, column)?.tier?, column.and_then(|it| model.tag_of(relation, it)));
+        let gives = |&role: &usize| {
+            let own = &model.roles[role];
+            own.rules.tier_for(tag) == Some(tier) && (own.scope.is_none() || self.may_read(role, relation))
+        };
+        roles.iter().flat_map(|&role| &model.roles[role].lineage).copied().find(gives).map(|role| (tier, role))
+    }
+
+    fn may_read(&self, role: usize, relation: usize) -> bool {
+        self.bound(&[role], relation, None).is_some()
+    }
+
+    /// The roles from this one to the one whose pattern matches the relation.
+    fn reads_through(&self, role: usize, relation: usize) -> Option<Vec<usize>> {
+        if self.standings.is_some() {
+            return self.model.reads_through(role, relation);
+        }
+        let parent = |&it: &usize| self.model.roles[it].parents.iter().copied().find(|&it| self.may_read(it, relation));
+        self.may_read(role, relation).then(|| std::iter::successors(Some(role), parent).collect())
+    }
+
+    /// The relation's tags of which one of the `sessions` sees more than the `usual` tier shows.
+    fn tags(&self, sessions: &[&[usize]], relation: usize, usual: Option<Tier>) -> BTreeMap<String, TagTier> {
+        let model = self.model;
         let seen = |column| {
             let tag = model.policy.tag(model.tag_of(relation, column)?).name.clone();
-            let (tier, role) = model.tier_of_column(roles, relation, column).filter(|(it, _)| Some(*it) != usual)?;
+            let sources = sessions.iter().filter_map(|roles| self.tier_source(roles, relation, Some(column)));
+            let (tier, role) = sources.min().filter(|(it, _)| Some(*it) != usual)?;
             Some((tag, TagTier { tier: model.policy.tier_name(tier).into(), from: model.roles[role].name.clone() }))
         };
         (0..model.classes[relation].len()).filter_map(seen).collect()
@@ -141,13 +147,13 @@ impl<'a> Answers<'a> {
 
     fn reader(&self, role: usize, relation: usize, bound: Bound) -> Reader {
         let model = self.model;
-        let source = model.tier_on(&[role], relation).filter(|(tier, _)| Some(*tier) == bound.tier);
+        let source = self.tier_source(&[role], relation, None);
         let privileges = model.rights[role].relations.get(&relation).into_iter().flatten();
         Reader {
-            through: self.names(model.reads_through(role, relation).unwrap_or(vec![role])),
+            through: self.names(self.reads_through(role, relation).unwrap_or(vec![role])),
             privileges: privileges.map(|it| (*it).into()).collect(),
             tier: self.tier_name(bound.tier),
-            tags: self.tags(&[role], relation),
+            tags: self.tags(&[&[role]], relation, bound.tier),
             rows: self.rows(&[role], relation),
             tier_through: self.names(source.and_then(|(_, it)| model.inherits_through(role, it)).unwrap_or_default()),
         }
