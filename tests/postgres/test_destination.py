@@ -149,11 +149,20 @@ def test_an_interrupted_copy_changes_nothing_and_the_next_succeeds(project, sour
         else:
             direction = "to stdout" if failure == "lost source" else "from stdin"
             server.rows(f"select pg_terminate_backend(pid) from pg_stat_activity where query like 'copy %{direction}%'")
-    process.communicate()
+    _, error = process.communicate()
     assert process.returncode == (-9 if failure == "kill" else 2)
+    assert failure == "kill" or f"the connection to the {failure.removeprefix('lost ')} was lost" in error
     assert copy.dump() == before
     project.run("copy", source, copy, "--replace")
     assert emails(copy) == ["x"] and not leftovers(server)
+
+
+@pytest.mark.slow
+def test_a_lock_that_outlasts_the_wait_is_named_with_its_session(project, source):
+    with source.connect() as holder:
+        holder.execute("begin; lock table users")
+        error = project.run("copy", source, source.server.new_name(), status=2).stderr
+        assert f"`public.users` is locked by session {holder.info.backend_pid}" in error
 
 
 @pytest.mark.every_version

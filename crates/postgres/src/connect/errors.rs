@@ -21,9 +21,13 @@ impl Failure {
         self.code.as_ref() == Some(code)
     }
 
-    /// For an error raised while rows were being read or written.
-    pub(super) fn among_rows(error: tokio_postgres::Error) -> Failure {
-        Failure::new(&error, &[])
+    /// For an error raised while rows were being read or written. A copy has two servers, so `side` says which was lost.
+    pub(super) fn among_rows(error: tokio_postgres::Error, side: &str) -> Failure {
+        let mut failure = Failure::new(&error, &[]);
+        if failure.code.is_none() || failure.is(&SqlState::ADMIN_SHUTDOWN) || failure.is(&SqlState::CRASH_SHUTDOWN) {
+            failure.message = format!("the connection to the {side} was lost: {}", failure.message);
+        }
+        failure
     }
 
     /// For an error of which only the code is known.

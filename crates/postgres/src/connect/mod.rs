@@ -1,5 +1,6 @@
 //! Connects as psql does.
 
+mod blockers;
 mod charset;
 mod conninfo;
 mod console;

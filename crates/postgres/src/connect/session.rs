@@ -226,7 +226,7 @@ impl Session {
                 while chunk.len() < size {
                     match stream.next().await {
                         Some(Ok(row)) => chunk.extend_from_slice(&row),
-                        Some(Err(error)) => return Some(Err(Failure::among_rows(error))),
+                        Some(Err(error)) => return Some(Err(Failure::among_rows(error, "source"))),
                         None => return (!chunk.is_empty()).then_some(Ok(chunk)),
                     }
                 }
@@ -257,7 +257,7 @@ pub(crate) struct CopyIn<'a> {
 impl CopyIn<'_> {
     pub fn send(&mut self, bytes: Vec<u8>) -> Result<(), Failure> {
         self.runtime.block_on(async {
-            self.sink.send(bytes.into()).await.map_err(Failure::among_rows)?;
+            self.sink.send(bytes.into()).await.map_err(|it| Failure::among_rows(it, "destination"))?;
             // Lets the connection write now, rather than at the next call.
             tokio::task::yield_now().await;
             Ok(())
@@ -266,7 +266,7 @@ impl CopyIn<'_> {
 
     /// Returns the number of rows.
     pub fn finish(mut self) -> Result<u64, Failure> {
-        self.runtime.block_on(self.sink.as_mut().finish()).map_err(Failure::among_rows)
+        self.runtime.block_on(self.sink.as_mut().finish()).map_err(|it| Failure::among_rows(it, "destination"))
     }
 }
 

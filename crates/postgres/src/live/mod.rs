@@ -1,6 +1,5 @@
 //! A database whose roles, grants and live masks bokashi governs.
 
-mod blockers;
 mod conveniences;
 mod elevation;
 mod extract;
@@ -99,7 +98,7 @@ impl AccessControl for Database {
     }
 
     fn blockers(&self) -> Option<Problem> {
-        self.locks_in_the_way()
+        self.session.locks_in_the_way()
     }
 
     /// Begins the one transaction in which changes are made, once no other has one.

@@ -146,10 +146,12 @@ impl Source {
         if tables.is_empty() {
             return Ok(());
         }
-        self.session.execute(&format!(
-            "lock table {} in access share mode",
-            joined(tables.iter().map(|it| format!("only {}", it.sql())))
-        ))?;
+        let names = joined(tables.iter().map(|it| format!("only {}", it.sql())));
+        self.session.execute(&format!("lock table {names} in access share mode")).map_err(|failure| {
+            let problem = Problem::from(failure);
+            let named = (problem.code == Code::Locked).then(|| self.session.locks_in_the_way()).flatten();
+            named.map_or(problem, |it| it.help("let that transaction end, or end it with `pg_terminate_backend`"))
+        })?;
         let expected = joined(tables.iter().map(|it| format!("({}, {})", literal(&it.sql()), it.file.unwrap_or(0))));
         let changed: Vec<String> = self.session.value(&format!(
             "array(select name from (values {expected}) as t(name, file) where pg_relation_filenode(name::regclass) <> file::oid)"

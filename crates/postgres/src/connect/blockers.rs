@@ -3,7 +3,7 @@
 use bokashi_policy::{Code, Problem};
 use serde::Deserialize;
 
-use super::Database;
+use super::Session;
 
 const SHOWN: usize = 10;
 
@@ -16,11 +16,11 @@ struct Blocker {
     application: Option<String>,
 }
 
-impl Database {
+impl Session {
     /// It ends the transaction that has failed.
-    pub(super) fn locks_in_the_way(&self) -> Option<Problem> {
-        self.session.execute("rollback").ok()?;
-        let blockers: Vec<Blocker> = self.session.rows(include_str!("sql/blockers.sql")).ok()?;
+    pub fn locks_in_the_way(&self) -> Option<Problem> {
+        self.execute("rollback").ok()?;
+        let blockers: Vec<Blocker> = self.rows(include_str!("blockers.sql")).ok()?;
         let describe = |Blocker { relation, pid, login, application }: &Blocker| {
             let session = pid.map_or("a prepared transaction".into(), |pid| format!("session {pid}"));
             let login = login.as_ref().map(|login| format!(" of `{login}`")).unwrap_or_default();
