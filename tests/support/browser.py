@@ -18,8 +18,8 @@ LINES = """() => {
     });
     const isInside = ({ x, y }) => boxes.some((it) => x > it.x + 1 && x < it.right - 1 && y >= it.y && y <= it.bottom);
     const isHidden = (line) => {
-        for (let at = 0, end = line.getTotalLength(); at < end; at += 40) if (isInside(line.getPointAtLength(at))) return true;
-        return false;
+        const steps = Array.from({ length: line.getTotalLength() / 40 }, (_, step) => 40 * step);
+        return steps.some((at) => isInside(line.getPointAtLength(at)));
     };
     const lines = [...document.querySelectorAll(".graph .line")];
     return [lines.length, lines.filter(isHidden).length];

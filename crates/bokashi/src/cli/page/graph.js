@@ -12,7 +12,8 @@ function widthOf(text, size) {
 
 const rowHeight = (row) => (row.caption ? SIZE.captioned : SIZE.row);
 const rowWidth = (row) =>
-  2 * SIZE.padding + Math.max(widthOf(row.text, 13) + (row.note ? 16 + widthOf(row.note, 11) : 0), widthOf(row.caption, 11));
+  2 * SIZE.padding +
+  Math.max(widthOf(row.text, 13) + (row.note ? 16 + widthOf(row.note, 11) : 0), widthOf(row.caption, 11));
 const largest = (numbers) => numbers.reduce((most, it) => Math.max(most, it), 0);
 
 // A block is a box, or a straight stretch of a lane. Each row and each line learns where it stands in them.
@@ -79,7 +80,8 @@ function spread(blocks, routes) {
   }
   let right = null;
   widths.forEach((width, layer) => {
-    const left = right === null ? SIZE.margin : right + Math.min(SIZE.between + (rises[layer] ?? 0) / 4, SIZE.mostBetween);
+    const left =
+      right === null ? SIZE.margin : right + Math.min(SIZE.between + (rises[layer] ?? 0) / 4, SIZE.mostBetween);
     right = left + width;
     edges[layer] = [left, right];
   });

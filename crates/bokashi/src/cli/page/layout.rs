@@ -6,8 +6,10 @@ use dugong::graphlib::{Graph, GraphOptions};
 use dugong::{EdgeLabel, GraphLabel, NodeLabel, WorkControl, WorkError};
 use serde::Serialize;
 
-/// In dugong's units, of which a few seconds' work has about so many.
+/// In dugong's own units. A dbt project of 120 tables needs a two-thousandth of it.
 const MOST_WORK: usize = 500_000_000;
+/// The network simplex gives the shortest lines, but its time grows with the square of the graph.
+const MOST_NODES_FOR_SIMPLEX: usize = 400;
 const NODE_SIZE: f64 = 20.0;
 
 #[derive(Serialize)]
@@ -31,7 +33,8 @@ impl WorkControl for Budget {
 pub fn arrange(node_count: usize, edges: &BTreeSet<(usize, usize)>) -> Option<Layout> {
     let edges = || edges.iter().filter(|(from, to)| from != to).map(|(from, to)| (from.to_string(), to.to_string()));
     let mut graph = Graph::new(GraphOptions { multigraph: true, ..GraphOptions::default() });
-    graph.set_graph(GraphLabel::default());
+    let ranker = if node_count <= MOST_NODES_FOR_SIMPLEX { "network-simplex" } else { "tight-tree" };
+    graph.set_graph(GraphLabel { ranker: Some(ranker.into()), ..GraphLabel::default() });
     for node in 0..node_count {
         graph.set_node(node.to_string(), NodeLabel { width: NODE_SIZE, height: NODE_SIZE, ..NodeLabel::default() });
     }

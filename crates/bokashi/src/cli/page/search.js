@@ -25,7 +25,7 @@ function listMatches(groups, chosen) {
   const entry = (it) => {
     const attributes = { href: address(it.choice), "aria-current": it === chosen ? "true" : null };
     const where = it.fullName && html("small", { class: "where" }, breakable(it.choice.table));
-    return html("a", attributes, breakable(it.name), " ", html("small", {}, it.label), " ", where);
+    return html("a", attributes, breakable(it.name), " ", html("small", { class: "label" }, it.label), " ", where);
   };
   const list = ([title, items, most = MOST_MATCHES]) => [
     html("h2", {}, `${title} (${items.length.toLocaleString("en")})`),

@@ -11,7 +11,15 @@ function headcount(people) {
 
 function columnsCell(own) {
   const line = ([table, its]) =>
-    html("div", {}, html("span", { class: "note" }, breakable(table), ": "), joined(its.map((it) => link(it.choice, it.name)), ", "));
+    html(
+      "div",
+      {},
+      html("span", { class: "note" }, breakable(table), ": "),
+      joined(
+        its.map((it) => link(it.choice, it.name)),
+        ", ",
+      ),
+    );
   return capped([...groupBy(own, (it) => it.table)], MOST_TABLES, line);
 }
 
@@ -19,7 +27,10 @@ const aboveTheMasks = () =>
   data.privileged.length > 0 &&
   paragraph(
     "Some accounts have more power than their roles give: ",
-    joined(data.privileged.map((it) => [html("code", {}, it.role), " ", withCode(it.reason)]), "; "),
+    joined(
+      data.privileged.map((it) => [html("code", {}, it.role), " ", withCode(it.reason)]),
+      "; ",
+    ),
     ".",
   );
 
@@ -31,7 +42,9 @@ function columnVerdict(column, readers) {
   const unknown = who((it) => it.way.shade === "unknown");
   if (readers.length === 0) return "No role or login in this report can read it.";
   if (!column.isPersonal) {
-    const what = column.audience.shades.has("copy") ? "It belongs to a masked copy." : "The policy says that it is not personal.";
+    const what = column.audience.shades.has("copy")
+      ? "It belongs to a masked copy."
+      : "The policy says that it is not personal.";
     return `${what} ${who((it) => !it.way.onRequest) || "No role or login"} can read it.`;
   }
   return [
@@ -46,10 +59,21 @@ function columnAnswer(column) {
   const raw = readers.filter((it) => it.way.shade === "raw");
   const names = [column.table, column.view].filter(Boolean);
   const findings = data.findings.filter((it) => names.some((name) => `${it.object}.`.startsWith(`${name}.`)));
-  const cells = ({ subject, way }) => [subjectCell(subject), seesCell(way), whyCell(subject, way), rowsCell(subject, way)];
+  const cells = ({ subject, way }) => [
+    subjectCell(subject),
+    seesCell(way),
+    whyCell(subject, way),
+    rowsCell(subject, way),
+  ];
   const paths = { starts: raw.map((it) => it.subject), links: raw.flatMap((it) => linksOf(it.subject, it.way)) };
   return [
-    html("h2", {}, breakable(column.fullName), " ", column.tag && column.isPersonal && html("small", {}, `tag: ${column.tag}`)),
+    html(
+      "h2",
+      {},
+      breakable(column.fullName),
+      " ",
+      column.tag && column.isPersonal && html("small", {}, `tag: ${column.tag}`),
+    ),
     lead(columnVerdict(column, readers)),
     findings.map((it) => html("p", { class: "box raw" }, "Exception: ", withCode(it.message), ".")),
     column.isPersonal && aboveTheMasks(),
@@ -63,11 +87,16 @@ function subjectVerdict(subject, ways) {
   const count = (fits) => ways.filter((it) => fits(it.way)).reduce((sum, it) => sum + it.columns.length, 0);
   const standing = (shade) => count((way) => way.shade === shade && !way.onRequest);
   const rawAlready = new Set(ways.filter((it) => isStandingRaw(it.way)).flatMap((it) => it.columns));
-  const asked = ways.filter((it) => it.way.shade === "raw").flatMap((it) => it.columns).filter((it) => !rawAlready.has(it));
+  const asked = ways
+    .filter((it) => it.way.shade === "raw")
+    .flatMap((it) => it.columns)
+    .filter((it) => !rawAlready.has(it));
   const [raw, hidden, unknown] = [standing("raw"), standing("masked") + standing("null"), standing("unknown")];
   const sees = `${unknown > 0 ? "at least " : ""}${counted(raw, "personal column")} raw, and ${hidden.toLocaleString("en")} masked or as NULL`;
   return [
-    count((way) => !way.onRequest) > 0 ? `${subject.name} sees ${sees}.` : `${subject.name} reads no column in this report.`,
+    count((way) => !way.onRequest) > 0
+      ? `${subject.name} sees ${sees}.`
+      : `${subject.name} reads no column in this report.`,
     asked.length > 0 && ` On request, it can see ${counted(asked.length, "more column")} raw.`,
     unknown > 0 && ` What it sees of ${counted(unknown, "column")} is unknown.`,
     standing("copy") > 0 && ` It reads ${counted(standing("copy"), "column")} of a masked copy.`,
@@ -77,15 +106,34 @@ function subjectVerdict(subject, ways) {
 
 function subjectAnswer(subject) {
   const ways = waysOf(subject);
-  const holders = subject.kind === "role" ? [...logins, ...roles].filter((it) => it !== subject && pathsOf(it).has(subject)) : [];
+  const holders =
+    subject.kind === "role" ? [...logins, ...roles].filter((it) => it !== subject && pathsOf(it).has(subject)) : [];
   const byAsking = groupBy(holders, (it) => pathTo(it, subject).some((step) => step.how === "asks"));
-  const listed = (title, own) => own && paragraph(title, capped(own, 20, (it) => [" ", subjectLink(it), " "]));
-  const cells = ({ way, columns }) => [seesCell(way), columnsCell(columns), whyCell(subject, way), rowsCell(subject, way)];
+  const listed = (title, own) =>
+    own &&
+    paragraph(
+      title,
+      capped(own, 20, (it) => [" ", subjectLink(it), " "]),
+    );
+  const cells = ({ way, columns }) => [
+    seesCell(way),
+    columnsCell(columns),
+    whyCell(subject, way),
+    rowsCell(subject, way),
+  ];
   const unbound = data.privileged.filter((it) => it.role === subject.name);
   return [
-    html("h2", {}, breakable(subject.name), " ", html("small", {}, subject.tier ? `role, tier: ${subject.tier}` : "login")),
+    html(
+      "h2",
+      {},
+      breakable(subject.name),
+      " ",
+      html("small", {}, subject.tier ? `role, tier: ${subject.tier}` : "login"),
+    ),
     lead(subjectVerdict(subject, ways)),
-    unbound.map((it) => html("p", { class: "box raw" }, "This account has more power than its roles give: it ", withCode(it.reason), ".")),
+    unbound.map((it) =>
+      html("p", { class: "box raw" }, "This account has more power than its roles give: it ", withCode(it.reason), "."),
+    ),
     listed("Held by:", byAsking.get(false)),
     listed("May be asked for by:", byAsking.get(true)),
     roleGraph({ starts: [subject], links: allLinksOf(subject), chosen: subject }),
@@ -109,12 +157,17 @@ function exposures() {
     }
   }
   const isRole = (it) => it.subject.kind === "role";
-  return [...found.values()].sort((one, other) => isRole(one) - isRole(other) || other.raw - one.raw || other.asked - one.asked);
+  return [...found.values()].sort(
+    (one, other) => isRole(one) - isRole(other) || other.raw - one.raw || other.asked - one.asked,
+  );
 }
 
 function overview() {
   const all = exposures();
-  const [raw, isUnsure] = [headcount(all.filter((it) => it.raw > 0).map((it) => it.subject)), all.some((it) => it.unknown > 0)];
+  const [raw, isUnsure] = [
+    headcount(all.filter((it) => it.raw > 0).map((it) => it.subject)),
+    all.some((it) => it.unknown > 0),
+  ];
   const personal = columns.filter((it) => it.isPersonal && it.label !== "unknown").length;
   const cells = ({ subject, raw, asked, unknown, causes }) => [
     subjectCell(subject),
@@ -123,12 +176,21 @@ function overview() {
       asked > 0 && [pill("request", `${asked.toLocaleString("en")} on request`), " "],
       unknown > 0 && pill("unknown", `${unknown.toLocaleString("en")} unknown`),
     ],
-    causes.size > 0 && labelled("Because of", joined([...causes].map((it) => (it.kind ? subjectLink(it) : it)), ", ")),
+    causes.size > 0 &&
+      labelled(
+        "Because of",
+        joined(
+          [...causes].map((it) => (it.kind ? subjectLink(it) : it)),
+          ", ",
+        ),
+      ),
   ];
   return [
     html("h2", {}, "Who sees personal data raw"),
     lead(
-      raw ? `${isUnsure ? "At least " : ""}${raw} can see personal data raw.` : `No role or login in this report ${isUnsure ? "is known to see" : "sees"} personal data raw.`,
+      raw
+        ? `${isUnsure ? "At least " : ""}${raw} can see personal data raw.`
+        : `No role or login in this report ${isUnsure ? "is known to see" : "sees"} personal data raw.`,
     ),
     paragraph(
       `The report covers ${counted(logins.length, "login")}, ${counted(roles.length, "role")} and ${counted(data.tables.length, "table")}. `,
@@ -144,12 +206,23 @@ function overview() {
 // Paper lists the columns with the same readers together, and the readers that fare alike on one line.
 function everyColumn() {
   const kindOf = ({ subject, way }) =>
-    JSON.stringify([subject.kind, way.sees, way.onRequest, way.rows, way.bypass, way.shade === "raw" && [way.giver?.name, way.tag]]);
+    JSON.stringify([
+      subject.kind,
+      way.sees,
+      way.onRequest,
+      way.rows,
+      way.bypass,
+      way.shade === "raw" && [way.giver?.name, way.tag],
+    ]);
   const cells = (alike) => {
     const [{ subject, way }] = alike;
     const why = way.bypass ? whyCell(subject, way) : way.shade === "raw" && tierReason(way);
     const rows = way.rows && html("div", {}, "Rows: ", rowsText(subject, way));
-    return [seesCell(way), `${alike.length > 1 ? `${subject.kind}s` : subject.kind}: ${alike.map((it) => it.subject.name).join(", ")}`, [why, rows]];
+    return [
+      seesCell(way),
+      `${alike.length > 1 ? `${subject.kind}s` : subject.kind}: ${alike.map((it) => it.subject.name).join(", ")}`,
+      [why, rows],
+    ];
   };
   const section = (audience) => {
     const tables = [...groupBy(audience.columns, (it) => it.table)];

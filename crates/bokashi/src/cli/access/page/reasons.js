@@ -4,7 +4,8 @@ const subjectLink = (it) => (it.isListed ? link(it.choice, it.name) : html("span
 const subjectCell = (it) => [subjectLink(it), it.kind === "role" && html("span", { class: "note" }, " role")];
 const STEPS = { holds: " → ", group: " → a group on the server → ", asks: " → asks for " };
 
-const seesCell = (way) => pill(way.onRequest ? "request" : way.shade, way.onRequest ? `on request: ${way.sees}` : way.sees);
+const seesCell = (way) =>
+  pill(way.onRequest ? "request" : way.shade, way.onRequest ? `on request: ${way.sees}` : way.sees);
 const pathText = (subject, role) => [subject.name, pathTo(subject, role).map((it) => [STEPS[it.how], it.to.name])];
 
 // The tier is why a personal column looks as it does. It has no say over any other.
@@ -39,16 +40,21 @@ function whyCell(subject, way) {
     requestTerms(asked),
     giver && giver !== subject && detail("Path: ", pathText(subject, giver)),
     way.reader === subject && !giver && detail("The role reads the table itself."),
-    way.reader && way.reader !== subject && way.reader !== giver && detail("Reads the table: ", pathText(subject, way.reader)),
+    way.reader &&
+      way.reader !== subject &&
+      way.reader !== giver &&
+      detail("Reads the table: ", pathText(subject, way.reader)),
     others && detail(`It also has ${others}.`),
     way.shade === "unknown" && detail("The values may be personal, and may be shown as they are."),
   ];
 }
 
 function rowsText(subject, way) {
-  if (way.rows) return way.rows.length > 0 ? ["only where ", html("code", { class: "name" }, way.rows.join(" or "))] : "none";
+  if (way.rows)
+    return way.rows.length > 0 ? ["only where ", html("code", { class: "name" }, way.rows.join(" or "))] : "none";
   // Without a database, nobody knows which tables a filter's pattern matches.
-  const mayBeFiltered = !data.hasPlace && [...pathsOf(subject).keys()].some((it) => Object.keys(it.rows ?? {}).length > 0);
+  const mayBeFiltered =
+    !data.hasPlace && [...pathsOf(subject).keys()].some((it) => Object.keys(it.rows ?? {}).length > 0);
   return mayBeFiltered ? "see “Row filters”" : "all";
 }
 

@@ -39,16 +39,22 @@ function roleGraph({ starts = [], links = [], chosen } = {}) {
     const emphasis = first === chosen ? "chosen" : lit.has(node) ? "lit" : lit.size > 0 ? "dim" : "";
     rows.set(node, { ...row, class: `${row.shade} ${emphasis}`, choice: first.isListed ? first.choice : null });
   }
-  const lines = [...shown.values()].flatMap(([first]) => first.links).flatMap((it) => {
-    const isLit = litLinks.has(linkKey(it));
-    if (!(isWhole || isLit) || it.from.node === it.to.node) return [];
-    const style = `${{ holds: "", group: "dotted", asks: "dashed" }[it.how]} ${isLit ? "lit" : lit.size > 0 ? "dim" : ""}`;
-    // A role may both inherit another and be lent to it, and the two arrows must not cover each other.
-    return { from: rows.get(it.from.node), to: rows.get(it.to.node), class: style, shift: it.how === "asks" ? 9 : 0 };
-  });
+  const lines = [...shown.values()]
+    .flatMap(([first]) => first.links)
+    .flatMap((it) => {
+      const isLit = litLinks.has(linkKey(it));
+      if (!(isWhole || isLit) || it.from.node === it.to.node) return [];
+      const style = `${{ holds: "", group: "dotted", asks: "dashed" }[it.how]} ${isLit ? "lit" : lit.size > 0 ? "dim" : ""}`;
+      // A role may both inherit another and be lent to it, and the two arrows must not cover each other.
+      return { from: rows.get(it.from.node), to: rows.get(it.to.node), class: style, shift: it.how === "asks" ? 9 : 0 };
+    });
   const has = (style) => lines.some((it) => it.class.startsWith(style));
   return [
-    drawGraph("Who holds which role", [...rows].map(([node, row]) => ({ node, rows: [row] })), lines),
+    drawGraph(
+      "Who holds which role",
+      [...rows].map(([node, row]) => ({ node, rows: [row] })),
+      lines,
+    ),
     html(
       "p",
       { class: "note" },

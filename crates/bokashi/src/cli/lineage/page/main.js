@@ -35,7 +35,8 @@ function columnAnswer(column) {
       html("b", {}, MEANINGS[column.status](column.tag)),
       ` It is made of ${counted(above.size - 1, "column")}, and goes into ${counted(below.size - 1, "other")}.`,
     ),
-    column.unresolved && html("p", { class: "box unknown" }, "Its lineage is unresolved: ", withCode(column.unresolved), "."),
+    column.unresolved &&
+      html("p", { class: "box unknown" }, "Its lineage is unresolved: ", withCode(column.unresolved), "."),
     drawColumns(new Set([...above, ...below]), column),
     ownSources.length > 0 && paragraph("Of its own table, it reads ", joined(ownSources.map(columnLink), ", "), "."),
     column.path.length > 0 && paragraph("Its class comes from ", joined(column.path.map(columnLink), " ← "), "."),
@@ -49,7 +50,10 @@ function overview(matches, { q, show }) {
   if (subjects.length === 0) {
     return [html("h2", {}, "Nothing to draw"), paragraph(q.trim() ? `No listed column matches “${q}”.` : NONE[show])];
   }
-  const title = subjects === matches ? counted(subjects.length, "column") : `${counted(subjects.length, "column is", "columns are")} not clear`;
+  const title =
+    subjects === matches
+      ? counted(subjects.length, "column")
+      : `${counted(subjects.length, "column is", "columns are")} not clear`;
   return [
     html("h2", {}, title),
     hint("Choose a column to see what it is made of, and what is made of it."),
@@ -62,11 +66,19 @@ function view({ q, show, ...choice }) {
   const named = columns.find((it) => it.table.name === choice.table && it.name === choice.column);
   const exact = matches.find((it) => fold(it.fullName) === fold(q).trim());
   const chosen = named ?? exact ?? (matches.length === 1 ? matches[0] : undefined);
-  return { groups: [["Columns", matches]], chosen, answer: chosen ? columnAnswer(chosen) : overview(matches, { q, show }) };
+  return {
+    groups: [["Columns", matches]],
+    chosen,
+    answer: chosen ? columnAnswer(chosen) : overview(matches, { q, show }),
+  };
 }
 
 function everyMatch(search) {
-  const cells = (it) => [it.fullName, classPill(it), [it.path.map((step) => step.fullName).join(" ← "), it.unresolved && ` (${it.unresolved})`]];
+  const cells = (it) => [
+    it.fullName,
+    classPill(it),
+    [it.path.map((step) => step.fullName).join(" ← "), it.unresolved && ` (${it.unresolved})`],
+  ];
   return [html("h2", {}, "Each listed column"), table({ Column: 38, Class: 17, From: 45 }, found(search), cells)];
 }
 

@@ -1,6 +1,13 @@
 // The columns, and which of them is made of which, unpacked from `data`.
 
-const SHADES = { clear: "clear", tagged: "masked", masked: "masked", derived: "null", unclassified: "raw", unknown: "unknown" };
+const SHADES = {
+  clear: "clear",
+  tagged: "masked",
+  masked: "masked",
+  derived: "null",
+  unclassified: "raw",
+  unknown: "unknown",
+};
 const tables = data.tables.map(([name, kind], node) => ({ name, kind, node }));
 const columns = data.columns.map(([node, name, status, tag, label, unresolved, from, path]) => {
   const table = tables[node];
@@ -25,7 +32,10 @@ function reach(starts, next) {
 }
 
 // A tag is also found in all that is made of it, unless that is clear.
-for (const [tag, own] of groupBy(columns.filter((it) => it.tag && isOfNote(it)), (it) => it.tag)) {
+for (const [tag, own] of groupBy(
+  columns.filter((it) => it.tag && isOfNote(it)),
+  (it) => it.tag,
+)) {
   for (const it of reach(own, (column) => column.readers.filter(isOfNote))) it.tags.push(tag);
 }
 for (const it of columns) it.text = fold([it.fullName, it.label, ...it.tags].join(" "));
