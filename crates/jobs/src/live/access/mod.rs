@@ -64,6 +64,9 @@ pub struct RoleAccess {
     pub role: String,
     /// The most revealing that it has on any table.
     pub tier: Option<String>,
+    /// Without those that it inherits.
+    #[serde(skip)]
+    pub own_tier: Option<String>,
     /// The roles from itself to the one that has the tier.
     pub tier_through: Vec<String>,
     /// Its own, by tag.
@@ -221,6 +224,7 @@ fn report<'a>(
         RoleAccess {
             role: role.name.clone(),
             tier: answers.tier_name(role.tier),
+            own_tier: answers.tier_name(role.rules.tier),
             tier_through: answers.names(model.tier_through(index).unwrap_or_default()),
             sees: (role.rules.sees.iter())
                 .map(|(tag, tier)| (model.policy.tag(tag.value).name.clone(), model.policy.tier_name(*tier).into()))

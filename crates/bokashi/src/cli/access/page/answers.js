@@ -1,6 +1,6 @@
 // The answers: for a column, for a login or a role, for the whole place, and on paper for every column.
 
-const MOST_TABLES = 6;
+const MOST_TABLES = 4;
 const lead = (...text) => paragraph(html("b", {}, text));
 const isStandingRaw = (way) => way.shade === "raw" && !way.onRequest;
 

@@ -57,7 +57,7 @@ impl<'a> Subjects<'a> {
                 is_listed: node < report.roles.len(),
                 node,
                 links: held.chain(lent.map(|it| (it, Link::Asks))).collect(),
-                own_tier: role.tier.as_deref().filter(|_| role.tier_through.len() == 1),
+                own_tier: role.own_tier.as_deref(),
                 tier: Some(tier_of_role(role)),
                 lifts: role.lifts,
                 sees: Some(&role.sees),
