@@ -48,5 +48,9 @@ def test_no_line_of_a_public_project_passes_behind_a_table(browser, project, ste
             .map((it) => (fill(byId("answer"), columnAnswer(it)), ({LINES})()))"""
         lines, hidden = map(sum, zip(*page.evaluate(each), strict=True))
         assert lines > 100 and hidden == 0
+        # A larger project comes without a layout.
+        page.evaluate("data.layout = null, fill(byId('answer'), drawMany(new Set(columns))), 0")
+        lines, hidden = page.evaluate(LINES)
+        assert lines > 100 and hidden == 0
         page.select_option("#show", "personal")
         assert "No column has a tag" in page.inner_text("#answer")

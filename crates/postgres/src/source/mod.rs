@@ -51,6 +51,13 @@ pub struct Source {
     any_key: Key,
 }
 
+/// If the failure is a wait for a lock, it says which sessions hold which tables.
+fn with_blockers(session: &Session, failure: Failure) -> Problem {
+    let problem = Problem::from(failure);
+    let named = (problem.code == Code::Locked).then(|| session.locks_in_the_way()).flatten();
+    named.map_or(problem, |it| it.help("let that transaction end, or end it with `pg_terminate_backend`"))
+}
+
 impl Source {
     pub fn open(info: &Conninfo, options: &SourceOptions) -> Result<Source, Problem> {
         let (key_table, any_key) = (&options.policy.key_table.clone()?, bokashi_connector::key::drawn()?);
@@ -69,7 +76,7 @@ impl Source {
             Ok((snapshot, Catalog::of(&session, relations)?, Marker::read(&session)?, key_table, own))
         };
         let (snapshot, catalog, marker, key_table, own) =
-            read().map_err(|failure| Problem::from(failure).within(info))?;
+            read().map_err(|failure| with_blockers(&session, failure).within(info))?;
         Ok(Source { session, snapshot, catalog, marker, key_table, own, with_lineage: options.with_lineage, any_key })
     }
 
@@ -147,11 +154,9 @@ impl Source {
             return Ok(());
         }
         let names = joined(tables.iter().map(|it| format!("only {}", it.sql())));
-        self.session.execute(&format!("lock table {names} in access share mode")).map_err(|failure| {
-            let problem = Problem::from(failure);
-            let named = (problem.code == Code::Locked).then(|| self.session.locks_in_the_way()).flatten();
-            named.map_or(problem, |it| it.help("let that transaction end, or end it with `pg_terminate_backend`"))
-        })?;
+        self.session
+            .execute(&format!("lock table {names} in access share mode"))
+            .map_err(|it| with_blockers(&self.session, it))?;
         let expected = joined(tables.iter().map(|it| format!("({}, {})", literal(&it.sql()), it.file.unwrap_or(0))));
         let changed: Vec<String> = self.session.value(&format!(
             "array(select name from (values {expected}) as t(name, file) where pg_relation_filenode(name::regclass) <> file::oid)"

@@ -16,10 +16,32 @@ const rowWidth = (row) =>
   Math.max(widthOf(row.text, 13) + (row.note ? 16 + widthOf(row.note, 11) : 0), widthOf(row.caption, 11));
 const largest = (numbers) => numbers.reduce((most, it) => Math.max(most, it), 0);
 
+// For a graph that was too large to arrange as a whole. Its lines are as true, but cross more often.
+function plainLayout(boxes, lines) {
+  const nodeOf = new Map(boxes.flatMap(({ node, rows }) => rows.map((row) => [row, node])));
+  const pairs = lines.map((it) => [nodeOf.get(it.from), nodeOf.get(it.to)]);
+  const [incoming, nodes, lanes] = [groupBy(pairs, ([, to]) => to), {}, {}];
+  let count = 0;
+  const layerOf = (node) => {
+    if (!nodes[node]) {
+      // A cycle comes back to this mark, and ends there.
+      nodes[node] = [-1];
+      nodes[node] = [largest((incoming.get(node) ?? []).map(([from]) => layerOf(from) + 1)), count++];
+    }
+    return nodes[node][0];
+  };
+  for (const { node } of boxes) layerOf(node);
+  for (const [from, to] of pairs) {
+    lanes[`${from} ${to}`] = Array.from({ length: Math.abs(layerOf(to) - layerOf(from)) - 1 }, () => nodes[from][1]);
+  }
+  return { nodes, lanes };
+}
+
 // A block is a box, or a straight stretch of a lane. Each row and each line learns where it stands in them.
 function blocksOf(boxes, lines) {
+  const layout = data.layout ?? plainLayout(boxes, lines);
   const blocks = boxes.map(({ node, rows }) => {
-    const [layer, offset] = data.layout.nodes[node];
+    const [layer, offset] = layout.nodes[node];
     const block = { layers: [layer], offset, rows, height: 0, gap: SIZE.gap };
     for (const row of rows) {
       Object.assign(row, { node, layer, block, top: block.height });
@@ -30,7 +52,7 @@ function blocksOf(boxes, lines) {
   const [used, lanes] = [new Set(blocks.map((it) => it.layers[0])), new Map()];
   for (const line of lines) {
     const { from, to } = line;
-    const offsets = data.layout.lanes[`${from.node} ${to.node}`] ?? [];
+    const offsets = layout.lanes[`${from.node} ${to.node}`] ?? [];
     line.stops = offsets.flatMap((offset, at) => {
       const layer = Math.min(from.layer, to.layer) + 1 + at;
       if (!used.has(layer)) return [];
@@ -113,7 +135,6 @@ function drawRow(row, [left, right]) {
 
 // A box is `{ node, rows }`, a row `{ text, note, caption, class, choice }`, and a line `{ from, to, class }` of rows.
 function drawGraph(label, boxes, lines) {
-  if (!data.layout) return hint("This graph is too tangled to draw.");
   const blocks = blocksOf(boxes, lines);
   const height = stack(blocks);
   const routes = lines.map(routeOf);
