@@ -14,6 +14,7 @@ target = load_target.target
 
 CELL = "the cell is what a mask shows of the stored value"
 TWIN = "the row is what the masks show of a stored row"
+MAYBE = "the cell may be what `scrub` or `scramble` made of the stored value"
 HIDDEN = "the file holds masks of stored values"
 UUID = "cast('00000000-0000-0000-0000-00000000000' || n as uuid)"
 DOCUMENT = """'{"mail": "u' || n || '@example.jp", "age": 3' || n || ', "born": "1980-02-0' || n || '", "plan": "a"}'"""
@@ -73,6 +74,31 @@ def test_null_is_a_mask_however_it_is_spelt_until_the_policy_lets_it_in(target):
     target.rules["may_look_masked"] = ["phone", "token"]
     assert target.flaws(target.export()) == [(line, "token", CELL) for line in [2, 3, 4]]
     assert target.load("id,phone\n1,\n")["updated"] == 1
+
+
+def test_scrubbed_and_scrambled_text_does_not_replace_its_source(target):
+    text = "'Priya Okonkwo rang'"
+    columns = {"id": "n", "who": "'Priya Okonkwo'", "body": text, "memo": text, "code": "'AB-見本-123' || n"}
+    columns |= {"doc": """'{"text": "Okonkwo rang"}'""", "bag": """'{"a": "Secret 1", "b": true}'""", "new": "''"}
+    fill(target, {name: ("integer" if name == "id" else "text", it) for name, it in columns.items()}, 1)
+    target.masks = {
+        "who": {"fake": "en.name"},
+        "body": "scrub",
+        "memo": {"when": {"if": "id = 1", "then": "scrub", "else": "nullify"}},
+        "code": "scramble",
+        "doc": {"json": {"paths": {"$.text": "scrub"}}},
+        "bag": {"json": {"paths": {"$": "scramble"}}},
+        "new": "scrub",
+    }
+    export = target.export()
+    assert "[" not in export
+    unsure = {(2, it, MAYBE) for it in ["body", "memo", "code", "doc", "bag"]}
+    assert set(target.flaws(export)) == {(2, "who", CELL), *unsure}
+    edit = {"id": 1, "code": "AB-1", "bag": '{"a": "Another"}', "new": "Okonkwo left", "body": "Priya Okonkwo rang"}
+    assert target.load(spelt([edit, edit.values()]))["updated"] == 1
+    assert target.flaws("id,body\n1,solved\n2,new\n") == [(2, "body", MAYBE)]
+    target.rules["may_look_masked"] = ["body"]
+    assert target.load("id,body\n1,solved\n2,new\n")["updated"] == 1
 
 
 def test_raw_columns_that_are_empty_or_round_are_loaded(target):

@@ -61,3 +61,12 @@ def test_a_new_table_without_a_key_and_a_masked_export(project, mysql):
     assert database.values("select count(*) from t") == [7]
     project.rules(loads={"t": {"table": "t", "operators": ["desk"]}}, roles={"desk": {}})
     assert "`operators`" in str(load(project, database, rows, status=2)["problems"])
+
+
+def test_scrubbed_text_does_not_replace_its_source(project, mysql):
+    database = mysql.create("create table t (id int, body text); insert into t values (1, 'Okonkwo rang'), (2, null)")
+    rows, rules = "id,body\n1,Watson rang\n2,new\n", {"table": "t", "key": "id"}
+    project.rules({"t.body": "scrub"}, loads={"t": rules})
+    assert [(it["line"], it["column"]) for it in load(project, database, rows, status=1)["bad_rows"]] == [(2, "body")]
+    project.rules({"t.body": "scrub"}, loads={"t": {**rules, "may_look_masked": ["body"]}})
+    assert counts(load(project, database, rows)) == [0, 2, 0]

@@ -105,3 +105,14 @@ def test_a_call_that_fails_after_its_commit_claims_nothing(desk, warehouse, cont
     result = desk.run(status=1)
     assert result.stdout == "The rows may have been loaded.\n" and "look at the history" in result.stderr
     assert desk.history("outcome") == [["loaded"]]
+
+
+@pytest.mark.stand_in
+def test_scrubbed_text_does_not_replace_its_source(desk, warehouse, contacts):
+    warehouse.policy["tiers"] = ["text", "weak", "strong"]
+    warehouse.tags["phone"] = {"text": "scrub", "weak": "redact", "strong": "redact"}
+    warehouse.apply()
+    desk.put("id,phone\n1,Watson rang\n")
+    assert HIDDEN in desk.error()
+    desk.put("id,phone\n1,090-1\n4,Watson rang\n")
+    assert desk.call().endswith("Rows read: 2.")

@@ -24,6 +24,10 @@ pub struct MaskedColumn {
     pub is_evident: bool,
     /// Whether the load may write it over the stored value.
     pub is_allowed: bool,
+    /// Whether no load can work out its result, so that any change to a stored text may be that. `scrub` needs all of
+    /// the source, as it was when it was copied.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_opaque: bool,
 }
 
 impl LoadMasks {
@@ -91,9 +95,10 @@ impl MaskedColumn {
             mask: mask.clone(),
             sql: None,
             spread: None,
-            is_evident: !may_look_masked && !MaskedValuePatterns::of_mask(mask).cell.is_empty(),
+            is_evident: !may_look_masked && !mask.scrubs() && !MaskedValuePatterns::of_mask(mask).cell.is_empty(),
             // Nobody means to set a value to its own digest.
             is_allowed: may_look_masked && !mask.is_digest(),
+            is_opaque: mask.scrubs(),
         }
     }
 }

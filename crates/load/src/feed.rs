@@ -161,7 +161,11 @@ impl<'a> Feed<'a> {
                 }
                 StagedFlaw::Sign { row, column } => (row, Some(Name::new(column)), looks_masked()),
                 StagedFlaw::Masked { row, column } => {
-                    (row, Some(Name::new(column)), mask_of_stored("the cell is what a mask shows of the stored value"))
+                    let cause = match self.fields.iter().any(|it| it.name.as_str() == column && it.signs.is_inexact) {
+                        true => "the cell may be what `scrub` or `scramble` made of the stored value",
+                        false => "the cell is what a mask shows of the stored value",
+                    };
+                    (row, Some(Name::new(column)), mask_of_stored(cause))
                 }
                 StagedFlaw::Twin { row } => {
                     (row, None, mask_of_stored("the row is what the masks show of a stored row"))

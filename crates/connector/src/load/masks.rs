@@ -59,7 +59,7 @@ pub fn masks_of_loads(model: &Model, snapshot: &dyn Snapshot) -> BTreeMap<String
 pub fn render(masks: &mut LoadMasks, columns: &[Name], expressions: Expressions) {
     for (index, tier) in masks.0.iter_mut().enumerate() {
         let mut column_masks = Vec::from_iter(columns.iter().map(|name| {
-            let mask = tier.get(name.as_str()).map_or(Mask::Keep, |it| it.mask.clone());
+            let mask = tier.get(name.as_str()).filter(|it| !it.is_opaque).map_or(Mask::Keep, |it| it.mask.clone());
             let by = mask.by().and_then(|by| Pattern::parse(by).ok()?.find(columns));
             let mask = if mask.by().is_some() && by.is_none() { Mask::Keep } else { mask };
             ColumnMask { by, ..ColumnMask::plain(mask, true) }

@@ -250,7 +250,7 @@ pub struct Entry {
 /// All that someone who may not read the table is told. A line or a column would let them test a guess in safety, beside
 /// a value that is sure to be refused.
 pub fn holds_masks_of_stored() -> Problem {
-    mask_of_stored("the file holds masks of stored values, or an empty cell where a mask hides one")
+    mask_of_stored("the file holds masks of stored values, or what may be, or an empty cell where a mask hides one")
 }
 
 pub fn mask_of_stored(cause: &str) -> Problem {

@@ -79,10 +79,13 @@ impl Loader<'_> {
         for field in fields.iter().filter(|field| !key.iter().any(|it| it.name == field.name)) {
             let masks =
                 self.masks.0.iter().filter_map(|tier| tier.get(field.name.as_str()).filter(|it| !it.is_allowed));
+            let is_opaque = masks.clone().any(|it| it.is_opaque);
             let masks = joined(masks.filter_map(|it| Some(spelt(it.sql.as_ref()?, field))));
-            if !masks.is_empty() {
-                let given = format!("bokashi_given_{}", tested.len());
-                tests.push(format!("case when {given} <> {} then {given} in ({masks}) end", cell("pairs", field)));
+            if is_opaque || !masks.is_empty() {
+                let (given, stored) = (format!("bokashi_given_{}", tested.len()), cell("pairs", field));
+                let mut signs = Vec::from_iter(is_opaque.then(|| format!("{stored} <> ''")));
+                signs.extend((!masks.is_empty()).then(|| format!("{given} in ({masks})")));
+                tests.push(format!("case when {given} <> {stored} then {} end", signs.join(" or ")));
                 outputs.push(format!("{} as {given}", cell("given", field)));
                 tested.push(field);
             }

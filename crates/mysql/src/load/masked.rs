@@ -51,7 +51,7 @@ impl Merge<'_> {
         };
         let key = self.loader.key.clone().map_or_else(key::drawn, Ok)?;
         let masking = |tier: &'_ BTreeMap<String, MaskedColumn>, column: &Column| {
-            let (mask, names) = (&tier.get(&column.name)?.mask, table.names());
+            let (mask, names) = (&tier.get(&column.name).filter(|it| !it.is_opaque)?.mask, table.names());
             let mask = bokashi_policy::mask_among(mask, &names);
             let by = mask.by().map_or(Some(None), |by| Pattern::parse(by).ok()?.find(&names).map(Some))?;
             let tested = if let Mask::When { condition, .. } = mask {
@@ -116,21 +116,17 @@ impl Merge<'_> {
     fn masked_values(&self, table: &Table, tiers: &[Tier]) -> Result<Vec<StagedFlaw>, Problem> {
         let (Some((pairs, differs)), mut found) = (self.changed_rows(), BTreeMap::new()) else { return Ok(Vec::new()) };
         self.read((true, Some(table)), &format!("{pairs} where {differs}"), |numbers, given, kept| {
-            for (at, tier) in
-                (0..given.len()).filter(|at| !self.key.contains(at)).flat_map(|at| tiers.iter().map(move |it| (at, it)))
-            {
-                let is_checked = tier[at].as_ref().is_some_and(|it| !it.described.is_allowed);
-                let Some(masked) = is_checked.then(|| self.masked(table, &kept, (at, tier))).flatten() else {
-                    continue;
-                };
+            for at in (0..given.len()).filter(|at| !self.key.contains(at)) {
+                let column = &self.columns[at].name;
+                let mut described = self.loader.masks.0.iter().filter_map(|tier| tier.get(column));
+                let is_opaque = described.any(|it| it.is_opaque && !it.is_allowed);
+                let checked = tiers.iter().filter(|tier| tier[at].as_ref().is_some_and(|it| !it.described.is_allowed));
+                let masks = Vec::from_iter(checked.filter_map(|tier| self.masked(table, &kept, (at, tier))));
                 for (row, number) in numbers.iter().enumerate() {
-                    let [new, old, masked] =
-                        [&given[at], self.stored(table, &kept, at), &masked].map(|it| spelt(it.get(row)));
-                    if new != old && new == masked && found.len() <= MOST_FLAWS {
-                        found.insert(
-                            (*number, at),
-                            StagedFlaw::Masked { row: *number, column: self.columns[at].name.clone() },
-                        );
+                    let [new, old] = [&given[at], self.stored(table, &kept, at)].map(|it| spelt(it.get(row)));
+                    let is_masked = (is_opaque && !old.is_empty()) || masks.iter().any(|it| spelt(it.get(row)) == new);
+                    if new != old && is_masked && found.len() <= MOST_FLAWS {
+                        found.insert((*number, at), StagedFlaw::Masked { row: *number, column: column.clone() });
                     }
                 }
             }

@@ -12,20 +12,24 @@ const SHORTEST_DIGEST: u32 = 8;
 /// A raw number is never so long.
 const LONGER_THAN_NUMBERS: u32 = 20;
 /// What `scrub` puts in brackets.
-const PLACEHOLDERS: &str =
-    "name|email|phone|address|postal_code|birth_date|id_number|card_number|bank_account|ip_address|credential|url";
+const PLACEHOLDERS: &str = "name|email|phone|address|postal_code|birth_date|id_number|card_number|bank_account\
+    |ip_address|credential|username|url|masked";
 
 /// Regular expressions, in the syntax that POSIX and Rust share, that must match a whole value.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct MaskedValuePatterns {
     /// For a cell of a text column, as it is written. One such cell is enough.
     pub cell: Vec<String>,
+    /// Whether an engine may refuse a change without knowing that it is a mask's result.
+    #[serde(skip)]
+    pub is_inexact: bool,
 }
 
 impl MaskedValuePatterns {
     pub fn of(policy: &Policy, class: Class) -> MaskedValuePatterns {
         // These are nobody's data, in whichever column.
-        let mut signs = MaskedValuePatterns { cell: vec![r"\*{3}MASKED\*{3}".into(), r"\*{5}@.*".into()] };
+        let mut signs =
+            MaskedValuePatterns { cell: vec![r"\*{3}MASKED\*{3}".into(), r"\*{5}@.*".into()], is_inexact: false };
         if class.is_personal() {
             policy
                 .masked_tiers()
@@ -59,16 +63,24 @@ impl MaskedValuePatterns {
             Mask::Hash { length, .. } | Mask::Digest { length, .. } if *length >= SHORTEST_DIGEST => {
                 vec![digest(*length)]
             }
-            Mask::Scrub(_) => vec![format!(r".*\[({PLACEHOLDERS})\].*")],
+            _ if mask.scrubs() => vec![format!(r".*\[({PLACEHOLDERS})\].*")],
             _ => Vec::new(),
         };
-        MaskedValuePatterns { cell }
+        MaskedValuePatterns { cell, is_inexact: mask.scrubs() || mask.branches().iter().any(scrambles) }
     }
 
     pub fn absorb(&mut self, other: &MaskedValuePatterns) {
         self.cell.extend(other.cell.iter().cloned());
         self.cell.sort();
         self.cell.dedup();
+        self.is_inexact |= other.is_inexact;
+    }
+}
+
+fn scrambles(mask: &Mask) -> bool {
+    match mask {
+        Mask::Json { paths, .. } => paths.iter().any(|(_, mask)| scrambles(mask)),
+        mask => matches!(mask, Mask::Scramble { .. }),
     }
 }
 

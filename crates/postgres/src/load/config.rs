@@ -71,8 +71,14 @@ impl LoadConfig {
         self.tiers = Vec::from_iter(masks.0.iter().map(|tier| json!(tier)));
         for (spelt, tier) in self.tiers.iter_mut().zip(&masks.0) {
             for (name, column) in tier {
-                if let Mask::Json { paths, keep_rest } = &column.mask {
-                    spelt[name]["test"] = leaves::is_masked(paths, *keep_rest, key_table).into();
+                let tests = column.mask.branches().iter().filter_map(|mask| match mask {
+                    _ if column.is_opaque => Some("BOKASHI_STORED <> ''".into()),
+                    Mask::Json { paths, keep_rest } => Some(leaves::is_masked(paths, *keep_rest, key_table)),
+                    Mask::Scramble { .. } => Some(leaves::has_same_pattern("BOKASHI_GIVEN", "BOKASHI_STORED")),
+                    _ => None,
+                });
+                if let Some(test) = tests.reduce(|one, other| format!("{one} or {other}")) {
+                    spelt[name]["test"] = test.into();
                 }
             }
         }

@@ -1,7 +1,7 @@
 // Finds the values and rows that are masks of stored ones.
 const IF_MEANT =
   "use a file from the original system, or to really clear or change such a value, list its column under may_look_masked";
-const MASKED_VALUES = `the files hold masks of stored values, or an empty cell where a mask hides one; ${IF_MEANT}`;
+const MASKED_VALUES = `the files hold masks of stored values, or what may be, or an empty cell where a mask hides one; ${IF_MEANT}`;
 
 // Text is the same however an export spelt NULL.
 function comparable(column, value) {
@@ -16,9 +16,11 @@ function maskedCells(given, columns) {
   const matches = columns.filter((it) => it.isKey).map((it) => `t.${it.sql} = ${it.given}`);
   return columns.flatMap((column) => {
     const masks = plan.tiers.map((tier) => maskOf(tier, column)).filter((it) => it && !it.is_allowed);
-    if (!masks.length || !matches.length || column.isKey || column.isIdentity) return [];
+    const isOpaque = plan.tiers.map((tier) => tier[column.name]).some((it) => it && it.is_opaque && !it.is_allowed);
+    if (!(masks.length || isOpaque) || !matches.length || column.isKey || column.isIdentity) return [];
     const tests = [...new Set(masks.map(({ sql }) => isSame(column, column.given, `(${sql})`)))];
-    const words = literal(`it is what a mask shows of the stored value; ${IF_MEANT}`);
+    if (isOpaque) tests.push(`to_varchar(${comparable(column, `t.${column.sql}`)}) <> ''`);
+    const words = literal(`it ${isOpaque ? "may be what scrub made" : "is what a mask shows"} of the stored value; ${IF_MEANT}`);
     return [
       `select bokashi_source, bokashi_line, ${literal(column.name)}, ${words} from (${given}) as s ` +
         `join ${plan.table.sql} as t on ${matches.join(" and ")} ` +
