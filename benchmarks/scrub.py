@@ -53,7 +53,10 @@ def by_bokashi(corpus: Corpus, mask: object) -> list[Finds]:
             scrubbed = [PLACEHOLDER.split(body) for (body,) in list(csv.reader(file))[1:]]
     finds = []
     for example, pieces in zip(corpus.examples, scrubbed, strict=True):
-        found = re.fullmatch("(.+?)".join(map(re.escape, pieces[::2])), example.text, re.S)
+        # An address has no space, which shows where a name before it ends.
+        gaps = [r"(\S+?)" if kind == "email" else "(.+?)" for kind in pieces[1::2]]
+        pattern = "".join(re.escape(kept) + gap for kept, gap in zip(pieces[::2], [*gaps, ""], strict=True))
+        found = re.fullmatch(pattern, example.text, re.S)
         assert found, "text outside a find has changed"
         finds.append([(*found.span(at), kind == "name") for at, kind in enumerate(pieces[1::2], 1)])
     return finds

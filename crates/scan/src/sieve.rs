@@ -115,15 +115,23 @@ impl Sieve {
         self.lengths.get(start.wrapping_mul(0x9e37_79b1) as usize >> 12)
     }
 
+    pub fn add_digest(&self, digest: u64) {
+        for (word, bit) in self.bits(digest) {
+            word.fetch_or(bit, Relaxed);
+        }
+    }
+
+    pub fn may_have(&self, digest: u64) -> bool {
+        self.bits(digest).all(|(word, bit)| word.load(Relaxed) & bit != 0)
+    }
+
     /// Returns whether the cell has anything to look for.
     pub fn add(&self, cell: &str, nature: Nature) -> bool {
         let mut is_rare = false;
         rare_parts(cell, nature, &mut |text, _| {
             let Some((text, lengths)) = beginning(text).zip(self.lengths_at(text)) else { return };
             lengths[text.len() / 64].fetch_or(1 << (text.len() % 64), Relaxed);
-            for (word, bit) in self.bits(self.digester.0.hash_one(text)) {
-                word.fetch_or(bit, Relaxed);
-            }
+            self.add_digest(self.digester.0.hash_one(text));
             is_rare = true;
         });
         is_rare
@@ -153,7 +161,7 @@ impl Sieve {
                     information(part) >= UNGUESSABLE
                         && matches!(weigh(part, Nature::default()), Some((Weight::Telling, _)))
                 };
-                if self.bits(digest).all(|(word, bit)| word.load(Relaxed) & bit != 0)
+                if self.may_have(digest)
                     && !is_inside_address(&text, start, part)
                     && (!is_made_up(&text, start..end) || (is_telling() && (part.contains('@') || !part.contains(' '))))
                 {

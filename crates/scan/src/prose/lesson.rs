@@ -253,12 +253,14 @@ impl Teacher {
         self.lesson.entries.push((digest, Entry { at, length, role, words, is_hiragana }));
     }
 
-    /// Marks the letters and their beginnings in the filter, and returns their digest.
+    /// Marks the letters and their beginnings in the filters, and returns their digest.
     fn mark(&mut self, words: Range<usize>) -> u64 {
         let letters = self.text.letters(words).as_bytes();
         let beginnings = (STEP..=letters.len()).step_by(STEP).map(|end| Form::Beginning.digest(&letters[..end]));
         let digest = Form::Letters.digest(letters);
-        self.lesson.marks.extend(beginnings.chain([digest]));
+        let mut marks = beginnings.chain([digest]);
+        self.lesson.openings.extend(marks.next());
+        self.lesson.marks.extend(marks);
         digest
     }
 
@@ -272,6 +274,7 @@ impl Teacher {
     fn note_exactly(&mut self, role: Role) {
         let all = self.text.all();
         self.mark(all.clone());
+        self.lesson.marks.push(Form::ExactLetters.digest(self.text.all_letters()));
         self.enter(exact_digest(&self.text, all.clone()), &all, role);
     }
 }

@@ -7,13 +7,17 @@
 //! ```
 
 mod dates;
+mod eight;
+mod filter;
 mod known;
 mod lesson;
 mod lexicon;
 mod narrow;
+mod parts;
 mod patterns;
 mod people;
 mod search;
+mod table;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -26,6 +30,7 @@ use std::ops::Range;
 use bokashi_mask::Redactor;
 pub use lesson::{Masked, Origin, Teacher};
 pub use lexicon::{Full, Lexicon};
+pub use parts::{Mention, mentions, name_parts};
 use patterns::{PATTERNS, Patterns};
 use search::Search;
 use text::{Script, Text};
@@ -102,13 +107,14 @@ impl Prose {
 
     /// In order, and none overlaps another.
     fn finds(&self, text: &mut Text, patterns: &Patterns, recognized: &[Range<usize>]) -> Vec<Find<'_>> {
-        let (lexicon, names, (finds, urls)) = (&self.lexicon, people::recognized(text, recognized), Default::default());
+        let (lexicon, names) = (&self.lexicon, people::recognized(text, recognized));
+        let (finds, urls) = (Vec::with_capacity(16), Vec::new());
         let mut search = Search { patterns, lexicon, text, finds, names, urls };
         search.follow_cues();
-        search.follow_digits();
+        let mut matches = known::matches(lexicon, search.text);
+        people::resolve(lexicon, search.text, &mut matches);
+        search.follow_digits(&matches);
         let Search { mut finds, names, urls, .. } = search;
-        let mut matches = known::matches(lexicon, text);
-        people::resolve(lexicon, text, &mut matches);
         people::strangers(text, names, &matches, &mut finds);
         finds.extend(matches.iter().map(|it| Find {
             span: with_signs(text.as_str(), text.span(it.words.clone()), it.replacement),

@@ -5,6 +5,8 @@ use std::ops::Range;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::{compose, is_combining_mark};
 
+use super::eight;
+
 const ENTITIES: [(&str, char); 6] =
     [("&nbsp;", ' '), ("&amp;", '&'), ("&apos;", '\''), ("&quot;", '"'), ("&lt;", '<'), ("&gt;", '>')];
 
@@ -17,9 +19,45 @@ pub(super) struct Narrow {
 
 /// Whether NFKC surely leaves it alone.
 #[inline]
-fn is_plain(c: char) -> bool {
+const fn is_plain(c: char) -> bool {
     matches!(c, 'ぁ'..='ゖ' | 'ァ'..='・' | '一'..='\u{9fff}' | '、'..='〒' | 'À'..='ı' | 'Α'..='ώ' | 'Ѐ'..='џ' | '가'..='힣')
 }
+
+/// How many bytes at the start are ASCII without an escape, or the usual Japanese.
+#[inline]
+fn plain_length(bytes: &[u8]) -> usize {
+    let is_plain =
+        |it| eight::between(it, 1, 0x7f) & !eight::between(it, b'%', b'&') & !eight::between(it, b'\\', b'\\');
+    let mut at = 0;
+    loop {
+        let start = at;
+        at += eight::run(&bytes[at..], is_plain);
+        while japanese_code(&bytes[at..]).is_some_and(|it| PLAIN_CODES[it.min(0x100)]) {
+            at += 3;
+        }
+        if at == start {
+            return at;
+        }
+    }
+}
+
+/// For a character of the kana's blocks or of the usual kanji's, how far it lies past the first of those.
+#[inline]
+pub(super) fn japanese_code(bytes: &[u8]) -> Option<usize> {
+    let &[first @ 0xe3..=0xe9, second, third, ..] = bytes else { return None };
+    let code = usize::from(first - 0xe3) << 12 | usize::from(second & 0x3f) << 6 | usize::from(third & 0x3f);
+    (!(0x100..0x1e00).contains(&code)).then_some(code)
+}
+
+/// By `japanese_code`. The last stands for all kanji.
+const PLAIN_CODES: [bool; 0x101] = {
+    let (mut all, mut code) = ([true; 0x101], 0);
+    while code < 0x100 {
+        all[code as usize] = matches!(char::from_u32(0x3000 + code), Some(c) if is_plain(c));
+        code += 1;
+    }
+    all
+};
 
 fn hex(digits: Option<&str>) -> Option<u32> {
     u32::from_str_radix(digits.filter(|it| it.bytes().all(|byte| byte.is_ascii_hexdigit()))?, 16).ok()
@@ -63,8 +101,8 @@ impl Narrow {
         self.edits.clear();
         let (bytes, is_document) = (original.as_bytes(), original.starts_with(['{', '[', '"']));
         let (mut at, mut copied_to) = (0, 0);
-        while let Some(skipped) = bytes[at..].iter().position(|it| matches!(it, 0 | b'\\' | b'%' | b'&' | 0x80..)) {
-            at += skipped;
+        loop {
+            at += plain_length(&bytes[at..]);
             let rest = &original[at..];
             let Some(first) = rest.chars().next() else { break };
             let changed = match first {

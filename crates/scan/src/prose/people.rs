@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::known::Match;
+use super::known::{Match, acts_as_a_person, opens_sentence};
 use super::lesson::halves;
 use super::lexicon::{Form, Lexicon, Role};
 use super::text::{Case, Script, Text, Word};
-use super::vocabulary::{Commonness, commonness, is_common, is_particle};
+use super::vocabulary::{Commonness, commonness, is_common, is_month, is_particle, is_phrase, is_salutation};
 use super::{Find, placeholder};
 use crate::Kind;
 
@@ -31,10 +31,16 @@ fn is_initial(text: &Text, at: usize) -> bool {
     text.words[at].case == Case::Title && text.word(at).len() == 1
 }
 
+/// Whether a single letter is a word, and no initial.
+fn is_word(text: &Text, at: usize) -> bool {
+    matches!(text.word(at), "i" | "a") && !text.gap(at + 1).starts_with('.')
+}
+
 /// Whether a word and the one before it could be of one name.
 fn is_joined(text: &Text, at: usize) -> bool {
     let is_latin = |at: usize| text.words.get(at).is_some_and(|it| it.script == Script::Latin);
-    let follows = || matches!(text.gap(at), " " | "-" | "'") || (text.gap(at) == ". " && is_initial(text, at - 1));
+    let follows =
+        || matches!(text.gap(at), " " | "-" | "'") || (matches!(text.gap(at), ". " | ".") && is_initial(text, at - 1));
     at > 0 && is_latin(at) && is_latin(at - 1) && follows()
 }
 
@@ -128,6 +134,23 @@ pub(super) fn recognized(text: &mut Text, names: &[Range<usize>]) -> Vec<Range<u
             ..text.words.partition_point(|it| original(it).start < name.end)
     };
     let names = Vec::from_iter(names.iter().map(words).filter(|it| !it.is_empty()));
+    // A model doubts many a word for its capital at the start of a sentence, or for the name beside it.
+    let is_plain = |at: usize| {
+        let (words, word) = (&names[at], text.letters(names[at].clone()));
+        let is_alone = || {
+            names.get(at + 1).is_none_or(|it| it.start != words.end)
+                && names[..at].last().is_none_or(|it| it.end != words.start)
+        };
+        let is_unmarked = || !text.words[words.start].is_capitalised() || opens_sentence(text, words.start);
+        is_salutation(word)
+            || (word == "s" && text.gap(words.start).ends_with('\''))
+            || (commonness(word) == Commonness::Everyday
+                && !is_month(word)
+                && is_alone()
+                && is_unmarked()
+                && !acts_as_a_person(text, words))
+    };
+    let names = Vec::from_iter((0..names.len()).filter(|&at| !is_plain(at)).map(|at| names[at].clone()));
     names.iter().for_each(|name| text.words[name.end - 1].is_addressed = true);
     names
 }
@@ -154,7 +177,12 @@ fn pair_up<'a>(lexicon: &'a Lexicon, text: &Text, matches: &mut [Match<'a>], peo
         let is_next = other.start == one.end && matches!(text.gap(one.end), " " | ", " | ",");
         let is_near = other.start == one.end + 1 && is_joined(text, one.end) && is_joined(text, other.start);
         let are_parts = matches[at - 1].is_name_part() && matches[at].is_name_part();
-        let is_plain = || !text.words[one.start].is_capitalised() && !matches[at - 1].is_sure && !matches[at].is_sure;
+        let is_plain = || {
+            !text.words[one.start].is_capitalised()
+                && !matches[at - 1].is_sure
+                && !matches[at].is_sure
+                && (!text.gap(one.end).starts_with(',') || is_phrase((one.start..other.end).map(|at| text.word(at))))
+        };
         if !are_parts || !(is_next || (is_near && text.words[one.end].is_capitalised())) || is_plain() {
             continue;
         }
@@ -252,15 +280,25 @@ pub(super) fn strangers(text: &Text, mut names: Vec<Range<usize>>, matches: &[Ma
     for at in text.all().filter(|&at| text.words[at].case == Case::Title && seen.contains(&text.word(at))) {
         is_stranger[at] = true;
     }
+    for name in &names {
+        let is_own = |at: &usize| is_initial(text, *at) && is_joined(text, at + 1) && !is_word(text, *at);
+        (0..name.start).rev().take(MOST_WORDS).take_while(is_own).for_each(|at| is_stranger[at] = true);
+    }
     matches.iter().for_each(|it| is_stranger[it.words.clone()].fill(false));
     let mut at = 0;
     while let Some(start) = is_stranger[at..].iter().position(|it| *it).map(|it| at + it) {
         let goes_on =
             |it: &usize| is_stranger[*it] && (is_joined(text, *it) || matches!(text.gap(*it), "" | " " | "・"));
         at = start + 1 + (start + 1..text.words.len()).take_while(goes_on).count();
-        // An initial between the halves of a known name tells nothing.
-        if at > start + 1 || !is_initial(text, start) {
-            let replacement = placeholder(Some(Kind::Name));
+        // An initial tells nothing alone, or beside a fake.
+        let replacement = placeholder(Some(Kind::Name));
+        let next = matches.partition_point(|it| it.words.start < at);
+        let near = matches[next.saturating_sub(1)..].iter().take(2);
+        let mut beside = near.filter(|it| it.words.end == start || it.words.start == at).peekable();
+        if at > start + 1
+            || !is_initial(text, start)
+            || (beside.peek().is_some() && beside.all(|it| it.replacement == replacement))
+        {
             finds.push(Find { span: text.span(start..at), replacement, is_known: false });
         }
     }

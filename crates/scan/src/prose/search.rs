@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use regex_automata::meta::Regex;
 
+use super::known::Match;
 use super::lesson::PHONE_ENDING;
-use super::lexicon::{Form, Lexicon};
+use super::lexicon::{Form, Lexicon, Role};
 use super::patterns::{Cue, LABELS, NumberShape, Patterns, within};
 use super::text::{Script, Text};
 use super::vocabulary::is_common;
@@ -112,7 +113,7 @@ impl<'a> Search<'a, '_> {
     /// Returns where it ends.
     fn address(&mut self, regex: &Regex, cue: &Range<usize>) -> Option<usize> {
         let (text, near) = (self.text.as_str(), self.text.widened(cue, [48, 48]));
-        if !text[near.clone()].contains(|c: char| c.is_ascii_digit() || c == '丁') {
+        if !text[near.clone()].bytes().any(|it| it.is_ascii_digit()) && !text[near].contains('丁') {
             return None;
         }
         let found =
@@ -167,7 +168,7 @@ impl<'a> Search<'a, '_> {
         Some(span.end)
     }
 
-    pub fn follow_digits(&mut self) {
+    pub fn follow_digits(&mut self, matches: &[Match]) {
         let mut at = 0;
         while let Some(start) = self.text.words[at..].iter().position(|it| it.script == Script::Digit).map(|it| at + it)
         {
@@ -179,7 +180,8 @@ impl<'a> Search<'a, '_> {
                     && gap.bytes().all(|it| b" -./()".contains(&it))
             };
             at = start + 1 + (start + 1..text.words.len()).take_while(goes_on).count();
-            self.number(start..at);
+            let known = matches[..matches.partition_point(|it| it.words.start <= start)].last();
+            self.number(start..at, known.is_some_and(|it| it.words.end >= at && it.role <= Role::Number));
         }
     }
 
@@ -191,8 +193,8 @@ impl<'a> Search<'a, '_> {
         (!text[label.end()..at].contains(|c: char| c.is_ascii_digit() || c == '。')).then_some((kind, fewest))
     }
 
-    /// For groups of digits with little between them.
-    fn number(&mut self, words: Range<usize>) {
+    /// For groups of digits with little between them. `is_known` if one of the source's values covers them all.
+    fn number(&mut self, words: Range<usize>, is_known: bool) {
         let (patterns, span) = (self.patterns, self.text.span(words.clone()));
         let (digits, first) = (self.text.letters(words.clone()).len(), words.start);
         let is_date = words.clone().filter(|&at| self.birthday(at)).count() > 0;
@@ -203,6 +205,9 @@ impl<'a> Search<'a, '_> {
             .filter(|it| it.is_capitalised() && it.end() - it.start() <= 2 && matches!(self.text.gap(first), "" | " "));
         if let Some(capitals) = capitals {
             self.shapes(&patterns.codes, self.text.widened(&(capitals.start()..span.end), [0, 42]), None);
+        }
+        if is_known {
+            return;
         }
         if digits >= 7 || words.len() >= 4 {
             self.shapes(&patterns.numbers, self.text.widened(&span, [4, 0]), Some((digits, words.len())));

@@ -2,7 +2,9 @@ use bokashi_mask::Redactor;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Lexicon, Origin, Prose, Teacher};
+use super::lexicon::{Entry, Form, Role};
+use super::table::Table;
+use super::{Lexicon, Origin, Prose, Teacher, mentions};
 use crate::Kind;
 
 /// Pieces of all that is looked for, and of each escape.
@@ -26,7 +28,17 @@ proptest! {
         for (before, after) in around {
             let mut out = String::new();
             prose.redact(&format!("{before} PRIYA Ｏｋｏｎｋｗｏ {after}{value}"), &[], &mut out).unwrap();
+            mentions(&format!("{before}{value}{after}"));
             prop_assert!(!out.contains("PRIYA") && !out.contains("ｋｏｎ"), "{out}");
         }
     }
+}
+
+#[test]
+fn a_table_that_grows_keeps_every_entry() {
+    let (mut table, digest) = (Table::default(), |at: u32| Form::Letters.digest(&at.to_le_bytes()));
+    for at in 0..150_000 {
+        table.set(digest(at), &Entry { at, length: 0, role: Role::Code, words: 1, is_hiragana: false });
+    }
+    assert!((0..160_000).all(|at| table.get(digest(at)).map(|it| it.at) == (at < 150_000).then_some(at)));
 }

@@ -4,10 +4,15 @@ use std::ops::Range;
 
 use unicode_normalization::char::decompose_canonical;
 
-use super::narrow::Narrow;
+use super::eight;
+use super::lexicon::Form;
+use super::narrow::{Narrow, japanese_code};
 
 /// They part the numbers of a Japanese address, as hyphens do.
 const COUNTERS: [&str; 4] = ["丁目", "番地", "番", "号"];
+
+/// It follows the letters, so that eight bytes can be read from any of them.
+const PADDING: &str = "\0\0\0\0\0\0\0\0";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Script {
@@ -66,7 +71,7 @@ impl Word {
     }
 }
 
-fn usual_kanji(c: char) -> char {
+const fn usual_kanji(c: char) -> char {
     match c {
         '髙' => '高',
         '﨑' | '嵜' => '崎',
@@ -80,6 +85,32 @@ fn usual_kanji(c: char) -> char {
         _ => c,
     }
 }
+
+/// For a character that is a word by itself: its script, and the letter that stands for it.
+const fn lone_letter(c: char) -> Option<(Script, char)> {
+    match (c, char::from_u32(c as u32 + 0x60)) {
+        ('ぁ'..='ゖ', Some(katakana)) => Some((Script::Hiragana, katakana)),
+        ('ァ'..='ヴ' | 'ー' | '가'..='힣', _) => Some((Script::Katakana, c)),
+        ('々' | 'ヶ' | '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}', _) => {
+            Some((Script::Kanji, usual_kanji(c)))
+        }
+        _ => None,
+    }
+}
+
+/// The same by `japanese_code`, since the script changes too often for a branch.
+static LONE_LETTERS: [Option<(Script, u16)>; 0x7000] = {
+    let (mut all, mut code) = ([None; 0x7000], 0);
+    while code < 0x7000 {
+        if let Some(c) = char::from_u32(0x3000 + code)
+            && let Some((script, letter)) = lone_letter(c)
+        {
+            all[code as usize] = Some((script, letter as u16));
+        }
+        code += 1;
+    }
+    all
+};
 
 /// For the letters that Unicode does not part into a base and an accent.
 fn plain_spelling(c: char) -> Option<&'static str> {
@@ -122,38 +153,30 @@ impl Text {
                 continue;
             }
             let (rest, from, mut case) = (&text[at..], letters.len(), Case::Lower);
-            let Some(first) = rest.chars().next() else { break };
-            let mut length = first.len_utf8();
-            let script = match first {
-                '0'..='9' => {
-                    length = rest.bytes().take_while(u8::is_ascii_digit).count();
-                    letters.push_str(&rest[..length]);
-                    let counter = COUNTERS.iter().find(|it| length <= 4 && rest[length..].starts_with(**it));
-                    length += counter.map_or(0, |it| it.len());
-                    Script::Digit
+            let (script, length) = if byte.is_ascii_alphabetic() {
+                let length = push_latin(rest, letters);
+                if byte.is_ascii_uppercase() {
+                    case = case_of(&rest[..length]);
                 }
-                'ぁ'..='ゖ' => {
-                    letters.extend(char::from_u32(u32::from(first) + 0x60));
-                    Script::Hiragana
-                }
-                'ァ'..='ヴ' | 'ー' | '가'..='힣' => {
-                    letters.push(first);
-                    Script::Katakana
-                }
-                '々' | 'ヶ' | '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}' => {
-                    letters.push(usual_kanji(first));
-                    Script::Kanji
-                }
-                _ if is_latin(first) => {
-                    length = push_latin(rest, letters);
+                (Script::Latin, length)
+            } else if byte.is_ascii_digit() {
+                (Script::Digit, push_number(rest, letters))
+            } else if let Some((script, letter)) = japanese_code(rest.as_bytes()).and_then(|it| LONE_LETTERS[it]) {
+                letters.push(char::from_u32(letter.into()).unwrap_or_default());
+                (script, 3)
+            } else {
+                let Some(first) = rest.chars().next() else { break };
+                if let Some((script, letter)) = lone_letter(first) {
+                    letters.push(letter);
+                    (script, first.len_utf8())
+                } else if is_latin(first) {
+                    let length = push_latin(rest, letters);
                     if first.is_uppercase() {
-                        let is_title = length == first.len_utf8() || rest[..length].contains(char::is_lowercase);
-                        case = if is_title { Case::Title } else { Case::Upper };
+                        case = case_of(&rest[..length]);
                     }
-                    Script::Latin
-                }
-                _ => {
-                    at += length;
+                    (Script::Latin, length)
+                } else {
+                    at += first.len_utf8();
                     continue;
                 }
             };
@@ -161,6 +184,8 @@ impl Text {
             words.push(Word { start, end, from, to, script, case, is_addressed: false });
             at += length;
         }
+        letters.make_ascii_lowercase();
+        letters.push_str(PADDING);
     }
 
     pub fn as_str(&self) -> &str {
@@ -179,7 +204,22 @@ impl Text {
 
     #[inline]
     pub fn all_letters(&self) -> &[u8] {
-        self.letters.as_bytes()
+        &self.letters.as_bytes()[..self.letters.len().saturating_sub(PADDING.len())]
+    }
+
+    /// The letters from this one on.
+    #[inline]
+    pub fn eight_letters(&self, from: u32) -> u64 {
+        eight::first(&self.letters.as_bytes()[from as usize..])
+    }
+
+    /// Of so many bytes of the letters, which must be at least one.
+    #[inline]
+    pub fn digest(&self, form: Form, from: u32, length: usize) -> u64 {
+        match length {
+            ..=8 => form.short_digest(eight::cut(self.eight_letters(from), length)),
+            _ => form.digest(&self.letters.as_bytes()[from as usize..][..length]),
+        }
     }
 
     /// The letters of one word, or none past the end.
@@ -218,16 +258,48 @@ impl Text {
     }
 }
 
-/// Takes the word at the start of a text, and returns its length.
+/// Of a word that starts with a capital.
 #[inline]
-fn push_latin(text: &str, letters: &mut String) -> usize {
-    let (ascii, from) = (text.bytes().take_while(u8::is_ascii_alphabetic).count(), letters.len());
-    letters.push_str(&text[..ascii]);
-    letters[from..].make_ascii_lowercase();
-    if text.as_bytes().get(ascii).is_none_or(u8::is_ascii) {
-        return ascii;
+fn case_of(word: &str) -> Case {
+    let mut later = word.chars().skip(1).peekable();
+    if later.peek().is_none() || later.any(char::is_lowercase) { Case::Title } else { Case::Upper }
+}
+
+/// Takes so many bytes. To copy a fixed count and drop the excess spares a call.
+#[inline(always)]
+fn push_start(text: &str, length: usize, letters: &mut String) {
+    let end = letters.len() + length;
+    match text.get(..16) {
+        Some(start) if length <= 16 => letters.push_str(start),
+        _ => letters.push_str(&text[..length]),
     }
-    let rest = &text[ascii..];
+    letters.truncate(end);
+}
+
+/// Takes the digits at the start of a text, and returns their length with that of their counter.
+#[inline]
+fn push_number(text: &str, letters: &mut String) -> usize {
+    let length = eight::run(text.as_bytes(), eight::digits);
+    push_start(text, length, letters);
+    if text.as_bytes().get(length).is_none_or(u8::is_ascii) || length > 4 {
+        return length;
+    }
+    length + COUNTERS.iter().find(|it| text[length..].starts_with(**it)).map_or(0, |it| it.len())
+}
+
+/// Takes the word at the start of a text, and returns its length. ASCII is left in its case.
+#[inline(always)]
+fn push_latin(text: &str, letters: &mut String) -> usize {
+    let ascii = eight::run(text.as_bytes(), eight::letters);
+    push_start(text, ascii, letters);
+    if text.as_bytes().get(ascii).is_none_or(u8::is_ascii) {
+        ascii
+    } else {
+        ascii + push_accented(&text[ascii..], letters)
+    }
+}
+
+fn push_accented(rest: &str, letters: &mut String) -> usize {
     let rest = &rest[..rest.find(|c| !is_latin(c)).unwrap_or(rest.len())];
     for c in rest.chars().flat_map(char::to_lowercase).filter(|c| is_latin(*c)) {
         let mut base = None;
@@ -237,5 +309,5 @@ fn push_latin(text: &str, letters: &mut String) -> usize {
             None => letters.extend(base),
         }
     }
-    ascii + rest.len()
+    rest.len()
 }

@@ -8,6 +8,11 @@ use foldhash::fast::FixedState;
 
 use super::text::Text;
 
+/// A `match` is quicker than a search of a list, and rustfmt would give each of its words a line.
+macro_rules! listed {
+    ($letters:expr, $($word:literal)+) => { matches!($letters, $($word)|+) };
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Commonness {
     /// Such as `order`, `May` or `未来`. Alone, it is a name only beside a title.
@@ -56,9 +61,40 @@ pub(super) fn is_phrase<'a>(mut words: impl Iterator<Item = &'a str> + Clone) ->
 
 /// A title, a suffix or a link in a full name, which is nobody's name by itself.
 pub(super) fn is_particle(letters: &str) -> bool {
-    "mr mrs ms miss dr prof sir jr sr ii iii iv md phd dds dvm esq van von de der den del della di da du la le bin al el"
-        .split(' ')
-        .any(|it| it == letters)
+    listed!(letters, "mr" "mrs" "ms" "miss" "dr" "prof" "sir" "jr" "sr" "ii" "iii" "iv" "md"
+        "phd" "dds" "dvm" "esq" "van" "von" "de" "der" "den" "del" "della" "di" "da" "du" "la" "le"
+        "bin" "al" "el")
+}
+
+/// It follows a person's name more often than a thing's.
+pub(super) fn is_speech(letters: &str) -> bool {
+    listed!(letters, "said" "says" "called" "wrote" "writes" "asked" "asks" "replied" "phoned" "rang"
+        "emailed" "wants" "wanted" "told" "mentioned" "confirmed" "reported" "requested" "complained")
+}
+
+/// It shows that the word before it ends a phrase.
+pub(super) fn is_link(letters: &str) -> bool {
+    listed!(letters, "and" "about" "to" "on" "at" "that" "if" "who" "today" "yesterday")
+}
+
+/// It starts a place's name, which is often a person's after that.
+pub(super) fn is_place(letters: &str) -> bool {
+    listed!(letters, "san" "saint" "fort" "mount" "hurricane")
+}
+
+/// Of those that are also given names.
+pub(super) fn is_month(letters: &str) -> bool {
+    listed!(letters, "jan" "april" "may" "june" "august")
+}
+
+/// It stands beside a name so often that a model takes it for part of one.
+pub(super) fn is_salutation(letters: &str) -> bool {
+    listed!(letters, "hi" "hey" "hello" "dear" "regards" "sincerely" "thanks" "cheers" "please" "mr" "mrs" "ms" "dr" "drs"
+        "doctor" "prof")
+}
+
+pub(super) fn is_determiner(letters: &str) -> bool {
+    listed!(letters, "the" "a" "an" "this" "that" "my" "your" "his" "her" "our" "their" "its")
 }
 
 pub(super) fn is_family_name(letters: &str) -> bool {
