@@ -1,6 +1,7 @@
 """`scrub` replaces the personal data in prose, by the source's own values and by their shapes, and keeps the rest."""
 
 import csv
+import itertools
 import json
 
 import places
@@ -19,6 +20,7 @@ PEOPLE = [
     [6, "髙梨宗介", "", "", "", "", "", ""],
     [7, "上原 未来", "", "", "", "", "", ""],
     [8, "Sølvi Weißłak", "", "", "", "", "", ""],
+    [9, "April Weeks", "", "", "", "", "", ""],
 ]
 MASKS = {
     "name": {"fake": {"kind": "en.name", "by": "id"}},
@@ -38,6 +40,8 @@ KNOWN = {
     "Will you ask support? We will. Young people do.": None,
     "young asked for it, so I checked with WILL": "{family2} asked for it, so I checked with {given2}",
     "hi will, ask Young": "hi {given2}, ask {family2}",
+    "young, will or mr weeks, as april asked": "{family2}, {given2} or mr {family9}, as {given9} asked",
+    "according to young, it is late": "according to {family2}, it is late",
     "SOLVI WEISSLAK or sølvi weißłak": "{name8} or {name8}",
     "jose obrien, or Mr O’Brien": "{name4}, or Mr {family4}",
     "priya.okonkwo is <PRIYA@planted.org>, not jo.priya@planted.org": "{login1} is <{mail1}>, not [email]",
@@ -66,6 +70,7 @@ SHAPED = {
     "at 221 Baker Street, Apt 4, Springfield, IL 62704 today": "at [address] today",
     "〒530-0001 大阪府大阪市北区梅田1丁目2-3 梅田ビル501に送付": "[postal_code] [address]に送付",
     "Dr. Kyle Kuefer said so. Ask Kuefer. Dear Zofia,": "Dr. [name] said so. Ask [name]. Dear [name],",
+    "J. Kevin Kuefer is in San Francisco": "[name]. [name] is in San Francisco",
     "佐伯様五十鈴様 権兵衛くん": "[name]様[name]様 [name]くん",
     "pg://bob:s3cret@db/x pwd='pa ss' cvv 123": "pg://[credential]@db/x pwd='[credential]' cvv [credential]",
     "先日五十鈴川様とジョンソンさんから": "先日[name]様と[name]さんから",
@@ -114,7 +119,8 @@ def test_each_mention_becomes_what_its_own_column_has(project, desk):
     project.run("verify", "out", "--source", "in")
     project.run("copy", "out", "again")
     assert read(project / "again/tickets.csv") == read(project / "out/tickets.csv")
-    for planted, source in [("Priya Okonkwo", "people.name"), ("09081234567", "people.phone")]:
+    names = [(it, "people.name") for it in ["Priya Okonkwo", "to OKONKWO and", "O'Brien", "本日御手洗様"]]
+    for planted, source in [*names, ("09081234567", "people.phone")]:
         write(project / "out/tickets.csv", [["id", "body"], [1, f"{fakes['name2']} rang {planted} back"]])
         assert source in project.run("verify", "out", "--source", "in", status=1).stdout
 
@@ -141,6 +147,25 @@ def test_a_fake_that_is_another_customers_name_is_no_find(project):
     assert {it["name"] for it in copied} & {it[0] for it in rows}
     assert [it["body"] for it in copied] == [f"{it['name']} ({it['tel']}) rang. {it['氏名']}様へ" for it in copied]
     project.run("verify", "out.csv", "--source", "t.csv")
+
+
+def test_a_lone_name_is_a_find_unless_chance_explains_it(project):
+    def verify(names, texts, status):
+        write(project / "in/people.csv", [["name"], *([it] for it in names)])
+        write(project / "in/notes.csv", [["body"], *([it] for it in texts)])
+        project.run("copy", "in", "out", "--replace")
+        assert "Okonkwo" not in project.run("verify", "out", "--source", "in", status=status).stdout
+
+    few = ["Priya Okonkwo", "Will Young", "Ines Boston", "Al Smith", "Yan Quillon", "御手洗 紗季"]
+    many = [f"Ann Qu{''.join(it)}" for it in itertools.product("aeiou", "bdklmnrst", "aeiou", "bdklmnrst")]
+    project.rules({"people.name": {"constant": "Zed Quillon"}})
+    verify(few, ["Ms Young said so", "Mr Smith rang", "shipped to Boston today", "Dr Seuss wrote it", "お客様へ"], 0)
+    for text in ["Ms Okonkwo's order", "Okonkwo rang", "本日御手洗様より"]:
+        verify(few, [text, "Dr Seuss wrote it"], 1)
+    verify(few + many, ["Ms Okonkwo's order", "Dr Seuss wrote it"], 0)
+    verify(few + many, [f"Ms {it.split()[1]} rang" for it in many[:4]], 1)
+    project.rules({"people.name": {"constant": "Zed Quillon"}, "notes.body": "scrub"})
+    verify(few + many, ["Ms Okonkwo's order", "shipped to Boston today", "本日御手洗様より", *many], 0)
 
 
 @pytest.mark.parametrize(

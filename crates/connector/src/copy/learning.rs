@@ -37,11 +37,21 @@ struct Values<'a> {
 }
 
 /// What its fake, its tag or its own name says. A tag such as `pii` says least.
-fn named_kind(how: &ColumnMask, column: &str, tag: Option<&str>) -> Option<Kind> {
+fn named_kind(mask: &Mask, column: &str, tag: Option<&str>) -> Option<Kind> {
     let fake =
-        how.mask.branches().iter().find_map(|it| if let Mask::Fake { kind, .. } = it { kind.get(3..) } else { None });
+        mask.branches().iter().find_map(|it| if let Mask::Fake { kind, .. } = it { kind.get(3..) } else { None });
     let names = [fake, Some(column), tag].into_iter().flatten().filter(|_| fake != Some("company"));
     names.filter_map(kind_named).min_by_key(|it| [Kind::FreeText, Kind::Sensitive].contains(it))
+}
+
+fn name_part(column: &str) -> Option<NamePart> {
+    NamePart::of(column).filter(|_| !["middle", "maiden"].iter().any(|it| column.to_lowercase().contains(it)))
+}
+
+/// How `scrub` reads a column, if its mask or its names alone show that it holds people's names.
+pub fn origin_of_names(mask: &Mask, column: &str, tag: Option<&str>) -> Option<Origin> {
+    let kind = named_kind(mask, column, tag);
+    (kind == Some(Kind::Name)).then(|| Origin { kind, part: name_part(column), is_unclassified: false })
 }
 
 fn too_many(_: Full) -> Problem {
@@ -137,11 +147,10 @@ fn columns(plan: &CopyPlan, source: &dyn Source, request: &mut RowRequest, sampl
     let column = |(position, at): (usize, usize)| {
         let (how, name, class) =
             (&plan.relations[table].column_masks[at], sampled[at].name.as_str(), plan.classes(table)[at]);
-        let named = named_kind(how, name, class.tag().and_then(|_| policy.label(class)));
+        let named = named_kind(&how.mask, name, class.tag().and_then(|_| policy.label(class)));
         let found = findings[at].as_ref().filter(|it| it.is_sure()).map(|it| it.kind);
         let kind = named.filter(|it| *it != Kind::FreeText).or(found).or(named);
-        let is_other_name = ["middle", "maiden"].iter().any(|it| name.to_lowercase().contains(it));
-        let part = NamePart::of(name).filter(|_| kind == Some(Kind::Name) && !is_other_name);
+        let part = name_part(name).filter(|_| kind == Some(Kind::Name));
         let how = ColumnMask { mask: how.mask.without_scrub(), ..how.clone() };
         Column {
             position,

@@ -23,6 +23,7 @@ use bokashi_mask::{Key, Mask, Recognizer};
 use bokashi_policy::{Class, Code, Condition, CopySettings, Policy, Problem, TablePattern, Tier};
 pub use constraints::broken_checks;
 pub use glance::GLANCE;
+pub use learning::origin_of_names;
 pub use mark::{CopyMark, Replaced, dropped};
 pub use min_group::Blanking;
 pub use orphans::{Orphans, orphans};

@@ -8,13 +8,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use bokashi_connector::rows::row_count;
 use bokashi_connector::sample::{RowChoice, RowRequest, SampledColumn};
 use bokashi_connector::{RowCounts, locked};
-use bokashi_mask::Mask;
 use bokashi_policy::{ColumnId, Problem};
+use bokashi_scan::prose::{Origin, name_parts};
 use bokashi_scan::{Digester, Nature, Sieve};
 use percent_encoding::percent_decode_str;
-use regex::Regex;
 
 use super::hidden::HiddenColumns;
+use super::lone_names::{self, LoneNames};
+use super::made_up::MadeUp;
 use super::pairs::Pairs;
 use super::stand_ins::StandIns;
 
@@ -30,6 +31,8 @@ pub struct Tagged {
     pub id: ColumnId,
     pub sampled: SampledColumn,
     pub nature: Nature,
+    /// If it holds people's names, whose parts are hunted too.
+    pub names: Option<Origin>,
     /// How many of its cells have something rare enough to look for anywhere.
     pub rare: u64,
 }
@@ -41,15 +44,7 @@ pub struct Searched {
     pub made_up: MadeUp,
     /// Digests, each with whether it was all of a cell.
     candidates: Mutex<HashMap<u64, bool>>,
-}
-
-/// Which of a column's cells a mask may have made up, so that they can be someone's by chance.
-pub enum MadeUp {
-    None,
-    Matching(Regex),
-    /// Some parts of each, by `scrub`.
-    Parts,
-    All,
+    lone_names: Option<LoneNames>,
 }
 
 pub struct Outcome {
@@ -61,31 +56,6 @@ pub struct Outcome {
     pub crowded: Vec<usize>,
     /// By table, in the source and in the copy.
     pub rows: [RowCounts; 2],
-}
-
-impl MadeUp {
-    fn under(mask: Option<&Mask>) -> MadeUp {
-        match mask {
-            Some(mask) if mask.scrubs() => MadeUp::Parts,
-            Some(Mask::Keep | Mask::Nullify | Mask::Redact | Mask::Partial { .. } | Mask::Email) => MadeUp::None,
-            Some(mask @ (Mask::Fake { .. } | Mask::Template(_))) => {
-                let pattern = mask.made_up_pattern().and_then(|it| Regex::new(&format!("^(?:{it}) *$")).ok());
-                pattern.map_or(MadeUp::All, MadeUp::Matching)
-            }
-            Some(Mask::Hash { .. } | Mask::Digest { .. }) => {
-                Regex::new(r"^[0-9a-f{},\[\]\x22 -]*$").map_or(MadeUp::All, MadeUp::Matching)
-            }
-            _ => MadeUp::All,
-        }
-    }
-
-    pub fn covers(&self, cell: &str) -> bool {
-        match self {
-            MadeUp::None => false,
-            MadeUp::Matching(pattern) => pattern.is_match(cell),
-            MadeUp::Parts | MadeUp::All => true,
-        }
-    }
 }
 
 fn counters(count: usize) -> Vec<AtomicU64> {
@@ -150,7 +120,8 @@ fn read_source(pairs: &Pairs, hidden: &[HiddenColumns], sieve: &Sieve) -> Result
         let (table, columns) = (hidden.request.table, pairs.source.columns(hidden.request.table));
         hidden.columns().iter().map(move |&column| {
             let (id, sampled) = (ColumnId { table, column }, columns[column].clone());
-            Tagged { id, nature: pairs.survey.nature(id, &sampled), sampled, rare: 0 }
+            let names = lone_names::origin(pairs, id, sampled.name.as_str());
+            Tagged { id, nature: pairs.survey.nature(id, &sampled), names, sampled, rare: 0 }
         })
     }));
     // The rows of any other table are only counted.
@@ -167,6 +138,7 @@ fn read_source(pairs: &Pairs, hidden: &[HiddenColumns], sieve: &Sieve) -> Result
             let mut count = 0;
             for cell in cells {
                 with_text(&cell, |text| count += u64::from(sieve.add(text, tagged[column].nature)));
+                tagged[column].names.inspect(|origin| name_parts(&cell, *origin, |it| sieve.add_digest(it)));
             }
             rare[column].fetch_add(count, Relaxed);
         }
@@ -190,14 +162,17 @@ fn search_copy(pairs: &Pairs, sieve: &Sieve, tagged: &[Tagged]) -> Result<(Vec<S
     let ids = Vec::from_iter(
         requests.iter().flat_map(|it| it.columns.iter().map(|&column| ColumnId { table: it.table, column })),
     );
-    let place = |name, made_up| Searched { name, column: None, made_up, candidates: Mutex::default() };
+    let place =
+        |name, made_up| Searched { name, column: None, made_up, candidates: Mutex::default(), lone_names: None };
+    let has_names = tagged.iter().any(|it| it.names.is_some());
     let mut searched = Vec::from_iter(ids.iter().map(|&id| {
         let made_up = match pairs.origin(id) {
             Some(origin) => MadeUp::under(pairs.mask(origin)),
             None if pairs.infos[id.table].is_materialized => MadeUp::All,
             None => MadeUp::None,
         };
-        place(pairs.catalog.describe(id), made_up)
+        let lone_names = has_names.then(|| LoneNames::of(pairs, id)).flatten();
+        Searched { lone_names, ..place(pairs.catalog.describe(id), made_up) }
     }));
     let room = (MOST_CANDIDATES / searched.len().max(1)).max(FEWEST_CANDIDATES);
     let stand_ins = searched.iter().any(|it| matches!(it.made_up, MadeUp::Parts)).then(|| StandIns::of(pairs, tagged));
@@ -223,7 +198,10 @@ fn search_copy(pairs: &Pairs, sieve: &Sieve, tagged: &[Tagged]) -> Result<(Vec<S
     let (first, rows) = (offsets(requests.iter().map(|it| it.columns.len())), counters(requests.len()));
     let samples = pairs.copy.sample(&requests, &|at, batch| {
         rows[at].fetch_add(row_count(&batch) as u64, Relaxed);
-        batch.iter().zip(&searched[first[at]..]).for_each(|(cells, place)| search(place, &mut cells.iter().flatten()));
+        for (cells, place) in batch.iter().zip(&searched[first[at]..]) {
+            search(place, &mut cells.iter().flatten());
+            place.lone_names.as_ref().inspect(|it| it.search(cells.iter().flatten(), sieve, stand_ins.as_ref()));
+        }
         Ok(())
     })?;
     for ((place, id), sampled) in searched.iter_mut().zip(ids).zip(samples.into_iter().flatten()) {
@@ -261,9 +239,12 @@ fn confirm(pairs: &Pairs, hidden: &[HiddenColumns], digester: &Digester, outcome
     let wanted = HashSet::<u64>::from_iter(
         searched.iter().flat_map(|it| Vec::from_iter(locked(&it.candidates).keys().copied())),
     );
-    if wanted.is_empty() {
+    let lone_names = || searched.iter().enumerate().filter_map(|(at, it)| Some((at, it.lone_names.as_ref()?)));
+    let wanted_parts = HashSet::<u64>::from_iter(lone_names().flat_map(|(_, it)| it.candidates()));
+    if wanted.is_empty() && wanted_parts.is_empty() {
         return Ok(());
     }
+    let met_parts = Vec::from_iter(tagged.iter().map(|_| Mutex::new(HashSet::new())));
     // For each tagged column, by digest: how many cells have the value, and whether it is one that no namesake has.
     let (first, met) = (
         offsets(hidden.iter().map(|it| it.columns().len())),
@@ -271,13 +252,19 @@ fn confirm(pairs: &Pairs, hidden: &[HiddenColumns], digester: &Digester, outcome
     );
     pairs.source.read_open(&Vec::from_iter(hidden.iter().map(|it| it.request.clone())), &|at, batch| {
         for (cells, column) in hidden[at].cells(&batch).zip(first[at]..) {
+            if let Some(origin) = tagged[column].names.filter(|_| !wanted_parts.is_empty()) {
+                let mut found = Vec::new();
+                let mut take = |part| found.extend(wanted_parts.get(&part).copied());
+                cells.iter().for_each(|cell| name_parts(cell, origin, &mut take));
+                locked(&met_parts[column]).extend(found);
+            }
             let mut found = Vec::new();
             let mut take = |text: &str| {
                 digester.rare_values(text, tagged[column].nature, |it| {
                     found.extend(wanted.contains(&it.digest).then_some(it))
                 })
             };
-            cells.into_iter().for_each(|cell| with_text(&cell, &mut take));
+            cells.iter().filter(|_| !wanted.is_empty()).for_each(|cell| with_text(cell, &mut take));
             let mut met = locked(&met[column]);
             for value in found {
                 let (count, _) = met.entry(value.digest).or_insert((0, value.is_unique));
@@ -303,6 +290,11 @@ fn confirm(pairs: &Pairs, hidden: &[HiddenColumns], digester: &Digester, outcome
                 (tagged.sampled.distinct().saturating_mul(distinct) / PAIRS_FOR_A_NAMESAKE).min(1 + distinct / 10);
             if is_sure || shared.len() as u64 > namesakes {
                 finds.insert((at, source), shared.len());
+            }
+        }
+        for (at, place) in lone_names() {
+            if let Some(count) = place.finds(pairs, tagged, &locked(&met_parts[source])) {
+                finds.entry((at, source)).or_insert(count);
             }
         }
     }

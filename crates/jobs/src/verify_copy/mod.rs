@@ -7,6 +7,8 @@
 
 mod hidden;
 mod hunt;
+mod lone_names;
+mod made_up;
 mod pairs;
 mod report;
 mod risk;

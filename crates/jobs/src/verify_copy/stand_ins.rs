@@ -20,22 +20,29 @@ pub struct StandIns {
     fakes: Vec<Regex>,
     /// A value with less information may be what `scramble` or `permute` made of another.
     guessable_bits: f64,
+    /// The same for a part of a name.
+    guessable_name_bits: f64,
+    /// It has every word of every fake and constant, in lower case. `scrub` may write only a piece of one.
+    vocabulary: String,
 }
 
-fn innermost(mask: &Mask) -> Vec<&Mask> {
+pub fn innermost(mask: &Mask) -> Vec<&Mask> {
     match mask {
         Mask::Json { paths, .. } => paths.iter().map(|(_, it)| it).collect(),
-        mask => mask.branches().iter().collect(),
+        Mask::When { branches, .. } => branches.iter().flat_map(innermost).collect(),
+        mask => vec![mask],
     }
 }
 
 impl StandIns {
     pub fn of(pairs: &Pairs, tagged: &[Tagged]) -> StandIns {
-        let (mut patterns, mut shuffled) = (BTreeSet::new(), 0.0);
+        let (mut patterns, mut shuffled, mut shuffled_words) = (BTreeSet::new(), 0.0, 0.0);
         for column in tagged {
             let masks = pairs.mask(column.id).map(innermost).unwrap_or_default();
             let is_shuffled = masks.iter().any(|it| matches!(it, Mask::Scramble { .. } | Mask::Permute));
             shuffled += if is_shuffled { column.rare as f64 } else { 0.0 };
+            let is_scrambled = masks.iter().any(|it| matches!(it, Mask::Scramble { .. }));
+            shuffled_words += if is_scrambled { column.sampled.filled as f64 } else { 0.0 };
         }
         let columns = pairs.source_tables().flat_map(|table| {
             (0..pairs.survey.catalog.tables[table].columns.len())
@@ -43,6 +50,13 @@ impl StandIns {
         });
         for mask in columns.filter_map(|id| pairs.mask(id)).flat_map(innermost) {
             patterns.extend(mask.made_up_pattern());
+            match mask {
+                Mask::Constant(text) => _ = patterns.insert(regex::escape(text)),
+                Mask::Partial { first, last, with } if !with.is_empty() => {
+                    patterns.insert(format!(".{{0,{first}}}{}.{{0,{last}}}", regex::escape(with)));
+                }
+                _ => {}
+            }
             // Either half of a fake name may stand alone.
             if let Mask::Fake { kind, .. } = mask
                 && let Some(language) = kind.strip_suffix(".name")
@@ -51,7 +65,10 @@ impl StandIns {
                 patterns.extend(["given", "family"].into_iter().filter_map(half));
             }
         }
+        let names = tagged.iter().filter(|it| it.names.is_some()).map(|it| it.sampled.distinct() as f64).sum::<f64>();
         StandIns {
+            vocabulary: Vec::from_iter(patterns.iter().map(|it| it.to_lowercase())).join("\n"),
+            guessable_name_bits: f64::log2(shuffled_words * names) + SPARE_BITS,
             fakes: patterns.iter().filter_map(|it| Regex::new(&format!("(?i){it}")).ok()).collect(),
             // Each of those values may be mentioned, and may hit on each other.
             guessable_bits: if shuffled > 0.0 { 2.0 * f64::log2(shuffled) + SPARE_BITS } else { 0.0 },
@@ -67,9 +84,21 @@ impl StandIns {
 
     pub fn cover(&self, (text, is_fake): (&str, &[bool]), part: Range<usize>) -> bool {
         let value = &text[part.clone()];
-        value.char_indices().all(|(at, c)| is_fake[part.start + at] || !c.is_alphanumeric())
+        is_all_fake(value, &is_fake[part])
             || value.len() > LONGEST
             || information(value) < self.guessable_bits
             || is_left_alone(value)
     }
+
+    /// Likewise, for a part of a name.
+    pub fn cover_name(&self, (text, is_fake): (&str, &[bool]), part: Range<usize>) -> bool {
+        let name = &text[part.clone()];
+        is_all_fake(name, &is_fake[part])
+            || information(name) < self.guessable_name_bits
+            || self.vocabulary.contains(&name.to_lowercase())
+    }
+}
+
+fn is_all_fake(value: &str, is_fake: &[bool]) -> bool {
+    value.char_indices().all(|(at, c)| is_fake[at] || !c.is_alphanumeric())
 }

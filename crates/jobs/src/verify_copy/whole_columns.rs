@@ -4,7 +4,8 @@ use bokashi_connector::sample::{SampledColumn, digest_of};
 use bokashi_mask::{Conventions, DateOrder, Mask, Type, Value, parse_as};
 use bokashi_scan::information;
 
-use super::hunt::{MadeUp, Outcome, Tagged};
+use super::hunt::{Outcome, Tagged};
+use super::made_up::MadeUp;
 use super::pairs::Pairs;
 
 /// So many shared values are no accident in the tagged column's own copy, and so many in any other column.
