@@ -22,8 +22,6 @@ const MARKERS: usize = 2;
 const BATCH: usize = 1024;
 /// The chance from which a word is taken for a name. A miss costs more than a lost word.
 const LIKELY: f32 = 0.1;
-/// Models learn from edited text, and so hardly believe in a name without a capital.
-const LIKELY_IN_LOWER_CASE: f32 = 0.01;
 const PEOPLE: [&str; 3] = ["PER", "PERSON", "人名"];
 
 type Failure = Box<dyn Error + Send + Sync>;
@@ -134,7 +132,7 @@ impl Tagger {
             let count = rest.iter().zip(1..).take_while(|(it, count)| it.1.len() * count <= BATCH).count();
             let (batch, others) = rest.split_at(count.max(1));
             for ((text, window), chances) in batch.iter().zip(self.chances(batch)?) {
-                found[*text].extend(self.names(texts[*text], window, &chances));
+                found[*text].extend(self.names(window, &chances));
             }
             rest = others;
         }
@@ -142,13 +140,11 @@ impl Tagger {
     }
 
     /// A word goes by its first token, as it did when the model was trained.
-    fn names(&self, text: &str, window: &Encoding, chances: &[Vec<f32>]) -> Vec<Range<usize>> {
+    fn names(&self, window: &Encoding, chances: &[Vec<f32>]) -> Vec<Range<usize>> {
         let (mut names, mut previous, mut is_name) = (Vec::<Range<usize>>::new(), None, false);
         for ((word, &(start, end)), chances) in window.get_word_ids().iter().zip(window.get_offsets()).zip(chances) {
             if std::mem::replace(&mut previous, *word) != *word {
-                let is_lower = text.get(start..).is_some_and(|it| it.starts_with(char::is_lowercase));
-                let least = if is_lower { LIKELY_IN_LOWER_CASE } else { LIKELY };
-                is_name = word.is_some() && self.people.iter().map(|&at| chances[at]).sum::<f32>() > least;
+                is_name = word.is_some() && self.people.iter().map(|&at| chances[at]).sum::<f32>() > LIKELY;
                 names.extend(is_name.then_some(start..end));
             } else if let Some(name) = names.last_mut().filter(|_| is_name) {
                 name.end = end;

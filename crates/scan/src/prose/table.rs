@@ -26,6 +26,7 @@ struct Slot {
 
 #[derive(Clone)]
 struct Shard {
+    #[expect(clippy::vec_box, reason = "each page must be an allocation of its own")]
     pages: Vec<Box<[Slot; PAGE]>>,
     count: usize,
 }
