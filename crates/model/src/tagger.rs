@@ -20,6 +20,8 @@ const OVERLAP: usize = 32;
 const MARKERS: usize = 2;
 /// The weights are read once for so many tokens.
 const BATCH: usize = 1024;
+/// The chance from which a word is taken for a name. A miss costs more than a lost word.
+const LIKELY: f32 = 0.1;
 const PEOPLE: [&str; 3] = ["PER", "PERSON", "人名"];
 
 type Failure = Box<dyn Error + Send + Sync>;
@@ -142,7 +144,7 @@ impl Tagger {
         let (mut names, mut previous, mut is_name) = (Vec::<Range<usize>>::new(), None, false);
         for ((word, &(start, end)), chances) in window.get_word_ids().iter().zip(window.get_offsets()).zip(chances) {
             if std::mem::replace(&mut previous, *word) != *word {
-                is_name = word.is_some() && self.people.iter().map(|&at| chances[at]).sum::<f32>() > 0.5;
+                is_name = word.is_some() && self.people.iter().map(|&at| chances[at]).sum::<f32>() > LIKELY;
                 names.extend(is_name.then_some(start..end));
             } else if let Some(name) = names.last_mut().filter(|_| is_name) {
                 name.end = end;
