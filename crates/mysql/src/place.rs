@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use bokashi_connector::live::AccessControl;
 use bokashi_connector::load::{LoadRequest, Loader};
-use bokashi_connector::sql_file::SqlFile;
+use bokashi_connector::sql_file::{DumpFile, SqlFile};
 use bokashi_connector::trail::Deed;
 use bokashi_connector::{Checkup, Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
 use bokashi_policy::{Code, Policy, Problem};
 
 use crate::connect::{Address, Session};
-use crate::dump::{DumpFile, HEADER};
+use crate::dump::{HEADER, SYNTAX};
 use crate::{ENGINE, catalog, destination, live, load, source};
 
 /// A `.sql` file is this engine's only if a copy from it wrote the file.
@@ -20,7 +20,11 @@ pub fn open(place: &Path, folder: &Path) -> Result<Option<Arc<dyn Connector>>, P
     if matches!(url.split_once("://"), Some(("mysql" | "mariadb", _))) {
         return Ok(Some(Arc::new(Address::parse(&url)?)));
     }
-    Ok(SqlFile::named(place, folder).filter(|file| file.starts_with(HEADER)).map(|file| Arc::new(DumpFile(file)) as _))
+    Ok(SqlFile::named(place, folder).filter(|file| file.starts_with(HEADER)).map(dump))
+}
+
+fn dump(file: SqlFile) -> Arc<dyn Connector> {
+    Arc::new(DumpFile { file, syntax: &SYNTAX })
 }
 
 impl Connector for Address {
@@ -56,7 +60,7 @@ impl Connector for Address {
     }
 
     fn dump_in(&self, file: &SqlFile) -> Option<Arc<dyn Connector>> {
-        Some(Arc::new(DumpFile(file.clone())))
+        Some(dump(file.clone()))
     }
 
     fn record_copy(&self, _: &Policy, deed: &Deed) -> Result<(), Problem> {

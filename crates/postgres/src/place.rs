@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use bokashi_connector::live::AccessControl;
 use bokashi_connector::load::{LoadRequest, Loader, Portal};
-use bokashi_connector::sql_file::SqlFile;
+use bokashi_connector::sql_file::{DumpFile, SqlFile};
 use bokashi_connector::trail::Deed;
 use bokashi_connector::{Checkup, Connector, Console, NewTable, Sink, SinkOptions, Source, SourceOptions};
 use bokashi_policy::{Code, Policy, Problem};
 
 use crate::connect::{self, Conninfo};
-use crate::dump_file::DumpFile;
+use crate::dump_file::SYNTAX;
 use crate::{destination, live, load, source};
 
 pub(crate) struct Address {
@@ -24,7 +24,7 @@ pub(crate) struct Address {
 pub fn open(place: &Path, folder: &Path) -> Result<Option<Arc<dyn Connector>>, Problem> {
     let url = place.to_string_lossy();
     if !matches!(url.split_once("://"), Some(("postgres" | "postgresql", _))) {
-        return Ok(SqlFile::named(place, folder).map(|file| Arc::new(DumpFile(file)) as _));
+        return Ok(SqlFile::named(place, folder).map(|file| Arc::new(DumpFile { file, syntax: &SYNTAX }) as _));
     }
     Ok(Some(Arc::new(Address { info: Conninfo::parse(&url)?, url: url.into() })))
 }

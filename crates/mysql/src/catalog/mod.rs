@@ -16,6 +16,7 @@ pub(crate) use objects::{Object, ObjectKind, ObjectName};
 pub(crate) use privileges::Privileges;
 
 use crate::connect::{Failure, Session};
+use crate::destination::incomplete::{INCOMPLETE, cut_short};
 use crate::destination::marks::{self, MARK_TABLE, TAG};
 use crate::load::HISTORY;
 use crate::statement::{Quoting, code};
@@ -35,6 +36,8 @@ pub(crate) struct Catalog {
     pub views: Vec<Table>,
     /// MariaDB's.
     pub sequences: Vec<String>,
+    /// Whether a copy into it has yet to finish.
+    is_incomplete: bool,
 }
 
 #[derive(Default)]
@@ -61,9 +64,13 @@ impl Catalog {
              where table_schema = {}",
             literal(&database)
         ))?;
-        listed.retain(|[name, ..]| name != MARK_TABLE && name != HISTORY && !name.starts_with(UNFINISHED));
+        let is_incomplete = listed.iter().any(|[name, ..]| name == INCOMPLETE);
+        listed.retain(|[name, ..]| {
+            ![MARK_TABLE, HISTORY, INCOMPLETE].contains(&name.as_str()) && !name.starts_with(UNFINISHED)
+        });
         listed.sort();
-        let mut catalog = Catalog { database, tables: Vec::new(), views: Vec::new(), sequences: Vec::new() };
+        let mut catalog =
+            Catalog { database, tables: Vec::new(), views: Vec::new(), sequences: Vec::new(), is_incomplete };
         for [name, kind, engine, rows, comment] in listed {
             let mut table = Table {
                 engine,
@@ -88,6 +95,12 @@ impl Catalog {
         }
         catalog.link();
         Ok(catalog)
+    }
+
+    /// For a job that reads or writes its rows.
+    pub fn read_whole(session: &Session) -> Result<Catalog, Problem> {
+        let catalog = Catalog::read(session)?;
+        if catalog.is_incomplete { Err(cut_short()) } else { Ok(catalog) }
     }
 
     /// For a table that is none of the user's, such as the key's.

@@ -2,6 +2,7 @@
 
 mod definer;
 mod import;
+pub(crate) mod incomplete;
 pub(crate) mod marks;
 mod rows_only;
 mod script;

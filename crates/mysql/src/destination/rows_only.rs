@@ -28,7 +28,7 @@ impl RowsOnly {
             return Err(unsupported("on MySQL a script cannot share the transaction of `--rows-only`".into()));
         }
         let session = Session::open(to)?;
-        let (catalog, mut targets) = (Catalog::read(&session)?, Vec::new());
+        let (catalog, mut targets) = (Catalog::read_whole(&session).map_err(|problem| problem.within(to))?, Vec::new());
         super::refuse_source(&session, to)?;
         if Privileges::of(&session)?.hidden_triggers().is_some() {
             let problem =

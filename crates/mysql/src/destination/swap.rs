@@ -6,6 +6,7 @@ use bokashi_connector::copy::{CopyMark, Replaced};
 use bokashi_connector::joined;
 use bokashi_policy::{Code, Problem, listed};
 
+use super::incomplete::{self, INCOMPLETE};
 use super::marks::{self, MARK_TABLE, TAG};
 use super::{Blueprint, Destination};
 use crate::catalog::{Object, ObjectKind, ObjectName};
@@ -27,6 +28,7 @@ pub(super) struct Replacement {
     /// The marks of what stays.
     staying: HashMap<String, CopyMark>,
     has_marks: bool,
+    was_cut_short: bool,
 }
 
 pub(super) struct Halt {
@@ -60,11 +62,19 @@ impl Replacement {
             target.is_whole
                 && mark.as_ref().is_some_and(|it| blueprint.tables.iter().any(|own| own.mark.from == it.from))
         };
-        let has_marks = tables.iter().any(|[name, _]| name == MARK_TABLE);
-        let mut outcome =
-            Replacement { removed: Contents::default(), gone: Vec::new(), staying: HashMap::new(), has_marks };
+        let [has_marks, was_cut_short] = [MARK_TABLE, INCOMPLETE].map(|own| tables.iter().any(|[name, _]| name == own));
+        if was_cut_short {
+            incomplete::require_repair(session, &address.database, blueprint, *target)?;
+        }
+        let mut outcome = Replacement {
+            removed: Contents::default(),
+            gone: Vec::new(),
+            staying: HashMap::new(),
+            has_marks,
+            was_cut_short,
+        };
         let mut replaced = Vec::new();
-        for [name, comment] in tables.into_iter().filter(|[name, _]| name != MARK_TABLE) {
+        for [name, comment] in tables.into_iter().filter(|[name, _]| name != MARK_TABLE && name != INCOMPLETE) {
             let (label, is_in_the_way) = (format!("table {name}"), is_among(&name, &relations));
             let mark = marks.remove(&label).filter(|_| comment.ends_with(TAG));
             if is_in_the_way || is_obsolete(&mark) {
@@ -127,6 +137,14 @@ enum Step<'a> {
 }
 
 impl Step<'_> {
+    /// Each move is from the first name to the second.
+    fn rename(moves: &[[String; 2]]) -> Self {
+        Step::Sql {
+            doing: format!("rename table {}", joined(moves.iter().map(|[from, to]| format!("{from} to {to}")))),
+            undoing: format!("rename table {}", joined(moves.iter().rev().map(|[from, to]| format!("{to} to {from}")))),
+        }
+    }
+
     fn run(&self, session: &Session, is_undone: bool) -> Result<(), Problem> {
         match (self, is_undone) {
             (Step::Sql { doing: sql, .. }, false) | (Step::Sql { undoing: sql, .. }, true) => Ok(session.execute(sql)?),
@@ -183,6 +201,7 @@ pub(super) fn publish(destination: &Destination, blueprint: &Blueprint, collatio
     let Destination { session, address, .. } = destination;
     let (database, [staging, aside]) = (&address.database, ["new", "old"].map(|it| destination.beside(it)));
     let (tables, objects, replacement) = finish_staging(destination, blueprint)?;
+    incomplete::create(session, blueprint)?;
     let (mut steps, mut old) = (Vec::new(), Vec::new());
     if session.has_database(database)? {
         session.enter(database)?;
@@ -195,17 +214,23 @@ pub(super) fn publish(destination: &Destination, blueprint: &Blueprint, collatio
         // An earlier copy's triggers may have it too, so it stays.
         steps.push(Step::Sql { doing: definer.creation(session, database)?, undoing: "do 1".into() });
     }
+    let exchange = |leaving: &[&str], arriving: &[&str]| {
+        let leaving = leaving.iter().map(|name| [database, &aside].map(|it| qualified(it, name)));
+        let arriving = arriving.iter().map(|name| [&staging, database].map(|it| qualified(it, name)));
+        Step::rename(&Vec::from_iter(leaving.chain(arriving)))
+    };
+    // With tables alone, the one RENAME is all that happens.
+    let needs_marker = replacement.was_cut_short || !old.is_empty() || !objects.is_empty();
+    if needs_marker {
+        steps.push(exchange(replacement.was_cut_short.then_some(INCOMPLETE).as_slice(), &[INCOMPLETE]));
+    }
     let leaving =
         replacement.removed.tables.iter().map(String::as_str).chain(replacement.has_marks.then_some(MARK_TABLE));
     let arriving = tables.iter().map(String::as_str).chain([MARK_TABLE]);
-    let moves = leaving.map(|name| [database, &aside].map(|it| qualified(it, name)));
-    let moves = Vec::from_iter(moves.chain(arriving.map(|name| [&staging, database].map(|it| qualified(it, name)))));
     steps.extend(old.iter().rev().map(Step::Drop));
-    steps.push(Step::Sql {
-        doing: format!("rename table {}", joined(moves.iter().map(|[from, to]| format!("{from} to {to}")))),
-        undoing: format!("rename table {}", joined(moves.iter().rev().map(|[from, to]| format!("{to} to {from}")))),
-    });
+    steps.push(exchange(&Vec::from_iter(leaving), &Vec::from_iter(arriving)));
     steps.extend(objects.iter().map(Step::Create));
+    steps.extend(needs_marker.then(|| Step::rename(&[[database, &staging].map(|it| qualified(it, INCOMPLETE))])));
     let Some((done, problem)) = steps.iter().enumerate().find_map(|(at, it)| Some((at, it.run(session, false).err()?)))
     else {
         return Ok(());

@@ -4,13 +4,13 @@ use std::io::Write;
 
 use bokashi_connector::copy::CopyPlan;
 use bokashi_connector::rows::SMALL_BATCH_BYTES;
-use bokashi_connector::sql_file::unwritable;
+use bokashi_connector::sql_file::{SqlFile, unwritable};
 use bokashi_connector::{Monitor, Transfer, Written};
 use bokashi_policy::Problem;
 use mysql::Value;
 
 use super::trial::Trial;
-use super::{DumpFile, HEADER, INSERT};
+use super::{HEADER, INSERT};
 use crate::catalog::{Column, Object, ObjectKind};
 use crate::connect::{SETTINGS, SQL_MODE, Session, bytes_of};
 use crate::destination::{Blueprint, marks};
@@ -20,7 +20,7 @@ use crate::{ident, idents, literal};
 pub(crate) struct Dump<'a> {
     source: &'a Source,
     plan: &'a CopyPlan<'a>,
-    file: DumpFile,
+    file: SqlFile,
     tables: Vec<MaskedTable<'a>>,
     structure: Structure,
 }
@@ -56,8 +56,8 @@ fn delimited(object: &Object) -> String {
 }
 
 impl<'a> Dump<'a> {
-    pub fn plan(source: &'a Source, plan: &'a CopyPlan, file: &DumpFile) -> Result<Dump<'a>, Problem> {
-        file.0.check_overwrite(HEADER, plan.target)?;
+    pub fn plan(source: &'a Source, plan: &'a CopyPlan, file: &SqlFile) -> Result<Dump<'a>, Problem> {
+        file.check_overwrite(HEADER, plan.target)?;
         let tables = source.masked(plan, Route::Dump)?;
         Ok(Dump { source, plan, file: file.clone(), structure: Structure::of(source, plan, &tables)?, tables })
     }
@@ -99,7 +99,7 @@ impl Transfer for Dump<'_> {
         let Blueprint { tables, objects, .. } = &self.structure.blueprint;
         let mut order = Vec::from_iter(0..tables.len());
         order.sort_by_key(|&at| self.tables[at].table.is_transactional());
-        self.file.0.write(|out| {
+        self.file.write(|out| {
             let mut counts = vec![0; tables.len()];
             writeln!(out, "{HEADER}\n{SETTINGS}, sql_mode = '{SQL_MODE}', foreign_key_checks = 0;")
                 .map_err(unwritable)?;

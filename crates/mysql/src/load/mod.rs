@@ -88,7 +88,7 @@ impl<'a> Loader<'a> {
         if !session.lock(&format!("load {}", address.database.to_lowercase()), Duration::from_secs(60))? {
             return Err(Code::Locked.error(format!("another load into {address} is at work")).help("try again"));
         }
-        let catalog = Catalog::read(&session)?;
+        let catalog = Catalog::read_whole(&session).map_err(|problem| problem.within(address))?;
         if let Some(mark) = catalog.tables.iter().flat_map(|it| &it.mark).find(|it| it.provenance.tier != "raw") {
             return Err(Code::TierMismatch
                 .error(format!("{address} is a copy at tier `{}`, and the files are raw", mark.provenance.tier))

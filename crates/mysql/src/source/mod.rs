@@ -31,7 +31,7 @@ pub(crate) use structure::Structure;
 use crate::catalog::{Catalog, Column, Kind, ObjectName, Table};
 use crate::connect::{Address, Session};
 use crate::destination::marks;
-use crate::dump::{Dump, DumpFile};
+use crate::dump::Dump;
 use crate::live::{Store, key_path, read_key};
 use crate::statement::{Quoting, quoted_names};
 use crate::{all_of, ident, masking};
@@ -79,7 +79,7 @@ impl Source {
     pub fn open(address: &Address, options: &SourceOptions) -> Result<Source, Problem> {
         let session = Session::open(address)?;
         snapshot::begin(&session).map_err(|failure| failure.within(address))?;
-        let mut catalog = Catalog::read(&session).map_err(|problem| problem.within(address))?;
+        let mut catalog = Catalog::read_whole(&session).map_err(|problem| problem.within(address))?;
         session.lock(&reading_lock(&session, &catalog.database)?, Duration::ZERO)?;
         let key = key_path(options.policy, &catalog.database)?;
         if key.schema == catalog.database {
@@ -290,7 +290,7 @@ impl bokashi_connector::Source for Source {
     }
 
     fn transfer<'a>(&'a self, plan: &'a CopyPlan, to: &dyn Connector) -> Result<Box<dyn Transfer + 'a>, Problem> {
-        Ok(match to.of_kind::<DumpFile>() {
+        Ok(match to.as_sql_file() {
             Some(file) => Box::new(Dump::plan(self, plan, file)?),
             None => Box::new(transfer::Run::plan(self, plan, to.in_same_engine()?)?),
         })

@@ -19,7 +19,6 @@ use super::dump_writer::Dump;
 use super::export::Exported;
 use super::transfer::DatabaseCopy;
 use crate::catalog::{self, Column, Relation};
-use crate::dump_file::DumpFile;
 use crate::live::Created;
 use crate::place::Address;
 use crate::{USER_SCHEMA, literal};
@@ -140,7 +139,7 @@ impl bokashi_connector::Source for Source {
     }
 
     fn transfer<'a>(&'a self, plan: &'a CopyPlan, to: &dyn Connector) -> Result<Box<dyn Transfer + 'a>, Problem> {
-        Ok(match to.of_kind::<DumpFile>() {
+        Ok(match to.as_sql_file() {
             Some(file) => Box::new(Dump::plan(self, plan, file)?),
             None => Box::new(DatabaseCopy::plan(self, plan, &to.in_same_engine::<Address>()?.info)?),
         })

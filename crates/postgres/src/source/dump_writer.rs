@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use bokashi_connector::copy::CopyPlan;
-use bokashi_connector::sql_file::unwritable;
+use bokashi_connector::sql_file::{SqlFile, unwritable};
 use bokashi_connector::{Copied, Monitor, Transfer, Written};
 use bokashi_policy::{Code, Problem, Tier};
 use tokio_postgres::error::SqlState;
@@ -16,7 +16,7 @@ use super::table::Reading;
 use super::{Copy, Source};
 use crate::connect::{Charset, UTF8};
 use crate::destination::in_block;
-use crate::dump_file::{DumpFile, HEADER};
+use crate::dump_file::HEADER;
 use crate::{ident, joined, literal};
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -25,12 +25,12 @@ pub(super) struct Dump<'a> {
     plan: &'a CopyPlan<'a>,
     copy: Copy<'a>,
     structure: Structure,
-    file: DumpFile,
+    file: SqlFile,
 }
 
 impl<'a> Dump<'a> {
-    pub fn plan(source: &'a Source, plan: &'a CopyPlan, file: &DumpFile) -> Result<Dump<'a>, Problem> {
-        file.0.check_overwrite(HEADER, plan.target)?;
+    pub fn plan(source: &'a Source, plan: &'a CopyPlan, file: &SqlFile) -> Result<Dump<'a>, Problem> {
+        file.check_overwrite(HEADER, plan.target)?;
         let copy = source.copy(plan)?;
         let structure = source.structure(&Secrets { plan, tables: &copy.tables, reads_rows: !plan.is_dry })?;
         let mut statements = structure.script.entries.iter().flat_map(|it| &it.statements);
@@ -132,7 +132,7 @@ impl Transfer for Dump<'_> {
             let problem = Code::Unsupported.error("a dump cannot hold large objects");
             return Err(problem.help("copy to a database, or give their columns the mask `nullify`"));
         }
-        let counts = self.file.0.write(|out| {
+        let counts = self.file.write(|out| {
             out.write_all(self.before_rows().as_bytes()).map_err(unwritable)?;
             let counts = self.write_rows(out, monitor)?;
             out.write_all(self.after_rows().as_bytes()).map_err(unwritable)?;

@@ -1,11 +1,15 @@
 //! A `.sql` or `.sql.gz` file, into which an engine writes a copy for its own client to restore.
 
+mod contents;
+mod dump_file;
+
 use std::fmt::{self, Display};
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use bokashi_policy::{Code, Problem};
+pub use dump_file::{DumpFile, DumpSyntax, Line, TakeLine};
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
@@ -14,6 +18,9 @@ use crate::{Overwrite, Target, real_path, strip_extension};
 
 /// The last line that a copy writes, by which a whole dump is told from one that was cut off.
 const FOOTER: &str = "-- The copy by bokashi ends here.";
+
+/// Starts the name of a dump that is being written. Its writer holds a lock on it.
+const PARTIAL: &str = ".bokashi-dump-";
 
 #[derive(Clone)]
 pub struct SqlFile {
@@ -96,8 +103,11 @@ impl SqlFile {
     pub fn write<T>(&self, fill: impl FnOnce(&mut dyn Write) -> Result<T, Problem>) -> Result<T, Problem> {
         let path = real_path(&self.path);
         let folder = path.parent().unwrap_or(&path);
-        let create = |()| tempfile::Builder::new().prefix(".bokashi").make_in(folder, |it| File::create_new(it));
+        remove_leftovers(folder);
+        let create = |()| tempfile::Builder::new().prefix(PARTIAL).make_in(folder, |it| File::create_new(it));
         let staged = std::fs::create_dir_all(folder).and_then(create).map_err(unwritable)?;
+        // Where files cannot be locked, no leftover is removed either.
+        drop(staged.as_file().lock());
         path.metadata()
             .map_or(Ok(()), |old| staged.as_file().set_permissions(old.permissions()))
             .map_err(unwritable)?;
@@ -115,6 +125,17 @@ impl SqlFile {
         };
         out.into_inner().map_err(unwritable)?.sync_all().map_err(unwritable)?;
         staged.persist(&path).map(|_| done).map_err(unwritable)
+    }
+}
+
+/// Removes what killed runs left.
+fn remove_leftovers(folder: &Path) {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    for entry in entries.filter(|it| it.file_name().to_string_lossy().starts_with(PARTIAL)) {
+        let is_file = entry.file_type().is_ok_and(|it| it.is_file());
+        if is_file && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok()) {
+            drop(std::fs::remove_file(entry.path()));
+        }
     }
 }
 
