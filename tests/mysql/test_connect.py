@@ -47,7 +47,9 @@ def test_credentials_and_bad_places(project, mysql):
     project.run("check", f"mysql:///{source.name}")
     project.run("check", f"mysql:///{source.name}?socket={mysql.folder}/socket")
     copy = mysql.new_name().used_by("etl")
-    mysql.rows(f"grant all on {copy.name}.* to etl@localhost")
+    mysql.rows(
+        f"grant all on {copy.name}.* to etl@localhost; grant trigger, execute on {source.name}.* to etl@localhost"
+    )
     assert f"`bokashi_old_{copy.name}`" in project.run("copy", source.used_by("etl"), copy, status=2).stderr
     for name in ["new", "old"]:
         mysql.rows(f"grant all on bokashi_{name}_{copy.name}.* to etl@localhost")

@@ -26,7 +26,8 @@ def test_a_trigger_lends_nobody_the_rights_of_the_login_that_copied(project, mys
     with pytest.raises(module("pymysql").OperationalError, match="denied"):
         developer.rows("insert into users values (3, '')")
     before = mysql.databases(), mysql.accounts()
-    refusal = project.run("copy", source.used_by("etl"), Database(mysql, "of_etl", "etl"), status=2).stderr
+    places = source.used_by("etl"), Database(mysql, "of_etl", "etl")
+    refusal = project.run("copy", *places, "--only", "*", status=2).stderr
     assert "triggers would run as `etl`" in refusal and (mysql.databases(), mysql.accounts()) == before
 
 
@@ -35,12 +36,55 @@ def test_what_the_login_cannot_see_is_not_left_out_in_silence(project, mysql):
     mysql.rows("""create user etl@localhost; grant select on shop.users to etl@localhost;
         grant all on other.* to etl@localhost""")
     project.rules({"users.mail": "hash"})
-    said = project.run("copy", source.used_by("etl"), "out.sql").stderr
-    assert all(it in said for it in ["any tables", "any triggers", "any functions"])
+    said = project.run("copy", source.used_by("etl"), "out.sql", status=2).stderr
+    assert all(it in said for it in ["any tables", "any triggers", "any functions", "--only '*'"])
+    assert "any triggers" in project.run("copy", source.used_by("etl"), "out.sql", "--only", "*").stderr
     routines = "select on mysql.proc" if mysql.is_mariadb else "show_routine on *.*"
     mysql.rows(f"grant select, trigger on `sh%`.* to etl@localhost; grant {routines} to etl@localhost")
     assert "warning" not in project.run("copy", source.used_by("etl"), "out.sql", "--replace").stderr
     assert {"added", "note", "log"} < set(mysql.restore((project / "out.sql").read_bytes()).dump())
+
+
+def test_a_copy_that_is_killed_before_its_triggers_does_not_pass_for_whole(project, mysql):
+    source, other = mysql.create(SHOP), mysql.create("create table other (mail text)")
+    project.rules({"*.mail": "hash"})
+    copy = project.copy(source)
+    whole, databases = copy.dump(), mysql.databases()
+    copy.rows("drop trigger added")
+
+    def waiting(statement):
+        query = (
+            f"select id from information_schema.processlist where state like 'Waiting%lock' and info like '{statement}'"
+        )
+        while not (found := mysql.rows(query)):
+            assert process.poll() is None
+        return found[0][0]
+
+    # One reader holds the RENAME up, so that another gets the new table before its trigger can be created.
+    with copy.connect() as first, copy.connect() as second:
+        run(first, "begin; select * from users")
+        process = project.start("copy", source, copy, "--replace")
+        waiting("rename table%users%")
+        thread = threading.Thread(target=run, args=(second, "begin; select * from users"))
+        thread.start()
+        waiting("select%")
+        run(first, "commit")
+        thread.join()
+        connection = waiting("create%trigger%")
+        process.kill()
+        process.communicate()
+        mysql.rows(f"kill {connection}")
+        while mysql.rows(f"select 1 from information_schema.processlist where id = {connection}"):
+            pass
+    assert set(copy.dump()) ^ set(whole) == {"added", "bokashi_copy_incomplete", "rows of bokashi_copy_incomplete"}
+    for arguments in [
+        ["verify", copy, "--source", source],
+        ["copy", copy, "out.sql"],
+        ["copy", other, copy, "--replace"],
+    ]:
+        assert "cut short" in project.run(*arguments, status=2).stderr
+    project.run("copy", source, copy, "--replace")
+    assert (copy.dump(), mysql.databases()) == (whole, databases)
 
 
 def test_a_join_that_ignores_case_needs_no_foreign_key(project, mysql):

@@ -18,10 +18,17 @@ impl Source {
             problems.extend(self.texts_beyond_unicode(plan, table)?);
         }
         let privileges = Privileges::of(&self.session)?;
-        problems.extend(privileges.hidden_tables().filter(|_| plan.target.is_whole));
+        // A whole copy would pass for all that the source has, and its `--replace` drops what it lacks.
+        let is_whole = plan.target.is_whole;
+        let refusal = |lack: Problem| {
+            let help = format!("{}, or pass `--only '*'` to copy just what it sees", lack.help.unwrap_or_default());
+            Code::PermissionDenied.error(lack.message).help(help)
+        };
+        problems.extend(privileges.hidden_tables().filter(|_| is_whole).map(refusal));
         if plan.is_within_engine {
             problems.extend(orphans(plan, self, |_, _| false).problems);
-            problems.extend(privileges.hidden_triggers().into_iter().chain(privileges.hidden_routines()));
+            let lacks = privileges.hidden_triggers().into_iter().chain(privileges.hidden_routines());
+            problems.extend(lacks.map(|lack| if is_whole { refusal(lack) } else { lack }));
             for &table in &read {
                 problems.extend(self.keys_parted_by_masks(plan, table)?);
             }
