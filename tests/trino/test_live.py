@@ -4,8 +4,8 @@ import copy
 import json
 
 import pytest
-from support import KEY, hashed
-from trino_cluster import RULES
+from support import KEY, hashed, module
+from trino_cluster import RULES, TOKEN_KEY
 from trino_vault import MAY_IMPERSONATE
 
 USERS = """create table crm.users as select * from (values
@@ -139,6 +139,45 @@ def test_a_changed_table_stays_closed_until_it_is_classified(vault):
     vault.rows("tester", "drop table crm.users")
     vault.rows("tester", USERS.replace("region, consent", "address, consent"))
     assert "region" in vault.refusal("bea", "select * from crm.users")
+
+
+@pytest.mark.slow
+def test_a_swap_of_two_names_closes_a_table(vault):
+    vault.create("crm", USERS)
+    vault.policy(**only_bi(clear={"crm.users": ["id", "region", "consent", "joined"]}))
+    vault.run("apply", "--yes")
+    assert vault.rows("bea", READ) == MASKED
+    for old, new in [("mail", "aside"), ("region", "mail"), ("aside", "region")]:
+        vault.rows("tester", f"alter table crm.users rename column {old} to {new}")
+    assert "crm.users.region" in vault.run("apply", "--yes", status=2).stderr
+    for query in ["select region from crm.users", "select id from crm.users where cast(region as integer) = 1"]:
+        assert vault.rows("bea", query) == []
+    assert "example.jp" not in str(vault.rows("bea", "show stats for crm.users"))
+
+
+@pytest.mark.slow
+def test_members_whose_names_are_not_ascii(vault):
+    vault.create("crm", USERS, AREAS, "insert into crm.areas values ('花子', 'north')")
+    rules = policy()
+    rules["roles"]["bi"]["members"], rules["roles"]["rep"]["members"] = ["José"], ["花子"]
+    rules["roles"]["経理"] = {"external": True, "tier": "weak", "read": ["crm.users"]}
+    vault.policy(**rules)
+    vault.run("apply", "--yes")
+    report = vault.json("verify", "--strict")
+    assert {it["login"]: it["result"] for it in report["logins"]}.items() >= {
+        "José": "passed",
+        "花子": "passed",
+    }.items()
+    assert vault.rows("José", READ) == MASKED
+
+    # Only a token can carry this name.
+    url = f"trino://localhost:{vault.cluster.tls_port}/vault/crm?sslrootcert={vault.cluster.authority}"
+    token = module("jwt").encode({"sub": "花子"}, TOKEN_KEY, "HS256")
+    vault.project.rules()
+    vault.project.run("copy", url, "seen.csv", "--only", "users", env={"TRINO_ACCESS_TOKEN": token})
+    assert (vault.project / "seen.csv").read_text().splitlines()[1:] == [
+        f"3,{hashed('cat@example.jp')},090-5555-6666,north,true,2025-01-05"
+    ]
 
 
 @pytest.mark.slow

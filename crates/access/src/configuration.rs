@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::diff::Diff;
-use crate::{Change, MaskReason, Masking, Path};
+use crate::{Change, ColumnChange, MaskReason, Masking, Path};
 
 #[derive(Debug, Clone, Default)]
 pub struct Configuration {
@@ -40,6 +40,15 @@ impl Diff<'_> {
             let mut columns = new.changes_from(old, self.model.policy);
             self.model.recall(relation, &self.actual.record, (old, new), &mut columns);
             columns.extend(self.opened_to_teams(old, new));
+            // Rules name their columns. Lineage and dbt's hooks know what a model's hold, wherever they stand.
+            let moved = new.moved_since(old).into_iter().filter(|_| !self.model.is_built(relation));
+            columns.extend(moved.map(|column| ColumnChange {
+                column: column.clone(),
+                tier: None,
+                from: Some("its own place".into()),
+                to: "the place of a masked column, whose values it may hold".into(),
+                is_weaker: true,
+            }));
             Some(Change::SetColumnMasks { table: table.clone(), is_new: known.is_none(), moves: Vec::new(), columns })
         });
         whole.into_iter().chain(tables).collect()

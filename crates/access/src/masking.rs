@@ -134,6 +134,17 @@ impl Masking {
         self.masks.values().flat_map(BTreeMap::values).any(Strength::is_keyed)
     }
 
+    /// A rename leaves a column in its place. So these, which now stand where a column with another mask did, may hold
+    /// its values.
+    pub fn moved_since<'a>(&'a self, old: &'a Masking) -> Vec<&'a String> {
+        let shared = |own: &'a Masking, other: &'a Masking| {
+            own.columns.iter().map(|(name, _)| name).filter(|name| other.columns.iter().any(|(it, _)| it == *name))
+        };
+        let places = shared(old, self).zip(shared(self, old)).filter(|(was, is)| was != is);
+        let moved = places.filter(|(was, is)| old.masks.get(*was).is_some_and(|it| Some(it) != self.masks.get(*is)));
+        moved.map(|(_, is)| is).collect()
+    }
+
     pub fn changes_from(&self, old: &Masking, policy: &Policy) -> Vec<ColumnChange> {
         let mut changes = Vec::new();
         for (column, _) in &self.columns {

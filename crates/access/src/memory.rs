@@ -21,7 +21,15 @@ impl Model<'_> {
         let hooks_mask = platform.masks_in_place || platform.views_bind_tables;
         let built = self.inventory.nodes().filter(|it| hooks_mask && it.path.is_some()).filter_map(|it| it.relation);
         let built = HashSet::<usize>::from_iter(built);
-        for relation in (0..self.classes.len()).filter(|it| !built.contains(it) && self.masked_at(*it).is_some()) {
+        for relation in (0..self.classes.len()).filter(|it| !built.contains(it)) {
+            let (is_masked, protection) = (self.masked_at(relation).is_some(), self.protection_of(relation));
+            // A table's many partitions share its labels.
+            let mut held = protection.iter().flat_map(|(_, it)| it.labels.values());
+            let adds_masks = is_masked || held.any(|label| !record.masks.contains_key(label));
+            record.protected.extend(protection);
+            if !adds_masks {
+                continue;
+            }
             let (mut strengths, mut labels) = (self.strengths(relation), BTreeMap::new());
             for (column, name) in self.inventory.catalog.tables[relation].columns.iter().enumerate() {
                 if let Some(masks) = strengths.remove(name.as_str()) {
@@ -29,20 +37,9 @@ impl Model<'_> {
                     labels.insert(name.to_string(), self.label(relation, column).into());
                 }
             }
-            record
-                .labels
-                .extend((!labels.is_empty()).then(|| (self.inventory.relations[relation].path.to_string(), labels)));
-        }
-        for relation in (0..self.classes.len()).filter(|it| !built.contains(it)) {
-            let Some((id, protected)) = self.protection_of(relation) else { continue };
-            if protected.labels.values().any(|label| !record.masks.contains_key(label)) {
-                let columns = &self.inventory.catalog.tables[relation].columns;
-                let mut strengths = self.strengths(relation);
-                record.masks.extend(columns.iter().enumerate().filter_map(|(column, name)| {
-                    Some((self.label(relation, column).into(), strengths.remove(name.as_str())?))
-                }));
+            if is_masked && !labels.is_empty() {
+                record.labels.insert(self.inventory.relations[relation].path.to_string(), labels);
             }
-            record.protected.insert(id, protected);
         }
     }
 
@@ -55,15 +52,11 @@ impl Model<'_> {
         let is_held = |role: usize| family().any(|&it| self.can_read(role, it) && self.rows_of(&[role], it).is_some());
         let held = self.roles.iter().enumerate().filter(|(role, _)| is_held(*role));
         let filtered_for = BTreeSet::from_iter(held.map(|(_, role)| role.name.clone()));
-        let names = if filtered_for.is_empty() { Vec::new() } else { self.family_names(relation) };
+        let names = if filtered_for.is_empty() { Vec::new() } else { self.names_of(relation) };
+        let names = names.iter().map(ToString::to_string).collect();
         let can_wait = described.kind == Kind::Partition && filtered_for.is_empty();
         (!labels.is_empty() || !filtered_for.is_empty())
             .then_some((*id, ProtectedRelation { labels, filtered_for, names, can_wait }))
-    }
-
-    fn family_names(&self, relation: usize) -> Vec<String> {
-        let family = [&relation].into_iter().chain(&self.inventory.relations[relation].ancestors);
-        family.map(|&it| self.inventory.relations[it].path.to_string()).collect()
     }
 
     pub(crate) fn recorded<'r>(&self, relation: usize, record: &'r Record) -> Option<&'r ProtectedRelation> {
@@ -74,9 +67,10 @@ impl Model<'_> {
     pub(crate) fn lifted_filters(&self, record: &Record) -> Vec<Path> {
         let is_lifted = |&relation: &usize| {
             let Some(old) = self.recorded(relation, record) else { return false };
+            let is_renamed = || !self.names_of(relation).iter().map(ToString::to_string).eq(old.names.iter().cloned());
             let mut held = (0..self.roles.len()).filter(|&role| old.filtered_for.contains(&self.roles[role].name));
             held.any(|role| self.can_read(role, relation) && self.rows_of(&[role], relation).is_none())
-                && (!self.is_filtered(relation) || old.names != self.family_names(relation))
+                && (!self.is_filtered(relation) || is_renamed())
         };
         let path = |relation: usize| self.view_of(relation).unwrap_or(self.inventory.relations[relation].path.clone());
         (0..self.classes.len()).filter(is_lifted).map(path).collect()

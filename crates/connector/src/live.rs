@@ -57,14 +57,18 @@ pub trait AccessControl {
     fn script(&self, statements: &[String]) -> Result<Vec<String>, Problem>;
 
     /// After a commit: the open sessions of the logins that have `lost` these roles, with the `earlier` ones. They are
-    /// noted on the role `keeper`.
+    /// noted on the role `keeper`. There are none where each statement is checked anew.
     fn note_sessions(
         &self,
-        keeper: &str,
-        earlier: &[StaleSession],
-        lost: &BTreeMap<String, BTreeSet<String>>,
-    ) -> Result<Vec<StaleSession>, Problem>;
-    fn end_session(&self, session: &StaleSession) -> Result<(), Problem>;
+        _keeper: &str,
+        _earlier: &[StaleSession],
+        _lost: &BTreeMap<String, BTreeSet<String>>,
+    ) -> Result<Vec<StaleSession>, Problem> {
+        Ok(Vec::new())
+    }
+    fn end_session(&self, _: &StaleSession) -> Result<(), Problem> {
+        Ok(())
+    }
 
     /// The statements that add to the trail. They start it, if need be.
     fn recording(&self, deed: &Deed) -> Result<Vec<String>, Problem>;

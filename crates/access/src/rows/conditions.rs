@@ -53,6 +53,8 @@ impl Model<'_> {
                 // There, `verify` asks through logins of its own, which no row names.
                 Some(_) if dialect == Dialect::Mysql => "'bokashi_verify'".into(),
                 None if dialect == Dialect::Mysql => MYSQL_READER.into(),
+                // It does so on Trino too, for a user whose name no header can carry.
+                Some(name) if dialect == Dialect::Trino && !name.is_ascii() => "'bokashi_verify'".into(),
                 Some(name) if dialect == Dialect::Trino => dialect.text(name).to_string(),
                 None if dialect == Dialect::Trino => "current_user".into(),
                 Some(name) => format!("cast({} as text)", dialect.text(name)),

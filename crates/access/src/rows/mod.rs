@@ -76,7 +76,7 @@ impl<'p> Model<'p> {
     }
 
     /// Its own, and those of the tables that it is a part of.
-    fn names_of(&self, relation: usize) -> Vec<TableName> {
+    pub(crate) fn names_of(&self, relation: usize) -> Vec<TableName> {
         let all = [&relation].into_iter().chain(&self.inventory.relations[relation].ancestors);
         all.map(|&it| self.inventory.catalog.tables[it].name.clone()).collect()
     }

@@ -17,12 +17,12 @@ mod scopes;
 mod statements;
 mod views;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bokashi_access::{Change, Finding, Inventory, Model, Observed, Path, Platform, RoutineScope, StaleSession, State};
+use bokashi_access::{Change, Finding, Inventory, Model, Observed, Path, Platform, RoutineScope, State};
 use bokashi_connector::elevation::{ElevationRecord, ElevationRequest};
 use bokashi_connector::live::{self, AccessControl, ResolveMasks, View};
 use bokashi_connector::trail::{Deed, Read, Trail};
@@ -193,20 +193,6 @@ impl AccessControl for Database<'_> {
 
     fn roll_back(&self) -> Result<(), Problem> {
         locked(&self.lock).take();
-        Ok(())
-    }
-
-    /// A session's next statement lacks a role that its user has lost.
-    fn note_sessions(
-        &self,
-        _: &str,
-        _: &[StaleSession],
-        _: &BTreeMap<String, BTreeSet<String>>,
-    ) -> Result<Vec<StaleSession>, Problem> {
-        Ok(Vec::new())
-    }
-
-    fn end_session(&self, _: &StaleSession) -> Result<(), Problem> {
         Ok(())
     }
 

@@ -49,9 +49,12 @@ impl TableMasks {
             "(true or exists (select 1 from (select {table}.*) as \"columns at the last bokashi apply\" ({})))",
             joined(names())
         );
-        // A view can spell a column in other letter case, for which Trino would find no mask.
-        let words =
-            |list: String| format!("array_sort(regexp_split(typeof(if(false, (select {list}, 0))), '[(), ]+'))");
+        // A view can spell a column in other letter case, for which Trino would find no mask. A swap of two names
+        // shows in their order.
+        let words = |list: String| match format!("typeof(if(false, (select {list}, 0)))") {
+            ty if self.is_built => format!("array_sort(regexp_split({ty}, '[(), ]+'))"),
+            ty => ty,
+        };
         let known = joined(names().map(|name| format!("{name} as {name}")));
         let spelling = format!("{} = {}", words(format!("{table}.*")), words(known));
         let fields = self.columns.iter().filter_map(ColumnMasks::has_its_fields);

@@ -47,6 +47,9 @@ pub(super) struct TableMasks {
     pub raw: BTreeSet<String>,
     pub strengths: BTreeMap<String, BTreeMap<String, Strength>>,
     pub checks: ReaderChecks,
+    /// Whether dbt builds it, whose hooks stop a build that would put other data under a name.
+    #[serde(default)]
+    pub is_built: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -79,7 +82,8 @@ pub(super) fn tier_prefix(catalog: &str) -> String {
     format!("bokashi_{catalog}_")
 }
 
-/// The user that holds just this role, as which `verify` asks. No password can be sent for a name with a colon.
+/// The user as which `verify` asks for a role, or for a user whose own name no header can carry. No password
+/// can be sent for a name with a colon.
 pub(super) fn stand_in(catalog: &str, role: &str) -> String {
     let [catalog, role] = [catalog, role].map(|it| utf8_percent_encode(it, ESCAPED));
     format!("bokashi:{catalog}:{role}")
@@ -196,7 +200,10 @@ impl Ledger {
         let externals = self.record.externals.iter().map(|role| (role.clone(), self.held_through([role])));
         let members = self.memberships.iter().filter(|(member, _)| !self.roles.contains(*member));
         let members = members.map(|(member, roles)| (member.clone(), self.held_through(roles)));
-        own.chain(members).chain(externals).collect()
+        let named = Vec::from_iter(members.chain(externals));
+        let unsendable = named.iter().filter(|(user, _)| !user.is_ascii());
+        let doubles = Vec::from_iter(unsendable.map(|(user, held)| (stand_in(catalog, user), held.clone())));
+        own.chain(doubles).chain(named).collect()
     }
 
     fn held_through<'a>(&'a self, roles: impl IntoIterator<Item = &'a String>) -> BTreeSet<&'a str> {

@@ -25,7 +25,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::time::Duration;
 
-use bokashi_access::{Change, Finding, Inventory, Model, Observed, Path, Platform, SELECT, StaleSession, State, USAGE};
+use bokashi_access::{Change, Finding, Inventory, Model, Observed, Path, Platform, SELECT, State, USAGE};
 use bokashi_connector::elevation::{ElevationRecord, ElevationRequest};
 use bokashi_connector::live::{self, AccessControl, ResolveMasks, View};
 use bokashi_connector::trail::{Deed, Trail};
@@ -187,20 +187,6 @@ impl AccessControl for Cluster {
 
     fn script(&self, _: &[String]) -> Result<Vec<String>, Problem> {
         Err(Cluster::no_script())
-    }
-
-    /// Each query is checked by itself, so no session keeps what its user has lost.
-    fn note_sessions(
-        &self,
-        _: &str,
-        _: &[StaleSession],
-        _: &BTreeMap<String, BTreeSet<String>>,
-    ) -> Result<Vec<StaleSession>, Problem> {
-        Ok(Vec::new())
-    }
-
-    fn end_session(&self, _: &StaleSession) -> Result<(), Problem> {
-        Ok(())
     }
 
     fn recording(&self, _: &Deed) -> Result<Vec<String>, Problem> {

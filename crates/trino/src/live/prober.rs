@@ -52,12 +52,7 @@ impl AccessProber for Snapshot<'_> {
     fn why_unassumed(&self, role: &str) -> Option<String> {
         let (operator, user) = (&self.live.operator, self.user_of(role));
         let rule = serde_json::json!({ "original_user": operator, "new_user": ".*" });
-        Some(match user.is_ascii() {
-            true => {
-                format!("`{operator}` may not impersonate `{user}`; add {rule} under `impersonation` in the rules file")
-            }
-            false => "Trino's protocol cannot impersonate a user whose name is not ASCII".into(),
-        })
+        Some(format!("`{operator}` may not impersonate `{user}`; add {rule} under `impersonation` in the rules file"))
     }
 
     fn expect(&self, samples: &[(Sample, Vec<ColumnMask>)], key: Option<&Key>) -> Result<Vec<Answer>, Problem> {
@@ -82,8 +77,9 @@ impl AccessProber for Snapshot<'_> {
 
 impl Snapshot<'_> {
     fn user_of(&self, role: &str) -> String {
-        let is_own = !self.live.named_users.contains(role);
-        if is_own { stand_in(self.live.catalog(), role) } else { role.into() }
+        // Trino decodes no user's name in a header, so any other has a stand-in, which the same rules name.
+        let is_sent = self.live.named_users.contains(role) && role.is_ascii();
+        if is_sent { role.into() } else { stand_in(self.live.catalog(), role) }
     }
 
     /// `None` if the operator may not impersonate it.

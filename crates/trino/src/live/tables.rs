@@ -101,6 +101,7 @@ impl Snapshot<'_> {
             raw: model.carriers_on(&path, Tier::RAW).into_iter().collect(),
             strengths: model.strengths(relation),
             checks: ReaderChecks { rows: BTreeMap::new(), ..model.reader_checks(relation) },
+            is_built: model.is_built(relation),
         })
     }
 
