@@ -1,6 +1,7 @@
 """Each login gets its tier through the masked views, and nothing more by any other way."""
 
 import contextlib
+import itertools
 import json
 import threading
 
@@ -156,6 +157,15 @@ def test_a_stop_after_any_statement_shows_nothing_new(shop):
     assert shop.plan()["changes"] == []
 
 
+def test_a_member_gets_its_default_role_after_a_stop_just_before_that(shop):
+    shop.project.run("key", "init", shop.database)
+    shop.policy({"analyst": {**ROLES["analyst"], "members": ["ann"]}})
+    done = itertools.takewhile(lambda it: not it.startswith("set default role"), shop.plan()["sql"])
+    shop.database.rows(";".join(done))
+    shop.run("apply", "--yes")
+    assert shop.mails("ann")[0] == hashed(MAIL) and shop.plan()["changes"] == []
+
+
 def test_what_mysql_cannot_do_is_refused_by_name(shop):
     analyst = ROLES["analyst"]
     for roles, tags, cause in [
@@ -187,7 +197,7 @@ def test_what_mysql_cannot_do_is_refused_by_name(shop):
         assert shop.server.databases() == {"shop"}
 
 
-def test_an_administrator_who_is_not_root_governs_a_target_and_its_copy(project, mysql):
+def test_an_administrator_who_is_not_root_governs_a_target_and_its_copy(project, mysql, request):
     shop = Shop(project, mysql)
     mysql.rows(f"""create user keeper@localhost; grant select on mysql.* to keeper@localhost;
         grant create user{"" if mysql.is_mariadb else ", role_admin"} on *.* to keeper@localhost;
@@ -202,6 +212,11 @@ def test_an_administrator_who_is_not_root_governs_a_target_and_its_copy(project,
     policy["clear"]["mails"] = ["id"]
     project.policy(**{**policy, "targets": targets, "roles": {"analyst": {**ROLES["analyst"], "read": ["*.*"]}}})
     assert "no table" not in project.run("copy", "prod", "dev").stderr
+    if not mysql.is_mariadb:
+        assert "log_bin_trust_function_creators" in project.run("apply", "--yes", "prod", status=2).stderr
+        assert mysql.databases() == {"shop", "shop_dev"}
+    mysql.rows("set global log_bin_trust_function_creators = 1")
+    request.addfinalizer(lambda: mysql.rows("set global log_bin_trust_function_creators = 0"))
     for target in targets:
         for command in [["check"], ["apply", "--yes"], ["verify"]]:
             project.run(*command, target)
@@ -218,18 +233,32 @@ def test_a_member_whose_own_grant_gets_round_the_masks_is_refused(shop):
     shop.run("apply", "--yes")
 
 
-def test_a_migration_that_moves_names(shop):
+def test_a_new_column_is_not_shown_and_apply_follows_no_moved_name(shop):
     shop.policy(UNFILTERED)
     shop.run("apply", "--yes")
-    shop.database.rows("alter table users add secret text after id")
-    assert shop.mails("ann")[0] == hashed(MAIL)
+    shop.database.rows("alter table users add secret text")
+    assert shop.mails("ann") == ([hashed(MAIL), hashed("taro@planted.jp")] if shop.server.is_mariadb else None)
     assert "secret" not in str(Database(shop.server, "shop_masked", "ann").rows("show columns from users"))
     shop.database.rows("alter table users drop secret, rename column name to rep, rename column rep to name")
-    # Only MariaDB lets a view look at its table's columns.
-    assert not shop.server.is_mariadb or shop.mails("ann") is shop.mails("ann", "shop_masked.mails") is None
     assert "`rep` now stands" in shop.run("apply", "--yes", "--allow-widening", status=2).stderr
+    assert shop.mails("ann") is shop.mails("ann", "shop_masked.mails") is None
     shop.database.rows("alter table users rename column name to rep, rename column rep to name")
     shop.database.rows("alter table users modify id int after j")
     shop.database.rows("drop view shop_masked.users")
     shop.run("apply", "--yes")
     assert shop.mails("ann")[0] == hashed(MAIL)
+
+
+def test_verify_finds_a_way_round_the_masks_in_another_database(shop):
+    shop.policy(UNFILTERED)
+    shop.run("apply", "--yes")
+    shop.server.create(
+        """create sql security invoker view inner_one as select u.mail from shop.users as u;
+        create view outer_one as select * from inner_one; create view harmless as select id from shop.users;
+        create view masked as select mail from shop_masked.users; create procedure p() select * from shop.users;
+        create procedure q() do 1; grant select, execute on reports.* to ann@localhost""",
+        "reports",
+    )
+    assert MAIL in shop.mails("ann", "reports.outer_one join (select 1 as id) as one")
+    findings = json.loads(shop.run("verify", "--json", status=1).stdout)["findings"]
+    assert sorted((it["role"], it["object"]) for it in findings) == [("ann", "reports.outer_one"), ("ann", "reports.p")]

@@ -49,6 +49,11 @@ impl Privileges {
         names.iter().chain([&ALL]).any(|it| self.held.contains(*it))
     }
 
+    /// Whether it may create a function whatever the binary log's settings.
+    pub fn is_super(&self) -> bool {
+        self.held.contains("SUPER")
+    }
+
     pub fn hidden_tables(&self) -> Option<Problem> {
         let problem = Code::NotCopied
             .warning("the login lacks SELECT on the whole database, so any tables that it cannot see are not copied");

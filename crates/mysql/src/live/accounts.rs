@@ -7,7 +7,7 @@ use bokashi_policy::{Policy, Tier};
 use serde::{Deserialize, Serialize};
 
 use super::probes::PROBE_PREFIX;
-use super::store::{OWN_DATABASE, Store};
+use super::store::{OWN_DATABASE, Store, membership_name};
 use super::{Database, VIEW_SUFFIX};
 use crate::connect::{Failure, Session};
 use crate::{exact_text, literal};
@@ -230,7 +230,8 @@ impl Accounts {
             members.entry((role.name(), member.name())).or_default().push(*may_pass_on);
         }
         for ((role, member), each) in members {
-            let terms = terms(member, if each.contains(&true) { 0 } else { each.len() });
+            let is_unfinished = store.joining.contains(&membership_name(role, member));
+            let terms = terms(member, if is_unfinished || each.contains(&true) { 0 } else { each.len() });
             observed.state.memberships.insert(Membership { role: role.into(), member: member.into() }, terms);
         }
         // An application's grant on the whole database is not bokashi's to take, unless the policy holds it to masks.

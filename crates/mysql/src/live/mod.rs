@@ -1,6 +1,8 @@
 //! A database whose roles, grants and live masks bokashi governs. Its masked views are in a database beside it.
 
 mod accounts;
+mod definers;
+mod guards;
 mod obstacles;
 mod prober;
 mod probes;
@@ -158,7 +160,15 @@ impl AccessControl for Database<'_> {
         if statements.contains(&self.key_insert()) {
             return Err(live::key_in_script());
         }
-        Ok([&[format!("set names utf8mb4, sql_mode = '{SQL_MODE}'")], statements].concat())
+        let (mut script, mut function) = (vec![format!("set names utf8mb4, sql_mode = '{SQL_MODE}'")], String::new());
+        // The client would end a function at its first semicolon. Its view always follows it.
+        for statement in statements {
+            match statement.starts_with(guards::CREATE_FUNCTION) {
+                true => function = format!("delimiter //\n{statement}//\ndelimiter ;\n"),
+                false => script.push(std::mem::take(&mut function) + statement),
+            }
+        }
+        Ok(script)
     }
 
     /// A session of MariaDB's keeps the grants of a role that it has set. Its tiers end at once.

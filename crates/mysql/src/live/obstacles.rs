@@ -10,16 +10,8 @@ use super::LONGEST_NAME;
 use super::read::Snapshot;
 use crate::qualified;
 
-/// A rename leaves a column in its place. So where another name now stands in a masked column's, it may have its values.
 fn moved_names(path: &Path, old: &Masking, new: &Masking) -> Option<Problem> {
-    let shared = |own: &Masking, other: &Masking| {
-        let names = own.columns.iter().map(|(name, _)| name.clone());
-        Vec::from_iter(names.filter(|name| other.columns.iter().any(|(it, _)| it == name)))
-    };
-    let places = shared(old, new).into_iter().zip(shared(new, old));
-    let moved =
-        places.filter(|(was, is)| was != is && old.masks.get(was).is_some_and(|it| Some(it) != new.masks.get(is)));
-    let moved = listed(moved.map(|(_, is)| is));
+    let moved = listed(new.moved_since(old));
     let problem = Code::Widening.error(format!(
         "in `{}`, {moved} now stands where a column with another mask did, and so may hold that one's values",
         path.name
@@ -47,7 +39,20 @@ impl Snapshot<'_> {
             }
             _ => None,
         };
-        changes.iter().filter_map(obstacle).chain(self.idle_memberships(changes)).collect()
+        changes
+            .iter()
+            .filter_map(obstacle)
+            .chain(self.idle_memberships(changes))
+            .chain(self.lack_of_trust(changes))
+            .collect()
+    }
+
+    fn lack_of_trust(&self, changes: &[Change]) -> Option<Problem> {
+        let problem = Code::PermissionDenied
+            .error("a masked view needs a function as its guard, and the binary log forbids this login to create one")
+            .help("set the server's `log_bin_trust_function_creators`, or connect as a login with SUPER");
+        let sets_masks = changes.iter().any(|it| matches!(it, Change::SetMasks { .. }));
+        (sets_masks && !self.guards.may_create_functions).then_some(problem)
     }
 
     /// A grant on a whole database is usual here. Its holder would seem to be masked, and go on reading raw values.

@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_access::{DefinerRoutine, Finding, Inventory, Kind, Masking, Object, Observed, PUBLIC, Path, Relation};
+use bokashi_access::{Finding, Inventory, Kind, Masking, Object, Observed, PUBLIC, Path, Relation};
 use bokashi_connector::view_lineage::ViewLineage;
 use bokashi_mask::Dialect;
 use bokashi_policy::{ColumnId, Origin, Problem};
 
 use super::accounts::Accounts;
+use super::guards::{Guard, Guards};
 use super::probes::Probes;
 use super::store::{Store, read_key};
 use super::{Database, views};
@@ -24,6 +25,9 @@ pub(super) struct Snapshot<'a> {
     pub catalog: Catalog,
     /// Whether a database has the name of the masked views', and is someone else's.
     pub is_view_schema_taken: bool,
+    pub guards: Guards,
+    /// Those of the wanted views, by relation.
+    pub wanted_guards: RefCell<BTreeMap<usize, Guard>>,
     /// The relations whose masked views filter rows.
     pub filtered: RefCell<BTreeSet<usize>>,
     /// Those whom the policy holds to masks, and who have a grant that gets round them.
@@ -45,6 +49,7 @@ impl Database<'_> {
             }
             false => failure.problem,
         })?;
+        let guards = Guards::read(&self.session, &self.database)?;
         let (catalog, store) = (Catalog::read(&self.session)?, Store::read(&self.session, &self.database)?);
         let mut observed =
             Observed { operator: self.operator.name().into(), key: self.key.clone(), ..Observed::default() };
@@ -59,11 +64,13 @@ impl Database<'_> {
             .filter(|it| open.contains(&[it.pid.to_string(), it.login.clone()]))
             .cloned()
             .collect();
-        observed.routines = self.definer_routines(&accounts)?;
+        observed.routines = self.definer_routines(&accounts, &store)?;
         let inventory = self.inventory(&catalog, &mut observed)?;
         let has_view_schema = self.session.has_database(&self.view_schema())?;
         if store.has_view_schema {
             self.read_masked_views(&store, has_view_schema, &mut observed)?;
+            let views = observed.state.masks.iter_mut();
+            views.filter(|(path, _)| guards.has_lost_function(&path.name)).for_each(|(_, it)| it.fingerprint = None);
         }
         // Nothing has an owner here, and no database needs a grant to be entered.
         let relations = inventory.relations.iter().map(|it| Object::Relation(it.path.clone()));
@@ -73,10 +80,21 @@ impl Database<'_> {
         observed
             .owners
             .extend([self.database.clone(), self.view_schema()].map(|it| (Object::Schema(it), PUBLIC.into())));
-        let (is_view_schema_taken, (filtered, above_masks, probes)) =
+        let (is_view_schema_taken, (wanted_guards, filtered, above_masks, probes)) =
             (has_view_schema && !store.has_view_schema, Default::default());
         Ok((
-            Snapshot { live: self, store, accounts, catalog, is_view_schema_taken, filtered, above_masks, probes },
+            Snapshot {
+                live: self,
+                store,
+                accounts,
+                catalog,
+                is_view_schema_taken,
+                guards,
+                wanted_guards,
+                filtered,
+                above_masks,
+                probes,
+            },
             inventory,
             observed,
         ))
@@ -193,42 +211,5 @@ impl Database<'_> {
         observed.shared_schemas.extend((!held.iter().all(own)).then(|| schema.clone()));
         observed.state.schemas.extend(exists.then_some(schema));
         Ok(())
-    }
-
-    fn definer_routines(&self, accounts: &Accounts) -> Result<Vec<DefinerRoutine>, Problem> {
-        let database = literal(&self.database);
-        let routines = self.session.rows(&format!(
-            "select routine_name, definer, lower(routine_type) from information_schema.routines \
-             where security_type = 'DEFINER' and routine_schema = {database}"
-        ))?;
-        let mut runners = self.session.rows(&format!(
-            "select User, Routine_name from mysql.procs_priv where Db = {database} and find_in_set('Execute', Proc_priv)"
-        ))?;
-        runners.extend(
-            self.session
-                .rows(&format!("select User, '' from mysql.db where {database} like Db and Execute_priv = 'Y'"))?,
-        );
-        runners.extend(
-            self.session.rows("select User, '' from mysql.user where Execute_priv = 'Y' and Select_priv = 'N'")?,
-        );
-        let routine = |[name, definer, kind]: [String; 3]| {
-            let own = runners
-                .iter()
-                .filter(|[user, it]| (it.is_empty() || it.eq_ignore_ascii_case(&name)) && !accounts.reads_all(user));
-            let definer = definer.rsplit_once('@').map_or(&*definer, |(user, _)| user);
-            DefinerRoutine {
-                runners: own.map(|[user, _]| if user == "PUBLIC" { PUBLIC.into() } else { user.clone() }).collect(),
-                // The audit takes the operator for the tables' owner.
-                owner: if accounts.reads_all(definer) && !accounts.is_superuser(definer) {
-                    self.operator.name()
-                } else {
-                    definer
-                }
-                .into(),
-                path: Path { schema: self.database.clone(), name },
-                kind: Some(kind),
-            }
-        };
-        Ok(routines.into_iter().map(routine).collect())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_access::{Carrier, Change, FormerGrant, GrantScope, Membership, Object, Path};
+use bokashi_access::{Carrier, Change, FormerGrant, GrantScope, MaskReason, Membership, Object, Path};
 use bokashi_connector::joined;
 use bokashi_connector::live::View;
 use bokashi_connector::marks::ViewMark;
@@ -23,6 +23,10 @@ struct Script<'a> {
 
 fn unsupported(change: &dyn std::fmt::Display) -> Problem {
     Code::Unsupported.error(format!("on MySQL bokashi cannot {change}")).help("remove that from the policy")
+}
+
+fn drop_function(name: &String) -> String {
+    format!("drop function if exists {}", qualified(store::OWN_DATABASE, name))
 }
 
 impl Snapshot<'_> {
@@ -75,13 +79,15 @@ impl Script<'_> {
                 self.statements
                     .extend([format!("drop database {}", ident(name)), remove_mark(database, ("schema", name))]);
             }
-            Change::SetMasks { view: path, .. } => {
-                self.set_masks(path, views.get(path).ok_or_else(|| unsupported(change))?)
+            Change::SetMasks { view: path, reason, .. } => {
+                let is_intact = *reason == MaskReason::Outdated;
+                self.set_masks(path, views.get(path).ok_or_else(|| unsupported(change))?, is_intact)
             }
-            Change::DropMasks { view, .. } => self.statements.extend([
-                format!("drop view if exists {}", qualified(&view.schema, &view.name)),
-                remove_mark(database, ("view", &view.name)),
-            ]),
+            Change::DropMasks { view, .. } => {
+                self.statements.push(format!("drop view if exists {}", qualified(&view.schema, &view.name)));
+                self.statements.extend(self.snapshot.guards.functions_of(&view.name).into_iter().map(drop_function));
+                self.statements.push(remove_mark(database, ("view", &view.name)));
+            }
             _ => return Err(unsupported(change)),
         }
         Ok(())
@@ -98,10 +104,18 @@ impl Script<'_> {
         self.statements.extend(accounts.named(name).iter().map(|role| format!("create role {}", role.sql())));
     }
 
-    fn set_masks(&mut self, path: &Path, view: &View) {
+    fn set_masks(&mut self, path: &Path, view: &View, is_intact: bool) {
         let (live, held) = (self.snapshot.live, views::held_roles(self.snapshot.live.session.is_mariadb));
         if !self.statements.contains(&held) {
             self.statements.push(held);
+        }
+        let mut earlier = self.snapshot.guards.functions_of(&path.name);
+        let function = self.snapshot.wanted_guards.borrow().get(&view.relation).and_then(|it| it.function.clone());
+        if let Some((name, creation)) = function {
+            if !is_intact || !earlier.contains(&&name) {
+                self.statements.extend([drop_function(&name)].into_iter().chain(creation));
+            }
+            earlier.retain(|it| **it != name);
         }
         let algorithm = if view.is_barrier { "temptable" } else { "undefined" };
         let [schema, name] = [&path.schema, &path.name].map(|it| literal(it));
@@ -109,20 +123,22 @@ impl Script<'_> {
             "(select {} from information_schema.views as v where table_schema = {schema} and table_name = {name})",
             views::seal()
         );
-        self.statements.extend([
-            format!(
-                "create or replace algorithm = {algorithm} sql security definer view {} as\n{}",
-                qualified(&path.schema, &path.name),
-                view.query
-            ),
-            set_mark(&live.database, ("view", &path.name), &ViewMark::of(&view.masking), &seal),
-        ]);
+        self.statements.push(format!(
+            "create or replace algorithm = {algorithm} sql security definer view {} as\n{}",
+            qualified(&path.schema, &path.name),
+            view.query
+        ));
+        self.statements.extend(earlier.into_iter().map(drop_function));
+        self.statements.push(set_mark(&live.database, ("view", &path.name), &ViewMark::of(&view.masking), &seal));
     }
 
     /// A role gives its grants only once it is set, so it is set at sign-in. MariaDB has room for one such role.
     fn add_member(&mut self, Membership { role, member }: &Membership) {
         let Snapshot { live, accounts, .. } = self.snapshot;
-        let is_carrier = role.starts_with(&live.tier_prefix);
+        let (is_carrier, name) = (role.starts_with(&live.tier_prefix), store::membership_name(role, member));
+        // A stop after the grant would leave a member that looks complete, and cannot read.
+        let needs_mark = !is_carrier && accounts.named(member).iter().any(|it| accounts.can_sign_in(it));
+        self.statements.extend(needs_mark.then(|| set_mark(&live.database, ("joining", &name), &(), "null")));
         for (role, member) in
             accounts.named(role).iter().flat_map(|role| accounts.named(member).into_iter().map(move |it| (role, it)))
         {
@@ -139,6 +155,7 @@ impl Script<'_> {
                 member.sql()
             ));
         }
+        self.statements.extend(needs_mark.then(|| remove_mark(&live.database, ("joining", &name))));
     }
 
     fn remove_member(&mut self, membership: &Membership) {

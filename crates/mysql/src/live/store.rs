@@ -1,8 +1,9 @@
 //! What bokashi keeps on a server: the key, what `apply` created, and the trail. Roles and views have no comments here.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bokashi_access::{Carrier, Path, Record, StaleSession};
+use bokashi_connector::digest;
 use bokashi_connector::marks::{self, ViewMark};
 use bokashi_connector::trail::{Deed, Event};
 use bokashi_mask::Key;
@@ -29,6 +30,8 @@ pub(crate) struct Store {
     /// By their names.
     pub views: BTreeMap<String, ViewEntry>,
     pub(super) sessions: Vec<StaleSession>,
+    /// By `membership_name`, the memberships that `apply` has begun to give, and whose role may be no default one yet.
+    pub(super) joining: BTreeSet<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -58,6 +61,10 @@ pub(super) fn creation() -> Vec<String> {
              mark longtext not null, seal char(64), primary key (place, kind, name)) {OPTIONS}"
         ),
     ]
+}
+
+pub(super) fn membership_name(role: &str, member: &str) -> String {
+    digest(&format!("{role}\0{member}"))
 }
 
 /// `seal` is an expression.
@@ -90,6 +97,7 @@ impl Store {
                 ),
                 "record" => store.record = serde_json::from_str(&mark).unwrap_or_default(),
                 "sessions" => store.sessions = serde_json::from_str(&mark).unwrap_or_default(),
+                "joining" => drop(store.joining.insert(name)),
                 "schema" => store.has_view_schema = true,
                 _ => {}
             }

@@ -19,6 +19,8 @@ use crate::{exact_text, ident, idents, literal, masking, qualified};
 /// No condition of a reader's gets past a limit.
 const NO_LIMIT: &str = "\nlimit 18446744073709551615";
 
+const GUARD: &str = "bokashi_guard";
+
 /// Creates the view of the roles that the reader holds, whichever it has set.
 ///
 /// MariaDB tells a view only the name with which its reader signed in. So every account of that name must hold a role.
@@ -152,27 +154,20 @@ impl Snapshot<'_> {
         Ok(is_readable.map_or(sql.clone(), |test| format!("case when {test} then {sql} end")))
     }
 
-    /// A view follows columns by name. So it fails once those of a table beneath it are in another order, as after a
-    /// swap of names. MySQL shows a view only the catalog that its reader may see, which rules this out there.
-    fn guards(&self, model: &Model, index: usize) -> Vec<String> {
-        let (mut beneath, mut pending) = (BTreeSet::new(), vec![index]);
+    /// The condition that closes the view once anything that it reads has changed.
+    fn guard(&self, model: &Model, index: usize) -> String {
+        let conditions = model.row_filters(index).into_values().filter_map(|(rule, _)| rule?.condition.as_ref());
+        let mappings = conditions.flat_map(|it| model.mappings(&it.value)).filter_map(|(_, at)| at);
+        let (mut beneath, mut pending) = (BTreeSet::new(), Vec::from_iter(mappings.chain([index])));
         while let Some(at) = pending.pop() {
             if beneath.insert(at) {
                 pending.extend(&model.inventory.relations[at].made_from);
             }
         }
-        let guard = |table: &Table| {
-            let names = joined(table.columns.iter().map(|it| literal(&it.name)));
-            let order = Vec::from_iter((1..=table.columns.len()).map(|it| it.to_string())).join(",");
-            format!(
-                "(select 1 union all select 1 from information_schema.columns where table_schema = {} and table_name = {} \
-                 and column_name in ({names}) having group_concat(field(column_name, {names}) order by ordinal_position) <> '{order}')",
-                literal(&self.live.database),
-                literal(&table.name)
-            )
-        };
-        let personal = beneath.into_iter().filter(|&at| self.live.session.is_mariadb && model.has_personal_data(at));
-        personal.filter_map(|at| self.catalog.tables.get(at)).map(guard).collect()
+        let names = Vec::from_iter(beneath.into_iter().map(|at| self.relation(at).name.as_str()));
+        let guard = self.guards.guard(&self.relation(index).name, &names);
+        self.wanted_guards.borrow_mut().insert(index, guard.clone());
+        guard.condition
     }
 
     pub fn masked_view(
@@ -204,9 +199,12 @@ impl Snapshot<'_> {
                 String::from_iter(by_tier.iter().enumerate().map(branch))
             )
         });
+        // As a table of one row, the guard is read first. As a condition, it could follow one of the reader's, whose
+        // warning would quote the row.
         let mut query = format!(
-            "select\n    {}\nfrom {}",
+            "select\n    {}\nfrom (select {} as {GUARD}) as {GUARD}\nstraight_join {}\nwhere {GUARD}",
             Vec::from_iter(selected).join(",\n    "),
+            self.guard(model, index),
             qualified(&base.schema, &base.name)
         );
         let branches = Vec::from_iter(model.row_filters(index).into_values().map(|(rule, carriers)| {
@@ -217,12 +215,8 @@ impl Snapshot<'_> {
             });
             format!("({}{})", holds_any(&carriers), condition.map(|sql| format!(" and {sql}")).unwrap_or_default())
         }));
-        let mut conditions = self.guards(model, index);
-        conditions.extend((!branches.is_empty()).then(|| format!("({})", branches.join("\n    or "))));
-        if !conditions.is_empty() {
-            query += &format!("\nwhere {}", conditions.join("\n    and "));
-        }
         if !branches.is_empty() {
+            query += &format!("\n    and ({})", branches.join("\n    or "));
             self.filtered.borrow_mut().insert(index);
             query += &format!("\n{}", in_key_order(table));
         }
