@@ -100,3 +100,12 @@ def test_a_first_load_makes_the_file_and_a_copy_takes_none(project, shop):
     project.rules({"t.mail": "hash"})
     project.run("copy", shop, "dev.duckdb")
     assert "is a copy at tier" in json.dumps(load(project, rows, place="dev.duckdb", status=2))
+
+
+def test_sequences_go_on_past_the_numbers_of_a_file(project, shop):
+    shop.run("""create sequence up; create sequence down increment by -5 start -1;
+        create table t (id bigint default nextval('up'), n integer default nextval('down'), mail text)""")
+    load(project, "id,n,mail\n1,-11,a@example.com\n7,3,b@example.com\n9000000000000,-2,c@example.com\n")
+    load(project, "id,mail\n2,d@example.com\n")
+    load(project, "mail\ne@example.com\n")
+    assert shop.rows("select id, n from t where mail > 'd' order by mail") == [(2, -16), (8, -21)]

@@ -1,6 +1,7 @@
 //! Loads. Rows are staged in memory, and merged in one transaction.
 
 mod masked;
+mod sequences;
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -354,6 +355,7 @@ impl load::Loader for Loader<'_> {
         self.session.execute("begin")?;
         let counts = self.apply(&fields, &key, mode == Mode::Commit)?;
         if mode == Mode::Commit {
+            self.advance_sequences(&fields)?;
             self.record(attempt, Some(counts))?;
         }
         // The log may have been written before the failure.

@@ -1,10 +1,13 @@
 //! What a database holds.
 
+mod sequence;
+
 use std::collections::HashSet;
 use std::fmt;
 
 use bokashi_mask::Type;
 use bokashi_policy::{ColumnId, Link, LinkKind};
+pub(crate) use sequence::Sequence;
 use serde::Deserialize;
 
 use super::connect::{Failure, Session};
