@@ -3,14 +3,20 @@
 `--kills N` sets how many times each is killed.
 """
 
+import contextlib
+import gzip
+import json
 import random
 import shutil
 import time
 
 import pytest
+from duckdb_file import DuckFile
 from governed import DENIED, MAIL
 from inbox import HEADER
-from support import hashed
+from mysql_server import Database
+from sqlite_file import SqliteFile
+from support import hashed, module
 
 ROWS = 5000
 
@@ -45,6 +51,64 @@ def settle(server):
     """Waits until the server has noticed that its client is gone."""
     while server.rows("select 1 from pg_stat_activity where application_name in ('bokashi', 'pg_dump')"):
         time.sleep(0.005)
+
+
+def settle_mysql(server):
+    """The tests' own connections come through the socket, and so have no port."""
+    while server.rows("select 1 from information_schema.processlist where host like '%:%'"):
+        time.sleep(0.005)
+
+
+def kill_copies_to_a_file(project, kills, source, name, read):
+    """`read` gives all of a file's content, in a form that is the same for equal copies."""
+    path, arguments = project / "dev" / name, ["copy", source, f"dev/{name}", "--replace"]
+    project.rules({"*.mail": "redact"})
+    project.run(*arguments)
+    old = path.read_bytes()
+    project.rules({"*.mail": "hash"})
+    project.run(*arguments)
+    whole, files = read(path), sorted(path.parent.iterdir())
+    assert str(whole).count(hashed(MAIL)) == ROWS
+
+    for moment in kills(arguments, lambda: path.write_bytes(old)):
+        assert not any(MAIL.encode() in it.read_bytes() for it in path.parent.rglob("*") if it.is_file())
+        assert (moment == "killed" and path.read_bytes() == old) or read(path) == whole
+        assert moment == "killed" or sorted(path.parent.iterdir()) == files
+
+
+ONE_TABLE = "create table a (id int primary key, mail text); insert into a values " + ",".join(
+    f"({n}, '{MAIL}')" for n in range(ROWS)
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz", "a.xlsx"])
+def test_a_copy_to_json_lines_or_a_workbook(project, kills, name):
+    def read(path):
+        if name == "a.xlsx":
+            return list(module("openpyxl").load_workbook(path).active.values)
+        return gzip.decompress(path.read_bytes()) if name.endswith(".gz") else path.read_bytes()
+
+    (project / "a.jsonl").write_text((json.dumps({"id": 1, "mail": MAIL}) + "\n") * ROWS)
+    kill_copies_to_a_file(project, kills, "a.jsonl", name, read)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind, name", [(SqliteFile, "shop.sqlite"), (DuckFile, "shop.duckdb")])
+def test_a_copy_of_a_database_file(project, kills, kind, name):
+    source = kind(project / name, f"{ONE_TABLE}; create view v as select * from a")
+    kill_copies_to_a_file(project, kills, source, name, lambda path: kind(path).rows("select * from v order by id"))
+    assert source.rows("select mail, count(*) from a group by mail") == [(MAIL, ROWS)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["postgres", "mariadb"])
+def test_a_copy_to_a_dump(project, kills, engine, request, postgres_programs):
+    def read(path):
+        lines = path.read_text().splitlines()
+        return [line for line in lines if hashed(MAIL) in line], len(lines), lines[-1]
+
+    kill_copies_to_a_file(project, kills, request.getfixturevalue(engine).create(ONE_TABLE), "shop.sql", read)
 
 
 def test_a_copy_to_files(project, kills):
@@ -125,7 +189,7 @@ def test_a_copy_of_a_database(project, postgres, kills, own_objects):
 
 @pytest.mark.slow
 def test_a_copy_of_a_mysql_database(project, mysql, kills):
-    """Its tables are all old or all new. Its other objects may be missing until the next run."""
+    """Its tables are all old or all new. It is marked for as long as its other objects may be missing."""
     rows = ",".join(f"({n}, '{MAIL}')" for n in range(ROWS))
     tables = "".join(
         f"create table {it} (id int primary key, mail text); insert into {it} values {rows};" for it in "ab"
@@ -142,11 +206,10 @@ def test_a_copy_of_a_mysql_database(project, mysql, kills):
         destination.rows("update a set mail = 'old'; update b set mail = 'old'")
 
     for moment in kills(["copy", source, destination, "--replace"], reset):
-        # The tests' own connections come through the socket, and so have no port.
-        while mysql.rows("select 1 from information_schema.processlist where host like '%:%'"):
-            time.sleep(0.005)
+        settle_mysql(mysql)
         assert destination.rows(mails) in [[(mail, 2 * ROWS)] for mail in [hashed(MAIL), "old"]]
         assert destination.values("select n from mine") == [1]
+        assert set(destination.dump()) == set(whole) or "bokashi_copy_incomplete" in destination.dump()
         assert moment == "killed" or (destination.dump(), mysql.databases()) == (whole, databases)
     assert source.rows(mails) == [(MAIL, 2 * ROWS)]
 
@@ -172,6 +235,49 @@ def test_an_apply(shop, kills):
         if state != bare:
             assert (shop.mail("bi"), shop.mail("bi", "raw.customers")) == (hashed(MAIL), DENIED)
     assert shop.mail("postgres", "raw.customers") == MAIL
+
+
+@pytest.mark.slow
+def test_an_apply_on_mysql(project, mysql, kills):
+    """Nothing rolls back there, so it may be half done. No step of it shows a raw value."""
+    shop, ann = mysql.create(f"{ONE_TABLE}; create user ann@localhost", "shop"), Database(mysql, None, "ann")
+    project.rules({"a.mail": "hash"}, roles={"bi": {"tier": "strong", "read": ["shop.*"], "members": ["ann"]}})
+    accounts = mysql.accounts()
+
+    def mails(table):
+        with contextlib.suppress(module("pymysql").OperationalError, module("pymysql").ProgrammingError):
+            return ann.values(f"select distinct mail from {table}")
+
+    def reset():
+        project.run("remove", shop, "--yes")
+        assert (mysql.accounts(), mysql.databases()) == (accounts, {"shop", "bokashi"})
+
+    project.run("apply", shop, "--yes")
+    for moment in kills(["apply", shop, "--yes"], reset):
+        settle_mysql(mysql)
+        assert mails("shop.a") is None
+        assert mails("shop_masked.a") in [[hashed(MAIL)], *[None, [None]] * (moment == "killed")]
+        assert moment == "killed" or json.loads(project.run("plan", shop, "--json").stdout)["changes"] == []
+
+
+@pytest.mark.slow
+def test_an_apply_on_trino(vault, kills):
+    """The rules file has the earlier mask or the new one, and always the rules that were written by hand."""
+    vault.create("crm", f"create table crm.a as select varchar '{MAIL}' as mail")
+    by_hand, roles = vault.rules(), {"bi": {"tier": "strong", "read": ["crm.a"], "members": ["bea"]}}
+
+    def policy(mask):
+        vault.policy(tags={"mail": mask}, columns={"crm.a": {"mail": "mail"}}, roles=roles)
+
+    def reset():
+        policy("hash")
+        vault.run("apply", "--yes", "--allow-widening")
+        policy("nullify")
+
+    for moment in kills(["apply", "prd", "--yes"], reset):
+        assert all(rule in vault.rules()[section] for section, rules in by_hand.items() for rule in rules)
+        assert vault.rows("bea", "select mail from crm.a")[0][0] in [None, *[hashed(MAIL)] * (moment == "killed")]
+        assert moment == "killed" or vault.json("plan")["changes"] == []
 
 
 def test_a_load(inbox, kills):
