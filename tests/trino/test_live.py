@@ -173,7 +173,7 @@ def test_members_whose_names_are_not_ascii(vault):
     # Only a token can carry this name.
     url = f"trino://localhost:{vault.cluster.tls_port}/vault/crm?sslrootcert={vault.cluster.authority}"
     token = module("jwt").encode({"sub": "花子"}, TOKEN_KEY, "HS256")
-    vault.project.rules()
+    vault.project.policy(clear={"crm.users": ["id", "mail", "phone", "region", "consent", "joined"]})
     vault.project.run("copy", url, "seen.csv", "--only", "users", env={"TRINO_ACCESS_TOKEN": token})
     assert (vault.project / "seen.csv").read_text().splitlines()[1:] == [
         f"3,{hashed('cat@example.jp')},090-5555-6666,north,true,2025-01-05"

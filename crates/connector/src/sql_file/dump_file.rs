@@ -19,12 +19,14 @@ pub enum Line<'a> {
 /// Takes a line with its number.
 pub type TakeLine<'a> = &'a mut dyn FnMut(usize, Line) -> Result<(), Problem>;
 
+type TableAndColumns = (TableName, Vec<String>);
+
 pub struct DumpSyntax {
     pub engine: &'static str,
     pub dialect: Dialect,
     pub each_line: fn(&SqlFile, TakeLine) -> Result<(), Problem>,
-    /// The table and the columns of a `Line::Head`.
-    pub names: fn(&str) -> Option<(TableName, Vec<String>)>,
+    /// Reads a `Line::Head`.
+    pub names: fn(&str) -> Option<TableAndColumns>,
     /// Adds the cells that a `Line::Row` has at these positions.
     pub add_cells: fn(&str, &[usize], &mut [Cells]),
 }
