@@ -25,7 +25,7 @@ fn unsupported(change: &dyn std::fmt::Display) -> Problem {
     Code::Unsupported.error(format!("on MySQL bokashi cannot {change}")).help("remove that from the policy")
 }
 
-fn drop_function(name: &String) -> String {
+fn drop_function(name: &str) -> String {
     format!("drop function if exists {}", qualified(store::OWN_DATABASE, name))
 }
 
@@ -85,7 +85,8 @@ impl Script<'_> {
             }
             Change::DropMasks { view, .. } => {
                 self.statements.push(format!("drop view if exists {}", qualified(&view.schema, &view.name)));
-                self.statements.extend(self.snapshot.guards.functions_of(&view.name).into_iter().map(drop_function));
+                self.statements
+                    .extend(self.snapshot.guards.functions_of(&view.name).into_iter().map(|it| drop_function(it)));
                 self.statements.push(remove_mark(database, ("view", &view.name)));
             }
             _ => return Err(unsupported(change)),
@@ -128,7 +129,7 @@ impl Script<'_> {
             qualified(&path.schema, &path.name),
             view.query
         ));
-        self.statements.extend(earlier.into_iter().map(drop_function));
+        self.statements.extend(earlier.into_iter().map(|it| drop_function(it)));
         self.statements.push(set_mark(&live.database, ("view", &path.name), &ViewMark::of(&view.masking), &seal));
     }
 
