@@ -254,6 +254,18 @@ def test_a_failure_among_the_last_steps_loses_nothing(bucket, run):
     assert found == {RECORD: found[RECORD], "a.csv": MASKED, "t/part-0.csv": MASKED, "t/_SUCCESS": b""}
 
 
+def test_a_copy_whose_files_another_job_overwrites_does_not_pass_for_whole(bucket, run):
+    bucket.put({"in/a.csv": CSV, "in/b.csv": CSV})
+
+    def overwrite(line):
+        if line.startswith("PUT") and RECORD in line:
+            bucket.put({"out/a.csv": "another copy's"})
+
+    with bucket.relay(overwrite) as env:
+        assert "another job wrote to the folder" in run("copy", bucket / "in", bucket / "out", env=env, status=2)
+    assert MARKER in bucket.objects("out/")
+
+
 def test_a_load_takes_and_purges_objects(project, bucket, run):
     shop = DuckFile(project / "shop.duckdb", "create table t (id integer, mail text)")
     load = {"table": "main.t", "key": ["id"], "files": bucket / "inbox/No.1_*", "purge": True}

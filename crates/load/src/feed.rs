@@ -158,7 +158,7 @@ impl<'a> Feed<'a> {
     pub fn into_flaws(mut self, staged: Vec<StagedFlaw>) -> Vec<Flaw> {
         for flaw in staged {
             let Explained { sheet, line, position, problem } =
-                staged::explain(flaw, self.sheets, self.key, &|row| self.place_of(row));
+                staged::explain(flaw, self.sheets, (self.fields, self.key), &|row| self.place_of(row));
             self.note(sheet, Some(line), position, problem);
         }
         self.flaws.sort_by_key(|(sheet, flaw)| (*sheet, flaw.line));

@@ -1,6 +1,6 @@
 //! Puts what an engine found in the staged rows into the file's own lines and headers.
 
-use bokashi_connector::load::{StagedFlaw, mask_of_stored};
+use bokashi_connector::load::{Field, StagedFlaw, mask_of_stored};
 use bokashi_policy::{Code, FirstRow, Name, Problem, Reason, listed, texts};
 
 use super::Sheet;
@@ -18,7 +18,7 @@ pub(super) struct Explained {
 pub(super) fn explain(
     flaw: StagedFlaw,
     sheets: &[Sheet],
-    key: &[Name],
+    (fields, key): (&[Field], &[Name]),
     place_of: &dyn Fn(u64) -> (usize, usize),
 ) -> Explained {
     let positions = |row, columns: &[String]| {
@@ -44,7 +44,11 @@ pub(super) fn explain(
         }
         StagedFlaw::Sign { row, column } => (row, vec![column], looks_masked()),
         StagedFlaw::Masked { row, column } => {
-            (row, vec![column], mask_of_stored("the cell is what a mask shows of the stored value"))
+            let cause = match fields.iter().any(|it| it.name.as_str() == column && it.signs.is_inexact) {
+                true => "the cell may be what `scrub` or `scramble` made of the stored value",
+                false => "the cell is what a mask shows of the stored value",
+            };
+            (row, vec![column], mask_of_stored(cause))
         }
         StagedFlaw::Twin { row } => (row, Vec::new(), mask_of_stored("the row is what the masks show of a stored row")),
         StagedFlaw::Check { row, name, columns } => {

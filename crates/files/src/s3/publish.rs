@@ -106,6 +106,11 @@ impl Publication<'_> {
             drop(self.remove_asides());
             return Err(problem);
         }
+        if let Err(problem) = each(self.files, |file| self.check_own(file)) {
+            // The other copy may have taken the marker away.
+            drop(self.mark(&(&earlier | &own)));
+            return Err(self.cut_short(problem));
+        }
         let unfinished = &earlier - &own;
         self.mark(&unfinished).map_err(|problem| self.cut_short(problem))?;
         if !unfinished.is_empty() {
@@ -139,6 +144,22 @@ impl Publication<'_> {
         };
         let record = record(&self.files.iter().filter_map(version).collect());
         update_record(self.snapshot, self.folder, &record, |path| !removed.contains(&self.folder.join(path)))
+    }
+
+    /// A store has no lock. But of two copies whose files mix, the one that looks last finds a file of the other.
+    fn check_own(&self, file: &Upload) -> Result<(), Problem> {
+        let key = self.snapshot.key(&file.path)?;
+        let found = match self.client.ask(|store| async move { store.head(&key).await }) {
+            Err(failure) if failure.has_status(&[404]) => Some(String::new()),
+            Err(failure) => return Err(failure.problem(Action::Read, &file.path, &self.client.host)),
+            Ok(object) => object.e_tag,
+        };
+        match found.zip(file.etag()) {
+            Some((found, own)) if found.trim_matches('"') != own.trim_matches('"') => {
+                Err(Code::ChangedMeanwhile.error("another job wrote to the folder at the same time"))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn restore(&self) -> Result<(), Problem> {
