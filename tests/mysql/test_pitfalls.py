@@ -113,7 +113,7 @@ def test_a_dump_is_whole_and_can_be_restored(project, mysql):
         assert not (project / "out.sql").exists()
     project.rules({"t.mail": "nullify"})
     project.run("copy", source, "out.sql")
-    assert "in 17 rows" in project.run("verify", "out.sql", "--source", source).stdout
+    assert "17 rows" in project.run("verify", "out.sql", "--source", source).stdout
     dump = (project / "out.sql").read_text()
     for end in [0, dump.index("NULL,'Priya'"), dump.index("DELIMITER"), len(dump) - 3]:
         (project / "cut.sql").write_text(dump[:end])

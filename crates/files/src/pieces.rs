@@ -4,6 +4,7 @@ use std::ops::Range;
 
 /// A copy of a fixed length needs no call, and most pieces of a row are shorter.
 const STRIDE: usize = 64;
+const HALF: usize = STRIDE / 2;
 
 /// It never grows, so that a loop can keep its length in a register.
 pub(crate) struct Joined {
@@ -21,7 +22,12 @@ impl Joined {
     pub fn append(&mut self, text: &[u8], Range { start, end }: Range<usize>) {
         let (from, to) = (text.get(start..start + STRIDE), self.bytes.get_mut(self.length..self.length + STRIDE));
         match from.zip(to) {
-            Some((from, to)) if end - start <= STRIDE => to.copy_from_slice(from),
+            Some((from, to)) if end - start <= STRIDE => {
+                to[..HALF].copy_from_slice(&from[..HALF]);
+                if end - start > HALF {
+                    to[HALF..].copy_from_slice(&from[HALF..]);
+                }
+            }
             _ => copy_exactly(&text[start..end], &mut self.bytes[self.length..]),
         }
         self.length += end - start;

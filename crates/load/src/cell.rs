@@ -214,10 +214,10 @@ fn explain(cause: Unreadable, ty: &Type, text: &str) -> Problem {
                 .help("format the column as dates, and save the file again")
         }
         Unreadable::Malformed if *ty == Type::Timestamp => {
-            not_of_type(ty).help("write the year first and in full, and no time zone; or give the load a `date_format`")
+            not_of_type(ty).help("write a day that exists, with the year first and in full, and no time zone; or give the load a `date_format`")
         }
         Unreadable::Malformed if matches!(ty, Type::Date | Type::TimestampTz) => {
-            not_of_type(ty).help("write the year first and in full, or give the load a `date_format`")
+            not_of_type(ty).help("write a day that exists, with the year first and in full, or give the load a `date_format`")
         }
         Unreadable::Malformed => not_of_type(ty),
         Unreadable::OutOfRange => Code::InvalidValue

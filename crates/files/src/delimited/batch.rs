@@ -10,9 +10,8 @@ use super::fault::{Cause, Fault};
 use super::later_header::{LaterHeader, REACH};
 use super::scan::{Record, Records, scan, unquote};
 use super::spell::Spelt;
-use super::{Chunk, Table, input, runaway};
+use super::{Chunk, Table, input, runaway, splice};
 use crate::Rows;
-use crate::pieces::Joined;
 use crate::processor::with_best_instructions;
 use bokashi_connector::load::MOST_FLAWS;
 use bokashi_connector::{ColumnMask, Watch};
@@ -223,9 +222,15 @@ impl<'a> Batch<'a> {
         let replacements = Vec::from_iter((header.columns.iter().zip(masked)).filter_map(|((position, _), cells)| {
             Some((*position, Spelt::of(cells.as_ref()?, header.style.separator)))
         }));
+        let (text, found) = (self.text.as_bytes(), &self.found);
+        let columns = Vec::from_iter(replacements.iter().map(|(position, it)| (*position, &*it.text, &it.bounds[..])));
+        let is_plain = !header.is_spaced && self.rows.len() == found.records.len();
         let mut out = with_best_instructions(
             #[inline(always)]
-            || spliced(self.text.as_bytes(), (&self.found, &self.rows), &replacements, header.is_spaced),
+            || match found.ends_by_record(header.cells.len()) {
+                Some(records) if is_plain && columns.iter().all(|it| it.0 > 0) => splice::all(text, records, &columns),
+                _ => splice::some(text, (found, &self.rows), &columns, header.is_spaced),
+            },
         );
         // A last row that has become a lone NULL would vanish without a line break.
         if header.cells.len() == 1 && !replacements.is_empty() && !self.text.ends_with(['\n', '\r']) {
@@ -233,33 +238,4 @@ impl<'a> Batch<'a> {
         }
         out
     }
-}
-
-/// `replacements` have their positions in a record. With `is_spaced`, the space after a separator stays.
-#[inline(always)]
-fn spliced(
-    text: &[u8],
-    (found, rows): (&Records, &[Record]),
-    replacements: &[(usize, Spelt)],
-    is_spaced: bool,
-) -> Vec<u8> {
-    let columns = Vec::from_iter(replacements.iter().map(|(position, it)| (*position, &*it.text, &it.bounds[..])));
-    let mut out = Joined::of_at_most(text.len() + columns.iter().map(|(_, cells, _)| cells.len()).sum::<usize>());
-    let mut untouched = 0..0;
-    for (index, row) in rows.iter().enumerate() {
-        if untouched.end != row.span().start {
-            out.append(text, untouched);
-            untouched = row.span();
-        }
-        for &(position, cells, bounds) in &columns {
-            let raw = found.cell(row, position);
-            let is_padded = is_spaced && position > 0 && text[raw.clone()].starts_with(b" ");
-            out.append(text, untouched.start..raw.start + usize::from(is_padded));
-            out.append(cells, bounds[index]..bounds[index + 1]);
-            untouched.start = raw.end;
-        }
-        untouched.end = row.span().end;
-    }
-    out.append(text, untouched);
-    out.finish()
 }

@@ -14,6 +14,7 @@ mod later_header;
 mod runaway;
 mod scan;
 mod spell;
+mod splice;
 
 use std::io::Read;
 

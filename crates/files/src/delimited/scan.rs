@@ -48,8 +48,13 @@ impl Records {
     /// The cell at this position in each record, if all have `width` cells. A record's first does not follow a separator.
     pub fn column(&self, position: usize, width: usize) -> Option<impl Iterator<Item = Range<usize>> + Clone> {
         let before = position.checked_sub(1).filter(|_| position < width)?;
-        let records = self.cell_ends.get(..self.records.len() * width)?.chunks_exact(width);
-        Some(records.map(move |ends| ends[before] as usize + 1..ends[position] as usize))
+        Some(self.ends_by_record(width)?.map(move |ends| ends[before] as usize + 1..ends[position] as usize))
+    }
+
+    /// Where each record's cells end, if all have `width` cells.
+    #[inline]
+    pub fn ends_by_record(&self, width: usize) -> Option<std::slice::ChunksExact<'_, u32>> {
+        Some(self.cell_ends.get(..self.records.len() * width)?.chunks_exact(width))
     }
 
     #[cold]

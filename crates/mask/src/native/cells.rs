@@ -28,7 +28,12 @@ impl Cells {
             end += if cell.is_some_and(|it| !it.is_empty()) { length } else { 0 };
             end
         });
-        Cells { text, ends: ends.collect(), present: raw.iter().map(Option::is_some).collect() }
+        Cells::with_ends(raw, text, ends.collect())
+    }
+
+    /// It has NULL where `raw` has.
+    pub(super) fn with_ends(raw: &[Option<&str>], text: String, ends: Vec<usize>) -> Cells {
+        Cells { text, ends, present: raw.iter().map(Option::is_some).collect() }
     }
 
     #[inline]

@@ -7,6 +7,8 @@ use crate::{Key, Mask, domain};
 
 /// Of half a digest, in hex.
 const DIGITS: usize = 32;
+/// The most bytes of a filler, and the most characters kept, that `beginnings` takes.
+const SHORT: usize = 16;
 
 pub(super) struct TextKernel {
     shape: Shape,
@@ -54,6 +56,12 @@ impl TextKernel {
                 let constant = String::from_iter(constant.chars().take(self.width.unwrap_or(usize::MAX)));
                 Cells::in_place_of(cells, constant.repeat(filled(cells).count()), constant.len())
             }
+            Shape::Partial { first, last: 0, with }
+                if self.width.is_none()
+                    && let Some(masked) = beginnings(cells, *first, with) =>
+            {
+                masked
+            }
             Shape::Partial { first, last, with } => {
                 self.each(cells, |text, out| partial(text, *first, *last, with, out))
             }
@@ -97,10 +105,32 @@ fn filled<'a>(cells: &[Option<&'a str>]) -> impl Iterator<Item = &'a str> {
     cells.iter().flatten().copied().filter(|text| !text.is_empty())
 }
 
+/// `partial` in its usual form, a few first characters and a short filler, which needs no call to copy either.
+fn beginnings(cells: &[Option<&str>], first: usize, with: &str) -> Option<Cells> {
+    let mut filler = [0; SHORT];
+    filler.get_mut(..with.len()).filter(|_| first <= SHORT)?.copy_from_slice(with.as_bytes());
+    let (mut bytes, mut end) = (vec![0; cells.len() * (first * char::MAX_LEN_UTF8 + with.len()) + SHORT], 0);
+    let ends = cells.iter().map(|cell| {
+        let Some(text) = cell.filter(|it| !it.is_empty()) else { return end };
+        let mut characters = 0;
+        let is_next = |(&byte, copy): (&u8, &mut u8)| {
+            *copy = byte;
+            characters += usize::from(byte.cast_signed() >= -0x40);
+            characters > first
+        };
+        // The filler overwrites a text that is too short to keep any of.
+        end += text.as_bytes().iter().zip(&mut bytes[end..]).position(is_next).unwrap_or(0);
+        bytes[end..end + SHORT].copy_from_slice(&filler);
+        end += with.len();
+        end
+    });
+    let ends = ends.collect();
+    Some(Cells::with_ends(cells, simdutf8::basic::from_utf8(&bytes[..end]).ok()?.into(), ends))
+}
+
 #[inline]
 fn partial(text: &str, first: usize, last: usize, with: &str, out: &mut String) {
-    let past_one = |at: usize, _| Some(at + text.as_bytes().get(at)?.leading_ones().max(1) as usize);
-    let head = (0..first).try_fold(0, past_one).filter(|head| *head < text.len());
+    let head = text.char_indices().nth(first).map(|(at, _)| at);
     let tail = last.checked_sub(1).map_or(Some(text.len()), |others| Some(text.char_indices().nth_back(others)?.0));
     let (head, tail) = head.zip(tail).filter(|(head, tail)| head < tail).unwrap_or((0, text.len()));
     out.push_str(&text[..head]);
