@@ -1,4 +1,4 @@
-"""examples/workflow as a user runs it, what the tutorial says of it, and the workflows for GitHub."""
+"""examples/workflow as a user runs it, what the dbt guide says of it, and the workflows for GitHub."""
 
 import os
 import re
@@ -18,7 +18,7 @@ def steps(condition):
     return "".join(step["run"] for step in every if condition in step.get("if", ""))
 
 
-def test_the_script_prints_what_the_tutorial_shows(project, shop):
+def test_the_script_prints_what_the_guide_shows(project, shop):
     server, dbt = shop.server, os.environ.get("DBT") or missing("DBT, the path of dbt,")
     server.empty()
     made = shutil.ignore_patterns("bokashi", "dbt_packages", "inbox", "target")
@@ -42,7 +42,7 @@ def test_the_script_prints_what_the_tutorial_shows(project, shop):
         # The key is drawn, so digests differ.
         return [re.sub("[0-9a-f]{32}", "", line).rstrip() for line in text.splitlines() if line.strip(" .")]
 
-    shown = "".join(re.findall(r"(?s)```text\n(.*?)```", (ROOT / "docs/tutorial.md").read_text()))
+    shown = "".join(re.findall(r"(?s)```console\n(.*?)```", (ROOT / "docs/guides/dbt.md").read_text()))
     rest = iter(lines(printed))
     assert shown and [line for line in lines(shown) if line not in rest] == [], printed
     with server.connect("prd_app") as prd:

@@ -10,7 +10,7 @@ jsonschema, yaml = module("jsonschema"), module("yaml")
 SCHEMA = json.loads((ROOT / "schema/bokashi.schema.json").read_text())
 DOCUMENTED = re.findall(
     r"```yaml\n(version: 1\n.*?)```",
-    "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]),
+    "".join(page.read_text() for page in sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md")])),
     re.S,
 )
 MASKS = [
