@@ -109,13 +109,13 @@ def run(command: Sequence[str | Path], status: int = 0) -> Measurement:
     return Measurement(seconds, int(result.stderr.split()[-1]) * 1024 / 1e6)
 
 
-def fresh(output: Path, command: Sequence[str | Path]) -> Measurement:
+def fresh(output: Path, command: Sequence[str | Path], status: int = 0) -> Measurement:
     """No run pays for removing, or for flushing, what another wrote."""
     if output.is_dir():
         shutil.rmtree(output)
     output.unlink(missing_ok=True)
     os.sync()
-    return run(command)
+    return run(command, status)
 
 
 def race(

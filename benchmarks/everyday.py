@@ -1,4 +1,4 @@
-"""Times the copies that people make most: with the policy of `init`, with `scramble`, gzipped, and of many small tables.
+"""Times the copies that people make most: with `init`'s policy, with `scramble`, gzipped, and of many small tables.
 
 Each is compared with the plain copy of benchmarks/files.py, and includes forcing the output to disk.
 """
@@ -35,7 +35,7 @@ def compare(folder: Path, rows: int, runs: int) -> None:
     run([BOKASHI, "init", plain, "--policy", folder / "init.yml"])
     policy = yaml.safe_load(POLICY.read_text())
     scrambled = saved(folder / "scramble.yml", policy | {"tags": policy["tags"] | {"digest": {"default": "scramble"}}})
-    rules = {key: {"*": policy[key]["user_info"]} for key in ("columns", "clear")}
+    rules = {key: {f"t{it}": policy[key]["user_info"] for it in range(TABLES)} for key in ("columns", "clear")}
     for_all = saved(folder / "many.yml", policy | rules | {"loads": {}})
 
     def copy(source: Path, name: str, policy: Path) -> tuple[Path, list[str | Path]]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import BOKASHI, Measurement, race, run
+from common import BOKASHI, Measurement, fresh, race
 
 TAGS = {"mail": {"weak": "email", "strong": "hash"}}
 ROLES = {"analyst": {"tier": "strong", "read": ["*"]}}
@@ -86,12 +86,13 @@ def measure(case: Case, size: int, runs: int) -> dict[str, Measurement]:
         case.prepare(folder, size)
         places: dict[str, list[str | Path]] = {
             "check": [folder / "in"],
-            "copy": [folder / "in", folder / "out", "--replace"],
+            "copy": [folder / "in", folder / "out"],
             "access": [],
         }
 
         def contender(command: str) -> Callable[[], Measurement]:
-            return lambda: run([BOKASHI, command, *places[command], "--policy", folder / "bokashi.yml"], case.status)
+            arguments: list[str | Path] = [BOKASHI, command, *places[command], "--policy", folder / "bokashi.yml"]
+            return lambda: fresh(folder / "out", arguments, case.status)
 
         return race({command: contender(command) for command in case.commands}, runs)
 

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import duckdb
-from common import BOKASHI, Measurement, race, run
+from common import BOKASHI, Measurement, fresh, race
 from labelled import Corpus, Span, public
 from tickets import COLUMNS, tickets
 
@@ -38,8 +38,8 @@ def copy(folder: Path, masks: dict[str, object], prefix: Sequence[str] = ()) -> 
     tags = {column: {"default": mask} for column, mask in masks.items()}
     columns = {"people": {it: it for it in masks if it != "body"}, "texts": {"body": "body"}}
     (folder / "bokashi.yml").write_text(json.dumps({"version": 1, "tags": tags, "columns": columns}))
-    options = ["--policy", str(folder / "bokashi.yml"), "--only", "texts", "--replace"]
-    return run([*prefix, BOKASHI, "copy", folder / "in", folder / "out", *options])
+    options = ["--policy", str(folder / "bokashi.yml"), "--only", "texts"]
+    return fresh(folder / "out", [*prefix, BOKASHI, "copy", folder / "in", folder / "out", *options])
 
 
 def by_bokashi(corpus: Corpus, mask: object) -> list[Finds]:

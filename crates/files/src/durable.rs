@@ -62,21 +62,8 @@ impl Flusher {
 impl DurableFile<'_> {
     /// Returns its size and its CRC-32.
     pub fn finish(self) -> (u64, u32) {
-        if self.flushed > 0 {
-            // This gives back what was reserved. If it fails, the file only takes more room.
-            let _ = self.file.set_len(self.length);
-        }
         self.flusher.flush(self.file);
         (self.length, self.crc.sum())
-    }
-
-    /// ext4 is quicker if it need not account for each block as it is written. Btrfs would stop compressing the file.
-    fn reserve(&self) {
-        #[cfg(target_os = "linux")]
-        if rustix::fs::fstatfs(&self.file).is_ok_and(|it| it.f_type == 0xef53) {
-            let _ =
-                rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::KEEP_SIZE, self.length, 2 * FLUSH_BYTES);
-        }
     }
 }
 
@@ -87,7 +74,6 @@ impl Write for DurableFile<'_> {
         self.length += written as u64;
         if self.length - self.flushed >= FLUSH_BYTES {
             self.flushed = self.length;
-            self.reserve();
             self.flusher.flush(self.file.try_clone()?);
         }
         Ok(written)
