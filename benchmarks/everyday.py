@@ -42,7 +42,7 @@ def compare(folder: Path, rows: int, runs: int) -> None:
         return folder / name, [BOKASHI, "copy", source, folder / name, "--policy", policy]
 
     duck = folder / "duck.csv.gz"
-    commands = {
+    commands: dict[str, tuple[Path, list[str | Path]]] = {
         "the benchmark's masks": copy(plain, "out.csv", POLICY),
         "the policy of init": copy(plain, "out.csv", folder / "init.yml"),
         "scramble in place of hash": copy(plain, "out.csv", scrambled),

@@ -43,7 +43,7 @@ def policy_without_watch(folder: Path) -> Path:
 
 def compare(source: Path, runs: int) -> None:
     ours, duck, bear, other = (source.with_stem(name) for name in ("ours", "duck", "bear", "other"))
-    polars = [os.environ["POLARS_PYTHON"], Path(__file__).with_name("polars_peer.py")]
+    polars: list[str | Path] = [os.environ["POLARS_PYTHON"], Path(__file__).with_name("polars_peer.py")]
     unwatched = policy_without_watch(source.parent)
     commands: dict[str, tuple[Path, list[str | Path]]] = {
         "DuckDB": (duck, [sys.executable, "-c", DUCKDB, f"copy ({masked_query(reader(source))}) to '{duck}'"]),

@@ -38,8 +38,8 @@ impl Flusher {
             let next = move || files.lock().ok()?.recv().ok();
             std::thread::Builder::new().spawn(|| std::iter::from_fn(next).try_for_each(|file| file.sync_data()))
         };
-        let threads = vec![Arc::new(Mutex::new(files)); THREADS].into_iter().map(start).collect::<Result<_, _>>()?;
-        Ok(Flusher { queue, threads })
+        let threads = std::iter::repeat_n(Arc::new(Mutex::new(files)), THREADS).map(start);
+        Ok(Flusher { queue, threads: threads.collect::<Result<_, _>>()? })
     }
 
     pub fn create(&self, path: &Path) -> io::Result<DurableFile<'_>> {
