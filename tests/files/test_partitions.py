@@ -43,3 +43,20 @@ def test_init_sees_one_table_with_its_partitions(project, lake):
     project.run("copy", lake, "out", "--policy", "new.yml", "--tier", "strong")
     assert "part" not in (project / "new.yml").read_text().split("\ncolumns:")[1]
     assert not [path for path in (project / "out").rglob("*") if "ann" in path.name]
+
+
+@pytest.mark.parametrize("change", ["key", "min_group"])
+def test_a_partition_that_stays_must_have_the_new_ones_key_and_groups(project, change):
+    policy = {"tags": {"who": "hash"}, "columns": {"events": {"who": "who"}}, "clear": {"events": ["id", "age", "day"]}}
+    project.policy(**policy)
+    for day in [1, 2]:
+        (project / f"day{day}/events/day={day}").mkdir(parents=True)
+        (project / f"day{day}/events/day={day}/part-0.csv").write_text("id,age,who\n1,31,ann\n")
+        project.run("copy", f"day{day}", "out", "--replace")
+    kept = (project / "out/events/day=2/part-0.csv").read_text()
+    if change == "min_group":
+        project.policy(**policy, copy={"min_group": 2, "quasi_identifiers": {"events": ["age"]}})
+    env = {"BOKASHI_PEPPER": "another pepper, as long as the first"} if change == "key" else None
+    said = project.run("copy", "day2", "out", "--replace", env=env, status=2).stderr
+    assert "left partitions with other masks, another key" in said
+    assert (project / "out/events/day=2/part-0.csv").read_text() == kept

@@ -9,6 +9,7 @@ use bokashi_policy::Problem;
 
 use crate::destination::Destination;
 use crate::layout::SUCCESS;
+use crate::record::PartitionTerms;
 use crate::refresh::{Refresh, present_version};
 use crate::source::Source;
 use crate::staging::Staging;
@@ -70,6 +71,10 @@ impl Transfer for Mirror<'_> {
                 let provenance = &plan.relations[position].provenance;
                 let recorded = (provenance, &table.source.recorded_types[..], table.columns_in(output));
                 rows[at] += staging.write(output, recorded, |file| table.write(file, output, monitor.progress))?;
+                if output.part.is_some() {
+                    let column_masks = &plan.relations[position].column_masks;
+                    staging.record_terms(output, PartitionTerms::of(&table.source.columns, column_masks, &plan.key));
+                }
                 let version =
                     refresh.and(staging.last_staged()).and_then(|it| present_version(&Storage::default(), it));
                 versions.extend(version.map(|it| (output.relative.as_path(), it)));

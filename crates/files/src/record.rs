@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::refresh::Seal;
 use super::{Storage, real_path};
-use bokashi_connector::Provenance;
+use bokashi_connector::{ColumnMask, Provenance};
+use bokashi_mask::Key;
+use bokashi_policy::Name;
 
 /// Later releases must go on reading it.
 pub(super) const FILE_NAME: &str = ".bokashi-copy.json";
@@ -31,11 +33,38 @@ pub struct RecordedFile {
     /// Those of a JSON Lines file's table, since a subset may have no row with one of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<String>,
+    /// Only a part of a table has them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) terms: Option<PartitionTerms>,
     /// The size, and the CRC-32.
     pub(super) checksum: (u64, u32),
     /// Without one, the next copy writes the file again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) seal: Option<Seal>,
+}
+
+/// What a partition must share with those of later copies, besides its masks.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct PartitionTerms {
+    /// The key's fingerprint, if a mask used the key.
+    pub key: Option<String>,
+    /// The columns that `min_group` could blank.
+    pub grouped: Vec<String>,
+}
+
+impl PartitionTerms {
+    pub fn of(columns: &[Name], column_masks: &[ColumnMask], key: &Key) -> PartitionTerms {
+        let grouped = columns.iter().zip(column_masks).filter(|(_, how)| how.blanking.is_some());
+        PartitionTerms {
+            key: column_masks.iter().any(|it| it.mask.is_keyed()).then(|| key.fingerprint()),
+            grouped: grouped.map(|(name, _)| name.as_str().into()).collect(),
+        }
+    }
+
+    pub fn admit(&self, earlier: &PartitionTerms) -> bool {
+        self.key.as_ref().zip(earlier.key.as_ref()).is_none_or(|(own, other)| own == other)
+            && self.grouped.iter().all(|column| earlier.grouped.contains(column))
+    }
 }
 
 impl Record {

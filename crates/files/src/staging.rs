@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::durable::Flusher;
 use super::publish::{Changes, publish};
-use super::record::{Record, RecordedFile};
+use super::record::{PartitionTerms, Record, RecordedFile};
 use super::refresh::Seals;
 use super::s3::Uploads;
 use super::workbook::Book;
@@ -120,7 +120,14 @@ impl<'a> Staging<'a> {
             .filter(|_| matches!(format, Format::JsonLines { .. }))
             .map(|it| it.as_str().into())
             .collect();
-        let recorded = RecordedFile { provenance: provenance.clone(), types: types.into(), keys, checksum, seal: None };
+        let recorded = RecordedFile {
+            provenance: provenance.clone(),
+            types: types.into(),
+            keys,
+            terms: None,
+            checksum,
+            seal: None,
+        };
         // JSON cannot hold a name that is not Unicode.
         self.record.files.extend(relative.to_str().map(|name| (name.into(), recorded)));
         Ok(filled)
@@ -138,6 +145,13 @@ impl<'a> Staging<'a> {
         self.write(output, (&provenance, &[], &[]), |file| {
             fill(&mut book).and_then(|filled| book.save(file).map(|()| filled))
         })
+    }
+
+    /// For an output that has been written.
+    pub(crate) fn record_terms(&mut self, output: &Output, terms: PartitionTerms) {
+        if let Some(recorded) = self.record.files.get_mut(&output.relative) {
+            recorded.terms = Some(terms);
+        }
     }
 
     /// Where the last file lies, if that is on the disk.

@@ -85,25 +85,34 @@ impl Destination {
             .help("remove them, or copy to another folder"))
     }
 
-    /// A partition that stays must not show what the new ones, which are in `record`, mask.
+    /// A partition that stays must not show what the new ones, which are in `record`, mask, and must join with them.
     pub(super) fn check_other_partitions(&self, record: &Record) -> Result<(), Problem> {
         if !self.is_folder || !self.may_replace {
             return Ok(());
         }
-        let new = record.files.iter().filter_map(|(path, recorded)| {
-            TableFile::at(self, path).map(|file| (file.table, (file.format, &recorded.provenance)))
-        });
+        let new = record
+            .files
+            .iter()
+            .filter_map(|(path, recorded)| TableFile::at(self, path).map(|file| (file.table, (file.format, recorded))));
         let (new, staying) = (HashMap::<_, _>::from_iter(new), self.leftovers().other_partitions);
         let unlike = staying.iter().filter(|(file, recorded)| {
-            new.get(&file.table).zip(recorded.as_ref()).is_some_and(|((format, provenance), old)| {
+            new.get(&file.table).zip(recorded.as_ref()).is_some_and(|((format, new), old)| {
                 *format != file.format
-                    || has_other_masks(&self.storage, &self.folder.join(&file.relative), &old.provenance, provenance)
+                    || new.terms.as_ref().is_some_and(|it| !it.admit(&old.terms.clone().unwrap_or_default()))
+                    || has_other_masks(
+                        &self.storage,
+                        &self.folder.join(&file.relative),
+                        &old.provenance,
+                        &new.provenance,
+                    )
             })
         });
         match listed(unlike.map(|(file, _)| Shown(&file.relative))) {
             names if names.is_empty() => Ok(()),
             names => Err(Code::TierMismatch
-                .error(format!("an earlier copy left partitions with other masks, or in another format: {names}"))
+                .error(format!(
+                    "an earlier copy left partitions with other masks, another key or another format: {names}"
+                ))
                 .within(self.folder.display())
                 .help("copy those from the source again too, or remove them")),
         }
