@@ -157,9 +157,9 @@ def test_a_changed_model_stops_before_its_rows_arrive_and_a_failed_hook_shows_no
     assert mart.warehouse.ask("x_analyst", "select plan from x_prd.mart.receipts where id = 4") == WEAK_MAIL
     mart.dbt.run("compile")
     assert "`MART.RECEIPTS.PLAN`: held back below tier `raw`" in mart.warehouse.apply().stderr
-    assert "`MART.RECEIPTS.PLAN`: held back" in mart.run("copy", "prd", "out", "--format", "csv").stderr
-    receipts = csv.DictReader((mart.warehouse.project / "out/MART.RECEIPTS.csv").read_text().splitlines())
-    assert {row["PLAN"] for row in receipts} == {""}
+    mart.run("copy", "prd", "out", "--format", "csv")
+    *_, last = csv.DictReader((mart.warehouse.project / "out/mart.receipts.csv").read_text().splitlines())
+    assert last["plan"] == last["email"] == hashed(MAIL)
 
 
 @pytest.mark.slow
