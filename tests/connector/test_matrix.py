@@ -108,3 +108,41 @@ def test_raw_values_never_stand_in_a_statement(request, engine):
     route = Route(request, ["sqlite", engine])
     assert "query history" in route.refusal("--tier", "raw")
     assert route.destination.is_empty()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("csv", "csv"), ("postgres", "parquet"), ("mysql", "mysql"), ("sqlite", "trino"), ("sqlite", "snowflake")],
+    ids="-".join,
+)
+def test_a_table_that_stays_beside_a_copy_shows_no_more_than_the_policy_now_allows(request, names):
+    route = Route(request, names)
+    route.copy()
+    only = ["--replace", "--only", "log"]
+    route.copy(*only)
+    tagged = {
+        "columns": {"people": {"mail": "mail", "born": "born", "note": "mail"}},
+        "clear": {**POLICY["clear"], "people": ["id", "yen"]},
+    }
+    stricter = {"tags": {**POLICY["tags"], "born": {"default": "nullify"}}}
+    for changes, column in [(tagged, "`note`"), (stricter, "`born`")]:
+        said = route.refusal(*only, **changes).lower()
+        assert "the policy has changed for them" in said and column in said
+    assert route.destination.rows("people") == MASKED
+    route.copy("--replace", **tagged)
+    route.copy(*only, **tagged)
+
+
+@pytest.mark.parametrize("kind", ["csv", "mysql"])
+def test_a_renamed_table_leaves_no_earlier_copy_that_shows_what_is_now_masked(request, kind):
+    route = Route(request, [kind, kind])
+    route.copy()
+    if kind == "csv":
+        route.source.path("people").rename(route.source.url / "members.csv")
+    else:
+        route.source.sql("rename table people to members")
+    renamed = {
+        "columns": {"members": {"mail": "mail", "born": "born", "note": "mail"}},
+        "clear": {"members": ["id", "yen"], "orders": ["id", "person_id"], "log": ["line"]},
+    }
+    assert "(`note`)" in route.refusal("--replace", "--only", "members", **renamed)

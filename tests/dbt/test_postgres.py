@@ -171,3 +171,10 @@ def test_on_a_masked_copy_the_same_package_only_grants(mart):
     assert "what no copy wrote: `table mart.mine`\n" in mart.run("copy", "shop", "dev", "--replace", status=2).stderr
     mart.dev.rows("drop table mart.mine")
     mart.run("copy", "shop", "dev", "--replace")
+
+
+def test_row_security_that_is_turned_on_after_a_build_closes_the_masked_view(mart):
+    mart.start()
+    mart.admin.rows("alter table mart.dim_customers enable row level security")
+    with pytest.raises(Exception, match="the table now has row security"):
+        mart.admin.used_by("analyst").rows("select count(*) from mart_masked.dim_customers")

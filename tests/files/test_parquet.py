@@ -10,7 +10,7 @@ from decimal import Decimal
 
 import pytest
 from duckdb_file import DuckFile
-from support import module
+from support import hashed, module
 
 pa, pq, duckdb = module("pyarrow"), module("pyarrow.parquet"), module("duckdb")
 
@@ -364,3 +364,13 @@ def test_a_database_s_nanoseconds_are_not_dropped(project):
     assert pq.read_table(project / "typed/main.t.parquet").to_pylist() == [{"moment": "2024-01-05 09:30:00.123456789"}]
     project.run("copy", "db.duckdb", "out", "--format", "csv")
     assert (project / "out/main.t.csv").read_text() == "moment\n2024-01-05 09:30:00.123456789\n"
+
+
+@pytest.mark.parametrize("subset", [{}, {"t": "n > 2"}])
+def test_many_batches_and_row_groups_come_out_whole_and_in_order(project, subset):
+    rows = [{"id": at, "n": at % 7, "mail": f"m{at % 5}@example.com", "list": [at] * (at % 3)} for at in range(90_000)]
+    columns = {"tags": {"mail": "hash"}, "columns": {"t": {"mail": "mail"}}, "clear": {"t": ["id", "n", "list"]}}
+    project.policy(**columns, copy={"subset": subset})
+    written = copy(project, pa.Table.from_pylist(rows), "out.jsonl", row_group_size=40_001, data_page_size=4096)
+    expected = [{**row, "mail": hashed(row["mail"])} for row in rows if row["n"] > 2 or not subset]
+    assert [json.loads(line) for line in written.read_text().splitlines()] == expected

@@ -45,8 +45,8 @@ def test_init_sees_one_table_with_its_partitions(project, lake):
     assert not [path for path in (project / "out").rglob("*") if "ann" in path.name]
 
 
-@pytest.mark.parametrize("change", ["key", "min_group"])
-def test_a_partition_that_stays_must_have_the_new_ones_key_and_groups(project, change):
+@pytest.mark.parametrize("change", ["key", "min_group", "subset", "overwritten", "unrecorded"])
+def test_a_partition_that_stays_must_have_been_written_like_the_new_one(project, change):
     policy = {"tags": {"who": "hash"}, "columns": {"events": {"who": "who"}}, "clear": {"events": ["id", "age", "day"]}}
     project.policy(**policy)
     for day in [1, 2]:
@@ -56,7 +56,13 @@ def test_a_partition_that_stays_must_have_the_new_ones_key_and_groups(project, c
     kept = (project / "out/events/day=2/part-0.csv").read_text()
     if change == "min_group":
         project.policy(**policy, copy={"min_group": 2, "quasi_identifiers": {"events": ["age"]}})
+    elif change == "subset":
+        project.policy(**policy, copy={"subset": {"events": "age > 40"}})
+    elif change != "key":
+        raw = project / f"out/events/day={1 if change == 'overwritten' else 3}/part-0.csv"
+        raw.parent.mkdir(exist_ok=True)
+        raw.write_text("id,age,who\n1,31,ann\n")
     env = {"BOKASHI_PEPPER": "another pepper, as long as the first"} if change == "key" else None
     said = project.run("copy", "day2", "out", "--replace", env=env, status=2).stderr
-    assert "left partitions with other masks, another key" in said
+    assert "these partitions would stay" in said
     assert (project / "out/events/day=2/part-0.csv").read_text() == kept

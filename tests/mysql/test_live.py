@@ -262,3 +262,15 @@ def test_verify_finds_a_way_round_the_masks_in_another_database(shop):
     assert MAIL in shop.mails("ann", "reports.outer_one join (select 1 as id) as one")
     findings = json.loads(shop.run("verify", "--json", status=1).stdout)["findings"]
     assert sorted((it["role"], it["object"]) for it in findings) == [("ann", "reports.outer_one"), ("ann", "reports.p")]
+
+
+def test_the_general_log_never_records_the_key(shop):
+    root = shop.database
+    root.rows("set global log_output = 'TABLE'; truncate mysql.general_log; set global general_log = on")
+    try:
+        shop.run("apply", "--yes")
+    finally:
+        root.rows("set global general_log = off")
+    logged = str(root.values("select argument from mysql.general_log"))
+    assert "shop_masked" in logged and KEY not in logged and KEY.encode().hex() not in logged.lower()
+    assert shop.mails("ann") == [hashed(MAIL), hashed("taro@planted.jp")]

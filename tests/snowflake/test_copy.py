@@ -274,6 +274,16 @@ def test_the_procedure_raises_when_its_plan_no_longer_holds(warehouse, change, r
     assert warehouse.mail("x_keeper", COPIED) == DENIED
 
 
+def test_the_procedure_leaves_no_copy_of_a_renamed_table_that_shows_what_is_now_masked(warehouse):
+    three_rows(warehouse)
+    call = self_service(warehouse)
+    assert call() == "Tables copied: 3"
+    warehouse.sql("alter table x_prd.raw.tbl rename to x_prd.raw.members", "x_keeper")
+    warehouse.columns["raw.members"] = {**warehouse.columns.pop("raw.tbl"), "name": "pii"}
+    warehouse.apply()
+    assert "left TBL, which shows the column NAME" in raised(warehouse)
+
+
 @pytest.mark.stand_in
 def test_the_procedure_raises_a_failure_without_its_value(warehouse):
     self_service(warehouse)

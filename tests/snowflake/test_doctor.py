@@ -87,3 +87,11 @@ def test_a_sql_mask_is_set_only_where_its_errors_quote_no_value(warehouse):
     assert "`policies_hide_errors` failed" in warehouse.refusal()
     warehouse.server.catalog.quirks.clear()
     warehouse.apply()
+
+
+def test_an_empty_schema_that_the_role_may_not_use_is_named_before_apply_begins(warehouse):
+    warehouse.sql("create schema x_prd.later")
+    warehouse.roles["x_bi"]["read"].append("later.*")
+    assert "needs USAGE on the schema `LATER`" in warehouse.refusal()
+    assert "needs USAGE on the schema `LATER`" in str(failed(doctor(warehouse, status=1)))
+    assert warehouse.ask("accountadmin", "show grants of role x_bi") == DENIED

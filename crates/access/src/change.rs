@@ -340,7 +340,7 @@ impl fmt::Display for Change {
             }
             Change::SetMasks { view, reason, .. } => match reason {
                 MaskReason::Missing => {
-                    write!(f, "create the masked view {view}, which is missing: its table is new here, or was rebuilt")
+                    write!(f, "create the masked view {view}")
                 }
                 MaskReason::Altered => {
                     write!(f, "restore the masked view {view}, which was altered or reads another table")
@@ -427,7 +427,7 @@ impl fmt::Display for Change {
             Change::Record { record, .. } => {
                 write!(
                     f,
-                    "record what is governed: schemas [{}], external roles [{}]",
+                    "record the current masks and what is governed: schemas [{}], external roles [{}]",
                     joined(&record.schemas),
                     joined(&record.externals)
                 )?;

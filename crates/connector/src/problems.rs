@@ -1,6 +1,6 @@
 //! The errors and warnings that a job gathers, so that one run can show them all.
 
-use bokashi_policy::Problem;
+use bokashi_policy::{Code, Problem};
 
 /// The errors and warnings of one run.
 #[derive(Debug, Default)]
@@ -26,6 +26,10 @@ impl Problems {
 
     pub fn errors(&self) -> impl Iterator<Item = &Problem> {
         self.0.iter().filter(|problem| problem.is_error())
+    }
+
+    pub fn has(&self, code: Code) -> bool {
+        self.0.iter().any(|it| it.code == code)
     }
 
     pub fn stop_on_error(&self) -> Result<(), Stopped> {

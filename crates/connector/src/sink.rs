@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use bokashi_mask::Type;
 use bokashi_policy::{Code, Policy, Problem, Tier, listed};
 
+use crate::copy::KeptTable;
 use crate::rows::TableRows;
 use crate::{ColumnSchema, Format, Progress, Provenance, TableSchema};
 
@@ -49,6 +50,10 @@ pub trait Sink {
     fn places(&self) -> Vec<String>;
     /// What will not carry over. It is known before a row moves.
     fn warnings(&self) -> Vec<Problem>;
+    /// The tables of earlier copies that will stay beside this one.
+    fn kept_tables(&self) -> Result<Vec<KeptTable>, Problem> {
+        Ok(Vec::new())
+    }
     /// Takes the rows of each table.
     fn write(self: Box<Self>, tables: &[Box<dyn TableRows + '_>], monitor: Monitor) -> Result<Written, Problem>;
 }
@@ -63,6 +68,10 @@ pub trait Transfer {
     }
     /// What will not carry over. It is known before a row moves.
     fn warnings(&self) -> Vec<Problem>;
+    /// The tables of earlier copies that will stay beside this one.
+    fn kept_tables(&self) -> Result<Vec<KeptTable>, Problem> {
+        Ok(Vec::new())
+    }
     fn run(self: Box<Self>, monitor: Monitor) -> Result<Written, Problem>;
 }
 

@@ -23,7 +23,9 @@ pub struct Destination {
     /// Whether its one file goes to standard output, once it is whole.
     pub(super) is_standard_output: bool,
     pub(super) may_replace: bool,
-    /// The tiers that show more than this copy's, if it is of a whole place.
+    /// Whether the source is a folder or a database, so that the copy answers for all of its own folder.
+    pub(super) is_whole_place: bool,
+    /// The tiers that show more than this copy's.
     pub(super) wider_tiers: Vec<String>,
     /// The real paths of the source's files.
     pub(super) sources: HashSet<PathBuf>,
@@ -102,10 +104,10 @@ impl Destination {
         destination
             .sources
             .extend(source.tables.iter().filter(|it| it.spool.is_some()).filter_map(|_| Spool::origin()));
-        destination.wider_tiers.retain(|_| source.is_folder);
+        destination.is_whole_place = source.is_folder;
         destination.protect_source(source, to)?;
         destination.keep_raw_values_off_disk(&source.storage, target)?;
-        source.storage.checked(destination.check(source.is_folder)).map(|()| destination)
+        source.storage.checked(destination.check()).map(|()| destination)
     }
 
     /// The same for a database's tables, each named `schema.table`. The default format is Parquet.
@@ -120,11 +122,11 @@ impl Destination {
         });
         let destination = Destination::plan(&Vec::from_iter(origins), to, target)?;
         destination.keep_raw_values_off_disk(&Storage::default(), target)?;
-        destination.check(true).map(|()| destination)
+        destination.check().map(|()| destination)
     }
 
-    fn check(&self, is_whole_place: bool) -> Result<(), Problem> {
-        let must_be_empty = is_whole_place && self.is_folder && !self.may_replace;
+    fn check(&self) -> Result<(), Problem> {
+        let must_be_empty = self.is_whole_place && self.is_folder && !self.may_replace;
         self.look_again();
         self.storage.checked(match must_be_empty && staging::holds_anything(&self.storage, &self.folder) {
             true => Err(already_exists(&self.folder)),
@@ -190,6 +192,7 @@ impl Destination {
             is_folder,
             is_standard_output,
             may_replace,
+            is_whole_place: true,
             wider_tiers,
             sources,
             markers,

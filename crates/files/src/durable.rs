@@ -32,13 +32,13 @@ pub(super) struct DurableFile<'a> {
 }
 
 impl Flusher {
-    pub fn start() -> io::Result<Flusher> {
+    pub fn start(file_count: usize) -> io::Result<Flusher> {
         let (queue, files) = sync_channel::<File>(QUEUE);
         let start = |files: Arc<Mutex<Receiver<File>>>| {
             let next = move || files.lock().ok()?.recv().ok();
             std::thread::Builder::new().spawn(|| std::iter::from_fn(next).try_for_each(|file| file.sync_data()))
         };
-        let threads = std::iter::repeat_n(Arc::new(Mutex::new(files)), THREADS).map(start);
+        let threads = std::iter::repeat_n(Arc::new(Mutex::new(files)), THREADS.min(file_count + 1)).map(start);
         Ok(Flusher { queue, threads: threads.collect::<Result<_, _>>()? })
     }
 

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
+use bokashi_connector::copy::KeptTable;
 use bokashi_connector::rows::TableRows;
 use bokashi_connector::{ColumnSchema, Format, Monitor, NewTable, Progress, Sink, SinkOptions, TableSchema, Written};
 use bokashi_mask::Type;
@@ -10,7 +11,7 @@ use bokashi_policy::{Code, Problem};
 
 use crate::destination::Destination;
 use crate::s3::Uploads;
-use crate::staging::Staging;
+use crate::staging::{Description, Staging};
 use crate::{Storage, writer};
 
 pub(crate) struct Import<'a> {
@@ -28,6 +29,10 @@ impl<'a> Import<'a> {
 impl Sink for Import<'_> {
     fn places(&self) -> Vec<String> {
         self.destination.places()
+    }
+
+    fn kept_tables(&self) -> Result<Vec<KeptTable>, Problem> {
+        self.destination.kept_tables()
     }
 
     fn warnings(&self) -> Vec<Problem> {
@@ -59,7 +64,8 @@ impl Sink for Import<'_> {
             let types = Vec::from_iter(schema.columns.iter().map(ColumnSchema::type_in_postgres));
             let write =
                 |file: &mut (dyn Write + Send)| write_table((schema, &**rows), file, output.format, monitor.progress);
-            counts.push(staging.write(output, (provenance, &types, &schema.names()), write)?);
+            let description = Description { provenance, types: &types, columns: &schema.names(), terms: None };
+            counts.push(staging.write(output, description, write)?);
         }
         (monitor.final_check)()?;
         staging.commit().map(|warnings| Written::of(counts, warnings))

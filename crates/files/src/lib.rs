@@ -11,6 +11,7 @@ mod exchange;
 mod filter;
 mod import;
 mod json_lines;
+mod kept;
 mod labels;
 mod layout;
 mod listing;

@@ -3,16 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use bokashi_connector::copy::CopyPlan;
-use bokashi_connector::{Monitor, Transfer, Written};
+use bokashi_connector::copy::{CopyPlan, KeptTable};
+use bokashi_connector::{Monitor, Progress, Transfer, Written};
 use bokashi_policy::Problem;
 
-use crate::destination::Destination;
+use crate::destination::{Destination, Output};
 use crate::layout::SUCCESS;
 use crate::record::PartitionTerms;
 use crate::refresh::{Refresh, present_version};
 use crate::source::Source;
-use crate::staging::Staging;
+use crate::staging::{Description, Staging};
 use crate::{Kind, MaskedTable, Storage};
 
 pub(crate) struct Mirror<'a> {
@@ -35,11 +35,45 @@ impl<'a> Mirror<'a> {
         markers.retain(|marker| !(staying.contains(marker) && is_there(&folder.join(marker))));
         Ok(Mirror { destination, plan, tables, refresh: source.refresh.as_ref() })
     }
+
+    /// Writes or keeps the files of one table, notes the versions of those that it writes, and returns the number of rows.
+    fn stage_table<'o>(
+        &self,
+        outputs: &'o [Output],
+        staging: &mut Staging,
+        versions: &mut HashMap<&'o Path, String>,
+        progress: Progress,
+    ) -> Result<u64, Problem> {
+        let (plan, refresh, mut rows) = (self.plan, self.refresh, 0);
+        let (table, position) = (&self.tables[outputs[0].table], plan.tables[outputs[0].table]);
+        if let Some((findings, refresh)) = plan.unchanged(position).zip(refresh) {
+            refresh.kept_entries(position, outputs)?.iter().for_each(|(path, it)| staging.keep(path, it));
+            return Ok(findings.rows);
+        }
+        let terms = outputs[0].part.map(|_| PartitionTerms::of(plan, position));
+        for output in outputs {
+            refresh.inspect(|it| it.hash_source(position, output));
+            let description = Description {
+                provenance: &plan.relations[position].provenance,
+                types: &table.source.recorded_types,
+                columns: table.columns_in(output),
+                terms: terms.clone(),
+            };
+            rows += staging.write(output, description, |file| table.write(file, output, progress))?;
+            let version = refresh.and(staging.last_staged()).and_then(|it| present_version(&Storage::default(), it));
+            versions.extend(version.map(|it| (output.relative.as_path(), it)));
+        }
+        Ok(rows)
+    }
 }
 
 impl Transfer for Mirror<'_> {
     fn places(&self) -> Vec<String> {
         self.destination.places()
+    }
+
+    fn kept_tables(&self) -> Result<Vec<KeptTable>, Problem> {
+        self.destination.kept_tables()
     }
 
     fn warnings(&self) -> Vec<Problem> {
@@ -59,26 +93,7 @@ impl Transfer for Mirror<'_> {
         let (plan, refresh, mut versions) = (self.plan, self.refresh, HashMap::new());
         let outputs = if workbook.is_none() { &self.destination.outputs[..] } else { &[] };
         for outputs in outputs.chunk_by(|one, next| one.table == next.table) {
-            let at = outputs[0].table;
-            let (table, position) = (&self.tables[at], plan.tables[at]);
-            if let Some((findings, refresh)) = plan.unchanged(position).zip(refresh) {
-                refresh.kept_entries(position, outputs)?.iter().for_each(|(path, it)| staging.keep(path, it));
-                rows[at] = findings.rows;
-                continue;
-            }
-            for output in outputs {
-                refresh.inspect(|it| it.hash_source(position, output));
-                let provenance = &plan.relations[position].provenance;
-                let recorded = (provenance, &table.source.recorded_types[..], table.columns_in(output));
-                rows[at] += staging.write(output, recorded, |file| table.write(file, output, monitor.progress))?;
-                if output.part.is_some() {
-                    let column_masks = &plan.relations[position].column_masks;
-                    staging.record_terms(output, PartitionTerms::of(&table.source.columns, column_masks, &plan.key));
-                }
-                let version =
-                    refresh.and(staging.last_staged()).and_then(|it| present_version(&Storage::default(), it));
-                versions.extend(version.map(|it| (output.relative.as_path(), it)));
-            }
+            rows[outputs[0].table] = self.stage_table(outputs, &mut staging, &mut versions, monitor.progress)?;
         }
         (monitor.final_check)()?;
         let seals = refresh.map(|it| it.seals(plan, outputs, &rows, &versions));

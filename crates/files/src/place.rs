@@ -54,10 +54,11 @@ impl Connector for Address {
     }
 
     fn live<'p>(&self, policy: &'p Policy, _: bool) -> Result<Box<dyn AccessControl + 'p>, Problem> {
-        if !s3::is_url(&self.0) && !self.0.exists() && !policy.targets.is_empty() {
+        if !s3::is_url(&self.0) && !self.0.exists() {
             let (name, known) = (self.to_string(), policy.targets.iter().map(|(name, _)| name.as_str()));
             return Err(Code::InvalidPlace
-                .error(format!("`{name}` is no database's URL, and no target of one"))
+                .error(format!("`{name}` is neither a database's URL nor the name of a target"))
+                .help("give a URL, or add the name under `targets` in the policy")
                 .suggest(&name, known));
         }
         Err(Code::Unsupported

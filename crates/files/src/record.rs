@@ -11,9 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::refresh::Seal;
 use super::{Storage, real_path};
-use bokashi_connector::{ColumnMask, Provenance};
-use bokashi_mask::Key;
-use bokashi_policy::Name;
+use bokashi_connector::Provenance;
+use bokashi_connector::copy::CopyPlan;
 
 /// Later releases must go on reading it.
 pub(super) const FILE_NAME: &str = ".bokashi-copy.json";
@@ -50,20 +49,27 @@ pub(crate) struct PartitionTerms {
     pub key: Option<String>,
     /// The columns that `min_group` could blank.
     pub grouped: Vec<String>,
+    /// If a subset left out rows, a digest of each of the copy's conditions, since another table's may have done so.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subsets: Vec<String>,
 }
 
 impl PartitionTerms {
-    pub fn of(columns: &[Name], column_masks: &[ColumnMask], key: &Key) -> PartitionTerms {
-        let grouped = columns.iter().zip(column_masks).filter(|(_, how)| how.blanking.is_some());
+    pub fn of(plan: &CopyPlan, table: usize) -> PartitionTerms {
+        let (columns, relation) = (&plan.survey.catalog.tables[table].columns, &plan.relations[table]);
+        let grouped = columns.iter().zip(&relation.column_masks).filter(|(_, how)| how.blanking.is_some());
+        let conditions = plan.relations.iter().flat_map(|it| &it.provenance.conditions);
         PartitionTerms {
-            key: column_masks.iter().any(|it| it.mask.is_keyed()).then(|| key.fingerprint()),
+            key: relation.column_masks.iter().any(|it| it.mask.is_keyed()).then(|| plan.key.fingerprint()),
             grouped: grouped.map(|(name, _)| name.as_str().into()).collect(),
+            subsets: conditions.filter(|_| relation.is_narrowed()).cloned().collect(),
         }
     }
 
     pub fn admit(&self, earlier: &PartitionTerms) -> bool {
         self.key.as_ref().zip(earlier.key.as_ref()).is_none_or(|(own, other)| own == other)
             && self.grouped.iter().all(|column| earlier.grouped.contains(column))
+            && self.subsets.iter().all(|condition| earlier.subsets.contains(condition))
     }
 }
 

@@ -34,6 +34,15 @@ pub struct Staging<'a> {
     record: Record,
 }
 
+/// What a file's record says of its table.
+pub(crate) struct Description<'a> {
+    pub provenance: &'a Provenance,
+    /// In PostgreSQL.
+    pub types: &'a [String],
+    pub columns: &'a [Name],
+    pub terms: Option<PartitionTerms>,
+}
+
 /// Is shown the destination as it is just before the copy appears. An error leaves it so.
 type LastLook<'a> = &'a dyn Fn(&Storage) -> Result<(), Problem>;
 
@@ -81,7 +90,8 @@ impl<'a> Staging<'a> {
             Some(uploads) => Stage::Bucket(uploads),
             None => {
                 let folder = real_path(&destination.folder);
-                let (hidden, flusher) = (StagingDir::near(&folder)?, Flusher::start().map_err(unwritable)?);
+                let (hidden, flusher) =
+                    (StagingDir::near(&folder)?, Flusher::start(destination.outputs.len()).map_err(unwritable)?);
                 Stage::Disk(StagedFiles { hidden, folder, flusher, files: Vec::new() })
             }
         };
@@ -107,11 +117,11 @@ impl<'a> Staging<'a> {
         }
     }
 
-    /// Stages the output, which `fill` writes. Its record has the table's provenance, its types in PostgreSQL and its columns.
-    pub fn write<T>(
+    /// Stages the output, which `fill` writes.
+    pub(crate) fn write<T>(
         &mut self,
         Output { relative, format, .. }: &Output,
-        (provenance, types, columns): (&Provenance, &[String], &[Name]),
+        Description { provenance, types, columns, terms }: Description,
         fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
         let (filled, checksum) = self.stage(relative, fill)?;
@@ -120,14 +130,8 @@ impl<'a> Staging<'a> {
             .filter(|_| matches!(format, Format::JsonLines { .. }))
             .map(|it| it.as_str().into())
             .collect();
-        let recorded = RecordedFile {
-            provenance: provenance.clone(),
-            types: types.into(),
-            keys,
-            terms: None,
-            checksum,
-            seal: None,
-        };
+        let recorded =
+            RecordedFile { provenance: provenance.clone(), types: types.into(), keys, terms, checksum, seal: None };
         // JSON cannot hold a name that is not Unicode.
         self.record.files.extend(relative.to_str().map(|name| (name.into(), recorded)));
         Ok(filled)
@@ -142,16 +146,9 @@ impl<'a> Staging<'a> {
     ) -> Result<T, Problem> {
         let (provenance, mut book) =
             (Provenance::shared(target.policy.tier_name(target.tier), tables), Book::default());
-        self.write(output, (&provenance, &[], &[]), |file| {
+        self.write(output, Description { provenance: &provenance, types: &[], columns: &[], terms: None }, |file| {
             fill(&mut book).and_then(|filled| book.save(file).map(|()| filled))
         })
-    }
-
-    /// For an output that has been written.
-    pub(crate) fn record_terms(&mut self, output: &Output, terms: PartitionTerms) {
-        if let Some(recorded) = self.record.files.get_mut(&output.relative) {
-            recorded.terms = Some(terms);
-        }
     }
 
     /// Where the last file lies, if that is on the disk.

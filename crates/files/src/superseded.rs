@@ -8,7 +8,7 @@ use bokashi_policy::{Code, Mention, Name, Problem, listed};
 use super::layout::{Membership, Partition, Shown, without_partitions};
 use super::record::{Record, RecordedFile, Records};
 use super::{Destination, FileTable, Format, Kind, Listing, ReadOptions, Storage, real_path};
-use bokashi_connector::Provenance;
+use bokashi_connector::{Provenance, parallel};
 
 /// What else of its table a new file takes the place of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -67,7 +67,8 @@ impl Destination {
         let leaving = HashSet::<_>::from_iter(superseded.iter().map(|(file, _)| &file.relative).chain(written));
         let record = Record::of(&self.storage, &self.folder);
         let wider = record.files.iter().filter(|(path, it)| {
-            self.wider_tiers.contains(&it.provenance.tier)
+            self.is_whole_place
+                && self.wider_tiers.contains(&it.provenance.tier)
                 && !leaving.contains(path)
                 && self.storage.exists(&self.folder.join(path))
         });
@@ -95,23 +96,25 @@ impl Destination {
             .iter()
             .filter_map(|(path, recorded)| TableFile::at(self, path).map(|file| (file.table, (file.format, recorded))));
         let (new, staying) = (HashMap::<_, _>::from_iter(new), self.leftovers().other_partitions);
-        let unlike = staying.iter().filter(|(file, recorded)| {
-            new.get(&file.table).zip(recorded.as_ref()).is_some_and(|((format, new), old)| {
-                *format != file.format
-                    || new.terms.as_ref().is_some_and(|it| !it.admit(&old.terms.clone().unwrap_or_default()))
-                    || has_other_masks(
-                        &self.storage,
-                        &self.folder.join(&file.relative),
-                        &old.provenance,
-                        &new.provenance,
-                    )
-            })
-        });
-        match listed(unlike.map(|(file, _)| Shown(&file.relative))) {
+        let is_unlike = |(file, recorded): &(TableFile, Option<RecordedFile>)| {
+            let (path, Some((format, new))) = (self.folder.join(&file.relative), new.get(&file.table)) else {
+                return false;
+            };
+            let has_terms = new.provenance.is_masked() || new.terms.as_ref().is_some_and(|it| !it.subsets.is_empty());
+            let Some(old) = recorded else { return has_terms };
+            *format != file.format
+                || new.terms.as_ref().is_some_and(|it| !it.admit(&old.terms.clone().unwrap_or_default()))
+                // Raw rows may have been saved over it.
+                || (has_terms && !old.describes(&self.storage, &path))
+                || has_other_masks(&self.storage, &path, &old.provenance, &new.provenance)
+        };
+        let verdicts = parallel::each(&staying, parallel::cores(), is_unlike);
+        let unlike = staying.iter().zip(verdicts).filter(|(_, is_unlike)| *is_unlike);
+        match listed(unlike.map(|((file, _), _)| Shown(&file.relative))) {
             names if names.is_empty() => Ok(()),
             names => Err(Code::TierMismatch
                 .error(format!(
-                    "an earlier copy left partitions with other masks, another key or another format: {names}"
+                    "these partitions would stay, and no copy wrote them with this one's masks, key, subset and format: {names}"
                 ))
                 .within(self.folder.display())
                 .help("copy those from the source again too, or remove them")),

@@ -54,7 +54,7 @@ pub struct Needles {
 /// The same, ready for look-ups.
 pub struct Index {
     hasher: RandomState,
-    sorted: Vec<(u64, usize, Weight)>,
+    sorted: Vec<(u64, u32, Weight)>,
     /// By source, how many of its values could prove something.
     counts: BTreeMap<usize, usize>,
     lengths: HashMap<[u8; SHORTEST], u128, fast::RandomState>,
@@ -207,6 +207,7 @@ impl Needles {
             let bare = digits(text).filter(|bare| weight == Weight::Telling && bare != text);
             needles.extend(bare.and_then(|bare| self.needle(&bare, weigh(&bare, nature)?.0)));
         }
+        needles.shrink_to_fit();
         self.sources.insert(source, needles);
     }
 
@@ -229,9 +230,10 @@ impl Needles {
     pub fn index(self) -> Index {
         let proving = |all: &[(u64, Weight)]| all.iter().filter(|(_, weight)| *weight != Weight::Common).count();
         let counts = self.sources.iter().map(|(source, all)| (*source, proving(all))).collect();
-        let all =
-            self.sources.into_iter().flat_map(|(source, all)| all.into_iter().map(move |it| (it.0, source, it.1)));
-        let mut sorted = Vec::from_iter(all);
+        let mut sorted = Vec::with_capacity(self.sources.values().map(Vec::len).sum());
+        for (source, all) in self.sources {
+            sorted.extend(all.into_iter().map(|(digest, weight)| (digest, source as u32, weight)));
+        }
         sorted.sort_unstable();
         Index { hasher: self.hasher, sorted, counts, lengths: self.lengths }
     }
@@ -258,7 +260,7 @@ impl Index {
         let mut found: BTreeMap<usize, Matches> = BTreeMap::new();
         for (at, cell) in cells.iter().enumerate() {
             self.find(&folded(cell), |&(digest, source, weight)| {
-                let matches = found.entry(source).or_default();
+                let matches = found.entry(source as usize).or_default();
                 matches.needles.extend((weight != Weight::Common).then_some((digest, weight)));
                 matches.cells += usize::from(matches.last.replace(at) != Some(at));
             });
@@ -276,7 +278,7 @@ impl Index {
         found.into_iter().map(|(source, matches)| (source, matches.needles.len())).collect()
     }
 
-    fn find(&self, text: &str, mut note: impl FnMut(&(u64, usize, Weight))) {
+    fn find(&self, text: &str, mut note: impl FnMut(&(u64, u32, Weight))) {
         let is_short = text.len() < LONGEST && text.split_whitespace().nth(3).is_none();
         for start in (0..text.len()).filter(|&start| is_boundary(text, start)) {
             let mut lengths =
@@ -290,7 +292,7 @@ impl Index {
                 }
                 let digest = self.hasher.hash_one(part);
                 let alike = self.sorted[self.sorted.partition_point(|it| it.0 < digest)..].iter();
-                let counts = |(.., weight): &&(u64, usize, Weight)| match weight {
+                let counts = |(.., weight): &&(u64, u32, Weight)| match weight {
                     Weight::Telling | Weight::FullName => true,
                     Weight::Word | Weight::Common => is_short,
                     Weight::Number => part.len() == text.len(),

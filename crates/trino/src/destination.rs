@@ -1,6 +1,6 @@
 //! The schema that takes a copy: every table is built aside, and only then is any renamed in.
 
-use bokashi_connector::copy::{CopyMark, Replaced, dropped};
+use bokashi_connector::copy::{CopyMark, KeptTable, Replaced, dropped};
 use bokashi_connector::{Monitor, Overwrite, Provenance, Target, Written, digest, key};
 use bokashi_policy::{Code, Problem, listed};
 
@@ -29,6 +29,7 @@ pub(crate) struct Destination {
     present: Vec<Table>,
     /// Tables that an earlier copy wrote, and that the source no longer has.
     obsolete: Vec<String>,
+    pub kept: Vec<KeptTable>,
 }
 
 /// A table that has been built aside.
@@ -68,11 +69,13 @@ impl Destination {
         let drops = target.is_whole && target.overwrite != Overwrite::Nothing;
         let copies = others.into_iter().filter_map(|table| Some((table, table.copy_mark()?)));
         let (obsolete, staying): (Vec<_>, Vec<_>) = copies.partition(|(_, mark)| drops && mark.from == origin);
-        let staying = staying.into_iter().map(|(table, mark)| (table.to_string(), mark));
-        target.check_beside(staying).map_err(|problem| problem.within(to))?;
+        let kept = Vec::from_iter(staying.into_iter().map(|(table, mark)| {
+            KeptTable::named(table.to_string(), &table.name, table.columns.iter().map(|it| &it.name), mark.provenance)
+        }));
+        target.check_beside(&kept).map_err(|problem| problem.within(to))?;
         let (obsolete, run) =
             (obsolete.into_iter().map(|(table, _)| table.name.clone()).collect(), key::drawn()?.fingerprint());
-        Ok(Destination { to: to.clone(), storage, origin, names, run, has_schema, present, obsolete })
+        Ok(Destination { to: to.clone(), storage, origin, names, run, has_schema, present, obsolete, kept })
     }
 
     pub fn places(&self) -> Vec<String> {

@@ -1,5 +1,6 @@
 //! Other engines' masked tables as those of a schema. Trino takes rows only in INSERT statements.
 
+use bokashi_connector::copy::KeptTable;
 use bokashi_connector::rows::TableRows;
 use bokashi_connector::{
     Monitor, NewTable, Progress, Sink, SinkOptions, TableSchema, Written, insert_values, joined, table_exists,
@@ -39,6 +40,10 @@ impl<'a> Import<'a> {
 impl Sink for Import<'_> {
     fn places(&self) -> Vec<String> {
         self.destination.places()
+    }
+
+    fn kept_tables(&self) -> Result<Vec<KeptTable>, Problem> {
+        Ok(self.destination.kept.clone())
     }
 
     fn warnings(&self) -> Vec<Problem> {

@@ -64,7 +64,7 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     };
     let report = apply(&project, &request, consent, &mut context.problems)?;
     let outcome = match arguments.yes {
-        _ if report.changes.is_empty() => no_changes(&report, arguments.revoke_only),
+        _ if report.changes.is_empty() => no_changes(&report, arguments.revoke_only, &context.problems),
         true => format!("{}\n\nApplied {}.", diff(&report), summary(&report)),
         false => format!("Applied {}.", summary(&report)),
     };

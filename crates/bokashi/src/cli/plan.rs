@@ -8,8 +8,8 @@ use bokashi_policy::{Code, printable};
 
 use super::Context;
 use super::output::{Outcome, counted, section};
-use bokashi_jobs::Stopped;
 use bokashi_jobs::live::plan::{ChangeReport, Report, Request, Shifts, plan};
+use bokashi_jobs::{Problems, Stopped};
 
 pub const GAINS: &str = "  [gains]";
 
@@ -57,7 +57,8 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     }
     if report.changes.is_empty() {
         let comment = if arguments.sql { "-- " } else { "" };
-        return Ok(Outcome::new(format!("{comment}{}", no_changes(&report, arguments.revoke_only)), &report));
+        let text = no_changes(&report, arguments.revoke_only, &context.problems);
+        return Ok(Outcome::new(format!("{comment}{text}"), &report));
     }
     let sql = report.sql.iter().map(|statement| format!("{statement};\n")).collect::<String>();
     if arguments.sql {
@@ -68,8 +69,12 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
     Ok(Outcome::new(format!("{}\n\nSQL:\n{sql}\nPlan: {}.", diff(&report), summary(&report)), &report))
 }
 
-pub fn no_changes(report: &Report, revokes_only: bool) -> String {
-    let state = if revokes_only { "has nothing to be taken away" } else { "matches the policy" };
+pub fn no_changes(report: &Report, revokes_only: bool, problems: &Problems) -> String {
+    let state = match (revokes_only, problems.has(Code::Bypass)) {
+        (true, _) => "has nothing to be taken away",
+        (false, true) => "has the policy's masks and grants, but there are ways round them",
+        (false, false) => "matches the policy",
+    };
     printable(&format!("No changes: {} {state}.", report.place))
 }
 

@@ -5,12 +5,12 @@ use std::sync::Mutex;
 
 use bokashi_mask::{Cells, Mask, Type};
 use bokashi_policy::{Class, Code, ColumnId, Mention, Problem, listed};
-use bokashi_scan::{Index, Nature, Needles, are_personal, assess_table, holds_address};
+use bokashi_scan::{Nature, Needles, are_personal, assess_table, holds_address};
 
 use super::CopyPlan;
 use crate::rows::{Batch, extend, row_count};
 use crate::sample::{RowChoice, RowRequest, SampledColumn, beginning};
-use crate::{Problems, Source, Survey, locked, parallel};
+use crate::{Problems, Source, Survey, Watch, locked, parallel};
 
 /// So many rows of each table are looked at before any is copied.
 pub const GLANCE: u64 = 1000;
@@ -22,12 +22,32 @@ pub(super) struct Impressions {
     pub likely: Vec<ColumnId>,
 }
 
+/// So many tables' rows are in memory at once. Of the others, only digests and the clear columns' distinct cells are.
+const TABLES_AT_ONCE: usize = 16;
+
 /// Some rows of one table.
 struct Look {
     request: RowRequest,
     rows: Batch,
     /// All its columns. Those of an unchanged table have no values, since an earlier copy has judged them.
     columns: Vec<SampledColumn>,
+}
+
+/// A column that is copied as it is.
+struct Watched<'a> {
+    id: ColumnId,
+    watch: &'a Watch,
+    /// What its values are certain to be, by their form alone.
+    shape: Option<&'static str>,
+    distinct: Cells,
+}
+
+/// Why a clear column looks personal, short of certainty.
+#[derive(Clone, Copy, PartialEq)]
+enum Doubt {
+    /// Only a wildcard clears it, and its values are personal.
+    Unreviewed,
+    Reviewed,
 }
 
 /// What is certainly personal stops the copy. So does what is likely, if only a wildcard clears it.
@@ -37,50 +57,74 @@ pub(super) fn impressions(
     problems: &mut Problems,
 ) -> Result<Impressions, Problem> {
     let (catalog, classification) = (&plan.survey.catalog, &plan.survey.classification);
-    let mut requests =
+    let (needles, mut tagged, mut watched, mut doubts) = (Mutex::default(), Vec::new(), Vec::new(), Vec::new());
+    for requests in requests(plan, source).chunks(TABLES_AT_ONCE) {
+        let looks = look(plan, source, requests)?;
+        let columns = Vec::from_iter(looks.iter().flat_map(|Look { request, rows, columns }| {
+            let id = |column| ColumnId { table: request.table, column };
+            request.columns.iter().zip(rows).map(move |(&at, cells)| (id(at), &columns[at], cells))
+        }));
+        let masked = columns.iter().filter(|(id, ..)| is_masked(plan, id.table, id.column));
+        let sources = masked.map(|&(id, sampled, cells)| {
+            tagged.push(id);
+            (tagged.len() - 1, cells, plan.survey.nature(id, sampled))
+        });
+        add_needles(&needles, sources.collect());
+        let clear =
+            parallel::each(&columns, parallel::cores(), |&(id, sampled, cells)| Watched::of(plan, id, sampled, cells));
+        watched.extend(clear.into_iter().flatten());
+        doubts.extend(parallel::each(&looks, parallel::cores(), |it| doubts_about(plan, it)).concat());
+    }
+    let index = std::mem::take(&mut *locked(&needles)).index();
+    let sources = parallel::each(&watched, parallel::cores(), |it| {
+        index.sources_in(it.distinct.iter().flatten()).into_iter().max_by_key(|(_, count)| *count)
+    });
+    let mut certain = Vec::new();
+    for (Watched { id, watch, shape, .. }, source) in watched.into_iter().zip(sources) {
+        let copied = || {
+            let (source, _) = source.filter(|_| !classification.exceptions.contains(&id))?;
+            Some(format!("values of `{}`", catalog.describe(tagged[source])))
+        };
+        if let Some(what) = shape.map(String::from).or_else(copied) {
+            problems.add(watch.problem(&what));
+            certain.push(id);
+        }
+    }
+    doubts.retain(|(id, _)| !certain.contains(id));
+    Ok(Impressions { certain, likely: report(plan, &doubts, problems) })
+}
+
+/// None if there is nothing to watch, or if an earlier copy has compared these very tables.
+fn requests(plan: &CopyPlan, source: &dyn Source) -> Vec<RowRequest> {
+    let requests =
         Vec::from_iter(plan.tables.iter().filter(|&&it| plan.has_rows(it)).map(|&it| request(plan, source, it)));
     let company = |it: &RowRequest| plan.unchanged.get(&it.table).map(|it| &it.company);
     let were_compared = requests.iter().all(|it| company(it).is_some() && company(it) == company(&requests[0]));
     let has_watch = |it: &RowRequest| it.columns.iter().any(|&column| watch_of(plan, it.table, column).is_some());
-    if were_compared || !requests.iter().any(has_watch) {
-        requests.clear();
-    }
-    let looks = look(plan, source, requests)?;
-    let columns = Vec::from_iter(looks.iter().flat_map(|Look { request, rows, columns }| {
-        let id = |column| ColumnId { table: request.table, column };
-        request.columns.iter().zip(rows).map(move |(&at, cells)| (id(at), &columns[at], cells))
-    }));
-    let tagged = Vec::from_iter(columns.iter().filter(|(id, ..)| is_masked(plan, id.table, id.column)));
-    let index = index_of(tagged.iter().map(|(id, sampled, cells)| (*cells, plan.survey.nature(*id, sampled))));
-    let watched = Vec::from_iter(columns.iter().filter_map(|it| Some((it, watch_of(plan, it.0.table, it.0.column)?))));
-    let sources = parallel::each(&watched, parallel::cores(), |((.., cells), _)| {
-        index.sources_in(cells.iter().flatten()).into_iter().max_by_key(|(_, count)| *count)
-    });
-    let mut certain = Vec::new();
-    for ((&(id, sampled, _), watch), source) in watched.into_iter().zip(sources) {
-        let copied = || {
-            let (source, _) = source.filter(|_| !classification.exceptions.contains(&id))?;
-            Some(format!("values of `{}`", catalog.describe(tagged[source].0)))
-        };
+    if were_compared || !requests.iter().any(has_watch) { Vec::new() } else { requests }
+}
+
+impl<'a> Watched<'a> {
+    fn of(plan: &'a CopyPlan, id: ColumnId, sampled: &SampledColumn, cells: &Cells) -> Option<Watched<'a>> {
+        let watch = watch_of(plan, id.table, id.column)?;
         // A sample can hold too few numbers to tell check digits from chance, where all the rows will.
         let is_watched =
             plan.survey.infos[id.table].is_watched && !plan.is_dry && !matches!(sampled.ty, Type::Decimal(_));
         let shape =
             if is_watched && sampled.filled >= GLANCE { sampled.evidence.so_far() } else { sampled.evidence.in_all() };
-        if let Some(what) = shape.map(|kind| kind.plural().into()).or_else(copied) {
-            problems.add(watch.problem(&what));
-            certain.push(id);
-        }
+        let mut values = Vec::from_iter(cells.iter().flatten());
+        values.sort_unstable();
+        values.dedup();
+        let mut distinct = Cells::with_capacity(values.len(), values.iter().map(|it| it.len()).sum());
+        values.into_iter().for_each(|value| distinct.push(Some(value)));
+        Some(Watched { id, watch, shape: shape.map(|kind| kind.plural()), distinct })
     }
-    let changed = looks.iter().filter(|it| plan.unchanged(it.request.table).is_none());
-    let likely = likely(plan, changed.map(|it| (it.request.table, &it.columns)), &certain, problems);
-    Ok(Impressions { certain, likely })
 }
 
 /// In the order of the tables. Unchanged ones are read too, since their values may turn up in those that have changed.
-fn look(plan: &CopyPlan, source: &dyn Source, requests: Vec<RowRequest>) -> Result<Vec<Look>, Problem> {
+fn look(plan: &CopyPlan, source: &dyn Source, requests: &[RowRequest]) -> Result<Vec<Look>, Problem> {
     let (changed, unchanged): (Vec<_>, Vec<_>) =
-        requests.into_iter().partition(|it| plan.unchanged(it.table).is_none());
+        requests.iter().cloned().partition(|it| plan.unchanged(it.table).is_none());
     let rows = Vec::from_iter(changed.iter().chain(&unchanged).map(|_| Mutex::new(Batch::new())));
     let keep = |at: usize, batch: Batch| {
         let mut kept = locked(&rows[at]);
@@ -104,20 +148,18 @@ fn look(plan: &CopyPlan, source: &dyn Source, requests: Vec<RowRequest>) -> Resu
     Ok(looks)
 }
 
-/// Each column is the source whose number is its position.
-fn index_of<'a>(columns: impl Iterator<Item = (&'a Cells, Nature)>) -> Index {
-    let (all, columns) = (Mutex::new(Needles::default()), Vec::from_iter(columns.enumerate()));
+/// Each column comes with its number as a source.
+fn add_needles(all: &Mutex<Needles>, columns: Vec<(usize, &Cells, Nature)>) {
     let workers = parallel::cores().min(columns.len());
     let Ok(()) = parallel::drain(columns, workers, |_, columns| {
-        let mut own = locked(&all).sibling();
-        columns.for_each(|(at, (cells, nature))| own.set(at, cells.iter().flatten(), nature));
-        locked(&all).absorb(own);
+        let mut own = locked(all).sibling();
+        columns.for_each(|(source, cells, nature)| own.set(source, cells.iter().flatten(), nature));
+        locked(all).absorb(own);
         Ok::<_, Infallible>(())
     });
-    std::mem::take(&mut *locked(&all)).index()
 }
 
-fn watch_of<'a>(plan: &'a CopyPlan, table: usize, column: usize) -> Option<&'a crate::Watch> {
+fn watch_of<'a>(plan: &'a CopyPlan, table: usize, column: usize) -> Option<&'a Watch> {
     plan.relations[table].column_masks[column].watch.as_deref()
 }
 
@@ -138,37 +180,32 @@ fn request(plan: &CopyPlan, source: &dyn Source, table: usize) -> RowRequest {
     RowRequest::new(table, columns, rows)
 }
 
-/// Returns the columns that it warns of.
-fn likely<'a>(
-    plan: &CopyPlan,
-    samples: impl Iterator<Item = (usize, &'a Vec<SampledColumn>)>,
-    certain: &[ColumnId],
-    problems: &mut Problems,
-) -> Vec<ColumnId> {
-    let (catalog, classification) = (&plan.survey.catalog, &plan.survey.classification);
-    let samples = Vec::from_iter(samples.filter(|(table, _)| plan.classes(*table).contains(&Class::Clear)));
-    let doubted = parallel::each(&samples, parallel::cores(), |&(table, columns)| {
-        let (mut unreviewed, mut reviewed) = (Vec::new(), Vec::new());
-        let is_clear = |column| classification.of(ColumnId { table, column }) == Class::Clear;
-        let subjects = columns
-            .iter()
-            .enumerate()
-            .map(|(at, it)| (it.name.as_str(), &it.ty, if is_clear(at) { &it.values[..] } else { &[] }));
-        let findings = assess_table(catalog.tables[table].name.table.as_str(), subjects);
-        for (column, (sampled, finding)) in columns.iter().zip(findings).enumerate() {
-            let id = ColumnId { table, column };
-            if sampled.is_generated || certain.contains(&id) || !is_clear(column) {
-                continue;
-            } else if classification.cleared_by_wildcard.contains(&id) && are_personal(&sampled.values) {
-                unreviewed.push(id);
-            } else if finding.is_some_and(|it| it.is_sure()) {
-                reviewed.push(id);
-            }
+fn doubts_about(plan: &CopyPlan, Look { request, columns, .. }: &Look) -> Vec<(ColumnId, Doubt)> {
+    let (table, classes) = (request.table, plan.classes(request.table));
+    if plan.unchanged(table).is_some() || !classes.contains(&Class::Clear) {
+        return Vec::new();
+    }
+    let subjects = columns
+        .iter()
+        .zip(classes)
+        .map(|(it, class)| (it.name.as_str(), &it.ty, if *class == Class::Clear { &it.values[..] } else { &[] }));
+    let findings = assess_table(plan.survey.catalog.tables[table].name.table.as_str(), subjects);
+    let doubts = columns.iter().zip(findings).enumerate().filter_map(|(column, (sampled, finding))| {
+        let id = ColumnId { table, column };
+        let is_unreviewed = plan.survey.classification.cleared_by_wildcard.contains(&id);
+        match () {
+            () if sampled.is_generated || classes[column] != Class::Clear => None,
+            () if is_unreviewed && are_personal(&sampled.values) => Some((id, Doubt::Unreviewed)),
+            () => finding.is_some_and(|it| it.is_sure()).then_some((id, Doubt::Reviewed)),
         }
-        (unreviewed, reviewed)
     });
-    let (unreviewed, reviewed): (Vec<_>, Vec<_>) = doubted.into_iter().unzip();
-    let (unreviewed, mut reviewed) = (unreviewed.concat(), reviewed.concat());
+    doubts.collect()
+}
+
+/// Returns the columns that it warns of.
+fn report(plan: &CopyPlan, doubts: &[(ColumnId, Doubt)], problems: &mut Problems) -> Vec<ColumnId> {
+    let with = |doubt| Vec::from_iter(doubts.iter().filter(|it| it.1 == doubt).map(|it| it.0));
+    let (catalog, unreviewed, mut reviewed) = (&plan.survey.catalog, with(Doubt::Unreviewed), with(Doubt::Reviewed));
     for (&table, unchanged) in &plan.unchanged {
         reviewed.extend(unchanged.findings.looks_personal.iter().map(|&column| ColumnId { table, column }));
     }

@@ -3,6 +3,7 @@
 use bokashi_policy::{Code, Problem, listed};
 use serde::{Deserialize, Serialize};
 
+use super::KeptTable;
 use crate::marks::Mark;
 use crate::{Overwrite, Provenance, Target};
 
@@ -87,9 +88,9 @@ pub fn dropped(tables: &[impl std::fmt::Display]) -> Option<Problem> {
 
 impl Target<'_> {
     /// Refuses to leave an earlier copy's tables, if they show more than this copy's tier.
-    pub fn check_beside(&self, staying: impl Iterator<Item = (String, CopyMark)>) -> Result<(), Problem> {
-        let tiers = self.wider_tiers();
-        let wider = listed(staying.filter(|(_, mark)| tiers.contains(&mark.provenance.tier)).map(|(name, _)| name));
+    pub fn check_beside(&self, kept: &[KeptTable]) -> Result<(), Problem> {
+        let wider = kept.iter().filter(|it| self.wider_tiers().contains(&it.provenance.tier));
+        let wider = listed(wider.map(|it| &it.label));
         let problem =
             Code::TierMismatch.error(format!("an earlier copy left these, which show more than this tier: {wider}"));
         if wider.is_empty() { Ok(()) } else { Err(problem.help("drop them, or copy to another schema")) }

@@ -3,6 +3,7 @@
 mod constraints;
 mod glance;
 mod groups;
+mod kept;
 mod learning;
 mod mark;
 mod min_group;
@@ -25,6 +26,7 @@ use bokashi_mask::{Key, Mask, Recognizer};
 use bokashi_policy::{Class, Code, Condition, CopySettings, Policy, Problem, TablePattern, Tier};
 pub use constraints::broken_checks;
 pub use glance::GLANCE;
+pub use kept::KeptTable;
 pub use learning::origin_of_names;
 pub use mark::{CopyMark, Replaced, dropped};
 pub use min_group::Blanking;

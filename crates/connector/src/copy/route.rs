@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bokashi_policy::{Code, Policy, Problem, Tier};
 
+use super::KeptTable;
 use super::{CopyPlan, outgoing};
 use crate::watch::WatchedRows;
 use crate::{Connector, Export, Monitor, Sink, SinkOptions, Source, TableSchema, Transfer, Watch, Written};
@@ -25,9 +26,15 @@ impl CopyPlan<'_> {
         source: &'a dyn Source,
         [from, to]: [&dyn Connector; 2],
     ) -> Result<Box<dyn Transfer + 'a>, Problem> {
-        if self.is_within_engine {
-            return source.transfer(self, to);
-        }
+        let transfer = if self.is_within_engine { source.transfer(self, to)? } else { self.relay(source, [from, to])? };
+        self.check_kept(&transfer.kept_tables()?).map(|()| transfer)
+    }
+
+    fn relay<'a>(
+        &'a self,
+        source: &'a dyn Source,
+        [from, to]: [&dyn Connector; 2],
+    ) -> Result<Box<dyn Transfer + 'a>, Problem> {
         let (export, (schemas, warnings)) = (source.export(self)?, outgoing::schemas(self, source));
         let mut tables = Vec::new();
         for (at, (mut schema, &table)) in schemas.into_iter().zip(&self.tables).enumerate() {
@@ -102,6 +109,10 @@ pub(super) fn missed_paths(policy: &Policy) -> Vec<Problem> {
 impl Transfer for Relay<'_> {
     fn places(&self) -> Vec<String> {
         self.sink.places()
+    }
+
+    fn kept_tables(&self) -> Result<Vec<KeptTable>, Problem> {
+        self.sink.kept_tables()
     }
 
     fn warnings(&self) -> Vec<Problem> {

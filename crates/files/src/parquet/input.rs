@@ -89,15 +89,6 @@ impl Input {
         self.footer.schema_descr()
     }
 
-    pub fn read_all(&self) -> impl Iterator<Item = Result<RecordBatch, Problem>> + Send {
-        self.groups.iter().flat_map(|group| {
-            let columns = 0..self.nodes.len();
-            let batches =
-                self.batch_rows(group, columns.clone()).and_then(|rows| self.read(group, columns, rows, false));
-            batches.unwrap_or_else(|problem| Box::new(std::iter::once(Err(problem))))
-        })
-    }
-
     /// With `keeps_dictionary`, a text column stays a dictionary and its indexes.
     ///
     /// The library is shown a file of these chunks alone, so the cost does not grow with the other columns.
@@ -127,10 +118,15 @@ impl Input {
             let builder = group.selection.iter().fold(builder, |it, rows| it.with_row_selection(rows.clone()));
             builder.with_batch_size(batch_rows).build()
         };
-        let (mut reader, mut missing) = (reader().map_err(unreadable)?, group.selected_rows() as i64);
-        Ok(Box::new(std::iter::from_fn(move || match reader.next() {
-            Some(batch) => Some(batch.inspect(|batch| missing -= batch.num_rows() as i64).map_err(unreadable)),
-            None => (std::mem::take(&mut missing) != 0).then(|| Err(soundness::miscounted())),
+        let (mut reader, mut missing) = (Some(reader().map_err(unreadable)?), group.selected_rows() as i64);
+        Ok(Box::new(std::iter::from_fn(move || {
+            let Some(batch) = reader.as_mut()?.next() else {
+                return (std::mem::take(&mut missing) != 0).then(|| Err(soundness::miscounted()));
+            };
+            missing -= batch.as_ref().map_or(0, |batch| batch.num_rows() as i64);
+            // The reader holds a page and a dictionary, which a sample of many columns would otherwise keep all at once.
+            let has_more = missing < 0 || (missing == 0 && reader.take()?.next().is_some());
+            Some(if has_more { Err(soundness::miscounted()) } else { batch.map_err(unreadable) })
         })))
     }
 

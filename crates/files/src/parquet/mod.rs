@@ -1,6 +1,7 @@
 //! Parquet. Between two Parquet files only the masked columns are decoded.
 
 mod columns;
+mod decoding;
 mod input;
 mod legacy;
 mod rewrite;
@@ -12,7 +13,7 @@ mod to_text;
 mod values;
 mod writer;
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::ArrayRef;
 use bokashi_mask::{Cells, Key, Type};
 use bokashi_policy::{Name, Problem};
 use parquet::file::reader::Length;
@@ -27,6 +28,7 @@ use bokashi_connector::rows::{Append, Encode, first_refused_row};
 use bokashi_connector::sample::RowChoice;
 use bokashi_connector::{ColumnMask, MaskMismatches, Progress, maskers, parallel};
 use columns::ColumnMasker;
+use decoding::PendingBatch;
 use input::Input;
 use schema::ColumnType;
 
@@ -68,14 +70,14 @@ impl Table {
         consume: rows::Consume<T>,
     ) -> Result<(), Problem> {
         let input = self.reopen(file)?;
-        let work = |(number, batch): (usize, Result<RecordBatch, Problem>)| {
-            let batch = batch?;
-            let columns = batch.columns().iter().zip(&self.columns).map(|(array, ty)| to_text::cells(array, ty));
-            let (columns, line_count) = (columns.collect::<Result<_, _>>()?, batch.num_rows());
+        let work = |(number, batch): (usize, Result<PendingBatch, Problem>)| {
+            let (line_count, arrays) = batch?.decode()?;
+            let columns = arrays.iter().zip(&self.columns).map(|(array, ty)| to_text::cells(array, ty));
+            let columns = columns.collect::<Result<_, _>>()?;
             let lines = (0..line_count).collect();
             Ok(Rows { columns, lines, faults: Vec::new(), is_cut_short: false, line_count }.worked(number, work))
         };
-        parallel::ordered(input.read_all().enumerate(), work, |results| rows::deliver(results, 1, consume))
+        parallel::ordered(input.pending_batches().enumerate(), work, |results| rows::deliver(results, 1, consume))
     }
 
     pub fn read_columns(
@@ -139,18 +141,18 @@ impl Masked<'_> {
         progress: Progress,
     ) -> Result<u64, Problem> {
         let input = self.open(file)?;
-        let work = |(rows_before, batch): (usize, Result<RecordBatch, Problem>)| {
-            let batch = batch?;
+        let work = |(rows_before, batch): (usize, Result<PendingBatch, Problem>)| {
+            let (rows, batch) = batch?.decode()?;
             let cells =
                 || (0..self.maskers.len()).map(|column| self.cells(&batch, column)).collect::<Result<Vec<_>, _>>();
             let piece = encode(cells()?).map_err(|problem| {
                 let culprit = cells().ok().and_then(|cells| first_refused_row(&cells, encode));
                 culprit.map_or(problem, |(row, problem)| problem.within(format!("row {}", rows_before + row + 1)))
             })?;
-            Ok::<_, Problem>((piece, batch.num_rows() as u64))
+            Ok::<_, Problem>((piece, rows as u64))
         };
-        let batches = input.read_all().scan(0, |rows, batch| {
-            let after = *rows + batch.as_ref().map_or(0, RecordBatch::num_rows);
+        let batches = input.pending_batches().scan(0, |rows, batch| {
+            let after = *rows + batch.as_ref().map_or(0, |it| it.rows);
             Some((std::mem::replace(rows, after), batch))
         });
         let all_rows = input.groups.iter().fold(0u64, |sum, group| sum.saturating_add(group.selected_rows()));
@@ -166,10 +168,10 @@ impl Masked<'_> {
         })
     }
 
-    fn cells(&self, batch: &RecordBatch, column: usize) -> Result<Cells, Problem> {
-        let (array, ty) = (batch.column(column), &self.table.columns[column]);
+    fn cells(&self, batch: &[ArrayRef], column: usize) -> Result<Cells, Problem> {
+        let (array, ty) = (&batch[column], &self.table.columns[column]);
         let Some(masker) = &self.maskers[column] else { return to_text::cells(array, ty) };
-        let masked = masker.mask(array, &Vec::from_iter(masker.inputs().map(|it| batch.column(it).clone())), &mut None);
+        let masked = masker.mask(array, &Vec::from_iter(masker.inputs().map(|it| batch[it].clone())), &mut None);
         to_text::cells(&masked.map_err(|problem| problem.within(format!("column `{}`", ty.name)))?, ty)
     }
 }

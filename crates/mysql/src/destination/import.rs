@@ -1,6 +1,6 @@
 //! Other engines' masked tables as new tables.
 
-use bokashi_connector::copy::CopyMark;
+use bokashi_connector::copy::{CopyMark, KeptTable};
 use bokashi_connector::rows::{Batch, TableRows};
 use bokashi_connector::{
     ColumnSchema, Monitor, NewTable, Progress, Sink, SinkOptions, TableSchema, Written, digest, joined, table_exists,
@@ -193,6 +193,10 @@ impl<'a> Import<'a> {
 impl Sink for Import<'_> {
     fn places(&self) -> Vec<String> {
         vec![self.destination.address.to_string(); self.tables.len()]
+    }
+
+    fn kept_tables(&self) -> Result<Vec<KeptTable>, Problem> {
+        Ok(self.destination.kept.clone())
     }
 
     fn warnings(&self) -> Vec<Problem> {

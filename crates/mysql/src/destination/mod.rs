@@ -11,7 +11,7 @@ mod writers;
 
 use std::time::Duration;
 
-use bokashi_connector::copy::{CopyMark, dropped};
+use bokashi_connector::copy::{CopyMark, KeptTable, dropped};
 use bokashi_connector::sequences::scant_room;
 use bokashi_connector::{Monitor, Target, digest};
 use bokashi_policy::{Code, Problem};
@@ -57,6 +57,7 @@ pub(crate) struct Destination<'a> {
     /// Without one, triggers run as the login.
     definer: Option<Definer>,
     pub warning: Option<Problem>,
+    pub kept: Vec<KeptTable>,
 }
 
 fn refuse_source(session: &Session, to: &Address) -> Result<(), Problem> {
@@ -74,7 +75,15 @@ impl<'a> Destination<'a> {
         let session = Session::on_server(address)?;
         refuse_source(&session, address)?;
         let folds_names = session.folds_names()?;
-        let own = Destination { address: address.clone(), session, target, folds_names, definer: None, warning: None };
+        let own = Destination {
+            address: address.clone(),
+            session,
+            target,
+            folds_names,
+            definer: None,
+            warning: None,
+            kept: Vec::new(),
+        };
         for name in ["new", "old"].map(|it| own.beside(it)) {
             if is_being_read(&own.session, &name)? {
                 let problem =
@@ -104,7 +113,7 @@ impl<'a> Destination<'a> {
         let new = Contents { tables, objects: blueprint.objects.iter().map(|it| it.id.clone()).collect() };
         let replacement = Replacement::of(&self, &new, blueprint).map_err(|it| it.within(&self.address))?;
         self.scripts(blueprint)?;
-        Ok(Destination { warning: dropped(&replacement.gone), ..self })
+        Ok(Destination { warning: dropped(&replacement.gone), kept: replacement.kept, ..self })
     }
 
     /// A database of the copy's own, such as `bokashi_new_dev`.

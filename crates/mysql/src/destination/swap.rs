@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use bokashi_connector::copy::{CopyMark, Replaced};
+use bokashi_connector::copy::{CopyMark, KeptTable, Replaced};
 use bokashi_connector::joined;
 use bokashi_policy::{Code, Problem, listed};
 
 use super::incomplete::{self, INCOMPLETE};
 use super::marks::{self, MARK_TABLE, TAG};
 use super::{Blueprint, Destination};
-use crate::catalog::{Object, ObjectKind, ObjectName};
+use crate::catalog::{self, Object, ObjectKind, ObjectName};
 use crate::connect::{Failure, Session};
 use crate::statement::unqualified;
 use crate::{ident, literal, qualified};
@@ -27,6 +27,7 @@ pub(super) struct Replacement {
     pub gone: Vec<String>,
     /// The marks of what stays.
     staying: HashMap<String, CopyMark>,
+    pub kept: Vec<KeptTable>,
     has_marks: bool,
     was_cut_short: bool,
 }
@@ -70,6 +71,7 @@ impl Replacement {
             removed: Contents::default(),
             gone: Vec::new(),
             staying: HashMap::new(),
+            kept: Vec::new(),
             has_marks,
             was_cut_short,
         };
@@ -105,7 +107,14 @@ impl Replacement {
         }
         target.overwrite.check(&replaced, false, &address.database)?;
         let beside = outcome.staying.iter().filter(|(label, _)| label.starts_with("table "));
-        target.check_beside(beside.map(|(_, mark)| (mark.table.clone(), marks::without_rows(&mark.table, mark))))?;
+        let mut beside = Vec::from_iter(beside.map(|(_, mark)| mark));
+        beside.sort_by_key(|mark| &mark.table);
+        let columns = if beside.is_empty() { HashMap::new() } else { catalog::columns(session, &address.database)? };
+        outcome.kept = Vec::from_iter(beside.into_iter().map(|CopyMark { table, provenance, .. }| {
+            let stored = columns.get(table).into_iter().flatten().filter(|it| !it.is_generated);
+            KeptTable::named(table.clone(), table, stored.map(|it| &it.name), provenance.clone())
+        }));
+        target.check_beside(&outcome.kept)?;
         outcome.refuse_dependents(destination).map(|()| outcome)
     }
 

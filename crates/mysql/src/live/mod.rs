@@ -78,6 +78,20 @@ impl<'p> Database<'p> {
         format!("apply {}", self.database)
     }
 
+    /// The general log would record even a bound value.
+    fn insert_key(&self, statement: &str, key: Option<&Key>) -> Result<(), Problem> {
+        let (session, key) = (&self.session, key.cloned().map_or_else(key::drawn, Ok)?);
+        let is_logged = session.value("select @@general_log and not @@sql_log_off")? == "1";
+        if is_logged && session.execute("set session sql_log_off = on").is_err() {
+            return Err(Code::PermissionDenied
+                .error("the server's general log would record the masking key, and this login may not pause that log")
+                .help("turn `general_log` off for this run"));
+        }
+        let inserted = session.change(statement, vec![key.expose().into()]);
+        is_logged.then(|| session.execute("set session sql_log_off = off")).transpose()?;
+        Ok(inserted.map(drop)?)
+    }
+
     fn key_insert(&self) -> String {
         let [.., insert] = store::key_statements(&self.key);
         insert
@@ -135,11 +149,8 @@ impl AccessControl for Database<'_> {
         let key_insert = self.key_insert();
         for (done, statement) in statements.iter().enumerate() {
             let outcome = match *statement == key_insert {
-                true => self
-                    .session
-                    .change(statement, vec![key.cloned().map_or_else(key::drawn, Ok)?.expose().into()])
-                    .map(drop),
-                false => self.session.execute(statement),
+                true => self.insert_key(statement, key),
+                false => self.session.execute(statement).map_err(Problem::from),
             };
             outcome.map_err(|it| {
                 it.within(format!("{done} of {} statements have run, and none rolls back", statements.len()))

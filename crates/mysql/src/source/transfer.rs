@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use bokashi_connector::copy::CopyPlan;
+use bokashi_connector::copy::{CopyPlan, KeptTable};
 use bokashi_connector::{Monitor, Transfer, Written};
 use bokashi_policy::Problem;
 
@@ -30,6 +30,10 @@ impl<'a> Run<'a> {
 impl Transfer for Run<'_> {
     fn places(&self) -> Vec<String> {
         vec![self.destination.address.to_string(); self.tables.len()]
+    }
+
+    fn kept_tables(&self) -> Result<Vec<KeptTable>, Problem> {
+        Ok(self.destination.kept.clone())
     }
 
     fn warnings(&self) -> Vec<Problem> {

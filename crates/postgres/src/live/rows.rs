@@ -12,15 +12,20 @@ use super::views::{condition_on, holds_any};
 use super::{Snapshot, path_sql};
 use crate::{ident, joined, literal};
 
+/// dbt's hooks have it too.
+const ROW_SECURITY_IS_NEW: &str = "the table now has row security: run bokashi apply";
+
 impl Snapshot<'_> {
     /// What the view selects from, and whether it must be a security barrier.
     ///
     /// A barrier keeps a join from using the key's index. Where it can, the view hands each row out through a subquery
     /// instead, which the server never puts a reader's conditions into. Only equality with the key gets past that.
     pub(super) fn shown_rows(&self, model: &Model, index: usize) -> (String, bool) {
-        let (table, Some(filter)) = (self.table_sql(index), self.row_filter(model, index)) else {
-            return (self.table_sql(index), false);
+        let (table, guard) = (self.table_sql(index), self.row_security_guard(model, index));
+        let Some(filter) = self.row_filter(model, index) else {
+            return (guard.into_iter().fold(table, |table, guard| format!("{table}\nwhere {guard}")), false);
         };
+        let filter = guard.into_iter().fold(filter, |filter, guard| format!("{guard}\n    and {filter}"));
         let Some(key) = self.joinable_key(model, index) else { return (format!("{table}\nwhere {filter}"), true) };
         let from = format!(
             "(\n    select shown.* from (select * from {table} where {filter}) as stored,\n    \
@@ -28,6 +33,16 @@ impl Snapshot<'_> {
             ident(&self.catalog.relations[index].name)
         );
         (from, false)
+    }
+
+    /// A view reads as its owner, and so would pass over row security that is turned on later. This condition then fails.
+    /// It is tested once for a query. Only a stable function keeps the server from trying the cast while it plans.
+    fn row_security_guard(&self, model: &Model, index: usize) -> Option<String> {
+        let described = &model.inventory.relations[index];
+        let is_active = |&at: &usize| format!("row_security_active({}::regclass)", literal(&self.table_sql(at)));
+        let tests = Vec::from_iter(described.ancestors.iter().chain([&index]).map(is_active)).join(" or ");
+        (!described.checks_reader && !self.catalog.relations[index].is_view())
+            .then(|| format!("case when {tests} then concat('{ROW_SECURITY_IS_NEW}')::boolean else true end"))
     }
 
     /// Each `is true` keeps a subquery from becoming a join, so the test is made as the table is scanned.

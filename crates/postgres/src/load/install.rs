@@ -185,7 +185,7 @@ fn stores() -> [(Path, Store); 2] {
     ];
     [
         store("history", "the loads' history", vec![history]),
-        store("answers", "the count of the answers to operators", answers),
+        store("answers", "the count of the loads that operators rolled back", answers),
     ]
 }
 

@@ -65,7 +65,7 @@ impl ColumnRow {
 }
 
 /// Their names and types, which is all that masks need. Nothing unless DESCRIBE agrees on one of them.
-pub(super) fn columns(session: &Session, tables: &[&Table]) -> Result<ByTable<Column>, Failure> {
+pub(crate) fn columns(session: &Session, tables: &[&Table]) -> Result<ByTable<Column>, Failure> {
     let Some(Table { database, .. }) = tables.first().filter(|_| tables.len() > FEW_TABLES) else {
         return Ok(ByTable::new());
     };

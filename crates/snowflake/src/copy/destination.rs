@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use bokashi_connector::copy::{CopyMark, Replaced, dropped};
+use bokashi_connector::copy::{CopyMark, KeptTable, Replaced, dropped};
 use bokashi_connector::{Monitor, Overwrite, Target, Written, digest, key};
-use bokashi_policy::{Code, Problem};
+use bokashi_policy::{Code, Name, Problem};
 use serde::Serialize;
 
 use super::plan::{ANY_RUN, STAGE};
@@ -36,6 +36,7 @@ pub(super) struct Destination {
     existing: BTreeMap<String, Option<Vec<Table>>>,
     /// Tables that an earlier copy wrote, and that the source no longer has.
     obsolete: Vec<Table>,
+    pub kept: Vec<KeptTable>,
     /// Takes the place of `ANY_RUN`.
     run: String,
 }
@@ -89,14 +90,21 @@ impl Destination {
             has_database: schemas.is_some(),
             existing,
             obsolete: Vec::new(),
+            kept: Vec::new(),
             run,
         };
-        opened.obsolete = opened.check(target, origins).map_err(|problem| problem.within(to))?;
+        (opened.obsolete, opened.kept) =
+            opened.check(session, target, origins).map_err(|problem| problem.within(to))?;
         Ok(opened)
     }
 
-    /// Returns the obsolete tables.
-    fn check(&self, target: Target, origins: &[String]) -> Result<Vec<Table>, Problem> {
+    /// Returns the obsolete tables, and the other copies, which stay.
+    fn check(
+        &self,
+        session: &Session,
+        target: Target,
+        origins: &[String],
+    ) -> Result<(Vec<Table>, Vec<KeptTable>), Problem> {
         let is_replaced =
             |table: &&Table| self.placements.iter().any(|it| it.schema == table.schema && it.table == table.name);
         let (replaced, others): (Vec<_>, Vec<_>) = self.present().partition(is_replaced);
@@ -111,8 +119,19 @@ impl Destination {
         let copies = others.into_iter().filter_map(|table| Some((table, table.copy_mark()?)));
         let (obsolete, staying): (Vec<_>, Vec<(_, CopyMark)>) =
             copies.partition(|(_, mark)| drops && origins.contains(&mark.from));
-        target.check_beside(staying.into_iter().map(|(table, mark)| (table.to_string(), mark)))?;
-        Ok(obsolete.into_iter().map(|(table, _)| table.clone()).collect())
+        let known = catalog::overview::columns(session, &Vec::from_iter(staying.iter().map(|(table, _)| *table)))?;
+        let kept = session.each(&staying, |(table, mark)| -> Result<_, Failure> {
+            let known = known.get(&[table.schema.clone(), table.name.clone()]).cloned();
+            let columns = known.map_or_else(|| Table::columns_of(session, "table", &table.sql()), Ok);
+            // The tables that this role may not read are another's to answer for.
+            let columns = columns.or_else(Failure::or_none)?;
+            let names = columns.iter().filter(|it| !it.is_virtual).map(|it| &it.name);
+            let mut kept = KeptTable::named(table.to_string(), &table.name, names, mark.provenance.clone());
+            kept.name.schema = Some(Name::new(&table.schema));
+            Ok(kept)
+        })?;
+        target.check_beside(&kept)?;
+        Ok((obsolete.into_iter().map(|(table, _)| table.clone()).collect(), kept))
     }
 
     fn present(&self) -> impl Iterator<Item = &Table> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bokashi_connector::copy::CopyMark;
+use bokashi_connector::copy::{CopyMark, KeptTable};
 use bokashi_connector::rows::TableRows;
 use bokashi_connector::{
     ColumnSchema, Monitor, NewTable, Progress, Provenance, Sink, SinkOptions, TableSchema, Written, insert_values,
@@ -137,6 +137,10 @@ impl<'a> Import<'a> {
 impl Sink for Import<'_> {
     fn places(&self) -> Vec<String> {
         self.destination.places()
+    }
+
+    fn kept_tables(&self) -> Result<Vec<KeptTable>, Problem> {
+        Ok(self.destination.kept.clone())
     }
 
     fn warnings(&self) -> Vec<Problem> {

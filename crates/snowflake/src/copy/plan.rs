@@ -74,6 +74,8 @@ pub struct TablePlan {
     pub(super) checksum: Option<String>,
     /// The comment and the grants.
     pub(super) finish: Vec<String>,
+    /// The columns that get a mask.
+    masked: Vec<String>,
     #[serde(skip)]
     pub is_clone: bool,
     /// The columns that are copied as clear.
@@ -187,6 +189,7 @@ impl Planner<'_> {
             .zip(&query.column_masks)
             .filter(|(_, it)| !it.is_secret && !matches!(query.rows, Rows::None));
         Ok(TablePlan {
+            masked: provenance.masked_columns().map(String::from).collect(),
             name: table.to_string(),
             source: query.table,
             placement,

@@ -1,6 +1,6 @@
 //! Runs a copy within Snowflake.
 
-use bokashi_connector::copy::CopyPlan;
+use bokashi_connector::copy::{CopyPlan, KeptTable};
 use bokashi_connector::{Monitor, Progress, Transfer, Written};
 use bokashi_policy::{Code, Problem};
 
@@ -71,6 +71,10 @@ impl Transfer for Run<'_> {
 
     fn is_clone(&self, table: usize) -> bool {
         self.plans[table].is_clone
+    }
+
+    fn kept_tables(&self) -> Result<Vec<KeptTable>, Problem> {
+        Ok(self.destination.kept.clone())
     }
 
     fn warnings(&self) -> Vec<Problem> {

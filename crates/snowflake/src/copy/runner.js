@@ -117,6 +117,13 @@ for (const [schema, tables] of existing) {
     if (!written.includes(name) && !name.startsWith(plan.stage) && plan.widerTiers.includes(markOf(comment).tier)) {
       throw "an earlier copy left " + name + ", which shows more than this tier; drop it";
     }
+    // The source no longer has it, and may have it under another name.
+    const { masks, from } = written.includes(name) || name.startsWith(plan.stage) ? {} : markOf(comment);
+    if (masks && plan.sources.some((source) => source.sql === from)) {
+      const columns = rows("describe table " + schema + "." + quoted(name), ["name"]).flat();
+      const shown = columns.find((column) => !(column in masks) && plan.tables.some((table) => table.masked.includes(column)));
+      if (shown) throw "an earlier copy left " + name + ", which shows the column " + shown + " that this copy masks; drop it";
+    }
   }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bokashi_access::{Change, FormerGrant, Membership, Object, Observed, Path, USAGE, shown};
+use bokashi_access::{Change, FormerGrant, Membership, Object, Observed, PUBLIC, Path, USAGE, shown};
 use bokashi_policy::{Code, Problem};
 
 use super::rights::grantee_sql;
@@ -192,6 +192,20 @@ impl Snapshot<'_> {
         }
     }
 
+    /// MANAGE GRANTS shows a role the schemas that it may not use.
+    fn unusable(&self, schema: &str, observed: &Observed) -> Result<Option<Problem>, Failure> {
+        let (session, object) = (&self.live.session, Object::Schema(schema.into()));
+        let grantees = observed.state.grants.get(&object).into_iter().flat_map(|acl| acl.keys()).map(|(it, _)| it);
+        for holder in observed.owners.get(&object).into_iter().chain(BTreeSet::from_iter(grantees)) {
+            if holder == PUBLIC || holder.starts_with("database role ") || session.holds(holder)? {
+                return Ok(None);
+            }
+        }
+        let problem = Code::PermissionDenied
+            .error(format!("the role `{}` needs USAGE on the schema `{schema}`, to hide its new tables", session.role));
+        Ok(Some(problem.help(format!("grant usage on {} to role {}", self.object_sql(&object), ident(&session.role)))))
+    }
+
     pub(super) fn lacking_rights(&self, changes: &[Change], observed: &Observed) -> Result<Vec<Problem>, Failure> {
         let (session, mut problems, mut needed) = (&self.live.session, Vec::new(), Vec::new());
         let mut said = BTreeSet::new();
@@ -239,6 +253,12 @@ impl Snapshot<'_> {
                 }
                 _ => {}
             }
+        }
+        let guarded =
+            changes.iter().filter_map(|it| if let Change::GuardSchema(name) = it { Some(name) } else { None });
+        // A schema with tables was used to describe them.
+        for schema in guarded.filter(|name| self.catalog.tables.iter().all(|it| it.schema != **name)) {
+            problems.extend(self.unusable(schema, observed)?);
         }
         needed.sort_unstable();
         needed.dedup();

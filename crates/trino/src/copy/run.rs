@@ -1,6 +1,6 @@
 //! A copy within a cluster: one CREATE TABLE AS for each table.
 
-use bokashi_connector::copy::{CopyMark, CopyPlan, TableQuery};
+use bokashi_connector::copy::{CopyMark, CopyPlan, KeptTable, TableQuery};
 use bokashi_connector::structure::{cells_in_comments, comment_without};
 use bokashi_connector::{Monitor, Transfer, Written};
 use bokashi_mask::{Dialect, Type};
@@ -71,6 +71,10 @@ impl<'a> Run<'a> {
 impl Transfer for Run<'_> {
     fn places(&self) -> Vec<String> {
         self.destination.places()
+    }
+
+    fn kept_tables(&self) -> Result<Vec<KeptTable>, Problem> {
+        Ok(self.destination.kept.clone())
     }
 
     fn warnings(&self) -> Vec<Problem> {

@@ -195,13 +195,17 @@
   {% do bokashi.pg_lock(this) %}
   {% do bokashi.pg_drop_masked_view(this) if definition.columns[:columns | length] != columns %}
   {% set has_user_sql = '"mask": "sql(' in tojson(definition.mark) %}
+  {#- The view reads as its owner, and so would pass over row security that is turned on later. -#}
+  {% set guard = 'case when row_security_active(' ~ bokashi.literal(bokashi.quoted([schema, name])) ~ '::regclass)'
+    ~ " then concat('the table now has row security: run bokashi apply')::boolean else true end" %}
   {% set body %}
     declare usual text := current_setting('search_path');
     begin
       -- So that nobody's function can stand in for one that a mask calls.
       perform set_config('search_path', {{ 'usual' if has_user_sql else "'pg_catalog, pg_temp'" }}, true);
       execute {{ bokashi.literal('create or replace view ' ~ path ~ (' with (security_barrier)' if definition.where else '')
-        ~ ' as select\n' ~ definition.select ~ '\nfrom ' ~ bokashi.quoted([schema, name]) ~ definition.where) }};
+        ~ ' as select\n' ~ definition.select ~ '\nfrom ' ~ bokashi.quoted([schema, name])
+        ~ definition.where ~ ('\nand ' if definition.where else '\nwhere ') ~ guard) }};
       execute format('comment on view %s is %L', {{ bokashi.literal(path) }},
         {{ bokashi.literal('bokashi masks: ' ~ tojson(definition.mark) ~ '\nseal: ') }} || (
           select {{ bokashi.pg_view_digest() }} from pg_class c join pg_rewrite r on r.ev_class = c.oid and r.ev_type = '1'

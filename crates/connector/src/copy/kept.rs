@@ -1,0 +1,94 @@
+//! An earlier copy's tables that stay beside this one. They must show no more than this copy would.
+
+use std::collections::{HashMap, HashSet};
+
+use bokashi_mask::Mask;
+use bokashi_policy::{Catalog, Class, Code, Name, Problem, Table, TableName, Tier, classify, listed};
+
+use super::CopyPlan;
+use crate::Provenance;
+
+#[derive(Clone)]
+pub struct KeptTable {
+    /// Its place, for messages.
+    pub label: String,
+    pub name: TableName,
+    /// Those that it stores.
+    pub columns: Vec<Name>,
+    pub provenance: Provenance,
+}
+
+impl KeptTable {
+    /// A database's table, which has its source's name but perhaps another schema.
+    pub fn named<'a>(
+        label: String,
+        table: &str,
+        columns: impl Iterator<Item = &'a String>,
+        provenance: Provenance,
+    ) -> KeptTable {
+        let name = TableName { database: None, schema: None, table: Name::new(table), aliases: Vec::new() };
+        KeptTable { label, name, columns: columns.map(Name::new).collect(), provenance }
+    }
+}
+
+impl CopyPlan<'_> {
+    /// Refuses to leave a table that was copied before the policy came to hide more of it.
+    pub(super) fn check_kept(&self, kept: &[KeptTable]) -> Result<(), Problem> {
+        // Format 1 recorded no masks.
+        let kept = Vec::from_iter(kept.iter().filter(|it| it.provenance.masks.is_some()));
+        if kept.is_empty() {
+            return Ok(());
+        }
+        let (policy, tables) = (self.target.policy, &self.survey.catalog.tables);
+        let mut by_name = HashMap::<_, Vec<usize>>::new();
+        tables.iter().enumerate().for_each(|(at, it)| by_name.entry(it.name.table.folded()).or_default().push(at));
+        let origins = Vec::from_iter(kept.iter().map(|kept| {
+            let namesakes = by_name.get(kept.name.table.folded()).cloned().unwrap_or_default();
+            let schema = |name: &TableName| name.schema.as_ref().map(|it| it.folded().to_owned());
+            let closest = namesakes.iter().copied().filter(|&at| schema(&tables[at].name) == schema(&kept.name));
+            Some(Vec::from_iter(closest)).filter(|it| !it.is_empty()).unwrap_or(namesakes)
+        }));
+        // The source may not have the table any more, or may not have opened it.
+        let as_kept = kept.iter().zip(&origins).map(|(kept, origins)| Table {
+            name: origins.first().map_or(&kept.name, |&at| &tables[at].name).clone(),
+            columns: kept.columns.clone(),
+            computed: Vec::new(),
+            is_read: false,
+        });
+        let known = tables.iter().filter(|it| !it.columns.is_empty()).cloned();
+        let by_rules = classify(policy, &Catalog { tables: as_kept.chain(known).collect(), ..Catalog::default() });
+        let masked_here = self.tables.iter().flat_map(|&it| self.relations[it].provenance.masked_columns());
+        let masked_here = HashSet::<String>::from_iter(masked_here.map(|it| Name::new(it).folded().into()));
+
+        let mut outdated = Vec::new();
+        for ((kept, origins), classes) in kept.into_iter().zip(&origins).zip(&by_rules.classes) {
+            let Provenance { tier, conditions, .. } = &kept.provenance;
+            let tier = policy.tier(tier).unwrap_or(self.target.tier);
+            let recorded = kept.provenance.renamed(|it| Name::new(it).folded().into());
+            let shows_more = |&(column, &by_rule): &(&Name, &Class)| {
+                let in_source = origins.iter().filter_map(|&table| {
+                    let at = tables[table].columns.iter().position(|it| it.folded() == column.folded())?;
+                    Some(self.classes(table)[at])
+                });
+                let class = in_source.max_by_key(|it| it.is_personal()).unwrap_or(by_rule);
+                let (name, wanted) = (column.folded(), policy.mask_for(class, tier));
+                match class {
+                    _ if *wanted == Mask::Keep || recorded.has_mask(name, &Mask::Nullify) => false,
+                    // It may belong to another policy, or be the former name of a table that is masked here.
+                    Class::Unclassified => masked_here.contains(name) && recorded.masked_columns().all(|it| it != name),
+                    _ => !recorded.has_mask(name, wanted),
+                }
+            };
+            let columns = kept.columns.iter().zip(classes).filter(shows_more);
+            outdated.extend(columns.map(|(column, _)| format!("{} (`{column}`)", kept.label)));
+            let lacks_subset =
+                |&table: &usize| self.relations[table].provenance.conditions.iter().any(|it| !conditions.contains(it));
+            if self.target.tier != Tier::RAW && !origins.is_empty() && origins.iter().all(lacks_subset) {
+                outdated.push(format!("{} (its subset)", kept.label));
+            }
+        }
+        let message = format!("an earlier copy left these, and the policy has changed for them: {}", listed(&outdated));
+        let problem = Code::TierMismatch.error(message).help("copy those tables again in this run, or remove them");
+        if outdated.is_empty() { Ok(()) } else { Err(problem) }
+    }
+}
