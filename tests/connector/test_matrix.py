@@ -112,7 +112,7 @@ def test_raw_values_never_stand_in_a_statement(request, engine):
 
 @pytest.mark.parametrize(
     "names",
-    [("csv", "csv"), ("postgres", "parquet"), ("mysql", "mysql"), ("sqlite", "trino"), ("sqlite", "snowflake")],
+    [("csv", "csv"), ("csv", "parquet"), ("csv", "mysql"), ("sqlite", "trino"), ("sqlite", "snowflake")],
     ids="-".join,
 )
 def test_a_table_that_stays_beside_a_copy_shows_no_more_than_the_policy_now_allows(request, names):

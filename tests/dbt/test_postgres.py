@@ -177,4 +177,4 @@ def test_row_security_that_is_turned_on_after_a_build_closes_the_masked_view(mar
     mart.start()
     mart.admin.rows("alter table mart.dim_customers enable row level security")
     with pytest.raises(Exception, match="the table now has row security"):
-        mart.admin.used_by("analyst").rows("select count(*) from mart_masked.dim_customers")
+        mart.ask("analyst", "select count(*) from mart_masked.dim_customers")

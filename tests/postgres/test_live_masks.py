@@ -166,7 +166,7 @@ def test_row_security_is_never_bypassed_by_a_masked_view(shop):
     assert shop.admin.values("select to_regclass('raw_masked.orders')") == [None]
     shop.owner.rows("alter table raw.customers enable row level security")
     with pytest.raises(Exception, match="the table now has row security: run bokashi apply"):
-        shop.admin.used_by("bi").rows("select count(*) from raw_masked.customers")
+        shop.ask("bi", "select count(*) from raw_masked.customers")
     shop.apply()
     assert shop.ask("bi", "select count(*) from raw_masked.customers") == 0
 
