@@ -92,7 +92,7 @@ def test_a_sql_mask_is_set_only_where_its_errors_quote_no_value(warehouse):
 def test_an_empty_schema_that_the_role_may_not_use_is_named_before_apply_begins(warehouse):
     warehouse.sql("create schema x_prd.later", "x_loader")
     warehouse.sql("grant ownership on schema x_prd.later to role accountadmin")
-    warehouse.roles["x_bi"]["read"].append("later.*")
+    warehouse.roles["x_guest"]["read"].append("later.*")
     assert "needs USAGE on the schema `LATER`" in warehouse.refusal()
     assert "needs USAGE on the schema `LATER`" in str(failed(doctor(warehouse, status=1)))
     assert warehouse.ask("accountadmin", "show grants of role x_bi") == DENIED
