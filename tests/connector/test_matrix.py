@@ -125,7 +125,7 @@ def test_a_table_that_stays_beside_a_copy_shows_no_more_than_the_policy_now_allo
         "clear": {**POLICY["clear"], "people": ["id", "yen"]},
     }
     stricter = {"tags": {**POLICY["tags"], "born": {"default": "nullify"}}}
-    for changes, column in [(tagged, "`note`"), (stricter, "`born`")]:
+    for changes, column in [(tagged, "(note)"), (stricter, "(born)")]:
         said = route.refusal(*only, **changes).lower()
         assert "the policy has changed for them" in said and column in said
     assert route.destination.rows("people") == MASKED
@@ -145,4 +145,34 @@ def test_a_renamed_table_leaves_no_earlier_copy_that_shows_what_is_now_masked(re
         "columns": {"members": {"mail": "mail", "born": "born", "note": "mail"}},
         "clear": {"members": ["id", "yen"], "orders": ["id", "person_id"], "log": ["line"]},
     }
-    assert "(`note`)" in route.refusal("--replace", "--only", "members", **renamed)
+    assert "(note)" in route.refusal("--replace", "--only", "members", **renamed)
+
+
+def test_a_table_that_stays_has_the_same_key_and_min_group(request):
+    route = Route(request, ["csv", "csv"])
+    ids = {
+        "tags": {**POLICY["tags"], "person": {"default": "permute"}},
+        "columns": {"people": {**POLICY["columns"]["people"], "id": "person"}, "orders": {"person_id": "person"}},
+        "clear": {"people": ["yen", "note"], "orders": ["id"], "log": ["line"]},
+    }
+    route.copy(**ids)
+    again = ["copy", route.source.url, route.destination.url, "--replace", "--only"]
+    other = {"BOKASHI_PEPPER": "another pepper, which is long enough"}
+    assert "with another key" in route.project.run(*again, "orders", env=other, status=2).stderr
+    route.project.run(*again, "log", env=other)
+    assert "(min_group)" in route.refusal("--replace", "--only", "orders", **ids, copy={"min_group": 2})
+
+
+@pytest.mark.parametrize("kind", ["csv", "mysql"])
+def test_a_table_that_left_a_named_copy_does_not_go_out_with_it(request, kind):
+    route = Route(request, ["csv", kind])
+
+    def run(only, status=0):
+        entry = {"from": str(route.source.url), "to": str(route.destination.url), "only": only}
+        route.project.policy(**POLICY, copies={"vendor": entry})
+        return route.project.run("copy", "vendor", "--replace", status=status).stderr
+
+    run(["people"])
+    run(["people", "orders"])
+    said = run(["people"], status=2)
+    assert "the copy `vendor` no longer includes them" in said and "orders" in said

@@ -57,3 +57,21 @@ def test_the_values_of_a_tagged_column_stop_it_too(project):
     project.policy(tags={"login": "hash"}, columns={"users": {"login": "login"}}, clear={"log": ["line"]})
     error = project.run("copy", "in", "out", status=2).stderr
     assert "log.line`" in error and "users.login`" in error and "priya" not in error
+
+
+@pytest.mark.parametrize("rows", [30, 3000])
+def test_a_clear_column_that_is_named_for_a_masked_id_stops_the_copy(project, rows):
+    def copy(first, status, **orders):
+        (project / "in").mkdir(exist_ok=True)
+        (project / "in/customers.csv").write_text("id\n" + "".join(f"{it}\n" for it in range(1, rows)))
+        (project / "in/orders.csv").write_text("Customer ID\n" + "".join(f"{first + it}\n" for it in range(20)))
+        rules = {"columns": {"customers": {"id": "id"}}, "clear": {"orders": ["*"]}}
+        rules["columns"] |= {"orders": orders} if orders else {}
+        project.policy(tags={"id": {"default": "permute"}}, **rules)
+        return project.run("copy", "in", "out", "--replace", status=status).stderr
+
+    assert "holds values of `customers.id`" in copy(rows - 20, status=2)
+    assert not (project / "out").exists()
+    copy(rows - 20, status=0, **{"Customer ID": "id"})
+    if rows == 30:
+        copy(500, status=0)

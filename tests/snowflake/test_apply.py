@@ -139,3 +139,10 @@ def test_the_keys_that_are_only_for_postgresql_are_refused_by_name(warehouse):
     warehouse.policy.update(masked_schemas={"RAW": "SAFE"}, range_scans=["raw.*"])
     error = warehouse.refusal()
     assert "`masked_schemas` is only" in error and "`range_scans` is only" in error
+
+
+def test_the_plan_names_a_role_outside_the_policy_that_will_read_null(warehouse):
+    warehouse.sql("create role x_old; grant select on table x_prd.raw.customers to role x_old")
+    warehouse.sql("grant select on table x_prd.raw.orders to role x_old")
+    (broken,) = warehouse.json("plan", "prd")["breaks"]
+    assert broken["who"] == ["X_OLD"] and "`NAME`, `MAIL`, `BIRTHDAY` of" in broken["message"]

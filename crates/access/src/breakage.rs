@@ -1,4 +1,4 @@
-//! What a plan's revocations will stop from working, among what was granted without bokashi.
+//! What a plan's revocations and first masks will stop from working, among what was granted without bokashi.
 
 use std::collections::BTreeSet;
 
@@ -29,6 +29,9 @@ impl Plan {
         };
         let (mut found, mut closed) = (Vec::new(), BTreeSet::new());
         for change in changes {
+            if let Change::SetColumnMasks { table, is_new: true, .. } = change {
+                found.extend(outlook.blanked(table));
+            }
             let Change::Revoke { object, privileges, grantees, .. } = change else { continue };
             let Object::Relation(path) = object else {
                 let others = grantees.iter().filter(|it| !observed.state.roles.contains(*it));
@@ -89,6 +92,25 @@ impl Outlook<'_> {
             .chain(roles.iter().map(|it| shown(it)))
             .map(String::from)
             .collect()
+    }
+
+    /// Masks on the table itself leave a role outside the policy its grant, and give it NULL.
+    fn blanked(&self, table: &crate::Path) -> Option<Breakage> {
+        let Diff { model, wanted, actual, .. } = &self.diff;
+        let object = Object::Relation(table.clone());
+        let is_in_policy = |role: &str| wanted.roles.contains(role) || wanted.record.externals.contains(role);
+        let readers = actual.grants.get(&object)?.keys().filter(|(_, it)| it == SELECT).map(|(grantee, _)| grantee);
+        let staying = readers.filter(|it| !self.diff.governs(&object, it));
+        let outside = Vec::from_iter(staying.filter(|it| !self.applied.all(it).into_iter().any(is_in_policy)));
+        let mut relations = model.inventory.relations.iter();
+        let relation = outside.first().and_then(|_| relations.position(|it| it.path == *table))?;
+        let names = model.inventory.catalog.tables[relation].columns.iter().enumerate();
+        let masked = listed(names.filter(|(at, _)| model.is_secret(relation, *at)).map(|(_, name)| name));
+        (!masked.is_empty()).then(|| Breakage {
+            object: table.to_string(),
+            who: self.with_logins(outside.into_iter()),
+            message: format!("{masked} of `{table}` will be NULL, until the policy lists the role"),
+        })
     }
 
     /// A sequence, or the right to create. A schema's USAGE goes with its tables, which are listed.

@@ -18,6 +18,27 @@ pub struct Provenance {
     /// A digest of each `copy.subset` condition that chose its rows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<String>,
+    #[serde(default, skip_serializing_if = "Circumstances::is_empty")]
+    pub circumstances: Circumstances,
+}
+
+/// What a later copy that leaves the table in place must know of the copy that wrote it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Circumstances {
+    /// Its name under `copies`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<String>,
+    /// The key's fingerprint, if a mask used the key. A warehouse's stored key is not recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_group: Option<u32>,
+}
+
+impl Circumstances {
+    fn is_empty(&self) -> bool {
+        *self == Circumstances::default()
+    }
 }
 
 impl Provenance {
@@ -32,6 +53,7 @@ impl Provenance {
             tier: tier.into(),
             masks: Some(masks.map(|(column, mask)| (column.into(), mask_digest(mask))).collect()),
             conditions: conditions.iter().map(|(_, sql)| short_digest(sql)).collect(),
+            circumstances: Circumstances::default(),
         }
     }
 
@@ -43,7 +65,14 @@ impl Provenance {
                 tables.iter().filter(|(_, names)| names.iter().any(|it| it.as_str().trim() == column.trim()));
             having.all(|(it, _)| it.masks.as_ref().and_then(|own| own.get(column)) == Some(digest))
         });
-        Provenance { tier: tier.into(), masks: Some(masks), conditions: Vec::new() }
+        let circumstances = tables.iter().map(|(it, _)| &it.circumstances).max_by_key(|it| it.key.is_some());
+        let circumstances = circumstances.cloned().unwrap_or_default();
+        Provenance { tier: tier.into(), masks: Some(masks), conditions: Vec::new(), circumstances }
+    }
+
+    /// Whether both went through the same masks and subsets, whichever copies wrote them.
+    pub fn is_like(&self, other: &Provenance) -> bool {
+        (&self.tier, &self.masks, &self.conditions) == (&other.tier, &other.masks, &other.conditions)
     }
 
     /// For a table whose engine stores its columns under these names.

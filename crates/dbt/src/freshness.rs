@@ -51,7 +51,7 @@ pub(crate) fn check(project: &Project, manifest: &Path, folder: &Path) -> Result
     match listed(changed.iter().map(|path| path.strip_prefix(folder).unwrap_or(path).display())) {
         names if names.is_empty() => Ok(()),
         names => Err(Code::StaleProject
-            .error(format!("the manifest {} is stale: {names} changed since", manifest.display()))
+            .error(format!("the manifest {} is stale: {names} changed since it was written", manifest.display()))
             .help(COMPILE)),
     }
 }

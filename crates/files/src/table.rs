@@ -98,7 +98,8 @@ impl FileTable {
             file: file.clone(),
             columns: table.columns.clone(),
             warnings: files().flat_map(|part| part.warnings.clone()).collect(),
-            provenance: first.filter(|first| files().all(|part| part.provenance.as_ref() == Some(first))),
+            provenance: first
+                .filter(|first| files().all(|part| part.provenance.as_ref().is_some_and(|it| it.is_like(first)))),
             recorded_types: Vec::new(),
             shape: Shape::Parts(table),
         })

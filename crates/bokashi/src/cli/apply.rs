@@ -1,5 +1,6 @@
 //! `bokashi apply`.
 
+use std::cell::RefCell;
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -46,9 +47,11 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopped> {
     let project = context.project()?;
+    let shown = RefCell::new(Vec::new());
     let ask = |report: &Report, warnings: &[Problem]| {
         let _ = writeln!(std::io::stderr(), "{}\n", diff(report));
         print_problems(warnings, &context.source);
+        shown.borrow_mut().extend(warnings.iter().map(|it| it.message.clone()));
         confirm(&format!("Apply {}?", summary(report)))
     };
     let consent =
@@ -63,6 +66,9 @@ pub fn run(arguments: Arguments, context: &mut Context) -> Result<Outcome, Stopp
         lock_timeout: Duration::from_secs(arguments.lock_timeout.into()),
     };
     let report = apply(&project, &request, consent, &mut context.problems)?;
+    // The warnings that stood above the question are still on the screen.
+    let all = std::mem::take(&mut context.problems).into_vec();
+    context.problems.extend(all.into_iter().filter(|it| context.is_json || !shown.borrow().contains(&it.message)));
     let outcome = match arguments.yes {
         _ if report.changes.is_empty() => no_changes(&report, arguments.revoke_only, &context.problems),
         true => format!("{}\n\nApplied {}.", diff(&report), summary(&report)),

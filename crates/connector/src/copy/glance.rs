@@ -8,6 +8,7 @@ use bokashi_policy::{Class, Code, ColumnId, Mention, Problem, listed};
 use bokashi_scan::{Nature, Needles, are_personal, assess_table, holds_address};
 
 use super::CopyPlan;
+use super::key_names::MaskedKeys;
 use crate::rows::{Batch, extend, row_count};
 use crate::sample::{RowChoice, RowRequest, SampledColumn, beginning};
 use crate::{Problems, Source, Survey, Watch, locked, parallel};
@@ -58,6 +59,10 @@ pub(super) fn impressions(
 ) -> Result<Impressions, Problem> {
     let (catalog, classification) = (&plan.survey.catalog, &plan.survey.classification);
     let (needles, mut tagged, mut watched, mut doubts) = (Mutex::default(), Vec::new(), Vec::new(), Vec::new());
+    let columns_of =
+        |&table: &usize| (0..catalog.tables[table].columns.len()).map(move |column| ColumnId { table, column });
+    let copied = plan.tables.iter().filter(|&&it| plan.has_rows(it)).flat_map(columns_of);
+    let mut keys = MaskedKeys::named_in(catalog, copied.filter(|id| is_masked(plan, id.table, id.column)));
     for requests in requests(plan, source).chunks(TABLES_AT_ONCE) {
         let looks = look(plan, source, requests)?;
         let columns = Vec::from_iter(looks.iter().flat_map(|Look { request, rows, columns }| {
@@ -67,6 +72,7 @@ pub(super) fn impressions(
         let masked = columns.iter().filter(|(id, ..)| is_masked(plan, id.table, id.column));
         let sources = masked.map(|&(id, sampled, cells)| {
             tagged.push(id);
+            keys.add_sample(id, cells);
             (tagged.len() - 1, cells, plan.survey.nature(id, sampled))
         });
         add_needles(&needles, sources.collect());
@@ -80,10 +86,11 @@ pub(super) fn impressions(
         index.sources_in(it.distinct.iter().flatten()).into_iter().max_by_key(|(_, count)| *count)
     });
     let mut certain = Vec::new();
-    for (Watched { id, watch, shape, .. }, source) in watched.into_iter().zip(sources) {
+    for (Watched { id, watch, shape, distinct }, source) in watched.into_iter().zip(sources) {
         let copied = || {
-            let (source, _) = source.filter(|_| !classification.exceptions.contains(&id))?;
-            Some(format!("values of `{}`", catalog.describe(tagged[source])))
+            let source = source.map(|(at, _)| tagged[at]).or_else(|| keys.repeated_by(catalog, id, &distinct));
+            let source = source.filter(|_| !classification.exceptions.contains(&id))?;
+            Some(format!("values of `{}`", catalog.describe(source)))
         };
         if let Some(what) = shape.map(String::from).or_else(copied) {
             problems.add(watch.problem(&what));

@@ -1,6 +1,7 @@
 //! An earlier copy's tables that stay beside this one. They must show no more than this copy would.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
 
 use bokashi_mask::Mask;
 use bokashi_policy::{Catalog, Class, Code, Name, Problem, Table, TableName, Tier, classify, listed};
@@ -39,6 +40,7 @@ impl CopyPlan<'_> {
         if kept.is_empty() {
             return Ok(());
         }
+        self.check_abandoned(&kept)?;
         let (policy, tables) = (self.target.policy, &self.survey.catalog.tables);
         let mut by_name = HashMap::<_, Vec<usize>>::new();
         tables.iter().enumerate().for_each(|(at, it)| by_name.entry(it.name.table.folded()).or_default().push(at));
@@ -60,17 +62,21 @@ impl CopyPlan<'_> {
         let masked_here = self.tables.iter().flat_map(|&it| self.relations[it].provenance.masked_columns());
         let masked_here = HashSet::<String>::from_iter(masked_here.map(|it| Name::new(it).folded().into()));
 
-        let mut outdated = Vec::new();
+        let classes_here = Vec::from_iter(self.tables.iter().flat_map(|&table| self.classes(table)));
+
+        let (mut outdated, mut unjoinable) = (Vec::new(), Vec::new());
         for ((kept, origins), classes) in kept.into_iter().zip(&origins).zip(&by_rules.classes) {
-            let Provenance { tier, conditions, .. } = &kept.provenance;
+            let Provenance { tier, conditions, circumstances, .. } = &kept.provenance;
             let tier = policy.tier(tier).unwrap_or(self.target.tier);
             let recorded = kept.provenance.renamed(|it| Name::new(it).folded().into());
-            let shows_more = |&(column, &by_rule): &(&Name, &Class)| {
+            let classes = Vec::from_iter(kept.columns.iter().zip(classes).map(|(column, &by_rule)| {
                 let in_source = origins.iter().filter_map(|&table| {
                     let at = tables[table].columns.iter().position(|it| it.folded() == column.folded())?;
                     Some(self.classes(table)[at])
                 });
-                let class = in_source.max_by_key(|it| it.is_personal()).unwrap_or(by_rule);
+                in_source.max_by_key(|it| it.is_personal()).unwrap_or(by_rule)
+            }));
+            let shows_more = |&(column, &class): &(&Name, &Class)| {
                 let (name, wanted) = (column.folded(), policy.mask_for(class, tier));
                 match class {
                     _ if *wanted == Mask::Keep || recorded.has_mask(name, &Mask::Nullify) => false,
@@ -79,16 +85,37 @@ impl CopyPlan<'_> {
                     _ => !recorded.has_mask(name, wanted),
                 }
             };
-            let columns = kept.columns.iter().zip(classes).filter(shows_more);
-            outdated.extend(columns.map(|(column, _)| format!("{} (`{column}`)", kept.label)));
+            let columns = kept.columns.iter().zip(&classes).filter(shows_more);
+            outdated.extend(columns.map(|(column, _)| format!("{} ({column})", kept.label)));
             let lacks_subset =
                 |&table: &usize| self.relations[table].provenance.conditions.iter().any(|it| !conditions.contains(it));
             if self.target.tier != Tier::RAW && !origins.is_empty() && origins.iter().all(lacks_subset) {
                 outdated.push(format!("{} (its subset)", kept.label));
             }
+            if circumstances.min_group < self.circumstances.min_group {
+                outdated.push(format!("{} (min_group)", kept.label));
+            }
+            let keys = circumstances.key.as_ref().zip(self.circumstances.key.as_ref());
+            let is_shared = |class: &Class| policy.mask_for(*class, tier).is_keyed() && classes_here.contains(&class);
+            if keys.is_some_and(|(earlier, own)| earlier != own) && classes.iter().any(is_shared) {
+                unjoinable.push(&kept.label);
+            }
         }
-        let message = format!("an earlier copy left these, and the policy has changed for them: {}", listed(&outdated));
-        let problem = Code::TierMismatch.error(message).help("copy those tables again in this run, or remove them");
-        if outdated.is_empty() { Ok(()) } else { Err(problem) }
+        refuse(&outdated, "the policy has changed for them", "copy those tables again in this run, or remove them")?;
+        let help = "use the same BOKASHI_PEPPER for every run, or copy those tables again in this one";
+        refuse(&unjoinable, "masked them with another key, so they would not join with the new tables", help)
     }
+
+    /// A named copy is all that its entry says, so a table that has left the entry must not go out with it.
+    fn check_abandoned(&self, kept: &[&KeptTable]) -> Result<(), Problem> {
+        let Some(name) = &self.circumstances.copy else { return Ok(()) };
+        let own = kept.iter().filter(|it| it.provenance.circumstances.copy.as_ref() == Some(name));
+        let cause = format!("the copy `{name}` no longer includes them");
+        refuse(&Vec::from_iter(own.map(|it| &it.label)), &cause, "remove them, or add them to its `only`")
+    }
+}
+
+fn refuse(tables: &[impl Display], cause: &str, help: &str) -> Result<(), Problem> {
+    let message = format!("an earlier copy left these, and {cause}: {}", listed(tables));
+    if tables.is_empty() { Ok(()) } else { Err(Code::TierMismatch.error(message).help(help)) }
 }

@@ -4,6 +4,7 @@ mod constraints;
 mod glance;
 mod groups;
 mod kept;
+mod key_names;
 mod learning;
 mod mark;
 mod min_group;
@@ -38,6 +39,7 @@ pub use relationships::Relationship;
 pub use subset::RowFilter;
 pub use subset_sql::share_condition;
 
+use crate::provenance::Circumstances;
 use crate::structure::{Fate, Masking};
 use crate::{ColumnMask, Connector, Format, MaskMismatches, Overwrite, Provenance, Selection, Survey, Target};
 
@@ -56,6 +58,8 @@ pub struct CopyRequest<'a> {
     pub settings: &'a CopySettings,
     /// Whether tables that `only` leaves out stay behind even if others refer to them, where the engine allows it.
     pub is_only_exact: bool,
+    /// Its name under `copies`.
+    pub name: Option<&'a str>,
     /// The name from which its own key is derived, if it has one.
     pub own_key: Option<&'a str>,
     pub is_rows_only: bool,
@@ -86,6 +90,7 @@ pub struct CopyPlan<'a> {
     /// Whether the destination is of the source's engine.
     pub is_within_engine: bool,
     pub is_dry: bool,
+    circumstances: Circumstances,
     /// The tables that pass through on proof.
     proven: Vec<usize>,
     /// Why the first rows could not be looked at. The copy itself most likely fails on the same, and says more.

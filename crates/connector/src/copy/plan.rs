@@ -11,6 +11,7 @@ use super::proof::Proof;
 use super::{
     CopyPlan, CopyRequest, RelationPlan, broken_checks, constraints, glance, min_group, refresh, subset, subset_sql,
 };
+use crate::provenance::Circumstances;
 use crate::{
     Classify, Problems, Selection, Source, Stopped, Subsets, Survey, TableInfo, TableKind, Target, Watch, key,
     mark_read, matching,
@@ -70,6 +71,9 @@ pub fn plan_copy<'a>(
     let (tier, is_whole) = (proof.resulting_tier(), request.only.is_empty());
     let target = Target { policy, tier, overwrite, format, is_whole, is_rows_only, after };
     let (proven, key, unexamined) = (proof.proven, problems.require(key::drawn())?, None);
+    let min_group = settings.min_group.filter(|_| request.tier != Tier::RAW);
+    let circumstances = Circumstances { copy: request.name.map(String::from), key: None, min_group };
+    relations.iter_mut().for_each(|it| it.provenance.circumstances = circumstances.clone());
     let mut plan = CopyPlan {
         target,
         survey,
@@ -80,6 +84,7 @@ pub fn plan_copy<'a>(
         needs_key,
         is_within_engine,
         is_dry,
+        circumstances,
         proven,
         unexamined,
         grouped: Vec::new(),
@@ -135,6 +140,9 @@ pub fn plan_copy<'a>(
         let (key, warning) = problems.require(source.settle_key(request.key.clone(), within))?;
         problems.extend(warning);
         plan.key = request.own_key.map_or(key.clone(), |name| key.of_copy(name));
+        plan.circumstances.key = source.capabilities().is_local.then(|| plan.key.fingerprint());
+        let keyed = plan.relations.iter_mut().filter(|it| it.column_masks.iter().any(|it| it.mask.is_keyed()));
+        keyed.for_each(|it| it.provenance.circumstances = plan.circumstances.clone());
     }
     // Trino refuses `scrub` within itself, and no raw value is to leave it first.
     if (source.capabilities().is_local || !is_within_engine) && !plan.leaves_alone(&plan.tables_with(Mask::scrubs)) {

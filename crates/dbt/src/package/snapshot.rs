@@ -223,14 +223,16 @@ impl ClassSnapshot {
         let names = self.nodes.iter().filter(differs).filter_map(|(id, _)| id.splitn(3, '.').last());
         let what = match listed(names) {
             _ if !old.nodes.is_empty() && old.patterns != self.patterns => "another release wrote it".into(),
-            names if !names.is_empty() => format!("{names} changed since"),
-            _ if settings != templates::settings(policy).ok() => "the policy's masks changed since".into(),
+            names if !names.is_empty() => format!("{names} changed since it was written"),
+            _ if settings != templates::settings(policy).ok() => {
+                "the policy's masks changed since it was written".into()
+            }
             _ => return None,
         };
         Some(
             Code::StaleProject
                 .error(format!("the dbt package is stale: {what}"))
-                .help("run `bokashi dbt package` again"),
+                .help("run `bokashi dbt package`, or `bokashi dbt build`, which also builds"),
         )
     }
 }

@@ -133,7 +133,7 @@ impl Cause {
             ),
             Cause::LooksLikeUtf8 => (
                 "this is UTF-8, which the encoding that was named would garble".into(),
-                "leave out `--encoding` or the load's `encoding`, or save the file as UTF-8 with a byte-order mark",
+                "leave out `--encoding` or the load's `encoding`, or save the file as UTF-8 with a byte-order mark, which works beside files in another encoding",
             ),
             Cause::Empty => {
                 ("there is no header: the file is empty".into(), "export it again, or leave it out with `--only`")

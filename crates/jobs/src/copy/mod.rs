@@ -71,6 +71,7 @@ pub fn copy(
         only: &only,
         settings: &settings,
         is_only_exact: named.is_some(),
+        name: named.map(|_| &*name),
         own_key: named.filter(|it| it.has_own_key).map(|_| &*name),
         is_rows_only: request.rows_only,
         after: &after,

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use bokashi_connector::sample::SampledColumn;
 use bokashi_mask::Type;
 use bokashi_policy::{ColumnId, Link, LinkKind};
-use bokashi_scan::information;
+use bokashi_scan::{information, plain_name, table_stems};
 
 use super::look::{DEPTH, Look, Looked};
 
@@ -25,20 +25,11 @@ struct Column<'a> {
 impl Column<'_> {
     /// Whether it is named for the other's table, as `user_id` is for `users.id` and `author_user_id` too.
     fn is_named_for(&self, parent: &Column) -> bool {
-        let plain = |name: &str| name.to_lowercase().replace(['_', ' ', '-'], "");
-        let (own, key) = (plain(self.sampled.name.as_str()), plain(parent.sampled.name.as_str()));
+        let (own, key) = (plain_name(self.sampled.name.as_str()), plain_name(parent.sampled.name.as_str()));
         // An application's prefix, as in `auth_user`, is not in the column's name.
-        let tables = [plain(&parent.table.name), plain(parent.table.name.rsplit('_').next().unwrap_or_default())];
-        let singulars = |table: &String| {
-            [
-                table.clone(),
-                table.trim_end_matches('s').into(),
-                table.trim_end_matches("es").into(),
-                table.replace("ies", "y"),
-            ]
-        };
-        let is_any = |tables: &[String], test: &dyn Fn(&str) -> bool| {
-            tables.iter().flat_map(singulars).any(|table| table.chars().count() >= 2 && test(&table))
+        let tables = [&*parent.table.name, parent.table.name.rsplit('_').next().unwrap_or_default()];
+        let is_any = |tables: &[&str], test: &dyn Fn(&str) -> bool| {
+            tables.iter().flat_map(|table| table_stems(table)).any(|stem| test(&stem))
         };
         // Counters of one name, such as `stream_id`, share their numbers by chance.
         let namesakes = if self.is_number { &tables[..1] } else { &tables };

@@ -74,7 +74,7 @@ impl Marker {
 
     pub fn provenance(&self, table: &Relation) -> Option<Provenance> {
         let masks = self.transactions.map(|_| BTreeMap::new());
-        let unmasked = || Provenance { tier: self.tier.clone(), masks, conditions: Vec::new() };
+        let unmasked = || Provenance { tier: self.tier.clone(), masks, ..Provenance::default() };
         let recorded = self.tables.get(&table.to_string()).cloned();
         self.covers(&table.schema, table.oid).then(|| recorded.unwrap_or_else(unmasked))
     }

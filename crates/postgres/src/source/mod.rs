@@ -121,7 +121,7 @@ impl Source {
         omitted.extend(unlogged.map(|it| format!("the rows of the unlogged table {it}, which a standby lacks")));
         let others = include_str!("sql/omissions.sql").replace("CARRIED_SETTINGS", CARRIED_SETTINGS);
         omitted.extend(self.session.value::<Vec<String>>(&format!("array({others})"))?);
-        let dependents = self.own.dependents.iter();
+        let dependents = self.own.dependents.iter().filter(|(schema, _)| !self.own.schemas.contains(schema));
         omitted.extend(
             dependents.map(|(schema, name)| format!("{schema}.{name}, which is built on a masked view or the key")),
         );

@@ -218,6 +218,7 @@ impl Snapshot<'_> {
             only: &rules.only,
             settings,
             is_only_exact: true,
+            name: None,
             own_key: None,
             is_rows_only: false,
             after: &[],

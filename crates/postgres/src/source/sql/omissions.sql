@@ -8,3 +8,5 @@ select distinct 'the database setting ' || split_part(setting, '=', 1)
 from pg_db_role_setting, unnest(setconfig) as setting
 where setdatabase = (select oid from pg_database where datname = current_database())
     and not (setrole = 0 and split_part(setting, '=', 1) in CARRIED_SETTINGS)
+    -- `apply` sets these, and a copy has no logins of its own.
+    and not (setrole <> 0 and starts_with(setting, 'search_path='))
