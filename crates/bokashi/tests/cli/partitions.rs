@@ -81,9 +81,9 @@ fn no_partition_stays_that_shows_what_the_new_ones_mask() {
     project.write("bokashi.yml", "version: 1\nclear: { t: ['*'] }");
     project.write("a/t/day=1/part-0.csv", "id\n1\n").succeeds("copy a out");
     project.write("b/t/day=2/part-0.csv", "id,x\n2,secret\n").write("c/t/day=3/part-0.csv", "id,x\n3,secret\n");
-    project.refuses("copy b out --replace --format tsv", "or another format: `t/day=*/part-0.csv`");
+    project.refuses("copy b out --replace --format tsv", "and format: `t/day=*/part-0.csv`");
     project.succeeds("copy b out --replace");
-    project.write("bokashi.yml", policy).refuses("copy c out --replace", "partitions with other masks");
+    project.write("bokashi.yml", policy).refuses("copy c out --replace", "these partitions would stay");
     project.succeeds("copy b out --replace");
     project.succeeds("copy c out --replace");
     assert_eq!(project.list("out/t"), ["day=1", "day=2", "day=3"]);
