@@ -256,8 +256,12 @@ impl Snapshot<'_> {
         }
         let guarded =
             changes.iter().filter_map(|it| if let Change::GuardSchema(name) = it { Some(name) } else { None });
-        // A schema with tables was used to describe them.
-        for schema in guarded.filter(|name| self.catalog.tables.iter().all(|it| it.schema != **name)) {
+        // A schema with tables was used to describe them, and the role owns one that it creates.
+        let is_created =
+            |name: &String| changes.iter().any(|it| matches!(it, Change::CreateModelSchema(new) if new == name));
+        for schema in
+            guarded.filter(|name| !is_created(name) && self.catalog.tables.iter().all(|it| it.schema != **name))
+        {
             problems.extend(self.unusable(schema, observed)?);
         }
         needed.sort_unstable();
