@@ -21,7 +21,7 @@ const MARKERS: usize = 2;
 /// The weights are read once for so many tokens.
 const BATCH: usize = 1024;
 /// The chance from which a word is taken for a name. A miss costs more than a lost word.
-const LIKELY: f32 = 0.1;
+const LIKELY: f32 = 0.2;
 const PEOPLE: [&str; 3] = ["PER", "PERSON", "人名"];
 
 type Failure = Box<dyn Error + Send + Sync>;
