@@ -1,14 +1,17 @@
-"""Times masked and filtered views beside the table, `plan` beside `pg_dump --schema-only`, and `verify`."""
+"""Times masked and filtered views beside the table, `plan` beside `pg_dump --schema-only`, `verify` and `access`."""
 
 import json
+import shutil
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import psycopg
 from common import BOKASHI, KEY, POLICY, masks, option_parser, race, run
+from playwright.sync_api import sync_playwright
 from postgres import create_prod, psql, server
 
 LOOKUP, HASHED_SCAN = "select * from {} u where id = 123456", "select max(mail) from {} u"
@@ -32,8 +35,8 @@ FILTERED_ROLES = f"""roles:
   reader: {{ tier: masked, read: [public.user_info] }}
 """
 VIEW = "public_masked.user_info"
-ROLES = 50
 SCHEMAS = 10
+ON_MANY_TABLES = ["plan", "verify", "access"]
 
 
 def milliseconds(connection: psycopg.Connection, query: str, is_prepared: bool) -> float:
@@ -102,7 +105,28 @@ def compare_with_limits(url: str, runs: int) -> None:
         )
 
 
-def many_tables(url: str, folder: Path, parts: list[str], tables: int, runs: int) -> None:
+def access_page(policy: Path) -> None:
+    file = policy.with_suffix(".html")
+    written = run([BOKASHI, "access", "wide", "--html", file, "--policy", policy])
+    print(
+        f"  access --html {written.seconds:.2f} s, {written.megabytes:.0f} MB, for {file.stat().st_size / 1e6:.1f} MB"
+    )
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        steps: dict[str, Callable[[], object]] = {
+            "opening": lambda: page.goto(file.as_uri()),
+            "who sees a column": lambda: page.fill("#words", "s0.t0.mail"),
+            "what a role sees": lambda: page.fill("#words", "r1"),
+        }
+        for title, step in steps.items():
+            start = time.perf_counter()
+            step()
+            page.evaluate("new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))")
+            seconds = time.perf_counter() - start
+            print(f"    {title}: {seconds:.2f} s, {page.locator('#answer tbody tr').count()} rows")
+
+
+def many_tables(url: str, folder: Path, parts: list[str], tables: int, role_count: int, runs: int) -> None:
     """Half of the tables have tags. Each role reads one schema, and five read them all."""
     name = f"wide{tables}"
     database, policy = f"{url}/{name}", folder / f"{name}.yml"
@@ -122,7 +146,7 @@ def many_tables(url: str, folder: Path, parts: list[str], tables: int, runs: int
             "tier": ["weak", "strong", "raw"][number % 3],
             "read": ["s*.*" if number < 5 else f"s{number % SCHEMAS}.*"],
         }
-        for number in range(ROLES)
+        for number in range(role_count)
     }
     rules = {
         "version": 1,
@@ -153,18 +177,21 @@ def many_tables(url: str, folder: Path, parts: list[str], tables: int, runs: int
         verified = run([BOKASHI, "verify", "wide", "--strict", "--policy", policy])
         times = f"apply {applied.seconds:.2f} s; verify {verified.seconds:.2f} s, {verified.megabytes:.0f} MB"
         print(f"  {tables} tables, {times}; {verified.seconds / applied.seconds:.2f}x")
+    if "access" in parts:
+        access_page(policy)
 
 
 def main() -> None:
-    parser = option_parser(__doc__, parts=["masked", "filtered", "plan", "verify"])
-    parser.add_argument("--tables", type=int, nargs="+", default=[500, 1000, 2000], help="for `plan` and `verify`")
+    parser = option_parser(__doc__, parts=["masked", "filtered", *ON_MANY_TABLES])
+    parser.add_argument("--tables", type=int, nargs="+", default=[500, 1000, 2000], help="for the last three parts")
+    parser.add_argument("--roles", type=int, default=50, help="for the same parts")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, server(Path(name)) as url:
         print(f"PostgreSQL {psql(f'{url}/postgres', 'show server_version').split()[0]}, {options.rows:,} rows")
         if {"masked", "filtered"} & set(options.parts):
             queries(url, Path(name), options.parts, options.rows, options.runs)
-        for tables in options.tables if {"plan", "verify"} & set(options.parts) else []:
-            many_tables(url, Path(name), options.parts, tables, options.runs)
+        for tables in options.tables if set(ON_MANY_TABLES) & set(options.parts) else []:
+            many_tables(url, Path(name), options.parts, tables, options.roles, options.runs)
 
 
 if __name__ == "__main__":
