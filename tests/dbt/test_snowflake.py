@@ -250,6 +250,9 @@ def test_on_a_masked_copy_the_hooks_only_grant(mart):
         None,
     ]
     warehouse.apply(place="dev")
+    assert warehouse.plan("dev") == []
+    mart.run("copy", "prd", "dev", "--replace")
+    warehouse.apply(place="dev")
     start = len(mart.server.history)
     mart.dbt.run("build", "--target", "dev", "--full-refresh")
     assert not [it for it in mart.server.history[start:] if "masking polic" in it]

@@ -229,7 +229,7 @@ impl Model<'_> {
     }
 
     fn hands_over(&self) -> bool {
-        self.setting.platform.views_bind_tables && self.is_masked_copy()
+        self.setting.platform.has_owners && self.is_masked_copy()
     }
 
     fn hooks_make_views(&self) -> bool {

@@ -10,6 +10,8 @@ pub struct Platform {
     pub view_schema_suffix: &'static str,
     /// Whether a view holds on to its table, so that whoever rebuilds that must be able to drop it.
     pub views_bind_tables: bool,
+    /// Whether each relation has an owner, who alone can rebuild it.
+    pub has_owners: bool,
     pub has_column_grants: bool,
     pub has_future_grants: bool,
     pub has_warehouses: bool,
@@ -46,6 +48,7 @@ impl Default for Platform {
             masks_in_place: false,
             view_schema_suffix: "_masked",
             views_bind_tables: true,
+            has_owners: true,
             has_column_grants: true,
             has_future_grants: false,
             has_warehouses: false,

@@ -104,6 +104,7 @@ impl AccessControl for Database<'_> {
             dialect: Dialect::Mysql,
             view_schema_suffix: VIEW_SUFFIX,
             views_bind_tables: false,
+            has_owners: false,
             // Any grant on a table shows its histograms, which hold raw values.
             has_column_grants: false,
             has_other_privileges: true,

@@ -27,6 +27,7 @@ pub use plan::TablePlan;
 pub(super) use plan::{Planner, Route};
 pub(super) use procedure::procedure_script;
 use rights::Audience;
+pub(super) use views::ViewCopyMark;
 
 use super::admin_schema::{AdminSchema, CLEAR};
 use super::catalog::{self, APPLY_POLICIES, Catalog, Depth, Grant, Table};

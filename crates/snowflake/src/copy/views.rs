@@ -16,7 +16,7 @@ use crate::connect::{Failure, Session};
 use crate::{ident, joined, literal, qualified};
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct ViewCopyMark {
+pub(crate) struct ViewCopyMark {
     /// The source's database and schema.
     from: [String; 2],
 }

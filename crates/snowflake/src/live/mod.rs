@@ -107,6 +107,7 @@ impl AccessControl for Database<'_> {
             masks_in_place: !self.home.is_standard,
             view_schema_suffix: VIEW_SCHEMA_SUFFIX,
             views_bind_tables: false,
+            has_owners: true,
             has_column_grants: false,
             has_future_grants: true,
             has_warehouses: true,

@@ -14,8 +14,9 @@ use super::{Database, views};
 use crate::VIEW_SCHEMA_SUFFIX;
 use crate::catalog::{self, APPLY_POLICIES, Attachment, Catalog, Column, Depth, Grant, MANAGE_GRANTS, Table};
 use crate::connect::Failure;
+use crate::copy::ViewCopyMark;
 use crate::key::KeyParts;
-use bokashi_connector::marks::MASKED_SCHEMA;
+use bokashi_connector::marks::{MASKED_SCHEMA, Mark};
 use bokashi_connector::view_lineage::ViewLineage;
 
 pub(super) struct Snapshot<'a> {
@@ -144,7 +145,8 @@ impl Snapshot<'_> {
                     .chain(self.sources_of_dynamic(table))
                     .collect(),
                 reads,
-                is_copied: table.copied_at().is_some(),
+                is_copied: table.copied_at().is_some()
+                    || (table.is_view() && ViewCopyMark::read(table.comment.as_deref()).is_some()),
                 // Snowflake does not say what is built on a view.
                 has_view_in_use: self.views.contains(&view),
                 unmaskable: unmaskable.enumerate().filter_map(|(column, reason)| Some((column, reason?))).collect(),

@@ -82,6 +82,10 @@ impl Snapshot<'_> {
         self.read_grants(inventory, observed)?;
         self.read_future_grants(inventory, &inherited, observed)?;
         let roles = self.read_memberships(observed)?;
+        let Observed { principals, state, operator, .. } = observed;
+        for (name, principal) in principals.iter_mut().filter(|(name, _)| roles.contains(*name)) {
+            principal.is_within_reach = state.holds(operator, name);
+        }
         self.read_holdings(roles, observed)
     }
 

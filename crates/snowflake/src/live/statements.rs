@@ -64,6 +64,10 @@ impl Snapshot<'_> {
                     grantee_sql(grantee)
                 )
             }
+            Change::SetOwner { relation, owner } => {
+                let object = self.object_sql(&Object::Relation(relation.clone()));
+                format!("grant ownership on {object} to role {} copy current grants", ident(owner))
+            }
             Change::CreateSchema(name) => {
                 format!(
                     "create schema if not exists {} comment = {}",
@@ -118,12 +122,11 @@ impl Snapshot<'_> {
                     .chain(forget)
                     .collect();
             }
-            // Schemas are kept, a view keeps its owner, a `sql` mask needs no function, and loads are never closed.
+            // Schemas are kept, a `sql` mask needs no function, and loads are never closed.
             Change::DropSchema(_)
             | Change::ReopenLoads(_)
             | Change::SetConfiguration { .. }
             | Change::DropConfiguration { .. }
-            | Change::SetOwner { .. }
             | Change::MarkSchema { .. }
             | Change::Describe { .. }
             | Change::SetSearchPath { .. }

@@ -121,6 +121,7 @@ impl AccessControl for Cluster {
             dialect: Dialect::Trino,
             masks_in_place: true,
             views_bind_tables: false,
+            has_owners: false,
             has_column_grants: false,
             has_future_grants: true,
             has_timed_grants: true,
