@@ -13,6 +13,8 @@ use bokashi_connector::prober::{Answer, Asker, Extract, Part};
 
 /// A table is taken to have so many rows on a page.
 const ROWS_PER_PAGE: u32 = 50;
+/// The server extends a table in bulk, and so may leave this many empty pages at its end.
+const SPARE_PAGES: u32 = 512;
 
 impl Snapshot<'_> {
     /// Each call has a transaction of its own, so that a borrowed role never keeps `apply` waiting for long.
@@ -104,6 +106,7 @@ impl Snapshot<'_> {
             }
             Part::Last if relation.kind == 'p' => return "select null".into(),
             Part::Last => {
+                let pages = pages + SPARE_PAGES;
                 let first =
                     format!("pg_catalog.format('(%s,0)', greatest(0, {} - {pages}))::pg_catalog.tid", size(&own));
                 format!("only {name} where ctid >= (select {first}) order by ctid desc")
