@@ -312,7 +312,7 @@ def test_each_setting_and_each_table_reaches_what_depends_on_it(project):
         ("day", "hash", {"log", "tickets"}),
         ("subset", {"users": "town = 'Aa'"}, {"users", "tickets"}),
         ("references", {"orders.user_id": "users.id"}, {"users", "orders"}),
-        ("min_group", {"min_group": 2}, {"users", "orders", "tickets"}),
+        ("min_group", {"min_group": 2}, everything),
         ("own_key", True, everything),
         ("options", ["--date-order", "mdy"], everything),
     ]:

@@ -193,10 +193,10 @@ def test_any_policy_can_follow_any_other(shop, seed):
                 "external": name[0] == "e",
                 **({"tier": tier} if tier else {}),
             }
-            effective[name] = (
-                min([tier, *(effective[it][0] for it in parents)], key=tiers.index),
-                set(reads).union(*(effective[it][1] for it in parents)),
-            )
+            reads = set(reads).union(*(effective[it][1] for it in parents))
+            # A tier holds on what its own role reads, or everywhere if that is nothing.
+            own = tier if "raw.customers" in reads or not reads else None
+            effective[name] = (min([own, *(effective[it][0] for it in parents)], key=tiers.index), reads)
         shop.apply("--allow-widening")
         for name in {"e1", "e2", *effective}:
             tier, reads = effective.get(name, (None, ()))
