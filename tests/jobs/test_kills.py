@@ -298,4 +298,7 @@ def test_a_load(inbox, kills):
         loaded, untouched = [("new", ROWS + 1)], [("old", 1)]
         assert state == (loaded, False) or (moment == "killed" and state in [(loaded, True), (untouched, True)])
         assert (shop.mail("bi"), shop.mail("kei", "raw.customers")) == (hashed(MAIL), DENIED)
-    assert shop.plan() == []
+        # A kill between the answer and the commit looks like a guess, and several of those close the loads.
+        if changes := shop.plan():
+            assert moment == "killed" and len(changes) == 1 and "rolled back" in changes[0]
+            shop.apply()
