@@ -1,8 +1,10 @@
 """Copies that the first release wrote still open."""
 
 import gzip
+import json
 import re
 import shutil
+import zlib
 from decimal import Decimal
 
 import pytest
@@ -19,18 +21,49 @@ def released(project):
 
 
 @pytest.mark.parametrize("folder", ["csv", "parquet"])
-def test_files_keep_their_types_and_are_not_masked_again(project, postgres, folder):
+def test_files_keep_their_types_and_are_not_masked_again_if_they_show_their_masks(project, postgres, folder):
     dev = postgres.new_name()
+    project.rules({"users.mail": "hash", "users.born": {"truncate": "year"}})
     assert project.run("copy", folder, dev).stderr == ""
     key = int((project / "csv/public.users.csv").read_text().splitlines()[1].split(",")[0])
     assert dev.rows("select id, mail, points from users where mail is not null") == [(key, MASKED, Decimal("1.50"))]
 
 
-@pytest.mark.parametrize("mask", ["redact", "hash", "nullify", "email"])
+@pytest.mark.parametrize("mask", ["redact", "hash", "nullify", "email", "scramble", {"fake": "en.name"}], ids=str)
 def test_a_column_that_those_files_hold_raw_is_masked_once_it_is_tagged(project, mask):
     project.rules({"users.note": mask})
     project.run("copy", "csv", "out")
     assert "secret" not in (project / "out/public.users.csv").read_text()
+
+
+def test_files_whose_masks_leave_no_sign_are_masked_again_unless_they_are_copied_as_they_are(project):
+    assert "nothing proves" in project.run("copy", "csv", "again").stderr
+    assert "17130" not in (project / "again/public.users.csv").read_text()
+    project.run("copy", "csv", "same", "--tier", "raw")
+    assert (project / "same/public.users.csv").read_text() == (project / "csv/public.users.csv").read_text()
+
+
+def test_a_token_is_not_taken_for_its_own_hash(project):
+    token = "0cc175b9c0f1b6a831c399e269772661"
+    rows = f"id,session\n1,{token}\n".encode()
+    (project / "csv/public.users.csv").write_bytes(rows)
+    entry = {"tier": "strong", "types": ["integer", "text"], "checksum": [len(rows), zlib.crc32(rows)]}
+    (project / "csv/.bokashi-copy.json").write_text(json.dumps({"files": {"public.users.csv": entry}}))
+    project.rules({"users.session": "hash"})
+    project.run("copy", "csv", "out")
+    assert hashed(token) in (project / "out/public.users.csv").read_text()
+
+
+@pytest.mark.parametrize("folder", ["csv", "parquet"])
+def test_a_table_stays_beside_a_new_copy_only_if_it_has_nothing_to_mask(project, postgres, folder):
+    source = postgres.create(f"{SHOP}; create table shops (id int)")
+    only = ["copy", source, folder, "--replace", "--only", "shops"]
+    project.rules({"users.note": "redact"})
+    said = project.run(*only, status=2).stderr
+    assert "did not record" in said and "(note)" in said
+    assert not list((project / folder).glob("*shops*"))
+    project.rules()
+    project.run(*only)
 
 
 def test_files_are_replaced_in_another_format(project, postgres):

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use bokashi_mask::{CellMasker, Cells, Conventions, Key, Mask, Type, Unit, Unreadable, parse_as};
 use bokashi_policy::{Name, Problem};
-use bokashi_scan::Evidence;
+use bokashi_scan::{Evidence, Kind, kind_named};
 
 use crate::Source;
 use crate::rows::{Batch, row_count};
@@ -122,8 +122,7 @@ impl SampledColumn {
             Mask::Hash { length, .. } | Mask::Digest { length, .. } => {
                 self.values.iter().all(|it| is_digest(it, *length))
             }
-            _ if mask.is_keyed() || !mask.has_sql() || matches!(mask, Mask::Sql { .. }) => true,
-            // The others leave their own results as they are.
+            _ if !leaves_own_results(mask) => true,
             _ => {
                 let ty = Some(&self.ty).filter(|ty| **ty != Type::TEXT);
                 let masker =
@@ -131,6 +130,21 @@ impl SampledColumn {
                 masker.and_then(|it| it.mask(&values, &[]).ok()).is_some_and(|masked| masked.iter().eq(values))
             }
         }
+    }
+
+    /// Whether its values prove that this mask was applied, or would change nothing.
+    pub fn shows(&self, mask: &Mask) -> bool {
+        // A raw token or ID can look like a digest. A name or an address cannot.
+        let is_never_hex = || {
+            kind_named(self.name.as_str()).is_some_and(|it| ![Kind::Credential, Kind::IdNumber].contains(&it))
+                && !["hash", "digest", "md5", "sha", "id"].iter().any(|it| self.name.folded().contains(it))
+        };
+        let leaves_sign = match mask {
+            _ if matches!(self.ty, Type::Array(_)) => *mask == Mask::Nullify,
+            Mask::Hash { .. } | Mask::Digest { .. } => is_never_hex(),
+            _ => leaves_own_results(mask),
+        };
+        *mask == Mask::Keep || self.filled == 0 || (leaves_sign && self.could_come_from(mask))
     }
 
     /// Whether a mask that reads its text as its type would refuse a value. Plain text is read as a date.
@@ -163,6 +177,11 @@ impl SampledColumn {
     pub fn would_keep(&self, digest: u64) -> bool {
         self.digests.get(DIGESTS - 1).is_none_or(|last| digest <= *last)
     }
+}
+
+/// Whether a second pass of the mask changes nothing.
+fn leaves_own_results(mask: &Mask) -> bool {
+    !mask.is_keyed() && mask.has_sql() && !matches!(mask, Mask::Sql { .. })
 }
 
 /// As much of a value as a sample keeps.

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use bokashi_connector::copy::{CopyPlan, GLANCE, Recipes, Unchanged};
+use bokashi_connector::copy::{CopyPlan, Recipes, Unchanged};
 use bokashi_connector::rows::TableRows;
 use bokashi_connector::sample::{RowChoice, RowRequest, SampledColumn, TakeRows};
 use bokashi_connector::{
@@ -210,12 +210,9 @@ impl bokashi_connector::Source for Source {
         if file.provenance.as_ref().is_some_and(|it| it.masks.is_some()) {
             return Ok(true);
         }
-        let request = RowRequest::new(table, (0..file.columns.len()).collect(), RowChoice::First(GLANCE));
+        let request = RowRequest::new(table, (0..file.columns.len()).collect(), RowChoice::All);
         let columns = (self as &dyn bokashi_connector::Source).sample(&[request], &|_, _| Ok(()))?.concat();
-        Ok(columns
-            .iter()
-            .zip(column_masks)
-            .all(|(column, it)| it.mask == Mask::Keep || column.could_come_from(&it.mask)))
+        Ok(columns.iter().zip(column_masks).all(|(column, it)| column.shows(&it.mask)))
     }
 
     fn transfer<'a>(&'a self, plan: &'a CopyPlan, to: &dyn Connector) -> Result<Box<dyn Transfer + 'a>, Problem> {

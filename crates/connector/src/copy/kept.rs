@@ -35,12 +35,10 @@ impl KeptTable {
 impl CopyPlan<'_> {
     /// Refuses to leave a table that was copied before the policy came to hide more of it.
     pub(super) fn check_kept(&self, kept: &[KeptTable]) -> Result<(), Problem> {
-        // Format 1 recorded no masks.
-        let kept = Vec::from_iter(kept.iter().filter(|it| it.provenance.masks.is_some()));
         if kept.is_empty() {
             return Ok(());
         }
-        self.check_abandoned(&kept)?;
+        self.check_abandoned(kept)?;
         let (policy, tables) = (self.target.policy, &self.survey.catalog.tables);
         let mut by_name = HashMap::<_, Vec<usize>>::new();
         tables.iter().enumerate().for_each(|(at, it)| by_name.entry(it.name.table.folded()).or_default().push(at));
@@ -64,9 +62,11 @@ impl CopyPlan<'_> {
 
         let classes_here = Vec::from_iter(self.tables.iter().flat_map(|&table| self.classes(table)));
 
-        let (mut outdated, mut unjoinable) = (Vec::new(), Vec::new());
-        for ((kept, origins), classes) in kept.into_iter().zip(&origins).zip(&by_rules.classes) {
-            let Provenance { tier, conditions, circumstances, .. } = &kept.provenance;
+        let (mut outdated, mut unrecorded, mut unjoinable) = (Vec::new(), Vec::new(), Vec::new());
+        for ((kept, origins), classes) in kept.iter().zip(&origins).zip(&by_rules.classes) {
+            let Provenance { tier, masks, conditions, circumstances } = &kept.provenance;
+            // Format 1 recorded no masks, so it vouches for none.
+            let outdated = if masks.is_some() { &mut outdated } else { &mut unrecorded };
             let tier = policy.tier(tier).unwrap_or(self.target.tier);
             let recorded = kept.provenance.renamed(|it| Name::new(it).folded().into());
             let classes = Vec::from_iter(kept.columns.iter().zip(classes).map(|(column, &by_rule)| {
@@ -101,13 +101,15 @@ impl CopyPlan<'_> {
                 unjoinable.push(&kept.label);
             }
         }
-        refuse(&outdated, "the policy has changed for them", "copy those tables again in this run, or remove them")?;
+        let help = "copy those tables again in this run, or remove them";
+        refuse(&outdated, "the policy has changed for them", help)?;
+        refuse(&unrecorded, "did not record whether it applied the policy's present rules to them", help)?;
         let help = "use the same BOKASHI_PEPPER for every run, or copy those tables again in this one";
         refuse(&unjoinable, "masked them with another key, so they would not join with the new tables", help)
     }
 
     /// A named copy is all that its entry says, so a table that has left the entry must not go out with it.
-    fn check_abandoned(&self, kept: &[&KeptTable]) -> Result<(), Problem> {
+    fn check_abandoned(&self, kept: &[KeptTable]) -> Result<(), Problem> {
         let Some(name) = &self.circumstances.copy else { return Ok(()) };
         let own = kept.iter().filter(|it| it.provenance.circumstances.copy.as_ref() == Some(name));
         let cause = format!("the copy `{name}` no longer includes them");
