@@ -150,6 +150,58 @@ def test_a_rare_name_is_not_taken_for_a_code(project, postgres):
     assert project.copy(source).values("select count(*) from users where api_token = ''") == [500]
 
 
+GOODS = ["Espresso Grinder", "Nikon Camera", "Chai", "水玉模様のマグカップ", "お子様ランチ"]
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "usual", "stray"),
+    [
+        ("products", "name", GOODS, "Mug for Ngozi Okonkwo"),
+        ("products", "name", GOODS, "Chukwuemeka Adeyemi"),
+        ("products", "slug", ["espresso-grinder"], "mug-priya-okonkwo"),
+        ("products", "name", GOODS, "纐纈様専用"),
+        ("products", "name", GOODS, "Lamp, call 03-5531-8842"),
+        ("orders", "product_name", GOODS, "名入れ 山田太郎"),
+        ("cities", "name", ["Osaka", "Little Rock"], "Priya Okonkwo"),
+        ("orders", "status", ["Open", "On Hold"], "Okonkwo"),
+        ("orders", "status", ["open", "quiesced"], "okonkwo"),
+        ("orders", "source", ["web", "keycloak"], "ngozi.okonkwo"),
+        ("orders", "country", ["Japan", "Sri Lanka", "Hong Kong"], "Ngozi Okonkwo"),
+        ("orders", "ステータス", ["発送済み", "差し止め"], "纐纈"),
+        ("orders", "total", ["12.5"], "ask John Smith"),
+    ],
+)
+def test_one_strangers_name_keeps_a_column_of_labels_or_codes_from_being_cleared(project, table, column, usual, stray):
+    is_numbered = column not in ["status", "source", "country", "ステータス"]
+    values = [f"{usual[n % len(usual)]}{n if is_numbered else ''}" for n in range(3000)]
+    for folder, last in [("plain", values[0]), ("stray", stray)]:
+        (project / folder).mkdir()
+        lines = [f"id,{column}", *(f'{n},"{it}"' for n, it in enumerate([*values, last]))]
+        (project / f"{folder}/{table}.csv").write_text("\n".join(lines) + "\n")
+        project.run("init", folder, "--policy", f"{folder}.yml")
+        project.run("copy", folder, f"{folder}_copy", "--policy", f"{folder}.yml")
+    assert (project / f"plain_copy/{table}.csv").read_text() == (project / f"plain/{table}.csv").read_text()
+    assert stray not in (project / f"stray_copy/{table}.csv").read_text()
+    assert "# review" in (project / "stray.yml").read_text()
+
+
+def test_brands_foreign_words_and_published_titles_stay_readable(project, postgres):
+    source = postgres.create("""create table products (name text); create table films (title text);
+        insert into products values ('Sony Bravia'), ('Lenovo Yoga'), ('Gumbär Gummibärchen'), ('Ikura'), ('Konbu'),
+            ('Thüringer Rostbratwurst'), ('Nikon Camera');
+        insert into films values ('Nicholas Nickleby'), ('Metropolis')""")
+    project.run("init", source)
+    assert not yaml.safe_load((project / "bokashi.yml").read_text())["columns"]
+
+
+def test_a_flag_or_a_date_that_tells_of_health_or_a_record_is_masked(project, postgres):
+    source = postgres.create("""create table applicants (id int, is_admin boolean, has_spent_convictions boolean not null,
+            is_pregnant int, date_of_death date, base_pay numeric(9, 2));
+        insert into applicants values (1, true, true, 1, '2020-02-03', 51000)""")
+    project.run("init", source)
+    assert project.copy(source).rows("table applicants") == [(1, True, False, None, None, None)]
+
+
 def test_bytes_in_a_key_stay_apart_and_join(project, postgres):
     source = postgres.create(r"""create extension hstore;
         create table passkeys (handle bytea primary key, digest bytea not null check (length(digest) = 32),

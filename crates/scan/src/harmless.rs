@@ -12,7 +12,7 @@ use crate::{Finding, Kind, Subject, codes, names};
 const UNPROVEN: u8 = 30;
 /// A set of codes has at most so many, and each stands in so many rows on average.
 const MOST_CODES: u64 = 200;
-const REPEATS: u64 = 3;
+pub(crate) const REPEATS: u64 = 3;
 /// These types of an engine's own can hold no text.
 const PLAIN_TYPES: [&str; 9] = ["interval", "range", "money", "bit", "oid", "reg", "time", "duration", "pg_lsn"];
 
@@ -138,7 +138,7 @@ fn holds_long_numbers(subject: &Subject, counts: Counts) -> bool {
         && !names::is_plain_key(subject)
 }
 
-fn is_figure(value: &str) -> bool {
+pub(crate) fn is_figure(value: &str) -> bool {
     value.parse::<f64>().is_ok() || is_flag(value) || is_moment(value) || is_uuid(value) || value.starts_with(r"\x")
 }
 

@@ -17,11 +17,11 @@ mod values;
 
 use bokashi_mask::Type;
 pub use certain::Evidence;
-pub use codes::possible_names;
+pub use codes::{Strays, possible_names};
 pub use harmless::{Counts, doubt, is_spelt_out};
 pub use keys::{plain_name, table_stems};
 pub use masks::{Constraints, fits};
-pub use names::{Trait, is_frameworks_table, is_key, is_users_own, records_migrations};
+pub use names::{Trait, is_catalogue, is_frameworks_table, is_key, is_users_own, records_migrations};
 pub use needles::{Index, Nature, Needles};
 pub use sieve::{Digester, Sieve, information};
 pub use stand_ins::{NamePart, SourceTraits, is_japanese, is_prose, shared_ending};
@@ -196,9 +196,10 @@ pub fn assess_table<'a>(
 
 fn assess(subject: &Subject) -> Option<Finding> {
     if *subject.ty == Type::Boolean {
-        return None;
+        return names::assess_flag(subject);
     }
     let by_name = names::assess(subject).filter(|it| values::could_be(it.kind, subject));
+    let by_name = by_name.or_else(|| names::assess_flag(subject));
     match (by_name, values::assess(subject)) {
         (Some(name), Some(values)) if name.kind == values.kind => Some(Finding {
             confidence: (name.confidence.max(values.confidence) + 10).clamp(SURE, 99),

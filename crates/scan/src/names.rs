@@ -15,11 +15,11 @@ use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use bokashi_mask::Type;
+pub use harmless::{is_catalogue, is_frameworks_table, is_key, is_users_own, records_migrations};
 pub(crate) use harmless::{
-    is_catalogue, is_code, is_coordinate, is_geographic, is_label, is_of_things, is_outside_key, is_plain_key,
+    is_code, is_coordinate, is_geographic, is_label, is_of_things, is_outside_key, is_plain_key, is_published,
     is_quantity,
 };
-pub use harmless::{is_frameworks_table, is_key, is_users_own, records_migrations};
 use owners::{Owner, Qualifier};
 use regex::Regex;
 use rules::Weight::{self, *};
@@ -34,9 +34,9 @@ const DOUBTFUL: u8 = 60;
 /// Last words that say only how the same thing is written, or which of several it is.
 const FORMS: &str = r"( (value|text|string|str|raw|json|list|full|formatted|normali[sz]ed|canonical|original|lower|upper|hash|hashed|digest|md|sha|encrypted|enc|ciphertext|masked|kana|kanji|romaji|en|ja|jp|home|work|primary|secondary|alt|other|old|new|one|two|c))+$|(カナ|かな|フリガナ|ふりがな|漢字)$";
 /// Words before the head that make the column a flag, a count or a setting.
-const ABOUT_BEFORE: &str = r"\b(is|has|can|should|requires?|accepts?|allows?|enable|disable|show|hide|opt ?(in|out)|do not|(number|count) of)\b|\b(num|verified) $|^(use|provide|valid|num|n|only|total|max|min|send|receive|include|notify (by|via|on)) ";
+const ABOUT_BEFORE: &str = r"\b(is|has|can|should|requires?|accepts?|allows?|enable|disable|show|hide|opt ?(in|out)|do not|(number|count) of)\b|\b(num|verified) $|^(use|provide|(in)?valid|missing|num|n|only|total|max|min|send|receive|include|notify (by|via|on)) ";
 /// Words after the head that make the column a fact about it.
-const ABOUT_AFTER: &str = r"\b(ids?|uuid|sid|fk|types?|kind|status|state|flag|flg|kbn|kubun|count|cnt|total|amount|fee|price|cost|rate|limit|balance|score|date|time|timestamp|ts|verified|verification|validated|confirmed|enabled|disabled|allowed|required|valid|invalid|sent|opt|opted|optin|optout|consent|format|length|label|template|subject|domain|provider|version|check|checked|match|matched|method|source|preferences?|frequency|attempts|changed|created|updated|expiry|expires|expiration|policy|settings?|notifications?|visibility|visible|size|width|height|model|brand|color|url|permission|disclosure|exempt)\b|\b(at|on|in|out|default)$|(フラグ|区分|種別|有無|可否|回数|件数|日時|更新日|変更日|確認|配信|件名|コード|ステータス|期限|設定|通知|料金|手数料|認証済み?|id)$";
+const ABOUT_AFTER: &str = r"\b(ids?|uuid|sid|fk|types?|kind|status|state|flag|flg|kbn|kubun|count|cnt|total|amount|fee|price|cost|rate|limit|balance|score|date|time|timestamp|ts|verified|verification|validated|confirmed|enabled|disabled|allowed|required|valid|invalid|sent|needs|opt|opted|optin|optout|consent|format|length|label|template|subject|domain|provider|version|check|checked|match|matched|method|source|preferences?|frequency|attempts|changed|created|updated|expiry|expires|expiration|policy|settings?|notifications?|visibility|visible|size|width|height|model|brand|color|url|permission|disclosure|exempt)\b|\b(at|on|in|out|default)$|(フラグ|区分|種別|有無|可否|回数|件数|日時|更新日|変更日|確認|配信|件名|コード|ステータス|期限|設定|通知|料金|手数料|認証済み?|id)$";
 /// Phrases in which a telling word means something else.
 const IDIOMS: &str = "(last|first|previous|failed|latest) login$|(page|pagination|sync|continuation|input|output|prompt|completion) tokens?|e?mail client|zip file|credit notes?|(item|line|rate)s? tax id|race condition|default home page|(max|min|cache) age|(order|sort|group|sorted|ordered|grouped|powered) by$";
 /// Words that make what follows a part of an address.
@@ -55,6 +55,7 @@ const POSTAL_WORDS: [&str; 12] = [
     "geo",
 ];
 
+const BOOKS: [&str; 4] = ["gl", "ledger", "journal", "journals"];
 const AREAS: [&str; 8] = ["city", "town", "state", "province", "region", "county", "country", "location"];
 
 struct Rule {
@@ -111,7 +112,7 @@ impl Patterns {
             after: core.get(head.end()..).unwrap_or_default().trim(),
         });
         let is_about = |it: &Reading| self.about_before.is_match(it.before) || self.about_after.is_match(it.after);
-        readings.filter(|it| !is_about(it)).collect()
+        readings.filter(|it| it.rule.weight == EvenAsFlag || !is_about(it)).collect()
     }
 }
 
@@ -161,7 +162,16 @@ impl Reading<'_> {
 
     fn finding(&self, column: &str, table: &str, subject: &Subject) -> Option<Finding> {
         let Rule { kind, weight, .. } = *self.rule;
-        let is_a_things = || matches!(owners::qualifier(&self.possessor()), Qualifier::Known(Owner::Thing));
+        let is_a_things = || match owners::qualifier(&self.possessor()) {
+            Qualifier::Known(owner) => owner == Owner::Thing,
+            Qualifier::Absent => {
+                owners::is_of_people(table) == Some(false)
+                    && !owners::mentions_people(table)
+                    && !subject.is_among_people
+                    && column.starts_with("full")
+            }
+            Qualifier::AgentNoun | Qualifier::Unknown => false,
+        };
         let (confidence, context) = match (weight, self.is_of_people(table, subject)) {
             (SureUnlessQualified, _) if is_a_things() => return None,
             (Sure | SureUnlessQualified, _) => (90, ""),
@@ -169,7 +179,8 @@ impl Reading<'_> {
             (OfPeople, None) if kind != Name => (80, ""),
             (OfPeople, Some(false)) if [Email, Phone].contains(&kind) => (55, ", though perhaps a business's"),
             (OfPeople, None) | (Doubtful, _) | (PerhapsOfPeople, Some(true)) => (DOUBTFUL, ""),
-            (NotOfThings, None | Some(true)) => (DOUBTFUL, ""),
+            (NotOfThings | EvenAsFlag, None | Some(true)) => (DOUBTFUL, ""),
+            (EvenAsFlag, _) if owners::mentions_people(table) => (DOUBTFUL, ""),
             (UnlessSerial, _) if !holds_serials(subject) => (DOUBTFUL, ""),
             (UnlessKey, _) if !holds_serials(subject) && !holds_uuids(subject) => (DOUBTFUL, ""),
             (OfPeopleOnly, _) if self.is_a_persons_own(table) => (DOUBTFUL, ""),
@@ -221,11 +232,23 @@ fn holds_uuids(Subject { ty, values, .. }: &Subject) -> bool {
     *ty.element() == Type::Uuid || (!values.is_empty() && values.iter().all(|it| crate::harmless::is_uuid(it)))
 }
 
+/// A mere yes or no, or a date, can tell of someone's health, origin or record.
+pub(crate) fn assess_flag(subject: &Subject) -> Option<Finding> {
+    let (table, column) = (words(subject.table), words(subject.column));
+    let readings = PATTERNS.as_ref().ok()?.readings(&column, !table.is_empty());
+    readings.iter().filter(|it| it.rule.weight == EvenAsFlag).find_map(|it| it.finding(&column, &table, subject))
+}
+
 pub(crate) fn assess(subject: &Subject) -> Option<Finding> {
     let patterns = PATTERNS.as_ref().ok()?;
     let (table, column) = (words(subject.table), words(subject.column));
     if let Some((.., kind)) = patterns.by_table.iter().find(|it| it.0.is_match(&table) && it.1.is_match(&column)) {
         return Some(suggestion(*kind, DOUBTFUL, ", in this table"));
+    }
+    // In the books, an account is a heading.
+    let is_of_the_books = table.split(' ').any(|it| BOOKS.contains(&it));
+    if is_of_the_books && ["account name", "account no", "account number"].contains(&&*column) {
+        return None;
     }
     // In a table of addresses or names, such a column is what the table is of.
     let is_generic = ["value", "to", "from"].contains(&&*column);

@@ -49,6 +49,13 @@ impl Looked {
         Subject { table: &self.name, column: name.as_str(), ty, values, is_among_people }
     }
 
+    /// Those that would stay clear, but for a framework's own.
+    pub fn harmless_texts(&self) -> impl Iterator<Item = usize> {
+        let is_text = |column: &SampledColumn| matches!(column.ty.element(), Type::Text { .. }) && column.filled > 0;
+        let count = if is_frameworks_table(&self.name) { 0 } else { self.columns.len() };
+        (0..count).filter(move |&at| self.findings[at].is_none() && is_text(&self.columns[at]))
+    }
+
     fn finding(&self, at: usize) -> Option<Finding> {
         let (column, found) = (&self.columns[at], self.findings[at].clone());
         if let Some((label, _)) = column.labels.first() {
@@ -107,6 +114,7 @@ impl Look {
             tables,
             is_whole: options.only.is_empty(),
         };
+        super::strays::doubt_strays(&mut look)?;
         look.clear_spelt_out()?;
         super::namesakes::doubt_namesakes(&mut look)?;
         look.compare_texts();
@@ -157,8 +165,9 @@ impl Look {
         for (place, column, _) in harmless.iter().filter(|(it, ..)| !is_frameworks_table(&self.tables[it.0].name)) {
             for (source, _) in index.sources_in(column.values.iter().map(String::as_str)) {
                 let ((table, at), other, finding) = doubted[source];
-                let comparable = || other.digests.iter().filter(|it| column.would_keep(**it));
-                let is_repeated = comparable().all(|it| column.digests.binary_search(it).is_ok());
+                // One value that was not compared could be someone's name.
+                let is_repeated = other.would_keep(u64::MAX)
+                    && other.digests.iter().all(|it| column.digests.binary_search(it).is_ok());
                 match finding {
                     Some(Finding { kind: Kind::Unknown, .. }) if is_repeated => vouched.push((*place, (table, at))),
                     _ => {

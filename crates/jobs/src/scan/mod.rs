@@ -8,6 +8,7 @@ mod nearby;
 mod propose;
 mod references;
 mod rules;
+mod strays;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;

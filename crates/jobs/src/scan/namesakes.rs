@@ -5,9 +5,8 @@ use std::sync::Mutex;
 
 use bokashi_connector::locked;
 use bokashi_connector::sample::{RowChoice, RowRequest};
-use bokashi_mask::Type;
 use bokashi_policy::{ColumnId, Problem};
-use bokashi_scan::{Finding, is_frameworks_table, possible_names};
+use bokashi_scan::{Finding, possible_names};
 
 use super::look::{DEPTH, Look, Looked};
 
@@ -21,11 +20,8 @@ fn words_of(name: &str) -> impl Iterator<Item = &str> {
 /// Puts in doubt each harmless text that has such a word. A sample keeps too few names, so they are read again.
 pub fn doubt_namesakes(look: &mut Look) -> Result<(), Problem> {
     let mut holders = HashMap::<String, Vec<(usize, usize)>>::new();
-    for (at, table) in look.tables.iter().enumerate().filter(|(_, it)| !is_frameworks_table(&it.name)) {
-        let is_harmless_text = |&column: &usize| {
-            table.findings[column].is_none() && matches!(table.columns[column].ty.element(), Type::Text { .. })
-        };
-        for column in (0..table.columns.len()).filter(is_harmless_text) {
+    for (at, table) in look.tables.iter().enumerate() {
+        for column in table.harmless_texts() {
             for word in possible_names(&table.subject(column)) {
                 holders.entry(word).or_default().push((at, column));
             }

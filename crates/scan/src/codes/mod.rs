@@ -1,7 +1,13 @@
 //! Tells a code from a rare name. Both are single words that many rows repeat, so it takes a vocabulary.
 
+mod full_names;
+mod strays;
+
 use std::collections::HashSet;
 use std::sync::LazyLock;
+
+use random_word::Lang;
+pub use strays::Strays;
 
 use crate::{Subject, names};
 
@@ -35,6 +41,20 @@ fn is_familiar(lower: &str) -> bool {
         || ["un", "non", "未", "非"].iter().filter_map(|it| lower.strip_prefix(it)).any(is_inflected)
         || SURE_ENDINGS.iter().any(|it| lower.ends_with(it))
         || halves.any(|(first, second)| is_listed(first) && is_inflected(second))
+}
+
+/// The dictionary has next to no proper nouns, but it has `smith` and `baker`. So it cannot vouch for a lone word.
+fn is_dictionary_word(lower: &str) -> bool {
+    static ENGLISH: LazyLock<HashSet<&str>> = LazyLock::new(|| random_word::all(Lang::En).iter().copied().collect());
+    ENGLISH.contains(lower) || is_familiar(lower)
+}
+
+/// Whether none of its words is known, and one is long enough for a name.
+fn is_unknown_code(value: &str) -> bool {
+    let could_be_name =
+        |it: &str| !it.contains(|c| ('ぁ'..='ゖ').contains(&c)) && !is_dictionary_word(&it.to_lowercase());
+    let mut words = value.split(|c: char| !c.is_alphabetic()).filter(|it| it.chars().count() > 1);
+    unfamiliar_words(value).next().is_some() && words.all(could_be_name)
 }
 
 /// As `Okonkwo` and `纐纈` are, and `NewFollower`, `GB` and `en` are not.

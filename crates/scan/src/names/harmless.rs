@@ -10,6 +10,8 @@ use crate::Subject;
 
 /// Tables that list what a business offers or uses, and their columns that label a row.
 const CATALOGUES: &str = r"(\b(product|item|categor(y|ie)|genre|brand|tag|role|permission|countr(y|ie)|cit(y|ie)|language|locale|currenc(y|ie)|film|movie|book|album|track|plan|feature|flag|status|type|kind|unit|colou?r|size|region|setting|config|configuration|option|parameter|prefecture|course|subject|department|sku|variant|method|carrier|time ?zone|shou?hin)(e?s)?( (master|mst))?|\bstates|^state|(商品|製品|カテゴリ|分類|都道府県|ブランド|科目|プラン)(マスタ|一覧)?)$";
+/// Their names are public, and often a person's.
+const PUBLISHED: &str = r"\b(film|movie|book|album|track|brand)s?( (name|title))?$";
 const LABELS: &str = r"^(name|title|label|code|slug|sku|key|symbol|abbreviation|(display|short|english|native|local) name|名前|名称|名|コード)$";
 /// Tables and columns of what is the same in every source, and is often named as people are.
 const GEOGRAPHY: &str = r"\b(countr(y|ie)|currenc(y|ie)|language|lang|locale|time ?zone|tz|prefecture)s?( (code|cd|name))?$|(都道府県|国|通貨|言語)(名|コード|マスタ)?$";
@@ -30,6 +32,7 @@ const LEDGERS: &str = r"\bmigrations?( lock| history)?$|^(ar internal metadata|a
 
 struct Patterns {
     catalogues: Regex,
+    published: Regex,
     labels: Regex,
     geography: Regex,
     areas: Regex,
@@ -45,6 +48,7 @@ struct Patterns {
 static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
     Ok(Patterns {
         catalogues: regex(CATALOGUES)?,
+        published: regex(PUBLISHED)?,
         labels: regex(LABELS)?,
         geography: regex(GEOGRAPHY)?,
         areas: regex(AREAS)?,
@@ -102,6 +106,11 @@ pub(crate) fn is_label(column: &str) -> bool {
     column == "tag" || PATTERNS.as_ref().is_ok_and(|it| it.labels.is_match(&column))
 }
 
+/// For a catalogue's label, whether it is that of a published work or a brand.
+pub(crate) fn is_published(Subject { table, column, .. }: &Subject) -> bool {
+    PATTERNS.as_ref().is_ok_and(|it| [table, column].iter().any(|name| it.published.is_match(&words(name))))
+}
+
 pub(crate) fn is_of_things(column: &str) -> bool {
     owners::head(&words(column)).is_some_and(|it| it != Owner::Person)
 }
@@ -125,7 +134,7 @@ pub(crate) fn is_code(column: &str) -> bool {
 }
 
 /// Whether it is the label of a product, a genre or the like, by its own name or by its table's.
-pub(crate) fn is_catalogue(subject: &Subject) -> bool {
+pub fn is_catalogue(subject: &Subject) -> bool {
     PATTERNS.as_ref().is_ok_and(|patterns| {
         let (table, column) = (words(subject.table), words(subject.column));
         let thing = ["name", "title", "名"].iter().find_map(|label| column.strip_suffix(label)).unwrap_or_default();

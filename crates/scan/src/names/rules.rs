@@ -7,6 +7,8 @@ use crate::Kind::{self, *};
 pub(super) enum Weight {
     Sure,
     Doubtful,
+    /// Doubtful, even where the column only says whether it applies, or since when.
+    EvenAsFlag,
     /// Sure, unless a thing's name stands right before it.
     SureUnlessQualified,
     /// Sure of a person, nothing of a known thing, and else doubtful.
@@ -71,7 +73,7 @@ pub(super) const ANYWHERE: &[Rule] = &[
     (
         IdNumber,
         Sure,
-        "my number|kojin bangou?|ssn|social (security|insurance)( number| no)?|national (insurance|id|identity|identification)( number| no)?|nino|ni (number|no)|passport( number| no| id)?|(drivers?|driver s|driving) licen[cs]e( number| no)?|licen[cs]e (number|no|plate)|tax (id|number|payer id)|tin|(nhs|insurance|pension|identity|id card|medical record) (number|no)|mrn|menkyo( bangou?| no)?|nenkin (bangou?|no)|imei|idf[av]|gaid|advertising id",
+        "my number|kojin bangou?|ssn|social (security|insurance)( number| no)?|national (insurance|id|identity|identification)( number| no)?|nino|ni (number|no)|passport( number| no| id)?|(drivers?|driver s|driving) licen[cs]e( number| no)?|licen[cs]e (number|no|plate)|tax (id|number|payer id)|tin|(nhs|insurance|pension|identity|id card|medical record) (number|no)|mrn|menkyo( bangou?| no)?|nenkin (bangou?|no)|imei|idf[av]|ios ifa|gaid|advertising id",
         "マイナンバー|個人番号|旅券|パスポート|免許証|免許番号|保険者番号|保険証|年金番号|在留カード|広告id",
     ),
     (
@@ -130,21 +132,27 @@ pub(super) const ANYWHERE: &[Rule] = &[
     (
         Name,
         Doubtful,
-        "(contact|recipient|signer|sender|guardian|spouse|guarantor|manager|tantou?sha)$|contact person",
+        "(contact|recipient|addressee|signer|sender|guardian|spouse|guarantor|manager|tantou?sha)$|contact person",
         "担当者?$|代表者$|保護者$|受取人$|保証人$|配偶者$|申込者$|世帯主$",
     ),
     (Location, PerhapsOfPeople, "lat(itude)?|lng|lon(gitude)?|gps|coordinates|geo location", "緯度|経度|位置情報"),
     (
         Income,
         Doubtful,
-        "(salary|wages?|income)( amount| total)?|annual pay|nenshuu?|kyuu?yo|kihonkyuu?|credit score",
+        "(total )?(salary|wages?|income)( amount| total)?|(annual|base|basic|gross|net|hourly|monthly|overtime|take home) pay|pay rate|(total )?(compensation|remuneration)( amount| basis| total)?$|nenshuu?|kyuu?yo|kihonkyuu?|credit score",
         "年収|給与|給料|月給|時給|基本給|賞与|所得",
     ),
     (
         Sensitive,
         Doubtful,
-        "ethnic(ity| group)?|race|religion|faith|creed|disabilit(y|ies)|nationalit(y|ies)|citizenship|sexual orientation|diagnosis|icd|medical (history|conditions?)|allerg(y|ies)|criminal|marital( status)?",
-        "国籍|宗教|人種|病歴|既往|障害(者|等級|区分)|アレルギー|犯罪歴|要配慮",
+        "ethnic(ity| group)?|race|religion|faith|creed|nationalit(y|ies)|(citizenship|marital)( status)?|(immigration|residency) status|sexual orientation|diagnosis|icd|allerg(y|ies)|political (affiliation|party|views?)|(country|region|state|city|town) of birth( code)?|hukou|caste",
+        "国籍|宗教|人種|アレルギー",
+    ),
+    (
+        Sensitive,
+        EvenAsFlag,
+        "disabilit(y|ies)|medical (history|conditions?|exam)|health conditions?|criminal|convictions?|convicted|hispanic|latino|indigenous|veteran|(trade )?union member(ship)?|pregnan(t|cy)|maternity|smoker|tobacco use|hiv|diabet(es|ic)|lgbtq?|transgender|refugee|single parent|date of death|death date|dependents$",
+        "病歴|既往|持病|障害(者|等級|区分)|犯罪歴|要配慮|妊娠|喫煙者|生活保護|死亡日",
     ),
     (Sensitive, NotOfThings, "gender|sex|blood (type|group)|occupation|seibetsu", "性別|血液型|職業"),
     (Sensitive, PerhapsOfPeople, "photo|picture|avatar|portrait|signature|fingerprint", "顔写真|写真|署名"),
@@ -193,11 +201,20 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
     (
         Sensitive,
         PerhapsOfPeople,
-        "(photo|picture) (url|uri|path)$|age( range| group)?$|job title|salutation|honorific|pronouns?|employer( name)?$",
+        "(photo|picture) (url|uri|path)$|age( range| group)?$|(job|business) title|salutation|honorific|pronouns?|employer( name)?$",
         "年齢$|敬称$|勤務先名?$",
     ),
-    (Name, OfPeopleOnly, "^(first|last|middle|given)$", ""),
+    (Name, OfPeopleOnly, "^(first|last|middle|given)$|(prefix|suffix)$", ""),
     (Name, Doubtful, "(to|from|cc) names?$", ""),
+    // SAP's own abbreviations.
+    (Name, Doubtful, "^(vorna|nachn)$", ""),
+    (Username, Doubtful, "^(ernam|aenam|uname|usnam)$", ""),
+    (Address, Doubtful, "^(stras|pfach|ort)$", ""),
+    (PostalCode, Doubtful, "^(pstlz|pstl)$", ""),
+    (Phone, Doubtful, "^(telf|telfx|telnr)$", ""),
+    (BirthDate, Doubtful, "^gbdat$", ""),
+    (IdNumber, Doubtful, "^(stcd|perid)$", ""),
+    (BankAccount, Doubtful, "^bankn$", ""),
     (FreeText, OfPeopleOnly, "about( me)?$", "自己紹介"),
     (Username, UnlessKey, "([a-z]+ed|[a-z]+en|sent|made|paid|sold|done) by( user)?$|assigned to$", ""),
     (
@@ -212,7 +229,7 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
     (
         IdNumber,
         Doubtful,
-        "last (four|digits)( digits)?$|first six( digits)?$|(card|payment method) exp(iry|iration)? (month|year)$|licen[cs]e state$|tax (no|identifier|identification number)|^id number$|(government|citizen|voter) id",
+        "last (four|digits)( digits)?$|first six( digits)?$|(card|payment method) exp(iry|iration)? (month|year)$|licen[cs]e state$|tax (no|identifier|(identification|registration) (number|no|id))|^id number$|(government|citizen|voter) id",
         "下 桁$",
     ),
     (FreeText, Doubtful, "user agent( string)?|file names?$", "ユーザー?エージェント|ファイル名$"),

@@ -44,6 +44,13 @@ fn a_name_is_its_nearest_nouns() {
 }
 
 #[test]
+fn a_things_full_name_and_a_ledgers_account_are_nobodys() {
+    expect(None, "departments.full_name gl_detail.account_no journal_lines.account_name");
+    expect(Some(Name), "team_members.full_name t.full_name");
+    expect(Some(BankAccount), "payouts.account_number journal_lines.bank_account_number");
+}
+
+#[test]
 fn words_that_run_together_are_parted_only_if_all_are_known() {
     expect(Some(PostalCode), "t.billingpostalcode t.SHIPPINGZIP");
     expect(Some(Email), "t.customeremail t.contactEmailAddress");
@@ -61,6 +68,13 @@ fn what_signs_someone_in_or_points_at_them_is_found() {
     expect(Some(IdNumber), "t.device_id t.idfa");
     expect(None, "settings.key products.code t.sort_by t.order_by");
     assert!(finding("users.reset_password_token", &Type::TEXT, &[]).is_some_and(|it| it.is_sure()));
+}
+
+#[test]
+fn pay_and_traits_are_found_even_as_flags() {
+    expect(Some(Income), "workers.annual_base_pay t.pay_rate staff.total_compensation");
+    expect(Some(Sensitive), "users.has_disability t.hispanic_or_latino t.citizenship_status 社員.妊娠フラグ");
+    expect(None, "products.is_maternity users.has_photo t.compensation_plan_id");
 }
 
 #[test]
