@@ -21,7 +21,7 @@ pub(crate) use harmless::{
     is_quantity,
 };
 use owners::{Owner, Qualifier};
-use regex::Regex;
+use regex_automata::meta::{BuildError, Regex};
 use rules::Weight::{self, *};
 pub use traits::Trait;
 use words::{phrases, regex, words};
@@ -36,7 +36,7 @@ const FORMS: &str = r"( (value|text|string|str|raw|json|list|full|formatted|norm
 /// Words before the head that make the column a flag, a count or a setting.
 const ABOUT_BEFORE: &str = r"\b(is|has|can|should|requires?|accepts?|allows?|enable|disable|show|hide|opt ?(in|out)|do not|(number|count) of)\b|\b(num|verified) $|^(use|provide|(in)?valid|missing|num|n|only|total|max|min|send|receive|include|notify (by|via|on)) ";
 /// Words after the head that make the column a fact about it.
-const ABOUT_AFTER: &str = r"\b(ids?|uuid|sid|fk|types?|kind|status|state|flag|flg|kbn|kubun|count|cnt|total|amount|fee|price|cost|rate|limit|balance|score|date|time|timestamp|ts|verified|verification|validated|confirmed|enabled|disabled|allowed|required|valid|invalid|sent|needs|opt|opted|optin|optout|consent|format|length|label|template|subject|domain|provider|version|check|checked|match|matched|method|source|preferences?|frequency|attempts|changed|created|updated|expiry|expires|expiration|policy|settings?|notifications?|visibility|visible|size|width|height|model|brand|color|url|permission|disclosure|exempt)\b|\b(at|on|in|out|default)$|(フラグ|区分|種別|有無|可否|回数|件数|日時|更新日|変更日|確認|配信|件名|コード|ステータス|期限|設定|通知|料金|手数料|認証済み?|id)$";
+const ABOUT_AFTER: &str = r"\b(ids?|uuid|sid|fk|types?|kind|status|state|flag|flg|kbn|kubun|count|cnt|total|amount|fee|price|cost|rate|limit|balance|score|date|time|timestamp|ts|verified|verification|validated|confirmed|enabled|disabled|allowed|required|valid|invalid|sent|needs|object|cleared|opt|opted|optin|optout|consent|format|length|label|template|subject|domain|provider|version|check|checked|match|matched|method|source|preferences?|frequency|attempts|changed|created|updated|expiry|expires|expiration|policy|settings?|notifications?|visibility|visible|size|width|height|model|brand|color|url|permission|disclosure|exempt)\b|\b(at|on|in|out|default)$|(フラグ|区分|種別|有無|可否|回数|件数|日時|更新日|変更日|確認|配信|件名|コード|ステータス|期限|設定|通知|料金|手数料|認証済み?|id)$";
 /// Phrases in which a telling word means something else.
 const IDIOMS: &str = "(last|first|previous|failed|latest) login$|(page|pagination|sync|continuation|input|output|prompt|completion) tokens?|e?mail client|zip file|credit notes?|(item|line|rate)s? tax id|race condition|default home page|(max|min|cache) age|(order|sort|group|sorted|ordered|grouped|powered) by$";
 /// Words that make what follows a part of an address.
@@ -74,19 +74,19 @@ struct Patterns {
     idioms: Regex,
 }
 
-static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
+static PATTERNS: LazyLock<Result<Patterns, Box<BuildError>>> = LazyLock::new(|| {
     let rules = rules::ANYWHERE.iter().map(|it| (it, false)).chain(rules::IN_A_TABLE.iter().map(|it| (it, true)));
     let rules = rules.map(|(&(kind, weight, latin, japanese), needs_table)| {
-        Ok(Rule { kind, weight, regex: phrases(latin, japanese)?, needs_table })
+        Ok(Rule { kind, weight, regex: regex(&phrases(latin, japanese))?, needs_table })
     });
     let by_table = rules::BY_TABLE.into_iter().map(|(table, column, kind)| Ok((regex(table)?, regex(column)?, kind)));
     Ok(Patterns {
-        rules: rules.collect::<Result<_, _>>()?,
-        by_table: by_table.collect::<Result<_, _>>()?,
+        rules: rules.collect::<Result<_, Box<BuildError>>>()?,
+        by_table: by_table.collect::<Result<_, Box<BuildError>>>()?,
         forms: regex(FORMS)?,
         about_before: regex(ABOUT_BEFORE)?,
         about_after: regex(ABOUT_AFTER)?,
-        idioms: phrases(IDIOMS, "")?,
+        idioms: regex(&phrases(IDIOMS, ""))?,
     })
 });
 
@@ -154,10 +154,9 @@ impl Reading<'_> {
     }
 
     /// Whether an area is where someone lives. Outside an address, a `state` is as often a status.
-    fn is_a_home(&self, column: &str, table: &str, is_of_people: Option<bool>) -> bool {
+    fn is_a_home(&self, column: &str, is_of_people: Option<bool>) -> bool {
         let is_postal = self.before.split(' ').any(|word| POSTAL_WORDS.contains(&word));
-        let may_be_a_status = column.ends_with("state") && !(column == "state" && self.is_a_persons_own(table));
-        is_of_people.unwrap_or(is_postal) && (is_postal || !may_be_a_status)
+        is_of_people.unwrap_or(is_postal) && (is_postal || !column.ends_with("state"))
     }
 
     fn finding(&self, column: &str, table: &str, subject: &Subject) -> Option<Finding> {
@@ -184,7 +183,7 @@ impl Reading<'_> {
             (UnlessSerial, _) if !holds_serials(subject) => (DOUBTFUL, ""),
             (UnlessKey, _) if !holds_serials(subject) && !holds_uuids(subject) => (DOUBTFUL, ""),
             (OfPeopleOnly, _) if self.is_a_persons_own(table) => (DOUBTFUL, ""),
-            (Area, is_of_people) if is_unread(subject) && self.is_a_home(column, table, is_of_people) => (DOUBTFUL, ""),
+            (Area, is_of_people) if is_unread(subject) && self.is_a_home(column, is_of_people) => (DOUBTFUL, ""),
             _ => return None,
         };
         // An unknown word after the head may be the real head, as in `email_marketing` and `address_company`.

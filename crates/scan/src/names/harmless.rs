@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex_automata::meta::{BuildError, Regex};
 
 use super::owners::{self, Owner, mentions_people};
 use super::words::{regex, words};
@@ -45,7 +45,7 @@ struct Patterns {
     ledgers: Regex,
 }
 
-static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
+static PATTERNS: LazyLock<Result<Patterns, Box<BuildError>>> = LazyLock::new(|| {
     Ok(Patterns {
         catalogues: regex(CATALOGUES)?,
         published: regex(PUBLISHED)?,

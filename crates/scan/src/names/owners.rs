@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex_automata::meta::{BuildError, Regex};
 
 use super::words::regex;
 
@@ -16,16 +16,16 @@ pub(super) enum Owner {
 }
 
 const PEOPLE: &str = r"\b(customer|cust|client|user|member|employee|emp|staff|person|people|individual|contact|patient|student|teacher|pupil|applicant|candidate|trainee|lead|prospect|subscriber|guest|passenger|travell?er|driver|author|actor|owner|recipient|receiver|sender|buyer|seller|shopper|purchaser|consumer|payer|payee|donor|tenant|resident|parent|child|children|mother|father|guardian|spouse|partner|friend|referee|manager|admin|agent|assignee|requester|reviewer|creator|signer|respondent|worker|doctor|profile|identit(y|ie)|account|holder|cardholder|beneficiar(y|ie)|visitor|attendee|invitee|participant|claimant|caller|advocate|affiliate|volunteer|supporter|player|learner|rider|borrower|(job|loan|visa|rental|membership) application|follower|collaborator|invit(e|ation)|billing|shipping|mailing|delivery|(bill|ship|sold|assigned|reply) to|[a-z]+ed by|home|emergency|personal|address|kokyaku|kaiin|shain|syain|kanja|tantou?(sha)?|riyou?sha)(e?s)?\b|顧客|会員|社員|従業員|職員|患者|生徒|学生|児童|ユーザ|担当|申込|応募|受取|お客|得意先|名簿|配送先|届け先|請求先|自宅|緊急|保証人|本人|家族|世帯主|講師|医師|スタッフ|[^業\s]者";
-const THINGS: &str = r"\b(product|item|categor(y|ie)|genre|brand|price|pickup|ship from|compan(y|ie)|corp|organi[sz]ation|org|store|shop|branch|warehouse|office|school|institution|provider|course|subject|department|dept|team|group|role|permission|project|task|job|plan|campaign|event|tag|file|table|column|schema|host|server|service|app|application|action|class|model|field|attribute|key|type|status|countr(y|ie)|cit(y|ie)|region|state|prefecture|language|currenc(y|ie)|film|movie|book|album|track|playlist|bank|template|feature|setting|page|site|venue|station|facilit(y|ie)|hotel|supplier|vendor|maker|carrier|channel|domain|report|blob|attachment|document|subsidiar(y|ie)|classification|cent(er|re)|repositor(y|ie)|repo|authorit(y|ie)|district|nationalit(y|ie)|reason|shou?hin|syou?hin|tenpo|kaisha|busho)(e?s)?\b|商品|製品|品|会社|企業|法人|店|部署|部門|組織|学校|施設|倉庫|事業所|銀行|ファイル|カテゴリ|ジャンル|分類|件|プラン|サービス|イベント|キャンペーン|プロジェクト|都道府県|県|国|駅|科目|講座|役職|ブランド|メーカー|仕入先|業者|項目|案件";
-const RECORDS: &str = r"\b(order|invoice|payment|charge|refund|transaction|subscription|shipment|ticket|issue|deal|opportunit(y|ie)|conversation|thread|survey|form|list|segment|audience|folder|board|workspace|pipeline|stage|workflow|rule|trigger|filter|quer(y|ie)|metric|dashboard|coupon|discount|promotion|reward|program|token|credential|device|browser|platform|source|integration|webhook|package|module|librar(y|ie)|asset|image|video|article|blog|topic|label|option|version|preference|polic(y|ie)|room|calendar|schedule|activit(y|ie)|log|agreement|contract|amendment|quote|estimate|requisition|position|entr(y|ie)|journal|ledger|budget|period|batch|goal|milestone|sprint|release|component|section|collection|queue|sequence|experiment|cohort|guide|view|connector|connection|destination|resource|send)(e?s)?\b";
+const THINGS: &str = r"\b(product|item|categor(y|ie)|genre|brand|price|pickup|ship from|compan(y|ie)|corp|organi[sz]ation|org|store|shop|branch|warehouse|office|school|institution|provider|course|subject|department|dept|team|group|role|permission|project|task|job|plan|campaign|event|tag|file|table|column|schema|host|server|service|app|application|action|class|model|field|attribute|key|type|status|countr(y|ie)|cit(y|ie)|region|state|prefecture|language|currenc(y|ie)|film|movie|book|album|track|playlist|bank|template|feature|setting|page|site|venue|station|facilit(y|ie)|hotel|supplier|vendor|maker|carrier|channel|domain|report|blob|attachment|document|folder|board|workspace|doc|inbox|mailbox|newsletter|broadcast|snippet|object|subsidiar(y|ie)|classification|cent(er|re)|repositor(y|ie)|repo|authorit(y|ie)|district|nationalit(y|ie)|reason|shou?hin|syou?hin|tenpo|kaisha|busho)(e?s)?\b|商品|製品|品|会社|企業|法人|店|部署|部門|組織|学校|施設|倉庫|事業所|銀行|ファイル|カテゴリ|ジャンル|分類|件|プラン|サービス|イベント|キャンペーン|プロジェクト|都道府県|県|国|駅|科目|講座|役職|ブランド|メーカー|仕入先|業者|項目|案件";
+const RECORDS: &str = r"\b(order|invoice|payment|charge|refund|transaction|subscription|shipment|ticket|issue|deal|opportunit(y|ie)|conversation|thread|survey|form|list|segment|audience|pipeline|stage|workflow|rule|trigger|filter|quer(y|ie)|metric|dashboard|coupon|discount|promotion|reward|program|token|credential|device|browser|platform|source|integration|webhook|package|module|librar(y|ie)|asset|image|video|article|blog|topic|label|option|version|preference|polic(y|ie)|room|calendar|schedule|activit(y|ie)|log|agreement|contract|amendment|quote|estimate|requisition|position|entr(y|ie)|journal|ledger|budget|period|batch|goal|milestone|sprint|release|component|section|collection|queue|sequence|experiment|cohort|guide|view|connector|connection|destination|resource|send)(e?s)?\b";
 /// Those who do something, or to whom it is done: `inviter`, `assessor`, `nominee`, `dentist`, `shokaisha`.
 const AGENT_NOUN: &str = r"\b[a-z]{3,}(er|or|ee|ist|ian|ant|man|sha)s?$";
 /// These say which of its owner's names is meant. Up to three letters may be a table's prefix.
 const TRANSPARENT: &str = r"(\b(display|friendly|public|short|common|formatted|default|primary|main|alt|alternate|other|new|old|current|original|local|english|native|your|kana|kanji|romaji|from|[a-z]{3,}ed|[a-z]{1,3})\b ?)+$|(表示|漢字|英字|ローマ字|カナ)$";
 
 /// A flattened document's outer keys, which say nothing of what they wrap.
-const WRAPPERS: [&str; 9] =
-    ["attributes", "properties", "traits", "fields", "custom", "data", "metadata", "details", "info"];
+const WRAPPERS: [&str; 10] =
+    ["identifier", "attributes", "properties", "traits", "fields", "custom", "data", "metadata", "details", "info"];
 
 struct Patterns {
     owners: [(Owner, Regex); 3],
@@ -33,7 +33,7 @@ struct Patterns {
     transparent: Regex,
 }
 
-static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
+static PATTERNS: LazyLock<Result<Patterns, Box<BuildError>>> = LazyLock::new(|| {
     Ok(Patterns {
         owners: [(Owner::Record, regex(RECORDS)?), (Owner::Thing, regex(THINGS)?), (Owner::Person, regex(PEOPLE)?)],
         agent_noun: regex(AGENT_NOUN)?,

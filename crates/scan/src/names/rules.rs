@@ -204,7 +204,7 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
         "(photo|picture) (url|uri|path)$|age( range| group)?$|(job|business) title|salutation|honorific|pronouns?|employer( name)?$",
         "年齢$|敬称$|勤務先名?$",
     ),
-    (Name, OfPeopleOnly, "^(first|last|middle|given)$|(prefix|suffix)$", ""),
+    (Name, OfPeopleOnly, "(first|last|middle|given|prefix|suffix)$", ""),
     (Name, Doubtful, "(to|from|cc) names?$", ""),
     // SAP's own abbreviations.
     (Name, Doubtful, "^(vorna|nachn)$", ""),
@@ -229,7 +229,7 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
     (
         IdNumber,
         Doubtful,
-        "last (four|digits)( digits)?$|first six( digits)?$|(card|payment method) exp(iry|iration)? (month|year)$|licen[cs]e state$|tax (no|identifier|(identification|registration) (number|no|id))|^id number$|(government|citizen|voter) id",
+        "last (four|digits)( digits)?$|first six( digits)?$|card (iin|bin|masked number)$|(card|payment method) exp(iry|iration)? (month|year)$|licen[cs]e state$|tax (no|identifier|(identification|registration) (number|no|id))|^id number$|(government|citizen|voter) id",
         "下 桁$",
     ),
     (FreeText, Doubtful, "user agent( string)?|file names?$", "ユーザー?エージェント|ファイル名$"),
@@ -251,7 +251,7 @@ pub(super) const BY_TABLE: [(&str, &str, Kind); 11] = [
     ),
     (r"\bsocial (link|profile)s?$", "^(url|link|handle)$", Username),
     (r"\baddress(es)?$", "^(line|unit)$", Address),
-    (r"\b(credit|debit|payment|bank) ?cards?$", "^(number|no)$", CardNumber),
+    (r"\b(credit|debit|payment|bank) ?cards?$", "^(masked )?(number|no)$", CardNumber),
     (r"\b(credit|debit|payment|bank) ?cards?$", "^name$", Name),
     (r"\b(credit|debit|payment|bank) ?cards?$", "^code$", Credential),
     (r"\b(message|sms|call)s?$", "^(from|to)$", Username),

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex_automata::meta::{BuildError, Regex};
 
 use super::words::{phrases, regex, words};
 
@@ -43,9 +43,9 @@ struct Patterns {
     others: Regex,
 }
 
-static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
-    let ending = |(own, latin, japanese)| Ok((own, regex(&format!("(?:{})$", phrases(latin, japanese)?))?));
-    let traits = TRAITS.into_iter().map(ending).collect::<Result<_, _>>()?;
+static PATTERNS: LazyLock<Result<Patterns, Box<BuildError>>> = LazyLock::new(|| {
+    let ending = |(own, latin, japanese)| Ok((own, regex(&format!("(?:{})$", phrases(latin, japanese)))?));
+    let traits = TRAITS.into_iter().map(ending).collect::<Result<_, Box<BuildError>>>()?;
     Ok(Patterns { traits, forms: regex(FORMS)?, others: regex(OTHERS)? })
 });
 
@@ -53,7 +53,8 @@ impl Trait {
     /// By the name of a column or of a tag.
     pub fn named(name: &str) -> Option<Trait> {
         let (Patterns { traits, forms, others }, name) = (PATTERNS.as_ref().ok()?, words(name));
-        let fits = |pattern: &Regex| pattern.is_match(&name) || pattern.is_match(&forms.replace(&name, ""));
+        let core = &name[..forms.find(&name).map_or(name.len(), |it| it.start())];
+        let fits = |pattern: &Regex| pattern.is_match(&name) || pattern.is_match(core);
         traits.iter().find(|(_, it)| fits(it)).filter(|_| !others.is_match(&name)).map(|(own, _)| *own)
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex_automata::meta::{BuildError, Regex};
+use regex_automata::nfa::thompson::WhichCaptures;
 use unicode_normalization::UnicodeNormalization;
 
 /// The words that names run together, as in `billingpostalcode`.
@@ -19,8 +20,8 @@ const PARTS: &str = "access account addr address agent alt api applicant assigne
 const LONGEST_RUN: usize = 40;
 
 static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| PARTS.split(' ').collect());
-static CASE_BREAKS: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new("([a-z])([A-Z])|([A-Z])([A-Z][a-z]{2})").ok());
+static CASE_BREAKS: LazyLock<Option<regex::Regex>> =
+    LazyLock::new(|| regex::Regex::new("([a-z])([A-Z])|([A-Z])([A-Z][a-z]{2})").ok());
 
 /// In lower case, with one space between words, and without the digits that number columns.
 pub(super) fn words(name: &str) -> String {
@@ -44,12 +45,15 @@ fn parts(word: &str) -> Option<Vec<&str>> {
 }
 
 /// Unicode's word boundaries are slow, and would not part `顧客` from `name`.
-pub(super) fn regex(pattern: &str) -> Result<Regex, regex::Error> {
-    Regex::new(&pattern.replace(r"\b", r"(?-u:\b)"))
+pub(super) fn regex(pattern: &str) -> Result<Regex, Box<BuildError>> {
+    // Names are short, so a search for literals would only slow the start of each command.
+    let config =
+        Regex::config().auto_prefilter(false).onepass(false).dfa(false).which_captures(WhichCaptures::Implicit);
+    Regex::builder().configure(config).build(&pattern.replace(r"\b", r"(?-u:\b)")).map_err(Box::new)
 }
 
 /// The Latin pattern matches whole words, and a space in it is optional. Japanese has no spaces to go by.
-pub(super) fn phrases(latin: &str, japanese: &str) -> Result<Regex, regex::Error> {
+pub(super) fn phrases(latin: &str, japanese: &str) -> String {
     let latin = format!(r"\b(?:{})\b", latin.replace(' ', " ?"));
-    regex(&if japanese.is_empty() { latin } else { format!("{latin}|{japanese}") })
+    if japanese.is_empty() { latin } else { format!("{latin}|{japanese}") }
 }
