@@ -194,6 +194,40 @@ def test_brands_foreign_words_and_published_titles_stay_readable(project, postgr
     assert not yaml.safe_load((project / "bokashi.yml").read_text())["columns"]
 
 
+def test_the_labels_paths_and_settings_that_an_application_looks_up_stay(project, postgres):
+    source = postgres.create(r"""
+        create table order_paymenteventtype (name text, code text); create table offer_range (name text, slug text);
+        create table settings (option text); create table nodes (path text, upc text); create table crew (name text);
+        create table rules (action_name text, color_id text, mime_type text, membership text);
+        create table illnesses (patient_id int, name text);
+        insert into order_paymenteventtype values ('Authorised', 'authorised'), ('Paid', 'paid');
+        insert into offer_range values ('All products', 'all-products'), ('Books', 'books'), ('Clearance', 'clearance');
+        insert into settings values ('application_language'), ('default_color');
+        insert into nodes values ('0001', '9781074249385'), ('00010001', '9781204613332');
+        insert into crew values ('Tanner Fletcher'), ('Hunter Mercer');
+        insert into illnesses values (1, 'Heart failure'), (2, 'Back pain');
+        insert into rules select '\Board\Action\CloseColumn', (array['brown', 'deep_orange'])[n % 2 + 1], 'audio/x-m4a',
+            (array['join', 'knock'])[n % 2 + 1] from generate_series(1, 20) n""")
+    project.run("init", source)
+    masked = yaml.safe_load((project / "bokashi.yml").read_text())["columns"]
+    assert {table: list(it) for table, it in masked.items()} == {"public.crew": ["name"], "public.illnesses": ["name"]}
+
+
+def test_a_uuid_joins_with_itself_in_a_document_and_a_phone_keeps_a_countrys_code(project, postgres):
+    source = postgres.create("""create table sessions (uuid uuid primary key); create table stores (sess jsonb);
+        create table customers (phone text, mobile text unique);
+        insert into sessions select gen_random_uuid() from generate_series(1, 40);
+        insert into stores select jsonb_build_object('session_id', uuid) from sessions;
+        insert into customers select '+4479862763' || n, '+4479551204' || n from generate_series(10, 50) n""")
+    project.run("init", source)
+    copy = project.copy(source)
+    assert copy.values("select count(*) from sessions join stores on uuid::text = sess ->> 'session_id'") == [40]
+    assert not {*copy.values("table sessions")} & {*source.values("table sessions")}
+    for phone, mobile in copy.rows("table customers"):
+        assert re.fullmatch(r"\+120255501\d\d", phone) and re.fullmatch(r"\+44\d{10}", mobile)
+    project.run("verify", copy, "--source", source)
+
+
 def test_a_flag_or_a_date_that_tells_of_health_or_a_record_is_masked(project, postgres):
     source = postgres.create("""create table applicants (id int, is_admin boolean, has_spent_convictions boolean not null,
             is_pregnant int, date_of_death date, base_pay numeric(9, 2));

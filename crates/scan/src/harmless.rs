@@ -22,9 +22,13 @@ const TRAITS: &str = "muslim islam jewish catholic protestant hindu buddhist sik
 
 /// Such as `active`, `en-GB`, `image/png`, `m.room.message`, `Admin::User` or `発送済み`.
 static CODE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let word = r"[A-Za-z]{1,24}[0-9]{0,4}|[0-9]{1,4}[A-Za-z]{0,3}";
-    Regex::new(&format!(r"^[+-]?(?:{word})(?:(?:[ _./:+-]|::)(?:{word})){{0,7}}$|^[^\x00-\x7f]{{1,10}}$")).ok()
+    let word = r"[A-Za-z]{1,24}[0-9]{0,4}|[0-9]{1,4}[A-Za-z]{0,3}|[a-z]{1,2}[0-9][a-z]{1,2}|(?:curve|ed)25519";
+    Regex::new(&format!(r"^[+\\-]?(?:{word})(?:(?:[ _./:+\\-]|::)(?:{word})){{0,7}}$|^[^\x00-\x7f]{{1,10}}$")).ok()
 });
+
+/// Such as `1/14/3`, or `0001000A` with four characters for each level.
+static TREE_PATH: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"^(?:0[0-9A-Z]{3})+$|^[./]?(?:[0-9]{1,9}[./])*[0-9]{0,9}$").ok());
 
 /// How many of a column's cells were read.
 #[derive(Clone, Copy)]
@@ -86,6 +90,16 @@ pub fn doubt(subject: &Subject, counts: Counts) -> Option<Finding> {
     Some(Finding::unproven(reason))
 }
 
+/// Whether it names the rows of a short list in plain words. That outweighs a mere guess from a bare `name`.
+pub fn labels_a_list(subject: &Subject, counts: Counts) -> bool {
+    matches!(subject.ty, Type::Text { .. })
+        && !counts.is_users_own
+        && counts.filled == subject.values.len() as u64
+        && names::may_label_a_list(subject)
+        && codes::are_plain_labels(subject.values)
+        && !subject.values.iter().any(|it| is_trait(it))
+}
+
 fn doubt_of_text(subject: &Subject, counts: Counts) -> Option<Finding> {
     let is_list = matches!(subject.ty, Type::Array(_));
     let pieces = subject.values.iter().flat_map(|it| it.split(move |c| is_list && "{}[],\"".contains(c)));
@@ -106,7 +120,8 @@ fn doubt_of_text(subject: &Subject, counts: Counts) -> Option<Finding> {
         && (!is_typed || (counts.distinct <= subject.values.len() as u64 && all(&codes::is_familiar_phrase)))
         && values.iter().filter(|it| crate::values::holds_full_name(it)).count() * 20 <= values.len()
         && all(&|it| it.chars().count() <= 120 && !it.starts_with(['{', '[']));
-    if is_plain || is_listed {
+    let is_tree = names::is_tree_path(subject.column) && all(&|it| TREE_PATH.iter().any(|path| path.is_match(it)));
+    if is_plain || is_listed || is_tree {
         return None;
     }
     let are_codes = is_small_set

@@ -52,7 +52,7 @@ fn parses(mask: &Mask, ty: &Type) -> bool {
     match mask {
         Mask::Truncate(_) | Mask::Shift { .. } | Mask::Bucket(_) | Mask::Permute => true,
         Mask::Fake { kind, .. } => kind.ends_with(".birth_date"),
-        _ => mask.is_digest() && *ty == Type::Uuid,
+        _ => (mask.is_digest() || matches!(mask, Mask::Scramble { .. })) && *ty == Type::Uuid,
     }
 }
 

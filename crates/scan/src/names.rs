@@ -15,10 +15,10 @@ use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use bokashi_mask::Type;
-pub use harmless::{is_catalogue, is_frameworks_table, is_key, is_users_own, records_migrations};
+pub use harmless::{is_catalogue, is_frameworks_table, is_key, is_users_own, records_migrations, refers_to_a_person};
 pub(crate) use harmless::{
     is_code, is_coordinate, is_geographic, is_label, is_of_things, is_outside_key, is_plain_key, is_published,
-    is_quantity,
+    is_quantity, is_tree_path, may_label_a_list,
 };
 use owners::{Owner, Qualifier};
 use regex_automata::meta::{BuildError, Regex};

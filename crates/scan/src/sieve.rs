@@ -193,6 +193,9 @@ mod tests {
             assert!(is_found(raw, cell, false), "{raw}");
         }
         assert!(!is_found("Brown", "Brown", false) && !is_found(r#"{"theme": "dark"}"#, r#"{"theme": "dark"}"#, false));
+        assert!(
+            !is_found("All products", "includes all products", false) && is_found("Will Young", "will young", false)
+        );
         assert!(!is_found("Ann Okonkwo", "Ann Okonkwo", true) && !is_found("090-1234-5678", "090-1234-5678", true));
         assert!(is_found("ann.okonkwo@example.com", "ann.okonkwo@example.com", true));
     }

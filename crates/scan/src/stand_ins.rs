@@ -96,6 +96,14 @@ impl Kind {
             Kind::Name if NamePart::of(&name) == Some(NamePart::Family) => "family_name",
             Kind::Name => "name",
             Kind::Email => "email",
+            // An application that stores the country's code needs it. No one has these numbers.
+            Kind::Phone if most(&|it| it.starts_with('+')) => {
+                let template = if is_in_japan { "+81900{digits:7}" } else { "+120255501{digits:2}" };
+                return vec![
+                    Mask::Template(template.into()),
+                    Mask::Scramble { first: 3, last: 0, ending: String::new() },
+                ];
+            }
             Kind::Phone if is_called(&["mobile", "cell", "携帯"]) => "mobile",
             Kind::Phone => "phone",
             Kind::PostalCode => "postal_code",

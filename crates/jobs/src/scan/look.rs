@@ -8,7 +8,7 @@ use bokashi_mask::Type;
 use bokashi_policy::{Catalog, Code, ColumnId, Problem, listed};
 use bokashi_scan::{
     Counts, Finding, Kind, Nature, Needles, Subject, assess_table, doubt, is_frameworks_table, is_spelt_out,
-    is_users_own, kind_named,
+    is_users_own, kind_named, labels_a_list, refers_to_a_person,
 };
 
 use crate::Problems;
@@ -71,7 +71,13 @@ impl Looked {
         let is_beside_id = self.columns.iter().any(|it| it.name.folded() == "id");
         let is_users_own = is_users_own(&self.name, self.columns.iter().map(|it| it.name.as_str()));
         let counts = Counts { filled, distinct: column.distinct(), is_untyped, is_enum, is_beside_id, is_users_own };
-        found.or(certain).or_else(|| doubt(&self.subject(at), counts))
+        let (subject, found) = (self.subject(at), found.or(certain));
+        let is_open = found.as_ref().is_none_or(|it| it.kind == Kind::Name && !it.is_sure());
+        let is_peoples = || self.columns.iter().any(|it| refers_to_a_person(it.name.as_str()));
+        if is_open && column.evidence.in_all().is_none() && !is_peoples() && labels_a_list(&subject, counts) {
+            return None;
+        }
+        found.or_else(|| doubt(&subject, counts))
     }
 }
 

@@ -210,6 +210,8 @@ fn spelt(mask: &Mask) -> String {
         Mask::Partial { first, .. } => format!("{{ partial: {{ first: {first} }} }}"),
         Mask::Hash { length, .. } if *length < Mask::HASH_DIGITS => format!("{{ hash: {{ length: {length} }} }}"),
         Mask::Scramble { last: last @ 1.., .. } => format!("{{ scramble: {{ last: {last} }} }}"),
+        Mask::Scramble { first: first @ 1.., .. } => format!("{{ scramble: {{ first: {first} }} }}"),
+        Mask::Template(text) => format!("{{ template: {} }}", scalar(text)),
         Mask::Scramble { ending, .. } if !ending.is_empty() => {
             format!("{{ scramble: {{ ending: {} }} }}", scalar(ending))
         }

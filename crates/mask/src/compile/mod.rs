@@ -43,7 +43,7 @@ impl Mask {
         match (self, ty.element()) {
             (Mask::Json { .. }, Type::Json | Type::Text { .. }) => Ok(()),
             (Mask::Scramble { .. } | Mask::Scrub(_), Type::Text { .. }) => Ok(()),
-            (Mask::Scramble { .. }, Type::Binary) => Ok(()),
+            (Mask::Scramble { .. }, Type::Binary) | (Mask::Scramble { first: 0, last: 0, .. }, Type::Uuid) => Ok(()),
             (Mask::Scrub(_), Type::Json) => Err(MaskMismatch::new(
                 "`scrub` takes text, and this is JSON",
                 r#"write `{json: {paths: {"$": scrub}}}`, or name the paths that hold prose"#,

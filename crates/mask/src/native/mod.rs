@@ -87,6 +87,11 @@ impl Masker {
             (Kernel::Scramble(..), Value::Text(text)) => {
                 self.mask_text(&[Some(text)], &[]).get(0).map_or(Value::Null, |it| Value::Text(it.into()))
             }
+            (Kernel::Scramble(..), Value::Uuid(_)) => {
+                let masked = self.mask_text(&[Some(&value.to_string())], &[]);
+                let bits = masked.get(0).and_then(|it| u128::from_str_radix(&it.replace('-', ""), 16).ok());
+                bits.map_or(Value::Null, Value::Uuid)
+            }
             (Kernel::Scramble(kernel, _), Value::Binary(bytes)) => {
                 kernel.of_bytes(bytes).map_or(Value::Null, Value::Binary)
             }

@@ -22,6 +22,10 @@ static KNOWN: LazyLock<[HashSet<String>; 2]> = LazyLock::new(|| {
     [families, givens].map(|names| names.iter().map(|it| it.to_lowercase()).collect())
 });
 
+pub(super) fn is_known_name(lower: &str) -> bool {
+    KNOWN.iter().any(|names| names.contains(lower))
+}
+
 /// The most that a label's spelling shows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Spelling {

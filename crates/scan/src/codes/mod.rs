@@ -14,6 +14,8 @@ use crate::{Subject, names};
 /// Shorter words are mostly abbreviations, unless they are spelt as names are.
 const FEWEST_LETTERS: usize = 4;
 const DIGITS_OF_A_YEAR: usize = 4;
+/// In bytes. A longer text is prose.
+const LONGEST_LABEL: usize = 40;
 const ENDINGS: [&str; 14] = ["s", "es", "d", "ed", "ing", "ly", "able", "ment", "ion", "中", "部", "済", "費", "料"];
 /// No one's name ends so.
 const SURE_ENDINGS: [&str; 15] =
@@ -73,6 +75,32 @@ fn unfamiliar_words(value: &str) -> impl Iterator<Item = &str> {
 
 pub(crate) fn is_familiar_phrase(value: &str) -> bool {
     unfamiliar_words(value).next().is_none() && value.matches(char::is_numeric).count() <= DIGITS_OF_A_YEAR
+}
+
+/// Whether a text in lower case has only everyday words, as `all products` has and `will young` has not.
+pub(crate) fn is_plain_phrase(lower: &str) -> bool {
+    lower.split_whitespace().all(is_familiar) && !lower.split_whitespace().any(full_names::is_known_name)
+}
+
+/// Whether these are the labels of a look-up table, such as `Paid` and `bank-transfer`. A few names could be words too,
+/// so most must have an everyday word.
+pub(crate) fn are_plain_labels(values: &[String]) -> bool {
+    let words = |value: &str| {
+        let words = value.split(|c: char| !c.is_alphabetic()).filter(|it| !it.is_empty());
+        Vec::from_iter(words.map(str::to_lowercase))
+    };
+    let is_plain = |word: &String| {
+        (word.is_ascii() && word.len() < 3)
+            || is_familiar(word)
+            || (is_dictionary_word(word) && !full_names::is_known_name(word))
+    };
+    let is_label = |value: &String| {
+        value.len() <= LONGEST_LABEL
+            && value.matches(char::is_numeric).count() <= DIGITS_OF_A_YEAR
+            && words(value).iter().all(is_plain)
+    };
+    let is_everyday = |value: &&String| words(value).iter().any(|it| is_plain_phrase(it));
+    values.iter().all(is_label) && values.iter().filter(is_everyday).count() * 2 > values.len()
 }
 
 /// Whether one of a column's few values could be someone's name, for all that its spelling shows.

@@ -114,7 +114,10 @@ fn a_word_that_may_be_a_value_says_nothing_outside_a_table() {
 fn catalogues_keys_and_ledgers_are_known() {
     let subject = |table, column| Subject { table, column, ty: &Type::TEXT, values: &[], is_among_people: false };
     assert!(is_catalogue(&subject("genre", "name")) && is_catalogue(&subject("orders", "productname")));
-    assert!(!is_catalogue(&subject("customer_types", "name")));
+    assert!(
+        !is_catalogue(&subject("customer_settings", "name"))
+            && is_catalogue(&subject("order_paymenteventtype", "code"))
+    );
     assert!(is_key("userid") && is_code("orderStatus") && records_migrations("schema_migrations"));
 }
 

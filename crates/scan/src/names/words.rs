@@ -8,13 +8,13 @@ use regex_automata::nfa::thompson::WhichCaptures;
 use unicode_normalization::UnicodeNormalization;
 
 /// The words that names run together, as in `billingpostalcode`.
-const PARTS: &str = "access account addr address agent alt api applicant assigned auth author bank bill billing birth \
-    browser business buyer by card cell city client code company contact count country created cust customer date day \
+const PARTS: &str = "access account addr address agent alt api applicant assigned attribute auth author bank bill billing birth \
+    browser business buyer by card cell city class client code communication company contact count country created cust customer date day \
     default delivery device display domain email emergency emp employee enabled event family fax file first flag full \
-    given group guest has hash holder home host id ip is job key last lead line login mail mailing main manager member \
-    middle mobile modified name nick no num number of office order other owner parent passwd password patient pay person \
+    given group guest has hash holder home host id ip is job key last lead line login mail mailing main manager member membership \
+    middle mobile modified name nick no num number of office option order other owner parent passwd password patient pay payment person \
     personal phone photo post postal primary private product profile recipient refresh region remote reset return secondary \
-    secret sender session ship shipping staff state status street student tax tel telephone template text title to token \
+    secret sender session ship shipping source staff state status street student tax tel telephone template text title to token \
     town type updated url user verified work zip";
 /// No run of `PARTS` in a real name is longer, in bytes.
 const LONGEST_RUN: usize = 40;
