@@ -34,11 +34,11 @@ const DOUBTFUL: u8 = 60;
 /// Last words that say only how the same thing is written, or which of several it is.
 const FORMS: &str = r"( (value|text|string|str|raw|json|list|full|formatted|normali[sz]ed|canonical|original|lower|upper|hash|hashed|digest|md|sha|encrypted|enc|ciphertext|masked|kana|kanji|romaji|en|ja|jp|home|work|primary|secondary|alt|other|old|new|one|two|c))+$|(カナ|かな|フリガナ|ふりがな|漢字)$";
 /// Words before the head that make the column a flag, a count or a setting.
-const ABOUT_BEFORE: &str = r"\b(is|has|can|should|requires?|accepts?|allows?|enable|disable|show|hide|opt ?(in|out)|do not|(number|count) of)\b|\b(num|verified) $|^(use|provide|(in)?valid|missing|num|n|only|total|max|min|send|receive|include|notify (by|via|on)) ";
+const ABOUT_BEFORE: &str = r"\b(is|has|can|should|requires?|accepts?|allows?|enable|disable|show|hide|opt ?(in|out)|do not|(number|count) of)\b|\b(num|verified|send) $|^(use|provide|(in)?valid|missing|num|n|only|total|max|min|send|receive|include|notify (by|via|on)) ";
 /// Words after the head that make the column a fact about it.
-const ABOUT_AFTER: &str = r"\b(ids?|uuid|sid|fk|types?|kind|status|state|flag|flg|kbn|kubun|count|cnt|total|amount|fee|price|cost|rate|limit|balance|score|date|time|timestamp|ts|verified|verification|validated|confirmed|enabled|disabled|allowed|required|valid|invalid|sent|needs|object|cleared|opt|opted|optin|optout|consent|format|length|label|template|subject|domain|provider|version|check|checked|match|matched|method|source|preferences?|frequency|attempts|changed|created|updated|expiry|expires|expiration|policy|settings?|notifications?|visibility|visible|size|width|height|model|brand|color|url|permission|disclosure|exempt)\b|\b(at|on|in|out|default)$|(フラグ|区分|種別|有無|可否|回数|件数|日時|更新日|変更日|確認|配信|件名|コード|ステータス|期限|設定|通知|料金|手数料|認証済み?|id)$";
+const ABOUT_AFTER: &str = r"\b(ids?|uuid|sid|fk|types?|kind|status|state|flag|flg|kbn|kubun|count|cnt|total|amount|fee|price|cost|rate|limit|balance|score|date|time|timestamp|ts|verified|verification|validated|confirmed|enabled|disabled|allowed|required|valid|invalid|sent|needs|category|tracking|object|cleared|opt|opted|optin|optout|consent|format|length|label|template|subject|domain|provider|version|check|checked|match|matched|method|source|preferences?|frequency|attempts|changed|created|updated|expiry|expires|expiration|policy|settings?|notifications?|visibility|visible|size|width|height|model|brand|color|url|permission|disclosure|exempt)\b|\b(at|on|in|out|default)$|(フラグ|区分|種別|有無|可否|回数|件数|日時|更新日|変更日|確認|配信|件名|コード|ステータス|期限|設定|通知|料金|手数料|認証済み?|id)$";
 /// Phrases in which a telling word means something else.
-const IDIOMS: &str = "(last|first|previous|failed|latest) login$|(page|pagination|sync|continuation|input|output|prompt|completion) tokens?|e?mail client|zip file|credit notes?|(item|line|rate)s? tax id|race condition|default home page|(max|min|cache) age|(order|sort|group|sorted|ordered|grouped|powered) by$";
+const IDIOMS: &str = "(last|first|previous|failed|latest) login$|(page|pagination|sync|continuation|input|output|prompt|completion) tokens?|e?mail client|zip file|credit notes?|(item|line|rate)s? tax id|race condition|case sensitive|(product|font|model) family name|custom (field|attribute)s? name$|default home page|(max|min|cache) age|(order|sort|group|sorted|ordered|grouped|powered) by$";
 /// Words that make what follows a part of an address.
 const POSTAL_WORDS: [&str; 12] = [
     "address",
@@ -201,8 +201,11 @@ impl Reading<'_> {
 /// A town or an area whose values are unknown is someone's where the table has the rest of their address, or their IP address.
 pub(crate) fn area_beside(subject: &Subject, others: &[(&str, Kind)]) -> Option<Finding> {
     let column = words(subject.column);
-    let (whose, head) = column.rsplit_once(' ').unwrap_or(("", &column));
+    let column = [" code", " name"].iter().find_map(|it| column.strip_suffix(it)).unwrap_or(&column);
+    let (whose, head) = column.rsplit_once(' ').unwrap_or(("", column));
     let is_of_it = |(other, kind): &(&str, Kind)| match kind {
+        // A bare `state` beside `customer_zip` is the row's status.
+        Address | PostalCode if column == "state" && owners::is_someones(&words(other)) => false,
         Address | PostalCode => {
             words(other).starts_with(whose) && (!whose.is_empty() || words(other).split(' ').count() <= 2)
         }

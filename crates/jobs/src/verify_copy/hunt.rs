@@ -211,10 +211,7 @@ fn search_copy(pairs: &Pairs, sieve: &Sieve, tagged: &[Tagged]) -> Result<(Vec<S
     let names = pairs.catalog.tables.iter().zip(&pairs.infos).zip(1..).map(|((table, info), number)| {
         let columns =
             table.columns.iter().map(|it| it.to_string()).chain(info.file.iter().map(|it| it.path.replace("%20", " ")));
-        (
-            format!("the names in table number {number}"),
-            Vec::from_iter(columns.chain([table.name.to_string()])).join("\n"),
-        )
+        (format!("a name in table number {number}"), Vec::from_iter(columns.chain([table.name.to_string()])).join("\n"))
     });
     for (name, text) in names.chain(pairs.copy.definitions()?) {
         let is_named_safely = || {

@@ -22,8 +22,11 @@ static KNOWN: LazyLock<[HashSet<String>; 2]> = LazyLock::new(|| {
     [families, givens].map(|names| names.iter().map(|it| it.to_lowercase()).collect())
 });
 
+/// It includes words that are only sometimes a name, such as `page`.
 pub(super) fn is_known_name(lower: &str) -> bool {
-    KNOWN.iter().any(|names| names.contains(lower))
+    static ALSO_NAMES: LazyLock<HashSet<&str>> =
+        LazyLock::new(|| include_str!("../prose/words/also_names.txt").split_whitespace().collect());
+    ALSO_NAMES.contains(lower) || KNOWN.iter().any(|names| names.contains(lower))
 }
 
 /// The most that a label's spelling shows.

@@ -189,7 +189,7 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
     (
         Username,
         PerhapsOfPeople,
-        "(git hub|facebook|twitter|linked in|instagram|skype|telegram|web site|home page)( profile)?( url| link)?$|^(handle|alias|nick)$",
+        "(git hub|facebook|twitter|linked in|instagram|socials?|skype|telegram|web site|home page)( profile)?( url| link)?$|^(handle|alias|nick)$",
         "",
     ),
     (
@@ -204,6 +204,7 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
         "(photo|picture) (url|uri|path)$|age( range| group)?$|(job|business) title|salutation|honorific|pronouns?|employer( name)?$",
         "年齢$|敬称$|勤務先名?$",
     ),
+    (Income, OfPeopleOnly, "(cost|hourly) rate$|labou?r cost$", ""),
     (Name, OfPeopleOnly, "(first|last|middle|given|prefix|suffix)$", ""),
     (Name, Doubtful, "(to|from|cc) names?$", ""),
     // SAP's own abbreviations.
@@ -216,7 +217,7 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
     (IdNumber, Doubtful, "^(stcd|perid)$", ""),
     (BankAccount, Doubtful, "^bankn$", ""),
     (FreeText, OfPeopleOnly, "about( me)?$", "自己紹介"),
-    (Username, UnlessKey, "([a-z]+ed|[a-z]+en|sent|made|paid|sold|done) by( user)?$|assigned to$", ""),
+    (Username, UnlessKey, "([a-z]+ed|[a-z]+en|sent|made|paid|sold|done) by( user)?$|assigned to$|sent (from|to)$", ""),
     (
         Name,
         UnlessKey,
@@ -229,10 +230,10 @@ pub(super) const IN_A_TABLE: &[Rule] = &[
     (
         IdNumber,
         Doubtful,
-        "last (four|digits)( digits)?$|first six( digits)?$|card (iin|bin|masked number)$|(card|payment method) exp(iry|iration)? (month|year)$|licen[cs]e state$|tax (no|identifier|(identification|registration) (number|no|id))|^id number$|(government|citizen|voter) id",
+        "last (four|digits)( digits)?$|first six( digits)?$|card (iin|bin|masked number)$|(card|payment method) exp(iry|iration)?( month| year)?$|licen[cs]e state$|tax (no|identifier|(identification|registration) (number|no|id))|^id number$|(id|identity) documents? (number|no)|(government|citizen|voter) id",
         "下 桁$",
     ),
-    (FreeText, Doubtful, "user agent( string)?|file names?$", "ユーザー?エージェント|ファイル名$"),
+    (FreeText, Doubtful, "user agent( string)?|^ua$|file names?$", "ユーザー?エージェント|ファイル名$"),
 ];
 
 /// A column with one of these plain names holds what its table is of: the table, the column and the kind.

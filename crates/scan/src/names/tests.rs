@@ -46,6 +46,8 @@ fn a_name_is_its_nearest_nouns() {
 #[test]
 fn a_things_full_name_and_a_ledgers_account_are_nobodys() {
     expect(None, "departments.full_name gl_detail.account_no journal_lines.account_name");
+    expect(None, "plans.product_family_name users.custom_fields_name t.step_send_email");
+    expect(Some(Name), "t.customer_first t.created_by_last");
     expect(Some(Name), "team_members.full_name t.full_name");
     expect(Some(BankAccount), "payouts.account_number journal_lines.bank_account_number");
 }
@@ -101,6 +103,7 @@ fn an_area_is_someone_s_beside_the_rest_of_their_address_or_their_ip_address() {
         crate::assess_table(table, columns.split(' ').map(|it| (it, &Type::TEXT, &[][..]))).pop().flatten().is_some()
     };
     assert!(last("contacts", "other_street other_state") && last("events", "ip_address city"));
+    assert!(last("events", "ip_address country_code") && !last("subscriptions", "customer_zip state"));
     assert!(!last("contacts", "other_street approval_state") && !last("events", "ip_address state"));
 }
 
