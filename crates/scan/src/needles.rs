@@ -143,11 +143,8 @@ pub(crate) fn weigh(text: &str, Nature { holds_names, is_faked }: Nature) -> Opt
         () if is_address(text) => Weight::Telling,
         () if is_faked || !is_varied => Weight::Word,
         () if length >= 8 && text.chars().filter(char::is_ascii_digit).count() >= 3 => Weight::Telling,
-        () if holds_names
-            && (is_wide || (words > 1 && length >= 7 && !is_plain_phrase(text)) || is_rare_login(text)) =>
-        {
-            Weight::FullName
-        }
+        () if holds_names && !is_wide && words > 1 && is_plain_phrase(text) => Weight::Word,
+        () if holds_names && (is_wide || (words > 1 && length >= 7) || is_rare_login(text)) => Weight::FullName,
         () if length >= 24 || (length >= 12 && (is_wide || text.starts_with(char::is_numeric))) => Weight::FullName,
         () => Weight::Word,
     };
