@@ -12,6 +12,7 @@ from duckdb_file import DuckFile
 from support import ROOT, hashed
 
 MASKED = hashed("ann@example.com")
+TOKEN = "0cc175b9c0f1b6a831c399e269772661"
 SHOP = "create table users (id int, mail text, born date, note text, points int); insert into users values (7, 'b@x')"
 
 
@@ -43,15 +44,22 @@ def test_files_whose_masks_leave_no_sign_are_masked_again_unless_they_are_copied
     assert (project / "same/public.users.csv").read_text() == (project / "csv/public.users.csv").read_text()
 
 
-def test_a_token_is_not_taken_for_its_own_hash(project):
-    token = "0cc175b9c0f1b6a831c399e269772661"
-    rows = f"id,session\n1,{token}\n".encode()
+@pytest.mark.parametrize(
+    ("column", "mask", "values"),
+    [
+        ("session", "hash", [TOKEN]),
+        ("username", "hash", [TOKEN]),
+        ("amount", {"bucket": 1000}, [*range(0, 3_000_000, 1000), 12345]),
+    ],
+)
+def test_raw_values_that_resemble_masked_ones_are_masked(project, column, mask, values):
+    rows = "\n".join([f"id,{column}", *(f"1,{it}" for it in values), ""]).encode()
     (project / "csv/public.users.csv").write_bytes(rows)
     entry = {"tier": "strong", "types": ["integer", "text"], "checksum": [len(rows), zlib.crc32(rows)]}
     (project / "csv/.bokashi-copy.json").write_text(json.dumps({"files": {"public.users.csv": entry}}))
-    project.rules({"users.session": "hash"})
-    project.run("copy", "csv", "out")
-    assert hashed(token) in (project / "out/public.users.csv").read_text()
+    project.rules({f"users.{column}": mask})
+    assert "nothing proves" in project.run("copy", "csv", "out").stderr
+    assert f",{values[-1]}\n" not in (project / "out/public.users.csv").read_text()
 
 
 @pytest.mark.parametrize("folder", ["csv", "parquet"])

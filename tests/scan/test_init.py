@@ -168,6 +168,9 @@ GOODS = ["Espresso Grinder", "Nikon Camera", "Chai", "水玉模様のマグカ�
         ("orders", "source", ["web", "keycloak"], "ngozi.okonkwo"),
         ("orders", "country", ["Japan", "Sri Lanka", "Hong Kong"], "Ngozi Okonkwo"),
         ("orders", "ステータス", ["発送済み", "差し止め"], "纐纈"),
+        ("nodes", "path", ["1/"], "/home/jsmith"),
+        ("nodes", "path", ["1/"], "09055318842"),
+        ("order_lines", "sku", ["TSH-BLU-"], "CUSTOM-NGOZI-OKONKWO"),
         ("orders", "total", ["12.5"], "ask John Smith"),
     ],
 )
@@ -189,6 +192,7 @@ def test_brands_foreign_words_and_published_titles_stay_readable(project, postgr
     source = postgres.create("""create table products (name text); create table films (title text);
         insert into products values ('Sony Bravia'), ('Lenovo Yoga'), ('Gumbär Gummibärchen'), ('Ikura'), ('Konbu'),
             ('Thüringer Rostbratwurst'), ('Nikon Camera');
+        create table cities (name text); insert into cities values ('Los Angeles'), ('Santa Maria Madalena'), ('Chicago');
         insert into films values ('Nicholas Nickleby'), ('Metropolis')""")
     project.run("init", source)
     assert not yaml.safe_load((project / "bokashi.yml").read_text())["columns"]
@@ -211,6 +215,35 @@ def test_the_labels_paths_and_settings_that_an_application_looks_up_stay(project
     project.run("init", source)
     masked = yaml.safe_load((project / "bokashi.yml").read_text())["columns"]
     assert {table: list(it) for table, it in masked.items()} == {"public.crew": ["name"], "public.illnesses": ["name"]}
+
+
+@pytest.mark.parametrize(
+    ("table", "text"),
+    [
+        ("prescriptions", "product_name\nMethadone\nInsulin"),
+        ("visits", "sku,patient_id\nTRU-200,1\nMETH-10,2"),
+        ("leaves", "reason_label,employee_no\nMental health,1\nWork stress,2"),
+        ("stylists", "name\nAny available\nNo preference\nWalk in"),
+        ("rota", "name\nAny available\nNo preference\nWalk in\nJo Wu"),
+        ("gift_cards", "code\nFREE-GIFT\nSUMMER-GIFT"),
+        ("payout_ledger", "account_number\n12345678\n87654321"),
+        ("events", "zip\n94110\n10001"),
+        ("events", "gender,email\nM,a@planted.org\nF,b@planted.org\nF,c@planted.org"),
+    ],
+)
+def test_plain_words_and_numbers_are_masked_where_they_tell_of_someone(project, table, text):
+    (project / f"{table}.csv").write_text(text + "\n")
+    project.run("init", f"{table}.csv", "--header-row", "1")
+    assert re.split("[,\n]", text)[0] in yaml.safe_load((project / "bokashi.yml").read_text())["columns"][table]
+
+
+def test_init_masks_each_column_at_which_the_watch_would_stop(project, postgres):
+    source = postgres.create("""create table cities (name text); create table states (name text);
+        create table regions (name text);
+        insert into cities values ('Priya Okonkwo'), ('New York'); insert into states values ('New York'), ('West Virginia');
+        insert into regions values ('West Virginia')""")
+    project.run("init", source)
+    project.run("verify", project.copy(source), "--source", source)
 
 
 def test_a_uuid_joins_with_itself_in_a_document_and_a_phone_keeps_a_countrys_code(project, postgres):

@@ -134,17 +134,18 @@ impl SampledColumn {
 
     /// Whether its values prove that this mask was applied, or would change nothing.
     pub fn shows(&self, mask: &Mask) -> bool {
-        // A raw token or ID can look like a digest. A name or an address cannot.
+        // A raw token, login or ID can look like a digest. A name or an address cannot.
+        let never_hex = [Kind::Name, Kind::Email, Kind::Phone, Kind::PostalCode, Kind::Address, Kind::BirthDate];
         let is_never_hex = || {
-            kind_named(self.name.as_str()).is_some_and(|it| ![Kind::Credential, Kind::IdNumber].contains(&it))
-                && !["hash", "digest", "md5", "sha", "id"].iter().any(|it| self.name.folded().contains(it))
+            kind_named(self.name.as_str()).is_some_and(|it| never_hex.contains(&it))
+                && !["hash", "digest", "md5", "sha"].iter().any(|it| self.name.folded().contains(it))
         };
         let leaves_sign = match mask {
             _ if matches!(self.ty, Type::Array(_)) => *mask == Mask::Nullify,
             Mask::Hash { .. } | Mask::Digest { .. } => is_never_hex(),
             _ => leaves_own_results(mask),
         };
-        *mask == Mask::Keep || self.filled == 0 || (leaves_sign && self.could_come_from(mask))
+        self.values.is_empty() || (leaves_sign && self.could_come_from(mask))
     }
 
     /// Whether a mask that reads its text as its type would refuse a value. Plain text is read as a date.

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bokashi_connector::copy::{CopyPlan, Recipes, Unchanged};
 use bokashi_connector::rows::TableRows;
@@ -11,7 +12,7 @@ use bokashi_connector::{
     Capabilities, ColumnMask, ColumnSchema, Connector, Export, FileOrigin, Format, MaskMismatches, Overwrite,
     SourceOptions, Subsets, TableInfo, TableSchema, Transfer, parallel,
 };
-use bokashi_mask::{Conventions, Key, Mask, Type};
+use bokashi_mask::{Cells, Conventions, Key, Mask, Type};
 use bokashi_policy::{Catalog, Code, Extent, Name, Problem, Table, TableName};
 
 use crate::destination::{names_folder, stem_for};
@@ -211,8 +212,16 @@ impl bokashi_connector::Source for Source {
             return Ok(true);
         }
         let request = RowRequest::new(table, (0..file.columns.len()).collect(), RowChoice::All);
-        let columns = (self as &dyn bokashi_connector::Source).sample(&[request], &|_, _| Ok(()))?.concat();
-        Ok(columns.iter().zip(column_masks).all(|(column, it)| column.shows(&it.mask)))
+        let (columns, is_shown) = (self.columns(table), AtomicBool::new(true));
+        self.read(&[request], &|_, batch| {
+            let shows = |((column, cells), how): ((&SampledColumn, &Cells), &ColumnMask)| {
+                let values = cells.iter().flatten().filter(|it| !it.is_empty()).map(String::from);
+                how.mask == Mask::Keep || SampledColumn { values: values.collect(), ..column.clone() }.shows(&how.mask)
+            };
+            is_shown.fetch_and(columns.iter().zip(&batch).zip(column_masks).all(shows), Relaxed);
+            Ok(())
+        })?;
+        Ok(is_shown.into_inner())
     }
 
     fn transfer<'a>(&'a self, plan: &'a CopyPlan, to: &dyn Connector) -> Result<Box<dyn Transfer + 'a>, Problem> {

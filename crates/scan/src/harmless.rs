@@ -30,6 +30,19 @@ static CODE: LazyLock<Option<Regex>> = LazyLock::new(|| {
 static TREE_PATH: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"^(?:0[0-9A-Z]{3})+$|^[./]?(?:[0-9]{1,9}[./])*[0-9]{0,9}$").ok());
 
+/// Such as `9781074249385` or `TS-1001-BLU`.
+static ARTICLE_NUMBER: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"^(?:[A-Za-z]{1,4}[_-]?){0,3}[0-9][0-9-]*(?:[_-]?[A-Za-z]{1,4}[0-9]*){0,3}$").ok());
+
+/// The form that every value must have, if the column's name asks for one.
+pub(crate) fn own_form(column: &str) -> Option<&'static Regex> {
+    match () {
+        () if names::is_tree_path(column) => TREE_PATH.as_ref(),
+        () if names::is_article_number(column) => ARTICLE_NUMBER.as_ref(),
+        () => None,
+    }
+}
+
 /// How many of a column's cells were read.
 #[derive(Clone, Copy)]
 pub struct Counts {
@@ -39,10 +52,27 @@ pub struct Counts {
     /// Whether its numbers and dates are text too, as in a CSV file.
     pub is_untyped: bool,
     pub is_enum: bool,
-    /// Whether its table has a column `id`.
-    pub is_beside_id: bool,
-    /// Whether an application's users add its table's rows.
-    pub is_users_own: bool,
+    pub table: TableTraits,
+}
+
+/// What the names of a table and of its columns say about its rows.
+#[derive(Clone, Copy)]
+pub struct TableTraits {
+    has_id: bool,
+    is_users_own: bool,
+    may_be_about_people: bool,
+    is_clinical: bool,
+}
+
+impl TableTraits {
+    pub fn of(table: &str, columns: &[&str]) -> TableTraits {
+        TableTraits {
+            has_id: columns.iter().any(|it| it.eq_ignore_ascii_case("id")),
+            is_users_own: names::is_users_own(table, columns),
+            may_be_about_people: names::may_be_about_people(table, columns),
+            is_clinical: names::is_clinical(table, columns),
+        }
+    }
 }
 
 impl Finding {
@@ -59,12 +89,18 @@ pub fn doubt(subject: &Subject, counts: Counts) -> Option<Finding> {
             ..Finding::unproven("its name suggests coordinates, which may be people's")
         });
     }
+    if names::is_private_postal_code(subject) && *subject.ty != Type::Boolean {
+        return Some(Finding {
+            kind: Kind::PostalCode,
+            ..Finding::unproven("its name suggests postal codes, which may be people's")
+        });
+    }
     let has_uuids = *subject.ty.element() == Type::Uuid
         || (!subject.values.is_empty() && subject.values.iter().all(|it| is_uuid(it)));
     // Where rows have an `id`, such a column is for links, and whoever has the link may get in.
-    let is_second_key = counts.is_beside_id && counts.filled > 0 && subject.column.to_lowercase().ends_with("uid");
+    let is_second_key = counts.table.has_id && counts.filled > 0 && subject.column.to_lowercase().ends_with("uid");
     // Where each person has one, it is what another system calls them.
-    let is_alias = counts.is_beside_id
+    let is_alias = counts.table.has_id
         && subject.is_among_people
         && counts.distinct * 10 >= counts.filled * 9
         && names::is_outside_key(subject.column);
@@ -93,7 +129,7 @@ pub fn doubt(subject: &Subject, counts: Counts) -> Option<Finding> {
 /// Whether it names the rows of a short list in plain words. That outweighs a mere guess from a bare `name`.
 pub fn labels_a_list(subject: &Subject, counts: Counts) -> bool {
     matches!(subject.ty, Type::Text { .. })
-        && !counts.is_users_own
+        && !(counts.table.is_users_own || counts.table.may_be_about_people || counts.table.is_clinical)
         && counts.filled == subject.values.len() as u64
         && names::may_label_a_list(subject)
         && codes::are_plain_labels(subject.values)
@@ -115,13 +151,12 @@ fn doubt_of_text(subject: &Subject, counts: Counts) -> Option<Finding> {
     let most_name_people = values.iter().filter(|it| crate::values::has_known_name(it)).count() * 2 > values.len();
     let is_plain = all(&|it| is_number(it) || is_flag(it) || is_moment(it) || is_uuid(it)) || all(&|it| it.len() == 1);
     // A label that a user has typed can be anything, so each must have been read.
-    let is_typed = counts.is_users_own && names::is_label(subject.column);
+    let is_typed = counts.table.is_users_own && names::is_label(subject.column);
     let is_listed = names::is_catalogue(subject)
         && (!is_typed || (counts.distinct <= subject.values.len() as u64 && all(&codes::is_familiar_phrase)))
-        && values.iter().filter(|it| crate::values::holds_full_name(it)).count() * 20 <= values.len()
         && all(&|it| it.chars().count() <= 120 && !it.starts_with(['{', '[']));
-    let is_tree = names::is_tree_path(subject.column) && all(&|it| TREE_PATH.iter().any(|path| path.is_match(it)));
-    if is_plain || is_listed || is_tree {
+    let has_form = own_form(subject.column).is_some_and(|form| all(&|it| form.is_match(it)));
+    if is_plain || ((is_listed || has_form) && !counts.table.is_clinical) {
         return None;
     }
     let are_codes = is_small_set
@@ -133,7 +168,7 @@ fn doubt_of_text(subject: &Subject, counts: Counts) -> Option<Finding> {
                 && !is_trait(it)
         });
     if are_codes {
-        let may_hide_name = codes::may_hide_name(subject.column, &values);
+        let may_hide_name = !names::is_tag_key(subject) && codes::may_hide_name(subject.column, &values);
         return may_hide_name.then(|| Finding::unproven("one of its few values is an unknown word, and may be a name"));
     }
     let is_open = values.iter().any(|it| it.contains(' ') || !it.is_ascii());
@@ -153,8 +188,13 @@ fn holds_long_numbers(subject: &Subject, counts: Counts) -> bool {
         && !names::is_plain_key(subject)
 }
 
-pub(crate) fn is_figure(value: &str) -> bool {
-    value.parse::<f64>().is_ok() || is_flag(value) || is_moment(value) || is_uuid(value) || value.starts_with(r"\x")
+fn is_figure(value: &str) -> bool {
+    value.parse::<f64>().is_ok() || is_plain_figure(value) || value.starts_with(r"\x")
+}
+
+/// It is no long number, which could be a phone's.
+pub(crate) fn is_plain_figure(value: &str) -> bool {
+    is_amount(value) || is_flag(value) || is_moment(value) || is_uuid(value)
 }
 
 /// A longer whole number, or one with a leading zero, names something. Times since 1970 are the exception.

@@ -18,12 +18,10 @@ mod values;
 use bokashi_mask::Type;
 pub use certain::Evidence;
 pub use codes::{Strays, possible_names};
-pub use harmless::{Counts, doubt, is_spelt_out, labels_a_list};
+pub use harmless::{Counts, TableTraits, doubt, is_spelt_out, labels_a_list};
 pub use keys::{plain_name, table_stems};
 pub use masks::{Constraints, fits};
-pub use names::{
-    Trait, is_catalogue, is_frameworks_table, is_key, is_users_own, records_migrations, refers_to_a_person,
-};
+pub use names::{Trait, is_catalogue, is_frameworks_table, is_key, records_migrations};
 pub use needles::{Index, Nature, Needles};
 pub use sieve::{Digester, Sieve, information};
 pub use stand_ins::{NamePart, SourceTraits, is_japanese, is_prose, shared_ending};

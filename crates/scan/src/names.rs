@@ -15,11 +15,12 @@ use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use bokashi_mask::Type;
-pub use harmless::{is_catalogue, is_frameworks_table, is_key, is_users_own, records_migrations, refers_to_a_person};
 pub(crate) use harmless::{
-    is_code, is_coordinate, is_geographic, is_label, is_of_things, is_outside_key, is_plain_key, is_published,
-    is_quantity, is_tree_path, may_label_a_list,
+    is_article_number, is_clinical, is_code, is_coordinate, is_geographic, is_label, is_of_things, is_outside_key,
+    is_plain_key, is_private_postal_code, is_published, is_quantity, is_tag_key, is_tree_path, is_users_own,
+    lists_places, may_be_about_people, may_label_a_list,
 };
+pub use harmless::{is_catalogue, is_frameworks_table, is_key, records_migrations};
 use owners::{Owner, Qualifier};
 use regex_automata::meta::{BuildError, Regex};
 use rules::Weight::{self, *};
@@ -34,11 +35,11 @@ const DOUBTFUL: u8 = 60;
 /// Last words that say only how the same thing is written, or which of several it is.
 const FORMS: &str = r"( (value|text|string|str|raw|json|list|full|formatted|normali[sz]ed|canonical|original|lower|upper|hash|hashed|digest|md|sha|encrypted|enc|ciphertext|masked|kana|kanji|romaji|en|ja|jp|home|work|primary|secondary|alt|other|old|new|one|two|c))+$|(カナ|かな|フリガナ|ふりがな|漢字)$";
 /// Words before the head that make the column a flag, a count or a setting.
-const ABOUT_BEFORE: &str = r"\b(is|has|can|should|requires?|accepts?|allows?|enable|disable|show|hide|opt ?(in|out)|do not|(number|count) of)\b|\b(num|verified|send) $|^(use|provide|(in)?valid|missing|num|n|only|total|max|min|send|receive|include|notify (by|via|on)) ";
+const ABOUT_BEFORE: &str = r"\b(is|has|can|should|requires?|accepts?|allows?|enable|disable|show|hide|opt ?(in|out)|do not|(number|count) of)\b|\b(num|verified) $|^(use|provide|valid|num|n|only|total|max|min|send|receive|include|notify (by|via|on)) ";
 /// Words after the head that make the column a fact about it.
-const ABOUT_AFTER: &str = r"\b(ids?|uuid|sid|fk|types?|kind|status|state|flag|flg|kbn|kubun|count|cnt|total|amount|fee|price|cost|rate|limit|balance|score|date|time|timestamp|ts|verified|verification|validated|confirmed|enabled|disabled|allowed|required|valid|invalid|sent|needs|category|tracking|object|cleared|opt|opted|optin|optout|consent|format|length|label|template|subject|domain|provider|version|check|checked|match|matched|method|source|preferences?|frequency|attempts|changed|created|updated|expiry|expires|expiration|policy|settings?|notifications?|visibility|visible|size|width|height|model|brand|color|url|permission|disclosure|exempt)\b|\b(at|on|in|out|default)$|(フラグ|区分|種別|有無|可否|回数|件数|日時|更新日|変更日|確認|配信|件名|コード|ステータス|期限|設定|通知|料金|手数料|認証済み?|id)$";
+const ABOUT_AFTER: &str = r"\b(ids?|uuid|sid|fk|types?|kind|status|state|flag|flg|kbn|kubun|count|cnt|total|amount|fee|price|cost|rate|limit|balance|score|date|time|timestamp|ts|verified|verification|validated|confirmed|enabled|disabled|allowed|required|valid|invalid|sent|needs|cleared|opt|opted|optin|optout|consent|format|length|label|template|subject|domain|provider|version|check|checked|match|matched|method|source|preferences?|frequency|attempts|changed|created|updated|expiry|expires|expiration|policy|settings?|notifications?|visibility|visible|size|width|height|model|brand|color|url|permission|disclosure|exempt)\b|\b(at|on|in|out|default)$|(フラグ|区分|種別|有無|可否|回数|件数|日時|更新日|変更日|確認|配信|件名|コード|ステータス|期限|設定|通知|料金|手数料|認証済み?|id)$";
 /// Phrases in which a telling word means something else.
-const IDIOMS: &str = "(last|first|previous|failed|latest) login$|(page|pagination|sync|continuation|input|output|prompt|completion) tokens?|e?mail client|zip file|credit notes?|(item|line|rate)s? tax id|race condition|case sensitive|(product|font|model) family name|custom (field|attribute)s? name$|default home page|(max|min|cache) age|(order|sort|group|sorted|ordered|grouped|powered) by$";
+const IDIOMS: &str = "(last|first|previous|failed|latest) login$|(page|pagination|sync|continuation|input|output|prompt|completion) tokens?|e?mail client|zip file|credit notes?|(item|line|rate)s? tax id|race condition|case sensitive|send e?mail$|(invalid|missing) (addresses|emails)$|phone numbers? category|(product|font|model) family name|custom (field|attribute)s? name$|default home page|(max|min|cache) age|(order|sort|group|sorted|ordered|grouped|powered) by$";
 /// Words that make what follows a part of an address.
 const POSTAL_WORDS: [&str; 12] = [
     "address",
@@ -179,7 +180,8 @@ impl Reading<'_> {
             (OfPeople, Some(false)) if [Email, Phone].contains(&kind) => (55, ", though perhaps a business's"),
             (OfPeople, None) | (Doubtful, _) | (PerhapsOfPeople, Some(true)) => (DOUBTFUL, ""),
             (NotOfThings | EvenAsFlag, None | Some(true)) => (DOUBTFUL, ""),
-            (EvenAsFlag, _) if owners::mentions_people(table) => (DOUBTFUL, ""),
+            (NotOfThings, _) if kind == Sensitive && subject.is_among_people => (DOUBTFUL, ""),
+            (EvenAsFlag, _) if subject.is_among_people || owners::mentions_people(table) => (DOUBTFUL, ""),
             (UnlessSerial, _) if !holds_serials(subject) => (DOUBTFUL, ""),
             (UnlessKey, _) if !holds_serials(subject) && !holds_uuids(subject) => (DOUBTFUL, ""),
             (OfPeopleOnly, _) if self.is_a_persons_own(table) => (DOUBTFUL, ""),
@@ -247,8 +249,9 @@ pub(crate) fn assess(subject: &Subject) -> Option<Finding> {
     if let Some((.., kind)) = patterns.by_table.iter().find(|it| it.0.is_match(&table) && it.1.is_match(&column)) {
         return Some(suggestion(*kind, DOUBTFUL, ", in this table"));
     }
-    // In the books, an account is a heading.
-    let is_of_the_books = table.split(' ').any(|it| BOOKS.contains(&it));
+    // In the books, an account is a heading, unless its numbers are long enough for a bank's.
+    let are_short = !subject.values.is_empty() && subject.values.iter().all(|it| it.len() <= 6);
+    let is_of_the_books = table.split(' ').any(|it| BOOKS.contains(&it)) && (are_short || is_unread(subject));
     if is_of_the_books && ["account name", "account no", "account number"].contains(&&*column) {
         return None;
     }

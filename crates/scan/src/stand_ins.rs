@@ -98,7 +98,8 @@ impl Kind {
             Kind::Email => "email",
             // An application that stores the country's code needs it. No one has these numbers.
             Kind::Phone if most(&|it| it.starts_with('+')) => {
-                let template = if is_in_japan { "+81900{digits:7}" } else { "+120255501{digits:2}" };
+                let template =
+                    if most(&|it| it.starts_with("+81")) { "+81900{digits:7}" } else { "+120255501{digits:2}" };
                 return vec![
                     Mask::Template(template.into()),
                     Mask::Scramble { first: 3, last: 0, ending: String::new() },

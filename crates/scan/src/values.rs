@@ -162,16 +162,6 @@ pub(crate) fn has_known_name(text: &str) -> bool {
     text.to_lowercase().split(|c: char| !c.is_alphabetic()).any(is_known)
 }
 
-/// Whether a given name and a family name stand side by side in it.
-pub(crate) fn holds_full_name(text: &str) -> bool {
-    let lower = text.to_lowercase();
-    let is_name = |(patterns, (one, next)): (&Patterns, (&str, &str))| {
-        (patterns.givens.contains(one) && patterns.families.contains(next))
-            || (!one.is_ascii() && patterns.families.contains(one) && !next.is_ascii())
-    };
-    PATTERNS.iter().cycle().zip(lower.split_whitespace().zip(lower.split_whitespace().skip(1))).any(is_name)
-}
-
 pub(crate) fn holds(kind: Kind, text: &str) -> bool {
     let mut shapes = PATTERNS.iter().flat_map(|patterns| &patterns.shapes);
     shapes.any(|(own, shape)| *own == kind && shape.find_iter(&narrow(text)).any(|it| is_valid(kind, it.as_str())))

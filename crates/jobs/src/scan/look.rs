@@ -7,8 +7,8 @@ use bokashi_connector::{Connector, Source, SourceOptions, TableKind, matching};
 use bokashi_mask::Type;
 use bokashi_policy::{Catalog, Code, ColumnId, Problem, listed};
 use bokashi_scan::{
-    Counts, Finding, Kind, Nature, Needles, Subject, assess_table, doubt, is_frameworks_table, is_spelt_out,
-    is_users_own, kind_named, labels_a_list, refers_to_a_person,
+    Counts, Finding, Kind, Nature, Needles, Subject, TableTraits, assess_table, doubt, is_frameworks_table,
+    is_spelt_out, kind_named, labels_a_list,
 };
 
 use crate::Problems;
@@ -38,8 +38,9 @@ impl Looked {
     fn of(index: usize, name: String, mut columns: Vec<SampledColumn>) -> Looked {
         columns.iter_mut().for_each(|it| it.labels.retain(|(label, masks)| *masks || kind_named(label).is_some()));
         let findings = assess_table(&name, columns.iter().map(|it| (it.name.as_str(), &it.ty, &it.values[..])));
+        let traits = TableTraits::of(&name, &Vec::from_iter(columns.iter().map(|it| it.name.as_str())));
         let mut table = Looked { index, name, columns, findings };
-        table.findings = (0..table.columns.len()).map(|column| table.finding(column)).collect();
+        table.findings = (0..table.columns.len()).map(|column| table.finding(column, traits)).collect();
         table
     }
 
@@ -56,7 +57,7 @@ impl Looked {
         (0..count).filter(move |&at| self.findings[at].is_none() && is_text(&self.columns[at]))
     }
 
-    fn finding(&self, at: usize) -> Option<Finding> {
+    fn finding(&self, at: usize, table: TableTraits) -> Option<Finding> {
         let (column, found) = (&self.columns[at], self.findings[at].clone());
         if let Some((label, _)) = column.labels.first() {
             let kind = found.map(|it| it.kind).or(kind_named(label)).unwrap_or(Kind::Sensitive);
@@ -68,13 +69,10 @@ impl Looked {
             return found.filter(|it| it.is_sure() && column.evidence.in_all().is_some()).or(certain);
         }
         let SampledColumn { filled, is_untyped, is_enum, .. } = *column;
-        let is_beside_id = self.columns.iter().any(|it| it.name.folded() == "id");
-        let is_users_own = is_users_own(&self.name, self.columns.iter().map(|it| it.name.as_str()));
-        let counts = Counts { filled, distinct: column.distinct(), is_untyped, is_enum, is_beside_id, is_users_own };
+        let counts = Counts { filled, distinct: column.distinct(), is_untyped, is_enum, table };
         let (subject, found) = (self.subject(at), found.or(certain));
         let is_open = found.as_ref().is_none_or(|it| it.kind == Kind::Name && !it.is_sure());
-        let is_peoples = || self.columns.iter().any(|it| refers_to_a_person(it.name.as_str()));
-        if is_open && column.evidence.in_all().is_none() && !is_peoples() && labels_a_list(&subject, counts) {
+        if is_open && column.evidence.in_all().is_none() && labels_a_list(&subject, counts) {
             return None;
         }
         found.or_else(|| doubt(&subject, counts))
@@ -123,7 +121,9 @@ impl Look {
         super::strays::doubt_strays(&mut look)?;
         look.clear_spelt_out()?;
         super::namesakes::doubt_namesakes(&mut look)?;
-        look.compare_texts();
+        // A column that is put in doubt can share its values with a third.
+        let mut may_vouch = true;
+        while look.compare_texts(std::mem::take(&mut may_vouch)) {}
         Ok(look)
     }
 
@@ -145,7 +145,8 @@ impl Look {
     }
 
     /// A harmless text vouches for an unproven one that repeats it. If they share only some values, it is in doubt too.
-    fn compare_texts(&mut self) {
+    /// Returns whether a finding changed.
+    fn compare_texts(&mut self, may_vouch: bool) -> bool {
         let texts = self.tables.iter().enumerate().flat_map(|(at, table)| {
             let is_text =
                 |(_, it): &(usize, &SampledColumn)| matches!(it.ty, Type::Text { .. }) && !it.values.is_empty();
@@ -159,8 +160,9 @@ impl Look {
         let (harmless, doubted): (Vec<_>, Vec<_>) = texts.partition(|(.., finding)| finding.is_none());
         let (mut needles, mut changes, mut vouched) = (Needles::default(), HashMap::new(), Vec::new());
         for (source, (_, column, finding)) in doubted.iter().enumerate() {
-            let nature =
-                Nature { holds_names: finding.as_ref().is_some_and(|it| it.kind.names_people()), is_faked: false };
+            // The watch of a copy goes by the column's name too, and must find nothing that was let through here.
+            let kinds = [finding.as_ref().map(|it| it.kind), kind_named(column.name.as_str())];
+            let nature = Nature { holds_names: kinds.into_iter().flatten().any(Kind::names_people), is_faked: false };
             needles.set(
                 source,
                 column.values.iter().map(String::as_str).filter(|it| it.parse::<f64>().is_err()),
@@ -175,7 +177,9 @@ impl Look {
                 let is_repeated = other.would_keep(u64::MAX)
                     && other.digests.iter().all(|it| column.digests.binary_search(it).is_ok());
                 match finding {
-                    Some(Finding { kind: Kind::Unknown, .. }) if is_repeated => vouched.push((*place, (table, at))),
+                    Some(Finding { kind: Kind::Unknown, .. }) if is_repeated && may_vouch => {
+                        vouched.push((*place, (table, at)))
+                    }
                     _ => {
                         let name = self.catalog.describe(ColumnId { table: self.tables[table].index, column: at });
                         changes.insert(*place, Some(Finding::unproven(format!("it shares values with `{name}`"))));
@@ -185,6 +189,8 @@ impl Look {
         }
         vouched.retain(|(voucher, _)| !changes.contains_key(voucher));
         changes.extend(vouched.into_iter().map(|(_, place)| (place, None)));
+        let has_changed = !changes.is_empty();
         changes.into_iter().for_each(|((table, column), finding)| self.tables[table].findings[column] = finding);
+        has_changed
     }
 }

@@ -9,9 +9,13 @@ use super::{is_dictionary_word, is_familiar, is_spelt_as_name};
 use crate::is_japanese;
 
 const TITLES: [&str; 5] = ["mr", "mrs", "ms", "miss", "dr"];
-const HONORIFICS: [&str; 4] = ["様", "さま", "さん", "殿"];
+const HONORIFICS: [&str; 5] = ["様", "さま", "さん", "殿", "先生"];
 /// With an honorific after them, these endings make a word that names nobody, as `お客様` and `水玉模様` do.
 const NOBODIES: &str = "客者社店員屋皆各仕同模多王神姫子母父兄姉奥人名文異宮御神寺嬢くた";
+/// These family names are prefectures too, and so stand before what is grown there.
+const PREFECTURES: [&str; 8] = ["宮崎", "千葉", "石川", "山口", "福島", "福井", "秋田", "長野"];
+/// They start the name of a place or a feast, which is often a person's after that.
+const PLACE_WORDS: [&str; 11] = ["san", "santa", "santo", "saint", "st", "sao", "los", "las", "port", "fort", "mount"];
 /// A Japanese family or given name has at most so many characters.
 const LONGEST_PART: usize = 4;
 
@@ -85,6 +89,7 @@ fn phrase_spelling(words: &[Word], is_prose: bool) -> Spelling {
         };
         let is_dedicated = at >= 2 && words[at - 2].is_one_of(&["for", "by", "to", "from"]);
         match () {
+            () if words[..at].iter().rev().take(2).any(|it| it.is_one_of(&PLACE_WORDS)) => Spelling::ProperNoun,
             () if is_full_name(before, word) || (word.is_proper_noun() && is_dedicated) => Spelling::FullName,
             () if word.is_proper_noun() => Spelling::ProperNouns,
             () => Spelling::Plain,
@@ -118,7 +123,8 @@ fn has_japanese_name(label: &str) -> bool {
     let words = Vec::from_iter(label.split_whitespace());
     let could_be_part = |it: &str| is_japanese(it) && it.chars().count() <= LONGEST_PART && !is_familiar(it);
     let is_spaced = |pair: &[&str]| {
-        (families.contains(pair[0]) && could_be_part(pair[1])) || (could_be_part(pair[0]) && givens.contains(pair[1]))
+        (families.contains(pair[0]) && !PREFECTURES.contains(&pair[0]) && could_be_part(pair[1]))
+            || (could_be_part(pair[0]) && givens.contains(pair[1]))
     };
     HONORIFICS.iter().any(|it| label.match_indices(it).any(is_honoured))
         || label.char_indices().any(|(at, _)| starts_with_both(&label[at..]))
@@ -160,7 +166,10 @@ mod tests {
     #[test]
     fn ordinary_labels_name_nobody() {
         expect(Plain, "Espresso Grinder|Dr Pepper|m.room.message|SKU-TSH-BLU|Hong Kong|");
-        expect(Plain, "水玉模様のマグカップ|お子様ランチ|具だくさんスープ|特別仕様|山田錦 純米酒|たくさん");
+        expect(
+            Plain,
+            "水玉模様のマグカップ|お子様ランチ|具だくさんスープ|特別仕様|山田錦 純米酒|宮崎 マンゴー|たくさん",
+        );
     }
 
     proptest! {

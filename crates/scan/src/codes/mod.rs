@@ -40,7 +40,7 @@ fn is_familiar(lower: &str) -> bool {
     let mut halves = (0..lower.len()).filter(|_| !lower.is_ascii()).filter_map(|at| lower.split_at_checked(at));
     WORDS.contains(lower)
         || is_inflected(lower)
-        || ["un", "non", "未", "非"].iter().filter_map(|it| lower.strip_prefix(it)).any(is_inflected)
+        || ["un", "non", "未", "非", "再"].iter().filter_map(|it| lower.strip_prefix(it)).any(is_inflected)
         || SURE_ENDINGS.iter().any(|it| lower.ends_with(it))
         || halves.any(|(first, second)| is_listed(first) && is_inflected(second))
 }
@@ -51,10 +51,15 @@ fn is_dictionary_word(lower: &str) -> bool {
     ENGLISH.contains(lower) || is_familiar(lower)
 }
 
+/// A name in Japanese is all kanji or all katakana, but for a few given names.
+fn is_in_one_script(word: &str) -> bool {
+    let all = |range: std::ops::RangeInclusive<char>| word.chars().all(|c| range.contains(&c));
+    !crate::is_japanese(word) || all('\u{4e00}'..='\u{9fff}') || all('ァ'..='ー')
+}
+
 /// Whether none of its words is known, and one is long enough for a name.
 fn is_unknown_code(value: &str) -> bool {
-    let could_be_name =
-        |it: &str| !it.contains(|c| ('ぁ'..='ゖ').contains(&c)) && !is_dictionary_word(&it.to_lowercase());
+    let could_be_name = |it: &str| is_in_one_script(it) && !is_dictionary_word(&it.to_lowercase());
     let mut words = value.split(|c: char| !c.is_alphabetic()).filter(|it| it.chars().count() > 1);
     unfamiliar_words(value).next().is_some() && words.all(could_be_name)
 }
@@ -90,13 +95,13 @@ pub(crate) fn are_plain_labels(values: &[String]) -> bool {
         Vec::from_iter(words.map(str::to_lowercase))
     };
     let is_plain = |word: &String| {
-        (word.is_ascii() && word.len() < 3)
-            || is_familiar(word)
-            || (is_dictionary_word(word) && !full_names::is_known_name(word))
+        let is_long_word = || word.len() >= FEWEST_LETTERS && is_dictionary_word(word);
+        (is_familiar(word) && word.is_ascii())
+            || ((is_familiar(word) || is_long_word()) && !full_names::is_known_name(word))
     };
     let is_label = |value: &String| {
         value.len() <= LONGEST_LABEL
-            && value.matches(char::is_numeric).count() <= DIGITS_OF_A_YEAR
+            && value.matches(char::is_numeric).count() <= 2
             && words(value).iter().all(is_plain)
     };
     let is_everyday = |value: &&String| words(value).iter().any(|it| is_plain_phrase(it));

@@ -9,17 +9,17 @@ use super::words::{regex, words};
 use crate::Subject;
 
 /// Tables that list what a business offers or uses, and their columns that label a row.
-const CATALOGUES: &str = r"(\b(product|item|categor(y|ie)|genre|brand|tag|role|permission|countr(y|ie)|cit(y|ie)|language|locale|currenc(y|ie)|film|movie|book|album|track|plan|feature|flag|status|type|kind|unit|colou?r|size|region|setting|config|configuration|option|parameter|prefecture|course|subject|department|sku|variant|class|attribute|option group|method|carrier|time ?zone|shou?hin)(e?s)?( (master|mst))?|\bstates|^state|(商品|製品|カテゴリ|分類|都道府県|ブランド|科目|プラン)(マスタ|一覧)?)$";
+const CATALOGUES: &str = r"(\b(product|item|categor(y|ie)|genre|brand|tag|role|permission|countr(y|ie)|cit(y|ie)|language|locale|currenc(y|ie)|film|movie|book|album|track|plan|feature|flag|status|type|kind|unit|colou?r|size|region|setting|config|configuration|option|parameter|prefecture|course|subject|department|sku|variant|product class|product attribute|attribute option( group)?|method|carrier|time ?zone|shou?hin)(e?s)?( (master|mst))?|\bstates|^state|(商品|製品|カテゴリ|分類|都道府県|ブランド|科目|プラン|部署|部門|役職)(マスタ|一覧)?)$";
 /// Columns that number a product wherever they stand.
 const ARTICLE_NUMBERS: [&str; 5] = ["sku", "upc", "ean", "gtin", "isbn"];
 /// Their names are public, and often a person's.
 const PUBLISHED: &str = r"\b(film|movie|book|album|track|brand)s?( (name|title))?$";
-const LABELS: &str = r"^(name|title|label|code|slug|sku|key|option|symbol|abbreviation|(display|short|english|native|local) name|名前|名称|名|コード)$";
+const LABELS: &str = r"^(name|title|label|code|slug|sku|key|symbol|abbreviation|(display|short|english|native|local) name|名前|名称|名|コード)$";
 /// Tables and columns of what is the same in every source, and is often named as people are.
 const GEOGRAPHY: &str = r"\b(countr(y|ie)|currenc(y|ie)|language|lang|locale|time ?zone|tz|prefecture)s?( (code|cd|name))?$|(都道府県|国|通貨|言語)(名|コード|マスタ)?$";
 const AREAS: &str = r"\b(city|town|county|province|region|district|(home|address|billing|shipping) state)( (code|name))?$|市区町村|地域";
 /// A column that takes one of a few words, whatever its table.
-const CODES: &str = r"\b(status|state|type|kind|class|role|category|currency|locale|lang|language|country|format|level|mode|method|action|visibility|colou?r|unit|time ?zone|version|plan|tier|stage|priority|provider|channel|source|medium|scope|theme|rating|prefecture|region|membership|access|algorithm|editor|queue|direction|severity|protocol|encoding|op|operation)( code| cd)?$|\bcolou?r id$|^k$|(区分|種別|ステータス|状態|都道府県|カテゴリ|分類|プラン)$";
+const CODES: &str = r"\b(status|state|type|kind|class|role|category|currency|locale|lang|language|country|format|level|mode|method|action|visibility|colou?r|unit|time ?zone|version|plan|tier|stage|priority|provider|channel|source|medium|scope|theme|rating|prefecture|region|membership|algorithm|editor|queue|direction|severity|protocol|encoding|op|operation)( code| cd)?$|\bcolou?r id$|(区分|種別|ステータス|状態|都道府県|カテゴリ|分類|プラン)$";
 const KEYS: &str = r"\b(id|pk|no|key|number)$|(番号|id)$";
 /// Tables whose own keys let their holder in.
 const SECRETS: &str = r"\b(session|token|reset|invit(e|ation)|secret|credential|(api|access) key|(magic|share|shared|login) link|verification|confirmation|activation|ticket grant|nonce)s?$";
@@ -27,6 +27,10 @@ const COORDINATES: &str = r"\b(lat|latitude|lng|lon|longitude|geo ?hash|quad ?ke
 /// Those whose coordinates anyone can look up.
 const PUBLIC_PLACES: &str = r"\b(store|shop|branch|warehouse|office|school|station|cit(y|ie)|countr(y|ie)|region|state|airport|port|venue|hotel|facilit(y|ie)|zip code|postal code)(e?s)?\b|店|駅|施設|倉庫";
 const QUANTITIES: &str = r"\b(amount|total|sum|balance|price|cost|revenue|sales|budget|cents|yen|size|bytes|count|duration|length|offset|quota|limit|ms|ns|us|ts|at|time|timestamp|value|cap)\b|額|高|数|量";
+const CLINICAL: &str =
+    r"\b(patient|prescription|diagnos[ei]|encounter|mrn|sick|medical record)s?\b|患者|処方|カルテ|診療";
+/// Their codes are worth money.
+const VOUCHERS: [&str; 4] = ["voucher", "coupon", "gift", "promo"];
 /// Where frameworks keep what their models are called. Other tables refer to these rows.
 const MODELS: [&str; 2] = ["django content type", "auth permission"];
 /// Where frameworks record their migrations.
@@ -45,6 +49,7 @@ struct Patterns {
     public_places: Regex,
     quantities: Regex,
     ledgers: Regex,
+    clinical: Regex,
 }
 
 static PATTERNS: LazyLock<Result<Patterns, Box<BuildError>>> = LazyLock::new(|| {
@@ -61,6 +66,7 @@ static PATTERNS: LazyLock<Result<Patterns, Box<BuildError>>> = LazyLock::new(|| 
         public_places: regex(PUBLIC_PLACES)?,
         quantities: regex(QUANTITIES)?,
         ledgers: regex(LEDGERS)?,
+        clinical: regex(CLINICAL)?,
     })
 });
 
@@ -91,21 +97,30 @@ pub(crate) fn is_plain_key(Subject { table, column, .. }: &Subject) -> bool {
 }
 
 /// Whether an application's users add its rows, and so have typed their labels. Anyone makes up tags.
-pub fn is_users_own<'a>(table: &str, columns: impl Iterator<Item = &'a str>) -> bool {
+pub(crate) fn is_users_own(table: &str, columns: &[&str]) -> bool {
     let table = words(table);
     let is_of = |heads: [&str; 2]| heads.contains(&last_word(&table));
     let owns = |whose: &str| {
         ["user", "owner", "member", "customer"].contains(&whose)
             || (is_of(["category", "categories"]) && ["project", "board", "workspace", "team"].contains(&whose))
     };
-    is_of(["tag", "tags"]) || columns.map(words).any(|it| it.strip_suffix(" id").is_some_and(owns))
+    is_of(["tag", "tags"]) || columns.iter().copied().map(words).any(|it| it.strip_suffix(" id").is_some_and(owns))
 }
 
-/// Whether it is named as a reference to someone, as `patient_id` and `created_by` are.
-pub fn refers_to_a_person(column: &str) -> bool {
-    let column = words(column);
-    column.strip_suffix(" id").is_some_and(|whose| owners::head(whose) == Some(Owner::Person))
-        || column.ends_with(" by")
+/// Whether its rows may each be about someone, since a column names a person or refers to more than a known thing.
+pub(crate) fn may_be_about_people(table: &str, columns: &[&str]) -> bool {
+    let table = words(table);
+    columns.iter().copied().map(words).any(|column| {
+        let whose = [" id", " uuid", " no", " number", " by"].iter().find_map(|it| column.strip_suffix(it));
+        let is_foreign = whose.is_some_and(|it| !table.starts_with(it) && owners::head(it) != Some(Owner::Thing));
+        is_foreign || owners::head(&column) == Some(Owner::Person)
+    })
+}
+
+/// Whether its rows are patients' records, where even a product's name tells of someone's health.
+pub(crate) fn is_clinical(table: &str, columns: &[&str]) -> bool {
+    let mut names = columns.iter().copied().chain([table]).map(words);
+    PATTERNS.as_ref().is_ok_and(|patterns| names.any(|it| patterns.clinical.is_match(&it)))
 }
 
 /// Whether it is named as the key of something that is no person, thing or record, as `keycloak_id` is.
@@ -124,13 +139,33 @@ pub(crate) fn may_label_a_list(Subject { table, column, is_among_people, .. }: &
     let (table, column) = (words(table), words(column));
     ["name", "code", "slug", "label", "url"].contains(&last_word(&column))
         && !is_among_people
-        && ![&table, &column].into_iter().any(|it| owners::head(it) == Some(Owner::Person))
+        && !owners::may_be_people(&table)
+        && !(column == "code" && VOUCHERS.iter().any(|it| table.contains(it)))
         && PATTERNS.as_ref().is_ok_and(|it| !it.secrets.is_match(&table))
+}
+
+pub(crate) fn is_article_number(column: &str) -> bool {
+    ARTICLE_NUMBERS.contains(&last_word(&words(column)))
+}
+
+/// Whether it holds the keys of tags, as in OpenStreetMap's `k` and `v`.
+pub(crate) fn is_tag_key(Subject { table, column, .. }: &Subject) -> bool {
+    *column == "k" && last_word(&words(table)) == "tags"
+}
+
+/// Whether it is named as a postal code is, outside a list of places that anyone can look up.
+pub(crate) fn is_private_postal_code(Subject { table, column, .. }: &Subject) -> bool {
+    crate::kind_named(column) == Some(crate::Kind::PostalCode)
+        && PATTERNS.as_ref().is_ok_and(|it| !it.public_places.is_match(&words(table)))
 }
 
 /// Whether it is named as a row's place in a tree.
 pub(crate) fn is_tree_path(column: &str) -> bool {
     ["path", "mpath", "ancestry"].contains(&last_word(&words(column)))
+}
+
+pub(crate) fn lists_places(Subject { table, .. }: &Subject) -> bool {
+    is_geographic(table) || ["city", "cities", "states", "regions"].contains(&last_word(&words(table)))
 }
 
 /// For a catalogue's label, whether it is that of a published work or a brand.
@@ -166,13 +201,12 @@ pub fn is_catalogue(subject: &Subject) -> bool {
         let (table, column) = (words(subject.table), words(subject.column));
         let thing = ["name", "title", "名"].iter().find_map(|label| column.strip_suffix(label)).unwrap_or_default();
         let is_own_label = patterns.labels.is_match(&column) || (!column.contains(' ') && table.starts_with(&column));
-        let lists_kinds = ["type", "types"].contains(&last_word(&table));
-        let is_listing = patterns.catalogues.is_match(&table) && (lists_kinds || !mentions_people(&table));
+        let is_listing = patterns.catalogues.is_match(&table) && !mentions_people(&table);
         // `address_country` lists countries, with their standard codes.
         let is_standard = patterns.geography.is_match(&table)
             && (is_own_label || column.starts_with("iso") || column == "printable name");
         patterns.catalogues.is_match(thing.trim())
-            || ARTICLE_NUMBERS.contains(&last_word(&column))
+            || (column == "option" && table == "settings")
             || ((is_standard || (is_listing && is_own_label)) && !subject.is_among_people)
     })
 }
