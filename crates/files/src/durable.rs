@@ -65,21 +65,6 @@ impl DurableFile<'_> {
         self.flusher.flush(self.file);
         (self.length, self.crc.sum())
     }
-
-    /// It does not wait, so the disk's queue stays full. The last flush reports any failure.
-    #[cfg(target_os = "linux")]
-    #[expect(unsafe_code, reason = "no safe wrapper has this system call")]
-    fn start_writeback(&self) -> io::Result<()> {
-        use std::os::fd::AsRawFd;
-        // SAFETY: The call takes no pointer, and the descriptor is open.
-        unsafe { libc::sync_file_range(self.file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
-        Ok(())
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn start_writeback(&self) -> io::Result<()> {
-        self.file.try_clone().map(|file| self.flusher.flush(file))
-    }
 }
 
 impl Write for DurableFile<'_> {
@@ -89,7 +74,7 @@ impl Write for DurableFile<'_> {
         self.length += written as u64;
         if self.length - self.flushed >= FLUSH_BYTES {
             self.flushed = self.length;
-            self.start_writeback()?;
+            self.flusher.flush(self.file.try_clone()?);
         }
         Ok(written)
     }

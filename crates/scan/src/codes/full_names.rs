@@ -37,7 +37,7 @@ pub(super) fn is_known_name(lower: &str) -> bool {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Spelling {
     Plain,
-    /// A word with a capital that no dictionary has, as in `Nikon Camera`.
+    /// A word that no dictionary has, as in `Nikon Camera`.
     ProperNoun,
     /// Two such words side by side, as in `Ngozi Okonkwo`, but also in `Sony Bravia`.
     ProperNouns,
@@ -58,8 +58,10 @@ impl<'a> Word<'a> {
         Word { text, is_family: families.contains(&lower), is_given: givens.contains(&lower), is_unknown }
     }
 
+    /// Where letter case says nothing, as in a slug, a short word is more often an abbreviation.
     fn is_proper_noun(&self) -> bool {
-        self.is_unknown && is_spelt_as_name(self.text)
+        let has_one_case = !self.text.contains(char::is_uppercase) || !self.text.contains(char::is_lowercase);
+        self.is_unknown && (is_spelt_as_name(self.text) || (has_one_case && self.text.chars().count() >= 5))
     }
 
     fn is_one_of(&self, words: &[&str]) -> bool {
@@ -76,15 +78,15 @@ pub(super) fn spelling(label: &str) -> Spelling {
     // A middle initial is passed over.
     let words = |phrase: &'_ str| {
         let words = phrase.split(|c| !is_letter(c)).filter(|it| it.chars().count() > 1);
-        phrase_spelling(&Vec::from_iter(words.map(Word::of)), !phrase.contains('_'))
+        phrase_spelling(&Vec::from_iter(words.map(Word::of)), label.contains('/') && phrase.contains('_'))
     };
     phrases.map(words).max().unwrap_or(Spelling::Plain)
 }
 
-fn phrase_spelling(words: &[Word], is_prose: bool) -> Spelling {
+fn phrase_spelling(words: &[Word], is_time_zone: bool) -> Spelling {
     let at_word = |at: usize| {
         let (word, before) = (&words[at], at.checked_sub(1).map(|it| &words[it]));
-        let Some(before) = before.filter(|it| is_full_name(it, word) || (it.is_proper_noun() && is_prose)) else {
+        let Some(before) = before.filter(|it| is_full_name(it, word) || (it.is_proper_noun() && !is_time_zone)) else {
             return if word.is_proper_noun() { Spelling::ProperNoun } else { Spelling::Plain };
         };
         let is_dedicated = at >= 2 && words[at - 2].is_one_of(&["for", "by", "to", "from"]);
@@ -159,8 +161,11 @@ mod tests {
 
     #[test]
     fn two_unknown_words_may_be_a_name_or_a_brand() {
-        expect(ProperNouns, "Ngozi Okonkwo|Sony Bravia|Mug, Chukwuemeka Adeyemi");
-        expect(ProperNoun, "Nikon Camera|Sony Black|Chef Anton's Cajun Seasoning|America/Los_Angeles");
+        expect(
+            ProperNouns,
+            "Ngozi Okonkwo|Sony Bravia|Mug, Chukwuemeka Adeyemi|mug_ngozi_okonkwo|CUSTOM-NGOZI-OKONKWO",
+        );
+        expect(ProperNoun, "Nikon Camera|Sony Black|Chef Anton's Cajun Seasoning|Asia/Kuala_Lumpur");
     }
 
     #[test]

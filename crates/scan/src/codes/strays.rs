@@ -56,9 +56,12 @@ impl Strays {
         let count = |wanted| spellings.iter().filter(|it| **it == wanted).count();
         let (names, pairs) = (count(Spelling::FullName), count(Spelling::ProperNouns));
         let is_habit = pairs >= FEWEST_FOR_A_HABIT && count(Spelling::ProperNoun) >= pairs;
+        // A few films, brands and towns of any long list are named after someone.
         match () {
             () if is_catalogue && names::is_published(subject) => names * 10 > spellings.len().max(10),
-            () if is_catalogue && names::lists_places(subject) => names > 0,
+            () if is_catalogue && names::lists_places(subject) => {
+                names > if is_habit { spellings.len() / 50 } else { 0 }
+            }
             () => names > 0 || (pairs > 0 && !is_habit),
         }
     }

@@ -137,10 +137,9 @@ pub(crate) fn is_label(column: &str) -> bool {
 /// Whether it could name the rows of a look-up table, which are no people and belong to none.
 pub(crate) fn may_label_a_list(Subject { table, column, is_among_people, .. }: &Subject) -> bool {
     let (table, column) = (words(table), words(column));
+    let is_worth_money = column == "code" && VOUCHERS.iter().any(|it| table.contains(it));
     ["name", "code", "slug", "label", "url"].contains(&last_word(&column))
-        && !is_among_people
-        && !owners::may_be_people(&table)
-        && !(column == "code" && VOUCHERS.iter().any(|it| table.contains(it)))
+        && !(*is_among_people || owners::may_be_people(&table) || is_worth_money)
         && PATTERNS.as_ref().is_ok_and(|it| !it.secrets.is_match(&table))
 }
 
