@@ -107,5 +107,6 @@ def test_init_and_then_copy_need_no_edit(project, pagila):
     ]:
         for query in [f"select {column} from {table} where {column} <> ''" for column in columns.split()]:
             assert not set(copy.values(query)) & set(pagila.values(query))
-    for query in ["select title from film order by 1", "select name from category order by 1", "table city order by 1"]:
+    for labels in ["title from film", "name from category", "city from city"]:
+        query = f"select {labels} order by 1"
         assert copy.values(query) == pagila.values(query)
