@@ -203,7 +203,8 @@ def test_the_labels_paths_and_settings_that_an_application_looks_up_stay(project
         create table order_paymenteventtype (name text, code text); create table offer_range (name text, slug text);
         create table settings (option text); create table nodes (path text, upc text); create table crew (name text);
         create table rules (action_name text, color_id text, mime_type text, membership text);
-        create table illnesses (patient_id int, name text);
+        create table illnesses (patient_id int, name text); create table history (objecttype text, module text);
+        insert into history values ('RT::Ticket', 'CloseTicket'), ('RT::Queue', 'NotifyAsComment');
         insert into order_paymenteventtype values ('Authorised', 'authorised'), ('Paid', 'paid');
         insert into offer_range values ('All products', 'all-products'), ('Books', 'books'), ('Clearance', 'clearance');
         insert into settings values ('application_language'), ('default_color');

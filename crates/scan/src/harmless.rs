@@ -150,13 +150,17 @@ fn doubt_of_text(subject: &Subject, counts: Counts) -> Option<Finding> {
     let may_have_capitals = is_named_as_code && !values.iter().any(|it| it.bytes().all(|it| it.is_ascii_lowercase()));
     let most_name_people = values.iter().filter(|it| crate::values::has_known_name(it)).count() * 2 > values.len();
     let is_plain = all(&|it| is_number(it) || is_flag(it) || is_moment(it) || is_uuid(it)) || all(&|it| it.len() == 1);
+    let are_all_read = counts.distinct <= subject.values.len() as u64;
     // A label that a user has typed can be anything, so each must have been read.
     let is_typed = counts.table.is_users_own && names::is_label(subject.column);
     let is_listed = names::is_catalogue(subject)
-        && (!is_typed || (counts.distinct <= subject.values.len() as u64 && all(&codes::is_familiar_phrase)))
+        && (!is_typed || (are_all_read && all(&codes::is_familiar_phrase)))
         && all(&|it| it.chars().count() <= 120 && !it.starts_with(['{', '[']));
     let has_form = own_form(subject.column).is_some_and(|form| all(&|it| form.is_match(it)));
-    if is_plain || ((is_listed || has_form) && !counts.table.is_clinical) {
+    let are_identifiers = (is_small_set || (are_all_read && !counts.table.may_be_about_people))
+        && codes::are_identifiers(&values)
+        && all(&|it| !is_trait(it));
+    if is_plain || ((is_listed || has_form || are_identifiers) && !counts.table.is_clinical) {
         return None;
     }
     let are_codes = is_small_set
@@ -168,7 +172,7 @@ fn doubt_of_text(subject: &Subject, counts: Counts) -> Option<Finding> {
                 && !is_trait(it)
         });
     if are_codes {
-        let may_hide_name = !names::is_tag_key(subject) && codes::may_hide_name(subject.column, &values);
+        let may_hide_name = codes::may_hide_name(subject, &values) || (is_typed && !all(&codes::is_familiar_phrase));
         return may_hide_name.then(|| Finding::unproven("one of its few values is an unknown word, and may be a name"));
     }
     let is_open = values.iter().any(|it| it.contains(' ') || !it.is_ascii());

@@ -17,8 +17,8 @@ use std::sync::LazyLock;
 use bokashi_mask::Type;
 pub(crate) use harmless::{
     is_article_number, is_clinical, is_code, is_coordinate, is_geographic, is_label, is_of_things, is_outside_key,
-    is_plain_key, is_private_postal_code, is_published, is_quantity, is_tag_key, is_tree_path, is_users_own,
-    lists_places, may_be_about_people, may_label_a_list,
+    is_plain_key, is_private_postal_code, is_published, is_quantity, is_tree_path, is_users_own, lists_places,
+    may_be_about_people, may_label_a_list,
 };
 pub use harmless::{is_catalogue, is_frameworks_table, is_key, records_migrations};
 use owners::{Owner, Qualifier};

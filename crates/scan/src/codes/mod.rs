@@ -1,11 +1,13 @@
 //! Tells a code from a rare name. Both are single words that many rows repeat, so it takes a vocabulary.
 
 mod full_names;
+mod identifiers;
 mod strays;
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
+pub(crate) use identifiers::are_identifiers;
 use random_word::Lang;
 pub use strays::Strays;
 
@@ -109,12 +111,13 @@ pub(crate) fn are_plain_labels(values: &[String]) -> bool {
 }
 
 /// Whether one of a column's few values could be someone's name, for all that its spelling shows.
-pub(crate) fn may_hide_name(column: &str, values: &[&str]) -> bool {
+pub(crate) fn may_hide_name(subject: &Subject, values: &[&str]) -> bool {
+    let column = subject.column;
     if names::is_geographic(column) {
         return false;
     }
     // Where the column's name vouches for its codes, only one that breaks their habit stands out.
-    if names::is_code(column) || names::is_of_things(column) {
+    if names::is_code(column) || names::is_of_things(subject) {
         let lower = values.iter().filter(|it| it.is_ascii() && !it.contains(char::is_uppercase)).count();
         let stands_out = |value: &&str| unfamiliar_words(value).any(|it| it == *value && is_spelt_as_name(it));
         return lower > 0 && values.iter().any(stands_out);

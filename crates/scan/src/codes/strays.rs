@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use regex::Regex;
 
 use super::full_names::{Spelling, spelling};
+use super::identifiers::without_namespace;
 use super::is_unknown_code;
 use crate::harmless::{REPEATS, is_plain_figure, own_form};
 use crate::{Finding, Kind, Subject, names, values};
@@ -52,7 +53,7 @@ impl Strays {
     }
 
     fn may_name_someone(&self, subject: &Subject, is_catalogue: bool) -> bool {
-        let spellings = Vec::from_iter(self.rows.keys().map(|it| spelling(&values::narrow(it))));
+        let spellings = Vec::from_iter(self.rows.keys().map(|it| spelling(without_namespace(&values::narrow(it)))));
         let count = |wanted| spellings.iter().filter(|it| **it == wanted).count();
         let (names, pairs) = (count(Spelling::FullName), count(Spelling::ProperNouns));
         let is_habit = pairs >= FEWEST_FOR_A_HABIT && count(Spelling::ProperNoun) >= pairs;

@@ -19,7 +19,7 @@ const LABELS: &str = r"^(name|title|label|code|slug|sku|key|symbol|abbreviation|
 const GEOGRAPHY: &str = r"\b(countr(y|ie)|currenc(y|ie)|language|lang|locale|time ?zone|tz|prefecture)s?( (code|cd|name))?$|(都道府県|国|通貨|言語)(名|コード|マスタ)?$";
 const AREAS: &str = r"\b(city|town|county|province|region|district|(home|address|billing|shipping) state)( (code|name))?$|市区町村|地域";
 /// A column that takes one of a few words, whatever its table.
-const CODES: &str = r"\b(status|state|type|kind|class|role|category|currency|locale|lang|language|country|format|level|mode|method|action|visibility|colou?r|unit|time ?zone|version|plan|tier|stage|priority|provider|channel|source|medium|scope|theme|rating|prefecture|region|membership|algorithm|editor|queue|direction|severity|protocol|encoding|op|operation)( code| cd)?$|\bcolou?r id$|(区分|種別|ステータス|状態|都道府県|カテゴリ|分類|プラン)$";
+const CODES: &str = r"\b(status|state|type|kind|class|role|category|currency|locale|lang|language|country|format|level|mode|method|action|visibility|colou?r|unit|time ?zone|version|plan|tier|stage|priority|provider|channel|source|medium|scope|theme|rating|prefecture|region|membership|permission|algorithm|editor|queue|direction|severity|protocol|encoding|op|operation)( code| cd)?$|\bcolou?r id$|(区分|種別|ステータス|状態|都道府県|カテゴリ|分類|プラン)$";
 const KEYS: &str = r"\b(id|pk|no|key|number)$|(番号|id)$";
 /// Tables whose own keys let their holder in.
 const SECRETS: &str = r"\b(session|token|reset|invit(e|ation)|secret|credential|(api|access) key|(magic|share|shared|login) link|verification|confirmation|activation|ticket grant|nonce)s?$";
@@ -113,7 +113,8 @@ pub(crate) fn may_be_about_people(table: &str, columns: &[&str]) -> bool {
     columns.iter().copied().map(words).any(|column| {
         let whose = [" id", " uuid", " no", " number", " by"].iter().find_map(|it| column.strip_suffix(it));
         let is_foreign = whose.is_some_and(|it| !table.starts_with(it) && owners::head(it) != Some(Owner::Thing));
-        is_foreign || owners::head(&column) == Some(Owner::Person)
+        let is_audit = ["creator", "created by", "updated by", "modified by"].iter().any(|it| column.ends_with(it));
+        !is_audit && (is_foreign || owners::head(&column) == Some(Owner::Person))
     })
 }
 
@@ -139,17 +140,13 @@ pub(crate) fn may_label_a_list(Subject { table, column, is_among_people, .. }: &
     let (table, column) = (words(table), words(column));
     let is_worth_money = column == "code" && VOUCHERS.iter().any(|it| table.contains(it));
     ["name", "code", "slug", "label", "url"].contains(&last_word(&column))
-        && !(*is_among_people || owners::may_be_people(&table) || is_worth_money)
+        && (!is_among_people || owners::head(&table) == Some(Owner::Thing))
+        && !(owners::may_be_people(&table) || is_worth_money)
         && PATTERNS.as_ref().is_ok_and(|it| !it.secrets.is_match(&table))
 }
 
 pub(crate) fn is_article_number(column: &str) -> bool {
     ARTICLE_NUMBERS.contains(&last_word(&words(column)))
-}
-
-/// Whether it holds the keys of tags, as in OpenStreetMap's `k` and `v`.
-pub(crate) fn is_tag_key(Subject { table, column, .. }: &Subject) -> bool {
-    *column == "k" && last_word(&words(table)) == "tags"
 }
 
 /// Whether it is named as a postal code is, outside a list of places that anyone can look up.
@@ -172,8 +169,13 @@ pub(crate) fn is_published(Subject { table, column, .. }: &Subject) -> bool {
     PATTERNS.as_ref().is_ok_and(|it| [table, column].iter().any(|name| it.published.is_match(&words(name))))
 }
 
-pub(crate) fn is_of_things(column: &str) -> bool {
-    owners::head(&words(column)).is_some_and(|it| it != Owner::Person)
+/// By its own name, or by its table's if it is only called `name`, or `k` for a key.
+pub(crate) fn is_of_things(Subject { table, column, .. }: &Subject) -> bool {
+    let (table, column) = (words(table), words(column));
+    match &*column {
+        "name" | "k" => owners::head(&table) == Some(Owner::Thing),
+        _ => owners::head(&column).is_some_and(|it| it != Owner::Person),
+    }
 }
 
 pub(crate) fn is_geographic(column: &str) -> bool {
