@@ -247,6 +247,20 @@ def test_init_masks_each_column_at_which_the_watch_would_stop(project, postgres)
     project.run("verify", project.copy(source), "--source", source)
 
 
+def test_a_uuid_is_a_key_only_if_it_leads_somewhere_and_the_sources_own_names_are_codes(project, postgres):
+    source = postgres.create("""create table widgets (id uuid, cf_renewal int); create table gadgets (id uuid);
+        create table hits (hit_id uuid, li_fat_id text, target_id uuid, context text); create table fields (name text);
+        insert into widgets select gen_random_uuid() from generate_series(1, 20);
+        insert into gadgets select gen_random_uuid() from generate_series(1, 20);
+        insert into hits select gen_random_uuid(), gen_random_uuid(), id, 'hits'
+            from (select id from widgets union all select id from gadgets) it;
+        insert into fields values ('cf_renewal')""")
+    project.run("init", source)
+    masked = yaml.safe_load((project / "bokashi.yml").read_text())["columns"]
+    assert {table: list(it) for table, it in masked.items()} == {"public.hits": ["li_fat_id"]}
+    project.run("verify", project.copy(source), "--source", source)
+
+
 def test_a_uuid_joins_with_itself_in_a_document_and_a_phone_keeps_a_countrys_code(project, postgres):
     source = postgres.create("""create table sessions (uuid uuid primary key); create table stores (sess jsonb);
         create table customers (phone text, mobile text unique);

@@ -95,17 +95,10 @@ pub fn doubt(subject: &Subject, counts: Counts) -> Option<Finding> {
             ..Finding::unproven("its name suggests postal codes, which may be people's")
         });
     }
-    let has_uuids = *subject.ty.element() == Type::Uuid
-        || (!subject.values.is_empty() && subject.values.iter().all(|it| is_uuid(it)));
+    let has_uuids = has_uuids(subject);
     // Where rows have an `id`, such a column is for links, and whoever has the link may get in.
     let is_second_key = counts.table.has_id && counts.filled > 0 && subject.column.to_lowercase().ends_with("uid");
-    // Where each person has one, it is what another system calls them.
-    let is_alias = counts.table.has_id
-        && subject.is_among_people
-        && counts.distinct * 10 >= counts.filled * 9
-        && names::is_outside_key(subject.column);
     let reason = match subject.ty.element() {
-        _ if has_uuids && is_alias && counts.filled > 0 => "its UUIDs may be people's IDs in another system",
         _ if has_uuids && (!names::is_plain_key(subject) || is_second_key) => {
             "its UUIDs may be secrets, and no mere keys"
         }
@@ -228,13 +221,17 @@ fn is_moment(value: &str) -> bool {
     !value.bytes().all(|it| it.is_ascii_digit()) && (reads_as(&Type::TimestampTz) || reads_as(&Type::Time))
 }
 
+pub fn has_uuids(Subject { ty, values, .. }: &Subject) -> bool {
+    *ty.element() == Type::Uuid || (!values.is_empty() && values.iter().all(|it| is_uuid(it)))
+}
+
 pub(crate) fn is_uuid(value: &str) -> bool {
     value.len() == 36 && parse_as(value, &Type::Uuid, Conventions::default()).is_ok()
 }
 
-/// Whether all its values are codes that the source's structure has in quotes, as a default or a CHECK does.
-pub fn is_spelt_out(values: &[String], quoted: &HashSet<&str>) -> bool {
-    !values.is_empty() && values.iter().all(|it| quoted.contains(it.as_str()) && is_code(it, false))
+/// Whether all its values are codes that the source's structure has, as names or in the quotes of a default or a CHECK.
+pub fn is_spelt_out(values: &[String], spelt: &HashSet<&str>) -> bool {
+    !values.is_empty() && values.iter().all(|it| spelt.contains(it.as_str()) && is_code(it, false))
 }
 
 /// A few people's names would make a small set too, so words with capitals need the column's name on their side.

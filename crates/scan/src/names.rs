@@ -16,11 +16,11 @@ use std::sync::LazyLock;
 
 use bokashi_mask::Type;
 pub(crate) use harmless::{
-    is_article_number, is_clinical, is_code, is_coordinate, is_geographic, is_label, is_of_things, is_outside_key,
-    is_plain_key, is_private_postal_code, is_published, is_quantity, is_tree_path, is_users_own, lists_places,
-    may_be_about_people, may_label_a_list,
+    is_article_number, is_clinical, is_code, is_coordinate, is_geographic, is_label, is_of_things, is_plain_key,
+    is_private_postal_code, is_published, is_quantity, is_tree_path, is_users_own, lists_places, may_be_about_people,
+    may_label_a_list,
 };
-pub use harmless::{is_catalogue, is_frameworks_table, is_key, records_migrations};
+pub use harmless::{is_catalogue, is_frameworks_table, is_key, is_outside_key, records_migrations};
 use owners::{Owner, Qualifier};
 use regex_automata::meta::{BuildError, Regex};
 use rules::Weight::{self, *};
@@ -183,7 +183,7 @@ impl Reading<'_> {
             (NotOfThings, _) if kind == Sensitive && subject.is_among_people => (DOUBTFUL, ""),
             (EvenAsFlag, _) if subject.is_among_people || owners::mentions_people(table) => (DOUBTFUL, ""),
             (UnlessSerial, _) if !holds_serials(subject) => (DOUBTFUL, ""),
-            (UnlessKey, _) if !holds_serials(subject) && !holds_uuids(subject) => (DOUBTFUL, ""),
+            (UnlessKey, _) if !holds_serials(subject) && !crate::has_uuids(subject) => (DOUBTFUL, ""),
             (OfPeopleOnly, _) if self.is_a_persons_own(table) => (DOUBTFUL, ""),
             (Area, is_of_people) if is_unread(subject) && self.is_a_home(column, is_of_people) => (DOUBTFUL, ""),
             _ => return None,
@@ -230,10 +230,6 @@ fn holds_serials(Subject { ty, values, .. }: &Subject) -> bool {
     let is_serial = |value: &String| value.len() <= 9 && value.parse::<u32>().is_ok() && !value.starts_with('0');
     let is_number = matches!(ty.element(), Type::Integer { .. } | Type::Decimal(_));
     (is_number || !values.is_empty()) && values.iter().all(|it| it == "0" || is_serial(it))
-}
-
-fn holds_uuids(Subject { ty, values, .. }: &Subject) -> bool {
-    *ty.element() == Type::Uuid || (!values.is_empty() && values.iter().all(|it| crate::harmless::is_uuid(it)))
 }
 
 /// A mere yes or no, or a date, can tell of someone's health, origin or record.

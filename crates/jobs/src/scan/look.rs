@@ -119,6 +119,7 @@ impl Look {
             is_whole: options.only.is_empty(),
         };
         super::strays::doubt_strays(&mut look)?;
+        super::outside_keys::doubt_outside_keys(&mut look);
         look.clear_spelt_out()?;
         super::namesakes::doubt_namesakes(&mut look)?;
         // A column that is put in doubt can share its values with a third.
@@ -137,9 +138,11 @@ impl Look {
 
     fn clear_spelt_out(&mut self) -> Result<(), Problem> {
         let definitions = self.source.definitions()?;
-        let quoted = HashSet::from_iter(definitions.iter().flat_map(|(_, text)| text.split('\'').skip(1).step_by(2)));
+        let quoted = definitions.iter().flat_map(|(_, text)| text.split('\'').skip(1).step_by(2));
+        let names = self.catalog.tables.iter().flat_map(|it| it.columns.iter().chain([&it.name.table]));
+        let spelt = HashSet::from_iter(quoted.chain(names.map(|it| it.as_str())));
         for (column, finding) in self.tables.iter_mut().flat_map(|it| it.columns.iter().zip(&mut it.findings)) {
-            finding.take_if(|it| it.kind == Kind::Unknown && is_spelt_out(&column.values, &quoted));
+            finding.take_if(|it| it.kind == Kind::Unknown && is_spelt_out(&column.values, &spelt));
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod init;
 mod look;
 mod namesakes;
 mod nearby;
+mod outside_keys;
 mod propose;
 mod references;
 mod rules;

@@ -125,7 +125,7 @@ pub(crate) fn is_clinical(table: &str, columns: &[&str]) -> bool {
 }
 
 /// Whether it is named as the key of something that is no person, thing or record, as `keycloak_id` is.
-pub(crate) fn is_outside_key(column: &str) -> bool {
+pub fn is_outside_key(column: &str) -> bool {
     words(column).strip_suffix(" id").is_some_and(|whose| owners::head(whose).is_none())
 }
 
