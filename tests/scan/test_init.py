@@ -261,6 +261,16 @@ def test_a_uuid_is_a_key_only_if_it_leads_somewhere_and_the_sources_own_names_ar
     project.run("verify", project.copy(source), "--source", source)
 
 
+def test_an_address_under_a_rare_key_does_not_turn_a_documents_other_values_into_addresses(project, postgres):
+    source = postgres.create("""create table logs (data jsonb);
+        insert into logs select jsonb_build_object('step', n) from generate_series(1, 30) n;
+        insert into logs values ('{"to_users": [[9, "ngozi@planted.org"]]}')""")
+    project.run("init", source)
+    copy = project.copy(source)
+    assert set(copy.values("select jsonb_typeof(data -> 'step') from logs")) == {"number", None}
+    assert "planted" not in "".join(copy.values("select data::text from logs"))
+
+
 def test_a_uuid_joins_with_itself_in_a_document_and_a_phone_keeps_a_countrys_code(project, postgres):
     source = postgres.create("""create table sessions (uuid uuid primary key); create table stores (sess jsonb);
         create table customers (phone text, mobile text unique);

@@ -55,6 +55,9 @@ impl Paths {
         fields.into_iter().for_each(|(key, values)| self.visit(&format!("{path}.{key}"), &values));
         let others =
             Vec::from_iter(others.into_iter().flat_map(|it| it.1).filter(|it| it.is_object() || it.is_array()));
-        (!others.is_empty()).then(|| self.visit(&format!("{path}.*"), &others));
+        let any_key = format!("{path}.*");
+        (!others.is_empty()).then(|| self.visit(&any_key, &others));
+        // Unless a name follows it, the wildcard would take in the fields too.
+        self.addresses.retain(|it| it.trim_end_matches("[*]") != any_key);
     }
 }
