@@ -1,8 +1,8 @@
 """Measures the recall and precision of `scan` by names alone, on schemas that other projects have labelled.
 
 A source is a checkout of ethyca/fides, one of its datasets, or a checkout of a service of the UK Department for
-Education. The rules have been fitted to the 70 SaaS schemas in commit 8d478b2470 of fides. docs/performance.md names
-those that were held out.
+Education. It can also be a JSON file of your own labels: {"table": {"column": "personal" or "harmless"}}. The rules
+have been fitted to the 70 SaaS schemas in commit 8d478b2470 of fides.
 """
 
 import argparse
@@ -82,7 +82,18 @@ def read_dfe_labels(service: Path) -> Labels:
     return labels
 
 
+def read_own_labels(path: Path) -> Labels:
+    """A column with any other label counts neither for nor against."""
+    labels = {
+        table: {name: label == "personal" for name, label in columns.items() if label in ("personal", "harmless")}
+        for table, columns in json.loads(path.read_text()).items()
+    }
+    return {table: columns for table, columns in labels.items() if columns}
+
+
 def labels_in(source: Path) -> Labels:
+    if source.suffix == ".json":
+        return read_own_labels(source)
     if (source / "config/analytics.yml").exists():
         return read_dfe_labels(source)
     folder = source / DATASETS if (source / DATASETS).is_dir() else source
@@ -112,7 +123,7 @@ def report(title: str, labels: Labels, lists_errors: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sources", type=Path, nargs="+", help="checkouts, or datasets of fides")
+    parser.add_argument("sources", type=Path, nargs="+", help="checkouts, datasets of fides, or JSON files")
     parser.add_argument("--errors", action="store_true", help="list the columns that are missed or wrongly found")
     options = parser.parse_args()
     labels = {table: columns for source in options.sources for table, columns in labels_in(source).items()}

@@ -157,8 +157,9 @@ pub fn is_no_header(names_and_first_values: &[(&str, &str)]) -> bool {
     pairs().any(is_value) || is_grouping || (names_below >= telling && !pairs().any(|(name, _)| is_name(name)))
 }
 
-/// Compiles the rules for names, which takes a noticeable part of a quick job unless it is done beside other work.
-pub fn prepare_name_rules() {
+/// Compiles the rules, which takes a noticeable part of a quick job unless it is done beside other work.
+pub fn prepare_rules() {
+    values::kind_of("");
     kind_named("customer_name");
 }
 

@@ -40,7 +40,7 @@ pub fn copy(
     watcher: &dyn Watcher,
     problems: &mut Problems,
 ) -> Result<Report, Stopped> {
-    drop(std::thread::Builder::new().spawn(bokashi_scan::prepare_name_rules));
+    drop(std::thread::Builder::new().spawn(bokashi_scan::prepare_rules));
     let (policy, name) = (&project.policy, request.from.to_string_lossy());
     let named = problems.require(request.to.is_none().then(|| named_copy(policy, &name)).transpose())?;
     let places = match (named, &request.to) {
