@@ -221,7 +221,7 @@ def test_the_labels_paths_and_settings_that_an_application_looks_up_stay(project
 @pytest.mark.parametrize(
     ("table", "text"),
     [
-        ("prescriptions", "product_name\nMethadone\nInsulin"),
+        ("prescriptions", "product_name" + "\nMethadone\nInsulin" * 5),
         ("visits", "sku,patient_id\nTRU-200,1\nMETH-10,2"),
         ("leaves", "reason_label,employee_no\nMental health,1\nWork stress,2"),
         ("stylists", "name\nAny available\nNo preference\nWalk in"),

@@ -153,7 +153,10 @@ fn doubt_of_text(subject: &Subject, counts: Counts) -> Option<Finding> {
     let are_identifiers = (is_small_set || (are_all_read && !counts.table.may_be_about_people))
         && codes::are_identifiers(&values)
         && all(&|it| !is_trait(it));
-    if is_plain || ((is_listed || has_form || are_identifiers) && !counts.table.is_clinical) {
+    if !is_plain && counts.table.is_clinical && (is_listed || has_form) {
+        return Some(Finding::unproven("it is in patients' records, and may tell of their health"));
+    }
+    if is_plain || is_listed || has_form || (are_identifiers && !counts.table.is_clinical) {
         return None;
     }
     let are_codes = is_small_set
