@@ -192,7 +192,8 @@ def test_brands_foreign_words_and_published_titles_stay_readable(project, postgr
     source = postgres.create("""create table products (name text); create table films (title text);
         insert into products values ('Sony Bravia'), ('Lenovo Yoga'), ('Gumbär Gummibärchen'), ('Ikura'), ('Konbu'),
             ('Thüringer Rostbratwurst'), ('Nikon Camera');
-        create table cities (name text); insert into cities values ('Los Angeles'), ('Santa Maria Madalena'), ('Chicago');
+        create table cities (name text);
+        insert into cities values ('Los Angeles'), ('Santa Maria Madalena'), ('Chicago');
         insert into films values ('Nicholas Nickleby'), ('Metropolis')""")
     project.run("init", source)
     assert not yaml.safe_load((project / "bokashi.yml").read_text())["columns"]
@@ -211,8 +212,8 @@ def test_the_labels_paths_and_settings_that_an_application_looks_up_stay(project
         insert into nodes values ('0001', '9781074249385'), ('00010001', '9781204613332');
         insert into crew values ('Tanner Fletcher'), ('Hunter Mercer');
         insert into illnesses values (1, 'Heart failure'), (2, 'Back pain');
-        insert into rules select '\Board\Action\CloseColumn', (array['brown', 'deep_orange'])[n % 2 + 1], 'audio/x-m4a',
-            (array['join', 'knock'])[n % 2 + 1] from generate_series(1, 20) n""")
+        insert into rules select '\Board\Action\CloseColumn', (array['brown', 'deep_orange'])[n % 2 + 1],
+            'audio/x-m4a', (array['join', 'knock'])[n % 2 + 1] from generate_series(1, 20) n""")
     project.run("init", source)
     masked = yaml.safe_load((project / "bokashi.yml").read_text())["columns"]
     assert {table: list(it) for table, it in masked.items()} == {"public.crew": ["name"], "public.illnesses": ["name"]}
@@ -241,7 +242,8 @@ def test_plain_words_and_numbers_are_masked_where_they_tell_of_someone(project, 
 def test_init_masks_each_column_at_which_the_watch_would_stop(project, postgres):
     source = postgres.create("""create table cities (name text); create table states (name text);
         create table regions (name text);
-        insert into cities values ('Priya Okonkwo'), ('New York'); insert into states values ('New York'), ('West Virginia');
+        insert into cities values ('Priya Okonkwo'), ('New York');
+        insert into states values ('New York'), ('West Virginia');
         insert into regions values ('West Virginia')""")
     project.run("init", source)
     project.run("verify", project.copy(source), "--source", source)
@@ -287,8 +289,8 @@ def test_a_uuid_joins_with_itself_in_a_document_and_a_phone_keeps_a_countrys_cod
 
 
 def test_a_flag_or_a_date_that_tells_of_health_or_a_record_is_masked(project, postgres):
-    source = postgres.create("""create table applicants (id int, is_admin boolean, has_spent_convictions boolean not null,
-            is_pregnant int, date_of_death date, base_pay numeric(9, 2));
+    source = postgres.create("""create table applicants (id int, is_admin boolean,
+            has_spent_convictions boolean not null, is_pregnant int, date_of_death date, base_pay numeric(9, 2));
         insert into applicants values (1, true, true, 1, '2020-02-03', 51000)""")
     project.run("init", source)
     assert project.copy(source).rows("table applicants") == [(1, True, False, None, None, None)]
