@@ -273,6 +273,15 @@ def test_an_address_under_a_rare_key_does_not_turn_a_documents_other_values_into
     assert "planted" not in "".join(copy.values("select data::text from logs"))
 
 
+def test_a_persons_id_in_another_system_is_masked_even_where_a_log_repeats_it(project, postgres):
+    source = postgres.create("""create table users (id int, email text, keycloak_id uuid);
+        insert into users select n, n || '@planted.org', gen_random_uuid() from generate_series(1, 30) n;
+        create table logs as select keycloak_id as user_id from users, generate_series(1, 2)""")
+    project.run("init", source)
+    dump = "\n".join(project.copy(source).dump("--data-only"))
+    assert not [it for it in source.values("select keycloak_id::text from users") if it in dump]
+
+
 def test_a_uuid_joins_with_itself_in_a_document_and_a_phone_keeps_a_countrys_code(project, postgres):
     source = postgres.create("""create table sessions (uuid uuid primary key); create table stores (sess jsonb);
         create table customers (phone text, mobile text unique);

@@ -98,7 +98,13 @@ pub fn doubt(subject: &Subject, counts: Counts) -> Option<Finding> {
     let has_uuids = has_uuids(subject);
     // Where rows have an `id`, such a column is for links, and whoever has the link may get in.
     let is_second_key = counts.table.has_id && counts.filled > 0 && subject.column.to_lowercase().ends_with("uid");
+    // Where each person has one, it is what another system calls them, even if other tables repeat it.
+    let is_alias = counts.table.has_id
+        && subject.is_among_people
+        && counts.distinct * 10 >= counts.filled * 9
+        && names::is_outside_key(subject.column);
     let reason = match subject.ty.element() {
+        _ if has_uuids && is_alias && counts.filled > 0 => "its UUIDs may be people's IDs in another system",
         _ if has_uuids && (!names::is_plain_key(subject) || is_second_key) => {
             "its UUIDs may be secrets, and no mere keys"
         }

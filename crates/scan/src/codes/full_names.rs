@@ -91,7 +91,8 @@ fn phrase_spelling(words: &[Word], is_time_zone: bool) -> Spelling {
         };
         let is_dedicated = at >= 2 && words[at - 2].is_one_of(&["for", "by", "to", "from"]);
         match () {
-            () if words[..at].iter().rev().take(2).any(|it| it.is_one_of(&PLACE_WORDS)) => Spelling::ProperNoun,
+            () if before.is_given && word.is_family => Spelling::FullName,
+            () if at <= 2 && words[0].is_one_of(&PLACE_WORDS) => Spelling::ProperNoun,
             () if is_full_name(before, word) || (word.is_proper_noun() && is_dedicated) => Spelling::FullName,
             () if word.is_proper_noun() => Spelling::ProperNouns,
             () => Spelling::Plain,
@@ -156,6 +157,7 @@ mod tests {
     fn a_full_name_is_found_in_any_case_and_order() {
         expect(FullName, "John Smith|Mug (Priya Okonkwo)|PRIYA A. OKONKWO|mug-priya-okonkwo|Smith, Priya|Mrs Okonkwo");
         expect(FullName, "Gift for Ngozi Okonkwo|Yamada Taro|Haruto Suzuki");
+        expect(FullName, "Wall Mount - Priya Okonkwo|Santa John Smith");
         expect(FullName, "山田太郎|名入れ 佐藤 直子|纐纈様専用|纐纈 太郎|鈴木 颯馬");
     }
 
